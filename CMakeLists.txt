@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(braze VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BRAZE_TESTS "Build the tests and examples" OFF)
+option(BRAZE_PYTHON "Build the Python extension" OFF)
+option(BRAZE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra $<$<BOOL:${BRAZE_WERROR}>:-Werror>)
+
+include(cmake/layer.cmake)
+
+# Data flows down this list.
+foreach(layer ir frontend fusion lowering codegen runtime driver cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(BRAZE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "braze/model.h"
+
+namespace braze {
+
+struct CompileOptions {
+  /// "native", "x86-64-v2", "x86-64-v3" or "x86-64-v4".
+  std::string target = "native";
+};
+
+/// One kernel launch.
+struct KernelSummary {
+  /// The generated function. Launches of identical kernels share one.
+  std::string name;
+  /// The model's nodes whose work it does.
+  std::vector<std::string> nodes;
+};
+
+/// A compiled model: the bytes of its file, and what went into them.
+class Artifact {
+ public:
+  [[nodiscard]] std::span<const std::byte> bytes() const { return file_.bytes(); }
+  /// Primitive operations left after simplification.
+  [[nodiscard]] int op_count() const { return op_count_; }
+  /// In launch order.
+  [[nodiscard]] const std::vector<KernelSummary>& kernels() const { return kernels_; }
+
+ private:
+  friend struct Compilation;
+  Tensor file_;
+  int op_count_ = 0;
+  std::vector<KernelSummary> kernels_;
+};
+
+/// Safe to call from several threads. With `BRAZE_DUMP` set, writes every stage's IR there.
+Artifact compile(const Model& model, const CompileOptions& options = {});
+
+/// Writes the file in one step: after a failure, whatever was at `path` is still whole.
+void save(const Artifact& artifact, const std::filesystem::path& path);
+
+/// How one compiled tensor compares with the reference interpreter's.
+struct Comparison {
+  /// An output's name, or the node that a kernel stores.
+  std::string name;
+  /// The largest difference, over the largest finite reference value.
+  double error = 0;
+  double tolerance = 0;
+};
+
+struct CheckReport {
+  std::vector<Comparison> outputs;
+  /// Set when an output is out of tolerance: the first kernel whose result is, and that result.
+  std::optional<std::pair<KernelSummary, Comparison>> first_difference;
+};
+
+/// Compiles `model`, runs it on `inputs`, and compares with the reference interpreter.
+CheckReport check(const Model& model, const NamedTensors& inputs,
+                  const CompileOptions& options = {});
+
+}  // namespace braze

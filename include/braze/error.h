@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace braze {
+
+/// The base of every refusal. Its message names the file, node or input, and the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace braze

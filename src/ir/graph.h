@@ -1,0 +1,71 @@
+#pragma once
+
+// The graph IR: primitives in SSA form, with symbolic shapes and explicit broadcasts.
+
+#include <string>
+#include <vector>
+
+#include "braze/tensor.h"
+#include "ir/index.h"
+#include "ir/op.h"
+
+namespace braze {
+
+using NodeId = int;
+
+/// With `p` a position in the result and `x` the first operand:
+///
+///   Constant   `tensor`.
+///   Sizes      An integer or bool tensor of fixed shape whose elements are `indices`, row-major.
+///   Iota       int64, rank 1: p[0].
+///   Transpose  Result axis i is axis `axes[i]` of x.
+///   Broadcast  x has the same rank; each of its sizes is the result's or 1, perhaps only at run time.
+///   Slice      x at p, but at `indices[0] + p[a] * step` on axis a = `axes[0]`.
+///   Concat     Along `axes[0]`.
+///   Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]` is -1, the
+///              next further operand at p. Those are integers of the result's shape.
+///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max) and leaves them size 1.
+///   Dot        [batch..., rows..., K] by [batch..., K, N].
+struct Node {
+  Op op;
+  DType dtype;
+  Shape shape;
+  std::vector<NodeId> operands = {};
+  std::vector<int> axes = {};
+  std::vector<Index> indices = {};
+  int64_t step = 1;
+  Op combiner = Op::Add;
+  Tensor tensor = {};
+  /// The model's node that this came from, such as "Softmax 'attn.probs'".
+  std::string origin = {};
+};
+
+struct Port {
+  std::string name;
+  NodeId node;
+};
+
+/// An assumption about sizes, checked when a run starts. It holds when `slack` is at least 0.
+struct Requirement {
+  Index slack;
+  std::string message;
+};
+
+struct Graph {
+  /// Operands come before their users.
+  std::vector<Node> nodes;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Requirement> requirements;
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
+};
+
+/// As "float32[batch, 768]".
+std::string type_of(const Node& node);
+std::string to_string(const Graph& graph);
+/// Throws unless every node has the operands, dtype and shape that its op calls for.
+void verify(const Graph& graph);
+
+}  // namespace braze

@@ -1,0 +1,27 @@
+#pragma once
+
+// The reference for everything after the graph. It shares no indexing or math with the compiler.
+
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace braze {
+
+enum class Precision : uint8_t {
+  /// Floats are computed and returned in float64, and round only at a cast.
+  Exact,
+  /// Each node's result rounds to its dtype, as in compiled code.
+  Declared,
+};
+
+/// The values of `wanted`. Inputs must fit the graph's signature; their shapes bind its symbols.
+/// Throws Error, naming the node, for an index out of range or an integer division by zero.
+std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
+                              std::span<const NodeId> wanted, Precision precision);
+
+/// One node that mentions no symbol, from its operands' values, at the declared precision.
+Tensor evaluate_node(const Node& node, std::span<const Tensor> operands);
+
+}  // namespace braze

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace braze {
+
+/// A machine to compile for, and the model of it that fusion and schedules use.
+struct Target {
+  /// The x86-64 level whose instructions may be used.
+  std::string name;
+  /// The processor that instruction selection favours.
+  std::string tuning;
+  /// As in braze_descriptor.
+  std::string features;
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool has_fma = false;
+  /// Casts between float16 and float32.
+  bool has_f16_casts = false;
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+  /// How many threads kernels are shaped for. Any number can run them.
+  int cores = 8;
+};
+
+/// Throws Error for a name that is not a target's.
+Target find_target(const std::string& name);
+
+}  // namespace braze

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+# Makes the sources in tests/<folder> the GoogleTest program <folder>_test.
+function(braze_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_test ${sources})
+  target_include_directories(${folder}_test PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${folder}_test PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  add_test(NAME ${folder} COMMAND ${folder}_test)
+endfunction()
+
+braze_test(ir braze_ir)
