@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "braze/error.h"
+#include "braze/runtime.h"
+#include "braze/tensor.h"
+
+namespace braze {
+
+/// A loaded artifact, which many threads may run at once. Copies share it. Failures throw Error.
+///
+///   Executable executable = Executable::load(compile(model).bytes());
+///   Tensor y = executable.run({{"x", x}})[0].second;
+class Executable {
+ public:
+  /// In the graph's order.
+  using Outputs = std::vector<std::pair<std::string, Tensor>>;
+
+  static Executable load(const std::filesystem::path& file) {
+    braze_executable* handle = nullptr;
+    require(braze_load(file.c_str(), &handle));
+    return Executable(handle);
+  }
+
+  static Executable load(std::span<const std::byte> bytes) {
+    braze_executable* handle = nullptr;
+    require(braze_load_memory(bytes.data(), bytes.size(), &handle));
+    return Executable(handle);
+  }
+
+  [[nodiscard]] std::span<const braze_tensor_spec> inputs() const {
+    return {signature().inputs, signature().input_count};
+  }
+  [[nodiscard]] std::span<const braze_tensor_spec> outputs() const {
+    return {signature().outputs, signature().output_count};
+  }
+  [[nodiscard]] std::string target() const { return signature().target; }
+
+  /// For the C API, whose `braze_run` writes to buffers that the caller reuses.
+  [[nodiscard]] const braze_executable* handle() const { return handle_.get(); }
+
+  /// The C API's view of a tensor. It borrows both arguments.
+  static braze_tensor view(const std::string& name, const Tensor& tensor) {
+    if (tensor.shape().size() > BRAZE_MAX_RANK) {
+      throw Error("tensor '" + name + "': expected at most " + std::to_string(BRAZE_MAX_RANK) +
+                  " axes, got " + std::to_string(tensor.shape().size()));
+    }
+    braze_tensor view{.name = name.c_str(),
+                      .dtype = static_cast<braze_dtype>(tensor.dtype()),
+                      .rank = static_cast<int32_t>(tensor.shape().size()),
+                      .shape = {},
+                      .data = tensor.bytes().data()};
+    std::ranges::copy(tensor.shape(), view.shape);
+    return view;
+  }
+
+  Outputs run(const NamedTensors& inputs) const {  // NOLINT(modernize-use-nodiscard)
+    std::vector<braze_tensor> in;
+    in.reserve(inputs.size());
+    for (const auto& [name, tensor] : inputs) in.push_back(view(name, tensor));
+
+    std::vector<braze_tensor> out(outputs().size());
+    require(braze_infer_outputs(handle(), in.data(), in.size(), out.data(), out.size()));
+    Outputs results;
+    for (braze_tensor& output : out) {
+      Tensor tensor(static_cast<DType>(output.dtype), {output.shape, output.shape + output.rank});
+      output.data = tensor.bytes().data();
+      results.emplace_back(output.name, std::move(tensor));
+    }
+    require(braze_run(handle(), in.data(), in.size(), out.data(), out.size()));
+    return results;
+  }
+
+ private:
+  explicit Executable(braze_executable* handle) : handle_(handle, braze_free) {}
+
+  [[nodiscard]] const braze_signature& signature() const { return *braze_get_signature(handle()); }
+
+  static void require(braze_status status) {
+    if (status != BRAZE_OK) throw Error(braze_last_error());
+  }
+
+  std::shared_ptr<braze_executable> handle_;
+};
+
+}  // namespace braze

@@ -1,0 +1,124 @@
+/* Loads and runs compiled models. Link with -lbraze_rt.
+ *
+ *   braze_executable* executable;
+ *   if (braze_load("model.so", &executable)) puts(braze_last_error());
+ *
+ *   braze_tensor x = {"x", BRAZE_FLOAT32, 2, {3, 768}, x_data};
+ *   braze_tensor y;
+ *   braze_infer_outputs(executable, &x, 1, &y, 1);
+ *   y.data = malloc(braze_tensor_bytes(&y));
+ *   braze_run(executable, &x, 1, &y, 1);
+ *
+ * Every function may be called from many threads at once, on the same executable too. */
+#ifndef BRAZE_RUNTIME_H
+#define BRAZE_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BRAZE_API __attribute__((visibility("default")))
+#define BRAZE_MAX_RANK 16
+
+/* After anything but BRAZE_OK, braze_last_error says why. */
+typedef enum braze_status {
+  BRAZE_OK,
+  BRAZE_BAD_ARTIFACT, /* unreadable, damaged, of another format version, or for another CPU */
+  BRAZE_BAD_ARGUMENT, /* refused before any kernel ran: the outputs are untouched */
+  BRAZE_FAULT,        /* an index was out of range or a divisor zero: the outputs are unspecified */
+  BRAZE_OUT_OF_MEMORY
+} braze_status;
+
+/* The same numbers as braze::DType. A bool is one byte that holds 0 or 1. */
+typedef enum braze_dtype {
+  BRAZE_BOOL,
+  BRAZE_INT8,
+  BRAZE_INT16,
+  BRAZE_INT32,
+  BRAZE_INT64,
+  BRAZE_UINT8,
+  BRAZE_UINT16,
+  BRAZE_UINT32,
+  BRAZE_UINT64,
+  BRAZE_FLOAT16,
+  BRAZE_BFLOAT16,
+  BRAZE_FLOAT32,
+  BRAZE_FLOAT64
+} braze_dtype;
+
+/* A dense, row-major array that the caller owns. `data` must be aligned to one element, is fastest
+ * when aligned to 64 bytes, and may be null when there are no elements. */
+typedef struct braze_tensor {
+  const char* name;
+  braze_dtype dtype;
+  int32_t rank;
+  int64_t shape[BRAZE_MAX_RANK];
+  void* data;
+} braze_tensor;
+
+/* An input or an output as the model declares it. */
+typedef struct braze_tensor_spec {
+  const char* name;
+  braze_dtype dtype;
+  int32_t rank;
+  int64_t shape[BRAZE_MAX_RANK];    /* -1 where the size depends on the inputs */
+  const char* dims[BRAZE_MAX_RANK]; /* "768", "batch" or "past + seq" */
+} braze_tensor_spec;
+
+/* Inputs and outputs are in the graph's order. */
+typedef struct braze_signature {
+  const char* target;
+  size_t input_count;
+  const braze_tensor_spec* inputs;
+  size_t output_count;
+  const braze_tensor_spec* outputs;
+} braze_signature;
+
+typedef struct braze_executable braze_executable;
+
+/* An artifact is native code: load only those that you trust. Its weights are mapped from the file,
+ * which may then be replaced or deleted but not rewritten in place. Failure stores null. */
+BRAZE_API braze_status braze_load(const char* path, braze_executable** executable);
+/* Copies what it needs from `bytes`. */
+BRAZE_API braze_status braze_load_memory(const void* bytes, size_t size,
+                                         braze_executable** executable);
+/* No run of it may be in progress. Null is ignored. */
+BRAZE_API void braze_free(braze_executable* executable);
+
+/* Valid, with all that it points to, until the executable is freed. */
+BRAZE_API const braze_signature* braze_get_signature(const braze_executable* executable);
+
+/* Checks `inputs`, which are matched by name in any order, and writes every field of `outputs`
+ * except `data`, in the signature's order. Reads no tensor's elements. */
+BRAZE_API braze_status braze_infer_outputs(const braze_executable* executable,
+                                           const braze_tensor* inputs, size_t input_count,
+                                           braze_tensor* outputs, size_t output_count);
+
+/* Computes `outputs`, which must be as braze_infer_outputs describes them and overlap no other
+ * tensor. Allocates only when it needs more working memory than earlier runs have left. */
+BRAZE_API braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
+                                 size_t input_count, const braze_tensor* outputs,
+                                 size_t output_count);
+
+/* The most threads that one run uses, its caller included. A count below 1 restores the default:
+ * BRAZE_NUM_THREADS, or else the processors that this process may use. It never changes a result.
+ */
+BRAZE_API void braze_set_num_threads(int count);
+BRAZE_API int braze_get_num_threads(void);
+
+/* Why this thread's last failed call failed. Valid until its next failure. */
+BRAZE_API const char* braze_last_error(void);
+
+/* NumPy's spelling, such as "float32". */
+BRAZE_API const char* braze_dtype_name(braze_dtype dtype);
+BRAZE_API size_t braze_dtype_size(braze_dtype dtype);
+BRAZE_API size_t braze_tensor_bytes(const braze_tensor* tensor);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
