@@ -44,6 +44,13 @@ class Executable {
   }
   [[nodiscard]] std::string target() const { return signature().target; }
 
+  /// The artifact that was loaded.
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    size_t size = 0;
+    const void* start = braze_get_artifact(handle(), &size);
+    return {static_cast<const std::byte*>(start), size};
+  }
+
   /// For the C API, whose `braze_run` writes to buffers that the caller reuses.
   [[nodiscard]] const braze_executable* handle() const { return handle_.get(); }
 

@@ -90,6 +90,8 @@ BRAZE_API void braze_free(braze_executable* executable);
 
 /* Valid, with all that it points to, until the executable is freed. */
 BRAZE_API const braze_signature* braze_get_signature(const braze_executable* executable);
+/* The bytes that were loaded, for saving or sending. Valid until the executable is freed. */
+BRAZE_API const void* braze_get_artifact(const braze_executable* executable, size_t* size);
 
 /* Checks `inputs`, which are matched by name in any order, and writes every field of `outputs`
  * except `data`, in the signature's order. Reads no tensor's elements. */
@@ -103,9 +105,8 @@ BRAZE_API braze_status braze_run(const braze_executable* executable, const braze
                                  size_t input_count, const braze_tensor* outputs,
                                  size_t output_count);
 
-/* The most threads that one run uses, its caller included. A count below 1 restores the default:
- * BRAZE_NUM_THREADS, or else the processors that this process may use. It never changes a result.
- */
+/* The most threads that one run uses, its caller included. No count changes a result. One below 1
+ * restores the default: BRAZE_NUM_THREADS, or else the processors that this process may use. */
 BRAZE_API void braze_set_num_threads(int count);
 BRAZE_API int braze_get_num_threads(void);
 

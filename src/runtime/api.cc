@@ -1,0 +1,128 @@
+// The C API. No exception crosses it.
+
+#include <algorithm>
+#include <new>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "braze/runtime.h"
+#include "runtime/dtypes.h"
+#include "runtime/failure.h"
+#include "runtime/loaded_artifact.h"
+#include "runtime/run.h"
+#include "runtime/signature.h"
+#include "runtime/threads.h"
+#include "runtime/workspace.h"
+
+using namespace braze::runtime;
+
+struct braze_executable {
+  braze_executable(Mapping memory, size_t size) : artifact(std::move(memory), size) {}
+
+  LoadedArtifact artifact;
+  Signature signature{artifact.descriptor()};
+  mutable WorkspacePool workspaces{signature};
+};
+
+namespace {
+
+thread_local std::string last_error;
+
+braze_status guarded(auto action) {
+  try {
+    try {
+      action();
+      return BRAZE_OK;
+    } catch (const Failure& failure) {
+      last_error = failure.what();
+      return failure.status();
+    }
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";  // fits in any string, so this cannot throw
+    return BRAZE_OUT_OF_MEMORY;
+  }
+}
+
+template <typename T>
+T& required(T* pointer, const char* parameter) {
+  if (pointer == nullptr) fail(BRAZE_BAD_ARGUMENT, "'", parameter, "' is null");
+  return *pointer;
+}
+
+template <typename T>
+std::span<T> required(T* first, size_t count, const char* parameter) {
+  return {count == 0 ? first : &required(first, parameter), count};
+}
+
+}  // namespace
+
+braze_status braze_load(const char* path, braze_executable** executable) {
+  return guarded([&] {
+    required(executable, "executable") = nullptr;
+    required(path, "path");
+    try {
+      Mapping file = Mapping::of_file(path);
+      const size_t size = file.bytes().size();
+      *executable = new braze_executable(std::move(file), size);
+    } catch (const Failure& failure) {
+      fail(failure.status(), path, ": ", failure.what());
+    }
+  });
+}
+
+braze_status braze_load_memory(const void* bytes, size_t size, braze_executable** executable) {
+  return guarded([&] {
+    required(executable, "executable") = nullptr;
+    const auto original = required(static_cast<const std::byte*>(bytes), size, "bytes");
+    Mapping copy = Mapping::allocate(size);
+    std::ranges::copy(original, copy.bytes().begin());
+    *executable = new braze_executable(std::move(copy), size);
+  });
+}
+
+void braze_free(braze_executable* executable) { delete executable; }
+
+const braze_signature* braze_get_signature(const braze_executable* executable) {
+  return &executable->signature.for_callers();
+}
+
+const void* braze_get_artifact(const braze_executable* executable, size_t* size) {
+  *size = executable->artifact.bytes().size();
+  return executable->artifact.bytes().data();
+}
+
+braze_status braze_infer_outputs(const braze_executable* executable, const braze_tensor* inputs,
+                                 size_t input_count, braze_tensor* outputs, size_t output_count) {
+  return guarded([&] {
+    const auto workspace = required(executable, "executable").workspaces.acquire();
+    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
+    workspace->binding().describe_outputs(required(outputs, output_count, "outputs"));
+  });
+}
+
+braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
+                       size_t input_count, const braze_tensor* outputs, size_t output_count) {
+  return guarded([&] {
+    const auto workspace = required(executable, "executable").workspaces.acquire();
+    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
+    workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
+    run(executable->artifact, *workspace);
+  });
+}
+
+void braze_set_num_threads(int count) { set_thread_limit(count); }
+
+int braze_get_num_threads() { return thread_limit().count; }
+
+const char* braze_last_error() { return last_error.c_str(); }
+
+const char* braze_dtype_name(braze_dtype dtype) { return dtype_info(dtype).name; }
+
+size_t braze_dtype_size(braze_dtype dtype) { return dtype_info(dtype).size; }
+
+size_t braze_tensor_bytes(const braze_tensor* tensor) {
+  size_t bytes = dtype_info(tensor->dtype).size;
+  for (int axis = 0; axis < tensor->rank; ++axis) bytes *= tensor->shape[axis];
+  return bytes;
+}

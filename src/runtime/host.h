@@ -1,0 +1,18 @@
+#pragma once
+
+// What the machine and the operating system offer this process.
+
+#include <string_view>
+
+namespace braze::runtime {
+
+/// False for a name that `braze_descriptor::features` does not list.
+bool cpu_has(std::string_view feature);
+
+/// Those of the affinity mask, or fewer if a control group's quota pays for fewer. At least 1.
+int usable_processors();
+
+/// Whether this process came from `fork` with no `exec` since.
+bool is_forked_child();
+
+}  // namespace braze::runtime

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+namespace braze::runtime {
+
+/// Owns whole pages of memory.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping();
+
+  /// At least `size` writable bytes, on huge pages where the system grants them.
+  static Mapping allocate(size_t size);
+  /// Read-only, and shared with every other process that maps the file.
+  static Mapping of_file(const char* path);
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  Mapping(void* start, size_t size) : bytes_(static_cast<std::byte*>(start), size) {}
+
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace braze::runtime

@@ -1,0 +1,52 @@
+#include "runtime/run.h"
+
+#include "runtime/failure.h"
+#include "runtime/threads.h"
+
+namespace braze::runtime {
+namespace {
+
+/// Generated code hands its `braze_call` back to `launch`, which finds the rest beside it.
+struct Call : braze_call {
+  Workspace::Memory memory;
+  ThreadLimit threads;
+};
+
+void launch(braze_call* base, braze_kernel kernel, const void* arguments, int64_t tasks,
+            int64_t cycles) {
+  const Call& call = *static_cast<Call*>(base);
+  run_tasks({.kernel = kernel,
+             .arguments = arguments,
+             .tasks = tasks,
+             .cycles = cycles,
+             .scratch = call.memory.scratch,
+             .scratch_stride = call.memory.scratch_stride},
+            call.threads);
+}
+
+[[noreturn]] void report(const braze_fault& fault, const braze_descriptor& descriptor) {
+  const char* site = descriptor.sites[fault.site];
+  if (fault.code == BRAZE_FAULT_DIVISOR) fail(BRAZE_FAULT, site, ": integer division by zero");
+  fail(BRAZE_FAULT, site, ": index ", fault.value, " is out of range for an axis of size ",
+       fault.limit);
+}
+
+}  // namespace
+
+void run(const LoadedArtifact& artifact, Workspace& workspace) {
+  const ThreadLimit threads = thread_limit();
+  const Workspace::Memory memory = workspace.reserve(threads.count);
+  braze_fault fault = {};
+  Call call = {{.symbols = workspace.binding().symbols(),
+                .tensors = workspace.binding().buffers(),
+                .weights = artifact.weights(),
+                .arena = memory.arena,
+                .fault = &fault,
+                .launch = launch},
+               memory,
+               threads};
+  artifact.descriptor().run(&call);
+  if (fault.code != BRAZE_FAULT_NONE) report(fault, artifact.descriptor());
+}
+
+}  // namespace braze::runtime

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace braze::runtime {
+
+/// An ELF shared object, loaded from memory. It is always distinct from every other one.
+class SharedObject {
+ public:
+  explicit SharedObject(std::span<const std::byte> elf);
+  SharedObject(const SharedObject&) = delete;
+  SharedObject& operator=(const SharedObject&) = delete;
+  ~SharedObject();
+
+  /// Fails if there is no such symbol.
+  [[nodiscard]] const void* symbol(const char* name) const;
+
+ private:
+  void* handle_;
+};
+
+}  // namespace braze::runtime

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "braze/runtime.h"
+#include "runtime/descriptor.h"
+
+namespace braze::runtime {
+
+/// A descriptor's inputs and outputs, arranged for callers and for checking their tensors.
+class Signature {
+ public:
+  /// Where a symbol's value is read.
+  struct Source {
+    size_t input;
+    int axis;
+  };
+
+  explicit Signature(const braze_descriptor& descriptor);
+  Signature(const Signature&) = delete;
+  Signature& operator=(const Signature&) = delete;
+
+  [[nodiscard]] const braze_descriptor& descriptor() const { return descriptor_; }
+  [[nodiscard]] const braze_signature& for_callers() const { return for_callers_; }
+
+  /// Inputs, then outputs.
+  [[nodiscard]] std::span<const braze_tensor_spec> ports() const { return ports_; }
+  [[nodiscard]] std::span<const braze_tensor_spec> inputs() const {
+    return ports().first(for_callers_.input_count);
+  }
+  [[nodiscard]] std::span<const braze_tensor_spec> outputs() const {
+    return ports().last(for_callers_.output_count);
+  }
+  /// One for each symbol.
+  [[nodiscard]] std::span<const Source> sources() const { return sources_; }
+
+  /// Tries position `guess` first, which spares a caller who keeps the graph's order the hashing.
+  [[nodiscard]] std::optional<size_t> find_input(const char* name, size_t guess) const;
+
+  /// Where a port's axes start among the sizes that `measure` writes, and how many there are in
+  /// all.
+  [[nodiscard]] size_t first_size(size_t port) const { return first_sizes_[port]; }
+  [[nodiscard]] size_t size_count() const { return first_sizes_.back(); }
+
+ private:
+  const braze_descriptor& descriptor_;
+  std::vector<braze_tensor_spec> ports_;
+  braze_signature for_callers_;
+  std::vector<Source> sources_;
+  std::vector<size_t> first_sizes_ = {BRAZE_MEASURE_AXES};
+  std::unordered_map<std::string_view, size_t> inputs_by_name_;
+};
+
+}  // namespace braze::runtime

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "runtime/job.h"
+
+namespace braze::runtime {
+
+struct ThreadLimit {
+  int count;
+  /// Asked for by the user, and so not lowered to the size of the host's OpenMP team.
+  bool is_explicit;
+};
+
+ThreadLimit thread_limit();
+/// A count below 1 restores the default.
+void set_thread_limit(int count);
+
+/// Runs every task, on as many threads within `limit` as the work pays for. The process has one
+/// team of threads: a launch that finds it busy runs on the calling thread alone.
+void run_tasks(const Launch& launch, ThreadLimit limit) noexcept;
+
+}  // namespace braze::runtime

@@ -1,0 +1,110 @@
+#include "runtime/worker_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+namespace braze::runtime {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Long enough to span a serial kernel, or a caller's own work between two runs.
+constexpr auto kTimeBeforeSleeping = std::chrono::milliseconds(1);
+/// After this a waiting thread yields, in case the one that it waits for needs its processor.
+constexpr auto kTimeBeforeYielding = std::chrono::microseconds(50);
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+/// Returns false if `done` stayed false for as long as spinning is worth it.
+bool spin_until(auto done) {
+  constexpr int kSpinsPerClockReading = 32;
+  for (const auto start = Clock::now();;) {
+    for (int spin = 0; spin < kSpinsPerClockReading; ++spin) {
+      if (done()) return true;
+      relax();
+    }
+    const auto waited = Clock::now() - start;
+    if (waited > kTimeBeforeSleeping) return false;
+    if (waited > kTimeBeforeYielding) std::this_thread::yield();
+  }
+}
+
+void futex(void* word, int operation, uint32_t value) {
+  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
+}
+
+/// The host program's signals are for its own threads. A new thread inherits its maker's mask.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (int crash : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, crash);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_;
+};
+
+}  // namespace
+
+void WorkerPool::run(const Job& job) {
+  const int helpers = job.members() - 1;
+  while (std::ssize(workers_) < helpers) workers_.emplace_back(workers_.size() + 1);
+  for (int i = 0; i < helpers; ++i) workers_[i].offer(job);
+  job.work(0);
+  for (int i = 0; i < helpers; ++i) workers_[i].dismiss();
+}
+
+WorkerPool::Worker::Worker(int member) {
+  const SignalsBlocked blocked;
+  try {
+    std::thread(&Worker::serve, this, member).detach();
+  } catch (const std::system_error&) {
+    state_ = Asleep;
+  }
+}
+
+void WorkerPool::Worker::offer(const Job& job) {
+  job_ = &job;
+  if (state_.exchange(Offered) == Asleep) futex(&state_, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void WorkerPool::Worker::dismiss() {
+  if (advance(Offered, Idle)) return;
+  while (!spin_until([&] { return state_ != Working; })) std::this_thread::yield();
+}
+
+void WorkerPool::Worker::serve(int member) {
+  pthread_setname_np(pthread_self(), "braze-worker");
+  while (true) {
+    if (spin_until([&] { return advance(Offered, Working); })) {
+      job_->work(member);
+      state_.store(Idle, std::memory_order_release);
+    } else if (advance(Idle, Asleep)) {
+      while (state_ == Asleep) futex(&state_, FUTEX_WAIT_PRIVATE, Asleep);
+    }
+  }
+}
+
+// Reading first leaves the cache line shared while a thread spins.
+bool WorkerPool::Worker::advance(State from, State to) {
+  return state_ == from && state_.compare_exchange_strong(from, to);
+}
+
+}  // namespace braze::runtime

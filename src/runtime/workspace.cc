@@ -1,0 +1,44 @@
+#include "runtime/workspace.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/failure.h"
+
+namespace braze::runtime {
+
+Workspace::Memory Workspace::reserve(int threads) {
+  static_assert(kCacheSeparation % BRAZE_BUFFER_ALIGNMENT == 0);
+  const size_t stride = (binding_.scratch_bytes() + kCacheSeparation - 1) & -kCacheSeparation;
+  size_t scratch = 0;
+  size_t total = 0;
+  if (__builtin_mul_overflow(stride, threads, &scratch) ||
+      __builtin_add_overflow(scratch, binding_.arena_bytes(), &total)) {
+    fail(BRAZE_OUT_OF_MEMORY, "the run needs more memory than can be addressed");
+  }
+  if (const size_t capacity = memory_.bytes().size(); total > capacity) {
+    // Free first, and leave room to grow: a sequence that lengthens by one should rarely come here.
+    memory_ = Mapping();
+    memory_ = Mapping::allocate(std::max(total, capacity + capacity / 4));
+  }
+  std::byte* start = memory_.bytes().data();
+  return {.arena = start + scratch, .scratch = start, .scratch_stride = stride};
+}
+
+WorkspacePool::~WorkspacePool() {
+  for (Workspace* workspace = head_; workspace != nullptr;) {
+    delete std::exchange(workspace, workspace->next_);
+  }
+}
+
+WorkspacePool::Lease WorkspacePool::acquire() {
+  for (Workspace* workspace = head_; workspace != nullptr; workspace = workspace->next_) {
+    if (!workspace->in_use_.exchange(true, std::memory_order_acquire)) return Lease(workspace);
+  }
+  auto* workspace = new Workspace(signature_);
+  while (!head_.compare_exchange_weak(workspace->next_, workspace)) {
+  }
+  return Lease(workspace);
+}
+
+}  // namespace braze::runtime
