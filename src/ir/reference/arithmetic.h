@@ -1,0 +1,22 @@
+#pragma once
+
+// The primitives that compute. They work in float64, int64 or uint64, and return their results in
+// that wide type: a `cast` then rounds or wraps them.
+
+#include <span>
+
+#include "braze/tensor.h"
+#include "ir/op.h"
+#include "ir/reference/positions.h"
+
+namespace braze::reference {
+
+/// `x` itself if it has that dtype already.
+Tensor cast(const Tensor& x, DType dtype);
+/// Any elementwise op but a cast or bitcast. Throws Error for an integer division by zero.
+Tensor elementwise(Op op, std::span<const Tensor> operands);
+/// Folds the axes of `x` that have size 1 in `shape`.
+Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape);
+Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape);
+
+}  // namespace braze::reference
