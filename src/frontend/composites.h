@@ -1,0 +1,90 @@
+#pragma once
+
+// The composites that importers share beyond the public set of `braze/ops.h`.
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "braze/ops.h"
+#include "frontend/builder.h"
+#include "ir/dtype.h"
+
+namespace braze {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// `x` in the type that its arithmetic is done in.
+inline Value widen(const Value& x) { return cast(x, arithmetic_type(x.dtype())); }
+
+/// `formula(x)` with a single rounding to a half type, at the end.
+template <typename Formula>
+Value rounded_once(const Value& x, Formula formula) {
+  return cast(formula(widen(x)), x.dtype());
+}
+
+// Elementwise.
+
+/// -1, 0 or 1. NaN stays NaN.
+Value sign(const Value& x);
+/// The remainder with the sign of `b`, as in Python.
+Value floor_mod(const Value& a, const Value& b);
+/// `log(1 + x)` and `exp(x) - 1`, accurate near zero.
+Value log1p(const Value& x);
+Value expm1(const Value& x);
+Value tan(const Value& x);
+Value sinh(const Value& x);
+Value cosh(const Value& x);
+Value leaky_relu(const Value& x, const Operand& slope);
+/// `x` where it is positive, and `alpha * expm1(x)` elsewhere.
+Value elu(const Value& x, double alpha);
+Value hard_sigmoid(const Value& x, double slope, double offset);
+
+// Sizes and positions. `like` only says which model to build in.
+
+/// The axes from `first` up to, but not including, `last`.
+std::vector<int> axis_range(int first, int last);
+/// `axes` counted from the front. Throws if one is out of range or repeated.
+std::vector<int> normalize_axes(const std::vector<int>& axes, int rank);
+/// A size, as an int64 scalar.
+Value size_scalar(const Value& like, const Index& size);
+/// The int64 position along `axis`, shaped to broadcast against `x`.
+Value positions(const Value& x, int axis);
+
+// Movement.
+
+/// Reshapes the axes from `first` up to, but not including, `last` into `sizes`.
+Value reshape_axes(const Value& x, int first, int last, const Shape& sizes);
+/// `x` with `count` more axes of size 1 at the end.
+Value append_axes(const Value& x, int count);
+/// `size / divisor`, where the division must leave no remainder.
+Index exact_quotient(const Value& like, const Index& size, const Index& divisor);
+/// `x[start:stop:step]` along `axis`: negative bounds count from the end, and both are clamped.
+Value slice_between(const Value& x, int axis, const Index& start, const Index& stop,
+                    int64_t step = 1);
+
+/// Where padding comes from, shown for two more elements after `a b c`.
+enum class Border : uint8_t {
+  Edge,     ///< c c
+  Reflect,  ///< b a
+  Wrap,     ///< a b
+};
+Value pad(const Value& x, int axis, const Dim& before, const Dim& after, Border border);
+
+// Reductions. Reduced axes stay, with size 1.
+
+/// Which of several equal extremes to report.
+enum class Tie : uint8_t { First, Last };
+Value argmax(const Value& x, int axis, Tie tie);
+Value argmin(const Value& x, int axis, Tie tie);
+Value log_sum_exp(const Value& x, const std::vector<int>& axes);
+/// One distribution over several axes at once.
+Value joint_softmax(const Value& x, const std::vector<int>& axes);
+Value joint_log_softmax(const Value& x, const std::vector<int>& axes);
+/// As `softmax`, but a row that is all -inf gives zeros where that gives NaN.
+Value masked_softmax(const Value& x, int axis);
+/// Normalises `[batch, channels, ...]` over each of `groups` runs of channels.
+Value group_norm(const Value& x, const Index& groups, double epsilon);
+
+}  // namespace braze

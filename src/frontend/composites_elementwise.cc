@@ -1,0 +1,110 @@
+#include <cmath>
+#include <numbers>
+
+#include "frontend/composites.h"
+
+namespace braze {
+
+Value not_equal(const Operand& a, const Operand& b) { return ~equal(a, b); }
+Value greater(const Operand& a, const Operand& b) { return less(b, a); }
+Value greater_equal(const Operand& a, const Operand& b) { return less_equal(b, a); }
+Value is_nan(const Value& x) { return not_equal(x, x); }
+
+Value clamp(const Value& x, const Operand& low, const Operand& high) {
+  return minimum(maximum(x, low), high);
+}
+
+Value sign(const Value& x) {
+  if (is_unsigned(x.dtype())) return minimum(x, 1);
+  const Value unless_negative = where(greater(x, 0), 1, x);
+  return where(less(x, 0), -1, unless_negative);
+}
+
+Value floor_mod(const Value& a, const Value& b) {
+  // The index algebra has this very remainder, so that sizes stay sizes whatever their sign.
+  Builder& builder = Builder::of(a);
+  auto dividends = builder.contents(a);
+  const auto divisors = builder.contents(b);
+  if (dividends && divisors && divisors->size() == 1 && prove_at_most(1, divisors->front()) &&
+      a.dtype() == DType::I64 && b.dtype() == DType::I64) {
+    for (Index& dividend : *dividends) dividend = dividend % divisors->front();
+    return builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape()));
+  }
+
+  const Value remainder = a % b;
+  if (is_unsigned(a.dtype())) return remainder;
+  const Value signs_differ = less(remainder, 0) ^ less(b, 0);
+  return where(signs_differ & not_equal(remainder, 0), remainder + b, remainder);
+}
+
+Value rsqrt(const Value& x) {
+  return rounded_once(x, [](const Value& v) { return 1 / sqrt(v); });
+}
+
+Value log1p(const Value& x) {
+  return rounded_once(x, [](const Value& v) {
+    // `kept` is the part of v that survives the addition; v / kept restores the rest.
+    const Value sum = 1 + v;
+    const Value kept = sum - 1;
+    return where(equal(kept, 0) | equal(v, kInfinity), v, log(sum) * (v / kept));
+  });
+}
+
+Value expm1(const Value& x) {
+  return rounded_once(x, [](const Value& v) {
+    // exp(v) = (1 + t) / (1 - t), and subtracting 1 from that cancels nothing.
+    const Value t = tanh(v * 0.5);
+    return where(less(v, 1), 2 * t / (1 - t), exp(v) - 1);
+  });
+}
+
+Value tan(const Value& x) {
+  return rounded_once(x, [](const Value& v) { return sin(v) / cos(v); });
+}
+
+Value sinh(const Value& x) {
+  return rounded_once(x, [](const Value& v) { return tanh(v) * cosh(v); });
+}
+
+Value cosh(const Value& x) {
+  return rounded_once(x, [](const Value& v) {
+    // exp(|v|) itself overflows before its half does.
+    const Value root = exp(abs(v) * 0.5);
+    const Value half = root * 0.5 * root;
+    return half + 0.25 / half;
+  });
+}
+
+Value relu(const Value& x) { return maximum(x, 0); }
+
+Value leaky_relu(const Value& x, const Operand& slope) { return where(less(x, 0), x * slope, x); }
+
+Value elu(const Value& x, double alpha) {
+  return rounded_once(x, [&](const Value& v) { return where(less(v, 0), alpha * expm1(v), v); });
+}
+
+Value hard_sigmoid(const Value& x, double slope, double offset) {
+  return rounded_once(x, [&](const Value& v) { return clamp(v * slope + offset, 0, 1); });
+}
+
+Value silu(const Value& x) {
+  return rounded_once(x, [](const Value& v) { return v * sigmoid(v); });
+}
+
+Value gelu(const Value& x) {
+  return rounded_once(
+      x, [](const Value& v) { return v * 0.5 * (1 + erf(v * (1 / std::numbers::sqrt2))); });
+}
+
+Value gelu_tanh(const Value& x) {
+  return rounded_once(x, [](const Value& v) {
+    const double scale = std::sqrt(2 / std::numbers::pi);
+    return v * 0.5 * (1 + tanh(v * (scale + scale * 0.044715 * (v * v))));
+  });
+}
+
+Value softplus(const Value& x) {
+  return rounded_once(x, [](const Value& v) { return relu(v) + log1p(exp(-abs(v))); });
+}
+
+}  // namespace braze

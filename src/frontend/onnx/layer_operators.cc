@@ -1,0 +1,146 @@
+// Matrix products, normalisation and dropout.
+
+#include "frontend/composites.h"
+#include "frontend/onnx/operators.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+/// A weight or bias for `x`: in its dtype, and stretched to its shape, never the other way round.
+Value fitted_to(const Value& x, const Value& parameter) {
+  return broadcast_to(cast(parameter, x.dtype()), x.shape());
+}
+
+/// A vector, lined up with axis 1 of `x`.
+Value per_channel(const Value& x, const Value& vector) {
+  if (x.rank() < 2 || vector.rank() != 1) {
+    refuse("{} does not give one value for each channel of {}", to_string(vector.shape()),
+           to_string(x.shape()));
+  }
+  return append_axes(cast(vector, x.dtype()), x.rank() - 2);
+}
+
+/// `x * scale + bias` for each channel, from inputs 1 and 2.
+Value channel_affine(Call& call, const Value& x) {
+  const Value scaled = x * fitted_to(x, per_channel(x, call.input(1)));
+  return scaled + fitted_to(x, per_channel(x, call.input(2)));
+}
+
+double epsilon_of(Call& call) { return call.real("epsilon", 1e-5F); }
+
+DType stash_type(Call& call) { return call.dtype("stash_type").value_or(DType::F32); }
+
+/// Input 0 in the type that statistics are taken in, which is never narrower than float32.
+Value stashed_input(Call& call) {
+  const Value x = call.input(0);
+  return stash_type(call) == DType::F64 ? cast(x, DType::F64) : widen(x);
+}
+
+Value scaled(const Value& x, double factor) { return factor == 1 ? x : x * factor; }
+
+Value gemm(Call& call) {
+  const auto matrix = [&](int position, std::string_view transposed) {
+    const Value x = call.input(position);
+    if (x.rank() != 2) refuse("input {} must be a matrix, not {}", position, to_string(x.shape()));
+    return call.flag(transposed) ? transpose(x, {1, 0}) : x;
+  };
+  const Value a = matrix(0, "transA");
+  const Value y = scaled(dot(a, matrix(1, "transB")), call.real("alpha", 1));
+  const double beta = call.real("beta", 1);
+  const auto c = call.optional_input(2);
+  return c && beta != 0 ? y + broadcast_to(scaled(*c, beta), y.shape()) : y;
+}
+
+std::vector<Value> layer_normalization(Call& call) {
+  const Value x = stashed_input(call);
+  const std::vector<int> axes = axis_range(call.axis(x.rank(), -1), x.rank());
+  const double epsilon = epsilon_of(call);
+  Value y = layer_norm(x, axes, epsilon);
+  y = y * fitted_to(y, call.input(1));
+  if (const auto bias = call.optional_input(2)) y = y + fitted_to(y, *bias);
+  y = cast(y, call.input(0).dtype());
+  if (call.output_count() == 1) return {y};
+  return {y, cast(mean(x, axes), stash_type(call)),
+          cast(rsqrt(variance(x, axes) + epsilon), stash_type(call))};
+}
+
+Value rms_normalization(Call& call) {
+  const Value x = stashed_input(call);
+  const Value scale = call.input(1);
+  const Value y = rms_norm(x, axis_range(call.axis(x.rank(), -1), x.rank()), epsilon_of(call));
+  return cast(y * fitted_to(y, scale), scale.dtype());
+}
+
+Value instance_normalization(Call& call) {
+  return rounded_once(call.input(0), [&](const Value& x) {
+    return channel_affine(call, layer_norm(x, axis_range(2, x.rank()), epsilon_of(call)));
+  });
+}
+
+Value group_normalization(Call& call) {
+  const Value x = stashed_input(call);
+  const Index groups = call.integer("num_groups");
+  const Value y = group_norm(x, groups, epsilon_of(call));
+  // Opset 18 had a scale and a bias for each group, not for each channel.
+  const Value affected =
+      call.opset() < 21 ? reshape_axes(y, 1, 2, {groups, exact_quotient(x, x.dim(1), groups)}) : y;
+  return cast(reshape(channel_affine(call, affected), x.shape()), call.input(0).dtype());
+}
+
+std::vector<Value> batch_normalization(Call& call) {
+  if (!call.flag("spatial", true)) refuse("spatial=0 is not supported");
+  const Value x = widen(call.input(0));
+  const double momentum = call.real("momentum", 0.9F);
+  const auto normalised = [&](const Value& centre, const Value& spread) {
+    const Value centred = x - fitted_to(x, centre);
+    const Value y = centred * fitted_to(x, rsqrt(spread + epsilon_of(call)));
+    return cast(channel_affine(call, y), call.input(0).dtype());
+  };
+  const Value running_mean = per_channel(x, call.input(3));
+  const Value running_variance = per_channel(x, call.input(4));
+  if (!call.flag("training_mode")) return {normalised(running_mean, running_variance)};
+
+  std::vector<int> axes = axis_range(2, x.rank());
+  axes.push_back(0);
+  const Value batch_mean = mean(x, axes);
+  const Value batch_variance = variance(x, axes);
+  const auto updated = [&](const Value& running, const Value& current) {
+    const Value kept = running * momentum;
+    return cast(reshape(kept + current * (1 - momentum), {x.dim(1)}), call.input(3).dtype());
+  };
+  return {normalised(batch_mean, batch_variance), updated(running_mean, batch_mean),
+          updated(running_variance, batch_variance)};
+}
+
+/// Outside training nothing is dropped, whatever the ratio.
+std::vector<Value> dropout(Call& call) {
+  call.ignore("ratio");
+  call.ignore("seed");
+  call.optional_input(1);
+  if (const auto training = call.optional_input(2)) {
+    if (call.builder().contents(*training) != Shape{0})
+      refuse("training_mode must be constant false");
+  }
+  const Value x = call.input(0);
+  if (!call.wants_output(1)) return {x};
+  const DType mask_type = call.opset() < 10 ? x.dtype() : DType::Bool;
+  return {x, broadcast_to(call.builder().integer_scalar(mask_type, 1), x.shape())};
+}
+
+constexpr Operator kOperators[] = {
+    {"BatchNormalization", batch_normalization},
+    {"Dropout", dropout},
+    {"Gemm", gemm},
+    {"GroupNormalization", group_normalization},
+    {"InstanceNormalization", instance_normalization},
+    {"LayerNormalization", layer_normalization},
+    {"MatMul", [](Call& call) { return matmul(call.input(0), call.input(1)); }},
+    {"RMSNormalization", rms_normalization},
+};
+
+}  // namespace
+
+std::span<const Operator> layer_operators() { return kOperators; }
+
+}  // namespace braze::onnx

@@ -1,0 +1,218 @@
+// Operators that rearrange or select elements, and change none.
+
+#include <algorithm>
+
+#include "frontend/composites.h"
+#include "frontend/onnx/operators.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+template <typename T>
+T required(std::optional<T> value, std::string_view name) {
+  if (!value) refuse("'{}' is missing", name);
+  return *std::move(value);
+}
+
+Value reshape_to_input(Call& call) {
+  const Value x = call.input(0);
+  Shape shape = call.sizes(1);
+  if (!call.flag("allowzero")) {
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (shape[axis] == 0) shape[axis] = x.dim(axis);
+    }
+  }
+  const auto inferred = std::find(shape.begin(), shape.end(), Index(-1));
+  if (inferred != shape.end()) {
+    if (std::count(inferred, shape.end(), Index(-1)) > 1) {
+      refuse("the shape {} has more than one -1", to_string(shape));
+    }
+    *inferred = 1;
+    *inferred = exact_quotient(x, product(x.shape()), product(shape));
+  }
+  return reshape(x, shape);
+}
+
+Value flatten(Call& call) {
+  const Value x = call.input(0);
+  const int axis = call.integer("axis", 1) == x.rank() ? x.rank() : call.axis(x.rank(), 1);
+  const Shape shape = x.shape();
+  const std::span sizes(shape);
+  return reshape(x, {product(sizes.first(axis)), product(sizes.subspan(axis))});
+}
+
+Value squeeze_axes(Call& call) {
+  const Value x = call.input(0);
+  if (const auto axes = call.axes(13, 1)) return squeeze(x, *axes);
+  // A rank cannot depend on run-time sizes, so a symbolic size has to be one that stays.
+  std::vector<int> ones;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Index size = x.dim(axis);
+    const std::string what = fmt::format("{} != 1, as it was given no axes", size);
+    if (!call.builder().facts().assume(max(size - 2, -size), what)) ones.push_back(axis);
+  }
+  return squeeze(x, ones);
+}
+
+Value permute(Call& call) {
+  const Value x = call.input(0);
+  std::vector<int> reversed = axis_range(0, x.rank());
+  std::ranges::reverse(reversed);
+  return transpose(x, call.axis_list("perm").value_or(reversed));
+}
+
+Value expand(Call& call) {
+  const Value x = call.input(0);
+  return broadcast_to(x, broadcast_shapes(call.builder(), x.shape(), call.sizes(1)));
+}
+
+Value join(Call& call) {
+  const std::vector<Value> parts = call.inputs();
+  return concat(parts, call.axis(parts.front().rank(), std::nullopt));
+}
+
+std::vector<Value> split_into_outputs(Call& call) {
+  const Value x = call.input(0);
+  const int axis = call.axis(x.rank(), 0);
+  const int count = call.output_count();
+  if (count == 0 || call.integer("num_outputs", count) != count) {
+    refuse("there must be one output for each piece");
+  }
+  if (const auto sizes = call.moved_sizes("split", 13, 1)) return split(x, axis, *sizes);
+  // Since opset 18 the last piece may be shorter than the others.
+  const Index size = x.dim(axis);
+  Shape sizes(count, call.opset() >= 18 ? ceil_div(size, count) : exact_quotient(x, size, count));
+  if (call.opset() >= 18) sizes.back() = size - sizes.front() * (count - 1);
+  return split(x, axis, sizes);
+}
+
+Value slice_axes(Call& call) {
+  Value x = call.input(0);
+  const Shape starts = required(call.moved_sizes("starts", 10, 1), "starts");
+  const Shape ends = required(call.moved_sizes("ends", 10, 2), "ends");
+  const size_t count = starts.size();
+  const std::vector<int> axes =
+      normalize_axes(call.axes(10, 3).value_or(axis_range(0, static_cast<int>(count))), x.rank());
+  const auto steps = call.optional_input(4) ? call.numbers(4) : std::vector<int64_t>(count, 1);
+  if (ends.size() != count || axes.size() != count || steps.size() != count) {
+    refuse("starts, ends, axes and steps must have one length");
+  }
+  for (size_t i = 0; i < count; ++i) x = slice_between(x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
+}
+
+Value pad_axes(Call& call) {
+  Value x = call.input(0);
+  const Shape pads = required(call.moved_sizes("pads", 11, 1), "pads");
+  const std::vector<int> axes =
+      normalize_axes(call.axes(18, 3).value_or(axis_range(0, x.rank())), x.rank());
+  if (pads.size() != 2 * axes.size()) {
+    refuse("{} axes need {} pads, not {}", axes.size(), 2 * axes.size(), to_string(pads));
+  }
+  const std::string_view mode = call.choice("mode", {"constant", "edge", "reflect", "wrap"});
+  const Border border = mode == "edge"      ? Border::Edge
+                        : mode == "reflect" ? Border::Reflect
+                                            : Border::Wrap;
+  const auto given_fill = call.optional_input(2);
+  const Operand fill = given_fill ? Operand(*given_fill) : Operand(call.real("value", 0));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index& before = pads[i];
+    const Index& after = pads[i + axes.size()];
+    x = mode == "constant" ? pad(x, axes[i], before, after, fill)
+                           : pad(x, axes[i], before, after, border);
+  }
+  return x;
+}
+
+template <Value (*Take)(const Value&, const Value&, int)>
+Value along_axis(Call& call) {
+  const Value x = call.input(0);
+  return Take(x, call.input(1), call.axis(x.rank(), 0));
+}
+
+/// Each row of `indices` subscripts the axes of the data that follow the shared batch axes.
+Value gather_nd(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = call.input(1);
+  const int64_t batch = call.integer("batch_dims", 0);
+  const int64_t depth = indices.dim(-1).constant().value_or(0);
+  if (batch < 0 || batch >= indices.rank() || depth < 1 || depth > x.rank() - batch) {
+    refuse("indices {} with {} batch axes cannot subscript {}", to_string(indices.shape()), batch,
+           to_string(x.shape()));
+  }
+  const int first_kept = static_cast<int>(batch + depth);
+
+  Shape shape = indices.shape();
+  shape.pop_back();
+  std::vector<Subscript> subscripts;
+  for (int axis = 0; axis < batch; ++axis) subscripts.emplace_back(axis);
+  for (const Value& column : split(indices, -1, Shape(depth, Dim(1)))) {
+    subscripts.emplace_back(append_axes(squeeze(column, {-1}), x.rank() - first_kept));
+  }
+  for (int axis = first_kept; axis < x.rank(); ++axis) {
+    subscripts.emplace_back(static_cast<int>(shape.size()));
+    shape.push_back(x.dim(axis));
+  }
+  return gather(x, subscripts, shape);
+}
+
+/// What DepthToSpace and SpaceToDepth share: images whose channels hold square blocks of pixels.
+struct PixelBlocks {
+  explicit PixelBlocks(Call& call)
+      : images(call.input(0)),
+        side(call.integer("blocksize")),
+        channel_first(call.choice("mode", {"DCR", "CRD"}) == "CRD") {
+    if (images.rank() != 4) refuse("the input must have 4 axes, not {}", to_string(images.shape()));
+    if (prove_at_most(side, 0)) refuse("the block size must be positive, not {}", side);
+  }
+
+  Value images;
+  Index side;
+  /// Whether the channel varies more slowly than the position in the block.
+  bool channel_first;
+};
+
+Value depth_to_space(Call& call) {
+  const auto [x, side, channel_first] = PixelBlocks(call);
+  const Index channels = exact_quotient(x, x.dim(1), side * side);
+  const Value blocks =
+      channel_first ? transpose(reshape_axes(x, 1, 2, {channels, side, side}), {0, 1, 4, 2, 5, 3})
+                    : transpose(reshape_axes(x, 1, 2, {side, side, channels}), {0, 3, 4, 1, 5, 2});
+  return reshape_axes(blocks, 2, 6, {x.dim(2) * side, x.dim(3) * side});
+}
+
+Value space_to_depth(Call& call) {
+  const auto [x, side, channel_first] = PixelBlocks(call);
+  const Value blocks = reshape_axes(
+      x, 2, 4, {exact_quotient(x, x.dim(2), side), side, exact_quotient(x, x.dim(3), side), side});
+  const Value stacked =
+      channel_first ? transpose(blocks, {0, 1, 3, 5, 2, 4}) : transpose(blocks, {0, 3, 5, 1, 2, 4});
+  return reshape_axes(stacked, 1, 4, {x.dim(1) * side * side});
+}
+
+constexpr Operator kOperators[] = {
+    {"Concat", join},
+    {"DepthToSpace", depth_to_space},
+    {"Expand", expand},
+    {"Flatten", flatten},
+    {"Gather", along_axis<take>},
+    {"GatherElements", along_axis<take_along_axis>},
+    {"GatherND", gather_nd},
+    {"Pad", pad_axes},
+    {"Reshape", reshape_to_input},
+    {"Slice", slice_axes},
+    {"SpaceToDepth", space_to_depth},
+    {"Split", split_into_outputs},
+    {"Squeeze", squeeze_axes},
+    {"Tile", [](Call& call) { return tile(call.input(0), call.sizes(1)); }},
+    {"Transpose", permute},
+    {"Unsqueeze",
+     [](Call& call) { return unsqueeze(call.input(0), required(call.axes(13, 1), "axes")); }},
+};
+
+}  // namespace
+
+std::span<const Operator> movement_operators() { return kOperators; }
+
+}  // namespace braze::onnx

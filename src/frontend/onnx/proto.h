@@ -1,0 +1,79 @@
+#pragma once
+
+// The parts of onnx.proto that the importer reads. Every string_view points into the parsed bytes.
+//
+// No message here contains itself (subgraphs are skipped), so no file can make parsing recurse.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace braze::onnx {
+
+struct TensorProto {
+  std::string_view name;
+  int64_t data_type = 0;
+  std::vector<int64_t> dims;
+  std::optional<std::string_view> raw_data;
+  bool is_external = false;
+  std::map<std::string_view, std::string_view> external_data;
+  /// The whole message, from which `for_each_typed_value` reads weights without a copy between.
+  std::string_view encoded;
+};
+
+struct AttributeProto {
+  std::string_view name;
+  /// Empty for the kinds that no supported operator takes, such as graphs.
+  std::variant<std::monostate, int64_t, float, std::string_view, TensorProto, std::vector<int64_t>,
+               std::vector<float>>
+      value;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view op_type;
+  /// Empty for the standard operators.
+  std::string_view domain;
+  /// An empty name stands for an optional input or output that is left out.
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct DimensionProto {
+  /// Negative if there is none.
+  int64_t value = -1;
+  std::string_view param;
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  bool is_tensor = false;
+  int64_t elem_type = 0;
+  std::optional<std::vector<DimensionProto>> shape;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  /// The version of the standard operator set, if the model imports it.
+  std::optional<int64_t> opset;
+};
+
+/// Throws Error, saying what `bytes` are instead, if they are not a whole model.
+ModelProto parse_model(std::string_view bytes);
+
+/// Visits the bits of each element in `float_data`, `int32_data` and the other typed fields.
+void for_each_typed_value(const TensorProto& tensor, const std::function<void(uint64_t)>& visit);
+
+}  // namespace braze::onnx

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+
+/// Runs `action`, and puts "<place>: " before the message of any Error that it throws.
+template <typename Action>
+auto within(std::string_view place, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    refuse("{}: {}", place, error.what());
+  }
+}
+
+}  // namespace braze::onnx
