@@ -1,0 +1,135 @@
+#include "cli/cli.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdio>
+#include <new>
+#include <string_view>
+
+#include "cli/commands.h"
+
+namespace braze {
+namespace {
+
+enum ExitStatus { kSuccess, kRefusal, kUsage };
+
+/// Reads NAME=SIZE or NAME=MIN:MAX, where either end may be left out. A name may hold anything.
+void add_dim(DimRanges& dims, const std::string& text) {
+  auto mistake = [&](std::string_view expected) {
+    return CLI::ValidationError("--dim", fmt::format("expected {}, got '{}'", expected, text));
+  };
+  auto parse_size = [&](std::string_view digits) {
+    int64_t size = -1;
+    auto [end, error] = std::from_chars(digits.begin(), digits.end(), size);
+    if (end != digits.end() || size < 0) throw mistake("sizes that are whole numbers");
+    return size;
+  };
+
+  const size_t equals = text.rfind('=');
+  if (equals == 0 || equals == std::string::npos) throw mistake("NAME=SIZE or NAME=MIN:MAX");
+  const std::string_view sizes = std::string_view(text).substr(equals + 1);
+  DimRange range;
+  if (const size_t colon = sizes.find(':'); colon == std::string_view::npos) {
+    range.min = range.max = parse_size(sizes);
+  } else {
+    if (colon > 0) range.min = parse_size(sizes.substr(0, colon));
+    if (colon + 1 < sizes.size()) range.max = parse_size(sizes.substr(colon + 1));
+  }
+  if (range.min > range.max) throw mistake("MIN to be at most MAX");
+  if (!dims.emplace(text.substr(0, equals), range).second) throw mistake("each name once");
+}
+
+void add_model_options(CLI::App& command, Request& request, const std::string& model_help) {
+  command.add_option("model", request.model, model_help)->required()->type_name("FILE");
+  command
+      .add_option("--target", request.targets,
+                  "native (the default), x86-64-v2, x86-64-v3 or x86-64-v4")
+      ->type_name("TARGET")
+      ->allow_extra_args(false);
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--dim",
+          [&request](const std::vector<std::string>& dims) {
+            for (const std::string& dim : dims) add_dim(request.dims, dim);
+          },
+          "Pin a dimension (batch=8) or bound it (seq=1:512); may be repeated")
+      ->type_name("NAME=SIZES")
+      ->allow_extra_args(false);
+}
+
+/// Parsing the command line then fills `request` and runs the chosen command on it.
+void add_commands(CLI::App& app, Request& request) {
+  auto add = [&](const char* name, void (*command)(const Request&), const char* help) -> CLI::App& {
+    return *app.add_subcommand(name, help)->callback([&request, command] { command(request); });
+  };
+  auto add_inputs = [&](CLI::App& command, const char* help) {
+    return command.add_option("--inputs", request.inputs, help)->type_name("NPZ");
+  };
+  auto add_output = [&](CLI::App& command, const char* help) {
+    command.add_option("-o,--output", request.output, help)->type_name("FILE")->required();
+  };
+
+  CLI::App& compile = add("compile", compile_command, "Compile an ONNX model into an artifact");
+  add_model_options(compile, request, "An ONNX file");
+  add_output(compile, "The artifact to write");
+
+  CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
+  add_model_options(run, request, "An artifact or an ONNX file");
+  add_inputs(run, "Arrays named after the model's inputs; needed unless it has none");
+  add_output(run, "The .npz file to write");
+
+  CLI::App& check = add("check", check_command, "Compare a compiled model with the interpreter");
+  add_model_options(check, request, "An ONNX file");
+  add_inputs(check, "Arrays to use instead of random ones");
+
+  CLI::App& bench = add("bench", bench_command, "Time a model");
+  add_model_options(bench, request, "An ONNX file, or an artifact if --inputs is given");
+  add_inputs(bench, "Arrays to use instead of random ones");
+  bench.add_option("--seconds", request.seconds, "How long to measure for")
+      ->check(CLI::Range(0.0, 3600.0))
+      ->capture_default_str();
+
+  add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
+}
+
+/// A cause that names none of the request's files is about the model.
+void print_refusal(const Request& request, std::string_view cause) {
+  auto names = [&](const std::filesystem::path& file) {
+    return !file.empty() && cause.find(file.native()) != std::string_view::npos;
+  };
+  std::fflush(stdout);
+  if (request.model.empty() || names(request.model) || names(request.inputs) ||
+      names(request.output)) {
+    fmt::print(stderr, "braze: {}\n", cause);
+  } else {
+    fmt::print(stderr, "braze: {}: {}\n", request.model.native(), cause);
+  }
+}
+
+}  // namespace
+
+int run_cli(int argc, char** argv) {
+  Request request;
+  CLI::App app("Compiles tensor programs into fused kernels, ahead of time.", "braze");
+  app.set_version_flag("--version", "braze " BRAZE_VERSION);
+  app.require_subcommand(0, 1);
+  add_commands(app, request);
+
+  try {
+    app.parse(argc, argv);
+    // Not left to CLI11, which would say this of a misspelt command too, without naming it.
+    if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
+    return kSuccess;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kSuccess : kUsage;
+  } catch (const std::bad_alloc&) {
+    print_refusal(request, "out of memory");
+  } catch (const std::exception& error) {
+    print_refusal(request, error.what());
+  }
+  return kRefusal;
+}
+
+}  // namespace braze

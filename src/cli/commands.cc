@@ -1,0 +1,185 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+
+#include "braze/compiler.h"
+#include "braze/executable.h"
+#include "cli/npz.h"
+#include "cli/sample_inputs.h"
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+std::string format_time(double seconds) {
+  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
+  if (seconds >= 1e-3) return fmt::format("{:.2f} ms", seconds * 1e3);
+  return fmt::format("{:.2f} us", seconds * 1e6);
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// Prints a line such as "input x: float32[3, 37]" for each tensor.
+void print_types(std::string_view role, const auto& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    fmt::print("{} {}: {}[{}]\n", role, name, name_of(tensor.dtype()),
+               fmt::join(tensor.shape(), ", "));
+  }
+}
+
+/// The extension counts too, so that a damaged artifact is refused as one and not as bad ONNX.
+bool is_artifact(const std::filesystem::path& file) {
+  if (file.extension() == ".so") return true;
+  std::error_code ignored;
+  if (!is_regular_file(file, ignored)) return false;
+  std::string magic(4, '\0');
+  std::ifstream(file, std::ios::binary).read(magic.data(), 4);
+  return magic == "\177ELF";
+}
+
+CompileOptions compile_options(const Request& request) {
+  if (request.targets.size() > 1) {
+    refuse("an artifact holds code for one target, got {}: compile once for each",
+           fmt::join(request.targets, ", "));
+  }
+  return request.targets.empty() ? CompileOptions{} : CompileOptions{.target = request.targets[0]};
+}
+
+Model load_model(const Request& request) {
+  if (is_artifact(request.model)) refuse("expected an ONNX file, got a compiled artifact");
+  return load_onnx(request.model, request.dims);
+}
+
+Executable load_artifact(const Request& request) {
+  if (!request.targets.empty() || !request.dims.empty()) {
+    refuse("already compiled, so --target and --dim do not apply");
+  }
+  return Executable::load(request.model);
+}
+
+Executable compile_and_load(const Model& model, const Request& request) {
+  return Executable::load(compile(model, compile_options(request)).bytes());
+}
+
+NamedTensors given_or_sample_inputs(const Model& model, const Request& request) {
+  return request.inputs.empty() ? sample_inputs(model) : read_npz(request.inputs);
+}
+
+void protect_model(const Request& request) {
+  std::error_code ignored;
+  if (equivalent(request.model, request.output, ignored)) {
+    refuse("the output would replace the model");
+  }
+}
+
+/// The seconds that each of at least five runs took, sorted. Runs reuse their output buffers.
+std::vector<double> time_runs(const Executable& executable, const NamedTensors& inputs,
+                              double seconds) {
+  auto views = [](const auto& tensors) {
+    std::vector<braze_tensor> result;
+    result.reserve(tensors.size());
+    for (const auto& [name, tensor] : tensors) result.push_back(Executable::view(name, tensor));
+    return result;
+  };
+  const Executable::Outputs outputs = executable.run(inputs);
+  const std::vector<braze_tensor> in = views(inputs);
+  const std::vector<braze_tensor> out = views(outputs);
+
+  std::vector<double> times;
+  for (const Stopwatch total; times.size() < 5 || total.seconds() < seconds;) {
+    const Stopwatch run;
+    if (braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()) != BRAZE_OK) {
+      throw Error(braze_last_error());
+    }
+    times.push_back(run.seconds());
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+void print_timing(const Executable& executable, const NamedTensors& inputs, double seconds) {
+  const std::vector<double> times = time_runs(executable, inputs, seconds);
+  print_types("input", inputs);
+  fmt::print("median {}, best {} in {} runs ({}, {})\n", format_time(times[times.size() / 2]),
+             format_time(times.front()), times.size(), executable.target(),
+             count_of(braze_get_num_threads(), "thread"));
+}
+
+}  // namespace
+
+void compile_command(const Request& request) {
+  const Stopwatch stopwatch;
+  protect_model(request);
+  const CompileOptions options = compile_options(request);
+  const Artifact artifact = compile(load_model(request), options);
+  save(artifact, request.output);
+  fmt::print("{}: {} in {}, compiled in {}\n", request.output.native(),
+             count_of(artifact.op_count(), "op"), count_of(artifact.kernels().size(), "kernel"),
+             format_time(stopwatch.seconds()));
+}
+
+void run_command(const Request& request) {
+  protect_model(request);
+  const NamedTensors inputs = request.inputs.empty() ? NamedTensors{} : read_npz(request.inputs);
+  const Executable executable = is_artifact(request.model)
+                                    ? load_artifact(request)
+                                    : compile_and_load(load_model(request), request);
+  if (request.inputs.empty() && !executable.inputs().empty()) {
+    refuse("has {}: give --inputs", count_of(executable.inputs().size(), "input"));
+  }
+  const Executable::Outputs outputs = executable.run(inputs);
+  write_npz(request.output, outputs);
+  print_types("output", outputs);
+}
+
+void check_command(const Request& request) {
+  const Model model = load_model(request);
+  const NamedTensors inputs = given_or_sample_inputs(model, request);
+  const CheckReport report = check(model, inputs, compile_options(request));
+
+  print_types("input", inputs);
+  bool agrees = true;
+  for (const auto& [name, error, tolerance] : report.outputs) {
+    const bool within = error <= tolerance;
+    fmt::print("output {}: error {:.1e}, tolerance {:.1e}, {}\n", name, error, tolerance,
+               within ? "ok" : "DIFFERS");
+    agrees &= within;
+  }
+  if (report.first_difference) {
+    const auto& [kernel, result] = *report.first_difference;
+    refuse("kernel {} is the first to differ from the interpreter, by {:.1e} at {}; it computes {}",
+           kernel.name, result.error, result.name, fmt::join(kernel.nodes, ", "));
+  }
+  if (!agrees) refuse("the outputs differ from the interpreter's");
+}
+
+void bench_command(const Request& request) {
+  if (is_artifact(request.model)) {
+    const Executable executable = load_artifact(request);
+    if (request.inputs.empty()) refuse("give --inputs, or the ONNX file to make inputs from");
+    print_timing(executable, read_npz(request.inputs), request.seconds);
+  } else {
+    const Model model = load_model(request);
+    const NamedTensors inputs = given_or_sample_inputs(model, request);
+    print_timing(compile_and_load(model, request), inputs, request.seconds);
+  }
+}
+
+}  // namespace braze
