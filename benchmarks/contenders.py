@@ -1,0 +1,129 @@
+"""Each contender turns a problem into the call to time, which returns the function's results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+import xla_twins
+from numpy.typing import NDArray
+from timing import Call
+from torch import Tensor
+from workloads import Axes, Function
+
+import braze
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A workload's function and inputs, and the file that holds its ONNX export."""
+
+    name: str
+    function: Function
+    inputs: Sequence[Tensor]
+    dynamic: Sequence[Axes]
+    onnx_file: Path
+
+    def feed(self) -> dict[str, NDArray[Any]]:
+        return {f"in{i}": x.numpy() for i, x in enumerate(self.inputs)}
+
+    def export(self) -> None:
+        function, names = self.function, list(self.feed())
+
+        class Wrapper(torch.nn.Module):
+            def forward(self, *inputs: Tensor) -> object:
+                return function(*inputs)
+
+        torch.onnx.export(
+            Wrapper(),
+            tuple(self.inputs),
+            str(self.onnx_file),
+            input_names=names,
+            dynamic_axes=dict(zip(names, self.dynamic, strict=True)),
+            dynamo=False,
+            opset_version=17,
+        )
+
+    def shrunk(self) -> "Problem":
+        """The same problem with its symbolic axes at two thirds of their sizes."""
+        inputs = []
+        for x, axes in zip(self.inputs, self.dynamic, strict=True):
+            kept = [slice(n * 2 // 3 if axis in axes else n) for axis, n in enumerate(x.shape)]
+            inputs.append(x[tuple(kept)].contiguous())
+        return Problem(self.name, self.function, inputs, self.dynamic, self.onnx_file)
+
+    def check(self, results: object) -> None:
+        """Raises ValueError unless `results` are those of eager PyTorch in float64."""
+        try:
+            exact = self.function(
+                *(x.double() if x.is_floating_point() else x for x in self.inputs)
+            )
+        except RuntimeError:  # The function holds float32 weights.
+            exact = self.function(*self.inputs)
+        for result, expected in zip(as_tuple(results), as_tuple(exact), strict=True):
+            got, want = np.asarray(result, np.float64), expected.double().numpy()
+            if got.shape != want.shape:
+                raise ValueError(f"shape {got.shape} is not {want.shape}")
+            error = np.linalg.norm(got - want) / np.linalg.norm(want)
+            if not error < 1e-5:
+                raise ValueError(f"relative error {error:.1e}")
+
+
+def as_tuple(results: object) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def through_eager(problem: Problem) -> Call:
+    return partial(problem.function, *problem.inputs)
+
+
+def through_inductor(problem: Problem) -> Call:
+    inputs = [x.clone() for x in problem.inputs]
+    for x, axes in zip(inputs, problem.dynamic, strict=True):
+        for axis in axes:
+            torch._dynamo.maybe_mark_dynamic(x, axis)
+    return partial(torch.compile(problem.function, fullgraph=True, backend="inductor"), *inputs)
+
+
+def through_onnxruntime(problem: Problem) -> Call:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(problem.onnx_file, options)
+    return partial(session.run, None, problem.feed())
+
+
+def through_xla(problem: Problem) -> Call:
+    return xla_twins.build(problem.name, problem.feed().values())
+
+
+def through_braze(problem: Problem) -> Call:
+    """Checks a second shape too, to show that the timed code is not specialised to the first."""
+    executable = braze.compile(problem.onnx_file)
+    smaller, feed = problem.shrunk(), problem.feed()
+    smaller.check(list(executable.run(smaller.feed()).values()))
+    return lambda: list(executable.run(feed).values())
+
+
+def contenders(name: str) -> dict[str, Callable[[Problem], Call]]:
+    """Those that can run the workload `name`."""
+    return {
+        "eager": through_eager,
+        "inductor": through_inductor,
+        "onnxruntime": through_onnxruntime,
+        **({"xla": through_xla} if name in xla_twins.TWINS else {}),
+        "braze": through_braze,
+    }
+
+
+def copy_of_same_bytes(problem: Problem) -> Call:
+    """Streams as many bytes as the problem must touch: a floor for memory-bound work."""
+    written = sum(x.nbytes for x in as_tuple(problem.function(*problem.inputs)))
+    # An embedding reads only the rows that it returns.
+    is_embedding = problem.name.startswith("embedding")
+    read = written if is_embedding else sum(x.nbytes for x in problem.inputs)
+    source = torch.randn((read + written) // 8)
+    return partial(torch.neg, source, out=torch.empty_like(source))

@@ -1,0 +1,53 @@
+"""How contenders are timed: in one process, taking turns in short blocks.
+
+A contender's time is its best block median. Turns expose every contender to the same drift in
+clock speed and in load, and the median of a block ignores its interruptions.
+"""
+
+import ctypes
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+
+Call = Callable[[], object]
+
+ROUNDS = 7
+BLOCK_SECONDS = 0.06
+BLOCK_CALLS = 5
+
+
+def keep_freed_memory() -> None:
+    """Keeps freed buffers in the heap, so that no contender is timed on page faults."""
+    m_trim_threshold, m_mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(m_trim_threshold, 1 << 30)
+    libc.mallopt(m_mmap_threshold, 1 << 25)
+
+
+def wait_until_idle() -> None:
+    """The last contender's workers spin for up to 200 ms, which can slow the next threefold."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            return
+    sys.exit("a contender's threads never go idle")
+
+
+def block_median(call: Call) -> float:
+    wait_until_idle()
+    call()
+    times: list[float] = []
+    end = time.perf_counter() + BLOCK_SECONDS
+    while len(times) < BLOCK_CALLS or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def take_turns(calls: Mapping[str, Call]) -> dict[str, float]:
+    """The seconds that each call takes."""
+    rounds = [{who: block_median(call) for who, call in calls.items()} for _ in range(ROUNDS)]
+    return {who: min(times[who] for times in rounds) for who in calls}
