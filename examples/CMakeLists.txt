@@ -1,0 +1,8 @@
+# Running an artifact needs only the runtime.
+add_executable(run_block run_block.c)
+target_link_libraries(run_block PRIVATE braze_rt)
+
+if(TARGET braze_driver)
+add_executable(rms_norm rms_norm.cc)
+target_link_libraries(rms_norm PRIVATE braze_driver braze_rt)
+endif()
