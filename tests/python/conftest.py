@@ -1,0 +1,47 @@
+"""Finds what the tests run: the build in $BRAZE_BUILD_DIR or build/, and the MiniLM model."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from huggingface_hub import hf_hub_download
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BRAZE_BUILD_DIR", ROOT / "build")).resolve()
+
+# The build's package comes before any that is installed, here and in child processes.
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")])
+)
+
+
+@pytest.fixture
+def run_program(tmp_path, monkeypatch):
+    """Runs one of the build's programs, or a Python file of the project's, and checks its status.
+
+    The test and the program share an empty working directory.
+    """
+    monkeypatch.chdir(tmp_path)
+
+    def run(program, *arguments, status=0):
+        command = [sys.executable, ROOT / program] if program.endswith(".py") else [BUILD / program]
+        result = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def minilm_file():
+    """The path of MiniLM's ONNX file. Only outside CI may a failed download skip a test."""
+    try:
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
+        return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"cannot download MiniLM: {error}")

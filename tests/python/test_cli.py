@@ -1,0 +1,341 @@
+"""The `braze` command, as a user at a shell meets it."""
+
+import io
+import re
+import shlex
+import zipfile
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+SOFTMAX = "g (float[rows, n] x) => (float[rows, n] y) { y = Softmax<axis = -1>(x) }"
+
+
+@pytest.fixture
+def cli(run_program):
+    return lambda line, status=0: run_program("braze", *shlex.split(line), status=status)
+
+
+@pytest.fixture
+def refusal(cli):
+    """Runs a command that must be refused, and gives its one message."""
+
+    def run(line):
+        message = cli(line, status=1).stderr
+        assert message.startswith("braze: ")
+        assert message.count("braze: ") == 1
+        return message
+
+    return run
+
+
+@pytest.fixture
+def x(cli):
+    """Writes m.onnx, a softmax, and in.npz, which holds this input for it."""
+    write_model(SOFTMAX)
+    x = np.random.default_rng(0).normal(size=(3, 11)).astype(np.float32)
+    np.savez("in.npz", x=x)
+    return x
+
+
+def write_model(graph):
+    onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>' + graph), "m.onnx")
+
+
+def write_identity(arrays):
+    """Writes a model that copies each of `arrays` to an output whose name ends in a prime."""
+
+    def ports(suffix):
+        return [
+            onnx.helper.make_tensor_value_info(
+                name + suffix, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+            )
+            for name, array in arrays.items()
+        ]
+
+    nodes = [onnx.helper.make_node("Identity", [name], [name + "'"]) for name in arrays]
+    graph = onnx.helper.make_graph(nodes, "identity", ports(""), ports("'"))
+    opsets = [onnx.helper.make_opsetid("", 17)]
+    onnx.save(onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8), "m.onnx")
+
+
+def npy(array, version=None):
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, array, version)
+    return buffer.getvalue()
+
+
+def write_entry(contents):
+    with zipfile.ZipFile("in.npz", "w") as archive:
+        archive.writestr("x.npy", contents)
+
+
+def assert_output_is_softmax_of(x):
+    expected = np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+    np.testing.assert_allclose(np.load("out.npz")["y"], expected, rtol=1e-5, strict=True)
+
+
+class TestUsage:
+    def test_version(self, cli):
+        assert re.fullmatch(r"braze \d+\.\d+\.\d+\n", cli("--version").stdout)
+
+    def test_help_lists_every_command(self, cli):
+        assert {"compile", "run", "check", "bench", "doctor"} <= set(cli("--help").stdout.split())
+
+    @pytest.mark.parametrize(
+        ("line", "complaint"),
+        [
+            ("", "subcommand"),
+            ("comple m.onnx", "comple"),
+            ("compile m.onnx", "--output"),
+            ("compile -o m.so", "model"),
+            ("check m.onnx --fast", "--fast"),
+            ("check m.onnx --dim n", "NAME=SIZE"),
+            ("check m.onnx --dim =3", "NAME=SIZE"),
+            ("check m.onnx --dim n=", "whole numbers"),
+            ("check m.onnx --dim n=-1", "whole numbers"),
+            ("check m.onnx --dim n=1:2:3", "whole numbers"),
+            ("check m.onnx --dim n=99999999999999999999", "whole numbers"),
+            ("check m.onnx --dim n=9:1", "at most"),
+            ("check m.onnx --dim n=1 --dim n=2", "once"),
+            ("bench m.onnx --seconds soon", "--seconds"),
+        ],
+    )
+    def test_mistakes_exit_with_2(self, cli, line, complaint):
+        assert complaint in cli(line, status=2).stderr
+
+
+@pytest.mark.usefixtures("x")
+class TestCompile:
+    def test_reports_ops_kernels_and_time(self, cli):
+        report = cli("compile m.onnx -o m.so").stdout
+        assert re.fullmatch(r"m\.so: \d+ ops in 1 kernel, compiled in [\d.]+ m?s\n", report)
+
+    def test_options_may_come_before_the_model(self, cli, x):
+        cli("compile --dim rows=3 --target x86-64-v2 m.onnx -o m.so")
+        cli("run m.so --inputs in.npz --output out.npz")
+        assert_output_is_softmax_of(x)
+
+    @pytest.mark.parametrize("sizes", ["8", "1:8", ":8", "12:"])
+    def test_dim_limits_what_the_artifact_accepts(self, cli, refusal, sizes):
+        cli(f"compile m.onnx -o m.so --dim n={sizes}")
+        assert re.search(r"m\.so.*11", refusal("run m.so --inputs in.npz --output out.npz"))
+
+    @pytest.mark.parametrize(
+        ("arguments", "message"),
+        [
+            ("absent.onnx", r"absent\.onnx"),
+            ("in.npz", r"in\.npz"),
+            ("m.onnx --dim width=3", r"m\.onnx.*width"),
+            ("m.onnx --target z80", r"z80.*x86-64-v3"),
+            ("m.onnx --target x86-64-v2 --target x86-64-v3", r"one target"),
+        ],
+    )
+    def test_a_refusal_leaves_the_old_output_whole(self, refusal, arguments, message):
+        Path("m.so").write_text("old")
+        assert re.search(message, refusal(f"compile {arguments} -o m.so"))
+        assert Path("m.so").read_text() == "old"
+
+    def test_unsupported_operators_are_listed_together(self, refusal):
+        write_model("g (float[2] x) => (float[2] z) { [first] y = Foo(x) [second] z = Bar(y) }")
+        message = refusal("compile m.onnx -o m.so")
+        assert all(word in message for word in ["m.onnx", "Foo", "first", "Bar", "second"])
+
+    def test_an_unwritable_output_is_named(self, refusal):
+        assert "absent/m.so" in refusal("compile m.onnx -o absent/m.so")
+
+    def test_the_model_is_never_overwritten(self, refusal):
+        assert "would replace the model" in refusal("compile m.onnx -o ./m.onnx")
+
+
+@pytest.mark.usefixtures("x")
+class TestRun:
+    def test_takes_an_onnx_file(self, cli, x):
+        report = cli("run m.onnx --inputs in.npz --output out.npz").stdout
+        assert report == "output y: float32[3, 11]\n"
+        assert_output_is_softmax_of(x)
+
+    def test_knows_an_artifact_under_any_name(self, cli, x):
+        cli("compile m.onnx -o artifact")
+        cli("run artifact --inputs in.npz --output out.npz")
+        assert_output_is_softmax_of(x)
+
+    def test_an_artifact_takes_no_compile_options(self, cli, refusal):
+        cli("compile m.onnx -o m.so")
+        assert "already compiled" in refusal("run m.so --dim n=11 --inputs in.npz -o out.npz")
+
+    def test_a_truncated_artifact_is_refused(self, cli, refusal):
+        cli("compile m.onnx -o m.so")
+        Path("m.so").write_bytes(Path("m.so").read_bytes()[:-100])
+        assert "m.so" in refusal("run m.so --inputs in.npz --output out.npz")
+
+    def test_asks_for_inputs(self, refusal):
+        assert "give --inputs" in refusal("run m.onnx --output out.npz")
+
+    @pytest.mark.parametrize(
+        ("arrays", "words"),
+        [
+            ({"z": np.zeros((2, 2), np.float32)}, ["'x'", "'z'"]),
+            ({"x": np.zeros((2, 2))}, ["float32", "float64"]),
+            ({"x": np.zeros(7, np.float32)}, ["rows", "7"]),
+        ],
+    )
+    def test_a_wrong_input_leaves_the_old_output_whole(self, refusal, arrays, words):
+        np.savez("in.npz", **arrays)
+        Path("out.npz").write_text("old")
+        message = refusal("run m.onnx --inputs in.npz --output out.npz")
+        assert all(word in message for word in ["m.onnx", *words]), message
+        assert Path("out.npz").read_text() == "old"
+
+
+class TestNpz:
+    RUN = "run m.onnx --inputs in.npz --output out.npz"
+
+    def assert_copied(self, cli, arrays):
+        write_identity(arrays)
+        cli(self.RUN)
+        outputs = np.load("out.npz")
+        assert list(outputs) == [name + "'" for name in arrays]
+        for array, output in zip(arrays.values(), outputs.values(), strict=True):
+            # NumPy loads bfloat16 as an opaque type.
+            actual = output.view(array.dtype) if output.dtype == "V2" else output
+            np.testing.assert_array_equal(actual, array, strict=True)
+
+    def test_every_dtype(self, cli):
+        dtypes = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+        arrays = {dtype: np.arange(-2, 3).astype(dtype) for dtype in dtypes}
+        arrays["bfloat16"] = np.arange(-2, 3).astype(ml_dtypes.bfloat16)
+        np.savez("in.npz", **arrays)
+        self.assert_copied(cli, arrays)
+
+    def test_scalars_and_empty_arrays(self, cli):
+        arrays = {"scalar": np.array(7), "empty": np.zeros((2, 0, 3))}
+        np.savez("in.npz", **arrays)
+        self.assert_copied(cli, arrays)
+
+    def test_any_names(self, cli):
+        names = ["/layer.0/out:0", "with space", "größe", "张量", "x.npy", "../up", "a\\b", "dir/"]
+        arrays = {name: np.array([i]) for i, name in enumerate(names)}
+        np.savez("in.npz", **arrays)
+        self.assert_copied(cli, arrays)
+
+    def test_compressed_fortran_ordered_and_big_endian(self, cli):
+        array = np.arange(30030, dtype=np.float32).reshape(2, 15, 1001)
+        stored = {
+            "fortran": np.asfortranarray(array),
+            "big": array.astype(">f4"),
+            "both": np.asfortranarray(array.astype(">f4")),
+        }
+        np.savez_compressed("in.npz", **stored)
+        self.assert_copied(cli, dict.fromkeys(stored, array))
+
+    @pytest.mark.parametrize("version", [(2, 0), (3, 0)])
+    def test_later_format_versions(self, cli, version):
+        write_entry(npy(np.arange(5), version))
+        self.assert_copied(cli, {"x": np.arange(5)})
+
+    @pytest.mark.parametrize(
+        ("contents", "cause"),
+        [
+            (b"plain text", "not in NumPy's"),
+            (npy(np.zeros(3))[:40], "cut short"),
+            (npy(np.zeros(3))[:-1], "expected 24 bytes for float64[3], got 23"),
+            (npy(np.zeros(3)).replace(b"(3,), ", b"(-3,),"), "malformed"),
+            (npy(np.zeros(3)).replace(b"shape", b"sizes"), "malformed"),
+            (npy(np.zeros(3)).replace(b"3,), }" + b" " * 18, b"%d,), }" % 2**62), "overflows"),
+            (npy(np.zeros(3, np.complex64)), "got dtype '<c8'"),
+            (npy(np.array([None])), "got dtype '|O'"),
+            (npy(np.zeros(3, "i4,f4")), "structured"),
+        ],
+        ids=lambda value: value if isinstance(value, str) else "",
+    )
+    def test_a_bad_array_is_refused(self, refusal, x, contents, cause):
+        write_entry(contents)
+        message = refusal(self.RUN)
+        assert message.startswith("braze: in.npz: array 'x': ")
+        assert cause in message
+
+    def test_a_changed_element_fails_the_checksum(self, refusal, x):
+        Path("in.npz").write_bytes(Path("in.npz").read_bytes().replace(x[0, 0].tobytes(), bytes(4)))
+        assert "in.npz: array 'x': damaged" in refusal(self.RUN)
+
+    @pytest.mark.parametrize("kept", [0, 10, -10])
+    def test_a_truncated_archive_is_refused(self, refusal, x, kept):
+        Path("in.npz").write_bytes(Path("in.npz").read_bytes()[:kept])
+        assert "in.npz: cannot read as .npz" in refusal(self.RUN)
+
+    def test_a_missing_archive_is_refused(self, refusal, x):
+        Path("in.npz").unlink()
+        assert re.search(r"in\.npz.*No such file", refusal(self.RUN))
+
+
+@pytest.mark.usefixtures("x")
+class TestCheck:
+    def test_reports_the_error_on_given_inputs(self, cli):
+        report = cli("check m.onnx --inputs in.npz").stdout
+        match = re.fullmatch(r"input x: float32\[3, 11\]\noutput y: error (\S+), .*, ok\n", report)
+        assert match
+        assert float(match[1]) < 1e-5
+
+    @pytest.mark.parametrize(
+        ("dims", "shape"),
+        [("", "3, 37"), ("--dim rows=8 --dim n=1:16", "8, 16"), ("--dim n=100:", "3, 100")],
+    )
+    def test_makes_inputs_within_the_ranges(self, cli, dims, shape):
+        assert f"input x: float32[{shape}]" in cli(f"check m.onnx {dims}").stdout
+
+    def test_makes_sizes_that_the_model_accepts(self, cli):
+        write_model("""g (float[n] x) => (float[m, 8] y) <int64[2] shape = {-1, 8}> {
+            y = Reshape(x, shape)
+        }""")
+        assert "input x: float32[48]" in cli("check m.onnx").stdout
+
+    def test_makes_valid_indices_and_divisors(self, cli):
+        write_model("""g (int32[2] table, int64[n] i, int32[n] d) => (int32[n] y) {
+            rows = Gather(table, i)
+            y = Div(rows, d)
+        }""")
+        assert "output y: error 0.0e+00" in cli("check m.onnx").stdout
+
+    def test_names_the_first_kernel_that_differs(self, cli):
+        # The interpreter keeps float64, so only the compiled code loses `small` in the sum.
+        write_model("""g (float[n] big, float[n] small) => (float[n] y) {
+            [absorb] sum = Add(big, small)
+            [cancel] y = Sub(sum, big)
+        }""")
+        np.savez("in.npz", big=np.full(4, 1e9, np.float32), small=np.ones(4, np.float32))
+        result = cli("check m.onnx --inputs in.npz", status=1)
+        assert re.search(r"output y: error 1\.0e\+00, .*, DIFFERS", result.stdout)
+        assert re.search(r"m\.onnx: kernel \S+ is the first to differ.*cancel", result.stderr)
+
+    def test_needs_the_onnx_file(self, cli, refusal):
+        cli("compile m.onnx -o m.so")
+        assert "m.so: expected an ONNX file" in refusal("check m.so")
+
+
+@pytest.mark.usefixtures("x")
+class TestBench:
+    def test_reports_inputs_times_and_threads(self, cli, monkeypatch):
+        monkeypatch.setenv("BRAZE_NUM_THREADS", "1")
+        inputs, timing = cli("bench m.onnx --dim n=5 --seconds 0").stdout.splitlines()
+        assert inputs == "input x: float32[3, 5]"
+        assert re.fullmatch(r"median .+s, best .+s in 5 runs \(x86-64-v\d, 1 thread\)", timing)
+
+    def test_takes_an_artifact_with_inputs(self, cli, refusal):
+        cli("compile m.onnx -o m.so")
+        assert "float32[3, 11]" in cli("bench m.so --inputs in.npz --seconds 0").stdout
+        assert "give --inputs" in refusal("bench m.so")
+
+
+def test_doctor_passes_every_target_that_the_processor_runs(cli):
+    verdicts = dict(line.split()[:2] for line in cli("doctor").stdout.splitlines()[1:])
+    flags = Path("/proc/cpuinfo").read_text().split()
+    assert verdicts == {
+        "native": "ok",
+        "x86-64-v2": "ok",
+        "x86-64-v3": "ok" if "avx2" in flags else "skipped:",
+        "x86-64-v4": "ok" if "avx512vl" in flags else "skipped:",
+    }

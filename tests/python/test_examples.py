@@ -1,0 +1,50 @@
+"""The examples run and print the right values. test_minilm.py runs the one that embeds text."""
+
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+
+
+@pytest.fixture
+def block(run_program):
+    """Writes block.onnx, and gives its reference function."""
+    run_program("examples/make_block.py")
+    session = onnxruntime.InferenceSession("block.onnx")
+    return lambda x: session.run(None, {"x": x})[0]
+
+
+def assert_reports_block_on_ones(stdout, block):
+    reports = re.findall(r"y has shape (.*) and mean (.*)", stdout)
+    for (shape, mean), expected in zip(reports, [(1, 7, 256), (4, 100, 256)], strict=True):
+        assert shape == str(expected)
+        assert float(mean) == pytest.approx(block(np.ones(expected, np.float32)).mean(), abs=1e-4)
+
+
+def test_the_demo_model_runs_at_both_of_its_shapes(run_program, block):
+    run_program("braze", "compile", "block.onnx", "-o", "block.so")
+    for inputs in ["short.npz", "long.npz"]:
+        run_program("braze", "run", "block.so", "--inputs", inputs, "--output", "out.npz")
+        expected = block(np.load(inputs)["x"])
+        np.testing.assert_allclose(np.load("out.npz")["y"], expected, atol=1e-4, strict=True)
+
+
+def test_python(run_program, block):
+    stdout = run_program("examples/basic.py").stdout
+    assert_reports_block_on_ones(stdout, block)
+    assert re.search(r"refused: .*256.*255", stdout)
+
+
+def test_c(run_program, block):
+    run_program("braze", "compile", "block.onnx", "-o", "block.so")
+    assert_reports_block_on_ones(run_program("examples/run_block", "block.so").stdout, block)
+
+
+def test_cpp(run_program):
+    summary, *reports = run_program("examples/rms_norm").stdout.splitlines()
+    assert summary.endswith("kernels: 1")
+    for report, columns in zip(reports, [2, 1001], strict=True):
+        last_row = np.arange(2 * columns, 3 * columns)
+        expected = last_row[-1] / np.sqrt(np.mean(last_row**2))
+        assert float(report.split()[-1]) == pytest.approx(expected, abs=1e-4)
