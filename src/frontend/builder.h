@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -53,6 +54,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
  private:
   Graph graph_;
   SizeFacts facts_;
+  std::map<std::string, Index> symbols_;
   std::string source_;
 };
 

@@ -1,1 +1,1 @@
-braze_layer(ir xxhash)
+braze_layer(ir)

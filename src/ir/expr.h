@@ -31,7 +31,7 @@ enum class ExprKind : uint8_t {
   Position,     ///< `indices[0]`, as int64.
   Holds,        ///< Whether `guard` holds.
   Load,         ///< Buffer `number` at `indices`. Where `guard` fails it reads nothing and gives 0.
-  Apply,        ///< Elementwise `op` on the operands.
+  Apply,        ///< Elementwise `op`. An Exp with `number` 1 has no positive argument.
   SafeIndex,    ///< The int64 operand as a subscript below `indices[0]`, or 0 and a fault.
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.

@@ -62,6 +62,13 @@ struct Graph {
   [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
 };
 
+/// The symbols that are some input's dimension, in order of appearance.
+std::vector<Index> symbols_of(const Graph& graph);
+/// The node under any chain of views that ends at `id`.
+NodeId skip_views(const Graph& graph, NodeId id);
+/// The value of every element of `id`, if it is a view of a constant whose elements are all equal.
+std::optional<double> uniform_value(const Graph& graph, NodeId id);
+
 /// As "float32[batch, 768]".
 std::string type_of(const Node& node);
 std::string to_string(const Graph& graph);

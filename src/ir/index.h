@@ -76,6 +76,7 @@ struct Polynomial {
 
 // Construction.
 
+/// Leaves are told apart by name. The compiler's variables start with `$`, and no symbol does.
 Index variable(const std::string& name, const Index& extent);
 Index ceil_div(const Index& a, const Index& b);
 /// The size that `a` and `b` broadcast to, given that they are equal or one of them is 1.

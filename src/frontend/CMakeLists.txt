@@ -1,0 +1,1 @@
+braze_layer(frontend braze_ir)

@@ -1,0 +1,120 @@
+#include "frontend/builder.h"
+
+#include <algorithm>
+
+#include "frontend/contents.h"
+#include "ir/diagnostics.h"
+
+namespace braze {
+
+DType Value::dtype() const { return builder_->node(*this).dtype; }
+
+Shape Value::shape() const { return builder_->facts().resolve(builder_->node(*this).shape); }
+
+int Value::rank() const { return static_cast<int>(builder_->node(*this).shape.size()); }
+
+Dim Value::dim(int axis) const { return shape()[normalize_axis(axis, rank())]; }
+
+Model::Model() : builder_(std::make_shared<Builder>()) {}
+
+Value Model::input(const std::string& name, DType dtype, const Shape& shape) {
+  return builder_->input(name, dtype, shape);
+}
+
+Value Model::constant(const Tensor& tensor) {
+  // The caller may go on to change its elements.
+  const Tensor copy(tensor.dtype(), tensor.shape());
+  std::ranges::copy(tensor.bytes(), copy.bytes().begin());
+  return builder_->constant(copy);
+}
+
+void Model::output(const std::string& name, const Value& value) { builder_->output(name, value); }
+
+Value Builder::add(Node node) {
+  node.shape = facts_.resolve(node.shape);
+  node.indices = facts_.resolve(node.indices);
+  node.origin = facts_.origin();
+  for (const Index& size : node.shape) {
+    if (!facts_.assume_at_most(0, size)) refuse("{} is not a size, in {}", size, type_of(node));
+  }
+  graph_.nodes.push_back(fold_small(graph_, std::move(node)));
+  return {shared_from_this(), graph_.size() - 1};
+}
+
+Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
+  if (std::ranges::count(graph_.inputs, name, &Port::name) > 0) {
+    refuse("two inputs are named '{}'", name);
+  }
+  for (const Index& size : shape) {
+    const Atom* symbol = as_atom(size);
+    if (!symbol || symbol->kind != AtomKind::Symbol) continue;
+    if (symbols_.emplace(symbol->name, size).first->second != size) {
+      refuse("input '{}': dimension '{}' already has another range", name, symbol->name);
+    }
+  }
+  const Value value = add({.op = Op::Input, .dtype = dtype, .shape = shape});
+  graph_.inputs.push_back({name, id(value)});
+  return value;
+}
+
+void Builder::output(const std::string& name, const Value& value) {
+  if (std::ranges::count(graph_.outputs, name, &Port::name) > 0) {
+    refuse("two outputs are named '{}'", name);
+  }
+  graph_.outputs.push_back({name, id(value)});
+}
+
+Value Builder::constant(const Tensor& tensor) {
+  return add({.op = Op::Constant,
+              .dtype = tensor.dtype(),
+              .shape = {tensor.shape().begin(), tensor.shape().end()},
+              .tensor = tensor});
+}
+
+Value Builder::real_scalar(DType dtype, double value) {
+  Tensor tensor(dtype, {});
+  tensor.set_real(0, value);
+  return constant(tensor);
+}
+
+Value Builder::integer_scalar(DType dtype, int64_t value) {
+  Tensor tensor(dtype, {});
+  tensor.set_integer(0, value);
+  return constant(tensor);
+}
+
+Value Builder::sizes(std::vector<Index> elements, const Shape& shape) {
+  return add({.op = Op::Sizes, .dtype = DType::I64, .shape = shape, .indices = std::move(elements)});
+}
+
+Value Builder::iota(const Index& length) {
+  return add({.op = Op::Iota, .dtype = DType::I64, .shape = {length}});
+}
+
+NodeId Builder::id(const Value& value) const {
+  if (value.builder_.get() != this) refuse("a value from another model was used");
+  return value.node_;
+}
+
+std::optional<std::vector<Index>> Builder::contents(const Value& value) const {
+  const auto contents = contents_of(node(value));
+  return contents ? std::optional(facts_.resolve(*contents)) : std::nullopt;
+}
+
+int normalize_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) refuse("axis {} is out of range for rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Shape broadcast_shapes(Builder& builder, const Shape& a, const Shape& b) {
+  Shape result(std::max(a.size(), b.size()));
+  for (size_t i = 1; i <= result.size(); ++i) {
+    const auto size = builder.facts().broadcast(i <= a.size() ? a[a.size() - i] : 1,
+                                                i <= b.size() ? b[b.size() - i] : 1);
+    if (!size) refuse("shapes {} and {} do not broadcast", to_string(a), to_string(b));
+    result[result.size() - i] = *size;
+  }
+  return builder.facts().resolve(result);
+}
+
+}  // namespace braze

@@ -1,0 +1,43 @@
+#include <algorithm>
+
+#include "frontend/contents.h"
+#include "frontend/passes.h"
+#include "frontend/rewrite.h"
+
+namespace braze {
+namespace {
+
+/// Adds to `values` the elements of the view or constant `id`, if they can be known.
+NodeId append_value(Graph& values, const Graph& graph, NodeId id) {
+  Node node = graph[id];
+  if (node.op != Op::Constant) node.operands = {append_value(values, graph, node.operands[0])};
+  return append(values, fold_constant(values, node).value_or(node));
+}
+
+}  // namespace
+
+Graph fold_constants(const Graph& graph) {
+  return rewrite(graph, [](Graph& result, Node node, NodeId) {
+    // Views stay: they cost a kernel nothing, and folding them would copy weights.
+    bool foldable = !node.operands.empty() && !is_view(node.op);
+    int64_t elements_read = 0;
+    for (const NodeId operand : node.operands) {
+      const Node& source = result[skip_views(result, operand)];
+      foldable = foldable && source.op == Op::Constant;
+      elements_read += source.tensor.size();
+    }
+    const auto is_modest = [&](const Shape& shape) {
+      return prove_at_most(product(shape), elements_read);
+    };
+    if (foldable && is_modest(node.shape) &&
+        std::ranges::all_of(node.operands, [&](NodeId id) { return is_modest(result[id].shape); })) {
+      Graph values;
+      Node direct = node;
+      for (NodeId& operand : direct.operands) operand = append_value(values, result, operand);
+      node = fold_constant(values, direct).value_or(node);
+    }
+    return append(result, std::move(node));
+  });
+}
+
+}  // namespace braze

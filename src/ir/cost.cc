@@ -1,0 +1,162 @@
+#include "ir/cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace braze {
+namespace {
+
+constexpr double kCyclesPerInstruction = 0.5;
+/// To set up an accumulator and fold its lanes.
+constexpr double kLaneFoldCycles = 12;
+/// Lanes on an outer axis keep a row's values in memory, not in registers.
+constexpr double kStripPenalty = 1.25;
+/// A symbol counts as little, since a batch is often small.
+constexpr int64_t kSureSymbolValue = 4;
+/// Threads that split a contiguous axis take whole cache lines.
+constexpr double kElementsPerLine = 16;
+
+double access_cycles(const Access& access, const Index& axis, int lanes) {
+  switch (stride_along(access, axis)) {
+    case Stride::Zero: return 0.25;
+    case Stride::Unit: return access.is_store ? 1 : 0.5;
+    case Stride::Other: break;
+  }
+  return lanes * (access.is_store ? 1.5 : 1);
+}
+
+double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes) {
+  const double points = estimate_points(sweep.axes);
+  double per_step = sweep.instructions * kCyclesPerInstruction;
+  if (!axis) return points * (per_step + static_cast<double>(sweep.accesses.size()));
+  for (const Access& access : sweep.accesses) per_step += access_cycles(access, *axis, lanes);
+  const double extent = std::max(estimate(extent_of(*axis)), 1.0);
+  const double per_run =
+      std::ceil(extent / lanes) * per_step + (contains(sweep.reduced, *axis) ? kLaneFoldCycles : 1);
+  return points / extent * per_run;
+}
+
+/// Lanes run inner loops together, so those must be equally long.
+bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
+  return std::ranges::any_of(sweeps, [&](const Sweep& sweep) {
+    return std::ranges::any_of(sweep.axes, [&](auto& other) { return mentions(extent_of(other), axis); });
+  });
+}
+
+VectorPlan plan_inner(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes) {
+  VectorPlan plan;
+  for (const Sweep& sweep : sweeps) {
+    std::optional<Index> best;
+    double least = sweep_cycles(sweep, best, lanes);
+    for (const Index& axis : sweep.axes) {
+      const double cycles = sweep_cycles(sweep, axis, lanes);
+      if (contains(outer, axis) || cycles > least) continue;
+      best = axis;
+      least = cycles;
+    }
+    plan.axes.push_back(best);
+    plan.cycles += least;
+  }
+  return plan;
+}
+
+}  // namespace
+
+double estimate(const Index& size, int64_t symbol_value) {
+  const auto leaf_value = [&](const Atom& leaf) {
+    if (leaf.kind == AtomKind::Variable) return int64_t{0};
+    return std::clamp(symbol_value, leaf.interval.min, leaf.interval.max);
+  };
+  auto sum = static_cast<double>(Polynomial::offset(size));
+  for (const Term& term : Polynomial::terms(size)) {
+    auto value = static_cast<double>(term.coefficient);
+    for (const AtomRef& atom : term.factors) {
+      value *= static_cast<double>(evaluate(Polynomial::from(atom), leaf_value));
+    }
+    sum += value;
+  }
+  return sum;
+}
+
+double estimate_points(const Axes& axes) {
+  double points = 1;
+  for (const Index& axis : axes) points *= std::max(estimate(extent_of(axis)), 1.0);
+  return points;
+}
+
+int own_cost(const Expr& e) {
+  switch (e->kind) {
+    case ExprKind::Literal: return 0;
+    case ExprKind::Apply: return info(e->op).cost;
+    case ExprKind::SafeIndex:
+    case ExprKind::SafeDivisor: return 4;
+    default: return 1;
+  }
+}
+
+int total_cost(const Expr& e) {
+  int cost = 0;
+  for (const Expr& part : subexpressions(e)) cost += own_cost(part);
+  return cost;
+}
+
+std::vector<Access> accesses_of(const Stage& stage, const std::function<bool(BufferId)>& is_flat) {
+  std::vector<Access> accesses;
+  for (const Expr& read : loads_of(stage.value)) {
+    const auto buffer = static_cast<BufferId>(read->number);
+    if (!is_flat(buffer)) continue;
+    Access access{buffer, read->indices[0], size_of(read->dtype)};
+    access.is_exact = read->operands.empty() && read->guard.empty();
+    for (const Index& axis : stage.all_axes()) {
+      if (std::ranges::any_of(read->operands, [&](const Expr& e) { return mentions(e, axis); })) {
+        access.gathered_by.push_back(axis);
+      }
+    }
+    accesses.push_back(std::move(access));
+  }
+  if (is_flat(stage.buffer)) {
+    accesses.push_back({stage.buffer, stage.subscripts[0], size_of(stage.value->dtype), true});
+  }
+  return accesses;
+}
+
+double estimate_bytes(const Access& access, const Axes& axes) {
+  Axes moving = axes;
+  std::erase_if(moving, [&](auto& axis) { return stride_along(access, axis) == Stride::Zero; });
+  return estimate_points(moving) * access.element_bytes;
+}
+
+Stride stride_along(const Access& access, const Index& axis) {
+  const auto stride = coefficient_of(access.offset, axis);
+  if (!stride || contains(access.gathered_by, axis)) return Stride::Other;
+  if (*stride == 0) return Stride::Zero;
+  // Reversed, or 0 or 1 as a run-time broadcast decides.
+  const Interval range = interval_of(*stride);
+  return range.min >= -1 && range.max <= 1 ? Stride::Unit : Stride::Other;
+}
+
+VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes) {
+  VectorPlan best = plan_inner(outer, sweeps, lanes);
+  for (const Index& axis : outer) {
+    if (bounds_another(axis, sweeps)) continue;
+    VectorPlan plan{axis, {sweeps.size(), axis}};
+    for (const Sweep& sweep : sweeps) {
+      const bool has_inner_axes = sweep.axes.size() > outer.size();
+      plan.cycles += sweep_cycles(sweep, axis, lanes) * (has_inner_axes ? kStripPenalty : 1);
+    }
+    if (plan.cycles <= best.cycles) best = plan;
+  }
+  return best;
+}
+
+double estimate_parallelism(const Axes& outer, const VectorPlan& plan) {
+  double pieces = 1;
+  for (const Index& axis : outer) {
+    const double extent = estimate(extent_of(axis), kSureSymbolValue);
+    const bool by_lines = axis == plan.outer_axis && extent_of(axis).constant();
+    pieces *= std::max(by_lines ? extent / kElementsPerLine : extent, 1.0);
+  }
+  return pieces;
+}
+
+}  // namespace braze

@@ -1,0 +1,62 @@
+#pragma once
+
+// The cost of loops on a vector machine. Fusion and scheduling both ask this model, so a group is
+// priced as it will be run.
+
+#include <optional>
+#include <vector>
+
+#include "ir/kernel.h"
+
+namespace braze {
+
+/// The value of `size` if each symbol is as near to `symbol_value` as its range allows.
+double estimate(const Index& size, int64_t symbol_value = 256);
+double estimate_points(const Axes& axes);
+
+/// Vector instructions for the top node of `e`, and for all of it.
+int own_cost(const Expr& e);
+int total_cost(const Expr& e);
+
+struct Access {
+  BufferId buffer;
+  Index offset;
+  int element_bytes;
+  bool is_store = false;
+  /// The variables that gathered subscripts depend on.
+  Axes gathered_by = {};
+  /// Whether `offset` alone says what is touched: there is no guard and no gather.
+  bool is_exact = true;
+};
+
+/// What `stage` loads from, and stores to, buffers that have a flat offset; the store comes last.
+std::vector<Access> accesses_of(const Stage& stage, const std::function<bool(BufferId)>& is_flat);
+/// The bytes that `access` touches while `axes` run.
+double estimate_bytes(const Access& access, const Axes& axes);
+
+enum class Stride : uint8_t { Zero, Unit, Other };
+Stride stride_along(const Access& access, const Index& axis);
+
+/// One pass over `axes`, shared by several stages.
+struct Sweep {
+  Axes axes;
+  Axes reduced;
+  std::vector<Access> accesses;
+  int instructions = 0;
+};
+
+/// Where the vector lanes go: on one outer axis throughout, or on an inner axis of each sweep.
+struct VectorPlan {
+  std::optional<Index> outer_axis;
+  /// For each sweep. None means scalar code.
+  std::vector<std::optional<Index>> axes;
+  /// On one core, with the data in its cache.
+  double cycles = 0;
+};
+
+VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes);
+
+/// How many independent pieces of work `outer` surely gives, when `plan` is followed.
+double estimate_parallelism(const Axes& outer, const VectorPlan& plan);
+
+}  // namespace braze

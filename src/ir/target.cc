@@ -1,0 +1,52 @@
+#include "ir/target.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+Target x86_level(int level) {
+  Target target{.name = fmt::format("x86-64-v{}", level), .tuning = "generic", .features = "sse4.2"};
+  if (level >= 3) {
+    target.features += ",avx,avx2,fma,f16c,bmi,bmi2";
+    target.vector_bytes = 32;
+    target.has_fma = target.has_f16_casts = true;
+  }
+  if (level >= 4) {
+    target.features += ",avx512f,avx512bw,avx512cd,avx512dq,avx512vl";
+    target.vector_bytes = 64;
+    target.vector_registers = 32;
+    target.l2_bytes = 1 << 20;
+  }
+  return target;
+}
+
+Target host() {
+  const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                  __builtin_cpu_supports("bmi2");
+  const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512vl");
+  Target target = x86_level(2 + (v3 ? 1 : 0) + (v4 ? 1 : 0));
+  target.tuning = "native";
+  target.l1_bytes = std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), 32 << 10);
+  target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
+  target.cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+  return target;
+}
+
+}  // namespace
+
+Target find_target(const std::string& name) {
+  if (name == "native") return host();
+  for (int level = 2; level <= 4; ++level) {
+    if (Target target = x86_level(level); target.name == name) return target;
+  }
+  refuse("unknown target '{}': the targets are native, x86-64-v2, x86-64-v3 and x86-64-v4", name);
+}
+
+}  // namespace braze
