@@ -15,6 +15,11 @@
 
 namespace braze {
 
+/// Turns the status of a C API call into an Error.
+inline void throw_if_failed(braze_status status) {
+  if (status != BRAZE_OK) throw Error(braze_last_error());
+}
+
 /// A loaded artifact, which many threads may run at once. Copies share it. Failures throw Error.
 ///
 ///   Executable executable = Executable::load(compile(model).bytes());
@@ -26,13 +31,13 @@ class Executable {
 
   static Executable load(const std::filesystem::path& file) {
     braze_executable* handle = nullptr;
-    require(braze_load(file.c_str(), &handle));
+    throw_if_failed(braze_load(file.c_str(), &handle));
     return Executable(handle);
   }
 
   static Executable load(std::span<const std::byte> bytes) {
     braze_executable* handle = nullptr;
-    require(braze_load_memory(bytes.data(), bytes.size(), &handle));
+    throw_if_failed(braze_load_memory(bytes.data(), bytes.size(), &handle));
     return Executable(handle);
   }
 
@@ -75,14 +80,14 @@ class Executable {
     for (const auto& [name, tensor] : inputs) in.push_back(view(name, tensor));
 
     std::vector<braze_tensor> out(outputs().size());
-    require(braze_infer_outputs(handle(), in.data(), in.size(), out.data(), out.size()));
+    throw_if_failed(braze_infer_outputs(handle(), in.data(), in.size(), out.data(), out.size()));
     Outputs results;
     for (braze_tensor& output : out) {
       Tensor tensor(static_cast<DType>(output.dtype), {output.shape, output.shape + output.rank});
       output.data = tensor.bytes().data();
       results.emplace_back(output.name, std::move(tensor));
     }
-    require(braze_run(handle(), in.data(), in.size(), out.data(), out.size()));
+    throw_if_failed(braze_run(handle(), in.data(), in.size(), out.data(), out.size()));
     return results;
   }
 
@@ -90,10 +95,6 @@ class Executable {
   explicit Executable(braze_executable* handle) : handle_(handle, braze_free) {}
 
   [[nodiscard]] const braze_signature& signature() const { return *braze_get_signature(handle()); }
-
-  static void require(braze_status status) {
-    if (status != BRAZE_OK) throw Error(braze_last_error());
-  }
 
   std::shared_ptr<braze_executable> handle_;
 };

@@ -1,0 +1,35 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(braze_python NB_DOMAIN braze NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_compile_definitions(braze_python PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(braze_python PRIVATE braze_cli braze_driver braze_rt Python::NumPy)
+
+# The extension contains LLVM, as do PyTorch and JAX. No copy may see another's symbols.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+target_link_options(braze_python PRIVATE LINKER:--version-script=${exports})
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/braze)
+set_target_properties(braze_python PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  LINK_DEPENDS ${exports}
+  INSTALL_RPATH $ORIGIN/lib)
+
+install(TARGETS braze_python LIBRARY DESTINATION braze COMPONENT python)
+install(TARGETS braze_rt LIBRARY DESTINATION braze/lib COMPONENT python)
+install(FILES ${PROJECT_SOURCE_DIR}/include/braze/runtime.h
+  DESTINATION braze/include/braze COMPONENT python)
+
+# Links complete the package in the build folder: PYTHONPATH=<build>/python imports it, edits and all.
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} braze/*.py braze/*.pyi)
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
+endforeach()
+get_target_property(runtime_folder braze_rt BINARY_DIR)
+file(CREATE_LINK ${runtime_folder} ${package}/lib SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)

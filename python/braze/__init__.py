@@ -1,0 +1,38 @@
+"""Compiles tensor programs ahead of time into fused kernels that run at any shape.
+
+>>> executable = braze.compile("model.onnx")
+>>> outputs = executable.run({"x": x})
+"""
+
+from pathlib import Path
+
+from braze._compiler import CheckReport, Comparison, check, compile
+from braze._executable import Executable, Kernel, TensorSpec, load
+from braze._native import Error, __version__, get_num_threads, set_num_threads
+
+__all__ = [
+    "CheckReport",
+    "Comparison",
+    "Error",
+    "Executable",
+    "Kernel",
+    "TensorSpec",
+    "__version__",
+    "check",
+    "compile",
+    "get_num_threads",
+    "include_dir",
+    "library_dir",
+    "load",
+    "set_num_threads",
+]
+
+
+def include_dir() -> Path:
+    """The folder that holds `braze/runtime.h`, for a C compiler's `-I`."""
+    return Path(__file__).with_name("include")
+
+
+def library_dir() -> Path:
+    """The folder that holds `libbraze_rt.so`, for a linker's `-L`."""
+    return Path(__file__).with_name("lib")

@@ -1,0 +1,98 @@
+"""From an ONNX model to an executable, or to a verdict on one."""
+
+import operator
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+from braze import _native
+from braze._executable import Executable, Kernel
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    """All that we need of `onnx.ModelProto`, so that `onnx` need not be installed."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
+Dim: TypeAlias = int | tuple[int | None, int | None]
+
+_LARGEST_SIZE = 2**63 - 1
+
+
+class Comparison(NamedTuple):
+    """How one compiled tensor compares with the reference interpreter's."""
+
+    name: str
+    error: float
+    """The largest difference, over the largest finite reference value."""
+    tolerance: float
+
+    @property
+    def ok(self) -> bool:
+        return self.error <= self.tolerance
+
+
+class CheckReport(NamedTuple):
+    """True when every output is within its tolerance."""
+
+    outputs: tuple[Comparison, ...]
+    first_difference: tuple[Kernel, Comparison] | None
+    """When an output is out of tolerance: the first kernel whose result is, and that result."""
+
+    def __bool__(self) -> bool:
+        return all(output.ok for output in self.outputs)
+
+
+def compile(
+    model: Source, *, target: str = "native", dims: Mapping[str, Dim] | None = None
+) -> Executable:
+    """Compiles an ONNX model once, for every size of its named dimensions.
+
+    `dims` pins some of those or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
+    """
+    artifact = _read(model, dims).compile(target)
+    executable = Executable(artifact)
+    executable.op_count = artifact.op_count
+    executable.kernels = tuple(map(Kernel._make, artifact.kernels))
+    return executable
+
+
+def check(
+    model: Source,
+    inputs: Mapping[str, object],
+    *,
+    target: str = "native",
+    dims: Mapping[str, Dim] | None = None,
+) -> CheckReport:
+    """Compiles `model`, runs it on `inputs`, and compares with the reference interpreter."""
+    outputs, first = _read(model, dims).check(inputs, target)
+    difference = None if first is None else (Kernel(*first[0]), Comparison(*first[1]))
+    return CheckReport(tuple(map(Comparison._make, outputs)), difference)
+
+
+def _read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
+    bounds = {name: _bounds(name, dim) for name, dim in (dims or {}).items()}
+    if isinstance(model, str | os.PathLike):
+        return _native.Model.load_onnx(Path(model), bounds)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _native.Model.parse_onnx(bytes(model), bounds)
+    if isinstance(model, ModelProto):
+        return _native.Model.parse_onnx(model.SerializeToString(), bounds)
+    raise _native.Error(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
+
+
+def _bounds(name: str, dim: Dim) -> tuple[int, int]:
+    mistake = f"dimension '{name}': expected a size or (min, max) with 0 <= min <= max, got {dim!r}"
+    try:
+        first, last = dim if isinstance(dim, tuple | list) else (dim, dim)
+        low = 0 if first is None else operator.index(first)
+        high = _LARGEST_SIZE if last is None else operator.index(last)
+    except (TypeError, ValueError):
+        raise _native.Error(mistake) from None
+    if not 0 <= low <= high <= _LARGEST_SIZE:
+        raise _native.Error(mistake)
+    return low, high

@@ -1,0 +1,13 @@
+#pragma once
+
+// The parts of `braze._native`, whose types are in `_native.pyi`. They trade in plain tuples, which
+// the Python package turns into its public classes.
+
+#include <nanobind/nanobind.h>
+
+namespace braze::python {
+
+void bind_compiler(nanobind::module_& module);
+void bind_runtime(nanobind::module_& module);
+
+}  // namespace braze::python

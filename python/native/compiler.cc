@@ -1,0 +1,97 @@
+#include "braze/compiler.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "arrays.h"
+#include "bindings.h"
+
+namespace braze::python {
+namespace {
+
+using Bounds = std::map<std::string, std::pair<int64_t, int64_t>>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+DimRanges ranges_of(const Bounds& bounds) {
+  DimRanges ranges;
+  for (const auto& [name, ends] : bounds) ranges[name] = {.min = ends.first, .max = ends.second};
+  return ranges;
+}
+
+Model load(const std::filesystem::path& file, const Bounds& bounds) {
+  return load_onnx(file, ranges_of(bounds));
+}
+
+Model parse(const nb::bytes& bytes, const Bounds& bounds) {
+  const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  const nb::gil_scoped_release unlocked;
+  return parse_onnx(contents, ranges_of(bounds));
+}
+
+Artifact compile_for(const Model& model, const std::string& target) {
+  return compile(model, {.target = target});
+}
+
+nb::tuple describe(const KernelSummary& kernel) {
+  return nb::make_tuple(kernel.name, nb::tuple(nb::cast(kernel.nodes)));
+}
+
+nb::tuple describe(const Comparison& comparison) {
+  return nb::make_tuple(comparison.name, comparison.error, comparison.tolerance);
+}
+
+template <typename T>
+nb::list describe(const std::vector<T>& items) {
+  nb::list result;
+  for (const T& item : items) result.append(describe(item));
+  return result;
+}
+
+NamedTensors copy_of(const Inputs& inputs) {
+  NamedTensors tensors;
+  for (const braze_tensor& input : inputs.tensors()) {
+    const Tensor tensor(static_cast<DType>(input.dtype), {input.shape, input.shape + input.rank});
+    const auto bytes = tensor.bytes();
+    std::copy_n(static_cast<const std::byte*>(input.data), bytes.size(), bytes.begin());
+    tensors.emplace(input.name, tensor);
+  }
+  return tensors;
+}
+
+nb::tuple check_for(const Model& model, nb::handle mapping, const std::string& target) {
+  const NamedTensors inputs = copy_of(Inputs(mapping));
+  const CheckReport report = [&] {
+    const nb::gil_scoped_release unlocked;
+    return check(model, inputs, {.target = target});
+  }();
+  nb::object difference = nb::none();
+  if (const auto& first = report.first_difference) {
+    difference = nb::make_tuple(describe(first->first), describe(first->second));
+  }
+  return nb::make_tuple(describe(report.outputs), difference);
+}
+
+}  // namespace
+
+void bind_compiler(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static("load_onnx", load, Unlocked())
+      .def_static("parse_onnx", parse)
+      .def("compile", compile_for, Unlocked())
+      .def("check", check_for);
+
+  nb::class_<Artifact>(module, "Artifact")
+      .def_prop_ro("op_count", &Artifact::op_count)
+      .def_prop_ro("kernels", [](const Artifact& self) { return describe(self.kernels()); });
+}
+
+}  // namespace braze::python

@@ -1,0 +1,60 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "bindings.h"
+#include "braze/error.h"
+#include "cli/cli.h"
+
+namespace braze::python {
+namespace {
+
+namespace nb = nanobind;
+
+// A message may quote a path or a damaged model, so it need not be UTF-8.
+void translate_error(const std::exception_ptr& exception, void* type) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+    const auto message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "backslashreplace"));
+    if (message) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+  }
+}
+
+void bind_error(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "braze.Error", "The base of every refusal. Its message names what is wrong, and why.",
+      nullptr, nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(translate_error, type);
+}
+
+int run_command(const std::vector<nb::bytes>& words) {
+  std::vector<std::string> copies;
+  copies.reserve(words.size());
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (const nb::bytes& word : words) argv.push_back(copies.emplace_back(word.c_str()).data());
+  argv.push_back(nullptr);
+  return run_cli(static_cast<int>(words.size()), argv.data());
+}
+
+}  // namespace
+}  // namespace braze::python
+
+NB_MODULE(_native, module) {
+  using namespace braze::python;
+  // Python does not free what a daemon thread holds at exit, and that is no leak to warn of.
+  nanobind::set_leak_warnings(false);
+  module.attr("__version__") = BRAZE_VERSION;
+  bind_error(module);
+  bind_compiler(module);
+  bind_runtime(module);
+  module.def("run_cli", run_command);
+}

@@ -1,0 +1,91 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+
+#include <filesystem>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "braze/compiler.h"
+#include "braze/executable.h"
+
+namespace braze::python {
+namespace {
+
+/// A loaded artifact, with what its runs need from Python made once.
+class Runner {
+ public:
+  explicit Runner(const std::filesystem::path& file) : Runner(Executable::load(file)) {}
+  explicit Runner(const Artifact& artifact) : Runner(Executable::load(artifact.bytes())) {}
+  explicit Runner(const nb::bytes& bytes)
+      : Runner(Executable::load({static_cast<const std::byte*>(bytes.data()), bytes.size()})) {}
+
+  [[nodiscard]] const Executable& executable() const { return executable_; }
+
+  [[nodiscard]] nb::dict run(nb::handle mapping) const {
+    const Inputs inputs(mapping);
+    const auto in = inputs.tensors();
+    std::vector<braze_tensor> out(output_names_.size());
+    const braze_executable* handle = executable_.handle();
+    throw_if_failed(braze_infer_outputs(handle, in.data(), in.size(), out.data(), out.size()));
+
+    nb::dict results;
+    for (size_t i = 0; i < out.size(); ++i) results[output_names_[i]] = allocate_array(out[i]);
+    {
+      const nb::gil_scoped_release unlocked;
+      throw_if_failed(braze_run(handle, in.data(), in.size(), out.data(), out.size()));
+    }
+    return results;
+  }
+
+ private:
+  explicit Runner(Executable executable) : executable_(std::move(executable)) {
+    for (const braze_tensor_spec& spec : executable_.outputs())
+      output_names_.emplace_back(spec.name);
+  }
+
+  Executable executable_;
+  std::vector<nb::str> output_names_;
+};
+
+nb::list describe(std::span<const braze_tensor_spec> specs) {
+  nb::list result;
+  for (const braze_tensor_spec& spec : specs) {
+    nb::list shape;
+    for (int axis = 0; axis < spec.rank; ++axis) {
+      shape.append(spec.shape[axis] >= 0 ? nb::cast(spec.shape[axis]) : nb::cast(spec.dims[axis]));
+    }
+    result.append(nb::make_tuple(spec.name, braze_dtype_name(spec.dtype), nb::tuple(shape)));
+  }
+  return result;
+}
+
+/// Borrows the artifact without a copy, so it must not outlive the runner.
+nb::object view_artifact(const Runner& runner) {
+  const auto bytes = runner.executable().bytes();
+  auto* start = const_cast<char*>(reinterpret_cast<const char*>(bytes.data()));
+  return nb::steal(PyMemoryView_FromMemory(start, std::ssize(bytes), PyBUF_READ));
+}
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<const Artifact&>())
+      .def(nb::init<const nb::bytes&>())
+      .def(nb::init<const std::filesystem::path&>())
+      .def("run", &Runner::run, nb::arg("inputs"),
+           "Runs the model on arrays by name, and returns new arrays by name, in graph order.")
+      .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
+      .def("_inputs", [](const Runner& self) { return describe(self.executable().inputs()); })
+      .def("_outputs", [](const Runner& self) { return describe(self.executable().outputs()); })
+      .def("_view_artifact", view_artifact);
+
+  module.def("get_num_threads", braze_get_num_threads, "The most threads that one run uses.");
+  module.def("set_num_threads", braze_set_num_threads, nb::arg("count"),
+             "Limits the threads of every later run. 0 restores the default.");
+}
+
+}  // namespace braze::python

@@ -1,0 +1,116 @@
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <thread>
+#include <vector>
+
+#include "braze/compiler.h"
+#include "braze/executable.h"
+#include "braze/ops.h"
+#include "support.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}
+
+void* operator new(size_t size) {
+  ++allocations;
+  void* memory = std::malloc(std::max<size_t>(size, 1));
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace braze {
+namespace {
+
+/// Has row and column reductions, and needs both the arena and scratch memory.
+const Executable& normaliser() {
+  static const Executable executable = [] {
+    Model model;
+    const Value x = model.input("x", DType::F32, {"rows", "columns"});
+    model.output("y", softmax(rms_norm(softmax(x, 1), {0}), 1));
+    return Executable::load(compile(model).bytes());
+  }();
+  return executable;
+}
+
+Tensor normalise(const Tensor& x) { return normaliser().run({{"x", x}})[0].second; }
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return std::ranges::equal(a.bytes(), b.bytes());
+}
+
+int64_t page_faults() {
+  rusage usage = {};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt;
+}
+
+class Running : public ::testing::Test {
+ protected:
+  Running() { braze_set_num_threads(3); }
+  ~Running() override { braze_set_num_threads(0); }
+};
+
+TEST_F(Running, GivesTheSameBitsOnAnyNumberOfThreads) {
+  for (const Tensor& x : {sample({301, 517}), sample({3, 100'003}), sample({50'021, 5})}) {
+    braze_set_num_threads(1);
+    const Tensor expected = normalise(x);
+    for (const int threads : {2, 3, 7, 16}) {
+      braze_set_num_threads(threads);
+      EXPECT_TRUE(same_bits(normalise(x), expected)) << threads << " threads";
+    }
+  }
+}
+
+TEST_F(Running, IsSafeFromManyThreadsAtDifferentShapes) {
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 8; ++caller) {
+    const Tensor x = sample({1 + 40 * caller, 300 - 30 * caller});
+    callers.emplace_back([x, expected = normalise(x)] {
+      for (int run = 0; run < 50; ++run) ASSERT_TRUE(same_bits(normalise(x), expected));
+    });
+  }
+}
+
+TEST_F(Running, WorksInAForkedChild) {
+  const Tensor x = sample({301, 517});
+  const Tensor expected = normalise(x);
+  EXPECT_TRUE(holds_in_forked_child([&] { return same_bits(normalise(x), expected); }));
+}
+
+TEST_F(Running, AllocatesNothingOnceSteady) {
+  const Tensor x = sample({301, 517});
+  const Tensor y = normalise(x);
+  const std::string x_name = "x";
+  const std::string y_name = "y";
+  braze_tensor input = Executable::view(x_name, x);
+  braze_tensor output = Executable::view(y_name, y);
+
+  constexpr int kRuns = 200;
+  const int64_t allocations_before = allocations;
+  const int64_t faults_before = page_faults();
+  for (int run = 0; run < kRuns; ++run) {
+    input.shape[0] = 301 - run;
+    ASSERT_EQ(braze_infer_outputs(normaliser().handle(), &input, 1, &output, 1), BRAZE_OK);
+    ASSERT_EQ(braze_run(normaliser().handle(), &input, 1, &output, 1), BRAZE_OK);
+  }
+  EXPECT_EQ(allocations, allocations_before);
+  // Mapping an arena for each run would fault at least once a run.
+  EXPECT_LT(page_faults() - faults_before, kRuns);
+}
+
+TEST_F(Running, TakesNullForATensorWithNoElements) {
+  const braze_tensor input = {"x", BRAZE_FLOAT32, 2, {0, 5}, nullptr};
+  const braze_tensor output = {"y", BRAZE_FLOAT32, 2, {0, 5}, nullptr};
+  EXPECT_EQ(braze_run(normaliser().handle(), &input, 1, &output, 1), BRAZE_OK)
+      << braze_last_error();
+}
+
+}  // namespace
+}  // namespace braze

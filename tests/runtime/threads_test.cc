@@ -1,0 +1,188 @@
+#include "runtime/threads.h"
+
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <cstdlib>
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "braze/runtime.h"
+#include "runtime/host.h"
+#include "runtime/job.h"
+#include "support.h"
+
+namespace braze::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::Each;
+using ::testing::ExitedWithCode;
+
+constexpr int64_t kLong = 100'000'000;
+constexpr int kMostThreads = 8;
+
+using Body = std::function<void(int64_t begin, int64_t end, std::byte* scratch)>;
+
+/// Gives each thread one byte of scratch memory.
+struct TestLaunch : Launch {
+  TestLaunch(int64_t tasks, int64_t cycles, Body body)
+      : Launch{call, this, tasks, cycles, bytes.data(), 1}, body(std::move(body)) {}
+
+  static void call(const void* self, int64_t begin, int64_t end, void* scratch) {
+    static_cast<const TestLaunch*>(self)->body(begin, end, static_cast<std::byte*>(scratch));
+  }
+
+  static inline std::array<std::byte, kMostThreads> bytes;
+  Body body;
+};
+
+void run_on(int threads, const Launch& launch) {
+  run_tasks(launch, {.count = threads, .is_explicit = true});
+}
+
+/// Runs two tasks, of which the caller's waits for the other. Returns whether another thread came,
+/// and has it call `visit`.
+bool meet_a_helper(const std::function<void()>& visit = [] {}) {
+  const auto caller = std::this_thread::get_id();
+  const auto deadline = std::chrono::steady_clock::now() + 20s;
+  std::atomic<bool> met = false;
+  run_on(2, TestLaunch(2, kLong, [&](int64_t, int64_t, std::byte*) {
+           if (std::this_thread::get_id() != caller) {
+             visit();
+             met = true;
+           }
+           while (!met && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+         }));
+  return met;
+}
+
+std::string name_of_helper() {
+  std::array<char, 16> name = {};
+  EXPECT_TRUE(meet_a_helper([&] { pthread_getname_np(pthread_self(), name.data(), name.size()); }));
+  return name.data();
+}
+
+TEST(Launch, RunsEveryTaskOnce) {
+  for (const int threads : {1, 2, 3, kMostThreads}) {
+    for (const int64_t tasks : {0, 1, 2, 7, 8, 9, 1000, 4099}) {
+      for (const int64_t cycles : {int64_t{0}, int64_t{40'000}, kLong}) {
+        std::vector<int> visits(tasks);
+        run_on(threads, TestLaunch(tasks, cycles, [&](int64_t begin, int64_t end, std::byte*) {
+                 EXPECT_LT(begin, end);
+                 for (int64_t task = begin; task < end; ++task) ++visits.at(task);
+               }));
+        EXPECT_THAT(visits, Each(1)) << tasks << " tasks on " << threads << " threads";
+      }
+    }
+  }
+}
+
+TEST(Launch, GivesConcurrentPiecesTheirOwnScratch) {
+  std::array<std::atomic<int>, kMostThreads> users = {};
+  run_on(kMostThreads, TestLaunch(64, kLong, [&](int64_t, int64_t, std::byte* scratch) {
+           std::atomic<int>& count = users.at(scratch - TestLaunch::bytes.data());
+           EXPECT_EQ(++count, 1);
+           std::this_thread::sleep_for(200us);
+           --count;
+         }));
+}
+
+TEST(Launch, StaysInOnePieceOnTheCallerWhenShort) {
+  int pieces = 0;
+  const auto caller = std::this_thread::get_id();
+  run_on(kMostThreads, TestLaunch(1000, 10'000, [&](int64_t, int64_t, std::byte*) {
+           EXPECT_EQ(std::this_thread::get_id(), caller);
+           ++pieces;
+         }));
+  EXPECT_EQ(pieces, 1);
+}
+
+TEST(Launch, RunsAloneWhenTheTeamIsBusy) {
+  int pieces = 0;
+  ASSERT_TRUE(meet_a_helper([&] {
+    run_on(2, TestLaunch(1000, kLong, [&](int64_t, int64_t, std::byte*) { ++pieces; }));
+  }));
+  EXPECT_EQ(pieces, 1);
+}
+
+TEST(Job, StartsAMemberOnItsOwnShareAndLetsItFinishTheOthers) {
+  std::vector<int64_t> order;
+  const TestLaunch launch(9, kLong, [&](int64_t begin, int64_t end, std::byte*) {
+    for (int64_t task = begin; task < end; ++task) order.push_back(task);
+  });
+  std::array<Share, 3> shares;
+  Job(launch, shares).work(1);
+  EXPECT_THAT(order, ::testing::ElementsAre(3, 4, 5, 6, 7, 8, 0, 1, 2));
+}
+
+TEST(Workers, WakeFromSleep) {
+  ASSERT_TRUE(meet_a_helper());
+  std::this_thread::sleep_for(50ms);
+  EXPECT_TRUE(meet_a_helper());
+}
+
+TEST(Workers, RoundAsTheCallerDoes) {
+  ASSERT_TRUE(meet_a_helper());
+  int rounding = FE_TONEAREST;
+  std::fesetround(FE_UPWARD);
+  meet_a_helper([&] { rounding = std::fegetround(); });
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(rounding, FE_UPWARD);
+}
+
+TEST(Workers, StartAgainInAForkedChild) {
+  ASSERT_TRUE(meet_a_helper());
+  EXPECT_FALSE(is_forked_child());
+  EXPECT_TRUE(holds_in_forked_child([] { return is_forked_child() && meet_a_helper(); }));
+}
+
+/// Loading libgomp changes a process for good.
+bool openmp_takes_over_until_a_fork() {
+  const bool own_before = name_of_helper() == "braze-worker";
+  void* library = dlopen("libgomp.so.1", RTLD_NOW | RTLD_LOCAL);
+  const auto in_parallel = reinterpret_cast<int (*)()>(dlsym(library, "omp_in_parallel"));
+  bool on_openmp = false;
+  meet_a_helper([&] { on_openmp = in_parallel() != 0; });
+  return own_before && on_openmp &&
+         holds_in_forked_child([] { return name_of_helper() == "braze-worker"; });
+}
+
+TEST(OpenMPDeathTest, TakesOverOnceLoadedButNotInAForkedChild) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(std::_Exit(openmp_takes_over_until_a_fork() ? 0 : 1), ExitedWithCode(0), "");
+}
+
+TEST(ThreadLimit, ComesFromTheCallThenTheEnvironmentThenTheMachine) {
+  const auto default_with = [](const char* variable) {
+    setenv("BRAZE_NUM_THREADS", variable, 1);
+    braze_set_num_threads(0);
+    return braze_get_num_threads();
+  };
+  EXPECT_EQ(default_with("37"), 37);
+  braze_set_num_threads(5);
+  EXPECT_EQ(braze_get_num_threads(), 5);
+  for (const char* nonsense : {"", "0", "-3", "many", "37x", "99999999999999999999"}) {
+    EXPECT_EQ(default_with(nonsense), usable_processors()) << nonsense;
+  }
+}
+
+TEST(ThreadLimit, FollowsTheAffinityMask) {
+  EXPECT_TRUE(holds_in_forked_child([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    return sched_setaffinity(0, sizeof one, &one) == 0 && usable_processors() == 1;
+  }));
+}
+
+}  // namespace
+}  // namespace braze::runtime
