@@ -208,9 +208,9 @@ std::string Binding::label(size_t port) const {
 }
 
 std::string Binding::symbol_values() const {
-  std::vector<std::string> values;
+  std::vector<std::string> values(symbols_.size());
   for (size_t i = 0; i < symbols_.size(); ++i) {
-    values.push_back(concat(signature_.descriptor().symbols[i].name, " = ", symbols_[i]));
+    values[i] = concat(signature_.descriptor().symbols[i].name, " = ", symbols_[i]);
   }
   return values.empty() ? "" : concat(" (with ", comma_separated(values), ")");
 }
