@@ -168,9 +168,10 @@ Value pad(const Value& x, int axis, const Dim& before, const Dim& after, const O
     parts.push_back(broadcast_to(as_scalar(fill, x), with_size(x.shape(), axis, max(amount, 0))));
   };
   add_filler(before);
-  parts.push_back(crop(x, axis, before, after));
+  parts.push_back(x);
   add_filler(after);
-  return concat(parts, axis);
+  // Cropping comes last, because it may reach into the filler at the other end.
+  return crop(concat(parts, axis), axis, before, after);
 }
 
 Value pad(const Value& x, int axis, const Dim& before, const Dim& after, Border border) {

@@ -1,5 +1,6 @@
 #include "frontend/composites.h"
 #include "frontend/onnx/operators.h"
+#include "ir/diagnostics.h"
 
 namespace braze::onnx {
 namespace {
@@ -45,6 +46,8 @@ Value modulo(Call& call) {
 }
 
 Value bit_shift(Call& call) {
+  if (call.find<std::string_view>("direction") == nullptr)
+    refuse("attribute 'direction' is missing");
   return call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? binary<(operator<<)>(call)
                                                                : binary<(operator>>)>(call);
 }

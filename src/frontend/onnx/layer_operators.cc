@@ -40,13 +40,13 @@ Value stashed_input(Call& call) {
 Value scaled(const Value& x, double factor) { return factor == 1 ? x : x * factor; }
 
 Value gemm(Call& call) {
-  const auto matrix = [&](int position, std::string_view transposed) {
-    const Value x = call.input(position);
-    if (x.rank() != 2) refuse("input {} must be a matrix, not {}", position, to_string(x.shape()));
-    return call.flag(transposed) ? transpose(x, {1, 0}) : x;
-  };
-  const Value a = matrix(0, "transA");
-  const Value y = scaled(dot(a, matrix(1, "transB")), call.real("alpha", 1));
+  Value a = call.input(0);
+  Value b = call.input(1);
+  if (b.rank() != 2) refuse("input 1 must be a matrix, not {}", to_string(b.shape()));
+  // Since opset 29, `a` may be a vector or have leading axes.
+  if (call.flag("transA") && a.rank() > 1) a = swap_axes(a, -2, -1);
+  if (call.flag("transB")) b = swap_axes(b, 0, 1);
+  const Value y = scaled(matmul(a, b), call.real("alpha", 1));
   const double beta = call.real("beta", 1);
   const auto c = call.optional_input(2);
   return c && beta != 0 ? y + broadcast_to(scaled(*c, beta), y.shape()) : y;
