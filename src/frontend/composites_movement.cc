@@ -215,7 +215,13 @@ Value take(const Value& x, const Value& indices, int axis) {
   // One index that sizes decide needs no look-up: it is a view.
   const auto known = Builder::of(x).contents(indices);
   if (known && known->size() == 1 && is_integer(indices.dtype())) {
-    const Index start = from_front(known->front(), x.dim(axis));
+    const Index size = x.dim(axis);
+    const Index start = from_front(known->front(), size);
+    const std::string what =
+        fmt::format("index {} to be within a size of {}", known->front(), size);
+    if (!facts_of(x).assume(start, what) || !facts_of(x).assume(size - 1 - start, what)) {
+      refuse("index {} is out of range for a size of {}", known->front(), size);
+    }
     return reshape_axes(slice(x, axis, start, 1), axis, axis + 1, indices.shape());
   }
 

@@ -379,6 +379,7 @@ REFUSALS = [
     (node("BitShift", whole("N"), whole("N")), "attribute 'direction' is missing"),
     (node("Cast", X, to=TensorProto.STRING), "element type string is not supported"),
     (node("Reshape", X, whole(2)), "input 'x1' decides a shape, .* not from tensor data"),
+    (node("Gather", real(5), np.int64(5)), "index 5 is out of range for a size of 5"),
     (node("Reshape", X, ints(-1, -1)), r"the shape \[-1, -1\] has more than one -1"),
     (node("Reshape", real(7), ints(2, -1)), "7 is not a multiple of 2"),
     (node("Slice", X, ints(0), ints(1), ints(0), ints(0)), "a slice's step cannot be 0"),
@@ -398,6 +399,7 @@ def test_a_refusal_names_the_node_and_the_cause(case, cause):
     ("case", "good", "bad", "need"),
     [
         (node("Reshape", real("N"), ints(-1, 4)), 8, 9, "N to be a multiple of 4"),
+        (node("Gather", real("N"), np.int64(-3)), 3, 2, "index -3 to be within a size of N"),
         (node("Squeeze", real("N")), 2, 1, "N != 1"),
         (node("ArgMax", real("N")), 1, 0, "an axis that is not empty"),
     ],
