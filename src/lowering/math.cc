@@ -1,0 +1,41 @@
+#include "lowering/math.h"
+
+#include "lowering/math/functions.h"
+
+namespace braze {
+
+Expr expand_math(const Expr& e, const Target& target) {
+  if (e->kind != ExprKind::Apply) return e;
+  switch (e->op) {
+    case Op::Exp:
+      return math::exp(e[0]);
+    case Op::Log:
+      return math::log(e[0]);
+    case Op::Tanh:
+      return math::tanh(e[0]);
+    case Op::Erf:
+      return math::erf(e[0]);
+    case Op::Sigmoid:
+      return math::sigmoid(e[0]);
+    case Op::Sin:
+      return math::sin(e[0]);
+    case Op::Cos:
+      return math::cos(e[0]);
+    case Op::Pow:
+      return is_float(e->dtype) ? math::float_power(e[0], e[1], target)
+                                : math::integer_power(e[0], e[1]);
+    case Op::Rem:
+      return is_float(e->dtype) ? math::remainder(e[0], e[1], target) : e;
+    case Op::Cast:
+      return is_half(e->dtype) || is_half(e[0]->dtype) ? math::half_cast(e[0], e->dtype, target)
+                                                       : e;
+    default:
+      return e;
+  }
+}
+
+Expr exp_of_nonpositive(const Expr& x, const Target& /*target*/) {
+  return math::exp_of_nonpositive(x);
+}
+
+}  // namespace braze
