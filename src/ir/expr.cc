@@ -27,7 +27,6 @@ std::optional<Expr> simplified(const ExprNode& node) {
       }
       break;
     case ExprKind::Load:
-    case ExprKind::SafeIndex:
       if (never_holds(node.guard)) return integer_literal(node.dtype, 0);
       break;
     case ExprKind::SafeDivisor:

@@ -57,7 +57,7 @@ class Expr {
 };
 
 /// The indices and guard of a Position, Holds or Load may mention `gathered(k, ...)`, which stands
-/// for the value of operand k. A fault is reported at site `number`, and only where `guard` holds.
+/// for the value of operand k. A fault is reported at site `number`.
 struct ExprNode {
   ExprKind kind;
   DType dtype;

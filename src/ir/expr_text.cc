@@ -19,10 +19,9 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
       return suffix.empty() ? element : fmt::format("({}{})", element, suffix);
     }
     case ExprKind::SafeIndex:
-      return fmt::format("safe_index#{}({}, {}{})", e->number, list, e->indices[0],
-                         print_guard(e->guard));
+      return fmt::format("safe_index#{}({}, {})", e->number, list, e->indices[0]);
     case ExprKind::SafeDivisor:
-      return fmt::format("safe_divisor#{}({}{})", e->number, list, print_guard(e->guard));
+      return fmt::format("safe_divisor#{}({})", e->number, list);
     case ExprKind::Shuffle: return fmt::format("shuffle({}, {})", list, to_string(e->indices));
     case ExprKind::FoldLanes: return fmt::format("fold_{}({})", info(e->op).name, list);
     case ExprKind::Apply: break;

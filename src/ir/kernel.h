@@ -80,8 +80,6 @@ struct Slot {
   Shape shape;
   /// The graph's node that it holds, or -1.
   NodeId node = -1;
-  /// Of an input or output: its place among the inputs followed by the outputs.
-  int port = -1;
   Tensor constant = {};
 };
 
@@ -95,6 +93,7 @@ struct Launch {
 };
 
 struct Program {
+  /// The inputs come first, and then the outputs.
   std::vector<Slot> tensors;
   /// No two are alike.
   std::vector<Kernel> kernels;

@@ -1,0 +1,1 @@
+braze_layer(fusion braze_ir)

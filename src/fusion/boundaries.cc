@@ -1,0 +1,122 @@
+#include "fusion/boundaries.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/access.h"
+#include "ir/cost.h"
+
+namespace braze {
+namespace {
+
+/// Moving a vector's worth of one-byte elements to or from memory, in instructions.
+constexpr double kInstructionsPerByte = 2;
+/// Arithmetic that hides behind the memory traffic of whatever it is broadcast into.
+constexpr double kFreeInstructions = 4;
+/// These bound the size of one stage's expression and indices.
+constexpr double kMostInstructions = 400;
+constexpr int kMostDepth = 100;
+constexpr int kMostJoins = 5;
+
+/// How often each element of a node would be asked for.
+struct Demand {
+  /// In separate passes over it.
+  double passes = 0;
+  /// In all, with the repeats of broadcasts.
+  double evaluations = 0;
+};
+
+/// What asking for one element costs, with everything that is recomputed for it.
+struct Expense {
+  double arithmetic = 0;
+  double memory = 0;
+  int depth = 0;
+  int joins = 0;
+};
+
+double elements(const Node& node) { return std::max(estimate(product(node.shape)), 1.0); }
+
+double traffic(const Node& node) { return kInstructionsPerByte * size_of(node.dtype); }
+
+std::set<NodeId> distinct_operands(const Node& node) {
+  return {node.operands.begin(), node.operands.end()};
+}
+
+/// A product reads its left operand many times, so that is in memory, with a stride for each axis.
+NodeId stored_left_operand(const Graph& graph, NodeId id) {
+  bool joined = false;
+  for (; is_view(graph[id].op); id = graph[id].operands[0]) {
+    const Node& view = graph[id];
+    if (view.op != Op::Reshape && joined) break;
+    joined = joined || (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape));
+  }
+  return id;
+}
+
+std::vector<bool> required_boundaries(const Graph& graph) {
+  std::vector<bool> required(graph.size());
+  for (const Port& output : graph.outputs) required[output.node] = true;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.op == Op::Reduce || node.op == Op::Dot) required[id] = true;
+    if (node.op == Op::Dot) required[stored_left_operand(graph, node.operands[0])] = true;
+  }
+  return required;
+}
+
+std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& required) {
+  std::vector<Demand> demand(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    const Demand own = is_view(node.op) && !required[id] ? demand[id] : Demand{1, 1};
+    for (const NodeId operand : distinct_operands(node)) {
+      const bool selects = is_view(node.op) || (node.op == Op::Gather && operand == node.operands[0]);
+      const double share = selects ? elements(node) / elements(graph[operand]) : 1;
+      demand[operand].passes += own.passes * std::min(share, 1.0);
+      demand[operand].evaluations += own.evaluations * share;
+    }
+  }
+  return demand;
+}
+
+Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expense>& known) {
+  Expense expense{.arithmetic = static_cast<double>(info(node.op).cost)};
+  for (const NodeId id : distinct_operands(node)) {
+    const Expense& operand = known[id];
+    expense.arithmetic += operand.arithmetic;
+    // What is broadcast stays in the cache.
+    expense.memory += operand.memory * std::min(elements(graph[id]) / elements(node), 1.0);
+    expense.depth = std::max(expense.depth, operand.depth + 1);
+    expense.joins = std::max(expense.joins, operand.joins);
+  }
+  if (node.op == Op::Reshape && joins_axes(graph[node.operands[0]].shape, node.shape)) ++expense.joins;
+  return expense;
+}
+
+bool is_worth_storing(const Node& node, const Expense& expense, const Demand& demand) {
+  if (expense.arithmetic > kMostInstructions || expense.depth > kMostDepth || expense.joins > kMostJoins) {
+    return true;
+  }
+  if (is_view(node.op)) return false;
+  const double repeats = expense.arithmetic > kFreeInstructions ? demand.evaluations : demand.passes;
+  const double recomputing = (repeats - 1) * expense.arithmetic + (demand.passes - 1) * expense.memory;
+  return recomputing > (1 + demand.passes) * traffic(node);
+}
+
+}  // namespace
+
+std::vector<bool> find_boundaries(const Graph& graph) {
+  std::vector<bool> boundary = required_boundaries(graph);
+  const std::vector<Demand> demand = count_demand(graph, boundary);
+  std::vector<Expense> expenses;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool in_memory = node.op == Op::Input || node.op == Op::Constant;
+    const Expense expense = expense_of(graph, node, expenses);
+    boundary[id] = !in_memory && (boundary[id] || is_worth_storing(node, expense, demand[id]));
+    expenses.push_back(in_memory || boundary[id] ? Expense{.memory = traffic(node)} : expense);
+  }
+  return boundary;
+}
+
+}  // namespace braze

@@ -1,0 +1,298 @@
+#include "fusion/dataflow.h"
+
+#include <algorithm>
+#include <set>
+
+#include "fusion/axes.h"
+#include "ir/access.h"
+
+namespace braze {
+namespace {
+
+Expr widened(const Expr& x) { return cast(x, arithmetic_type(x->dtype)); }
+
+Expr first_element(const Tensor& tensor) {
+  return is_float(tensor.dtype()) ? real_literal(tensor.dtype(), tensor.real(0))
+                                  : integer_literal(tensor.dtype(), tensor.integer(0));
+}
+
+/// Whether `node` is `x - max(x)`.
+bool is_centred_on_maximum(const Graph& graph, const Node& node) {
+  if (node.op != Op::Sub || graph[node.operands[1]].op != Op::Broadcast) return false;
+  const Node& peak = graph[graph[node.operands[1]].operands[0]];
+  return peak.op == Op::Reduce && peak.combiner == Op::Max && peak.operands[0] == node.operands[0];
+}
+
+/// What is fixed for all of a graph's stages.
+struct Context {
+  const Graph& graph;
+  /// For each node, its tensor or -1.
+  std::vector<TensorId> tensor;
+  std::vector<int> use_count;
+};
+
+/// Builds the expression of one stage.
+class StageBuilder {
+ public:
+  StageBuilder(const Context& context, int number)
+      : context_(context), graph_(context.graph), number_(number) {}
+
+  /// The stage that writes node `id` to `target`: a copy, if the node has another tensor.
+  Stage build(NodeId id, TensorId target) {
+    const Node& node = graph_[id];
+    Stage stage{.buffer = target, .subscripts = {}, .axes = {}, .reduced = {}, .combiner = {}, .value = {}};
+    Position position;
+    for (const Index& size : node.shape) position.push_back(new_axis(size, stage.axes));
+    stage.subscripts = {flatten(position, node.shape)};
+    if (context_.tensor[id] != target) {
+      stage.value = read(id, position, {});
+    } else if (node.op == Op::Reduce || node.op == Op::Dot) {
+      nodes_.insert(id);
+      stage.combiner = node.combiner;
+      stage.value = node.op == Op::Dot ? dot_term(node, position, stage.reduced)
+                                       : reduced_term(node, position, stage.reduced);
+      stage.is_contraction = node.op == Op::Dot;
+      if (stage.reduced.empty()) {
+        stage.combiner.reset();
+        stage.is_contraction = false;
+        stage.value = cast(stage.value, node.dtype);
+      }
+    } else {
+      stage.value = compute(id, position, {});
+    }
+    return stage;
+  }
+
+  [[nodiscard]] std::vector<NodeId> nodes() const { return {nodes_.begin(), nodes_.end()}; }
+
+ private:
+  Index new_axis(const Index& size, Axes& axes) {
+    if (size == 1) return 0;
+    return axes.emplace_back(variable(fmt::format("${}_{}", number_, axis_count_++), size));
+  }
+
+  Expr reduced_term(const Node& node, Position position, Axes& reduced) {
+    const NodeId x = node.operands[0];
+    for (const int axis : node.axes) position[axis] = new_axis(graph_[x].shape[axis], reduced);
+    return widened(read(x, position, {}));
+  }
+
+  Expr dot_term(const Node& node, const Position& position, Axes& reduced) {
+    const Shape& right_shape = graph_[node.operands[1]].shape;
+    const Index k = new_axis(right_shape.end()[-2], reduced);
+    Position left = position;
+    left.back() = k;
+    Position right(position.begin(), position.begin() + std::ssize(right_shape) - 2);
+    right.insert(right.end(), {k, position.back()});
+    return widened(read(node.operands[0], left, {})) * widened(read(node.operands[1], right, {}));
+  }
+
+  /// Node `id` at `position`. Where `guard` fails, the position may be out of range.
+  Expr read(NodeId id, const Position& position, const Guard& guard) {
+    Digest key;
+    key.add(id);
+    for (const Index& e : joined(position, guard)) key.add(Polynomial::digest(e));
+    if (auto found = known_.find(key); found != known_.end()) return found->second;
+
+    const Node& node = graph_[id];
+    Expr value;
+    if (context_.tensor[id] < 0) {
+      value = compute(id, position, guard);
+    } else {
+      value = with_gathered({.kind = ExprKind::Load,
+                             .dtype = node.dtype,
+                             .number = context_.tensor[id],
+                             .indices = {flatten(position, node.shape)},
+                             .guard = guard});
+    }
+    return known_[key] = value;
+  }
+
+  Expr compute(NodeId id, const Position& position, const Guard& guard) {
+    const Node& node = graph_[id];
+    if (!node.operands.empty()) nodes_.insert(id);
+    if (is_view(node.op)) {
+      const NodeId x = node.operands[0];
+      return read(x, viewed_position(node, graph_[x].shape, position), guard);
+    }
+    switch (node.op) {
+      case Op::Constant: return first_element(node.tensor);
+      case Op::Iota: return position_value(position[0]);
+      case Op::Sizes: return sizes(node, flatten(position, node.shape));
+      case Op::Concat: return concat(node, position, guard);
+      case Op::Gather: return gather(id, position, guard);
+      case Op::Cast: return cast(read(node.operands[0], position, guard), node.dtype);
+      default: return cast(arithmetic(id, position, guard), node.dtype);
+    }
+  }
+
+  Expr arithmetic(NodeId id, const Position& position, const Guard& guard) {
+    const Node& node = graph_[id];
+    std::vector<Expr> x;
+    for (const NodeId operand : node.operands) x.push_back(widened(read(operand, position, guard)));
+    if (node.op == Op::Add || node.op == Op::Sub) {
+      const bool adds = node.op == Op::Add;
+      if (may_fuse_product(node.operands[0])) return fma(x[0][0], x[0][1], adds ? x[1] : -x[1]);
+      if (may_fuse_product(node.operands[1])) return fma(adds ? x[1][0] : -x[1][0], x[1][1], x[0]);
+    }
+    if ((node.op == Op::Div || node.op == Op::Rem) && is_integer(node.dtype)) {
+      x[1] = Expr({.kind = ExprKind::SafeDivisor,
+                   .dtype = node.dtype,
+                   .operands = {guarded(x[1], guard, 1)},
+                   .number = id});
+    }
+    ExprNode result = *braze::apply(node.op, std::move(x));
+    if (node.op == Op::Exp && is_centred_on_maximum(graph_, graph_[node.operands[0]])) result.number = 1;
+    return Expr(std::move(result));
+  }
+
+  /// A product with a second use must round alike in both.
+  [[nodiscard]] bool may_fuse_product(NodeId id) const {
+    const Node& node = graph_[id];
+    return node.op == Op::Mul && is_float(node.dtype) && !is_half(node.dtype) &&
+           context_.use_count[id] == 1 && context_.tensor[id] < 0;
+  }
+
+  Expr sizes(const Node& node, const Index& offset) {
+    Expr value = integer_literal(DType::I64, 0);
+    for (int i = 0; i < std::ssize(node.indices); ++i) {
+      value = select(condition({i == 0 ? 0 : offset - i}), position_value(node.indices[i]), value);
+    }
+    return cast(value, node.dtype);
+  }
+
+  Expr concat(const Node& node, const Position& position, const Guard& guard) {
+    const int axis = node.axes[0];
+    std::optional<Expr> value;
+    Index end = node.shape[axis];
+    for (size_t i = node.operands.size(); i-- > 0;) {
+      const Index begin = end - graph_[node.operands[i]].shape[axis];
+      const Index before_end = end - 1 - position[axis];
+      Position within = position;
+      within[axis] = position[axis] - begin;
+      Guard inside = guard;
+      if (i > 0) inside.push_back(within[axis]);
+      if (value) inside.push_back(before_end);
+      const Expr part = widened(read(node.operands[i], within, simplify_guard(inside)));
+      value = value ? select(condition({before_end}), part, *value) : part;
+      end = begin;
+    }
+    return cast(value.value(), node.dtype);
+  }
+
+  Expr gather(NodeId id, const Position& position, const Guard& guard) {
+    const Node& node = graph_[id];
+    const Shape& source = graph_[node.operands[0]].shape;
+    Position from;
+    auto indices = node.operands.begin();
+    for (const int axis : node.axes) {
+      const Index& size = source[from.size()];
+      from.push_back(axis >= 0 ? position[axis] : subscript(id, read(*++indices, position, guard), size, guard));
+    }
+    return read(node.operands[0], from, guard);
+  }
+
+  /// A variable that stands for the checked value of `index`.
+  Index subscript(NodeId site, const Expr& index, const Index& size, const Guard& guard) {
+    if (index->kind == ExprKind::Literal && index->dtype != DType::U64) {
+      const Index fixed = index->number < 0 ? size + index->number : index->number;
+      if (prove_nonnegative(fixed) && prove_at_most(fixed, size - 1)) return fixed;
+    }
+    // Under a guard, an unused gather may be from an empty axis, which must be no fault.
+    const Index limit = guard.empty() ? size : max(size, 1);
+    // A huge unsigned index must not pass for a negative one.
+    const Expr bounded = index->dtype == DType::U64
+                             ? apply(Op::Min, {index, integer_literal(DType::U64, INT64_MAX)})
+                             : index;
+    const Expr checked({.kind = ExprKind::SafeIndex,
+                        .dtype = DType::I64,
+                        .operands = {guarded(cast(bounded, DType::I64), guard, 0)},
+                        .number = site,
+                        .indices = {limit}});
+    const std::string name = fmt::format("$gathered{}", gathered_.size());
+    gathered_.emplace(name, checked);
+    return variable(name, size);
+  }
+
+  /// `x` where `guard` holds, and elsewhere a value that is no fault.
+  Expr guarded(const Expr& x, const Guard& guard, int harmless) {
+    return select(condition(guard), x, harmless);
+  }
+
+  Expr position_value(const Index& e) {
+    return with_gathered({.kind = ExprKind::Position, .dtype = DType::I64, .indices = {e}});
+  }
+
+  Expr condition(const Guard& guard) {
+    return with_gathered({.kind = ExprKind::Holds, .dtype = DType::Bool, .guard = guard});
+  }
+
+  /// Makes the gathered subscripts that `node` mentions its operands.
+  Expr with_gathered(ExprNode node) {
+    Substitution renamed;
+    for (const Index& e : joined(node.indices, node.guard)) {
+      for_each_atom(e, [&](const AtomRef& atom) {
+        const auto found = gathered_.find(atom->name);
+        if (found == gathered_.end() || renamed.contains(atom->name)) return;
+        renamed.emplace(atom->name, gathered(static_cast<int>(node.operands.size()), atom->args[0]));
+        node.operands.push_back(found->second);
+      });
+    }
+    node.indices = substitute(node.indices, renamed);
+    node.guard = substitute(node.guard, renamed);
+    return Expr(std::move(node));
+  }
+
+  const Context& context_;
+  const Graph& graph_;
+  int number_;
+  int axis_count_ = 0;
+  std::unordered_map<Digest, Expr, DigestHash> known_;
+  std::map<std::string, Expr> gathered_;
+  std::set<NodeId> nodes_;
+};
+
+}  // namespace
+
+Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries) {
+  Dataflow flow;
+  Context context{graph, std::vector<TensorId>(graph.size(), -1), std::vector<int>(graph.size())};
+  const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
+    flow.tensors.push_back({kind, graph[id].dtype, graph[id].shape, id, graph[id].tensor});
+    return static_cast<TensorId>(flow.tensors.size() - 1);
+  };
+  const auto add_stage = [&](NodeId id, TensorId target) {
+    StageBuilder builder(context, static_cast<int>(flow.stages.size()));
+    flow.stages.push_back(simplify_axes(builder.build(id, target)));
+    flow.nodes.push_back(builder.nodes());
+  };
+
+  for (const Port& input : graph.inputs) {
+    context.tensor[input.node] = add_tensor(Slot::Kind::Input, input.node);
+  }
+  std::vector<TensorId> copies;
+  for (const Port& output : graph.outputs) {
+    const TensorId tensor = add_tensor(Slot::Kind::Output, output.node);
+    if (boundaries[output.node] && context.tensor[output.node] < 0) {
+      context.tensor[output.node] = tensor;
+    } else {
+      copies.push_back(tensor);
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    for (const NodeId operand : node.operands) ++context.use_count[operand];
+  }
+
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op == Op::Constant && !uniform_value(graph, id)) {
+      context.tensor[id] = add_tensor(Slot::Kind::Constant, id);
+    } else if (boundaries[id]) {
+      if (context.tensor[id] < 0) context.tensor[id] = add_tensor(Slot::Kind::Temporary, id);
+      add_stage(id, context.tensor[id]);
+    }
+  }
+  for (const TensorId copy : copies) add_stage(flow.tensors[copy].node, copy);
+  return flow;
+}
+
+}  // namespace braze

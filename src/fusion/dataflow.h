@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/kernel.h"
+
+namespace braze {
+
+/// A model as one stage for each stored tensor. Buffers are tensors, each with a flat offset; fault
+/// sites are nodes; and no two stages share an axis. A reduction of halves has a float32 value.
+struct Dataflow {
+  std::vector<Slot> tensors;
+  /// Producers come first.
+  std::vector<Stage> stages;
+  /// For each stage, the nodes that it computes, in order.
+  std::vector<std::vector<NodeId>> nodes;
+};
+
+/// Lowers op by op. Each stage's expression takes in every node back to the nearest boundaries.
+Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries);
+
+}  // namespace braze

@@ -1,0 +1,164 @@
+#include "fusion/draft.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "fusion/axes.h"
+#include "ir/access.h"
+
+namespace braze {
+namespace {
+
+/// With fewer independent pieces than this, a long reduction is cut up.
+constexpr double kEnoughPieces = 8;
+/// Fixed, so that the order of additions does not depend on the number of threads.
+constexpr int64_t kPieceElements = 16384;
+
+BufferId local_for(TensorId tensor) { return -1 - tensor; }
+
+Expr read_local(const Stage& producer) { return load(producer.buffer, producer.value->dtype, {}); }
+
+Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value) {
+  return {buffer, std::move(subscripts), std::move(axes), {}, std::nullopt, std::move(value)};
+}
+
+std::vector<int> depths_of(const Draft& draft) {
+  std::vector<int> depths;
+  std::map<int64_t, int> ready_at;
+  for (const Stage& stage : draft) {
+    int depth = 0;
+    for (const Expr& read : loads_of(stage.value)) depth = std::max(depth, ready_at[read->number]);
+    ready_at[stage.buffer] = depth + (stage.combiner ? 1 : 0);
+    depths.push_back(depth);
+  }
+  return depths;
+}
+
+/// Within a depth, a producer has no more axes than its reader, so it stays ahead.
+Draft sorted_into_sweeps(const Draft& draft) {
+  const std::vector<int> depths = depths_of(draft);
+  std::multimap<std::tuple<int, size_t, ptrdiff_t>, Stage> sorted;
+  for (size_t i = 0; i < draft.size(); ++i) {
+    const Axes axes = draft[i].all_axes();
+    const auto first_alike = std::ranges::find_if(
+        draft, [&](const Stage& other) { return same_axes(other.all_axes(), axes); });
+    sorted.emplace(std::tuple(depths[i], axes.size(), first_alike - draft.begin()), draft[i]);
+  }
+  Draft result;
+  for (auto& [key, stage] : sorted) result.push_back(std::move(stage));
+  return result;
+}
+
+Draft without_unread_locals(const Draft& draft) {
+  std::unordered_set<int64_t> read;
+  Draft result;
+  for (auto stage = draft.rbegin(); stage != draft.rend(); ++stage) {
+    if (is_local(stage->buffer) && !read.contains(stage->buffer)) continue;
+    for (const Expr& e : loads_of(stage->value)) read.insert(e->number);
+    result.insert(result.begin(), *stage);
+  }
+  return result;
+}
+
+/// The reduced axis to cut, if only the first sweep of `draft` has inner axes, and it is long.
+std::optional<Index> axis_to_cut(const Draft& draft) {
+  const Axes outer = common_axes(draft);
+  const auto reduction = std::ranges::find_if(draft, [](auto& s) { return s.combiner.has_value(); });
+  if (reduction == draft.end() || !same_axes(reduction->axes, outer)) return std::nullopt;
+
+  Sweep sweep{reduction->all_axes(), reduction->reduced, {}};
+  const std::vector<int> depths = depths_of(draft);
+  for (size_t i = 0; i < draft.size(); ++i) {
+    const Stage& stage = draft[i];
+    if (depths[i] > 0 && stage.all_axes().size() == outer.size()) continue;
+    if (depths[i] > 0 || stage.is_contraction || !same_axes(stage.all_axes(), sweep.axes) ||
+        (stage.combiner && stage.axes.size() > outer.size())) {
+      return std::nullopt;
+    }
+    for (const Access& access : accesses_of(stage, std::not_fn(is_local))) sweep.accesses.push_back(access);
+  }
+  const double pieces = estimate_parallelism(outer, plan_vectors(outer, {sweep}, 8));
+  const bool fixed_outer = product(extents_of(outer)).constant().has_value();
+  const Index points = product(extents_of(sweep.axes));
+  if (!fixed_outer || pieces >= kEnoughPieces || prove_at_most(points, 4 * kPieceElements)) {
+    return std::nullopt;
+  }
+  const auto stride = [&](const Index& axis) {
+    double longest = 0;
+    for (const Access& access : sweep.accesses) {
+      longest = std::max(longest, estimate(coefficient_of(access.offset, axis).value_or(0)));
+    }
+    return longest;
+  };
+  return *std::ranges::max_element(sweep.reduced, {}, stride);
+}
+
+}  // namespace
+
+Draft draft_of(const Dataflow& flow, const Group& group, const std::function<bool(TensorId)>& is_stored) {
+  Draft locals;
+  Draft stores;
+  for (const Member& member : group) {
+    Stage stage = substitute(flow.stages[member.stage], member.renaming);
+    const auto value_of = [&](const Stage& producer, const Axes& reader_axes) {
+      const bool inlines = !producer.combiner && same_axes(producer.axes, reader_axes);
+      return inlines ? producer.value : read_local(producer);
+    };
+    stage.value = Rewriter([&](const Expr& e) {
+      if (e->kind != ExprKind::Load) return e;
+      const auto producer = std::ranges::find(locals, local_for(static_cast<TensorId>(e->number)), &Stage::buffer);
+      return producer == locals.end() ? e : cast(value_of(*producer, stage.all_axes()), e->dtype);
+    })(stage.value);
+
+    const TensorId result = std::exchange(stage.buffer, local_for(stage.buffer));
+    const std::vector<Index> offset = std::exchange(stage.subscripts, {});
+    if (is_stored(result)) {
+      const Expr value = cast(value_of(stage, stage.axes), flow.tensors[result].dtype);
+      stores.push_back(elementwise(result, offset, stage.axes, value));
+    }
+    locals.push_back(std::move(stage));
+  }
+  locals.insert(locals.end(), stores.begin(), stores.end());
+  Draft draft = without_unread_locals(locals);
+  coalesce_axes(draft);
+  return sorted_into_sweeps(draft);
+}
+
+std::vector<Draft> split_long_reductions(Draft draft, std::vector<Slot>& tensors) {
+  const auto cut = axis_to_cut(draft);
+  if (!cut) return {std::move(draft)};
+  const Index& length = extent_of(*cut);
+  const double others = estimate_points(draft[0].all_axes()) / std::max(estimate(length), 1.0);
+  const int64_t step = std::max<int64_t>(kPieceElements / std::max<int64_t>(std::llround(others), 1), 1);
+  const Index piece = variable("$piece", ceil_div(length, step));
+  const Index within = step == 1 ? 0 : variable("$within", min(step, length - piece * step));
+
+  Draft partial;
+  Draft partial_stores;
+  Draft final;
+  for (const Stage& stage : draft) {
+    if (!contains(stage.all_axes(), *cut)) {
+      final.push_back(stage);
+      continue;
+    }
+    Stage part = substitute(stage, {{name_of(*cut), piece * step + within}});
+    if (stage.combiner) {
+      std::erase(part.reduced, piece);
+      part.axes.insert(part.axes.begin(), piece);
+      if (part.reduced.empty()) part.combiner.reset();
+      const auto tensor = static_cast<TensorId>(tensors.size());
+      const DType dtype = stage.value->dtype;
+      tensors.push_back({Slot::Kind::Temporary, dtype, extents_of(part.axes)});
+      const Index offset = flatten(part.axes, extents_of(part.axes));
+      partial_stores.push_back(elementwise(tensor, {offset}, part.axes, read_local(part)));
+      final.push_back({stage.buffer, {}, stage.axes, {piece}, stage.combiner, load(tensor, dtype, {offset})});
+    }
+    partial.push_back(std::move(part));
+  }
+  partial.insert(partial.end(), partial_stores.begin(), partial_stores.end());
+  return {std::move(partial), std::move(final)};
+}
+
+}  // namespace braze

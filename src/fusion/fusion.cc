@@ -1,0 +1,15 @@
+#include "fusion/fusion.h"
+
+#include "fusion/boundaries.h"
+#include "fusion/dataflow.h"
+#include "fusion/grouping.h"
+#include "fusion/kernels.h"
+
+namespace braze {
+
+Program fuse(const Graph& graph, const Target& target, std::string* decisions) {
+  const Dataflow flow = lower_to_stages(graph, find_boundaries(graph));
+  return build_kernels(graph, flow, group_stages(flow, target, decisions));
+}
+
+}  // namespace braze

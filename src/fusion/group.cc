@@ -1,0 +1,156 @@
+#include "fusion/group.h"
+
+#include <algorithm>
+
+#include "fusion/axes.h"
+
+namespace braze {
+namespace {
+
+/// These bound the code of one kernel.
+constexpr size_t kMostMembers = 64;
+constexpr int kMostInstructions = 1200;
+
+void rename(Access& access, const Substitution& values) {
+  access.offset = substitute(access.offset, values);
+  access.gathered_by = substitute_axes(access.gathered_by, values);
+}
+
+void rename(Group& group, const Substitution& values) {
+  for (Member& member : group) {
+    member.axes = substitute_axes(member.axes, values);
+    member.reduced = substitute_axes(member.reduced, values);
+    for (Access& read : member.reads) rename(read, values);
+    rename(member.store, values);
+    for (auto& [name, value] : member.renaming) value = substitute(value, values);
+  }
+}
+
+bool has_axis(const Group& group, const Index& axis) {
+  return std::ranges::any_of(group, [&](const Member& member) {
+    return contains(member.axes, axis) || contains(member.reduced, axis);
+  });
+}
+
+/// Makes the axes of two groups the same ones, a pair of accesses at a time.
+class Aligner {
+ public:
+  Aligner(Group a, Group b) : a_(std::move(a)), b_(std::move(b)) {}
+
+  Group align() && {
+    // What one group reads from the other has to match, so it goes first.
+    for (const bool stores : {true, false}) {
+      for (const Member& x : a_) {
+        for (const Member& y : b_) align_members(x, y, stores);
+      }
+    }
+    a_.insert(a_.end(), b_.begin(), b_.end());
+    std::ranges::sort(a_, {}, &Member::stage);
+    return std::move(a_);
+  }
+
+ private:
+  void align_members(const Member& x, const Member& y, bool stores) {
+    if (stores) {
+      for (const Access& read : y.reads) align_accesses(x, x.store, y, read);
+      for (const Access& read : x.reads) align_accesses(x, read, y, y.store);
+      return;
+    }
+    for (const Access& first : x.reads) {
+      for (const Access& second : y.reads) align_accesses(x, first, y, second);
+    }
+  }
+
+  /// The arguments lie in the groups, and so follow each renaming.
+  void align_accesses(const Member& x, const Access& first, const Member& y, const Access& second) {
+    if (first.buffer != second.buffer) return;
+    while (const auto change = next_change(x, first, y, second)) {
+      rename(a_, *change);
+      rename(b_, *change);
+    }
+  }
+
+  /// Two axes of equal stride become one; if one is longer, it is first factored.
+  [[nodiscard]] std::optional<Substitution> next_change(const Member& x, const Access& first,
+                                                        const Member& y, const Access& second) const {
+    for (const Index& i : x.all_axes()) {
+      const auto stride = coefficient_of(first.offset, i);
+      if (!stride || *stride == 0 || has_axis(b_, i)) continue;
+      for (const Index& j : y.all_axes()) {
+        if (coefficient_of(second.offset, j) != stride || has_axis(a_, j)) continue;
+        if (extent_of(i) == extent_of(j)) return Substitution{{name_of(j), i}};
+        if (auto change = factor_axis(i, extent_of(j))) return change;
+        if (auto change = factor_axis(j, extent_of(i))) return change;
+      }
+    }
+    return std::nullopt;
+  }
+
+  Group a_;
+  Group b_;
+};
+
+bool reads_from(const Member& reader, const Member& producer) {
+  return std::ranges::count(reader.reads, producer.store.buffer, &Access::buffer) > 0;
+}
+
+bool reads_in_step(const Member& reader, const Member& producer) {
+  const Axes axes = reader.all_axes();
+  return std::ranges::all_of(reader.reads, [&](const Access& read) {
+    return read.buffer != producer.store.buffer ||
+           (read.is_exact && read.offset == producer.store.offset &&
+            std::ranges::all_of(producer.axes, [&](const Index& i) { return contains(axes, i); }));
+  });
+}
+
+/// A product's kernel takes only what can be done to a finished register tile.
+std::optional<Refusal> check_epilogue(const Group& group, const Member& product) {
+  const auto column = std::ranges::find_if(product.axes, [&](const Index& axis) {
+    return stride_along(product.store, axis) == Stride::Unit;
+  });
+  for (const Member& member : group) {
+    if (&member == &product) continue;
+    if (reads_from(product, member)) return Refusal{"a product reads its operands many times"};
+    if (!member.reduced.empty() || !same_axes(member.axes, product.axes)) {
+      return Refusal{"only elementwise work fits after a product"};
+    }
+    if (column != product.axes.end() && stride_along(member.store, *column) != Stride::Unit) {
+      return Refusal{"a product's columns would be scattered"};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Group group_of(const Dataflow& flow, int stage) {
+  const Stage& source = flow.stages[stage];
+  std::vector<Access> reads = accesses_of(source, [](BufferId) { return true; });
+  const Access store = reads.back();
+  reads.pop_back();
+  Substitution renaming;
+  for (const Index& axis : source.all_axes()) renaming.emplace(name_of(axis), axis);
+  return {{stage, source.axes, source.reduced, std::move(reads), store, total_cost(source.value),
+           source.is_contraction, std::move(renaming)}};
+}
+
+std::variant<Group, Refusal> merge(const Group& a, const Group& b) {
+  int instructions = 0;
+  for (const Group* group : {&a, &b}) {
+    for (const Member& member : *group) instructions += member.instructions;
+  }
+  if (a.size() + b.size() > kMostMembers || instructions > kMostInstructions) {
+    return Refusal{"the kernel would be too long"};
+  }
+  Group group = Aligner(a, b).align();
+  for (const Member& member : group) {
+    for (const Member& producer : group) {
+      if (!reads_in_step(member, producer)) return Refusal{"a result is read at other points than its own"};
+    }
+    if (!member.is_contraction) continue;
+    if (auto refusal = check_epilogue(group, member)) return *refusal;
+  }
+  return group;
+}
+
+}  // namespace braze

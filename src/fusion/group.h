@@ -1,0 +1,52 @@
+#pragma once
+
+// A candidate kernel, described by access maps alone, so that trying a merge is cheap.
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "fusion/dataflow.h"
+#include "ir/cost.h"
+
+namespace braze {
+
+/// A stage, in the axes of its group.
+struct Member {
+  int stage;
+  Axes axes;
+  Axes reduced;
+  std::vector<Access> reads;
+  Access store;
+  int instructions;
+  bool is_contraction;
+  /// The stage's own axes in terms of the group's.
+  Substitution renaming;
+
+  [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
+};
+
+/// Members are in dataflow order. One reads another's result only at its own point of their axes.
+using Group = std::vector<Member>;
+
+Group group_of(const Dataflow& flow, int stage);
+
+/// The axes that all of `parts` have and none reduces.
+template <typename Part>
+Axes common_axes(const std::vector<Part>& parts) {
+  Axes common = parts.back().axes;
+  for (const Part& part : parts) {
+    std::erase_if(common, [&](const Index& axis) { return !contains(part.axes, axis); });
+  }
+  return common;
+}
+
+/// Why two groups cannot be one kernel.
+struct Refusal {
+  std::string reason;
+};
+
+/// One group, with the axes of `a` and `b` matched wherever they walk a tensor alike.
+std::variant<Group, Refusal> merge(const Group& a, const Group& b);
+
+}  // namespace braze

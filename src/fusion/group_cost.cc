@@ -1,0 +1,94 @@
+#include "fusion/group_cost.h"
+
+#include <algorithm>
+#include <map>
+
+namespace braze {
+namespace {
+
+constexpr double kLaunchCycles = 500;
+constexpr double kBytesPerCycle = 8;
+/// Work that is worth a thread, and the threads that grouping provides for.
+constexpr double kCyclesPerThread = 20'000;
+constexpr double kThreads = 4;
+
+bool add_once(std::vector<Access>& accesses, const Access& access) {
+  const bool is_new = std::ranges::none_of(accesses, [&](const Access& other) {
+    return other.buffer == access.buffer && other.offset == access.offset;
+  });
+  if (is_new) accesses.push_back(access);
+  return is_new;
+}
+
+/// A group laid out as it would run.
+struct Layout {
+  std::vector<Sweep> sweeps;
+  /// Bytes that have to move; and those that a later sweep needs again, which may still be cached.
+  double first_bytes = 0;
+  double repeated_bytes = 0;
+};
+
+Layout lay_out(const Group& group, const std::function<bool(const Member&)>& is_stored) {
+  Layout layout;
+  std::vector<int> depths;
+  std::vector<Access> touched;
+  struct Source {
+    size_t sweep;
+    int depth_after;
+  };
+  std::map<BufferId, Source> produced;
+  for (const Member& member : group) {
+    const Axes axes = member.all_axes();
+    int depth = 0;
+    for (const Access& read : member.reads) {
+      if (produced.contains(read.buffer)) depth = std::max(depth, produced[read.buffer].depth_after);
+    }
+    size_t place = 0;
+    while (place < depths.size() && (depths[place] != depth || !same_axes(layout.sweeps[place].axes, axes))) {
+      ++place;
+    }
+    if (place == depths.size()) {
+      depths.push_back(depth);
+      layout.sweeps.push_back({.axes = axes, .reduced = {}, .accesses = {}});
+    }
+    Sweep& sweep = layout.sweeps[place];
+    sweep.reduced = joined(sweep.reduced, member.reduced);
+    sweep.instructions += member.instructions;
+
+    for (const Access& read : member.reads) {
+      const double bytes = estimate_bytes(read, axes);
+      if (produced.contains(read.buffer)) {
+        if (produced[read.buffer].sweep != place) layout.repeated_bytes += bytes;
+      } else if (add_once(sweep.accesses, read)) {
+        (add_once(touched, read) ? layout.first_bytes : layout.repeated_bytes) += bytes;
+      }
+    }
+    if (is_stored(member)) {
+      layout.first_bytes += estimate_bytes(member.store, axes);
+      if (member.reduced.empty()) sweep.accesses.push_back(member.store);
+    }
+    produced[member.store.buffer] = {place, depth + (member.reduced.empty() ? 0 : 1)};
+  }
+  return layout;
+}
+
+}  // namespace
+
+double estimate_cycles(const Group& group, const std::function<bool(const Member&)>& is_stored,
+                       const Target& target) {
+  Layout layout = lay_out(group, is_stored);
+  // A product's own time is the same in any group.
+  if (std::ranges::any_of(group, &Member::is_contraction)) {
+    std::erase_if(layout.sweeps, [](const Sweep& sweep) { return !sweep.reduced.empty(); });
+  }
+  const Axes outer = common_axes(group);
+  const VectorPlan plan = plan_vectors(outer, layout.sweeps, target.vector_bytes / 4);
+  const double working_set = layout.repeated_bytes / estimate_points(outer);
+  const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
+  const double work =
+      plan.cycles + (layout.first_bytes + (stays_cached ? 0 : layout.repeated_bytes)) / kBytesPerCycle;
+  const double threads = std::min({estimate_parallelism(outer, plan), work / kCyclesPerThread, kThreads});
+  return kLaunchCycles + work / std::max(threads, 1.0);
+}
+
+}  // namespace braze

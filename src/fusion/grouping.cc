@@ -1,0 +1,193 @@
+#include "fusion/grouping.h"
+
+#include <algorithm>
+#include <set>
+
+#include "fusion/group_cost.h"
+
+namespace braze {
+namespace {
+
+/// How many earlier readers of a tensor are tried as siblings.
+constexpr int kMostSiblings = 8;
+
+/// A group goes by the number of its last stage.
+using GroupId = int;
+
+class Grouper {
+ public:
+  Grouper(const Dataflow& flow, const Target& target, std::string* decisions)
+      : flow_(flow),
+        target_(target),
+        decisions_(decisions),
+        groups_(flow.stages.size()),
+        owner_(flow.stages.size(), -1),
+        producer_(flow.tensors.size(), -1),
+        readers_(flow.tensors.size()) {}
+
+  std::vector<Group> run() && {
+    for (int stage = static_cast<int>(groups_.size()) - 1; stage >= 0; --stage) {
+      const TensorId result = flow_.stages[stage].buffer;
+      if (readers_[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output) continue;
+      groups_[stage] = group_of(flow_, stage);
+      producer_[result] = stage;
+      for (const Access& read : groups_[stage][0].reads) readers_[read.buffer].insert(stage);
+    }
+    for (GroupId id = 0; id < std::ssize(groups_); ++id) {
+      if (groups_[id].empty()) continue;
+      owner_[id] = id;
+      while (merge_best(id)) {
+      }
+    }
+    return in_running_order();
+  }
+
+ private:
+  bool merge_best(GroupId id) {
+    Group best;
+    GroupId partner = -1;
+    double most = 0;
+    const double alone = cycles(groups_[id]);
+    for (const GroupId other : neighbours(id)) {
+      auto merged = try_merge(other, id);
+      if (const auto* refusal = std::get_if<Refusal>(&merged)) {
+        note(other, id, refusal->reason);
+        continue;
+      }
+      const double gain = alone + cycles(groups_[other]) - cycles(std::get<Group>(merged));
+      note(other, id, fmt::format("{} {:.3g} cycles", gain > 0 ? "saves" : "loses", std::abs(gain)));
+      if (gain <= most) continue;
+      best = std::get<Group>(std::move(merged));
+      partner = other;
+      most = gain;
+    }
+    if (partner < 0) return false;
+    note(partner, id, "merged");
+    groups_[partner].clear();
+    groups_[id] = std::move(best);
+    for (const Member& member : groups_[id]) owner_[member.stage] = id;
+    return true;
+  }
+
+  [[nodiscard]] std::variant<Group, Refusal> try_merge(GroupId a, GroupId b) const {
+    if (reaches_through_another(a, b) || reaches_through_another(b, a)) {
+      return Refusal{"another kernel has to run between them"};
+    }
+    return merge(groups_[a], groups_[b]);
+  }
+
+  /// The groups so far that feed `id`, are fed by it, or read what it reads.
+  [[nodiscard]] std::set<GroupId> neighbours(GroupId id) const {
+    std::set<GroupId> found = consumers(id);
+    found.merge(producers(id));
+    for (const Member& member : groups_[id]) {
+      for (const Access& read : member.reads) {
+        const std::set<int>& readers = readers_[read.buffer];
+        auto sibling = readers.lower_bound(id);
+        for (int n = 0; n < kMostSiblings && sibling != readers.begin(); ++n) {
+          found.insert(owner_[*--sibling]);
+        }
+      }
+    }
+    found.erase(id);
+    return found;
+  }
+
+  [[nodiscard]] std::set<GroupId> producers(GroupId id) const {
+    std::set<GroupId> found;
+    for (const Member& member : groups_[id]) {
+      for (const Access& read : member.reads) {
+        if (producer_[read.buffer] >= 0) found.insert(owner_[producer_[read.buffer]]);
+      }
+    }
+    found.erase(id);
+    return found;
+  }
+
+  [[nodiscard]] std::set<GroupId> consumers(GroupId id) const {
+    std::set<GroupId> found;
+    for (const Member& member : groups_[id]) {
+      for (const int reader : readers_[member.store.buffer]) {
+        if (owner_[reader] < 0) break;
+        found.insert(owner_[reader]);
+      }
+    }
+    found.erase(id);
+    return found;
+  }
+
+  [[nodiscard]] bool reaches_through_another(GroupId from, GroupId to) const {
+    std::set<GroupId> seen = consumers(from);
+    seen.erase(to);
+    std::vector<GroupId> pending(seen.begin(), seen.end());
+    while (!pending.empty()) {
+      const GroupId current = pending.back();
+      pending.pop_back();
+      for (const GroupId next : consumers(current)) {
+        if (next == to) return true;
+        if (seen.insert(next).second) pending.push_back(next);
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] double cycles(const Group& group) const {
+    const auto is_stored = [&](const Member& member) {
+      const TensorId result = member.store.buffer;
+      return flow_.tensors[result].kind == Slot::Kind::Output ||
+             std::ranges::any_of(readers_[result], [&](int reader) {
+               return std::ranges::count(group, reader, &Member::stage) == 0;
+             });
+    };
+    return estimate_cycles(group, is_stored, target_);
+  }
+
+  std::vector<Group> in_running_order() {
+    std::vector<size_t> waiting(groups_.size());
+    std::set<GroupId> ready;
+    for (GroupId id = 0; id < std::ssize(groups_); ++id) {
+      waiting[id] = producers(id).size();
+      if (!groups_[id].empty() && waiting[id] == 0) ready.insert(id);
+    }
+    std::vector<Group> order;
+    while (!ready.empty()) {
+      const GroupId id = ready.extract(ready.begin()).value();
+      for (const GroupId next : consumers(id)) {
+        if (--waiting[next] == 0) ready.insert(next);
+      }
+      order.push_back(std::move(groups_[id]));
+    }
+    return order;
+  }
+
+  void note(GroupId a, GroupId b, std::string_view verdict) const {
+    if (!decisions_) return;
+    const auto results = [&](GroupId id) {
+      std::string text;
+      for (const Member& member : groups_[id]) {
+        text += fmt::format("{}%{}", text.empty() ? "" : " ", flow_.tensors[member.store.buffer].node);
+      }
+      return text;
+    };
+    *decisions_ += fmt::format("{{{}}} with {{{}}}: {}\n", results(a), results(b), verdict);
+  }
+
+  const Dataflow& flow_;
+  const Target& target_;
+  std::string* decisions_;
+  /// Empty where a stage is dead, or has moved to another group.
+  std::vector<Group> groups_;
+  /// For each stage that has been taken, its group.
+  std::vector<GroupId> owner_;
+  /// For each tensor, the stages that write and read it.
+  std::vector<int> producer_;
+  std::vector<std::set<int>> readers_;
+};
+
+}  // namespace
+
+std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions) {
+  return Grouper(flow, target, decisions).run();
+}
+
+}  // namespace braze

@@ -1,0 +1,194 @@
+#include "fusion/kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "fusion/draft.h"
+
+namespace braze {
+namespace {
+
+/// The outer axes and then the inner ones, each from long strides to short, so that loops in this
+/// order walk memory in order. Large tensors count the most.
+Axes ordered_axes(const Draft& draft) {
+  struct Mean {
+    double sum = 0;
+    double weight = 0;
+  };
+  std::map<std::string, Mean> log_stride;
+  Axes axes;
+  for (const Stage& stage : draft) {
+    axes = joined(std::move(axes), stage.all_axes());
+    for (const Access& access : accesses_of(stage, std::not_fn(is_local))) {
+      const double weight = estimate_bytes(access, stage.all_axes()) * (access.is_store ? 1.5 : 1);
+      for (const Index& axis : stage.all_axes()) {
+        const double stride = std::abs(estimate(coefficient_of(access.offset, axis).value_or(0)));
+        if (stride == 0) continue;
+        log_stride[name_of(axis)].sum += std::log2(stride) * weight;
+        log_stride[name_of(axis)].weight += weight;
+      }
+    }
+  }
+  const Axes outer = common_axes(draft);
+  Axes sorted = substitute_axes(axes, {});
+  std::ranges::sort(sorted, {}, [&](const Index& axis) {
+    const auto [sum, weight] = log_stride[name_of(axis)];
+    return std::tuple(!contains(outer, axis), weight > 0 ? -sum / weight : -INFINITY,
+                      std::ranges::find(axes, axis));
+  });
+  return sorted;
+}
+
+/// Names and numbers everything in a draft by its order of appearance.
+class Canonicalizer {
+ public:
+  Canonicalizer(const Graph& graph, const std::vector<Slot>& tensors) : graph_(graph), tensors_(tensors) {}
+
+  Kernel run(Draft draft, Launch& launch) && {
+    name_axes(draft);
+    for (const Stage& stage : draft) {
+      for (const Expr& read : loads_of(stage.value)) {
+        if (!is_local(read->number)) add_parameter(static_cast<TensorId>(read->number), false, launch);
+      }
+    }
+    for (const Stage& stage : draft) {
+      if (!is_local(stage.buffer)) add_parameter(stage.buffer, true, launch);
+    }
+    Rewriter renumber([&](const Expr& e) { return renumbered(e, launch); });
+    for (Stage& stage : draft) {
+      stage.value = renumber(stage.value);
+      if (is_local(stage.buffer)) {
+        add_buffer(stage.buffer, {"l", stage.value->dtype, Storage::Local, extents_of(stage.axes)});
+        stage.subscripts = local_axes_[stage.buffer] = stage.axes;
+      }
+      stage.buffer = numbers_.at(stage.buffer);
+    }
+    kernel_.outer = common_axes(draft);
+    kernel_.stages = std::move(draft);
+    return std::move(kernel_);
+  }
+
+ private:
+  static void name_axes(Draft& draft) {
+    Substitution names;
+    Axes order;
+    for (const Index& axis : ordered_axes(draft)) {
+      order.push_back(variable(fmt::format("$i{}", order.size()), substitute(extent_of(axis), names)));
+      names.emplace(name_of(axis), order.back());
+    }
+    const auto rank = [&](const Index& axis) { return std::ranges::find(order, axis) - order.begin(); };
+    for (Stage& stage : draft) {
+      stage = substitute(stage, names);
+      std::ranges::sort(stage.axes, {}, rank);
+      std::ranges::sort(stage.reduced, {}, rank);
+    }
+  }
+
+  void add_parameter(TensorId tensor, bool is_output, Launch& launch) {
+    if (numbers_.contains(tensor)) return;
+    const Slot& slot = tensors_[tensor];
+    if (is_output) {
+      add_buffer(tensor, {"out", slot.dtype, Storage::Output});
+    } else if (slot.kind == Slot::Kind::Constant) {
+      add_buffer(tensor, {"w", slot.dtype, Storage::Constant});
+    } else {
+      add_buffer(tensor, {"in", slot.dtype, Storage::Input});
+    }
+    launch.arguments.push_back(tensor);
+  }
+
+  /// `buffer.name` is a prefix, which gets a number.
+  void add_buffer(BufferId old, Buffer buffer) {
+    buffer.name += std::to_string(std::ranges::count(kernel_.buffers, buffer.storage, &Buffer::storage));
+    numbers_.emplace(old, kernel_.buffers.size());
+    kernel_.buffers.push_back(std::move(buffer));
+  }
+
+  Expr renumbered(const Expr& e, Launch& launch) {
+    ExprNode node = *e;
+    const auto old = static_cast<int>(e->number);
+    if (e->kind == ExprKind::Load) {
+      node.number = numbers_.at(old);
+      if (is_local(old)) node.indices = local_axes_.at(old);
+    } else if (e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) {
+      const auto [site, is_new] = sites_.emplace(old, sites_.size());
+      const Node& source = graph_[old];
+      if (is_new) launch.sites.emplace_back(source.origin.empty() ? info(source.op).name : source.origin);
+      node.number = site->second;
+    } else {
+      return e;
+    }
+    return Expr(std::move(node));
+  }
+
+  const Graph& graph_;
+  const std::vector<Slot>& tensors_;
+  Kernel kernel_;
+  std::map<BufferId, BufferId> numbers_;
+  std::map<BufferId, Axes> local_axes_;
+  std::map<NodeId, int> sites_;
+};
+
+Digest digest_of(const Kernel& kernel) {
+  Digest digest;
+  for (const Buffer& buffer : kernel.buffers) digest.add(buffer.name).add(name_of(buffer.dtype));
+  for (const Stage& stage : kernel.stages) {
+    digest.add(stage.buffer).add(stage.value->digest).add(stage.is_contraction ? 1 : 0);
+    digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input))).add(std::ssize(stage.axes));
+    for (const Index& e : joined(stage.all_axes(), stage.subscripts)) digest.add(Polynomial::digest(e));
+  }
+  return digest;
+}
+
+std::string_view kind_of(const Kernel& kernel) {
+  if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
+  const bool reduces = std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
+  return reduces ? "reduce" : "map";
+}
+
+std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, const Group& group) {
+  std::set<NodeId> nodes;
+  for (const Member& member : group) {
+    nodes.insert(flow.nodes[member.stage].begin(), flow.nodes[member.stage].end());
+  }
+  std::vector<std::string> origins;
+  for (const NodeId id : nodes) {
+    const std::string& origin = graph[id].origin;
+    if (!origin.empty() && std::ranges::count(origins, origin) == 0) origins.push_back(origin);
+  }
+  return origins;
+}
+
+}  // namespace
+
+Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups) {
+  // The last group that reads each tensor.
+  std::vector<const Group*> last_reader(flow.tensors.size());
+  for (const Group& group : groups) {
+    for (const Member& member : group) {
+      for (const Access& read : member.reads) last_reader[read.buffer] = &group;
+    }
+  }
+
+  Program program{flow.tensors, {}, {}};
+  std::unordered_map<Digest, int, DigestHash> known;
+  for (const Group& group : groups) {
+    const auto is_stored = [&](TensorId tensor) {
+      return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
+    };
+    for (Draft& draft : split_long_reductions(draft_of(flow, group, is_stored), program.tensors)) {
+      Launch launch{0, {}, {}, origins_of(graph, flow, group)};
+      Kernel kernel = Canonicalizer(graph, program.tensors).run(std::move(draft), launch);
+      const auto [entry, is_new] = known.emplace(digest_of(kernel), program.kernels.size());
+      launch.kernel = entry->second;
+      kernel.name = fmt::format("{}{}", kind_of(kernel), launch.kernel);
+      if (is_new) program.kernels.push_back(std::move(kernel));
+      program.launches.push_back(std::move(launch));
+    }
+  }
+  return program;
+}
+
+}  // namespace braze

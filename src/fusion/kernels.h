@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "fusion/group.h"
+
+namespace braze {
+
+/// Makes each group a kernel in canonical form, so that the layers of a model share theirs.
+Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups);
+
+}  // namespace braze

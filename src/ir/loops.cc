@@ -1,0 +1,135 @@
+#include "ir/loops.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/diagnostics.h"
+#include "ir/expr_text.h"
+
+namespace braze {
+namespace {
+
+void print(const Block& block, const std::vector<Buffer>& buffers, const std::string& indent, std::string& text) {
+  for (const Stmt& stmt : block) {
+    if (const auto* loop = std::get_if<Loop>(&stmt)) {
+      text += fmt::format("{}for {} < {}{}:\n", indent, loop->variable, extent_of(loop->variable),
+                          loop->tiling.is_plain() ? "" : " in " + to_string(loop->tiling));
+      print(loop->body, buffers, indent + "  ", text);
+    } else if (const auto* store = std::get_if<Store>(&stmt)) {
+      const std::string value = print_expr(store->value, buffers, indent, text);
+      text += fmt::format("{}{}[{}] {}= {}{}\n", indent, buffers[store->buffer].name, store->offset,
+                          store->combiner ? info(*store->combiner).name : "", value, print_guard(store->guard));
+    } else {
+      const auto& [id, size, offset] = std::get<Allocate>(stmt);
+      text += fmt::format("{}{}: {}[{}]{}\n", indent, buffers[id].name, name_of(buffers[id].dtype), size,
+                          offset ? fmt::format(" at scratch + {}", *offset) : "");
+    }
+  }
+}
+
+void substitute_in_place(Block& block, const Substitution& values, Rewriter& rewriter) {
+  for (Stmt& stmt : block) {
+    if (auto* loop = std::get_if<Loop>(&stmt)) {
+      loop->variable = substitute(loop->variable, values);
+      substitute_in_place(loop->body, values, rewriter);
+    } else if (auto* store = std::get_if<Store>(&stmt)) {
+      store->offset = substitute(store->offset, values);
+      store->value = rewriter(store->value);
+      store->guard = simplify_guard(substitute(store->guard, values));
+    }
+  }
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Function& function) : function_(function) {}
+
+  void check(const Block& block, Axes variables, std::set<BufferId> locals) const {
+    for (const Stmt& stmt : block) {
+      if (const auto* loop = std::get_if<Loop>(&stmt)) {
+        check(extent_of(loop->variable), variables);
+        check(loop->body, joined(variables, {loop->variable}), locals);
+      } else if (const auto* store = std::get_if<Store>(&stmt)) {
+        check(*store, variables, locals);
+      } else {
+        const auto& allocate = std::get<Allocate>(stmt);
+        check(allocate.size, {});
+        locals.insert(allocate.buffer);
+      }
+    }
+  }
+
+ private:
+  void require(bool holds, std::string_view what) const {
+    if (!holds) internal_error("{} in\n{}", what, to_string(function_));
+  }
+
+  void check(const Index& e, const Axes& variables, size_t operands = 0) const {
+    for_each_atom(e, [&](const AtomRef& atom) {
+      if (atom->kind != AtomKind::Variable) return;
+      const Index leaf = Polynomial::from(atom);
+      bool bound = contains(variables, leaf) || lanes_of(leaf) > 1;
+      for (size_t k = 0; k < operands; ++k) bound = bound || leaf == gathered(static_cast<int>(k), extent_of(leaf));
+      require(bound, atom->name + " is out of scope");
+    });
+  }
+
+  void check(const Store& store, const Axes& variables, const std::set<BufferId>& locals) const {
+    const auto check_use = [&](int64_t id, DType dtype, Storage forbidden) {
+      const Buffer& buffer = function_.buffers[id];
+      require(buffer.dtype == dtype && buffer.storage != forbidden &&
+                  (buffer.storage != Storage::Local || locals.contains(static_cast<BufferId>(id))),
+              buffer.name + " is misused");
+    };
+    check_use(store.buffer, store.value->dtype, Storage::Input);
+    require(store.value->lanes <= lanes_of(store.offset), "a vector is stored at one address");
+    for (const Index& e : joined({store.offset}, store.guard)) check(e, variables);
+    for (const Expr& part : subexpressions(store.value)) {
+      if (part->kind == ExprKind::Load) check_use(part->number, part->dtype, Storage::Output);
+      for (const Index& e : joined(part->indices, part->guard)) check(e, variables, part->operands.size());
+    }
+  }
+
+  const Function& function_;
+};
+
+}  // namespace
+
+void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit) {
+  for (const Stmt& stmt : block) {
+    visit(stmt);
+    if (const auto* loop = std::get_if<Loop>(&stmt)) for_each_stmt(loop->body, visit);
+  }
+}
+
+Block rewrite_values(Block block, Rewriter& rewriter) {
+  substitute_in_place(block, {}, rewriter);
+  return block;
+}
+
+Block substitute(Block block, const Substitution& values) {
+  Rewriter rewriter = substituter(values);
+  substitute_in_place(block, values, rewriter);
+  return block;
+}
+
+std::string to_string(const Tiling& tiling) {
+  return fmt::format("{} x {}", fmt::join(tiling.copies, "|"), tiling.lanes);
+}
+
+std::string to_string(const Function& function) {
+  std::string text = fmt::format("function {}{}\n", function.name, print_parameters(function.buffers));
+  std::string indent = "  ";
+  for (const Index& task : function.tasks) {
+    text += fmt::format("{}parallel {} < {}:\n", indent, task, extent_of(task));
+    indent += "  ";
+  }
+  print(function.body, function.buffers, indent, text);
+  return text;
+}
+
+void verify(const Function& function) { Verifier(function).check(function.body, function.tasks, {}); }
+
+}  // namespace braze

@@ -1,0 +1,42 @@
+#include "ir/module.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/diagnostics.h"
+
+namespace braze {
+
+std::string to_string(const Module& module) {
+  std::string text = fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
+  for (const Call& call : module.calls) {
+    std::vector<std::string> arguments;
+    for (const auto& [space, place] : call.arguments) {
+      const char* base = space == Address::Space::Port ? "port" : space == Address::Space::Arena ? "arena +" : "weights +";
+      arguments.push_back(fmt::format("{} {}", base, place));
+    }
+    text += fmt::format("{}({})\n", module.functions[call.function].name, fmt::join(arguments, ", "));
+  }
+  return text;
+}
+
+void verify(const Module& module) {
+  for (const Call& call : module.calls) {
+    const Function& function = module.functions[call.function];
+    const auto locals = std::ranges::count(function.buffers, Storage::Local, &Buffer::storage);
+    if (std::ssize(call.arguments) + locals != std::ssize(function.buffers)) {
+      internal_error("{} is called with {} arguments", function.name, call.arguments.size());
+    }
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+      const Address& written = call.arguments[i];
+      if (function.buffers[i].storage != Storage::Output) continue;
+      const auto shared = std::ranges::count_if(call.arguments, [&](const Address& other) {
+        return other.space == written.space && other.place == written.place;
+      });
+      if (shared > 1) internal_error("{} of {} overlaps another argument", function.buffers[i].name, function.name);
+    }
+  }
+}
+
+}  // namespace braze

@@ -1,0 +1,57 @@
+#pragma once
+
+// All that a code generator needs: functions, the calls of one run, and where every tensor lies.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/loops.h"
+
+namespace braze {
+
+struct Address {
+  enum class Space : uint8_t { Port, Weights, Arena };
+  Space space;
+  /// A port's number, or else an offset in bytes.
+  Index place;
+};
+
+struct Call {
+  int function;
+  std::vector<Address> arguments;
+  /// Added to the function's site numbers.
+  int first_site;
+};
+
+struct Weight {
+  int64_t offset;
+  Tensor source;
+  std::optional<Packing> packing;
+};
+
+struct PortType {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+struct Module {
+  std::vector<Index> symbols;
+  std::vector<PortType> inputs;
+  std::vector<PortType> outputs;
+  std::vector<Requirement> requirements;
+  std::vector<std::string> sites;
+  std::vector<Function> functions;
+  std::vector<Call> calls;
+  std::vector<Weight> weights;
+  int64_t weights_bytes = 0;
+  Index arena_bytes;
+};
+
+/// The memory plan and the calls.
+std::string to_string(const Module& module);
+/// Throws unless each call has its function's parameters, and writes nothing that it also reads.
+void verify(const Module& module);
+
+}  // namespace braze

@@ -1,0 +1,1 @@
+braze_layer(lowering braze_ir isl)

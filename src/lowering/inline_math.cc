@@ -1,0 +1,14 @@
+#include "lowering/math.h"
+#include "lowering/passes.h"
+
+namespace braze {
+
+Function inline_math(Function function, const Target& target) {
+  Rewriter expand([&](const Expr& e) {
+    return e.is(Op::Exp) && e->number == 1 ? exp_of_nonpositive(e[0], target) : expand_math(e, target);
+  });
+  function.body = rewrite_values(std::move(function.body), expand);
+  return function;
+}
+
+}  // namespace braze

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "ir/cost.h"
+#include "lowering/passes.h"
+
+namespace braze {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kMostStackBytes = 4096;
+
+Index whole_lines(const Index& bytes) { return ceil_div(bytes, kCacheLine) * kCacheLine; }
+
+/// Locals of blocks that are never active together share memory. Returns the end of what is used.
+Index place_block(Block& block, const std::vector<Buffer>& buffers, Index used) {
+  Index end = used;
+  for (Stmt& stmt : block) {
+    if (auto* loop = std::get_if<Loop>(&stmt)) {
+      end = max(end, place_block(loop->body, buffers, used));
+    } else if (auto* allocate = std::get_if<Allocate>(&stmt)) {
+      const Index bytes = allocate->size * size_of(buffers[allocate->buffer].dtype);
+      if (bytes.constant() && prove_at_most(bytes, kMostStackBytes)) continue;
+      allocate->scratch_offset = used;
+      used = used + whole_lines(bytes);
+      end = max(end, used);
+    }
+  }
+  return end;
+}
+
+/// The arena is a row of bins, each as large as the largest tensor that it ever holds.
+class Arena {
+ public:
+  int take(const Index& bytes) {
+    // Best is a bin that surely fits, then one near in size; and the last freed, as it is cached.
+    const auto misfit = [&](int bin) {
+      return std::pair(!prove_at_most(bytes, sizes_[bin]), std::abs(estimate(sizes_[bin]) - estimate(bytes)));
+    };
+    const auto best = std::ranges::min_element(free_, {}, misfit);
+    if (best == free_.end()) {
+      sizes_.push_back(bytes);
+      return static_cast<int>(sizes_.size() - 1);
+    }
+    const int bin = *best;
+    free_.erase(best);
+    sizes_[bin] = max(sizes_[bin], bytes);
+    return bin;
+  }
+
+  void release(int bin) { free_.insert(free_.begin(), bin); }
+
+  /// Where each bin starts, and last where they end.
+  [[nodiscard]] std::vector<Index> offsets() const {
+    std::vector<Index> result = {0};
+    for (const Index& size : sizes_) result.push_back(result.back() + whole_lines(max(size, 1)));
+    return result;
+  }
+
+ private:
+  std::vector<Index> sizes_;
+  std::vector<int> free_;
+};
+
+/// The offset of each temporary.
+std::map<TensorId, Index> plan_arena(const Program& program, Index& total) {
+  std::map<TensorId, const Launch*> last_use;
+  for (const Launch& launch : program.launches) {
+    for (const TensorId id : launch.arguments) {
+      if (program.tensors[id].kind == Slot::Kind::Temporary) last_use[id] = &launch;
+    }
+  }
+  Arena arena;
+  std::map<TensorId, int> bins;
+  for (const Launch& launch : program.launches) {
+    for (const TensorId id : launch.arguments) {
+      const Slot& slot = program.tensors[id];
+      if (last_use.contains(id) && !bins.contains(id)) bins[id] = arena.take(product(slot.shape) * size_of(slot.dtype));
+    }
+    for (const TensorId id : launch.arguments) {
+      if (last_use.contains(id) && last_use[id] == &launch) arena.release(bins[id]);
+    }
+  }
+  const std::vector<Index> starts = arena.offsets();
+  total = starts.back();
+  std::map<TensorId, Index> offsets;
+  for (const auto& [id, bin] : bins) offsets[id] = starts[bin];
+  return offsets;
+}
+
+/// Stores each constant once for each layout that it is read in.
+class WeightPlanner {
+ public:
+  explicit WeightPlanner(Module& module) : module_(module) {}
+
+  int64_t offset_of(TensorId id, const Tensor& tensor, const std::optional<Packing>& packing) {
+    std::vector<int64_t> key = {id};
+    int64_t elements = tensor.size();
+    if (packing) {
+      key.push_back(packing->start);
+      elements = 1;
+      for (size_t i = 0; i < packing->extents.size(); ++i) {
+        key.insert(key.end(), {packing->extents[i], packing->strides[i]});
+        elements *= packing->extents[i];
+      }
+    }
+    const auto [entry, is_new] = offsets_.emplace(std::move(key), module_.weights_bytes);
+    if (is_new) {
+      module_.weights.push_back({entry->second, tensor, packing});
+      module_.weights_bytes += Polynomial::offset(whole_lines(elements * size_of(tensor.dtype())));
+    }
+    return entry->second;
+  }
+
+ private:
+  Module& module_;
+  std::map<std::vector<int64_t>, int64_t> offsets_;
+};
+
+std::vector<PortType> types_of(const Graph& graph, const std::vector<Port>& ports) {
+  std::vector<PortType> types;
+  for (const auto& [name, node] : ports) types.push_back({name, graph[node].dtype, graph[node].shape});
+  return types;
+}
+
+}  // namespace
+
+Function place_locals(Function function) {
+  function.scratch_bytes = place_block(function.body, function.buffers, 0);
+  return function;
+}
+
+Module plan_memory(const Graph& graph, const Program& program, std::vector<Function> functions) {
+  Module module;
+  module.symbols = symbols_of(graph);
+  module.inputs = types_of(graph, graph.inputs);
+  module.outputs = types_of(graph, graph.outputs);
+  module.requirements = graph.requirements;
+  module.functions = std::move(functions);
+
+  const std::map<TensorId, Index> arena_offsets = plan_arena(program, module.arena_bytes);
+  WeightPlanner weights(module);
+  for (const Launch& launch : program.launches) {
+    Call call{launch.kernel, {}, static_cast<int>(module.sites.size())};
+    const std::vector<Packing>& packings = module.functions[launch.kernel].packings;
+    for (const TensorId id : launch.arguments) {
+      const Slot& slot = program.tensors[id];
+      if (slot.kind == Slot::Kind::Temporary) {
+        call.arguments.push_back({Address::Space::Arena, arena_offsets.at(id)});
+      } else if (slot.kind == Slot::Kind::Constant) {
+        const auto found = std::ranges::find(packings, std::ssize(call.arguments), &Packing::buffer);
+        const auto packing = found == packings.end() ? std::nullopt : std::optional(*found);
+        call.arguments.push_back({Address::Space::Weights, weights.offset_of(id, slot.constant, packing)});
+      } else {
+        call.arguments.push_back({Address::Space::Port, id});
+      }
+    }
+    module.sites.insert(module.sites.end(), launch.sites.begin(), launch.sites.end());
+    module.calls.push_back(std::move(call));
+  }
+  return module;
+}
+
+}  // namespace braze

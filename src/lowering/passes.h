@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ir/module.h"
+#include "ir/target.h"
+#include "lowering/schedule.h"
+
+namespace braze {
+
+/// The default schedule, from the machine model.
+Schedule choose_schedule(const Kernel& kernel, const Target& target);
+
+/// The loops of a legal nest. Each local shrinks to what one iteration of its shared loops needs.
+Function build_loops(const Nest& nest);
+
+/// Cuts loops where a guard changes, as at the seam of a concat, so that the pieces need none.
+Function split_at_guards(Function function);
+
+/// Writes out every tiling: whole vectors with no mask, then at most one masked vector.
+Function vectorize(Function function);
+
+/// Replaces the ops that `target` has no instruction for.
+Function inline_math(Function function, const Target& target);
+
+/// Moves locals that are large, or of a size known only at run time, to scratch memory.
+Function place_locals(Function function);
+
+/// Lays out the weights, and shares the arena between temporaries that are never live together.
+Module plan_memory(const Graph& graph, const Program& program, std::vector<Function> functions);
+
+}  // namespace braze

@@ -1,0 +1,106 @@
+#pragma once
+
+// A schedule is a list of steps, each of which changes the loops of one stage. Stages go by the
+// names of their buffers, and loops by those of their variables.
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/loops.h"
+
+namespace braze {
+
+/// `loop` becomes `loop.o` and, within it, `loop.i` of at most `factor` iterations.
+struct Split {
+  std::string loop;
+  int64_t factor;
+};
+
+/// These loops become the innermost, in this order.
+struct Reorder {
+  std::vector<std::string> loops;
+};
+
+/// Vectorises or unrolls `loop`.
+struct Tile {
+  std::string loop;
+  Tiling tiling;
+};
+
+/// The first `depth` loops become tasks. Every stage has to share them.
+struct Parallel {
+  int depth;
+};
+
+/// The first `depth` loops are one with those of the stage before.
+struct Share {
+  int depth;
+};
+
+/// Each run of the reduced `loop` is summed apart, and then added in: a long sum drifts less.
+struct Subtotal {
+  std::string loop;
+};
+
+/// Subexpression number `value` gets a stage of its own, ahead of stage `before`; this stage and
+/// later ones read it from there. It has this stage's first `depth` loops, and others that it needs.
+struct Keep {
+  int value;
+  std::string before;
+  int depth;
+};
+
+/// The constant `buffer`, which only this stage loads, is stored in the order that it is read.
+struct Pack {
+  std::string buffer;
+};
+
+struct Step {
+  std::string stage;
+  std::variant<Split, Reorder, Tile, Parallel, Share, Subtotal, Keep, Pack> action;
+};
+
+using Schedule = std::vector<Step>;
+
+std::string to_string(const Schedule& schedule);
+
+struct NestLoop {
+  Index variable;
+  bool is_reduced = false;
+  Tiling tiling = {};
+  bool subtotals = false;
+};
+
+/// A stage in terms of its loops' variables.
+struct Statement {
+  Stage stage;
+  std::vector<NestLoop> loops;
+  int shared_depth = 0;
+  int parallel_depth = 0;
+};
+
+/// A kernel part of the way through a schedule.
+struct Nest {
+  std::string name;
+  std::vector<Buffer> buffers;
+  std::vector<Statement> statements;
+  std::vector<Packing> packings;
+
+  [[nodiscard]] const std::string& name_of(const Statement& statement) const {
+    return buffers[statement.stage.buffer].name;
+  }
+  /// How many loops enclose both statements, where `first` is not after `second`.
+  [[nodiscard]] int common_depth(size_t first, size_t second) const;
+};
+
+/// One stage after another, each with its own loops.
+Nest unscheduled(const Kernel& kernel);
+/// Throws Error for a step that does not fit. Whether the result is legal is `prove_legal`'s to say.
+void apply_step(const Step& step, Nest& nest);
+Nest replay(const Kernel& kernel, const Schedule& schedule);
+
+/// The layout that `Pack` would give the constant that `load` reads, if it can.
+std::optional<Packing> find_packing(const Nest& nest, const Statement& statement, const Expr& load);
+
+}  // namespace braze

@@ -1,0 +1,155 @@
+// Tasks are the outer axes. Each sweep runs its inner axes with the vector axis innermost. That is
+// one of its own (rows), or a strip of an outer axis, which every stage then walks in turn (columns,
+// and pointwise work, which has no inner axes).
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/cost.h"
+#include "lowering/sketch.h"
+
+namespace braze {
+namespace {
+
+constexpr int64_t kPointwiseBlock = 4096;
+constexpr int64_t kNarrowestStrip = 32;
+constexpr int64_t kWidestStrip = 2048;
+/// Both sides of a transposed block stay in the first cache.
+constexpr int64_t kTransposeLength = 256;
+constexpr int64_t kTransposeWidth = 16;
+/// The most terms that one float accumulator takes in a row.
+constexpr int64_t kLongestSum = 128;
+
+Sweep describe(const Sketch& sketch, const Stages& stages) {
+  Sweep sweep{sketch.statement(stages[0]).stage.all_axes(), {}, {}};
+  const auto is_flat = [&](BufferId id) { return sketch.nest().buffers[id].storage != Storage::Local; };
+  std::vector<Expr> values;
+  for (const std::string& name : stages) {
+    const Stage& stage = sketch.statement(name).stage;
+    sweep.reduced = joined(std::move(sweep.reduced), stage.reduced);
+    for (const Access& access : accesses_of(stage, is_flat)) sweep.accesses.push_back(access);
+    values.push_back(stage.value);
+  }
+  for (const Expr& part : subexpressions(values)) sweep.instructions += own_cost(part);
+  return sweep;
+}
+
+/// Enough copies to hide latency, but not so many that registers spill.
+Tiling choose_tiling(const Sweep& sweep, const Index& axis, int lanes) {
+  const auto accumulators = std::ranges::count(sweep.reduced, axis);
+  int copies = sweep.instructions <= 24 ? 4 : sweep.instructions <= 120 ? 2 : 1;
+  while (copies > 1 && (copies * accumulators > 8 || prove_at_most(extent_of(axis), copies * lanes - 1))) copies /= 2;
+  return copies == 1 ? Tiling{lanes, {1}} : Tiling{lanes, {copies, 1}};
+}
+
+Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) {
+  std::erase_if(stages, [&](const std::string& name) {
+    const Stage& stage = sketch.statement(name).stage;
+    return stage.combiner != Op::Add || !is_float(stage.value->dtype) || !contains(stage.reduced, axis);
+  });
+  return stages;
+}
+
+/// An outer axis along which a large load is contiguous, when it is not along `vector_axis`.
+std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vector_axis) {
+  for (const Access& access : sweep.accesses) {
+    if (access.is_store || !access.is_exact || stride_along(access, vector_axis) != Stride::Other) continue;
+    for (const Index& axis : sweep.axes) {
+      if (coefficient_of(access.offset, axis) == Index(1)) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+class SweepSketch {
+ public:
+  explicit SweepSketch(Sketch& sketch) : sketch_(sketch), outer_(sketch.kernel().outer), stages_(keep_values(sketch)) {
+    for (const Stages& stages : stages_) sweeps_.push_back(describe(sketch, stages));
+    plan_ = plan_vectors(outer_, sweeps_, sketch.lanes());
+  }
+
+  void run() {
+    if (plan_.outer_axis) cut_strips(*plan_.outer_axis);
+    const int tasks = static_cast<int>(outer_.size()) - unsplit_;
+    for (size_t i = 0; i < sweeps_.size(); ++i) {
+      const Stages& stages = stages_[i];
+      arrange(stages, sweeps_[i], plan_.axes[i]);
+      sketch_.add(stages, Parallel{tasks});
+      if (i > 0) sketch_.add({stages[0]}, Share{tasks});
+      sketch_.add({stages.begin() + 1, stages.end()}, Share{static_cast<int>(sketch_.statement(stages[0]).loops.size())});
+    }
+  }
+
+ private:
+  void cut_strips(const Index& axis) {
+    const Stages all = sketch_.all_stages();
+    const auto cut = [&](const Index& along, int64_t size) {
+      const std::string loop = sketch_.block(all, along, size);
+      if (loop == name_of(along)) ++unsplit_;
+      strip_loops_.push_back(loop);
+      return loop;
+    };
+    const bool pointwise = sweeps_.size() == 1 && sweeps_[0].axes.size() == outer_.size();
+    if (!pointwise) {
+      cut(axis, strip_width(axis));
+    } else if (const auto across = find_transposed_axis(sweeps_[0], axis)) {
+      sketch_.add(all, Tile{cut(*across, kTransposeWidth), {1, {sketch_.lanes(), 1}}});
+      cut(axis, kTransposeLength);
+    } else {
+      cut(axis, kPointwiseBlock);
+    }
+  }
+
+  /// Wide strips walk memory best, so they are only as many as the cores need.
+  [[nodiscard]] int64_t strip_width(const Index& axis) const {
+    Axes others = outer_;
+    std::erase(others, axis);
+    const double strips = std::ceil(sketch_.target().cores / estimate_parallelism(others, {}));
+    const auto width = static_cast<int64_t>(std::ceil(estimate(extent_of(axis)) / strips / kNarrowestStrip));
+    return std::clamp(width * kNarrowestStrip, kNarrowestStrip, kWidestStrip);
+  }
+
+  void arrange(const Stages& stages, const Sweep& sweep, const std::optional<Index>& vector_axis) {
+    // The kernel's names for its axes are in order of stride.
+    Axes inner(sweep.axes.begin() + std::ssize(outer_), sweep.axes.end());
+    std::ranges::sort(inner, {}, [](const Index& axis) { return std::pair(name_of(axis).size(), name_of(axis)); });
+    if (vector_axis) std::erase(inner, *vector_axis);
+
+    std::vector<std::string> order;
+    for (const Index& axis : inner) {
+      const Stages sums = float_sums_along(sketch_, stages, axis);
+      const bool is_long = !sums.empty() && !prove_at_most(product(extents_of(inner)), 2 * kLongestSum);
+      order.push_back(is_long ? sketch_.block(stages, axis, kLongestSum, &order) : name_of(axis));
+      if (is_long && (order.size() > 1)) sketch_.add(sums, Subtotal{order.back()});
+    }
+    if (vector_axis) {
+      Tiling tiling = choose_tiling(sweep, *vector_axis, sketch_.lanes());
+      if (plan_.outer_axis) {
+        order.insert(order.end(), strip_loops_.begin(), strip_loops_.end());
+        if (strip_loops_.size() > 1) tiling.copies = {1};
+      } else if (float_sums_along(sketch_, stages, *vector_axis).empty()) {
+        order.push_back(name_of(*vector_axis));
+      } else {
+        const int64_t block = kLongestSum * tiling.lanes * tiling.copies[0];
+        order.push_back(sketch_.block(stages, *vector_axis, block, &order));
+      }
+      sketch_.add(stages, Tile{order.back(), tiling});
+    }
+    if (!order.empty()) sketch_.add(stages, Reorder{order});
+  }
+
+  Sketch& sketch_;
+  const Axes& outer_;
+  std::vector<Stages> stages_;
+  std::vector<Sweep> sweeps_;
+  VectorPlan plan_;
+  /// The loops over one strip, with the vector loop last; and how many of them are a whole axis.
+  std::vector<std::string> strip_loops_;
+  int unsplit_ = 0;
+};
+
+}  // namespace
+
+void sketch_sweeps(Sketch& sketch) { SweepSketch(sketch).run(); }
+
+}  // namespace braze

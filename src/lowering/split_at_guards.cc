@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "lowering/passes.h"
+
+namespace braze {
+namespace {
+
+/// Each cut copies a loop's body.
+constexpr int kMostCuts = 48;
+
+/// `block`, given that `fact >= 0`.
+Block assuming(Block block, const Index& fact) {
+  Rewriter decide([&](const Expr& e) {
+    if (e->guard.empty()) return e;
+    ExprNode node = *e;
+    for (Index& slack : node.guard) {
+      if (prove_at_most(fact, slack)) {
+        slack = 0;
+      } else if (prove_at_most(fact, -slack - 1)) {
+        slack = -1;
+      }
+    }
+    return Expr(std::move(node));
+  });
+  return rewrite_values(std::move(block), decide);
+}
+
+class GuardSplitter {
+ public:
+  /// An extent may depend on the `plain` loops around `block`, but not on tiled ones.
+  Block split(Block block, const Axes& plain) {
+    Block out;
+    for (Stmt& stmt : block) {
+      if (auto* loop = std::get_if<Loop>(&stmt)) {
+        split(std::move(*loop), plain, out);
+      } else {
+        out.push_back(std::move(stmt));
+      }
+    }
+    return out;
+  }
+
+ private:
+  /// `limit - stride * variable >= 0` holds at first, and then fails.
+  struct Seam {
+    Index limit;
+    int64_t stride;
+  };
+
+  void split(Loop loop, const Axes& plain, Block& out) {
+    const Index extent = extent_of(loop.variable);
+    if (extent == 0) return;
+    const auto seam = cuts_ < kMostCuts ? find_seam(loop, plain) : std::nullopt;
+    if (!seam) {
+      loop.body = split(std::move(loop.body), loop.tiling.is_plain() ? joined(plain, {loop.variable}) : plain);
+      out.emplace_back(std::move(loop));
+      return;
+    }
+    ++cuts_;
+    const std::string& name = name_of(loop.variable);
+    const Index early = seam->limit - loop.variable * seam->stride;
+    const Index cut = min(max(seam->limit / seam->stride + 1, 0), extent);
+    const auto add_piece = [&](const Index& begin, const Index& end, const Index& fact) {
+      const Index counter = variable(name, end - begin);
+      Block body = substitute(assuming(loop.body, fact), {{name, begin + counter}});
+      split({counter, std::move(body), loop.tiling}, plain, out);
+    };
+    add_piece(0, cut, early);
+    add_piece(cut, extent, -early - 1);
+  }
+
+  /// The earliest one, as far as can be proved.
+  static std::optional<Seam> find_seam(const Loop& loop, const Axes& plain) {
+    std::vector<Expr> values;
+    for_each_stmt(loop.body, [&](const Stmt& stmt) {
+      if (const auto* store = std::get_if<Store>(&stmt)) values.push_back(store->value);
+    });
+    std::optional<Seam> best;
+    for (const Expr& e : subexpressions(values)) {
+      for (const Index& slack : e->guard) {
+        const int64_t step = coefficient_of(slack, loop.variable).value_or(0).constant().value_or(0);
+        if (step == 0) continue;
+        const Index rest = slack - loop.variable * step;
+        const Seam seam = step < 0 ? Seam{rest, -step} : Seam{-rest - 1, step};
+        const Axes needed = substitute_axes({rest}, {});
+        if (!std::ranges::all_of(needed, [&](const Index& axis) { return contains(plain, axis); })) continue;
+        if (!best || prove_at_most(seam.limit, best->limit)) best = seam;
+      }
+    }
+    return best;
+  }
+
+  int cuts_ = 0;
+};
+
+}  // namespace
+
+Function split_at_guards(Function function) {
+  function.body = GuardSplitter().split(std::move(function.body), function.tasks);
+  return function;
+}
+
+}  // namespace braze

@@ -1,0 +1,237 @@
+// A tiled loop becomes plain loops whose steps each do several iterations. A step's body is the old
+// one with `start + copy * lanes + lane` put for the variable, once for each copy; what does not
+// depend on the copy comes out equal, and so is computed once.
+
+#include <algorithm>
+#include <map>
+
+#include "lowering/passes.h"
+
+namespace braze {
+namespace {
+
+/// The columns of the square matrix whose rows are `rows`. Each round exchanges blocks of half the
+/// last one's size between pairs of rows.
+std::vector<Expr> transposed(std::vector<Expr> rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int block = size / 2; block > 0; block /= 2) {
+    const std::vector<Expr> before = rows;
+    for (int row = 0; row < size; ++row) {
+      ExprNode shuffle{.kind = ExprKind::Shuffle,
+                       .dtype = rows[0]->dtype,
+                       .operands = {before[row & ~block], before[row | block]}};
+      for (int i = 0; i < size; ++i) {
+        shuffle.indices.emplace_back(((i & block) != 0 ? size : 0) + (i & ~block) + (row & block));
+      }
+      rows[row] = Expr(std::move(shuffle));
+    }
+  }
+  return rows;
+}
+
+/// The body of one step of a tiled loop.
+class StepBuilder {
+ public:
+  /// `mask` tells the lanes that are real. `partials` stand in for the buffers reduced into.
+  StepBuilder(const Loop& loop, const Index& start, int copies, Guard mask,
+              const std::map<BufferId, BufferId>& partials)
+      : variable_(loop.variable),
+        start_(start),
+        lanes_(loop.tiling.lanes),
+        lane_(lanes_ > 1 ? lane(lanes_) : 0),
+        copies_(copies),
+        mask_(std::move(mask)),
+        partials_(partials) {
+    for (int copy = 0; copy < copies; ++copy) {
+      rewriters_.emplace_back([this, copy](const Expr& e) { return expand(e, copy); });
+    }
+  }
+
+  Block expand(const Block& block) {
+    Block out;
+    for (auto stmt = block.begin(); stmt != block.end();) {
+      if (const auto* loop = std::get_if<Loop>(&*stmt)) {
+        out.emplace_back(Loop{loop->variable, expand(loop->body)});
+        ++stmt;
+      } else if (const auto* allocate = std::get_if<Allocate>(&*stmt)) {
+        private_sizes_[allocate->buffer] = allocate->size;
+        out.emplace_back(Allocate{allocate->buffer, allocate->size * copies_ * lanes_});
+        ++stmt;
+      } else {
+        // One copy's stores stay together, so that their shared values die early.
+        const auto end = std::find_if(stmt, block.end(), [](auto& s) { return !std::holds_alternative<Store>(s); });
+        for (int copy = 0; copy < copies_; ++copy) {
+          for (auto store = stmt; store != end; ++store) out.emplace_back(expand(std::get<Store>(*store), copy));
+        }
+        stmt = end;
+      }
+    }
+    return out;
+  }
+
+ private:
+  [[nodiscard]] Substitution values(int copy) const {
+    return {{name_of(variable_), start_ + copy * lanes_ + lane_}};
+  }
+
+  /// A local that is declared within the loop has elements for every copy and lane.
+  [[nodiscard]] std::optional<Index> private_offset(int64_t buffer, const Index& offset, int copy) const {
+    const auto size = private_sizes_.find(static_cast<BufferId>(buffer));
+    if (size == private_sizes_.end()) return std::nullopt;
+    return (offset + size->second * copy) * lanes_ + lane_;
+  }
+
+  Store expand(Store store, int copy) {
+    store.value = rewriters_[copy](store.value);
+    store.offset = substitute(store.offset, values(copy));
+    store.guard = simplify_guard(substitute(store.guard, values(copy)));
+    if (const auto offset = private_offset(store.buffer, store.offset, copy)) {
+      store.offset = *offset;
+    } else if (store.combiner && partials_.contains(store.buffer)) {
+      // Masked lanes load 0, but exp(0 - max) is not 0: the identity goes in after the body.
+      store.value = select(holds(mask_), store.value, identity_of(*store.combiner, store.value->dtype));
+      store.buffer = partials_.at(store.buffer);
+      store.offset = copy * lanes_ + lane_;
+    } else {
+      store.guard = joined(std::move(store.guard), mask_);
+    }
+    return store;
+  }
+
+  Expr expand(const Expr& original, int copy) {
+    if (const auto column = load_by_rows(original, copy)) return *column;
+    const Expr e = substitute_node(original, values(copy));
+    ExprNode node = *e;
+    if (e->kind == ExprKind::Load) {
+      if (const auto offset = private_offset(e->number, e->indices[0], copy)) {
+        node.indices = {*offset};
+      } else if (e->lanes > 1) {
+        node.guard = joined(std::move(node.guard), mask_);
+      }
+    } else if ((e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) && e->lanes > 1) {
+      node.operands = {select(holds(mask_), e[0], e->kind == ExprKind::SafeIndex ? 0 : 1)};
+    } else {
+      return e;
+    }
+    return Expr(std::move(node));
+  }
+
+  /// Where copies are adjacent in memory but lanes are not, loads a square and transposes it.
+  [[nodiscard]] std::optional<Expr> load_by_rows(const Expr& e, int copy) const {
+    if (e->kind != ExprKind::Load || lanes_ > 1 || copies_ == 1 || e->lanes != copies_ ||
+        !e->operands.empty() || !e->guard.empty() || private_sizes_.contains(static_cast<BufferId>(e->number))) {
+      return std::nullopt;
+    }
+    const Index across = lane(copies_);
+    const Index& offset = e->indices[0];
+    if (coefficient_of(offset, variable_) != Index(1) || coefficient_of(offset, across) == Index(1)) {
+      return std::nullopt;
+    }
+    std::vector<Expr> rows;
+    for (int row = 0; row < copies_; ++row) {
+      const Index first = substitute(offset, {{name_of(variable_), start_}, {name_of(across), row}});
+      rows.push_back(load(static_cast<BufferId>(e->number), e->dtype, {first + across}));
+    }
+    return transposed(std::move(rows))[copy];
+  }
+
+  Index variable_;
+  Index start_;
+  int lanes_;
+  Index lane_;
+  int copies_;
+  Guard mask_;
+  const std::map<BufferId, BufferId>& partials_;
+  std::map<BufferId, Index> private_sizes_;
+  std::vector<Rewriter> rewriters_;
+};
+
+class Vectorizer {
+ public:
+  explicit Vectorizer(std::vector<Buffer>& buffers) : buffers_(buffers) {}
+
+  /// Inner loops go first, so that an outer tiling finds only plain loops.
+  Block run(Block block) {
+    Block out;
+    for (Stmt& stmt : block) {
+      auto* loop = std::get_if<Loop>(&stmt);
+      if (loop) loop->body = run(std::move(loop->body));
+      if (loop && !loop->tiling.is_plain()) {
+        expand(*loop, out);
+      } else {
+        out.push_back(std::move(stmt));
+      }
+    }
+    return out;
+  }
+
+ private:
+  void expand(const Loop& loop, Block& out) {
+    Block after;
+    const std::map<BufferId, BufferId> partials = add_partials(loop, out, after);
+    const int lanes = loop.tiling.lanes;
+    const std::string& name = name_of(loop.variable);
+    const auto add_steps = [&](const Index& count, const Index& start, int copies, const Guard& mask) {
+      if (prove_at_most(count, 0)) return;
+      const Index step = variable(name, count);
+      const Index first = prove_at_most(count, 1) ? start : start + step * (copies * lanes);
+      out.emplace_back(Loop{step, StepBuilder(loop, first, copies, mask, partials).expand(loop.body)});
+    };
+    const Index& extent = extent_of(loop.variable);
+    Index left = extent;
+    for (const int copies : loop.tiling.copies) {
+      add_steps(left / (copies * lanes), extent - left, copies, {});
+      left = left % (copies * lanes);
+    }
+    if (lanes > 1) add_steps(min(left, 1), extent - left, 1, {left - 1 - lane(lanes)});
+    out.insert(out.end(), after.begin(), after.end());
+  }
+
+  /// Gives each reduction along a vector loop an accumulator for every copy and lane.
+  std::map<BufferId, BufferId> add_partials(const Loop& loop, Block& before, Block& after) {
+    std::map<BufferId, BufferId> partials;
+    const int lanes = loop.tiling.lanes;
+    const int copies = loop.tiling.copies[0];
+    for (const Stmt& stmt : loop.body) {
+      const auto* store = std::get_if<Store>(&stmt);
+      if (lanes == 1 || !store || !store->combiner || mentions(store->offset, loop.variable) ||
+          declares(loop.body, store->buffer)) {
+        continue;
+      }
+      const Op combiner = *store->combiner;
+      const DType dtype = store->value->dtype;
+      const auto partial = static_cast<BufferId>(buffers_.size());
+      buffers_.push_back({fmt::format("partial{}", partial), dtype, Storage::Local});
+      partials.emplace(store->buffer, partial);
+      before.emplace_back(Allocate{partial, copies * lanes});
+      std::vector<Expr> terms;
+      for (int copy = 0; copy < copies; ++copy) {
+        const Index offset = copy * lanes + lane(lanes);
+        before.emplace_back(Store{partial, offset, identity_of(combiner, dtype)});
+        terms.push_back(load(partial, dtype, {offset}));
+      }
+      for (size_t i = 0; i + 1 < terms.size(); i += 2) terms.push_back(apply(combiner, {terms[i], terms[i + 1]}));
+      const Expr total({.kind = ExprKind::FoldLanes, .dtype = dtype, .op = combiner, .operands = {terms.back()}});
+      after.emplace_back(Store{store->buffer, store->offset, total, combiner});
+    }
+    return partials;
+  }
+
+  static bool declares(const Block& block, BufferId buffer) {
+    return std::ranges::any_of(block, [&](const Stmt& stmt) {
+      const auto* allocate = std::get_if<Allocate>(&stmt);
+      return allocate && allocate->buffer == buffer;
+    });
+  }
+
+  std::vector<Buffer>& buffers_;
+};
+
+}  // namespace
+
+Function vectorize(Function function) {
+  function.body = Vectorizer(function.buffers).run(std::move(function.body));
+  return function;
+}
+
+}  // namespace braze
