@@ -258,8 +258,11 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   Dataflow flow;
   Context context{graph, std::vector<TensorId>(graph.size(), -1), std::vector<int>(graph.size())};
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
-    flow.tensors.push_back({kind, graph[id].dtype, graph[id].shape, id, graph[id].tensor});
-    return static_cast<TensorId>(flow.tensors.size() - 1);
+    // Inputs and outputs are added first, in their order.
+    const auto tensor = static_cast<TensorId>(flow.tensors.size());
+    const bool is_port = kind == Slot::Kind::Input || kind == Slot::Kind::Output;
+    flow.tensors.push_back({kind, graph[id].dtype, graph[id].shape, id, graph[id].tensor, is_port ? tensor : -1});
+    return tensor;
   };
   const auto add_stage = [&](NodeId id, TensorId target) {
     StageBuilder builder(context, static_cast<int>(flow.stages.size()));

@@ -6,7 +6,7 @@
 // the variable j knows that it is below N. Arithmetic is exact; a coefficient that leaves 64 bits
 // throws IndexOverflow. Divisors are taken to be positive.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <functional>

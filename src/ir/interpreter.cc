@@ -156,6 +156,7 @@ std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
     const Node& node = graph[id];
     if (last_reader[id] == kUnused || node.op == Op::Input) continue;
     std::vector<Tensor> operands;
+    operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(values[operand]);
     try {
       values[id] = compute(node, operands, symbols, precision);

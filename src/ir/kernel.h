@@ -81,6 +81,8 @@ struct Slot {
   /// The graph's node that it holds, or -1.
   NodeId node = -1;
   Tensor constant = {};
+  /// Of an input or output: its place among the inputs followed by the outputs.
+  int port = -1;
 };
 
 struct Launch {
@@ -93,7 +95,6 @@ struct Launch {
 };
 
 struct Program {
-  /// The inputs come first, and then the outputs.
   std::vector<Slot> tensors;
   /// No two are alike.
   std::vector<Kernel> kernels;

@@ -153,7 +153,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Funct
         const auto packing = found == packings.end() ? std::nullopt : std::optional(*found);
         call.arguments.push_back({Address::Space::Weights, weights.offset_of(id, slot.constant, packing)});
       } else {
-        call.arguments.push_back({Address::Space::Port, id});
+        call.arguments.push_back({Address::Space::Port, slot.port});
       }
     }
     module.sites.insert(module.sites.end(), launch.sites.begin(), launch.sites.end());

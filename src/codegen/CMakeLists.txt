@@ -1,0 +1,25 @@
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
+find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
+find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
+
+# LLVM is linked statically: its shared library exports a second ISL, and would clash with the LLVM
+# of any framework in the same process.
+llvm_map_components_to_libnames(llvm_libraries
+  X86CodeGen X86AsmParser Passes LTO DTLTO Option DebugInfoDWARF)
+braze_layer(codegen braze_ir)
+target_include_directories(braze_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(braze_codegen PRIVATE ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
+
+# lld names every LLVM target and, for LTO, the Polly plug-in with its own ISL. We use none of them,
+# so empty functions keep them out of the program.
+set_target_properties(LLVMExtensions PROPERTIES INTERFACE_LINK_LIBRARIES LLVMSupport)
+set(empty_functions "void _Z18getPollyPluginInfov(void) {}\n")
+list(REMOVE_ITEM LLVM_TARGETS_TO_BUILD X86)
+foreach(target ${LLVM_TARGETS_TO_BUILD})
+  foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
+    string(APPEND empty_functions "void LLVMInitialize${target}${part}(void) {}\n")
+  endforeach()
+endforeach()
+file(CONFIGURE OUTPUT unused_llvm.c CONTENT "${empty_functions}")
+add_library(braze_unused_llvm STATIC ${CMAKE_CURRENT_BINARY_DIR}/unused_llvm.c)
+target_link_libraries(braze_codegen PRIVATE braze_unused_llvm)

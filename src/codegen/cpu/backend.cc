@@ -1,0 +1,107 @@
+// Drives LLVM: a short list of passes, and then its x86 code generator.
+
+#include <llvm-c/Core.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <memory>
+#include <mutex>
+
+#include "codegen/codegen.h"
+#include "codegen/cpu/emitter.h"
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
+
+/// The loops arrive tiled and vectorised, so all that is left is to put accumulators in registers
+/// and move invariants out. More passes take longer and gain nothing.
+constexpr const char* kPasses =
+    "function(sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>)";
+
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
+
+Owned<LLVMTargetMachineRef> make_machine() {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
+  return {LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple, "x86-64", "", LLVMCodeGenLevelDefault,
+                                  LLVMRelocPIC, LLVMCodeModelSmall),
+          LLVMDisposeTargetMachine};
+}
+
+/// Exactly the features that the runtime checks for.
+void set_machine_attributes(llvm::Function& function, const Target& target) {
+  std::string features = "+";
+  for (const char c : target.features) features += c == ',' ? ",+" : std::string(1, c);
+  const std::string width = std::to_string(8 * target.vector_bytes);
+  function.addFnAttr("target-features", features);
+  function.addFnAttr("tune-cpu", target.tuning == "native" ? llvm::sys::getHostCPUName() : target.tuning);
+  function.addFnAttr("prefer-vector-width", width);
+  function.addFnAttr("min-legal-vector-width", width);
+  function.addFnAttr("no-builtins");
+  function.addFnAttr("probe-stack", "inline-asm");
+  function.setDoesNotThrow();
+}
+
+void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
+  const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  if (LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get())) {
+    const Owned<char*> message(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+    internal_error("{}", message.get());
+  }
+}
+
+std::string generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType kind) {
+  char* error = nullptr;
+  LLVMMemoryBufferRef buffer = nullptr;
+  const bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &error, &buffer) != 0;
+  const Owned<char*> message(error, LLVMDisposeMessage);
+  const Owned<LLVMMemoryBufferRef> bytes(buffer, LLVMDisposeMemoryBuffer);
+  if (failed) internal_error("{}", message.get());
+  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+}  // namespace
+
+std::string emit_object(const Module& module, const Target& target, const ListingSink& listings) {
+  const auto machine = make_machine();
+  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(!listings);
+  llvm::Module out("braze", context);
+  LLVMSetTarget(llvm::wrap(&out), kTriple);
+  LLVMSetModuleDataLayout(llvm::wrap(&out), layout.get());
+
+  std::vector<llvm::Function*> kernels;
+  kernels.reserve(module.functions.size());
+  for (const Function& function : module.functions) kernels.push_back(emit_kernel(out, function, module.symbols, target));
+  emit_descriptor(out, module, kernels, target);
+  for (llvm::Function& function : out) {
+    if (!function.isDeclaration()) set_machine_attributes(function, target);
+  }
+
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (llvm::verifyModule(out, &stream)) internal_error("bad LLVM IR: {}", text);
+  optimize(out, machine.get());
+  if (listings) {
+    out.print(stream, nullptr);
+    listings("ll", text);
+    const Owned<LLVMModuleRef> copy(LLVMCloneModule(llvm::wrap(&out)), LLVMDisposeModule);
+    listings("s", generate(copy.get(), machine.get(), LLVMAssemblyFile));
+  }
+  return generate(llvm::wrap(&out), machine.get(), LLVMObjectFile);
+}
+
+}  // namespace braze

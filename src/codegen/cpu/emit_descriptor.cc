@@ -1,0 +1,150 @@
+// The host's side of an artifact, laid out as runtime/descriptor.h declares it.
+
+#include <algorithm>
+#include <cstddef>
+
+#include "codegen/cpu/emitter.h"
+#include "runtime/descriptor.h"
+
+namespace braze {
+namespace {
+
+using llvm::Constant;
+using llvm::Value;
+
+class DescriptorEmitter {
+ public:
+  DescriptorEmitter(llvm::Module& out, const Module& module, const Target& target)
+      : out_(out), module_(module), target_(target), b_(out.getContext()) {
+    ports_ = module.inputs;
+    ports_.insert(ports_.end(), module.outputs.begin(), module.outputs.end());
+  }
+
+  void emit(std::span<llvm::Function* const> kernels) {
+    Constant* descriptor = record({
+        text(target_.name),
+        text(target_.features),
+        number(std::ssize(module_.symbols)),
+        table(module_.symbols, [&](const Index& e) { return symbol(e); }),
+        number(std::ssize(module_.inputs)),
+        number(std::ssize(module_.outputs)),
+        table(ports_, [&](const PortType& type) { return port(type); }),
+        table(module_.requirements, [&](const Requirement& r) { return text(r.message); }),
+        table(module_.sites, [&](const std::string& site) { return text(site); }),
+        emit_measure(),
+        emit_run(kernels),
+    });
+    global(descriptor, llvm::GlobalValue::ExternalLinkage)->setName(BRAZE_DESCRIPTOR_SYMBOL);
+  }
+
+ private:
+  llvm::GlobalVariable* global(Constant* contents, llvm::GlobalValue::LinkageTypes linkage = llvm::GlobalValue::PrivateLinkage) {
+    return new llvm::GlobalVariable(out_, contents->getType(), true, linkage, contents);
+  }
+  Constant* number(int64_t value) { return b_.getInt64(value); }
+  Constant* text(const std::string& value) { return global(llvm::ConstantDataArray::getString(b_.getContext(), value)); }
+  Constant* record(llvm::ArrayRef<Constant*> fields) { return llvm::ConstantStruct::getAnon(b_.getContext(), fields); }
+
+  template <typename Item>
+  Constant* table(const std::vector<Item>& items, const std::function<Constant*(const std::type_identity_t<Item>&)>& entry) {
+    std::vector<Constant*> entries;
+    entries.reserve(items.size());
+    for (const Item& item : items) entries.push_back(entry(item));
+    return global(record(entries));
+  }
+
+  Constant* symbol(const Index& e) {
+    const Interval range = interval_of(e);
+    return record({text(name_of(e)), number(range.min), number(range.max)});
+  }
+
+  Constant* port(const PortType& type) {
+    const auto axis = [&](const Index& size) {
+      const auto found = std::ranges::find(module_.symbols, size);
+      return record({text(to_string(size)), number(size.constant().value_or(-1)),
+                     number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
+    };
+    return record({text(type.name), number(static_cast<int64_t>(type.dtype)), number(std::ssize(type.shape)), table(type.shape, axis)});
+  }
+
+  llvm::Function* begin_function(const char* name, llvm::Type* result, size_t pointers) {
+    const std::vector<llvm::Type*> parameters(pointers, b_.getPtrTy());
+    auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
+                                            llvm::GlobalValue::InternalLinkage, name, out_);
+    b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "entry", function));
+    return function;
+  }
+
+  Value* word_at(Value* base, size_t i) { return b_.CreateConstGEP1_64(b_.getInt64Ty(), base, i); }
+
+  llvm::Function* emit_measure() {
+    llvm::Function* function = begin_function("measure", b_.getInt64Ty(), 2);
+    ValueEmitter values(b_, target_);
+    values.load_symbols(module_.symbols, function->getArg(0));
+    values.check_overflow();
+
+    std::vector<Index> sizes(BRAZE_MEASURE_AXES);
+    sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
+    for (const Function& kernel : module_.functions) {
+      sizes[BRAZE_MEASURE_SCRATCH_BYTES] = max(sizes[BRAZE_MEASURE_SCRATCH_BYTES], kernel.scratch_bytes);
+    }
+    for (const PortType& type : ports_) sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
+    for (size_t i = 0; i < sizes.size(); ++i) b_.CreateStore(values.index(sizes[i]), word_at(function->getArg(1), i));
+
+    Value* verdict = number(BRAZE_MEASURE_OK);
+    for (int64_t i = std::ssize(module_.requirements) - 1; i >= 0; --i) {
+      verdict = b_.CreateSelect(b_.CreateIsNeg(values.index(module_.requirements[i].slack)), number(i), verdict);
+    }
+    b_.CreateRet(b_.CreateSelect(values.overflowed(), number(BRAZE_MEASURE_OVERFLOW), verdict));
+    return function;
+  }
+
+  llvm::Function* emit_run(std::span<llvm::Function* const> kernels) {
+    llvm::Function* function = begin_function("run", b_.getVoidTy(), 1);
+    Value* call = function->getArg(0);
+    const auto field = [&](size_t offset) { return b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset))); };
+    size_t most_arguments = 0;
+    for (const Call& launch : module_.calls) most_arguments = std::max(most_arguments, launch.arguments.size());
+    Value* words = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(kFirstParameter + most_arguments));
+    ValueEmitter values(b_, target_);
+    values.load_symbols(module_.symbols, field(offsetof(braze_call, symbols)));
+    b_.CreateStore(field(offsetof(braze_call, symbols)), word_at(words, kSymbolsArgument));
+    b_.CreateStore(field(offsetof(braze_call, fault)), word_at(words, kFaultArgument));
+
+    const auto pointer_to = [&](const Address& address) -> Value* {
+      if (address.space == Address::Space::Port) {
+        return b_.CreateLoad(b_.getPtrTy(), word_at(field(offsetof(braze_call, tensors)), Polynomial::offset(address.place)));
+      }
+      const size_t base = address.space == Address::Space::Arena ? offsetof(braze_call, arena) : offsetof(braze_call, weights);
+      return b_.CreatePtrAdd(field(base), values.index(address.place));
+    };
+    auto* launch_type = llvm::FunctionType::get(
+        b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
+    for (const Call& launch : module_.calls) {
+      b_.CreateStore(number(launch.first_site), word_at(words, kFirstSiteArgument));
+      for (size_t i = 0; i < launch.arguments.size(); ++i) {
+        b_.CreateStore(pointer_to(launch.arguments[i]), word_at(words, kFirstParameter + i));
+      }
+      const Function& kernel = module_.functions[launch.function];
+      b_.CreateCall(launch_type, field(offsetof(braze_call, launch)),
+                    {call, kernels[launch.function], words, values.index(product(extents_of(kernel.tasks))),
+                     values.index(kernel.cycles)});
+    }
+    b_.CreateRetVoid();
+    return function;
+  }
+
+  llvm::Module& out_;
+  const Module& module_;
+  const Target& target_;
+  llvm::IRBuilder<> b_;
+  std::vector<PortType> ports_;
+};
+
+}  // namespace
+
+void emit_descriptor(llvm::Module& out, const Module& module, std::span<llvm::Function* const> kernels, const Target& target) {
+  DescriptorEmitter(out, module, target).emit(kernels);
+}
+
+}  // namespace braze

@@ -1,0 +1,135 @@
+#include <algorithm>
+
+#include "codegen/cpu/emitter.h"
+#include "ir/diagnostics.h"
+
+namespace braze {
+
+using llvm::Value;
+
+void ValueEmitter::load_symbols(std::span<const Index> symbols, Value* values) {
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    bind(symbols[i], b_.CreateLoad(b_.getInt64Ty(), b_.CreateConstGEP1_64(b_.getInt64Ty(), values, i)));
+  }
+}
+
+void ValueEmitter::in_scope(const std::function<void()>& emit) {
+  const size_t outer = known_order_.size();
+  emit();
+  for (; known_order_.size() > outer; known_order_.pop_back()) known_.erase(known_order_.back());
+}
+
+Value* ValueEmitter::remember(const Digest& key, const std::function<Value*()>& emit) {
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  Value* result = emit();
+  known_order_.push_back(key);
+  return known_[key] = result;
+}
+
+Value* ValueEmitter::with_gathered(const Expr& e, const std::function<Value*()>& emit) {
+  std::vector<Value*> operands;
+  for (const Expr& operand : e->operands) operands.push_back(value(operand));
+  for (int k = 0; k < std::ssize(operands); ++k) {
+    bind(gathered(k, 1), operands[k]);
+    gathered_.add(e[k]->digest);
+  }
+  Value* result = emit();
+  gathered_ = {};
+  return result;
+}
+
+Value* ValueEmitter::index(const Index& e) {
+  const int64_t offset = Polynomial::offset(e);
+  if (e.constant()) return b_.getInt64(offset);
+  // Unrolled copies differ only in the constant, and so share the rest.
+  if (offset != 0) return index_arithmetic(llvm::Instruction::Add, index(e - offset), b_.getInt64(offset));
+  return remember(Polynomial::digest(e).add(gathered_), [&] {
+    Value* sum = nullptr;
+    for (const Term& term : Polynomial::terms(e)) {
+      // Sizes sort last; they are multiplied first, as their product is the same in every iteration.
+      Value* product = b_.getInt64(term.coefficient);
+      for (auto factor = term.factors.rbegin(); factor != term.factors.rend(); ++factor) {
+        Value* next = remember(Digest((*factor)->digest).add(gathered_), [&] { return atom(**factor); });
+        product = product == b_.getInt64(1) ? next : index_arithmetic(llvm::Instruction::Mul, next, product);
+      }
+      sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, product) : product;
+    }
+    return sum;
+  });
+}
+
+Value* ValueEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a, Value* b) {
+  if (!overflowed_) return b_.CreateBinOp(op, splat(a, lanes(b)), splat(b, lanes(a)));
+  Value* pair = b_.CreateBinaryIntrinsic(
+      op == llvm::Instruction::Add ? llvm::Intrinsic::sadd_with_overflow : llvm::Intrinsic::smul_with_overflow, a, b);
+  overflowed_ = b_.CreateOr(overflowed_, b_.CreateExtractValue(pair, 1));
+  return b_.CreateExtractValue(pair, 0);
+}
+
+Value* ValueEmitter::atom(const Atom& atom) {
+  if (atom.kind == AtomKind::Div || atom.kind == AtomKind::Mod) return divide(atom);
+  if (atom.kind == AtomKind::Variable && atom.name == name_of(lane(2))) {
+    return b_.CreateStepVector(type(DType::I64, static_cast<int>(atom.interval.max + 1)));
+  }
+  if (atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable) return leaves_.at(atom.name);
+
+  Value* result = index(atom.args[0]);
+  for (const Index& arg : std::span(atom.args).subspan(1)) {
+    Value* next = splat(index(arg), lanes(result));
+    result = splat(result, lanes(next));
+    if (atom.kind == AtomKind::Broadcast) {
+      result = b_.CreateSelect(b_.CreateICmpEQ(result, b_.getInt64(1)), next, result);
+    } else {
+      result = b_.CreateBinaryIntrinsic(atom.kind == AtomKind::Min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, result, next);
+    }
+  }
+  return result;
+}
+
+Value* ValueEmitter::divide(const Atom& atom) {
+  Value* x = index(atom.args[0]);
+  // A divisor of 0 comes only with nothing to compute, but must not trap.
+  Value* d = index(atom.args[1]);
+  if (!prove_at_most(1, atom.args[1])) {
+    d = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, d, llvm::ConstantInt::get(d->getType(), 1));
+  }
+  d = splat(d, lanes(x));
+  x = splat(x, lanes(d));
+  if (prove_nonnegative(atom.args[0])) return atom.kind == AtomKind::Div ? b_.CreateUDiv(x, d) : b_.CreateURem(x, d);
+  // For negative x, floor(x / d) is ~(~x / d).
+  Value* sign = b_.CreateAShr(x, 63);
+  Value* quotient = b_.CreateXor(b_.CreateUDiv(b_.CreateXor(x, sign), d), sign);
+  return atom.kind == AtomKind::Div ? quotient : b_.CreateSub(x, b_.CreateMul(quotient, d));
+}
+
+std::optional<Index> ValueEmitter::lane_stride(const Index& e, int count) {
+  bool gathers_lanes = false;
+  for_each_atom(e, [&](const AtomRef& atom) {
+    const auto leaf = leaves_.find(atom->name);
+    gathers_lanes = gathers_lanes || (leaf != leaves_.end() && lanes(leaf->second) > 1);
+  });
+  return gathers_lanes ? std::nullopt : coefficient_of(e, lane(count));
+}
+
+Value* ValueEmitter::is_nonnegative(const Index& slack) {
+  constexpr int64_t kSmall = 1 << 20;
+  const int count = lanes_of(slack);
+  const int64_t stride = lane_stride(slack, count).value_or(0).constant().value_or(0);
+  if (stride == 0 || std::abs(stride) * count >= kSmall) return b_.CreateIsNotNeg(index(slack));
+  // Lanes compare in 32 bits, against a clamped bound.
+  Value* bound = index(min(max(lane(count) * stride - slack, -kSmall), kSmall));
+  llvm::Type* narrow = type(DType::I32, count);
+  Value* steps = b_.CreateMul(b_.CreateStepVector(narrow), llvm::ConstantInt::getSigned(narrow, stride));
+  return b_.CreateICmpSGE(steps, splat(b_.CreateTrunc(bound, b_.getInt32Ty()), count));
+}
+
+Value* ValueEmitter::condition(const Guard& guard) {
+  Value* all = nullptr;
+  for (const Index& slack : guard) {
+    Value* holds = remember(Polynomial::digest(slack).add(gathered_).add("holds"), [&] { return is_nonnegative(slack); });
+    all = all ? b_.CreateAnd(splat(all, lanes(holds)), splat(holds, lanes(all))) : holds;
+  }
+  return all;
+}
+
+}  // namespace braze

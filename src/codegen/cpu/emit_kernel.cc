@@ -1,0 +1,167 @@
+#include <algorithm>
+
+#include "codegen/cpu/emitter.h"
+#include "runtime/descriptor.h"
+
+namespace braze {
+namespace {
+
+using llvm::Value;
+
+/// The body's arguments: those of the entry point but for the first, and then the words it holds.
+constexpr unsigned kBegin = 0;
+constexpr unsigned kEnd = 1;
+constexpr unsigned kScratch = 2;
+constexpr unsigned kWords = 3;
+
+class KernelEmitter {
+ public:
+  KernelEmitter(llvm::Function* body, const Function& function, const Target& target)
+      : body_(body), function_(function), b_(body->getContext()), values_(b_, target) {}
+
+  void emit(std::span<const Index> symbols) {
+    b_.SetInsertPoint(new_block("entry"));
+    values_.load_symbols(symbols, body_->getArg(kWords + kSymbolsArgument));
+    values_.bind_fault(body_->getArg(kWords + kFaultArgument), body_->getArg(kWords + kFirstSiteArgument));
+    for (unsigned i = kWords + kFirstParameter; i < body_->arg_size(); ++i) {
+      const auto buffer = static_cast<BufferId>(i - kWords - kFirstParameter);
+      body_->getArg(i)->setName(function_.buffers[buffer].name);
+      values_.bind(buffer, body_->getArg(i));
+    }
+    emit_tasks();
+    b_.CreateRetVoid();
+  }
+
+ private:
+  llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(b_.getContext(), name, body_); }
+
+  llvm::AllocaInst* on_stack(uint64_t bytes, const llvm::Twine& name) {
+    llvm::IRBuilder<> entry(&body_->getEntryBlock(), body_->getEntryBlock().begin());
+    llvm::AllocaInst* slot = entry.CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes), nullptr, name);
+    slot->setAlignment(llvm::Align(std::min<uint64_t>(llvm::PowerOf2Ceil(std::max<uint64_t>(bytes, 1)), BRAZE_BUFFER_ALIGNMENT)));
+    return slot;
+  }
+
+  /// Calls `emit_body` with each counter from `begin` up to `end`.
+  void emit_loop(const std::string& name, Value* begin, Value* end, const std::function<void(Value*)>& emit_body) {
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* body = new_block(name);
+    llvm::BasicBlock* after = new_block(name + ".end");
+    b_.CreateCondBr(b_.CreateICmpSLT(begin, end), body, after);
+    b_.SetInsertPoint(body);
+    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2, name);
+    counter->addIncoming(begin, before);
+    values_.in_scope([&] { emit_body(counter); });
+    Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
+    counter->addIncoming(next, b_.GetInsertBlock());
+    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after);
+    after->moveAfter(b_.GetInsertBlock());
+    b_.SetInsertPoint(after);
+  }
+
+  /// The first task's number is divided into its counters, which then turn like an odometer.
+  void emit_tasks() {
+    const Axes& axes = function_.tasks;
+    std::vector<Value*> counters(axes.size());
+    Value* rest = body_->getArg(kBegin);
+    for (size_t i = axes.size(); i-- > 0;) {
+      counters[i] = on_stack(sizeof(int64_t), "task");
+      Value* extent = values_.index(max(extent_of(axes[i]), 1));
+      b_.CreateStore(i == 0 ? rest : b_.CreateURem(rest, extent), counters[i]);
+      rest = b_.CreateUDiv(rest, extent);
+    }
+    emit_loop("tasks", body_->getArg(kBegin), body_->getArg(kEnd), [&](Value*) {
+      Value* carry = b_.getTrue();
+      for (size_t i = axes.size(); i-- > 0;) {
+        Value* counter = b_.CreateLoad(b_.getInt64Ty(), counters[i]);
+        values_.bind(axes[i], counter);
+        Value* next = b_.CreateAdd(counter, b_.CreateZExt(carry, b_.getInt64Ty()));
+        carry = i == 0 ? b_.getFalse() : b_.CreateICmpEQ(next, values_.index(extent_of(axes[i])));
+        b_.CreateStore(b_.CreateSelect(carry, b_.getInt64(0), next), counters[i]);
+      }
+      emit_block(function_.body);
+    });
+  }
+
+  void emit_block(const Block& block) {
+    for (const Stmt& stmt : block) {
+      if (const auto* loop = std::get_if<Loop>(&stmt)) {
+        emit(*loop);
+      } else if (const auto* store = std::get_if<Store>(&stmt)) {
+        values_.store(*store);
+      } else {
+        emit(std::get<Allocate>(stmt));
+      }
+    }
+  }
+
+  void emit(const Loop& loop) {
+    const Index& extent = extent_of(loop.variable);
+    // A loop of at most one iteration is a branch.
+    const bool once = prove_at_most(extent, 1);
+    Value* count = values_.index(extent);
+    if (!once) {
+      return emit_loop(name_of(loop.variable).substr(1), b_.getInt64(0), count, [&](Value* counter) {
+        values_.bind(loop.variable, counter);
+        emit_block(loop.body);
+      });
+    }
+    llvm::BasicBlock* body = new_block("once");
+    llvm::BasicBlock* after = new_block("once.end");
+    b_.CreateCondBr(b_.CreateICmpSGT(count, b_.getInt64(0)), body, after);
+    b_.SetInsertPoint(body);
+    values_.bind(loop.variable, b_.getInt64(0));
+    values_.in_scope([&] { emit_block(loop.body); });
+    b_.CreateBr(after);
+    after->moveAfter(b_.GetInsertBlock());
+    b_.SetInsertPoint(after);
+  }
+
+  void emit(const Allocate& allocate) {
+    const Buffer& buffer = function_.buffers[allocate.buffer];
+    values_.bind(allocate.buffer,
+                 allocate.scratch_offset
+                     ? b_.CreatePtrAdd(body_->getArg(kScratch), values_.index(*allocate.scratch_offset), buffer.name)
+                     : on_stack(Polynomial::offset(allocate.size) * size_of(buffer.dtype), buffer.name));
+  }
+
+  llvm::Function* body_;
+  const Function& function_;
+  llvm::IRBuilder<> b_;
+  ValueEmitter values_;
+};
+
+}  // namespace
+
+llvm::Function* emit_kernel(llvm::Module& out, const Function& function, std::span<const Index> symbols, const Target& target) {
+  llvm::IRBuilder<> b(out.getContext());
+  llvm::Type* word = b.getInt64Ty();
+  llvm::Type* pointer = b.getPtrTy();
+  const auto create = [&](const std::vector<llvm::Type*>& parameters, const std::string& name) {
+    return llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), parameters, false),
+                                  llvm::GlobalValue::InternalLinkage, name, out);
+  };
+
+  // The body is a function of its own, since only parameters can be declared not to overlap.
+  std::vector<llvm::Type*> parameters = {word, word, pointer, pointer, pointer, word};
+  for (const Buffer& buffer : function.buffers) {
+    if (buffer.storage != Storage::Local) parameters.push_back(pointer);
+  }
+  llvm::Function* body = create(parameters, function.name);
+  for (llvm::Argument& argument : body->args()) {
+    if (argument.getType() == pointer) argument.addAttr(llvm::Attribute::NoAlias);
+  }
+  KernelEmitter(body, function, target).emit(symbols);
+
+  llvm::Function* entry = create({pointer, word, word, pointer}, function.name + ".entry");
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", entry));
+  std::vector<Value*> arguments = {entry->getArg(1), entry->getArg(2), entry->getArg(3)};
+  for (size_t i = kWords; i < parameters.size(); ++i) {
+    arguments.push_back(b.CreateLoad(parameters[i], b.CreateConstGEP1_64(word, entry->getArg(0), i - kWords)));
+  }
+  b.CreateCall(body, arguments);
+  b.CreateRetVoid();
+  return entry;
+}
+
+}  // namespace braze

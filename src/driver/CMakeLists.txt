@@ -1,0 +1,1 @@
+braze_layer(driver braze_frontend braze_fusion braze_lowering braze_codegen braze_rt_static)

@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cmath>
+
+#include "braze/executable.h"
+#include "driver/compilation.h"
+#include "ir/dtype.h"
+#include "ir/interpreter.h"
+
+namespace braze {
+namespace {
+
+/// A result is only as exact as the narrowest float that it was computed through.
+std::vector<double> tolerances(const Graph& graph) {
+  std::vector<double> tolerance;
+  for (const Node& node : graph.nodes) {
+    double own = 0;
+    if (node.dtype == DType::F64) own = 1e-11;
+    if (node.dtype == DType::F32) own = 1e-4;
+    if (node.dtype == DType::F16) own = 1e-2;
+    if (node.dtype == DType::BF16) own = 8e-2;
+    if (node.operands.empty()) own = 0;
+    for (const NodeId operand : node.operands) own = std::max(own, tolerance[operand]);
+    tolerance.push_back(own);
+  }
+  return tolerance;
+}
+
+/// Infinities and NaNs, and all integers, have to be the same.
+double relative_error(const Tensor& got, const Tensor& want) {
+  if (got.shape() != want.shape()) return INFINITY;
+  double largest = 0;
+  double difference = 0;
+  for (int64_t i = 0; i < got.size(); ++i) {
+    const double x = got.real(i);
+    const double y = want.real(i);
+    if (std::isfinite(y)) largest = std::max(largest, std::abs(y));
+    if (!is_float(got.dtype())) {
+      if (got.integer(i) != want.integer(i)) difference = std::max({difference, std::abs(x - y), 1.0});
+    } else if (std::isfinite(x) && std::isfinite(y)) {
+      difference = std::max(difference, std::abs(x - y));
+    } else if (x != round_to(got.dtype(), y) && !(std::isnan(x) && std::isnan(y))) {
+      return INFINITY;
+    }
+  }
+  return difference == 0 ? 0 : difference / largest;
+}
+
+/// One for each output of `graph`, which are the first of `results`.
+std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs, const Executable::Outputs& results) {
+  std::vector<NodeId> wanted;
+  wanted.reserve(graph.outputs.size());
+  for (const Port& output : graph.outputs) wanted.push_back(output.node);
+  const std::vector<Tensor> expected = interpret(graph, inputs, wanted, Precision::Exact);
+  const std::vector<double> tolerance = tolerances(graph);
+  std::vector<Comparison> comparisons;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const auto& [name, got] = results[i];
+    comparisons.push_back({name, relative_error(got, expected[i]), is_float(got.dtype()) ? tolerance[wanted[i]] : 0});
+  }
+  return comparisons;
+}
+
+bool differs(const Comparison& comparison) { return comparison.error > comparison.tolerance; }
+
+/// The first launch that stores a result for which `comparisons`, by output, show a difference.
+std::optional<std::pair<KernelSummary, Comparison>> first_difference(const Compilation& compilation,
+                                                                     const std::vector<Comparison>& comparisons) {
+  const Program& program = compilation.program;
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    for (const TensorId id : program.launches[i].arguments) {
+      const int64_t output = program.tensors[id].port - std::ssize(compilation.graph.inputs);
+      if (output >= 0 && differs(comparisons[output])) return {{compilation.artifact.kernels()[i], comparisons[output]}};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+CheckReport check(const Model& model, const NamedTensors& inputs, const CompileOptions& options) {
+  const auto run = [&](const Compilation& compilation) { return Executable::load(compilation.artifact.bytes()).run(inputs); };
+  const Compilation plain(model, options, Compilation::Expose::Outputs);
+  CheckReport report{compare(plain.source, inputs, run(plain)), std::nullopt};
+  if (std::ranges::none_of(report.outputs, differs)) return report;
+
+  const Compilation exposed(model, options, Compilation::Expose::EveryTensor);
+  report.first_difference = first_difference(exposed, compare(exposed.graph, inputs, run(exposed)));
+  // The kernels agree with the rewritten graph, or differ only when memory is shared.
+  if (!report.first_difference) report.first_difference = first_difference(plain, report.outputs);
+  return report;
+}
+
+}  // namespace braze

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "codegen/codegen.h"
+
+namespace braze {
+
+/// Times and verifies passes. If `BRAZE_DUMP` names a folder, writes a numbered file there for each
+/// pass that changed something, and the times.
+class PassLog {
+ public:
+  PassLog();
+
+  /// For a pass whose result is not IR.
+  template <typename Pass, typename... Args>
+  auto time(const std::string& name, Pass pass, Args&&... args) {
+    const Timer timer{seconds_[name]};
+    return pass(std::forward<Args>(args)...);
+  }
+
+  template <typename Pass, typename... Args>
+  auto run(const std::string& name, Pass pass, Args&&... args) {
+    auto result = time(name, pass, std::forward<Args>(args)...);
+    if (!folder_.empty()) dump(name + ".txt", to_string(result));
+    if constexpr (requires { verify(result); }) {
+      const Timer timer{seconds_["verify"]};
+      verify(result);
+    }
+    return result;
+  }
+
+  /// Names the kernel that the next passes work on.
+  void set_subject(std::string kernel) { subject_ = std::move(kernel); }
+  /// Text that a pass may add to, or null if nothing is dumped.
+  std::string* notes(const std::string& name);
+  ListingSink listings();
+  void finish();
+
+ private:
+  struct Timer {
+    ~Timer() { total += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }
+    double& total;
+    std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  };
+
+  void dump(const std::string& name, const std::string& text);
+
+  std::filesystem::path folder_;
+  std::string subject_;
+  std::string last_text_;
+  int files_ = 0;
+  std::map<std::string, std::string> notes_;
+  std::map<std::string, double> seconds_;
+};
+
+}  // namespace braze
