@@ -2,7 +2,5 @@
 add_executable(run_block run_block.c)
 target_link_libraries(run_block PRIVATE braze_rt)
 
-if(TARGET braze_driver)
 add_executable(rms_norm rms_norm.cc)
-target_link_libraries(rms_norm PRIVATE braze_driver braze_rt)
-endif()
+target_link_libraries(rms_norm PRIVATE braze_driver)

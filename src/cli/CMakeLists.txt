@@ -1,7 +1,3 @@
-if(NOT TARGET braze_driver)
-  return()
-endif()
-
 # Debian's CMake package for libzip demands its command-line tools, and CLI11 there has none.
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
@@ -10,7 +6,7 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 add_library(braze_cli STATIC cli.cc commands.cc doctor.cc npy.cc npz.cc sample_inputs.cc)
 target_compile_definitions(braze_cli PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_include_directories(braze_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
-target_link_libraries(braze_cli PUBLIC braze_driver PRIVATE braze_rt ${ZIP_LIBRARY})
+target_link_libraries(braze_cli PUBLIC braze_driver PRIVATE ${ZIP_LIBRARY})
 
 add_executable(braze_main main.cc)
 target_link_libraries(braze_main PRIVATE braze_cli)
