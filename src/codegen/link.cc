@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <mutex>
 #include <system_error>
 
@@ -34,6 +35,11 @@ class MemoryFile {
 
   [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
 
+  [[nodiscard]] std::string contents() const {
+    std::ifstream file(path(), std::ios::binary);
+    return {std::istreambuf_iterator<char>(file), {}};
+  }
+
  private:
   int descriptor_;
 };
@@ -42,19 +48,18 @@ class MemoryFile {
 
 std::string link_shared_object(const std::string& object) {
   const MemoryFile input(object);
-  const std::string path = input.path();
-  std::string library;
+  const MemoryFile output("");
+  const std::string input_path = input.path();
+  const std::string output_path = output.path();
   std::string messages;
-  llvm::raw_string_ostream library_stream(library);
-  llvm::raw_string_ostream message_stream(messages);
+  llvm::raw_string_ostream stream(messages);
 
   static std::mutex lld_is_not_reentrant;
   const std::scoped_lock lock(lld_is_not_reentrant);
   const lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "--threads=1", "--eh-frame-hdr", path.c_str(), "-o", "-"},
-      library_stream, message_stream, {{lld::Gnu, &lld::elf::link}});
+      {"ld.lld", "-shared", "--no-undefined", "--threads=1", "--eh-frame-hdr", "--no-mmap-output-file", input_path.c_str(), "-o", output_path.c_str()}, stream, stream, {{lld::Gnu, &lld::elf::link}});
   if (result.retCode != 0) internal_error("linking failed: {}", messages);
-  return library;
+  return output.contents();
 }
 
 }  // namespace braze
