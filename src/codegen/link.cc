@@ -1,8 +1,8 @@
 #include <lld/Common/Driver.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <mutex>
 #include <system_error>
@@ -15,51 +15,48 @@ LLD_HAS_DRIVER(elf)
 namespace braze {
 namespace {
 
-/// Gives bytes a path, with no trace on any disk.
-class MemoryFile {
+/// lld reads and writes only files.
+class TemporaryFolder {
  public:
-  explicit MemoryFile(std::string_view bytes) : descriptor_(memfd_create("braze-object", MFD_CLOEXEC)) {
-    while (!bytes.empty()) {
-      const ssize_t written = descriptor_ < 0 ? -1 : write(descriptor_, bytes.data(), bytes.size());
-      if (written < 0) {
-        const std::string cause = std::generic_category().message(errno);
-        close(descriptor_);
-        refuse("cannot hold the object file in memory: {}", cause);
-      }
-      bytes.remove_prefix(written);
+  TemporaryFolder() {
+    std::error_code unset;
+    const std::filesystem::path parent = std::filesystem::temp_directory_path(unset);
+    path_ = (unset ? "/tmp" : parent) / "braze-XXXXXX";
+    if (!mkdtemp(path_.data())) {
+      refuse("cannot make {} for linking: {}", path_, std::generic_category().message(errno));
     }
   }
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile() { close(descriptor_); }
-
-  [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
-
-  [[nodiscard]] std::string contents() const {
-    std::ifstream file(path(), std::ios::binary);
-    return {std::istreambuf_iterator<char>(file), {}};
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
   }
 
+  [[nodiscard]] std::string file(const char* name) const { return path_ + "/" + name; }
+
  private:
-  int descriptor_;
+  std::string path_;
 };
 
 }  // namespace
 
 std::string link_shared_object(const std::string& object) {
-  const MemoryFile input(object);
-  const MemoryFile output("");
-  const std::string input_path = input.path();
-  const std::string output_path = output.path();
+  const TemporaryFolder folder;
+  const std::string input = folder.file("code.o");
+  const std::string output = folder.file("code.so");
+  if (!(std::ofstream(input, std::ios::binary) << object << std::flush)) refuse("{}: cannot write", input);
+
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-
   static std::mutex lld_is_not_reentrant;
   const std::scoped_lock lock(lld_is_not_reentrant);
   const lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "--threads=1", "--eh-frame-hdr", "--no-mmap-output-file", input_path.c_str(), "-o", output_path.c_str()}, stream, stream, {{lld::Gnu, &lld::elf::link}});
-  if (result.retCode != 0) internal_error("linking failed: {}", messages);
-  return output.contents();
+      {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.c_str(), "-o", output.c_str()},
+      stream, stream, {{lld::Gnu, &lld::elf::link}});
+  if (result.retCode != 0) refuse("linking failed: {}", messages);
+  std::ifstream library(output, std::ios::binary);
+  return {std::istreambuf_iterator<char>(library), {}};
 }
 
 }  // namespace braze
