@@ -42,9 +42,7 @@ class StepBuilder {
         copies_(copies),
         mask_(std::move(mask)),
         partials_(partials) {
-    for (int copy = 0; copy < copies; ++copy) {
-      rewriters_.emplace_back([this, copy](const Expr& e) { return expand(e, copy); });
-    }
+    forget_rewrites();
   }
 
   Block expand(const Block& block) {
@@ -54,7 +52,8 @@ class StepBuilder {
         out.emplace_back(Loop{loop->variable, expand(loop->body)});
         ++stmt;
       } else if (const auto* allocate = std::get_if<Allocate>(&*stmt)) {
-        private_sizes_[allocate->buffer] = allocate->size;
+        // Sibling blocks may declare one local with different sizes.
+        if (!private_sizes_.insert_or_assign(allocate->buffer, allocate->size).second) forget_rewrites();
         out.emplace_back(Allocate{allocate->buffer, allocate->size * copies_ * lanes_});
         ++stmt;
       } else {
@@ -70,6 +69,13 @@ class StepBuilder {
   }
 
  private:
+  void forget_rewrites() {
+    rewriters_.clear();
+    for (int copy = 0; copy < copies_; ++copy) {
+      rewriters_.emplace_back([this, copy](const Expr& e) { return expand(e, copy); });
+    }
+  }
+
   [[nodiscard]] Substitution values(int copy) const {
     return {{name_of(variable_), start_ + copy * lanes_ + lane_}};
   }
