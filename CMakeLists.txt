@@ -22,7 +22,12 @@ foreach(layer ir frontend fusion lowering codegen runtime driver cli)
   endif()
 endforeach()
 
+if(BRAZE_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(BRAZE_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
