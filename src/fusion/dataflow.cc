@@ -110,7 +110,8 @@ class StageBuilder {
 
   Expr compute(NodeId id, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
-    if (!node.operands.empty()) nodes_.insert(id);
+    // Equal numbers are one node, whichever of the model's nodes they came from.
+    if (!node.operands.empty() && node.op != Op::Broadcast && !uniform_value(graph_, id)) nodes_.insert(id);
     if (is_view(node.op)) {
       const NodeId x = node.operands[0];
       return read(x, viewed_position(node, graph_[x].shape, position), guard);

@@ -1,6 +1,7 @@
 #include "fusion/group_cost.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 namespace braze {
@@ -11,6 +12,11 @@ constexpr double kBytesPerCycle = 8;
 /// Work that is worth a thread, and the threads that grouping provides for.
 constexpr double kCyclesPerThread = 20'000;
 constexpr double kThreads = 4;
+/// The pieces of work that threads leave uneven at the end.
+constexpr double kUnevenPieces = 0.1;
+/// A reduction whose rows are not all tasks runs on few threads when the batch is small, and keeps
+/// whole arrays where it could keep scalars.
+constexpr double kSerialRowsPenalty = 1.5;
 
 bool add_once(std::vector<Access>& accesses, const Access& access) {
   const bool is_new = std::ranges::none_of(accesses, [&](const Access& other) {
@@ -26,9 +32,12 @@ struct Layout {
   /// Bytes that have to move; and those that a later sweep needs again, which may still be cached.
   double first_bytes = 0;
   double repeated_bytes = 0;
+  /// The loop iterations of all members, and of those that reduce several rows for each task.
+  double points = 0;
+  double serial_row_points = 0;
 };
 
-Layout lay_out(const Group& group, const std::function<bool(const Member&)>& is_stored) {
+Layout lay_out(const Group& group, const Axes& outer, const std::function<bool(const Member&)>& is_stored) {
   Layout layout;
   std::vector<int> depths;
   std::vector<Access> touched;
@@ -54,6 +63,8 @@ Layout lay_out(const Group& group, const std::function<bool(const Member&)>& is_
     Sweep& sweep = layout.sweeps[place];
     sweep.reduced = joined(sweep.reduced, member.reduced);
     sweep.instructions += member.instructions;
+    layout.points += estimate_points(axes);
+    if (!member.reduced.empty() && member.axes.size() > outer.size()) layout.serial_row_points += estimate_points(axes);
 
     for (const Access& read : member.reads) {
       const double bytes = estimate_bytes(read, axes);
@@ -76,18 +87,20 @@ Layout lay_out(const Group& group, const std::function<bool(const Member&)>& is_
 
 double estimate_cycles(const Group& group, const std::function<bool(const Member&)>& is_stored,
                        const Target& target) {
-  Layout layout = lay_out(group, is_stored);
+  const Axes outer = common_axes(group);
+  Layout layout = lay_out(group, outer, is_stored);
   // A product's own time is the same in any group.
   if (std::ranges::any_of(group, &Member::is_contraction)) {
     std::erase_if(layout.sweeps, [](const Sweep& sweep) { return !sweep.reduced.empty(); });
   }
-  const Axes outer = common_axes(group);
   const VectorPlan plan = plan_vectors(outer, layout.sweeps, target.vector_bytes / 4);
   const double working_set = layout.repeated_bytes / estimate_points(outer);
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
-  const double work =
-      plan.cycles + (layout.first_bytes + (stays_cached ? 0 : layout.repeated_bytes)) / kBytesPerCycle;
-  const double threads = std::min({estimate_parallelism(outer, plan), work / kCyclesPerThread, kThreads});
+  const double bytes = layout.first_bytes + (stays_cached ? 0 : layout.repeated_bytes);
+  const double serial_share = layout.serial_row_points / layout.points;
+  const double work = (plan.cycles + bytes / kBytesPerCycle) * std::lerp(1.0, kSerialRowsPenalty, serial_share);
+  const double pieces = estimate_parallelism(outer, plan);
+  const double threads = std::min({pieces, work / kCyclesPerThread, kThreads / (1 + kUnevenPieces / pieces)});
   return kLaunchCycles + work / std::max(threads, 1.0);
 }
 
