@@ -13,3 +13,6 @@ function(braze_test folder)
 endfunction()
 
 braze_test(ir braze_ir)
+braze_test(frontend braze_frontend)
+braze_test(compiler braze_driver)
+braze_test(runtime braze_rt_static braze_driver)

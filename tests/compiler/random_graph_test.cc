@@ -1,0 +1,41 @@
+// Random graphs against the interpreter. To search further, or to repeat one failure:
+//
+//   BRAZE_RANDOM_SEED=1000 BRAZE_RANDOM_COUNT=5000 compiler_test --gtest_filter='RandomGraphs.*'
+
+#include "compiler/random_graph.h"
+
+#include <cstdlib>
+
+#include "compiler/reference.h"
+#include "frontend/builder.h"
+
+namespace braze::test {
+namespace {
+
+auto seeds() {
+  const auto setting = [](const char* name, int otherwise) {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::stoi(text) : otherwise;
+  };
+  const int first = setting("BRAZE_RANDOM_SEED", 0);
+  return testing::Range(first, first + setting("BRAZE_RANDOM_COUNT", 200));
+}
+
+class RandomGraphs : public testing::TestWithParam<int> {};
+
+TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
+  const auto [model, runs] = random_graph(GetParam());
+  SCOPED_TRACE("\n" + to_string(Builder::of(model).graph()));
+  try {
+    const CompiledModel compiled(model, kTargets[GetParam() % 4 == 3 ? 1 : 0]);
+    for (const NamedTensors& inputs : runs) ASSERT_TRUE(compiled.agrees(inputs));
+  } catch (const Error& error) {
+    // Caught here, where the trace still shows the graph.
+    FAIL() << error.what();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomGraphs, seeds(), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace braze::test

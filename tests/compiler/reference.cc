@@ -1,0 +1,132 @@
+#include "compiler/reference.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/passes.h"
+#include "ir/dtype.h"
+#include "ir/interpreter.h"
+
+namespace braze::test {
+namespace {
+
+std::string type_of(const Tensor& tensor) {
+  return fmt::format("{}[{}]", name_of(tensor.dtype()), fmt::join(tensor.shape(), ", "));
+}
+
+std::string element(const Tensor& tensor, int64_t position) {
+  return is_float(tensor.dtype()) ? fmt::to_string(tensor.real(position))
+                                  : fmt::to_string(tensor.integer(position));
+}
+
+double largest_finite(const Tensor& tensor) {
+  double largest = 0;
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (std::isfinite(tensor.real(i))) largest = std::max(largest, std::abs(tensor.real(i)));
+  }
+  return largest;
+}
+
+/// Empty if there is none.
+std::string first_difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
+  if (type_of(actual) != type_of(expected)) {
+    return fmt::format("is {}, not {}", type_of(actual), type_of(expected));
+  }
+  const double slack = tolerance.absolute + tolerance.relative * largest_finite(expected);
+  const auto is_close = [&](int64_t i) {
+    if (!is_float(expected.dtype())) return actual.integer(i) == expected.integer(i);
+    const double got = actual.real(i), wanted = expected.real(i);
+    if (std::isnan(wanted)) return std::isnan(got);
+    if (got == wanted || std::isinf(wanted)) return got == wanted;
+    return std::abs(got - wanted) <= slack + tolerance.ulps * ulp(expected.dtype(), wanted);
+  };
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (is_close(i)) continue;
+    return fmt::format("has {}, not {}, at element {} of {}", element(actual, i),
+                       element(expected, i), i, type_of(expected));
+  }
+  return {};
+}
+
+}  // namespace
+
+int64_t size_at(const Dim& dim, const Sizes& sizes) {
+  return evaluate(dim, [&](const Atom& symbol) { return sizes.at(symbol.name); });
+}
+
+std::vector<int64_t> shape_at(const Shape& shape, const Sizes& sizes) {
+  std::vector<int64_t> result;
+  for (const Dim& dim : shape) result.push_back(size_at(dim, sizes));
+  return result;
+}
+
+Tensor random_integers(DType dtype, const std::vector<int64_t>& shape, int64_t low, int64_t high,
+                       Random& random) {
+  Tensor tensor(dtype, shape);
+  std::uniform_int_distribution<int64_t> values(low, high);
+  for (int64_t i = 0; i < tensor.size(); ++i) tensor.set_integer(i, values(random));
+  return tensor;
+}
+
+Tensor random_tensor(DType dtype, const std::vector<int64_t>& shape, Random& random) {
+  if (dtype == DType::Bool) return random_integers(dtype, shape, 0, 1, random);
+  if (is_integer(dtype)) return random_integers(dtype, shape, INT64_MIN, INT64_MAX, random);
+  Tensor tensor(dtype, shape);
+  std::uniform_real_distribution<double> values(-2, 2);
+  for (int64_t i = 0; i < tensor.size(); ++i) tensor.set_real(i, values(random));
+  return tensor;
+}
+
+double ulp(DType dtype, double value) {
+  const auto gap = [&](int fraction_bits, int min_exponent) {
+    return std::ldexp(1, std::max(std::ilogb(value), min_exponent) - fraction_bits);
+  };
+  switch (dtype) {
+    case DType::F16:
+      return gap(10, -14);
+    case DType::BF16:
+      return gap(7, -126);
+    case DType::F32:
+      return gap(23, -126);
+    default:
+      return gap(52, -1022);
+  }
+}
+
+CompiledModel::CompiledModel(const Model& model, const std::string& target)
+    : graph_(infer_shapes(Builder::of(model))),
+      artifact_(compile(model, {.target = target})),
+      executable_(Executable::load(artifact_.bytes())) {}
+
+NamedTensors CompiledModel::random_inputs(const Sizes& sizes) const {
+  Random random;
+  NamedTensors inputs;
+  for (const auto& [name, id] : graph_.inputs) {
+    inputs[name] = random_tensor(graph_[id].dtype, shape_at(graph_[id].shape, sizes), random);
+  }
+  return inputs;
+}
+
+testing::AssertionResult CompiledModel::agrees(const NamedTensors& inputs,
+                                               Tolerance tolerance) const {
+  std::vector<NodeId> wanted;
+  for (const Port& output : graph_.outputs) wanted.push_back(output.node);
+  const std::vector<Tensor> expected = interpret(graph_, inputs, wanted, Precision::Declared);
+  const Executable::Outputs actual = run(inputs);
+
+  std::string report;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const auto& [name, tensor] = actual.at(i);
+    const std::string difference = first_difference(tensor, expected[i], tolerance);
+    if (!difference.empty()) report += fmt::format("\noutput '{}' {}", name, difference);
+  }
+  if (report.empty()) return testing::AssertionSuccess();
+  for (const auto& [name, tensor] : inputs) {
+    report += fmt::format("\ninput '{}' was {}", name, type_of(tensor));
+  }
+  return testing::AssertionFailure() << "on " << executable_.target() << report;
+}
+
+}  // namespace braze::test

@@ -1,0 +1,74 @@
+#pragma once
+
+// Comparing compiled models with the reference interpreter.
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "braze/compiler.h"
+#include "braze/executable.h"
+#include "ir/graph.h"
+
+namespace braze::test {
+
+inline constexpr std::array kAllDTypes = {
+    DType::Bool, DType::I8,  DType::I16, DType::I32,  DType::I64, DType::U8, DType::U16,
+    DType::U32,  DType::U64, DType::F16, DType::BF16, DType::F32, DType::F64};
+
+/// The host, and the oldest level: four lanes, no Fma and no float16 instructions.
+inline const std::vector<std::string> kTargets = {"native", "x86-64-v2"};
+
+using Random = std::mt19937_64;
+/// The size of each named dimension.
+using Sizes = std::map<std::string, int64_t>;
+
+int64_t size_at(const Dim& dim, const Sizes& sizes);
+std::vector<int64_t> shape_at(const Shape& shape, const Sizes& sizes);
+
+/// Whole numbers from `low` to `high`, converted to `dtype`.
+Tensor random_integers(DType dtype, const std::vector<int64_t>& shape, int64_t low, int64_t high,
+                       Random& random);
+/// Floats between -2 and 2, or integers and bools with every bit random.
+Tensor random_tensor(DType dtype, const std::vector<int64_t>& shape, Random& random);
+
+/// The gap between neighbouring values of a float type, at `value`.
+double ulp(DType dtype, double value);
+
+/// How far a float may be from the reference: the sum of these. Other dtypes must be equal, and
+/// NaN and the infinities must be in the same places.
+struct Tolerance {
+  double ulps = 0;
+  /// A fraction of the tensor's largest finite value.
+  double relative = 0;
+  double absolute = 0;
+};
+
+/// A model compiled once, to be checked at many shapes.
+///
+///   const CompiledModel compiled(model);
+///   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 7}}), {.relative = 1e-5}));
+class CompiledModel {
+ public:
+  explicit CompiledModel(const Model& model, const std::string& target = "native");
+
+  [[nodiscard]] const Artifact& artifact() const { return artifact_; }
+  [[nodiscard]] NamedTensors random_inputs(const Sizes& sizes) const;
+  [[nodiscard]] Executable::Outputs run(const NamedTensors& inputs) const {
+    return executable_.run(inputs);
+  }
+  /// Whether every output is what the interpreter gives for the graph as it was built.
+  [[nodiscard]] testing::AssertionResult agrees(const NamedTensors& inputs,
+                                                Tolerance tolerance = {}) const;
+
+ private:
+  Graph graph_;
+  Artifact artifact_;
+  Executable executable_;
+};
+
+}  // namespace braze::test
