@@ -1,4 +1,4 @@
-"""Compiled models: what they declare, and loading and saving them."""
+"""Compiled models: what they declare, and loading them."""
 
 import os
 from pathlib import Path
@@ -44,15 +44,8 @@ class Executable(_native.Runner):
     def outputs(self) -> tuple[TensorSpec, ...]:
         return tuple(map(TensorSpec._make, self._outputs()))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the file in one step: after a failure, whatever was at `path` is still whole."""
-        try:
-            _replace(Path(os.path.realpath(path)), self._view_artifact())
-        except OSError as error:
-            raise _native.Error(f"{path}: cannot write the file: {error.strerror}") from error
-
     def __reduce__(self) -> tuple[type[Self], tuple[bytes], dict[str, object]]:
-        return type(self), (bytes(self._view_artifact()),), vars(self)
+        return type(self), (self._artifact(),), vars(self)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
@@ -62,15 +55,3 @@ class Executable(_native.Runner):
 def load(artifact: str | os.PathLike[str] | bytes) -> Executable:
     """Loads a saved model from its path or its bytes. It is native code, so you must trust it."""
     return Executable(artifact if isinstance(artifact, bytes) else Path(artifact))
-
-
-def _replace(path: Path, contents: memoryview) -> None:
-    if path.exists() and not path.is_file():
-        raise OSError(None, "not a regular file")
-    draft = path.with_name(f".braze-{os.urandom(8).hex()}")
-    try:
-        with draft.open("xb") as file:
-            file.write(contents)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "braze/compiler.h"
 #include "braze/executable.h"
+#include "driver/files.h"
 
 namespace braze::python {
 namespace {
@@ -62,11 +63,14 @@ nb::list describe(std::span<const braze_tensor_spec> specs) {
   return result;
 }
 
-/// Borrows the artifact without a copy, so it must not outlive the runner.
-nb::object view_artifact(const Runner& runner) {
+void save(const Runner& runner, const std::filesystem::path& file) {
+  const nb::gil_scoped_release unlocked;
+  write_file_atomically(file, runner.executable().bytes());
+}
+
+nb::bytes copy_artifact(const Runner& runner) {
   const auto bytes = runner.executable().bytes();
-  auto* start = const_cast<char*>(reinterpret_cast<const char*>(bytes.data()));
-  return nb::steal(PyMemoryView_FromMemory(start, std::ssize(bytes), PyBUF_READ));
+  return nb::bytes(bytes.data(), bytes.size());
 }
 
 }  // namespace
@@ -78,10 +82,12 @@ void bind_runtime(nb::module_& module) {
       .def(nb::init<const std::filesystem::path&>())
       .def("run", &Runner::run, nb::arg("inputs"),
            "Runs the model on arrays by name, and returns new arrays by name, in graph order.")
+      .def("save", save, nb::arg("path"),
+           "Writes the file in one step: after a failure, whatever was at `path` is still whole.")
       .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
       .def("_inputs", [](const Runner& self) { return describe(self.executable().inputs()); })
       .def("_outputs", [](const Runner& self) { return describe(self.executable().outputs()); })
-      .def("_view_artifact", view_artifact);
+      .def("_artifact", copy_artifact);
 
   module.def("get_num_threads", braze_get_num_threads, "The most threads that one run uses.");
   module.def("set_num_threads", braze_set_num_threads, nb::arg("count"),

@@ -223,7 +223,7 @@ def test_a_failed_save_leaves_the_old_file_whole(executable, tmp_path):
     path = tmp_path / "model.so"
     path.write_text("old")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with refuses("model.so: cannot write the file: File too large"):
+    with refuses("model.so: cannot write: File too large"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
         try:
             executable.save(path)
