@@ -33,10 +33,16 @@ Index is_positive(const Index& e) { return min(max(e, 0), 1); }
 
 Index is_nonzero(const Index& e) { return is_positive(e) + is_positive(-e); }
 
+/// A divisor that may be 0 is the run's to report, unless it cancels, as in `batch*seq / batch`.
+std::optional<Index> truncated_quotient(const Index& a, const Index& b) {
+  if (!prove_nonnegative(b)) return std::nullopt;
+  if (auto exact = divide_exactly(a, b)) return exact;
+  if (!prove_at_most(1, b)) return std::nullopt;
+  return max(a, 0) / b - max(-a, 0) / b;
+}
+
 std::optional<Index> combine(const Node& node, Op op, const Contents& x) {
   const bool logical = node.dtype == DType::Bool;
-  // Truncation and flooring agree on these.
-  const auto divides = [&] { return prove_nonnegative(x[0]) && prove_at_most(1, x[1]); };
   switch (op) {
     case Op::Neg: return -x[0];
     case Op::Abs: return max(x[0], -x[0]);
@@ -44,8 +50,12 @@ std::optional<Index> combine(const Node& node, Op op, const Contents& x) {
     case Op::Add: return x[0] + x[1];
     case Op::Sub: return x[0] - x[1];
     case Op::Mul: return x[0] * x[1];
-    case Op::Div: return divides() ? std::optional(x[0] / x[1]) : std::nullopt;
-    case Op::Rem: return divides() ? std::optional(x[0] % x[1]) : std::nullopt;
+    case Op::Div: return truncated_quotient(x[0], x[1]);
+    case Op::Rem: {
+      const auto quotient = truncated_quotient(x[0], x[1]);
+      if (!quotient) return std::nullopt;
+      return prove_nonnegative(x[0]) ? x[0] % x[1] : x[0] - *quotient * x[1];
+    }
     case Op::Min: return min(x[0], x[1]);
     case Op::Max: return max(x[0], x[1]);
     case Op::Not: return logical ? std::optional(1 - x[0]) : std::nullopt;

@@ -44,10 +44,14 @@ bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
 }
 
 VectorPlan plan_inner(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes) {
+  const auto has_inner_axes = [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); };
+  const bool has_rows = std::ranges::any_of(sweeps, has_inner_axes);
   VectorPlan plan;
   for (const Sweep& sweep : sweeps) {
     std::optional<Index> best;
     double least = sweep_cycles(sweep, best, lanes);
+    // A row's scalar work overlaps with its loops.
+    if (has_rows && !has_inner_axes(sweep)) least /= 2 * lanes;
     for (const Index& axis : sweep.axes) {
       const double cycles = sweep_cycles(sweep, axis, lanes);
       if (contains(outer, axis) || cycles > least) continue;
