@@ -11,6 +11,8 @@ namespace {
 
 Expr widened(const Expr& x) { return cast(x, arithmetic_type(x->dtype)); }
 
+bool is_empty(const Node& node) { return product(node.shape) == 0; }
+
 Expr first_element(const Tensor& tensor) {
   return is_float(tensor.dtype()) ? real_literal(tensor.dtype(), tensor.real(0))
                                   : integer_literal(tensor.dtype(), tensor.integer(0));
@@ -52,6 +54,10 @@ class StageBuilder {
       stage.value = node.op == Op::Dot ? dot_term(node, position, stage.reduced)
                                        : reduced_term(node, position, stage.reduced);
       stage.is_contraction = node.op == Op::Dot;
+      if (product(extents_of(stage.reduced)) == 0) {
+        stage.reduced.clear();
+        stage.value = identity_of(node.combiner, node.dtype);
+      }
       if (stage.reduced.empty()) {
         stage.combiner.reset();
         stage.is_contraction = false;
@@ -96,7 +102,9 @@ class StageBuilder {
 
     const Node& node = graph_[id];
     Expr value;
-    if (context_.tensor[id] < 0) {
+    if (is_empty(node)) {
+      value = integer_literal(node.dtype, 0);  // Never used, and no stage writes it.
+    } else if (context_.tensor[id] < 0) {
       value = compute(id, position, guard);
     } else {
       value = with_gathered({.kind = ExprKind::Load,
@@ -266,6 +274,7 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
     return tensor;
   };
   const auto add_stage = [&](NodeId id, TensorId target) {
+    if (is_empty(graph[id])) return;
     StageBuilder builder(context, static_cast<int>(flow.stages.size()));
     flow.stages.push_back(simplify_axes(builder.build(id, target)));
     flow.nodes.push_back(builder.nodes());
