@@ -13,13 +13,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra $<$<BOOL:${BRAZE_WERROR}>:-Werror>)
 
+# LLVM's CMake package names libraries that we never call, such as Z3.
+add_link_options(LINKER:--as-needed)
+
 include(cmake/layer.cmake)
 
 # Data flows down this list.
 foreach(layer ir frontend fusion lowering codegen runtime driver cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 if(BRAZE_PYTHON)

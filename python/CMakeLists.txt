@@ -11,8 +11,6 @@ target_link_libraries(braze_python PRIVATE braze_cli braze_driver braze_rt Pytho
 # The extension contains LLVM, as do PyTorch and JAX. No copy may see another's symbols.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 target_link_options(braze_python PRIVATE LINKER:--version-script=${exports})
-# LLVM's CMake package names libraries that we never call, such as Z3.
-target_link_options(braze_python PRIVATE LINKER:--as-needed)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/braze)
 set_target_properties(braze_python PROPERTIES

@@ -37,7 +37,7 @@ class Format:
 
 
 FLOAT32 = Format("float32", 24, 127, exp=4, coth=1, log=2, sin=2, cos=3, erf=(4, 3))
-FLOAT64 = Format("float64", 53, 1023, exp=10, coth=4, log=6, sin=5, cos=6, erf=(9, 9))
+FLOAT64 = Format("float64", 53, 1023, exp=10, coth=4, log=6, sin=5, cos=6, erf=(10, 10))
 
 
 def horner(coefficients: Sequence[mpf], x: mpf) -> mpf:

@@ -12,7 +12,8 @@ namespace {
 
 /// Writes the axes of `packing` from `axis` on, and advances `out`, which starts as zeros.
 template <typename Element>
-void pack(const Packing& packing, std::span<const Element> source, size_t axis, int64_t start, Element*& out) {
+void pack(const Packing& packing, std::span<const Element> source, size_t axis, int64_t start,
+          Element*& out) {
   if (axis == packing.extents.size()) {
     if (start >= 0 && start < std::ssize(source)) *out = source[start];
     ++out;
@@ -35,17 +36,22 @@ void write_weight(const Weight& weight, std::byte* target) {
     return;
   }
   switch (size_of(weight.source.dtype())) {
-    case 1: return pack<uint8_t>(*weight.packing, weight.source, target);
-    case 2: return pack<uint16_t>(*weight.packing, weight.source, target);
-    case 4: return pack<uint32_t>(*weight.packing, weight.source, target);
-    default: return pack<uint64_t>(*weight.packing, weight.source, target);
+    case 1:
+      return pack<uint8_t>(*weight.packing, weight.source, target);
+    case 2:
+      return pack<uint16_t>(*weight.packing, weight.source, target);
+    case 4:
+      return pack<uint32_t>(*weight.packing, weight.source, target);
+    default:
+      return pack<uint64_t>(*weight.packing, weight.source, target);
   }
 }
 
 }  // namespace
 
 Tensor assemble_artifact(const std::string& shared_object, const Module& module) {
-  const uint64_t pages = (shared_object.size() + BRAZE_WEIGHTS_ALIGNMENT - 1) / BRAZE_WEIGHTS_ALIGNMENT;
+  const uint64_t pages =
+      (shared_object.size() + BRAZE_WEIGHTS_ALIGNMENT - 1) / BRAZE_WEIGHTS_ALIGNMENT;
   braze_trailer trailer{.code_bytes = shared_object.size(),
                         .code_hash = XXH3_64bits(shared_object.data(), shared_object.size()),
                         .weights_offset = pages * BRAZE_WEIGHTS_ALIGNMENT,
@@ -58,7 +64,8 @@ Tensor assemble_artifact(const std::string& shared_object, const Module& module)
   const Tensor file(DType::U8, {static_cast<int64_t>(trailer_offset + sizeof(trailer))});
   std::byte* bytes = file.bytes().data();
   std::ranges::copy(std::as_bytes(std::span(shared_object)), bytes);
-  for (const Weight& weight : module.weights) write_weight(weight, bytes + trailer.weights_offset + weight.offset);
+  for (const Weight& weight : module.weights)
+    write_weight(weight, bytes + trailer.weights_offset + weight.offset);
   std::memcpy(bytes + trailer_offset, &trailer, sizeof(trailer));
   return file;
 }

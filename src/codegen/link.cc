@@ -1,4 +1,5 @@
 #include <lld/Common/Driver.h>
+#include <llvm/Support/Signals.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -45,7 +46,8 @@ std::string link_shared_object(const std::string& object) {
   const TemporaryFolder folder;
   const std::string input = folder.file("code.o");
   const std::string output = folder.file("code.so");
-  if (!(std::ofstream(input, std::ios::binary) << object << std::flush)) refuse("{}: cannot write", input);
+  if (!(std::ofstream(input, std::ios::binary) << object << std::flush))
+    refuse("{}: cannot write", input);
 
   std::string messages;
   llvm::raw_string_ostream stream(messages);
@@ -54,6 +56,8 @@ std::string link_shared_object(const std::string& object) {
   const lld::Result result = lld::lldMain(
       {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.c_str(), "-o", output.c_str()},
       stream, stream, {{lld::Gnu, &lld::elf::link}});
+  // lld takes over the process's signals, to remove its unfinished output.
+  llvm::sys::unregisterHandlers();
   if (result.retCode != 0) refuse("linking failed: {}", messages);
   std::ifstream library(output, std::ios::binary);
   return {std::istreambuf_iterator<char>(library), {}};

@@ -35,7 +35,8 @@ double relative_error(const Tensor& got, const Tensor& want) {
     const double y = want.real(i);
     if (std::isfinite(y)) largest = std::max(largest, std::abs(y));
     if (!is_float(got.dtype())) {
-      if (got.integer(i) != want.integer(i)) difference = std::max({difference, std::abs(x - y), 1.0});
+      if (got.integer(i) != want.integer(i))
+        difference = std::max({difference, std::abs(x - y), 1.0});
     } else if (std::isfinite(x) && std::isfinite(y)) {
       difference = std::max(difference, std::abs(x - y));
     } else if (x != round_to(got.dtype(), y) && !(std::isnan(x) && std::isnan(y))) {
@@ -46,7 +47,8 @@ double relative_error(const Tensor& got, const Tensor& want) {
 }
 
 /// One for each output of `graph`, which are the first of `results`.
-std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs, const Executable::Outputs& results) {
+std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs,
+                                const Executable::Outputs& results) {
   std::vector<NodeId> wanted;
   wanted.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) wanted.push_back(output.node);
@@ -55,7 +57,8 @@ std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs, 
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < wanted.size(); ++i) {
     const auto& [name, got] = results[i];
-    comparisons.push_back({name, relative_error(got, expected[i]), is_float(got.dtype()) ? tolerance[wanted[i]] : 0});
+    comparisons.push_back(
+        {name, relative_error(got, expected[i]), is_float(got.dtype()) ? tolerance[wanted[i]] : 0});
   }
   return comparisons;
 }
@@ -63,13 +66,14 @@ std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs, 
 bool differs(const Comparison& comparison) { return comparison.error > comparison.tolerance; }
 
 /// The first launch that stores a result for which `comparisons`, by output, show a difference.
-std::optional<std::pair<KernelSummary, Comparison>> first_difference(const Compilation& compilation,
-                                                                     const std::vector<Comparison>& comparisons) {
+std::optional<std::pair<KernelSummary, Comparison>> first_difference(
+    const Compilation& compilation, const std::vector<Comparison>& comparisons) {
   const Program& program = compilation.program;
   for (size_t i = 0; i < program.launches.size(); ++i) {
     for (const TensorId id : program.launches[i].arguments) {
       const int64_t output = program.tensors[id].port - std::ssize(compilation.graph.inputs);
-      if (output >= 0 && differs(comparisons[output])) return {{compilation.artifact.kernels()[i], comparisons[output]}};
+      if (output >= 0 && differs(comparisons[output]))
+        return {{compilation.artifact.kernels()[i], comparisons[output]}};
     }
   }
   return std::nullopt;
@@ -78,7 +82,9 @@ std::optional<std::pair<KernelSummary, Comparison>> first_difference(const Compi
 }  // namespace
 
 CheckReport check(const Model& model, const NamedTensors& inputs, const CompileOptions& options) {
-  const auto run = [&](const Compilation& compilation) { return Executable::load(compilation.artifact.bytes()).run(inputs); };
+  const auto run = [&](const Compilation& compilation) {
+    return Executable::load(compilation.artifact.bytes()).run(inputs);
+  };
   const Compilation plain(model, options, Compilation::Expose::Outputs);
   CheckReport report{compare(plain.source, inputs, run(plain)), std::nullopt};
   if (std::ranges::none_of(report.outputs, differs)) return report;

@@ -17,7 +17,8 @@ Compilation::Compilation(const Model& model, const CompileOptions& options, Expo
     if (file.empty()) throw;
     refuse("{}: {}", file, error.what());
   }
-  artifact.op_count_ = static_cast<int>(std::ranges::count_if(graph.nodes, [](const Node& node) { return !node.operands.empty(); }));
+  artifact.op_count_ = static_cast<int>(
+      std::ranges::count_if(graph.nodes, [](const Node& node) { return !node.operands.empty(); }));
   for (const Launch& launch : program.launches) {
     artifact.kernels_.push_back({program.kernels[launch.kernel].name, launch.nodes});
   }
@@ -31,7 +32,8 @@ void Compilation::expose_temporaries() {
       slot.kind = Slot::Kind::Output;
       slot.port = static_cast<int>(graph.inputs.size() + graph.outputs.size());
       const std::string& origin = graph[slot.node].origin;
-      graph.outputs.push_back({fmt::format("%{}{}", slot.node, origin.empty() ? "" : " of " + origin), slot.node});
+      graph.outputs.push_back(
+          {fmt::format("%{}{}", slot.node, origin.empty() ? "" : " of " + origin), slot.node});
     }
   }
 }
@@ -40,6 +42,8 @@ Artifact compile(const Model& model, const CompileOptions& options) {
   return Compilation(model, options, Compilation::Expose::Outputs).artifact;
 }
 
-void save(const Artifact& artifact, const std::filesystem::path& path) { write_file_atomically(path, artifact.bytes()); }
+void save(const Artifact& artifact, const std::filesystem::path& path) {
+  write_file_atomically(path, artifact.bytes());
+}
 
 }  // namespace braze

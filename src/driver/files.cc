@@ -30,7 +30,8 @@ int write_file(const std::filesystem::path& path, int flags, std::span<const std
 
 int replace_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
   static std::atomic<int> count = 0;
-  const std::filesystem::path partial = path.parent_path() / fmt::format(".braze-{}-{}.partial", getpid(), count++);
+  const std::filesystem::path partial =
+      path.parent_path() / fmt::format(".braze-{}-{}.partial", getpid(), count++);
   int error = write_file(partial, O_CREAT | O_TRUNC | O_NOFOLLOW, bytes);
   if (error == 0 && rename(partial.c_str(), path.c_str()) != 0) error = errno;
   if (error != 0) unlink(partial.c_str());
@@ -44,8 +45,10 @@ void write_file_atomically(const std::filesystem::path& path, std::span<const st
   std::error_code unknown;
   const bool is_stream = std::filesystem::is_other(path, unknown);
   const std::filesystem::path real = std::filesystem::weakly_canonical(path, unknown);
-  const int error = is_stream ? write_file(path, 0, bytes) : replace_file(unknown ? path : real, bytes);
-  if (error != 0) refuse("{}: cannot write: {}", path.string(), std::generic_category().message(error));
+  const int error =
+      is_stream ? write_file(path, 0, bytes) : replace_file(unknown ? path : real, bytes);
+  if (error != 0)
+    refuse("{}: cannot write: {}", path.string(), std::generic_category().message(error));
 }
 
 }  // namespace braze

@@ -6,7 +6,8 @@
 
 namespace braze {
 
-/// Replaces the file in one step. After an error, a kill or a full disk, the old one is still whole.
+/// Replaces the file in one step. After an error, a kill or a full disk, the old one is still
+/// whole.
 void write_file_atomically(const std::filesystem::path& path, std::span<const std::byte> bytes);
 
 }  // namespace braze

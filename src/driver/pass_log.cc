@@ -19,21 +19,28 @@ PassLog::PassLog() {
 void PassLog::dump(const std::string& name, const std::string& text) {
   if (text == last_text_) return;
   last_text_ = text;
-  const std::string file = fmt::format("{:03}_{}{}", files_++, subject_.empty() ? "" : subject_ + "_", name);
+  const std::string file =
+      fmt::format("{:03}_{}{}", files_++, subject_.empty() ? "" : subject_ + "_", name);
   write_file_atomically(folder_ / file, std::as_bytes(std::span(text)));
 }
 
-std::string* PassLog::notes(const std::string& name) { return folder_.empty() ? nullptr : &notes_[name]; }
+std::string* PassLog::notes(const std::string& name) {
+  return folder_.empty() ? nullptr : &notes_[name];
+}
 
 ListingSink PassLog::listings() {
   if (folder_.empty()) return {};
-  return [this](std::string_view extension, const std::string& text) { dump(fmt::format("code.{}", extension), text); };
+  return [this](std::string_view extension, const std::string& text) {
+    dump(fmt::format("code.{}", extension), text);
+  };
 }
 
 void PassLog::finish() {
   if (folder_.empty()) return;
-  for (const auto& [name, seconds] : seconds_) notes_["times"] += fmt::format("{:8.1f} ms  {}\n", seconds * 1e3, name);
-  for (const auto& [name, text] : notes_) write_file_atomically(folder_ / (name + ".txt"), std::as_bytes(std::span(text)));
+  for (const auto& [name, seconds] : seconds_)
+    notes_["times"] += fmt::format("{:8.1f} ms  {}\n", seconds * 1e3, name);
+  for (const auto& [name, text] : notes_)
+    write_file_atomically(folder_ / (name + ".txt"), std::as_bytes(std::span(text)));
 }
 
 }  // namespace braze

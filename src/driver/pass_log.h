@@ -42,7 +42,9 @@ class PassLog {
 
  private:
   struct Timer {
-    ~Timer() { total += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }
+    ~Timer() {
+      total += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
     double& total;
     std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
   };

@@ -84,7 +84,8 @@ Value Builder::integer_scalar(DType dtype, int64_t value) {
 }
 
 Value Builder::sizes(std::vector<Index> elements, const Shape& shape) {
-  return add({.op = Op::Sizes, .dtype = DType::I64, .shape = shape, .indices = std::move(elements)});
+  return add(
+      {.op = Op::Sizes, .dtype = DType::I64, .shape = shape, .indices = std::move(elements)});
 }
 
 Value Builder::iota(const Index& length) {

@@ -44,29 +44,47 @@ std::optional<Index> truncated_quotient(const Index& a, const Index& b) {
 std::optional<Index> combine(const Node& node, Op op, const Contents& x) {
   const bool logical = node.dtype == DType::Bool;
   switch (op) {
-    case Op::Neg: return -x[0];
-    case Op::Abs: return max(x[0], -x[0]);
-    case Op::Cast: return logical ? is_nonzero(x[0]) : x[0];
-    case Op::Add: return x[0] + x[1];
-    case Op::Sub: return x[0] - x[1];
-    case Op::Mul: return x[0] * x[1];
-    case Op::Div: return truncated_quotient(x[0], x[1]);
+    case Op::Neg:
+      return -x[0];
+    case Op::Abs:
+      return max(x[0], -x[0]);
+    case Op::Cast:
+      return logical ? is_nonzero(x[0]) : x[0];
+    case Op::Add:
+      return x[0] + x[1];
+    case Op::Sub:
+      return x[0] - x[1];
+    case Op::Mul:
+      return x[0] * x[1];
+    case Op::Div:
+      return truncated_quotient(x[0], x[1]);
     case Op::Rem: {
       const auto quotient = truncated_quotient(x[0], x[1]);
       if (!quotient) return std::nullopt;
       return prove_nonnegative(x[0]) ? x[0] % x[1] : x[0] - *quotient * x[1];
     }
-    case Op::Min: return min(x[0], x[1]);
-    case Op::Max: return max(x[0], x[1]);
-    case Op::Not: return logical ? std::optional(1 - x[0]) : std::nullopt;
-    case Op::And: return logical ? std::optional(min(x[0], x[1])) : std::nullopt;
-    case Op::Or: return logical ? std::optional(max(x[0], x[1])) : std::nullopt;
-    case Op::Xor: return logical ? std::optional(is_nonzero(x[0] - x[1])) : std::nullopt;
-    case Op::Eq: return 1 - is_nonzero(x[0] - x[1]);
-    case Op::Lt: return is_positive(x[1] - x[0]);
-    case Op::Le: return 1 - is_positive(x[0] - x[1]);
-    case Op::Select: return x[0] * x[1] + (1 - x[0]) * x[2];
-    default: return std::nullopt;
+    case Op::Min:
+      return min(x[0], x[1]);
+    case Op::Max:
+      return max(x[0], x[1]);
+    case Op::Not:
+      return logical ? std::optional(1 - x[0]) : std::nullopt;
+    case Op::And:
+      return logical ? std::optional(min(x[0], x[1])) : std::nullopt;
+    case Op::Or:
+      return logical ? std::optional(max(x[0], x[1])) : std::nullopt;
+    case Op::Xor:
+      return logical ? std::optional(is_nonzero(x[0] - x[1])) : std::nullopt;
+    case Op::Eq:
+      return 1 - is_nonzero(x[0] - x[1]);
+    case Op::Lt:
+      return is_positive(x[1] - x[0]);
+    case Op::Le:
+      return 1 - is_positive(x[0] - x[1]);
+    case Op::Select:
+      return x[0] * x[1] + (1 - x[0]) * x[2];
+    default:
+      return std::nullopt;
   }
 }
 
@@ -120,7 +138,8 @@ std::optional<Contents> fold_movement(const Graph& graph, Node node,
 std::optional<Contents> fold_contents(const Graph& graph, const Node& node) {
   if (node.op == Op::Sizes) return node.indices;
   // Narrower types could wrap. A size is taken to fit any signed type of 32 bits or more.
-  const bool exact = node.dtype == DType::I64 || node.dtype == DType::I32 || node.dtype == DType::Bool;
+  const bool exact =
+      node.dtype == DType::I64 || node.dtype == DType::I32 || node.dtype == DType::Bool;
   if (node.operands.empty() || node.op == Op::Dot || !exact) return std::nullopt;
   std::vector<Contents> operands;
   for (const NodeId id : node.operands) {
@@ -160,7 +179,8 @@ std::optional<Contents> contents_of(const Node& node) {
 }
 
 std::optional<Node> fold_constant(const Graph& graph, const Node& node) {
-  if (node.op == Op::Input || node.op == Op::Constant || !fixed(node.shape) || !fixed(node.indices)) {
+  if (node.op == Op::Input || node.op == Op::Constant || !fixed(node.shape) ||
+      !fixed(node.indices)) {
     return std::nullopt;
   }
   std::vector<Tensor> operands;

@@ -29,8 +29,9 @@ Graph fold_constants(const Graph& graph) {
     const auto is_modest = [&](const Shape& shape) {
       return prove_at_most(product(shape), elements_read);
     };
-    if (foldable && is_modest(node.shape) &&
-        std::ranges::all_of(node.operands, [&](NodeId id) { return is_modest(result[id].shape); })) {
+    if (foldable && is_modest(node.shape) && std::ranges::all_of(node.operands, [&](NodeId id) {
+          return is_modest(result[id].shape);
+        })) {
       Graph values;
       Node direct = node;
       for (NodeId& operand : direct.operands) operand = append_value(values, result, operand);

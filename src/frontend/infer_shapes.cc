@@ -12,7 +12,8 @@ void check_symbols_are_bound(const Graph& graph) {
   const std::vector<Index> bound = symbols_of(graph);
   const auto check = [&](const Index& e) {
     for_each_atom(e, [&](const AtomRef& atom) {
-      if (atom->kind == AtomKind::Symbol && std::ranges::count(bound, Polynomial::from(atom)) == 0) {
+      if (atom->kind == AtomKind::Symbol &&
+          std::ranges::count(bound, Polynomial::from(atom)) == 0) {
         refuse("dimension '{}' is not the size of any input's axis, or differs from it in range",
                atom->name);
       }

@@ -21,7 +21,8 @@ std::string type_of(const Value& x) {
 
 /// A node of `x`'s dtype whose first operand is `x`.
 Node derived(Op op, const Value& x, Shape shape) {
-  return {.op = op, .dtype = x.dtype(), .shape = std::move(shape), .operands = {Builder::of(x).id(x)}};
+  return {
+      .op = op, .dtype = x.dtype(), .shape = std::move(shape), .operands = {Builder::of(x).id(x)}};
 }
 
 /// Broadcasts `x`, which is already known to fit.
@@ -46,7 +47,8 @@ Value elementwise(Op op, const std::vector<Value>& operands) {
 
 Value as_value(const Operand& x, Builder& builder, DType dtype) {
   if (const auto* value = std::get_if<Value>(&x)) return *value;
-  if (const auto* integer = std::get_if<int64_t>(&x)) return builder.integer_scalar(dtype, *integer);
+  if (const auto* integer = std::get_if<int64_t>(&x))
+    return builder.integer_scalar(dtype, *integer);
   const double number = std::get<double>(x);
   if (!is_float(dtype) && number != std::trunc(number)) {
     refuse("{} is not a value of {}", number, name_of(dtype));
@@ -126,7 +128,8 @@ Value less(const Operand& a, const Operand& b) { return binary(Op::Lt, a, b); }
 Value less_equal(const Operand& a, const Operand& b) { return binary(Op::Le, a, b); }
 
 Value where(const Value& condition, const Operand& if_true, const Operand& if_false) {
-  if (condition.dtype() != DType::Bool) refuse("a condition must be bool, not {}", type_of(condition));
+  if (condition.dtype() != DType::Bool)
+    refuse("a condition must be bool, not {}", type_of(condition));
   const std::vector<Value> choices = same_type(Op::Select, if_true, if_false);
   return elementwise(Op::Select, {condition, choices[0], choices[1]});
 }
@@ -147,7 +150,8 @@ Value reshape(const Value& x, const Shape& shape) {
 }
 
 Value transpose(const Value& x, const std::vector<int>& order) {
-  if (std::ssize(order) != x.rank()) refuse("{} is not an order of the axes of {}", order, type_of(x));
+  if (std::ssize(order) != x.rank())
+    refuse("{} is not an order of the axes of {}", order, type_of(x));
   Node node = derived(Op::Transpose, x, {});
   node.axes = distinct_axes(order, x.rank());
   for (const int axis : node.axes) node.shape.push_back(x.dim(axis));
@@ -209,7 +213,8 @@ Value gather(const Value& x, const std::vector<Subscript>& subscripts, const Sha
   Node node = derived(Op::Gather, x, shape);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (const auto* indices = std::get_if<Value>(&subscripts[axis])) {
-      if (!is_integer(indices->dtype())) refuse("indices must be integers, not {}", type_of(*indices));
+      if (!is_integer(indices->dtype()))
+        refuse("indices must be integers, not {}", type_of(*indices));
       // A bad index is replaced by 0, so that element has to exist.
       if (!builder.facts().assume(unless_empty(product(shape), x.dim(axis) - 1),
                                   fmt::format("{} >= 1, to be indexed", x.dim(axis)))) {
@@ -218,7 +223,8 @@ Value gather(const Value& x, const std::vector<Subscript>& subscripts, const Sha
       node.axes.push_back(-1);
       node.operands.push_back(builder.id(broadcast_to(*indices, shape)));
     } else {
-      const int source = normalize_axis(std::get<int>(subscripts[axis]), static_cast<int>(shape.size()));
+      const int source =
+          normalize_axis(std::get<int>(subscripts[axis]), static_cast<int>(shape.size()));
       if (!builder.facts().assume_at_most(shape[source], x.dim(axis))) {
         refuse("axis {} of {} is shorter than {}", axis, type_of(x), shape[source]);
       }

@@ -62,15 +62,26 @@ std::optional<NodeId> copied_operand(const Graph& graph, const Node& node) {
   switch (node.op) {
     case Op::Reshape:
     case Op::Broadcast:
-    case Op::Reduce: copies = same_shape; break;
-    case Op::Concat: copies = same_shape && node.operands.size() == 1; break;
-    case Op::Slice: copies = same_shape && node.step == 1; break;
-    case Op::Transpose: copies = std::ranges::is_sorted(node.axes); break;
+    case Op::Reduce:
+      copies = same_shape;
+      break;
+    case Op::Concat:
+      copies = same_shape && node.operands.size() == 1;
+      break;
+    case Op::Slice:
+      copies = same_shape && node.step == 1;
+      break;
+    case Op::Transpose:
+      copies = std::ranges::is_sorted(node.axes);
+      break;
     case Op::Mul:
       if (uniform_value(graph, x) == 1) return node.operands[1];
       [[fallthrough]];
-    case Op::Div: copies = uniform_value(graph, node.operands[1]) == 1; break;
-    default: break;
+    case Op::Div:
+      copies = uniform_value(graph, node.operands[1]) == 1;
+      break;
+    default:
+      break;
   }
   return copies ? std::optional(x) : std::nullopt;
 }
@@ -116,7 +127,8 @@ Graph simplify(const Graph& graph) {
 Graph use_reciprocals(const Graph& graph) {
   const std::vector<bool> sensitive = find_sensitive(graph);
   return rewrite(graph, [&](Graph& result, Node node, NodeId id) {
-    const bool divides = node.op == Op::Div && (node.dtype == DType::F32 || node.dtype == DType::F64);
+    const bool divides =
+        node.op == Op::Div && (node.dtype == DType::F32 || node.dtype == DType::F64);
     const double divisor = divides ? uniform_value(result, node.operands[1]).value_or(0) : 0;
     if (divisor == 0 || !std::isnormal(static_cast<float>(1 / divisor))) {
       return append(result, std::move(node));
@@ -124,7 +136,8 @@ Graph use_reciprocals(const Graph& graph) {
     int exponent = 0;
     const bool exact = std::abs(std::frexp(divisor, &exponent)) == 0.5;
     // The mean of equal numbers has to be that number.
-    if (!exact && (sensitive[id] || result[skip_views(result, node.operands[0])].op == Op::Reduce)) {
+    if (!exact &&
+        (sensitive[id] || result[skip_views(result, node.operands[0])].op == Op::Reduce)) {
       return append(result, std::move(node));
     }
     Arithmetic make(result, node);

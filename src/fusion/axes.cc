@@ -21,7 +21,8 @@ std::optional<Substitution> find_factoring(const Stage& stage) {
     for (const Index& axis : stage.all_axes()) {
       const auto stride = coefficient_of(atom->args[0], axis);
       if (found || !stride || *stride == 0) continue;
-      const auto factor = divide_exactly(atom->args[1], prove_at_most(*stride, 0) ? -*stride : *stride);
+      const auto factor =
+          divide_exactly(atom->args[1], prove_at_most(*stride, 0) ? -*stride : *stride);
       if (factor) found = factor_axis(axis, *factor);
     }
   };

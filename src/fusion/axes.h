@@ -14,7 +14,8 @@ std::optional<Substitution> factor_axis(const Index& axis, const Index& factor);
 /// Makes one axis of any two that every index walks as one.
 void coalesce_axes(std::vector<Stage>& stages);
 
-/// Factors the axes that are divided, so that `f / T` and `f % T` become plain axes; then coalesces.
+/// Factors the axes that are divided, so that `f / T` and `f % T` become plain axes; then
+/// coalesces.
 Stage simplify_axes(Stage stage);
 
 }  // namespace braze

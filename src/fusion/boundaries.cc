@@ -48,7 +48,8 @@ NodeId stored_left_operand(const Graph& graph, NodeId id) {
   for (; is_view(graph[id].op); id = graph[id].operands[0]) {
     const Node& view = graph[id];
     if (view.op != Op::Reshape && joined) break;
-    joined = joined || (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape));
+    joined =
+        joined || (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape));
   }
   return id;
 }
@@ -70,7 +71,8 @@ std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& re
     const Node& node = graph[id];
     const Demand own = is_view(node.op) && !required[id] ? demand[id] : Demand{1, 1};
     for (const NodeId operand : distinct_operands(node)) {
-      const bool selects = is_view(node.op) || (node.op == Op::Gather && operand == node.operands[0]);
+      const bool selects =
+          is_view(node.op) || (node.op == Op::Gather && operand == node.operands[0]);
       const double share = selects ? elements(node) / elements(graph[operand]) : 1;
       demand[operand].passes += own.passes * std::min(share, 1.0);
       demand[operand].evaluations += own.evaluations * share;
@@ -89,17 +91,21 @@ Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expen
     expense.depth = std::max(expense.depth, operand.depth + 1);
     expense.joins = std::max(expense.joins, operand.joins);
   }
-  if (node.op == Op::Reshape && joins_axes(graph[node.operands[0]].shape, node.shape)) ++expense.joins;
+  if (node.op == Op::Reshape && joins_axes(graph[node.operands[0]].shape, node.shape))
+    ++expense.joins;
   return expense;
 }
 
 bool is_worth_storing(const Node& node, const Expense& expense, const Demand& demand) {
-  if (expense.arithmetic > kMostInstructions || expense.depth > kMostDepth || expense.joins > kMostJoins) {
+  if (expense.arithmetic > kMostInstructions || expense.depth > kMostDepth ||
+      expense.joins > kMostJoins) {
     return true;
   }
   if (is_view(node.op)) return false;
-  const double repeats = expense.arithmetic > kFreeInstructions ? demand.evaluations : demand.passes;
-  const double recomputing = (repeats - 1) * expense.arithmetic + (demand.passes - 1) * expense.memory;
+  const double repeats =
+      expense.arithmetic > kFreeInstructions ? demand.evaluations : demand.passes;
+  const double recomputing =
+      (repeats - 1) * expense.arithmetic + (demand.passes - 1) * expense.memory;
   return recomputing > (1 + demand.passes) * traffic(node);
 }
 

@@ -42,7 +42,8 @@ class StageBuilder {
   /// The stage that writes node `id` to `target`: a copy, if the node has another tensor.
   Stage build(NodeId id, TensorId target) {
     const Node& node = graph_[id];
-    Stage stage{.buffer = target, .subscripts = {}, .axes = {}, .reduced = {}, .combiner = {}, .value = {}};
+    Stage stage{
+        .buffer = target, .subscripts = {}, .axes = {}, .reduced = {}, .combiner = {}, .value = {}};
     Position position;
     for (const Index& size : node.shape) position.push_back(new_axis(size, stage.axes));
     stage.subscripts = {flatten(position, node.shape)};
@@ -119,19 +120,27 @@ class StageBuilder {
   Expr compute(NodeId id, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
     // Equal numbers are one node, whichever of the model's nodes they came from.
-    if (!node.operands.empty() && node.op != Op::Broadcast && !uniform_value(graph_, id)) nodes_.insert(id);
+    if (!node.operands.empty() && node.op != Op::Broadcast && !uniform_value(graph_, id))
+      nodes_.insert(id);
     if (is_view(node.op)) {
       const NodeId x = node.operands[0];
       return read(x, viewed_position(node, graph_[x].shape, position), guard);
     }
     switch (node.op) {
-      case Op::Constant: return first_element(node.tensor);
-      case Op::Iota: return position_value(position[0]);
-      case Op::Sizes: return sizes(node, flatten(position, node.shape));
-      case Op::Concat: return concat(node, position, guard);
-      case Op::Gather: return gather(id, position, guard);
-      case Op::Cast: return cast(read(node.operands[0], position, guard), node.dtype);
-      default: return cast(arithmetic(id, position, guard), node.dtype);
+      case Op::Constant:
+        return first_element(node.tensor);
+      case Op::Iota:
+        return position_value(position[0]);
+      case Op::Sizes:
+        return sizes(node, flatten(position, node.shape));
+      case Op::Concat:
+        return concat(node, position, guard);
+      case Op::Gather:
+        return gather(id, position, guard);
+      case Op::Cast:
+        return cast(read(node.operands[0], position, guard), node.dtype);
+      default:
+        return cast(arithmetic(id, position, guard), node.dtype);
     }
   }
 
@@ -151,7 +160,8 @@ class StageBuilder {
                    .number = id});
     }
     ExprNode result = *braze::apply(node.op, std::move(x));
-    if (node.op == Op::Exp && is_centred_on_maximum(graph_, graph_[node.operands[0]])) result.number = 1;
+    if (node.op == Op::Exp && is_centred_on_maximum(graph_, graph_[node.operands[0]]))
+      result.number = 1;
     return Expr(std::move(result));
   }
 
@@ -196,7 +206,8 @@ class StageBuilder {
     auto indices = node.operands.begin();
     for (const int axis : node.axes) {
       const Index& size = source[from.size()];
-      from.push_back(axis >= 0 ? position[axis] : subscript(id, read(*++indices, position, guard), size, guard));
+      from.push_back(axis >= 0 ? position[axis]
+                               : subscript(id, read(*++indices, position, guard), size, guard));
     }
     return read(node.operands[0], from, guard);
   }
@@ -243,7 +254,8 @@ class StageBuilder {
       for_each_atom(e, [&](const AtomRef& atom) {
         const auto found = gathered_.find(atom->name);
         if (found == gathered_.end() || renamed.contains(atom->name)) return;
-        renamed.emplace(atom->name, gathered(static_cast<int>(node.operands.size()), atom->args[0]));
+        renamed.emplace(atom->name,
+                        gathered(static_cast<int>(node.operands.size()), atom->args[0]));
         node.operands.push_back(found->second);
       });
     }
@@ -270,7 +282,8 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
     // Inputs and outputs are added first, in their order.
     const auto tensor = static_cast<TensorId>(flow.tensors.size());
     const bool is_port = kind == Slot::Kind::Input || kind == Slot::Kind::Output;
-    flow.tensors.push_back({kind, graph[id].dtype, graph[id].shape, id, graph[id].tensor, is_port ? tensor : -1});
+    flow.tensors.push_back(
+        {kind, graph[id].dtype, graph[id].shape, id, graph[id].tensor, is_port ? tensor : -1});
     return tensor;
   };
   const auto add_stage = [&](NodeId id, TensorId target) {

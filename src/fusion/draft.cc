@@ -65,7 +65,8 @@ Draft without_unread_locals(const Draft& draft) {
 /// The reduced axis to cut, if only the first sweep of `draft` has inner axes, and it is long.
 std::optional<Index> axis_to_cut(const Draft& draft) {
   const Axes outer = common_axes(draft);
-  const auto reduction = std::ranges::find_if(draft, [](auto& s) { return s.combiner.has_value(); });
+  const auto reduction =
+      std::ranges::find_if(draft, [](auto& s) { return s.combiner.has_value(); });
   if (reduction == draft.end() || !same_axes(reduction->axes, outer)) return std::nullopt;
 
   Sweep sweep{reduction->all_axes(), reduction->reduced, {}};
@@ -77,7 +78,8 @@ std::optional<Index> axis_to_cut(const Draft& draft) {
         (stage.combiner && stage.axes.size() > outer.size())) {
       return std::nullopt;
     }
-    for (const Access& access : accesses_of(stage, std::not_fn(is_local))) sweep.accesses.push_back(access);
+    for (const Access& access : accesses_of(stage, std::not_fn(is_local)))
+      sweep.accesses.push_back(access);
   }
   const double pieces = estimate_parallelism(outer, plan_vectors(outer, {sweep}, 8));
   const bool fixed_outer = product(extents_of(outer)).constant().has_value();
@@ -97,7 +99,8 @@ std::optional<Index> axis_to_cut(const Draft& draft) {
 
 }  // namespace
 
-Draft draft_of(const Dataflow& flow, const Group& group, const std::function<bool(TensorId)>& is_stored) {
+Draft draft_of(const Dataflow& flow, const Group& group,
+               const std::function<bool(TensorId)>& is_stored) {
   Draft locals;
   Draft stores;
   for (const Member& member : group) {
@@ -108,7 +111,8 @@ Draft draft_of(const Dataflow& flow, const Group& group, const std::function<boo
     };
     stage.value = Rewriter([&](const Expr& e) {
       if (e->kind != ExprKind::Load) return e;
-      const auto producer = std::ranges::find(locals, local_for(static_cast<TensorId>(e->number)), &Stage::buffer);
+      const auto producer =
+          std::ranges::find(locals, local_for(static_cast<TensorId>(e->number)), &Stage::buffer);
       return producer == locals.end() ? e : cast(value_of(*producer, stage.all_axes()), e->dtype);
     })(stage.value);
 
@@ -131,7 +135,8 @@ std::vector<Draft> split_long_reductions(Draft draft, std::vector<Slot>& tensors
   if (!cut) return {std::move(draft)};
   const Index& length = extent_of(*cut);
   const double others = estimate_points(draft[0].all_axes()) / std::max(estimate(length), 1.0);
-  const int64_t step = std::max<int64_t>(kPieceElements / std::max<int64_t>(std::llround(others), 1), 1);
+  const int64_t step =
+      std::max<int64_t>(kPieceElements / std::max<int64_t>(std::llround(others), 1), 1);
   const Index piece = variable("$piece", ceil_div(length, step));
   const Index within = step == 1 ? 0 : variable("$within", min(step, length - piece * step));
 
@@ -153,7 +158,8 @@ std::vector<Draft> split_long_reductions(Draft draft, std::vector<Slot>& tensors
       tensors.push_back({Slot::Kind::Temporary, dtype, extents_of(part.axes)});
       const Index offset = flatten(part.axes, extents_of(part.axes));
       partial_stores.push_back(elementwise(tensor, {offset}, part.axes, read_local(part)));
-      final.push_back({stage.buffer, {}, stage.axes, {piece}, stage.combiner, load(tensor, dtype, {offset})});
+      final.push_back(
+          {stage.buffer, {}, stage.axes, {piece}, stage.combiner, load(tensor, dtype, {offset})});
     }
     partial.push_back(std::move(part));
   }

@@ -17,7 +17,8 @@ constexpr bool is_local(int64_t buffer) { return buffer < 0; }
 
 /// Substitutes elementwise members into their readers, keeps the others in locals, and adds a store
 /// for each tensor that `is_stored`.
-Draft draft_of(const Dataflow& flow, const Group& group, const std::function<bool(TensorId)>& is_stored);
+Draft draft_of(const Dataflow& flow, const Group& group,
+               const std::function<bool(TensorId)>& is_stored);
 
 /// If `draft` is a few long reductions, one draft that reduces fixed-size pieces in parallel into
 /// new `tensors`, and one that finishes. Otherwise `draft` alone.

@@ -72,7 +72,8 @@ class Aligner {
 
   /// Two axes of equal stride become one; if one is longer, it is first factored.
   [[nodiscard]] std::optional<Substitution> next_change(const Member& x, const Access& first,
-                                                        const Member& y, const Access& second) const {
+                                                        const Member& y,
+                                                        const Access& second) const {
     for (const Index& i : x.all_axes()) {
       const auto stride = coefficient_of(first.offset, i);
       if (!stride || *stride == 0 || has_axis(b_, i)) continue;
@@ -145,7 +146,8 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b) {
   Group group = Aligner(a, b).align();
   for (const Member& member : group) {
     for (const Member& producer : group) {
-      if (!reads_in_step(member, producer)) return Refusal{"a result is read at other points than its own"};
+      if (!reads_in_step(member, producer))
+        return Refusal{"a result is read at other points than its own"};
     }
     if (!member.is_contraction) continue;
     if (auto refusal = check_epilogue(group, member)) return *refusal;

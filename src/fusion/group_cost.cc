@@ -37,7 +37,8 @@ struct Layout {
   double serial_row_points = 0;
 };
 
-Layout lay_out(const Group& group, const Axes& outer, const std::function<bool(const Member&)>& is_stored) {
+Layout lay_out(const Group& group, const Axes& outer,
+               const std::function<bool(const Member&)>& is_stored) {
   Layout layout;
   std::vector<int> depths;
   std::vector<Access> touched;
@@ -50,10 +51,12 @@ Layout lay_out(const Group& group, const Axes& outer, const std::function<bool(c
     const Axes axes = member.all_axes();
     int depth = 0;
     for (const Access& read : member.reads) {
-      if (produced.contains(read.buffer)) depth = std::max(depth, produced[read.buffer].depth_after);
+      if (produced.contains(read.buffer))
+        depth = std::max(depth, produced[read.buffer].depth_after);
     }
     size_t place = 0;
-    while (place < depths.size() && (depths[place] != depth || !same_axes(layout.sweeps[place].axes, axes))) {
+    while (place < depths.size() &&
+           (depths[place] != depth || !same_axes(layout.sweeps[place].axes, axes))) {
       ++place;
     }
     if (place == depths.size()) {
@@ -64,7 +67,8 @@ Layout lay_out(const Group& group, const Axes& outer, const std::function<bool(c
     sweep.reduced = joined(sweep.reduced, member.reduced);
     sweep.instructions += member.instructions;
     layout.points += estimate_points(axes);
-    if (!member.reduced.empty() && member.axes.size() > outer.size()) layout.serial_row_points += estimate_points(axes);
+    if (!member.reduced.empty() && member.axes.size() > outer.size())
+      layout.serial_row_points += estimate_points(axes);
 
     for (const Access& read : member.reads) {
       const double bytes = estimate_bytes(read, axes);
@@ -98,9 +102,11 @@ double estimate_cycles(const Group& group, const std::function<bool(const Member
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
   const double bytes = layout.first_bytes + (stays_cached ? 0 : layout.repeated_bytes);
   const double serial_share = layout.serial_row_points / layout.points;
-  const double work = (plan.cycles + bytes / kBytesPerCycle) * std::lerp(1.0, kSerialRowsPenalty, serial_share);
+  const double work =
+      (plan.cycles + bytes / kBytesPerCycle) * std::lerp(1.0, kSerialRowsPenalty, serial_share);
   const double pieces = estimate_parallelism(outer, plan);
-  const double threads = std::min({pieces, work / kCyclesPerThread, kThreads / (1 + kUnevenPieces / pieces)});
+  const double threads =
+      std::min({pieces, work / kCyclesPerThread, kThreads / (1 + kUnevenPieces / pieces)});
   return kLaunchCycles + work / std::max(threads, 1.0);
 }
 

@@ -55,7 +55,8 @@ class Grouper {
         continue;
       }
       const double gain = alone + cycles(groups_[other]) - cycles(std::get<Group>(merged));
-      note(other, id, fmt::format("{} {:.3g} cycles", gain > 0 ? "saves" : "loses", std::abs(gain)));
+      note(other, id,
+           fmt::format("{} {:.3g} cycles", gain > 0 ? "saves" : "loses", std::abs(gain)));
       if (gain <= most) continue;
       best = std::get<Group>(std::move(merged));
       partner = other;
@@ -165,7 +166,8 @@ class Grouper {
     const auto results = [&](GroupId id) {
       std::string text;
       for (const Member& member : groups_[id]) {
-        text += fmt::format("{}%{}", text.empty() ? "" : " ", flow_.tensors[member.store.buffer].node);
+        text +=
+            fmt::format("{}%{}", text.empty() ? "" : " ", flow_.tensors[member.store.buffer].node);
       }
       return text;
     };
@@ -186,7 +188,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions) {
+std::vector<Group> group_stages(const Dataflow& flow, const Target& target,
+                                std::string* decisions) {
   return Grouper(flow, target, decisions).run();
 }
 

@@ -44,13 +44,15 @@ Axes ordered_axes(const Draft& draft) {
 /// Names and numbers everything in a draft by its order of appearance.
 class Canonicalizer {
  public:
-  Canonicalizer(const Graph& graph, const std::vector<Slot>& tensors) : graph_(graph), tensors_(tensors) {}
+  Canonicalizer(const Graph& graph, const std::vector<Slot>& tensors)
+      : graph_(graph), tensors_(tensors) {}
 
   Kernel run(Draft draft, Launch& launch) && {
     name_axes(draft);
     for (const Stage& stage : draft) {
       for (const Expr& read : loads_of(stage.value)) {
-        if (!is_local(read->number)) add_parameter(static_cast<TensorId>(read->number), false, launch);
+        if (!is_local(read->number))
+          add_parameter(static_cast<TensorId>(read->number), false, launch);
       }
     }
     for (const Stage& stage : draft) {
@@ -75,10 +77,13 @@ class Canonicalizer {
     Substitution names;
     Axes order;
     for (const Index& axis : ordered_axes(draft)) {
-      order.push_back(variable(fmt::format("$i{}", order.size()), substitute(extent_of(axis), names)));
+      order.push_back(
+          variable(fmt::format("$i{}", order.size()), substitute(extent_of(axis), names)));
       names.emplace(name_of(axis), order.back());
     }
-    const auto rank = [&](const Index& axis) { return std::ranges::find(order, axis) - order.begin(); };
+    const auto rank = [&](const Index& axis) {
+      return std::ranges::find(order, axis) - order.begin();
+    };
     for (Stage& stage : draft) {
       stage = substitute(stage, names);
       std::ranges::sort(stage.axes, {}, rank);
@@ -101,7 +106,8 @@ class Canonicalizer {
 
   /// `buffer.name` is a prefix, which gets a number.
   void add_buffer(BufferId old, Buffer buffer) {
-    buffer.name += std::to_string(std::ranges::count(kernel_.buffers, buffer.storage, &Buffer::storage));
+    buffer.name +=
+        std::to_string(std::ranges::count(kernel_.buffers, buffer.storage, &Buffer::storage));
     numbers_.emplace(old, kernel_.buffers.size());
     kernel_.buffers.push_back(std::move(buffer));
   }
@@ -115,7 +121,8 @@ class Canonicalizer {
     } else if (e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) {
       const auto [site, is_new] = sites_.emplace(old, sites_.size());
       const Node& source = graph_[old];
-      if (is_new) launch.sites.emplace_back(source.origin.empty() ? info(source.op).name : source.origin);
+      if (is_new)
+        launch.sites.emplace_back(source.origin.empty() ? info(source.op).name : source.origin);
       node.number = site->second;
     } else {
       return e;
@@ -136,15 +143,18 @@ Digest digest_of(const Kernel& kernel) {
   for (const Buffer& buffer : kernel.buffers) digest.add(buffer.name).add(name_of(buffer.dtype));
   for (const Stage& stage : kernel.stages) {
     digest.add(stage.buffer).add(stage.value->digest).add(stage.is_contraction ? 1 : 0);
-    digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input))).add(std::ssize(stage.axes));
-    for (const Index& e : joined(stage.all_axes(), stage.subscripts)) digest.add(Polynomial::digest(e));
+    digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))
+        .add(std::ssize(stage.axes));
+    for (const Index& e : joined(stage.all_axes(), stage.subscripts))
+      digest.add(Polynomial::digest(e));
   }
   return digest;
 }
 
 std::string_view kind_of(const Kernel& kernel) {
   if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
-  const bool reduces = std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
+  const bool reduces =
+      std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
   return reduces ? "reduce" : "map";
 }
 

@@ -78,7 +78,8 @@ Index flatten(std::span<const Index> position, std::span<const Index> shape) {
 Position viewed_position(const Node& node, const Shape& source, const Position& position) {
   Position out = position;
   switch (node.op) {
-    case Op::Reshape: return reshaped_position(source, node.shape, position);
+    case Op::Reshape:
+      return reshaped_position(source, node.shape, position);
     case Op::Transpose:
       for (size_t axis = 0; axis < out.size(); ++axis) out[node.axes[axis]] = position[axis];
       return out;
@@ -91,13 +92,15 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
     case Op::Slice:
       out[node.axes[0]] = node.indices[0] + position[node.axes[0]] * node.step;
       return out;
-    default: internal_error("{} is not a view", info(node.op).name);
+    default:
+      internal_error("{} is not a view", info(node.op).name);
   }
 }
 
 bool joins_axes(const Shape& source, const Shape& result) {
   return std::ranges::any_of(matching_runs(source, result), [&](const AxisRun& run) {
-    const auto sizes = std::span(source).subspan(run.source_begin, run.source_end - run.source_begin);
+    const auto sizes =
+        std::span(source).subspan(run.source_begin, run.source_end - run.source_begin);
     return std::ssize(sizes) - std::ranges::count(sizes, Index(1)) > 1;
   });
 }

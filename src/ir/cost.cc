@@ -18,9 +18,12 @@ constexpr double kElementsPerLine = 16;
 
 double access_cycles(const Access& access, const Index& axis, int lanes) {
   switch (stride_along(access, axis)) {
-    case Stride::Zero: return 0.25;
-    case Stride::Unit: return access.is_store ? 1 : 0.5;
-    case Stride::Other: break;
+    case Stride::Zero:
+      return 0.25;
+    case Stride::Unit:
+      return access.is_store ? 1 : 0.5;
+    case Stride::Other:
+      break;
   }
   return lanes * (access.is_store ? 1.5 : 1);
 }
@@ -39,7 +42,8 @@ double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int la
 /// Lanes run inner loops together, so those must be equally long.
 bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
   return std::ranges::any_of(sweeps, [&](const Sweep& sweep) {
-    return std::ranges::any_of(sweep.axes, [&](auto& other) { return mentions(extent_of(other), axis); });
+    return std::ranges::any_of(sweep.axes,
+                               [&](auto& other) { return mentions(extent_of(other), axis); });
   });
 }
 
@@ -90,11 +94,15 @@ double estimate_points(const Axes& axes) {
 
 int own_cost(const Expr& e) {
   switch (e->kind) {
-    case ExprKind::Literal: return 0;
-    case ExprKind::Apply: return info(e->op).cost;
+    case ExprKind::Literal:
+      return 0;
+    case ExprKind::Apply:
+      return info(e->op).cost;
     case ExprKind::SafeIndex:
-    case ExprKind::SafeDivisor: return 4;
-    default: return 1;
+    case ExprKind::SafeDivisor:
+      return 4;
+    default:
+      return 1;
   }
 }
 

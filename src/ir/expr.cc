@@ -37,7 +37,8 @@ std::optional<Expr> simplified(const ExprNode& node) {
         return node.operands[node.operands[0]->number != 0 ? 1 : 2];
       }
       break;
-    default: break;
+    default:
+      break;
   }
   return std::nullopt;
 }
@@ -171,7 +172,8 @@ Expr cast(const Expr& x, DType dtype) {
     return via_real ? real_literal(dtype, real_value(x)) : integer_literal(dtype, x->number);
   }
   // Widening a half is exact.
-  if (x.is(Op::Cast) && is_half(dtype) && x->dtype == DType::F32 && x[0]->dtype == dtype) return x[0];
+  if (x.is(Op::Cast) && is_half(dtype) && x->dtype == DType::F32 && x[0]->dtype == dtype)
+    return x[0];
   return Expr({.kind = ExprKind::Apply, .dtype = dtype, .op = Op::Cast, .operands = {x}});
 }
 
@@ -224,6 +226,12 @@ bool mentions(const Expr& e, const Index& variable) {
   });
 }
 
+bool may_fault(const Expr& e) {
+  return std::ranges::any_of(subexpressions(e), [](const Expr& part) {
+    return part->kind == ExprKind::SafeIndex || part->kind == ExprKind::SafeDivisor;
+  });
+}
+
 Expr Rewriter::operator()(const Expr& e) {
   if (auto found = done_.find(e); found != done_.end()) return found->second;
   std::vector<Expr> operands;
@@ -235,9 +243,10 @@ Expr Rewriter::operator()(const Expr& e) {
     rebuilt = Expr(std::move(node));
   }
   // A node that simplified to one of its operands has been through the rule already.
-  const bool is_operand = rebuilt != e && std::ranges::any_of(e->operands, [&](const Expr& operand) {
-                            return done_.at(operand) == rebuilt;
-                          });
+  const bool is_operand =
+      rebuilt != e && std::ranges::any_of(e->operands, [&](const Expr& operand) {
+        return done_.at(operand) == rebuilt;
+      });
   return done_[e] = is_operand ? rebuilt : rule_(rebuilt);
 }
 

@@ -138,6 +138,7 @@ Expr fma(const ExprOrNumber& a, const ExprOrNumber& b, const ExprOrNumber& c);
 std::vector<Expr> subexpressions(std::span<const Expr> roots);
 inline std::vector<Expr> subexpressions(const Expr& root) { return subexpressions({&root, 1}); }
 bool mentions(const Expr& e, const Index& variable);
+bool may_fault(const Expr& e);
 
 /// Rebuilds expressions from the leaves up, passing each node to a rule after its operands.
 /// It remembers its results, so one rewriter serves many roots in linear time.

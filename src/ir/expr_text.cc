@@ -12,8 +12,10 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
   switch (e->kind) {
     case ExprKind::Literal:
       return is_float(e->dtype) ? fmt::format("{}", real_value(e)) : fmt::format("{}", e->number);
-    case ExprKind::Position: return fmt::format("position({}{})", e->indices[0], suffix);
-    case ExprKind::Holds: return fmt::format("(true{})", suffix);
+    case ExprKind::Position:
+      return fmt::format("position({}{})", e->indices[0], suffix);
+    case ExprKind::Holds:
+      return fmt::format("(true{})", suffix);
     case ExprKind::Load: {
       const std::string element = buffers[e->number].name + to_string(e->indices);
       return suffix.empty() ? element : fmt::format("({}{})", element, suffix);
@@ -22,9 +24,12 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
       return fmt::format("safe_index#{}({}, {})", e->number, list, e->indices[0]);
     case ExprKind::SafeDivisor:
       return fmt::format("safe_divisor#{}({})", e->number, list);
-    case ExprKind::Shuffle: return fmt::format("shuffle({}, {})", list, to_string(e->indices));
-    case ExprKind::FoldLanes: return fmt::format("fold_{}({})", info(e->op).name, list);
-    case ExprKind::Apply: break;
+    case ExprKind::Shuffle:
+      return fmt::format("shuffle({}, {})", list, to_string(e->indices));
+    case ExprKind::FoldLanes:
+      return fmt::format("fold_{}({})", info(e->op).name, list);
+    case ExprKind::Apply:
+      break;
   }
   const bool converts = e->op == Op::Cast || e->op == Op::Bitcast;
   return fmt::format("{}{}({})", info(e->op).name,
@@ -33,8 +38,8 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
 
 }  // namespace
 
-std::string print_expr(const Expr& value, std::span<const Buffer> buffers, const std::string& indent,
-                       std::string& text) {
+std::string print_expr(const Expr& value, std::span<const Buffer> buffers,
+                       const std::string& indent, std::string& text) {
   const std::vector<Expr> parts = subexpressions(value);
   ExprMap<int> uses;
   for (const Expr& part : parts) {
@@ -56,7 +61,8 @@ std::string print_expr(const Expr& value, std::span<const Buffer> buffers, const
 
 std::string print_guard(const Guard& guard) {
   std::string text;
-  for (const Index& slack : guard) text += fmt::format(" {} {} >= 0", text.empty() ? "if" : "and", slack);
+  for (const Index& slack : guard)
+    text += fmt::format(" {} {} >= 0", text.empty() ? "if" : "and", slack);
   return text;
 }
 

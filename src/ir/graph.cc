@@ -68,20 +68,24 @@ bool is_valid(const Graph& graph, const Node& node) {
       for (const int axis : node.axes) shape.push_back(x.shape.at(axis));
       return shape == node.shape && shape.size() == x.shape.size();
     }
-    case Op::Broadcast: return x.shape.size() == node.shape.size();
+    case Op::Broadcast:
+      return x.shape.size() == node.shape.size();
     case Op::Slice:
-    case Op::Reduce: return equal_apart_from(x.shape, node.shape, node.axes);
+    case Op::Reduce:
+      return equal_apart_from(x.shape, node.shape, node.axes);
     case Op::Concat:
       return std::ranges::all_of(node.operands, [&](NodeId id) {
         return graph[id].dtype == node.dtype && graph[id].shape.size() == node.shape.size();
       });
-    case Op::Gather: return is_valid_gather(graph, node);
+    case Op::Gather:
+      return is_valid_gather(graph, node);
     case Op::Dot: {
       const Node& b = graph[node.operands[1]];
       return b.dtype == node.dtype && b.shape.size() >= 2 && x.shape.size() == node.shape.size() &&
              b.shape.size() <= x.shape.size() + 1 && b.shape.back() == node.shape.back();
     }
-    default: return true;
+    default:
+      return true;
   }
 }
 
@@ -120,7 +124,8 @@ std::string type_of(const Node& node) {
 
 std::string to_string(const Graph& graph) {
   std::string text;
-  for (const Port& port : graph.inputs) text += fmt::format("input '{}' is %{}\n", port.name, port.node);
+  for (const Port& port : graph.inputs)
+    text += fmt::format("input '{}' is %{}\n", port.name, port.node);
   for (const Requirement& requirement : graph.requirements) {
     text += fmt::format("require {} >= 0  # {}\n", requirement.slack, requirement.message);
   }
@@ -130,7 +135,8 @@ std::string to_string(const Graph& graph) {
     for (const NodeId operand : node.operands) text += fmt::format(" %{}", operand);
     text += attributes_text(node) + (node.origin.empty() ? "" : "  # " + node.origin) + "\n";
   }
-  for (const Port& port : graph.outputs) text += fmt::format("output '{}' is %{}\n", port.name, port.node);
+  for (const Port& port : graph.outputs)
+    text += fmt::format("output '{}' is %{}\n", port.name, port.node);
   return text;
 }
 

@@ -62,13 +62,20 @@ Index rebuild(const Atom& atom, const std::vector<Index>& args) {
     return result;
   };
   switch (atom.kind) {
-    case AtomKind::Variable: return variable(atom.name, args[0]);
-    case AtomKind::Div: return args[0] / args[1];
-    case AtomKind::Mod: return args[0] % args[1];
-    case AtomKind::Min: return fold(min);
-    case AtomKind::Max: return fold(max);
-    case AtomKind::Broadcast: return fold(broadcast_size);
-    case AtomKind::Symbol: break;
+    case AtomKind::Variable:
+      return variable(atom.name, args[0]);
+    case AtomKind::Div:
+      return args[0] / args[1];
+    case AtomKind::Mod:
+      return args[0] % args[1];
+    case AtomKind::Min:
+      return fold(min);
+    case AtomKind::Max:
+      return fold(max);
+    case AtomKind::Broadcast:
+      return fold(broadcast_size);
+    case AtomKind::Symbol:
+      break;
   }
   internal_error("a symbol has no arguments");
 }
@@ -89,11 +96,20 @@ int64_t evaluate_atom(const Atom& atom, const std::function<int64_t(const Atom&)
   for (const Index& arg : std::span(atom.args).subspan(1)) {
     const int64_t next = evaluate(arg, leaf_value);
     switch (atom.kind) {
-      case AtomKind::Div: result = floor_div(result, next); break;
-      case AtomKind::Mod: result = floor_mod(result, next); break;
-      case AtomKind::Min: result = std::min(result, next); break;
-      case AtomKind::Max: result = std::max(result, next); break;
-      default: result = result == 1 ? next : result;
+      case AtomKind::Div:
+        result = floor_div(result, next);
+        break;
+      case AtomKind::Mod:
+        result = floor_mod(result, next);
+        break;
+      case AtomKind::Min:
+        result = std::min(result, next);
+        break;
+      case AtomKind::Max:
+        result = std::max(result, next);
+        break;
+      default:
+        result = result == 1 ? next : result;
     }
   }
   return result;
@@ -111,12 +127,18 @@ std::string atom_text(const Atom& atom) {
   };
   switch (atom.kind) {
     case AtomKind::Symbol:
-    case AtomKind::Variable: break;
-    case AtomKind::Div: return "(" + operand(atom.args[0]) + " / " + operand(atom.args[1]) + ")";
-    case AtomKind::Mod: return "(" + operand(atom.args[0]) + " % " + operand(atom.args[1]) + ")";
-    case AtomKind::Min: return "min(" + join(atom.args) + ")";
-    case AtomKind::Max: return "max(" + join(atom.args) + ")";
-    case AtomKind::Broadcast: return "broadcast(" + join(atom.args) + ")";
+    case AtomKind::Variable:
+      break;
+    case AtomKind::Div:
+      return "(" + operand(atom.args[0]) + " / " + operand(atom.args[1]) + ")";
+    case AtomKind::Mod:
+      return "(" + operand(atom.args[0]) + " % " + operand(atom.args[1]) + ")";
+    case AtomKind::Min:
+      return "min(" + join(atom.args) + ")";
+    case AtomKind::Max:
+      return "max(" + join(atom.args) + ")";
+    case AtomKind::Broadcast:
+      return "broadcast(" + join(atom.args) + ")";
   }
   return atom.name;
 }
@@ -176,7 +198,8 @@ Index Polynomial::from(std::vector<Term> terms, int64_t offset) {
     if (term.factors.empty()) {
       offset = checked_add(offset, term.coefficient);
     } else if (!merged.list.empty() && same_factors(merged.list.back(), term)) {
-      merged.list.back().coefficient = checked_add(merged.list.back().coefficient, term.coefficient);
+      merged.list.back().coefficient =
+          checked_add(merged.list.back().coefficient, term.coefficient);
     } else {
       merged.list.push_back(std::move(term));
     }

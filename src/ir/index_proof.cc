@@ -84,8 +84,10 @@ class Prover {
     if (!rising && !falling) return false;
 
     switch (atom.kind) {
-      case AtomKind::Symbol: break;
-      case AtomKind::Variable: return holds_at(rising ? Index(0) : atom.args[0] - 1);
+      case AtomKind::Symbol:
+        break;
+      case AtomKind::Variable:
+        return holds_at(rising ? Index(0) : atom.args[0] - 1);
       case AtomKind::Mod:
         if (rising) return holds_at(0);
         return holds_at(atom.args[1] - 1) || (nonnegative(atom.args[0]) && holds_at(atom.args[0]));
@@ -104,7 +106,8 @@ class Prover {
       case AtomKind::Max:
         if ((atom.kind == AtomKind::Max) == rising) return std::ranges::any_of(atom.args, holds_at);
         return std::ranges::all_of(atom.args, holds_at);
-      case AtomKind::Broadcast: return std::ranges::all_of(atom.args, holds_at);
+      case AtomKind::Broadcast:
+        return std::ranges::all_of(atom.args, holds_at);
     }
     const int64_t end = rising ? atom.interval.min : atom.interval.max;
     return widen(end) == end && holds_at(end);
@@ -129,10 +132,12 @@ Interval interval_from_args(AtomKind kind, std::span<const Index> args) {
       result = {divide(result.min, result.min < 0 ? least : next.max),
                 divide(result.max, result.max < 0 ? next.max : least)};
     } else if (kind == AtomKind::Mod) {
-      result = narrow(0, std::min(widen(next.max) - 1, result.min < 0 ? kInfinity : widen(result.max)));
+      result =
+          narrow(0, std::min(widen(next.max) - 1, result.min < 0 ? kInfinity : widen(result.max)));
     } else {
-      result = {kind == AtomKind::Max ? std::max(result.min, next.min) : std::min(result.min, next.min),
-                kind == AtomKind::Min ? std::min(result.max, next.max) : std::max(result.max, next.max)};
+      result = {
+          kind == AtomKind::Max ? std::max(result.min, next.min) : std::min(result.min, next.min),
+          kind == AtomKind::Min ? std::min(result.max, next.max) : std::max(result.max, next.max)};
     }
   }
   return result;

@@ -23,8 +23,8 @@ std::optional<Term> divide_term(const Term& a, const Term& b) {
       !std::ranges::includes(a.factors, b.factors, atom_before)) {
     return std::nullopt;
   }
-  Term quotient{b.coefficient == -1 ? checked_mul(a.coefficient, -1) : a.coefficient / b.coefficient,
-                {}};
+  Term quotient{
+      b.coefficient == -1 ? checked_mul(a.coefficient, -1) : a.coefficient / b.coefficient, {}};
   std::ranges::set_difference(a.factors, b.factors, std::back_inserter(quotient.factors),
                               atom_before);
   return quotient;

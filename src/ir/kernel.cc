@@ -90,13 +90,16 @@ std::string to_string(const Kernel& kernel) {
   std::string text = fmt::format("kernel {}{} over {}\n", kernel.name,
                                  print_parameters(kernel.buffers), axes_text(kernel.outer));
   for (const Stage& stage : kernel.stages) {
-    const Axes inner(stage.axes.begin() + std::min(std::ssize(kernel.outer), std::ssize(stage.axes)),
-                     stage.axes.end());
+    const Axes inner(
+        stage.axes.begin() + std::min(std::ssize(kernel.outer), std::ssize(stage.axes)),
+        stage.axes.end());
     const std::string value = print_expr(stage.value, kernel.buffers, "    ", text);
-    text += fmt::format("  {}{} = ", kernel.buffers[stage.buffer].name, to_string(stage.subscripts));
+    text +=
+        fmt::format("  {}{} = ", kernel.buffers[stage.buffer].name, to_string(stage.subscripts));
     if (stage.combiner) {
-      text += fmt::format("{} over {} of ", stage.is_contraction ? "dot" : info(*stage.combiner).name,
-                          axes_text(stage.reduced));
+      text +=
+          fmt::format("{} over {} of ", stage.is_contraction ? "dot" : info(*stage.combiner).name,
+                      axes_text(stage.reduced));
     }
     text += value + (inner.empty() ? "" : " for " + axes_text(inner)) + "\n";
   }
@@ -107,7 +110,8 @@ std::string to_string(const Program& program) {
   std::string text;
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const Slot& slot = program.tensors[id];
-    text += fmt::format("t{}: {}{} holds %{}\n", id, name_of(slot.dtype), to_string(slot.shape), slot.node);
+    text += fmt::format("t{}: {}{} holds %{}\n", id, name_of(slot.dtype), to_string(slot.shape),
+                        slot.node);
   }
   for (const Kernel& kernel : program.kernels) text += "\n" + to_string(kernel);
   text += "\n";

@@ -11,7 +11,8 @@
 namespace braze {
 namespace {
 
-void print(const Block& block, const std::vector<Buffer>& buffers, const std::string& indent, std::string& text) {
+void print(const Block& block, const std::vector<Buffer>& buffers, const std::string& indent,
+           std::string& text) {
   for (const Stmt& stmt : block) {
     if (const auto* loop = std::get_if<Loop>(&stmt)) {
       text += fmt::format("{}for {} < {}{}:\n", indent, loop->variable, extent_of(loop->variable),
@@ -20,11 +21,12 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
     } else if (const auto* store = std::get_if<Store>(&stmt)) {
       const std::string value = print_expr(store->value, buffers, indent, text);
       text += fmt::format("{}{}[{}] {}= {}{}\n", indent, buffers[store->buffer].name, store->offset,
-                          store->combiner ? info(*store->combiner).name : "", value, print_guard(store->guard));
+                          store->combiner ? info(*store->combiner).name : "", value,
+                          print_guard(store->guard));
     } else {
       const auto& [id, size, offset] = std::get<Allocate>(stmt);
-      text += fmt::format("{}{}: {}[{}]{}\n", indent, buffers[id].name, name_of(buffers[id].dtype), size,
-                          offset ? fmt::format(" at scratch + {}", *offset) : "");
+      text += fmt::format("{}{}: {}[{}]{}\n", indent, buffers[id].name, name_of(buffers[id].dtype),
+                          size, offset ? fmt::format(" at scratch + {}", *offset) : "");
     }
   }
 }
@@ -71,7 +73,8 @@ class Verifier {
       if (atom->kind != AtomKind::Variable) return;
       const Index leaf = Polynomial::from(atom);
       bool bound = contains(variables, leaf) || lanes_of(leaf) > 1;
-      for (size_t k = 0; k < operands; ++k) bound = bound || leaf == gathered(static_cast<int>(k), extent_of(leaf));
+      for (size_t k = 0; k < operands; ++k)
+        bound = bound || leaf == gathered(static_cast<int>(k), extent_of(leaf));
       require(bound, atom->name + " is out of scope");
     });
   }
@@ -88,7 +91,8 @@ class Verifier {
     for (const Index& e : joined({store.offset}, store.guard)) check(e, variables);
     for (const Expr& part : subexpressions(store.value)) {
       if (part->kind == ExprKind::Load) check_use(part->number, part->dtype, Storage::Output);
-      for (const Index& e : joined(part->indices, part->guard)) check(e, variables, part->operands.size());
+      for (const Index& e : joined(part->indices, part->guard))
+        check(e, variables, part->operands.size());
     }
   }
 
@@ -120,7 +124,8 @@ std::string to_string(const Tiling& tiling) {
 }
 
 std::string to_string(const Function& function) {
-  std::string text = fmt::format("function {}{}\n", function.name, print_parameters(function.buffers));
+  std::string text =
+      fmt::format("function {}{}\n", function.name, print_parameters(function.buffers));
   std::string indent = "  ";
   for (const Index& task : function.tasks) {
     text += fmt::format("{}parallel {} < {}:\n", indent, task, extent_of(task));
@@ -130,6 +135,8 @@ std::string to_string(const Function& function) {
   return text;
 }
 
-void verify(const Function& function) { Verifier(function).check(function.body, function.tasks, {}); }
+void verify(const Function& function) {
+  Verifier(function).check(function.body, function.tasks, {});
+}
 
 }  // namespace braze

@@ -15,8 +15,8 @@
 
 namespace braze {
 
-/// How a loop's iterations are grouped. Grouped iterations go through the whole body together, inner
-/// loops included.
+/// How a loop's iterations are grouped. Grouped iterations go through the whole body together,
+/// inner loops included.
 struct Tiling {
   /// Iterations in one vector.
   int lanes = 1;
@@ -91,7 +91,8 @@ Block substitute(Block block, const Substitution& values);
 
 std::string to_string(const Tiling& tiling);
 std::string to_string(const Function& function);
-/// Throws unless every variable and local is in scope where it is used, and stores fit their buffers.
+/// Throws unless every variable and local is in scope where it is used, and stores fit their
+/// buffers.
 void verify(const Function& function);
 
 }  // namespace braze

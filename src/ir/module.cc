@@ -9,14 +9,18 @@
 namespace braze {
 
 std::string to_string(const Module& module) {
-  std::string text = fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
+  std::string text =
+      fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
   for (const Call& call : module.calls) {
     std::vector<std::string> arguments;
     for (const auto& [space, place] : call.arguments) {
-      const char* base = space == Address::Space::Port ? "port" : space == Address::Space::Arena ? "arena +" : "weights +";
+      const char* base = space == Address::Space::Port    ? "port"
+                         : space == Address::Space::Arena ? "arena +"
+                                                          : "weights +";
       arguments.push_back(fmt::format("{} {}", base, place));
     }
-    text += fmt::format("{}({})\n", module.functions[call.function].name, fmt::join(arguments, ", "));
+    text +=
+        fmt::format("{}({})\n", module.functions[call.function].name, fmt::join(arguments, ", "));
   }
   return text;
 }
@@ -34,7 +38,9 @@ void verify(const Module& module) {
       const auto shared = std::ranges::count_if(call.arguments, [&](const Address& other) {
         return other.space == written.space && other.place == written.place;
       });
-      if (shared > 1) internal_error("{} of {} overlaps another argument", function.buffers[i].name, function.name);
+      if (shared > 1)
+        internal_error("{} of {} overlaps another argument", function.buffers[i].name,
+                       function.name);
     }
   }
 }

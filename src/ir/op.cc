@@ -18,11 +18,16 @@ const OpInfo& info(Op op) {
 
 bool accepts(Op op, DType dtype) {
   switch (info(op).domain) {
-    case Domain::Any: return true;
-    case Domain::Number: return dtype != DType::Bool;
-    case Domain::Float: return is_float(dtype);
-    case Domain::Integer: return is_integer(dtype);
-    case Domain::Bits: return !is_float(dtype);
+    case Domain::Any:
+      return true;
+    case Domain::Number:
+      return dtype != DType::Bool;
+    case Domain::Float:
+      return is_float(dtype);
+    case Domain::Integer:
+      return is_integer(dtype);
+    case Domain::Bits:
+      return !is_float(dtype);
   }
   return false;
 }

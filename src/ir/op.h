@@ -20,52 +20,52 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
 // One row for each op: its name, text, kind, operand count (-1: any), domain, and rough cost in
 // vector instructions. `braze/primitives.h` gives the semantics. Bitcast and Fma arise only in
 // kernels. An integer power with a negative exponent is 0, unless the base is 1 or -1.
-#define BRAZE_OPS(X)                              \
-  X(Input, "input", Source, 0, Any, 0)            \
-  X(Constant, "constant", Source, 0, Any, 0)      \
-  X(Sizes, "sizes", Source, 0, Any, 0)            \
-  X(Iota, "iota", Source, 0, Any, 1)              \
-  X(Neg, "neg", Elementwise, 1, Number, 1)        \
-  X(Not, "not", Elementwise, 1, Bits, 1)          \
-  X(Abs, "abs", Elementwise, 1, Number, 1)        \
-  X(Floor, "floor", Elementwise, 1, Float, 1)     \
-  X(Ceil, "ceil", Elementwise, 1, Float, 1)       \
-  X(Round, "round", Elementwise, 1, Float, 1)     \
-  X(Sqrt, "sqrt", Elementwise, 1, Float, 12)      \
-  X(Exp, "exp", Elementwise, 1, Float, 14)        \
-  X(Log, "log", Elementwise, 1, Float, 20)        \
-  X(Tanh, "tanh", Elementwise, 1, Float, 20)      \
-  X(Erf, "erf", Elementwise, 1, Float, 20)        \
+#define BRAZE_OPS(X)                               \
+  X(Input, "input", Source, 0, Any, 0)             \
+  X(Constant, "constant", Source, 0, Any, 0)       \
+  X(Sizes, "sizes", Source, 0, Any, 0)             \
+  X(Iota, "iota", Source, 0, Any, 1)               \
+  X(Neg, "neg", Elementwise, 1, Number, 1)         \
+  X(Not, "not", Elementwise, 1, Bits, 1)           \
+  X(Abs, "abs", Elementwise, 1, Number, 1)         \
+  X(Floor, "floor", Elementwise, 1, Float, 1)      \
+  X(Ceil, "ceil", Elementwise, 1, Float, 1)        \
+  X(Round, "round", Elementwise, 1, Float, 1)      \
+  X(Sqrt, "sqrt", Elementwise, 1, Float, 12)       \
+  X(Exp, "exp", Elementwise, 1, Float, 14)         \
+  X(Log, "log", Elementwise, 1, Float, 20)         \
+  X(Tanh, "tanh", Elementwise, 1, Float, 20)       \
+  X(Erf, "erf", Elementwise, 1, Float, 20)         \
   X(Sigmoid, "sigmoid", Elementwise, 1, Float, 22) \
-  X(Sin, "sin", Elementwise, 1, Float, 30)        \
-  X(Cos, "cos", Elementwise, 1, Float, 30)        \
-  X(Cast, "cast", Elementwise, 1, Any, 1)         \
-  X(Bitcast, "bitcast", Elementwise, 1, Any, 0)   \
-  X(Add, "add", Elementwise, 2, Number, 1)        \
-  X(Sub, "sub", Elementwise, 2, Number, 1)        \
-  X(Mul, "mul", Elementwise, 2, Number, 1)        \
-  X(Div, "div", Elementwise, 2, Number, 8)        \
-  X(Rem, "rem", Elementwise, 2, Number, 30)       \
-  X(Pow, "pow", Elementwise, 2, Number, 80)       \
-  X(Min, "min", Elementwise, 2, Any, 2)           \
-  X(Max, "max", Elementwise, 2, Any, 2)           \
-  X(And, "and", Elementwise, 2, Bits, 1)          \
-  X(Or, "or", Elementwise, 2, Bits, 1)            \
-  X(Xor, "xor", Elementwise, 2, Bits, 1)          \
-  X(Shl, "shl", Elementwise, 2, Integer, 1)       \
-  X(Shr, "shr", Elementwise, 2, Integer, 1)       \
-  X(Eq, "eq", Elementwise, 2, Any, 1)             \
-  X(Lt, "lt", Elementwise, 2, Any, 1)             \
-  X(Le, "le", Elementwise, 2, Any, 1)             \
-  X(Select, "select", Elementwise, 3, Any, 1)     \
-  X(Fma, "fma", Elementwise, 3, Float, 1)         \
-  X(Reshape, "reshape", View, 1, Any, 0)          \
-  X(Transpose, "transpose", View, 1, Any, 0)      \
-  X(Broadcast, "broadcast", View, 1, Any, 0)      \
-  X(Slice, "slice", View, 1, Any, 0)              \
-  X(Concat, "concat", Other, -1, Any, 0)          \
-  X(Gather, "gather", Other, -1, Any, 2)          \
-  X(Reduce, "reduce", Other, 1, Any, 1)           \
+  X(Sin, "sin", Elementwise, 1, Float, 30)         \
+  X(Cos, "cos", Elementwise, 1, Float, 30)         \
+  X(Cast, "cast", Elementwise, 1, Any, 1)          \
+  X(Bitcast, "bitcast", Elementwise, 1, Any, 0)    \
+  X(Add, "add", Elementwise, 2, Number, 1)         \
+  X(Sub, "sub", Elementwise, 2, Number, 1)         \
+  X(Mul, "mul", Elementwise, 2, Number, 1)         \
+  X(Div, "div", Elementwise, 2, Number, 8)         \
+  X(Rem, "rem", Elementwise, 2, Number, 30)        \
+  X(Pow, "pow", Elementwise, 2, Number, 80)        \
+  X(Min, "min", Elementwise, 2, Any, 2)            \
+  X(Max, "max", Elementwise, 2, Any, 2)            \
+  X(And, "and", Elementwise, 2, Bits, 1)           \
+  X(Or, "or", Elementwise, 2, Bits, 1)             \
+  X(Xor, "xor", Elementwise, 2, Bits, 1)           \
+  X(Shl, "shl", Elementwise, 2, Integer, 1)        \
+  X(Shr, "shr", Elementwise, 2, Integer, 1)        \
+  X(Eq, "eq", Elementwise, 2, Any, 1)              \
+  X(Lt, "lt", Elementwise, 2, Any, 1)              \
+  X(Le, "le", Elementwise, 2, Any, 1)              \
+  X(Select, "select", Elementwise, 3, Any, 1)      \
+  X(Fma, "fma", Elementwise, 3, Float, 1)          \
+  X(Reshape, "reshape", View, 1, Any, 0)           \
+  X(Transpose, "transpose", View, 1, Any, 0)       \
+  X(Broadcast, "broadcast", View, 1, Any, 0)       \
+  X(Slice, "slice", View, 1, Any, 0)               \
+  X(Concat, "concat", Other, -1, Any, 0)           \
+  X(Gather, "gather", Other, -1, Any, 2)           \
+  X(Reduce, "reduce", Other, 1, Any, 1)            \
   X(Dot, "dot", Other, 2, Number, 1)
 
 enum class Op : uint8_t {

@@ -11,7 +11,8 @@ namespace braze {
 namespace {
 
 Target x86_level(int level) {
-  Target target{.name = fmt::format("x86-64-v{}", level), .tuning = "generic", .features = "sse4.2"};
+  Target target{
+      .name = fmt::format("x86-64-v{}", level), .tuning = "generic", .features = "sse4.2"};
   if (level >= 3) {
     target.features += ",avx,avx2,fma,f16c,bmi,bmi2";
     target.vector_bytes = 32;

@@ -19,7 +19,8 @@ struct Fold {
   Shape shape;
 
   [[nodiscard]] Index within(Index subscript) const {
-    for (const Index& axis : shared) subscript = subscript - coefficient_of(subscript, axis).value_or(0) * axis;
+    for (const Index& axis : shared)
+      subscript = subscript - coefficient_of(subscript, axis).value_or(0) * axis;
     return subscript;
   }
 
@@ -31,7 +32,8 @@ struct Fold {
 };
 
 int first_reduced(const Statement& statement) {
-  return static_cast<int>(std::ranges::find(statement.loops, true, &NestLoop::is_reduced) - statement.loops.begin());
+  return static_cast<int>(std::ranges::find(statement.loops, true, &NestLoop::is_reduced) -
+                          statement.loops.begin());
 }
 
 Fold fold_storage(const Nest& nest, size_t place) {
@@ -44,7 +46,8 @@ Fold fold_storage(const Nest& nest, size_t place) {
       fold.depth = std::min(fold.depth, nest.common_depth(place, later));
     }
   }
-  for (int depth = 0; depth < fold.depth; ++depth) fold.shared.push_back(producer.loops[depth].variable);
+  for (int depth = 0; depth < fold.depth; ++depth)
+    fold.shared.push_back(producer.loops[depth].variable);
 
   // The subscript of the innermost loop is the contiguous one.
   const std::vector<Index>& subscripts = producer.stage.subscripts;
@@ -73,7 +76,8 @@ Index estimate_cycles(const Nest& nest) {
   for (const auto& [stage, loops, shared_depth, parallel_depth] : nest.statements) {
     int64_t cost = kInstructionTicks;
     if (!stage.is_contraction) {
-      cost = cost * total_cost(stage.value) + kAccessTicks * (std::ssize(loads_of(stage.value)) + 1);
+      cost =
+          cost * total_cost(stage.value) + kAccessTicks * (std::ssize(loads_of(stage.value)) + 1);
     }
     // An uneven extent counts as its first value.
     Substitution first;
@@ -93,7 +97,8 @@ class LoopBuilder {
   explicit LoopBuilder(const Nest& nest) : nest_(nest), buffers_(nest.buffers) {
     for (size_t place = 0; place < nest.statements.size(); ++place) {
       const BufferId buffer = nest.statements[place].stage.buffer;
-      if (buffers_[buffer].storage == Storage::Local) folds_.emplace(buffer, fold_storage(nest, place));
+      if (buffers_[buffer].storage == Storage::Local)
+        folds_.emplace(buffer, fold_storage(nest, place));
       targets_.push_back(buffer);
     }
   }
@@ -101,9 +106,16 @@ class LoopBuilder {
   Function build() && {
     const Statement& first = nest_.statements[0];
     Axes tasks;
-    for (int depth = 0; depth < first.parallel_depth; ++depth) tasks.push_back(first.loops[depth].variable);
+    for (int depth = 0; depth < first.parallel_depth; ++depth)
+      tasks.push_back(first.loops[depth].variable);
     Block body = block(0, nest_.statements.size(), first.parallel_depth);
-    return {nest_.name, std::move(buffers_), std::move(tasks), std::move(body), nest_.packings, estimate_cycles(nest_), 0};
+    return {nest_.name,
+            std::move(buffers_),
+            std::move(tasks),
+            std::move(body),
+            nest_.packings,
+            estimate_cycles(nest_),
+            0};
   }
 
  private:
@@ -120,7 +132,8 @@ class LoopBuilder {
       while (next < end && nest_.statements[next].shared_depth > depth) ++next;
       if (depth == std::ssize(nest_.statements[begin].loops)) {
         const Stage& stage = nest_.statements[begin].stage;
-        out.emplace_back(Store{targets_[begin], offset_of(stage), flat_(stage.value), stage.combiner});
+        out.emplace_back(
+            Store{targets_[begin], offset_of(stage), flat_(stage.value), stage.combiner});
       } else {
         add_loop(begin, next, depth, out);
       }
@@ -147,7 +160,8 @@ class LoopBuilder {
       buffers_.push_back({fmt::format("subtotal{}", subtotal), dtype, Storage::Local});
       out.emplace_back(Allocate{subtotal, product(folds_.at(stage.buffer).shape)});
       out.push_back(fill(subtotal, identity, {}));
-      after.push_back(fill(targets_[place], load(subtotal, dtype, {offset_of(stage)}), stage.combiner));
+      after.push_back(
+          fill(targets_[place], load(subtotal, dtype, {offset_of(stage)}), stage.combiner));
       targets_[place] = subtotal;
     }
     const NestLoop& loop = nest_.statements[begin].loops[depth];

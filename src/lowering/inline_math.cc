@@ -5,7 +5,8 @@ namespace braze {
 
 Function inline_math(Function function, const Target& target) {
   Rewriter expand([&](const Expr& e) {
-    return e.is(Op::Exp) && e->number == 1 ? exp_of_nonpositive(e[0], target) : expand_math(e, target);
+    return e.is(Op::Exp) && e->number == 1 ? exp_of_nonpositive(e[0], target)
+                                           : expand_math(e, target);
   });
   function.body = rewrite_values(std::move(function.body), expand);
   return function;

@@ -42,7 +42,8 @@ void check_structure(const Nest& nest, size_t place) {
     require(!loop.is_reduced || loop.tiling.lanes == 1 || depth + 1 == std::ssize(loops), loop,
             "is a vector reduction, and has to be innermost");
     for (int other = 0; other < std::ssize(loops); ++other) {
-      require(!mentions(extent, loops[other].variable) || (other < depth && loops[other].tiling.is_plain()),
+      require(!mentions(extent, loops[other].variable) ||
+                  (other < depth && loops[other].tiling.is_plain()),
               loop, "has an extent that is not known where it starts");
       require(other == depth || loop.tiling.lanes == 1 || loops[other].tiling.lanes == 1, loop,
               "is not its only vector loop");
@@ -75,8 +76,10 @@ class DependenceCheck {
     const Statement& reader = nest_.statements[to];
     for (const Expr& read : loads_of(reader.stage.value)) {
       if (read->number != producer.stage.buffer) continue;
-      if (to <= from) refuse("{} reads {} before it is written", nest_.name_of(reader), nest_.name_of(producer));
-      require_not_carried(writes, access_map(reader, read->indices), nest_.common_depth(from, to), producer, reader);
+      if (to <= from)
+        refuse("{} reads {} before it is written", nest_.name_of(reader), nest_.name_of(producer));
+      require_not_carried(writes, access_map(reader, read->indices), nest_.common_depth(from, to),
+                          producer, reader);
     }
   }
 
@@ -85,8 +88,8 @@ class DependenceCheck {
                            const Statement& producer, const Statement& reader) {
     const isl::map dependence = writes.apply_range(reads.reverse());
     for (int level = 0; level < depth; ++level) {
-      const isl::map same_iteration = isl::manage(
-          isl_map_equate(isl_map_universe(dependence.space().release()), isl_dim_in, level, isl_dim_out, level));
+      const isl::map same_iteration = isl::manage(isl_map_equate(
+          isl_map_universe(dependence.space().release()), isl_dim_in, level, isl_dim_out, level));
       if (dependence.is_subset(same_iteration)) continue;
       refuse("loop {} carries the dependence from {} to {}", producer.loops[level].variable,
              nest_.name_of(producer), nest_.name_of(reader));
@@ -100,7 +103,8 @@ class DependenceCheck {
     for (const NestLoop& loop : statement.loops) {
       const std::string& x = iterators.emplace_back(fmt::format("x{}", iterators.size()));
       const int64_t last = interval_of(loop.variable).max;
-      constraints.push_back(last == Interval::kNoMax ? "0 <= " + x : fmt::format("0 <= {} <= {}", x, last));
+      constraints.push_back(last == Interval::kNoMax ? "0 <= " + x
+                                                     : fmt::format("0 <= {} <= {}", x, last));
     }
     std::vector<std::string> elements;
     for (Index rest : subscripts) {
@@ -114,8 +118,9 @@ class DependenceCheck {
       if (!rest.constant()) internal_error("a local's subscript is not affine: {}", rest);
       elements.push_back(text + to_string(rest));
     }
-    return isl::map(context_.get(), fmt::format("{{ [{}] -> [{}] : {} }}", fmt::join(iterators, ", "),
-                                                fmt::join(elements, ", "), fmt::join(constraints, " and ")));
+    return isl::map(context_.get(),
+                    fmt::format("{{ [{}] -> [{}] : {} }}", fmt::join(iterators, ", "),
+                                fmt::join(elements, ", "), fmt::join(constraints, " and ")));
   }
 
   const Nest& nest_;

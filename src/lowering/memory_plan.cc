@@ -36,7 +36,8 @@ class Arena {
   int take(const Index& bytes) {
     // Best is a bin that surely fits, then one near in size; and the last freed, as it is cached.
     const auto misfit = [&](int bin) {
-      return std::pair(!prove_at_most(bytes, sizes_[bin]), std::abs(estimate(sizes_[bin]) - estimate(bytes)));
+      return std::pair(!prove_at_most(bytes, sizes_[bin]),
+                       std::abs(estimate(sizes_[bin]) - estimate(bytes)));
     };
     const auto best = std::ranges::min_element(free_, {}, misfit);
     if (best == free_.end()) {
@@ -76,7 +77,8 @@ std::map<TensorId, Index> plan_arena(const Program& program, Index& total) {
   for (const Launch& launch : program.launches) {
     for (const TensorId id : launch.arguments) {
       const Slot& slot = program.tensors[id];
-      if (last_use.contains(id) && !bins.contains(id)) bins[id] = arena.take(product(slot.shape) * size_of(slot.dtype));
+      if (last_use.contains(id) && !bins.contains(id))
+        bins[id] = arena.take(product(slot.shape) * size_of(slot.dtype));
     }
     for (const TensorId id : launch.arguments) {
       if (last_use.contains(id) && last_use[id] == &launch) arena.release(bins[id]);
@@ -120,7 +122,8 @@ class WeightPlanner {
 
 std::vector<PortType> types_of(const Graph& graph, const std::vector<Port>& ports) {
   std::vector<PortType> types;
-  for (const auto& [name, node] : ports) types.push_back({name, graph[node].dtype, graph[node].shape});
+  for (const auto& [name, node] : ports)
+    types.push_back({name, graph[node].dtype, graph[node].shape});
   return types;
 }
 
@@ -149,9 +152,11 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Funct
       if (slot.kind == Slot::Kind::Temporary) {
         call.arguments.push_back({Address::Space::Arena, arena_offsets.at(id)});
       } else if (slot.kind == Slot::Kind::Constant) {
-        const auto found = std::ranges::find(packings, std::ssize(call.arguments), &Packing::buffer);
+        const auto found =
+            std::ranges::find(packings, std::ssize(call.arguments), &Packing::buffer);
         const auto packing = found == packings.end() ? std::nullopt : std::optional(*found);
-        call.arguments.push_back({Address::Space::Weights, weights.offset_of(id, slot.constant, packing)});
+        call.arguments.push_back(
+            {Address::Space::Weights, weights.offset_of(id, slot.constant, packing)});
       } else {
         call.arguments.push_back({Address::Space::Port, slot.port});
       }

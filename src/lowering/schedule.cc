@@ -21,14 +21,16 @@ Axes packing_axes(const Statement& statement, const Index& offset) {
   Axes axes;
   for (const bool vector : {false, true}) {
     for (const NestLoop& loop : statement.loops) {
-      if ((loop.tiling.lanes > 1) == vector && mentions(offset, loop.variable)) axes.push_back(loop.variable);
+      if ((loop.tiling.lanes > 1) == vector && mentions(offset, loop.variable))
+        axes.push_back(loop.variable);
     }
   }
   return axes;
 }
 
 void replace_value(Statement& statement, const Expr& from, const Expr& to) {
-  statement.stage.value = Rewriter([&](const Expr& e) { return e == from ? to : e; })(statement.stage.value);
+  statement.stage.value =
+      Rewriter([&](const Expr& e) { return e == from ? to : e; })(statement.stage.value);
 }
 
 class Applier {
@@ -58,9 +60,11 @@ class Applier {
 
   void operator()(const Tile& step) {
     const auto& [lanes, copies] = step.tiling;
-    if (!std::has_single_bit(static_cast<unsigned>(lanes)) || copies.empty() || copies.back() != 1 ||
+    if (!std::has_single_bit(static_cast<unsigned>(lanes)) || copies.empty() ||
+        copies.back() != 1 ||
         std::ranges::adjacent_find(copies, std::less_equal()) != copies.end()) {
-      refuse("{} is not a tiling: copies fall to 1, and lanes are a power of 2", to_string(step.tiling));
+      refuse("{} is not a tiling: copies fall to 1, and lanes are a power of 2",
+             to_string(step.tiling));
     }
     find_loop(step.loop)->tiling = step.tiling;
   }
@@ -78,7 +82,8 @@ class Applier {
   void operator()(const Keep& step) {
     const std::vector<Expr> parts = subexpressions(statement().stage.value);
     const size_t before = find_stage(step.before);
-    if (step.value < 0 || step.value >= std::ssize(parts) || before > place_) {
+    if (step.value < 0 || step.value >= std::ssize(parts) || before > place_ ||
+        !can_keep(parts[step.value])) {
       refuse("value {} cannot be kept ahead of {}", step.value, step.before);
     }
     const Expr& value = parts[step.value];
@@ -131,7 +136,8 @@ class Applier {
   }
 
   std::vector<NestLoop>::iterator find_loop(const std::string& name) {
-    const auto found = std::ranges::find(loops(), name, [](auto& loop) { return name_of(loop.variable); });
+    const auto found =
+        std::ranges::find(loops(), name, [](auto& loop) { return name_of(loop.variable); });
     if (found == loops().end()) refuse("there is no loop {}", name);
     return found;
   }
@@ -146,9 +152,15 @@ class Applier {
 };
 
 struct ActionText {
-  std::string operator()(const Split& s) const { return fmt::format("split {} by {}", s.loop, s.factor); }
-  std::string operator()(const Reorder& s) const { return fmt::format("reorder {}", fmt::join(s.loops, " ")); }
-  std::string operator()(const Tile& s) const { return fmt::format("tile {} in {}", s.loop, to_string(s.tiling)); }
+  std::string operator()(const Split& s) const {
+    return fmt::format("split {} by {}", s.loop, s.factor);
+  }
+  std::string operator()(const Reorder& s) const {
+    return fmt::format("reorder {}", fmt::join(s.loops, " "));
+  }
+  std::string operator()(const Tile& s) const {
+    return fmt::format("tile {} in {}", s.loop, to_string(s.tiling));
+  }
   std::string operator()(const Parallel& s) const { return fmt::format("parallel {}", s.depth); }
   std::string operator()(const Share& s) const { return fmt::format("share {}", s.depth); }
   std::string operator()(const Subtotal& s) const { return "subtotal " + s.loop; }
@@ -158,7 +170,9 @@ struct ActionText {
   std::string operator()(const Pack& s) const { return "pack " + s.buffer; }
 };
 
-std::string step_text(const Step& step) { return step.stage + ": " + std::visit(ActionText{}, step.action); }
+std::string step_text(const Step& step) {
+  return step.stage + ": " + std::visit(ActionText{}, step.action);
+}
 
 }  // namespace
 
@@ -178,7 +192,8 @@ Nest unscheduled(const Kernel& kernel) {
   Nest nest{kernel.name, kernel.buffers, {}, {}};
   for (const Stage& stage : kernel.stages) {
     Statement& statement = nest.statements.emplace_back(Statement{stage, {}});
-    for (const Index& axis : stage.all_axes()) statement.loops.push_back({axis, contains(stage.reduced, axis)});
+    for (const Index& axis : stage.all_axes())
+      statement.loops.push_back({axis, contains(stage.reduced, axis)});
   }
   return nest;
 }
@@ -197,12 +212,15 @@ Nest replay(const Kernel& kernel, const Schedule& schedule) {
   return nest;
 }
 
-std::optional<Packing> find_packing(const Nest& nest, const Statement& statement, const Expr& load) {
-  if (load->kind != ExprKind::Load || !load->operands.empty() || !load->guard.empty()) return std::nullopt;
+std::optional<Packing> find_packing(const Nest& nest, const Statement& statement,
+                                    const Expr& load) {
+  if (load->kind != ExprKind::Load || !load->operands.empty() || !load->guard.empty())
+    return std::nullopt;
   const auto buffer = static_cast<BufferId>(load->number);
   ptrdiff_t reads = std::ranges::count(nest.packings, buffer, &Packing::buffer);
   for (const Statement& other : nest.statements) {
-    reads += std::ranges::count(loads_of(other.stage.value), buffer, [](auto& e) { return e->number; });
+    reads +=
+        std::ranges::count(loads_of(other.stage.value), buffer, [](auto& e) { return e->number; });
   }
   if (nest.buffers[buffer].storage != Storage::Constant || reads != 1) return std::nullopt;
 

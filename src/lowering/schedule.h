@@ -44,7 +44,8 @@ struct Subtotal {
 };
 
 /// Subexpression number `value` gets a stage of its own, ahead of stage `before`; this stage and
-/// later ones read it from there. It has this stage's first `depth` loops, and others that it needs.
+/// later ones read it from there. It has this stage's first `depth` loops, and others that it
+/// needs.
 struct Keep {
   int value;
   std::string before;
@@ -96,9 +97,13 @@ struct Nest {
 
 /// One stage after another, each with its own loops.
 Nest unscheduled(const Kernel& kernel);
-/// Throws Error for a step that does not fit. Whether the result is legal is `prove_legal`'s to say.
+/// Throws Error for a step that does not fit. Whether the result is legal is `prove_legal`'s to
+/// say.
 void apply_step(const Step& step, Nest& nest);
 Nest replay(const Kernel& kernel, const Schedule& schedule);
+
+/// A masked lane reads 0 from a local, so a divisor's check has to stay with its division.
+inline bool can_keep(const Expr& value) { return value->kind != ExprKind::SafeDivisor; }
 
 /// The layout that `Pack` would give the constant that `load` reads, if it can.
 std::optional<Packing> find_packing(const Nest& nest, const Statement& statement, const Expr& load);

@@ -7,18 +7,24 @@
 namespace braze {
 namespace {
 
-/// Narrow types widen to 32 bits, and 64-bit indices are few, so only float64 or a kernel of nothing
-/// but 64-bit integers halves the lanes.
+/// Narrow types widen to 32 bits, and 64-bit indices are few, so only float64 or a kernel of
+/// nothing but 64-bit integers halves the lanes.
 int main_type_bytes(const Kernel& kernel) {
-  const auto has = [&](auto predicate) { return std::ranges::any_of(kernel.buffers, predicate, &Buffer::dtype); };
-  const bool wide = has([](DType t) { return t == DType::F64; }) || !has([](DType t) { return size_of(t) < 8; });
+  const auto has = [&](auto predicate) {
+    return std::ranges::any_of(kernel.buffers, predicate, &Buffer::dtype);
+  };
+  const bool wide =
+      has([](DType t) { return t == DType::F64; }) || !has([](DType t) { return size_of(t) < 8; });
   return wide ? 8 : 4;
 }
 
 }  // namespace
 
 Sketch::Sketch(const Kernel& kernel, const Target& target)
-    : kernel_(kernel), target_(target), nest_(unscheduled(kernel)), lanes_(target.vector_bytes / main_type_bytes(kernel)) {}
+    : kernel_(kernel),
+      target_(target),
+      nest_(unscheduled(kernel)),
+      lanes_(target.vector_bytes / main_type_bytes(kernel)) {}
 
 Stages Sketch::all_stages() const {
   Stages stages;
@@ -31,10 +37,12 @@ const Statement& Sketch::statement(const std::string& stage) const {
 }
 
 void Sketch::add(const Stages& stages, const decltype(Step::action)& action) {
-  for (const std::string& stage : stages) apply_step(steps_.emplace_back(Step{stage, action}), nest_);
+  for (const std::string& stage : stages)
+    apply_step(steps_.emplace_back(Step{stage, action}), nest_);
 }
 
-std::string Sketch::block(const Stages& stages, const Index& axis, int64_t size, std::vector<std::string>* outer) {
+std::string Sketch::block(const Stages& stages, const Index& axis, int64_t size,
+                          std::vector<std::string>* outer) {
   const std::string name = name_of(axis);
   if (prove_at_most(extent_of(axis), size)) return name;
   add(stages, Split{name, size});
@@ -42,9 +50,11 @@ std::string Sketch::block(const Stages& stages, const Index& axis, int64_t size,
   return name + ".i";
 }
 
-std::string Sketch::keep(const std::string& stage, const Expr& value, const std::string& before, int depth) {
+std::string Sketch::keep(const std::string& stage, const Expr& value, const std::string& before,
+                         int depth) {
   const std::vector<Expr> parts = subexpressions(statement(stage).stage.value);
-  add({stage}, Keep{static_cast<int>(std::ranges::find(parts, value) - parts.begin()), before, depth});
+  add({stage},
+      Keep{static_cast<int>(std::ranges::find(parts, value) - parts.begin()), before, depth});
   return nest_.buffers.back().name;
 }
 

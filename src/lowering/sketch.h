@@ -29,10 +29,12 @@ class Sketch {
 
   /// Splits `axis`, unless it is surely no longer than `size`. Returns the inner loop's name, and
   /// adds the outer one's, if there is one, to `outer`.
-  std::string block(const Stages& stages, const Index& axis, int64_t size, std::vector<std::string>* outer = nullptr);
+  std::string block(const Stages& stages, const Index& axis, int64_t size,
+                    std::vector<std::string>* outer = nullptr);
 
   /// Returns the name of the new stage.
-  std::string keep(const std::string& stage, const Expr& value, const std::string& before, int depth);
+  std::string keep(const std::string& stage, const Expr& value, const std::string& before,
+                   int depth);
 
   Schedule finish() && { return std::move(steps_); }
 

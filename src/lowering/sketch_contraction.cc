@@ -1,5 +1,5 @@
-// A task is a block of rows by one panel of columns. The panel is packed, at compile time if it is a
-// constant, and a tile of rows by the panel's width is summed in registers and finished in place.
+// A task is a block of rows by one panel of columns. The panel is packed, at compile time if it is
+// a constant, and a tile of rows by the panel's width is summed in registers and finished in place.
 
 #include <algorithm>
 
@@ -32,14 +32,17 @@ int64_t row_block(const Sketch& sketch, const Stage& product, int tile_rows) {
 }
 
 /// Copies the right operand's panel to a local, transposing it in registers if need be.
-void pack_at_run_time(Sketch& sketch, const std::string& product, const std::string& columns, int tasks) {
+void pack_at_run_time(Sketch& sketch, const std::string& product, const std::string& columns,
+                      int tasks) {
   const Stage stage = sketch.statement(product).stage;
   const Stages panel = {sketch.keep(product, stage.value[1], sketch.all_stages()[0], tasks)};
   sketch.add(panel, Reorder{{columns}});
   sketch.add(panel, Tile{columns, {sketch.lanes(), {1}}});
   sketch.add(panel, Parallel{tasks});
   const Index& depth = stage.reduced.back();
-  if (std::ranges::any_of(loads_of(stage.value[1]), [&](auto& e) { return coefficient_of(e->indices[0], depth) == Index(1); })) {
+  if (std::ranges::any_of(loads_of(stage.value[1]), [&](auto& e) {
+        return coefficient_of(e->indices[0], depth) == Index(1);
+      })) {
     sketch.add(panel, Tile{name_of(depth), {1, {sketch.lanes(), 1}}});
   }
   sketch.add({sketch.all_stages()[1]}, Share{tasks});

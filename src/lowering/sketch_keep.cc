@@ -15,7 +15,8 @@ std::vector<Stages> find_sweeps(const Nest& nest) {
   std::unordered_set<int64_t> unfinished;
   for (const Statement& statement : nest.statements) {
     const Stage& stage = statement.stage;
-    const bool waits = std::ranges::any_of(loads_of(stage.value), [&](auto& e) { return unfinished.contains(e->number); });
+    const bool waits = std::ranges::any_of(loads_of(stage.value),
+                                           [&](auto& e) { return unfinished.contains(e->number); });
     if (sweeps.empty() || waits || !same_axes(axes, stage.all_axes())) {
       sweeps.emplace_back();
       axes = stage.all_axes();
@@ -28,9 +29,10 @@ std::vector<Stages> find_sweeps(const Nest& nest) {
 }
 
 /// The first of the largest subexpressions of `e` that are `wanted`.
-std::optional<Expr> find_largest(const Expr& e, const std::function<bool(const Expr&)>& wanted, ExprSet& seen) {
+std::optional<Expr> find_largest(const Expr& e, const std::function<bool(const Expr&)>& wanted,
+                                 ExprSet& seen) {
   if (!seen.insert(e).second) return std::nullopt;
-  if (wanted(e)) return e;
+  if (can_keep(e) && wanted(e)) return e;
   for (const Expr& operand : e->operands) {
     if (auto found = find_largest(operand, wanted, seen)) return found;
   }
@@ -64,8 +66,11 @@ std::vector<Stages> keep_values(Sketch& sketch) {
   for (const Stages& sweep : sweeps) {
     const Axes inner = inner_axes(sketch, sweep);
     if (inner.empty()) continue;
+    // A fault must not be reported for a sweep that has no iterations.
+    const bool runs = prove_at_most(1, product(extents_of(inner)));
     keep_all(sketch, sweep, sweep[0], outer, [&](const Expr& e) {
-      return total_cost(e) > 1 && std::ranges::none_of(inner, [&](auto& axis) { return mentions(e, axis); });
+      return total_cost(e) > 1 && (runs || !may_fault(e)) &&
+             std::ranges::none_of(inner, [&](auto& axis) { return mentions(e, axis); });
     });
   }
 
@@ -75,13 +80,15 @@ std::vector<Stages> keep_values(Sketch& sketch) {
     for (auto earlier = std::reverse_iterator(later); earlier != sweeps.rend(); ++earlier) {
       if (inner.empty() || !same_axes(inner_axes(sketch, *earlier), inner)) continue;
       std::vector<Expr> values;
-      for (const std::string& stage : *earlier) values.push_back(sketch.statement(stage).stage.value);
+      for (const std::string& stage : *earlier)
+        values.push_back(sketch.statement(stage).stage.value);
       const std::vector<Expr> parts = subexpressions(values);
       const ExprSet computed(parts.begin(), parts.end());
-      keep_all(sketch, *later, earlier->front(), outer + static_cast<int>(inner.size()), [&](const Expr& e) {
-        return computed.contains(e) && total_cost(e) > kKeepCost &&
-               std::ranges::all_of(inner, [&](auto& axis) { return mentions(e, axis); });
-      });
+      keep_all(sketch, *later, earlier->front(), outer + static_cast<int>(inner.size()),
+               [&](const Expr& e) {
+                 return computed.contains(e) && total_cost(e) > kKeepCost &&
+                        std::ranges::all_of(inner, [&](auto& axis) { return mentions(e, axis); });
+               });
     }
   }
   return find_sweeps(sketch.nest());

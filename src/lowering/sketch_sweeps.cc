@@ -1,6 +1,6 @@
 // Tasks are the outer axes. Each sweep runs its inner axes with the vector axis innermost. That is
-// one of its own (rows), or a strip of an outer axis, which every stage then walks in turn (columns,
-// and pointwise work, which has no inner axes).
+// one of its own (rows), or a strip of an outer axis, which every stage then walks in turn
+// (columns, and pointwise work, which has no inner axes).
 
 #include <algorithm>
 #include <cmath>
@@ -22,7 +22,9 @@ constexpr int64_t kLongestSum = 128;
 
 Sweep describe(const Sketch& sketch, const Stages& stages) {
   Sweep sweep{sketch.statement(stages[0]).stage.all_axes(), {}, {}};
-  const auto is_flat = [&](BufferId id) { return sketch.nest().buffers[id].storage != Storage::Local; };
+  const auto is_flat = [&](BufferId id) {
+    return sketch.nest().buffers[id].storage != Storage::Local;
+  };
   std::vector<Expr> values;
   for (const std::string& name : stages) {
     const Stage& stage = sketch.statement(name).stage;
@@ -38,14 +40,17 @@ Sweep describe(const Sketch& sketch, const Stages& stages) {
 Tiling choose_tiling(const Sweep& sweep, const Index& axis, int lanes) {
   const auto accumulators = std::ranges::count(sweep.reduced, axis);
   int copies = sweep.instructions <= 24 ? 4 : sweep.instructions <= 120 ? 2 : 1;
-  while (copies > 1 && (copies * accumulators > 8 || prove_at_most(extent_of(axis), copies * lanes - 1))) copies /= 2;
+  while (copies > 1 &&
+         (copies * accumulators > 8 || prove_at_most(extent_of(axis), copies * lanes - 1)))
+    copies /= 2;
   return copies == 1 ? Tiling{lanes, {1}} : Tiling{lanes, {copies, 1}};
 }
 
 Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) {
   std::erase_if(stages, [&](const std::string& name) {
     const Stage& stage = sketch.statement(name).stage;
-    return stage.combiner != Op::Add || !is_float(stage.value->dtype) || !contains(stage.reduced, axis);
+    return stage.combiner != Op::Add || !is_float(stage.value->dtype) ||
+           !contains(stage.reduced, axis);
   });
   return stages;
 }
@@ -53,7 +58,8 @@ Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) 
 /// An outer axis along which a large load is contiguous, when it is not along `vector_axis`.
 std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vector_axis) {
   for (const Access& access : sweep.accesses) {
-    if (access.is_store || !access.is_exact || stride_along(access, vector_axis) != Stride::Other) continue;
+    if (access.is_store || !access.is_exact || stride_along(access, vector_axis) != Stride::Other)
+      continue;
     for (const Index& axis : sweep.axes) {
       if (coefficient_of(access.offset, axis) == Index(1)) return axis;
     }
@@ -63,7 +69,8 @@ std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vecto
 
 class SweepSketch {
  public:
-  explicit SweepSketch(Sketch& sketch) : sketch_(sketch), outer_(sketch.kernel().outer), stages_(keep_values(sketch)) {
+  explicit SweepSketch(Sketch& sketch)
+      : sketch_(sketch), outer_(sketch.kernel().outer), stages_(keep_values(sketch)) {
     for (const Stages& stages : stages_) sweeps_.push_back(describe(sketch, stages));
     plan_ = plan_vectors(outer_, sweeps_, sketch.lanes());
   }
@@ -76,7 +83,8 @@ class SweepSketch {
       arrange(stages, sweeps_[i], plan_.axes[i]);
       sketch_.add(stages, Parallel{tasks});
       if (i > 0) sketch_.add({stages[0]}, Share{tasks});
-      sketch_.add({stages.begin() + 1, stages.end()}, Share{static_cast<int>(sketch_.statement(stages[0]).loops.size())});
+      sketch_.add({stages.begin() + 1, stages.end()},
+                  Share{static_cast<int>(sketch_.statement(stages[0]).loops.size())});
     }
   }
 
@@ -105,20 +113,24 @@ class SweepSketch {
     Axes others = outer_;
     std::erase(others, axis);
     const double strips = std::ceil(sketch_.target().cores / estimate_parallelism(others, {}));
-    const auto width = static_cast<int64_t>(std::ceil(estimate(extent_of(axis)) / strips / kNarrowestStrip));
+    const auto width =
+        static_cast<int64_t>(std::ceil(estimate(extent_of(axis)) / strips / kNarrowestStrip));
     return std::clamp(width * kNarrowestStrip, kNarrowestStrip, kWidestStrip);
   }
 
   void arrange(const Stages& stages, const Sweep& sweep, const std::optional<Index>& vector_axis) {
     // The kernel's names for its axes are in order of stride.
     Axes inner(sweep.axes.begin() + std::ssize(outer_), sweep.axes.end());
-    std::ranges::sort(inner, {}, [](const Index& axis) { return std::pair(name_of(axis).size(), name_of(axis)); });
+    std::ranges::sort(inner, {}, [](const Index& axis) {
+      return std::pair(name_of(axis).size(), name_of(axis));
+    });
     if (vector_axis) std::erase(inner, *vector_axis);
 
     std::vector<std::string> order;
     for (const Index& axis : inner) {
       const Stages sums = float_sums_along(sketch_, stages, axis);
-      const bool is_long = !sums.empty() && !prove_at_most(product(extents_of(inner)), 2 * kLongestSum);
+      const bool is_long =
+          !sums.empty() && !prove_at_most(product(extents_of(inner)), 2 * kLongestSum);
       order.push_back(is_long ? sketch_.block(stages, axis, kLongestSum, &order) : name_of(axis));
       if (is_long && (order.size() > 1)) sketch_.add(sums, Subtotal{order.back()});
     }

@@ -52,7 +52,8 @@ class GuardSplitter {
     if (extent == 0) return;
     const auto seam = cuts_ < kMostCuts ? find_seam(loop, plain) : std::nullopt;
     if (!seam) {
-      loop.body = split(std::move(loop.body), loop.tiling.is_plain() ? joined(plain, {loop.variable}) : plain);
+      loop.body = split(std::move(loop.body),
+                        loop.tiling.is_plain() ? joined(plain, {loop.variable}) : plain);
       out.emplace_back(std::move(loop));
       return;
     }
@@ -78,12 +79,14 @@ class GuardSplitter {
     std::optional<Seam> best;
     for (const Expr& e : subexpressions(values)) {
       for (const Index& slack : e->guard) {
-        const int64_t step = coefficient_of(slack, loop.variable).value_or(0).constant().value_or(0);
+        const int64_t step =
+            coefficient_of(slack, loop.variable).value_or(0).constant().value_or(0);
         if (step == 0) continue;
         const Index rest = slack - loop.variable * step;
         const Seam seam = step < 0 ? Seam{rest, -step} : Seam{-rest - 1, step};
         const Axes needed = substitute_axes({rest}, {});
-        if (!std::ranges::all_of(needed, [&](const Index& axis) { return contains(plain, axis); })) continue;
+        if (!std::ranges::all_of(needed, [&](const Index& axis) { return contains(plain, axis); }))
+          continue;
         if (!best || prove_at_most(seam.limit, best->limit)) best = seam;
       }
     }

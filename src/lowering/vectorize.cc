@@ -53,14 +53,17 @@ class StepBuilder {
         ++stmt;
       } else if (const auto* allocate = std::get_if<Allocate>(&*stmt)) {
         // Sibling blocks may declare one local with different sizes.
-        if (!private_sizes_.insert_or_assign(allocate->buffer, allocate->size).second) forget_rewrites();
+        if (!private_sizes_.insert_or_assign(allocate->buffer, allocate->size).second)
+          forget_rewrites();
         out.emplace_back(Allocate{allocate->buffer, allocate->size * copies_ * lanes_});
         ++stmt;
       } else {
         // One copy's stores stay together, so that their shared values die early.
-        const auto end = std::find_if(stmt, block.end(), [](auto& s) { return !std::holds_alternative<Store>(s); });
+        const auto end = std::find_if(stmt, block.end(),
+                                      [](auto& s) { return !std::holds_alternative<Store>(s); });
         for (int copy = 0; copy < copies_; ++copy) {
-          for (auto store = stmt; store != end; ++store) out.emplace_back(expand(std::get<Store>(*store), copy));
+          for (auto store = stmt; store != end; ++store)
+            out.emplace_back(expand(std::get<Store>(*store), copy));
         }
         stmt = end;
       }
@@ -81,7 +84,8 @@ class StepBuilder {
   }
 
   /// A local that is declared within the loop has elements for every copy and lane.
-  [[nodiscard]] std::optional<Index> private_offset(int64_t buffer, const Index& offset, int copy) const {
+  [[nodiscard]] std::optional<Index> private_offset(int64_t buffer, const Index& offset,
+                                                    int copy) const {
     const auto size = private_sizes_.find(static_cast<BufferId>(buffer));
     if (size == private_sizes_.end()) return std::nullopt;
     return (offset + size->second * copy) * lanes_ + lane_;
@@ -95,7 +99,8 @@ class StepBuilder {
       store.offset = *offset;
     } else if (store.combiner && partials_.contains(store.buffer)) {
       // Masked lanes load 0, but exp(0 - max) is not 0: the identity goes in after the body.
-      store.value = select(holds(mask_), store.value, identity_of(*store.combiner, store.value->dtype));
+      store.value =
+          select(holds(mask_), store.value, identity_of(*store.combiner, store.value->dtype));
       store.buffer = partials_.at(store.buffer);
       store.offset = copy * lanes_ + lane_;
     } else {
@@ -114,7 +119,8 @@ class StepBuilder {
       } else if (e->lanes > 1) {
         node.guard = joined(std::move(node.guard), mask_);
       }
-    } else if ((e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) && e->lanes > 1) {
+    } else if ((e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) &&
+               e->lanes > 1) {
       node.operands = {select(holds(mask_), e[0], e->kind == ExprKind::SafeIndex ? 0 : 1)};
     } else {
       return e;
@@ -125,17 +131,20 @@ class StepBuilder {
   /// Where copies are adjacent in memory but lanes are not, loads a square and transposes it.
   [[nodiscard]] std::optional<Expr> load_by_rows(const Expr& e, int copy) const {
     if (e->kind != ExprKind::Load || lanes_ > 1 || copies_ == 1 || e->lanes != copies_ ||
-        !e->operands.empty() || !e->guard.empty() || private_sizes_.contains(static_cast<BufferId>(e->number))) {
+        !e->operands.empty() || !e->guard.empty() ||
+        private_sizes_.contains(static_cast<BufferId>(e->number))) {
       return std::nullopt;
     }
     const Index across = lane(copies_);
     const Index& offset = e->indices[0];
-    if (coefficient_of(offset, variable_) != Index(1) || coefficient_of(offset, across) == Index(1)) {
+    if (coefficient_of(offset, variable_) != Index(1) ||
+        coefficient_of(offset, across) == Index(1)) {
       return std::nullopt;
     }
     std::vector<Expr> rows;
     for (int row = 0; row < copies_; ++row) {
-      const Index first = substitute(offset, {{name_of(variable_), start_}, {name_of(across), row}});
+      const Index first =
+          substitute(offset, {{name_of(variable_), start_}, {name_of(across), row}});
       rows.push_back(load(static_cast<BufferId>(e->number), e->dtype, {first + across}));
     }
     return transposed(std::move(rows))[copy];
@@ -177,11 +186,13 @@ class Vectorizer {
     const std::map<BufferId, BufferId> partials = add_partials(loop, out, after);
     const int lanes = loop.tiling.lanes;
     const std::string& name = name_of(loop.variable);
-    const auto add_steps = [&](const Index& count, const Index& start, int copies, const Guard& mask) {
+    const auto add_steps = [&](const Index& count, const Index& start, int copies,
+                               const Guard& mask) {
       if (prove_at_most(count, 0)) return;
       const Index step = variable(name, count);
       const Index first = prove_at_most(count, 1) ? start : start + step * (copies * lanes);
-      out.emplace_back(Loop{step, StepBuilder(loop, first, copies, mask, partials).expand(loop.body)});
+      out.emplace_back(
+          Loop{step, StepBuilder(loop, first, copies, mask, partials).expand(loop.body)});
     };
     const Index& extent = extent_of(loop.variable);
     Index left = extent;
@@ -216,8 +227,12 @@ class Vectorizer {
         before.emplace_back(Store{partial, offset, identity_of(combiner, dtype)});
         terms.push_back(load(partial, dtype, {offset}));
       }
-      for (size_t i = 0; i + 1 < terms.size(); i += 2) terms.push_back(apply(combiner, {terms[i], terms[i + 1]}));
-      const Expr total({.kind = ExprKind::FoldLanes, .dtype = dtype, .op = combiner, .operands = {terms.back()}});
+      for (size_t i = 0; i + 1 < terms.size(); i += 2)
+        terms.push_back(apply(combiner, {terms[i], terms[i + 1]}));
+      const Expr total({.kind = ExprKind::FoldLanes,
+                        .dtype = dtype,
+                        .op = combiner,
+                        .operands = {terms.back()}});
       after.emplace_back(Store{store->buffer, store->offset, total, combiner});
     }
     return partials;

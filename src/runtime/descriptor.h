@@ -47,7 +47,8 @@ typedef struct braze_port {
 
 enum { BRAZE_FAULT_NONE, BRAZE_FAULT_INDEX, BRAZE_FAULT_DIVISOR };
 
-/* A kernel that meets a bad index or divisor records the first here, and goes on with a safe one. */
+/* A kernel that meets a bad index or divisor records the first here, and goes on with a safe one.
+ */
 typedef struct braze_fault {
   int64_t code;
   int64_t site;  /* into braze_descriptor.sites */

@@ -5,6 +5,7 @@ import importlib.util
 import pickle
 import re
 import resource
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -294,3 +295,14 @@ if os.fork() == 0:
 print(os.wait()[1])
 """
     assert output_of(sys.executable, "-c", script, tmp_path / "model.onnx") == "0\n"
+
+
+def test_compiling_leaves_signal_handlers_alone():
+    received = []
+    previous = signal.signal(signal.SIGUSR1, lambda number, frame: received.append(number))
+    try:
+        braze.compile(twice_and_square())
+        signal.raise_signal(signal.SIGUSR1)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert received == [signal.SIGUSR1]

@@ -22,7 +22,8 @@ constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
 /// The loops arrive tiled and vectorised, so all that is left is to put accumulators in registers
 /// and move invariants out. More passes take longer and gain nothing.
 constexpr const char* kPasses =
-    "function(sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>)";
+    "function(sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<"
+    "memssa>)";
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
@@ -35,8 +36,8 @@ Owned<LLVMTargetMachineRef> make_machine() {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
   });
-  return {LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple, "x86-64", "", LLVMCodeGenLevelDefault,
-                                  LLVMRelocPIC, LLVMCodeModelSmall),
+  return {LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple, "x86-64", "",
+                                  LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
           LLVMDisposeTargetMachine};
 }
 
@@ -46,7 +47,8 @@ void set_machine_attributes(llvm::Function& function, const Target& target) {
   for (const char c : target.features) features += c == ',' ? ",+" : std::string(1, c);
   const std::string width = std::to_string(8 * target.vector_bytes);
   function.addFnAttr("target-features", features);
-  function.addFnAttr("tune-cpu", target.tuning == "native" ? llvm::sys::getHostCPUName() : target.tuning);
+  function.addFnAttr("tune-cpu",
+                     target.tuning == "native" ? llvm::sys::getHostCPUName() : target.tuning);
   function.addFnAttr("prefer-vector-width", width);
   function.addFnAttr("min-legal-vector-width", width);
   function.addFnAttr("no-builtins");
@@ -55,7 +57,8 @@ void set_machine_attributes(llvm::Function& function, const Target& target) {
 }
 
 void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
-  const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(),
+                                                 LLVMDisposePassBuilderOptions);
   if (LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get())) {
     const Owned<char*> message(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
     internal_error("{}", message.get());
@@ -65,7 +68,8 @@ void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
 std::string generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType kind) {
   char* error = nullptr;
   LLVMMemoryBufferRef buffer = nullptr;
-  const bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &error, &buffer) != 0;
+  const bool failed =
+      LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &error, &buffer) != 0;
   const Owned<char*> message(error, LLVMDisposeMessage);
   const Owned<LLVMMemoryBufferRef> bytes(buffer, LLVMDisposeMemoryBuffer);
   if (failed) internal_error("{}", message.get());
@@ -76,7 +80,8 @@ std::string generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
 
 std::string emit_object(const Module& module, const Target& target, const ListingSink& listings) {
   const auto machine = make_machine();
-  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData);
+  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()),
+                                        LLVMDisposeTargetData);
   llvm::LLVMContext context;
   context.setDiscardValueNames(!listings);
   llvm::Module out("braze", context);
@@ -85,7 +90,8 @@ std::string emit_object(const Module& module, const Target& target, const Listin
 
   std::vector<llvm::Function*> kernels;
   kernels.reserve(module.functions.size());
-  for (const Function& function : module.functions) kernels.push_back(emit_kernel(out, function, module.symbols, target));
+  for (const Function& function : module.functions)
+    kernels.push_back(emit_kernel(out, function, module.symbols, target));
   emit_descriptor(out, module, kernels, target);
   for (llvm::Function& function : out) {
     if (!function.isDeclaration()) set_machine_attributes(function, target);

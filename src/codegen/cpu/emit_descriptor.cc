@@ -38,15 +38,21 @@ class DescriptorEmitter {
   }
 
  private:
-  llvm::GlobalVariable* global(Constant* contents, llvm::GlobalValue::LinkageTypes linkage = llvm::GlobalValue::PrivateLinkage) {
+  llvm::GlobalVariable* global(Constant* contents, llvm::GlobalValue::LinkageTypes linkage =
+                                                       llvm::GlobalValue::PrivateLinkage) {
     return new llvm::GlobalVariable(out_, contents->getType(), true, linkage, contents);
   }
   Constant* number(int64_t value) { return b_.getInt64(value); }
-  Constant* text(const std::string& value) { return global(llvm::ConstantDataArray::getString(b_.getContext(), value)); }
-  Constant* record(llvm::ArrayRef<Constant*> fields) { return llvm::ConstantStruct::getAnon(b_.getContext(), fields); }
+  Constant* text(const std::string& value) {
+    return global(llvm::ConstantDataArray::getString(b_.getContext(), value));
+  }
+  Constant* record(llvm::ArrayRef<Constant*> fields) {
+    return llvm::ConstantStruct::getAnon(b_.getContext(), fields);
+  }
 
   template <typename Item>
-  Constant* table(const std::vector<Item>& items, const std::function<Constant*(const std::type_identity_t<Item>&)>& entry) {
+  Constant* table(const std::vector<Item>& items,
+                  const std::function<Constant*(const std::type_identity_t<Item>&)>& entry) {
     std::vector<Constant*> entries;
     entries.reserve(items.size());
     for (const Item& item : items) entries.push_back(entry(item));
@@ -61,10 +67,12 @@ class DescriptorEmitter {
   Constant* port(const PortType& type) {
     const auto axis = [&](const Index& size) {
       const auto found = std::ranges::find(module_.symbols, size);
-      return record({text(to_string(size)), number(size.constant().value_or(-1)),
-                     number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
+      return record(
+          {text(to_string(size)), number(size.constant().value_or(-1)),
+           number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
     };
-    return record({text(type.name), number(static_cast<int64_t>(type.dtype)), number(std::ssize(type.shape)), table(type.shape, axis)});
+    return record({text(type.name), number(static_cast<int64_t>(type.dtype)),
+                   number(std::ssize(type.shape)), table(type.shape, axis)});
   }
 
   llvm::Function* begin_function(const char* name, llvm::Type* result, size_t pointers) {
@@ -86,14 +94,18 @@ class DescriptorEmitter {
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
     for (const Function& kernel : module_.functions) {
-      sizes[BRAZE_MEASURE_SCRATCH_BYTES] = max(sizes[BRAZE_MEASURE_SCRATCH_BYTES], kernel.scratch_bytes);
+      sizes[BRAZE_MEASURE_SCRATCH_BYTES] =
+          max(sizes[BRAZE_MEASURE_SCRATCH_BYTES], kernel.scratch_bytes);
     }
-    for (const PortType& type : ports_) sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
-    for (size_t i = 0; i < sizes.size(); ++i) b_.CreateStore(values.index(sizes[i]), word_at(function->getArg(1), i));
+    for (const PortType& type : ports_)
+      sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
+    for (size_t i = 0; i < sizes.size(); ++i)
+      b_.CreateStore(values.index(sizes[i]), word_at(function->getArg(1), i));
 
     Value* verdict = number(BRAZE_MEASURE_OK);
     for (int64_t i = std::ssize(module_.requirements) - 1; i >= 0; --i) {
-      verdict = b_.CreateSelect(b_.CreateIsNeg(values.index(module_.requirements[i].slack)), number(i), verdict);
+      verdict = b_.CreateSelect(b_.CreateIsNeg(values.index(module_.requirements[i].slack)),
+                                number(i), verdict);
     }
     b_.CreateRet(b_.CreateSelect(values.overflowed(), number(BRAZE_MEASURE_OVERFLOW), verdict));
     return function;
@@ -102,9 +114,12 @@ class DescriptorEmitter {
   llvm::Function* emit_run(std::span<llvm::Function* const> kernels) {
     llvm::Function* function = begin_function("run", b_.getVoidTy(), 1);
     Value* call = function->getArg(0);
-    const auto field = [&](size_t offset) { return b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset))); };
+    const auto field = [&](size_t offset) {
+      return b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset)));
+    };
     size_t most_arguments = 0;
-    for (const Call& launch : module_.calls) most_arguments = std::max(most_arguments, launch.arguments.size());
+    for (const Call& launch : module_.calls)
+      most_arguments = std::max(most_arguments, launch.arguments.size());
     Value* words = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(kFirstParameter + most_arguments));
     ValueEmitter values(b_, target_);
     values.load_symbols(module_.symbols, field(offsetof(braze_call, symbols)));
@@ -113,13 +128,16 @@ class DescriptorEmitter {
 
     const auto pointer_to = [&](const Address& address) -> Value* {
       if (address.space == Address::Space::Port) {
-        return b_.CreateLoad(b_.getPtrTy(), word_at(field(offsetof(braze_call, tensors)), Polynomial::offset(address.place)));
+        return b_.CreateLoad(b_.getPtrTy(), word_at(field(offsetof(braze_call, tensors)),
+                                                    Polynomial::offset(address.place)));
       }
-      const size_t base = address.space == Address::Space::Arena ? offsetof(braze_call, arena) : offsetof(braze_call, weights);
+      const size_t base = address.space == Address::Space::Arena ? offsetof(braze_call, arena)
+                                                                 : offsetof(braze_call, weights);
       return b_.CreatePtrAdd(field(base), values.index(address.place));
     };
     auto* launch_type = llvm::FunctionType::get(
-        b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
+        b_.getVoidTy(),
+        {b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
     for (const Call& launch : module_.calls) {
       b_.CreateStore(number(launch.first_site), word_at(words, kFirstSiteArgument));
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
@@ -127,8 +145,8 @@ class DescriptorEmitter {
       }
       const Function& kernel = module_.functions[launch.function];
       b_.CreateCall(launch_type, field(offsetof(braze_call, launch)),
-                    {call, kernels[launch.function], words, values.index(product(extents_of(kernel.tasks))),
-                     values.index(kernel.cycles)});
+                    {call, kernels[launch.function], words,
+                     values.index(product(extents_of(kernel.tasks))), values.index(kernel.cycles)});
     }
     b_.CreateRetVoid();
     return function;
@@ -143,7 +161,8 @@ class DescriptorEmitter {
 
 }  // namespace
 
-void emit_descriptor(llvm::Module& out, const Module& module, std::span<llvm::Function* const> kernels, const Target& target) {
+void emit_descriptor(llvm::Module& out, const Module& module,
+                     std::span<llvm::Function* const> kernels, const Target& target) {
   DescriptorEmitter(out, module, target).emit(kernels);
 }
 

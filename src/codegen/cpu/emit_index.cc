@@ -9,7 +9,8 @@ using llvm::Value;
 
 void ValueEmitter::load_symbols(std::span<const Index> symbols, Value* values) {
   for (size_t i = 0; i < symbols.size(); ++i) {
-    bind(symbols[i], b_.CreateLoad(b_.getInt64Ty(), b_.CreateConstGEP1_64(b_.getInt64Ty(), values, i)));
+    bind(symbols[i],
+         b_.CreateLoad(b_.getInt64Ty(), b_.CreateConstGEP1_64(b_.getInt64Ty(), values, i)));
   }
 }
 
@@ -42,15 +43,20 @@ Value* ValueEmitter::index(const Index& e) {
   const int64_t offset = Polynomial::offset(e);
   if (e.constant()) return b_.getInt64(offset);
   // Unrolled copies differ only in the constant, and so share the rest.
-  if (offset != 0) return index_arithmetic(llvm::Instruction::Add, index(e - offset), b_.getInt64(offset));
+  if (offset != 0)
+    return index_arithmetic(llvm::Instruction::Add, index(e - offset), b_.getInt64(offset));
   return remember(Polynomial::digest(e).add(gathered_), [&] {
     Value* sum = nullptr;
     for (const Term& term : Polynomial::terms(e)) {
-      // Sizes sort last; they are multiplied first, as their product is the same in every iteration.
+      // Sizes sort last; they are multiplied first, as their product is the same in every
+      // iteration.
       Value* product = b_.getInt64(term.coefficient);
       for (auto factor = term.factors.rbegin(); factor != term.factors.rend(); ++factor) {
-        Value* next = remember(Digest((*factor)->digest).add(gathered_), [&] { return atom(**factor); });
-        product = product == b_.getInt64(1) ? next : index_arithmetic(llvm::Instruction::Mul, next, product);
+        Value* next =
+            remember(Digest((*factor)->digest).add(gathered_), [&] { return atom(**factor); });
+        product = product == b_.getInt64(1)
+                      ? next
+                      : index_arithmetic(llvm::Instruction::Mul, next, product);
       }
       sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, product) : product;
     }
@@ -60,8 +66,10 @@ Value* ValueEmitter::index(const Index& e) {
 
 Value* ValueEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a, Value* b) {
   if (!overflowed_) return b_.CreateBinOp(op, splat(a, lanes(b)), splat(b, lanes(a)));
-  Value* pair = b_.CreateBinaryIntrinsic(
-      op == llvm::Instruction::Add ? llvm::Intrinsic::sadd_with_overflow : llvm::Intrinsic::smul_with_overflow, a, b);
+  Value* pair =
+      b_.CreateBinaryIntrinsic(op == llvm::Instruction::Add ? llvm::Intrinsic::sadd_with_overflow
+                                                            : llvm::Intrinsic::smul_with_overflow,
+                               a, b);
   overflowed_ = b_.CreateOr(overflowed_, b_.CreateExtractValue(pair, 1));
   return b_.CreateExtractValue(pair, 0);
 }
@@ -71,7 +79,8 @@ Value* ValueEmitter::atom(const Atom& atom) {
   if (atom.kind == AtomKind::Variable && atom.name == name_of(lane(2))) {
     return b_.CreateStepVector(type(DType::I64, static_cast<int>(atom.interval.max + 1)));
   }
-  if (atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable) return leaves_.at(atom.name);
+  if (atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable)
+    return leaves_.at(atom.name);
 
   Value* result = index(atom.args[0]);
   for (const Index& arg : std::span(atom.args).subspan(1)) {
@@ -80,7 +89,8 @@ Value* ValueEmitter::atom(const Atom& atom) {
     if (atom.kind == AtomKind::Broadcast) {
       result = b_.CreateSelect(b_.CreateICmpEQ(result, b_.getInt64(1)), next, result);
     } else {
-      result = b_.CreateBinaryIntrinsic(atom.kind == AtomKind::Min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, result, next);
+      result = b_.CreateBinaryIntrinsic(
+          atom.kind == AtomKind::Min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, result, next);
     }
   }
   return result;
@@ -95,7 +105,8 @@ Value* ValueEmitter::divide(const Atom& atom) {
   }
   d = splat(d, lanes(x));
   x = splat(x, lanes(d));
-  if (prove_nonnegative(atom.args[0])) return atom.kind == AtomKind::Div ? b_.CreateUDiv(x, d) : b_.CreateURem(x, d);
+  if (prove_nonnegative(atom.args[0]))
+    return atom.kind == AtomKind::Div ? b_.CreateUDiv(x, d) : b_.CreateURem(x, d);
   // For negative x, floor(x / d) is ~(~x / d).
   Value* sign = b_.CreateAShr(x, 63);
   Value* quotient = b_.CreateXor(b_.CreateUDiv(b_.CreateXor(x, sign), d), sign);
@@ -119,14 +130,16 @@ Value* ValueEmitter::is_nonnegative(const Index& slack) {
   // Lanes compare in 32 bits, against a clamped bound.
   Value* bound = index(min(max(lane(count) * stride - slack, -kSmall), kSmall));
   llvm::Type* narrow = type(DType::I32, count);
-  Value* steps = b_.CreateMul(b_.CreateStepVector(narrow), llvm::ConstantInt::getSigned(narrow, stride));
+  Value* steps =
+      b_.CreateMul(b_.CreateStepVector(narrow), llvm::ConstantInt::getSigned(narrow, stride));
   return b_.CreateICmpSGE(steps, splat(b_.CreateTrunc(bound, b_.getInt32Ty()), count));
 }
 
 Value* ValueEmitter::condition(const Guard& guard) {
   Value* all = nullptr;
   for (const Index& slack : guard) {
-    Value* holds = remember(Polynomial::digest(slack).add(gathered_).add("holds"), [&] { return is_nonnegative(slack); });
+    Value* holds = remember(Polynomial::digest(slack).add(gathered_).add("holds"),
+                            [&] { return is_nonnegative(slack); });
     all = all ? b_.CreateAnd(splat(all, lanes(holds)), splat(holds, lanes(all))) : holds;
   }
   return all;

@@ -22,7 +22,8 @@ class KernelEmitter {
   void emit(std::span<const Index> symbols) {
     b_.SetInsertPoint(new_block("entry"));
     values_.load_symbols(symbols, body_->getArg(kWords + kSymbolsArgument));
-    values_.bind_fault(body_->getArg(kWords + kFaultArgument), body_->getArg(kWords + kFirstSiteArgument));
+    values_.bind_fault(body_->getArg(kWords + kFaultArgument),
+                       body_->getArg(kWords + kFirstSiteArgument));
     for (unsigned i = kWords + kFirstParameter; i < body_->arg_size(); ++i) {
       const auto buffer = static_cast<BufferId>(i - kWords - kFirstParameter);
       body_->getArg(i)->setName(function_.buffers[buffer].name);
@@ -33,17 +34,22 @@ class KernelEmitter {
   }
 
  private:
-  llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(b_.getContext(), name, body_); }
+  llvm::BasicBlock* new_block(const llvm::Twine& name) {
+    return llvm::BasicBlock::Create(b_.getContext(), name, body_);
+  }
 
   llvm::AllocaInst* on_stack(uint64_t bytes, const llvm::Twine& name) {
     llvm::IRBuilder<> entry(&body_->getEntryBlock(), body_->getEntryBlock().begin());
-    llvm::AllocaInst* slot = entry.CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes), nullptr, name);
-    slot->setAlignment(llvm::Align(std::min<uint64_t>(llvm::PowerOf2Ceil(std::max<uint64_t>(bytes, 1)), BRAZE_BUFFER_ALIGNMENT)));
+    llvm::AllocaInst* slot =
+        entry.CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes), nullptr, name);
+    slot->setAlignment(llvm::Align(std::min<uint64_t>(
+        llvm::PowerOf2Ceil(std::max<uint64_t>(bytes, 1)), BRAZE_BUFFER_ALIGNMENT)));
     return slot;
   }
 
   /// Calls `emit_body` with each counter from `begin` up to `end`.
-  void emit_loop(const std::string& name, Value* begin, Value* end, const std::function<void(Value*)>& emit_body) {
+  void emit_loop(const std::string& name, Value* begin, Value* end,
+                 const std::function<void(Value*)>& emit_body) {
     llvm::BasicBlock* before = b_.GetInsertBlock();
     llvm::BasicBlock* body = new_block(name);
     llvm::BasicBlock* after = new_block(name + ".end");
@@ -101,10 +107,11 @@ class KernelEmitter {
     const bool once = prove_at_most(extent, 1);
     Value* count = values_.index(extent);
     if (!once) {
-      return emit_loop(name_of(loop.variable).substr(1), b_.getInt64(0), count, [&](Value* counter) {
-        values_.bind(loop.variable, counter);
-        emit_block(loop.body);
-      });
+      return emit_loop(name_of(loop.variable).substr(1), b_.getInt64(0), count,
+                       [&](Value* counter) {
+                         values_.bind(loop.variable, counter);
+                         emit_block(loop.body);
+                       });
     }
     llvm::BasicBlock* body = new_block("once");
     llvm::BasicBlock* after = new_block("once.end");
@@ -119,10 +126,12 @@ class KernelEmitter {
 
   void emit(const Allocate& allocate) {
     const Buffer& buffer = function_.buffers[allocate.buffer];
-    values_.bind(allocate.buffer,
-                 allocate.scratch_offset
-                     ? b_.CreatePtrAdd(body_->getArg(kScratch), values_.index(*allocate.scratch_offset), buffer.name)
-                     : on_stack(Polynomial::offset(allocate.size) * size_of(buffer.dtype), buffer.name));
+    values_.bind(
+        allocate.buffer,
+        allocate.scratch_offset
+            ? b_.CreatePtrAdd(body_->getArg(kScratch), values_.index(*allocate.scratch_offset),
+                              buffer.name)
+            : on_stack(Polynomial::offset(allocate.size) * size_of(buffer.dtype), buffer.name));
   }
 
   llvm::Function* body_;
@@ -133,7 +142,8 @@ class KernelEmitter {
 
 }  // namespace
 
-llvm::Function* emit_kernel(llvm::Module& out, const Function& function, std::span<const Index> symbols, const Target& target) {
+llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
+                            std::span<const Index> symbols, const Target& target) {
   llvm::IRBuilder<> b(out.getContext());
   llvm::Type* word = b.getInt64Ty();
   llvm::Type* pointer = b.getPtrTy();
@@ -157,7 +167,8 @@ llvm::Function* emit_kernel(llvm::Module& out, const Function& function, std::sp
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", entry));
   std::vector<Value*> arguments = {entry->getArg(1), entry->getArg(2), entry->getArg(3)};
   for (size_t i = kWords; i < parameters.size(); ++i) {
-    arguments.push_back(b.CreateLoad(parameters[i], b.CreateConstGEP1_64(word, entry->getArg(0), i - kWords)));
+    arguments.push_back(
+        b.CreateLoad(parameters[i], b.CreateConstGEP1_64(word, entry->getArg(0), i - kWords)));
   }
   b.CreateCall(body, arguments);
   b.CreateRetVoid();

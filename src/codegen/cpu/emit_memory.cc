@@ -15,7 +15,8 @@ Value* zeros(llvm::IRBuilder<>& b) {
   llvm::Module& module = *b.GetInsertBlock()->getModule();
   llvm::Type* type = llvm::ArrayType::get(b.getInt64Ty(), 64);
   return module.getOrInsertGlobal("zeros", type, [&] {
-    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage, llvm::Constant::getNullValue(type), "zeros");
+    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                    llvm::Constant::getNullValue(type), "zeros");
   });
 }
 
@@ -47,7 +48,8 @@ Value* ValueEmitter::load_stored(const Place& place) {
   llvm::PHINode* result = llvm::PHINode::Create(stored_type(place.dtype, place.lanes), 3, "", done);
   const auto add_case = [&](llvm::BasicBlock* block, const Index& known) {
     b_.SetInsertPoint(block);
-    in_scope([&] { result->addIncoming(splat(load_strided(place, known, mask), place.lanes), block); });
+    in_scope(
+        [&] { result->addIncoming(splat(load_strided(place, known, mask), place.lanes), block); });
     b_.CreateBr(done);
   };
   for (const int known : {1, 0}) {
@@ -84,17 +86,20 @@ Value* ValueEmitter::load_adjacent(const Place& place, const Index& first, int c
   const llvm::Align alignment(size_of(place.dtype));
   Value* pointer = address(place, first);
   if (mask && lanes(mask) > 1) {
-    return b_.CreateMaskedLoad(result, pointer, alignment, mask, llvm::Constant::getNullValue(result));
+    return b_.CreateMaskedLoad(result, pointer, alignment, mask,
+                               llvm::Constant::getNullValue(result));
   }
-  return b_.CreateAlignedLoad(result, mask ? b_.CreateSelect(mask, pointer, zeros(b_)) : pointer, alignment);
+  return b_.CreateAlignedLoad(result, mask ? b_.CreateSelect(mask, pointer, zeros(b_)) : pointer,
+                              alignment);
 }
 
 Value* ValueEmitter::load_apart(const Place& place, Value* mask) {
   if (place.lanes == 1) return load_adjacent(place, place.offset, 1, mask);
   llvm::Type* result = stored_type(place.dtype, place.lanes);
   if (mask || !lane_stride(place.offset, place.lanes)) {
-    return b_.CreateMaskedGather(result, splat(address(place, place.offset), place.lanes), llvm::Align(size_of(place.dtype)),
-                                 mask ? splat(mask, place.lanes) : nullptr, llvm::Constant::getNullValue(result));
+    return b_.CreateMaskedGather(
+        result, splat(address(place, place.offset), place.lanes), llvm::Align(size_of(place.dtype)),
+        mask ? splat(mask, place.lanes) : nullptr, llvm::Constant::getNullValue(result));
   }
   Value* vector = llvm::PoisonValue::get(result);
   for (int i = 0; i < place.lanes; ++i) {
@@ -118,19 +123,24 @@ void ValueEmitter::store(const Store& store) {
 }
 
 void ValueEmitter::write(const Place& place, Value* value) {
-  if (place.dtype == DType::Bool) value = b_.CreateZExt(value, stored_type(place.dtype, place.lanes));
+  if (place.dtype == DType::Bool)
+    value = b_.CreateZExt(value, stored_type(place.dtype, place.lanes));
   const llvm::Align alignment(size_of(place.dtype));
   Value* mask = condition(place.guard);
-  const auto at_lane = [&](int i) { return address(place, substitute(place.offset, {{name_of(lane(2)), i}})); };
+  const auto at_lane = [&](int i) {
+    return address(place, substitute(place.offset, {{name_of(lane(2)), i}}));
+  };
   const bool adjacent = place.lanes == 1 || lane_stride(place.offset, place.lanes) == Index(1);
   if (mask && adjacent) {
     b_.CreateMaskedStore(value, at_lane(0), alignment, splat(mask, place.lanes));
   } else if (mask) {
-    b_.CreateMaskedScatter(value, address(place, place.offset), alignment, splat(mask, place.lanes));
+    b_.CreateMaskedScatter(value, address(place, place.offset), alignment,
+                           splat(mask, place.lanes));
   } else if (adjacent) {
     b_.CreateAlignedStore(value, at_lane(0), alignment);
   } else {
-    for (int i = 0; i < place.lanes; ++i) b_.CreateAlignedStore(b_.CreateExtractElement(value, i), at_lane(i), alignment);
+    for (int i = 0; i < place.lanes; ++i)
+      b_.CreateAlignedStore(b_.CreateExtractElement(value, i), at_lane(i), alignment);
   }
 }
 

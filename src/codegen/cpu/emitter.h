@@ -88,7 +88,9 @@ class ValueEmitter {
   void report_if(llvm::Value* bad, const Expr& e, llvm::Value* value, llvm::Value* limit);
 
   llvm::Type* type(DType dtype, int lanes = 1);
-  llvm::Type* stored_type(DType dtype, int lanes = 1) { return type(dtype == DType::Bool ? DType::U8 : dtype, lanes); }
+  llvm::Type* stored_type(DType dtype, int lanes = 1) {
+    return type(dtype == DType::Bool ? DType::U8 : dtype, lanes);
+  }
   static int lanes(const llvm::Value* x);
   llvm::Value* splat(llvm::Value* x, int lanes);
   llvm::BasicBlock* new_block(const char* name);
@@ -107,9 +109,11 @@ class ValueEmitter {
 };
 
 /// A function of the type `braze_kernel`.
-llvm::Function* emit_kernel(llvm::Module& out, const Function& function, std::span<const Index> symbols, const Target& target);
+llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
+                            std::span<const Index> symbols, const Target& target);
 
 /// The descriptor, with its `measure` and `run` functions.
-void emit_descriptor(llvm::Module& out, const Module& module, std::span<llvm::Function* const> kernels, const Target& target);
+void emit_descriptor(llvm::Module& out, const Module& module,
+                     std::span<llvm::Function* const> kernels, const Target& target);
 
 }  // namespace braze

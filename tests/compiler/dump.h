@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "braze/model.h"
+
+namespace braze::test {
+
+/// The files that compiling a model writes to `BRAZE_DUMP`.
+class Dump {
+ public:
+  Dump(const Model& model, const std::string& target);
+
+  /// The text of the last file whose name ends so. Throws if there is none.
+  [[nodiscard]] const std::string& operator[](const std::string& ending) const;
+
+ private:
+  std::map<std::string, std::string> files_;
+};
+
+}  // namespace braze::test

@@ -1,0 +1,119 @@
+// Which ops share a kernel. Every case also checks its values, at awkward sizes.
+
+#include <set>
+
+#include "braze/ops.h"
+#include "compiler/reference.h"
+
+namespace braze::test {
+namespace {
+
+constexpr DType f32 = DType::F32;
+
+/// Checks the model at each pairing of M and N that a vector's width makes special.
+void expect_kernels(const Model& model, size_t count) {
+  for (const std::string& target : kTargets) {
+    const CompiledModel compiled(model, target);
+    EXPECT_EQ(compiled.artifact().kernels().size(), count) << target;
+    for (const int m : {0, 1, 5}) {
+      for (const int n : {1, 7, 16, 17, 130}) {
+        EXPECT_TRUE(
+            compiled.agrees(compiled.random_inputs({{"M", m}, {"N", n}}), {.relative = 1e-5}));
+      }
+    }
+  }
+}
+
+TEST(Fusion, SoftmaxIsOneKernelAlongEitherAxis) {
+  for (const int axis : {0, 1}) {
+    Model model;
+    model.output("y", softmax(model.input("x", f32, {"M", "N"}), axis));
+    expect_kernels(model, 1);
+  }
+}
+
+TEST(Fusion, RmsNormIsOneKernel) {
+  Model model;
+  const Value x = model.input("x", f32, {"M", "N", 96});
+  model.output("y", rms_norm(x, {-1}) * model.input("w", f32, {96}));
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, LayerNormTakesInItsBiasAndResidual) {
+  Model model;
+  const auto vector = [&](const char* name) { return model.input(name, f32, {72}); };
+  const Value sum = model.input("x", f32, {"M", "N", 72}) + vector("bias") +
+                    model.input("residual", f32, {"M", "N", 72});
+  model.output("y", layer_norm(sum, {-1}) * vector("gamma") + vector("beta"));
+  model.output("sum", sum);
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, SwiGluIsOneKernel) {
+  Model model;
+  const std::vector<Value> halves = split(model.input("x", f32, {"N", 80}), 1, {40, 40});
+  model.output("y", silu(halves[0]) * halves[1]);
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, RotaryEmbeddingIsOneKernel) {
+  Model model;
+  const Value x = swap_axes(model.input("x", f32, {"M", "N", 3, 32}), 1, 2);
+  const std::vector<Value> halves = split(x, 3, {16, 16});
+  const Value rotated = concat({-halves[1], halves[0]}, 3);
+  model.output(
+      "y", x * model.input("cos", f32, {"N", 32}) + rotated * model.input("sin", f32, {"N", 32}));
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, SiblingReductionsShareOnePass) {
+  Model model;
+  const Value x = model.input("x", f32, {"M", "N"});
+  model.output("least", reduce_min(x, {1}));
+  model.output("most", reduce_max(x, {1}));
+  model.output("energy", reduce_sum(x * x, {1}));
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, AProductTakesItsEpilogue) {
+  Model model;
+  Random random;
+  const Value weight = model.constant(random_tensor(f32, {24, 70}, random));
+  const Value product = matmul(model.input("x", f32, {"M", "N", 24}), weight);
+  model.output("y", gelu(product + model.input("bias", f32, {70})));
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, AResultThatIsReadTransposedIsStoredFirst) {
+  Model model;
+  const Value p = softmax(model.input("x", f32, {"N", "N"}), 1);
+  model.output("y", softmax(p + swap_axes(p, 0, 1), 1));
+  expect_kernels(model, 2);
+}
+
+TEST(Fusion, AnEmbeddingJoinsTheNormAfterIt) {
+  Model model;
+  const Value table = model.input("table", f32, {256, 48});
+  const Value ids = model.input("ids", DType::U8, {"M", "N"});
+  model.output("y", layer_norm(take(table, ids, 0), {-1}));
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, RepeatedLayersCompileOnce) {
+  Model model;
+  Random random;
+  Value x = model.input("x", f32, {"M", 32});
+  for (int layer = 0; layer < 6; ++layer) {
+    x = layer_norm(matmul(x, model.constant(random_tensor(f32, {32, 32}, random))), {-1});
+  }
+  model.output("y", x);
+  const CompiledModel compiled(model);
+  std::set<std::string> functions;
+  for (const KernelSummary& kernel : compiled.artifact().kernels()) functions.insert(kernel.name);
+  EXPECT_EQ(compiled.artifact().kernels().size(), 12);
+  EXPECT_EQ(functions.size(), 2);
+  EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", 9}}), {.relative = 1e-4}));
+}
+
+}  // namespace
+}  // namespace braze::test

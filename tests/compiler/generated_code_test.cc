@@ -1,0 +1,87 @@
+// What the dumps and the x86 assembly contain.
+
+#include <gmock/gmock.h>
+
+#include "braze/ops.h"
+#include "compiler/dump.h"
+#include "compiler/reference.h"
+
+namespace braze::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr DType f32 = DType::F32;
+
+Model softmax_along(int axis) {
+  Model model;
+  model.output("y", softmax(model.input("x", f32, {"M", "N"}), axis));
+  return model;
+}
+
+TEST(GeneratedCode, EveryStageIsDumped) {
+  const Dump dump(softmax_along(1), "x86-64-v3");
+  EXPECT_THAT(dump["shapes.txt"], HasSubstr("float32[M, N]"));
+  EXPECT_THAT(dump["fusion.txt"], HasSubstr("kernel reduce0"));
+  EXPECT_THAT(dump["fusion_decisions.txt"], HasSubstr("merged"));
+  EXPECT_THAT(dump["schedule.txt"], HasSubstr("parallel 1"));
+  EXPECT_THAT(dump["loops.txt"], HasSubstr("parallel $i0 < M"));
+  EXPECT_THAT(dump["vectorize.txt"], HasSubstr("$lane"));
+  EXPECT_THAT(dump["code.ll"], HasSubstr("<8 x float>"));
+  EXPECT_THAT(dump["times.txt"], HasSubstr("prove_legal"));
+}
+
+TEST(GeneratedCode, RowsAndColumnsUseEachTargetsWidestVectors) {
+  for (const int axis : {0, 1}) {
+    const auto assembly = [&](const char* target) {
+      return Dump(softmax_along(axis), target)["code.s"];
+    };
+    EXPECT_THAT(assembly("x86-64-v2"), AllOf(HasSubstr("\tmulps"), Not(HasSubstr("ymm"))));
+    EXPECT_THAT(assembly("x86-64-v3"),
+                AllOf(ContainsRegex("vfmadd...ps[^\n]*ymm"), Not(HasSubstr("zmm"))));
+    EXPECT_THAT(assembly("x86-64-v4"), ContainsRegex("vfmadd...ps[^\n]*zmm"));
+  }
+}
+
+TEST(GeneratedCode, MathIsInlineAndNeverScalar) {
+  Model model;
+  const Value x = model.input("x", f32, {"N"});
+  model.output("y", exp(x) + log(x) + tanh(x) + erf(x) + sigmoid(x));
+  const Dump dump(model, "x86-64-v3");
+  EXPECT_THAT(dump["code.s"], Not(ContainsRegex("call[^\n]*(exp|log|tanh|erf)")));
+  EXPECT_THAT(dump["code.s"], Not(ContainsRegex("(add|mul|div|add...)ss\t")));
+}
+
+TEST(GeneratedCode, RotaryEmbeddingSelectsNothing) {
+  Model model;
+  const Value x = model.input("x", f32, {"N", 64});
+  const std::vector<Value> halves = split(x, 1, {32, 32});
+  model.output("y", x + concat({-halves[1], halves[0]}, 1));
+  EXPECT_THAT(Dump(model, "x86-64-v3")["vectorize.txt"], Not(HasSubstr("select")));
+}
+
+TEST(GeneratedCode, ATransposeGoesThroughRegisters) {
+  Model model;
+  model.output("y", swap_axes(model.input("x", f32, {512, 512}), 0, 1));
+  const Dump dump(model, "x86-64-v3");
+  EXPECT_THAT(dump["vectorize.txt"], HasSubstr("shuffle"));
+  EXPECT_THAT(dump["code.s"], Not(ContainsRegex("gather|insertps")));
+}
+
+TEST(GeneratedCode, AProductPacksItsWeightsAndSumsInRegisters) {
+  Model model;
+  Random random;
+  const Value weight = model.constant(random_tensor(f32, {256, 128}, random));
+  model.output("y", matmul(model.input("x", f32, {96, 256}), weight));
+  const Dump dump(model, "x86-64-v3");
+  EXPECT_THAT(dump["schedule.txt"], HasSubstr("pack w0"));
+  // Six rows by two vectors, with nothing between them but loads.
+  EXPECT_THAT(
+      dump["code.s"],
+      ContainsRegex("((\t(vbroadcastss|vmovups)\t[^%][^\n]*\n)*\tvfmadd231ps\t%ymm[^\n]*\n){12}"));
+}
+
+}  // namespace
+}  // namespace braze::test

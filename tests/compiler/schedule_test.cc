@@ -1,0 +1,83 @@
+#include "lowering/schedule.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "braze/ops.h"
+#include "frontend/passes.h"
+#include "fusion/fusion.h"
+#include "lowering/legality.h"
+#include "lowering/passes.h"
+
+namespace braze {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Kernel only_kernel(const Model& model) {
+  const Graph graph = remove_dead_code(infer_shapes(Builder::of(model)));
+  return fuse(graph, find_target("x86-64-v3"), nullptr).kernels.at(0);
+}
+
+/// l0[i0] = max over i1;  out0[i0, i1] = x - l0[i0]
+Kernel centring() {
+  Model model;
+  const Value x = model.input("x", DType::F32, {"M", "N"});
+  model.output("y", x - reduce_max(x, {1}));
+  return only_kernel(model);
+}
+
+auto is_refused(const std::string& reason) { return ThrowsMessage<Error>(HasSubstr(reason)); }
+
+TEST(Schedule, StepsBuildTheLoops) {
+  const Nest nest = replay(
+      centring(),
+      {{"l0", Parallel{1}}, {"out0", Parallel{1}}, {"out0", Share{1}}, {"out0", Split{"$i1", 64}}});
+  prove_legal(nest);
+  const std::string loops = to_string(build_loops(nest));
+  EXPECT_THAT(loops, HasSubstr("parallel $i0 < M:\n    l0: float32[1]\n"));
+  EXPECT_THAT(loops, testing::ContainsRegex(R"(for \$i1.o < .*for \$i1.i < min)"));
+}
+
+TEST(Schedule, ALocalThatIsNotSharedKeepsEveryRow) {
+  EXPECT_THAT(to_string(build_loops(unscheduled(centring()))), HasSubstr("l0: float32[M]"));
+}
+
+TEST(Schedule, IslRefusesAReadOfAnUnfinishedReduction) {
+  const Nest nest = replay(centring(), {{"out0", Share{2}}});
+  EXPECT_THAT([&] { prove_legal(nest); },
+              is_refused("loop $i1 carries the dependence from l0 to out0"));
+}
+
+TEST(Schedule, IslRefusesAParallelReduction) {
+  const Nest nest =
+      replay(centring(), {{"l0", Parallel{2}}, {"out0", Parallel{2}}, {"out0", Share{2}}});
+  EXPECT_THAT([&] { prove_legal(nest); },
+              is_refused("loop $i1 carries the dependence from l0 to l0"));
+}
+
+TEST(Schedule, IslSeesThroughASplit) {
+  Schedule steps = {{"l0", Split{"$i0", 4}}, {"out0", Split{"$i0", 4}}, {"out0", Share{2}}};
+  EXPECT_NO_THROW(prove_legal(replay(centring(), steps)));
+  for (const char* stage : {"l0", "out0"}) steps.push_back({stage, Reorder{{"$i0.i"}}});
+  EXPECT_THAT([&] { prove_legal(replay(centring(), steps)); }, is_refused("loop $i1 carries"));
+}
+
+TEST(Schedule, AStepThatDoesNotFitIsNamed) {
+  EXPECT_THAT([] { replay(centring(), {{"l0", Split{"$k", 4}}}); },
+              is_refused("step 'l0: split $k by 4' of kernel reduce0: there is no loop $k"));
+}
+
+TEST(Schedule, SoftmaxKeepsItsExponentials) {
+  Model model;
+  model.output("y", softmax(model.input("x", DType::F32, {"M", "N"}), 1));
+  const Kernel kernel = only_kernel(model);
+  const Nest nest = replay(kernel, choose_schedule(kernel, find_target("x86-64-v3")));
+  const std::vector<Expr> last_sweep = subexpressions(nest.statements.back().stage.value);
+  EXPECT_TRUE(std::ranges::none_of(last_sweep, [](const Expr& e) { return e.is(Op::Exp); }));
+}
+
+}  // namespace
+}  // namespace braze

@@ -1,0 +1,69 @@
+// One artifact at many sizes.
+
+#include "braze/ops.h"
+#include "compiler/reference.h"
+
+namespace braze::test {
+namespace {
+
+constexpr DType f32 = DType::F32;
+
+TEST(Shapes, RmsNormOverTheLeadingAxesRunsAtEverySize) {
+  Model model;
+  const Value x = model.input("x", f32, {"B", "T", 4096});
+  model.output("y", rms_norm(x, {0, 1}) * model.input("w", f32, {4096}));
+  const CompiledModel compiled(model);
+  for (const auto& [b, t] : {std::pair{1, 300}, {0, 5}, {3, 0}, {1, 1}, {3, 7}, {5, 129}}) {
+    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"B", b}, {"T", t}}), {.relative = 1e-5}));
+  }
+}
+
+TEST(Shapes, EitherOfTwoSymbolsMayBroadcastAtRunTime) {
+  Model model;
+  model.output("y", model.input("a", f32, {"P", "Q"}) - model.input("b", f32, {"R", "S"}));
+  const CompiledModel compiled(model);
+  for (const auto& [p, r] : {std::pair{4, 4}, {1, 4}, {4, 1}, {0, 1}}) {
+    for (const auto& [q, s] : {std::pair{37, 37}, {1, 37}, {37, 1}, {1, 1}, {1, 0}}) {
+      EXPECT_TRUE(
+          compiled.agrees(compiled.random_inputs({{"P", p}, {"Q", q}, {"R", r}, {"S", s}})));
+    }
+  }
+}
+
+TEST(Shapes, AGatherInAnEmptySweepIsNoFault) {
+  Model model;
+  const Value x = model.input("x", f32, {"N", 16});
+  const Value row = gather(x, {model.input("i", DType::I64, {1}) * 0, 1}, {"N", 16});
+  model.output("y", reduce_sum(row, {0}));
+  const CompiledModel compiled(model);
+  EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 0}})));
+}
+
+TEST(Shapes, LongSumsDoNotDrift) {
+  Model model;
+  const Value x = abs(model.input("x", f32, {"M", "N"}));
+  model.output("rows", reduce_sum(x, {1}));
+  model.output("columns", reduce_sum(x, {0}));
+  model.output("all", reduce_sum(x, {0, 1}));
+  const CompiledModel compiled(model);
+  for (const auto& [m, n] : {std::pair{2, 1'000'003}, {500'009, 3}}) {
+    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", m}, {"N", n}}), {.relative = 2e-6}));
+  }
+}
+
+TEST(Shapes, ProductsTakeEveryRemainderOfTheirTiles) {
+  Model model;
+  const Value a = model.input("a", f32, {2, "M", "K"});
+  model.output("plain", matmul(a, model.input("b", f32, {2, "K", "N"})));
+  model.output("transposed", matmul(a, swap_axes(model.input("c", f32, {2, "N", "K"}), 1, 2)));
+  for (const std::string& target : kTargets) {
+    const CompiledModel compiled(model, target);
+    for (int size = 0; size < 70; ++size) {
+      const Sizes sizes = {{"M", size % 29}, {"K", size * 7 % 41}, {"N", size}};
+      EXPECT_TRUE(compiled.agrees(compiled.random_inputs(sizes), {.relative = 1e-5}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace braze::test
