@@ -58,13 +58,9 @@ class StepBuilder {
         out.emplace_back(Allocate{allocate->buffer, allocate->size * copies_ * lanes_});
         ++stmt;
       } else {
-        // One copy's stores stay together, so that their shared values die early.
         const auto end = std::find_if(stmt, block.end(),
                                       [](auto& s) { return !std::holds_alternative<Store>(s); });
-        for (int copy = 0; copy < copies_; ++copy) {
-          for (auto store = stmt; store != end; ++store)
-            out.emplace_back(expand(std::get<Store>(*store), copy));
-        }
+        expand_stores({stmt, end}, out);
         stmt = end;
       }
     }
@@ -72,6 +68,21 @@ class StepBuilder {
   }
 
  private:
+  /// One copy's stores stay together, so that their shared values die early. In a register tile
+  /// it is the other way about: each row's operand serves all of its vectors, and then dies.
+  void expand_stores(std::span<const Stmt> stores, Block& out) {
+    const int count = static_cast<int>(stores.size());
+    const bool is_tile =
+        count > copies_ && std::ranges::all_of(stores, [&](const Stmt& stmt) {
+          const auto& store = std::get<Store>(stmt);
+          return store.combiner && store.buffer == std::get<Store>(stores[0]).buffer;
+        });
+    for (int i = 0; i < count * copies_; ++i) {
+      const int store = is_tile ? i / copies_ : i % count;
+      out.emplace_back(expand(std::get<Store>(stores[store]), is_tile ? i % copies_ : i / count));
+    }
+  }
+
   void forget_rewrites() {
     rewriters_.clear();
     for (int copy = 0; copy < copies_; ++copy) {

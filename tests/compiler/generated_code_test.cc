@@ -75,12 +75,14 @@ TEST(GeneratedCode, AProductPacksItsWeightsAndSumsInRegisters) {
   Random random;
   const Value weight = model.constant(random_tensor(f32, {256, 128}, random));
   model.output("y", matmul(model.input("x", f32, {96, 256}), weight));
-  const Dump dump(model, "x86-64-v3");
-  EXPECT_THAT(dump["schedule.txt"], HasSubstr("pack w0"));
-  // Six rows by two vectors, with nothing between them but loads.
-  EXPECT_THAT(
-      dump["code.s"],
-      ContainsRegex("((\t(vbroadcastss|vmovups)\t[^%][^\n]*\n)*\tvfmadd231ps\t%ymm[^\n]*\n){12}"));
+  for (const auto& [target, sums] : {std::pair{"x86-64-v3", 12}, {"x86-64-v4", 24}}) {
+    const Dump dump(model, target);
+    EXPECT_THAT(dump["schedule.txt"], HasSubstr("pack w0"));
+    // A whole tile of multiplications, with nothing between them but loads.
+    const std::string loads = "(\t(vbroadcastss|vmovups)\t[^%][^\n]*\n)*";
+    EXPECT_THAT(dump["code.s"], ContainsRegex("(" + loads + "\tvfmadd231ps\t%[^\n]*\n){" +
+                                              std::to_string(sums) + "}"));
+  }
 }
 
 }  // namespace
