@@ -29,7 +29,8 @@ typedef enum braze_status {
   BRAZE_BAD_ARTIFACT, /* unreadable, damaged, of another format version, or for another CPU */
   BRAZE_BAD_ARGUMENT, /* refused before any kernel ran: the outputs are untouched */
   BRAZE_FAULT,        /* an index was out of range or a divisor zero: the outputs are unspecified */
-  BRAZE_OUT_OF_MEMORY
+  BRAZE_OUT_OF_MEMORY,
+  BRAZE_DEVICE_ERROR /* no CUDA driver or card, or a driver call failed */
 } braze_status;
 
 /* The same numbers as braze::DType. A bool is one byte that holds 0 or 1. */
@@ -100,10 +101,37 @@ BRAZE_API braze_status braze_infer_outputs(const braze_executable* executable,
                                            braze_tensor* outputs, size_t output_count);
 
 /* Computes `outputs`, which must be as braze_infer_outputs describes them and overlap no other
- * tensor. Allocates only when it needs more working memory than earlier runs have left. */
+ * tensor. Allocates only when it needs more working memory than earlier runs have left. The tensors
+ * are in host memory: a model for CUDA copies them to and from card 0, and waits. */
 BRAZE_API braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
                                  size_t input_count, const braze_tensor* outputs,
                                  size_t output_count);
+
+/* Where and how a model that was compiled for CUDA runs. All zeros is a valid value. */
+typedef struct braze_cuda_queue {
+  int32_t device; /* the card's ordinal; its primary context is used */
+  /* If not 0, a run with the shapes and addresses of an earlier one is replayed as a CUDA graph. */
+  int32_t use_graphs;
+  void* stream; /* a CUstream or cudaStream_t; null is the legacy default stream */
+} braze_cuda_queue;
+
+/* As braze_run, for tensors in the card's memory, but only queues the work. Once a stream has run
+ * these shapes, it neither waits nor allocates. */
+BRAZE_API braze_status braze_cuda_run(const braze_executable* executable,
+                                      const braze_cuda_queue* queue, const braze_tensor* inputs,
+                                      size_t input_count, const braze_tensor* outputs,
+                                      size_t output_count);
+
+/* Waits for the stream. Returns BRAZE_FAULT, once, if one of the executable's runs on it faulted.
+ */
+BRAZE_API braze_status braze_cuda_synchronize(const braze_executable* executable,
+                                              const braze_cuda_queue* queue);
+
+/* Memory on the queue's card, for callers that have no CUDA allocator. Both are ordered on the
+ * queue's stream. */
+BRAZE_API braze_status braze_cuda_allocate(const braze_cuda_queue* queue, size_t bytes,
+                                           void** data);
+BRAZE_API braze_status braze_cuda_free(const braze_cuda_queue* queue, void* data);
 
 /* The most threads that one run uses, its caller included. No count changes a result. One below 1
  * restores the default: BRAZE_NUM_THREADS, or else the processors that this process may use. */

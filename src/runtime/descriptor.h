@@ -59,6 +59,24 @@ typedef struct braze_fault {
 /* Runs tasks [begin, end) of a launch. Tasks are independent, and no split changes a result. */
 typedef void (*braze_kernel)(const void* arguments, int64_t begin, int64_t end, void* scratch);
 
+/* A matrix within a batch of them. Strides count elements, and a `batch_stride` may be 0. */
+typedef struct braze_matrix {
+  const void* data;
+  int64_t batch_stride;
+  int64_t row_stride;
+  int64_t column_stride;
+} braze_matrix;
+
+/* c[m, n] = a[m, k] times b[k, n], for each of `batch`. All three have one float dtype, and halves
+ * are summed in float32. Any size may be 0. */
+typedef struct braze_matmul {
+  int64_t dtype;       /* as braze_dtype */
+  int64_t allows_tf32; /* whether float32 operands may lose bits for speed */
+  int64_t batch, m, n, k;
+  braze_matrix a, b, c;
+} braze_matmul;
+
+/* On CUDA, `weights`, `arena`, `fault` and the elements of `tensors` are the device's addresses. */
 typedef struct braze_call {
   const int64_t* symbols;
   void* const* tensors; /* inputs, then outputs; none that is written overlaps another */
@@ -69,7 +87,34 @@ typedef struct braze_call {
    * their total cost on one core. Concurrent pieces each get their own scratch memory. */
   void (*launch)(struct braze_call* call, braze_kernel kernel, const void* arguments, int64_t tasks,
                  int64_t cycles);
+  /* Queues `blocks` blocks, which may be none, of braze_cuda_code.kernels[kernel]. Each argument is
+   * the low bytes of one word. After a failure the runtime ignores the run's other launches. */
+  void (*launch_cuda)(struct braze_call* call, int64_t kernel, int64_t blocks,
+                      const int64_t* arguments);
+  /* Queues the product with a library. Returns 0 if it cannot, and a kernel is then launched. */
+  int64_t (*matmul_cuda)(struct braze_call* call, const braze_matmul* product);
 } braze_call;
+
+/* Blocks and the grid have one dimension, and shared memory is static. */
+typedef struct braze_cuda_kernel {
+  const char* name;
+  int64_t threads;
+  int64_t argument_count;
+} braze_cuda_kernel;
+
+/* All the kernels, for cuModuleLoadData. */
+typedef struct braze_cuda_image {
+  int64_t architecture; /* 90 for sm_90 */
+  int64_t is_ptx;       /* otherwise a cubin; cubins come first */
+  const void* bytes;    /* aligned to 16, and followed by a zero */
+} braze_cuda_image;
+
+typedef struct braze_cuda_code {
+  int64_t kernel_count;
+  const braze_cuda_kernel* kernels;
+  int64_t image_count;
+  const braze_cuda_image* images;
+} braze_cuda_code;
 
 /* What `measure` writes first. The sizes of all input axes follow, then those of output axes. */
 enum { BRAZE_MEASURE_ARENA_BYTES, BRAZE_MEASURE_SCRATCH_BYTES, BRAZE_MEASURE_AXES };
@@ -94,6 +139,8 @@ typedef struct braze_descriptor {
    * filled in that case too. The caller compares the input axes with those that it was given. */
   int64_t (*measure)(const int64_t* symbols, int64_t* sizes);
   void (*run)(braze_call* call);
+  /* Null unless the kernels run on a CUDA device. `features` is then empty. */
+  const braze_cuda_code* cuda;
 } braze_descriptor;
 
 #endif

@@ -42,7 +42,9 @@ void run(const LoadedArtifact& artifact, Workspace& workspace) {
                 .weights = artifact.weights(),
                 .arena = memory.arena,
                 .fault = &fault,
-                .launch = launch},
+                .launch = launch,
+                .launch_cuda = nullptr,
+                .matmul_cuda = nullptr},
                memory,
                threads};
   artifact.descriptor().run(&call);

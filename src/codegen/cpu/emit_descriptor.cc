@@ -33,6 +33,7 @@ class DescriptorEmitter {
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
         emit_run(kernels),
+        llvm::ConstantPointerNull::get(b_.getPtrTy()),
     });
     global(descriptor, llvm::GlobalValue::ExternalLinkage)->setName(BRAZE_DESCRIPTOR_SYMBOL);
   }
