@@ -8,7 +8,7 @@ llvm_map_components_to_libnames(llvm_libraries
   X86CodeGen X86AsmParser Passes LTO DTLTO Option DebugInfoDWARF)
 braze_layer(codegen braze_ir)
 target_include_directories(braze_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(braze_codegen PRIVATE ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
+target_link_libraries(braze_codegen PRIVATE braze_nvidia ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
 
 # lld names every LLVM target and, for LTO, the Polly plug-in with its own ISL. We use none of them,
 # so empty functions keep them out of the program.

@@ -1,0 +1,116 @@
+#pragma once
+
+// The part of cuBLASLt's ABI that braze uses, as cublasLt.h declares it in CUDA 12 and 13.
+// Every matrix is column-major, which is the library's default.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/library.h"
+#include "runtime/failure.h"
+
+namespace braze::runtime::cuda::lt {
+
+using Handle = struct cublasLtContext*;
+using Operation = struct OperationOpaque*;
+using Layout = struct LayoutOpaque*;
+using Preference = struct PreferenceOpaque*;
+
+enum class Status { Success = 0, AllocationFailed = 3 };
+enum class DataType { Float32 = 0, Float64 = 1, Float16 = 2, BFloat16 = 14 };
+enum class ComputeType { Float32 = 68, Float64 = 70, Tf32 = 77 };
+
+/// Each an int32_t: 1 to transpose the operand.
+enum class OperationAttribute { TransposeA = 3, TransposeB = 4 };
+
+enum class LayoutAttribute {
+  BatchCount = 5,   // int32_t
+  BatchStride = 6,  // int64_t, in elements
+};
+
+/// Each a uint32_t, but for the workspace's uint64_t.
+enum class PreferenceAttribute {
+  MaxWorkspaceBytes = 1,
+  ReductionSchemes = 3,
+  AlignmentA = 5,
+  AlignmentB = 6,
+  AlignmentC = 7,
+  AlignmentD = 8,
+};
+
+/// Partial sums of a split product are kept in the compute type, and added in a separate step.
+inline constexpr uint32_t kReduceInComputeType = 2;
+
+struct Algorithm {
+  uint64_t data[8];
+};
+
+struct HeuristicResult {
+  Algorithm algorithm;
+  size_t workspace_bytes;
+  Status status;
+  float waves;
+  int reserved[4];
+};
+
+template <typename... Parameters>
+class Function {
+ public:
+  Function(const Library& library, const char* name)
+      : function_(reinterpret_cast<Status (*)(Parameters...)>(library.symbol(name))), name_(name) {
+    if (function_ == nullptr) fail(BRAZE_DEVICE_ERROR, "the cuBLASLt library lacks ", name);
+  }
+
+  /// Fails unless the call succeeds.
+  void operator()(Parameters... arguments) const {
+    const Status status = function_(arguments...);
+    if (status == Status::Success) return;
+    if (status == Status::AllocationFailed) fail(BRAZE_OUT_OF_MEMORY, name_, " ran out of memory");
+    fail(BRAZE_DEVICE_ERROR, name_, " failed with status ", static_cast<int>(status));
+  }
+
+  /// For a caller that expects some failures, or is cleaning up and has nobody to tell.
+  Status attempt(Parameters... arguments) const { return function_(arguments...); }
+
+ private:
+  Status (*function_)(Parameters...);
+  const char* name_;
+};
+
+struct Api {
+  Library library;
+
+  Function<Handle*> create{library, "cublasLtCreate"};
+  Function<Handle> destroy{library, "cublasLtDestroy"};
+
+  /// The data type is that of alpha and beta.
+  Function<Operation*, ComputeType, DataType> create_operation{library, "cublasLtMatmulDescCreate"};
+  Function<Operation, OperationAttribute, const void*, size_t> set_operation{
+      library, "cublasLtMatmulDescSetAttribute"};
+  Function<Operation> destroy_operation{library, "cublasLtMatmulDescDestroy"};
+
+  /// Rows, columns, and the distance between columns.
+  Function<Layout*, DataType, uint64_t, uint64_t, int64_t> create_layout{
+      library, "cublasLtMatrixLayoutCreate"};
+  Function<Layout, LayoutAttribute, const void*, size_t> set_layout{
+      library, "cublasLtMatrixLayoutSetAttribute"};
+  Function<Layout> destroy_layout{library, "cublasLtMatrixLayoutDestroy"};
+
+  Function<Preference*> create_preference{library, "cublasLtMatmulPreferenceCreate"};
+  Function<Preference, PreferenceAttribute, const void*, size_t> set_preference{
+      library, "cublasLtMatmulPreferenceSetAttribute"};
+  Function<Preference> destroy_preference{library, "cublasLtMatmulPreferenceDestroy"};
+
+  /// The layouts of A, B, C and D; then how many results are wanted, where, and how many came.
+  Function<Handle, Operation, Layout, Layout, Layout, Layout, Preference, int, HeuristicResult*,
+           int*>
+      choose_algorithm{library, "cublasLtMatmulAlgoGetHeuristic"};
+
+  /// D = alpha A B + beta C. Takes alpha, A, B, beta, C, D, the algorithm and its workspace.
+  Function<Handle, Operation, const void*, const void*, Layout, const void*, Layout, const void*,
+           const void*, Layout, void*, Layout, const Algorithm*, void*, size_t, Stream>
+      multiply{library, "cublasLtMatmul"};
+};
+
+}  // namespace braze::runtime::cuda::lt

@@ -1,0 +1,127 @@
+#pragma once
+
+// The part of the CUDA driver's ABI that braze uses, as cuda.h has declared it since CUDA 12.0.
+
+#include <cstddef>
+
+#include "runtime/cuda/library.h"
+
+namespace braze::runtime::cuda {
+
+using Context = struct CUctx_st*;
+using Stream = struct CUstream_st*;
+using Module = struct CUmod_st*;
+using Kernel = struct CUfunc_st*;
+using Graph = struct CUgraph_st*;
+using GraphExec = struct CUgraphExec_st*;
+/// A CUdeviceptr, which is passed as a pointer is. The host must not follow it.
+using Address = std::byte*;
+
+enum class Result {
+  Success = 0,
+  InvalidValue = 1,
+  OutOfMemory = 2,
+  StubLibrary = 34,
+  NoDevice = 100,
+  InvalidImage = 200,
+  NoBinaryForGpu = 209,
+  UnsupportedPtxVersion = 222,
+};
+
+inline constexpr int kAttributeCapabilityMajor = 75;
+inline constexpr int kAttributeCapabilityMinor = 76;
+inline constexpr int kPointerAttributeDevicePointer = 3;
+inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr int kCaptureModeRelaxed = 2;
+inline constexpr int kCaptureStatusNone = 0;
+
+/// Fails if the driver lacks the function.
+void* find_driver_function(const Library& library, const char* name);
+
+[[noreturn]] void fail_driver_call(const char* function, Result result);
+
+template <typename... Parameters>
+class DriverFunction {
+ public:
+  DriverFunction(const Library& library, const char* name)
+      : function_(reinterpret_cast<Result (*)(Parameters...)>(find_driver_function(library, name))),
+        name_(name) {}
+
+  /// Fails unless the call succeeds.
+  void operator()(Parameters... arguments) const { check(function_(arguments...)); }
+
+  /// For a caller that expects some failures, or is cleaning up and has nobody to tell.
+  Result attempt(Parameters... arguments) const { return function_(arguments...); }
+
+  void check(Result result) const {
+    if (result != Result::Success) fail_driver_call(name_, result);
+  }
+
+ private:
+  Result (*function_)(Parameters...);
+  const char* name_;
+};
+
+/// The names are those that libcuda exports. Without a `_ptsz` suffix, they take a null stream for
+/// the legacy default stream.
+struct Driver {
+  template <typename... Parameters>
+  using Function = DriverFunction<Parameters...>;
+
+  Library library;
+
+  Function<unsigned> init{library, "cuInit"};
+  Function<int*> get_version{library, "cuDriverGetVersion"};
+  Function<Result, const char**> get_error_name{library, "cuGetErrorName"};
+  Function<Result, const char**> get_error_string{library, "cuGetErrorString"};
+
+  Function<int*> count_devices{library, "cuDeviceGetCount"};
+  Function<int*, int> get_device{library, "cuDeviceGet"};
+  Function<int*, int, int> get_device_attribute{library, "cuDeviceGetAttribute"};
+
+  Function<Context*, int> retain_primary_context{library, "cuDevicePrimaryCtxRetain"};
+  Function<Context> push_context{library, "cuCtxPushCurrent_v2"};
+  Function<Context*> pop_context{library, "cuCtxPopCurrent_v2"};
+  Function<> synchronize_context{library, "cuCtxSynchronize"};
+
+  Function<Module*, const void*> load_module{library, "cuModuleLoadData"};
+  Function<Module> unload_module{library, "cuModuleUnload"};
+  Function<Kernel*, Module, const char*> get_kernel{library, "cuModuleGetFunction"};
+  /// The grid's and the block's three sizes, dynamic shared memory, the stream, the arguments.
+  Function<Kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
+           void**, void**>
+      launch_kernel{library, "cuLaunchKernel"};
+
+  Function<Address*, size_t, Stream> allocate{library, "cuMemAllocAsync"};
+  Function<Address, Stream> free{library, "cuMemFreeAsync"};
+  Function<Address> free_now{library, "cuMemFree_v2"};
+  Function<Address, const void*, size_t, Stream> upload{library, "cuMemcpyHtoDAsync_v2"};
+  Function<void*, Address, size_t, Stream> download{library, "cuMemcpyDtoHAsync_v2"};
+  Function<Address, unsigned char, size_t, Stream> fill{library, "cuMemsetD8Async"};
+  Function<void*, int, Address> get_pointer_attribute{library, "cuPointerGetAttribute"};
+
+  Function<Stream*, unsigned> create_stream{library, "cuStreamCreate"};
+  Function<Stream> destroy_stream{library, "cuStreamDestroy_v2"};
+  Function<Stream> synchronize_stream{library, "cuStreamSynchronize"};
+  Function<Stream, unsigned long long*> get_stream_id{library, "cuStreamGetId"};
+
+  Function<Stream, int*> get_capture_status{library, "cuStreamIsCapturing"};
+  Function<Stream, int> begin_capture{library, "cuStreamBeginCapture_v2"};
+  Function<Stream, Graph*> end_capture{library, "cuStreamEndCapture"};
+  Function<Graph> destroy_graph{library, "cuGraphDestroy"};
+  Function<GraphExec*, Graph, unsigned long long> instantiate_graph{library,
+                                                                    "cuGraphInstantiateWithFlags"};
+  Function<GraphExec, Stream> launch_graph{library, "cuGraphLaunch"};
+  Function<GraphExec> destroy_graph_exec{library, "cuGraphExecDestroy"};
+};
+
+/// Loads the driver at first use: the file that BRAZE_CUDA_DRIVER names, or else libcuda.so.1.
+const Driver& driver();
+
+/// Initialises the driver and returns a card's CUdevice. Fails if there is no such card.
+int find_device(int ordinal);
+
+/// 90 for sm_90.
+int architecture_of(int device);
+
+}  // namespace braze::runtime::cuda
