@@ -86,7 +86,7 @@ BRAZE_API braze_status braze_load(const char* path, braze_executable** executabl
 /* Copies what it needs from `bytes`. */
 BRAZE_API braze_status braze_load_memory(const void* bytes, size_t size,
                                          braze_executable** executable);
-/* No run of it may be in progress. Null is ignored. */
+/* No call may be using it. Waits for every card that it has run on. Null is ignored. */
 BRAZE_API void braze_free(braze_executable* executable);
 
 /* Valid, with all that it points to, until the executable is freed. */
@@ -116,7 +116,8 @@ typedef struct braze_cuda_queue {
 } braze_cuda_queue;
 
 /* As braze_run, for tensors in the card's memory, but only queues the work. Once a stream has run
- * these shapes, it neither waits nor allocates. */
+ * these shapes, it neither waits nor allocates, except to build a graph. The stream may be one that
+ * the caller is capturing, if the model has already run on that card. */
 BRAZE_API braze_status braze_cuda_run(const braze_executable* executable,
                                       const braze_cuda_queue* queue, const braze_tensor* inputs,
                                       size_t input_count, const braze_tensor* outputs,
@@ -128,7 +129,7 @@ BRAZE_API braze_status braze_cuda_synchronize(const braze_executable* executable
                                               const braze_cuda_queue* queue);
 
 /* Memory on the queue's card, for callers that have no CUDA allocator. Both are ordered on the
- * queue's stream. */
+ * queue's stream. No bytes give null, and freeing null does nothing. */
 BRAZE_API braze_status braze_cuda_allocate(const braze_cuda_queue* queue, size_t bytes,
                                            void** data);
 BRAZE_API braze_status braze_cuda_free(const braze_cuda_queue* queue, void* data);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "braze/runtime.h"
+#include "runtime/cuda/executor.h"
 #include "runtime/dtypes.h"
 #include "runtime/failure.h"
 #include "runtime/loaded_artifact.h"
@@ -23,6 +24,7 @@ struct braze_executable {
   LoadedArtifact artifact;
   Signature signature{artifact.descriptor()};
   mutable WorkspacePool workspaces{signature};
+  mutable cuda::Executor cards{artifact};
 };
 
 namespace {
@@ -53,6 +55,18 @@ T& required(T* pointer, const char* parameter) {
 template <typename T>
 std::span<T> required(T* first, size_t count, const char* parameter) {
   return {count == 0 ? first : &required(first, parameter), count};
+}
+
+bool is_for_cuda(const braze_executable& executable) {
+  return executable.artifact.descriptor().cuda != nullptr;
+}
+
+cuda::Executor& cards_of(const braze_executable* executable) {
+  if (!is_for_cuda(required(executable, "executable"))) {
+    fail(BRAZE_BAD_ARGUMENT, "expected a model compiled for CUDA, got one for ",
+         executable->artifact.descriptor().target);
+  }
+  return executable->cards;
 }
 
 }  // namespace
@@ -107,8 +121,40 @@ braze_status braze_run(const braze_executable* executable, const braze_tensor* i
     const auto workspace = required(executable, "executable").workspaces.acquire();
     workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
     workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
-    run(executable->artifact, *workspace);
+    if (is_for_cuda(*executable)) {
+      executable->cards.run_with_copies(workspace->binding());
+    } else {
+      run(executable->artifact, *workspace);
+    }
   });
+}
+
+braze_status braze_cuda_run(const braze_executable* executable, const braze_cuda_queue* queue,
+                            const braze_tensor* inputs, size_t input_count,
+                            const braze_tensor* outputs, size_t output_count) {
+  return guarded([&] {
+    cuda::Executor& cards = cards_of(executable);
+    const auto workspace = executable->workspaces.acquire();
+    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
+    workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
+    cards.run(workspace->binding(), required(queue, "queue"));
+  });
+}
+
+braze_status braze_cuda_synchronize(const braze_executable* executable,
+                                    const braze_cuda_queue* queue) {
+  return guarded([&] { cards_of(executable).synchronize(required(queue, "queue")); });
+}
+
+braze_status braze_cuda_allocate(const braze_cuda_queue* queue, size_t bytes, void** data) {
+  return guarded([&] {
+    required(data, "data") = nullptr;
+    *data = cuda::allocate_on(required(queue, "queue"), bytes);
+  });
+}
+
+braze_status braze_cuda_free(const braze_cuda_queue* queue, void* data) {
+  return guarded([&] { cuda::free_on(required(queue, "queue"), data); });
 }
 
 void braze_set_num_threads(int count) { set_thread_limit(count); }

@@ -29,6 +29,12 @@ class Binding {
   [[nodiscard]] size_t arena_bytes() const { return sizes_[BRAZE_MEASURE_ARENA_BYTES]; }
   [[nodiscard]] size_t scratch_bytes() const { return sizes_[BRAZE_MEASURE_SCRATCH_BYTES]; }
 
+  [[nodiscard]] size_t port_count() const { return buffers_.size(); }
+  [[nodiscard]] bool is_output(size_t port) const { return port >= signature_.inputs().size(); }
+  [[nodiscard]] size_t measured_bytes(size_t port) const;
+  /// Such as "input 'x'".
+  [[nodiscard]] std::string label(size_t port) const;
+
  private:
   struct Extent {
     uintptr_t begin;
@@ -45,11 +51,8 @@ class Binding {
   void bind_buffer(size_t port);
   void check_overlaps();
 
-  [[nodiscard]] bool is_output(size_t port) const { return port >= signature_.inputs().size(); }
   [[nodiscard]] std::span<const int64_t> measured_shape(size_t port) const;
-  [[nodiscard]] size_t measured_bytes(size_t port) const;
 
-  [[nodiscard]] std::string label(size_t port) const;
   [[nodiscard]] std::string symbol_values() const;
   [[nodiscard]] std::string origin_of_size(size_t port, int axis) const;
   [[noreturn]] void refuse_type(size_t port, const std::string& detail = "") const;

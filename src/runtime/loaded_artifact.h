@@ -18,7 +18,9 @@ class LoadedArtifact {
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
   [[nodiscard]] const braze_descriptor& descriptor() const { return descriptor_; }
-  [[nodiscard]] const void* weights() const { return bytes_.data() + trailer_.weights_offset; }
+  [[nodiscard]] std::span<const std::byte> weights() const {
+    return bytes_.subspan(trailer_.weights_offset, trailer_.weights_bytes);
+  }
 
  private:
   Mapping memory_;

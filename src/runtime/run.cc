@@ -1,6 +1,6 @@
 #include "runtime/run.h"
 
-#include "runtime/failure.h"
+#include "runtime/fault.h"
 #include "runtime/threads.h"
 
 namespace braze::runtime {
@@ -24,13 +24,6 @@ void launch(braze_call* base, braze_kernel kernel, const void* arguments, int64_
             call.threads);
 }
 
-[[noreturn]] void report(const braze_fault& fault, const braze_descriptor& descriptor) {
-  const char* site = descriptor.sites[fault.site];
-  if (fault.code == BRAZE_FAULT_DIVISOR) fail(BRAZE_FAULT, site, ": integer division by zero");
-  fail(BRAZE_FAULT, site, ": index ", fault.value, " is out of range for an axis of size ",
-       fault.limit);
-}
-
 }  // namespace
 
 void run(const LoadedArtifact& artifact, Workspace& workspace) {
@@ -39,7 +32,7 @@ void run(const LoadedArtifact& artifact, Workspace& workspace) {
   braze_fault fault = {};
   Call call = {{.symbols = workspace.binding().symbols(),
                 .tensors = workspace.binding().buffers(),
-                .weights = artifact.weights(),
+                .weights = artifact.weights().data(),
                 .arena = memory.arena,
                 .fault = &fault,
                 .launch = launch,
@@ -48,7 +41,7 @@ void run(const LoadedArtifact& artifact, Workspace& workspace) {
                memory,
                threads};
   artifact.descriptor().run(&call);
-  if (fault.code != BRAZE_FAULT_NONE) report(fault, artifact.descriptor());
+  if (fault.code != BRAZE_FAULT_NONE) report_fault(fault, artifact.descriptor());
 }
 
 }  // namespace braze::runtime

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "ir/diagnostics.h"
@@ -78,11 +79,15 @@ struct Nvrtc {
   Product ptx{{library, "nvrtcGetPTXSize"}, {library, "nvrtcGetPTX"}};
   Product cubin{{library, "nvrtcGetCUBINSize"}, {library, "nvrtcGetCUBIN"}};
 
-  [[nodiscard]] std::string version() const {
+  [[nodiscard]] std::pair<int, int> release() const {
     int major = 0;
     int minor = 0;
     get_version(&major, &minor);
-    return fmt::format("{}.{}", major, minor);
+    return {major, minor};
+  }
+
+  [[nodiscard]] std::string version() const {
+    return fmt::format("{}.{}", release().first, release().second);
   }
 
   /// Those that braze supports, oldest first.
@@ -141,9 +146,11 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
 
   // The defaults keep subnormals, and round divisions and square roots correctly.
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
-  const char* const options[] = {target.c_str(), "--std=c++17", "--fmad=false",
-                                 "--ptxas-options=--verbose"};
-  if (const int status = nvrtc().compile.attempt(program, std::size(options), options)) {
+  std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false",
+                                      "--ptxas-options=--verbose"};
+  // From 12.9 NVRTC would start the driver for its cache, and might skip the assembler.
+  if (nvrtc().release() >= std::pair(12, 9)) options.push_back("--no-cache");
+  if (const int status = nvrtc().compile.attempt(program, options.size(), options.data())) {
     internal_error("NVRTC {} failed for sm_{} with {}:\n{}", nvrtc().version(), architecture,
                    nvrtc().compile.explain(status), nvrtc().log.text(program));
   }

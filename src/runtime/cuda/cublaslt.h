@@ -5,6 +5,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <type_traits>
 
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/library.h"
@@ -17,7 +19,21 @@ using Operation = struct OperationOpaque*;
 using Layout = struct LayoutOpaque*;
 using Preference = struct PreferenceOpaque*;
 
-enum class Status { Success = 0, AllocationFailed = 3 };
+enum class Status {
+  Success = 0,
+  NotInitialized = 1,
+  AllocationFailed = 3,
+  InvalidValue = 7,
+  ArchitectureMismatch = 8,
+  NotSupported = 15,
+};
+
+/// Whether the library has only declined this product.
+constexpr bool is_refusal(Status status) {
+  return status == Status::InvalidValue || status == Status::ArchitectureMismatch ||
+         status == Status::NotSupported;
+}
+
 enum class DataType { Float32 = 0, Float64 = 1, Float16 = 2, BFloat16 = 14 };
 enum class ComputeType { Float32 = 68, Float64 = 70, Tf32 = 77 };
 
@@ -63,8 +79,9 @@ class Function {
   }
 
   /// Fails unless the call succeeds.
-  void operator()(Parameters... arguments) const {
-    const Status status = function_(arguments...);
+  void operator()(Parameters... arguments) const { check(function_(arguments...)); }
+
+  void check(Status status) const {
     if (status == Status::Success) return;
     if (status == Status::AllocationFailed) fail(BRAZE_OUT_OF_MEMORY, name_, " ran out of memory");
     fail(BRAZE_DEVICE_ERROR, name_, " failed with status ", static_cast<int>(status));
@@ -112,5 +129,17 @@ struct Api {
            const void*, Layout, void*, Layout, const Algorithm*, void*, size_t, Stream>
       multiply{library, "cublasLtMatmul"};
 };
+
+struct Destroy {
+  void operator()(Handle handle) const { api->destroy.attempt(handle); }
+  void operator()(Operation operation) const { api->destroy_operation.attempt(operation); }
+  void operator()(Layout layout) const { api->destroy_layout.attempt(layout); }
+  void operator()(Preference preference) const { api->destroy_preference.attempt(preference); }
+
+  const Api* api;
+};
+
+template <typename Pointer>
+using Owned = std::unique_ptr<std::remove_pointer_t<Pointer>, Destroy>;
 
 }  // namespace braze::runtime::cuda::lt

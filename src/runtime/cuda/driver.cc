@@ -21,15 +21,19 @@ void* find_driver_function(const Library& library, const char* name) {
        ", and braze needs one for CUDA 12.0 or later");
 }
 
-void fail_driver_call(const char* function, Result result) {
+std::string describe(Result result) {
   const char* name = nullptr;
   const char* meaning = nullptr;
   if (driver().get_error_name.attempt(result, &name) != Result::Success ||
       driver().get_error_string.attempt(result, &meaning) != Result::Success) {
-    fail(BRAZE_DEVICE_ERROR, function, " failed with error ", static_cast<int>(result));
+    return concat("error ", static_cast<int>(result));
   }
+  return concat(name, ": ", meaning);
+}
+
+void fail_driver_call(const char* function, Result result) {
   fail(result == Result::OutOfMemory ? BRAZE_OUT_OF_MEMORY : BRAZE_DEVICE_ERROR, function,
-       " failed: ", meaning, " (", name, ")");
+       " failed with ", describe(result));
 }
 
 const Driver& driver() {

@@ -3,6 +3,7 @@
 // The part of the CUDA driver's ABI that braze uses, as cuda.h has declared it since CUDA 12.0.
 
 #include <cstddef>
+#include <string>
 
 #include "runtime/cuda/library.h"
 
@@ -37,6 +38,9 @@ inline constexpr int kCaptureStatusNone = 0;
 
 /// Fails if the driver lacks the function.
 void* find_driver_function(const Library& library, const char* name);
+
+/// Such as "CUDA_ERROR_INVALID_VALUE: invalid argument".
+std::string describe(Result result);
 
 [[noreturn]] void fail_driver_call(const char* function, Result result);
 

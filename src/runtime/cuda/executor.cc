@@ -1,0 +1,86 @@
+#include "runtime/cuda/executor.h"
+
+#include <utility>
+
+#include "runtime/cuda/context.h"
+#include "runtime/cuda/resident.h"
+#include "runtime/cuda/resources.h"
+#include "runtime/failure.h"
+
+namespace braze::runtime::cuda {
+namespace {
+
+Stream stream_of(const braze_cuda_queue& queue) { return static_cast<Stream>(queue.stream); }
+
+void unload(int card, std::unique_ptr<Resident> resident) {
+  try {
+    const ContextScope scope(card);
+    // The streams that ran it may have been destroyed with their work still in flight.
+    wait_for_card();
+    resident.reset();
+    // The driver's pool hands freed memory back to the card at a synchronisation.
+    wait_for_card();
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+    // The driver has shut down, as it does at exit, and has taken everything with it.
+  }
+}
+
+}  // namespace
+
+Executor::Executor(const LoadedArtifact& artifact) : artifact_(artifact) {}
+
+Executor::~Executor() {
+  for (auto& [card, resident] : residents_) unload(card, std::move(resident));
+}
+
+void Executor::run(const Binding& binding, const braze_cuda_queue& queue) {
+  const ContextScope scope(queue.device);
+  Resident* resident = find(queue.device);
+  if (resident == nullptr) {
+    if (is_capturing(stream_of(queue))) {
+      fail(BRAZE_BAD_ARGUMENT, "the stream is being captured, and the model is not yet on card ",
+           queue.device, ": run it once before the capture");
+    }
+    resident = &load(queue.device);
+  }
+  resident->run(binding, stream_of(queue), queue.use_graphs != 0);
+}
+
+void Executor::run_with_copies(const Binding& binding) {
+  const ContextScope scope(0);
+  load(0).run_with_copies(binding);
+}
+
+void Executor::synchronize(const braze_cuda_queue& queue) {
+  const ContextScope scope(queue.device);
+  // The long wait happens here, where it keeps no other thread from queueing runs.
+  driver().synchronize_stream(stream_of(queue));
+  if (Resident* resident = find(queue.device)) resident->check_faults(stream_of(queue));
+}
+
+Resident* Executor::find(int card) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = residents_.find(card);
+  return found == residents_.end() ? nullptr : found->second.get();
+}
+
+Resident& Executor::load(int card) {
+  const std::scoped_lock lock(mutex_);
+  if (!residents_.contains(card)) {
+    residents_.emplace(card, std::make_unique<Resident>(artifact_, card));
+  }
+  return *residents_.at(card);
+}
+
+void* allocate_on(const braze_cuda_queue& queue, size_t bytes) {
+  const ContextScope scope(queue.device);
+  return allocate(bytes, stream_of(queue));
+}
+
+void free_on(const braze_cuda_queue& queue, void* data) {
+  if (data == nullptr) return;
+  const ContextScope scope(queue.device);
+  driver().free(static_cast<Address>(data), stream_of(queue));
+}
+
+}  // namespace braze::runtime::cuda

@@ -1,0 +1,69 @@
+#include "runtime/cuda/resident.h"
+
+#include "runtime/failure.h"
+
+namespace braze::runtime::cuda {
+namespace {
+
+/// A kernel that followed such a pointer would break the context for everything in the process.
+void refuse_unreachable_tensors(const Binding& binding) {
+  for (size_t port = 0; port < binding.port_count(); ++port) {
+    if (binding.measured_bytes(port) == 0) continue;
+    auto* const data = static_cast<Address>(binding.buffers()[port]);
+    Address seen_by_kernels = nullptr;
+    const Result result = driver().get_pointer_attribute.attempt(
+        static_cast<void*>(&seen_by_kernels), kPointerAttributeDevicePointer, data);
+    if (result != Result::InvalidValue) driver().get_pointer_attribute.check(result);
+    if (seen_by_kernels != data) {
+      fail(BRAZE_BAD_ARGUMENT, binding.label(port), ": its data is not in the card's memory");
+    }
+  }
+}
+
+}  // namespace
+
+Resident::Resident(const LoadedArtifact& artifact, int card)
+    : own_stream_(create_stream()),
+      program_{artifact.descriptor(), Kernels(*artifact.descriptor().cuda, card)},
+      host_lane_(program_, own_stream_.get()),
+      capture_lane_(program_, own_stream_.get()) {
+  Stream stream = own_stream_.get();
+  if (const auto weights = artifact.weights(); !weights.empty()) {
+    driver().upload(program_.weights.reserve(weights.size(), stream), weights.data(),
+                    weights.size(), stream);
+  }
+  driver().synchronize_stream(stream);
+}
+
+void Resident::run(const Binding& binding, Stream stream, bool use_graphs) {
+  if (is_capturing(stream)) {
+    // The tensors go unchecked, because a graph's own memory does not exist until it runs.
+    was_captured_ = true;
+    capture_lane_.add_to_capture(binding, stream);
+    return;
+  }
+  refuse_unreachable_tensors(binding);
+  if (use_graphs) {
+    lane_for(stream).replay(binding, stream);
+  } else {
+    lane_for(stream).run(binding, stream);
+  }
+}
+
+void Resident::run_with_copies(const Binding& binding) {
+  host_lane_.run_with_copies(binding, own_stream_.get());
+}
+
+void Resident::check_faults(Stream stream) {
+  lane_for(stream).check_faults(stream);
+  if (was_captured_) capture_lane_.check_faults(stream);
+}
+
+Lane& Resident::lane_for(Stream stream) {
+  unsigned long long id = 0;
+  driver().get_stream_id(stream, &id);
+  const std::scoped_lock lock(mutex_);
+  return lanes_.try_emplace(id, program_, stream).first->second;
+}
+
+}  // namespace braze::runtime::cuda

@@ -1,0 +1,52 @@
+#include "runtime/cuda/resources.h"
+
+#include <algorithm>
+
+#include "runtime/failure.h"
+
+namespace braze::runtime::cuda {
+
+Owned<Stream> create_stream() {
+  Stream stream = nullptr;
+  driver().create_stream(&stream, kStreamNonBlocking);
+  return Owned<Stream>(stream);
+}
+
+bool is_capturing(Stream stream) {
+  int status = kCaptureStatusNone;
+  driver().get_capture_status(stream, &status);
+  return status != kCaptureStatusNone;
+}
+
+Address allocate(size_t bytes, Stream stream) {
+  if (bytes == 0) return nullptr;
+  Address address = nullptr;
+  const Result result = driver().allocate.attempt(&address, bytes, stream);
+  if (result == Result::OutOfMemory) {
+    fail(BRAZE_OUT_OF_MEMORY, "the CUDA card is out of memory: cannot allocate ", bytes, " bytes");
+  }
+  driver().allocate.check(result);
+  return address;
+}
+
+Buffer::~Buffer() {
+  if (address_ != nullptr) driver().free_now.attempt(address_);
+}
+
+Address Buffer::reserve(size_t bytes, Stream stream) {
+  if (bytes <= capacity_) return address_;
+  // Free first, and leave room to grow: a sequence that lengthens by one should rarely come here.
+  const size_t capacity = std::max(bytes, capacity_ + capacity_ / 4);
+  release(stream);
+  address_ = allocate(capacity, stream);
+  capacity_ = capacity;
+  return address_;
+}
+
+void Buffer::release(Stream stream) {
+  if (address_ != nullptr) driver().free(address_, stream);
+  address_ = nullptr;
+  capacity_ = 0;
+}
+
+}  // namespace braze::runtime::cuda
