@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
 #include "braze/ops.h"
 #include "cli/commands.h"
+#include "codegen/cuda/nvrtc.h"
 #include "ir/diagnostics.h"
 #include "ir/target.h"
 
@@ -65,6 +67,21 @@ void examine(const std::string& target) {
   }
 }
 
+/// What this machine lacks for compiling and running on `target`, if anything.
+std::optional<std::string> obstacle(const std::string& target) {
+  if (target == "cuda") {
+    try {
+      local_cuda_architecture();
+    } catch (const Error& error) {
+      return error.what();
+    }
+  } else if (find_target(target).name > find_target("native").name) {
+    // Each level includes those whose names sort before it.
+    return "this processor cannot run it";
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void doctor_command(const Request& /*request*/) {
@@ -72,10 +89,9 @@ void doctor_command(const Request& /*request*/) {
   fmt::print("braze " BRAZE_VERSION " on {}, threads: {}\n", host_level, braze_get_num_threads());
 
   std::vector<std::string> failures;
-  for (const std::string target : {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
-    // Each level includes those whose names sort before it.
-    if (find_target(target).name > host_level) {
-      fmt::print("{:10} skipped: this processor cannot run it\n", target);
+  for (const std::string target : {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4", "cuda"}) {
+    if (const auto reason = obstacle(target)) {
+      fmt::print("{:10} skipped: {}\n", target, *reason);
       continue;
     }
     try {

@@ -333,6 +333,7 @@ class TestBench:
 def test_doctor_passes_every_target_that_the_processor_runs(cli):
     verdicts = dict(line.split()[:2] for line in cli("doctor").stdout.splitlines()[1:])
     flags = Path("/proc/cpuinfo").read_text().split()
+    assert verdicts.pop("cuda") in {"ok", "skipped:"}
     assert verdicts == {
         "native": "ok",
         "x86-64-v2": "ok",
