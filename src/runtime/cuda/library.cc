@@ -20,7 +20,7 @@ constexpr const char* kVersions[] = {"13", "12"};
 /// In a wheel, this code is in site-packages/braze or in its lib folder.
 void add_folders_above_braze(std::vector<fs::path>& folders) {
   Dl_info self;
-  if (dladdr(kVersions, &self) == 0) return;
+  if (dladdr(&kLoadFlags, &self) == 0) return;
   const fs::path folder = fs::path(self.dli_fname).parent_path();
   folders.push_back(folder.parent_path());
   folders.push_back(folder.parent_path().parent_path());
