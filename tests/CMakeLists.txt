@@ -13,3 +13,8 @@ braze_test(ir braze_ir)
 braze_test(frontend braze_frontend)
 braze_test(compiler braze_driver)
 braze_test(runtime braze_rt_static braze_driver)
+
+add_subdirectory(cuda/emulator)
+braze_test(cuda braze_cuda_emulator braze_rt_static braze_driver)
+set_property(SOURCE cuda/main.cc PROPERTY COMPILE_DEFINITIONS
+  BRAZE_CUDA_EMULATOR="$<TARGET_FILE:braze_cuda_emulator>")

@@ -1,0 +1,132 @@
+#include "block.h"
+
+#include <boost/context/protected_fixedsize_stack.hpp>
+
+#include <algorithm>
+
+namespace braze::emulator {
+namespace {
+
+namespace context = boost::context;
+
+constexpr size_t kWarpSize = 32;
+/// What a shuffle reads from a lane that has exited: a NaN, or -1.
+constexpr uint64_t kUndefinedBits = ~uint64_t{0};
+
+/// Hands out the stack that was used last, so that threads that never wait all share one.
+class RecycledStacks {
+ public:
+  static context::stack_context allocate() {
+    if (spare().empty()) return fresh();
+    const context::stack_context stack = spare().back();
+    spare().pop_back();
+    return stack;
+  }
+
+  static void deallocate(context::stack_context& stack) { spare().push_back(stack); }
+
+ private:
+  static context::stack_context fresh() {
+    // A card allows a thread 512 KB.
+    context::stack_context stack = context::protected_fixedsize_stack(1 << 20).allocate();
+    // Stacks that all began at one offset in a page would compete for a few sets of the cache.
+    static size_t count = 0;
+    stack.sp = static_cast<char*>(stack.sp) - count++ % 64 * 256;
+    return stack;
+  }
+
+  static std::vector<context::stack_context>& spare() {
+    static auto* const stacks = new std::vector<context::stack_context>;
+    return *stacks;
+  }
+};
+
+}  // namespace
+
+Block::Block(unsigned size, std::function<void()> body) : body_(std::move(body)), threads_(size) {}
+
+void Block::run() {
+  first_phase_ = phase_ + 1;
+  for (Thread& thread : threads_) thread.state = State::Ready;
+  while (true) {
+    ++phase_;
+    for (size_t first = 0; first < threads_.size(); first += kWarpSize) {
+      run_warp(std::span(threads_).subspan(first, std::min(kWarpSize, threads_.size() - first)));
+    }
+    const auto waiting = std::ranges::find(threads_, State::AtBarrier, &Thread::state);
+    if (waiting == threads_.end()) return;
+    check_convergence(*waiting, threads_);
+    for (Thread& thread : threads_) {
+      if (thread.state == State::AtBarrier) thread.state = State::Ready;
+    }
+  }
+}
+
+void Block::run_warp(std::span<Thread> warp) {
+  while (true) {
+    for (Thread& thread : warp) {
+      if (thread.state == State::Ready) resume(thread);
+    }
+    const auto waiting = std::ranges::find(warp, State::AtShuffle, &Thread::state);
+    if (waiting == warp.end()) return;
+    check_convergence(*waiting, warp);
+    for (size_t lane = 0; lane < warp.size(); ++lane) {
+      if (warp[lane].state == State::Exited) continue;
+      const size_t source = (lane ^ warp[lane].distance) % kWarpSize;
+      const bool takes_part = source < warp.size() && warp[source].state != State::Exited;
+      warp[lane].received = takes_part ? warp[source].offered : kUndefinedBits;
+      warp[lane].state = State::Ready;
+    }
+  }
+}
+
+void Block::check_convergence(const Thread& first, std::span<const Thread> group) const {
+  const auto describe = [&](const Thread& thread) {
+    return fmt::format("thread {} waits at the {} on line {}", &thread - threads_.data(),
+                       thread.state == State::AtBarrier ? "barrier" : "shuffle", thread.line);
+  };
+  for (const Thread& thread : group) {
+    if (thread.state == State::Exited) continue;
+    if (thread.state != first.state || thread.line != first.line) {
+      fail(CUDA_ERROR_LAUNCH_FAILED, "threads diverged: {}, but {}", describe(first),
+           describe(thread));
+    }
+  }
+}
+
+void Block::resume(Thread& thread) {
+  running_ = &thread - threads_.data();
+  if (!thread.other_side) {
+    thread.other_side = {std::allocator_arg, RecycledStacks(), [&](context::fiber&& scheduler) {
+                           thread.other_side = std::move(scheduler);
+                           try {
+                             body_();
+                           } catch (const Failure& failure) {
+                             failure_ = failure;
+                           }
+                           thread.state = State::Exited;
+                           return std::move(thread.other_side);
+                         }};
+  }
+  thread.other_side = std::move(thread.other_side).resume();
+  if (failure_) fail(failure_->code, "thread {} {}", running_, failure_->message);
+}
+
+void Block::wait(State state, int line) {
+  Thread& thread = threads_[running_];
+  thread.state = state;
+  thread.line = line;
+  thread.other_side = std::move(thread.other_side).resume();
+}
+
+void Block::barrier(int line) { wait(State::AtBarrier, line); }
+
+uint64_t Block::shuffle_xor(uint64_t bits, int distance, int line) {
+  Thread& thread = threads_[running_];
+  thread.offered = bits;
+  thread.distance = distance;
+  wait(State::AtShuffle, line);
+  return thread.received;
+}
+
+}  // namespace braze::emulator

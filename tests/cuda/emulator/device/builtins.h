@@ -1,0 +1,114 @@
+#pragma once
+
+// The part of CUDA C++ that braze emits, for the host's compiler. It comes before each module's
+// source, and includes no standard header, because those would take longer than the module.
+
+#include "interface.h"
+
+#define __global__
+#define __device__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __noinline__ __attribute__((noinline))
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// Blocks run one at a time, so one copy serves them all.
+#define __shared__ static __attribute__((section("emulated_shared"), used))
+// It would let the host's compiler move accesses across a barrier, which is only a call to it.
+#define __restrict__
+
+#define threadIdx (braze::emulator::Coordinates{emulated_thread_index(), 0, 0})
+#define blockIdx (braze::emulator::Coordinates{emulated_block_index(), 0, 0})
+#define blockDim (braze::emulator::Coordinates{emulated_block_size(), 1, 1})
+#define gridDim (braze::emulator::Coordinates{emulated_grid_size(), 1, 1})
+
+inline void __syncthreads(int line = __builtin_LINE()) { emulated_barrier(line); }
+
+#define EMULATED_SHUFFLE(T, Bits)                                                          \
+  inline T __shfl_xor_sync(unsigned mask, T value, int distance,                           \
+                           int line = __builtin_LINE()) {                                  \
+    const Bits bits = __builtin_bit_cast(Bits, value);                                     \
+    return __builtin_bit_cast(T, (Bits)emulated_shuffle_xor(mask, bits, distance, line));  \
+  }
+EMULATED_SHUFFLE(int, unsigned)
+EMULATED_SHUFFLE(unsigned, unsigned)
+EMULATED_SHUFFLE(float, unsigned)
+EMULATED_SHUFFLE(long long, unsigned long long)
+EMULATED_SHUFFLE(unsigned long long, unsigned long long)
+EMULATED_SHUFFLE(double, unsigned long long)
+
+inline unsigned long long atomicCAS(unsigned long long* address, unsigned long long expected,
+                                    unsigned long long value) {
+  return emulated_compare_and_swap(address, expected, value);
+}
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
+
+// On a card, the emitted source defines these two with inline PTX.
+inline float from_float16(unsigned short bits) { return emulated_from_float16(bits); }
+inline unsigned short to_float16(float value) { return emulated_to_float16(value); }
+
+#define EMULATED_MIN_MAX(T)                        \
+  inline T min(T a, T b) { return a < b ? a : b; } \
+  inline T max(T a, T b) { return a < b ? b : a; }
+EMULATED_MIN_MAX(int)
+EMULATED_MIN_MAX(unsigned)
+EMULATED_MIN_MAX(long long)
+EMULATED_MIN_MAX(unsigned long long)
+
+#define EMULATED_MATH(name)         \
+  extern "C" double name(double);   \
+  extern "C" float name##f(float);  \
+  inline float name(float x) { return name##f(x); }
+EMULATED_MATH(fabs)
+EMULATED_MATH(floor)
+EMULATED_MATH(ceil)
+EMULATED_MATH(rint)
+EMULATED_MATH(sqrt)
+EMULATED_MATH(exp)
+EMULATED_MATH(log)
+EMULATED_MATH(tanh)
+EMULATED_MATH(erf)
+EMULATED_MATH(sin)
+EMULATED_MATH(cos)
+
+extern "C" double fmod(double, double);
+extern "C" float fmodf(float, float);
+inline float fmod(float a, float b) { return fmodf(a, b); }
+
+extern "C" double fma(double, double, double);
+extern "C" float fmaf(float, float, float);
+inline float fma(float a, float b, float c) { return fmaf(a, b, c); }
+
+// The linker defines these. A module with no shared memory lacks the last two.
+extern "C" char __ehdr_start[], _end[];
+extern "C" [[gnu::weak]] char __start_emulated_shared[], __stop_emulated_shared[];
+
+namespace braze::emulator {
+
+template <auto kernel>
+struct Signature;
+
+template <typename... Types, void (*kernel)(Types...)>
+struct Signature<kernel> {
+  template <typename, unsigned... indices>
+  struct Caller {
+    [[clang::disable_sanitizer_instrumentation, clang::no_sanitize("alignment")]]
+    static void call(void* const* arguments) {
+      kernel(*static_cast<Types*>(arguments[indices])...);
+    }
+  };
+
+  static constexpr Parameter parameters[] = {
+      {sizeof(Types), alignof(Types), __is_pointer(Types)}..., {}};
+
+  static constexpr KernelEntry entry(const char* name, unsigned max_threads) {
+    return {name, max_threads, sizeof...(Types), parameters,
+            __make_integer_seq<Caller, unsigned, sizeof...(Types)>::call};
+  }
+};
+
+}  // namespace braze::emulator

@@ -1,0 +1,56 @@
+#pragma once
+
+// What passes between the emulator and a module that it compiled for the host.
+
+namespace braze::emulator {
+
+struct Parameter {
+  unsigned size;
+  unsigned alignment;
+  bool is_pointer;
+};
+
+struct KernelEntry {
+  const char* name;
+  unsigned max_threads;
+  unsigned parameter_count;
+  const Parameter* parameters;
+  /// Runs one thread, given the address of each argument.
+  void (*call)(void* const* arguments);
+};
+
+/// A module exports one, as `emulated_module`.
+struct ModuleEntry {
+  /// The last has no name.
+  const KernelEntry* kernels;
+  /// All of the module's constants lie between these, and all of its shared memory between those.
+  char *image_begin, *image_end;
+  char *shared_begin, *shared_end;
+};
+
+struct Coordinates {
+  unsigned x, y, z;
+};
+
+}  // namespace braze::emulator
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// Each is constant for the life of a fibre.
+[[gnu::const]] unsigned emulated_thread_index();
+[[gnu::const]] unsigned emulated_block_index();
+[[gnu::const]] unsigned emulated_block_size();
+[[gnu::const]] unsigned emulated_grid_size();
+
+// Threads that wait on different lines of the source have diverged.
+void emulated_barrier(int line);
+unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, int distance,
+                                        int line);
+
+unsigned long long emulated_compare_and_swap(unsigned long long* address,
+                                             unsigned long long expected, unsigned long long value);
+float emulated_from_float16(unsigned short bits);
+unsigned short emulated_to_float16(float value);
+}
+#pragma GCC visibility pop

@@ -1,0 +1,141 @@
+// The driver's calls for memory. Host memory is always pageable.
+
+#include <cstring>
+
+#include "machine.h"
+
+using namespace braze::emulator;
+
+namespace {
+
+Memory& memory() { return machine().memory; }
+
+CUdeviceptr allocate(size_t size) {
+  const int card = healthy_context().card();
+  const size_t limit = machine().settings.memory_limit;
+  require(size <= limit && memory().allocated_bytes() <= limit - size, CUDA_ERROR_OUT_OF_MEMORY,
+          "out of memory");
+  ++machine().counts.allocations;
+  return memory().allocate(size, card);
+}
+
+/// A card would put a node in the graph, which then owns the memory. That is not emulated.
+Stream& find_uncaptured_stream(CUstream handle) {
+  Stream& stream = find_stream(handle);
+  stream.forbid_capture();
+  return stream;
+}
+
+void check_host_pointer(const void* pointer) {
+  require(pointer && !memory().find(reinterpret_cast<CUdeviceptr>(pointer)),
+          CUDA_ERROR_INVALID_VALUE, "the host's pointer is null or in device memory");
+}
+
+/// As on a card, the source is staged at once, but arrives only in its turn.
+void upload(CUdeviceptr to, const void* from, size_t size, Stream& stream) {
+  Context& context = healthy_context();
+  if (size == 0) return;
+  memory().check_range(to, size);
+  check_host_pointer(from);
+  stream.forbid_capture();
+  machine().counts.bytes_uploaded += size;
+  const auto staged = std::make_shared<std::string>(static_cast<const char*>(from), size);
+  context.enqueue(stream, named("a copy to the card", [=, card = stream.card] {
+                    std::memcpy(memory().access(to, card), staged->data(), size);
+                  }));
+}
+
+/// As on a card, a copy to pageable memory returns only when it is done.
+void download(void* to, CUdeviceptr from, size_t size, Stream& stream) {
+  Context& context = healthy_context();
+  if (size == 0) return;
+  memory().check_range(from, size);
+  check_host_pointer(to);
+  stream.forbid_capture();
+  ++machine().counts.synchronizations;
+  context.enqueue(stream, named("a copy to the host", [=, card = stream.card] {
+                    std::memcpy(to, memory().access(from, card), size);
+                  }));
+  context.wait_for(stream);
+}
+
+}  // namespace
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  return call([&] {
+    current_context().forbid_unsafe_call();
+    require(size > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
+    memory().make_ready(result(address) = allocate(size));
+  });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
+  return call([&] {
+    Stream& stream = find_uncaptured_stream(handle);
+    result(address) = size > 0 ? allocate(size) : 0;
+    current_context().enqueue(stream, [start = *address] { memory().make_ready(start); });
+  });
+}
+
+/// Waits for nothing, since the documentation does not promise that it will.
+CUresult cuMemFree(CUdeviceptr address) {
+  return releasing_call([&] {
+    current_context().forbid_unsafe_call();
+    if (address == 0) return;
+    memory().release(address);
+    memory().erase(address);
+  });
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
+  return releasing_call([&] {
+    Stream& stream = find_uncaptured_stream(handle);
+    if (address == 0) return;
+    memory().release(address);
+    current_context().enqueue(stream, [address] { memory().erase(address); });
+  });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
+  return call([&] { upload(to, from, size, find_stream(stream)); });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
+  return call([&] {
+    ++machine().counts.synchronizations;
+    healthy_context().wait_for(find_stream(CU_STREAM_LEGACY));
+    upload(to, from, size, find_stream(CU_STREAM_LEGACY));
+  });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream stream) {
+  return call([&] { download(to, from, size, find_stream(stream)); });
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
+  return cuMemcpyDtoHAsync(to, from, size, CU_STREAM_LEGACY);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream handle) {
+  return call([&] {
+    Context& context = healthy_context();
+    Stream& stream = find_stream(handle);
+    if (size == 0) return;
+    memory().check_range(to, size);
+    context.enqueue(stream, named("a memset", [=, card = stream.card] {
+                      std::memset(memory().access(to, card), value, size);
+                    }));
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return call([&] {
+    require(attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CUDA_ERROR_NOT_SUPPORTED,
+            "the attribute is not emulated");
+    const int card = current_context().card();
+    memory().check_range(address, 1);
+    require(memory().find(address)->card == card, CUDA_ERROR_INVALID_VALUE,
+            "the address is in another card's memory");
+    result(static_cast<CUdeviceptr*>(value)) = address;
+  });
+}

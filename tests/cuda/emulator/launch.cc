@@ -1,0 +1,87 @@
+#include "launch.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+namespace braze::emulator {
+namespace {
+
+uintptr_t number(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+bool is_within(uintptr_t address, size_t size, uintptr_t begin, uintptr_t end) {
+  return begin <= address && address <= end && size <= end - address;
+}
+
+}  // namespace
+
+Launch::Launch(LaunchRequest request, const Memory& memory)
+    : request_(std::move(request)),
+      memory_(memory),
+      stack_tops_(request_.threads),
+      block_(request_.threads,
+             [this] {
+               stack_tops_[block_.thread_index()] = number(__builtin_frame_address(0));
+               request_.kernel->call(argument_addresses_.data());
+             }),
+      shared_({request_.module->shared_begin, request_.module->shared_end}, block_) {
+  for (size_t i = 0; i < request_.arguments.size(); ++i) {
+    if (request_.kernel->parameters[i].is_pointer) translate_pointer(i);
+    argument_addresses_.push_back(request_.arguments[i].data());
+  }
+}
+
+void Launch::translate_pointer(size_t argument) {
+  CUdeviceptr address = 0;
+  std::memcpy(&address, request_.arguments[argument].data(), sizeof address);
+  if (memory_.obstacle(address, request_.card)) return;
+  const uintptr_t translated = number(memory_.access(address, request_.card));
+  std::memcpy(request_.arguments[argument].data(), &translated, sizeof translated);
+  windows_.push_back({memory_.find(address)->storage.bytes(), argument});
+}
+
+void Launch::run() {
+  running_ = this;
+  try {
+    for (block_index_ = 0; block_index_ < request_.blocks; ++block_index_) block_.run();
+  } catch (const Failure& failure) {
+    fail(failure.code, "block {}: {}", block_index_, failure.message);
+  }
+}
+
+void Launch::check(Access access, const void* pointer, size_t size) {
+  const uintptr_t address = number(pointer);
+  if (shared_.contains(address, size)) return shared_.record(access, address, size);
+  const uintptr_t stack_top = stack_tops_[block_.thread_index()];
+  if (is_within(address, size, number(__builtin_frame_address(0)), stack_top)) return;
+  for (const Window& window : windows_) {
+    const uintptr_t begin = number(window.bytes.data());
+    if (is_within(address, size, begin, begin + window.bytes.size())) return;
+  }
+  const ModuleEntry& module = *request_.module;
+  const bool is_constant =
+      is_within(address, size, number(module.image_begin), number(module.image_end));
+  if (!is_constant || access == Access::Write) report_wild_access(access, address, size);
+}
+
+void Launch::report_wild_access(Access access, uintptr_t address, size_t size) const {
+  const auto offset_in = [&](const Window& window) {
+    return static_cast<int64_t>(address - number(window.bytes.data()));
+  };
+  const auto distance_to = [&](const Window& window) {
+    return std::max(-offset_in(window), offset_in(window) - std::ssize(window.bytes));
+  };
+  const auto nearest = std::ranges::min_element(windows_, {}, distance_to);
+  if (nearest != windows_.end() && distance_to(*nearest) < static_cast<int64_t>(Storage::kGap)) {
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS,
+         "{} {} bytes at offset {}, {} of the allocation of {} bytes that argument {} points into",
+         verb(access), size, offset_in(*nearest),
+         offset_in(*nearest) < 0 ? "before the start" : "past the end", nearest->bytes.size(),
+         nearest->argument);
+  }
+  const char* obstacle = memory_.obstacle(address, request_.card);
+  fail(CUDA_ERROR_ILLEGAL_ADDRESS, "{} {} bytes at {:#x}, which is {}", verb(access), size, address,
+       obstacle ? obstacle : "in an allocation that no argument points into");
+}
+
+}  // namespace braze::emulator

@@ -1,0 +1,63 @@
+#include "real_nvrtc.h"
+
+#include <dlfcn.h>
+
+#include "disk_cache.h"
+#include "failure.h"
+
+namespace braze::emulator {
+namespace {
+
+NvrtcOutput compile(const std::string& name, const std::string& source,
+                    const std::vector<std::string>& options) {
+  std::vector<const char*> words;
+  words.reserve(options.size());
+  for (const std::string& option : options) words.push_back(option.c_str());
+
+  nvrtcProgram program = nullptr;
+  NvrtcOutput output;
+  output.result =
+      REAL_NVRTC(nvrtcCreateProgram)(&program, source.c_str(), name.c_str(), 0, nullptr, nullptr);
+  if (output.result != NVRTC_SUCCESS) return output;
+  output.result = REAL_NVRTC(nvrtcCompileProgram)(program, words.size(), words.data());
+
+  const auto fetch = [&](auto get_size, auto get_text) -> std::string {
+    size_t size = 0;
+    if (get_size(program, &size) != NVRTC_SUCCESS || size == 0) return "";
+    std::vector<char> text(size);
+    return get_text(program, text.data()) == NVRTC_SUCCESS ? text.data() : "";
+  };
+  output.log = fetch(REAL_NVRTC(nvrtcGetProgramLogSize), REAL_NVRTC(nvrtcGetProgramLog));
+  output.ptx = fetch(REAL_NVRTC(nvrtcGetPTXSize), REAL_NVRTC(nvrtcGetPTX));
+  REAL_NVRTC(nvrtcDestroyProgram)(&program);
+  return output;
+}
+
+}  // namespace
+
+void* real_nvrtc_symbol(const char* name) {
+  static void* const library = dlopen(BRAZE_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
+  void* symbol = library ? dlsym(library, name) : nullptr;
+  if (!symbol) fail(CUDA_ERROR_NOT_FOUND, "cannot load {} from {}", name, BRAZE_REAL_NVRTC);
+  return symbol;
+}
+
+NvrtcOutput compile_with_real_nvrtc(const std::string& name, const std::string& source,
+                                    const std::vector<std::string>& options) {
+  // The library's size tells releases apart without loading it.
+  std::string key = fmt::format("{}\n{}\n", std::filesystem::file_size(BRAZE_REAL_NVRTC), name);
+  for (const std::string& option : options) key += option + '\n';
+  try {
+    const std::string stored = read_file(cached_file(key + source, "nvrtc", [&](const auto& path) {
+      NvrtcOutput output = compile(name, source, options);
+      if (output.result != NVRTC_SUCCESS) throw std::move(output);
+      write_file(path, output.log + '\0' + output.ptx);
+    }));
+    const size_t log_size = stored.find('\0');
+    return {.log = stored.substr(0, log_size), .ptx = stored.substr(log_size + 1)};
+  } catch (const NvrtcOutput& refusal) {
+    return refusal;
+  }
+}
+
+}  // namespace braze::emulator
