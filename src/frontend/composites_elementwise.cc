@@ -31,7 +31,7 @@ Value floor_mod(const Value& a, const Value& b) {
     return builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape()));
   }
 
-  const Value remainder = a % b;
+  Value remainder = a % b;
   if (is_unsigned(a.dtype())) return remainder;
   const Value signs_differ = less(remainder, 0) ^ less(b, 0);
   return where(signs_differ & not_equal(remainder, 0), remainder + b, remainder);

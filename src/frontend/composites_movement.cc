@@ -175,7 +175,7 @@ Value pad(const Value& x, int axis, const Dim& before, const Dim& after, const O
 }
 
 Value pad(const Value& x, int axis, const Dim& before, const Dim& after, Border border) {
-  const Value kept = crop(x, axis, before, after);
+  Value kept = crop(x, axis, before, after);
   if (prove_at_most(before, 0) && prove_at_most(after, 0)) return kept;
   const Index size = kept.dim(axis);
   if (!facts_of(x).assume(size - 1, "an element to pad with"))

@@ -29,7 +29,7 @@ Node derived(Op op, const Value& x, Shape shape) {
 Value stretch(const Value& x, const Shape& shape) {
   Shape padded = x.shape();
   padded.insert(padded.begin(), shape.size() - padded.size(), 1);
-  const Value aligned = reshape(x, padded);
+  Value aligned = reshape(x, padded);
   Builder& builder = Builder::of(x);
   if (padded == builder.facts().resolve(shape)) return aligned;
   return builder.add(derived(Op::Broadcast, aligned, shape));

@@ -93,8 +93,8 @@ bool SizeFacts::assume_stretches(const Index& size, const Index& target) {
 }
 
 std::optional<Index> SizeFacts::broadcast(const Index& a, const Index& b) {
-  const Index x = resolve(a);
-  const Index y = resolve(b);
+  Index x = resolve(a);
+  Index y = resolve(b);
   if (x == y || y == 1) return x;
   if (x == 1) return y;
   // If n is 1, so is min(n, limit): neither can stretch to the other.

@@ -147,6 +147,7 @@ class StageBuilder {
   Expr arithmetic(NodeId id, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
     std::vector<Expr> x;
+    x.reserve(node.operands.size());
     for (const NodeId operand : node.operands) x.push_back(widened(read(operand, position, guard)));
     if (node.op == Op::Add || node.op == Op::Sub) {
       const bool adds = node.op == Op::Add;

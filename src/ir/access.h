@@ -16,8 +16,8 @@ using Position = std::vector<Index>;
 Index flatten(std::span<const Index> position, std::span<const Index> shape);
 
 /// The position in its operand, of shape `source`, that the view `node` shows at `position`.
-/// A transpose of [M, N] maps (i, j) to (j, i); a reshape of [B*T] to [B, T] maps (b, t) to b*T +
-/// t.
+/// A transpose of [M, N] maps (i, j) to (j, i).
+/// A reshape of [B*T] to [B, T] maps (b, t) to b*T + t.
 Position viewed_position(const Node& node, const Shape& source, const Position& position);
 
 /// Whether a reshape puts several axes of `source` into one, so that reading it takes a division.

@@ -125,6 +125,7 @@ std::string to_string(const Program& program) {
 void verify(const Program& program) {
   for (const Kernel& kernel : program.kernels) verify(kernel);
   std::vector<bool> written;
+  written.reserve(program.tensors.size());
   for (const Slot& slot : program.tensors) {
     written.push_back(slot.kind == Slot::Kind::Input || slot.kind == Slot::Kind::Constant);
   }

@@ -48,7 +48,7 @@ class Verifier {
  public:
   explicit Verifier(const Function& function) : function_(function) {}
 
-  void check(const Block& block, Axes variables, std::set<BufferId> locals) const {
+  void check(const Block& block, const Axes& variables, std::set<BufferId> locals) const {
     for (const Stmt& stmt : block) {
       if (const auto* loop = std::get_if<Loop>(&stmt)) {
         check(extent_of(loop->variable), variables);

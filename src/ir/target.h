@@ -18,7 +18,7 @@ struct Target {
   bool has_fma = false;
   /// Casts between float16 and float32.
   bool has_f16_casts = false;
-  int64_t l1_bytes = 32 << 10;
+
   int64_t l2_bytes = 512 << 10;
   /// How many threads kernels are shaped for. Any number can run them.
   int cores = 8;

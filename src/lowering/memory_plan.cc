@@ -122,6 +122,7 @@ class WeightPlanner {
 
 std::vector<PortType> types_of(const Graph& graph, const std::vector<Port>& ports) {
   std::vector<PortType> types;
+  types.reserve(ports.size());
   for (const auto& [name, node] : ports)
     types.push_back({name, graph[node].dtype, graph[node].shape});
   return types;

@@ -43,7 +43,7 @@ void Sketch::add(const Stages& stages, const decltype(Step::action)& action) {
 
 std::string Sketch::block(const Stages& stages, const Index& axis, int64_t size,
                           std::vector<std::string>* outer) {
-  const std::string name = name_of(axis);
+  std::string name = name_of(axis);
   if (prove_at_most(extent_of(axis), size)) return name;
   add(stages, Split{name, size});
   if (outer) outer->push_back(name + ".o");

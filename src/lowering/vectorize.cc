@@ -122,7 +122,7 @@ class StepBuilder {
 
   Expr expand(const Expr& original, int copy) {
     if (const auto column = load_by_rows(original, copy)) return *column;
-    const Expr e = substitute_node(original, values(copy));
+    Expr e = substitute_node(original, values(copy));
     ExprNode node = *e;
     if (e->kind == ExprKind::Load) {
       if (const auto offset = private_offset(e->number, e->indices[0], copy)) {

@@ -200,7 +200,7 @@ class Generator {
 
   // Steps. Each gives nothing if it does not suit its operand.
 
-  std::optional<Bounded> step(const Bounded x) {
+  std::optional<Bounded> step(const Bounded& x) {
     if (x->rank() == 0) return add_axis(x);
     switch (between(0, 19)) {
       case 0:
@@ -405,6 +405,7 @@ class Generator {
     const Shape varying = one_in(2) ? shape : replaced(Shape(shape.size(), 1), axis, shape[axis]);
     const Value limit = cast(Builder::of(graph_.model).sizes({max(size, 1)}, {}), dtype);
     std::vector<Subscript> subscripts;
+    subscripts.reserve(x->rank());
     for (int other = 0; other < x->rank(); ++other) subscripts.emplace_back(other);
     subscripts[axis] = partner(dtype, varying).value % limit;
     return x.with(gather(x.value, subscripts, shape));

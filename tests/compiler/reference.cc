@@ -112,6 +112,7 @@ NamedTensors CompiledModel::random_inputs(const Sizes& sizes) const {
 testing::AssertionResult CompiledModel::agrees(const NamedTensors& inputs,
                                                Tolerance tolerance) const {
   std::vector<NodeId> wanted;
+  wanted.reserve(graph_.outputs.size());
   for (const Port& output : graph_.outputs) wanted.push_back(output.node);
   const std::vector<Tensor> expected = interpret(graph_, inputs, wanted, Precision::Declared);
   const Executable::Outputs actual = run(inputs);

@@ -9,7 +9,7 @@ namespace {
 
 /// An input of either layout, with its heads on axis 1. The attribute `heads` counts them.
 Value with_heads(Call& call, int position, std::string_view heads) {
-  const Value x = call.input(position);
+  Value x = call.input(position);
   if (x.rank() == 4) {
     call.ignore(heads);
     return x;

@@ -127,6 +127,7 @@ class Importer {
 
   void add_node(const NodeProto& node, int64_t opset) {
     std::vector<std::optional<Value>> inputs;
+    inputs.reserve(node.inputs.size());
     for (std::string_view name : node.inputs) {
       inputs.push_back(name.empty() ? std::nullopt : std::optional(value(name)));
     }

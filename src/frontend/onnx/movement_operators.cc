@@ -146,6 +146,7 @@ Value gather_nd(Call& call) {
   Shape shape = indices.shape();
   shape.pop_back();
   std::vector<Subscript> subscripts;
+  subscripts.reserve(batch);
   for (int axis = 0; axis < batch; ++axis) subscripts.emplace_back(axis);
   for (const Value& column : split(indices, -1, Shape(depth, Dim(1)))) {
     subscripts.emplace_back(append_axes(squeeze(column, {-1}), x.rank() - first_kept));
