@@ -9,12 +9,18 @@ function(braze_test folder)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endfunction()
 
+# Comparisons with the interpreter, which run for the CPU and again for CUDA.
+file(GLOB sources CONFIGURE_DEPENDS values/*.cc)
+add_library(value_tests OBJECT ${sources})
+target_include_directories(value_tests PRIVATE .)
+target_link_libraries(value_tests PRIVATE GTest::gmock braze_driver)
+
 braze_test(ir braze_ir)
 braze_test(frontend braze_frontend)
-braze_test(compiler braze_driver)
+braze_test(compiler value_tests braze_driver)
 braze_test(runtime braze_rt_static braze_driver)
 
 add_subdirectory(cuda/emulator)
-braze_test(cuda braze_cuda_emulator braze_rt_static braze_driver)
+braze_test(cuda value_tests braze_cuda_emulator braze_rt_static braze_driver)
 set_property(SOURCE cuda/main.cc PROPERTY COMPILE_DEFINITIONS
   BRAZE_CUDA_EMULATOR="$<TARGET_FILE:braze_cuda_emulator>")

@@ -44,10 +44,12 @@ void add_dim(DimRanges& dims, const std::string& text) {
 void add_model_options(CLI::App& command, Request& request, const std::string& model_help) {
   command.add_option("model", request.model, model_help)->required()->type_name("FILE");
   command
-      .add_option("--target", request.targets,
-                  "native (the default), x86-64-v2, x86-64-v3 or x86-64-v4")
+      .add_option(
+          "--target", request.targets,
+          "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, cuda, or such as cuda:sm_90")
       ->type_name("TARGET")
       ->allow_extra_args(false);
+  command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");
   command
       .add_option_function<std::vector<std::string>>(
           "--dim",

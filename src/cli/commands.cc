@@ -59,7 +59,9 @@ CompileOptions compile_options(const Request& request) {
     refuse("an artifact holds code for one target, got {}: compile once for each",
            fmt::join(request.targets, ", "));
   }
-  return request.targets.empty() ? CompileOptions{} : CompileOptions{.target = request.targets[0]};
+  CompileOptions options{.allow_tf32 = request.allow_tf32};
+  if (!request.targets.empty()) options.target = request.targets[0];
+  return options;
 }
 
 Model load_model(const Request& request) {
@@ -68,8 +70,8 @@ Model load_model(const Request& request) {
 }
 
 Executable load_artifact(const Request& request) {
-  if (!request.targets.empty() || !request.dims.empty()) {
-    refuse("already compiled, so --target and --dim do not apply");
+  if (!request.targets.empty() || !request.dims.empty() || request.allow_tf32) {
+    refuse("already compiled, so --target, --tf32 and --dim do not apply");
   }
   return Executable::load(request.model);
 }

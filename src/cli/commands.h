@@ -16,6 +16,7 @@ struct Request {
   std::filesystem::path inputs;
   std::filesystem::path output;
   std::vector<std::string> targets;
+  bool allow_tf32 = false;
   DimRanges dims;
   /// How long `bench` measures for.
   double seconds = 1;

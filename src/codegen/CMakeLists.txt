@@ -10,6 +10,12 @@ braze_layer(codegen braze_ir)
 target_include_directories(braze_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(braze_codegen PRIVATE braze_nvidia ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
 
+# The text that every CUDA program starts with, as a string literal.
+file(READ cuda/prelude.cuh prelude)
+file(CONFIGURE OUTPUT prelude.inc CONTENT [=[R"cuda(@prelude@)cuda"]=] @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
+target_include_directories(braze_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 # lld names every LLVM target and, for LTO, the Polly plug-in with its own ISL. We use none of them,
 # so empty functions keep them out of the program.
 set_target_properties(LLVMExtensions PROPERTIES INTERFACE_LINK_LIBRARIES LLVMSupport)

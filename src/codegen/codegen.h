@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "braze/tensor.h"
+#include "codegen/cuda/program.h"
 #include "ir/module.h"
 #include "ir/target.h"
 
@@ -13,8 +14,12 @@ namespace braze {
 /// Receives a listing of the code, with its file extension. An empty function asks for none.
 using ListingSink = std::function<void(std::string_view extension, const std::string& text)>;
 
-/// The kernels, the host code and the descriptor, as an ELF object.
-std::string emit_object(const Module& module, const Target& target, const ListingSink& listings);
+/// The kernels as CUDA C++, and what NVRTC makes of that.
+CudaProgram build_cuda(const Module& module, const Target& target, const ListingSink& listings);
+
+/// The host's code and the descriptor, as an ELF object. For a GPU, it holds the `device` program.
+std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
+                        const ListingSink& listings);
 
 /// Links in this process. The result needs no other library.
 std::string link_shared_object(const std::string& object);

@@ -43,7 +43,8 @@ std::set<NodeId> distinct_operands(const Node& node) {
 }
 
 /// A product reads its left operand many times, so that is in memory, with a stride for each axis.
-NodeId stored_left_operand(const Graph& graph, NodeId id) {
+/// On a GPU so is the right one, which a CPU packs.
+NodeId stored_operand(const Graph& graph, NodeId id) {
   bool joined = false;
   for (; is_view(graph[id].op); id = graph[id].operands[0]) {
     const Node& view = graph[id];
@@ -54,13 +55,15 @@ NodeId stored_left_operand(const Graph& graph, NodeId id) {
   return id;
 }
 
-std::vector<bool> required_boundaries(const Graph& graph) {
+std::vector<bool> required_boundaries(const Graph& graph, const Target& target) {
   std::vector<bool> required(graph.size());
   for (const Port& output : graph.outputs) required[output.node] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op == Op::Reduce || node.op == Op::Dot) required[id] = true;
-    if (node.op == Op::Dot) required[stored_left_operand(graph, node.operands[0])] = true;
+    if (node.op != Op::Dot) continue;
+    required[stored_operand(graph, node.operands[0])] = true;
+    if (target.is_gpu()) required[stored_operand(graph, node.operands[1])] = true;
   }
   return required;
 }
@@ -111,8 +114,8 @@ bool is_worth_storing(const Node& node, const Expense& expense, const Demand& de
 
 }  // namespace
 
-std::vector<bool> find_boundaries(const Graph& graph) {
-  std::vector<bool> boundary = required_boundaries(graph);
+std::vector<bool> find_boundaries(const Graph& graph, const Target& target) {
+  std::vector<bool> boundary = required_boundaries(graph, target);
   const std::vector<Demand> demand = count_demand(graph, boundary);
   std::vector<Expense> expenses;
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -15,6 +15,8 @@ namespace {
 constexpr double kEnoughPieces = 8;
 /// Fixed, so that the order of additions does not depend on the number of threads.
 constexpr int64_t kPieceElements = 16384;
+/// On a GPU, a block takes this many columns.
+constexpr int kBlockColumns = 32;
 
 BufferId local_for(TensorId tensor) { return -1 - tensor; }
 
@@ -62,8 +64,13 @@ Draft without_unread_locals(const Draft& draft) {
   return result;
 }
 
-/// The reduced axis to cut, if only the first sweep of `draft` has inner axes, and it is long.
-std::optional<Index> axis_to_cut(const Draft& draft) {
+struct Cut {
+  Index axis;
+  int64_t step;
+};
+
+/// How to cut a reduced axis, if only the first sweep of `draft` has inner axes, and it is long.
+std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
   const Axes outer = common_axes(draft);
   const auto reduction =
       std::ranges::find_if(draft, [](auto& s) { return s.combiner.has_value(); });
@@ -81,10 +88,17 @@ std::optional<Index> axis_to_cut(const Draft& draft) {
     for (const Access& access : accesses_of(stage, std::not_fn(is_local)))
       sweep.accesses.push_back(access);
   }
-  const double pieces = estimate_parallelism(outer, plan_vectors(outer, {sweep}, 8));
-  const bool fixed_outer = product(extents_of(outer)).constant().has_value();
-  const Index points = product(extents_of(sweep.axes));
-  if (!fixed_outer || pieces >= kEnoughPieces || prove_at_most(points, 4 * kPieceElements)) {
+  const VectorPlan plan = plan_vectors(outer, {sweep}, target.is_gpu() ? kBlockColumns : 8);
+  // Rows are presumed to be many if their number is open, but columns seldom fill a GPU.
+  const bool gpu_columns = target.is_gpu() && plan.outer_axis;
+  const bool is_open = !product(extents_of(outer)).constant() && !gpu_columns;
+  const double enough = target.is_gpu() ? 2 * target.cores : kEnoughPieces;
+  // A CPU's piece takes every outer point, and a GPU's those of one block.
+  const Index points =
+      target.is_gpu() ? product(extents_of(reduction->reduced)) * (gpu_columns ? kBlockColumns : 1)
+                      : product(extents_of(sweep.axes));
+  if (is_open || estimate_parallelism(outer, plan) >= enough ||
+      prove_at_most(points, 4 * kPieceElements)) {
     return std::nullopt;
   }
   const auto stride = [&](const Index& axis) {
@@ -94,7 +108,9 @@ std::optional<Index> axis_to_cut(const Draft& draft) {
     }
     return longest;
   };
-  return *std::ranges::max_element(sweep.reduced, {}, stride);
+  const Index axis = *std::ranges::max_element(sweep.reduced, {}, stride);
+  const int64_t others = std::llround(estimate(points) / std::max(estimate(extent_of(axis)), 1.0));
+  return Cut{axis, std::max<int64_t>(kPieceElements / std::max<int64_t>(others, 1), 1)};
 }
 
 }  // namespace
@@ -130,13 +146,12 @@ Draft draft_of(const Dataflow& flow, const Group& group,
   return sorted_into_sweeps(draft);
 }
 
-std::vector<Draft> split_long_reductions(Draft draft, std::vector<Slot>& tensors) {
-  const auto cut = axis_to_cut(draft);
+std::vector<Draft> split_long_reductions(Draft draft, const Target& target,
+                                         std::vector<Slot>& tensors) {
+  const auto cut = find_cut(draft, target);
   if (!cut) return {std::move(draft)};
-  const Index& length = extent_of(*cut);
-  const double others = estimate_points(draft[0].all_axes()) / std::max(estimate(length), 1.0);
-  const int64_t step =
-      std::max<int64_t>(kPieceElements / std::max<int64_t>(std::llround(others), 1), 1);
+  const auto& [axis, step] = *cut;
+  const Index& length = extent_of(axis);
   const Index piece = variable("$piece", ceil_div(length, step));
   const Index within = step == 1 ? 0 : variable("$within", min(step, length - piece * step));
 
@@ -144,11 +159,11 @@ std::vector<Draft> split_long_reductions(Draft draft, std::vector<Slot>& tensors
   Draft partial_stores;
   Draft final;
   for (const Stage& stage : draft) {
-    if (!contains(stage.all_axes(), *cut)) {
+    if (!contains(stage.all_axes(), axis)) {
       final.push_back(stage);
       continue;
     }
-    Stage part = substitute(stage, {{name_of(*cut), piece * step + within}});
+    Stage part = substitute(stage, {{name_of(axis), piece * step + within}});
     if (stage.combiner) {
       std::erase(part.reduced, piece);
       part.axes.insert(part.axes.begin(), piece);

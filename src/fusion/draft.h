@@ -22,6 +22,7 @@ Draft draft_of(const Dataflow& flow, const Group& group,
 
 /// If `draft` is a few long reductions, one draft that reduces fixed-size pieces in parallel into
 /// new `tensors`, and one that finishes. Otherwise `draft` alone.
-std::vector<Draft> split_long_reductions(Draft draft, std::vector<Slot>& tensors);
+std::vector<Draft> split_long_reductions(Draft draft, const Target& target,
+                                         std::vector<Slot>& tensors);
 
 }  // namespace braze

@@ -8,8 +8,8 @@
 namespace braze {
 
 Program fuse(const Graph& graph, const Target& target, std::string* decisions) {
-  const Dataflow flow = lower_to_stages(graph, find_boundaries(graph));
-  return build_kernels(graph, flow, group_stages(flow, target, decisions));
+  const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, target));
+  return build_kernels(graph, flow, group_stages(flow, target, decisions), target);
 }
 
 }  // namespace braze

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusion/axes.h"
+#include "ir/matmul.h"
 
 namespace braze {
 namespace {
@@ -122,6 +123,18 @@ std::optional<Refusal> check_epilogue(const Group& group, const Member& product)
   return std::nullopt;
 }
 
+std::optional<Refusal> check_for_gpu(const Group& group) {
+  if (std::ranges::any_of(group, &Member::is_matmul))
+    return Refusal{"the product goes to cuBLASLt"};
+  const Axes outer = common_axes(group);
+  for (const Member& member : group) {
+    if (!member.reduced.empty() && member.axes.size() > outer.size()) {
+      return Refusal{"a team of threads has registers for only one result of each reduction"};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Group group_of(const Dataflow& flow, int stage) {
@@ -132,10 +145,10 @@ Group group_of(const Dataflow& flow, int stage) {
   Substitution renaming;
   for (const Index& axis : source.all_axes()) renaming.emplace(name_of(axis), axis);
   return {{stage, source.axes, source.reduced, std::move(reads), store, total_cost(source.value),
-           source.is_contraction, std::move(renaming)}};
+           source.is_contraction, find_matmul(source).has_value(), std::move(renaming)}};
 }
 
-std::variant<Group, Refusal> merge(const Group& a, const Group& b) {
+std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
   int instructions = 0;
   for (const Group* group : {&a, &b}) {
     for (const Member& member : *group) instructions += member.instructions;
@@ -152,6 +165,7 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b) {
     if (!member.is_contraction) continue;
     if (auto refusal = check_epilogue(group, member)) return *refusal;
   }
+  if (auto refusal = target.is_gpu() ? check_for_gpu(group) : std::nullopt) return *refusal;
   return group;
 }
 

@@ -8,6 +8,7 @@
 
 #include "fusion/dataflow.h"
 #include "ir/cost.h"
+#include "ir/target.h"
 
 namespace braze {
 
@@ -20,6 +21,8 @@ struct Member {
   Access store;
   int instructions;
   bool is_contraction;
+  /// Whether a BLAS could compute it.
+  bool is_matmul;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;
 
@@ -47,6 +50,6 @@ struct Refusal {
 };
 
 /// One group, with the axes of `a` and `b` matched wherever they walk a tensor alike.
-std::variant<Group, Refusal> merge(const Group& a, const Group& b);
+std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target);
 
 }  // namespace braze

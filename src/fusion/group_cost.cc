@@ -7,11 +7,23 @@
 namespace braze {
 namespace {
 
-constexpr double kLaunchCycles = 500;
-constexpr double kBytesPerCycle = 8;
-/// Work that is worth a thread, and the threads that grouping provides for.
-constexpr double kCyclesPerThread = 20'000;
-constexpr double kThreads = 4;
+struct Machine {
+  double launch_cycles;
+  double bytes_per_cycle;
+  /// Work that is worth a core, and the cores that grouping provides for.
+  double cycles_per_core;
+  double cores;
+  /// What a symbol counts as, where it decides how many pieces of work there are.
+  int64_t batch;
+};
+constexpr Machine kCpu{
+    .launch_cycles = 500, .bytes_per_cycle = 8, .cycles_per_core = 20'000, .cores = 4, .batch = 4};
+constexpr Machine kGpu{.launch_cycles = 4000,
+                       .bytes_per_cycle = 14,
+                       .cycles_per_core = 200,
+                       .cores = 128,
+                       .batch = 256};
+
 /// The pieces of work that threads leave uneven at the end.
 constexpr double kUnevenPieces = 0.1;
 /// A reduction whose rows are not all tasks runs on few threads when the batch is small, and keeps
@@ -91,6 +103,7 @@ Layout lay_out(const Group& group, const Axes& outer,
 
 double estimate_cycles(const Group& group, const std::function<bool(const Member&)>& is_stored,
                        const Target& target) {
+  const Machine& machine = target.is_gpu() ? kGpu : kCpu;
   const Axes outer = common_axes(group);
   Layout layout = lay_out(group, outer, is_stored);
   // A product's own time is the same in any group.
@@ -102,12 +115,12 @@ double estimate_cycles(const Group& group, const std::function<bool(const Member
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
   const double bytes = layout.first_bytes + (stays_cached ? 0 : layout.repeated_bytes);
   const double serial_share = layout.serial_row_points / layout.points;
-  const double work =
-      (plan.cycles + bytes / kBytesPerCycle) * std::lerp(1.0, kSerialRowsPenalty, serial_share);
-  const double pieces = estimate_parallelism(outer, plan);
-  const double threads =
-      std::min({pieces, work / kCyclesPerThread, kThreads / (1 + kUnevenPieces / pieces)});
-  return kLaunchCycles + work / std::max(threads, 1.0);
+  const double work = (plan.cycles + bytes / machine.bytes_per_cycle) *
+                      std::lerp(1.0, kSerialRowsPenalty, serial_share);
+  const double pieces = estimate_parallelism(outer, plan, machine.batch);
+  const double threads = std::min(
+      {pieces, work / machine.cycles_per_core, machine.cores / (1 + kUnevenPieces / pieces)});
+  return machine.launch_cycles + work / std::max(threads, 1.0);
 }
 
 }  // namespace braze

@@ -74,7 +74,7 @@ class Grouper {
     if (reaches_through_another(a, b) || reaches_through_another(b, a)) {
       return Refusal{"another kernel has to run between them"};
     }
-    return merge(groups_[a], groups_[b]);
+    return merge(groups_[a], groups_[b], target_);
   }
 
   /// The groups so far that feed `id`, are fed by it, or read what it reads.

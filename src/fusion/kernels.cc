@@ -173,7 +173,8 @@ std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, co
 
 }  // namespace
 
-Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups) {
+Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups,
+                      const Target& target) {
   // The last group that reads each tensor.
   std::vector<const Group*> last_reader(flow.tensors.size());
   for (const Group& group : groups) {
@@ -188,7 +189,8 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vecto
     const auto is_stored = [&](TensorId tensor) {
       return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
     };
-    for (Draft& draft : split_long_reductions(draft_of(flow, group, is_stored), program.tensors)) {
+    for (Draft& draft :
+         split_long_reductions(draft_of(flow, group, is_stored), target, program.tensors)) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       Kernel kernel = Canonicalizer(graph, program.tensors).run(std::move(draft), launch);
       const auto [entry, is_new] = known.emplace(digest_of(kernel), program.kernels.size());

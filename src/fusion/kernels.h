@@ -7,6 +7,7 @@
 namespace braze {
 
 /// Makes each group a kernel in canonical form, so that the layers of a model share theirs.
-Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups);
+Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups,
+                      const Target& target);
 
 }  // namespace braze

@@ -66,11 +66,15 @@ Position reshaped_position(const Shape& source, std::span<const Index> result,
 
 }  // namespace
 
+Index join_remainders(Index e) {
+  while (auto joined = join_one_remainder(e)) e = *joined;
+  return e;
+}
+
 Index flatten(std::span<const Index> position, std::span<const Index> shape) {
   Index offset = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    offset = offset * shape[axis] + position[axis];
-    while (auto joined = join_one_remainder(offset)) offset = *joined;
+    offset = join_remainders(offset * shape[axis] + position[axis]);
   }
   return offset;
 }

@@ -11,6 +11,9 @@ namespace braze {
 
 using Position = std::vector<Index>;
 
+/// `e` with x in place of every `d*(x / d) + x % d`.
+Index join_remainders(Index e);
+
 /// The row-major offset of `position`. The pieces of a divided index are joined again, so a reshape
 /// of a dense tensor leaves no division behind.
 Index flatten(std::span<const Index> position, std::span<const Index> shape);

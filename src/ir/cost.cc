@@ -11,10 +11,8 @@ constexpr double kCyclesPerInstruction = 0.5;
 constexpr double kLaneFoldCycles = 12;
 /// Lanes on an outer axis keep a row's values in memory, not in registers.
 constexpr double kStripPenalty = 1.25;
-/// A symbol counts as little, since a batch is often small.
-constexpr int64_t kSureSymbolValue = 4;
 /// Threads that split a contiguous axis take whole cache lines.
-constexpr double kElementsPerLine = 16;
+constexpr int kElementsPerLine = 16;
 
 double access_cycles(const Access& access, const Index& axis, int lanes) {
   switch (stride_along(access, axis)) {
@@ -147,6 +145,20 @@ Stride stride_along(const Access& access, const Index& axis) {
   return range.min >= -1 && range.max <= 1 ? Stride::Unit : Stride::Other;
 }
 
+ProductAxes find_product_axes(const Stage& product, const Index& output) {
+  const auto step = [&](const Index& axis) {
+    return std::abs(estimate(coefficient_of(output, axis).value_or(INT32_MAX)));
+  };
+  ProductAxes found;
+  for (const Index& axis : product.axes) {
+    const bool left = mentions(product.value[0], axis);
+    std::optional<Index>& best = left ? found.row : found.column;
+    if (left != mentions(product.value[1], axis) && (!best || step(axis) < step(*best)))
+      best = axis;
+  }
+  return found;
+}
+
 VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes) {
   VectorPlan best = plan_inner(outer, sweeps, lanes);
   for (const Index& axis : outer) {
@@ -158,15 +170,16 @@ VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int
     }
     if (plan.cycles <= best.cycles) best = plan;
   }
+  best.lanes = lanes;
   return best;
 }
 
-double estimate_parallelism(const Axes& outer, const VectorPlan& plan) {
+double estimate_parallelism(const Axes& outer, const VectorPlan& plan, int64_t symbol_value) {
   double pieces = 1;
   for (const Index& axis : outer) {
-    const double extent = estimate(extent_of(axis), kSureSymbolValue);
+    const double extent = estimate(extent_of(axis), symbol_value);
     const bool by_lines = axis == plan.outer_axis && extent_of(axis).constant();
-    pieces *= std::max(by_lines ? extent / kElementsPerLine : extent, 1.0);
+    pieces *= std::max(by_lines ? extent / std::max(plan.lanes, kElementsPerLine) : extent, 1.0);
   }
   return pieces;
 }

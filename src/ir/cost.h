@@ -37,6 +37,14 @@ double estimate_bytes(const Access& access, const Axes& axes);
 enum class Stride : uint8_t { Zero, Unit, Other };
 Stride stride_along(const Access& access, const Index& axis);
 
+/// The axes of a contraction that only its left, and only its right, operand moves along. Of
+/// several, each is the one on which the `output` offset takes the shortest steps.
+struct ProductAxes {
+  std::optional<Index> row;
+  std::optional<Index> column;
+};
+ProductAxes find_product_axes(const Stage& product, const Index& output);
+
 /// One pass over `axes`, shared by several stages.
 struct Sweep {
   Axes axes;
@@ -52,11 +60,13 @@ struct VectorPlan {
   std::vector<std::optional<Index>> axes;
   /// On one core, with the data in its cache.
   double cycles = 0;
+  int lanes = 1;
 };
 
 VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes);
 
-/// How many independent pieces of work `outer` surely gives, when `plan` is followed.
-double estimate_parallelism(const Axes& outer, const VectorPlan& plan);
+/// How many independent pieces of work `outer` gives, when `plan` is followed. By default a symbol
+/// counts as little, since a batch is often small.
+double estimate_parallelism(const Axes& outer, const VectorPlan& plan, int64_t symbol_value = 4);
 
 }  // namespace braze

@@ -13,8 +13,6 @@ constexpr const char* kLane = "$lane";
 
 bool is_literal(const Expr& e) { return e->kind == ExprKind::Literal; }
 
-bool never_holds(const Guard& guard) { return guard.size() == 1 && guard[0] == -1; }
-
 /// Something simpler that `node` always equals.
 std::optional<Expr> simplified(const ExprNode& node) {
   switch (node.kind) {

@@ -88,6 +88,7 @@ int lanes_of(const Index& e);
 Index gathered(int operand, const Index& extent);
 /// Drops what provably holds. What provably fails becomes {-1}.
 Guard simplify_guard(const Guard& guard);
+inline bool never_holds(const Guard& simplified) { return simplified == Guard{-1}; }
 
 // Construction.
 

@@ -328,6 +328,29 @@ std::optional<Index> coefficient_of(const Index& e, const Index& leaf) {
   return Polynomial::from(std::move(cofactors), 0);
 }
 
+std::vector<Summand> by_variables(const Index& e) {
+  std::vector<Summand> summands;
+  Index fixed = Polynomial::offset(e);
+  for (const Term& term : Polynomial::terms(e)) {
+    Term moving{1, {}};
+    Term still{term.coefficient, {}};
+    for (const AtomRef& atom : term.factors) {
+      (mentions_variables(Polynomial::from(atom)) ? moving : still).factors.push_back(atom);
+    }
+    const Summand next{Polynomial::from({moving}, 0), Polynomial::from({still}, 0)};
+    const auto same = std::ranges::find(summands, next.factor, &Summand::factor);
+    if (next.factor == 1) {
+      fixed = fixed + next.size;
+    } else if (same == summands.end()) {
+      summands.push_back(next);
+    } else {
+      same->size = same->size + next.size;
+    }
+  }
+  if (fixed != 0) summands.push_back({1, fixed});
+  return summands;
+}
+
 Index substitute(const Index& e, const Substitution& values) {
   std::vector<Term> terms;
   int64_t offset = Polynomial::offset(e);

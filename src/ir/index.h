@@ -99,6 +99,14 @@ bool mentions_variables(const Index& e);
 /// `c` such that `e = c * leaf + rest`, where neither mentions `leaf`; nothing if there is none.
 std::optional<Index> coefficient_of(const Index& e, const Index& leaf);
 
+/// `factor * size`, where only `factor` mentions variables.
+struct Summand {
+  Index factor;
+  Index size;
+};
+/// `e` as a sum with distinct factors. What mentions no variable has the factor 1, and comes last.
+std::vector<Summand> by_variables(const Index& e);
+
 // Proof. False means unknown.
 
 Interval interval_of(const Index& e);

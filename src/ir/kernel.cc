@@ -80,6 +80,22 @@ Stage substitute(const Stage& stage, const Substitution& values) {
   return result;
 }
 
+Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change) {
+  std::ranges::transform(stage.subscripts, stage.subscripts.begin(), change);
+  stage.value = Rewriter([&](const Expr& e) {
+    ExprNode node = *e;
+    for (auto* list : {&node.indices, &node.guard})
+      std::ranges::transform(*list, list->begin(), change);
+    return Expr(std::move(node));
+  })(stage.value);
+  return stage;
+}
+
+bool reads(const Stage& stage, BufferId buffer) {
+  return std::ranges::any_of(loads_of(stage.value),
+                             [&](const Expr& e) { return e->number == buffer; });
+}
+
 std::vector<Expr> loads_of(const Expr& value) {
   std::vector<Expr> loads = subexpressions(value);
   std::erase_if(loads, [](const Expr& e) { return e->kind != ExprKind::Load; });

@@ -37,6 +37,9 @@ struct Stage {
 /// Puts `values` into the subscripts and value. An axis gives way to the variables in its value.
 Stage substitute(const Stage& stage, const Substitution& values);
 Axes substitute_axes(const Axes& axes, const Substitution& values);
+/// `stage` with its subscripts, and every index and guard of its value, passed through `change`.
+Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change);
+bool reads(const Stage& stage, BufferId buffer);
 /// The loads in `value`.
 std::vector<Expr> loads_of(const Expr& value);
 

@@ -15,18 +15,25 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
            std::string& text) {
   for (const Stmt& stmt : block) {
     if (const auto* loop = std::get_if<Loop>(&stmt)) {
-      text += fmt::format("{}for {} < {}{}:\n", indent, loop->variable, extent_of(loop->variable),
-                          loop->tiling.is_plain() ? "" : " in " + to_string(loop->tiling));
+      text += fmt::format("{}for {} < {}{}{}:\n", indent, loop->variable, extent_of(loop->variable),
+                          loop->tiling.is_plain() ? "" : " in " + to_string(loop->tiling),
+                          loop->binding.is_bound() ? " on " + to_string(loop->binding) : "");
       print(loop->body, buffers, indent + "  ", text);
     } else if (const auto* store = std::get_if<Store>(&stmt)) {
       const std::string value = print_expr(store->value, buffers, indent, text);
       text += fmt::format("{}{}[{}] {}= {}{}\n", indent, buffers[store->buffer].name, store->offset,
                           store->combiner ? info(*store->combiner).name : "", value,
                           print_guard(store->guard));
+    } else if (const auto* allocate = std::get_if<Allocate>(&stmt)) {
+      const auto& [id, size, offset, is_shared] = *allocate;
+      text += fmt::format("{}{}: {}{}[{}]{}\n", indent, buffers[id].name,
+                          is_shared ? "shared " : "", name_of(buffers[id].dtype), size,
+                          offset ? fmt::format(" at scratch + {}", *offset) : "");
+    } else if (const auto* combine = std::get_if<Combine>(&stmt)) {
+      text += fmt::format("{}combine {} by {}\n", indent, buffers[combine->buffer].name,
+                          info(combine->combiner).name);
     } else {
-      const auto& [id, size, offset] = std::get<Allocate>(stmt);
-      text += fmt::format("{}{}: {}[{}]{}\n", indent, buffers[id].name, name_of(buffers[id].dtype),
-                          size, offset ? fmt::format(" at scratch + {}", *offset) : "");
+      text += indent + "barrier\n";
     }
   }
 }
@@ -55,10 +62,10 @@ class Verifier {
         check(loop->body, joined(variables, {loop->variable}), locals);
       } else if (const auto* store = std::get_if<Store>(&stmt)) {
         check(*store, variables, locals);
-      } else {
-        const auto& allocate = std::get<Allocate>(stmt);
-        check(allocate.size, {});
-        locals.insert(allocate.buffer);
+      } else if (const auto* allocate = std::get_if<Allocate>(&stmt)) {
+        check(allocate->size, {});
+        require(!function_.team || allocate->size.constant(), "a GPU's local has no fixed size");
+        locals.insert(allocate->buffer);
       }
     }
   }
@@ -108,6 +115,14 @@ void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& v
   }
 }
 
+std::vector<Expr> stored_values(const Block& block) {
+  std::vector<Expr> values;
+  for_each_stmt(block, [&](const Stmt& stmt) {
+    if (const auto* store = std::get_if<Store>(&stmt)) values.push_back(store->value);
+  });
+  return values;
+}
+
 Block rewrite_values(Block block, Rewriter& rewriter) {
   substitute_in_place(block, {}, rewriter);
   return block;
@@ -123,9 +138,24 @@ std::string to_string(const Tiling& tiling) {
   return fmt::format("{} x {}", fmt::join(tiling.copies, "|"), tiling.lanes);
 }
 
+std::string to_string(const Binding& binding) {
+  return fmt::format("{} threads {} apart", binding.count, binding.stride);
+}
+
+std::string to_string(const Team& team) {
+  return fmt::format("{} {}teams of {}", team.per_block, team.is_interleaved ? "interleaved " : "",
+                     team.size);
+}
+
 std::string to_string(const Function& function) {
   std::string text =
       fmt::format("function {}{}\n", function.name, print_parameters(function.buffers));
+  if (function.team) {
+    text += fmt::format("  in {}, with {} indices{}{}\n", to_string(*function.team),
+                        name_of(function.index_type),
+                        function.precondition.is_aligned ? ", aligned" : "",
+                        print_guard(function.precondition.sizes));
+  }
   std::string indent = "  ";
   for (const Index& task : function.tasks) {
     text += fmt::format("{}parallel {} < {}:\n", indent, task, extent_of(task));

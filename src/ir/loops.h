@@ -27,6 +27,40 @@ struct Tiling {
   friend bool operator==(const Tiling&, const Tiling&) = default;
 };
 
+/// On a GPU, the threads that run a task together. A block holds one team, or several.
+struct Team {
+  int size = 1;
+  int per_block = 1;
+  /// Whether neighbouring threads belong to different teams, as they do down a matrix's columns.
+  bool is_interleaved = false;
+};
+
+/// Deals a loop's iterations to a team: member m takes those equal to m / stride, modulo `count`.
+/// Every member runs whatever is in no such loop.
+struct Binding {
+  int count = 1;
+  int stride = 1;
+
+  [[nodiscard]] bool is_bound() const { return count > 1; }
+  friend bool operator==(const Binding&, const Binding&) = default;
+};
+
+/// When a function may be called.
+struct Precondition {
+  /// In terms of symbols alone.
+  Guard sizes;
+  /// Whether every parameter has to be aligned to `kVectorAlignment`.
+  bool is_aligned = false;
+
+  [[nodiscard]] bool always_holds() const { return sizes.empty() && !is_aligned; }
+};
+
+/// The bytes in a GPU thread's widest access.
+constexpr int kVectorAlignment = 16;
+constexpr int kWarpThreads = 32;
+/// In a block.
+constexpr int kMostThreads = 1024;
+
 struct Stmt;
 using Block = std::vector<Stmt>;
 
@@ -34,8 +68,10 @@ using Block = std::vector<Stmt>;
 struct Loop {
   Index variable;
   Block body;
-  /// Plain once the function is vectorised.
+  /// For a CPU, plain once the function is vectorised. For a GPU, a loop with lanes runs at most
+  /// that many times, and copies ask for unrolling.
   Tiling tiling = {};
+  Binding binding = {};
 };
 
 /// Where `guard` holds, `buffer[offset] = value`, or `combiner(buffer[offset], value)`.
@@ -53,9 +89,21 @@ struct Allocate {
   Index size;
   /// In bytes within the thread's scratch memory; without it, registers or the stack.
   std::optional<Index> scratch_offset = {};
+  /// Whether a team has one copy between them, and not one for each member.
+  bool is_shared = false;
 };
 
-struct Stmt : std::variant<Loop, Store, Allocate> {
+/// Waits for the whole team, whose stores to shared locals are then visible.
+struct Barrier {};
+
+/// Makes each of the local's `size` elements, in every member's copy, the fold of all the copies.
+struct Combine {
+  BufferId buffer;
+  Index size;
+  Op combiner;
+};
+
+struct Stmt : std::variant<Loop, Store, Allocate, Barrier, Combine> {
   using variant::variant;
 };
 
@@ -80,16 +128,25 @@ struct Function {
   /// Roughly, for all tasks on one core.
   Index cycles;
   Index scratch_bytes;
+  /// Set for a GPU.
+  std::optional<Team> team = {};
+  Precondition precondition = {};
+  /// The type that holds every index.
+  DType index_type = DType::I64;
 };
 
 /// Calls `visit` on each statement, a loop before its body.
 void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit);
+/// The value of each store, in order.
+std::vector<Expr> stored_values(const Block& block);
 /// `block` with every stored value passed through `rewriter`.
 Block rewrite_values(Block block, Rewriter& rewriter);
 /// `block` with `values` put into every index.
 Block substitute(Block block, const Substitution& values);
 
 std::string to_string(const Tiling& tiling);
+std::string to_string(const Binding& binding);
+std::string to_string(const Team& team);
 std::string to_string(const Function& function);
 /// Throws unless every variable and local is in scope where it is used, and stores fit their
 /// buffers.

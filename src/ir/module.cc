@@ -19,15 +19,17 @@ std::string to_string(const Module& module) {
                                                           : "weights +";
       arguments.push_back(fmt::format("{} {}", base, place));
     }
-    text +=
-        fmt::format("{}({})\n", module.functions[call.function].name, fmt::join(arguments, ", "));
+    text += fmt::format("{}({})\n", module.routines[call.routine].variants.back().name,
+                        fmt::join(arguments, ", "));
   }
   return text;
 }
 
 void verify(const Module& module) {
   for (const Call& call : module.calls) {
-    const Function& function = module.functions[call.function];
+    const Function& function = module.routines[call.routine].variants.back();
+    if (!function.precondition.always_holds())
+      internal_error("{} has no general variant", function.name);
     const auto locals = std::ranges::count(function.buffers, Storage::Local, &Buffer::storage);
     if (std::ssize(call.arguments) + locals != std::ssize(function.buffers)) {
       internal_error("{} is called with {} arguments", function.name, call.arguments.size());

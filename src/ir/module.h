@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/loops.h"
+#include "ir/matmul.h"
 
 namespace braze {
 
@@ -17,10 +18,18 @@ struct Address {
   Index place;
 };
 
+/// The ways to run one kernel. All have its parameters.
+struct Routine {
+  /// The first whose precondition holds is run. The last has none.
+  std::vector<Function> variants;
+  /// Tried first, where a library for it is present.
+  std::optional<Matmul> matmul = {};
+};
+
 struct Call {
-  int function;
+  int routine;
   std::vector<Address> arguments;
-  /// Added to the function's site numbers.
+  /// Added to the routine's site numbers.
   int first_site;
 };
 
@@ -42,7 +51,7 @@ struct Module {
   std::vector<PortType> outputs;
   std::vector<Requirement> requirements;
   std::vector<std::string> sites;
-  std::vector<Function> functions;
+  std::vector<Routine> routines;
   std::vector<Call> calls;
   std::vector<Weight> weights;
   int64_t weights_bytes = 0;

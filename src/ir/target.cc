@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
+#include <optional>
 #include <thread>
 
 #include "ir/diagnostics.h"
@@ -40,6 +42,26 @@ Target host() {
   return target;
 }
 
+std::optional<Target> cuda(const std::string& name) {
+  constexpr std::string_view kPrefix = "cuda:sm_";
+  constexpr int kOldest = 75;
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  int architecture = 0;
+  const char* end = name.data() + name.size();
+  if (std::from_chars(name.data() + kPrefix.size(), end, architecture).ptr != end)
+    return std::nullopt;
+  if (architecture < kOldest)
+    refuse("target '{}': the oldest architecture is sm_{}", name, kOldest);
+  return Target{.name = fmt::format("{}{}", kPrefix, architecture),
+                .tuning = "generic",
+                .features = "",
+                .vector_bytes = 128,
+                .has_fma = true,
+                .l2_bytes = 256 << 10,
+                .cores = 128,
+                .cuda_architecture = architecture};
+}
+
 }  // namespace
 
 Target find_target(const std::string& name) {
@@ -47,7 +69,11 @@ Target find_target(const std::string& name) {
   for (int level = 2; level <= 4; ++level) {
     if (Target target = x86_level(level); target.name == name) return target;
   }
-  refuse("unknown target '{}': the targets are native, x86-64-v2, x86-64-v3 and x86-64-v4", name);
+  if (auto target = cuda(name)) return *target;
+  refuse(
+      "unknown target '{}': the targets are native, x86-64-v2, x86-64-v3, x86-64-v4, cuda, and "
+      "cuda:sm_90 and its like",
+      name);
 }
 
 }  // namespace braze

@@ -7,7 +7,7 @@ namespace braze {
 
 /// A machine to compile for, and the model of it that fusion and schedules use.
 struct Target {
-  /// The x86-64 level whose instructions may be used.
+  /// The x86-64 level or CUDA architecture whose instructions may be used.
   std::string name;
   /// The processor that instruction selection favours.
   std::string tuning;
@@ -22,6 +22,11 @@ struct Target {
   int64_t l2_bytes = 512 << 10;
   /// How many threads kernels are shaped for. Any number can run them.
   int cores = 8;
+  /// 90 for sm_90, and 0 for a CPU. In the model of a GPU, a core is a multiprocessor, a vector is
+  /// a warp's, and the second cache is one core's share.
+  int cuda_architecture = 0;
+
+  [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }
 };
 
 /// Throws Error for a name that is not a target's.

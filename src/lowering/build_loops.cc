@@ -12,7 +12,8 @@ namespace {
 struct Fold {
   size_t producer;
   int depth;
-  /// The loops around the declaration. Their terms drop out of the subscripts.
+  /// The loops around the declaration, and those for whose iterations threads have their own
+  /// copies. Their terms drop out of the subscripts.
   Axes shared;
   /// Subscripts from outermost to innermost, and their sizes.
   std::vector<size_t> order;
@@ -40,14 +41,19 @@ Fold fold_storage(const Nest& nest, size_t place) {
   const Statement& producer = nest.statements[place];
   const BufferId buffer = producer.stage.buffer;
   Fold fold{place, first_reduced(producer), {}, {}, {}};
+  std::vector<Position> uses = {producer.stage.subscripts};
   for (size_t later = place + 1; later < nest.statements.size(); ++later) {
-    const std::vector<Expr> reads = loads_of(nest.statements[later].stage.value);
-    if (std::ranges::any_of(reads, [&](const Expr& e) { return e->number == buffer; })) {
+    for (const Expr& read : loads_of(nest.statements[later].stage.value)) {
+      if (read->number != buffer) continue;
       fold.depth = std::min(fold.depth, nest.common_depth(place, later));
+      uses.push_back(read->indices);
     }
   }
-  for (int depth = 0; depth < fold.depth; ++depth)
-    fold.shared.push_back(producer.loops[depth].variable);
+  for (int depth = 0; depth < std::ssize(producer.loops); ++depth) {
+    const NestLoop& loop = producer.loops[depth];
+    if (depth < fold.depth || (loop.binding.is_bound() && !producer.padding))
+      fold.shared.push_back(loop.variable);
+  }
 
   // The subscript of the innermost loop is the contiguous one.
   const std::vector<Index>& subscripts = producer.stage.subscripts;
@@ -60,11 +66,17 @@ Fold fold_storage(const Nest& nest, size_t place) {
   }
   for (const size_t i : fold.order) {
     const Index& whole = nest.buffers[buffer].shape[i];
-    const Index part = fold.within(subscripts[i]);
-    const int64_t last = interval_of(part).max;
-    const bool is_tile = part != subscripts[i] || mentions_variables(whole);
+    // A GPU's loops may run to their bounds, whatever their extents.
+    int64_t last = 0;
+    for (const Position& use : std::span(uses).first(nest.team ? uses.size() : 1)) {
+      last = std::max(last, interval_of(fold.within(use[i])).max);
+    }
+    const bool is_tile =
+        nest.team || fold.within(subscripts[i]) != subscripts[i] || mentions_variables(whole);
     fold.shape.push_back(is_tile && last != Interval::kNoMax ? last + 1 : whole);
   }
+  if (producer.padding && !fold.shape.empty())
+    fold.shape.back() = fold.shape.back() + *producer.padding;
   return fold;
 }
 
@@ -73,7 +85,7 @@ Index estimate_cycles(const Nest& nest) {
   constexpr int kInstructionTicks = 8;
   constexpr int kAccessTicks = 24;
   Index ticks = 0;
-  for (const auto& [stage, loops, shared_depth, parallel_depth] : nest.statements) {
+  for (const auto& [stage, loops, shared_depth, parallel_depth, padding] : nest.statements) {
     int64_t cost = kInstructionTicks;
     if (!stage.is_contraction) {
       cost =
@@ -115,21 +127,33 @@ class LoopBuilder {
             std::move(body),
             nest_.packings,
             estimate_cycles(nest_),
-            0};
+            0,
+            nest_.team,
+            {simplify_guard(nest_.precondition.sizes), nest_.precondition.is_aligned}};
   }
 
  private:
   /// Statements [begin, end), which share the loops outside `depth`.
   Block block(size_t begin, size_t end, int depth) {
     Block out;
+    std::vector<size_t> published;
     for (const auto& [buffer, fold] : folds_) {
-      if (fold.depth == depth && fold.producer >= begin && fold.producer < end) {
-        out.emplace_back(Allocate{buffer, product(fold.shape)});
-      }
+      if (fold.depth != depth || fold.producer < begin || fold.producer >= end) continue;
+      const bool is_shared = nest_.statements[fold.producer].padding.has_value();
+      out.emplace_back(Allocate{buffer, product(fold.shape), std::nullopt, is_shared});
+      if (is_shared) published.push_back(fold.producer);
     }
+    // Statements before this one have passed a barrier.
+    size_t visible = begin;
     while (begin < end) {
       size_t next = begin + 1;
       while (next < end && nest_.statements[next].shared_depth > depth) ++next;
+      if (std::ranges::any_of(published, [&](size_t producer) {
+            return producer >= visible && is_read(producer, begin, next);
+          })) {
+        out.emplace_back(Barrier{});
+        visible = begin;
+      }
       if (depth == std::ssize(nest_.statements[begin].loops)) {
         const Stage& stage = nest_.statements[begin].stage;
         out.emplace_back(
@@ -139,7 +163,17 @@ class LoopBuilder {
       }
       begin = next;
     }
+    // The next iteration overwrites what others may still be reading.
+    if (!published.empty() && depth > nest_.statements[0].parallel_depth)
+      out.emplace_back(Barrier{});
     return out;
+  }
+
+  [[nodiscard]] bool is_read(size_t producer, size_t begin, size_t end) const {
+    return std::ranges::any_of(
+        std::span(nest_.statements).subspan(begin, end - begin), [&](const Statement& reader) {
+          return reads(reader.stage, nest_.statements[producer].stage.buffer);
+        });
   }
 
   void add_loop(size_t begin, size_t end, int depth, Block& out) {
@@ -154,18 +188,25 @@ class LoopBuilder {
         return over_elements(statement, depth, Store{buffer, offset_of(stage), value, combiner});
       };
       const Expr identity = identity_of(*stage.combiner, dtype);
-      if (depth == first_reduced(statement)) out.push_back(fill(stage.buffer, identity, {}));
+      if (depth == first_reduced(statement)) {
+        out.push_back(fill(stage.buffer, identity, {}));
+        if (std::ranges::any_of(statement.loops,
+                                [](auto& l) { return l.is_reduced && l.binding.is_bound(); })) {
+          after.emplace_back(
+              Combine{stage.buffer, product(folds_.at(stage.buffer).shape), *stage.combiner});
+        }
+      }
       if (!statement.loops[depth].subtotals) continue;
       const auto subtotal = static_cast<BufferId>(buffers_.size());
       buffers_.push_back({fmt::format("subtotal{}", subtotal), dtype, Storage::Local});
       out.emplace_back(Allocate{subtotal, product(folds_.at(stage.buffer).shape)});
       out.push_back(fill(subtotal, identity, {}));
-      after.push_back(
-          fill(targets_[place], load(subtotal, dtype, {offset_of(stage)}), stage.combiner));
+      after.insert(after.begin(), fill(targets_[place], load(subtotal, dtype, {offset_of(stage)}),
+                                       stage.combiner));
       targets_[place] = subtotal;
     }
     const NestLoop& loop = nest_.statements[begin].loops[depth];
-    out.emplace_back(Loop{loop.variable, block(begin, end, depth + 1), loop.tiling});
+    out.emplace_back(Loop{loop.variable, block(begin, end, depth + 1), loop.tiling, loop.binding});
     out.insert(out.end(), after.begin(), after.end());
     targets_ = outer_targets;
   }
@@ -174,7 +215,8 @@ class LoopBuilder {
   static Stmt over_elements(const Statement& statement, int depth, Stmt stmt) {
     for (int level = static_cast<int>(statement.loops.size()) - 1; level >= depth; --level) {
       const NestLoop& loop = statement.loops[level];
-      if (!loop.is_reduced) stmt = Loop{loop.variable, {std::move(stmt)}, loop.tiling};
+      if (!loop.is_reduced)
+        stmt = Loop{loop.variable, {std::move(stmt)}, loop.tiling, loop.binding};
     }
     return stmt;
   }

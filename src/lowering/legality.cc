@@ -1,6 +1,7 @@
 // Parameters are only read or only written, so all dependences pass through locals. A local lives
 // for one iteration of the loops that its producer and readers share; those loops must therefore
-// carry none of its dependences. ISL decides that from the subscripts, which are affine.
+// carry none of its dependences. On a GPU, a local outside shared memory must also be read by the
+// thread that wrote it. ISL decides both from the subscripts, which are affine.
 
 #include "lowering/legality.h"
 
@@ -33,21 +34,53 @@ void check_structure(const Nest& nest, size_t place) {
     if (depth < statement.shared_depth) {
       const auto& before = nest.statements[std::max<size_t>(place, 1) - 1].loops;
       require(place > 0 && depth < std::ssize(before) && before[depth].variable == loop.variable &&
-                  before[depth].tiling == loop.tiling,
+                  before[depth].tiling == loop.tiling && before[depth].binding == loop.binding,
               loop, "differs from the loop that it is to share");
     }
     const Index& extent = extent_of(loop.variable);
-    require(depth >= tasks || (loop.tiling.is_plain() && !mentions_variables(extent)), loop,
-            "is tiled or uneven, and cannot be parallel");
+    require(depth >= tasks ||
+                (loop.tiling.is_plain() && !loop.binding.is_bound() && !mentions_variables(extent)),
+            loop, "is tiled, bound or uneven, and cannot be parallel");
     require(!loop.is_reduced || loop.tiling.lanes == 1 || depth + 1 == std::ssize(loops), loop,
             "is a vector reduction, and has to be innermost");
     for (int other = 0; other < std::ssize(loops); ++other) {
       require(!mentions(extent, loops[other].variable) ||
-                  (other < depth && loops[other].tiling.is_plain()),
+                  (other < depth && (nest.team || loops[other].tiling.is_plain())),
               loop, "has an extent that is not known where it starts");
       require(other == depth || loop.tiling.lanes == 1 || loops[other].tiling.lanes == 1, loop,
               "is not its only vector loop");
     }
+  }
+}
+
+/// Bound loops give each member its own iterations, and what waits for the whole team is reached
+/// by all of it.
+void check_bindings(const Nest& nest, const Statement& statement) {
+  const Team team = nest.team.value_or(Team{});
+  const auto require = [&](bool holds, std::string_view problem) {
+    if (!holds) refuse("{} {}", nest.name_of(statement), problem);
+  };
+  std::vector<NestLoop> bound = statement.loops;
+  std::erase_if(bound, [](const NestLoop& loop) { return !loop.binding.is_bound(); });
+  std::ranges::sort(bound, {}, [](const NestLoop& loop) { return loop.binding.stride; });
+  int members = 1;
+  for (const NestLoop& loop : bound) {
+    require(loop.binding.stride == members && loop.tiling.lanes == 1,
+            "binds loops that overlap, or a vector");
+    require(loop.is_reduced == bound[0].is_reduced, "binds both reduced loops and others");
+    members *= loop.binding.count;
+  }
+  require(bound.empty() || members == team.size, "binds other than the whole team");
+  require(
+      bound.empty() || !bound[0].is_reduced || statement.loops[statement.parallel_depth].is_reduced,
+      "is reduced by the team within another loop");
+  require(!statement.padding || (nest.team && team.per_block == 1),
+          "is published, but its team has no block of its own");
+  for (const NestLoop& loop : statement.loops) {
+    require(!nest.team || loop.tiling.lanes == 1 ||
+                (&loop == &statement.loops.back() &&
+                 prove_at_most(extent_of(loop.variable), loop.tiling.lanes)),
+            "has a vector loop that is not innermost, or is longer than its lanes");
   }
 }
 
@@ -78,19 +111,43 @@ class DependenceCheck {
       if (read->number != producer.stage.buffer) continue;
       if (to <= from)
         refuse("{} reads {} before it is written", nest_.name_of(reader), nest_.name_of(producer));
-      require_not_carried(writes, access_map(reader, read->indices), nest_.common_depth(from, to),
-                          producer, reader);
+      const isl::map reads = access_map(reader, read->indices);
+      const int depth = nest_.common_depth(from, to);
+      require_not_carried(writes, reads, depth, producer, reader);
+      for (int level = 0; level < std::ssize(producer.loops); ++level) {
+        const NestLoop& loop = producer.loops[level];
+        if (!loop.binding.is_bound() || loop.is_reduced) continue;
+        if (producer.padding ? level >= depth : stays_on_thread(writes, reads, level, loop, reader))
+          continue;
+        refuse("loop {} passes {} to {} between threads, with no shared memory or barrier",
+               loop.variable, nest_.name_of(producer), nest_.name_of(reader));
+      }
     }
+  }
+
+  /// A member has room for one iteration of the producer's bound `loop`, and has to read just that.
+  static bool stays_on_thread(const isl::map& writes, const isl::map& reads, int level,
+                              const NestLoop& loop, const Statement& reader) {
+    const auto twin = std::ranges::find(reader.loops, loop.variable, &NestLoop::variable);
+    return twin != reader.loops.end() && twin->binding == loop.binding &&
+           prove_at_most(extent_of(loop.variable), loop.binding.count) &&
+           agree(writes, level, reads, static_cast<int>(twin - reader.loops.begin()));
+  }
+
+  /// Whether iterations that touch one element have equal counters at these levels.
+  static bool agree(const isl::map& writes, int write_level, const isl::map& reads,
+                    int read_level) {
+    const isl::map dependence = writes.apply_range(reads.reverse());
+    return dependence.is_subset(
+        isl::manage(isl_map_equate(isl_map_universe(dependence.space().release()), isl_dim_in,
+                                   write_level, isl_dim_out, read_level)));
   }
 
   /// Iterations that touch one element have to agree on each of the first `depth` loops.
   void require_not_carried(const isl::map& writes, const isl::map& reads, int depth,
                            const Statement& producer, const Statement& reader) {
-    const isl::map dependence = writes.apply_range(reads.reverse());
     for (int level = 0; level < depth; ++level) {
-      const isl::map same_iteration = isl::manage(isl_map_equate(
-          isl_map_universe(dependence.space().release()), isl_dim_in, level, isl_dim_out, level));
-      if (dependence.is_subset(same_iteration)) continue;
+      if (agree(writes, level, reads, level)) continue;
       refuse("loop {} carries the dependence from {} to {}", producer.loops[level].variable,
              nest_.name_of(producer), nest_.name_of(reader));
     }
@@ -132,6 +189,7 @@ class DependenceCheck {
 void prove_legal(const Nest& nest) {
   try {
     for (size_t place = 0; place < nest.statements.size(); ++place) check_structure(nest, place);
+    for (const Statement& statement : nest.statements) check_bindings(nest, statement);
     DependenceCheck(nest).run();
   } catch (const Error& error) {
     refuse("illegal schedule for kernel {}: {}", nest.name, error.what());

@@ -135,19 +135,19 @@ Function place_locals(Function function) {
   return function;
 }
 
-Module plan_memory(const Graph& graph, const Program& program, std::vector<Function> functions) {
+Module plan_memory(const Graph& graph, const Program& program, std::vector<Routine> routines) {
   Module module;
   module.symbols = symbols_of(graph);
   module.inputs = types_of(graph, graph.inputs);
   module.outputs = types_of(graph, graph.outputs);
   module.requirements = graph.requirements;
-  module.functions = std::move(functions);
+  module.routines = std::move(routines);
 
   const std::map<TensorId, Index> arena_offsets = plan_arena(program, module.arena_bytes);
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {
     Call call{launch.kernel, {}, static_cast<int>(module.sites.size())};
-    const std::vector<Packing>& packings = module.functions[launch.kernel].packings;
+    const std::vector<Packing>& packings = module.routines[launch.kernel].variants.back().packings;
     for (const TensorId id : launch.arguments) {
       const Slot& slot = program.tensors[id];
       if (slot.kind == Slot::Kind::Temporary) {

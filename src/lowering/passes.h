@@ -6,8 +6,16 @@
 
 namespace braze {
 
-/// The default schedule, from the machine model.
-Schedule choose_schedule(const Kernel& kernel, const Target& target);
+/// One way to run a kernel.
+struct Variant {
+  /// Added to the kernel's name.
+  std::string suffix;
+  Schedule schedule;
+};
+
+/// The default schedules, from the machine model: first the one that assumes the most about sizes,
+/// and last one that assumes nothing.
+std::vector<Variant> choose_variants(const Kernel& kernel, const Target& target);
 
 /// The loops of a legal nest. Each local shrinks to what one iteration of its shared loops needs.
 Function build_loops(const Nest& nest);
@@ -24,7 +32,11 @@ Function inline_math(Function function, const Target& target);
 /// Moves locals that are large, or of a size known only at run time, to scratch memory.
 Function place_locals(Function function);
 
+/// Gives a GPU's function 32-bit indices. If sizes could outgrow them, it does so only if it
+/// `may_assume` that they do not.
+Function narrow_indices(Function function, bool may_assume);
+
 /// Lays out the weights, and shares the arena between temporaries that are never live together.
-Module plan_memory(const Graph& graph, const Program& program, std::vector<Function> functions);
+Module plan_memory(const Graph& graph, const Program& program, std::vector<Routine> routines);
 
 }  // namespace braze

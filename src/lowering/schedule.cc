@@ -7,6 +7,7 @@
 
 #include "ir/access.h"
 #include "ir/diagnostics.h"
+#include "lowering/alignment.h"
 
 namespace braze {
 namespace {
@@ -33,6 +34,13 @@ void replace_value(Statement& statement, const Expr& from, const Expr& to) {
       Rewriter([&](const Expr& e) { return e == from ? to : e; })(statement.stage.value);
 }
 
+void substitute_in(Statement& statement, const Substitution& values) {
+  statement.stage = substitute(statement.stage, values);
+  for (NestLoop& loop : statement.loops) loop.variable = substitute(loop.variable, values);
+}
+
+bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
+
 class Applier {
  public:
   Applier(Nest& nest, const std::string& stage) : nest_(nest), place_(find_stage(stage)) {}
@@ -42,13 +50,13 @@ class Applier {
     const auto position = find_loop(step.loop);
     const Index extent = extent_of(position->variable);
     const Index outer = variable(step.loop + ".o", ceil_div(extent, step.factor));
-    const Index inner = variable(step.loop + ".i", min(step.factor, extent - outer * step.factor));
+    const bool is_even = extent % step.factor == 0;
+    const Index inner = variable(
+        step.loop + ".i", is_even ? step.factor : min(step.factor, extent - outer * step.factor));
     *position = {inner, position->is_reduced};
     loops().insert(position, {outer, position->is_reduced});
 
-    const Substitution values = {{step.loop, outer * step.factor + inner}};
-    statement().stage = substitute(statement().stage, values);
-    for (NestLoop& loop : loops()) loop.variable = substitute(loop.variable, values);
+    substitute_in(statement(), {{step.loop, outer * step.factor + inner}});
   }
 
   void operator()(const Reorder& step) {
@@ -60,8 +68,7 @@ class Applier {
 
   void operator()(const Tile& step) {
     const auto& [lanes, copies] = step.tiling;
-    if (!std::has_single_bit(static_cast<unsigned>(lanes)) || copies.empty() ||
-        copies.back() != 1 ||
+    if (!is_power_of_two(lanes) || copies.empty() || copies.back() != 1 ||
         std::ranges::adjacent_find(copies, std::less_equal()) != copies.end()) {
       refuse("{} is not a tiling: copies fall to 1, and lanes are a power of 2",
              to_string(step.tiling));
@@ -124,7 +131,93 @@ class Applier {
     refuse("{} is not a constant that is read once, at fixed strides", step.buffer);
   }
 
+  void operator()(const Inline& /*step*/) {
+    const Stage stage = statement().stage;
+    if (stage.combiner || nest_.buffers[stage.buffer].storage != Storage::Local) {
+      refuse("it is a reduction or an output");
+    }
+    nest_.statements.erase(nest_.statements.begin() + static_cast<int>(place_));
+    for (Statement& reader : nest_.statements) {
+      replace_value(reader, load(stage.buffer, stage.value->dtype, stage.subscripts), stage.value);
+      if (reads(reader.stage, stage.buffer)) refuse("{} has other loops", nest_.name_of(reader));
+    }
+  }
+
+  void operator()(const Collapse& step) {
+    if (step.loops.size() < 2) refuse("it takes two loops or more");
+    const auto first = find_loop(step.loops[0]);
+    Axes axes;
+    for (const std::string& name : step.loops) {
+      const auto loop = find_loop(name);
+      if (loop - first != std::ssize(axes) || loop->is_reduced != first->is_reduced ||
+          std::ranges::any_of(
+              axes, [&](auto& axis) { return mentions(extent_of(loop->variable), axis); })) {
+        refuse("loop {} does not follow, or differs in kind, or is uneven", name);
+      }
+      axes.push_back(loop->variable);
+    }
+    Index rest = variable(collapsed_name(step), product(extents_of(axes)));
+    *first = {rest, first->is_reduced};
+    loops().erase(first + 1, first + std::ssize(axes));
+    Substitution values;
+    for (size_t i = axes.size(); i-- > 0; rest = rest / extent_of(axes[i])) {
+      values.emplace(step.loops[i], i == 0 ? rest : rest % extent_of(axes[i]));
+    }
+    substitute_in(statement(), values);
+    statement().stage = map_indices(statement().stage, join_remainders);
+  }
+
+  void operator()(const Team& step) {
+    const int threads = step.size * step.per_block;
+    const bool spans_warps = step.size > kWarpThreads && !step.is_interleaved;
+    if (!is_power_of_two(step.size) || !is_power_of_two(step.per_block) || threads < kWarpThreads ||
+        threads > kMostThreads || (spans_warps && step.per_block > 1) ||
+        (step.is_interleaved && step.per_block > kWarpThreads)) {
+      refuse("they do not fill a block's warps");
+    }
+    nest_.team = step;
+  }
+
+  void operator()(const Bind& step) { find_loop(step.loop)->binding = step.binding; }
+
+  void operator()(const Publish& step) {
+    const Stage& stage = statement().stage;
+    if (stage.combiner || nest_.buffers[stage.buffer].storage != Storage::Local ||
+        step.padding < 0) {
+      refuse("it is a reduction or an output, or the padding is negative");
+    }
+    statement().padding = step.padding;
+  }
+
+  void operator()(const Align& step) {
+    if (!is_power_of_two(step.lanes)) refuse("lanes are a power of 2");
+    const Index axis = find_loop(step.loop)->variable;
+    const Index& extent = extent_of(axis);
+    nest_.precondition.is_aligned = true;
+    for (Statement& other : nest_.statements) {
+      other.stage =
+          assume_aligned(other.stage, nest_.buffers, axis, step.lanes, nest_.precondition.sizes);
+    }
+    // A kernel's only loop can end in a part of a vector; among others, that would misalign the
+    // next.
+    if (loops().size() > 1 && !mentions_variables(extent)) {
+      set_extent(axis, assume_multiple(extent, step.lanes, nest_.precondition.sizes));
+    }
+  }
+
+  void operator()(const Limit& step) {
+    const Index axis = find_loop(step.loop)->variable;
+    if (mentions_variables(extent_of(axis))) refuse("loop {} is uneven", step.loop);
+    nest_.precondition.sizes.push_back(step.most - extent_of(axis));
+    set_extent(axis, min(extent_of(axis), step.most));
+  }
+
  private:
+  void set_extent(const Index& axis, const Index& extent) {
+    const Substitution values = {{name_of(axis), variable(name_of(axis), extent)}};
+    for (Statement& other : nest_.statements) substitute_in(other, values);
+  }
+
   Statement& statement() { return nest_.statements[place_]; }
   std::vector<NestLoop>& loops() { return statement().loops; }
 
@@ -151,36 +244,7 @@ class Applier {
   size_t place_;
 };
 
-struct ActionText {
-  std::string operator()(const Split& s) const {
-    return fmt::format("split {} by {}", s.loop, s.factor);
-  }
-  std::string operator()(const Reorder& s) const {
-    return fmt::format("reorder {}", fmt::join(s.loops, " "));
-  }
-  std::string operator()(const Tile& s) const {
-    return fmt::format("tile {} in {}", s.loop, to_string(s.tiling));
-  }
-  std::string operator()(const Parallel& s) const { return fmt::format("parallel {}", s.depth); }
-  std::string operator()(const Share& s) const { return fmt::format("share {}", s.depth); }
-  std::string operator()(const Subtotal& s) const { return "subtotal " + s.loop; }
-  std::string operator()(const Keep& s) const {
-    return fmt::format("keep %{} before {} at depth {}", s.value, s.before, s.depth);
-  }
-  std::string operator()(const Pack& s) const { return "pack " + s.buffer; }
-};
-
-std::string step_text(const Step& step) {
-  return step.stage + ": " + std::visit(ActionText{}, step.action);
-}
-
 }  // namespace
-
-std::string to_string(const Schedule& schedule) {
-  std::string text;
-  for (const Step& step : schedule) text += step_text(step) + "\n";
-  return text;
-}
 
 int Nest::common_depth(size_t first, size_t second) const {
   int depth = static_cast<int>(statements[first].loops.size());
@@ -202,7 +266,7 @@ void apply_step(const Step& step, Nest& nest) {
   try {
     std::visit(Applier(nest, step.stage), step.action);
   } catch (const Error& error) {
-    refuse("step '{}' of kernel {}: {}", step_text(step), nest.name, error.what());
+    refuse("step '{}' of kernel {}: {}", to_string(step), nest.name, error.what());
   }
 }
 
@@ -212,17 +276,23 @@ Nest replay(const Kernel& kernel, const Schedule& schedule) {
   return nest;
 }
 
+std::string collapsed_name(const Collapse& step) {
+  std::string name;
+  for (const std::string& loop : step.loops) name += name.empty() ? loop : "_" + loop.substr(1);
+  return name;
+}
+
 std::optional<Packing> find_packing(const Nest& nest, const Statement& statement,
                                     const Expr& load) {
   if (load->kind != ExprKind::Load || !load->operands.empty() || !load->guard.empty())
     return std::nullopt;
   const auto buffer = static_cast<BufferId>(load->number);
-  ptrdiff_t reads = std::ranges::count(nest.packings, buffer, &Packing::buffer);
+  ptrdiff_t uses = std::ranges::count(nest.packings, buffer, &Packing::buffer);
   for (const Statement& other : nest.statements) {
-    reads +=
+    uses +=
         std::ranges::count(loads_of(other.stage.value), buffer, [](auto& e) { return e->number; });
   }
-  if (nest.buffers[buffer].storage != Storage::Constant || reads != 1) return std::nullopt;
+  if (nest.buffers[buffer].storage != Storage::Constant || uses != 1) return std::nullopt;
 
   Packing packing{buffer, 0, {}, {}};
   Index start = load->indices[0];

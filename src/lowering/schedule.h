@@ -57,13 +57,49 @@ struct Pack {
   std::string buffer;
 };
 
+/// The stage, which reduces nothing, is computed wherever it is read.
+struct Inline {};
+
+/// These neighbouring loops become one, named after all of them: `$i` and `$j` give `$i_j`.
+struct Collapse {
+  std::vector<std::string> loops;
+};
+
+/// The members of the team share the iterations of `loop`.
+struct Bind {
+  std::string loop;
+  Binding binding;
+};
+
+/// The stage's result goes to the team's shared memory, with `padding` elements after each row.
+struct Publish {
+  int padding;
+};
+
+/// In every stage, assumes what it takes for each run of `lanes` iterations of `loop` to be one
+/// aligned access: that strides which depend on symbols are multiples of it.
+struct Align {
+  std::string loop;
+  int lanes;
+};
+
+/// In every stage, assumes that `loop` has at most this many iterations.
+struct Limit {
+  std::string loop;
+  int64_t most;
+};
+
+/// A `Team` is for the whole kernel, and makes it a GPU's.
 struct Step {
   std::string stage;
-  std::variant<Split, Reorder, Tile, Parallel, Share, Subtotal, Keep, Pack> action;
+  std::variant<Split, Reorder, Tile, Parallel, Share, Subtotal, Keep, Pack, Inline, Collapse, Team,
+               Bind, Publish, Align, Limit>
+      action;
 };
 
 using Schedule = std::vector<Step>;
 
+std::string to_string(const Step& step);
 std::string to_string(const Schedule& schedule);
 
 struct NestLoop {
@@ -71,6 +107,7 @@ struct NestLoop {
   bool is_reduced = false;
   Tiling tiling = {};
   bool subtotals = false;
+  Binding binding = {};
 };
 
 /// A stage in terms of its loops' variables.
@@ -79,6 +116,8 @@ struct Statement {
   std::vector<NestLoop> loops;
   int shared_depth = 0;
   int parallel_depth = 0;
+  /// Set if the result is in shared memory.
+  std::optional<int> padding = {};
 };
 
 /// A kernel part of the way through a schedule.
@@ -87,6 +126,9 @@ struct Nest {
   std::vector<Buffer> buffers;
   std::vector<Statement> statements;
   std::vector<Packing> packings;
+  std::optional<Team> team = {};
+  /// What the steps have assumed.
+  Precondition precondition = {};
 
   [[nodiscard]] const std::string& name_of(const Statement& statement) const {
     return buffers[statement.stage.buffer].name;
@@ -104,6 +146,9 @@ Nest replay(const Kernel& kernel, const Schedule& schedule);
 
 /// A masked lane reads 0 from a local, so a divisor's check has to stay with its division.
 inline bool can_keep(const Expr& value) { return value->kind != ExprKind::SafeDivisor; }
+
+/// The name of the loop that `step` makes.
+std::string collapsed_name(const Collapse& step);
 
 /// The layout that `Pack` would give the constant that `load` reads, if it can.
 std::optional<Packing> find_packing(const Nest& nest, const Statement& statement, const Expr& load);

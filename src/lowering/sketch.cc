@@ -1,8 +1,7 @@
 #include "lowering/sketch.h"
 
 #include <algorithm>
-
-#include "lowering/passes.h"
+#include <unordered_set>
 
 namespace braze {
 namespace {
@@ -58,10 +57,69 @@ std::string Sketch::keep(const std::string& stage, const Expr& value, const std:
   return nest_.buffers.back().name;
 }
 
-Schedule choose_schedule(const Kernel& kernel, const Target& target) {
-  Sketch sketch(kernel, target);
-  if (!sketch_contraction(sketch)) sketch_sweeps(sketch);
-  return std::move(sketch).finish();
+std::vector<Stages> Sketch::sweeps() const {
+  std::vector<Stages> sweeps;
+  Axes axes;
+  std::unordered_set<int64_t> unfinished;
+  for (const Statement& statement : nest_.statements) {
+    const Stage& stage = statement.stage;
+    const Stages alone = {nest_.name_of(statement)};
+    const bool waits = std::ranges::any_of(loads_of(stage.value),
+                                           [&](auto& e) { return unfinished.contains(e->number); });
+    if (sweeps.empty() || waits || !same_axes(axes, loops_from(alone, 0))) {
+      sweeps.emplace_back();
+      axes = loops_from(alone, 0);
+      unfinished.clear();
+    }
+    sweeps.back().push_back(alone[0]);
+    if (stage.combiner) unfinished.insert(stage.buffer);
+  }
+  return sweeps;
+}
+
+Sweep Sketch::describe(const Stages& sweep) const {
+  Sweep result{loops_from(sweep, 0), {}, {}};
+  const auto is_flat = [&](BufferId id) { return nest_.buffers[id].storage != Storage::Local; };
+  std::vector<Expr> values;
+  for (const std::string& name : sweep) {
+    const Stage& stage = statement(name).stage;
+    result.reduced = joined(std::move(result.reduced), stage.reduced);
+    for (const Access& access : accesses_of(stage, is_flat)) result.accesses.push_back(access);
+    values.push_back(stage.value);
+  }
+  for (const Expr& part : subexpressions(values)) result.instructions += own_cost(part);
+  return result;
+}
+
+Axes Sketch::loops_from(const Stages& sweep, int depth) const {
+  Axes axes;
+  for (const NestLoop& loop : std::span(statement(sweep[0]).loops).subspan(depth))
+    axes.push_back(loop.variable);
+  return axes;
+}
+
+void Sketch::join(const std::vector<Stages>& sweeps, int tasks) {
+  for (const Stages& stages : sweeps) {
+    add(stages, Parallel{tasks});
+    if (&stages != sweeps.data()) add({stages[0]}, Share{tasks});
+    add({stages.begin() + 1, stages.end()},
+        Share{static_cast<int>(statement(stages[0]).loops.size())});
+  }
+}
+
+Axes in_memory_order(Axes axes) {
+  std::ranges::sort(
+      axes, {}, [](const Index& axis) { return std::pair(name_of(axis).size(), name_of(axis)); });
+  return axes;
+}
+
+std::optional<Index> transposed_axis(const Access& access, const Axes& axes,
+                                     const Index& vector_axis) {
+  if (access.is_store || !access.is_exact || stride_along(access, vector_axis) != Stride::Other)
+    return std::nullopt;
+  const auto found = std::ranges::find(
+      axes, Index(1), [&](auto& axis) { return coefficient_of(access.offset, axis); });
+  return found == axes.end() ? std::nullopt : std::optional(*found);
 }
 
 }  // namespace braze

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/cost.h"
 #include "ir/target.h"
 #include "lowering/schedule.h"
 
@@ -27,6 +28,14 @@ class Sketch {
 
   void add(const Stages& stages, const decltype(Step::action)& action);
 
+  /// The stages, in runs that can share all of their loops.
+  [[nodiscard]] std::vector<Stages> sweeps() const;
+  [[nodiscard]] Sweep describe(const Stages& sweep) const;
+  /// The variables of the sweep's loops from `depth` on.
+  [[nodiscard]] Axes loops_from(const Stages& sweep, int depth) const;
+  /// Makes the first `tasks` loops parallel, and all the loops within each sweep one.
+  void join(const std::vector<Stages>& sweeps, int tasks);
+
   /// Splits `axis`, unless it is surely no longer than `size`. Returns the inner loop's name, and
   /// adds the outer one's, if there is one, to `outer`.
   std::string block(const Stages& stages, const Index& axis, int64_t size,
@@ -46,6 +55,23 @@ class Sketch {
   int lanes_;
 };
 
+/// The kernel's names for its axes are in order of stride.
+Axes in_memory_order(Axes axes);
+
+/// An axis along which `access` is an exact, contiguous load, when it is not along `vector_axis`.
+std::optional<Index> transposed_axis(const Access& access, const Axes& axes,
+                                     const Index& vector_axis);
+
+/// What a whole sweep has in common gets a stage ahead of it. Only the outer loops may be shared
+/// yet.
+void hoist_invariants(Sketch& sketch);
+
+/// What costs more than `least_cost`, and an earlier sweep computed at the same point, is saved
+/// there. The sweeps share their first `depth` loops.
+void keep_between_sweeps(Sketch& sketch, int depth, int least_cost);
+
+namespace cpu {
+
 /// A register-tiled matrix product and its epilogue. Does nothing, and returns false, if the kernel
 /// is not one.
 bool sketch_contraction(Sketch& sketch);
@@ -53,8 +79,6 @@ bool sketch_contraction(Sketch& sketch);
 /// Any kernel: rows, columns, transposes and pointwise work.
 void sketch_sweeps(Sketch& sketch);
 
-/// Gives stages to the values that are cheaper to read again than to compute again. Returns the
-/// stages in runs that can share all of their loops.
-std::vector<Stages> keep_values(Sketch& sketch);
+}  // namespace cpu
 
 }  // namespace braze

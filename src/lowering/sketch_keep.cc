@@ -6,28 +6,6 @@
 namespace braze {
 namespace {
 
-/// Keeping costs a store and a load; recomputing up to this many instructions is no worse.
-constexpr int kKeepCost = 4;
-
-std::vector<Stages> find_sweeps(const Nest& nest) {
-  std::vector<Stages> sweeps;
-  Axes axes;
-  std::unordered_set<int64_t> unfinished;
-  for (const Statement& statement : nest.statements) {
-    const Stage& stage = statement.stage;
-    const bool waits = std::ranges::any_of(loads_of(stage.value),
-                                           [&](auto& e) { return unfinished.contains(e->number); });
-    if (sweeps.empty() || waits || !same_axes(axes, stage.all_axes())) {
-      sweeps.emplace_back();
-      axes = stage.all_axes();
-      unfinished.clear();
-    }
-    sweeps.back().push_back(nest.name_of(statement));
-    if (stage.combiner) unfinished.insert(stage.buffer);
-  }
-  return sweeps;
-}
-
 /// The first of the largest subexpressions of `e` that are `wanted`.
 std::optional<Expr> find_largest(const Expr& e, const std::function<bool(const Expr&)>& wanted,
                                  ExprSet& seen) {
@@ -51,20 +29,12 @@ void keep_all(Sketch& sketch, const Stages& sweep, const std::string& before, in
   }
 }
 
-Axes inner_axes(const Sketch& sketch, const Stages& sweep) {
-  const Axes axes = sketch.statement(sweep[0]).stage.all_axes();
-  return {axes.begin() + std::ssize(sketch.kernel().outer), axes.end()};
-}
-
 }  // namespace
 
-std::vector<Stages> keep_values(Sketch& sketch) {
+void hoist_invariants(Sketch& sketch) {
   const int outer = static_cast<int>(sketch.kernel().outer.size());
-  const std::vector<Stages> sweeps = find_sweeps(sketch.nest());
-
-  // What a whole sweep has in common is computed ahead of it.
-  for (const Stages& sweep : sweeps) {
-    const Axes inner = inner_axes(sketch, sweep);
+  for (const Stages& sweep : sketch.sweeps()) {
+    const Axes inner = sketch.loops_from(sweep, outer);
     if (inner.empty()) continue;
     // A fault must not be reported for a sweep that has no iterations.
     const bool runs = prove_at_most(1, product(extents_of(inner)));
@@ -73,25 +43,29 @@ std::vector<Stages> keep_values(Sketch& sketch) {
              std::ranges::none_of(inner, [&](auto& axis) { return mentions(e, axis); });
     });
   }
+}
 
-  // What an earlier sweep computed at the same point is saved there.
+void keep_between_sweeps(Sketch& sketch, int depth, int least_cost) {
+  const std::vector<Stages> sweeps = sketch.sweeps();
+  const auto is_kept = [&](const Expr& e) {
+    return e->kind == ExprKind::Load && sketch.nest().buffers[e->number].storage == Storage::Local;
+  };
   for (auto later = sweeps.begin(); later != sweeps.end(); ++later) {
-    const Axes inner = inner_axes(sketch, *later);
+    const Axes inner = sketch.loops_from(*later, depth);
     for (auto earlier = std::reverse_iterator(later); earlier != sweeps.rend(); ++earlier) {
-      if (inner.empty() || !same_axes(inner_axes(sketch, *earlier), inner)) continue;
+      if (inner.empty() || !same_axes(sketch.loops_from(*earlier, depth), inner)) continue;
       std::vector<Expr> values;
       for (const std::string& stage : *earlier)
         values.push_back(sketch.statement(stage).stage.value);
       const std::vector<Expr> parts = subexpressions(values);
       const ExprSet computed(parts.begin(), parts.end());
-      keep_all(sketch, *later, earlier->front(), outer + static_cast<int>(inner.size()),
+      keep_all(sketch, *later, earlier->front(), depth + static_cast<int>(inner.size()),
                [&](const Expr& e) {
-                 return computed.contains(e) && total_cost(e) > kKeepCost &&
+                 return computed.contains(e) && total_cost(e) > least_cost && !is_kept(e) &&
                         std::ranges::all_of(inner, [&](auto& axis) { return mentions(e, axis); });
                });
     }
   }
-  return find_sweeps(sketch.nest());
 }
 
 }  // namespace braze

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "braze/ops.h"
-#include "compiler/reference.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {
@@ -12,7 +12,7 @@ constexpr DType f32 = DType::F32;
 
 /// Checks the model at each pairing of M and N that a vector's width makes special.
 void expect_kernels(const Model& model, size_t count) {
-  for (const std::string& target : kTargets) {
+  for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
     EXPECT_EQ(compiled.artifact().kernels().size(), count) << target;
     for (const int m : {0, 1, 5}) {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "braze/ops.h"
-#include "compiler/dump.h"
-#include "compiler/reference.h"
+#include "values/dump.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {

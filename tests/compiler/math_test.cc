@@ -12,8 +12,8 @@
 #include <numbers>
 
 #include "braze/primitives.h"
-#include "compiler/reference.h"
 #include "ir/dtype.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {
@@ -239,7 +239,7 @@ std::string case_name(const testing::TestParamInfo<Math::ParamType>& info) {
 
 INSTANTIATE_TEST_SUITE_P(, Math,
                          testing::Combine(testing::Values(DType::F32, DType::F64),
-                                          testing::ValuesIn(kTargets)),
+                                          testing::ValuesIn(targets())),
                          case_name);
 
 TEST(HalfCasts, AreRightForEveryHalfAndAroundEveryTie) {
@@ -258,7 +258,7 @@ TEST(HalfCasts, AreRightForEveryHalfAndAroundEveryTie) {
     model.output("widened", cast(model.input("halves", half, {"m"}), DType::F32));
     model.output("narrowed", cast(model.input("singles", DType::F32, {"n"}), half));
     const NamedTensors inputs = {{"halves", halves}, {"singles", tensor_of(DType::F32, singles)}};
-    for (const std::string& target : kTargets)
+    for (const std::string& target : targets())
       EXPECT_TRUE(CompiledModel(model, target).agrees(inputs));
   }
 }

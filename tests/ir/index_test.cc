@@ -149,7 +149,7 @@ class RandomIndices : public testing::Test {
 
   Sampled any(int depth = 3) {
     if (depth == 0) return between(0, 3) == 0 ? number(between(-4, 8)) : any_leaf();
-    const Sampled a = any(depth - 1);
+    Sampled a = any(depth - 1);
     switch (between(0, 9)) {
       case 0:
         return a + any(depth - 1);

@@ -43,6 +43,10 @@ Owned<LLVMTargetMachineRef> make_machine() {
 
 /// Exactly the features that the runtime checks for.
 void set_machine_attributes(llvm::Function& function, const Target& target) {
+  function.addFnAttr("no-builtins");
+  function.addFnAttr("probe-stack", "inline-asm");
+  function.setDoesNotThrow();
+  if (target.is_gpu()) return;  // Launching needs no more than any x86-64 has.
   std::string features = "+";
   for (const char c : target.features) features += c == ',' ? ",+" : std::string(1, c);
   const std::string width = std::to_string(8 * target.vector_bytes);
@@ -51,9 +55,6 @@ void set_machine_attributes(llvm::Function& function, const Target& target) {
                      target.tuning == "native" ? llvm::sys::getHostCPUName() : target.tuning);
   function.addFnAttr("prefer-vector-width", width);
   function.addFnAttr("min-legal-vector-width", width);
-  function.addFnAttr("no-builtins");
-  function.addFnAttr("probe-stack", "inline-asm");
-  function.setDoesNotThrow();
 }
 
 void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
@@ -78,7 +79,8 @@ std::string generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
 
 }  // namespace
 
-std::string emit_object(const Module& module, const Target& target, const ListingSink& listings) {
+std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
+                        const ListingSink& listings) {
   const auto machine = make_machine();
   const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()),
                                         LLVMDisposeTargetData);
@@ -88,11 +90,16 @@ std::string emit_object(const Module& module, const Target& target, const Listin
   LLVMSetTarget(llvm::wrap(&out), kTriple);
   LLVMSetModuleDataLayout(llvm::wrap(&out), layout.get());
 
-  std::vector<llvm::Function*> kernels;
-  kernels.reserve(module.functions.size());
-  for (const Function& function : module.functions)
-    kernels.push_back(emit_kernel(out, function, module.symbols, target));
-  emit_descriptor(out, module, kernels, target);
+  std::vector<llvm::Function*> launchers;
+  launchers.reserve(module.routines.size());
+  int64_t kernels = 0;
+  for (const Routine& routine : module.routines) {
+    launchers.push_back(
+        target.is_gpu() ? emit_cuda_launcher(out, routine, module.symbols, target, device, kernels)
+                        : emit_cpu_launcher(out, routine, module.symbols, target));
+    kernels += std::ssize(routine.variants);
+  }
+  emit_descriptor(out, module, launchers, device, target);
   for (llvm::Function& function : out) {
     if (!function.isDeclaration()) set_machine_attributes(function, target);
   }

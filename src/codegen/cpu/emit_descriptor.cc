@@ -20,7 +20,7 @@ class DescriptorEmitter {
     ports_.insert(ports_.end(), module.outputs.begin(), module.outputs.end());
   }
 
-  void emit(std::span<llvm::Function* const> kernels) {
+  void emit(std::span<llvm::Function* const> launchers, const CudaProgram& device) {
     Constant* descriptor = record({
         text(target_.name),
         text(target_.features),
@@ -32,8 +32,8 @@ class DescriptorEmitter {
         table(module_.requirements, [&](const Requirement& r) { return text(r.message); }),
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
-        emit_run(kernels),
-        llvm::ConstantPointerNull::get(b_.getPtrTy()),
+        emit_run(launchers),
+        target_.is_gpu() ? cuda_code(device) : llvm::ConstantPointerNull::get(b_.getPtrTy()),
     });
     global(descriptor, llvm::GlobalValue::ExternalLinkage)->setName(BRAZE_DESCRIPTOR_SYMBOL);
   }
@@ -44,7 +44,7 @@ class DescriptorEmitter {
     return new llvm::GlobalVariable(out_, contents->getType(), true, linkage, contents);
   }
   Constant* number(int64_t value) { return b_.getInt64(value); }
-  Constant* text(const std::string& value) {
+  llvm::GlobalVariable* text(const std::string& value) {
     return global(llvm::ConstantDataArray::getString(b_.getContext(), value));
   }
   Constant* record(llvm::ArrayRef<Constant*> fields) {
@@ -76,6 +76,28 @@ class DescriptorEmitter {
                    number(std::ssize(type.shape)), table(type.shape, axis)});
   }
 
+  Constant* cuda_code(const CudaProgram& device) {
+    std::vector<Constant*> kernels;
+    for (const Routine& routine : module_.routines) {
+      for (const Function& variant : routine.variants) {
+        const auto locals = std::ranges::count(variant.buffers, Storage::Local, &Buffer::storage);
+        const int64_t arguments = std::ssize(variant.buffers) - locals +
+                                  std::ssize(device.kernels[kernels.size()].arguments);
+        kernels.push_back(record({text(variant.name),
+                                  number(int64_t{variant.team->size} * variant.team->per_block),
+                                  number(arguments)}));
+      }
+    }
+    const auto image = [&](const std::string& bytes, bool is_ptx) {
+      llvm::GlobalVariable* contents = text(bytes);
+      contents->setAlignment(llvm::Align(16));
+      return record({number(target_.cuda_architecture), number(is_ptx ? 1 : 0), contents});
+    };
+    const std::array images = {image(device.binary.cubin, false), image(device.binary.ptx, true)};
+    return global(record({number(std::ssize(kernels)), global(record(kernels)),
+                          number(std::ssize(images)), global(record(images))}));
+  }
+
   llvm::Function* begin_function(const char* name, llvm::Type* result, size_t pointers) {
     const std::vector<llvm::Type*> parameters(pointers, b_.getPtrTy());
     auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
@@ -94,10 +116,9 @@ class DescriptorEmitter {
 
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
-    for (const Function& kernel : module_.functions) {
-      sizes[BRAZE_MEASURE_SCRATCH_BYTES] =
-          max(sizes[BRAZE_MEASURE_SCRATCH_BYTES], kernel.scratch_bytes);
-    }
+    Index& scratch = sizes[BRAZE_MEASURE_SCRATCH_BYTES];
+    for (const Routine& routine : module_.routines)
+      scratch = max(scratch, routine.variants.back().scratch_bytes);
     for (const PortType& type : ports_)
       sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
     for (size_t i = 0; i < sizes.size(); ++i)
@@ -112,7 +133,7 @@ class DescriptorEmitter {
     return function;
   }
 
-  llvm::Function* emit_run(std::span<llvm::Function* const> kernels) {
+  llvm::Function* emit_run(std::span<llvm::Function* const> launchers) {
     llvm::Function* function = begin_function("run", b_.getVoidTy(), 1);
     Value* call = function->getArg(0);
     const auto field = [&](size_t offset) {
@@ -136,18 +157,12 @@ class DescriptorEmitter {
                                                                  : offsetof(braze_call, weights);
       return b_.CreatePtrAdd(field(base), values.index(address.place));
     };
-    auto* launch_type = llvm::FunctionType::get(
-        b_.getVoidTy(),
-        {b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
     for (const Call& launch : module_.calls) {
       b_.CreateStore(number(launch.first_site), word_at(words, kFirstSiteArgument));
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         b_.CreateStore(pointer_to(launch.arguments[i]), word_at(words, kFirstParameter + i));
       }
-      const Function& kernel = module_.functions[launch.function];
-      b_.CreateCall(launch_type, field(offsetof(braze_call, launch)),
-                    {call, kernels[launch.function], words,
-                     values.index(product(extents_of(kernel.tasks))), values.index(kernel.cycles)});
+      b_.CreateCall(launchers[launch.routine], {call, words});
     }
     b_.CreateRetVoid();
     return function;
@@ -162,9 +177,40 @@ class DescriptorEmitter {
 
 }  // namespace
 
+Launcher::Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols,
+                   const Target& target)
+    : b_(out.getContext()),
+      function_(llvm::Function::Create(
+          llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()}, false),
+          llvm::GlobalValue::InternalLinkage, name + ".launch", out)),
+      values_(b_, target) {
+  b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "entry", function_));
+  values_.load_symbols(symbols, b_.CreateIntToPtr(word(kSymbolsArgument), b_.getPtrTy()));
+}
+
+Value* Launcher::word(unsigned position) {
+  return b_.CreateLoad(b_.getInt64Ty(),
+                       b_.CreateConstGEP1_64(b_.getInt64Ty(), function_->getArg(1), position));
+}
+
+Value* Launcher::call_runtime(size_t offset, llvm::Type* result, std::vector<Value*> arguments) {
+  Value* call = function_->getArg(0);
+  arguments.insert(arguments.begin(), call);
+  std::vector<llvm::Type*> types(arguments.size());
+  std::ranges::transform(arguments, types.begin(), &Value::getType);
+  Value* callee = b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset)));
+  return b_.CreateCall(llvm::FunctionType::get(result, types, false), callee, arguments);
+}
+
+llvm::Function* Launcher::finish() {
+  b_.CreateRetVoid();
+  return function_;
+}
+
 void emit_descriptor(llvm::Module& out, const Module& module,
-                     std::span<llvm::Function* const> kernels, const Target& target) {
-  DescriptorEmitter(out, module, target).emit(kernels);
+                     std::span<llvm::Function* const> launchers, const CudaProgram& device,
+                     const Target& target) {
+  DescriptorEmitter(out, module, target).emit(launchers, device);
 }
 
 }  // namespace braze

@@ -140,8 +140,7 @@ class KernelEmitter {
   ValueEmitter values_;
 };
 
-}  // namespace
-
+/// A function of the type `braze_kernel`.
 llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
                             std::span<const Index> symbols, const Target& target) {
   llvm::IRBuilder<> b(out.getContext());
@@ -173,6 +172,27 @@ llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
   b.CreateCall(body, arguments);
   b.CreateRetVoid();
   return entry;
+}
+
+class CpuLauncher : Launcher {
+ public:
+  using Launcher::Launcher;
+
+  llvm::Function* emit(const Function& function, llvm::Function* kernel) {
+    call_runtime(offsetof(braze_call, launch), b_.getVoidTy(),
+                 {kernel, function_->getArg(1), values_.index(product(extents_of(function.tasks))),
+                  values_.index(function.cycles)});
+    return finish();
+  }
+};
+
+}  // namespace
+
+llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
+                                  std::span<const Index> symbols, const Target& target) {
+  const Function& function = routine.variants.back();
+  llvm::Function* kernel = emit_kernel(out, function, symbols, target);
+  return CpuLauncher(out, function.name, symbols, target).emit(function, kernel);
 }
 
 }  // namespace braze

@@ -11,12 +11,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "codegen/cuda/program.h"
 #include "ir/module.h"
 #include "ir/target.h"
 
 namespace braze {
 
-/// What a kernel is passed: these words, and then a pointer for each parameter.
+/// What a launcher and a CPU kernel are passed: these words, and then a pointer for each parameter.
 constexpr unsigned kSymbolsArgument = 0;
 constexpr unsigned kFaultArgument = 1;
 constexpr unsigned kFirstSiteArgument = 2;
@@ -108,12 +109,35 @@ class ValueEmitter {
   llvm::Value* overflowed_ = nullptr;
 };
 
-/// A function of the type `braze_kernel`.
-llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
-                            std::span<const Index> symbols, const Target& target);
+/// Builds the host's function for one routine, which takes a `braze_call` and the words above.
+class Launcher {
+ public:
+  Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols,
+           const Target& target);
+
+ protected:
+  /// Calls the function at `offset` in the `braze_call`, with that as its first argument.
+  llvm::Value* call_runtime(size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
+  llvm::Function* finish();
+  llvm::Value* word(unsigned position);
+
+  llvm::IRBuilder<> b_;
+  llvm::Function* function_;
+  ValueEmitter values_;
+};
+
+/// The routine's kernel, and the launcher that is returned.
+llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
+                                  std::span<const Index> symbols, const Target& target);
+
+/// The routine's variants are the kernels of `program` from `first_kernel` on.
+llvm::Function* emit_cuda_launcher(llvm::Module& out, const Routine& routine,
+                                   std::span<const Index> symbols, const Target& target,
+                                   const CudaProgram& program, int64_t first_kernel);
 
 /// The descriptor, with its `measure` and `run` functions.
 void emit_descriptor(llvm::Module& out, const Module& module,
-                     std::span<llvm::Function* const> kernels, const Target& target);
+                     std::span<llvm::Function* const> launchers, const CudaProgram& device,
+                     const Target& target);
 
 }  // namespace braze

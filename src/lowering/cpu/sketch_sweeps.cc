@@ -8,7 +8,7 @@
 #include "ir/cost.h"
 #include "lowering/sketch.h"
 
-namespace braze {
+namespace braze::cpu {
 namespace {
 
 constexpr int64_t kPointwiseBlock = 4096;
@@ -19,22 +19,8 @@ constexpr int64_t kTransposeLength = 256;
 constexpr int64_t kTransposeWidth = 16;
 /// The most terms that one float accumulator takes in a row.
 constexpr int64_t kLongestSum = 128;
-
-Sweep describe(const Sketch& sketch, const Stages& stages) {
-  Sweep sweep{sketch.statement(stages[0]).stage.all_axes(), {}, {}};
-  const auto is_flat = [&](BufferId id) {
-    return sketch.nest().buffers[id].storage != Storage::Local;
-  };
-  std::vector<Expr> values;
-  for (const std::string& name : stages) {
-    const Stage& stage = sketch.statement(name).stage;
-    sweep.reduced = joined(std::move(sweep.reduced), stage.reduced);
-    for (const Access& access : accesses_of(stage, is_flat)) sweep.accesses.push_back(access);
-    values.push_back(stage.value);
-  }
-  for (const Expr& part : subexpressions(values)) sweep.instructions += own_cost(part);
-  return sweep;
-}
+/// Keeping costs a store and a load; recomputing up to this many instructions is no worse.
+constexpr int kKeepCost = 4;
 
 /// Enough copies to hide latency, but not so many that registers spill.
 Tiling choose_tiling(const Sweep& sweep, const Index& axis, int lanes) {
@@ -55,37 +41,27 @@ Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) 
   return stages;
 }
 
-/// An outer axis along which a large load is contiguous, when it is not along `vector_axis`.
 std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vector_axis) {
   for (const Access& access : sweep.accesses) {
-    if (access.is_store || !access.is_exact || stride_along(access, vector_axis) != Stride::Other)
-      continue;
-    for (const Index& axis : sweep.axes) {
-      if (coefficient_of(access.offset, axis) == Index(1)) return axis;
-    }
+    if (auto axis = transposed_axis(access, sweep.axes, vector_axis)) return axis;
   }
   return std::nullopt;
 }
 
 class SweepSketch {
  public:
-  explicit SweepSketch(Sketch& sketch)
-      : sketch_(sketch), outer_(sketch.kernel().outer), stages_(keep_values(sketch)) {
-    for (const Stages& stages : stages_) sweeps_.push_back(describe(sketch, stages));
+  explicit SweepSketch(Sketch& sketch) : sketch_(sketch), outer_(sketch.kernel().outer) {
+    hoist_invariants(sketch);
+    keep_between_sweeps(sketch, static_cast<int>(outer_.size()), kKeepCost);
+    stages_ = sketch.sweeps();
+    for (const Stages& stages : stages_) sweeps_.push_back(sketch.describe(stages));
     plan_ = plan_vectors(outer_, sweeps_, sketch.lanes());
   }
 
   void run() {
     if (plan_.outer_axis) cut_strips(*plan_.outer_axis);
-    const int tasks = static_cast<int>(outer_.size()) - unsplit_;
-    for (size_t i = 0; i < sweeps_.size(); ++i) {
-      const Stages& stages = stages_[i];
-      arrange(stages, sweeps_[i], plan_.axes[i]);
-      sketch_.add(stages, Parallel{tasks});
-      if (i > 0) sketch_.add({stages[0]}, Share{tasks});
-      sketch_.add({stages.begin() + 1, stages.end()},
-                  Share{static_cast<int>(sketch_.statement(stages[0]).loops.size())});
-    }
+    for (size_t i = 0; i < sweeps_.size(); ++i) arrange(stages_[i], sweeps_[i], plan_.axes[i]);
+    sketch_.join(stages_, static_cast<int>(outer_.size()) - unsplit_);
   }
 
  private:
@@ -119,11 +95,7 @@ class SweepSketch {
   }
 
   void arrange(const Stages& stages, const Sweep& sweep, const std::optional<Index>& vector_axis) {
-    // The kernel's names for its axes are in order of stride.
-    Axes inner(sweep.axes.begin() + std::ssize(outer_), sweep.axes.end());
-    std::ranges::sort(inner, {}, [](const Index& axis) {
-      return std::pair(name_of(axis).size(), name_of(axis));
-    });
+    Axes inner = in_memory_order({sweep.axes.begin() + std::ssize(outer_), sweep.axes.end()});
     if (vector_axis) std::erase(inner, *vector_axis);
 
     std::vector<std::string> order;
@@ -164,4 +136,4 @@ class SweepSketch {
 
 void sketch_sweeps(Sketch& sketch) { SweepSketch(sketch).run(); }
 
-}  // namespace braze
+}  // namespace braze::cpu

@@ -1,7 +1,7 @@
 // One artifact at many sizes.
 
 #include "braze/ops.h"
-#include "compiler/reference.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {
@@ -56,7 +56,7 @@ TEST(Shapes, ProductsTakeEveryRemainderOfTheirTiles) {
   const Value a = model.input("a", f32, {2, "M", "K"});
   model.output("plain", matmul(a, model.input("b", f32, {2, "K", "N"})));
   model.output("transposed", matmul(a, swap_axes(model.input("c", f32, {2, "N", "K"}), 1, 2)));
-  for (const std::string& target : kTargets) {
+  for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
     for (int size = 0; size < 70; ++size) {
       const Sizes sizes = {{"M", size % 29}, {"K", size * 7 % 41}, {"N", size}};

@@ -2,12 +2,12 @@
 //
 //   BRAZE_RANDOM_SEED=1000 BRAZE_RANDOM_COUNT=5000 compiler_test --gtest_filter='RandomGraphs.*'
 
-#include "compiler/random_graph.h"
+#include "values/random_graph.h"
 
 #include <cstdlib>
 
-#include "compiler/reference.h"
 #include "frontend/builder.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {
@@ -18,7 +18,7 @@ auto seeds() {
     return text != nullptr ? std::stoi(text) : otherwise;
   };
   const int first = setting("BRAZE_RANDOM_SEED", 0);
-  return testing::Range(first, first + setting("BRAZE_RANDOM_COUNT", 200));
+  return testing::Range(first, first + setting("BRAZE_RANDOM_COUNT", random_graph_count()));
 }
 
 class RandomGraphs : public testing::TestWithParam<int> {};
@@ -27,7 +27,7 @@ TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
   const auto [model, runs] = random_graph(GetParam());
   SCOPED_TRACE("\n" + to_string(Builder::of(model).graph()));
   try {
-    const CompiledModel compiled(model, kTargets[GetParam() % 4 == 3 ? 1 : 0]);
+    const CompiledModel compiled(model, GetParam() % 4 == 3 ? targets().back() : targets()[0]);
     for (const NamedTensors& inputs : runs) ASSERT_TRUE(compiled.agrees(inputs));
   } catch (const Error& error) {
     // Caught here, where the trace still shows the graph.

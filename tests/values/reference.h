@@ -20,8 +20,10 @@ inline constexpr std::array kAllDTypes = {
     DType::Bool, DType::I8,  DType::I16, DType::I32,  DType::I64, DType::U8, DType::U16,
     DType::U32,  DType::U64, DType::F16, DType::BF16, DType::F32, DType::F64};
 
-/// The host, and the oldest level: four lanes, no Fma and no float16 instructions.
-inline const std::vector<std::string> kTargets = {"native", "x86-64-v2"};
+/// What the program that these tests are linked into compiles for. The first is the usual one.
+const std::vector<std::string>& targets();
+/// How many random graphs that program tries by default.
+int random_graph_count();
 
 using Random = std::mt19937_64;
 /// The size of each named dimension.
@@ -54,7 +56,7 @@ struct Tolerance {
 ///   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 7}}), {.relative = 1e-5}));
 class CompiledModel {
  public:
-  explicit CompiledModel(const Model& model, const std::string& target = "native");
+  explicit CompiledModel(const Model& model, const std::string& target = targets()[0]);
 
   [[nodiscard]] const Artifact& artifact() const { return artifact_; }
   [[nodiscard]] NamedTensors random_inputs(const Sizes& sizes) const;

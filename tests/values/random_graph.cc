@@ -1,4 +1,4 @@
-#include "compiler/random_graph.h"
+#include "values/random_graph.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "braze/primitives.h"
-#include "compiler/reference.h"
 #include "frontend/builder.h"
 #include "ir/dtype.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {

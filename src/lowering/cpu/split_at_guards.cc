@@ -72,12 +72,8 @@ class GuardSplitter {
 
   /// The earliest one, as far as can be proved.
   static std::optional<Seam> find_seam(const Loop& loop, const Axes& plain) {
-    std::vector<Expr> values;
-    for_each_stmt(loop.body, [&](const Stmt& stmt) {
-      if (const auto* store = std::get_if<Store>(&stmt)) values.push_back(store->value);
-    });
     std::optional<Seam> best;
-    for (const Expr& e : subexpressions(values)) {
+    for (const Expr& e : subexpressions(stored_values(loop.body))) {
       for (const Index& slack : e->guard) {
         const int64_t step =
             coefficient_of(slack, loop.variable).value_or(0).constant().value_or(0);

@@ -1,4 +1,4 @@
-#include "compiler/reference.h"
+#include "values/reference.h"
 
 #include <fmt/format.h>
 

@@ -6,16 +6,8 @@
 #include "ir/cost.h"
 #include "lowering/sketch.h"
 
-namespace braze {
+namespace braze::cpu {
 namespace {
-
-/// The axis among `axes` on which `access` takes the shortest steps.
-std::optional<Index> shortest_stride(const Axes& axes, const Index& offset) {
-  if (axes.empty()) return std::nullopt;
-  return *std::ranges::min_element(axes, {}, [&](const Index& axis) {
-    return std::abs(estimate(coefficient_of(offset, axis).value_or(INT32_MAX)));
-  });
-}
 
 /// The rows in a tile of two vectors: as many as leave registers for the operands, and then fewer.
 std::vector<int> row_counts(const Target& target) {
@@ -54,15 +46,7 @@ bool sketch_contraction(Sketch& sketch) {
   const Kernel& kernel = sketch.kernel();
   const auto stage = std::ranges::find_if(kernel.stages, &Stage::is_contraction);
   if (stage == kernel.stages.end()) return false;
-  Axes row_axes;
-  Axes column_axes;
-  for (const Index& axis : stage->axes) {
-    const bool left = mentions(stage->value[0], axis);
-    if (left != mentions(stage->value[1], axis)) (left ? row_axes : column_axes).push_back(axis);
-  }
-  const Index& output = kernel.stages.back().subscripts[0];
-  const auto row = shortest_stride(row_axes, output);
-  const auto column = shortest_stride(column_axes, output);
+  const auto [row, column] = find_product_axes(*stage, kernel.stages.back().subscripts[0]);
   if (!column || kernel.outer.size() != stage->axes.size()) return false;
 
   const Stages all = sketch.all_stages();
@@ -73,8 +57,8 @@ bool sketch_contraction(Sketch& sketch) {
   std::vector<std::string> tile;
   const std::vector<int> rows = row_counts(sketch.target());
   if (row) tile.push_back(sketch.block(all, *row, row_block(sketch, *stage, rows[0]), &order));
-  for (const Index& axis : column_axes) {
-    if (axis != *column) order.push_back(name_of(axis));
+  for (const Index& axis : stage->axes) {
+    if (axis != *column && !mentions(stage->value[0], axis)) order.push_back(name_of(axis));
   }
   tile.insert(tile.begin(), sketch.block(all, *column, int64_t{vectors} * sketch.lanes(), &order));
   order.insert(order.end(), tile.begin(), tile.end());
@@ -101,4 +85,4 @@ bool sketch_contraction(Sketch& sketch) {
   return true;
 }
 
-}  // namespace braze
+}  // namespace braze::cpu

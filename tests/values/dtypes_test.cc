@@ -7,8 +7,8 @@
 #include <limits>
 
 #include "braze/primitives.h"
-#include "compiler/reference.h"
 #include "ir/dtype.h"
+#include "values/reference.h"
 
 namespace braze::test {
 namespace {
@@ -54,7 +54,7 @@ class EveryDType : public testing::TestWithParam<DType> {
       copy_element(edges, i / edges.size(), xs, i);
       copy_element(edges, i % edges.size(), ys, i);
     }
-    for (const std::string& target : kTargets) {
+    for (const std::string& target : targets()) {
       const CompiledModel compiled(model, target);
       EXPECT_TRUE(compiled.agrees({{"x", xs}, {"y", ys}}, tolerance));
       for (const int64_t n : kLengths) {
@@ -161,7 +161,7 @@ TEST_P(EveryDType, ReducesRowsColumnsAndEverything) {
     const Value factor = is_float(dtype) ? floor(x / 8) * 2 + 1 : x | 1;
     model.output(name("product"), reduce_prod(factor, axes));
   }
-  for (const std::string& target : kTargets) {
+  for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
     for (const int64_t n : kLengths) {
       EXPECT_TRUE(compiled.agrees({{"x", summable({5, n})}}));
@@ -179,7 +179,7 @@ TEST_P(EveryFloat, ExtremesFindANaNAnywhere) {
   }
   Tensor diagonal = summable({kSize + 1, kSize + 1});
   for (int64_t i = 0; i < kSize; ++i) diagonal.set_real(i * (kSize + 2), NAN);
-  for (const std::string& target : kTargets) {
+  for (const std::string& target : targets()) {
     EXPECT_TRUE(CompiledModel(model, target).agrees({{"x", diagonal}}));
   }
 }
@@ -187,7 +187,7 @@ TEST_P(EveryFloat, ExtremesFindANaNAnywhere) {
 TEST_P(EveryNumber, MultipliesMatrices) {
   const Value a = model.input("a", dtype, {"m", "k"});
   model.output("ab", dot(a, model.input("b", dtype, {"k", "n"})));
-  for (const std::string& target : kTargets) {
+  for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
     for (const auto& [m, k, n] :
          {std::tuple(1, 1, 1), {2, 0, 3}, {0, 2, 3}, {1, 70, 9}, {13, 601, 67}}) {

@@ -1,4 +1,4 @@
-#include "compiler/dump.h"
+#include "values/dump.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

@@ -1,0 +1,329 @@
+// A function's statements as CUDA C++. Every thread runs the same text, on its own task and on its
+// own iterations of the bound loops.
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "codegen/cuda/writer.h"
+
+namespace braze {
+namespace {
+
+/// The model's names for its sizes are any text, and go only into comments.
+std::string harmless(std::string text) {
+  constexpr size_t kLongest = 80;
+  constexpr std::string_view kPunctuation = "_ +-*/%(),.";
+  std::ranges::replace_if(
+      text,
+      [&](unsigned char c) {
+        return c >= 0x80 || (std::isalnum(c) == 0 &&
+                             kPunctuation.find(static_cast<char>(c)) == std::string_view::npos);
+      },
+      '_');
+  return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
+}
+
+/// `block` with each guard that is the same for all `lanes` of `lane` written without it.
+Block with_whole_vector_guards(Block block, const Index& lane, int lanes) {
+  Rewriter rewriter([&](const Expr& e) {
+    ExprNode node = *e;
+    for (Index& slack : node.guard) {
+      if (mentions(slack, lane) && !mentions(slack / lanes, lane)) slack = slack / lanes;
+    }
+    return Expr(std::move(node));
+  });
+  return rewrite_values(std::move(block), rewriter);
+}
+
+class KernelEmitter {
+ public:
+  explicit KernelEmitter(const Function& function)
+      : function_(function), team_(function.team.value()), w_(function) {}
+
+  CudaKernel emit() && {
+    find_task();
+    emit_block(function_.body);
+    return {signature() + w_.text() + "}\n", w_.arguments()};
+  }
+
+ private:
+  [[nodiscard]] std::string signature() const {
+    std::vector<std::pair<std::string, std::string>> parameters;
+    for (const Buffer& buffer : function_.buffers) {
+      if (buffer.storage == Storage::Local) continue;
+      parameters.emplace_back(
+          fmt::format("{}{}* __restrict__ {}", buffer.storage == Storage::Output ? "" : "const ",
+                      cuda_stored_type(buffer.dtype), buffer.name),
+          "");
+    }
+    for (size_t i = 0; i < w_.arguments().size(); ++i) {
+      using enum CudaArgument::Kind;
+      const auto& [kind, size] = w_.arguments()[i];
+      const std::string_view type = kind == Fault       ? "Fault*"
+                                    : kind == FirstSite ? "int"
+                                    : kind == Size      ? w_.index_type()
+                                                        : "Divisor";
+      parameters.emplace_back(fmt::format("{} {}", type, w_.name_of_argument(i)),
+                              size == 0 ? "" : "  // " + harmless(to_string(size)));
+    }
+    std::string text =
+        fmt::format("// A block is {}.\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n",
+                    to_string(team_), team_.size * team_.per_block, function_.name);
+    for (const auto& parameter : parameters) {
+      text += fmt::format("    {}{}{}\n", parameter.first,
+                          &parameter == &parameters.back() ? ") {" : ",", parameter.second);
+    }
+    return text;
+  }
+
+  void find_task() {
+    const auto digit = [&](bool is_fast, int fast_count) {
+      if (team_.size == 1 || team_.per_block == 1) return std::string("threadIdx.x");
+      return fmt::format("threadIdx.x {} {}", is_fast ? '%' : '/', fast_count);
+    };
+    const int fast_count = team_.is_interleaved ? team_.per_block : team_.size;
+    if (team_.size > 1) w_.line("const int member = {};", digit(!team_.is_interleaved, fast_count));
+    const Axes& axes = function_.tasks;
+    Index rest = variable("$task", product(extents_of(axes)));
+    if (team_.per_block == 1) {
+      w_.line("const {} task = blockIdx.x;", w_.index_type());
+    } else {
+      w_.line("const {0} task = {0}(blockIdx.x) * {1} + {2};", w_.index_type(), team_.per_block,
+              digit(team_.is_interleaved, fast_count));
+      w_.line("if (task >= {}) return;", w_.index(extent_of(rest)));
+    }
+    for (size_t i = axes.size(); i-- > 0; rest = rest / extent_of(axes[i])) {
+      declare(axes[i], w_.index(i == 0 ? rest : rest % extent_of(axes[i])));
+    }
+  }
+
+  void declare(const Index& variable, const std::string& value) {
+    w_.line("const {} {} = {};", w_.index_type(), cuda_name(variable), bare(value));
+  }
+
+  void emit_block(const Block& block) {
+    for (const Stmt& stmt : block) std::visit([&](const auto& known) { emit(known); }, stmt);
+  }
+
+  void emit(const Barrier& /*barrier*/) { w_.line("__syncthreads();"); }
+
+  void emit(const Allocate& allocate) {
+    const Buffer& buffer = function_.buffers[allocate.buffer];
+    if (allocate.is_shared) shared_.insert(allocate.buffer);
+    w_.line("{}{} {}[{}];", allocate.is_shared ? "__shared__ __align__(16) " : "",
+            cuda_type(buffer.dtype), buffer.name, allocate.size);
+  }
+
+  void emit(const Combine& combine) {
+    const Buffer& buffer = function_.buffers[combine.buffer];
+    const auto fold = [&](std::string_view element) {
+      w_.line("{0}[{1}] = fold_in_team<{2}, {3}>({0}[{1}], []({4} a, {4} b) {{ return {5}; }});",
+              buffer.name, element, team_.size, team_.is_interleaved ? team_.per_block : 1,
+              cuda_type(buffer.dtype),
+              bare(CudaWriter::operate(combine.combiner, buffer.dtype, {"a", "b"})));
+    };
+    if (combine.size == 1) return fold("0");
+    w_.line("#pragma unroll");
+    w_.braces(fmt::format("for (int i = 0; i < {}; ++i)", combine.size), [&] { fold("i"); });
+  }
+
+  void emit(const Store& store) {
+    const DType dtype = store.value->dtype;
+    const auto vector = vector_stores_.find(&store);
+    const bool in_registers = vector != vector_stores_.end() || is_private(store.buffer);
+    const std::string place = vector != vector_stores_.end()
+                                  ? vector->second
+                                  : fmt::format("{}[{}]", function_.buffers[store.buffer].name,
+                                                bare(w_.index(store.offset)));
+    std::string value;
+    if (store.combiner == Op::Add && store.value.is(Op::Mul) && is_float(dtype)) {
+      value = CudaWriter::operate(Op::Fma, dtype,
+                                  {w_.value(store.value[0]), w_.value(store.value[1]), place});
+    } else if (store.combiner) {
+      value = CudaWriter::operate(*store.combiner, dtype, {place, w_.value(store.value)});
+    } else {
+      value = w_.value(store.value);
+    }
+    w_.line("{}{} = {};", in_registers ? "" : only_once(), place, bare(value));
+  }
+
+  /// What every member computes, one of them stores.
+  [[nodiscard]] const char* only_once() const {
+    return members_bound_ < team_.size ? "if (member == 0) " : "";
+  }
+
+  [[nodiscard]] bool is_private(int64_t buffer) const {
+    return function_.buffers[buffer].storage == Storage::Local &&
+           !shared_.contains(static_cast<BufferId>(buffer));
+  }
+
+  void emit(const Loop& loop) {
+    if (loop.binding.is_bound()) return emit_bound(loop);
+    if (loop.tiling.lanes == 1) return emit_serial(loop, loop.tiling.copies[0]);
+    const Index missing = loop.tiling.lanes - extent_of(loop.variable);
+    if (prove_at_most(missing, 0)) return emit_vector(loop);
+    if (!may_overrun(loop) && !prove_at_most(1, missing)) {
+      w_.braces("if " + w_.condition({-missing}), [&] { emit_vector(loop); });
+      return w_.braces("else", [&] { emit_serial(loop, loop.tiling.lanes); });
+    }
+    emit_serial(loop, loop.tiling.lanes);
+  }
+
+  void emit_bound(const Loop& loop) {
+    const auto [count, stride] = loop.binding;
+    const Index& extent = extent_of(loop.variable);
+    const std::string first =
+        fmt::format("member{}{}", stride > 1 ? fmt::format(" / {}", stride) : "",
+                    count * stride < team_.size ? fmt::format(" % {}", count) : "");
+    const std::string end = bare(w_.index(extent));
+    members_bound_ *= count;
+    if (prove_at_most(extent, count)) {
+      w_.braces(extent == count ? "" : fmt::format("if ({} < {})", first, end), [&] {
+        declare(loop.variable, first);
+        emit_block(loop.body);
+      });
+    } else {
+      emit_for(loop, first, end, count);
+    }
+    members_bound_ /= count;
+  }
+
+  /// A loop of at most `copies` iterations is written out, so that its locals can be registers.
+  void emit_serial(const Loop& loop, int copies) {
+    const Index& extent = extent_of(loop.variable);
+    const int64_t most = interval_of(extent).max;
+    if (most > copies) return emit_for(loop, "0", bare(w_.index(extent)), 1);
+    const std::string end = extent == most || may_overrun(loop) ? "" : bare(w_.index(extent));
+    emit_unrolled(loop.variable, most, [&] {
+      if (!end.empty()) w_.line("if ({} >= {}) break;", cuda_name(loop.variable), end);
+      emit_block(loop.body);
+    });
+  }
+
+  void emit_for(const Loop& loop, const std::string& first, const std::string& end, int step) {
+    if (loop.tiling.copies[0] > 1) w_.line("#pragma unroll {}", loop.tiling.copies[0]);
+    w_.braces(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", w_.index_type(),
+                          cuda_name(loop.variable), first, end, step),
+              [&] { emit_block(loop.body); });
+  }
+
+  void emit_unrolled(const Index& variable, int64_t count, const std::function<void()>& emit_body) {
+    w_.line("#pragma unroll");
+    w_.braces(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", w_.index_type(),
+                          cuda_name(variable), count),
+              emit_body);
+  }
+
+  /// Whether further iterations, up to the loop's bound, only fill registers that nothing reads.
+  [[nodiscard]] bool may_overrun(const Loop& loop) const {
+    bool is_harmless = true;
+    for_each_stmt(loop.body, [&](const Stmt& stmt) {
+      const auto* store = std::get_if<Store>(&stmt);
+      if (!store) return;
+      is_harmless = is_harmless && is_private(store->buffer) &&
+                    mentions(store->offset, loop.variable) && !may_fault(store->value) &&
+                    std::ranges::all_of(loads_of(store->value), [&](const Expr& e) {
+                      return function_.buffers[e->number].storage == Storage::Local;
+                    });
+    });
+    return is_harmless;
+  }
+
+  /// Whole vectors are loaded ahead of a loop over the lanes, and stored after it.
+  void emit_vector(const Loop& loop) {
+    const int lanes = loop.tiling.lanes;
+    const Index lane = variable(name_of(loop.variable), lanes);
+    const Block body =
+        with_whole_vector_guards(substitute(loop.body, {{name_of(lane), lane}}), lane, lanes);
+    const auto element = [&](const std::string& vector) {
+      return fmt::format("{}.lane[{}]", vector, cuda_name(lane));
+    };
+
+    std::vector<std::pair<Expr, std::string>> loaded;
+    for (const Expr& e : subexpressions(stored_values(body))) {
+      if (e->kind != ExprKind::Load || varies_but_for_offset(e, lane, body)) continue;
+      const std::string access = vector_access(e->number, e->indices[0], lane);
+      if (access.empty()) continue;
+      w_.with_gathered(e, [&] {
+        const std::string guard = w_.condition(e->guard);
+        std::string value =
+            fmt::format("load{}({})", access, address(e->number, e->indices[0], lane));
+        if (!guard.empty())
+          value = fmt::format("{} ? {} : {}{{}}", guard, value, vector_type(e->dtype, lanes));
+        const std::string text = element(w_.name("auto", value));
+        loaded.emplace_back(e, e->dtype == DType::Bool ? "bool(" + text + ")" : text);
+      });
+    }
+
+    std::vector<std::string> stores;
+    for (const Stmt& stmt : body) {
+      const auto* store = std::get_if<Store>(&stmt);
+      const std::string access = store ? vector_access(store->buffer, store->offset, lane) : "";
+      if (access.empty()) continue;
+      const std::string vector = fmt::format("result{}", results_++);
+      w_.line("{} {};", vector_type(store->value->dtype, lanes), vector);
+      vector_stores_.emplace(store, element(vector));
+      stores.push_back(fmt::format("{}store{}({}, {});", only_once(), access,
+                                   address(store->buffer, store->offset, lane), vector));
+    }
+
+    emit_unrolled(lane, lanes, [&] {
+      for (const auto& [e, text] : loaded) w_.define(e, text);
+      emit_block(body);
+    });
+    vector_stores_.clear();
+    for (const std::string& store : stores) w_.line("{}", store);
+  }
+
+  /// Whether the guard or the gathered subscripts of `load` may differ between lanes.
+  static bool varies_but_for_offset(const Expr& load, const Index& lane, const Block& body) {
+    bool varies =
+        std::ranges::any_of(load->guard, [&](const Index& slack) { return mentions(slack, lane); });
+    for (const Expr& e : subexpressions(load->operands)) {
+      varies = varies || mentions(e, lane) || std::ranges::any_of(body, [&](const Stmt& stmt) {
+                 const auto* store = std::get_if<Store>(&stmt);
+                 return store && e->kind == ExprKind::Load && store->buffer == e->number;
+               });
+    }
+    return varies;
+  }
+
+  /// The template arguments of `load` or `store`; empty unless lanes are adjacent and aligned.
+  [[nodiscard]] std::string vector_access(int64_t id, const Index& offset,
+                                          const Index& lane) const {
+    const Buffer& buffer = function_.buffers[id];
+    if (!function_.precondition.is_aligned || buffer.storage == Storage::Local ||
+        coefficient_of(offset, lane) != Index(1))
+      return "";
+    const int size = size_of(buffer.dtype);
+    const auto lanes = static_cast<int>(Polynomial::offset(extent_of(lane)));
+    int aligned = std::min(lanes, kVectorAlignment / size);
+    while (aligned > 1 && (offset - lane) % aligned != 0) aligned /= 2;
+    return aligned == 1 ? "" : fmt::format("<{}, {}>", lanes, aligned * size);
+  }
+
+  std::string address(int64_t buffer, const Index& offset, const Index& lane) {
+    return fmt::format("{} + {}", function_.buffers[buffer].name, w_.index(offset - lane));
+  }
+
+  static std::string vector_type(DType dtype, int lanes) {
+    return fmt::format("Vector<{}, {}>", cuda_stored_type(dtype), lanes);
+  }
+
+  const Function& function_;
+  Team team_;
+  CudaWriter w_;
+  std::set<BufferId> shared_;
+  /// How many members the loops around the present statement tell apart.
+  int members_bound_ = 1;
+  /// Where the stores of the present vector loop put their lanes.
+  std::map<const Store*, std::string> vector_stores_;
+  int results_ = 0;
+};
+
+}  // namespace
+
+CudaKernel emit_cuda_kernel(const Function& function) { return KernelEmitter(function).emit(); }
+
+}  // namespace braze

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/cuda/nvrtc.h"
+#include "ir/module.h"
+
+namespace braze {
+
+/// What the host passes to a kernel after a pointer for each of its function's parameters.
+struct CudaArgument {
+  enum class Kind : uint8_t {
+    Fault,
+    FirstSite,
+    Size,
+    /// The multiplier and shift that divide by `size`.
+    Divisor,
+  };
+  Kind kind;
+  Index size = 0;
+
+  friend bool operator==(const CudaArgument&, const CudaArgument&) = default;
+};
+
+struct CudaKernel {
+  std::string source;
+  std::vector<CudaArgument> arguments;
+};
+
+/// A module's device code.
+struct CudaProgram {
+  /// For each variant of each routine, in order.
+  std::vector<CudaKernel> kernels;
+  CudaBinary binary;
+};
+
+/// `function` as CUDA C++ that follows `prelude.cuh`.
+CudaKernel emit_cuda_kernel(const Function& function);
+
+}  // namespace braze

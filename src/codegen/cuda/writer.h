@@ -1,0 +1,80 @@
+#pragma once
+
+// Indices and expressions as CUDA C++. Every piece of text is a whole operand, of exactly its type.
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/cuda/program.h"
+
+namespace braze {
+
+/// The type of a value, and of an element in memory.
+std::string_view cuda_type(DType dtype);
+std::string_view cuda_stored_type(DType dtype);
+std::string cuda_name(const Index& variable);
+/// `text` without the parentheses around all of it.
+std::string bare(const std::string& text);
+
+/// Writes one kernel's lines. A value that is used twice gets a name, once in its scope.
+class CudaWriter {
+ public:
+  explicit CudaWriter(const Function& function);
+
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    text_ += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
+  }
+  /// Writes `head {`, what `write` does, and `}`; and then forgets the names made within.
+  void braces(const std::string& head, const std::function<void()>& write);
+  /// Declares a constant, and returns its name.
+  std::string name(std::string_view type, const std::string& value);
+
+  // writer_index.cc
+  std::string index(const Index& e);
+  /// Empty if the guard is.
+  std::string condition(const Guard& guard);
+  /// Runs `write` with the gathered subscripts of `e` standing for its operands.
+  void with_gathered(const Expr& e, const std::function<void()>& write);
+  [[nodiscard]] std::string_view index_type() const { return cuda_type(function_.index_type); }
+
+  // writer_value.cc
+  std::string value(const Expr& e);
+  /// In this scope, `e` is `text`.
+  void define(const Expr& e, const std::string& text) {
+    remember(e->digest, [&] { return text; });
+  }
+  static std::string operate(Op op, DType dtype, const std::vector<std::string>& x);
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+  /// Those that the lines so far have used.
+  [[nodiscard]] const std::vector<CudaArgument>& arguments() const { return arguments_; }
+  [[nodiscard]] std::string name_of_argument(size_t position) const;
+
+ private:
+  std::string remember(const Digest& key, const std::function<std::string()>& write);
+  std::string argument(const CudaArgument& wanted);
+  std::string size(const Index& e);
+  std::string atom(const Atom& atom);
+  std::string quotient(const Index& x, const Index& divisor);
+  std::string compute(const Expr& e);
+
+  const Function& function_;
+  std::string text_;
+  int depth_ = 1;
+  int names_ = 0;
+  std::vector<CudaArgument> arguments_;
+  ExprMap<int> uses_;
+  std::unordered_map<Digest, std::string, DigestHash> known_;
+  std::vector<Digest> known_order_;
+  /// The gathered subscripts that are bound at present, and a digest of them.
+  std::map<std::string, std::string> gathered_;
+  Digest gathered_key_;
+};
+
+}  // namespace braze

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <numeric>
+
+#include "lowering/gpu/sketches.h"
+
+namespace braze::gpu {
+namespace {
+
+/// Of the widest type, so that a narrow one beside it does not take all the registers.
+constexpr int kMostThreadBytes = 64;
+
+/// The widest vector, up to `lanes`, that the numbers in `access` could align.
+int possible_lanes(const Access& access, const Index& axis, int lanes) {
+  for (const auto& [factor, size] : by_variables(access.offset)) {
+    if (factor != axis && size.constant())
+      lanes = static_cast<int>(std::gcd(lanes, *size.constant()));
+  }
+  return lanes;
+}
+
+}  // namespace
+
+int choose_lanes(const std::vector<Walk>& walks, const Case& which) {
+  struct Run {
+    const Access* access;
+    const Index* axis;
+    double elements;
+  };
+  std::vector<Run> runs;
+  for (const auto& [sweep, axis] : walks) {
+    for (const Access& access : sweep.accesses) {
+      if (stride_along(access, axis) != Stride::Unit ||
+          coefficient_of(access.offset, axis) == Index(-1))
+        continue;
+      runs.push_back({&access, &axis, estimate_bytes(access, sweep.axes) / access.element_bytes});
+    }
+  }
+  if (!which.is_aligned || runs.empty()) return 1;
+
+  const double most = std::ranges::max(runs, {}, &Run::elements).elements;
+  int lanes = 1;
+  int widest = 1;
+  for (const auto& [access, axis, elements] : runs) {
+    widest = std::max(widest, access->element_bytes);
+    if (2 * elements < most) continue;
+    lanes =
+        std::max(lanes, possible_lanes(*access, *axis, kVectorAlignment / access->element_bytes));
+  }
+  for (const Walk& walk : walks) {
+    while (lanes > 1 && prove_at_most(extent_of(walk.axis), lanes - 1)) lanes /= 2;
+  }
+  return std::min(lanes, kMostThreadBytes / widest);
+}
+
+std::vector<std::string> split_lanes(Sketch& sketch, const Stages& stages, const std::string& loop,
+                                     int lanes) {
+  if (lanes == 1) return {loop};
+  sketch.add(stages, Split{loop, lanes});
+  return {loop + ".o", loop + ".i"};
+}
+
+}  // namespace braze::gpu

@@ -1,0 +1,223 @@
+// Neighbouring threads touch neighbouring memory. If that runs along an inner axis, a team takes a
+// row, and keeps it in registers between sweeps if it fits. If it runs along an outer axis, a team
+// takes a few columns, and the teams of a block interleave. Pointwise work is columns with no rows.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <set>
+
+#include "lowering/gpu/sketches.h"
+
+namespace braze::gpu {
+namespace {
+
+constexpr std::array<int64_t, 5> kBuckets = {64, 256, 1024, 4096, 16384};
+/// What one thread takes of a row, by preference and at most.
+constexpr int64_t kElementsPerThread = 16;
+constexpr int64_t kMostElementsPerThread = 32;
+/// A larger block leaves a thread 64 registers, which only light work fits in.
+constexpr int kRoomyThreads = 512;
+constexpr int kLightInstructions = 24;
+/// Loads that a streaming thread has in flight.
+constexpr int kStreamCopies = 4;
+/// The fewest rows that are worth another member of a column's team.
+constexpr double kRowsPerMember = 8;
+
+class TeamSketch {
+ public:
+  explicit TeamSketch(Sketch& sketch)
+      : sketch_(sketch), outer_(sketch.kernel().outer), tasks_(static_cast<int>(outer_.size())) {
+    // A team has nowhere to store a whole row of an intermediate.
+    for (const Stage& stage : sketch.kernel().stages) {
+      const Buffer& buffer = sketch.kernel().buffers[stage.buffer];
+      if (buffer.storage == Storage::Local && stage.axes.size() > outer_.size())
+        sketch.add({buffer.name}, Inline{});
+    }
+    hoist_invariants(sketch);
+    std::vector<Sweep> sweeps;
+    for (const Stages& stages : sketch.sweeps()) sweeps.push_back(sketch.describe(stages));
+    plan_ = plan_vectors(outer_, sweeps, kWarpThreads);
+    for (size_t i = 0; i < sweeps.size(); ++i) {
+      instructions_ = std::max(instructions_, sweeps[i].instructions);
+      if (sweeps[i].axes.size() == outer_.size()) continue;
+      rows_.push_back({sweeps[i], plan_.axes[i].value_or(sweeps[i].axes.back())});
+      const Index length =
+          product(extents_of({sweeps[i].axes.begin() + tasks_, sweeps[i].axes.end()}));
+      longest_ = max(longest_, length);
+    }
+    if (rows_.empty() && !outer_.empty()) plan_.outer_axis = outer_.back();
+    if (!plan_.outer_axis) return;
+    for (const Sweep& sweep : sweeps) columns_.push_back({sweep, *plan_.outer_axis});
+  }
+
+  [[nodiscard]] std::vector<int64_t> buckets() const {
+    std::vector<int64_t> found;
+    if (plan_.outer_axis || mentions_variables(longest_)) return found;
+    const Interval range = interval_of(longest_);
+    for (const int64_t bucket : kBuckets) {
+      if (bucket >= range.min && bucket < range.max && bucket <= capacity())
+        found.push_back(bucket);
+    }
+    return found;
+  }
+
+  void run(const Case& which) {
+    if (rows_.empty() && sketch_transpose(sketch_, which)) return;
+    if (plan_.outer_axis) {
+      arrange_columns(choose_lanes(columns_, which));
+    } else {
+      arrange_rows(choose_lanes(rows_, which), which.longest_row);
+    }
+    sketch_.join(sketch_.sweeps(), tasks_);
+  }
+
+ private:
+  void arrange_rows(int lanes, std::optional<int64_t> limit) {
+    const int64_t length = limit.value_or(interval_of(longest_).max);
+    const bool fits = length <= capacity();
+    const int members = fits ? row_members(length, lanes) : largest_block(kRoomyThreads);
+    sketch_.add({sketch_.all_stages()[0]},
+                Team{members, members > kWarpThreads ? 1 : kBlockThreads / 2 / members});
+
+    const std::vector<Stages> sweeps = sweeps_with_rows();
+    for (size_t i = 0; i < sweeps.size() && lanes > 1; ++i)
+      sketch_.add({sweeps[i][0]}, Align{name_of(rows_[i].axis), lanes});
+    std::vector<std::string> vectors;
+    for (size_t i = 0; i < sweeps.size(); ++i) {
+      vectors.push_back(
+          split_lanes(sketch_, sweeps[i], collapse(sweeps[i], name_of(rows_[i].axis)), lanes)[0]);
+    }
+    for (size_t i = 0; i < sweeps.size() && limit; ++i) {
+      if (std::ranges::find(vectors, vectors[i]) == vectors.begin() + static_cast<int>(i)) {
+        sketch_.add({sweeps[i][0]}, Limit{vectors[i], *limit / lanes});
+      }
+    }
+    if (fits) {
+      for (size_t i = 0; i < sweeps.size(); ++i) sketch_.add(sweeps[i], Split{vectors[i], members});
+      keep_between_sweeps(sketch_, tasks_, 0);
+    }
+
+    // The loops are now: copies if the row fits, members, and lanes if there are several.
+    for (const Stages& stages : sweeps_with_rows()) {
+      const Axes loops = sketch_.loops_from(stages, tasks_);
+      unroll(stages, name_of(loops[0]),
+             fits ? interval_of(extent_of(loops[0])).max : stream_copies());
+      sketch_.add(stages, Bind{name_of(loops[fits ? 1 : 0]), {members, 1}});
+      if (lanes > 1) sketch_.add(stages, Tile{name_of(loops.back()), {lanes, {1}}});
+    }
+  }
+
+  void arrange_columns(int lanes) {
+    const Stages all = sketch_.all_stages();
+    const int across = std::max(kWarpThreads / lanes, 1);
+    const auto wanted = static_cast<unsigned>(
+        std::clamp<double>(estimate(longest_) / kRowsPerMember, 1, kMostThreads));
+    const int members =
+        std::min(static_cast<int>(std::bit_floor(wanted)), largest_block(kBlockThreads) / across);
+    const int per_block = std::clamp(kBlockThreads / 2 / members, across, kWarpThreads);
+    sketch_.add({all[0]}, members == 1 ? Team{1, kBlockThreads} : Team{members, per_block, true});
+
+    const std::string axis = name_of(*plan_.outer_axis);
+    if (lanes > 1) sketch_.add({all[0]}, Align{axis, lanes});
+    for (const Stages& stages : sketch_.sweeps()) {
+      const std::string row = collapse(stages, "");
+      std::vector<std::string> order = split_lanes(sketch_, stages, axis, lanes);
+      if (lanes > 1) sketch_.add(stages, Tile{order[1], {lanes, {1}}});
+      if (!row.empty()) {
+        order.insert(order.begin() + 1, row);
+        sketch_.add(stages, Bind{row, {members, 1}});
+        unroll(stages, row, stream_copies());
+      }
+      sketch_.add(stages, Reorder{order});
+    }
+  }
+
+  /// Makes the sweep's inner loops one, in which `last` moves fastest. Empty if there are none.
+  std::string collapse(const Stages& stages, const std::string& last) {
+    Collapse step;
+    for (const Index& axis : in_memory_order(sketch_.loops_from(stages, tasks_)))
+      step.loops.push_back(name_of(axis));
+    if (std::erase(step.loops, last) > 0) step.loops.push_back(last);
+    if (step.loops.size() > 1) {
+      sketch_.add(stages, Reorder{step.loops});
+      sketch_.add(stages, step);
+    }
+    return collapsed_name(step);
+  }
+
+  void unroll(const Stages& stages, const std::string& loop, int64_t copies) {
+    if (copies > 1) sketch_.add(stages, Tile{loop, {1, {static_cast<int>(copies), 1}}});
+  }
+
+  [[nodiscard]] std::vector<Stages> sweeps_with_rows() const {
+    std::vector<Stages> sweeps = sketch_.sweeps();
+    std::erase_if(sweeps,
+                  [&](const Stages& stages) { return sketch_.loops_from(stages, tasks_).empty(); });
+    return sweeps;
+  }
+
+  /// How many values of each element may be live at once: one for each full-size tensor read.
+  [[nodiscard]] int64_t live_values() const {
+    std::set<std::pair<BufferId, Digest>> reads;
+    for (const auto& [sweep, axis] : rows_) {
+      for (const Access& access : sweep.accesses) {
+        const bool is_full = estimate_bytes(access, sweep.axes) >=
+                             estimate_points(sweep.axes) * access.element_bytes;
+        if (!access.is_store && is_full)
+          reads.emplace(access.buffer, Polynomial::digest(access.offset));
+      }
+    }
+    return std::clamp<int64_t>(std::ssize(reads), 1, 4);
+  }
+
+  /// The longest row that a team's registers hold.
+  [[nodiscard]] int64_t capacity() const {
+    return kRoomyThreads * kMostElementsPerThread / live_values();
+  }
+
+  [[nodiscard]] int row_members(int64_t length, int lanes) const {
+    const auto threads_for = [&](int64_t each) {
+      return static_cast<int>(std::bit_ceil(static_cast<uint64_t>((length + each - 1) / each)));
+    };
+    const int wanted = threads_for(kElementsPerThread);
+    // One warp needs no barrier.
+    if (wanted == 2 * kWarpThreads && live_values() <= 2) return kWarpThreads;
+    // Even a short row is read in whole cache lines.
+    return std::clamp(wanted, std::min(threads_for(lanes), kWarpThreads / std::min(lanes, 4)),
+                      kRoomyThreads);
+  }
+
+  /// Few blocks fill the card only if they are as large as can be.
+  [[nodiscard]] int largest_block(int usual) const {
+    if (estimate_parallelism(outer_, plan_, kBlockThreads) >= 2 * sketch_.target().cores)
+      return usual;
+    return instructions_ <= kLightInstructions ? kMostThreads : kRoomyThreads;
+  }
+
+  [[nodiscard]] int stream_copies() const {
+    return instructions_ <= 4 * kLightInstructions ? kStreamCopies : 1;
+  }
+
+  Sketch& sketch_;
+  const Axes& outer_;
+  int tasks_;
+  VectorPlan plan_;
+  /// The sweeps that have inner axes; and every sweep, if the plan is for columns.
+  std::vector<Walk> rows_;
+  std::vector<Walk> columns_;
+  /// The most points in a row, and the most instructions for one.
+  Index longest_ = 0;
+  int instructions_ = 0;
+};
+
+}  // namespace
+
+void sketch_sweeps(Sketch& sketch, const Case& which) { TeamSketch(sketch).run(which); }
+
+std::vector<int64_t> row_buckets(const Kernel& kernel, const Target& target) {
+  Sketch sketch(kernel, target);
+  return TeamSketch(sketch).buckets();
+}
+
+}  // namespace braze::gpu

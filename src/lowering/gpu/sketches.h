@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lowering/sketch.h"
+
+namespace braze::gpu {
+
+/// Threads in a block, where nothing calls for another number.
+constexpr int kBlockThreads = 256;
+
+/// The inputs that one variant is for.
+struct Case {
+  /// Whether pointers and strides allow 16-byte accesses.
+  bool is_aligned;
+  std::optional<int64_t> longest_row;
+};
+
+/// A product tiled through shared memory, and its epilogue. Does nothing, and returns false, if the
+/// kernel is not one.
+bool sketch_contraction(Sketch& sketch);
+
+/// Any kernel: rows, columns, transposes and pointwise work.
+void sketch_sweeps(Sketch& sketch, const Case& which);
+
+/// The row lengths, in rising order, that deserve variants of their own.
+std::vector<int64_t> row_buckets(const Kernel& kernel, const Target& target);
+
+/// Pointwise work that loads across the axis that it stores along. Does nothing, and returns false,
+/// if the kernel's one sweep is not that.
+bool sketch_transpose(Sketch& sketch, const Case& which);
+
+/// A sweep, and the axis that neighbouring threads walk it along.
+struct Walk {
+  Sweep sweep;
+  Index axis;
+};
+
+/// How many neighbouring elements a thread takes: 16 bytes of the large tensors, if they allow it.
+int choose_lanes(const std::vector<Walk>& walks, const Case& which);
+
+/// Splits a vector off `loop`, unless there is one lane. Returns the loops that take its place.
+std::vector<std::string> split_lanes(Sketch& sketch, const Stages& stages, const std::string& loop,
+                                     int lanes);
+
+}  // namespace braze::gpu
