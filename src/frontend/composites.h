@@ -28,6 +28,9 @@ Value rounded_once(const Value& x, Formula formula) {
 
 /// -1, 0 or 1. NaN stays NaN.
 Value sign(const Value& x);
+/// `b`, made evidently positive if both are sizes, so that their quotient is one too. A run in
+/// which it is 0 is then refused at the start.
+Value size_divisor(const Value& a, const Value& b);
 /// The remainder with the sign of `b`, as in Python.
 Value floor_mod(const Value& a, const Value& b);
 /// `log(1 + x)` and `exp(x) - 1`, accurate near zero.

@@ -1,6 +1,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <algorithm>
+
 #include "frontend/composites.h"
 
 namespace braze {
@@ -18,6 +20,23 @@ Value sign(const Value& x) {
   if (is_unsigned(x.dtype())) return minimum(x, 1);
   const Value unless_negative = where(greater(x, 0), 1, x);
   return where(less(x, 0), -1, unless_negative);
+}
+
+Value size_divisor(const Value& a, const Value& b) {
+  Builder& builder = Builder::of(a);
+  const auto dividends = builder.contents(a);
+  const auto divisors = builder.contents(b);
+  if (!dividends || !divisors || divisors->size() != 1) return b;
+  const Index& divisor = divisors->front();
+  // What cancels, as in `batch*seq / batch`, is right even at 0.
+  const auto cancels = [&](const Index& dividend) {
+    return divide_exactly(dividend, divisor).has_value();
+  };
+  if (interval_of(divisor).min != 0 || std::ranges::all_of(*dividends, cancels) ||
+      !builder.facts().assume_at_most(1, divisor)) {
+    return b;
+  }
+  return cast(builder.sizes({max(divisor, 1)}, b.shape()), b.dtype());
 }
 
 Value floor_mod(const Value& a, const Value& b) {

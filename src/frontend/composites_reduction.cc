@@ -32,7 +32,7 @@ Value with_batch(const Value& matrices, Shape batch) {
 Value mean(const Value& x, const std::vector<int>& axes) {
   Index count = 1;
   for (int axis : normalize_axes(axes, x.rank())) count = count * x.dim(axis);
-  // A true division: times the reciprocal, a constant row would not centre to exactly 0.
+  // A true division, so that equal elements whose sum is exact are their own mean.
   return rounded_once(x, [&](const Value& v) {
     const Value sum = reduce_sum(v, axes);
     return sum / cast(size_scalar(v, count), v.dtype());
@@ -91,8 +91,14 @@ Value masked_softmax(const Value& x, int axis) {
 }
 
 Value layer_norm(const Value& x, const std::vector<int>& axes, double epsilon) {
-  return rounded_once(x,
-                      [&](const Value& v) { return rms_norm(v - mean(v, axes), axes, epsilon); });
+  return rounded_once(x, [&](const Value& v) {
+    // The mean has rounded, and a small epsilon would blow what is left of a constant row up to 1.
+    // The sweep that finds the variance also finds that error.
+    const Value centred = v - mean(v, axes);
+    const Value error = mean(centred, axes);
+    const Value variance = maximum(mean(centred * centred, axes) - error * error, 0);
+    return (centred - error) * rsqrt(variance + epsilon);
+  });
 }
 
 Value rms_norm(const Value& x, const std::vector<int>& axes, double epsilon) {

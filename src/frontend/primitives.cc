@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "frontend/builder.h"
+#include "frontend/plain_size.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 
@@ -202,6 +203,7 @@ Value concat(const std::vector<Value>& parts, int axis) {
     node.shape[axis] = node.shape[axis] + part.dim(axis);
     node.operands.push_back(builder.id(part));
   }
+  node.shape[axis] = plain_size(builder.facts().resolve(node.shape[axis]));
   return builder.add(std::move(node));
 }
 

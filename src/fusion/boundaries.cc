@@ -17,6 +17,8 @@ constexpr double kFreeInstructions = 4;
 constexpr double kMostInstructions = 400;
 constexpr int kMostDepth = 100;
 constexpr int kMostJoins = 5;
+/// Each concat within another multiplies the cases that an element may be.
+constexpr int kMostSeams = 1;
 
 /// How often each element of a node would be asked for.
 struct Demand {
@@ -32,6 +34,7 @@ struct Expense {
   double memory = 0;
   int depth = 0;
   int joins = 0;
+  int seams = 0;
 };
 
 double elements(const Node& node) { return std::max(estimate(product(node.shape)), 1.0); }
@@ -93,15 +96,17 @@ Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expen
     expense.memory += operand.memory * std::min(elements(graph[id]) / elements(node), 1.0);
     expense.depth = std::max(expense.depth, operand.depth + 1);
     expense.joins = std::max(expense.joins, operand.joins);
+    expense.seams = std::max(expense.seams, operand.seams);
   }
   if (node.op == Op::Reshape && joins_axes(graph[node.operands[0]].shape, node.shape))
     ++expense.joins;
+  if (node.op == Op::Concat) ++expense.seams;
   return expense;
 }
 
 bool is_worth_storing(const Node& node, const Expense& expense, const Demand& demand) {
   if (expense.arithmetic > kMostInstructions || expense.depth > kMostDepth ||
-      expense.joins > kMostJoins) {
+      expense.joins > kMostJoins || expense.seams > kMostSeams) {
     return true;
   }
   if (is_view(node.op)) return false;

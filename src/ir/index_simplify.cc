@@ -162,9 +162,11 @@ Dim operator/(const Dim& a, const Dim& b) {
   if (auto full = divide_fully(taken, b)) return full->quotient;
   // (high * unit + low) / (unit * scale) = high / scale
   if (auto digits = split_digits(rest, b)) return quotient + digits->high / digits->scale;
-  // (x / c) / b = x / (c * b)
-  if (const Atom* inner = as_atom_of(rest, AtomKind::Div)) {
-    return quotient + inner->args[0] / (inner->args[1] * b);
+  // (x / c + k) / b = (x + k * c) / (c * b)
+  const int64_t k = Polynomial::offset(rest);
+  const Index lone = rest - k;
+  if (const Atom* inner = as_atom_of(lone, AtomKind::Div)) {
+    return quotient + (inner->args[0] + inner->args[1] * k) / (inner->args[1] * b);
   }
   // (x % (b * c)) / b = (x / b) % c
   if (const Atom* inner = as_atom_of(rest, AtomKind::Mod)) {

@@ -143,8 +143,8 @@ std::string to_string(const Binding& binding) {
 }
 
 std::string to_string(const Team& team) {
-  return fmt::format("{} {}teams of {}", team.per_block, team.is_interleaved ? "interleaved " : "",
-                     team.size);
+  return fmt::format("{} {}team{} of {}", team.per_block, team.is_interleaved ? "interleaved " : "",
+                     team.per_block == 1 ? "" : "s", team.size);
 }
 
 std::string to_string(const Function& function) {

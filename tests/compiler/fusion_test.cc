@@ -84,6 +84,27 @@ TEST(Fusion, AProductTakesItsEpilogue) {
   expect_kernels(model, 1);
 }
 
+TEST(Fusion, AProductSumsALongAxisInBlocks) {
+  Model model;
+  const Value a = abs(model.input("a", f32, {"M", "K"})) * 0 + 0.1;
+  model.output("y", matmul(a, abs(model.input("b", f32, {"K", "N"})) * 0 + 0.1));
+  const CompiledModel compiled(model);
+  EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", 2}, {"K", 100'003}, {"N", 3}}),
+                              {.relative = 2e-5}));
+}
+
+TEST(Fusion, StackedRollsKeepTheirSizeAndStaySmall) {
+  Model model;
+  Value x = model.input("x", f32, {"M", "N"});
+  for (int layer = 0; layer < 24; ++layer) {
+    const Dim head = min(x.dim(1), 2);
+    x = concat({slice(x, 1, head, max(x.dim(1) - 2, 0)), slice(x, 1, 0, head) * 0.5}, 1);
+    ASSERT_EQ(x.dim(1), Dim("N"));
+  }
+  model.output("y", x);
+  expect_kernels(model, 12);
+}
+
 TEST(Fusion, AResultThatIsReadTransposedIsStoredFirst) {
   Model model;
   const Value p = softmax(model.input("x", f32, {"N", "N"}), 1);

@@ -337,6 +337,11 @@ SHAPE_ARITHMETIC = {
         missing = Mod(negated, eight)
         pads = Concat<axis = 0>(zeros, missing)
         y = Pad(x, pads)""",
+    "roll by a remainder of sizes": """
+        columns = Shape<start = 1>(x)
+        last = Constant<value_ints = [-1]>()
+        start = Mod(last, columns)
+        y = Slice(x, start, columns, last)""",
     "slice from a bound of either sign": """
         rows = Shape<end = 1>(x)
         four = Constant<value_ints = [4]>()
@@ -351,6 +356,18 @@ def test_shapes_are_computed_from_symbolic_sizes(name):
     model = from_text("(float[M, N] x) => (float y)", SHAPE_ARITHMETIC[name])
     model.graph.output[0].ClearField("type")
     compare(model, {"x": X})
+
+
+def test_split_takes_a_long_list_of_sizes():
+    names = ", ".join(f"p{i}" for i in range(70))
+    ones = ", ".join("1" * 70)
+    body = f"sizes = Constant<value_ints = [{ones}]>() {names} = Split(x, sizes) y = Sub(p69, p1)"
+    compare(from_text("(float[70, N] x) => (float[1, N] y)", body), {"x": real(70, "N")})
+
+
+def test_an_output_that_is_listed_twice_comes_once():
+    model = from_text("(float[N] x) => (float[N] y, float[N] y)", "y = Neg(x)")
+    assert braze.compile(model).run({"x": np.ones(1, np.float32)}) == {"y": [-1]}
 
 
 def test_group_normalization_of_opset_18_scales_whole_groups():

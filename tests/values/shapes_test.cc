@@ -51,6 +51,18 @@ TEST(Shapes, LongSumsDoNotDrift) {
   }
 }
 
+TEST(Shapes, LayerNormOfAConstantRowIsZero) {
+  Model model;
+  model.output("y", layer_norm(model.input("x", f32, {"N"}), {0}, 1e-12));
+  const CompiledModel compiled(model);
+  for (const int n : {3, 768, 1001}) {
+    const Tensor x(f32, {n});
+    std::ranges::fill(x.elements<float>(), 3.3F);
+    const Tensor y = compiled.run({{"x", x}})[0].second;
+    EXPECT_EQ(std::ranges::count(y.elements<float>(), 0), n);
+  }
+}
+
 TEST(Shapes, ProductsTakeEveryRemainderOfTheirTiles) {
   Model model;
   const Value a = model.input("a", f32, {2, "M", "K"});

@@ -56,9 +56,15 @@ std::vector<Value> Call::inputs() {
 
 std::vector<Index> Call::sizes(int position) {
   if (auto contents = builder_.contents(input(position))) return *std::move(contents);
+  // A list too long to be folded, such as the sizes of a Split into single elements.
+  if (const Node& node = builder_.node(input(position));
+      node.op == Op::Constant && node.dtype == DType::I64) {
+    const auto elements = node.tensor.elements<int64_t>();
+    return {elements.begin(), elements.end()};
+  }
   refuse(
-      "input '{}' decides a shape, so it must be integers that follow from constants and the sizes "
-      "of inputs, not from tensor data",
+      "input '{}' decides a shape, so it must follow from constants and the sizes of inputs by "
+      "integer arithmetic, not from tensor data or through floats",
       node_.inputs[position]);
 }
 

@@ -41,8 +41,12 @@ Value power(Call& call) {
   return cast(pow(wide_base, cast(exponent, common)), base.dtype());
 }
 
+Value divide(Call& call) { return call.input(0) / size_divisor(call.input(0), call.input(1)); }
+
 Value modulo(Call& call) {
-  return call.flag("fmod") ? binary<operator% >(call) : floor_mod(call.input(0), call.input(1));
+  const Value a = call.input(0);
+  const Value b = size_divisor(a, call.input(1));
+  return call.flag("fmod") ? a % b : floor_mod(a, b);
 }
 
 Value bit_shift(Call& call) {
@@ -139,7 +143,7 @@ constexpr Operator kOperators[] = {
     {"Clip", clip},
     {"Cos", unary<cos>},
     {"Cosh", unary<cosh>},
-    {"Div", binary<operator/ >},
+    {"Div", divide},
     {"Elu", [](Call& call) { return elu(call.input(0), call.real("alpha", 1)); }},
     {"Equal", binary<equal>},
     {"Erf", unary<erf>},

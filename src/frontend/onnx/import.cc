@@ -89,6 +89,8 @@ class Importer {
     }
     builder_.set_origin({});
     for (const ValueInfoProto& output : graph.outputs) {
+      // A function that returns one tensor twice exports so.
+      if (std::ranges::count(builder_.graph().outputs, output.name, &Port::name) > 0) continue;
       builder_.output(std::string(output.name), value(output.name));
     }
   }

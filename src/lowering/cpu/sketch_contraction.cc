@@ -23,6 +23,15 @@ int64_t row_block(const Sketch& sketch, const Stage& product, int tile_rows) {
   return std::clamp<int64_t>(static_cast<int64_t>(rows) / tile_rows, 4, 32) * tile_rows;
 }
 
+/// Sums a long axis in runs, so that it drifts less. They are even, as packing pads the last.
+void block_the_sum(Sketch& sketch, const std::string& product, const Index& depth) {
+  constexpr int64_t kRun = 1024;
+  const Index& length = extent_of(depth);
+  if (prove_at_most(length, 2 * kRun)) return;
+  const int64_t run = ceil_div(length, ceil_div(length, kRun)).constant().value_or(kRun);
+  sketch.add({product}, Subtotal{sketch.block({product}, depth, run)});
+}
+
 /// Copies the right operand's panel to a local, transposing it in registers if need be.
 void pack_at_run_time(Sketch& sketch, const std::string& product, const std::string& columns,
                       int tasks) {
@@ -31,7 +40,7 @@ void pack_at_run_time(Sketch& sketch, const std::string& product, const std::str
   sketch.add(panel, Reorder{{columns}});
   sketch.add(panel, Tile{columns, {sketch.lanes(), {1}}});
   sketch.add(panel, Parallel{tasks});
-  const Index& depth = stage.reduced.back();
+  const Index depth = sketch.statement(product).loops.back().variable;
   if (std::ranges::any_of(loads_of(stage.value[1]), [&](auto& e) {
         return coefficient_of(e->indices[0], depth) == Index(1);
       })) {
@@ -69,6 +78,7 @@ bool sketch_contraction(Sketch& sketch) {
   Reorder depth_last;
   for (const Index& axis : stage->reduced) depth_last.loops.push_back(name_of(axis));
   sketch.add({product}, depth_last);
+  if (is_float(stage->value->dtype)) block_the_sum(sketch, product, stage->reduced.back());
 
   const auto spatial = static_cast<int>(sketch.statement(all.back()).loops.size());
   const int tasks = spatial - static_cast<int>(tile.size());

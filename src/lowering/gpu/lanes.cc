@@ -46,6 +46,10 @@ int choose_lanes(const std::vector<Walk>& walks, const Case& which) {
     lanes =
         std::max(lanes, possible_lanes(*access, *axis, kVectorAlignment / access->element_bytes));
   }
+  // A store in pieces leaves gaps between neighbouring threads, which no cache makes up for.
+  for (const auto& [access, axis, elements] : runs) {
+    if (access->is_store && 2 * elements >= most) lanes = possible_lanes(*access, *axis, lanes);
+  }
   for (const Walk& walk : walks) {
     while (lanes > 1 && prove_at_most(extent_of(walk.axis), lanes - 1)) lanes /= 2;
   }
