@@ -34,7 +34,7 @@ std::unique_lock<std::mutex> lock_captures() {
 
 void wait_for_card() {
   const auto lock = lock_captures();
-  driver().synchronize_context.attempt();
+  driver().synchronize_context();
 }
 
 }  // namespace braze::runtime::cuda

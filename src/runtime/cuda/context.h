@@ -20,7 +20,7 @@ class ContextScope {
 /// Held while braze captures a graph, because waiting for a whole card would spoil the capture.
 std::unique_lock<std::mutex> lock_captures();
 
-/// Waits for every stream of the current card, unless an earlier error has stopped them all.
+/// Waits for every stream of the current card.
 void wait_for_card();
 
 }  // namespace braze::runtime::cuda

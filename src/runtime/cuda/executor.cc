@@ -1,5 +1,6 @@
 #include "runtime/cuda/executor.h"
 
+#include <tuple>
 #include <utility>
 
 #include "runtime/cuda/context.h"
@@ -20,8 +21,10 @@ void unload(int card, std::unique_ptr<Resident> resident) {
     resident.reset();
     // The driver's pool hands freed memory back to the card at a synchronisation.
     wait_for_card();
-  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
-    // The driver has shut down, as it does at exit, and has taken everything with it.
+  } catch (const Failure&) {
+    // Either the context is gone or broken, and its memory with it, or the caller is capturing
+    // and kernels may still be running. To leak is safe in both cases.
+    std::ignore = resident.release();
   }
 }
 

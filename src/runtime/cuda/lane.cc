@@ -40,12 +40,16 @@ struct Lane::Call : braze_call {
   }
 };
 
-Lane::Lane(Program& program, Stream stream)
+Lane::Lane(Program& program)
     : program_(program),
       copies_(program.descriptor.input_count + program.descriptor.output_count),
       products_(program.library),
-      copy_addresses_(copies_.size()) {
+      copy_addresses_(copies_.size()) {}
+
+void Lane::prepare(Stream stream) {
+  if (is_prepared_) return;
   driver().fill(fault_.reserve(sizeof(braze_fault), stream), 0, sizeof(braze_fault), stream);
+  is_prepared_ = true;
 }
 
 void Lane::run(const Binding& binding, Stream stream) {
@@ -98,11 +102,12 @@ void Lane::run_with_copies(const Binding& binding, Stream stream) {
 
 void Lane::check_faults(Stream stream) {
   const std::scoped_lock lock(mutex_);
-  wait_and_report(stream);
+  if (is_prepared_) wait_and_report(stream);
 }
 
 void Lane::enqueue(const Binding& binding, void* const* tensors, WorkingMemory& memory,
                    Stream stream) {
+  prepare(stream);
   Call call = {{.symbols = binding.symbols(),
                 .tensors = tensors,
                 .weights = program_.weights.address(),

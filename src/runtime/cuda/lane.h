@@ -15,7 +15,10 @@ namespace braze::runtime::cuda {
 /// runs, so they can share it; threads take turns, so each run's launches stay together.
 class Lane {
  public:
-  Lane(Program& program, Stream stream);
+  explicit Lane(Program& program);
+
+  /// Allocates and clears the fault record, once. A run does this itself, which a capture must not.
+  void prepare(Stream stream);
 
   void run(const Binding& binding, Stream stream);
 
@@ -46,6 +49,7 @@ class Lane {
   std::mutex mutex_;
   Program& program_;
   Buffer fault_;
+  bool is_prepared_ = false;
   WorkingMemory memory_;
   std::vector<Buffer> copies_;  // of host tensors, by port
   Products products_;

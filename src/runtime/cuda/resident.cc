@@ -25,14 +25,21 @@ void refuse_unreachable_tensors(const Binding& binding) {
 Resident::Resident(const LoadedArtifact& artifact, int card)
     : own_stream_(create_stream()),
       program_{artifact.descriptor(), Kernels(*artifact.descriptor().cuda, card)},
-      host_lane_(program_, own_stream_.get()),
-      capture_lane_(program_, own_stream_.get()) {
+      host_lane_(program_),
+      capture_lane_(program_) {
   Stream stream = own_stream_.get();
-  if (const auto weights = artifact.weights(); !weights.empty()) {
-    driver().upload(program_.weights.reserve(weights.size(), stream), weights.data(),
-                    weights.size(), stream);
+  try {
+    capture_lane_.prepare(stream);
+    if (const auto weights = artifact.weights(); !weights.empty()) {
+      driver().upload(program_.weights.reserve(weights.size(), stream), weights.data(),
+                      weights.size(), stream);
+    }
+    driver().synchronize_stream(stream);
+  } catch (const Failure&) {
+    // The members are about to free memory that queued work uses.
+    driver().synchronize_stream.attempt(stream);
+    throw;
   }
-  driver().synchronize_stream(stream);
 }
 
 void Resident::run(const Binding& binding, Stream stream, bool use_graphs) {
@@ -63,7 +70,7 @@ Lane& Resident::lane_for(Stream stream) {
   unsigned long long id = 0;
   driver().get_stream_id(stream, &id);
   const std::scoped_lock lock(mutex_);
-  return lanes_.try_emplace(id, program_, stream).first->second;
+  return lanes_.try_emplace(id, program_).first->second;
 }
 
 }  // namespace braze::runtime::cuda

@@ -1,6 +1,7 @@
 #include "runtime/cuda/resources.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/failure.h"
 
@@ -44,9 +45,8 @@ Address Buffer::reserve(size_t bytes, Stream stream) {
 }
 
 void Buffer::release(Stream stream) {
-  if (address_ != nullptr) driver().free(address_, stream);
-  address_ = nullptr;
   capacity_ = 0;
+  if (address_ != nullptr) driver().free(std::exchange(address_, nullptr), stream);
 }
 
 }  // namespace braze::runtime::cuda
