@@ -19,13 +19,6 @@ CUdeviceptr allocate(size_t size) {
   return memory().allocate(size, card);
 }
 
-/// A card would put a node in the graph, which then owns the memory. That is not emulated.
-Stream& find_uncaptured_stream(CUstream handle) {
-  Stream& stream = find_stream(handle);
-  stream.forbid_capture();
-  return stream;
-}
-
 void check_host_pointer(const void* pointer) {
   require(pointer && !memory().find(reinterpret_cast<CUdeviceptr>(pointer)),
           CUDA_ERROR_INVALID_VALUE, "the host's pointer is null or in device memory");
@@ -71,8 +64,10 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
 
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
   return call([&] {
-    Stream& stream = find_uncaptured_stream(handle);
+    Stream& stream = find_stream(handle);
     result(address) = size > 0 ? allocate(size) : 0;
+    // Memory from a capture is the graph's. It is not counted, and stays usable for every launch.
+    if (stream.capture && size > 0) memory().release(*address);
     current_context().enqueue(stream, [start = *address] { memory().make_ready(start); });
   });
 }
@@ -89,8 +84,13 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
   return releasing_call([&] {
-    Stream& stream = find_uncaptured_stream(handle);
+    Stream& stream = find_stream(handle);
     if (address == 0) return;
+    if (stream.capture) {
+      require(memory().find(address) && memory().find(address)->is_released,
+              CUDA_ERROR_INVALID_VALUE, "a capture may free only a graph's memory");
+      return;
+    }
     memory().release(address);
     current_context().enqueue(stream, [address] { memory().erase(address); });
   });
