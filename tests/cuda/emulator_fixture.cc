@@ -28,7 +28,8 @@ Compiled compile_with_nvrtc(const std::string& source, int architecture) {
     return bytes;
   };
   Compiled compiled = {result == NVRTC_SUCCESS, fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog),
-                       fetch(nvrtcGetPTXSize, nvrtcGetPTX), fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN)};
+                       fetch(nvrtcGetPTXSize, nvrtcGetPTX),
+                       fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN)};
   nvrtcDestroyProgram(&program);
   return compiled;
 }

@@ -78,7 +78,7 @@ __device__ unsigned short to_float16(float) { return 0; }
 #endif
 extern "C" __global__ void subject(int i, long long l, Pair pair, double* y) {
   const float table[] = {1, 2, 3, 4, 5, 6, 7, 8};
-  y[0] = min(i, 9) + max(l, 0LL) + table[i];
+  y[0] = min(i, 9) + max(l, 0LL) + double(table[i]);
   y[1] = __umulhi(pair.a, pair.b);
   y[2] = from_float16(to_float16(2049.0f));
   y[3] = __uint_as_float(__float_as_uint(sqrtf(i + 1.0f)));
@@ -129,8 +129,8 @@ TEST_F(EmulatedKernel, MayShareAWordOfSharedMemoryByBytes) {
 TEST_F(EmulatedKernel, FaultsOnceAndForAll) {
   const CUdeviceptr y = allocate(4);
   CUfunction subject = kernel("float* y", "y[blockIdx.x * t] = 0;");
-  const auto is_the_fault =
-      FailsWith(CUDA_ERROR_ILLEGAL_ADDRESS, "in kernel 'subject': block 1: thread 1 writes");
+  const auto is_the_fault = FailsWith(CUDA_ERROR_ILLEGAL_ADDRESS,
+                                      "in kernel 'subject': block 1: thread 1 on line 1 writes");
   EXPECT_THAT(run(subject, {3, 2}, y), is_the_fault);
   EXPECT_THAT(launch(subject, {}, y), is_the_fault);
   EXPECT_THAT(cuStreamSynchronize(nullptr), is_the_fault);
@@ -160,10 +160,10 @@ void PrintTo(const PlantedBug& bug, std::ostream* out) { *out << bug.name; }
 constexpr PlantedBug kPlantedBugs[] = {
     // The threads run in order, so this reads the right values even with no barrier.
     {"NoBarrierAfterWrite", "__shared__ float s[64]; s[t] = x[t]; x[t] = s[t / 2];",
-     CUDA_ERROR_LAUNCH_FAILED, "thread 1 is in a race: it reads .* thread 0 wrote"},
+     CUDA_ERROR_LAUNCH_FAILED, "thread 1 on line 1 is in a race: it reads .* thread 0 wrote"},
     {"NoBarrierAfterRead",
      "__shared__ float s[64]; s[t] = x[t]; __syncthreads(); x[t] = s[min(t + 1, 63)]; s[t] = 0;",
-     CUDA_ERROR_LAUNCH_FAILED, "thread 1 is in a race: it writes .* thread 0 read"},
+     CUDA_ERROR_LAUNCH_FAILED, "thread 1 on line 1 is in a race: it writes .* thread 0 read"},
     {"WriteAfterManyReads",
      "__shared__ float s; x[t] = s; __shfl_xor_sync(0xffffffff, t, 1); if (t == 0) s = 0;",
      CUDA_ERROR_LAUNCH_FAILED, "race: it writes .* other threads read"},
@@ -174,32 +174,41 @@ constexpr PlantedBug kPlantedBugs[] = {
      "x[t] = s[t];",
      CUDA_ERROR_LAUNCH_FAILED, "race"},
     {"WritePastTheEnd", "x[t + 1] = 0;", CUDA_ERROR_ILLEGAL_ADDRESS,
-     "thread 63 writes 4 bytes at offset 256, past the end of the allocation of 256 bytes"},
+     "thread 63 .* writes 4 bytes at offset 256, past the end of the allocation of 256 bytes"},
     {"ReadPastTheEnd", "x[t] = reinterpret_cast<char*>(x)[256];", CUDA_ERROR_ILLEGAL_ADDRESS,
      "reads 1 bytes at offset 256, past the end"},
     {"ReadBeforeTheStart", "x[t] = x[t - 1];", CUDA_ERROR_ILLEGAL_ADDRESS,
      "reads 4 bytes at offset -4, before the start"},
     {"VectorPastTheEnd", "Float4* v = reinterpret_cast<Float4*>(x); v[0] = v[t];",
-     CUDA_ERROR_ILLEGAL_ADDRESS, "thread 16 reads 16 bytes at offset 256"},
+     CUDA_ERROR_ILLEGAL_ADDRESS, "thread 16 .* reads 16 bytes at offset 256"},
     {"PastASharedArray", "__shared__ float s[64], next[64]; s[t + one] = 0; x[t] = next[t];",
-     CUDA_ERROR_ILLEGAL_ADDRESS, "thread 63 goes outside a shared or local array on line 1"},
+     CUDA_ERROR_ILLEGAL_ADDRESS, "thread 63 on line 1 goes outside a shared or local array"},
     {"VectorPastASharedArray",
      "__shared__ __align__(16) float s[254], next[64]; "
      "*reinterpret_cast<Float4*>(s + 4 * t) = Float4{}; x[t] = next[t];",
-     CUDA_ERROR_ILLEGAL_ADDRESS, "thread 63 goes outside a shared or local array"},
+     CUDA_ERROR_ILLEGAL_ADDRESS, "thread 63 .* goes outside a shared or local array"},
     {"PastALocalArray", "float a[4] = {}; a[3 + one] = 1; x[t] = a[t % 4];",
      CUDA_ERROR_ILLEGAL_ADDRESS, "outside a shared or local array"},
     {"PastALocalArrayThroughAPointer",
      "float a[4] = {}; [](float* p, int i) { p[i] = 1; }(a, 3 + one); x[t] = a[t % 4];",
      CUDA_ERROR_ILLEGAL_ADDRESS, "outside a shared or local array"},
+    {"VectorPastALocalArray",
+     "__align__(16) float a[6]; *reinterpret_cast<Float4*>(a + 4) = Float4{}; x[t] = a[4];",
+     CUDA_ERROR_ILLEGAL_ADDRESS, "outside a shared or local array"},
+    {"VectorPastACapturedArray",
+     "__align__(16) float a[6]; "
+     "[&] { *reinterpret_cast<Float4*>(a + 4 * one) = Float4{}; }(); x[t] = a[4];",
+     CUDA_ERROR_ILLEGAL_ADDRESS, "outside a shared or local array"},
+    {"PastTheRowOfAnArray", "float a[2][4] = {}; a[0][3 + one] = 1; x[t] = a[1][0];",
+     CUDA_ERROR_ILLEGAL_ADDRESS, "outside a shared or local array"},
     {"MisalignedVectorLoad",
      "const Float4 v = *reinterpret_cast<const Float4*>(x + one); x[t] = v.lanes[0];",
-     CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned access on line 1"},
+     CUDA_ERROR_MISALIGNED_ADDRESS, "on line 1 makes a misaligned access"},
     {"MisalignedVectorStore", "*reinterpret_cast<Float4*>(x + 2 * one) = Float4{};",
      CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned"},
     {"MisalignedSharedVector",
      "__shared__ __align__(16) float s[64][5]; *reinterpret_cast<Float4*>(s[t]) = Float4{};",
-     CUDA_ERROR_MISALIGNED_ADDRESS, "thread 1 makes a misaligned"},
+     CUDA_ERROR_MISALIGNED_ADDRESS, "thread 1 .* makes a misaligned"},
     {"DivergentBarriers", "if (t < 32) __syncthreads();\n x[t] = 0; __syncthreads();",
      CUDA_ERROR_LAUNCH_FAILED,
      "diverged: thread 0 waits at the barrier on line 1, but thread 32 .* line 2"},
@@ -211,6 +220,7 @@ constexpr PlantedBug kPlantedBugs[] = {
      "if (t < 16) x[t] = __shfl_xor_sync(0xffffffff, x[t], 1); __syncthreads();",
      CUDA_ERROR_LAUNCH_FAILED, "diverged: .* shuffle .* barrier"},
     {"DivisionByZero", "x[t] = t / (one - 1);", CUDA_ERROR_LAUNCH_FAILED, "by zero"},
+    {"DivisionOverflows", "x[t] = (t - 2147483647 - 1) % -one;", CUDA_ERROR_LAUNCH_FAILED, "by -1"},
 };
 
 class EmulatorCatches : public EmulatorTest, public testing::WithParamInterface<PlantedBug> {};

@@ -66,7 +66,8 @@ class Context {
   void wait_for(Stream& stream);
   void wait_for_all();
 
-  /// For a call that may synchronise: spoils the captures that forbid it, and fails if there are any.
+  /// For a call that may synchronise: spoils the captures that forbid it, and fails if there are
+  /// any.
   void forbid_unsafe_call();
 
  private:

@@ -17,13 +17,13 @@
  *   - an access outside a shared or a local array, and a misaligned access
  *   - two threads that use one byte of shared memory between two barriers, unless both only read
  *   - threads that wait at barriers or shuffles on different lines; exited threads do not count
- *   - an integer division by zero
+ *   - an integer division by zero, or of the least integer by -1
  *   - work that runs after its memory is freed or its module unloaded, or before its allocation
  *
  * These go unnoticed, unless they change a value:
  *   - races in global memory, and an overrun from one tensor into another of the same allocation
- *   - an overrun from one shared or local array into another, inside a __noinline__ function that
- *     was given a pointer to it
+ *   - an overrun from one shared or local array into another, through a pointer that a loop
+ *     advances or a condition chooses
  *   - a missing __align__ on an array of 16 bytes or more, which the host aligns anyway
  *   - all that is under `#ifdef __CUDA_ARCH__`, the last bits of math functions, and speed */
 #ifndef BRAZE_TESTS_CUDA_EMULATOR_CONTROL_H

@@ -92,7 +92,8 @@ CUdeviceptr checked_address(const void* pointer, size_t size, uint32_t alignment
 
 double load_scale(const void* value, cudaDataType type) {
   require(value != nullptr, CUDA_ERROR_INVALID_VALUE, "alpha or beta is null");
-  return type == CUDA_R_64F ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
+  return type == CUDA_R_64F ? *static_cast<const double*>(value)
+                            : *static_cast<const float*>(value);
 }
 
 }  // namespace
@@ -119,8 +120,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
                                               const void* value, size_t size) {
   return library_call([&] {
     Operation& operation = library().operations[handle];
-    if (attribute == CUBLASLT_MATMUL_DESC_TRANSA) return assign(operation.transposes_a, value, size);
-    if (attribute == CUBLASLT_MATMUL_DESC_TRANSB) return assign(operation.transposes_b, value, size);
+    if (attribute == CUBLASLT_MATMUL_DESC_TRANSA)
+      return assign(operation.transposes_a, value, size);
+    if (attribute == CUBLASLT_MATMUL_DESC_TRANSB)
+      return assign(operation.transposes_b, value, size);
     refuse_attribute();
   });
 }
@@ -194,7 +197,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int wanted,
-                                              cublasLtMatmulHeuristicResult_t* results, int* found) {
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* found) {
   return library_call([&] {
     result(found) = 0;
     require(wanted > 0, CUDA_ERROR_INVALID_VALUE, "no results are wanted");
@@ -217,8 +221,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
                               const void* c, cublasLtMatrixLayout_t c_layout, void* d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algorithm,
-                              void* workspace, size_t workspace_bytes, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* workspace,
+                              size_t workspace_bytes, cudaStream_t stream) {
   return library_call([&] {
     Context& context = healthy_context();
     const Product product =

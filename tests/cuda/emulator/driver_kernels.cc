@@ -57,8 +57,9 @@ std::vector<std::vector<std::byte>> copy_arguments(const KernelEntry& kernel, vo
     total += -total % parameter.alignment + parameter.size;
   }
   if (total > kMaxParameterBytes) {
-    fail(CUDA_ERROR_INVALID_VALUE, "kernel '{}' has {} bytes of parameters, but some drivers take {}",
-         kernel.name, total, kMaxParameterBytes);
+    fail(CUDA_ERROR_INVALID_VALUE,
+         "kernel '{}' has {} bytes of parameters, but some drivers take {}", kernel.name, total,
+         kMaxParameterBytes);
   }
   return arguments;
 }

@@ -1,6 +1,4 @@
-// What a kernel calls on the host: its built-ins, and the checks that clang's sanitisers insert.
-
-#include <cstring>
+// What a kernel calls on the host: its built-ins, and the checks that the plug-in inserts.
 
 #include "ir/dtype.h"
 #include "launch.h"
@@ -9,11 +7,29 @@ using namespace braze::emulator;
 
 namespace {
 
-void check(Access access, const void* address, size_t size) {
-  Launch::running().check(access, address, size);
+[[noreturn]] void fail_on_line(const Failure& failure, unsigned line) {
+  fail(failure.code, "on line {} {}", line, failure.message);
 }
 
-/// How the record of each of UndefinedBehaviorSanitizer's checks begins.
+[[noreturn]] void fail_outside_array(unsigned line) {
+  fail_on_line({CUDA_ERROR_ILLEGAL_ADDRESS, "goes outside a shared or local array"}, line);
+}
+
+void check_alignment(uintptr_t address, size_t alignment, unsigned line) {
+  if ((address & (alignment - 1)) == 0) return;
+  fail_on_line({CUDA_ERROR_MISALIGNED_ADDRESS, "makes a misaligned access"}, line);
+}
+
+void check(Access access, const void* address, size_t size, size_t alignment, unsigned line) {
+  check_alignment(reinterpret_cast<uintptr_t>(address), alignment, line);
+  try {
+    Launch::running().check(access, address, size);
+  } catch (const Failure& failure) {
+    fail_on_line(failure, line);
+  }
+}
+
+/// How UndefinedBehaviorSanitizer's record of a check begins.
 struct SourceLocation {
   const char* file;
   unsigned line;
@@ -36,11 +52,9 @@ unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, 
 }
 
 unsigned long long emulated_compare_and_swap(unsigned long long* address,
-                                             unsigned long long expected,
-                                             unsigned long long value) {
-  require(reinterpret_cast<uintptr_t>(address) % sizeof value == 0, CUDA_ERROR_MISALIGNED_ADDRESS,
-          "makes a misaligned atomic access");
-  check(Access::Write, address, sizeof value);
+                                             unsigned long long expected, unsigned long long value,
+                                             int line) {
+  check(Access::Write, address, sizeof value, sizeof value, line);
   return *address == expected ? std::exchange(*address, value) : *address;
 }
 
@@ -54,48 +68,27 @@ unsigned short emulated_to_float16(float value) {
 
 extern "C" {
 
-void __wrap___tsan_init() {}
-
-#define ACCESS_HOOKS(size)                                                                   \
-  void __wrap___tsan_read##size(void* at) { check(Access::Read, at, size); }                 \
-  void __wrap___tsan_write##size(void* at) { check(Access::Write, at, size); }               \
-  void __wrap___tsan_unaligned_read##size(void* at) { check(Access::Read, at, size); }       \
-  void __wrap___tsan_unaligned_write##size(void* at) { check(Access::Write, at, size); }
-ACCESS_HOOKS(1)
-ACCESS_HOOKS(2)
-ACCESS_HOOKS(4)
-ACCESS_HOOKS(8)
-ACCESS_HOOKS(16)
-
-void* __wrap___tsan_memmove(void* to, const void* from, size_t size) {
-  check(Access::Read, from, size);
-  check(Access::Write, to, size);
-  return std::memmove(to, from, size);
+void emulated_check_read(const void* address, size_t size, size_t alignment, unsigned line) {
+  check(Access::Read, address, size, alignment, line);
 }
 
-void* __wrap___tsan_memcpy(void* to, const void* from, size_t size) {
-  return __wrap___tsan_memmove(to, from, size);
+void emulated_check_write(const void* address, size_t size, size_t alignment, unsigned line) {
+  check(Access::Write, address, size, alignment, line);
 }
 
-void* __wrap___tsan_memset(void* to, int value, size_t size) {
-  check(Access::Write, to, size);
-  return std::memset(to, value, size);
+void emulated_check_array(const void* array, size_t array_size, const void* address, size_t size,
+                          size_t alignment, unsigned line) {
+  const size_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(array);
+  if (offset > array_size || size > array_size - offset) fail_outside_array(line);
+  check_alignment(offset, alignment, line);
 }
 
-void __wrap___ubsan_handle_type_mismatch_v1_abort(const SourceLocation* where, uintptr_t) {
-  fail(CUDA_ERROR_MISALIGNED_ADDRESS, "makes a misaligned access on line {}", where->line);
+void emulated_check_division(int is_undefined, unsigned line) {
+  if (!is_undefined) return;
+  fail_on_line({CUDA_ERROR_LAUNCH_FAILED, "divides by zero, or the least integer by -1"}, line);
 }
 
 void __wrap___ubsan_handle_out_of_bounds_abort(const SourceLocation* where, uintptr_t) {
-  fail(CUDA_ERROR_ILLEGAL_ADDRESS, "goes outside a shared or local array on line {}", where->line);
-}
-
-void __wrap___ubsan_handle_local_out_of_bounds_abort() {
-  fail(CUDA_ERROR_ILLEGAL_ADDRESS, "goes outside a shared or local array, through a pointer");
-}
-
-void __wrap___ubsan_handle_divrem_overflow_abort(const SourceLocation* where, uintptr_t,
-                                                 uintptr_t) {
-  fail(CUDA_ERROR_LAUNCH_FAILED, "divides an integer by zero on line {}", where->line);
+  fail_outside_array(where->line);
 }
 }

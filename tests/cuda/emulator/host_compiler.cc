@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <vector>
 
@@ -19,34 +18,19 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-Words flags() {
-  Words words = {
-      "-xc++", "-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-nostdlib", "-fvisibility=hidden",
-      "-fno-exceptions", "-fasynchronous-unwind-tables",  // A fault unwinds through the kernel.
-      // Arithmetic as on a card.
-      "-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-float-cast-overflow",
-      "-fno-strict-aliasing",
-      "-ftrivial-auto-var-init=pattern",  // A float that was never written is a NaN.
-      // Unrolled, instrumented code takes long to compile.
-      "-fno-unroll-loops", "-mllvm", "-pragma-unroll-threshold=0",
-      // Only the instrumentation of these sanitisers is used. hooks.cc replaces their libraries.
-      "-fsanitize=thread,alignment,array-bounds,local-bounds,integer-divide-by-zero",
-      "-fno-sanitize-recover=all", "-fno-sanitize-trap=all", "-fno-sanitize-link-runtime",
-      "-fno-sanitize-thread-func-entry-exit", "-Wl,--no-undefined"};
-
-  // The hooks have other names, so that a test program may use the sanitisers itself.
-  const auto wrap = [&](const std::string& hook) { words.push_back("-Wl,--wrap=__" + hook); };
-  for (const char* access : {"read", "write", "unaligned_read", "unaligned_write"}) {
-    for (const int bytes : {1, 2, 4, 8, 16}) wrap(fmt::format("tsan_{}{}", access, bytes));
-  }
-  for (const char* hook : {"init", "memcpy", "memmove", "memset"}) {
-    wrap(fmt::format("tsan_{}", hook));
-  }
-  for (const char* check :
-       {"type_mismatch_v1", "out_of_bounds", "local_out_of_bounds", "divrem_overflow"}) {
-    wrap(fmt::format("ubsan_handle_{}_abort", check));
-  }
-  return words;
+Words compile_command() {
+  return {BRAZE_KERNEL_COMPILER, "-xc++", "-std=c++17", "-w", "-fPIC", "-shared", "-nostdlib",
+          "-fvisibility=hidden", "-Wl,--no-undefined",
+          // The plug-in optimises enough, as the checks take most of the time.
+          "-O0", "-Xclang", "-disable-O0-optnone",
+          "-Rpass=none",  // Keeps line numbers for the plug-in, but writes no debugging tables.
+          "-fno-exceptions", "-fasynchronous-unwind-tables",  // A fault unwinds the kernel.
+          "-ffp-contract=off", "-fno-math-errno", "-fno-strict-float-cast-overflow",
+          "-ftrivial-auto-var-init=pattern",  // A float that was never written is a NaN.
+          // This check knows each axis of an array. Its handler is renamed, so that a test program
+          // may use the sanitiser itself.
+          "-fsanitize=array-bounds", "-fno-sanitize-recover=all", "-fno-sanitize-link-runtime",
+          "-Wl,--wrap=__ubsan_handle_out_of_bounds_abort"};
 }
 
 /// Describes each `__global__ void [__launch_bounds__(N)] name(` in the source.
@@ -71,7 +55,7 @@ std::string module_entry(std::string_view source) {
   return fmt::format(R"(
 constexpr braze::emulator::KernelEntry emulated_kernels[] = {{{} {{}}}};
 extern "C" [[gnu::visibility("default")]] const braze::emulator::ModuleEntry emulated_module = {{
-    emulated_kernels, __ehdr_start, _end, __start_emulated_shared, __stop_emulated_shared}};
+    emulated_kernels, __start_emulated_shared, __stop_emulated_shared}};
 )",
                      kernels);
 }
@@ -107,18 +91,18 @@ bool run(Words command, const fs::path& log) {
 fs::path compile_for_host(const std::string& source) {
   const fs::path headers = BRAZE_DEVICE_HEADERS;
   const std::string text = "#line 1 \"code.cu\"\n" + source + module_entry(source);
-  Words command = flags();
-  command.insert(command.begin(), BRAZE_KERNEL_COMPILER);
-
-  std::string key = read_file(headers / "builtins.h") + read_file(headers / "interface.h") + text;
+  Words command = compile_command();
+  std::string key = text + read_file(headers / "builtins.h") + read_file(headers / "interface.h") +
+                    read_file(BRAZE_KERNEL_PLUGIN);
   for (const std::string& word : command) key += word + '\n';
 
   return cached_file(key, "so", [&](const fs::path& output) {
     const fs::path input = output.string() + ".cu";
     const fs::path log = output.string() + ".log";
     write_file(input, text);
-    command.insert(command.end(), {"-include", headers / "builtins.h", input, "-xnone", own_path(),
-                                   "-lm", "-lc", "-o", output});
+    command.insert(command.end(),
+                   {"-fpass-plugin=" BRAZE_KERNEL_PLUGIN, "-include", headers / "builtins.h", input,
+                    "-xnone", own_path(), "-lm", "-lc", "-o", output});
     const bool succeeded = run(command, log);
     const std::string messages = read_file(log);
     fs::remove(input);

@@ -32,7 +32,8 @@ Image Image::decode(const char* bytes) {
   const char* const end = bytes + line.size();
   const char* next = bytes + (image.is_ptx ? kPtx : kCubin).size();
   next = std::from_chars(next, end, image.architecture).ptr;
-  require(*end == '\n' && (end - next) % 2 == 1, CUDA_ERROR_INVALID_IMAGE, "the image is cut short");
+  require(*end == '\n' && (end - next) % 2 == 1, CUDA_ERROR_INVALID_IMAGE,
+          "the image is cut short");
   for (++next; next != end; next += 2) {
     unsigned char byte = 0;
     require(std::from_chars(next, next + 2, byte, 16).ptr == next + 2, CUDA_ERROR_INVALID_IMAGE,

@@ -58,10 +58,7 @@ void Launch::check(Access access, const void* pointer, size_t size) {
     const uintptr_t begin = number(window.bytes.data());
     if (is_within(address, size, begin, begin + window.bytes.size())) return;
   }
-  const ModuleEntry& module = *request_.module;
-  const bool is_constant =
-      is_within(address, size, number(module.image_begin), number(module.image_end));
-  if (!is_constant || access == Access::Write) report_wild_access(access, address, size);
+  report_wild_access(access, address, size);
 }
 
 void Launch::report_wild_access(Access access, uintptr_t address, size_t size) const {

@@ -30,7 +30,8 @@ DType half_type(cudaDataType type) { return type == CUDA_R_16F ? DType::F16 : DT
 class Matrix {
  public:
   Matrix(const Layout& layout, std::byte* batch_start, int64_t index)
-      : layout_(layout), start_(batch_start + index * layout.batch_stride * layout.element_bytes()) {}
+      : layout_(layout),
+        start_(batch_start + index * layout.batch_stride * layout.element_bytes()) {}
 
   [[nodiscard]] double load(int64_t row, int64_t column) const {
     if (layout_.type == CUDA_R_64F) return load_as<double>(at(row, column));

@@ -5,16 +5,22 @@
 
 #include "interface.h"
 
-#define __global__
+#define __global__ __attribute__((section("emulated_kernels"), noinline))
 #define __device__
-#define __forceinline__ inline __attribute__((always_inline))
-#define __noinline__ __attribute__((noinline))
+#define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Blocks run one at a time, so one copy serves them all.
-#define __shared__ static __attribute__((section("emulated_shared"), used))
-// It would let the host's compiler move accesses across a barrier, which is only a call to it.
-#define __restrict__
+#define __shared__ static __attribute__((section("emulated_shared")))
+
+// Clang lowers the alignment of an access to what it can see of a variable through a cast, where
+// NVRTC trusts the type. It cannot see through a call.
+template <typename To, typename From>
+To emulated_cast(From&& from) {
+  return reinterpret_cast<To>(from);
+}
+#define reinterpret_cast emulated_cast
 
 #define threadIdx (braze::emulator::Coordinates{emulated_thread_index(), 0, 0})
 #define blockIdx (braze::emulator::Coordinates{emulated_block_index(), 0, 0})
@@ -23,11 +29,10 @@
 
 inline void __syncthreads(int line = __builtin_LINE()) { emulated_barrier(line); }
 
-#define EMULATED_SHUFFLE(T, Bits)                                                          \
-  inline T __shfl_xor_sync(unsigned mask, T value, int distance,                           \
-                           int line = __builtin_LINE()) {                                  \
-    const Bits bits = __builtin_bit_cast(Bits, value);                                     \
-    return __builtin_bit_cast(T, (Bits)emulated_shuffle_xor(mask, bits, distance, line));  \
+#define EMULATED_SHUFFLE(T, Bits)                                                               \
+  inline T __shfl_xor_sync(unsigned mask, T value, int distance, int line = __builtin_LINE()) { \
+    const Bits bits = __builtin_bit_cast(Bits, value);                                          \
+    return __builtin_bit_cast(T, (Bits)emulated_shuffle_xor(mask, bits, distance, line));       \
   }
 EMULATED_SHUFFLE(int, unsigned)
 EMULATED_SHUFFLE(unsigned, unsigned)
@@ -37,8 +42,8 @@ EMULATED_SHUFFLE(unsigned long long, unsigned long long)
 EMULATED_SHUFFLE(double, unsigned long long)
 
 inline unsigned long long atomicCAS(unsigned long long* address, unsigned long long expected,
-                                    unsigned long long value) {
-  return emulated_compare_and_swap(address, expected, value);
+                                    unsigned long long value, int line = __builtin_LINE()) {
+  return emulated_compare_and_swap(address, expected, value, line);
 }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
@@ -59,9 +64,9 @@ EMULATED_MIN_MAX(unsigned)
 EMULATED_MIN_MAX(long long)
 EMULATED_MIN_MAX(unsigned long long)
 
-#define EMULATED_MATH(name)         \
-  extern "C" double name(double);   \
-  extern "C" float name##f(float);  \
+#define EMULATED_MATH(name)        \
+  extern "C" double name(double);  \
+  extern "C" float name##f(float); \
   inline float name(float x) { return name##f(x); }
 EMULATED_MATH(fabs)
 EMULATED_MATH(floor)
@@ -83,8 +88,7 @@ extern "C" double fma(double, double, double);
 extern "C" float fmaf(float, float, float);
 inline float fma(float a, float b, float c) { return fmaf(a, b, c); }
 
-// The linker defines these. A module with no shared memory lacks the last two.
-extern "C" char __ehdr_start[], _end[];
+// The linker defines these, if the module has any shared memory.
 extern "C" [[gnu::weak]] char __start_emulated_shared[], __stop_emulated_shared[];
 
 namespace braze::emulator {
@@ -96,7 +100,6 @@ template <typename... Types, void (*kernel)(Types...)>
 struct Signature<kernel> {
   template <typename, unsigned... indices>
   struct Caller {
-    [[clang::disable_sanitizer_instrumentation, clang::no_sanitize("alignment")]]
     static void call(void* const* arguments) {
       kernel(*static_cast<Types*>(arguments[indices])...);
     }

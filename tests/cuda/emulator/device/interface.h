@@ -23,8 +23,7 @@ struct KernelEntry {
 struct ModuleEntry {
   /// The last has no name.
   const KernelEntry* kernels;
-  /// All of the module's constants lie between these, and all of its shared memory between those.
-  char *image_begin, *image_end;
+  /// All of its kernels' shared arrays lie between these.
   char *shared_begin, *shared_end;
 };
 
@@ -37,11 +36,10 @@ struct Coordinates {
 #pragma GCC visibility push(default)
 extern "C" {
 
-// Each is constant for the life of a fibre.
-[[gnu::const]] unsigned emulated_thread_index();
-[[gnu::const]] unsigned emulated_block_index();
-[[gnu::const]] unsigned emulated_block_size();
-[[gnu::const]] unsigned emulated_grid_size();
+unsigned emulated_thread_index();
+unsigned emulated_block_index();
+unsigned emulated_block_size();
+unsigned emulated_grid_size();
 
 // Threads that wait on different lines of the source have diverged.
 void emulated_barrier(int line);
@@ -49,7 +47,8 @@ unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, 
                                         int line);
 
 unsigned long long emulated_compare_and_swap(unsigned long long* address,
-                                             unsigned long long expected, unsigned long long value);
+                                             unsigned long long expected, unsigned long long value,
+                                             int line);
 float emulated_from_float16(unsigned short bits);
 unsigned short emulated_to_float16(float value);
 }
