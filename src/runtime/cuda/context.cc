@@ -32,9 +32,4 @@ std::unique_lock<std::mutex> lock_captures() {
   return std::unique_lock(mutex);
 }
 
-void wait_for_card() {
-  const auto lock = lock_captures();
-  driver().synchronize_context();
-}
-
 }  // namespace braze::runtime::cuda

@@ -17,10 +17,7 @@ class ContextScope {
   ~ContextScope();
 };
 
-/// Held while braze captures a graph, because waiting for a whole card would spoil the capture.
+/// Held to capture a graph, and to wait for a whole card, which would spoil a capture.
 std::unique_lock<std::mutex> lock_captures();
-
-/// Waits for every stream of the current card.
-void wait_for_card();
 
 }  // namespace braze::runtime::cuda

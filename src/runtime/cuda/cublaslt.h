@@ -14,7 +14,7 @@
 
 namespace braze::runtime::cuda::lt {
 
-using Handle = struct cublasLtContext*;
+using Handle = struct HandleOpaque*;
 using Operation = struct OperationOpaque*;
 using Layout = struct LayoutOpaque*;
 using Preference = struct PreferenceOpaque*;

@@ -9,12 +9,12 @@
 
 namespace braze::runtime::cuda {
 
-using Context = struct CUctx_st*;
-using Stream = struct CUstream_st*;
-using Module = struct CUmod_st*;
-using Kernel = struct CUfunc_st*;
-using Graph = struct CUgraph_st*;
-using GraphExec = struct CUgraphExec_st*;
+using Context = struct ContextOpaque*;
+using Stream = struct StreamOpaque*;
+using Module = struct ModuleOpaque*;
+using Kernel = struct KernelOpaque*;
+using Graph = struct GraphOpaque*;
+using GraphExec = struct GraphExecOpaque*;
 /// A CUdeviceptr, which is passed as a pointer is. The host must not follow it.
 using Address = std::byte*;
 

@@ -16,11 +16,13 @@ Stream stream_of(const braze_cuda_queue& queue) { return static_cast<Stream>(que
 void unload(int card, std::unique_ptr<Resident> resident) {
   try {
     const ContextScope scope(card);
+    // Held throughout, because destroying cuBLASLt's handle waits for the card too.
+    const auto lock = lock_captures();
     // The streams that ran it may have been destroyed with their work still in flight.
-    wait_for_card();
+    driver().synchronize_context();
     resident.reset();
     // The driver's pool hands freed memory back to the card at a synchronisation.
-    wait_for_card();
+    driver().synchronize_context();
   } catch (const Failure&) {
     // Either the context is gone or broken, and its memory with it, or the caller is capturing
     // and kernels may still be running. To leak is safe in both cases.
