@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <deque>
 #include <iostream>
+#include <latch>
 #include <thread>
 
 #include "braze/compiler.h"
@@ -175,9 +176,11 @@ TEST_F(CudaRuntime, LeavesTheCallersContextCurrent) {
 
 TEST_F(CudaRuntime, ThreadsShareAnExecutableAndAStream) {
   const Executable executable = load_embedder();
+  constexpr int kThreads = 6;
   const Queue shared;
   std::vector<std::jthread> threads;
-  for (int id = 0; id < 6; ++id) {
+  threads.reserve(kThreads);
+  for (int id = 0; id < kThreads; ++id) {
     threads.emplace_back([&, id] {
       const Queue own;
       Request request({0, id % 2, id < 4 ? shared.stream : own.stream}, ids_from(0, 2 + id));
@@ -190,6 +193,27 @@ TEST_F(CudaRuntime, ThreadsShareAnExecutableAndAStream) {
       }
     });
   }
+}
+
+TEST_F(CudaRuntime, RunsFromManyThreadsDoNotInterleaveOverOneArena) {
+  constexpr int kThreads = 4;
+  const Executable executable = load_embedder();
+  const Queue queue;
+  std::deque<Request> requests;
+  for (int i = 0; i < 1000; ++i) requests.emplace_back(queue, ids_from(i, 1));
+  std::latch start(kThreads);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int id = 0; id < kThreads; ++id) {
+    threads.emplace_back([&, id] {
+      start.arrive_and_wait();
+      for (size_t i = id; i < requests.size(); i += kThreads) {
+        EXPECT_EQ(requests[i].try_run(executable), BRAZE_OK) << braze_last_error();
+      }
+    });
+  }
+  threads.clear();
+  for (const Request& request : requests) ASSERT_TRUE(request.is_answered());
 }
 
 TEST_F(CudaRuntime, MultipliesWithTheLibraryOrElseWithAKernel) {
