@@ -115,7 +115,9 @@ TEST_F(EmulatedCublasLt, LosesBitsOnlyToTf32) {
 
 TEST_F(EmulatedCublasLt, RefusesDescriptorsThatDisagree) {
   const CUdeviceptr x = allocate(16);
-  const auto refusal = [&](const Problem& problem) { return Multiplier(problem).multiply(x, x, x); };
+  const auto refusal = [&](const Problem& problem) {
+    return Multiplier(problem).multiply(x, x, x);
+  };
   EXPECT_THAT(refusal({{2, 1, 1}, {1, 1, 1}, {2, 1, 2}}), HasSubstr("leading dimension"));
   EXPECT_THAT(refusal({{1, 2, 1}, {1, 1, 1}, {1, 1, 1}}), HasSubstr("sizes do not match"));
   EXPECT_THAT(refusal({{1, 0, 1}, {0, 1, 1}, {1, 1, 1}}), HasSubstr("empty"));

@@ -25,11 +25,23 @@ TEST(EmulatedNvrtc, PassesOnTheRealLogAndPtx) {
 
 TEST(EmulatedNvrtc, RefusesWhatEitherOfTwoArchitecturesRefuses) {
   for (const std::string architecture : {"800", "900"}) {
-    const Compiled compiled =
-        compile_with_nvrtc("static_assert(__CUDA_ARCH__ != " + architecture + ", \"planted\");", 75);
+    const Compiled compiled = compile_with_nvrtc(
+        "static_assert(__CUDA_ARCH__ != " + architecture + ", \"planted\");", 75);
     EXPECT_FALSE(compiled.succeeded);
     EXPECT_THAT(compiled.log, HasSubstr("planted"));
   }
+}
+
+Compiled compile_without_real_nvrtc(const std::string& source) {
+  setenv("BRAZE_EMULATOR_SKIP_NVRTC", "1", /*replace=*/1);
+  Compiled compiled = compile_with_nvrtc(source);
+  unsetenv("BRAZE_EMULATOR_SKIP_NVRTC");
+  return compiled;
+}
+
+TEST(EmulatedNvrtc, SkipsTheRealCompilerOnRequest) {
+  EXPECT_TRUE(compile_without_real_nvrtc("not CUDA").succeeded);
+  EXPECT_FALSE(compile_with_nvrtc("not CUDA").succeeded);
 }
 
 class EmulatedDriver : public EmulatorTest {
@@ -72,19 +84,15 @@ TEST_F(EmulatedDriver, NamesABuiltInThatItLacks) {
   EXPECT_THAT(try_image(compiled.cubin), FailsWith(CUDA_ERROR_INVALID_SOURCE, "code.cu:1.*__popc"));
 }
 
-TEST_F(EmulatedDriver, LimitsSharedMemoryWithOrWithoutRealNvrtc) {
-  const std::string source = R"(extern "C" __global__ void subject(char* y, int n) {
-    __shared__ char s[49153];
-    for (int i = 0; i < n; ++i) s[i] = i;
-    *y = s[n / 2];
-  })";
-  EXPECT_THAT(compile_with_nvrtc(source).log, HasSubstr("too much shared data"));
-  setenv("BRAZE_EMULATOR_SKIP_NVRTC", "1", /*replace=*/1);
-  CUfunction subject = load(source, "subject");
-  unsetenv("BRAZE_EMULATOR_SKIP_NVRTC");
-  EXPECT_THAT(run(subject, {2, 1}, allocate(1), 49152), Succeeds());
-  EXPECT_THAT(run(subject, {}, allocate(1), 49153),
-              FailsWith(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "48 KB"));
+TEST_F(EmulatedDriver, LimitsTheSharedMemoryOfEachKernel) {
+  const auto source = [](const std::string& name, int more_bytes) {
+    return "extern \"C\" __global__ void " + name + "(char* y) { __shared__ char a[49000], b[" +
+           std::to_string(more_bytes) + "]; a[*y] = b[y[1]] = 1; *y = a[1] + b[1]; }";
+  };
+  EXPECT_THAT(try_image(compile_with_nvrtc(source("f", 152) + source("g", 152)).cubin), Succeeds());
+  EXPECT_FALSE(compile_with_nvrtc(source("f", 153)).succeeded);
+  EXPECT_THAT(try_image(compile_without_real_nvrtc(source("f", 153)).cubin),
+              FailsWith(CUDA_ERROR_INVALID_SOURCE, "kernel 'f' has 49153 bytes"));
 }
 
 TEST_F(EmulatedDriver, RefusesLaunchesBeyondTheLimits) {
@@ -113,7 +121,8 @@ TEST_F(EmulatedDriver, KeepsAContextForEachThreadAndCard) {
   const CUdeviceptr y = allocate(4);
   ASSERT_THAT(cuCtxPushCurrent(other), Succeeds());
   EXPECT_THAT(launch(subject, {}, y), FailsWith(CUDA_ERROR_INVALID_HANDLE, "kernel .* card 0"));
-  EXPECT_THAT(cuStreamSynchronize(stream), FailsWith(CUDA_ERROR_INVALID_HANDLE, "stream .* card 0"));
+  EXPECT_THAT(cuStreamSynchronize(stream),
+              FailsWith(CUDA_ERROR_INVALID_HANDLE, "stream .* card 0"));
   EXPECT_THAT(cuMemsetD8Async(y, 0, 4, nullptr), Succeeds());
   EXPECT_THAT(cuCtxSynchronize(), FailsWith(CUDA_ERROR_ILLEGAL_ADDRESS, "another card's"));
   EXPECT_THAT(cuCtxPopCurrent(nullptr), Succeeds());
@@ -218,6 +227,25 @@ TEST_F(EmulatedDriver, RunsCapturedWorkOnlyWhenItsGraphIsLaunched) {
   EXPECT_EQ(peek(y), 3);
   EXPECT_EQ(braze_emulator_get_counts().launches, 1);
   EXPECT_EQ(braze_emulator_get_counts().graph_launches, 3);
+}
+
+TEST_F(EmulatedDriver, KeepsAGraphsMemoryOnlyBetweenItsAllocationAndItsFree) {
+  CUfunction subject = set_one();
+  CUstream stream = make_stream();
+  CUdeviceptr y = 0;
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  ASSERT_THAT(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), Succeeds());
+  ASSERT_THAT(cuMemAllocAsync(&y, 4, stream), Succeeds());
+  ASSERT_THAT(launch(subject, {.stream = stream}, y), Succeeds());
+  ASSERT_THAT(cuMemFreeAsync(y, stream), Succeeds());
+  ASSERT_THAT(cuStreamEndCapture(stream, &graph), Succeeds());
+  ASSERT_THAT(cuGraphInstantiateWithFlags(&executable, graph, 0), Succeeds());
+  for (int i = 0; i < 2; ++i) ASSERT_THAT(cuGraphLaunch(executable, stream), Succeeds());
+  EXPECT_THAT(cuStreamSynchronize(stream), Succeeds());
+  EXPECT_THAT(run(subject, {}, y), FailsWith(CUDA_ERROR_ILLEGAL_ADDRESS, "yet to allocate"));
+  EXPECT_THAT(cuGraphExecDestroy(executable), Succeeds());
+  EXPECT_THAT(cuGraphDestroy(graph), Succeeds());
 }
 
 TEST_F(EmulatedDriver, SpoilsACaptureOnAForbiddenCall) {

@@ -41,6 +41,12 @@ void braze_emulator_decline_products(int declines) {
   machine().settings.declines_products = declines != 0;
 }
 
+void braze_emulator_edit_source(const char* text, const char* replacement) {
+  const std::scoped_lock lock(machine().mutex);
+  machine().settings.edited_text = text;
+  machine().settings.replacement = replacement;
+}
+
 void braze_emulator_fail_call(int64_t n, int code) {
   const std::scoped_lock lock(machine().mutex);
   machine().settings.failing_call = machine().counts.calls + n;

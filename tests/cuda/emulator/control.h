@@ -10,7 +10,8 @@
  * Driver. Loading a module compiles its source for the host, with device/builtins.h, and each CUDA
  * thread is a fibre. Queued work runs only when something waits for it. Fresh memory is all ones,
  * which reads as NaN. The host crashes if it follows a device address. cuGetErrorString describes
- * the calling thread's last failure in full.
+ * the calling thread's last failure in full. Only the calls, attributes and built-ins that braze
+ * and its tests use exist, and every other is an error.
  *
  * These are faults. The next wait reports the first, and so does every call until a reset:
  *   - an access outside the allocations that a kernel's arguments point into, even by one byte
@@ -64,6 +65,9 @@ void braze_emulator_set_architecture(int architecture);
 void braze_emulator_set_memory_limit(int64_t bytes);
 /* If not 0, cuBLASLt's heuristic finds no algorithm. Default 0. */
 void braze_emulator_decline_products(int declines);
+/* Plants a bug: modules that load from now on have each `text` in their source replaced. One that
+ * has none fails to load. Default "", which leaves sources as they are. */
+void braze_emulator_edit_source(const char* text, const char* replacement);
 /* Makes the n-th call from now, counting from 1, return the CUresult `code` or cuBLASLt's nearest
  * status. A call that releases something still releases it, so a leak is the caller's fault. */
 void braze_emulator_fail_call(int64_t n, int code);

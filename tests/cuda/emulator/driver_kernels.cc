@@ -35,6 +35,18 @@ auto& functions() {
   return *all;
 }
 
+std::string with_planted_bug(std::string source) {
+  const std::string& text = machine().settings.edited_text;
+  const std::string& replacement = machine().settings.replacement;
+  if (text.empty()) return source;
+  size_t at = source.find(text);
+  if (at == std::string::npos) fail(CUDA_ERROR_NOT_FOUND, "the source has no `{}` to edit", text);
+  for (; at != std::string::npos; at = source.find(text, at + replacement.size())) {
+    source.replace(at, text.size(), replacement);
+  }
+  return source;
+}
+
 void check_sizes(const KernelEntry& kernel, unsigned blocks, unsigned threads) {
   if (blocks == 0 || blocks > kMaxBlocks || threads == 0 || threads > kMaxThreads) {
     fail(CUDA_ERROR_INVALID_VALUE, "kernel '{}' cannot have {} blocks of {} threads", kernel.name,
@@ -76,7 +88,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* bytes) {
            "an image for sm_{} does not run on sm_{}", image.architecture,
            machine().settings.architecture);
     }
-    result(module) = modules().add({std::make_shared<Module>(image.source), card});
+    result(module) =
+        modules().add({std::make_shared<Module>(with_planted_bug(image.source)), card});
   });
 }
 

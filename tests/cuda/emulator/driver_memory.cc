@@ -58,7 +58,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return call([&] {
     current_context().forbid_unsafe_call();
     require(size > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
-    memory().make_ready(result(address) = allocate(size));
+    memory().set_ready(result(address) = allocate(size), true);
   });
 }
 
@@ -66,9 +66,9 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
   return call([&] {
     Stream& stream = find_stream(handle);
     result(address) = size > 0 ? allocate(size) : 0;
-    // Memory from a capture is the graph's. It is not counted, and stays usable for every launch.
+    // Memory from a capture is the graph's. It is not counted, and serves every launch.
     if (stream.capture && size > 0) memory().release(*address);
-    current_context().enqueue(stream, [start = *address] { memory().make_ready(start); });
+    current_context().enqueue(stream, [start = *address] { memory().set_ready(start, true); });
   });
 }
 
@@ -89,7 +89,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
     if (stream.capture) {
       require(memory().find(address) && memory().find(address)->is_released,
               CUDA_ERROR_INVALID_VALUE, "a capture may free only a graph's memory");
-      return;
+      return current_context().enqueue(stream, [address] { memory().set_ready(address, false); });
     }
     memory().release(address);
     current_context().enqueue(stream, [address] { memory().erase(address); });

@@ -17,6 +17,8 @@ struct Settings {
   int architecture = 90;
   size_t memory_limit = size_t{4} << 30;
   bool declines_products = false;
+  std::string edited_text;
+  std::string replacement;
   int64_t failing_call = 0;
   CUresult failing_code = CUDA_SUCCESS;
 };

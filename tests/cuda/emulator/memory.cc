@@ -29,9 +29,9 @@ CUdeviceptr Memory::allocate(size_t size, int card) {
   return address;
 }
 
-void Memory::make_ready(CUdeviceptr address) {
+void Memory::set_ready(CUdeviceptr address, bool is_ready) {
   const auto found = allocations_.find(address);
-  if (found != allocations_.end()) found->second.is_ready = true;
+  if (found != allocations_.end()) found->second.is_ready = is_ready;
 }
 
 void Memory::release(CUdeviceptr address) {
@@ -55,7 +55,7 @@ const char* Memory::obstacle(CUdeviceptr address, int card) const {
   const Allocation* allocation = find(address);
   if (!allocation) return "memory that was freed or never allocated";
   if (allocation->card != card) return "another card's memory";
-  if (!allocation->is_ready) return "memory that another stream has yet to allocate";
+  if (!allocation->is_ready) return "memory that a stream or a graph has yet to allocate";
   return nullptr;
 }
 

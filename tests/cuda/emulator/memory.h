@@ -35,7 +35,7 @@ struct Allocation {
   CUdeviceptr address;
   int card;
   Storage storage;
-  /// Whether the stream that allocates it has got that far.
+  /// Whether the stream or the graph that allocates it has got that far.
   bool is_ready = false;
   /// Whether it has been freed, perhaps on a stream that has not got that far.
   bool is_released = false;
@@ -45,7 +45,7 @@ struct Allocation {
 class Memory {
  public:
   CUdeviceptr allocate(size_t size, int card);
-  void make_ready(CUdeviceptr address);
+  void set_ready(CUdeviceptr address, bool is_ready);
   /// Stops counting an allocation, which stays usable until it is erased.
   void release(CUdeviceptr address);
   void erase(CUdeviceptr address) { allocations_.erase(address); }

@@ -14,7 +14,7 @@ void SharedMemory::record(Access access, uintptr_t address, size_t size) {
     if (page.empty()) page.resize(kPageSize);
     History& history = page[offset % kPageSize];
     if (history.phase != phase) {
-      if (history.phase < block_.first_phase()) prepare_first_use(offset, history);
+      if (history.phase < block_.first_phase()) bytes_[offset] = static_cast<char>(kPoison);
       history = {.phase = phase, .thread = thread, .is_written = writes};
     } else if (history.thread == thread && !history.has_many_readers) {
       history.is_written |= writes;
@@ -23,13 +23,6 @@ void SharedMemory::record(Access access, uintptr_t address, size_t size) {
     } else {
       history.has_many_readers = true;
     }
-  }
-}
-
-void SharedMemory::prepare_first_use(size_t offset, History& history) {
-  bytes_[offset] = static_cast<char>(kPoison);
-  if (history.phase == 0 && ++used_bytes_ > 48 << 10) {
-    fail(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "goes beyond 48 KB of static shared memory");
   }
 }
 

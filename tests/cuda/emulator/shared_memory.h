@@ -39,13 +39,11 @@ class SharedMemory {
   /// A module holds the arrays of all its kernels, so histories are made a page at a time.
   static constexpr size_t kPageSize = 4096;
 
-  void prepare_first_use(size_t offset, History& history);
   [[noreturn]] void report_race(Access access, const History& history) const;
 
   std::span<char> bytes_;
   const Block& block_;
   std::vector<std::vector<History>> pages_;
-  size_t used_bytes_ = 0;
 };
 
 }  // namespace braze::emulator

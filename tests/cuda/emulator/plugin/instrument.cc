@@ -161,6 +161,27 @@ struct CheckDivisions : PassInfoMixin<CheckDivisions> {
   }
 };
 
+/// Real NVRTC has the same limit, but it may have been skipped.
+struct LimitSharedMemory : PassInfoMixin<LimitSharedMemory> {
+  static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
+    if (!is_kernel(function)) return PreservedAnalyses::all();
+    SmallPtrSet<const Value*, 8> arrays;
+    uint64_t bytes = 0;
+    for (const Instruction& instruction : instructions(function)) {
+      for (const Value* operand : instruction.operand_values()) {
+        const Value* object = getUnderlyingObject(operand, /*MaxLookup=*/0);
+        if (!is_shared(object) || !arrays.insert(object).second) continue;
+        bytes += *size_of(object, function.getDataLayout());
+      }
+    }
+    if (bytes > 48 << 10) {
+      function.getContext().emitError("kernel '" + function.getName() + "' has " + Twine(bytes) +
+                                      " bytes of static shared memory, which is over 48 KB");
+    }
+    return PreservedAnalyses::all();
+  }
+};
+
 void add_passes(ModulePassManager& passes, OptimizationLevel) {
   passes.addPass(createModuleToFunctionPassAdaptor(MarkForInlining()));
   passes.addPass(AlwaysInlinerPass(/*InsertLifetime=*/false));
@@ -174,6 +195,7 @@ void add_passes(ModulePassManager& passes, OptimizationLevel) {
   checks.addPass(CheckArrays());
   checks.addPass(CheckMemory());
   checks.addPass(CheckDivisions());
+  checks.addPass(LimitSharedMemory());
   passes.addPass(createModuleToFunctionPassAdaptor(std::move(checks)));
 }
 
