@@ -68,7 +68,7 @@ class EmulatorTest : public testing::Test {
   };
 
   static CUresult launch(CUfunction kernel, Launch where, auto... arguments) {
-    void* addresses[] = {&arguments..., nullptr};
+    void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
     return cuLaunchKernel(kernel, where.blocks, 1, 1, where.threads, 1, 1, 0, where.stream,
                           addresses, nullptr);
   }

@@ -90,19 +90,19 @@ bool run(Words command, const fs::path& log) {
 
 fs::path compile_for_host(const std::string& source) {
   const fs::path headers = BRAZE_DEVICE_HEADERS;
+  const std::string plugin = BRAZE_KERNEL_PLUGIN;
   const std::string text = "#line 1 \"code.cu\"\n" + source + module_entry(source);
   Words command = compile_command();
   std::string key = text + read_file(headers / "builtins.h") + read_file(headers / "interface.h") +
-                    read_file(BRAZE_KERNEL_PLUGIN);
+                    read_file(plugin);
   for (const std::string& word : command) key += word + '\n';
 
   return cached_file(key, "so", [&](const fs::path& output) {
     const fs::path input = output.string() + ".cu";
     const fs::path log = output.string() + ".log";
     write_file(input, text);
-    command.insert(command.end(),
-                   {"-fpass-plugin=" BRAZE_KERNEL_PLUGIN, "-include", headers / "builtins.h", input,
-                    "-xnone", own_path(), "-lm", "-lc", "-o", output});
+    command.insert(command.end(), {"-fpass-plugin=" + plugin, "-include", headers / "builtins.h",
+                                   input, "-xnone", own_path(), "-lm", "-lc", "-o", output});
     const bool succeeded = run(command, log);
     const std::string messages = read_file(log);
     fs::remove(input);
