@@ -7,12 +7,14 @@
 from pathlib import Path
 
 from braze._compiler import CheckReport, Comparison, check, compile
+from braze._cuda import DeviceArray
 from braze._executable import Executable, Kernel, TensorSpec, load
 from braze._native import Error, __version__, get_num_threads, set_num_threads
 
 __all__ = [
     "CheckReport",
     "Comparison",
+    "DeviceArray",
     "Error",
     "Executable",
     "Kernel",

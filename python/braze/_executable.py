@@ -1,10 +1,11 @@
-"""Compiled models: what they declare, and loading them."""
+"""Compiled models: what they declare, running them, and loading them."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from braze import _native
+from braze import _cuda, _native
 
 
 class TensorSpec(NamedTuple):
@@ -36,6 +37,10 @@ class Executable(_native.Runner):
     kernels: tuple[Kernel, ...] | None = None
     """In launch order. Only `compile` knows them."""
 
+    def __init__(self, source: _native.Artifact | bytes | Path, /) -> None:
+        super().__init__(source)
+        self._busy = _cuda.BusyQueues()
+
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
         return tuple(map(TensorSpec._make, self._inputs()))
@@ -44,8 +49,40 @@ class Executable(_native.Runner):
     def outputs(self) -> tuple[TensorSpec, ...]:
         return tuple(map(TensorSpec._make, self._outputs()))
 
+    def synchronize(self) -> None:
+        """Waits for every queued run, and raises `Error` if one met a bad index or divisor."""
+        self._busy.drain(self._wait)
+
+    def _run_anywhere(
+        self,
+        inputs: Mapping[str, object],
+        out: Mapping[str, object] | None,
+        stream: object,
+        graph: bool,
+    ) -> dict[str, Any]:
+        """`run`, for a CUDA model or with any option."""
+        if not self._is_cuda:
+            raise _native.Error(f"out, stream and graph need a model for CUDA, not {self.target}")
+        device = _cuda.common_device(inputs, out)
+        if device is None:
+            if out is not None or stream is not None or graph:
+                raise _native.Error("out, stream and graph need tensors in CUDA memory")
+            return self._run_on_host_arrays(inputs)
+
+        placement = _cuda.Placement(device, stream, [*inputs.values(), *(out or {}).values()])
+        allocated = self._enqueue(
+            placement.queue,
+            placement.capsules("input", inputs),
+            None if out is None else placement.capsules("output", out),
+            graph,
+        )
+        self._busy.add(placement.queue)
+        if out is not None:
+            return {name: out[name] for name in self._output_names()}
+        return {name: _cuda.DeviceArray(memory, self) for name, memory in allocated.items()}
+
     def __reduce__(self) -> tuple[type[Self], tuple[bytes], dict[str, object]]:
-        return type(self), (self._artifact(),), vars(self)
+        return type(self), (self._artifact(),), {"op_count": self.op_count, "kernels": self.kernels}
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))

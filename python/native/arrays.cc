@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -55,12 +56,13 @@ nb::object checked(PyObject* result) {
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
-const char* class_of(nb::handle value) { return Py_TYPE(value.ptr())->tp_name; }
+std::string class_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
 std::optional<braze_dtype> dtype_of(PyArrayObject* array) {
   const PyArray_Descr& descr = *PyArray_DESCR(array);
   if (PyArray_ISUSERDEF(array)) {
-    const bool is_bfloat16 = std::string_view(descr.typeobj->tp_name).ends_with("bfloat16");
+    const nb::str name = nb::type_name(reinterpret_cast<PyObject*>(descr.typeobj));
+    const bool is_bfloat16 = std::string_view(name.c_str()).ends_with("bfloat16");
     return is_bfloat16 ? std::optional(BRAZE_BFLOAT16) : std::nullopt;
   }
   for (const Spelling& spelling : kSpellings) {
@@ -97,12 +99,47 @@ PyArray_Descr* descr_of(const braze_tensor& output) {
   return descr;
 }
 
-void check_rank(const char* name, int64_t rank) {
+void check_rank(const char* role, const char* name, int64_t rank) {
   if (rank <= BRAZE_MAX_RANK) return;
-  refuse("input '{}': expected at most {} axes, got {}", name, BRAZE_MAX_RANK, rank);
+  refuse("{} '{}': expected at most {} axes, got {}", role, name, BRAZE_MAX_RANK, rank);
 }
 
 }  // namespace
+
+const char* text_of_name(const char* role, nb::handle name) {
+  if (!PyUnicode_Check(name.ptr())) {
+    refuse("expected an {}'s name to be a str, got {}", role, class_of(name));
+  }
+  const char* text = PyUnicode_AsUTF8AndSize(name.ptr(), nullptr);
+  if (text == nullptr) throw nb::python_error();
+  return text;
+}
+
+braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor) {
+  const std::optional<braze_dtype> dtype = dtype_of(tensor.dtype());
+  if (!dtype) {
+    refuse(
+        "{} '{}': expected booleans, integers or floats of up to 64 bits, got DLPack type {} of {} "
+        "bits",
+        role, name, tensor.dtype().code, tensor.dtype().bits);
+  }
+  const auto rank = static_cast<int32_t>(tensor.ndim());
+  check_rank(role, name, rank);
+  braze_tensor view{.name = name,
+                    .dtype = *dtype,
+                    .rank = rank,
+                    .shape = {},
+                    .data = const_cast<void*>(tensor.data())};
+  std::copy_n(tensor.shape_ptr(), rank, view.shape);
+  return view;
+}
+
+nb::dlpack::dtype dlpack_dtype(braze_dtype dtype) {
+  const Spelling& spelling = kSpellings[dtype];
+  return {.code = static_cast<uint8_t>(spelling.dlpack_code),
+          .bits = static_cast<uint8_t>(spelling.bytes * 8),
+          .lanes = 1};
+}
 
 Inputs::Inputs(nb::handle mapping) {
   import_numpy();
@@ -119,11 +156,7 @@ Inputs::Inputs(nb::handle mapping) {
 }
 
 void Inputs::add(nb::object name, nb::object value) {
-  if (!PyUnicode_Check(name.ptr())) {
-    refuse("expected an input's name to be a str, got {}", class_of(name));
-  }
-  const char* text = PyUnicode_AsUTF8(name.ptr());
-  if (text == nullptr) throw nb::python_error();
+  const char* text = text_of_name("input", name);
   owners_.push_back(std::move(name));
 
   if (!PyArray_Check(value.ptr())) {
@@ -140,32 +173,29 @@ void Inputs::add(nb::object name, nb::object value) {
 
 void Inputs::add_dlpack(const char* name, nb::handle value) {
   DLPackTensor& tensor = dlpack_owners_.emplace_back();
-  if (!nb::try_cast(value, tensor, /*convert=*/false)) {
+  const bool is_tensor = nb::try_cast(value, tensor, /*convert=*/false);
+  if (is_tensor && tensor.device_type() == nb::device::cuda::value) {
+    refuse("input '{}' is on cuda:{}, where only the run of a model compiled for CUDA can read it",
+           name, tensor.device_id());
+  }
+  if (!is_tensor || tensor.device_type() != nb::device::cpu::value) {
     refuse("input '{}': expected a NumPy array or a DLPack tensor in host memory, got {}", name,
            class_of(value));
   }
-  const std::optional<braze_dtype> dtype = dtype_of(tensor.dtype());
-  if (!dtype) {
-    refuse(
-        "input '{}': expected booleans, integers or floats of up to 64 bits, got DLPack type {} of "
-        "{} bits",
-        name, tensor.dtype().code, tensor.dtype().bits);
-  }
-  const auto rank = static_cast<int>(tensor.ndim());
-  check_rank(name, rank);
+  const braze_tensor view = view_of("input", name, tensor);
 
   // View it as a NumPy array, to have NumPy copy it if it is strided. Only the width matters.
-  const Spelling& storage = kSpellings[*dtype == BRAZE_BFLOAT16 ? BRAZE_UINT16 : *dtype];
+  const Spelling& storage = kSpellings[view.dtype == BRAZE_BFLOAT16 ? BRAZE_UINT16 : view.dtype];
   std::array<npy_intp, BRAZE_MAX_RANK> strides = {};
-  for (int axis = 0; axis < rank; ++axis) strides[axis] = tensor.stride(axis) * storage.bytes;
-  add_array(name, *dtype,
-            checked(PyArray_New(&PyArray_Type, rank, tensor.shape_ptr(), storage.numpy_type,
-                                strides.data(), const_cast<void*>(tensor.data()), 0, 0, nullptr)));
+  for (int axis = 0; axis < view.rank; ++axis) strides[axis] = tensor.stride(axis) * storage.bytes;
+  add_array(name, view.dtype,
+            checked(PyArray_New(&PyArray_Type, view.rank, view.shape, storage.numpy_type,
+                                strides.data(), view.data, 0, 0, nullptr)));
 }
 
 void Inputs::add_array(const char* name, braze_dtype dtype, nb::object array) {
   const int rank = PyArray_NDIM(as_array(array));
-  check_rank(name, rank);
+  check_rank("input", name, rank);
   if (!PyArray_ISCARRAY_RO(as_array(array))) {
     array = checked(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0,
                                          NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));

@@ -14,6 +14,16 @@ namespace braze::python {
 
 namespace nb = nanobind;
 
+using DLPackTensor = nb::ndarray<nb::ro>;
+
+/// Valid as long as `name` is. `role` is "input" or "output", for a refusal.
+const char* text_of_name(const char* role, nb::handle name);
+
+/// All of `tensor` but its strides and its device, which the caller must check.
+braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor);
+
+nb::dlpack::dtype dlpack_dtype(braze_dtype dtype);
+
 /// A mapping from names to NumPy arrays or DLPack tensors, viewed as dense tensors. It copies only
 /// an array that is strided, unaligned or byte-swapped, and keeps all that it views alive.
 class Inputs {
@@ -23,8 +33,6 @@ class Inputs {
   [[nodiscard]] std::span<const braze_tensor> tensors() const { return tensors_; }
 
  private:
-  using DLPackTensor = nb::ndarray<nb::ro, nb::device::cpu>;
-
   void add(nb::object name, nb::object value);
   void add_dlpack(const char* name, nb::handle value);
   void add_array(const char* name, braze_dtype dtype, nb::object array);

@@ -8,6 +8,7 @@
 namespace braze::python {
 
 void bind_compiler(nanobind::module_& module);
+void bind_device(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 
 }  // namespace braze::python

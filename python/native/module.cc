@@ -55,6 +55,7 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = BRAZE_VERSION;
   bind_error(module);
   bind_compiler(module);
+  bind_device(module);
   bind_runtime(module);
   module.def("run_cli", run_command);
 }

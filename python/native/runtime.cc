@@ -1,7 +1,10 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -10,6 +13,7 @@
 #include "bindings.h"
 #include "braze/compiler.h"
 #include "braze/executable.h"
+#include "device.h"
 #include "driver/files.h"
 
 namespace braze::python {
@@ -25,7 +29,10 @@ class Runner {
 
   [[nodiscard]] const Executable& executable() const { return executable_; }
 
-  [[nodiscard]] nb::dict run(nb::handle mapping) const {
+  [[nodiscard]] const std::vector<nb::str>& output_names() const { return output_names_; }
+  [[nodiscard]] bool is_cuda() const { return is_cuda_; }
+
+  [[nodiscard]] nb::dict run_on_host_arrays(nb::handle mapping) const {
     const Inputs inputs(mapping);
     const auto in = inputs.tensors();
     std::vector<braze_tensor> out(output_names_.size());
@@ -42,14 +49,33 @@ class Runner {
   }
 
  private:
-  explicit Runner(Executable executable) : executable_(std::move(executable)) {
+  explicit Runner(Executable executable)
+      : executable_(std::move(executable)), is_cuda_(executable_.target().starts_with("cuda")) {
     for (const braze_tensor_spec& spec : executable_.outputs())
       output_names_.emplace_back(spec.name);
   }
 
   Executable executable_;
+  bool is_cuda_;
   std::vector<nb::str> output_names_;
 };
+
+/// A plain run on the CPU takes a few hundred nanoseconds, so it stays clear of Python. Any other
+/// goes to `_run_anywhere`, which `braze.Executable` defines.
+nb::object run(nb::pointer_and_handle<Runner> self, nb::handle inputs, nb::handle out,
+               nb::handle stream, bool graph) {
+  if (self.p->is_cuda() || !out.is_none() || !stream.is_none() || graph) {
+    return self.h.attr("_run_anywhere")(inputs, out, stream, graph);
+  }
+  return self.p->run_on_host_arrays(inputs);
+}
+
+constexpr const char* kRunDoc =
+    R"(Runs the model on tensors by name, and returns its outputs by name, in graph order.
+
+Host arrays give new NumPy arrays. Tensors in CUDA memory give a `DeviceArray` for each output, or
+else the tensors of `out`, and the run is only queued on `stream`. With `graph`, a run that repeats
+an earlier one's shapes and addresses is replayed as a CUDA graph.)";
 
 nb::list describe(std::span<const braze_tensor_spec> specs) {
   nb::list result;
@@ -80,11 +106,22 @@ void bind_runtime(nb::module_& module) {
       .def(nb::init<const Artifact&>())
       .def(nb::init<const nb::bytes&>())
       .def(nb::init<const std::filesystem::path&>())
-      .def("run", &Runner::run, nb::arg("inputs"),
-           "Runs the model on arrays by name, and returns new arrays by name, in graph order.")
+      .def("run", run, nb::arg("inputs"), nb::kw_only(), nb::arg("out") = nb::none(),
+           nb::arg("stream") = nb::none(), nb::arg("graph") = false, kRunDoc)
       .def("save", save, nb::arg("path"),
            "Writes the file in one step: after a failure, whatever was at `path` is still whole.")
       .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
+      .def_prop_ro("_is_cuda", &Runner::is_cuda)
+      .def("_run_on_host_arrays", &Runner::run_on_host_arrays)
+      .def(
+          "_enqueue",
+          [](const Runner& self, const Queue& queue, const nb::dict& inputs,
+             const std::optional<nb::dict>& outputs, bool use_graphs) {
+            return enqueue(self.executable(), queue, inputs, outputs, use_graphs);
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("_wait", [](const Runner& self, const Queue& queue) { wait(self.executable(), queue); })
+      .def("_output_names", &Runner::output_names)
       .def("_inputs", [](const Runner& self) { return describe(self.executable().inputs()); })
       .def("_outputs", [](const Runner& self) { return describe(self.executable().outputs()); })
       .def("_artifact", copy_artifact);

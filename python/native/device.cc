@@ -1,0 +1,165 @@
+#include "device.h"
+
+#include <fmt/ranges.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "ir/diagnostics.h"
+
+namespace braze::python {
+namespace {
+
+braze_cuda_queue c_queue(const Queue& queue, bool use_graphs = false) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python knows a stream only as a number.
+  void* stream = reinterpret_cast<void*>(queue.stream);
+  return {.device = queue.device, .use_graphs = use_graphs, .stream = stream};
+}
+
+/// An output that we allocated. It is freed in the order of `queue`, its latest user.
+class DeviceMemory {
+ public:
+  /// Sets the `data` of `tensor`.
+  DeviceMemory(braze_tensor& tensor, Queue first_user)
+      : queue(std::move(first_user)),
+        dtype_(tensor.dtype),
+        shape_(tensor.shape, tensor.shape + tensor.rank) {
+    const braze_cuda_queue where = c_queue(queue);
+    throw_if_failed(braze_cuda_allocate(&where, braze_tensor_bytes(&tensor), &data_));
+    tensor.data = data_;
+  }
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+
+  // This fails only once the context is lost or the driver has shut down, and the memory with it.
+  ~DeviceMemory() {
+    const braze_cuda_queue where = c_queue(queue);
+    braze_cuda_free(&where, data_);
+  }
+
+  [[nodiscard]] const char* dtype() const { return braze_dtype_name(dtype_); }
+
+  [[nodiscard]] nb::tuple shape() const {
+    nb::list sizes;
+    for (const size_t size : shape_) sizes.append(size);
+    return nb::tuple(sizes);
+  }
+
+  /// Python sees a DLPack capsule, which shares the ownership of this.
+  [[nodiscard]] nb::ndarray<> capsule() const {
+    return {data_,   shape_.size(),        shape_.data(),           nb::find(this),
+            nullptr, dlpack_dtype(dtype_), nb::device::cuda::value, queue.device};
+  }
+
+  Queue queue;
+
+ private:
+  braze_dtype dtype_;
+  std::vector<size_t> shape_;
+  void* data_ = nullptr;
+};
+
+bool is_dense(const DLPackTensor& tensor) {
+  if (tensor.size() == 0) return true;
+  int64_t dense_stride = 1;
+  for (size_t axis = tensor.ndim(); axis-- > 0;) {
+    if (tensor.shape(axis) != 1 && tensor.stride(axis) != dense_stride) return false;
+    dense_stride *= tensor.shape_ptr()[axis];
+  }
+  return true;
+}
+
+/// Views each of `capsules`, whose tensors go to `owners`. `Capsule` says if they must be writable.
+template <typename Capsule>
+std::vector<braze_tensor> views_of(const char* role, const nb::dict& capsules,
+                                   std::vector<DLPackTensor>& owners) {
+  std::vector<braze_tensor> views;
+  views.reserve(capsules.size());
+  for (const auto [key, value] : capsules) {
+    const char* name = text_of_name(role, key);
+    Capsule capsule;
+    if (!nb::try_cast(value, capsule, /*convert=*/false)) {
+      refuse("{} '{}': expected a {}DLPack tensor in CUDA memory", role, name,
+             Capsule::ReadOnly ? "" : "writable ");
+    }
+    const DLPackTensor& tensor = owners.emplace_back(capsule);
+    if (!is_dense(tensor)) {
+      refuse(
+          "{} '{}': a tensor in CUDA memory must be dense and row-major, but its shape is {} and "
+          "its strides are {}",
+          role, name, std::span(tensor.shape_ptr(), tensor.ndim()),
+          std::span(tensor.stride_ptr(), tensor.ndim()));
+    }
+    views.push_back(view_of(role, name, tensor));
+  }
+  return views;
+}
+
+/// Replaces each of `outputs` by the one of its name that was given. The runtime checks the rest.
+void substitute(std::span<braze_tensor> outputs, std::span<const braze_tensor> given) {
+  const auto name_of = [](const braze_tensor& tensor) { return std::string_view(tensor.name); };
+  for (const braze_tensor& tensor : given) {
+    if (std::ranges::find(outputs, name_of(tensor), name_of) == outputs.end()) {
+      refuse("unknown output '{}'", tensor.name);
+    }
+  }
+  for (braze_tensor& output : outputs) {
+    const auto match = std::ranges::find(given, name_of(output), name_of);
+    if (match == given.end()) refuse("missing output '{}'", output.name);
+    output = *match;
+  }
+}
+
+}  // namespace
+
+nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dict& inputs,
+                 const std::optional<nb::dict>& outputs, bool use_graphs) {
+  std::vector<DLPackTensor> owners;
+  const auto in = views_of<nb::ndarray<nb::ro, nb::device::cuda>>("input", inputs, owners);
+  std::vector<braze_tensor> out(executable.outputs().size());
+  const braze_executable* handle = executable.handle();
+  throw_if_failed(braze_infer_outputs(handle, in.data(), in.size(), out.data(), out.size()));
+
+  nb::dict allocated;
+  if (outputs) {
+    substitute(out, views_of<nb::ndarray<nb::device::cuda>>("output", *outputs, owners));
+  } else {
+    for (braze_tensor& output : out) {
+      allocated[output.name] = nb::cast(std::make_unique<DeviceMemory>(output, queue));
+    }
+  }
+  const braze_cuda_queue where = c_queue(queue, use_graphs);
+  {
+    const nb::gil_scoped_release unlocked;
+    throw_if_failed(braze_cuda_run(handle, &where, in.data(), in.size(), out.data(), out.size()));
+  }
+  return allocated;
+}
+
+void wait(const Executable& executable, const Queue& queue) {
+  const braze_cuda_queue where = c_queue(queue);
+  const nb::gil_scoped_release unlocked;
+  throw_if_failed(braze_cuda_synchronize(executable.handle(), &where));
+}
+
+void bind_device(nb::module_& module) {
+  nb::class_<Queue>(module, "Queue")
+      .def(nb::init<int32_t, uintptr_t, nb::object>(), nb::arg(), nb::arg(), nb::arg().none())
+      .def_ro("device", &Queue::device)
+      .def_ro("stream", &Queue::stream);
+
+  nb::class_<DeviceMemory>(module, "DeviceMemory")
+      .def_rw("queue", &DeviceMemory::queue)
+      .def_prop_ro("dtype", &DeviceMemory::dtype)
+      .def_prop_ro("shape", &DeviceMemory::shape)
+      .def("capsule", &DeviceMemory::capsule);
+}
+
+}  // namespace braze::python
