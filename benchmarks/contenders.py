@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,40 +12,23 @@ import xla_twins
 from numpy.typing import NDArray
 from timing import Call
 from torch import Tensor
-from workloads import Axes, Function
 
 import braze
+from braze._workloads import Axes, Function, as_tuple, by_name
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A workload's function and inputs, and the file that holds its ONNX export."""
+    """A workload's function and inputs, and its ONNX export."""
 
     name: str
     function: Function
     inputs: Sequence[Tensor]
     dynamic: Sequence[Axes]
-    onnx_file: Path
+    model: bytes
 
     def feed(self) -> dict[str, NDArray[Any]]:
-        return {f"in{i}": x.numpy() for i, x in enumerate(self.inputs)}
-
-    def export(self) -> None:
-        function, names = self.function, list(self.feed())
-
-        class Wrapper(torch.nn.Module):
-            def forward(self, *inputs: Tensor) -> object:
-                return function(*inputs)
-
-        torch.onnx.export(
-            Wrapper(),
-            tuple(self.inputs),
-            str(self.onnx_file),
-            input_names=names,
-            dynamic_axes=dict(zip(names, self.dynamic, strict=True)),
-            dynamo=False,
-            opset_version=17,
-        )
+        return {name: x.numpy() for name, x in by_name(self.inputs).items()}
 
     def shrunk(self) -> "Problem":
         """The same problem with its symbolic axes at two thirds of their sizes."""
@@ -54,7 +36,7 @@ class Problem:
         for x, axes in zip(self.inputs, self.dynamic, strict=True):
             kept = [slice(n * 2 // 3 if axis in axes else n) for axis, n in enumerate(x.shape)]
             inputs.append(x[tuple(kept)].contiguous())
-        return Problem(self.name, self.function, inputs, self.dynamic, self.onnx_file)
+        return Problem(self.name, self.function, inputs, self.dynamic, self.model)
 
     def check(self, results: object) -> None:
         """Raises ValueError unless `results` are those of eager PyTorch in float64."""
@@ -73,10 +55,6 @@ class Problem:
                 raise ValueError(f"relative error {error:.1e}")
 
 
-def as_tuple(results: object) -> tuple[Any, ...]:
-    return tuple(results) if isinstance(results, tuple | list) else (results,)
-
-
 def through_eager(problem: Problem) -> Call:
     return partial(problem.function, *problem.inputs)
 
@@ -92,7 +70,7 @@ def through_inductor(problem: Problem) -> Call:
 def through_onnxruntime(problem: Problem) -> Call:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(problem.onnx_file, options)
+    session = onnxruntime.InferenceSession(problem.model, options)
     return partial(session.run, None, problem.feed())
 
 
@@ -102,7 +80,7 @@ def through_xla(problem: Problem) -> Call:
 
 def through_braze(problem: Problem) -> Call:
     """Checks a second shape too, to show that the timed code is not specialised to the first."""
-    executable = braze.compile(problem.onnx_file)
+    executable = braze.compile(problem.model)
     smaller, feed = problem.shrunk(), problem.feed()
     smaller.check(list(executable.run(smaller.feed()).values()))
     return lambda: list(executable.run(feed).values())

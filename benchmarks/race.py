@@ -14,13 +14,13 @@ import tempfile
 import time
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from contenders import Problem, contenders, copy_of_same_bytes
 from timing import Call, keep_freed_memory, take_turns
 from torch._inductor.cpu_vec_isa import pick_vec_isa
-from workloads import WORKLOADS
+
+from braze._workloads import WORKLOADS, to_onnx
 
 PEERS = ("eager", "inductor", "onnxruntime", "xla")
 
@@ -28,13 +28,13 @@ Times = dict[str, float]
 
 
 @torch.no_grad()
-def race(name: str, scratch: Path) -> Times:
+def race(name: str) -> Times:
     """Prints one workload's times and returns them. A contender that fails has none."""
     workload = WORKLOADS[name]
     torch.manual_seed(0)
     function, inputs = workload.make()
-    problem = Problem(name, function, inputs, workload.dynamic, scratch / f"{name}.onnx")
-    problem.export()
+    model = to_onnx(function, inputs, workload.dynamic)
+    problem = Problem(name, function, inputs, workload.dynamic, model)
 
     calls: dict[str, Call] = {}
     notes = []
@@ -91,7 +91,7 @@ def main() -> str | None:
         os.environ["BRAZE_CACHE_DIR"] = f"{scratch}/braze"
         if not pick_vec_isa():
             return "Inductor found no vector instructions, and would race scalar code"
-        rows = [race(name, Path(scratch)) for name in names]
+        rows = [race(name) for name in names]
 
     for who in (*PEERS, "copy", "braze"):
         if ratios := speedups(rows, who):

@@ -1,8 +1,12 @@
-"""The subgraphs that speed is measured on: PyTorch functions, with float32 inputs."""
+"""The subgraphs that speed is measured on: PyTorch functions, with float32 inputs.
 
+They are in the package because `braze.gpu_check` races them, as `benchmarks/race.py` does on a CPU.
+"""
+
+import io
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, randn
@@ -34,6 +38,36 @@ def workload(kind: Kind, dynamic: Sequence[Axes]) -> Callable[[Maker], Maker]:
         return make
 
     return register
+
+
+def as_tuple(results: object) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def by_name(inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+    """As `to_onnx` names them."""
+    return {f"in{i}": x for i, x in enumerate(inputs)}
+
+
+def to_onnx(function: Function, inputs: Sequence[Tensor], dynamic: Sequence[Axes]) -> bytes:
+    """Traces `function`. PyTorch needs the `onnx` package for this."""
+
+    class Wrapper(torch.nn.Module):
+        def forward(self, *inputs: Tensor) -> Results:
+            return function(*inputs)
+
+    file: Any = io.BytesIO()
+    names = list(by_name(inputs))
+    torch.onnx.export(
+        Wrapper(),
+        tuple(inputs),
+        file,
+        input_names=names,
+        dynamic_axes=dict(zip(names, dynamic, strict=True)),
+        dynamo=False,
+        opset_version=17,
+    )
+    return bytes(file.getbuffer())
 
 
 ROWS = {0: "rows"}
@@ -180,7 +214,8 @@ def laplace_kl() -> Instance:
 @workload("fusion", [TOKENS, {0: "batch"}])
 def sequence_mask_mean_pool() -> Instance:
     def fn(x: Tensor, lengths: Tensor) -> Results:
-        mask = (torch.arange(x.shape[1]) < lengths[:, None]).to(x.dtype)[..., None]
+        positions = torch.arange(x.shape[1], device=x.device)
+        mask = (positions < lengths[:, None]).to(x.dtype)[..., None]
         pooled = (x * mask).sum(1) / mask.sum(1).clamp(min=1e-9)
         return pooled * torch.rsqrt((pooled * pooled).sum(-1, keepdim=True))
 

@@ -1,0 +1,1 @@
+"""Tests and races braze on a CUDA card: `python -m braze.gpu_check`. It needs PyTorch."""

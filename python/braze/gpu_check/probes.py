@@ -1,0 +1,81 @@
+"""Small functions that reach the schedules, dtypes and libraries that the workloads leave out."""
+
+import torch
+from torch import Tensor, rand, randn
+from torch.nn import functional
+
+from braze._workloads import ROWS, Instance, Results, Workload
+
+MATRIX = {0: "rows", 1: "columns"}
+
+
+def along_rows() -> Instance:
+    def fn(x: Tensor) -> Results:
+        return torch.softmax(x, -1), x.argmax(-1)
+
+    return fn, (randn(64, 64),)
+
+
+def along_columns() -> Instance:
+    def fn(x: Tensor) -> Results:
+        return x.sum(0), (x * x).sum()
+
+    return fn, (randn(64, 64),)
+
+
+def transpose() -> Instance:
+    def fn(x: Tensor) -> Results:
+        return (x + x).T.contiguous()
+
+    return fn, (randn(64, 64),)
+
+
+def arithmetic() -> Instance:
+    """Its inputs fit in every dtype."""
+
+    def fn(x: Tensor, y: Tensor) -> Results:
+        return x * y + x, x < y, x.amax(-1)
+
+    return fn, (rand(64, 64) * 100, rand(64, 64) * 100)
+
+
+def lookup() -> Instance:
+    def fn(ids: Tensor, table: Tensor) -> Results:
+        return functional.embedding(ids, table)
+
+    return fn, (torch.randint(50, (64,)), randn(50, 24))
+
+
+def dense_layer() -> Instance:
+    # Not random: the model may have been exported by another PyTorch. Every float type holds these.
+    weight = (torch.arange(96 * 160).reshape(96, 160) * 7919 % 61 - 30) / 256
+
+    def fn(x: Tensor, bias: Tensor) -> Results:
+        return functional.gelu(functional.linear(x + x, weight.to(x.dtype), bias))
+
+    return fn, (randn(64, 160), randn(96))
+
+
+def batched_product() -> Instance:
+    def fn(a: Tensor, b: Tensor) -> Results:
+        return a @ b.transpose(1, 2)
+
+    return fn, (randn(2, 8, 64), randn(2, 16, 64))
+
+
+PROBES = {
+    probe.make.__name__: probe
+    for probe in (
+        Workload("fusion", along_rows, [MATRIX]),
+        Workload("fusion", along_columns, [MATRIX]),
+        Workload("fusion", transpose, [MATRIX]),
+        Workload("fusion", arithmetic, [MATRIX, MATRIX]),
+        Workload("fusion", lookup, [ROWS, {}]),
+        Workload("matrix", dense_layer, [ROWS, {}]),
+        Workload(
+            "matrix",
+            batched_product,
+            [{0: "batch", 1: "rows", 2: "depth"}, {0: "batch", 1: "columns", 2: "depth"}],
+        ),
+    )
+}

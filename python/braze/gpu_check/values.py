@@ -1,0 +1,200 @@
+"""The value checks. Each runs a compiled program and raises unless it agrees with PyTorch."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import braze
+from braze._workloads import by_name
+from braze.gpu_check.accuracy import WrongResult, require_right
+from braze.gpu_check.programs import FUSION_WORKLOADS, WORKLOAD_DTYPES, Program, Sizes
+from braze.gpu_check.timing import occupy_stream
+
+ODD = {"batch": 3, "seq": 37, "rows": 37, "columns": 131, "depth": 67}
+ALIGNED = {"batch": 2, "seq": 64, "rows": 64, "columns": 128, "depth": 256}
+# On each side of the sizes at which rows change hands: from a warp to a block, and to streaming.
+ROW_LENGTHS = (2, 31, 32, 33, 255, 256, 260, 1024, 1025, 4096, 4100, 16384, 40001)
+
+
+class Check(NamedTuple):
+    program: Program
+    function: Callable[[Program, braze.Executable], None]
+    topic: str = "shapes"
+
+    def __str__(self) -> str:
+        return f"{self.program} {self.topic}"
+
+
+class Fenced:
+    """A tensor on the card, `shift` elements off alignment, between bytes that must not change."""
+
+    _FENCE_BYTES = 256
+    # A NaN in every float type, so that a stray read or an unwritten element shows.
+    _POISON = 0xFF
+
+    def __init__(self, shape: torch.Size, dtype: torch.dtype, shift: int) -> None:
+        self._start = self._FENCE_BYTES + shift * dtype.itemsize
+        self._end = self._start + shape.numel() * dtype.itemsize
+        total = self._end + self._FENCE_BYTES
+        self._bytes = torch.full([total], self._POISON, dtype=torch.uint8).cuda()
+        self.tensor = self._bytes[self._start : self._end].view(dtype).view(shape)
+
+    def is_intact(self) -> bool:
+        fences = torch.cat([self._bytes[: self._start], self._bytes[self._end :]])
+        return bool((fences == self._POISON).all())
+
+
+def _fenced_outputs(
+    executable: braze.Executable, expected: Sequence[Tensor], shift: int = 0
+) -> dict[str, Fenced]:
+    return {
+        spec.name: Fenced(exact.shape, getattr(torch, spec.dtype), shift)
+        for spec, exact in zip(executable.outputs, expected, strict=True)
+    }
+
+
+def _check_one_shape(
+    program: Program, executable: braze.Executable, sizes: Sizes, shift: int
+) -> None:
+    inputs = program.inputs(sizes)
+    expected = program.expected(inputs)
+    fenced = _fenced_outputs(executable, expected, shift)
+    results = executable.run(
+        by_name([Fenced(x.shape, x.dtype, shift).tensor.copy_(x) for x in inputs]),
+        out={name: output.tensor for name, output in fenced.items()},
+    )
+    executable.synchronize()
+    require_right(program, results.values(), expected)
+    if not all(output.is_intact() for output in fenced.values()):
+        raise WrongResult("a kernel wrote outside its output")
+
+
+def check_sizes(
+    program: Program, executable: braze.Executable, shapes: Iterable[Sizes], shift: int = 0
+) -> None:
+    for sizes in shapes:
+        try:
+            _check_one_shape(program, executable, sizes, shift)
+        except (WrongResult, braze.Error) as error:
+            where = [f"{name}={sizes[name]}" for name in program.symbols]
+            alignment = "misaligned" if shift else "aligned"
+            raise WrongResult(f"{', '.join([*where, alignment])}: {error}") from error
+
+
+def check_shapes(program: Program, executable: braze.Executable) -> None:
+    """At aligned, odd, single and empty shapes, and at misaligned addresses."""
+    shapes = [ALIGNED]
+    if program.symbols:
+        shapes += [ODD, dict.fromkeys(ODD, 1), {**ODD, program.symbols[0]: 0}]
+    check_sizes(program, executable, shapes)
+    check_sizes(program, executable, [ALIGNED], shift=1)
+
+
+def check_host_arrays(program: Program, executable: braze.Executable) -> None:
+    inputs = program.inputs(ODD)
+    results = executable.run(by_name(inputs)).values()
+    require_right(program, map(torch.from_numpy, results), program.expected(inputs))
+
+
+def check_bad_index(program: Program, executable: braze.Executable) -> None:
+    ids, table = program.inputs(ODD)
+    ids[5] = bad = 1_000_003
+    executable.run(by_name([ids.cuda(), table.cuda()]))
+    try:
+        executable.synchronize()
+    except braze.Error as error:
+        if str(bad) not in str(error):
+            raise
+    else:
+        raise WrongResult("an index out of range was not reported")
+    check_sizes(program, executable, [ODD])
+
+
+def check_side_stream(program: Program, executable: braze.Executable) -> None:
+    """The inputs arrive late, so a run or a consumer that is out of order reads other values."""
+    current, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    on_card = [x.cuda() for x in program.inputs(ODD)]
+    # Twice, because a stream's first run may wait, which would hide a race.
+    for producer, stream in [(side, None), (current, side)] * 2:
+        inputs = program.inputs(ODD)
+        staged = [x.cuda() for x in inputs]
+        torch.cuda.synchronize()
+        with torch.cuda.stream(producer):
+            occupy_stream()
+            for x, contents in zip(on_card, staged, strict=True):
+                x.copy_(contents)
+            outputs = executable.run(by_name(on_card), stream=stream)
+        results = [torch.from_dlpack(y).clone() for y in outputs.values()]
+        require_right(program, results, program.expected(inputs))
+
+
+def check_graph_replay(program: Program, executable: braze.Executable) -> None:
+    """Two shapes take turns, with new values at the same addresses."""
+    steady = []
+    for sizes in (ODD, ALIGNED):
+        inputs = program.inputs(sizes)
+        outputs = _fenced_outputs(executable, program.expected(inputs))
+        out = {name: output.tensor for name, output in outputs.items()}
+        steady.append((sizes, [x.cuda() for x in inputs], out))
+
+    for stream in (torch.cuda.current_stream(), torch.cuda.Stream()):
+        for sizes, on_card, out in steady * 3:
+            inputs = program.inputs(sizes)
+            for x, contents in zip(on_card, inputs, strict=True):
+                x.copy_(contents)
+            results = executable.run(by_name(on_card), out=out, stream=stream, graph=True)
+            executable.synchronize()
+            require_right(program, results.values(), program.expected(inputs))
+
+
+def _at(*shapes: tuple[int, int]) -> Callable[[Program, braze.Executable], None]:
+    return partial(check_sizes, shapes=[{"rows": m, "columns": n} for m, n in shapes])
+
+
+_OTHER_DTYPES = ("float16", "float64", "int8", "uint8", "int16", "int32", "int64")
+_PRODUCTS = ("dense_layer", "batched_product")
+
+# By the groups that the command line can choose.
+CHECKS = {
+    "workloads": [
+        Check(Program(name, dtype), check_shapes)
+        for name in FUSION_WORKLOADS
+        for dtype in WORKLOAD_DTYPES
+    ],
+    "schedules": [
+        *(Check(Program(n), check_shapes) for n in ("along_rows", "along_columns", "transpose")),
+        Check(Program("along_rows"), _at(*((5, n) for n in ROW_LENGTHS)), "row lengths"),
+        Check(Program("along_rows"), _at((70001, 3)), "many rows"),
+        Check(Program("along_columns"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
+        Check(Program("transpose"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
+    ],
+    "dtypes": [Check(Program("arithmetic", dtype), check_shapes) for dtype in _OTHER_DTYPES],
+    "products": [
+        *(
+            Check(Program(name, dtype), check_shapes)
+            for name in _PRODUCTS
+            for dtype in ("float32", "bfloat16", "float16", "float64")
+        ),
+        Check(Program("dense_layer", allow_tf32=True), check_shapes),
+        Check(
+            Program("batched_product"),
+            partial(check_sizes, shapes=[{**ODD, "depth": 0}]),
+            "no depth",
+        ),
+    ],
+    "runtime": [
+        Check(Program("lookup"), check_bad_index, "index out of range"),
+        *(
+            Check(Program(name), function, topic)
+            for name in ("layer_norm_backward", "dense_layer")
+            for function, topic in (
+                (check_host_arrays, "host arrays"),
+                (check_side_stream, "side stream"),
+                (check_graph_replay, "graph replay"),
+            )
+        ),
+    ],
+}
