@@ -1,10 +1,13 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+# A wheel's build asks for the stable ABI, where its Python is new enough.
+find_package(Python 3.11 REQUIRED
+  COMPONENTS Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(braze_python NB_DOMAIN braze NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+nanobind_add_module(braze_python STABLE_ABI NB_DOMAIN braze NB_SUPPRESS_WARNINGS NOMINSIZE
+  ${sources})
 target_compile_definitions(braze_python PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(braze_python PRIVATE braze_cli braze_driver braze_rt Python::NumPy)
 
@@ -24,9 +27,15 @@ install(TARGETS braze_rt LIBRARY DESTINATION braze/lib COMPONENT python)
 install(FILES ${PROJECT_SOURCE_DIR}/include/braze/runtime.h
   DESTINATION braze/include/braze COMPONENT python)
 
+set(BRAZE_GPU_CHECK_MODELS "" CACHE PATH "What braze.gpu_check.export exported, to ship with it")
+if(BRAZE_GPU_CHECK_MODELS)
+  install(DIRECTORY ${BRAZE_GPU_CHECK_MODELS}/ DESTINATION braze/gpu_check/models COMPONENT python)
+endif()
+
 # Links complete the package in the build folder: PYTHONPATH=<build>/python imports it, edits and all.
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} braze/*.py braze/*.pyi)
+file(MAKE_DIRECTORY ${package}/gpu_check)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  braze/*.py braze/*.pyi)
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
 endforeach()
