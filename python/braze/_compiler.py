@@ -48,13 +48,18 @@ class CheckReport(NamedTuple):
 
 
 def compile(
-    model: Source, *, target: str = "native", dims: Mapping[str, Dim] | None = None
+    model: Source,
+    *,
+    target: str = "native",
+    dims: Mapping[str, Dim] | None = None,
+    allow_tf32: bool = False,
 ) -> Executable:
     """Compiles an ONNX model once, for every size of its named dimensions.
 
     `dims` pins some of those or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
+    `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
     """
-    artifact = _read(model, dims).compile(target)
+    artifact = _read(model, dims).compile(target, allow_tf32)
     executable = Executable(artifact)
     executable.op_count = artifact.op_count
     executable.kernels = tuple(map(Kernel._make, artifact.kernels))

@@ -37,8 +37,8 @@ Model parse(const nb::bytes& bytes, const Bounds& bounds) {
   return parse_onnx(contents, ranges_of(bounds));
 }
 
-Artifact compile_for(const Model& model, const std::string& target) {
-  return compile(model, {.target = target});
+Artifact compile_for(const Model& model, const std::string& target, bool allow_tf32) {
+  return compile(model, {.target = target, .allow_tf32 = allow_tf32});
 }
 
 nb::tuple describe(const KernelSummary& kernel) {

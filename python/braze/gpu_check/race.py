@@ -63,14 +63,14 @@ def brief(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def _bytes_touched(program: Program, inputs: Sequence[Tensor]) -> int:
+def bytes_touched(program: Program, inputs: Sequence[Tensor]) -> int:
     return sum(x.nbytes for x in (*inputs, *as_tuple(program.function(*inputs))))
 
 
 def enlarged_inputs(program: Program, cache_bytes: int) -> list[Tensor]:
     """On the card. Only the outermost symbolic size grows."""
     symbol = program.symbols[0]
-    one, two = (_bytes_touched(program, program.inputs({symbol: n})) for n in (1, 2))
+    one, two = (bytes_touched(program, program.inputs({symbol: n})) for n in (1, 2))
     size = math.ceil(ENLARGEMENT * cache_bytes / (two - one))
     return [x.cuda() for x in program.inputs({symbol: size}, on_card=True)]
 
