@@ -1,10 +1,11 @@
-"""Finds what the tests run: the build in $BRAZE_BUILD_DIR or build/, and the MiniLM model."""
+"""Finds what the tests run: the build in $BRAZE_BUILD_DIR or build/, MiniLM and a CUDA emulator."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import cuda_emulator
 import pytest
 from huggingface_hub import hf_hub_download
 
@@ -45,3 +46,26 @@ def minilm_file():
         if os.environ.get("CI"):
             raise
         pytest.skip(f"cannot download MiniLM: {error}")
+
+
+@pytest.fixture(scope="module")
+def emulated_cuda():
+    """Points braze, here and in child processes, at the doubles of NVIDIA's libraries."""
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ("BRAZE_CUDA_DRIVER", "BRAZE_NVRTC", "BRAZE_CUBLASLT"):
+            patch.setenv(variable, str(BUILD / "tests/libbraze_cuda_emulator.so"))
+        yield
+
+
+@pytest.fixture
+def emulated_card(emulated_cuda):
+    """A card with no queued work, no fault and counts of zero."""
+    cuda_emulator.library().braze_emulator_reset()
+
+
+@pytest.fixture
+def emulated_torch(emulated_card, monkeypatch):
+    """Gives PyTorch that card. Only the tests that ask pay for importing it."""
+    import cuda_torch
+
+    cuda_torch.install(monkeypatch)
