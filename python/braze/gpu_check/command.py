@@ -54,7 +54,7 @@ def run_without_cublaslt(match: str) -> list[str]:
     """A process loads its libraries once, so this starts the same command again."""
     print("\nThe products again, without cuBLASLt:")
     command = [sys.executable, *sys.orig_argv[1:], "--only", "products", "--match", match]
-    child = subprocess.run(command, env={**os.environ, "BRAZE_CUBLASLT": "none"}, check=False)
+    child = subprocess.run(command, env={**os.environ, "BRAZE_CUBLASLT": os.devnull}, check=False)
     return [_WITHOUT_CUBLASLT] if child.returncode else []
 
 

@@ -92,7 +92,7 @@ def race(
     inputs = enlarged_inputs(program, cache_bytes)
     expected = program.expected(inputs)
     out = {
-        spec.name: torch.full_like(exact, torch.nan, dtype=getattr(torch, spec.dtype)).cuda()
+        spec.name: exact.new_full(exact.shape, torch.nan, dtype=getattr(torch, spec.dtype)).cuda()
         for spec, exact in zip(executable.outputs, expected, strict=True)
     }
     torch.cuda.empty_cache()  # braze's working memory does not come from PyTorch.
