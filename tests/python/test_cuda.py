@@ -242,7 +242,7 @@ def test_refuses_wrong_outputs(executable):
     for wrong, message in [
         ({"twice": out["twice"]}, "missing output 'square'"),
         (out | {"cube": out["twice"]}, "unknown output 'cube'"),
-        (out | {"twice": CardArray(X[:2])}, "output 'twice': expected float32[6, 4]"),
+        (out | {"twice": CardArray(X[:2])}, "got float32[2, 4]: axis 0 must be 6"),
         (out | {"twice": CardArray(X.T, view=np.transpose)}, "output 'twice': a tensor in CUDA"),
         (out | {"twice": CardArray(X, view=read_only)}, "output 'twice': expected a writable"),
         (out | {"twice": inputs["x"]}, "overlaps"),
