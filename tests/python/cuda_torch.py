@@ -17,6 +17,8 @@ import pytest
 import torch
 from torch.utils.dlpack import to_dlpack
 
+from braze.gpu_check import timing
+
 PROPERTIES = SimpleNamespace(name="Emulated card", major=9, minor=0, L2_cache_size=2**17)
 
 
@@ -118,6 +120,8 @@ def install(monkeypatch):
     monkeypatch.setattr(torch.utils.dlpack, "to_dlpack", CardTensor.capsule)
     # Inductor would generate code for the host, slowly.
     monkeypatch.setattr(torch, "compile", lambda function, *, fullgraph, backend: function)
+    monkeypatch.setattr(timing, "ROUNDS", 1)
+    monkeypatch.setattr(timing, "BLOCK_CALLS", 1)
     for name, double in {
         "Event": Event,
         "Stream": Stream,
