@@ -18,11 +18,12 @@ struct Machine {
 };
 constexpr Machine kCpu{
     .launch_cycles = 500, .bytes_per_cycle = 8, .cycles_per_core = 20'000, .cores = 4, .batch = 4};
+/// A multiprocessor counts as two cores, since it takes two blocks to keep it busy.
 constexpr Machine kGpu{.launch_cycles = 4000,
-                       .bytes_per_cycle = 14,
+                       .bytes_per_cycle = 7,
                        .cycles_per_core = 200,
-                       .cores = 128,
-                       .batch = 256};
+                       .cores = 256,
+                       .batch = 1024};
 
 /// The pieces of work that threads leave uneven at the end.
 constexpr double kUnevenPieces = 0.1;
@@ -117,10 +118,17 @@ double estimate_cycles(const Group& group, const std::function<bool(const Member
   const double serial_share = layout.serial_row_points / layout.points;
   const double work = (plan.cycles + bytes / machine.bytes_per_cycle) *
                       std::lerp(1.0, kSerialRowsPenalty, serial_share);
-  const double pieces = estimate_parallelism(outer, plan, machine.batch);
-  const double threads = std::min(
-      {pieces, work / machine.cycles_per_core, machine.cores / (1 + kUnevenPieces / pieces)});
-  return machine.launch_cycles + work / std::max(threads, 1.0);
+  const auto cycles_in = [&](double pieces) {
+    const double threads = std::min(
+        {pieces, work / machine.cycles_per_core, machine.cores / (1 + kUnevenPieces / pieces)});
+    return machine.launch_cycles + work / std::max(threads, 1.0);
+  };
+  const double whole = cycles_in(estimate_parallelism(outer, plan, machine.batch));
+  // One pass of reductions can be cut into pieces, for a second launch to finish.
+  const auto passes = std::ranges::count_if(
+      layout.sweeps, [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); });
+  const bool can_be_cut = target.is_gpu() && passes == 1 && !layout.sweeps[0].reduced.empty();
+  return can_be_cut ? std::min(whole, machine.launch_cycles + cycles_in(machine.cores)) : whole;
 }
 
 }  // namespace braze

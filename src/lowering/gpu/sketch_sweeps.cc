@@ -16,6 +16,7 @@ constexpr std::array<int64_t, 5> kBuckets = {64, 256, 1024, 4096, 16384};
 /// What one thread takes of a row, by preference and at most.
 constexpr int64_t kElementsPerThread = 16;
 constexpr int64_t kMostElementsPerThread = 32;
+constexpr int64_t kMostLive = 4;
 /// A larger block leaves a thread 64 registers, which only light work fits in.
 constexpr int kRoomyThreads = 512;
 constexpr int kLightInstructions = 24;
@@ -23,6 +24,9 @@ constexpr int kLightInstructions = 24;
 constexpr int kStreamCopies = 4;
 /// The fewest rows that are worth another member of a column's team.
 constexpr double kRowsPerMember = 8;
+
+/// How many neighbouring threads it takes to read a whole cache line.
+int threads_for_a_line(int lanes) { return kWarpThreads / std::min(lanes, 4); }
 
 class TeamSketch {
  public:
@@ -110,7 +114,7 @@ class TeamSketch {
 
   void arrange_columns(int lanes) {
     const Stages all = sketch_.all_stages();
-    const int across = std::max(kWarpThreads / lanes, 1);
+    const int across = threads_for_a_line(lanes);
     const auto wanted = static_cast<unsigned>(
         std::clamp<double>(estimate(longest_) / kRowsPerMember, 1, kMostThreads));
     const int members =
@@ -168,12 +172,13 @@ class TeamSketch {
           reads.emplace(access.buffer, Polynomial::digest(access.offset));
       }
     }
-    return std::clamp<int64_t>(std::ssize(reads), 1, 4);
+    return std::clamp<int64_t>(std::ssize(reads), 1, kMostLive);
   }
 
-  /// The longest row that a team's registers hold.
+  /// The longest row that a team's registers hold. A lone sweep keeps nothing, and gains only from
+  /// having its few loads written out.
   [[nodiscard]] int64_t capacity() const {
-    return kRoomyThreads * kMostElementsPerThread / live_values();
+    return kRoomyThreads * kMostElementsPerThread / (rows_.size() == 1 ? kMostLive : live_values());
   }
 
   [[nodiscard]] int row_members(int64_t length, int lanes) const {
@@ -183,8 +188,8 @@ class TeamSketch {
     const int wanted = threads_for(kElementsPerThread);
     // One warp needs no barrier.
     if (wanted == 2 * kWarpThreads && live_values() <= 2) return kWarpThreads;
-    // Even a short row is read in whole cache lines.
-    return std::clamp(wanted, std::min(threads_for(lanes), kWarpThreads / std::min(lanes, 4)),
+
+    return std::clamp(wanted, std::min(threads_for(lanes), threads_for_a_line(lanes)),
                       kRoomyThreads);
   }
 
