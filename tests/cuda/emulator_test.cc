@@ -216,6 +216,10 @@ constexpr PlantedBug kPlantedBugs[] = {
      "if (t < 16) x[t] = __shfl_xor_sync(0xffffffff, x[t], 1);\n"
      "x[t] = __shfl_xor_sync(0xffffffff, x[t], 2);",
      CUDA_ERROR_LAUNCH_FAILED, "diverged: thread 0 waits at the shuffle on line 1, but thread 16"},
+    {"DivergentCallsOfOneShuffle",
+     "const auto swap = [](float v) { return __shfl_xor_sync(0xffffffff, v, 1); };\n"
+     "if (t < 16) x[t] = swap(x[t]);\n x[t] = swap(x[t]);",
+     CUDA_ERROR_LAUNCH_FAILED, "diverged: .* shuffle on line 2, .* shuffle on line 3"},
     {"ShuffleAgainstBarrier",
      "if (t < 16) x[t] = __shfl_xor_sync(0xffffffff, x[t], 1); __syncthreads();",
      CUDA_ERROR_LAUNCH_FAILED, "diverged: .* shuffle .* barrier"},

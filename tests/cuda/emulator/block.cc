@@ -83,11 +83,11 @@ void Block::run_warp(std::span<Thread> warp) {
 void Block::check_convergence(const Thread& first, std::span<const Thread> group) const {
   const auto describe = [&](const Thread& thread) {
     return fmt::format("thread {} waits at the {} on line {}", &thread - threads_.data(),
-                       thread.state == State::AtBarrier ? "barrier" : "shuffle", thread.line);
+                       thread.state == State::AtBarrier ? "barrier" : "shuffle", thread.site.line);
   };
   for (const Thread& thread : group) {
     if (thread.state == State::Exited) continue;
-    if (thread.state != first.state || thread.line != first.line) {
+    if (thread.state != first.state || thread.site.address != first.site.address) {
       fail(CUDA_ERROR_LAUNCH_FAILED, "threads diverged: {}, but {}", describe(first),
            describe(thread));
     }
@@ -112,20 +112,20 @@ void Block::resume(Thread& thread) {
   if (failure_) fail(failure_->code, "thread {} {}", running_, failure_->message);
 }
 
-void Block::wait(State state, int line) {
+void Block::wait(State state, Site site) {
   Thread& thread = threads_[running_];
   thread.state = state;
-  thread.line = line;
+  thread.site = site;
   thread.other_side = std::move(thread.other_side).resume();
 }
 
-void Block::barrier(int line) { wait(State::AtBarrier, line); }
+void Block::barrier(Site site) { wait(State::AtBarrier, site); }
 
-uint64_t Block::shuffle_xor(uint64_t bits, int distance, int line) {
+uint64_t Block::shuffle_xor(uint64_t bits, int distance, Site site) {
   Thread& thread = threads_[running_];
   thread.offered = bits;
   thread.distance = distance;
-  wait(State::AtShuffle, line);
+  wait(State::AtShuffle, site);
   return thread.received;
 }
 

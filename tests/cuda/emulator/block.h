@@ -12,6 +12,12 @@
 
 namespace braze::emulator {
 
+/// A barrier or a shuffle. All is inlined and nothing is merged, so each has its own address.
+struct Site {
+  const void* address = nullptr;
+  int line = 0;
+};
+
 /// Runs the threads of a block as fibres, each until it waits or exits, always in the same order.
 class Block {
  public:
@@ -29,15 +35,15 @@ class Block {
 
   // For the running thread.
   [[nodiscard]] unsigned thread_index() const { return running_; }
-  void barrier(int line);
-  uint64_t shuffle_xor(uint64_t bits, int distance, int line);
+  void barrier(Site site);
+  uint64_t shuffle_xor(uint64_t bits, int distance, Site site);
 
  private:
   enum class State { Ready, AtBarrier, AtShuffle, Exited };
 
   struct Thread {
     State state = State::Ready;
-    int line = 0;
+    Site site;
     int distance = 0;
     uint64_t offered = 0;
     uint64_t received = 0;
@@ -46,7 +52,7 @@ class Block {
   };
 
   void resume(Thread& thread);
-  void wait(State state, int line);
+  void wait(State state, Site site);
   /// Runs a warp until each of its threads has exited or is at a barrier.
   void run_warp(std::span<Thread> warp);
   /// Fails unless all of `group` that have not exited wait where `first` does.

@@ -17,7 +17,7 @@
  *   - an access outside the allocations that a kernel's arguments point into, even by one byte
  *   - an access outside a shared or a local array, and a misaligned access
  *   - two threads that use one byte of shared memory between two barriers, unless both only read
- *   - threads that wait at barriers or shuffles on different lines; exited threads do not count
+ *   - threads that wait at different barriers or shuffles; exited threads do not count
  *   - an integer division by zero, or of the least integer by -1
  *   - work that runs after its memory is freed or its module unloaded, or before its allocation
  *

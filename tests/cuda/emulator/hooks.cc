@@ -42,13 +42,15 @@ unsigned emulated_block_index() { return Launch::running().block_index(); }
 unsigned emulated_block_size() { return Launch::running().block().size(); }
 unsigned emulated_grid_size() { return Launch::running().grid_size(); }
 
-void emulated_barrier(int line) { Launch::running().block().barrier(line); }
+void emulated_barrier(int line) {
+  Launch::running().block().barrier({__builtin_return_address(0), line});
+}
 
 unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, int distance,
                                         int line) {
   require(mask == 0xffffffff, CUDA_ERROR_NOT_SUPPORTED,
           "shuffles within part of a warp, which is not emulated");
-  return Launch::running().block().shuffle_xor(bits, distance, line);
+  return Launch::running().block().shuffle_xor(bits, distance, {__builtin_return_address(0), line});
 }
 
 unsigned long long emulated_compare_and_swap(unsigned long long* address,

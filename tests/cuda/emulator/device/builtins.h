@@ -27,12 +27,12 @@ To emulated_cast(From&& from) {
 #define blockDim (braze::emulator::Coordinates{emulated_block_size(), 1, 1})
 #define gridDim (braze::emulator::Coordinates{emulated_grid_size(), 1, 1})
 
-inline void __syncthreads(int line = __builtin_LINE()) { emulated_barrier(line); }
+inline void __syncthreads() { emulated_barrier(); }
 
-#define EMULATED_SHUFFLE(T, Bits)                                                               \
-  inline T __shfl_xor_sync(unsigned mask, T value, int distance, int line = __builtin_LINE()) { \
-    const Bits bits = __builtin_bit_cast(Bits, value);                                          \
-    return __builtin_bit_cast(T, (Bits)emulated_shuffle_xor(mask, bits, distance, line));       \
+#define EMULATED_SHUFFLE(T, Bits)                                                   \
+  inline T __shfl_xor_sync(unsigned mask, T value, int distance) {                  \
+    const Bits bits = __builtin_bit_cast(Bits, value);                              \
+    return __builtin_bit_cast(T, (Bits)emulated_shuffle_xor(mask, bits, distance)); \
   }
 EMULATED_SHUFFLE(int, unsigned)
 EMULATED_SHUFFLE(unsigned, unsigned)
@@ -42,8 +42,8 @@ EMULATED_SHUFFLE(unsigned long long, unsigned long long)
 EMULATED_SHUFFLE(double, unsigned long long)
 
 inline unsigned long long atomicCAS(unsigned long long* address, unsigned long long expected,
-                                    unsigned long long value, int line = __builtin_LINE()) {
-  return emulated_compare_and_swap(address, expected, value, line);
+                                    unsigned long long value) {
+  return emulated_compare_and_swap(address, expected, value);
 }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }

@@ -41,14 +41,14 @@ unsigned emulated_block_index();
 unsigned emulated_block_size();
 unsigned emulated_grid_size();
 
-// Threads that wait on different lines of the source have diverged.
-void emulated_barrier(int line);
+// The plug-in replaces each `line`, which only messages use.
+void emulated_barrier(int line = 0);
 unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, int distance,
-                                        int line);
-
+                                        int line = 0);
 unsigned long long emulated_compare_and_swap(unsigned long long* address,
                                              unsigned long long expected, unsigned long long value,
-                                             int line);
+                                             int line = 0);
+
 float emulated_from_float16(unsigned short bits);
 unsigned short emulated_to_float16(float value);
 }

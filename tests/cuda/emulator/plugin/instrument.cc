@@ -82,12 +82,18 @@ bool is_surely_within(const Access& access, const Value* object, const DataLayou
          *offset + size->getZExtValue() <= size_of(object, layout);
 }
 
-/// Calls a function of hooks.cc before `instruction`, with the line in the kernel as last argument.
-void call_hook(Instruction& instruction, StringRef name, SmallVector<Value*> arguments) {
-  IRBuilder<> builder(&instruction);
+/// In the kernel itself, not in a function that it calls.
+Value* line_of(const Instruction& instruction) {
   const DILocation* location = instruction.getDebugLoc();
   while (location && location->getInlinedAt()) location = location->getInlinedAt();
-  arguments.push_back(builder.getInt32(location ? location->getLine() : 0));
+  return ConstantInt::get(Type::getInt32Ty(instruction.getContext()),
+                          location ? location->getLine() : 0);
+}
+
+/// Calls a function of hooks.cc before `instruction`, with its line as last argument.
+void call_hook(Instruction& instruction, StringRef name, SmallVector<Value*> arguments) {
+  IRBuilder<> builder(&instruction);
+  arguments.push_back(line_of(instruction));
   const auto types = to_vector(map_range(arguments, [](Value* value) { return value->getType(); }));
   FunctionType* type = FunctionType::get(builder.getVoidTy(), types, /*isVarArg=*/false);
   builder.CreateCall(instruction.getModule()->getOrInsertFunction(name, type), arguments);
@@ -161,6 +167,20 @@ struct CheckDivisions : PassInfoMixin<CheckDivisions> {
   }
 };
 
+struct NumberLinesOfBuiltIns : PassInfoMixin<NumberLinesOfBuiltIns> {
+  static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
+    for (Instruction& instruction : instructions(function)) {
+      auto* call = dyn_cast<CallInst>(&instruction);
+      if (call &&
+          is_contained({"emulated_barrier", "emulated_shuffle_xor", "emulated_compare_and_swap"},
+                       call->getCalledOperand()->getName())) {
+        call->setArgOperand(call->arg_size() - 1, line_of(*call));
+      }
+    }
+    return PreservedAnalyses::none();
+  }
+};
+
 /// Real NVRTC has the same limit, but it may have been skipped.
 struct LimitSharedMemory : PassInfoMixin<LimitSharedMemory> {
   static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
@@ -195,6 +215,7 @@ void add_passes(ModulePassManager& passes, OptimizationLevel) {
   checks.addPass(CheckArrays());
   checks.addPass(CheckMemory());
   checks.addPass(CheckDivisions());
+  checks.addPass(NumberLinesOfBuiltIns());
   checks.addPass(LimitSharedMemory());
   passes.addPass(createModuleToFunctionPassAdaptor(std::move(checks)));
 }
