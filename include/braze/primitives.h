@@ -78,6 +78,16 @@ using Subscript = std::variant<Value, int>;
 /// of range fails the run.
 Value gather(const Value& x, const std::vector<Subscript>& subscripts, const Shape& shape);
 
+enum class ScatterMode : uint8_t { Replace, Add, Multiply, Min, Max };
+/// A copy of `x`, with each element of `updates` put where `gather(x, subscripts, updates.shape())`
+/// would read it. Updates that meet are combined in any order; to `Replace`, any one of them wins.
+Value scatter(const Value& x, const std::vector<Subscript>& subscripts, const Value& updates,
+              ScatterMode mode = ScatterMode::Replace);
+
+/// Each element folds `axis` from its start up to and including its own position.
+Value cumulative_sum(const Value& x, int axis);
+Value cumulative_prod(const Value& x, int axis);
+
 /// Reduced axes stay, with size 1. No axes means no reduction. An empty one gives the identity.
 Value reduce_sum(const Value& x, const std::vector<int>& axes);
 Value reduce_prod(const Value& x, const std::vector<int>& axes);

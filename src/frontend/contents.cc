@@ -140,7 +140,8 @@ std::optional<Contents> fold_contents(const Graph& graph, const Node& node) {
   // Narrower types could wrap. A size is taken to fit any signed type of 32 bits or more.
   const bool exact =
       node.dtype == DType::I64 || node.dtype == DType::I32 || node.dtype == DType::Bool;
-  if (node.operands.empty() || node.op == Op::Dot || !exact) return std::nullopt;
+  const bool is_foldable = node.op != Op::Dot && node.op != Op::Scan && node.op != Op::Scatter;
+  if (node.operands.empty() || !is_foldable || !exact) return std::nullopt;
   std::vector<Contents> operands;
   for (const NodeId id : node.operands) {
     auto contents = contents_of(graph[id]);

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -93,6 +94,44 @@ Value reduce(Op combiner, const Value& x, const std::vector<int>& axes) {
 
 /// At least 0 when `slack` is, or when `count` is 0.
 Index unless_empty(const Index& count, const Index& slack) { return max(slack, -count); }
+
+/// Adds to the gather or scatter `node` the subscripts into `x` for each position of `shape`.
+Value with_subscripts(Node node, const Value& x, const std::vector<Subscript>& subscripts,
+                      const Shape& shape) {
+  if (std::ssize(subscripts) != x.rank()) {
+    refuse("{} subscripts were given for {}", subscripts.size(), type_of(x));
+  }
+  Builder& builder = Builder::of(x);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (const auto* indices = std::get_if<Value>(&subscripts[axis])) {
+      if (!is_integer(indices->dtype()))
+        refuse("indices must be integers, not {}", type_of(*indices));
+      // A bad index is replaced by 0, so that element has to exist.
+      if (!builder.facts().assume(unless_empty(product(shape), x.dim(axis) - 1),
+                                  fmt::format("{} >= 1, to be indexed", x.dim(axis)))) {
+        refuse("axis {} of {} is empty, and cannot be indexed", axis, type_of(x));
+      }
+      node.axes.push_back(-1);
+      node.operands.push_back(builder.id(broadcast_to(*indices, shape)));
+    } else {
+      const int source =
+          normalize_axis(std::get<int>(subscripts[axis]), static_cast<int>(shape.size()));
+      if (!builder.facts().assume_at_most(shape[source], x.dim(axis))) {
+        refuse("axis {} of {} is shorter than {}", axis, type_of(x), shape[source]);
+      }
+      node.axes.push_back(source);
+    }
+  }
+  return builder.add(std::move(node));
+}
+
+Value scan(Op combiner, const Value& x, int axis) {
+  if (!accepts(combiner, x.dtype())) refuse("cannot accumulate {}", type_of(x));
+  Node node = derived(Op::Scan, x, x.shape());
+  node.axes = {normalize_axis(axis, x.rank())};
+  node.combiner = combiner;
+  return Builder::of(x).add(std::move(node));
+}
 
 }  // namespace
 
@@ -208,33 +247,29 @@ Value concat(const std::vector<Value>& parts, int axis) {
 }
 
 Value gather(const Value& x, const std::vector<Subscript>& subscripts, const Shape& shape) {
-  if (std::ssize(subscripts) != x.rank()) {
-    refuse("{} subscripts were given for {}", subscripts.size(), type_of(x));
-  }
-  Builder& builder = Builder::of(x);
-  Node node = derived(Op::Gather, x, shape);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (const auto* indices = std::get_if<Value>(&subscripts[axis])) {
-      if (!is_integer(indices->dtype()))
-        refuse("indices must be integers, not {}", type_of(*indices));
-      // A bad index is replaced by 0, so that element has to exist.
-      if (!builder.facts().assume(unless_empty(product(shape), x.dim(axis) - 1),
-                                  fmt::format("{} >= 1, to be indexed", x.dim(axis)))) {
-        refuse("axis {} of {} is empty, and cannot be indexed", axis, type_of(x));
-      }
-      node.axes.push_back(-1);
-      node.operands.push_back(builder.id(broadcast_to(*indices, shape)));
-    } else {
-      const int source =
-          normalize_axis(std::get<int>(subscripts[axis]), static_cast<int>(shape.size()));
-      if (!builder.facts().assume_at_most(shape[source], x.dim(axis))) {
-        refuse("axis {} of {} is shorter than {}", axis, type_of(x), shape[source]);
-      }
-      node.axes.push_back(source);
-    }
-  }
-  return builder.add(std::move(node));
+  return with_subscripts(derived(Op::Gather, x, shape), x, subscripts, shape);
 }
+
+Value scatter(const Value& x, const std::vector<Subscript>& subscripts, const Value& updates,
+              ScatterMode mode) {
+  constexpr std::array kCombiners = {kReplace, Op::Add, Op::Mul, Op::Min, Op::Max};
+  const Op combiner = kCombiners.at(static_cast<size_t>(mode));
+  if (x.dtype() != updates.dtype() || !accepts(combiner, x.dtype())) {
+    refuse("cannot scatter {} into {} by {}", type_of(updates), type_of(x), info(combiner).name);
+  }
+  // Halves accumulate in float32, and a GPU has no narrower atomic update.
+  if (combiner != kReplace && size_of(x.dtype()) < 4) {
+    const DType wide = is_float(x.dtype()) ? DType::F32 : DType::I32;
+    return cast(scatter(cast(x, wide), subscripts, cast(updates, wide), mode), x.dtype());
+  }
+  Node node = derived(Op::Scatter, x, x.shape());
+  node.combiner = combiner;
+  node.operands.push_back(Builder::of(x).id(updates));
+  return with_subscripts(std::move(node), x, subscripts, updates.shape());
+}
+
+Value cumulative_sum(const Value& x, int axis) { return scan(Op::Add, x, axis); }
+Value cumulative_prod(const Value& x, int axis) { return scan(Op::Mul, x, axis); }
 
 Value reduce_sum(const Value& x, const std::vector<int>& axes) { return reduce(Op::Add, x, axes); }
 Value reduce_prod(const Value& x, const std::vector<int>& axes) { return reduce(Op::Mul, x, axes); }

@@ -18,7 +18,8 @@ std::optional<Substitution> find_factoring(const Stage& stage) {
   std::optional<Substitution> found;
   const auto consider = [&](const AtomRef& atom) {
     if (atom->kind != AtomKind::Div && atom->kind != AtomKind::Mod) return;
-    for (const Index& axis : stage.all_axes()) {
+    // A scan keeps its one axis whole.
+    for (const Index& axis : stage.is_scan ? stage.axes : stage.all_axes()) {
       const auto stride = coefficient_of(atom->args[0], axis);
       if (found || !stride || *stride == 0) continue;
       const auto factor =

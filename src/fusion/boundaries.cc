@@ -63,7 +63,9 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (const Port& output : graph.outputs) required[output.node] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.op == Op::Reduce || node.op == Op::Dot) required[id] = true;
+    if (node.op == Op::Reduce || node.op == Op::Dot || node.op == Op::Scan ||
+        node.op == Op::Scatter)
+      required[id] = true;
     if (node.op != Op::Dot) continue;
     required[stored_operand(graph, node.operands[0])] = true;
     if (target.is_gpu()) required[stored_operand(graph, node.operands[1])] = true;

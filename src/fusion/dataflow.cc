@@ -49,6 +49,15 @@ class StageBuilder {
     stage.subscripts = {flatten(position, node.shape)};
     if (context_.tensor[id] != target) {
       stage.value = read(id, position, {});
+    } else if (node.op == Op::Scan) {
+      nodes_.insert(id);
+      const Index& along = position[node.axes[0]];
+      stage.value = read(node.operands[0], position, {});
+      if (std::erase(stage.axes, along) == 0) return stage;
+      stage.value = widened(stage.value);
+      stage.reduced = {along};
+      stage.combiner = node.combiner;
+      stage.is_scan = true;
     } else if (node.op == Op::Reduce || node.op == Op::Dot) {
       nodes_.insert(id);
       stage.combiner = node.combiner;
@@ -67,6 +76,31 @@ class StageBuilder {
     } else {
       stage.value = compute(id, position, {});
     }
+    return stage;
+  }
+
+  /// The stage that applies the updates of the scatter `id` to `target`.
+  Stage build_scatter(NodeId id, TensorId target) {
+    const Node& node = graph_[id];
+    nodes_.insert(id);
+    Stage stage{
+        .buffer = target, .subscripts = {}, .axes = {}, .reduced = {}, .combiner = {}, .value = {}};
+    Position position;
+    for (const Index& size : graph_[node.operands[1]].shape) {
+      const bool is_subscript = std::ranges::count(node.axes, std::ssize(position)) > 0;
+      position.push_back(new_axis(size, is_subscript ? stage.axes : stage.reduced));
+    }
+    const Position to = subscripts(id, 2, position, {});
+    Position fixed = to;
+    for (size_t axis = 0; axis < to.size(); ++axis) {
+      if (node.axes[axis] < 0) fixed[axis] = 0;
+    }
+    stage.subscripts = {flatten(fixed, node.shape)};
+    stage.value = with_gathered({.kind = ExprKind::Update,
+                                 .dtype = node.dtype,
+                                 .op = node.combiner,
+                                 .operands = {read(node.operands[1], position, {})},
+                                 .indices = {flatten(to, node.shape) - stage.subscripts[0]}});
     return stage;
   }
 
@@ -136,7 +170,7 @@ class StageBuilder {
       case Op::Concat:
         return concat(node, position, guard);
       case Op::Gather:
-        return gather(id, position, guard);
+        return read(node.operands[0], subscripts(id, 1, position, guard), guard);
       case Op::Cast:
         return cast(read(node.operands[0], position, guard), node.dtype);
       default:
@@ -200,17 +234,18 @@ class StageBuilder {
     return cast(value.value(), node.dtype);
   }
 
-  Expr gather(NodeId id, const Position& position, const Guard& guard) {
+  /// Where in its first operand the gather or scatter `id` reaches. Its indices start at `first`.
+  Position subscripts(NodeId id, int first, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
     const Shape& source = graph_[node.operands[0]].shape;
     Position from;
-    auto indices = node.operands.begin();
+    auto indices = node.operands.begin() + first;
     for (const int axis : node.axes) {
       const Index& size = source[from.size()];
       from.push_back(axis >= 0 ? position[axis]
-                               : subscript(id, read(*++indices, position, guard), size, guard));
+                               : subscript(id, read(*indices++, position, guard), size, guard));
     }
-    return read(node.operands[0], from, guard);
+    return from;
   }
 
   /// A variable that stands for the checked value of `index`.
@@ -287,11 +322,17 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
         {kind, graph[id].dtype, graph[id].shape, id, graph[id].tensor, is_port ? tensor : -1});
     return tensor;
   };
-  const auto add_stage = [&](NodeId id, TensorId target) {
+  const auto add_stage = [&](auto build, NodeId id, TensorId target) {
     if (is_empty(graph[id])) return;
     StageBuilder builder(context, static_cast<int>(flow.stages.size()));
-    flow.stages.push_back(simplify_axes(builder.build(id, target)));
+    flow.stages.push_back(simplify_axes((builder.*build)(id, target)));
     flow.nodes.push_back(builder.nodes());
+  };
+  const auto add_scatter = [&](NodeId id, TensorId target) {
+    const NodeId x = graph[id].operands[0];
+    if (is_empty(graph[graph[id].operands[1]])) return add_stage(&StageBuilder::build, x, target);
+    add_stage(&StageBuilder::build, x, flow.initial[target] = add_tensor(Slot::Kind::Temporary, x));
+    add_stage(&StageBuilder::build_scatter, id, target);
   };
 
   for (const Port& input : graph.inputs) {
@@ -315,10 +356,14 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
       context.tensor[id] = add_tensor(Slot::Kind::Constant, id);
     } else if (boundaries[id]) {
       if (context.tensor[id] < 0) context.tensor[id] = add_tensor(Slot::Kind::Temporary, id);
-      add_stage(id, context.tensor[id]);
+      if (graph[id].op == Op::Scatter) {
+        add_scatter(id, context.tensor[id]);
+      } else {
+        add_stage(&StageBuilder::build, id, context.tensor[id]);
+      }
     }
   }
-  for (const TensorId copy : copies) add_stage(flow.tensors[copy].node, copy);
+  for (const TensorId copy : copies) add_stage(&StageBuilder::build, flow.tensors[copy].node, copy);
   return flow;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ir/graph.h"
@@ -15,6 +16,9 @@ struct Dataflow {
   std::vector<Stage> stages;
   /// For each stage, the nodes that it computes, in order.
   std::vector<std::vector<NodeId>> nodes;
+  /// For a tensor that a scatter updates, its contents before that. The two are one in memory, and
+  /// are told apart only so that each tensor has one stage.
+  std::map<TensorId, TensorId> initial;
 };
 
 /// Lowers op by op. Each stage's expression takes in every node back to the nearest boundaries.

@@ -117,6 +117,7 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
 
 Draft draft_of(const Dataflow& flow, const Group& group,
                const std::function<bool(TensorId)>& is_stored) {
+  if (const Stage& stage = flow.stages[group[0].stage]; stage.is_scatter()) return {stage};
   Draft locals;
   Draft stores;
   for (const Member& member : group) {
@@ -136,7 +137,7 @@ Draft draft_of(const Dataflow& flow, const Group& group,
     const std::vector<Index> offset = std::exchange(stage.subscripts, {});
     if (is_stored(result)) {
       const Expr value = cast(value_of(stage, stage.axes), flow.tensors[result].dtype);
-      stores.push_back(elementwise(result, offset, stage.axes, value));
+      stores.push_back(elementwise(result, offset, stage.result_axes(), value));
     }
     locals.push_back(std::move(stage));
   }

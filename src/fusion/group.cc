@@ -142,13 +142,18 @@ Group group_of(const Dataflow& flow, int stage) {
   std::vector<Access> reads = accesses_of(source, [](BufferId) { return true; });
   const Access store = reads.back();
   reads.pop_back();
+  if (source.is_scatter())
+    reads.push_back({flow.initial.at(source.buffer), 0, store.element_bytes});
   Substitution renaming;
   for (const Index& axis : source.all_axes()) renaming.emplace(name_of(axis), axis);
   return {{stage, source.axes, source.reduced, std::move(reads), store, total_cost(source.value),
-           source.is_contraction, find_matmul(source).has_value(), std::move(renaming)}};
+           source.is_contraction, find_matmul(source).has_value(),
+           source.is_scan || source.is_scatter(), std::move(renaming)}};
 }
 
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
+  if (a[0].stands_alone || b[0].stands_alone)
+    return Refusal{"a scan or a scatter has loops of its own"};
   int instructions = 0;
   for (const Group* group : {&a, &b}) {
     for (const Member& member : *group) instructions += member.instructions;

@@ -52,11 +52,13 @@ class Canonicalizer {
     for (const Stage& stage : draft) {
       for (const Expr& read : loads_of(stage.value)) {
         if (!is_local(read->number))
-          add_parameter(static_cast<TensorId>(read->number), false, launch);
+          add_parameter(static_cast<TensorId>(read->number), Storage::Input, launch);
       }
     }
     for (const Stage& stage : draft) {
-      if (!is_local(stage.buffer)) add_parameter(stage.buffer, true, launch);
+      if (!is_local(stage.buffer))
+        add_parameter(stage.buffer, stage.is_scatter() ? Storage::Updated : Storage::Output,
+                      launch);
     }
     Rewriter renumber([&](const Expr& e) { return renumbered(e, launch); });
     for (Stage& stage : draft) {
@@ -91,11 +93,11 @@ class Canonicalizer {
     }
   }
 
-  void add_parameter(TensorId tensor, bool is_output, Launch& launch) {
+  void add_parameter(TensorId tensor, Storage use, Launch& launch) {
     if (numbers_.contains(tensor)) return;
     const Slot& slot = tensors_[tensor];
-    if (is_output) {
-      add_buffer(tensor, {"out", slot.dtype, Storage::Output});
+    if (use != Storage::Input) {
+      add_buffer(tensor, {use == Storage::Output ? "out" : "into", slot.dtype, use});
     } else if (slot.kind == Slot::Kind::Constant) {
       add_buffer(tensor, {"w", slot.dtype, Storage::Constant});
     } else {
@@ -142,7 +144,11 @@ Digest digest_of(const Kernel& kernel) {
   Digest digest;
   for (const Buffer& buffer : kernel.buffers) digest.add(buffer.name).add(name_of(buffer.dtype));
   for (const Stage& stage : kernel.stages) {
-    digest.add(stage.buffer).add(stage.value->digest).add(stage.is_contraction ? 1 : 0);
+    digest.add(stage.buffer)
+        .add(stage.value->digest)
+        .add(stage.is_contraction ? 1
+             : stage.is_scan      ? 2
+                                  : 0);
     digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))
         .add(std::ssize(stage.axes));
     for (const Index& e : joined(stage.all_axes(), stage.subscripts))
@@ -153,6 +159,8 @@ Digest digest_of(const Kernel& kernel) {
 
 std::string_view kind_of(const Kernel& kernel) {
   if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
+  if (kernel.stages[0].is_scan) return "scan";
+  if (kernel.stages[0].is_scatter()) return "scatter";
   const bool reduces =
       std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
   return reduces ? "reduce" : "map";
@@ -193,6 +201,8 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vecto
          split_long_reductions(draft_of(flow, group, is_stored), target, program.tensors)) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       Kernel kernel = Canonicalizer(graph, program.tensors).run(std::move(draft), launch);
+      for (const auto& [updated, initial] : flow.initial)
+        std::ranges::replace(launch.arguments, initial, updated);
       const auto [entry, is_new] = known.emplace(digest_of(kernel), program.kernels.size());
       launch.kernel = entry->second;
       kernel.name = fmt::format("{}{}", kind_of(kernel), launch.kernel);

@@ -36,6 +36,7 @@ enum class ExprKind : uint8_t {
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
   FoldLanes,    ///< The operand's lanes combined by `op`: a scalar.
+  Update,  ///< Only ever stored: operand 0, combined by `op`, `indices[0]` elements further on.
 };
 
 struct ExprNode;
@@ -56,8 +57,8 @@ class Expr {
   std::shared_ptr<const ExprNode> node_;
 };
 
-/// The indices and guard of a Position, Holds or Load may mention `gathered(k, ...)`, which stands
-/// for the value of operand k. A fault is reported at site `number`.
+/// The indices and guard of a Position, Holds, Load or Update may mention `gathered(k, ...)`, which
+/// stands for the value of operand k. A fault is reported at site `number`.
 struct ExprNode {
   ExprKind kind;
   DType dtype;

@@ -28,6 +28,8 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
       return fmt::format("shuffle({}, {})", list, to_string(e->indices));
     case ExprKind::FoldLanes:
       return fmt::format("fold_{}({})", info(e->op).name, list);
+    case ExprKind::Update:
+      return fmt::format("{}_at({}; {})", info(e->op).name, e->indices[0], list);
     case ExprKind::Apply:
       break;
   }

@@ -12,7 +12,9 @@ namespace {
 
 std::string attributes_text(const Node& node) {
   std::string text;
-  if (node.op == Op::Reduce) text += fmt::format(" by {}", info(node.combiner).name);
+  const bool combines = node.op == Op::Reduce || node.op == Op::Scan || node.op == Op::Scatter;
+  if (combines && node.combiner != kReplace)
+    text += fmt::format(" by {}", info(node.combiner).name);
   if (!node.axes.empty()) text += fmt::format(" axes {}", node.axes);
   if (!node.indices.empty()) text += " " + to_string(node.indices);
   if (node.step != 1) text += fmt::format(" step {}", node.step);
@@ -42,12 +44,13 @@ bool is_valid_elementwise(const Graph& graph, const Node& node) {
   return accepts(node.op, dtype) && node.dtype == (is_comparison(node.op) ? DType::Bool : dtype);
 }
 
-bool is_valid_gather(const Graph& graph, const Node& node) {
-  const auto subscripts = std::span(node.operands).subspan(1);
+/// Of a gather or a scatter, whose operands from `first` on are subscripts of that `shape`.
+bool has_valid_subscripts(const Graph& graph, const Node& node, size_t first, const Shape& shape) {
+  const auto subscripts = std::span(node.operands).subspan(first);
   return node.axes.size() == graph[node.operands[0]].shape.size() &&
          std::ranges::count(node.axes, -1) == std::ssize(subscripts) &&
          std::ranges::all_of(subscripts, [&](NodeId id) {
-           return is_integer(graph[id].dtype) && graph[id].shape == node.shape;
+           return is_integer(graph[id].dtype) && graph[id].shape == shape;
          });
 }
 
@@ -78,7 +81,14 @@ bool is_valid(const Graph& graph, const Node& node) {
         return graph[id].dtype == node.dtype && graph[id].shape.size() == node.shape.size();
       });
     case Op::Gather:
-      return is_valid_gather(graph, node);
+      return has_valid_subscripts(graph, node, 1, node.shape);
+    case Op::Scatter: {
+      const Node& updates = graph[node.operands.at(1)];
+      return x.shape == node.shape && updates.dtype == node.dtype &&
+             has_valid_subscripts(graph, node, 2, updates.shape);
+    }
+    case Op::Scan:
+      return x.shape == node.shape && node.axes.size() == 1;
     case Op::Dot: {
       const Node& b = graph[node.operands[1]];
       return b.dtype == node.dtype && b.shape.size() >= 2 && x.shape.size() == node.shape.size() &&

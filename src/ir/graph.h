@@ -24,6 +24,9 @@ using NodeId = int;
 ///   `axes[0]`. Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]`
 ///   is -1, the
 ///              next further operand at p. Those are integers of the result's shape.
+///   Scatter    x, with each element of the second operand combined into the one that a Gather of
+///              its shape would read. Elements that meet are combined in any order.
+///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
 ///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max) and leaves them
 ///   size 1. Dot        [batch..., rows..., K] by [batch..., K, N].
 struct Node {

@@ -119,7 +119,17 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
       return reference::concat(parts, node.axes[0], shape);
     }
     case Op::Gather:
-      return reference::gather(operands[0], node.axes, operands.subspan(1), shape);
+      return reference::gather(
+          operands[0],
+          reference::indexed_places(operands[0].shape(), node.axes, operands.subspan(1), shape),
+          shape);
+    case Op::Scatter: {
+      const Sizes places =
+          reference::indexed_places(shape, node.axes, operands.subspan(2), operands[1].shape());
+      return finish(reference::scatter(node.combiner, operands[0], places, operands[1]));
+    }
+    case Op::Scan:
+      return finish(reference::scan(node.combiner, operands[0], node.axes[0]));
     case Op::Reduce:
       return finish(reference::reduce(node.combiner, operands[0], shape));
     case Op::Dot:

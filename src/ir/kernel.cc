@@ -30,7 +30,7 @@ void verify(const Kernel& kernel) {
     const Axes axes = stage.all_axes();
     for (const Expr& read : loads_of(stage.value)) {
       const Storage storage = kernel.buffers[read->number].storage;
-      require(storage != Storage::Output, "an output is read");
+      require(storage != Storage::Output && storage != Storage::Updated, "an output is read");
       if (storage != Storage::Local) continue;
       const auto producer = producers.find(static_cast<BufferId>(read->number));
       require(producer != producers.end() && read->indices == producer->second->axes &&
@@ -106,16 +106,19 @@ std::string to_string(const Kernel& kernel) {
   std::string text = fmt::format("kernel {}{} over {}\n", kernel.name,
                                  print_parameters(kernel.buffers), axes_text(kernel.outer));
   for (const Stage& stage : kernel.stages) {
-    const Axes inner(
-        stage.axes.begin() + std::min(std::ssize(kernel.outer), std::ssize(stage.axes)),
-        stage.axes.end());
+    Axes inner(stage.axes.begin() + std::min(std::ssize(kernel.outer), std::ssize(stage.axes)),
+               stage.axes.end());
+    if (stage.is_scatter()) inner = stage.reduced;
     const std::string value = print_expr(stage.value, kernel.buffers, "    ", text);
     text +=
         fmt::format("  {}{} = ", kernel.buffers[stage.buffer].name, to_string(stage.subscripts));
     if (stage.combiner) {
-      text +=
-          fmt::format("{} over {} of ", stage.is_contraction ? "dot" : info(*stage.combiner).name,
-                      axes_text(stage.reduced));
+      text += fmt::format(
+          "{} over {} of ",
+          stage.is_contraction
+              ? "dot"
+              : fmt::format("{}{}", stage.is_scan ? "running " : "", info(*stage.combiner).name),
+          axes_text(stage.reduced));
     }
     text += value + (inner.empty() ? "" : " for " + axes_text(inner)) + "\n";
   }

@@ -20,7 +20,8 @@ Axes joined(Axes a, const Axes& b);
 Shape extents_of(const Axes& axes);
 
 /// `buffer[subscripts] = value` at every point of `axes`; or, with a combiner, `value` folded over
-/// `reduced`. Such a fold may be done in any order.
+/// `reduced`. Such a fold may be done in any order. A value that is an Update has no combiner, but
+/// `reduced` has the axes along which two updates may meet.
 struct Stage {
   BufferId buffer;
   std::vector<Index> subscripts;
@@ -30,6 +31,12 @@ struct Stage {
   Expr value;
   /// A sum of products of two operands that is worth tiling.
   bool is_contraction = false;
+  /// The fold runs in order, and its reader sees each step of it.
+  bool is_scan = false;
+
+  [[nodiscard]] bool is_scatter() const { return value->kind == ExprKind::Update; }
+  /// The axes that the result has an element for.
+  [[nodiscard]] Axes result_axes() const { return is_scan ? all_axes() : axes; }
 
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
@@ -47,6 +54,7 @@ enum class Storage : uint8_t {
   Input,     ///< Read only. Like every parameter, it has one subscript: an offset.
   Constant,  ///< An input that is known at compile time, so that a schedule may lay it out anew.
   Output,    ///< Written once, and never read.
+  Updated,   ///< Written by an earlier kernel, and changed in place by a scatter.
   Local,     ///< Private to the kernel, with a subscript for each axis of the stage that fills it.
 };
 

@@ -32,6 +32,10 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
     } else if (const auto* combine = std::get_if<Combine>(&stmt)) {
       text += fmt::format("{}combine {} by {}\n", indent, buffers[combine->buffer].name,
                           info(combine->combiner).name);
+    } else if (const auto* prefix = std::get_if<Prefix>(&stmt)) {
+      text += fmt::format("{}{} = prefix of {} by {}, carried in {}\n", indent,
+                          buffers[prefix->result].name, buffers[prefix->part].name,
+                          info(prefix->combiner).name, buffers[prefix->carry].name);
     } else {
       text += indent + "barrier\n";
     }

@@ -3,7 +3,8 @@
 // The loop IR. Every buffer has one subscript here: an offset in elements.
 //
 // An expression is evaluated where it is first used, and that value serves later statements of the
-// same block and of loops within it. So an element is loaded only after its last store.
+// same block and of loops within it. So within a block, an element is loaded only after its
+// last store.
 
 #include <functional>
 #include <optional>
@@ -103,7 +104,16 @@ struct Combine {
   Op combiner;
 };
 
-struct Stmt : std::variant<Loop, Store, Allocate, Barrier, Combine> {
+/// One round of a team's scan, on locals of one element. In each member, `result` becomes the fold
+/// of `carry` and the earlier members' `part`s. Then `carry` takes in all of the parts.
+struct Prefix {
+  BufferId result;
+  BufferId part;
+  BufferId carry;
+  Op combiner;
+};
+
+struct Stmt : std::variant<Loop, Store, Allocate, Barrier, Combine, Prefix> {
   using variant::variant;
 };
 

@@ -65,6 +65,8 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Slice, "slice", View, 1, Any, 0)               \
   X(Concat, "concat", Other, -1, Any, 0)           \
   X(Gather, "gather", Other, -1, Any, 2)           \
+  X(Scatter, "scatter", Other, -1, Any, 2)         \
+  X(Scan, "scan", Other, 1, Any, 1)                \
   X(Reduce, "reduce", Other, 1, Any, 1)            \
   X(Dot, "dot", Other, 2, Number, 1)
 
@@ -73,6 +75,9 @@ enum class Op : uint8_t {
   BRAZE_OPS(BRAZE_OP_NAME)
 #undef BRAZE_OP_NAME
 };
+
+/// As a combiner: the new value takes the old one's place.
+constexpr Op kReplace = Op::Scatter;
 
 struct OpInfo {
   std::string_view name;

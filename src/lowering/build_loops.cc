@@ -190,16 +190,20 @@ class LoopBuilder {
       const Expr identity = identity_of(*stage.combiner, dtype);
       if (depth == first_reduced(statement)) {
         out.push_back(fill(stage.buffer, identity, {}));
-        if (std::ranges::any_of(statement.loops,
-                                [](auto& l) { return l.is_reduced && l.binding.is_bound(); })) {
+        const bool by_team = std::ranges::any_of(
+            statement.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
+        if (by_team && stage.is_scan) {
+          carry_ = add_scalar("carry", identity, out);
+        } else if (by_team) {
           after.emplace_back(
               Combine{stage.buffer, product(folds_.at(stage.buffer).shape), *stage.combiner});
         }
       }
+      if (stage.is_scan && statement.loops[depth].binding.is_bound())
+        start_members(statement, depth, out);
       if (!statement.loops[depth].subtotals) continue;
-      const auto subtotal = static_cast<BufferId>(buffers_.size());
-      buffers_.push_back({fmt::format("subtotal{}", subtotal), dtype, Storage::Local});
-      out.emplace_back(Allocate{subtotal, product(folds_.at(stage.buffer).shape)});
+      const BufferId subtotal =
+          add_local("subtotal", dtype, product(folds_.at(stage.buffer).shape), out);
       out.push_back(fill(subtotal, identity, {}));
       after.insert(after.begin(), fill(targets_[place], load(subtotal, dtype, {offset_of(stage)}),
                                        stage.combiner));
@@ -209,6 +213,32 @@ class LoopBuilder {
     out.emplace_back(Loop{loop.variable, block(begin, end, depth + 1), loop.tiling, loop.binding});
     out.insert(out.end(), after.begin(), after.end());
     targets_ = outer_targets;
+  }
+
+  /// Each member first folds its own steps of a scan, so that all can learn where to start from.
+  void start_members(const Statement& statement, int depth, Block& out) {
+    const Stage& stage = statement.stage;
+    const BufferId part = add_scalar("part", identity_of(*stage.combiner, stage.value->dtype), out);
+    Stmt fold = Store{part, 0, stage.value, stage.combiner};
+    for (int level = static_cast<int>(statement.loops.size()) - 1; level >= depth; --level) {
+      const NestLoop& loop = statement.loops[level];
+      fold = Loop{loop.variable, {std::move(fold)}, loop.tiling, loop.binding};
+    }
+    out.push_back(std::move(fold));
+    out.emplace_back(Prefix{stage.buffer, part, carry_, *stage.combiner});
+  }
+
+  BufferId add_local(const char* name, DType dtype, const Index& size, Block& out) {
+    const auto buffer = static_cast<BufferId>(buffers_.size());
+    buffers_.push_back({fmt::format("{}{}", name, buffer), dtype, Storage::Local});
+    out.emplace_back(Allocate{buffer, size});
+    return buffer;
+  }
+
+  BufferId add_scalar(const char* name, const Expr& value, Block& out) {
+    const BufferId buffer = add_local(name, value->dtype, 1, out);
+    out.emplace_back(Store{buffer, 0, value});
+    return buffer;
   }
 
   /// `stmt` within those loops of `statement`, from `depth` on, that are not reduced.
@@ -231,6 +261,8 @@ class LoopBuilder {
   std::map<BufferId, Fold> folds_;
   /// For each statement, the buffer that it stores to at present.
   std::vector<BufferId> targets_;
+  /// What a team's scan has folded in its rounds so far.
+  BufferId carry_ = -1;
   Rewriter flat_{[this](const Expr& e) {
     const auto fold = folds_.find(static_cast<BufferId>(e->number));
     if (e->kind != ExprKind::Load || fold == folds_.end()) return e;

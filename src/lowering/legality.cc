@@ -84,6 +84,24 @@ void check_bindings(const Nest& nest, const Statement& statement) {
   }
 }
 
+/// A scan's reader sees every step, in order. On a CPU, no two threads or lanes update one element.
+void check_order(const Nest& nest) {
+  const auto& [stage, loops, shared_depth, parallel_depth, padding] = nest.statements[0];
+  if (!stage.is_scan && !stage.is_scatter()) return;
+  if (stage.is_scan && nest.common_depth(0, nest.statements.size() - 1) != std::ssize(loops)) {
+    refuse("a scan has to share all of its loops with its reader");
+  }
+  for (int depth = 0; depth < std::ssize(loops); ++depth) {
+    const NestLoop& loop = loops[depth];
+    if (!loop.is_reduced) continue;
+    const bool is_serial = depth >= parallel_depth && loop.tiling.is_plain();
+    const bool is_uneven =
+        loop.binding.is_bound() &&
+        (nest.team->is_interleaved || !prove_at_most(extent_of(loop.variable), loop.binding.count));
+    if (nest.team ? is_uneven : !is_serial) refuse("loop {} has to run in order", loop.variable);
+  }
+}
+
 class DependenceCheck {
  public:
   explicit DependenceCheck(const Nest& nest) : nest_(nest) {
@@ -113,7 +131,7 @@ class DependenceCheck {
         refuse("{} reads {} before it is written", nest_.name_of(reader), nest_.name_of(producer));
       const isl::map reads = access_map(reader, read->indices);
       const int depth = nest_.common_depth(from, to);
-      require_not_carried(writes, reads, depth, producer, reader);
+      if (!producer.stage.is_scan) require_not_carried(writes, reads, depth, producer, reader);
       for (int level = 0; level < std::ssize(producer.loops); ++level) {
         const NestLoop& loop = producer.loops[level];
         if (!loop.binding.is_bound() || loop.is_reduced) continue;
@@ -190,6 +208,7 @@ void prove_legal(const Nest& nest) {
   try {
     for (size_t place = 0; place < nest.statements.size(); ++place) check_structure(nest, place);
     for (const Statement& statement : nest.statements) check_bindings(nest, statement);
+    check_order(nest);
     DependenceCheck(nest).run();
   } catch (const Error& error) {
     refuse("illegal schedule for kernel {}: {}", nest.name, error.what());

@@ -113,6 +113,13 @@ Axes in_memory_order(Axes axes) {
   return axes;
 }
 
+std::optional<Index> contiguous_outer_axis(const Kernel& kernel) {
+  const Index& offset = kernel.stages.back().subscripts[0];
+  const auto found = std::ranges::find(kernel.outer, Index(1),
+                                       [&](auto& axis) { return coefficient_of(offset, axis); });
+  return found == kernel.outer.end() ? std::nullopt : std::optional(*found);
+}
+
 std::optional<Index> transposed_axis(const Access& access, const Axes& axes,
                                      const Index& vector_axis) {
   if (access.is_store || !access.is_exact || stride_along(access, vector_axis) != Stride::Other)

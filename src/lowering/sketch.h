@@ -58,6 +58,9 @@ class Sketch {
 /// The kernel's names for its axes are in order of stride.
 Axes in_memory_order(Axes axes);
 
+/// The outer axis along which the kernel's last stage stores neighbouring elements.
+std::optional<Index> contiguous_outer_axis(const Kernel& kernel);
+
 /// An axis along which `access` is an exact, contiguous load, when it is not along `vector_axis`.
 std::optional<Index> transposed_axis(const Access& access, const Axes& axes,
                                      const Index& vector_axis);
@@ -76,7 +79,10 @@ namespace cpu {
 /// is not one.
 bool sketch_contraction(Sketch& sketch);
 
-/// Any kernel: rows, columns, transposes and pointwise work.
+/// A scan or a scatter. Does nothing, and returns false, if the kernel is neither.
+bool sketch_in_order(Sketch& sketch);
+
+/// Any other kernel: rows, columns, transposes and pointwise work.
 void sketch_sweeps(Sketch& sketch);
 
 }  // namespace cpu

@@ -5,15 +5,17 @@ namespace braze {
 namespace {
 
 std::vector<Variant> gpu_variants(const Kernel& kernel, const Target& target) {
-  if (Sketch sketch(kernel, target); gpu::sketch_contraction(sketch)) {
+  // These differ only in the width of their indices.
+  if (Sketch sketch(kernel, target);
+      gpu::sketch_contraction(sketch) || gpu::sketch_scatter(sketch)) {
     const Schedule schedule = std::move(sketch).finish();
-    return {{"_tiled", schedule}, {"_general", schedule}};
+    return {{"_narrow", schedule}, {"_general", schedule}};
   }
 
   std::vector<Variant> variants;
   const auto add = [&](const std::string& name, const gpu::Case& which) {
     Sketch sketch(kernel, target);
-    gpu::sketch_sweeps(sketch, which);
+    (kernel.stages[0].is_scan ? gpu::sketch_scan : gpu::sketch_sweeps)(sketch, which);
     Precondition assumed = sketch.nest().precondition;
     const std::string bucket = which.longest_row ? fmt::format("_{}", *which.longest_row) : "";
     if (assumed.is_aligned == which.is_aligned)
@@ -37,7 +39,7 @@ std::vector<Variant> gpu_variants(const Kernel& kernel, const Target& target) {
 std::vector<Variant> choose_variants(const Kernel& kernel, const Target& target) {
   if (target.is_gpu()) return gpu_variants(kernel, target);
   Sketch sketch(kernel, target);
-  if (!cpu::sketch_contraction(sketch)) cpu::sketch_sweeps(sketch);
+  if (!cpu::sketch_contraction(sketch) && !cpu::sketch_in_order(sketch)) cpu::sketch_sweeps(sketch);
   return {{"", std::move(sketch).finish()}};
 }
 

@@ -146,7 +146,7 @@ TEST(CudaSchedules, OtherContractionsAreTiledWithTheirEpilogue) {
   model.output("y", relu(matmul(heads("q"), swap_axes(heads("k"), 2, 3))));
   const CompiledModel compiled(model);
   EXPECT_EQ(compiled.artifact().kernels().size(), 1);
-  EXPECT_EQ(count(source_of(model, "dot0_tiled"), "__shared__"), 2);
+  EXPECT_EQ(count(source_of(model, "dot0_narrow"), "__shared__"), 2);
   for (const int t : {1, 17, 64, 131})
     EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"T", t}}), kClose));
   EXPECT_EQ(braze_emulator_get_counts().products, 0);

@@ -205,6 +205,15 @@ MOVEMENT = [
     node("GatherElements", real("M", 9), whole("M", "N", high=9), axis=1),
     node("GatherND", real(9, 9, "N"), whole("B", "M", 2, high=9)),
     node("GatherND", real("B", 9, "N"), whole("B", "M", 1, high=9), batch_dims=1),
+    node("ScatterND", real(9, "N"), ints(4, -1, 0).reshape(3, 1), real(3, "N")),
+    node(
+        "ScatterND", real(9, 9, "N"), whole("M", 2, low=0, high=9), real("M", "N"), reduction="add"
+    ),
+    node("ScatterElements", real("M", 9), whole("M", "N", high=9), X, axis=1, reduction="max"),
+    node("ScatterElements", real(9, "N"), whole("M", "N", high=9), X, reduction="mul"),
+    node("CumSum", CUBE, np.int64(1)),
+    node("CumSum", X, np.int32(-1), exclusive=1, reverse=1),
+    node("CumProd", real("M", 5), np.int64(1), opset=26, exclusive=1),
     node("Pad", X, opset=9, pads=[1, 0, 0, 2], value=1.5),
     node("Pad", real("M", 6), ints(0, -2, 3, 1)),
     node("Pad", CUBE, ints(2, 1), real(), ints(-1)),

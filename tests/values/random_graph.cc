@@ -202,7 +202,7 @@ class Generator {
 
   std::optional<Bounded> step(const Bounded& x) {
     if (x->rank() == 0) return add_axis(x);
-    switch (between(0, 19)) {
+    switch (between(0, 21)) {
       case 0:
         return convert(x, any_dtype());
       case 1:
@@ -236,6 +236,10 @@ class Generator {
         return fold(x);
       case 18:
         return normalize(x);
+      case 19:
+        return accumulate(as_number(x));
+      case 20:
+        return update(as_number(x));
       default:
         return multiply(as_number(x));
     }
@@ -391,8 +395,14 @@ class Generator {
     return {concat(parts, axis), std::max<double>(x.bound, kSmall)};
   }
 
+  struct Selection {
+    std::vector<Subscript> subscripts;
+    Shape shape;
+    int axis;
+  };
+
   /// Replaces one axis by a list of indices, which may vary along the other axes too.
-  std::optional<Bounded> look_up(const Bounded& x) {
+  std::optional<Selection> select(const Bounded& x) {
     const int axis = any_axis(x);
     const Dim size = x->dim(axis);
     const Shape shape = replaced(x->shape(), axis, one_in(3) ? size : usable(any_dim()));
@@ -408,7 +418,37 @@ class Generator {
     subscripts.reserve(x->rank());
     for (int other = 0; other < x->rank(); ++other) subscripts.emplace_back(other);
     subscripts[axis] = partner(dtype, varying).value % limit;
-    return x.with(gather(x.value, subscripts, shape));
+    return Selection{subscripts, shape, axis};
+  }
+
+  std::optional<Bounded> look_up(const Bounded& x) {
+    const auto chosen = select(x);
+    return chosen ? std::optional(x.with(gather(x.value, chosen->subscripts, chosen->shape)))
+                  : std::nullopt;
+  }
+
+  /// Indices repeat, so only updates whose order cannot matter will do.
+  std::optional<Bounded> update(const Bounded& x) {
+    const auto chosen = select(x);
+    if (!chosen) return std::nullopt;
+    const auto& [subscripts, shape, axis] = *chosen;
+    const auto mode = pick<ScatterMode>({ScatterMode::Replace, ScatterMode::Add, ScatterMode::Max});
+    if (mode == ScatterMode::Replace)
+      return x.with(scatter(x.value, subscripts, -gather(x.value, subscripts, shape)));
+    const double terms = largest(shape[axis]) + 1;
+    const double limit = exact_limit(arithmetic_type(x->dtype())) / terms;
+    const Bounded start = within(x, limit);
+    const Bounded updates = within(source(x->dtype(), shape), limit);
+    return rounded_to_dtype({scatter(start.value, subscripts, updates.value, mode),
+                             std::max(start.bound, updates.bound) * terms});
+  }
+
+  Bounded accumulate(const Bounded& x) {
+    const int axis = any_axis(x);
+    if (one_in(4)) return {cumulative_prod(within(x, 1).value, axis), 1};
+    const double terms = std::max(largest(x->dim(axis)), 1.0);
+    const Bounded term = within(x, exact_limit(arithmetic_type(x->dtype())) / terms);
+    return rounded_to_dtype({cumulative_sum(term.value, axis), term.bound * terms});
   }
 
   std::vector<int> some_axes(const Bounded& x) {

@@ -88,6 +88,8 @@ Value* ValueEmitter::compute(const Expr& e) {
       return made_safe(e);
     case ExprKind::FoldLanes:
       return fold_lanes(e->op, e->dtype, value(e[0]));
+    case ExprKind::Update:
+      internal_error("an update has no value");
     case ExprKind::Shuffle:
     case ExprKind::Apply:
       break;

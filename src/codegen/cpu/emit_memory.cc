@@ -110,6 +110,14 @@ Value* ValueEmitter::load_apart(const Place& place, Value* mask) {
 }
 
 void ValueEmitter::store(const Store& store) {
+  if (const Expr& e = store.value; e->kind == ExprKind::Update) {
+    with_gathered(e, [&] {
+      this->store({store.buffer, store.offset + e->indices[0], e[0],
+                   e->op == kReplace ? std::nullopt : std::optional(e->op), store.guard});
+      return nullptr;
+    });
+    return;
+  }
   const DType dtype = store.value->dtype;
   const Place place{store.buffer, dtype, store.offset, store.guard, lanes_of(store.offset)};
   const auto operand = [&](const Expr& e) { return splat(value(e), place.lanes); };
@@ -133,9 +141,9 @@ void ValueEmitter::write(const Place& place, Value* value) {
   const bool adjacent = place.lanes == 1 || lane_stride(place.offset, place.lanes) == Index(1);
   if (mask && adjacent) {
     b_.CreateMaskedStore(value, at_lane(0), alignment, splat(mask, place.lanes));
-  } else if (mask) {
+  } else if (mask || (!adjacent && !lane_stride(place.offset, place.lanes))) {
     b_.CreateMaskedScatter(value, address(place, place.offset), alignment,
-                           splat(mask, place.lanes));
+                           mask ? splat(mask, place.lanes) : nullptr);
   } else if (adjacent) {
     b_.CreateAlignedStore(value, at_lane(0), alignment);
   } else {

@@ -53,7 +53,10 @@ class KernelEmitter {
     for (const Buffer& buffer : function_.buffers) {
       if (buffer.storage == Storage::Local) continue;
       parameters.emplace_back(
-          fmt::format("{}{}* __restrict__ {}", buffer.storage == Storage::Output ? "" : "const ",
+          fmt::format("{}{}* __restrict__ {}",
+                      buffer.storage == Storage::Output || buffer.storage == Storage::Updated
+                          ? ""
+                          : "const ",
                       cuda_stored_type(buffer.dtype), buffer.name),
           "");
     }
@@ -118,17 +121,42 @@ class KernelEmitter {
   void emit(const Combine& combine) {
     const Buffer& buffer = function_.buffers[combine.buffer];
     const auto fold = [&](std::string_view element) {
-      w_.line("{0}[{1}] = fold_in_team<{2}, {3}>({0}[{1}], []({4} a, {4} b) {{ return {5}; }});",
-              buffer.name, element, team_.size, team_.is_interleaved ? team_.per_block : 1,
-              cuda_type(buffer.dtype),
-              bare(CudaWriter::operate(combine.combiner, buffer.dtype, {"a", "b"})));
+      w_.line("{0}[{1}] = fold_in_team<{2}, {3}>({0}[{1}], {4});", buffer.name, element, team_.size,
+              team_.is_interleaved ? team_.per_block : 1, lambda(combine.combiner, buffer.dtype));
     };
     if (combine.size == 1) return fold("0");
     w_.line("#pragma unroll");
     w_.braces(fmt::format("for (int i = 0; i < {}; ++i)", combine.size), [&] { fold("i"); });
   }
 
+  void emit(const Prefix& prefix) {
+    const std::vector<Buffer>& buffers = function_.buffers;
+    const DType dtype = buffers[prefix.result].dtype;
+    w_.line("{}[0] = prefix_in_team<{}>({}[0], {}[0], {}, {});", buffers[prefix.result].name,
+            team_.size, buffers[prefix.part].name, buffers[prefix.carry].name,
+            bare(w_.value(identity_of(prefix.combiner, dtype))), lambda(prefix.combiner, dtype));
+  }
+
+  static std::string lambda(Op op, DType dtype) {
+    return fmt::format("[]({0} a, {0} b) {{ return {1}; }}", cuda_type(dtype),
+                       bare(CudaWriter::operate(op, dtype, {"a", "b"})));
+  }
+
+  void emit_update(const Store& store) {
+    const Expr& e = store.value;
+    w_.with_gathered(e, [&] {
+      const std::string start = w_.index(store.offset);
+      const std::string place = fmt::format("{} + {} + {}", function_.buffers[store.buffer].name,
+                                            start, w_.index(e->indices[0]));
+      const std::string value = bare(w_.value(e[0]));
+      if (e->op == kReplace) return w_.line("*({}) = {};", place, value);
+      if (e->op == Op::Add) return w_.line("add_atomically({}, {});", place, value);
+      w_.line("update_atomically({}, {}, {});", place, value, lambda(e->op, e->dtype));
+    });
+  }
+
   void emit(const Store& store) {
+    if (store.value->kind == ExprKind::Update) return emit_update(store);
     const DType dtype = store.value->dtype;
     const auto vector = vector_stores_.find(&store);
     const bool in_registers = vector != vector_stores_.end() || is_private(store.buffer);

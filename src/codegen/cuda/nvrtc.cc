@@ -146,11 +146,13 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
 
   // The defaults keep subnormals, and round divisions and square roots correctly.
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
-  std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false",
-                                      "--ptxas-options=--verbose"};
+  std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false"};
   // From 12.9 NVRTC would start the driver for its cache, and might skip the assembler.
   if (nvrtc().release() >= std::pair(12, 9)) options.push_back("--no-cache");
+  options.push_back("--ptxas-options=--verbose");
   if (const int status = nvrtc().compile.attempt(program, options.size(), options.data())) {
+    // A verbose assembler's errors do not reach the log.
+    nvrtc().compile.attempt(program, options.size() - 1, options.data());
     internal_error("NVRTC {} failed for sm_{} with {}:\n{}", nvrtc().version(), architecture,
                    nvrtc().compile.explain(status), nvrtc().log.text(program));
   }

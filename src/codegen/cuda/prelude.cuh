@@ -182,6 +182,39 @@ INLINE T safe_divisor(T divisor, Fault* fault, int site) {
   return 1;
 }
 
+// Scatters. An element has four bytes or eight.
+
+template <typename T>
+INLINE void add_atomically(T* element, T x) {
+  atomicAdd(element, x);
+}
+INLINE void add_atomically(i64* element, i64 x) {
+  atomicAdd(reinterpret_cast<u64*>(element), u64(x));
+}
+
+template <typename Bits, typename T, typename Combiner>
+INLINE void swap_until_alone(Bits* element, T x, Combiner combine) {
+  union {
+    Bits bits;
+    T value;
+  } seen = {*element}, next;
+  while (true) {
+    next.value = combine(seen.value, x);
+    const Bits found = atomicCAS(element, seen.bits, next.bits);
+    if (found == seen.bits) return;
+    seen.bits = found;
+  }
+}
+
+template <typename T, typename Combiner>
+INLINE void update_atomically(T* element, T x, Combiner combine) {
+  if constexpr (sizeof(T) == 4) {
+    swap_until_alone(reinterpret_cast<u32*>(element), x, combine);
+  } else {
+    swap_until_alone(reinterpret_cast<u64*>(element), x, combine);
+  }
+}
+
 // Teams. The order of a fold depends only on the team's shape, so every run gives the same bits.
 
 template <int kFirst, int kEnd, typename T, typename Combiner>
@@ -213,4 +246,33 @@ INLINE T fold_in_team(T x, Combiner combine) {
     x = fold_in_warp<kApart, kReaders>(x, combine);
   }
   return x;
+}
+
+/// The fold of `carry` and the values of the members before this one. `carry` then takes in them
+/// all.
+template <int kMembers, typename T, typename Combiner>
+INLINE T prefix_in_team(T x, T& carry, T identity, Combiner combine) {
+  T before = identity;
+#pragma unroll
+  for (int distance = 1; distance < kMembers && distance < 32; distance *= 2) {
+    const T other = T(__shfl_xor_sync(0xffffffff, +x, distance));
+    if (threadIdx.x & distance) before = combine(other, before);
+    x = combine(x, other);
+  }
+  T start = carry;
+  if constexpr (kMembers > 32) {
+    __shared__ T totals[kMembers / 32];
+    const int warp = threadIdx.x / 32;
+    if (threadIdx.x % 32 == 0) totals[warp] = x;
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kMembers / 32; ++i) {
+      if (i == warp) start = carry;
+      carry = combine(carry, totals[i]);
+    }
+    __syncthreads();
+  } else {
+    carry = combine(carry, x);
+  }
+  return combine(start, before);
 }

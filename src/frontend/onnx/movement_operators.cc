@@ -131,11 +131,10 @@ Value along_axis(Call& call) {
   return Take(x, call.input(1), call.axis(x.rank(), 0));
 }
 
-/// Each row of `indices` subscripts the axes of the data that follow the shared batch axes.
-Value gather_nd(Call& call) {
-  const Value x = call.input(0);
-  const Value indices = call.input(1);
-  const int64_t batch = call.integer("batch_dims", 0);
+/// Each row of `indices` subscripts the axes of `x` that follow the `batch` axes that they share.
+/// Returns the subscripts, and the shape of what they select.
+std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Value& indices,
+                                                        int64_t batch) {
   const int64_t depth = indices.dim(-1).constant().value_or(0);
   if (batch < 0 || batch >= indices.rank() || depth < 1 || depth > x.rank() - batch) {
     refuse("indices {} with {} batch axes cannot subscript {}", to_string(indices.shape()), batch,
@@ -155,7 +154,48 @@ Value gather_nd(Call& call) {
     subscripts.emplace_back(static_cast<int>(shape.size()));
     shape.push_back(x.dim(axis));
   }
+  return {subscripts, shape};
+}
+
+Value gather_nd(Call& call) {
+  const Value x = call.input(0);
+  const auto [subscripts, shape] = row_subscripts(x, call.input(1), call.integer("batch_dims", 0));
   return gather(x, subscripts, shape);
+}
+
+/// The updates, input 2, have to have that `shape`.
+Value scatter_updates(Call& call, const std::vector<Subscript>& subscripts, const Shape& shape) {
+  const Value updates = call.input(2);
+  if (!std::ranges::equal(updates.shape(), shape, [&](auto& a, auto& b) {
+        return call.builder().facts().assume_equal(a, b);
+      })) {
+    refuse("the indices call for updates of shape {}, not {}", to_string(shape),
+           to_string(updates.shape()));
+  }
+  using enum ScatterMode;
+  const std::string_view by = call.choice("reduction", {"none", "add", "mul", "min", "max"});
+  const ScatterMode mode = by == "none"  ? Replace
+                           : by == "add" ? Add
+                           : by == "mul" ? Multiply
+                           : by == "min" ? Min
+                                         : Max;
+  return scatter(call.input(0), subscripts, updates, mode);
+}
+
+Value scatter_nd(Call& call) {
+  const auto [subscripts, shape] = row_subscripts(call.input(0), call.input(1), 0);
+  return scatter_updates(call, subscripts, shape);
+}
+
+Value scatter_elements(Call& call) {
+  const int rank = call.input(0).rank();
+  const Value indices = call.input(1);
+  if (indices.rank() != rank)
+    refuse("the indices must have {} axes, not {}", rank, to_string(indices.shape()));
+  const std::vector<int> axes = axis_range(0, rank);
+  std::vector<Subscript> subscripts(axes.begin(), axes.end());
+  subscripts[call.axis(rank, 0)] = indices;
+  return scatter_updates(call, subscripts, indices.shape());
 }
 
 /// What DepthToSpace and SpaceToDepth share: images whose channels hold square blocks of pixels.
@@ -202,6 +242,8 @@ constexpr Operator kOperators[] = {
     {"GatherND", gather_nd},
     {"Pad", pad_axes},
     {"Reshape", reshape_to_input},
+    {"ScatterElements", scatter_elements},
+    {"ScatterND", scatter_nd},
     {"Slice", slice_axes},
     {"SpaceToDepth", space_to_depth},
     {"Split", split_into_outputs},

@@ -72,9 +72,26 @@ Value lp_normalization(Call& call) {
   });
 }
 
+template <Value (*Scan)(const Value&, int), int kIdentity>
+Value cumulative(Call& call) {
+  Value x = call.input(0);
+  const std::vector<int64_t> axes = call.numbers(1);
+  if (axes.size() != 1) refuse("the axis must be one number");
+  const int axis = normalize_axis(axes[0], x.rank());
+  const Index size = x.dim(axis);
+  const auto oriented = [&](const Value& v) {
+    return call.flag("reverse") ? slice(v, axis, size - 1, size, -1) : v;
+  };
+  x = oriented(x);
+  if (call.flag("exclusive")) x = slice(pad(x, axis, 1, 0, kIdentity), axis, 0, size);
+  return oriented(Scan(x, axis));
+}
+
 constexpr Operator kOperators[] = {
     {"ArgMax", extreme_position<argmax>},
     {"ArgMin", extreme_position<argmin>},
+    {"CumProd", cumulative<cumulative_prod, 1>},
+    {"CumSum", cumulative<cumulative_sum, 0>},
     {"GlobalAveragePool", global_pool<mean>},
     {"GlobalMaxPool", global_pool<reduce_max>},
     {"Hardmax", hardmax},

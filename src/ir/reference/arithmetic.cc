@@ -215,6 +215,35 @@ Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape) {
   return result;
 }
 
+Tensor scan(Op combiner, const Tensor& x, int axis) {
+  const Tensor wide = widen(x);
+  Tensor result(wide.dtype(), x.shape());
+  const int64_t stride = element_count(std::span(x.shape()).subspan(axis + 1));
+  with_wide_type(x.dtype(), [&]<typename T>(T) {
+    const auto in = wide.elements<T>(), out = result.elements<T>();
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const bool is_first = i / stride % x.shape()[axis] == 0;
+      out[i] = compute(combiner, x.dtype(),
+                       is_first ? identity<T>(combiner, x.dtype()) : out[i - stride], in[i]);
+    }
+  });
+  return result;
+}
+
+Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& updates) {
+  const Tensor wide = widen(x), wide_updates = widen(updates);
+  Tensor result(wide.dtype(), x.shape());
+  std::ranges::copy(wide.bytes(), result.bytes().begin());
+  with_wide_type(x.dtype(), [&]<typename T>(T) {
+    const auto in = wide_updates.elements<T>(), out = result.elements<T>();
+    for (size_t i = 0; i < places.size(); ++i) {
+      out[places[i]] =
+          combiner == kReplace ? in[i] : compute(combiner, x.dtype(), out[places[i]], in[i]);
+    }
+  });
+  return result;
+}
+
 Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape) {
   const Tensor left = widen(a), right = widen(b);
   Tensor result(left.dtype(), shape);

@@ -17,6 +17,9 @@ Tensor cast(const Tensor& x, DType dtype);
 Tensor elementwise(Op op, std::span<const Tensor> operands);
 /// Folds the axes of `x` that have size 1 in `shape`.
 Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape);
+Tensor scan(Op combiner, const Tensor& x, int axis);
+/// `x`, with each of `updates` in turn combined into the element at its place.
+Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& updates);
 Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape);
 
 }  // namespace braze::reference

@@ -84,10 +84,9 @@ Tensor concat(std::span<const Tensor> parts, int axis, const Sizes& shape) {
   return result;
 }
 
-Tensor gather(const Tensor& x, const std::vector<int>& axes, std::span<const Tensor> subscripts,
-              const Sizes& shape) {
-  Tensor result(x.dtype(), shape);
-  const Sizes strides = dense_layout(x.shape()).strides;
+Sizes indexed_places(const Sizes& source, const std::vector<int>& axes,
+                     std::span<const Tensor> subscripts, const Sizes& shape) {
+  const Sizes strides = dense_layout(source).strides;
   Layout view{Sizes(shape.size())};
   std::vector<size_t> indexed_axes;
   for (size_t d = 0; d < axes.size(); ++d) {
@@ -97,15 +96,22 @@ Tensor gather(const Tensor& x, const std::vector<int>& axes, std::span<const Ten
       view.strides[axes[d]] += strides[d];
     }
   }
-  const int64_t width = size_of(x.dtype());
-  const std::span<std::byte> in = x.bytes(), out = result.bytes();
-  for_each_position(shape, view, dense_layout(shape), [&](int64_t from, int64_t to) {
+  Sizes places(element_count(shape));
+  for_each_position(shape, view, dense_layout(shape), [&](int64_t place, int64_t position) {
     for (size_t k = 0; k < indexed_axes.size(); ++k) {
       const size_t d = indexed_axes[k];
-      from += checked_subscript(subscripts[k], to, x.shape()[d]) * strides[d];
+      place += checked_subscript(subscripts[k], position, source[d]) * strides[d];
     }
-    std::copy_n(&in[from * width], width, &out[to * width]);
+    places[position] = place;
   });
+  return places;
+}
+
+Tensor gather(const Tensor& x, const Sizes& places, const Sizes& shape) {
+  Tensor result(x.dtype(), shape);
+  const int64_t width = size_of(x.dtype());
+  for (int64_t i = 0; i < result.size(); ++i)
+    std::copy_n(&x.bytes()[places[i] * width], width, &result.bytes()[i * width]);
   return result;
 }
 

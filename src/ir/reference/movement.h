@@ -15,8 +15,10 @@ Tensor transpose(const Tensor& x, const std::vector<int>& axes, const Sizes& sha
 Tensor broadcast(const Tensor& x, const Sizes& shape);
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t step, const Sizes& shape);
 Tensor concat(std::span<const Tensor> parts, int axis, const Sizes& shape);
-/// Throws Error for an index out of range.
-Tensor gather(const Tensor& x, const std::vector<int>& axes, std::span<const Tensor> subscripts,
-              const Sizes& shape);
+/// For each position in `shape`, the element of a tensor of shape `source` that a gather or scatter
+/// reaches. Throws Error for an index out of range.
+Sizes indexed_places(const Sizes& source, const std::vector<int>& axes,
+                     std::span<const Tensor> subscripts, const Sizes& shape);
+Tensor gather(const Tensor& x, const Sizes& places, const Sizes& shape);
 
 }  // namespace braze::reference

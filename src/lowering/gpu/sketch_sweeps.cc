@@ -81,8 +81,7 @@ class TeamSketch {
     const int64_t length = limit.value_or(interval_of(longest_).max);
     const bool fits = length <= capacity();
     const int members = fits ? row_members(length, lanes) : largest_block(kRoomyThreads);
-    sketch_.add({sketch_.all_stages()[0]},
-                Team{members, members > kWarpThreads ? 1 : kBlockThreads / 2 / members});
+    sketch_.add({sketch_.all_stages()[0]}, team_for_rows(members));
 
     const std::vector<Stages> sweeps = sweeps_with_rows();
     for (size_t i = 0; i < sweeps.size() && lanes > 1; ++i)
@@ -221,6 +220,12 @@ class TeamSketch {
 void sketch_sweeps(Sketch& sketch, const Case& which) { TeamSketch(sketch).run(which); }
 
 std::vector<int64_t> row_buckets(const Kernel& kernel, const Target& target) {
+  if (const Stage& stage = kernel.stages[0]; stage.is_scan) {
+    const Interval length = interval_of(extent_of(stage.reduced[0]));
+    const bool is_open = !contiguous_outer_axis(kernel) && length.min <= kLongestWarpScan &&
+                         length.max > kLongestWarpScan;
+    return is_open ? std::vector{kLongestWarpScan} : std::vector<int64_t>();
+  }
   Sketch sketch(kernel, target);
   return TeamSketch(sketch).buckets();
 }

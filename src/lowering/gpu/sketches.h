@@ -10,6 +10,14 @@ namespace braze::gpu {
 /// Threads in a block, where nothing calls for another number.
 constexpr int kBlockThreads = 256;
 
+/// A longer row is scanned by a whole block.
+constexpr int64_t kLongestWarpScan = 512;
+
+/// Teams that need no barrier share a block.
+constexpr Team team_for_rows(int members) {
+  return {members, members > kWarpThreads ? 1 : kBlockThreads / 2 / members};
+}
+
 /// The inputs that one variant is for.
 struct Case {
   /// Whether pointers and strides allow 16-byte accesses.
@@ -21,7 +29,12 @@ struct Case {
 /// kernel is not one.
 bool sketch_contraction(Sketch& sketch);
 
-/// Any kernel: rows, columns, transposes and pointwise work.
+/// Does nothing, and returns false, if the kernel is no scatter.
+bool sketch_scatter(Sketch& sketch);
+
+void sketch_scan(Sketch& sketch, const Case& which);
+
+/// Any other kernel: rows, columns, transposes and pointwise work.
 void sketch_sweeps(Sketch& sketch, const Case& which);
 
 /// The row lengths, in rising order, that deserve variants of their own.

@@ -46,6 +46,20 @@ inline unsigned long long atomicCAS(unsigned long long* address, unsigned long l
   return emulated_compare_and_swap(address, expected, value);
 }
 
+// Fibres change only at barriers and shuffles, so these need do nothing to be atomic.
+inline unsigned atomicCAS(unsigned* address, unsigned expected, unsigned value) {
+  const unsigned found = *address;
+  if (found == expected) *address = value;
+  return found;
+}
+
+template <typename T>
+inline T atomicAdd(T* address, T x) {
+  const T found = *address;
+  *address = found + x;
+  return found;
+}
+
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }

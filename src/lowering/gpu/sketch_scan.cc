@@ -1,0 +1,40 @@
+// Along the contiguous axis, a team takes a row in rounds of one vector for each member. Along any
+// other, a thread takes a column, and its neighbours the next ones.
+
+#include <algorithm>
+#include <bit>
+
+#include "lowering/gpu/sketches.h"
+
+namespace braze::gpu {
+
+void sketch_scan(Sketch& sketch, const Case& which) {
+  constexpr int kColumnCopies = 8;
+  constexpr int64_t kFewestMembers = 4;
+  const Stages all = sketch.all_stages();
+  const Kernel& kernel = sketch.kernel();
+  const Index& axis = kernel.stages[0].reduced[0];
+  const std::string along = name_of(axis);
+  if (const auto column = contiguous_outer_axis(kernel)) {
+    sketch.add({all[0]}, Team{1, kBlockThreads / 2});
+    sketch.add(all, Reorder{{name_of(*column), along}});
+    sketch.add(all, Tile{along, {1, {kColumnCopies, 1}}});
+  } else {
+    const int lanes = choose_lanes({{sketch.describe(all), axis}}, which);
+    const int64_t length = which.longest_row.value_or(interval_of(extent_of(axis)).max);
+    const auto vectors =
+        static_cast<uint64_t>(std::clamp<int64_t>(length / lanes, kFewestMembers, kWarpThreads));
+    const int members =
+        length > kLongestWarpScan ? kBlockThreads : static_cast<int>(std::bit_ceil(vectors));
+    sketch.add({all[0]}, team_for_rows(members));
+    if (lanes > 1) sketch.add({all[0]}, Align{along, lanes});
+    const std::vector<std::string> loops = split_lanes(sketch, all, along, lanes);
+    if (which.longest_row) sketch.add({all[0]}, Limit{loops[0], length / lanes});
+    sketch.add(all, Split{loops[0], members});
+    sketch.add(all, Bind{loops[0] + ".i", {members, 1}});
+    if (lanes > 1) sketch.add(all, Tile{loops[1], {lanes, {1}}});
+  }
+  sketch.join({all}, static_cast<int>(kernel.outer.size()));
+}
+
+}  // namespace braze::gpu
