@@ -65,7 +65,7 @@ def emulated_card(emulated_cuda):
 
 @pytest.fixture
 def emulated_torch(emulated_card, monkeypatch):
-    """Gives PyTorch that card. Only the tests that ask pay for importing it."""
-    import cuda_torch
+    """Gives PyTorch that card."""
+    import cuda_torch  # Here, because it needs braze on the path and is slow to import.
 
     cuda_torch.install(monkeypatch)

@@ -1,7 +1,6 @@
 """The Python package: compiling, running on every kind of array, saving and loading."""
 
 import gc
-import importlib.util
 import pickle
 import re
 import resource
@@ -20,8 +19,6 @@ from numpy.testing import assert_array_equal
 import braze
 
 X = np.arange(24, dtype=np.float32).reshape(6, 4)
-
-needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 def model(graph):
@@ -273,7 +270,6 @@ def test_the_runtime_library_is_its_header_and_needs_only_the_system():
     assert b"N4llvm" not in library.read_bytes()
 
 
-@needs_torch
 def test_shares_a_process_and_its_threads_with_pytorch(tmp_path):
     onnx.save(twice_and_square("bfloat16"), tmp_path / "model.onnx")
     script = """

@@ -103,6 +103,12 @@ def test_the_command_checks_products_without_cublaslt(command):
     assert re.search(r"without cuBLASLt:\n.*dense_layer float32 shapes +ok", report, re.DOTALL)
 
 
+def test_the_command_does_not_pass_by_checking_nothing(command):
+    assert (
+        "no check or race starts with 'swiggle'" in command("--match", "swiggle", status=1).stderr
+    )
+
+
 def test_the_command_reports_each_failure_and_goes_on(command, monkeypatch):
     monkeypatch.setenv("BRAZE_NVRTC", "absent.so")
     result = command("--only", "workloads", "race", "--match", "swiglu", status=1)

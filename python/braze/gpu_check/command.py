@@ -76,6 +76,10 @@ def run_races(
     return failures
 
 
+def matching_checks(parts: Iterable[str], match: str) -> list[Check]:
+    return [c for part in parts for c in CHECKS.get(part, ()) if str(c).startswith(match)]
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m braze.gpu_check", description=__doc__)
     parser.add_argument(
@@ -104,23 +108,21 @@ def main() -> str | None:
     )
     torch.manual_seed(0)
 
-    checks = [
-        check
-        for part in args.only
-        for check in CHECKS.get(part, ())
-        if str(check).startswith(args.match)
-    ]
+    checks = matching_checks(args.only, args.match)
+    repeated = matching_checks(["products"], args.match) if _WITHOUT_CUBLASLT in args.only else []
     raced = [p for p in race.PROGRAMS if "race" in args.only and str(p).startswith(args.match)]
+    if not (checks or repeated or raced):
+        return f"no check or race starts with {args.match!r}"
     executables = compile_all([*(check.program for check in checks), *raced])
     print(f"Compiled {len(executables)} models by {time.monotonic() - start:.0f} s.")
 
     failures = run_checks(checks, executables)
-    if _WITHOUT_CUBLASLT in args.only:
+    if repeated:
         failures += run_without_cublaslt(args.match)
     if raced:
         failures += run_races(raced, executables, card.L2_cache_size, start + 60 * args.minutes)
     print(
-        f"{len(checks)} checks and {len(raced)} races on {card.name} in "
+        f"{len(checks) + len(repeated)} checks and {len(raced)} races on {card.name} in "
         f"{time.monotonic() - start:.0f} s: {len(failures)} failed."
     )
     return f"Failed: {'; '.join(failures)}" if failures else None
