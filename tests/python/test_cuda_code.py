@@ -93,6 +93,12 @@ def tensors_by_kernel(fusion):
     }
 
 
+def is_one_a_team(source, kernel, buffer):
+    """Whether a whole team of threads stores one element of the buffer, as for a row's sum."""
+    body = re.search(rf" {kernel}\(\n.*?^\}}$", source, re.DOTALL | re.MULTILINE)[0]
+    return re.search(rf"^  if \(member == 0\) {buffer}\[", body, re.MULTILINE) is not None
+
+
 def contiguous_accesses(code):
     """(variant, tensor, element size, widths) for long rows of floats in aligned variants."""
     variants = parameters_by_kernel(code.cu)
@@ -110,7 +116,7 @@ def contiguous_accesses(code):
             for variant in family:
                 parameters = variants[variant]
                 is_picking_labels = code.program.name == "cross_entropy" and "fault" in parameters
-                if not is_picking_labels:
+                if not is_picking_labels and not is_one_a_team(code.cu, variant, parameters[index]):
                     widths = access_widths(code.ptx, variant, parameters)[parameters[index]]
                     yield variant, tensor, int(dtype[-2:]) // 8, widths
 
