@@ -31,14 +31,6 @@ constexpr double kUnevenPieces = 0.1;
 /// whole arrays where it could keep scalars.
 constexpr double kSerialRowsPenalty = 1.5;
 
-bool add_once(std::vector<Access>& accesses, const Access& access) {
-  const bool is_new = std::ranges::none_of(accesses, [&](const Access& other) {
-    return other.buffer == access.buffer && other.offset == access.offset;
-  });
-  if (is_new) accesses.push_back(access);
-  return is_new;
-}
-
 /// A group laid out as it would run.
 struct Layout {
   std::vector<Sweep> sweeps;

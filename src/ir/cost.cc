@@ -130,6 +130,14 @@ std::vector<Access> accesses_of(const Stage& stage, const std::function<bool(Buf
   return accesses;
 }
 
+bool add_once(std::vector<Access>& accesses, const Access& access) {
+  const bool is_new = std::ranges::none_of(accesses, [&](const Access& other) {
+    return other.buffer == access.buffer && other.offset == access.offset;
+  });
+  if (is_new) accesses.push_back(access);
+  return is_new;
+}
+
 double estimate_bytes(const Access& access, const Axes& axes) {
   Axes moving = axes;
   std::erase_if(moving, [&](auto& axis) { return stride_along(access, axis) == Stride::Zero; });

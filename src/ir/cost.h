@@ -31,6 +31,8 @@ struct Access {
 
 /// What `stage` loads from, and stores to, buffers that have a flat offset; the store comes last.
 std::vector<Access> accesses_of(const Stage& stage, const std::function<bool(BufferId)>& is_flat);
+/// Adds `access` unless one of the same elements is there. Returns whether it did.
+bool add_once(std::vector<Access>& accesses, const Access& access);
 /// The bytes that `access` touches while `axes` run.
 double estimate_bytes(const Access& access, const Axes& axes);
 

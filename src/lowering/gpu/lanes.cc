@@ -42,7 +42,7 @@ int choose_lanes(const std::vector<Walk>& walks, const Case& which) {
   int widest = 1;
   for (const auto& [access, axis, elements] : runs) {
     widest = std::max(widest, access->element_bytes);
-    if (2 * elements < most) continue;
+    if (2 * elements < most && !access->is_store) continue;
     lanes =
         std::max(lanes, possible_lanes(*access, *axis, kVectorAlignment / access->element_bytes));
   }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <set>
 
 #include "lowering/gpu/sketches.h"
 
@@ -20,8 +19,9 @@ constexpr int64_t kMostLive = 4;
 /// A larger block leaves a thread 64 registers, which only light work fits in.
 constexpr int kRoomyThreads = 512;
 constexpr int kLightInstructions = 24;
-/// Loads that a streaming thread has in flight.
+/// The most iterations, and bytes, that a streaming thread has in flight.
 constexpr int kStreamCopies = 4;
+constexpr int kStreamBytes = 128;
 /// The fewest rows that are worth another member of a column's team.
 constexpr double kRowsPerMember = 8;
 
@@ -105,7 +105,7 @@ class TeamSketch {
     for (const Stages& stages : sweeps_with_rows()) {
       const Axes loops = sketch_.loops_from(stages, tasks_);
       unroll(stages, name_of(loops[0]),
-             fits ? interval_of(extent_of(loops[0])).max : stream_copies());
+             fits ? interval_of(extent_of(loops[0])).max : stream_copies(lanes));
       sketch_.add(stages, Bind{name_of(loops[fits ? 1 : 0]), {members, 1}});
       if (lanes > 1) sketch_.add(stages, Tile{name_of(loops.back()), {lanes, {1}}});
     }
@@ -130,7 +130,7 @@ class TeamSketch {
       if (!row.empty()) {
         order.insert(order.begin() + 1, row);
         sketch_.add(stages, Bind{row, {members, 1}});
-        unroll(stages, row, stream_copies());
+        unroll(stages, row, stream_copies(lanes));
       }
       sketch_.add(stages, Reorder{order});
     }
@@ -160,18 +160,22 @@ class TeamSketch {
     return sweeps;
   }
 
-  /// How many values of each element may be live at once: one for each full-size tensor read.
-  [[nodiscard]] int64_t live_values() const {
-    std::set<std::pair<BufferId, Digest>> reads;
+  /// The distinct loads that read a new element at every point of some row's sweep.
+  [[nodiscard]] std::vector<Access> moving_loads() const {
+    std::vector<Access> loads;
     for (const auto& [sweep, axis] : rows_) {
       for (const Access& access : sweep.accesses) {
         const bool is_full = estimate_bytes(access, sweep.axes) >=
                              estimate_points(sweep.axes) * access.element_bytes;
-        if (!access.is_store && is_full)
-          reads.emplace(access.buffer, Polynomial::digest(access.offset));
+        if (!access.is_store && is_full) add_once(loads, access);
       }
     }
-    return std::clamp<int64_t>(std::ssize(reads), 1, kMostLive);
+    return loads;
+  }
+
+  /// How many values of each element may be live at once.
+  [[nodiscard]] int64_t live_values() const {
+    return std::clamp<int64_t>(std::ssize(moving_loads()), 1, kMostLive);
   }
 
   /// The longest row that a team's registers hold. A lone sweep keeps nothing, and gains only from
@@ -199,8 +203,12 @@ class TeamSketch {
     return instructions_ <= kLightInstructions ? kMostThreads : kRoomyThreads;
   }
 
-  [[nodiscard]] int stream_copies() const {
-    return instructions_ <= 4 * kLightInstructions ? kStreamCopies : 1;
+  [[nodiscard]] int stream_copies(int lanes) const {
+    if (instructions_ > 4 * kLightInstructions) return 1;
+    int bytes = 0;
+    for (const Access& load : moving_loads()) bytes += load.element_bytes * lanes;
+    return static_cast<int>(
+        std::bit_floor<unsigned>(std::clamp(kStreamBytes / std::max(bytes, 1), 1, kStreamCopies)));
   }
 
   Sketch& sketch_;
