@@ -172,6 +172,8 @@ void Inputs::add(nb::object name, nb::object value) {
 }
 
 void Inputs::add_dlpack(const char* name, nb::handle value) {
+  // PyTorch exports a lazily negated view without its sign.
+  if (nb::hasattr(value, "resolve_neg")) value = owners_.emplace_back(value.attr("resolve_neg")());
   DLPackTensor& tensor = dlpack_owners_.emplace_back();
   const bool is_tensor = nb::try_cast(value, tensor, /*convert=*/false);
   if (is_tensor && tensor.device_type() == nb::device::cuda::value) {
