@@ -36,7 +36,7 @@ enum class ExprKind : uint8_t {
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
   FoldLanes,    ///< The operand's lanes combined by `op`: a scalar.
-  Update,  ///< Only ever stored: operand 0, combined by `op`, `indices[0]` elements further on.
+  Update,       ///< Stored only: operand 0, combined by `op`, `indices[0]` elements further on.
 };
 
 struct ExprNode;

@@ -19,16 +19,17 @@ using NodeId = int;
 ///   Sizes      An integer or bool tensor of fixed shape whose elements are `indices`, row-major.
 ///   Iota       int64, rank 1: p[0].
 ///   Transpose  Result axis i is axis `axes[i]` of x.
-///   Broadcast  x has the same rank; each of its sizes is the result's or 1, perhaps only at run
-///   time. Slice      x at p, but at `indices[0] + p[a] * step` on axis a = `axes[0]`. Concat Along
-///   `axes[0]`. Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]`
-///   is -1, the
-///              next further operand at p. Those are integers of the result's shape.
+///   Broadcast  x has the same rank; each of its sizes is the result's or 1, perhaps only at
+///              run time.
+///   Slice      x at p, but at `indices[0] + p[a] * step` on axis a = `axes[0]`.
+///   Concat     Along `axes[0]`.
+///   Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]` is -1,
+///              the next further operand at p. Those are integers of the result's shape.
 ///   Scatter    x, with each element of the second operand combined into the one that a Gather of
 ///              its shape would read. Elements that meet are combined in any order.
 ///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
-///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max) and leaves them
-///   size 1. Dot        [batch..., rows..., K] by [batch..., K, N].
+///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
+///   Dot        [batch..., rows..., K] by [batch..., K, N].
 struct Node {
   Op op;
   DType dtype;

@@ -293,10 +293,7 @@ print(os.wait()[1])
     assert output_of(sys.executable, "-c", script, tmp_path / "model.onnx") == "0\n"
 
 
-@needs_torch
 def test_a_lazily_negated_tensor_keeps_its_sign():
-    import torch
-
     x = torch.tensor([1j, 2j]).conj().imag
     twice = braze.compile(twice_and_square(shape="[rows]")).run({"x": x})["twice"]
     assert_array_equal(twice, [-2, -4])
