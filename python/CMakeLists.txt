@@ -33,12 +33,17 @@ if(BRAZE_GPU_CHECK_MODELS)
 endif()
 
 # Links complete the package in the build folder: PYTHONPATH=<build>/python imports it, edits and all.
-file(MAKE_DIRECTORY ${package}/gpu_check)
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   braze/*.py braze/*.pyi)
 foreach(module ${modules})
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
 endforeach()
 get_target_property(runtime_folder braze_rt BINARY_DIR)
 file(CREATE_LINK ${runtime_folder} ${package}/lib SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
+# PyTorch finds its backends through installed packages' entry points.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/braze-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: braze\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nbraze = braze._torch.backend:backend\n")

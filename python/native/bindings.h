@@ -9,6 +9,8 @@ namespace braze::python {
 
 void bind_compiler(nanobind::module_& module);
 void bind_device(nanobind::module_& module);
+void bind_graph(nanobind::module_& module);
+void bind_region(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 
 }  // namespace braze::python

@@ -14,6 +14,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "ir/target.h"
 
 namespace braze::python {
 namespace {
@@ -84,12 +85,18 @@ nb::tuple check_for(const Model& model, nb::handle mapping, const std::string& t
 
 void bind_compiler(nb::module_& module) {
   nb::class_<Model>(module, "Model")
+      .def(nb::init<>())
       .def_static("load_onnx", load, Unlocked())
       .def_static("parse_onnx", parse)
       .def("compile", compile_for, Unlocked())
       .def("check", check_for);
 
+  module.def("target_name", [](const std::string& target) { return find_target(target).name; });
+
   nb::class_<Artifact>(module, "Artifact")
+      .def_prop_ro(
+          "contents",
+          [](const Artifact& self) { return nb::bytes(self.bytes().data(), self.bytes().size()); })
       .def_prop_ro("op_count", &Artifact::op_count)
       .def_prop_ro("kernels", [](const Artifact& self) { return describe(self.kernels()); });
 }

@@ -56,6 +56,8 @@ NB_MODULE(_native, module) {
   bind_error(module);
   bind_compiler(module);
   bind_device(module);
+  bind_graph(module);
+  bind_region(module);
   bind_runtime(module);
   module.def("run_cli", run_command);
 }

@@ -44,6 +44,21 @@ Value leaky_relu(const Value& x, const Operand& slope);
 Value elu(const Value& x, double alpha);
 Value hard_sigmoid(const Value& x, double slope, double offset);
 
+// Primitives that are not public.
+
+/// 64 random bits for each uint64 `counter`: the same ones whenever it and the `key` are the same.
+Value random_bits(const Value& counter, const Value& key);
+
+/// One axis of a strided view: each of its `size` steps moves `step` along axis `along` of the
+/// source.
+struct ViewAxis {
+  Index size;
+  int along;
+  Index step;
+};
+/// The view with these axes. Steps are not negative, and all that they reach must exist.
+Value strided(const Value& x, const std::vector<ViewAxis>& axes);
+
 // Sizes and positions. `like` only says which model to build in.
 
 /// The axes from `first` up to, but not including, `last`.
@@ -87,6 +102,15 @@ Value joint_softmax(const Value& x, const std::vector<int>& axes);
 Value joint_log_softmax(const Value& x, const std::vector<int>& axes);
 /// As `softmax`, but a row that is all -inf gives zeros where that gives NaN.
 Value masked_softmax(const Value& x, int axis);
+/// A layer norm with its statistics, all in the type that arithmetic on `x` is done in.
+struct Normalized {
+  Value result;
+  Value mean;
+  Value variance;
+  /// `rsqrt(variance + epsilon)`
+  Value scale;
+};
+Normalized normalized(const Value& x, const std::vector<int>& axes, double epsilon);
 /// Normalises `[batch, channels, ...]` over each of `groups` runs of channels.
 Value group_norm(const Value& x, const Index& groups, double epsilon);
 

@@ -90,15 +90,20 @@ Value masked_softmax(const Value& x, int axis) {
   });
 }
 
+Normalized normalized(const Value& x, const std::vector<int>& axes, double epsilon) {
+  // The mean has rounded, and a small epsilon would blow what is left of a constant row up to 1.
+  // The sweep that finds the variance also finds that error.
+  const Value wide = widen(x);
+  const Value rough = mean(wide, axes);
+  const Value centred = wide - rough;
+  const Value error = mean(centred, axes);
+  const Value variance = maximum(mean(centred * centred, axes) - error * error, 0);
+  const Value scale = rsqrt(variance + epsilon);
+  return {(centred - error) * scale, rough + error, variance, scale};
+}
+
 Value layer_norm(const Value& x, const std::vector<int>& axes, double epsilon) {
-  return rounded_once(x, [&](const Value& v) {
-    // The mean has rounded, and a small epsilon would blow what is left of a constant row up to 1.
-    // The sweep that finds the variance also finds that error.
-    const Value centred = v - mean(v, axes);
-    const Value error = mean(centred, axes);
-    const Value variance = maximum(mean(centred * centred, axes) - error * error, 0);
-    return (centred - error) * rsqrt(variance + epsilon);
-  });
+  return cast(normalized(x, axes, epsilon).result, x.dtype());
 }
 
 Value rms_norm(const Value& x, const std::vector<int>& axes, double epsilon) {

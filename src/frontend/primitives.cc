@@ -9,7 +9,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "frontend/builder.h"
+#include "frontend/composites.h"
 #include "frontend/plain_size.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
@@ -223,6 +223,34 @@ Value slice(const Value& x, int axis, const Dim& start, const Dim& count, int64_
   node.axes = {axis};
   node.indices = {start};
   node.step = step;
+  return builder.add(std::move(node));
+}
+
+Value random_bits(const Value& counter, const Value& key) {
+  if (counter.dtype() != DType::U64)
+    refuse("a random counter must be uint64, not {}", type_of(counter));
+  return elementwise(Op::Random, {counter, key});
+}
+
+Value strided(const Value& x, const std::vector<ViewAxis>& axes) {
+  Builder& builder = Builder::of(x);
+  Node node = derived(Op::Strided, x, {});
+  Shape last(x.rank(), 0);
+  bool fits = true;
+  for (const auto& [size, along, step] : axes) {
+    node.shape.push_back(size);
+    node.axes.push_back(normalize_axis(along, x.rank()));
+    node.indices.push_back(step);
+    last[node.axes.back()] = last[node.axes.back()] + (size - 1) * step;
+    fits = fits && builder.facts().assume_at_most(0, step);
+  }
+  for (int axis = 0; fits && axis < x.rank(); ++axis) {
+    fits = builder.facts().assume(unless_empty(product(node.shape), x.dim(axis) - 1 - last[axis]),
+                                  fmt::format("{} < {}", last[axis], x.dim(axis)));
+  }
+  if (!fits)
+    refuse("a view {} with steps {} does not fit in {}", to_string(node.shape),
+           to_string(node.indices), type_of(x));
   return builder.add(std::move(node));
 }
 

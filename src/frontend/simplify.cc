@@ -87,7 +87,7 @@ std::optional<NodeId> copied_operand(const Graph& graph, const Node& node) {
 }
 
 void join_views(const Graph& graph, Node& node) {
-  if (!is_view(node.op) || node.op == Op::Slice) return;
+  if (!is_view(node.op) || node.op == Op::Slice || node.op == Op::Strided) return;
   const Node& inner = graph[node.operands[0]];
   if (inner.op != node.op) return;
   for (int& axis : node.axes) axis = inner.axes[axis];

@@ -96,6 +96,13 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
     case Op::Slice:
       out[node.axes[0]] = node.indices[0] + position[node.axes[0]] * node.step;
       return out;
+    case Op::Strided:
+      out.assign(source.size(), 0);
+      for (size_t axis = 0; axis < position.size(); ++axis) {
+        Index& moved = out[node.axes[axis]];
+        moved = moved + position[axis] * node.indices[axis];
+      }
+      return out;
     default:
       internal_error("{} is not a view", info(node.op).name);
   }

@@ -73,6 +73,8 @@ bool is_valid(const Graph& graph, const Node& node) {
     }
     case Op::Broadcast:
       return x.shape.size() == node.shape.size();
+    case Op::Strided:
+      return node.axes.size() == node.shape.size() && node.indices.size() == node.shape.size();
     case Op::Slice:
     case Op::Reduce:
       return equal_apart_from(x.shape, node.shape, node.axes);

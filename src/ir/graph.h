@@ -22,6 +22,7 @@ using NodeId = int;
 ///   Broadcast  x has the same rank; each of its sizes is the result's or 1, perhaps only at
 ///              run time.
 ///   Slice      x at p, but at `indices[0] + p[a] * step` on axis a = `axes[0]`.
+///   Strided    A step along result axis i is `indices[i]` steps along axis `axes[i]` of x.
 ///   Concat     Along `axes[0]`.
 ///   Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]` is -1,
 ///              the next further operand at p. Those are integers of the result's shape.

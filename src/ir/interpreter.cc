@@ -113,6 +113,8 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     case Op::Slice:
       return reference::slice(operands[0], node.axes[0], symbols(node.indices[0]), node.step,
                               shape);
+    case Op::Strided:
+      return reference::strided(operands[0], node.axes, symbols(node.indices), shape);
     case Op::Concat: {
       std::vector<Tensor> parts;
       for (const Tensor& part : operands) parts.push_back(finish(part));

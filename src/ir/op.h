@@ -19,7 +19,8 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
 
 // One row for each op: its name, text, kind, operand count (-1: any), domain, and rough cost in
 // vector instructions. `braze/primitives.h` gives the semantics. Bitcast and Fma arise only in
-// kernels. An integer power with a negative exponent is 0, unless the base is 1 or -1.
+// kernels. An integer power with a negative exponent is 0, unless the base is 1 or -1. Random is
+// Threefry-2x32 with 20 rounds, of a uint64 counter and key.
 #define BRAZE_OPS(X)                               \
   X(Input, "input", Source, 0, Any, 0)             \
   X(Constant, "constant", Source, 0, Any, 0)       \
@@ -54,6 +55,7 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Xor, "xor", Elementwise, 2, Bits, 1)           \
   X(Shl, "shl", Elementwise, 2, Integer, 1)        \
   X(Shr, "shr", Elementwise, 2, Integer, 1)        \
+  X(Random, "random", Elementwise, 2, Integer, 80) \
   X(Eq, "eq", Elementwise, 2, Any, 1)              \
   X(Lt, "lt", Elementwise, 2, Any, 1)              \
   X(Le, "le", Elementwise, 2, Any, 1)              \
@@ -63,6 +65,7 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Transpose, "transpose", View, 1, Any, 0)       \
   X(Broadcast, "broadcast", View, 1, Any, 0)       \
   X(Slice, "slice", View, 1, Any, 0)               \
+  X(Strided, "strided", View, 1, Any, 0)           \
   X(Concat, "concat", Other, -1, Any, 0)           \
   X(Gather, "gather", Other, -1, Any, 2)           \
   X(Scatter, "scatter", Other, -1, Any, 2)         \

@@ -24,6 +24,8 @@ Expr expand_math(const Expr& e, const Target& target) {
     case Op::Pow:
       return is_float(e->dtype) ? math::float_power(e[0], e[1], target)
                                 : math::integer_power(e[0], e[1]);
+    case Op::Random:
+      return math::random_bits(e[0], e[1]);
     case Op::Rem:
       return is_float(e->dtype) ? math::remainder(e[0], e[1], target) : e;
     case Op::Cast:

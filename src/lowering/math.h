@@ -7,7 +7,8 @@ namespace braze {
 
 /// If `e` is an op that the target has no instruction for, the same value in ops that it has; or
 /// else `e`. Looks only at the top node. Covers exp, log, tanh, erf, sigmoid, sin, cos, pow, the
-/// float remainder, and casts to and from halves. The result is branch-free and calls nothing.
+/// float remainder, random bits, and casts to and from halves. The result is branch-free and calls
+/// nothing.
 Expr expand_math(const Expr& e, const Target& target);
 
 /// A cheaper, already expanded e^x for an `x` that is at most 0, or NaN. It flushes to 0 half a

@@ -1,6 +1,8 @@
 #include "ir/reference/arithmetic.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -89,6 +91,22 @@ uint64_t power(uint64_t base, uint64_t exponent) {
   return result;
 }
 
+uint64_t threefry(uint64_t counter, uint64_t key) {
+  constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
+  const auto low = static_cast<uint32_t>(key), high = static_cast<uint32_t>(key >> 32);
+  const std::array<uint32_t, 3> keys = {low, high, low ^ high ^ 0x1BD11BDA};
+  uint32_t a = static_cast<uint32_t>(counter) + low,
+           b = static_cast<uint32_t>(counter >> 32) + high;
+  for (uint32_t round = 1; round <= 20; ++round) {
+    a += b;
+    b = std::rotl(b, kRotations[(round - 1) % 8]) ^ a;
+    if (round % 4 != 0) continue;
+    a += keys[round / 4 % 3];
+    b += keys[(round / 4 + 1) % 3] + round / 4;
+  }
+  return uint64_t{b} << 32 | a;
+}
+
 template <std::integral T>
 T compute(Op op, DType dtype, T a, T b) {
   // Unsigned arithmetic wraps, where signed overflow would be undefined.
@@ -119,6 +137,8 @@ T compute(Op op, DType dtype, T a, T b) {
       return std::min(a, b);
     case Op::Max:
       return std::max(a, b);
+    case Op::Random:
+      return threefry(x, y);
     case Op::And:
       return x & y;
     case Op::Or:

@@ -74,6 +74,15 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t step, const Sizes
   return copy_view(x, view, shape);
 }
 
+Tensor strided(const Tensor& x, const std::vector<int>& axes, const Sizes& steps,
+               const Sizes& shape) {
+  const Layout dense = dense_layout(x.shape());
+  Layout view;
+  for (size_t i = 0; i < axes.size(); ++i)
+    view.strides.push_back(dense.strides[axes[i]] * steps[i]);
+  return copy_view(x, view, shape);
+}
+
 Tensor concat(std::span<const Tensor> parts, int axis, const Sizes& shape) {
   Tensor result(parts.front().dtype(), shape);
   Layout place = dense_layout(shape);

@@ -22,6 +22,7 @@ Expr float_power(const Expr& x, const Expr& y, const Target& target);
 Expr integer_power(const Expr& x, const Expr& y);
 /// C's fmod, exact for all operands.
 Expr remainder(const Expr& x, const Expr& y, const Target& target);
+Expr random_bits(const Expr& counter, const Expr& key);
 /// A cast from or to a half type.
 Expr half_cast(const Expr& x, DType dtype, const Target& target);
 

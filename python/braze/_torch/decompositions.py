@@ -1,0 +1,36 @@
+"""Which operators PyTorch rewrites into simpler ones before braze sees a graph."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+
+from braze._torch.ops import LOWERINGS
+from braze._torch.options import Options
+
+aten = torch.ops.aten
+
+Table = dict[Any, Callable[..., Any]]
+
+# Beyond PyTorch's own table for core ATen.
+_EXTRA = [
+    aten.native_layer_norm_backward,
+    aten.native_group_norm_backward,
+]
+
+
+@functools.cache
+def _known() -> Table:
+    table = {**core_aten_decompositions(), **get_decompositions(_EXTRA)}
+    # The stock table decomposes this, but not its backward, which then reads the attention weights
+    # as if they were the log of their sum: the loss is right, and every gradient wrong.
+    table.pop(aten._scaled_dot_product_flash_attention_for_cpu.default, None)
+    return {operator: rule for operator, rule in table.items() if operator not in LOWERINGS}
+
+
+def decompositions(options: Options) -> Table:
+    return {
+        operator: rule for operator, rule in _known().items() if options.may_decompose(operator)
+    }

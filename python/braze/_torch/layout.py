@@ -1,0 +1,69 @@
+"""How a strided tensor is passed to an artifact, whose own tensors are dense and row-major."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from braze._native import Dim, DType, Value
+from braze._torch.metadata import Sizes, dtype_of
+
+
+@dataclass(frozen=True)
+class Layout:
+    dtype: DType
+    sizes: list[Dim]
+    strides: list[Dim]
+
+    @classmethod
+    def of(cls, example: torch.Tensor, sizes: Sizes) -> Self:
+        return cls(
+            dtype_of(example.dtype), sizes.of_all(example.shape), sizes.of_all(example.stride())
+        )
+
+    def memory_order(self) -> list[int] | None:
+        """The axes from outermost to innermost, if the elements leave no gap and do not overlap."""
+        if 0 in self.sizes:
+            return list(range(len(self.sizes)))
+        order = [axis for axis, size in enumerate(self.sizes) if size == 1]
+        inner: list[int] = []
+        step = Dim(1)
+        while left := [axis for axis in range(len(self.sizes)) if axis not in order + inner]:
+            # PyTorch gives an axis that may be empty the strides of size 1.
+            fits = [a for a in left if self.strides[a] in (step, step.max(1))]
+            if not fits:
+                return None
+            inner.insert(0, fits[-1])
+            step = self.strides[inner[0]] * self.sizes[inner[0]]
+        is_row_major = inner == sorted(inner)
+        return sorted(order + inner) if is_row_major else order + inner
+
+    def stored_shape(self) -> list[Dim]:
+        """The sizes in memory order, or else the length of all that the strides reach."""
+        if (order := self.memory_order()) is not None:
+            return [self.sizes[axis] for axis in order]
+        reach = Dim(1)
+        for size, stride in zip(self.sizes, self.strides, strict=True):
+            reach += (size - 1) * stride
+        for size in self.sizes:
+            reach *= size.min(1)
+        return [reach.max(0)]
+
+    def view(self, stored: Value) -> Value:
+        """The tensor, given its memory."""
+        if (order := self.memory_order()) is not None:
+            return stored.transpose([order.index(axis) for axis in range(len(order))])
+        return stored.strided(
+            [(n, 0, step) for n, step in zip(self.sizes, self.strides, strict=True)]
+        )
+
+
+def restride(tensor: torch.Tensor, sizes: Sequence[int], strides: Sequence[int]) -> torch.Tensor:
+    """`tensor` with the strides that its example promised, which PyTorch's kernels do not all keep."""
+    actual = tensor.stride()
+    if 0 in sizes or all(n == 1 or a == b for n, a, b in zip(sizes, actual, strides, strict=True)):
+        return tensor
+    distinct = [1 if stride == 0 else size for size, stride in zip(sizes, strides, strict=True)]
+    result = tensor.new_empty_strided(distinct, strides)
+    return result.copy_(tensor.as_strided(distinct, actual))

@@ -1,0 +1,134 @@
+"""PyTorch's dtypes and symbolic sizes as braze's."""
+
+import functools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import sympy
+import torch
+from torch.fx import Node
+
+from braze._native import Dim, DType, Error
+
+DTYPES = {getattr(torch, name): dtype for name, dtype in DType.__members__.items()}
+_NO_LIMIT = 2**63 - 1
+
+
+class UnsupportedError(Error):
+    """Says why a node has to stay with PyTorch."""
+
+
+def dtype_of(dtype: torch.dtype) -> DType:
+    if dtype not in DTYPES:
+        raise UnsupportedError(f"braze has no {dtype}")
+    return DTYPES[dtype]
+
+
+def example_of(node: Node) -> Any:
+    """A fake tensor, a number, a sequence of those, or None."""
+    return node.meta.get("val")
+
+
+class Source(NamedTuple):
+    """A number that is known at run time: a node's value, or its `size` or `stride` on an axis."""
+
+    node: Node
+    method: str | None
+    axis: int
+    example: torch.SymInt
+
+
+def sources_in(nodes: Iterable[Node]) -> Iterator[Source]:
+    for node in nodes:
+        example = example_of(node)
+        if isinstance(example, torch.SymInt):
+            yield Source(node, None, 0, example)
+        elif isinstance(example, torch.Tensor) and example.layout == torch.strided:
+            for method in ("size", "stride"):
+                for axis, size in enumerate(getattr(example, method)()):
+                    if isinstance(size, torch.SymInt):
+                        yield Source(node, method, axis, size)
+
+
+class Symbol(NamedTuple):
+    """A size in the artifact, which is `max(sign * source, 0)`."""
+
+    size: Dim
+    sign: int
+    source: Source
+    bounds: tuple[int, int]
+
+
+_OPERATORS = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "Max": Dim.max,
+    "Min": Dim.min,
+    "Identity": operator.add,  # Of one argument.
+}
+_DIVISIONS = {
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+}
+
+
+class Sizes:
+    """Translates sizes. What the index algebra cannot compute from others becomes a symbol."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self.symbols: list[Symbol] = []
+        self._sources: dict[sympy.Expr, Source] = {}
+        for source in sources:
+            self._sources.setdefault(source.example.node.expr, source)
+        self._known: dict[sympy.Expr, Dim] = {}
+
+    def of(self, size: int | torch.SymInt) -> Dim:
+        return Dim(size) if isinstance(size, int) else self.of_expression(size.node.expr)
+
+    def of_all(self, sizes: Iterable[int | torch.SymInt]) -> list[Dim]:
+        return [self.of(size) for size in sizes]
+
+    def of_expression(self, e: sympy.Expr) -> Dim:
+        if e not in self._known:
+            try:
+                self._known[e] = self._compute(e)
+            except UnsupportedError:
+                if e not in self._sources:
+                    raise
+                self._known[e] = self._read(self._sources[e])
+        return self._known[e]
+
+    def _compute(self, e: sympy.Expr) -> Dim:
+        kind = type(e).__name__
+        if e.is_Integer:
+            return Dim(int(e))
+        if kind in _OPERATORS:
+            return functools.reduce(_OPERATORS[kind], map(self.of_expression, e.args))
+        if kind in _DIVISIONS:
+            dividend, divisor = map(self.of_expression, e.args)
+            if Dim(0).is_surely_at_most(divisor):
+                result: Dim = _DIVISIONS[kind](dividend, divisor)
+                return result
+        if kind in ("Pow", "PowByNatural") and e.args[1].is_Integer and 0 < e.args[1] <= 8:
+            return functools.reduce(operator.mul, [self.of_expression(e.args[0])] * int(e.args[1]))
+        raise UnsupportedError(f"the size {e} is not known when the region starts")
+
+    def _read(self, source: Source) -> Dim:
+        node = source.example.node
+        bounds = node.shape_env.bound_sympy(node.expr)
+        low, high = (int(max(-_NO_LIMIT, min(x, _NO_LIMIT))) for x in (bounds.lower, bounds.upper))
+        if source.method:
+            low = max(low, 0)
+        positive = self._add(1, source, max(low, 0), max(high, 0))
+        return positive if low >= 0 else positive - self._add(-1, source, 0, -low)
+
+    def _add(self, sign: int, source: Source, low: int, high: int) -> Dim:
+        # PyTorch's "no limit" is a little short of the greatest integer.
+        high = _NO_LIMIT if high >= 2**62 else high
+        size = Dim.named(f"s{len(self.symbols)}", low, high)
+        if size.constant is None:
+            self.symbols.append(Symbol(size, sign, source, (low, high)))
+        return size

@@ -1,0 +1,205 @@
+"""Arithmetic, comparisons and casts, with PyTorch's type promotion."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from braze._native import DType, Value
+from braze._torch.metadata import dtype_of
+from braze._torch.ops.call import FLOATS, Call, Operand, aten, lowers, prims
+
+
+def _whole(rounding: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    return lambda x: rounding(x) if x.dtype in FLOATS else x
+
+
+def _truncate(x: Value) -> Value:
+    return (x < 0).where(x.ceil(), x.floor())
+
+
+def _add(a: Value, b: Value) -> Value:
+    return a | b if a.dtype == DType.bool else a + b
+
+
+def _multiply(a: Value, b: Value) -> Value:
+    return a & b if a.dtype == DType.bool else a * b
+
+
+def floor_divide(a: Value, b: Value) -> Value:
+    remainder = a % b
+    is_short = remainder.not_equal(0) & ((remainder < 0) ^ (b < 0))
+    if a.dtype not in FLOATS:
+        return a / b - is_short.cast(a.dtype)
+    # The quotient of the exact multiple is a whole number, but for its rounding.
+    quotient = ((a - remainder) / b - is_short.cast(a.dtype)).round()
+    return b.equal(0).where(a / b, quotient.equal(0).where(a / b * 0, quotient))
+
+
+# Operands are promoted to the result's type.
+_FUNCTIONS: dict[Any, Callable[..., Value]] = {
+    aten.abs: Value.abs,
+    aten.bitwise_and: operator.and_,
+    aten.bitwise_left_shift: operator.lshift,
+    aten.bitwise_not: operator.invert,
+    aten.bitwise_or: operator.or_,
+    aten.bitwise_right_shift: operator.rshift,
+    aten.bitwise_xor: operator.xor,
+    aten.ceil: _whole(Value.ceil),
+    aten.cos: Value.cos,
+    aten.cosh: Value.cosh,
+    aten.erf: Value.erf,
+    aten.exp: Value.exp,
+    aten.expm1: Value.expm1,
+    aten.floor: _whole(Value.floor),
+    aten.floor_divide: floor_divide,
+    aten.fmod: operator.mod,
+    aten.log: Value.log,
+    aten.log10: lambda x: x.log() * math.log10(math.e),
+    aten.log1p: Value.log1p,
+    aten.log2: lambda x: x.log() / math.log(2),
+    aten.maximum: Value.maximum,
+    aten.minimum: Value.minimum,
+    aten.mul: _multiply,
+    aten.neg: operator.neg,
+    aten.pow: operator.pow,
+    aten.reciprocal: lambda x: 1 / x,
+    aten.relu: Value.relu,
+    aten.remainder: Value.floor_mod,
+    aten.round: _whole(Value.round),
+    aten.rsqrt: Value.rsqrt,
+    aten.sigmoid: Value.sigmoid,
+    aten.silu: Value.silu,
+    aten.sin: Value.sin,
+    aten.sinh: Value.sinh,
+    aten.sqrt: Value.sqrt,
+    aten.tan: Value.tan,
+    aten.tanh: Value.tanh,
+    aten.trunc: _whole(_truncate),
+}
+# Operands are promoted to their common type.
+_COMPARISONS: dict[Any, Callable[[Value, Value], Value]] = {
+    aten.eq: Value.equal,
+    aten.ge: operator.ge,
+    aten.gt: operator.gt,
+    aten.le: operator.le,
+    aten.lt: operator.lt,
+    aten.ne: Value.not_equal,
+}
+# Operands become booleans.
+_LOGIC: dict[Any, Callable[..., Value]] = {
+    aten.logical_and: operator.and_,
+    aten.logical_not: operator.invert,
+    aten.logical_or: operator.or_,
+    aten.logical_xor: operator.xor,
+}
+
+
+def overloads(packet: Any) -> list[Any]:
+    """Those that take only tensors and numbers, and write to none."""
+    names = ("default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    found = [getattr(packet, name) for name in names if name in packet.overloads()]
+    return [op for op in found if any("Tensor" in str(x.type) for x in op._schema.arguments)]
+
+
+def _register_function(packet: Any, function: Callable[..., Value]) -> None:
+    lowers(*overloads(packet))(lambda call, *x: function(*map(call.promoted, x)))
+
+
+def _register_comparison(packet: Any, compare: Callable[[Value, Value], Value]) -> None:
+    @lowers(*overloads(packet))
+    def formula(call: Call, a: Value, b: Operand) -> Value:
+        other = call.argument(1)
+        plain = {torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(other), other)
+        dtype = dtype_of(torch.result_type(call.argument(0), plain))
+        return compare(call.value(a, dtype), call.value(b, dtype))
+
+
+def _register_logic(packet: Any, function: Callable[..., Value]) -> None:
+    lowers(packet.default)(lambda call, *x: function(*(v.cast(DType.bool) for v in x)))
+
+
+for _table, _register in (
+    (_FUNCTIONS, _register_function),
+    (_COMPARISONS, _register_comparison),
+    (_LOGIC, _register_logic),
+):
+    for _packet, _function in _table.items():
+        _register(_packet, _function)
+
+
+def _scaled(call: Call, x: Operand, alpha: Operand) -> Value:
+    return call.promoted(x) if alpha == 1 else _multiply(call.promoted(x), call.promoted(alpha))
+
+
+@lowers(aten.add.Tensor, aten.add.Scalar)
+def add(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
+    return _add(call.promoted(a), _scaled(call, b, alpha))
+
+
+@lowers(aten.sub.Tensor, aten.sub.Scalar)
+def subtract(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
+    return call.promoted(a) - _scaled(call, b, alpha)
+
+
+@lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Value:
+    x, y = call.promoted(a), call.promoted(b)
+    if rounding_mode == "floor":
+        return floor_divide(x, y)
+    return _whole(_truncate)(x / y) if rounding_mode == "trunc" else x / y
+
+
+@lowers(aten.clamp.default, aten.clamp.Tensor, aten.hardtanh.default)
+def clamp(call: Call, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
+    if call.node.target is aten.hardtanh.default:
+        low, high = -1 if low is None else low, 1 if high is None else high
+    x = call.promoted(x)
+    x = x if low is None else x.maximum(call.promoted(low))
+    return x if high is None else x.minimum(call.promoted(high))
+
+
+@lowers(aten.where.self)
+def where(call: Call, condition: Value, a: Value, b: Value) -> Value:
+    return condition.cast(DType.bool).where(a.cast(call.dtype), b.cast(call.dtype))
+
+
+@lowers(aten.gelu.default, composite=True)
+def gelu(call: Call, x: Value, *, approximate: str = "none") -> Value:
+    return x.gelu_tanh() if approximate == "tanh" else x.gelu()
+
+
+@lowers(aten.sign.default)
+def sign(call: Call, x: Value) -> Value:
+    if x.dtype == DType.bool:
+        return x
+    return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
+
+
+@lowers(aten.signbit.default)
+def sign_bit(call: Call, x: Value) -> Operand:
+    if x.dtype not in FLOATS:
+        return x.dtype != DType.bool and x < 0
+    return (x < 0) | (1 / x.widen() < 0)
+
+
+@lowers(aten.isnan.default)
+def is_nan(call: Call, x: Value) -> Value:
+    return x.not_equal(x)
+
+
+@lowers(aten.isinf.default)
+def is_infinite(call: Call, x: Value) -> Operand:
+    return x.dtype in FLOATS and x.abs().equal(math.inf)
+
+
+@lowers(
+    aten._to_copy.default,
+    prims.convert_element_type.default,
+    aten.clone.default,
+    aten.lift_fresh_copy.default,
+)
+def convert(call: Call, x: Value, *dtype: object, **options: object) -> Value:
+    return x

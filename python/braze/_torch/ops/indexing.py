@@ -1,0 +1,150 @@
+"""Gathers and scatters."""
+
+from collections.abc import Sequence
+
+from braze._native import Dim, DType, ScatterMode, Value
+from braze._torch.metadata import UnsupportedError
+from braze._torch.ops.call import FLOATS, Call, Operand, at_least_1d, aten, lowers
+from braze._torch.ops.elementwise import floor_divide
+
+Subscripts = list[Value | int]
+
+
+def _not_negative(index: Value, size: Dim, call: Call) -> Value:
+    """braze counts a negative index from the end. Where PyTorch does not, it has to stay a fault."""
+    index = index.cast(DType.int64)
+    return (index < 0).where(index - call.value(size, DType.int64), index)
+
+
+def _along(call: Call, x: Value, dim: int, index: Value) -> Subscripts:
+    subscripts: Subscripts = list(range(x.rank))
+    subscripts[dim] = _not_negative(index, x.shape[dim], call)
+    return subscripts
+
+
+@lowers(aten.embedding.default)
+def embedding(call: Call, table: Value, ids: Value, *for_gradients: object) -> Value:
+    return table.take(_not_negative(ids, table.shape[0], call), 0)
+
+
+@lowers(aten.index_select.default)
+def index_select(call: Call, x: Value, dim: int, index: Value) -> Value:
+    x = at_least_1d(x)
+    return x.take(_not_negative(at_least_1d(index), x.shape[dim], call), dim)
+
+
+@lowers(aten.gather.default)
+def gather(call: Call, x: Value, dim: int, index: Value, *, sparse_grad: bool = False) -> Operand:
+    if 0 in index.shape:
+        return 0
+    x, index = at_least_1d(x), at_least_1d(index)
+    return x.gather(_along(call, x, dim, index), index.shape)
+
+
+def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, list[Dim]]:
+    """NumPy's rule: the indices' axes go where the indexed ones were, or first if those are apart."""
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    if any(index.dtype in (DType.bool, DType.uint8) for index in given.values()):
+        raise UnsupportedError("a mask selects a number of elements that depends on data")
+    common = sum(index.cast(DType.int64) for index in given.values())
+    assert isinstance(common, Value)
+    kept = [axis for axis in range(x.rank) if axis not in given]
+    place = min(given) if max(given) - min(given) < len(given) else 0
+    shape = [x.shape[axis] for axis in kept]
+    shape[place:place] = common.shape
+    trailing = [Dim(1)] * (len(kept) - place)
+
+    def subscript(axis: int) -> Value | int:
+        if axis in given:
+            return given[axis].reshape(given[axis].shape + trailing)
+        position = kept.index(axis)
+        return position if position < place else position + common.rank
+
+    return [subscript(axis) for axis in range(x.rank)], shape
+
+
+@lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
+def index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
+    return x.gather(*_advanced(x, indices))
+
+
+def _combiner(x: Value, mode: ScatterMode) -> ScatterMode:
+    logical = {ScatterMode.add: ScatterMode.max, ScatterMode.multiply: ScatterMode.min}
+    return logical.get(mode, mode) if x.dtype == DType.bool else mode
+
+
+@lowers(aten.index_put.default, aten._unsafe_index_put.default)
+def index_put(
+    call: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
+) -> Value:
+    values = values.cast(x.dtype)
+    mask = indices[-1]
+    is_lone_mask = (
+        mask is not None and mask.dtype == DType.bool and all(i is None for i in indices[:-1])
+    )
+    if mask is not None and is_lone_mask and all(size == 1 for size in values.shape):
+        one = values.reshape([])
+        mask = mask.reshape(mask.shape + [Dim(1)] * (x.rank - len(indices) + 1 - mask.rank))
+        if accumulate:
+            one = x | one if x.dtype == DType.bool else x + one
+        return mask.where(one, x)
+    subscripts, shape = _advanced(x, indices)
+    values = values.squeeze(list(range(values.rank - len(shape)))).broadcast_to(shape)
+    return x.scatter(
+        subscripts, values, _combiner(x, ScatterMode.add if accumulate else ScatterMode.replace)
+    )
+
+
+_MODES = {
+    None: ScatterMode.replace,
+    "add": ScatterMode.add,
+    "sum": ScatterMode.add,
+    "mean": ScatterMode.add,
+    "multiply": ScatterMode.multiply,
+    "prod": ScatterMode.multiply,
+    "amin": ScatterMode.min,
+    "amax": ScatterMode.max,
+}
+
+
+@lowers(aten.scatter.src, aten.scatter.value, aten.scatter.reduce, aten.scatter.value_reduce)
+def scatter(
+    call: Call, x: Value, dim: int, index: Value, source: Operand, *, reduce: str | None = None
+) -> Value:
+    if 0 in index.shape:
+        return x
+    x, index, updates = at_least_1d(x), at_least_1d(index), call.value(source, x.dtype)
+    for axis in range(updates.rank):
+        updates = updates.slice(axis, 0, index.shape[axis], 1)
+    return x.scatter(
+        _along(call, x, dim, index), updates.broadcast_to(index.shape), _combiner(x, _MODES[reduce])
+    )
+
+
+@lowers(aten.scatter_add.default)
+def scatter_add(call: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
+    return scatter(call, x, dim, index, source, reduce="add")
+
+
+@lowers(aten.scatter_reduce.two)
+def scatter_reduce(
+    call: Call,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Value,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Value:
+    start = x
+    if not include_self:
+        # For a minimum or a maximum, any one of the updates is as good as the identity.
+        first = {"sum": 0, "mean": 0, "prod": 1}.get(reduce, source)
+        start = scatter(call, x, dim, index, first)
+    total = scatter(call, start.widen(), dim, index, source, reduce=reduce)
+    if reduce != "mean":
+        return total
+    own = call.value(int(include_self), DType.int64).broadcast_to(x.shape)
+    counts = scatter(call, own, dim, index, 1, reduce="add").maximum(1).cast(total.dtype)
+    return total / counts if x.dtype in FLOATS else floor_divide(total, counts)

@@ -1,0 +1,146 @@
+"""Views, and operators that move elements by position alone."""
+
+from collections.abc import Sequence
+
+from braze._native import Dim, Value
+from braze._torch.metadata import example_of
+from braze._torch.ops.call import Call, Operand, Size, as_dim, aten, lowers
+
+
+@lowers(
+    aten.view.default,
+    aten._unsafe_view.default,
+    aten.reshape.default,
+    aten.alias.default,
+    aten.detach.default,
+    aten.unsqueeze.default,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+)
+def reshape(call: Call, x: Value, *arguments: object) -> Value:
+    return x.reshape(call.shape)
+
+
+@lowers(aten.expand.default)
+def expand(call: Call, x: Value, sizes: object, *, implicit: bool = False) -> Value:
+    return x.broadcast_to(call.shape)
+
+
+@lowers(aten.copy.default)
+def copy(call: Call, target: Value, source: Operand, non_blocking: bool = False) -> Value:
+    return call.value(source, call.dtype).broadcast_to(call.shape)
+
+
+@lowers(aten.permute.default)
+def permute(call: Call, x: Value, axes: Sequence[int]) -> Value:
+    return x.transpose([axis % x.rank for axis in axes])
+
+
+def from_start(index: Size, size: Dim) -> Dim:
+    """An index that may count from the end."""
+    position = as_dim(index)
+    if Dim(0).is_surely_at_most(position):
+        return position
+    return position + size * (-position).max(0).min(1)
+
+
+def _slice_start(start: Size | None, size: Dim) -> Dim:
+    return Dim(0) if start is None else from_start(start, size).max(0).min(size)
+
+
+@lowers(aten.slice.Tensor)
+def slice_(
+    call: Call,
+    x: Value,
+    dim: int = 0,
+    start: Size | None = None,
+    end: object = None,
+    step: Size = 1,
+) -> Value:
+    first, length = _slice_start(start, x.shape[dim]), call.shape[dim]
+    if isinstance(step, int):
+        return x.slice(dim, first, length, step)
+    rest = x.slice(dim, first, x.shape[dim] - first, 1)
+    return rest.strided(
+        [(n, axis, step if axis == dim % x.rank else 1) for axis, n in enumerate(call.shape)]
+    )
+
+
+@lowers(aten.select.int)
+def select(call: Call, x: Value, dim: int, index: Size) -> Value:
+    return x.slice(dim, from_start(index, x.shape[dim]), 1, 1).squeeze([dim])
+
+
+@lowers(aten.split_with_sizes.default)
+def split(call: Call, x: Value, sizes: object, dim: int = 0) -> list[Value]:
+    pieces, start = [], Dim(0)
+    for example in example_of(call.node):
+        length = call.sizes.of(example.shape[dim])
+        pieces.append(x.slice(dim, start, length, 1))
+        start += length
+    return pieces
+
+
+@lowers(aten.cat.default)
+def concatenate(call: Call, tensors: Sequence[Value], dim: int = 0) -> Operand:
+    # A vector with no elements may join anything.
+    parts = [x.cast(call.dtype) for x in tensors if x.shape != [0]]
+    return Value.concat(parts, dim) if parts else 0
+
+
+@lowers(aten.flip.default)
+def flip(call: Call, x: Value, axes: Sequence[int]) -> Value:
+    for axis in axes if x.rank else ():
+        x = x.slice(axis, x.shape[axis] - 1, x.shape[axis], -1)
+    return x
+
+
+@lowers(aten.repeat.default)
+def repeat(call: Call, x: Value, repeats: Sequence[Size]) -> Value:
+    return x.unsqueeze(list(range(len(repeats) - x.rank))).tile(repeats)
+
+
+@lowers(aten.constant_pad_nd.default)
+def pad(call: Call, x: Value, amounts: Sequence[Size], value: Operand = 0) -> Value:
+    for i in range(len(amounts) // 2):
+        x = x.pad(-1 - i, amounts[2 * i], amounts[2 * i + 1], call.value(value, x.dtype))
+    return x
+
+
+def _overwrite(x: Value, part: Value, dim: int, first: Dim, step: Size) -> Value:
+    """`x`, with `part` at every `step` from `first` on."""
+    dim %= x.rank
+    part, length, size = part.cast(x.dtype), part.shape[dim], x.shape[dim]
+    if length == 0:
+        return x
+    if step == 1:
+        end = first + length
+        return Value.concat(
+            [x.slice(dim, 0, first, 1), part, x.slice(dim, end, size - end, 1)], dim
+        )
+
+    def spread(values: Value) -> Value:
+        spaced = values.unsqueeze([dim + 1]).pad(dim + 1, 0, as_dim(step) - 1, 0)
+        flat = spaced.reshape([*x.shape[:dim], length * step, *x.shape[dim + 1 :]])
+        return flat.pad(dim, first, size - first - length * step, 0).reshape(x.shape)
+
+    return spread(part.equal(part) | True).where(spread(part), x)
+
+
+@lowers(aten.slice_scatter.default)
+def slice_scatter(
+    call: Call,
+    x: Value,
+    part: Value,
+    dim: int = 0,
+    start: Size | None = None,
+    end: object = None,
+    step: Size = 1,
+) -> Value:
+    return _overwrite(x, part, dim, _slice_start(start, x.shape[dim]), step)
+
+
+@lowers(aten.select_scatter.default)
+def select_scatter(call: Call, x: Value, part: Value, dim: int, index: Size) -> Value:
+    return _overwrite(x, part.unsqueeze([dim]), dim, from_start(index, x.shape[dim]), 1)

@@ -1,0 +1,27 @@
+"""Matrix products."""
+
+from torch.fx import Node
+
+from braze._native import Value
+from braze._torch.metadata import example_of
+from braze._torch.ops.call import Call, Operand, aten, lowers
+
+
+def _has_faster_kernel(node: Node) -> bool:
+    """On a CPU, PyTorch multiplies halves with instructions that braze does not use."""
+    example = example_of(node)
+    return bool(example.is_cpu and example.is_floating_point() and example.itemsize < 4)
+
+
+@lowers(aten.mm.default, aten.bmm.default, slower=_has_faster_kernel)
+def product(call: Call, a: Value, b: Value) -> Value:
+    return a @ b
+
+
+@lowers(aten.addmm.default, aten.baddbmm.default, slower=_has_faster_kernel)
+def add_product(
+    call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
+) -> Value:
+    result = (a @ b).widen() * call.promoted(alpha)
+    # With a factor of 0, even a NaN in `x` is ignored.
+    return result if beta == 0 else result + call.promoted(x) * call.promoted(beta)

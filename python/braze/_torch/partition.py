@@ -1,0 +1,108 @@
+"""Decides which nodes of a graph braze compiles, and groups them into regions."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Mapping
+
+import torch
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
+
+from braze._torch.metadata import DTYPES, example_of
+from braze._torch.ops import LOWERINGS
+from braze._torch.options import Options
+
+# For each node that stays with PyTorch, why.
+Reasons = dict[Node, str]
+
+
+def tensors_of(node: Node) -> list[torch.Tensor]:
+    example = example_of(node)
+    examples = [example] if isinstance(example, torch.Tensor) else tree_leaves(example)
+    return [x for x in examples if isinstance(x, torch.Tensor)]
+
+
+def main_device(graph: Graph) -> torch.device:
+    cards = (x.device for node in graph.nodes for x in tensors_of(node) if x.is_cuda)
+    return next(cards, torch.device("cpu"))
+
+
+def is_number(node: Node) -> bool:
+    return isinstance(example_of(node), int | torch.SymInt | torch.SymFloat)
+
+
+def _tensor_problem(x: torch.Tensor, device: torch.device, is_input: bool) -> str | None:
+    if x.dtype not in DTYPES:
+        return f"braze has no {x.dtype}"
+    if x.layout != torch.strided or x.is_neg() or x.is_nested:
+        return "a tensor is not plain and strided"
+    # A 0-d tensor on the host stands for a number, and is copied over.
+    if x.device != device and not (is_input and x.ndim == 0 and x.device.type == "cpu"):
+        return f"a tensor is on {x.device}, and the graph on {device}"
+    return None
+
+
+def _reason_to_stay(node: Node, device: torch.device, options: Options) -> str | None:
+    if is_number(node):
+        # Its expression says all that there is to it, unless it is read from a tensor's data.
+        example = example_of(node)
+        is_read = (
+            "unbacked_bindings" in node.meta
+            or node.target == torch.ops.aten._local_scalar_dense.default
+        )
+        return "its value depends on data" if is_read or isinstance(example, bool) else None
+    lowering = LOWERINGS.get(node.target)
+    if lowering is None:
+        return "braze has no such operator"
+    if not options.may_fuse(node.target):
+        return "the options deny it"
+    if lowering.is_composite and not options.may_decompose(node.target):
+        return "the options deny its decomposition"
+    for other in (node, *node.all_input_nodes):
+        for x in tensors_of(other):
+            if problem := _tensor_problem(x, device, other is not node):
+                return problem
+    if not options.strict and lowering.is_slower(node):
+        return "PyTorch's kernel is faster"
+    return None
+
+
+def find_reasons(graph: Graph, device: torch.device, options: Options) -> Reasons:
+    reasons: Reasons = {}
+    for node in graph.nodes:
+        if node.op != "call_function" or node.target is operator.getitem:
+            continue
+        if reason := _reason_to_stay(node, device, options):
+            reasons[node] = reason
+    return reasons
+
+
+def _is_ours(node: Node, reasons: Mapping[Node, str]) -> bool:
+    if node.target is operator.getitem:
+        return _is_ours(node.all_input_nodes[0], reasons)
+    return node.op == "call_function" and node not in reasons
+
+
+def partition(graph: Graph, reasons: Mapping[Node, str]) -> list[list[Node]]:
+    """Runs of nodes, in an order that they can run in: PyTorch's, a region, PyTorch's, and so on.
+
+    Each node takes the first turn that its inputs allow, so there are as few turns as can be. Ours
+    then move to the last turn that their users allow, to fuse with those.
+    """
+    turns: dict[Node, int] = {}
+    for node in graph.nodes:
+        turn = max((turns[x] for x in node.all_input_nodes), default=0)
+        turns[node] = turn + (turn % 2 != _is_ours(node, reasons))
+    for node in reversed(graph.nodes):
+        if turns[node] % 2 == 1 and node.users and node.target is not operator.getitem:
+            parts = [user for user in node.users if user.target is operator.getitem]
+            users = [user for part in parts or [node] for user in part.users]
+            latest = min((turns[user] for user in users), default=turns[node])
+            if latest % 2 == 1:
+                turns.update(dict.fromkeys([node, *parts], latest))
+
+    runs = defaultdict(list)
+    for node, turn in turns.items():
+        if node.op != "output":
+            runs[turn].append(node)
+    return [runs[turn] for turn in range(max(runs, default=0) + 1)]

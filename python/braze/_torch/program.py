@@ -1,0 +1,147 @@
+"""Turns an ATen graph into a program of compiled regions, with PyTorch's operators between them."""
+
+import logging
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._functorch.aot_autograd import make_boxed_func
+from torch.fx import Graph, GraphModule, Node
+
+from braze._native import Error
+from braze._torch.options import Options
+from braze._torch.partition import (
+    Reasons,
+    find_reasons,
+    is_number,
+    main_device,
+    partition,
+    tensors_of,
+)
+from braze._torch.region import NodeError, Region
+
+log = logging.getLogger("braze.torch")
+
+# Takes one list of arguments.
+Boxed = Callable[[list[Any]], Any]
+
+
+def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options) -> Boxed:
+    device = main_device(module.graph)
+    reasons = find_reasons(module.graph, device, options)
+    while True:
+        stays = {node: reason for node, reason in reasons.items() if _computes(node)}
+        lines = [f"{node.target} '{node.name}': {reason}" for node, reason in stays.items()]
+        if options.strict and lines:
+            raise Error("strict, but these would stay with PyTorch:\n  " + "\n  ".join(lines))
+        try:
+            program = _Assembler(module, device, reasons).assemble()
+        except NodeError as error:
+            reasons[error.node] = error.reason
+        else:
+            for line in lines:
+                log.info("left to PyTorch: %s", line)
+            return program
+
+
+def _is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return _is_view(node.all_input_nodes[0])
+    return (
+        bool(getattr(node.target, "is_view", False))
+        or node.target is torch.ops.aten._unsafe_view.default
+    )
+
+
+def _computes(node: Node) -> bool:
+    """Views, arithmetic on sizes and assertions touch no element."""
+    return bool(tensors_of(node)) and not _is_view(node)
+
+
+def _split_exports(nodes: Sequence[Node]) -> tuple[list[Node], list[Node], list[Node]]:
+    """The nodes to compile, those of them that are needed outside, and views for PyTorch to take.
+
+    A view that leaves a region is not copied: the region gives what it views.
+    """
+    members = set(nodes)
+    is_outside: set[Node] = set()
+    is_inside: set[Node] = set()
+    for node in reversed(nodes):
+        leaves = any(user not in members or user in is_outside for user in node.users)
+        if leaves and _is_view(node):
+            is_outside.add(node)
+        if (leaves and node not in is_outside) or not is_inside.isdisjoint(node.users):
+            is_inside.add(node)
+    compiled = [node for node in nodes if node in is_inside]
+    exports = [
+        node
+        for node in compiled
+        if node not in is_outside
+        and any(user not in members or user in is_outside for user in node.users)
+    ]
+    return compiled, exports, [node for node in nodes if node in is_outside]
+
+
+def _new_seed(device: torch.device) -> torch.Tensor:
+    return torch.randint(-(2**63), 2**63 - 1, (), device=device)
+
+
+class _Assembler:
+    def __init__(self, module: GraphModule, device: torch.device, reasons: Reasons) -> None:
+        self._module = module
+        self._device = device
+        self._runs = partition(module.graph, reasons)
+        self._graph = Graph()
+        self._copies: dict[Node, Node] = {}
+
+    def assemble(self) -> Boxed:
+        output = self._module.graph.output_node()
+        for turn, nodes in enumerate(self._runs):
+            if turn % 2 == 1:
+                compiled, exports, views = _split_exports(nodes)
+                if all(map(is_number, compiled)):
+                    self._copy(nodes)
+                    continue
+                region = Region(compiled, exports, list(self._copies), self._device)
+                if not views and self._is_whole_graph(region, output):
+                    return region.load(self._runs[0], output.args[0])  # type: ignore[arg-type]
+                self._call(region, exports)
+                nodes = views
+            self._copy(nodes)
+        self._copy([output])
+        boxed: Boxed = make_boxed_func(GraphModule(self._module, self._graph).forward)
+        return boxed
+
+    def _is_whole_graph(self, region: Region, output: Node) -> bool:
+        """Whether a call can go straight to the region, with no Python between."""
+        results = output.args[0]
+        return (
+            len(self._runs) == 2
+            and not region.is_random
+            and all(node.op == "placeholder" for node in self._runs[0])
+            and not any(map(self._is_elsewhere, region.arguments))
+            and isinstance(results, Sequence)
+            and all(x is None or isinstance(x, Node) for x in results)
+        )
+
+    def _is_elsewhere(self, node: Node) -> bool:
+        return any(x.device != self._device for x in tensors_of(node))
+
+    def _copy(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self._copies[node] = self._graph.node_copy(node, self._copies.__getitem__)
+
+    def _call(self, region: Region, exports: Sequence[Node]) -> None:
+        graph = self._graph
+        arguments = [
+            graph.call_method("to", (self._copies[node], self._device))
+            if self._is_elsewhere(node)
+            else self._copies[node]
+            for node in region.arguments
+        ]
+        if region.is_random:
+            arguments.append(graph.call_function(_new_seed, (self._device,)))
+        results = graph.call_function(region.load(region.arguments, exports), (arguments,))
+        for i, node in enumerate(exports):
+            self._copies[node] = graph.call_function(operator.getitem, (results, i))

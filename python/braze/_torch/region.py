@@ -1,0 +1,233 @@
+"""Compiles a run of FX nodes into one artifact, and wraps it for PyTorch to call."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from braze import _native
+from braze._native import Builder, Dim, DType, Error, Model, Value
+from braze._torch import cache
+from braze._torch.layout import Layout, restride
+from braze._torch.metadata import Sizes, UnsupportedError, example_of, sources_in
+from braze._torch.ops import LOWERINGS
+from braze._torch.ops.call import Call
+from braze._torch.ops.numbers import describe_real, real_number
+from braze._torch.partition import is_number, tensors_of
+
+# Each input that only carries symbols has an empty axis, and at most this many others.
+_SYMBOLS_PER_INPUT = 15
+
+
+class FaultError(Error, IndexError, RuntimeError):
+    """An index was out of range, or an integer divisor zero. Eager PyTorch raises either type."""
+
+
+class NodeError(Exception):
+    """This node has to stay with PyTorch after all."""
+
+    def __init__(self, node: Node, reason: str) -> None:
+        self.node = node.all_input_nodes[0] if node.target is operator.getitem else node
+        self.reason = reason
+
+
+@contextmanager
+def _blaming(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise NodeError(node, str(error)) from error
+
+
+def _allocator(device: torch.device) -> Callable[..., torch.Tensor]:
+    if device.type == "cpu":
+        return torch._C._dynamo.guards._empty_strided_cpu
+    return lambda sizes, strides, dtype: torch.empty_strided(
+        sizes, strides, dtype=dtype, device=device
+    )
+
+
+def _target(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "native"
+    return "cuda:sm_{}{}".format(*torch.cuda.get_device_capability(device))
+
+
+class Region:
+    """`nodes`, of which `exports` are needed outside. Any of the `earlier` nodes can give it a size."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        exports: Sequence[Node],
+        earlier: Sequence[Node],
+        device: torch.device,
+    ) -> None:
+        self._nodes = nodes
+        self._device = device
+        members = set(nodes)
+        used = (x for node in nodes if not is_number(node) for x in node.all_input_nodes)
+        outside = list(dict.fromkeys(x for x in used if x not in members))
+        self._sizes = Sizes(sources_in([*filter(is_number, earlier), *outside, *earlier]))
+        self.is_random = any(
+            not is_number(n) and n.target in LOWERINGS and LOWERINGS[n.target].is_random
+            for n in nodes
+        )
+
+        self._names = {node: f"%{i}" for i, node in enumerate([*outside, *nodes])}
+        self._layouts: dict[Node, Layout] = {}
+        self._lines: list[str] = []
+        for node in nodes:
+            with _blaming(node):
+                for other in (*(() if is_number(node) else node.all_input_nodes), node):
+                    self._describe(other, other is node)
+        self._inputs = [node for node in outside if node in self._layouts]
+        self._outputs = [node for node in exports if not is_number(node)]
+        for node in exports:
+            if isinstance(example_of(node), torch.SymFloat):
+                raise NodeError(node, "PyTorch needs its value")
+            if node in self._outputs and self._layouts[node].memory_order() is None:
+                raise NodeError(node, "its result has gaps or overlaps")
+
+        holders = (symbol.source.node for symbol in self._sizes.symbols)
+        self.arguments = list(dict.fromkeys([*self._inputs, *holders]))
+        """What a call needs, apart from a seed."""
+
+    def _describe(self, node: Node, is_member: bool) -> None:
+        """Translates the node's sizes, and adds it to the text that the cache knows the region by."""
+        example = example_of(node)
+        text: object
+        if node in self._layouts:
+            return
+        if isinstance(example, torch.Tensor):
+            text = self._layouts[node] = Layout.of(example, self._sizes)
+        elif isinstance(example, torch.SymFloat):
+            text = describe_real(self._sizes, example.node.expr)
+        elif is_number(node):
+            text = self._sizes.of(example)
+        elif is_member or node.target in LOWERINGS:
+            text = [Layout.of(x, self._sizes) for x in tensors_of(node)]
+        else:
+            raise UnsupportedError(f"its operand {node} is neither a tensor nor a size")
+        if is_member and not is_number(node):
+            text = (
+                text,
+                node.name,
+                str(node.target),
+                map_arg((node.args, node.kwargs), self._names.get),
+            )
+        self._lines.append(f"{self._names[node]} {text}")
+
+    def _symbol_shapes(self) -> list[list[Dim]]:
+        sizes = [symbol.size for symbol in self._sizes.symbols]
+        return [
+            [Dim(0), *sizes[i : i + _SYMBOLS_PER_INPUT]]
+            for i in range(0, len(sizes), _SYMBOLS_PER_INPUT)
+        ]
+
+    def _model(self) -> Model:
+        model = Model()
+        builder = Builder.of(model)
+        for i, shape in enumerate(self._symbol_shapes()):
+            builder.input(f"sizes {i}", DType.bool, shape)
+        values: dict[Node, Any] = {}
+        for node in self._inputs:
+            layout = self._layouts[node]
+            with _blaming(next(user for user in node.users if user in self._nodes)):
+                values[node] = layout.view(
+                    builder.input(node.name, layout.dtype, layout.stored_shape())
+                )
+        seed = builder.input("random seed", DType.int64, []) if self.is_random else None
+
+        def operand(node: Node) -> object:
+            example = example_of(node)
+            if isinstance(example, torch.SymFloat):
+                return real_number(builder, self._sizes, example.node.expr)
+            if isinstance(example, torch.SymInt):
+                size = self._sizes.of(example)
+                return size if size.constant is None else size.constant
+            return example if is_number(node) else values[node]
+
+        for ordinal, node in enumerate(self._nodes):
+            if is_number(node):
+                continue
+            args, kwargs = map_arg((node.args, node.kwargs), operand)
+            if node.target is operator.getitem:
+                values[node] = args[0][args[1]]
+                continue
+            builder.set_origin(f"{node.target} '{node.name}'")
+            call = Call(node, builder, self._sizes, seed, ordinal)
+            with _blaming(node):
+                values[node] = call.conform(LOWERINGS[node.target].formula(call, *args, **kwargs))
+
+        builder.set_origin("")
+        for node in self._outputs:
+            value: Value = values[node]
+            builder.output(node.name, value.transpose(self._layouts[node].memory_order() or []))
+        return model
+
+    def _artifact(self) -> bytes:
+        target = _target(self._device)
+        allow_tf32 = self._device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
+        entry = cache.Entry(
+            repr(
+                (
+                    torch.__version__,
+                    _native.target_name(target),
+                    allow_tf32,
+                    self._lines,
+                    [symbol.bounds for symbol in self._sizes.symbols],
+                    [self._names[node] for node in self._outputs],
+                )
+            )
+        )
+        if (artifact := entry.read()) is None:
+            artifact = self._model().compile(target, allow_tf32).contents
+            entry.write(artifact)
+        return artifact
+
+    def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:
+        """The function from a list of `arguments`, and then any seed, to one of `results`."""
+        places = {node: i for i, node in enumerate(arguments)}
+        inputs: list[Any] = [(None, shape, [], []) for shape in self._symbol_shapes()]
+        for node in self._inputs:
+            layout = self._layouts[node]
+            inputs.append((places[node], layout.stored_shape(), layout.sizes, layout.strides))
+        if self.is_random:
+            inputs.append((len(arguments), [], [], []))
+        first_output = len(arguments) + self.is_random
+        places |= {node: first_output + i for i, node in enumerate(self._outputs)}
+
+        is_cuda = self._device.type == "cuda"
+        function = _native.Region(
+            self._artifact(),
+            sources=[
+                (repr(size), sign, places[source.node], source.method, source.axis)
+                for size, sign, source, _ in self._sizes.symbols
+            ],
+            inputs=inputs,
+            outputs=[
+                (self._layouts[n].sizes, self._layouts[n].strides, example_of(n).dtype)
+                for n in self._outputs
+            ],
+            results=[
+                None
+                if node is None
+                else places[node]
+                if node in places
+                else self._sizes.of(example_of(node))
+                for node in results
+            ],
+            allocate=_allocator(self._device),
+            restride=restride,
+            fault_type=FaultError,
+            card=self._device.index if is_cuda else None,
+            current_stream=torch._C._cuda_getCurrentRawStream if is_cuda else None,
+        )
+        # PyTorch reads the first to know that it takes one list, and FX the others to call it.
+        vars(function).update(_boxed_call=True, __name__="region", __qualname__="region")
+        return function

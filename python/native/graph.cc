@@ -1,0 +1,200 @@
+// The graph builder, for importers that are written in Python. Operations are methods of Value.
+
+#include <nanobind/operators.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <tuple>
+
+#include "bindings.h"
+#include "frontend/composites.h"
+
+namespace braze::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// A number takes the dtype of the value beside it.
+Operand operand_of(nb::handle x) {
+  if (nb::isinstance<Value>(x)) return nb::cast<Value>(x);
+  if (nb::isinstance<nb::float_>(x)) return nb::cast<double>(x);
+  return nb::cast<int64_t>(nb::int_(x));
+}
+
+std::vector<Subscript> subscripts_of(const nb::list& items) {
+  std::vector<Subscript> subscripts;
+  for (const nb::handle item : items) {
+    subscripts.push_back(nb::isinstance<Value>(item) ? Subscript(nb::cast<Value>(item))
+                                                     : nb::cast<int>(item));
+  }
+  return subscripts;
+}
+
+void bind_types(nb::module_& module) {
+  nb::enum_<DType> dtype(module, "DType");
+  for (int i = 0; i <= static_cast<int>(DType::F64); ++i)
+    dtype.value(
+        name_of(static_cast<DType>(i)).data(),
+        static_cast<DType>(i));  // NOLINT(bugprone-suspicious-stringview-data-usage): literals
+  nb::enum_<ScatterMode>(module, "ScatterMode")
+      .value("replace", ScatterMode::Replace)
+      .value("add", ScatterMode::Add)
+      .value("multiply", ScatterMode::Multiply)
+      .value("min", ScatterMode::Min)
+      .value("max", ScatterMode::Max);
+  nb::enum_<Border>(module, "Border")
+      .value("edge", Border::Edge)
+      .value("reflect", Border::Reflect)
+      .value("wrap", Border::Wrap);
+}
+
+void bind_dim(nb::module_& module) {
+  nb::class_<Dim> dim(module, "Dim");
+  dim.def(nb::init_implicit<int64_t>())
+      .def_static("named", [](const std::string& name, int64_t min,
+                              int64_t max) { return Dim::named(name, {min, max}); })
+      .def_prop_ro("constant", &Dim::constant)
+      .def("__neg__", [](const Dim& a) { return -a; })
+      .def(
+          "__eq__", [](const Dim& a, const Dim& b) { return a == b; }, nb::is_operator())
+      .def("__repr__", [](const Dim& a) { return to_string(a); })
+      .def("min", [](const Dim& a, const Dim& b) { return min(a, b); })
+      .def("max", [](const Dim& a, const Dim& b) { return max(a, b); })
+      .def("is_surely_at_most", prove_at_most);
+  using Binary = Dim (*)(const Dim&, const Dim&);
+  for (const auto& [name, op] : std::initializer_list<std::pair<std::string, Binary>>{
+           {"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"floordiv", operator/}, {"mod", operator%}}) {
+    dim.def(("__" + name + "__").c_str(), op, nb::is_operator());
+    dim.def(("__r" + name + "__").c_str(), [op](const Dim& b, const Dim& a) { return op(a, b); },
+            nb::is_operator());
+  }
+}
+
+void bind_elementwise(nb::class_<Value>& value) {
+  using Unary = Value (*)(const Value&);
+  for (const auto& [name, op] : std::initializer_list<std::pair<const char*, Unary>>{
+           {"__neg__", operator-}, {"__invert__", operator~}, {"abs", abs}, {"floor", floor}, {"ceil", ceil}, {"round", round},
+           {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"exp", exp}, {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"tanh", tanh},
+           {"erf", erf}, {"sigmoid", sigmoid}, {"sin", sin}, {"cos", cos}, {"tan", tan}, {"sinh", sinh}, {"cosh", cosh},
+           {"sign", sign}, {"is_nan", is_nan}, {"relu", relu}, {"silu", silu}, {"gelu", gelu}, {"gelu_tanh", gelu_tanh},
+           {"softplus", softplus}, {"widen", widen}}) {
+    value.def(name, op);
+  }
+  using Binary = Value (*)(const Operand&, const Operand&);
+  using Table = std::initializer_list<std::pair<std::string, Binary>>;
+  for (const auto& [name, op] : Table{{"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"truediv", operator/},
+                                      {"mod", operator%}, {"pow", pow}, {"and", operator&}, {"or", operator|}, {"xor", operator^},
+                                      {"lshift", operator<<}, {"rshift", operator>>}}) {
+    value.def(("__" + name + "__").c_str(),
+              [op](const Value& a, nb::handle b) { return op(a, operand_of(b)); });
+    value.def(("__r" + name + "__").c_str(),
+              [op](const Value& b, nb::handle a) { return op(operand_of(a), b); });
+  }
+  for (const auto& [name, op] : Table{{"__lt__", less},
+                                      {"__le__", less_equal},
+                                      {"__gt__", greater},
+                                      {"__ge__", greater_equal},
+                                      {"equal", equal},
+                                      {"not_equal", not_equal},
+                                      {"minimum", minimum},
+                                      {"maximum", maximum}}) {
+    value.def(name.c_str(), [op](const Value& a, nb::handle b) { return op(a, operand_of(b)); });
+  }
+  value
+      .def("where", [](const Value& c, nb::handle a,
+                       nb::handle b) { return where(c, operand_of(a), operand_of(b)); })
+      .def("cast", [](const Value& x, DType dtype) { return cast(x, dtype); })
+      .def("floor_mod", floor_mod)
+      .def("elu", elu)
+      .def("random_bits", random_bits);
+}
+
+void bind_movement(nb::class_<Value>& value) {
+  value.def("reshape", reshape)
+      .def("transpose", transpose)
+      .def("swap_axes", swap_axes)
+      .def("broadcast_to", broadcast_to)
+      .def("squeeze", squeeze)
+      .def("unsqueeze", unsqueeze)
+      .def("slice", slice)
+      .def("tile", tile)
+      .def_static("concat", concat)
+      .def("pad",
+           [](const Value& x, int axis, const Dim& before, const Dim& after, nb::handle fill) {
+             return nb::isinstance<Border>(fill)
+                        ? pad(x, axis, before, after, nb::cast<Border>(fill))
+                        : pad(x, axis, before, after, operand_of(fill));
+           })
+      .def("strided",
+           [](const Value& x, const std::vector<std::tuple<Dim, int, Dim>>& axes) {
+             std::vector<ViewAxis> view;
+             view.reserve(axes.size());
+             for (const auto& [size, along, step] : axes) view.push_back({size, along, step});
+             return strided(x, view);
+           })
+      .def("positions", positions)
+      .def("take", take)
+      .def("take_along_axis", take_along_axis)
+      .def("gather", [](const Value& x, const nb::list& at,
+                        const Shape& shape) { return gather(x, subscripts_of(at), shape); })
+      .def("scatter",
+           [](const Value& x, const nb::list& at, const Value& updates, ScatterMode mode) {
+             return scatter(x, subscripts_of(at), updates, mode);
+           });
+}
+
+void bind_reductions(nb::class_<Value>& value) {
+  value.def("sum", reduce_sum)
+      .def("prod", reduce_prod)
+      .def("min", reduce_min)
+      .def("max", reduce_max)
+      .def("mean", mean)
+      .def("variance", variance)
+      .def("log_sum_exp", log_sum_exp)
+      .def("argmax", [](const Value& x, int axis) { return argmax(x, axis); })
+      .def("argmin", [](const Value& x, int axis) { return argmin(x, axis); })
+      .def("cumulative_sum", cumulative_sum)
+      .def("cumulative_prod", cumulative_prod)
+      .def("softmax", softmax)
+      .def("log_softmax", log_softmax)
+      .def("masked_softmax", masked_softmax)
+      .def("normalized",
+           [](const Value& x, const std::vector<int>& axes, double epsilon) {
+             const auto [result, centre, spread, scale] = normalized(x, axes, epsilon);
+             return std::tuple(result, centre, spread, scale);
+           })
+      .def("__matmul__", matmul);
+}
+
+void bind_builder(nb::module_& module) {
+  nb::class_<Builder>(module, "Builder")
+      .def_static(
+          "of", [](const Model& model) { return &Builder::of(model); }, nb::rv_policy::reference,
+          nb::keep_alive<0, 1>())
+      .def("input", &Builder::input)
+      .def("output", &Builder::output)
+      .def("real", &Builder::real_scalar)
+      .def("integer", &Builder::integer_scalar)
+      .def("size", [](Builder& builder, const Dim& size) { return builder.sizes({size}, {}); })
+      .def("iota", &Builder::iota)
+      .def("set_origin", &Builder::set_origin);
+}
+
+}  // namespace
+
+void bind_graph(nb::module_& module) {
+  bind_types(module);
+  bind_dim(module);
+  nb::class_<Value> value(module, "Value");
+  value.def_prop_ro("dtype", &Value::dtype)
+      .def_prop_ro("shape", &Value::shape)
+      .def_prop_ro("rank", &Value::rank);
+  bind_elementwise(value);
+  bind_movement(value);
+  bind_reductions(value);
+  bind_builder(module);
+}
+
+}  // namespace braze::python

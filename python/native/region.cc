@@ -1,0 +1,207 @@
+// Calls a compiled piece of a PyTorch graph. It reaches tensors through their Python methods, so
+// that nothing links against PyTorch.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+#include <variant>
+
+#include "bindings.h"
+#include "braze/executable.h"
+
+#include "ir/index.h"
+
+namespace braze::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// A symbol's name, and where its value is: `max(sign * x, 0)`, where x is the argument itself, or
+/// else what this method of it gives for this axis.
+using Source = std::tuple<std::string, int, size_t, std::optional<nb::str>, int>;
+/// For an input: its argument, if it has elements; its shape in the artifact; and PyTorch's sizes
+/// and strides.
+using Input = std::tuple<std::optional<size_t>, Shape, Shape, Shape>;
+/// For an output: PyTorch's sizes, strides and dtype.
+using Output = std::tuple<Shape, Shape, nb::object>;
+/// Something to return: a size; an argument or, past their end, an output; or None.
+using Result = std::variant<std::monostate, size_t, Dim>;
+
+class Region {
+ public:
+  /// `allocate(sizes, strides, dtype)` makes an output, and `restride(tensor, sizes, strides)` an
+  /// input that has the strides that were compiled for. A `card` has a `current_stream(card)`.
+  Region(const nb::bytes& artifact, std::vector<Source> sources, std::vector<Input> inputs,
+         std::vector<Output> outputs, std::vector<Result> results, nb::object allocate,
+         nb::object restride, nb::object fault_type, std::optional<int> card,
+         nb::object current_stream)
+      : executable_(
+            Executable::load({static_cast<const std::byte*>(artifact.data()), artifact.size()})),
+        sources_(std::move(sources)),
+        inputs_(std::move(inputs)),
+        outputs_(std::move(outputs)),
+        results_(std::move(results)),
+        allocate_(std::move(allocate)),
+        restride_(std::move(restride)),
+        fault_type_(std::move(fault_type)),
+        card_(card),
+        current_stream_(std::move(current_stream)) {}
+
+  /// Empties `arguments`, so that what nothing else holds is freed when the run ends.
+  nb::list call(nb::list arguments) {
+    std::vector<nb::object> values;
+    values.reserve(arguments.size() + outputs_.size());
+    for (const nb::handle argument : arguments) values.push_back(nb::borrow(argument));
+    arguments.clear();
+
+    const std::shared_ptr<const Plan> plan = plan_for(values);
+    std::vector<braze_tensor> tensors = plan->tensors;
+    std::vector<nb::object> copies;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const auto argument = std::get<0>(inputs_[i]);
+      if (!argument) continue;
+      const auto& [sizes, strides] = plan->layouts[i];
+      nb::handle tensor = values.at(*argument);
+      if (!tensor.attr(stride_)().equal(strides))
+        tensor = copies.emplace_back(restride_(tensor, sizes, strides));
+      tensors[i].data = address_of(tensor);
+    }
+    for (size_t i = inputs_.size(); i < tensors.size(); ++i) {
+      const auto& [sizes, strides] = plan->layouts[i];
+      tensors[i].data = address_of(values.emplace_back(
+          allocate_(sizes, strides, std::get<2>(outputs_[i - inputs_.size()]))));
+    }
+    run(tensors);
+
+    nb::list results;
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const size_t* place = std::get_if<size_t>(&results_[i]);
+      results.append(place ? values.at(*place) : plan->numbers[i]);
+    }
+    return results;
+  }
+
+ private:
+  /// All that follows from the symbols' values.
+  struct Plan {
+    std::vector<int64_t> symbols;
+    /// Inputs, then outputs.
+    std::vector<braze_tensor> tensors;
+    std::vector<std::pair<nb::tuple, nb::tuple>> layouts;
+    /// For each result.
+    std::vector<nb::object> numbers;
+  };
+
+  void* address_of(nb::handle tensor) const {
+    void* address = PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr());
+    if (address == nullptr && PyErr_Occurred()) throw nb::python_error();
+    return address;
+  }
+
+  std::shared_ptr<const Plan> plan_for(const std::vector<nb::object>& arguments) {
+    std::vector<int64_t> symbols;
+    symbols.reserve(sources_.size());
+    for (const auto& [name, sign, argument, method, axis] : sources_) {
+      const nb::object& holder = arguments.at(argument);
+      symbols.push_back(std::max<int64_t>(
+          sign * nb::cast<int64_t>(method ? holder.attr(*method)(axis) : holder), 0));
+    }
+    if (!last_ || last_->symbols != symbols)
+      last_ = std::make_shared<const Plan>(make_plan(std::move(symbols)));
+    return last_;
+  }
+
+  [[nodiscard]] Plan make_plan(std::vector<int64_t> symbols) const {
+    const auto value_of = [&](const Dim& size) {
+      return evaluate(size, [&](const Atom& symbol) {
+        return symbols.at(
+            std::ranges::find(sources_, symbol.name,
+                              [](const Source& s) -> auto& { return std::get<0>(s); }) -
+            sources_.begin());
+      });
+    };
+    const auto tuple_of = [&](const Shape& sizes) {
+      nb::list list;
+      for (const Dim& size : sizes) list.append(value_of(size));
+      return nb::tuple(list);
+    };
+    Plan plan{.symbols = symbols, .tensors = {}, .layouts = {}, .numbers = {}};
+    for (const auto& [argument, shape, sizes, strides] : inputs_) {
+      const braze_tensor_spec& spec = executable_.inputs()[plan.tensors.size()];
+      plan.tensors.push_back({.name = spec.name,
+                              .dtype = spec.dtype,
+                              .rank = spec.rank,
+                              .shape = {},
+                              .data = nullptr});
+      std::ranges::transform(shape, plan.tensors.back().shape, value_of);
+      plan.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
+    }
+    plan.tensors.resize(inputs_.size() + outputs_.size());
+    throw_if_failed(braze_infer_outputs(executable_.handle(), plan.tensors.data(), inputs_.size(),
+                                        plan.tensors.data() + inputs_.size(), outputs_.size()));
+    for (const auto& [sizes, strides, dtype] : outputs_)
+      plan.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
+    for (const Result& result : results_) {
+      const Dim* size = std::get_if<Dim>(&result);
+      plan.numbers.push_back(size ? nb::cast(value_of(*size)) : nb::none());
+    }
+    return plan;
+  }
+
+  void run(const std::vector<braze_tensor>& tensors) const {
+    const braze_tensor* outputs = tensors.data() + inputs_.size();
+    braze_cuda_queue queue = {};
+    if (card_)
+      queue = {.device = *card_,
+               .use_graphs = 0,
+               .stream = PyLong_AsVoidPtr(current_stream_(*card_).ptr())};
+    braze_status status = BRAZE_OK;
+    {
+      const nb::gil_scoped_release unlocked;
+      status = card_ ? braze_cuda_run(executable_.handle(), &queue, tensors.data(), inputs_.size(),
+                                      outputs, outputs_.size())
+                     : braze_run(executable_.handle(), tensors.data(), inputs_.size(), outputs,
+                                 outputs_.size());
+    }
+    if (status == BRAZE_FAULT) {
+      PyErr_SetString(fault_type_.ptr(), braze_last_error());
+      throw nb::python_error();
+    }
+    throw_if_failed(status);
+  }
+
+  Executable executable_;
+  std::vector<Source> sources_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+  std::vector<Result> results_;
+  nb::object allocate_;
+  nb::object restride_;
+  nb::object fault_type_;
+  std::optional<int> card_;
+  nb::object current_stream_;
+  nb::object stride_ = nb::steal(PyUnicode_InternFromString("stride"));
+  nb::object data_ptr_ = nb::steal(PyUnicode_InternFromString("data_ptr"));
+  std::shared_ptr<const Plan> last_;
+};
+
+}  // namespace
+
+void bind_region(nb::module_& module) {
+  nb::class_<Region>(module, "Region", nb::dynamic_attr(), nb::is_weak_referenceable())
+      .def(nb::init<const nb::bytes&, std::vector<Source>, std::vector<Input>, std::vector<Output>,
+                    std::vector<Result>, nb::object, nb::object, nb::object, std::optional<int>,
+                    nb::object>(),
+           nb::arg("artifact"), nb::arg("sources"), nb::arg("inputs"), nb::arg("outputs"),
+           nb::arg("results"), nb::arg("allocate"), nb::arg("restride"), nb::arg("fault_type"),
+           nb::arg("card").none(), nb::arg("current_stream").none())
+      .def("__call__", &Region::call);
+}
+
+}  // namespace braze::python
