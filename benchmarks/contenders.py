@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -59,12 +60,17 @@ def through_eager(problem: Problem) -> Call:
     return partial(problem.function, *problem.inputs)
 
 
-def through_inductor(problem: Problem) -> Call:
+def through_torch(problem: Problem, **settings: Any) -> Call:
     inputs = [x.clone() for x in problem.inputs]
     for x, axes in zip(inputs, problem.dynamic, strict=True):
         for axis in axes:
             torch._dynamo.maybe_mark_dynamic(x, axis)
-    return partial(torch.compile(problem.function, fullgraph=True, backend="inductor"), *inputs)
+    # A code object of its own, so that no backend pays for another's guards.
+    shared: Any = problem.function
+    function = FunctionType(
+        shared.__code__.replace(), shared.__globals__, closure=shared.__closure__
+    )
+    return partial(torch.compile(function, fullgraph=True, **settings), *inputs)
 
 
 def through_onnxruntime(problem: Problem) -> Call:
@@ -90,10 +96,11 @@ def contenders(name: str) -> dict[str, Callable[[Problem], Call]]:
     """Those that can run the workload `name`."""
     return {
         "eager": through_eager,
-        "inductor": through_inductor,
+        "inductor": partial(through_torch, backend="inductor"),
         "onnxruntime": through_onnxruntime,
         **({"xla": through_xla} if name in xla_twins.TWINS else {}),
         "braze": through_braze,
+        "braze-torch": partial(through_torch, backend="braze", options={"strict": True}),
     }
 
 

@@ -1,7 +1,8 @@
 """Races braze against eager PyTorch, Inductor, onnxruntime and XLA on the same workloads.
 
 Every contender's result is checked against eager float64 before it is timed. braze compiles the
-ONNX export with symbolic dimensions, and is compared with the fastest peer on each workload.
+ONNX export with symbolic dimensions, and is compared with the fastest peer on each workload;
+`braze-torch` goes through torch.compile, and is compared with Inductor.
 Times are in microseconds; `copy` only streams the bytes that the workload must touch.
 """
 
@@ -43,7 +44,7 @@ def race(name: str) -> Times:
             start = time.perf_counter()
             call = prepare(problem)
             results = call()
-            if who in ("inductor", "braze"):
+            if who in ("inductor", "braze", "braze-torch"):
                 notes.append(f"{who} ready in {time.perf_counter() - start:.2f} s")
             problem.check(results)
             calls[who] = call
@@ -59,10 +60,11 @@ def race(name: str) -> Times:
 
 
 def speedups(rows: Sequence[Times], who: str) -> list[float]:
-    """For each workload, the fastest peer's time over that of `who`; empty unless it ran all."""
+    """For each workload, its rival's time over that of `who`; empty unless it ran all."""
     if any(who not in times for times in rows):
         return []
-    return [min(times[peer] for peer in PEERS if peer in times) / times[who] for times in rows]
+    rivals = ("inductor",) if who == "braze-torch" else PEERS
+    return [min(times[peer] for peer in rivals if peer in times) / times[who] for times in rows]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -70,6 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--kind", choices=["fusion", "matrix"], default="fusion")
     which.add_argument("--only", metavar="NAME,...", type=lambda names: names.split(","))
+    parser.add_argument("--judge", choices=["braze", "braze-torch"], default="braze")
     parser.add_argument("--geomean", type=float, default=0, help="fail below this mean speed-up")
     parser.add_argument("--worst", type=float, default=0, help="fail below this worst speed-up")
     args = parser.parse_args()
@@ -93,14 +96,15 @@ def main() -> str | None:
             return "Inductor found no vector instructions, and would race scalar code"
         rows = [race(name) for name in names]
 
-    for who in (*PEERS, "copy", "braze"):
+    for who in (*PEERS, "copy", "braze", "braze-torch"):
         if ratios := speedups(rows, who):
             mean = statistics.geometric_mean(ratios)
-            print(f"{who} against the fastest peer: geomean {mean:.2f}x, worst {min(ratios):.2f}x")
+            rival = "Inductor" if who == "braze-torch" else "the fastest peer"
+            print(f"{who} against {rival}: geomean {mean:.2f}x, worst {min(ratios):.2f}x")
 
-    ratios = speedups(rows, "braze")
+    ratios = speedups(rows, args.judge)
     if not ratios:
-        return "braze did not run every workload correctly"
+        return f"{args.judge} did not run every workload correctly"
     if statistics.geometric_mean(ratios) < args.geomean:
         return f"the geometric mean is below {args.geomean}x"
     if min(ratios) < args.worst:

@@ -19,6 +19,12 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """So that tests compile what they test, and leave the user's cache alone."""
+    os.environ["BRAZE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def run_program(tmp_path, monkeypatch):
     """Runs one of the build's programs, or a Python file of the project's, and checks its status.

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from braze._torch.foreach import foreach_rules
 from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 
@@ -23,7 +24,7 @@ _EXTRA = [
 
 @functools.cache
 def _known() -> Table:
-    table = {**core_aten_decompositions(), **get_decompositions(_EXTRA)}
+    table = {**core_aten_decompositions(), **get_decompositions(_EXTRA), **dict(foreach_rules())}
     # The stock table decomposes this, but not its backward, which then reads the attention weights
     # as if they were the log of their sum: the loss is right, and every gradient wrong.
     table.pop(aten._scaled_dot_product_flash_attention_for_cpu.default, None)

@@ -117,7 +117,7 @@ class Sizes:
         raise UnsupportedError(f"the size {e} is not known when the region starts")
 
     def _read(self, source: Source) -> Dim:
-        node = source.example.node
+        node: Any = source.example.node
         bounds = node.shape_env.bound_sympy(node.expr)
         low, high = (int(max(-_NO_LIMIT, min(x, _NO_LIMIT))) for x in (bounds.lower, bounds.upper))
         if source.method:

@@ -45,7 +45,9 @@ def _blaming(node: Node) -> Iterator[None]:
 
 def _allocator(device: torch.device) -> Callable[..., torch.Tensor]:
     if device.type == "cpu":
-        return torch._C._dynamo.guards._empty_strided_cpu
+        # It skips the dispatcher, which takes longer than a small kernel.
+        allocate: Callable[..., torch.Tensor] = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
+        return allocate
     return lambda sizes, strides, dtype: torch.empty_strided(
         sizes, strides, dtype=dtype, device=device
     )
@@ -58,7 +60,7 @@ def _target(device: torch.device) -> str:
 
 
 class Region:
-    """`nodes`, of which `exports` are needed outside. Any of the `earlier` nodes can give it a size."""
+    """`nodes`, of which `exports` are needed outside. Any `earlier` node can give it a size."""
 
     def __init__(
         self,
@@ -98,7 +100,7 @@ class Region:
         """What a call needs, apart from a seed."""
 
     def _describe(self, node: Node, is_member: bool) -> None:
-        """Translates the node's sizes, and adds it to the text that the cache knows the region by."""
+        """Translates the node's sizes, and adds it to the region's key in the cache."""
         example = example_of(node)
         text: object
         if node in self._layouts:
@@ -143,7 +145,7 @@ class Region:
                 )
         seed = builder.input("random seed", DType.int64, []) if self.is_random else None
 
-        def operand(node: Node) -> object:
+        def operand(node: Node) -> Any:
             example = example_of(node)
             if isinstance(example, torch.SymFloat):
                 return real_number(builder, self._sizes, example.node.expr)
@@ -155,7 +157,8 @@ class Region:
         for ordinal, node in enumerate(self._nodes):
             if is_number(node):
                 continue
-            args, kwargs = map_arg((node.args, node.kwargs), operand)
+            args: Any = map_arg(node.args, operand)
+            kwargs = map_arg(node.kwargs, operand)
             if node.target is operator.getitem:
                 values[node] = args[0][args[1]]
                 continue
