@@ -92,6 +92,20 @@ Layout lay_out(const Group& group, const Axes& outer,
   return layout;
 }
 
+/// People bring larger problems to a GPU, where one that runs in a few blocks loses far more than
+/// a small one does by another launch.
+double growth_on_a_gpu(const Group& group) {
+  constexpr int64_t kLargeSize = 8192;
+  double usual = 1;
+  double large = 1;
+  for (const Member& member : group) {
+    const Index points = product(extents_of(member.all_axes()));
+    usual = std::max(usual, estimate(points));
+    large = std::max(large, estimate(points, kLargeSize));
+  }
+  return large / usual;
+}
+
 }  // namespace
 
 double estimate_cycles(const Group& group, const std::function<bool(const Member&)>& is_stored,
@@ -108,8 +122,9 @@ double estimate_cycles(const Group& group, const std::function<bool(const Member
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
   const double bytes = layout.first_bytes + (stays_cached ? 0 : layout.repeated_bytes);
   const double serial_share = layout.serial_row_points / layout.points;
-  const double work = (plan.cycles + bytes / machine.bytes_per_cycle) *
-                      std::lerp(1.0, kSerialRowsPenalty, serial_share);
+  double work = (plan.cycles + bytes / machine.bytes_per_cycle) *
+                std::lerp(1.0, kSerialRowsPenalty, serial_share);
+  if (target.is_gpu()) work *= growth_on_a_gpu(group);
   const auto cycles_in = [&](double pieces) {
     const double threads = std::min(
         {pieces, work / machine.cycles_per_core, machine.cores / (1 + kUnevenPieces / pieces)});

@@ -12,17 +12,19 @@ std::vector<Variant> gpu_variants(const Kernel& kernel, const Target& target) {
     return {{"_narrow", schedule}, {"_general", schedule}};
   }
 
+  const bool is_scan = kernel.stages[0].is_scan;
   std::vector<Variant> variants;
   const auto add = [&](const std::string& name, const gpu::Case& which) {
     Sketch sketch(kernel, target);
-    (kernel.stages[0].is_scan ? gpu::sketch_scan : gpu::sketch_sweeps)(sketch, which);
+    (is_scan ? gpu::sketch_scan : gpu::sketch_sweeps)(sketch, which);
     Precondition assumed = sketch.nest().precondition;
     const std::string bucket = which.longest_row ? fmt::format("_{}", *which.longest_row) : "";
     if (assumed.is_aligned == which.is_aligned)
       variants.push_back({name + bucket, std::move(sketch).finish()});
     return assumed;
   };
-  const std::vector<int64_t> buckets = gpu::row_buckets(kernel, target);
+  const std::vector<int64_t> buckets =
+      is_scan ? gpu::scan_buckets(kernel) : gpu::row_buckets(kernel, target);
   const auto add_family = [&](const std::string& name, bool is_aligned) {
     for (const int64_t longest : buckets) add(name, {is_aligned, longest});
     return add(name, {is_aligned, std::nullopt});

@@ -101,6 +101,39 @@ TEST(CudaSchedules, FewLongSumsAreCutIntoManyBlocksWithNoAtomics) {
   }
 }
 
+TEST(CudaSchedules, TwoPassesOverFewLongColumnsAreEachCut) {
+  Model model;
+  model.output("y", variance(model.input("x", f32, {"M", 64}), {0}));
+  const CompiledModel compiled(model);
+  EXPECT_EQ(compiled.artifact().kernels().size(), 4);
+  EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", 700}}), kClose));
+}
+
+TEST(CudaSchedules, ManyFoldsShareOneExchange) {
+  Model model;
+  const Value x = model.input("x", DType::U8, {"M", 128});
+  for (int k = 0; k < 9; ++k)
+    model.output(std::to_string(k), reduce_sum(cast(greater(x, 20 * k), DType::I64), {0}));
+  const CompiledModel compiled(model);
+  EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", 300}})));
+}
+
+TEST(CudaSchedules, AMaskDoesNotWidenAThreadsShareOfFloats) {
+  Model model;
+  model.output("y", where(model.input("mask", DType::Bool, {"M", 768}),
+                          model.input("x", f32, {"M", 768}), 0));
+  EXPECT_THAT(source_of(model, "map0_aligned"),
+              AllOf(HasSubstr("load<4, 4>"), HasSubstr("store<4, 16>")));
+}
+
+TEST(CudaSchedules, FewLongColumnsAreScannedByTeams) {
+  Model model;
+  model.output("y", cumulative_sum(model.input("x", DType::I64, {"M", 8}), 0));
+  EXPECT_THAT(source_of(model, "scan0_general"), HasSubstr("prefix_in_team<256>"));
+  const CompiledModel compiled(model);
+  for (const int m : {3, 600}) EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", m}})));
+}
+
 TEST(CudaSchedules, TransposesGoThroughPaddedSharedMemory) {
   for (const DType dtype : {f32, DType::F16, DType::U8, DType::F64}) {
     Model model;

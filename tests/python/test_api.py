@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 
 import braze

@@ -30,6 +30,16 @@ def transpose() -> Instance:
     return fn, (randn(64, 64),)
 
 
+def scan_and_scatter() -> Instance:
+    """Every update meets the others of its column."""
+
+    def fn(x: Tensor) -> Results:
+        first_row = torch.zeros_like(x, dtype=torch.int64)
+        return x.cumsum(0), x.cumsum(1), x.scatter_add(0, first_row, x)
+
+    return fn, (rand(64, 64),)
+
+
 def arithmetic() -> Instance:
     """Its inputs fit in every dtype."""
 
@@ -69,6 +79,7 @@ PROBES = {
         Workload("fusion", along_rows, [MATRIX]),
         Workload("fusion", along_columns, [MATRIX]),
         Workload("fusion", transpose, [MATRIX]),
+        Workload("fusion", scan_and_scatter, [MATRIX]),
         Workload("fusion", arithmetic, [MATRIX, MATRIX]),
         Workload("fusion", lookup, [ROWS, {}]),
         Workload("matrix", dense_layer, [ROWS, {}]),

@@ -170,6 +170,8 @@ CHECKS = {
         Check(Program("along_rows"), _at((70001, 3)), "many rows"),
         Check(Program("along_columns"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
         Check(Program("transpose"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
+        Check(Program("scan_and_scatter"), check_shapes),
+        Check(Program("scan_and_scatter"), _at((3, 5001), (1030, 516)), "long axes"),
     ],
     "dtypes": [Check(Program("arithmetic", dtype), check_shapes) for dtype in _OTHER_DTYPES],
     "products": [

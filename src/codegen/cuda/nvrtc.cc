@@ -19,6 +19,8 @@ using runtime::cuda::Library;
 using Program = struct ProgramOpaque*;
 
 constexpr int kOldestArchitecture = 75;
+/// No program calls all of the prelude.
+constexpr const char* kNoUnusedWarnings = "--diag-suppress=177";
 
 template <typename Result, typename... Parameters>
 auto find_function(const Library& library, const char* name) {
@@ -59,7 +61,7 @@ struct Product {
 
   [[nodiscard]] std::string text(Program program) const {
     std::string result = bytes(program);
-    if (result.ends_with('\0')) result.pop_back();
+    std::erase(result, '\0');
     return result;
   }
 };
@@ -146,7 +148,8 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
 
   // The defaults keep subnormals, and round divisions and square roots correctly.
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
-  std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false"};
+  std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false",
+                                      kNoUnusedWarnings};
   // From 12.9 NVRTC would start the driver for its cache, and might skip the assembler.
   if (nvrtc().release() >= std::pair(12, 9)) options.push_back("--no-cache");
   options.push_back("--ptxas-options=--verbose");

@@ -226,6 +226,13 @@ INLINE T fold_in_warp(T x, Combiner combine) {
   return x;
 }
 
+/// Shared memory that all of a kernel's folds of one type take turns to use.
+template <typename T, int kCount>
+INLINE T* exchange() {
+  __shared__ T elements[kCount];
+  return elements;
+}
+
 /// Gives each of a team's members, which are `kApart` threads apart, the fold of all their values.
 template <int kMembers, int kApart, typename T, typename Combiner>
 INLINE T fold_in_team(T x, Combiner combine) {
@@ -235,7 +242,7 @@ INLINE T fold_in_team(T x, Combiner combine) {
     // A team's members in each warp share out the warps' results, and fold again.
     constexpr int kResults = kThreads / 32 * kApart;
     constexpr int kReaders = kResults < 32 ? kResults : 32;
-    __shared__ T results[kResults];
+    T* results = exchange<T, kResults>();
     const int lane = threadIdx.x % 32;
     if (lane < kApart) results[threadIdx.x / 32 * kApart + lane] = x;
     __syncthreads();
@@ -248,8 +255,7 @@ INLINE T fold_in_team(T x, Combiner combine) {
   return x;
 }
 
-/// The fold of `carry` and the values of the members before this one. `carry` then takes in them
-/// all.
+/// The fold of `carry` and the earlier members' values. `carry` then takes in all of the values.
 template <int kMembers, typename T, typename Combiner>
 INLINE T prefix_in_team(T x, T& carry, T identity, Combiner combine) {
   T before = identity;

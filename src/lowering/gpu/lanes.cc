@@ -6,8 +6,8 @@
 namespace braze::gpu {
 namespace {
 
-/// Of the widest type, so that a narrow one beside it does not take all the registers.
-constexpr int kMostThreadBytes = 64;
+/// Of the widest type, whose accesses leave gaps between threads once they take several words.
+constexpr int kMostThreadBytes = 32;
 
 /// The widest vector, up to `lanes`, that the numbers in `access` could align.
 int possible_lanes(const Access& access, const Index& axis, int lanes) {
@@ -53,7 +53,9 @@ int choose_lanes(const std::vector<Walk>& walks, const Case& which) {
   for (const Walk& walk : walks) {
     while (lanes > 1 && prove_at_most(extent_of(walk.axis), lanes - 1)) lanes /= 2;
   }
-  return std::min(lanes, kMostThreadBytes / widest);
+  // A mask is too little of the traffic to be worth such gaps.
+  const bool is_led_by_bytes = lanes == kVectorAlignment;
+  return std::min(lanes, (is_led_by_bytes ? kVectorAlignment : kMostThreadBytes) / widest);
 }
 
 std::vector<std::string> split_lanes(Sketch& sketch, const Stages& stages, const std::string& loop,

@@ -1,5 +1,5 @@
-// Along the contiguous axis, a team takes a row in rounds of one vector for each member. Along any
-// other, a thread takes a column, and its neighbours the next ones.
+// A team takes a row, in rounds of one vector for each member. But where many columns are scanned
+// side by side, a thread takes a column, and its neighbours the next ones.
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +8,30 @@
 
 namespace braze::gpu {
 
+namespace {
+
+/// A longer row is scanned by a whole block.
+constexpr int64_t kLongestWarpScan = 512;
+
+/// The axis that threads go along, if each can take a whole column and they are still enough.
+std::optional<Index> find_columns(const Kernel& kernel) {
+  constexpr double kEnoughColumns = 2048;
+  constexpr int64_t kShortColumn = 64;
+  const bool is_short = prove_at_most(extent_of(kernel.stages[0].reduced[0]), kShortColumn);
+  const bool are_enough =
+      estimate(product(extents_of(kernel.outer)), kEnoughColumns) >= kEnoughColumns;
+  return is_short || are_enough ? contiguous_outer_axis(kernel) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<int64_t> scan_buckets(const Kernel& kernel) {
+  const Interval length = interval_of(extent_of(kernel.stages[0].reduced[0]));
+  if (find_columns(kernel) || length.min > kLongestWarpScan || length.max <= kLongestWarpScan)
+    return {};
+  return {kLongestWarpScan};
+}
+
 void sketch_scan(Sketch& sketch, const Case& which) {
   constexpr int kColumnCopies = 8;
   constexpr int64_t kFewestMembers = 4;
@@ -15,7 +39,7 @@ void sketch_scan(Sketch& sketch, const Case& which) {
   const Kernel& kernel = sketch.kernel();
   const Index& axis = kernel.stages[0].reduced[0];
   const std::string along = name_of(axis);
-  if (const auto column = contiguous_outer_axis(kernel)) {
+  if (const auto column = find_columns(kernel)) {
     sketch.add({all[0]}, Team{1, kBlockThreads / 2});
     sketch.add(all, Reorder{{name_of(*column), along}});
     sketch.add(all, Tile{along, {1, {kColumnCopies, 1}}});

@@ -228,12 +228,6 @@ class TeamSketch {
 void sketch_sweeps(Sketch& sketch, const Case& which) { TeamSketch(sketch).run(which); }
 
 std::vector<int64_t> row_buckets(const Kernel& kernel, const Target& target) {
-  if (const Stage& stage = kernel.stages[0]; stage.is_scan) {
-    const Interval length = interval_of(extent_of(stage.reduced[0]));
-    const bool is_open = !contiguous_outer_axis(kernel) && length.min <= kLongestWarpScan &&
-                         length.max > kLongestWarpScan;
-    return is_open ? std::vector{kLongestWarpScan} : std::vector<int64_t>();
-  }
   Sketch sketch(kernel, target);
   return TeamSketch(sketch).buckets();
 }

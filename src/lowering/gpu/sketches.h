@@ -10,9 +10,6 @@ namespace braze::gpu {
 /// Threads in a block, where nothing calls for another number.
 constexpr int kBlockThreads = 256;
 
-/// A longer row is scanned by a whole block.
-constexpr int64_t kLongestWarpScan = 512;
-
 /// Teams that need no barrier share a block.
 constexpr Team team_for_rows(int members) {
   return {members, members > kWarpThreads ? 1 : kBlockThreads / 2 / members};
@@ -39,6 +36,8 @@ void sketch_sweeps(Sketch& sketch, const Case& which);
 
 /// The row lengths, in rising order, that deserve variants of their own.
 std::vector<int64_t> row_buckets(const Kernel& kernel, const Target& target);
+
+std::vector<int64_t> scan_buckets(const Kernel& kernel);
 
 /// Pointwise work that loads across the axis that it stores along. Does nothing, and returns false,
 /// if the kernel's one sweep is not that.
