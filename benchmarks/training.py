@@ -111,9 +111,8 @@ def race_compiles() -> None:
             seconds.append(sum(spent))
             spent.clear()
     for who, seconds in times.items():
-        print(
-            f"{who:14} compiles in {statistics.median(seconds) * 1e3:5.0f} ms (median), {max(seconds) * 1e3:5.0f} ms at most"
-        )
+        usual, most = statistics.median(seconds) * 1e3, max(seconds) * 1e3
+        print(f"{who:14} compiles in {usual:5.0f} ms (median), {most:5.0f} ms at most")
     worst = max(
         ours / theirs for ours, theirs in zip(times["braze"], times["inductor"], strict=True)
     )
