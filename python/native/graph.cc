@@ -10,6 +10,7 @@
 
 #include "bindings.h"
 #include "frontend/composites.h"
+#include "frontend/composites_windows.h"
 
 namespace braze::python {
 namespace {
@@ -168,6 +169,22 @@ void bind_reductions(nb::class_<Value>& value) {
       .def("__matmul__", matmul);
 }
 
+void bind_windows(nb::module_& module, nb::class_<Value>& value) {
+  nb::class_<WindowAxis>(module, "WindowAxis")
+      .def(nb::init<Dim, Dim, Dim, Dim, Dim, Dim>())
+      .def_ro("size", &WindowAxis::size)
+      .def_ro("count", &WindowAxis::count)
+      .def_ro("stride", &WindowAxis::stride)
+      .def_ro("before", &WindowAxis::before);
+  value
+      .def("windows", [](const Value& x, const Window& window,
+                         nb::handle fill) { return windows(x, window, operand_of(fill)); })
+      .def("overlap_add", overlap_add)
+      .def("convolution", convolution)
+      .def("transposed_convolution", transposed_convolution)
+      .def("convolution_weight_gradient", convolution_weight_gradient);
+}
+
 void bind_builder(nb::module_& module) {
   nb::class_<Builder>(module, "Builder")
       .def_static(
@@ -194,6 +211,7 @@ void bind_graph(nb::module_& module) {
   bind_elementwise(value);
   bind_movement(value);
   bind_reductions(value);
+  bind_windows(module, value);
   bind_builder(module);
 }
 

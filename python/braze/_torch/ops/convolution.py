@@ -1,0 +1,75 @@
+"""Convolutions, plain and transposed, and their gradients."""
+
+from collections.abc import Sequence
+
+from braze._native import Dim, Value, WindowAxis
+from braze._torch.ops.batch_norm import other_axes
+from braze._torch.ops.call import Call, Size, aten, lowers
+from braze._torch.ops.reductions import affine, per_channel
+
+
+def per_axis(option: Sequence[Size] | Size, rank: int) -> Sequence[Size]:
+    """PyTorch lets one number stand for all the axes."""
+    given = option if isinstance(option, Sequence) else [option]
+    return given if len(given) == rank else [given[0]] * rank
+
+
+def _window(weight: Value, counts: Sequence[Dim], *options: Sequence[Size]) -> list[WindowAxis]:
+    stride, padding, dilation = (per_axis(option, len(counts)) for option in options)
+    return [
+        WindowAxis(size, counts[i], stride[i], dilation[i], padding[i], padding[i])
+        for i, size in enumerate(weight.shape[2:])
+    ]
+
+
+@lowers(aten.convolution.default, slower=lambda node: True)
+def convolution(
+    call: Call,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sequence[Size],
+    padding: Sequence[Size],
+    dilation: Sequence[Size],
+    transposed: bool,
+    output_padding: Sequence[Size],
+    groups: Size,
+) -> Value:
+    x, weight, sizes = x.widen(), weight.widen(), call.shape[2:]
+    window = _window(weight, x.shape[2:] if transposed else sizes, stride, padding, dilation)
+    if transposed:
+        result = x.transposed_convolution(weight, window, groups, sizes)
+    else:
+        result = x.convolution(weight, window, groups)
+    return affine(result, None, per_channel(result, bias))
+
+
+@lowers(aten.convolution_backward.default, slower=lambda node: True)
+def convolution_backward(
+    call: Call,
+    gradient: Value,
+    x: Value,
+    weight: Value,
+    bias_sizes: object,
+    stride: Sequence[Size],
+    padding: Sequence[Size],
+    dilation: Sequence[Size],
+    transposed: bool,
+    output_padding: Sequence[Size],
+    groups: Size,
+    wanted: Sequence[bool],
+) -> list[Value | None]:
+    gradient, x, weight = gradient.widen(), x.widen(), weight.widen()
+    # A transposed convolution is the gradient of a plain one, so the two ends change places.
+    source, target = (gradient, x) if transposed else (x, gradient)
+    window = _window(weight, target.shape[2:], stride, padding, dilation)
+    results = (
+        gradient.convolution(weight, window, groups)
+        if transposed
+        else gradient.transposed_convolution(weight, window, groups, x.shape[2:]),
+        source.convolution_weight_gradient(target, window, groups),
+        gradient.sum(other_axes(gradient)),
+    )
+    return [
+        result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True)
+    ]
