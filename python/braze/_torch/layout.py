@@ -28,14 +28,15 @@ class Layout:
             return list(range(len(self.sizes)))
         order = [axis for axis, size in enumerate(self.sizes) if size == 1]
         inner: list[int] = []
-        step = Dim(1)
+        steps = [Dim(1)]
         while left := [axis for axis in range(len(self.sizes)) if axis not in order + inner]:
-            # PyTorch gives an axis that may be empty the strides of size 1.
-            fits = [a for a in left if self.strides[a] in (step, step.max(1))]
+            fits = [a for a in left if self.strides[a] in steps]
             if not fits:
                 return None
             inner.insert(0, fits[-1])
-            step = self.strides[inner[0]] * self.sizes[inner[0]]
+            stride, size = self.strides[inner[0]], self.sizes[inner[0]]
+            # PyTorch gives an axis that may be empty the strides of size 1.
+            steps = [stride * size, stride * size.max(1), (stride * size).max(1)]
         is_row_major = inner == sorted(inner)
         return sorted(order + inner) if is_row_major else order + inner
 
