@@ -48,3 +48,20 @@ def test_cpp(run_program):
         last_row = np.arange(2 * columns, 3 * columns)
         expected = last_row[-1] / np.sqrt(np.mean(last_row**2))
         assert float(report.split()[-1]) == pytest.approx(expected, abs=1e-4)
+
+
+def lstm_losses(run_program, *arguments):
+    stdout = run_program("examples/train_lstm.py", *arguments).stdout
+    losses = np.array(re.findall(r"loss (.*)", stdout), float)
+    assert len(losses) == 50
+    return losses
+
+
+def test_the_lstm_learns_with_dropout(run_program):
+    losses = lstm_losses(run_program)
+    assert losses[-5:].mean() < losses[0] / 4
+
+
+def test_the_lstm_follows_eager_without_dropout(run_program):
+    expected = lstm_losses(run_program, "--dropout=0", "--eager")
+    np.testing.assert_allclose(lstm_losses(run_program, "--dropout=0"), expected, atol=1e-4)
