@@ -8,6 +8,7 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
 from braze._torch.ops import LOWERINGS
+from braze._torch.ops.borrowed import BORROWED
 from braze._torch.options import Options
 
 aten = torch.ops.aten
@@ -16,6 +17,7 @@ Table = dict[Any, Callable[..., Any]]
 
 # Beyond PyTorch's own table for core ATen.
 _EXTRA = [
+    *BORROWED,
     aten.native_layer_norm_backward,
     aten.native_group_norm_backward,
 ]

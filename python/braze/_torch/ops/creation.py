@@ -15,6 +15,7 @@ def scalar(call: Call, value: Operand, **options: object) -> Operand:
 
 
 @lowers(
+    aten._efficientzerotensor.default,
     aten.empty.memory_format,
     aten.empty_like.default,
     aten.empty_permuted.default,

@@ -38,6 +38,38 @@ def floor_divide(a: Value, b: Value) -> Value:
     return b.equal(0).where(a / b, quotient.equal(0).where(a / b * 0, quotient))
 
 
+def is_negative(x: Value) -> Value:
+    """The sign of a float, even of a zero. A NaN has none."""
+    return (x < 0) | (1 / x.widen() < 0)
+
+
+def copy_sign(x: Value, sign: Value) -> Value:
+    return is_negative(sign).where(-x.abs(), x.abs())
+
+
+def _logarithm(base: int) -> Callable[[Value], Value]:
+    """Exact at the powers of `base`, since a floor or a ceiling often follows."""
+
+    def function(x: Value) -> Value:
+        result = x.log() / math.log(base)
+        whole = result.round()
+        return (base**whole).equal(x).where(whole, result)
+
+    return function
+
+
+def _hypotenuse(a: Value, b: Value) -> Value:
+    a, b = a.abs(), b.abs()
+    longer = a.maximum(b)
+    ratio = a.equal(b).where(1, a.minimum(b) / longer)
+    length = longer * (1 + ratio * ratio).sqrt()
+    return (a.equal(math.inf) | b.equal(math.inf)).where(math.inf, length)
+
+
+def _ignoring_nan(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda a, b: choose(a.is_nan().where(b, a), b.is_nan().where(a, b))
+
+
 # Operands are promoted to the result's type.
 _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.abs: Value.abs,
@@ -48,18 +80,23 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.bitwise_right_shift: operator.rshift,
     aten.bitwise_xor: operator.xor,
     aten.ceil: _whole(Value.ceil),
+    aten.copysign: copy_sign,
     aten.cos: Value.cos,
     aten.cosh: Value.cosh,
     aten.erf: Value.erf,
     aten.exp: Value.exp,
+    aten.exp2: lambda x: 2**x,
     aten.expm1: Value.expm1,
     aten.floor: _whole(Value.floor),
     aten.floor_divide: floor_divide,
+    aten.fmax: _ignoring_nan(Value.maximum),
+    aten.fmin: _ignoring_nan(Value.minimum),
     aten.fmod: operator.mod,
+    aten.hypot: _hypotenuse,
     aten.log: Value.log,
-    aten.log10: lambda x: x.log() * math.log10(math.e),
+    aten.log10: _logarithm(10),
     aten.log1p: Value.log1p,
-    aten.log2: lambda x: x.log() / math.log(2),
+    aten.log2: _logarithm(2),
     aten.maximum: Value.maximum,
     aten.minimum: Value.minimum,
     aten.mul: _multiply,
@@ -171,6 +208,28 @@ def gelu(call: Call, x: Value, *, approximate: str = "none") -> Value:
     return x.gelu_tanh() if approximate == "tanh" else x.gelu()
 
 
+@lowers(aten.leaky_relu.default)
+def leaky_relu(call: Call, x: Value, negative_slope: Operand = 0.01) -> Value:
+    return (x > 0).where(x.widen(), x.widen() * call.promoted(negative_slope))
+
+
+@lowers(aten.elu.default, composite=True)
+def elu(
+    call: Call, x: Value, alpha: Operand = 1, scale: Operand = 1, input_scale: Operand = 1
+) -> Value:
+    x = x.widen()
+    below = (x * call.promoted(input_scale)).expm1() * call.promoted(alpha)
+    return (x > 0).where(x, below) * call.promoted(scale)
+
+
+@lowers(aten.round.decimals)
+def round_to_decimals(call: Call, x: Value, *, decimals: int) -> Value:
+    if x.dtype not in FLOATS:
+        return x
+    x, unit = x.widen(), 10.0 ** abs(decimals)
+    return (x * unit).round() / unit if decimals >= 0 else (x / unit).round() * unit
+
+
 @lowers(aten.sign.default)
 def sign(call: Call, x: Value) -> Value:
     if x.dtype == DType.bool:
@@ -182,7 +241,7 @@ def sign(call: Call, x: Value) -> Value:
 def sign_bit(call: Call, x: Value) -> Operand:
     if x.dtype not in FLOATS:
         return x.dtype != DType.bool and x < 0
-    return (x < 0) | (1 / x.widen() < 0)
+    return is_negative(x)
 
 
 @lowers(aten.isnan.default)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from braze._native import Dim, DType, ScatterMode, Value
 from braze._torch.metadata import UnsupportedError
-from braze._torch.ops.call import FLOATS, Call, Operand, at_least_1d, aten, lowers
+from braze._torch.ops.call import FLOATS, Call, Operand, Size, at_least_1d, aten, count, lowers
 from braze._torch.ops.elementwise import floor_divide
 
 Subscripts = list[Value | int]
@@ -95,6 +95,40 @@ def index_put(
     )
 
 
+@lowers(aten.put.default)
+def put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
+    flat, places = x.reshape([count(x.shape)]), index.reshape([count(index.shape)])
+    return index_put(call, flat, [places], source.reshape(places.shape), accumulate).reshape(
+        x.shape
+    )
+
+
+@lowers(aten.masked_scatter.default)
+def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
+    mask = mask.broadcast_to(call.shape)
+    chosen = mask.cast(DType.int64).reshape([count(call.shape)])
+    # Place 0 is for the elements that stay, which must read something even from an empty source.
+    places = (chosen.cumulative_sum(0) * chosen).reshape(call.shape)
+    return mask.where(source.reshape([count(source.shape)]).pad(0, 1, 0, 0).take(places, 0), x)
+
+
+@lowers(
+    aten.replication_pad1d_backward.default,
+    aten.replication_pad2d_backward.default,
+    aten.replication_pad3d_backward.default,
+)
+def fold_edges(call: Call, gradient: Value, x: Value, amounts: Sequence[Size]) -> Value:
+    total = gradient.widen()
+    for i, before in enumerate(amounts[::2]):
+        axis = x.rank - 1 - i
+        places = total.positions(axis) - call.value(before, DType.int64)
+        subscripts: Subscripts = list(range(x.rank))
+        subscripts[axis] = places.maximum(0).minimum(call.builder.size(x.shape[axis] - 1))
+        zeros = call.promoted(0).broadcast_to([*total.shape[:axis], *x.shape[axis:]])
+        total = zeros.scatter(subscripts, total, ScatterMode.add)
+    return total
+
+
 _MODES = {
     None: ScatterMode.replace,
     "add": ScatterMode.add,
@@ -148,3 +182,20 @@ def scatter_reduce(
     own = call.value(int(include_self), DType.int64).broadcast_to(x.shape)
     counts = scatter(call, own, dim, index, 1, reduce="add").maximum(1).cast(total.dtype)
     return total / counts if x.dtype in FLOATS else floor_divide(total, counts)
+
+
+@lowers(aten.index_reduce.default)
+def index_reduce(
+    call: Call,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Value,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Value:
+    x, source = at_least_1d(x), at_least_1d(source)
+    along = [count(index.shape), *[Dim(1)] * (x.rank - 1 - dim % x.rank)]
+    index = index.reshape(along).broadcast_to(source.shape)
+    return scatter_reduce(call, x, dim, index, source, reduce, include_self=include_self)

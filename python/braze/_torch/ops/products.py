@@ -25,3 +25,13 @@ def add_product(
     result = (a @ b).widen() * call.promoted(alpha)
     # With a factor of 0, even a NaN in `x` is ignored.
     return result if beta == 0 else result + call.promoted(x) * call.promoted(beta)
+
+
+@lowers(aten.addbmm.default, slower=_has_faster_kernel)
+def add_products(
+    call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
+) -> Value:
+    batch, rows, depth = a.shape
+    wide = a.swap_axes(0, 1).reshape([rows, batch * depth])
+    tall = b.reshape([batch * depth, b.shape[2]])
+    return add_product(call, x, wide, tall, beta=beta, alpha=alpha)

@@ -1,0 +1,104 @@
+"""Views whose axes are not the source's: diagonals, windows and raw strides, and writes to them."""
+
+from collections.abc import Sequence
+
+from torch.fx import Node
+
+from braze._native import ScatterMode, Value
+from braze._torch.layout import Layout
+from braze._torch.metadata import UnsupportedError
+from braze._torch.ops.call import Call, Size, as_dim, at_least_1d, aten, count, lowers
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
+def _last(x: Value, *axes: int) -> list[int]:
+    """The order that moves these axes to the end."""
+    moved = [axis % x.rank for axis in axes]
+    return [axis for axis in range(x.rank) if axis not in moved] + moved
+
+
+@lowers(aten.diagonal.default)
+def diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    x, length = x.transpose(_last(x, dim1, dim2)), call.shape[-1]
+    for axis, start in ((-2, -offset), (-1, offset)):
+        x = x.slice(axis, x.shape[axis].min(max(start, 0)), length, 1)
+    return x.gather([*range(x.rank - 1), x.rank - 2], call.shape)
+
+
+@lowers(aten.diagonal_scatter.default)
+def diagonal_scatter(
+    call: Call, x: Value, part: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Value:
+    order = _last(x, dim1, dim2)
+    x = x.transpose(order)
+    before = x.shape[-1].min(max(offset, 0))
+    row = part.cast(x.dtype).pad(-1, before, x.shape[-1] - before - part.shape[-1], 0)
+    is_on_it = (x.positions(-1) - x.positions(-2)).equal(offset)
+    return is_on_it.where(row.unsqueeze([-2]), x).transpose(_inverse(order))
+
+
+@lowers(aten.unfold.default)
+def unfold(call: Call, x: Value, dim: int, size: Size, step: Size) -> Value:
+    if not x.rank:
+        return at_least_1d(x).slice(0, 0, size, 1)
+    dim %= x.rank
+    starts = [(n, axis, step if axis == dim else 1) for axis, n in enumerate(call.shape[:-1])]
+    return x.strided([*starts, (size, dim, 1)])
+
+
+def _memory_order(call: Call, offset: Size | None) -> list[int]:
+    """Raw strides address a tensor's storage, of which a formula has only the tensor's elements."""
+    order = Layout.of(call.argument(0), call.sizes).memory_order()
+    if order is None:
+        raise UnsupportedError("it addresses the storage of a tensor that has gaps or overlaps")
+    source = call.node.args[0]
+    assert isinstance(source, Node)
+    # An input's place in its storage may change from call to call.
+    is_fresh = hasattr(source.target, "is_view") and not source.target.is_view
+    if offset is not None and not (
+        is_fresh and call.sizes.of(call.argument(0).storage_offset()) == 0
+    ):
+        raise UnsupportedError("its offset counts from the start of another tensor's storage")
+    return order
+
+
+def _view(
+    flat: Value, sizes: Sequence[Size], strides: Sequence[Size], offset: Size | None
+) -> Value:
+    start, length = as_dim(offset or 0), flat.shape[0]
+    last = sum(((as_dim(n) - 1) * step for n, step in zip(sizes, strides, strict=True)), start)
+    if not (last + 1).is_surely_at_most(length):
+        raise UnsupportedError("it may reach beyond its operand, into the rest of the storage")
+    rest = flat.slice(0, start, length - start, 1)
+    return rest.strided([(n, 0, step) for n, step in zip(sizes, strides, strict=True)])
+
+
+@lowers(aten.as_strided.default)
+def as_strided(
+    call: Call,
+    x: Value,
+    sizes: Sequence[Size],
+    strides: Sequence[Size],
+    storage_offset: Size | None = None,
+) -> Value:
+    stored = x.transpose(_memory_order(call, storage_offset))
+    return _view(stored.reshape([count(x.shape)]), sizes, strides, storage_offset)
+
+
+@lowers(aten.as_strided_scatter.default)
+def as_strided_scatter(
+    call: Call,
+    x: Value,
+    part: Value,
+    sizes: Sequence[Size],
+    strides: Sequence[Size],
+    storage_offset: Size | None = None,
+) -> Value:
+    order, length = _memory_order(call, storage_offset), count(x.shape)
+    stored = x.transpose(order)
+    places = _view(call.builder.iota(length), sizes, strides, storage_offset)
+    flat = stored.reshape([length]).scatter([places], part.cast(x.dtype), ScatterMode.replace)
+    return flat.reshape(stored.shape).transpose(_inverse(order))

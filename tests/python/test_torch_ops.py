@@ -1,0 +1,183 @@
+"""PyTorch's own operator samples (OpInfo), compiled and compared with eager.
+
+By default each OpInfo gives a seeded few. BRAZE_OPINFO_SAMPLES=N takes up to N in each variant that
+it supports, and BRAZE_OPINFO_SAMPLES=all takes every one. With `-s`, the counts are printed.
+"""
+
+import contextlib
+import functools
+import math
+import os
+import random
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
+from torch_samples import (
+    RefusedError,
+    Sample,
+    UntracedError,
+    as_close_as_eager,
+    check,
+    each_as_close_as_eager,
+)
+
+from braze._torch.ops import LOWERINGS
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+DEPTH = os.environ.get("BRAZE_OPINFO_SAMPLES")
+OPINFOS = {op.full_name: op for op in op_db if op.dtypes}
+
+
+class Variant(NamedTuple):
+    dtype: torch.dtype
+    form: str = "plain"
+
+
+VARIANTS = [
+    Variant(torch.float32),
+    *map(Variant, (torch.float64, torch.bfloat16, torch.float16)),
+    *map(Variant, (torch.int64, torch.uint8, torch.bool)),
+    *(Variant(torch.float32, form) for form in ("symbolic", "strided", "gradients")),
+]
+
+# Only dtypes, shapes and strides are compared for these.
+UNSPECIFIED = {
+    **dict.fromkeys(
+        [
+            "empty",
+            "empty_like",
+            "empty_permuted",
+            "empty_strided",
+            "new_empty",
+            "new_empty_strided",
+        ],
+        "the memory is not initialised",
+    ),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def counts(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BRAZE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("BRAZE_CACHE_BYTES", "0")
+        counts = Counter()
+        yield counts
+    print("", *(f"{name}: {n}" for name, n in sorted(counts.items())), sep="\n")
+
+
+def samples_of(op):
+    chance = random.Random(op.full_name)
+    variants = [
+        variant
+        for variant in VARIANTS
+        if op.supports_dtype(variant.dtype, "cpu")
+        and (variant.form != "gradients" or op.supports_autograd)
+    ]
+    if DEPTH is None:
+        variants[1:] = chance.sample(variants[1:], min(2, len(variants[1:])))
+    for dtype, form in variants:
+        inputs = list(op.sample_inputs("cpu", dtype, requires_grad=form == "gradients"))
+        if DEPTH != "all":
+            inputs = chance.sample(inputs, min(int(DEPTH or 1), len(inputs)))
+        for x in inputs:
+            x = x.noncontiguous() if form == "strided" else x
+            yield Sample(op.op, (x.input, *x.args), x.kwargs, symbolic=form == "symbolic")
+
+
+class Report(NamedTuple):
+    outcomes: Counter
+    compiled: set
+    faults: list
+
+
+@functools.cache
+def sweep(name):
+    report = Report(Counter(), set(), [])
+    for sample in samples_of(OPINFOS[name]):
+        try:
+            report.compiled.update(
+                check(sample, compare=None if name in UNSPECIFIED else as_close_as_eager)
+            )
+            outcome = "right"
+        except UntracedError:
+            outcome = "untraced"
+        except RefusedError:
+            outcome = "refused"
+        except Exception as error:
+            report.faults.append(f"{sample}: {error!r}")
+            outcome = "wrong"
+        report.outcomes[outcome] += 1
+    return report
+
+
+@pytest.mark.parametrize("name", OPINFOS)
+def test_samples_match_eager_or_are_refused(name, counts):
+    outcomes, _, faults = sweep(name)
+    counts.update({f"samples {outcome}": n for outcome, n in outcomes.items()})
+    verdict = next((x for x in ("wrong", "right", "refused") if outcomes[x]), "untraced")
+    counts[f"OpInfos {verdict}"] += 1
+    assert not faults, "\n".join(faults)
+
+
+EDGES = [0.0, 1e-40, 1e-20, 0.3, 0.5, 1.0, 2.0, 3.0, 7.5, 100.0, 1e20, 3e38, math.inf]
+ELEMENTWISE = [n for n, op in OPINFOS.items() if isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)]
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_elementwise_operators_match_eager_at_the_edges(name):
+    op = OPINFOS[name]
+    for dtype in (torch.float32, torch.float64, torch.int64):
+        if dtype.is_floating_point:
+            x = torch.tensor([*EDGES, *(-x for x in EDGES), math.nan], dtype=dtype)
+        else:
+            x = torch.tensor([-65, -7, -2, -1, 1, 2, 3, 64, 2**24 + 1, 2**62 + 1])
+        args = (x[:, None], x) if isinstance(op, BinaryUfuncInfo) else (x,)
+        kwargs, _ = op.sample_kwargs("cpu", torch.float32, x.float())
+        with contextlib.suppress(UntracedError, RefusedError):
+            check(Sample(op.op, args, kwargs), compare=each_as_close_as_eager)
+
+
+def within_ulps(actual, expected, exact):
+    truth, info = exact(), torch.finfo(expected.dtype)
+    is_close = torch.isclose(actual.double(), truth, 4 * info.eps, info.tiny, equal_nan=True)
+    is_same = actual == truth.to(actual.dtype)
+    return (is_close | is_same) & ((actual.signbit() == truth.signbit()) | truth.isnan())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    "name", ["acos", "acosh", "asin", "asinh", "atan", "atanh", "exp2", "log10", "log2"]
+)
+def test_functions_are_within_four_ulps(name, dtype):
+    near = torch.logspace(-17, 0, 2000, dtype=dtype)
+    anywhere = torch.logspace(-37, 38, 5000, dtype=dtype)
+    x = torch.cat([torch.tensor(EDGES), anywhere, 1 - near, 1 + near, torch.linspace(0, 9, 9000)])
+    check(Sample(getattr(torch, name), (torch.cat([x, -x]),)), compare=within_ulps)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("name", ["atan2", "hypot"])
+def test_functions_of_two_are_within_four_ulps(name, dtype):
+    x = torch.cat([torch.tensor(EDGES, dtype=dtype), torch.linspace(0.01, 9, 100)])
+    x = torch.cat([x, -x])
+    check(Sample(getattr(torch, name), (x[:, None], x)), compare=within_ulps)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(("function", "base"), [(torch.log2, 2), (torch.log10, 10)])
+def test_logarithms_of_powers_are_whole(function, base, dtype):
+    powers = torch.tensor([float(base**n) for n in range(23)], dtype=dtype)
+    check(Sample(function, (powers,)), compare=lambda actual, *_: actual == torch.arange(23))
+
+
+def test_a_wrong_formula_is_noticed(monkeypatch):
+    aten = torch.ops.aten
+    monkeypatch.setitem(LOWERINGS, aten.sinh.default, LOWERINGS[aten.sin.default])
+    with pytest.raises(AssertionError):
+        check(Sample(torch.sinh, (torch.tensor([0.05]),)))

@@ -1,0 +1,158 @@
+"""Runs one call of a PyTorch function through the backend, without Dynamo, and judges it by eager."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses.functional_tensor import dispatch_functionalize
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils import _pytree as pytree
+
+import braze
+from braze._torch.decompositions import decompositions
+from braze._torch.ops import LOWERINGS
+from braze._torch.options import Options
+from braze._torch.program import compile_graph
+
+OPTIONS = Options(strict=True)
+DECOMPOSITIONS = decompositions(OPTIONS)
+
+# PyTorch's own defaults, as (relative, absolute).
+TOLERANCES = {
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float64: (1e-7, 1e-7),
+}
+
+
+class UntracedError(Exception):
+    """PyTorch cannot run the sample or cannot trace it, or it has no single right answer."""
+
+
+class RefusedError(Exception):
+    """The backend named the operators that it would leave to PyTorch."""
+
+
+@dataclass
+class Sample:
+    """A call. If any tensor requires a gradient, the gradients are its results."""
+
+    function: Callable
+    args: tuple
+    kwargs: dict = field(default_factory=dict)
+    symbolic: bool = False
+
+    def __post_init__(self):
+        self._leaves, self._structure = pytree.tree_flatten((self.args, self.kwargs))
+        tensors = [x for x in self._leaves if isinstance(x, torch.Tensor)]
+        self.tensors = [x.detach() for x in tensors]
+        self._wants_gradient = [x.requires_grad for x in tensors]
+
+    def __call__(self, *tensors):
+        tensors = [
+            x.detach().requires_grad_() if wants else x
+            for x, wants in zip(tensors, self._wants_gradient, strict=True)
+        ]
+        given = iter(tensors)
+        leaves = [next(given) if isinstance(x, torch.Tensor) else x for x in self._leaves]
+        args, kwargs = pytree.tree_unflatten(leaves, self._structure)
+        results = pytree.tree_leaves(self.function(*args, **kwargs))
+        results = [x for x in results if isinstance(x, torch.Tensor)]
+        if any(self._wants_gradient):
+            results = _gradients(results, tensors)
+        # A view that is returned would be PyTorch's work. One that is copied is ours.
+        return [x.clone() for x in results]
+
+    def __str__(self):
+        def describe(x):
+            return f"{str(x.dtype)[6:]}{list(x.shape)}"
+
+        arguments = pytree.tree_map_only(torch.Tensor, describe, (self.args, self.kwargs))
+        return f"{arguments}{' symbolic' * self.symbolic}{' gradients' * any(self._wants_gradient)}"
+
+
+def _gradients(results, tensors):
+    results = [x for x in results if x.requires_grad]
+    weights = [(torch.arange(x.numel()) % 7 - 2).to(x.dtype).view(x.shape) for x in results]
+    leaves = [x for x in tensors if x.requires_grad]
+    found = torch.autograd.grad(results, leaves, weights, allow_unused=True)
+    return [x for x in found if x is not None]
+
+
+def _trace(sample):
+    tracer = make_fx(
+        dispatch_functionalize(lambda *tensors: sample(*tensors)),
+        DECOMPOSITIONS,
+        tracing_mode="symbolic" if sample.symbolic else "fake",
+        _allow_non_fake_inputs=True,
+    )
+    with enable_python_dispatcher():
+        module = tracer(*sample.tensors)
+    module.graph.eliminate_dead_code()
+    return module
+
+
+def _is_random(node):
+    return node.target in LOWERINGS and LOWERINGS[node.target].is_random
+
+
+def as_close_as_eager(actual, expected, exact, pool=torch.max):
+    """Close to eager, or else to the `exact()` result, give or take twice eager's greatest error.
+
+    Fusion drops roundings and reorders sums, so where terms cancel, eager is no reference.
+    """
+    relative, absolute = TOLERANCES.get(expected.dtype, (0, 0))
+    is_close = torch.isclose(actual, expected, relative, absolute, equal_nan=True)
+    if is_close.all() or expected.dtype == torch.float64 or not expected.is_floating_point():
+        return is_close
+    truth = exact().double()
+    slack = absolute + 2 * pool((expected - truth).abs().nan_to_num(0, 0, 0))
+    return is_close | (
+        truth.isfinite() & ((actual - truth).abs() <= slack + relative * truth.abs())
+    )
+
+
+def each_as_close_as_eager(actual, expected, exact):
+    """For elements that differ too much in size to share one error."""
+    return as_close_as_eager(actual, expected, exact, pool=lambda errors: errors)
+
+
+def _steps(x):
+    return [int(step) for size, step in zip(x.shape, x.stride(), strict=True) if int(size) > 1]
+
+
+def check(sample, compare=as_close_as_eager):
+    """Raises unless the backend agrees with eager. Returns the operators that it compiled."""
+    try:
+        expected = sample(*sample.tensors)
+        module = _trace(sample)
+    except Exception as error:
+        raise UntracedError(str(error)) from error
+    if not expected or any(map(_is_random, module.graph.nodes)):
+        raise UntracedError("it is random, or gives no tensor")
+
+    try:
+        program = compile_graph(module, sample.tensors, OPTIONS)
+    except braze.Error as error:
+        if not str(error).startswith("strict"):
+            raise
+        raise RefusedError(str(error)) from error
+
+    def exact():
+        return sample(*(x.double() if x.is_floating_point() else x for x in sample.tensors))
+
+    results = program(list(sample.tensors))
+    traced = module.graph.output_node().args[0]
+    for i, (actual, wanted, node) in enumerate(zip(results, expected, traced, strict=True)):
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+        if compare:
+            wrong = ~compare(actual, wanted, lambda i=i: exact()[i])
+            assert not wrong.any(), (
+                f"at {wrong.nonzero()[:4].tolist()}: {actual[wrong][:4]}, not {wanted[wrong][:4]}"
+            )
+        # What PyTorch's tracer promises is what the rest of a program relies on.
+        if actual.numel() and _steps(actual) != _steps(wanted):
+            assert _steps(actual) == _steps(node.meta["val"])
+    return {node.target for node in module.graph.nodes}
