@@ -62,9 +62,9 @@ UNSPECIFIED = {
 
 
 @pytest.fixture(scope="module", autouse=True)
-def counts(tmp_path_factory):
+def counts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BRAZE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        # No two samples share a graph, and each write to the cache scans it.
         patch.setenv("BRAZE_CACHE_BYTES", "0")
         counts = Counter()
         yield counts
@@ -125,6 +125,37 @@ def test_samples_match_eager_or_are_refused(name, counts):
     assert not faults, "\n".join(faults)
 
 
+def floats(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+aten = torch.ops.aten
+WHOLE = torch.tensor([-9, -1, 2, 7])
+
+# What OpInfo's samples do not reach, or reach too seldom. None of these may be refused.
+OWN_SAMPLES = {
+    "an axis that may be empty": Sample(torch.hsplit, (floats(6, 7, 8), [1, 3]), symbolic=True),
+    "a size that a guard divides": Sample(aten.view, (floats(6, 7, 8), [-1, 4, 2]), symbolic=True),
+}
+
+
+@pytest.mark.parametrize("name", OWN_SAMPLES)
+def test_own_samples_match_eager(name):
+    check(OWN_SAMPLES[name])
+
+
+def test_every_formula_is_reached_by_a_sample():
+    reached = set().union(
+        *(sweep(name).compiled for name in OPINFOS), *map(check, OWN_SAMPLES.values())
+    )
+    missed = [
+        str(operator)
+        for operator, lowering in LOWERINGS.items()
+        if operator not in reached and not lowering.is_random
+    ]
+    assert not missed, " ".join(missed)
+
+
 EDGES = [0.0, 1e-40, 1e-20, 0.3, 0.5, 1.0, 2.0, 3.0, 7.5, 100.0, 1e20, 3e38, math.inf]
 ELEMENTWISE = [n for n, op in OPINFOS.items() if isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)]
 
@@ -177,7 +208,6 @@ def test_logarithms_of_powers_are_whole(function, base, dtype):
 
 
 def test_a_wrong_formula_is_noticed(monkeypatch):
-    aten = torch.ops.aten
     monkeypatch.setitem(LOWERINGS, aten.sinh.default, LOWERINGS[aten.sin.default])
     with pytest.raises(AssertionError):
         check(Sample(torch.sinh, (torch.tensor([0.05]),)))

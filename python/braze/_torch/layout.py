@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._native import Dim, DType, Value
 from braze._torch.metadata import Sizes, dtype_of
@@ -18,9 +19,14 @@ class Layout:
 
     @classmethod
     def of(cls, example: torch.Tensor, sizes: Sizes) -> Self:
-        return cls(
-            dtype_of(example.dtype), sizes.of_all(example.shape), sizes.of_all(example.stride())
-        )
+        shape, strides = example.shape, example.stride()
+        layout = cls(dtype_of(example.dtype), sizes.of_all(shape), sizes.of_all(strides))
+        if layout.memory_order() is None:
+            # From its guards, PyTorch may know what braze cannot: that n is 4 * (n // 4), say.
+            for inner in range(example.ndim - 1, 0, -1):
+                if statically_known_true(strides[inner - 1] == strides[inner] * shape[inner]):
+                    layout.strides[inner - 1] = layout.strides[inner] * layout.sizes[inner]
+        return layout
 
     def memory_order(self) -> list[int] | None:
         """The axes from outermost to innermost, if the elements leave no gap and do not overlap."""
@@ -28,14 +34,15 @@ class Layout:
             return list(range(len(self.sizes)))
         order = [axis for axis, size in enumerate(self.sizes) if size == 1]
         inner: list[int] = []
-        step = Dim(1)
+        steps = [Dim(1)]
         while left := [axis for axis in range(len(self.sizes)) if axis not in order + inner]:
-            # PyTorch gives an axis that may be empty the strides of size 1.
-            fits = [a for a in left if self.strides[a] in (step, step.max(1))]
+            fits = [a for a in left if self.strides[a] in steps]
             if not fits:
                 return None
             inner.insert(0, fits[-1])
-            step = self.strides[inner[0]] * self.sizes[inner[0]]
+            stride, size = self.strides[inner[0]], self.sizes[inner[0]]
+            # PyTorch gives an axis that may be empty the strides of size 1.
+            steps = [stride * size, (stride * size).max(1), stride * size.max(1)]
         is_row_major = inner == sorted(inner)
         return sorted(order + inner) if is_row_major else order + inner
 

@@ -3,13 +3,19 @@
 import math
 
 from braze._native import DType, ScatterMode, Value
+from braze._torch.metadata import UnsupportedError
 from braze._torch.ops.call import Call, aten, lowers
 from braze._torch.ops.indexing import embedding
 
 _SUM, _MEAN, _MAX = range(3)
 
 
-@lowers(aten._embedding_bag_forward_only.default, composite=True)
+@lowers(
+    aten._embedding_bag.default,
+    aten._embedding_bag_forward_only.default,
+    composite=True,
+    slower=lambda node: True,
+)
 def embedding_bag(
     call: Call,
     table: Value,
@@ -22,7 +28,8 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int = -1,
 ) -> tuple[Value, int, int, int]:
-    """The other three results are only for a backward pass, which this operator never has."""
+    if any(part.args[1] != 0 and part.users for part in call.node.users):
+        raise UnsupportedError("the results for its backward pass differ between PyTorch's kernels")
     length, bags = ids.shape[0], call.shape[0]
     zero, one = call.value(0, DType.int64), call.value(1, DType.int64)
     starts = zero.broadcast_to([length + 1]).scatter(

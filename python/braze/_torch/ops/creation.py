@@ -1,7 +1,9 @@
 """Tensors that are made from numbers alone."""
 
+from typing import Any
+
 from braze._native import DType, Value
-from braze._torch.ops.call import FLOATS, Call, Operand, aten, lowers
+from braze._torch.ops.call import FLOATS, Call, Operand, Size, aten, lowers
 
 
 @lowers(aten.full.default, aten.full_like.default, aten.fill.Scalar)
@@ -35,3 +37,26 @@ def arange(call: Call, start: Operand, end: Operand, step: Operand = 1, **option
     return call.builder.iota(call.shape[0]).cast(dtype) * call.value(step, dtype) + call.value(
         start, dtype
     )
+
+
+def _spacings(packet: Any) -> list[Any]:
+    return [packet.default, packet.Scalar_Tensor, packet.Tensor_Scalar, packet.Tensor_Tensor]
+
+
+@lowers(*_spacings(aten.linspace))
+def linspace(call: Call, start: Operand, end: Operand, steps: Size, **options: object) -> Value:
+    if steps == 1:
+        return call.value(start, DType.float64)
+    # Eager rounds both ends to the result's type first, which PyTorch's decomposition omits.
+    first, last = (call.value(x, call.dtype).cast(DType.float64) for x in (start, end))
+    i, n = call.builder.iota(steps).cast(DType.float64), call.value(steps, DType.float64)
+    step = (last - first) / (n - 1)
+    # Each half counts from its own end, so that both ends are exact.
+    return (2 * i + 1 < n).where(first + step * i, last - step * (n - 1 - i))
+
+
+@lowers(*_spacings(aten.logspace))
+def logspace(
+    call: Call, start: Operand, end: Operand, steps: Size, base: Operand = 10, **options: object
+) -> Value:
+    return call.value(base, DType.float64) ** linspace(call, start, end, steps)

@@ -103,13 +103,24 @@ def put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = Fa
     )
 
 
+def _ordinals(mask: Value, shape: Sequence[Dim]) -> Value:
+    """Counts the chosen elements from 1. The others get 0, where there must be a spare place."""
+    chosen = mask.broadcast_to(shape).cast(DType.int64).reshape([count(shape)])
+    return (chosen.cumulative_sum(0) * chosen).reshape(shape)
+
+
 @lowers(aten.masked_scatter.default)
 def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
-    mask = mask.broadcast_to(call.shape)
-    chosen = mask.cast(DType.int64).reshape([count(call.shape)])
-    # Place 0 is for the elements that stay, which must read something even from an empty source.
-    places = (chosen.cumulative_sum(0) * chosen).reshape(call.shape)
-    return mask.where(source.reshape([count(source.shape)]).pad(0, 1, 0, 0).take(places, 0), x)
+    flat = source.reshape([count(source.shape)]).pad(0, 1, 0, 0)
+    return mask.where(flat.take(_ordinals(mask, call.shape), 0), x)
+
+
+@lowers(aten.masked_scatter_backward.default)
+def masked_scatter_gradient(call: Call, gradient: Value, mask: Value, sizes: object) -> Value:
+    length = count(call.shape)
+    zeros = call.value(0, gradient.dtype).broadcast_to([length + 1])
+    flat = zeros.scatter([_ordinals(mask, gradient.shape)], gradient, ScatterMode.replace)
+    return flat.slice(0, 1, length, 1).reshape(call.shape)
 
 
 @lowers(
