@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Padding, Tokenizer
+from tokenizers import Tokenizer
 
 import braze
 
@@ -26,11 +26,12 @@ SENTENCES = [
 
 def embed(sentences: list[str]) -> NDArray[np.float64]:
     """One unit vector for each sentence."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     executable = braze.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
 
     # The compiled model takes any length, so padding to the longest sentence is enough.
-    encodings = tokenizer.encode_batch(sentences, padding=Padding())
+    tokenizer.enable_padding()
+    encodings = tokenizer.encode_batch(sentences)
     ids = np.array([encoding.ids for encoding in encodings])
     mask = np.array([encoding.attention_mask for encoding in encodings])
     outputs = executable.run(

@@ -12,7 +12,7 @@ using Axis = std::optional<Index>;
 
 Index size_of(const Axis& axis) { return axis ? extent_of(*axis) : 1; }
 
-const Expr& without_half_cast(const Expr& e) {
+Expr without_half_cast(const Expr& e) {
   return e.is(Op::Cast) && (is_half(e->dtype) || is_half(e[0]->dtype)) ? e[0] : e;
 }
 
@@ -38,8 +38,8 @@ std::optional<Matrices> find_matrices(BufferId buffer, Index offset, const Axis&
 
 std::optional<Matmul> find_matmul(const Stage& stage) {
   if (!stage.is_contraction || stage.reduced.size() != 1) return std::nullopt;
-  const Expr& left = without_half_cast(stage.value[0]);
-  const Expr& right = without_half_cast(stage.value[1]);
+  const Expr left = without_half_cast(stage.value[0]);
+  const Expr right = without_half_cast(stage.value[1]);
   for (const Expr& e : {left, right}) {
     if (e->kind != ExprKind::Load || !e->operands.empty() || !e->guard.empty() ||
         !is_float(e->dtype) || e->dtype != left->dtype) {

@@ -10,7 +10,6 @@ from torch import nn
 from torch.nn import functional
 
 
-
 @pytest.fixture(autouse=True)
 def fresh_compiler():
     torch.compiler.reset()

@@ -9,6 +9,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 
 from braze._torch.foreach import foreach_rules
 from braze._torch.ops import LOWERINGS
+from braze._torch.ops.borrowed import BORROWED
 from braze._torch.options import Options
 
 aten = torch.ops.aten
@@ -17,6 +18,7 @@ Table = dict[Any, Callable[..., Any]]
 
 # Beyond PyTorch's own table for core ATen.
 _EXTRA = [
+    *BORROWED,
     aten.native_layer_norm_backward,
     aten.native_group_norm_backward,
 ]

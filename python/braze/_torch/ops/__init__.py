@@ -1,31 +1,11 @@
 """ATen's operators as formulas over braze's composites. Importing a module registers its own."""
 
-from braze._torch.ops import (
-    attention,
-    batch_norm,
-    convolution,
-    creation,
-    elementwise,
-    indexing,
-    movement,
-    pooling,
-    products,
-    random,
-    reductions,
-)
+import importlib
+import pkgutil
+
 from braze._torch.ops.call import LOWERINGS
 
-__all__ = [
-    "LOWERINGS",
-    "attention",
-    "batch_norm",
-    "convolution",
-    "creation",
-    "elementwise",
-    "indexing",
-    "movement",
-    "pooling",
-    "products",
-    "random",
-    "reductions",
-]
+__all__ = ["LOWERINGS"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
