@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "bindings.h"
+#include "braze/runtime.h"
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
 
@@ -35,10 +36,9 @@ std::vector<Subscript> subscripts_of(const nb::list& items) {
 
 void bind_types(nb::module_& module) {
   nb::enum_<DType> dtype(module, "DType");
-  for (int i = 0; i <= static_cast<int>(DType::F64); ++i)
-    dtype.value(
-        name_of(static_cast<DType>(i)).data(),
-        static_cast<DType>(i));  // NOLINT(bugprone-suspicious-stringview-data-usage): literals
+  for (int i = BRAZE_BOOL; i <= BRAZE_FLOAT64; ++i) {
+    dtype.value(braze_dtype_name(static_cast<braze_dtype>(i)), static_cast<DType>(i));
+  }
   nb::enum_<ScatterMode>(module, "ScatterMode")
       .value("replace", ScatterMode::Replace)
       .value("add", ScatterMode::Add)

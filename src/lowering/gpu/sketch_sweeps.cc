@@ -87,6 +87,7 @@ class TeamSketch {
     for (size_t i = 0; i < sweeps.size() && lanes > 1; ++i)
       sketch_.add({sweeps[i][0]}, Align{name_of(rows_[i].axis), lanes});
     std::vector<std::string> vectors;
+    vectors.reserve(sweeps.size());
     for (size_t i = 0; i < sweeps.size(); ++i) {
       vectors.push_back(
           split_lanes(sketch_, sweeps[i], collapse(sweeps[i], name_of(rows_[i].axis)), lanes)[0]);
