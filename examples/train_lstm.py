@@ -11,7 +11,7 @@ BATCH, LENGTH, WIDTH, STEPS = 16, 8, 64, 50
 
 
 class Cell(nn.Module):
-    """Written out, because Dynamo does not trace nn.LSTM. The gates fuse with the state's update."""
+    """Written out, because Dynamo does not trace nn.LSTM. Its gates fuse with the update."""
 
     def __init__(self):
         super().__init__()
