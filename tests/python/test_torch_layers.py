@@ -147,7 +147,10 @@ def test_max_pooling_of_integers_never_picks_the_padding():
 def test_batch_norm(layer, training, dynamic):
     for x in layer.state_dict().values():
         x.copy_(torch.rand(x.shape) + 0.5)
-    check(layer.train(training), *images(spatial_rank(layer)), dynamic=dynamic)
+    # Small, because the rounding in a weight's gradient grows with all that it sums.
+    rank = spatial_rank(layer)
+    calls = [torch.randn(2, 4, *(7, 5, 3)[:rank])], [torch.randn(3, 4, *(6, 3, 2)[:rank])]
+    check(layer.train(training), *calls, dynamic=dynamic)
 
 
 def test_instance_norm():
