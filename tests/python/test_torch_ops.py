@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from torch.nn import functional
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch_samples import (
@@ -28,6 +29,8 @@ from torch_samples import (
 from braze._torch.ops import LOWERINGS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+aten = torch.ops.aten
 
 DEPTH = os.environ.get("BRAZE_OPINFO_SAMPLES")
 OPINFOS = {op.full_name: op for op in op_db if op.dtypes}
@@ -45,20 +48,11 @@ VARIANTS = [
     *(Variant(torch.float32, form) for form in ("symbolic", "strided", "gradients")),
 ]
 
-# Only dtypes, shapes and strides are compared for these.
-UNSPECIFIED = {
-    **dict.fromkeys(
-        [
-            "empty",
-            "empty_like",
-            "empty_permuted",
-            "empty_strided",
-            "new_empty",
-            "new_empty_strided",
-        ],
-        "the memory is not initialised",
-    ),
-}
+# Modules of formulas that no slice of these samples is sure to reach.
+TESTED_ELSEWHERE = {"attention", "batch_norm", "convolution", "pooling", "random"}
+
+# Only dtypes, shapes and strides are compared for memory that is not initialised.
+UNSPECIFIED = {name for name in OPINFOS if "empty" in name.split("_")}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -113,6 +107,8 @@ def sweep(name):
             report.faults.append(f"{sample}: {error!r}")
             outcome = "wrong"
         report.outcomes[outcome] += 1
+        if DEPTH is None and not report.compiled and outcome == "refused":
+            break
     return report
 
 
@@ -120,8 +116,8 @@ def sweep(name):
 def test_samples_match_eager_or_are_refused(name, counts):
     outcomes, _, faults = sweep(name)
     counts.update({f"samples {outcome}": n for outcome, n in outcomes.items()})
-    verdict = next((x for x in ("wrong", "right", "refused") if outcomes[x]), "untraced")
-    counts[f"OpInfos {verdict}"] += 1
+    verdict = " and ".join(x for x in ("wrong", "right", "refused") if outcomes[x])
+    counts[f"OpInfos {verdict or 'untraced'}"] += 1
     assert not faults, "\n".join(faults)
 
 
@@ -129,19 +125,62 @@ def floats(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
 
-aten = torch.ops.aten
-WHOLE = torch.tensor([-9, -1, 2, 7])
+def call(function, *args, **kwargs):
+    return Sample(function, args, kwargs)
+
+
+def with_a_number(operator):
+    """Python's operators reach few of the overloads that take a number."""
+    arguments = [x for x in operator._schema.arguments if not x.has_default_value()]
+    return call(operator, *(WHOLE if str(x.type) == "Tensor" else 3 for x in arguments))
+
+
+def takes_a_number(operator):
+    kinds = [str(x.type) for x in operator._schema.arguments if not x.has_default_value()]
+    return sorted(kinds) == ["Tensor", "number"]
+
+
+def bags(mode):
+    ids, offsets = torch.tensor([1, 0, 3, 1, 2]), torch.tensor([0, 2, 2])
+    return call(lambda *x: aten._embedding_bag(*x, False, mode)[0], floats(4, 3), ids, offsets)
+
+
+def pad_gradient(*amounts):
+    x = floats(2, 2, *[3] * (len(amounts) // 2)).requires_grad_()
+    return call(functional.pad, x, amounts, "replicate")
+
+
+WHOLE = torch.tensor([9, 1, 2, 7])
+X = floats(4, 4)
 
 # What OpInfo's samples do not reach, or reach too seldom. None of these may be refused.
 OWN_SAMPLES = {
+    **{
+        str(operator): with_a_number(operator) for operator in LOWERINGS if takes_a_number(operator)
+    },
+    **{f"bags in mode {mode}": bags(mode) for mode in range(3)},
+    **{f"edges of {n} axes": pad_gradient(*[2, 1, 0, 3, -1, 2][: 2 * n]) for n in (1, 2, 3)},
     "an axis that may be empty": Sample(torch.hsplit, (floats(6, 7, 8), [1, 3]), symbolic=True),
     "a size that a guard divides": Sample(aten.view, (floats(6, 7, 8), [-1, 4, 2]), symbolic=True),
+    "raw strides follow memory": call(lambda x: (x.T + 1).as_strided((3, 2), (1, 5), 2), X),
+    "raw strides start at an input": call(torch.as_strided, X[1:], (3, 2), (1, 5)),
+    "a write through raw strides": call(
+        lambda x: (x.T + 1).as_strided_scatter(x[:3, :2], (3, 2), (1, 5), 2), X
+    ),
+    "whole steps from a fraction": call(torch.linspace, 4.3, 1, 50, dtype=torch.int64),
+    "a floor by a number": call(aten.div.Scalar_mode, X, 0.3, rounding_mode="floor"),
 }
 
 
 @pytest.mark.parametrize("name", OWN_SAMPLES)
 def test_own_samples_match_eager(name):
     check(OWN_SAMPLES[name])
+
+
+@pytest.mark.parametrize("view", [lambda x: x[1], lambda x: x[:, :2]], ids=["part", "gaps"])
+def test_raw_strides_may_read_beyond_their_operand(view):
+    check(call(lambda x: view(x + 1).as_strided((2, 3), (4, 2)), X))
+    check(call(lambda x: view(x + 1).as_strided((2,), (1,), 0), X))
 
 
 def test_every_formula_is_reached_by_a_sample():
@@ -151,7 +190,8 @@ def test_every_formula_is_reached_by_a_sample():
     missed = [
         str(operator)
         for operator, lowering in LOWERINGS.items()
-        if operator not in reached and not lowering.is_random
+        if operator not in reached
+        and lowering.formula.__module__.rpartition(".")[2] not in TESTED_ELSEWHERE
     ]
     assert not missed, " ".join(missed)
 

@@ -1,4 +1,4 @@
-"""Runs one call of a PyTorch function through the backend, without Dynamo, and judges it by eager."""
+"""Runs one call of a PyTorch function through the backend, without Dynamo, and against eager."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -11,7 +11,7 @@ Subscripts = list[Value | int]
 
 
 def _not_negative(index: Value, size: Dim, call: Call) -> Value:
-    """braze counts a negative index from the end. Where PyTorch does not, it has to stay a fault."""
+    """braze counts a negative index from the end. Where PyTorch does not, it must stay a fault."""
     index = index.cast(DType.int64)
     return (index < 0).where(index - call.value(size, DType.int64), index)
 
@@ -42,7 +42,7 @@ def gather(call: Call, x: Value, dim: int, index: Value, *, sparse_grad: bool = 
 
 
 def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, list[Dim]]:
-    """NumPy's rule: the indices' axes go where the indexed ones were, or first if those are apart."""
+    """As in NumPy, the indices' axes replace the indexed ones, or go first if those are apart."""
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if any(index.dtype in (DType.bool, DType.uint8) for index in given.values()):
         raise UnsupportedError("a mask selects a number of elements that depends on data")
