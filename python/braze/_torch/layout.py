@@ -42,7 +42,7 @@ class Layout:
             inner.insert(0, fits[-1])
             stride, size = self.strides[inner[0]], self.sizes[inner[0]]
             # PyTorch gives an axis that may be empty the strides of size 1.
-            steps = [stride * size, (stride * size).max(1), stride * size.max(1)]
+            steps = [stride * size, stride * size.max(1), (stride * size).max(1)]
         is_row_major = inner == sorted(inner)
         return sorted(order + inner) if is_row_major else order + inner
 

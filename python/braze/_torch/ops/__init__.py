@@ -1,31 +1,11 @@
 """ATen's operators as formulas over braze's composites. Importing a module registers its own."""
 
-from braze._torch.ops import (
-    bags,
-    creation,
-    distances,
-    elementwise,
-    indexing,
-    inverses,
-    movement,
-    products,
-    random,
-    reductions,
-    strides,
-)
+import importlib
+import pkgutil
+
 from braze._torch.ops.call import LOWERINGS
 
-__all__ = [
-    "LOWERINGS",
-    "bags",
-    "creation",
-    "distances",
-    "elementwise",
-    "indexing",
-    "inverses",
-    "movement",
-    "products",
-    "random",
-    "reductions",
-    "strides",
-]
+__all__ = ["LOWERINGS"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
