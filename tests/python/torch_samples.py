@@ -1,6 +1,7 @@
 """Runs one call of a PyTorch function through the backend, without Dynamo, and against eager."""
 
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -81,6 +82,14 @@ def _gradients(results, tensors):
     return [x for x in found if x is not None]
 
 
+@contextmanager
+def _by_pytorch():
+    try:
+        yield
+    except Exception as error:
+        raise UntracedError(str(error)) from error
+
+
 def _trace(sample):
     tracer = make_fx(
         dispatch_functionalize(lambda *tensors: sample(*tensors)),
@@ -125,12 +134,10 @@ def _steps(x):
 
 def check(sample, compare=as_close_as_eager):
     """Raises unless the backend agrees with eager. Returns the operators that it compiled."""
-    try:
-        expected = sample(*sample.tensors)
+    with _by_pytorch():
         module = _trace(sample)
-    except Exception as error:
-        raise UntracedError(str(error)) from error
-    if not expected or any(map(_is_random, module.graph.nodes)):
+    traced = module.graph.output_node().args[0]
+    if not traced or any(map(_is_random, module.graph.nodes)):
         raise UntracedError("it is random, or gives no tensor")
 
     try:
@@ -143,8 +150,9 @@ def check(sample, compare=as_close_as_eager):
     def exact():
         return sample(*(x.double() if x.is_floating_point() else x for x in sample.tensors))
 
+    with _by_pytorch():
+        expected = sample(*sample.tensors)
     results = program(list(sample.tensors))
-    traced = module.graph.output_node().args[0]
     for i, (actual, wanted, node) in enumerate(zip(results, expected, traced, strict=True)):
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
         if compare:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._native import Dim, DType, Value
 from braze._torch.metadata import Sizes, dtype_of
@@ -18,9 +19,14 @@ class Layout:
 
     @classmethod
     def of(cls, example: torch.Tensor, sizes: Sizes) -> Self:
-        return cls(
-            dtype_of(example.dtype), sizes.of_all(example.shape), sizes.of_all(example.stride())
-        )
+        shape, strides = example.shape, example.stride()
+        layout = cls(dtype_of(example.dtype), sizes.of_all(shape), sizes.of_all(strides))
+        if layout.memory_order() is None:
+            # From its guards, PyTorch may know what braze cannot: that n is 4 * (n // 4), say.
+            for inner in range(example.ndim - 1, 0, -1):
+                if statically_known_true(strides[inner - 1] == strides[inner] * shape[inner]):
+                    layout.strides[inner - 1] = layout.strides[inner] * layout.sizes[inner]
+        return layout
 
     def memory_order(self) -> list[int] | None:
         """The axes from outermost to innermost, if the elements leave no gap and do not overlap."""

@@ -10,7 +10,6 @@ from braze._torch.ops.call import Call, Operand, Size, as_dim, aten, lowers
 @lowers(
     aten.view.default,
     aten._unsafe_view.default,
-    aten.reshape.default,
     aten.alias.default,
     aten.detach.default,
     aten.unsqueeze.default,
