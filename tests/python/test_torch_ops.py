@@ -203,7 +203,7 @@ def test_every_formula_is_reached_by_a_sample():
     reached = set().union(
         *(sweep(name).compiled for name in OPINFOS), *map(check, OWN_SAMPLES.values())
     )
-    # Tracing turns this into `div`, except inside attention's decomposition.
+    # Only Dynamo spells a quotient this way.
     reached.add(aten.true_divide.Tensor)
     missed = [
         str(operator)
