@@ -169,6 +169,18 @@ class TestTensors:
         x = torch.randn(3, 4)
         assert_close(compiled(lambda x: by_columns(x) + 1)(x), x + 1)
 
+    def test_part_of_a_sliced_input_can_be_updated(self):
+        whole = torch.zeros(4, 6)
+        strictly(lambda x: x[0].add_(1).sum())(whole[:, :3])
+        assert whole.nonzero().tolist() == [[0, 0], [0, 1], [0, 2]]
+
+    def test_as_strided_sees_the_offset_that_eager_would_give(self):
+        def function(x):
+            x[1:].add_(100)
+            return x.as_strided((2,), (1,), 3) + 0
+
+        assert compiled(function)(torch.arange(9.0)[2:]).tolist() == [103, 104]
+
     def test_autocast_trains_in_bfloat16(self):
         model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.GELU(), torch.nn.Linear(16, 4))
         x, gradients = torch.randn(5, 8), []
@@ -302,6 +314,18 @@ class TestCache:
             self.run(scale)
         assert first.exists()
         assert len(list(compiles.cache.iterdir())) == 2
+
+    def test_the_default_dtype_is_part_of_the_key(self):
+        def is_above(dtype):
+            torch.compiler.reset()
+            torch.set_default_dtype(dtype)
+            return strictly(lambda x: x > 2**24 + 0.5)(torch.tensor([1, 2**24 + 1])).tolist()
+
+        try:
+            assert is_above(torch.float32) == [False, False]
+            assert is_above(torch.float64) == [False, True]
+        finally:
+            torch.set_default_dtype(torch.float32)
 
     def test_a_folder_that_cannot_be_made_is_only_a_miss(self, compiles):
         compiles.cache.write_text("a file is in the way")

@@ -1,7 +1,7 @@
 """How a strided tensor is passed to an artifact, whose own tensors are dense and row-major."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -45,6 +45,12 @@ class Layout:
             steps = [stride * size, stride * size.max(1), (stride * size).max(1)]
         is_row_major = inner == sorted(inner)
         return sorted(order + inner) if is_row_major else order + inner
+
+    def row_major(self) -> Self:
+        strides = [Dim(1)] * len(self.sizes)
+        for axis in reversed(range(len(strides) - 1)):
+            strides[axis] = strides[axis + 1] * self.sizes[axis + 1]
+        return replace(self, strides=strides)
 
     def stored_shape(self) -> list[Dim]:
         """The sizes in memory order, or else the length of all that the strides reach."""

@@ -93,7 +93,7 @@ class Region:
             if isinstance(example_of(node), torch.SymFloat):
                 raise NodeError(node, "PyTorch needs its value")
             if node in self._outputs and self._layouts[node].memory_order() is None:
-                raise NodeError(node, "its result has gaps or overlaps")
+                self._layouts[node] = self._layouts[node].row_major()
 
         holders = (symbol.source.node for symbol in self._sizes.symbols)
         self.arguments = list(dict.fromkeys([*self._inputs, *holders]))
@@ -180,6 +180,7 @@ class Region:
             repr(
                 (
                     torch.__version__,
+                    torch.get_default_dtype(),
                     _native.target_name(target),
                     allow_tf32,
                     self._lines,

@@ -4,10 +4,6 @@ import math
 
 from braze._native import Dim, Value
 from braze._torch.ops.call import Call, Operand, aten, lowers
-from braze._torch.ops.elementwise import divide
-
-# Dynamo spells a quotient of symbolic floats this way, such as the scale of the scores.
-lowers(aten.true_divide.Tensor)(divide)
 
 
 def _shared(x: Value, heads: Dim) -> Value:

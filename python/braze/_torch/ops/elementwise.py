@@ -181,7 +181,13 @@ def subtract(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
     return call.promoted(a) - _scaled(call, b, alpha)
 
 
-@lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+@lowers(
+    aten.true_divide.Tensor,
+    aten.div.Tensor,
+    aten.div.Scalar,
+    aten.div.Tensor_mode,
+    aten.div.Scalar_mode,
+)
 def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Value:
     x, y = call.promoted(a), call.promoted(b)
     if rounding_mode == "floor":
