@@ -87,7 +87,7 @@ def samples_of(op):
         if DEPTH != "all":
             inputs = chance.sample(inputs, min(int(DEPTH or 1), len(inputs)))
         for x in inputs:
-            x = x.noncontiguous() if form == "strided" else x
+            x = x.noncontiguous() if form == "strided" and "sparse" not in op.name else x
             yield Sample(op.op, (x.input, *x.args), x.kwargs, symbolic=form == "symbolic")
 
 
