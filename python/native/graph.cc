@@ -45,10 +45,6 @@ void bind_types(nb::module_& module) {
       .value("multiply", ScatterMode::Multiply)
       .value("min", ScatterMode::Min)
       .value("max", ScatterMode::Max);
-  nb::enum_<Border>(module, "Border")
-      .value("edge", Border::Edge)
-      .value("reflect", Border::Reflect)
-      .value("wrap", Border::Wrap);
 }
 
 void bind_dim(nb::module_& module) {
@@ -80,7 +76,7 @@ void bind_elementwise(nb::class_<Value>& value) {
            {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"exp", exp}, {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"tanh", tanh},
            {"erf", erf}, {"sigmoid", sigmoid}, {"sin", sin}, {"cos", cos}, {"tan", tan}, {"sinh", sinh}, {"cosh", cosh},
            {"sign", sign}, {"is_nan", is_nan}, {"relu", relu}, {"silu", silu}, {"gelu", gelu}, {"gelu_tanh", gelu_tanh},
-           {"softplus", softplus}, {"widen", widen}}) {
+            {"widen", widen}}) {
     value.def(name, op);
   }
   using Binary = Value (*)(const Operand&, const Operand&);
@@ -108,7 +104,7 @@ void bind_elementwise(nb::class_<Value>& value) {
                        nb::handle b) { return where(c, operand_of(a), operand_of(b)); })
       .def("cast", [](const Value& x, DType dtype) { return cast(x, dtype); })
       .def("floor_mod", floor_mod)
-      .def("elu", elu)
+
       .def("random_bits", random_bits);
 }
 
@@ -122,12 +118,8 @@ void bind_movement(nb::class_<Value>& value) {
       .def("slice", slice)
       .def("tile", tile)
       .def_static("concat", concat)
-      .def("pad",
-           [](const Value& x, int axis, const Dim& before, const Dim& after, nb::handle fill) {
-             return nb::isinstance<Border>(fill)
-                        ? pad(x, axis, before, after, nb::cast<Border>(fill))
-                        : pad(x, axis, before, after, operand_of(fill));
-           })
+      .def("pad", [](const Value& x, int axis, const Dim& before, const Dim& after,
+                     nb::handle fill) { return pad(x, axis, before, after, operand_of(fill)); })
       .def("strided",
            [](const Value& x, const std::vector<std::tuple<Dim, int, Dim>>& axes) {
              std::vector<ViewAxis> view;
@@ -137,7 +129,7 @@ void bind_movement(nb::class_<Value>& value) {
            })
       .def("positions", positions)
       .def("take", take)
-      .def("take_along_axis", take_along_axis)
+
       .def("gather", [](const Value& x, const nb::list& at,
                         const Shape& shape) { return gather(x, subscripts_of(at), shape); })
       .def("scatter",
@@ -152,7 +144,7 @@ void bind_reductions(nb::class_<Value>& value) {
       .def("min", reduce_min)
       .def("max", reduce_max)
       .def("mean", mean)
-      .def("variance", variance)
+
       .def("log_sum_exp", log_sum_exp)
       .def("argmax", [](const Value& x, int axis) { return argmax(x, axis); })
       .def("argmin", [](const Value& x, int axis) { return argmin(x, axis); })
