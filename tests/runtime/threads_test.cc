@@ -50,13 +50,13 @@ void run_on(int threads, const Launch& launch) {
 }
 
 /// Runs two tasks, of which the caller's waits for the other. Returns whether another thread came,
-/// and has it call `visit`.
+/// and has it call `visit` once, though it may take both tasks.
 bool meet_a_helper(const std::function<void()>& visit = [] {}) {
   const auto caller = std::this_thread::get_id();
   const auto deadline = std::chrono::steady_clock::now() + 20s;
   std::atomic<bool> met = false;
   run_on(2, TestLaunch(2, kLong, [&](int64_t, int64_t, std::byte*) {
-           if (std::this_thread::get_id() != caller) {
+           if (std::this_thread::get_id() != caller && !met) {
              visit();
              met = true;
            }
