@@ -258,6 +258,7 @@ REDUCTIONS = [
 
 LAYERS = [
     node("BatchNormalization", IMAGES, *[CHANNELS] * 4, epsilon=0.01),
+    node("BatchNormalization", IMAGES, *np.linspace(0.5, 3, 32, dtype=np.float32).reshape(4, 8)),
     node("BatchNormalization", IMAGES, *[CHANNELS] * 4, opset=22, outputs=3, training_mode=1),
     node("Dropout", X, opset=10, ratio=0.3),
     node("Dropout", X, np.float32(0.3), np.False_, outputs=2),
@@ -298,7 +299,63 @@ ATTENTION = [
     ),
 ]
 
+
+def weights(*shape, dtype=np.float32):
+    return real(*shape, low=-0.5, high=0.5, dtype=dtype).sample({}, np.random.default_rng(1))
+
+
+def pools(x, **options):
+    return [
+        node("MaxPool", x, **options),
+        *(node("AveragePool", x, count_include_pad=counted, **options) for counted in (0, 1)),
+    ]
+
+
+LINES, PLANES, VOLUMES = real("B", 4, "N"), real("B", 4, "M", "N"), real("B", 2, 5, "M", "N")
+WINDOWS = [
+    node("Conv", LINES, weights(6, 4, 3), weights(6), pads=[1, 1], strides=[2]),
+    node("Conv", LINES, real(5, 4, 2), real(5), pads=[3, 0], dilations=[3]),
+    node("Conv", PLANES, weights(19, 4, 3, 3), weights(19), pads=[1] * 4, kernel_shape=[3, 3]),
+    node("Conv", PLANES, weights(7, 4, 1, 1), strides=[2, 3]),
+    node("Conv", PLANES, weights(6, 2, 2, 3), group=2, pads=[0, 4, 1, 2], dilations=[1, 2]),
+    node("Conv", PLANES, weights(4, 1, 3, 3), weights(4), group=4, pads=[1] * 4, strides=[2, 2]),
+    node("Conv", PLANES, weights(8, 1, 3, 1), group=4, pads=[2, 0, 0, 0]),
+    node("Conv", PLANES, weights(3, 4, 3, 2), auto_pad="SAME_UPPER", strides=[2, 1]),
+    node("Conv", PLANES, weights(3, 4, 4, 1), auto_pad="SAME_LOWER", strides=[3, 2]),
+    node("Conv", real("B", 3, 8, 13), weights(5, 3, 4, 4), auto_pad="VALID", strides=[4, 4]),
+    node("Conv", VOLUMES, weights(3, 2, 2, 3, 3), pads=[0, 1, 1] * 2, strides=[2, 1, 2]),
+    node("Conv", real("B", 4, "N", dtype=np.float16), weights(3, 4, 1, dtype=np.float16)),
+    *pools(LINES, kernel_shape=[3], pads=[2, 1], strides=[2]),
+    *pools(PLANES, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2]),
+    *pools(PLANES, kernel_shape=[2, 3], pads=[1] * 4, strides=[2, 3], ceil_mode=1),
+    *pools(PLANES, kernel_shape=[3, 2], strides=[2, 1], auto_pad="SAME_UPPER"),
+    *pools(PLANES, kernel_shape=[2, 4], strides=[1, 3], auto_pad="SAME_LOWER"),
+    *pools(real("B", "M", 7, 10), kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1),
+    *pools(real("B", "M", 9, 8), kernel_shape=[3, 2], pads=[1] * 4, dilations=[2, 3]),
+    *pools(VOLUMES, kernel_shape=[2, 1, 3], pads=[0, 0, 1] * 2, strides=[2, 2, 1]),
+    node("MaxPool", PLANES, outputs=2, kernel_shape=[3, 2], pads=[1] * 4, strides=[2, 2]),
+    node("MaxPool", whole("B", 2, "N", dtype=np.int8), outputs=2, kernel_shape=[3], pads=[1, 1]),
+]
+
+BYTES = whole("M", 6, "N", low=-128, high=128, dtype=np.int8)
+QUANTIZATION = [
+    node("DequantizeLinear", BYTES, np.float32(0.1)),
+    node("DequantizeLinear", BYTES, weights(6), whole(6, dtype=np.int8)),
+    node("DequantizeLinear", BYTES, real("N"), axis=-1),
+    node("DequantizeLinear", whole("N", low=0, dtype=np.uint8), weights(1), np.uint8([128])),
+    node("DequantizeLinear", whole("N", dtype=np.int32), real()),
+    node("DequantizeLinear", BYTES, np.float16(0.1), np.int8(-3)),
+    node("DequantizeLinear", BYTES, real("M", 2, "N"), block_size=3),
+    node(
+        "DequantizeLinear",
+        *(BYTES, real("M", 2, "N"), whole("M", 2, "N", dtype=np.int8)),
+        block_size=4,
+    ),
+    node("DequantizeLinear", BYTES, weights(6), opset=23, output_dtype=TensorProto.FLOAT16),
+]
+
 CASES = [*ELEMENTWISE, *GENERATORS, *MOVEMENT, *REDUCTIONS, *LAYERS, *ATTENTION]
+CASES += [*WINDOWS, *QUANTIZATION]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.model.graph.name)
@@ -367,6 +424,13 @@ def test_shapes_are_computed_from_symbolic_sizes(name):
     compare(model, {"x": X})
 
 
+def test_a_window_that_does_not_fit_is_refused_at_run_time():
+    executable = braze.compile(node("Conv", LINES, weights(2, 4, 3), dilations=[2]).model)
+    assert executable.run({"x0": np.zeros((1, 4, 5), np.float32)})["y0"].shape == (1, 2, 1)
+    with pytest.raises(braze.Error, match="'node' needs a window of 5 to fit"):
+        executable.run({"x0": np.zeros((1, 4, 4), np.float32)})
+
+
 def test_split_takes_a_long_list_of_sizes():
     names = ", ".join(f"p{i}" for i in range(70))
     ones = ", ".join("1" * 70)
@@ -412,6 +476,27 @@ REFUSALS = [
     (node("Split", real(7), ints(3, 3), outputs=2), r"cannot split a size of 7 into \[3, 3\]"),
     (node("Squeeze", real(2, 3), ints(0)), r"cannot squeeze axis 0 of \[2, 3\]"),
     (node("Dropout", X, None, np.True_), "training_mode must be constant false"),
+    (node("Conv", X, X), "input 0 must have a batch, channels and at least one more axis"),
+    (node("Conv", LINES, real(6, 3, 1)), r"the weight \[6, 3, 1\] does not fit the input"),
+    (node("Conv", LINES, real(5, 2, 1), group=2), "5 is not a multiple of 2"),
+    (node("Conv", LINES, real(6, 4, 1), group=0), "attribute 'group' must be at least 1, not 0"),
+    (node("Conv", LINES, real(6, 4, 1), real(5)), r"the bias \[5\] does not give one value"),
+    (node("Conv", LINES, real(6, 4, 1), kernel_shape=[3]), r"kernel_shape \[3\] is not that of"),
+    (node("Conv", LINES, real(6, 4, 1), pads=[1]), "attribute 'pads' must hold 2 numbers, not 1"),
+    (node("Conv", LINES, real(6, 4, 1), strides=[0]), "attribute 'strides' .* at least 1, not 0"),
+    (node("Conv", real(1, 4, 2), real(6, 4, 3)), "it needs a window of 3 to fit in .* size of 2"),
+    (
+        node("Conv", LINES, real(6, 4, 1), pads=[1, 1], auto_pad="VALID"),
+        "attribute 'pads' cannot be used with auto_pad 'VALID'",
+    ),
+    (node("AveragePool", LINES), "attribute 'kernel_shape' is missing"),
+    (node("MaxPool", LINES, kernel_shape=[2], pads=[2, 0]), "padding of 2 would fill a whole"),
+    (
+        node("MaxPool", LINES, outputs=2, kernel_shape=[2], storage_order=1),
+        "storage_order=1 is not supported",
+    ),
+    (node("DequantizeLinear", X, real()), "it turns integers into floats"),
+    (node("DequantizeLinear", BYTES, real(5)), r"a scale .* must have the shape \[6\], not \[5\]"),
 ]
 
 

@@ -20,8 +20,9 @@ constexpr int64_t kNewestOpset = 29;
 
 const Operator* find_operator(const NodeProto& node) {
   if (!node.domain.empty()) return nullptr;
-  for (auto family : {elementwise_operators, generator_operators, movement_operators,
-                      reduction_operators, layer_operators, attention_operators}) {
+  for (auto family :
+       {elementwise_operators, generator_operators, movement_operators, reduction_operators,
+        layer_operators, attention_operators, window_operators, quantization_operators}) {
     const std::span<const Operator> table = family();
     const auto found = std::ranges::find(table, node.op_type, &Operator::name);
     if (found != table.end()) return &*found;

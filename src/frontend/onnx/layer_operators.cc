@@ -92,14 +92,14 @@ std::vector<Value> batch_normalization(Call& call) {
   if (!call.flag("spatial", true)) refuse("spatial=0 is not supported");
   const Value x = widen(call.input(0));
   const double momentum = call.real("momentum", 0.9F);
-  const auto normalised = [&](const Value& centre, const Value& spread) {
-    const Value centred = x - fitted_to(x, centre);
-    const Value y = centred * fitted_to(x, rsqrt(spread + epsilon_of(call)));
-    return cast(channel_affine(call, y), call.input(0).dtype());
-  };
   const Value running_mean = per_channel(x, call.input(3));
   const Value running_variance = per_channel(x, call.input(4));
-  if (!call.flag("training_mode")) return {normalised(running_mean, running_variance)};
+  if (!call.flag("training_mode")) {
+    // Both are computed for each channel, so that they fold when the operands are weights.
+    const Value scale = per_channel(x, call.input(1)) / sqrt(running_variance + epsilon_of(call));
+    const Value shift = per_channel(x, call.input(2)) - running_mean * scale;
+    return {cast(x * fitted_to(x, scale) + fitted_to(x, shift), call.input(0).dtype())};
+  }
 
   std::vector<int> axes = axis_range(2, x.rank());
   axes.push_back(0);
@@ -109,7 +109,8 @@ std::vector<Value> batch_normalization(Call& call) {
     const Value kept = running * momentum;
     return cast(reshape(kept + current * (1 - momentum), {x.dim(1)}), call.input(3).dtype());
   };
-  return {normalised(batch_mean, batch_variance), updated(running_mean, batch_mean),
+  const Value y = (x - batch_mean) * rsqrt(batch_variance + epsilon_of(call));
+  return {cast(channel_affine(call, y), call.input(0).dtype()), updated(running_mean, batch_mean),
           updated(running_variance, batch_variance)};
 }
 

@@ -24,5 +24,7 @@ std::span<const Operator> movement_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> layer_operators();
 std::span<const Operator> attention_operators();
+std::span<const Operator> window_operators();
+std::span<const Operator> quantization_operators();
 
 }  // namespace braze::onnx
