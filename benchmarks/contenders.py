@@ -7,10 +7,10 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 import xla_twins
 from numpy.typing import NDArray
+from runtimes import HAS_OPENVINO, load_onnxruntime, load_openvino
 from timing import Call
 from torch import Tensor
 
@@ -74,10 +74,11 @@ def through_torch(problem: Problem, **settings: Any) -> Call:
 
 
 def through_onnxruntime(problem: Problem) -> Call:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(problem.model, options)
-    return partial(session.run, None, problem.feed())
+    return partial(load_onnxruntime(problem.model), problem.feed())
+
+
+def through_openvino(problem: Problem) -> Call:
+    return partial(load_openvino(problem.model), problem.feed())
 
 
 def through_xla(problem: Problem) -> Call:
@@ -98,6 +99,7 @@ def contenders(name: str) -> dict[str, Callable[[Problem], Call]]:
         "eager": through_eager,
         "inductor": partial(through_torch, backend="inductor"),
         "onnxruntime": through_onnxruntime,
+        **({"openvino": through_openvino} if HAS_OPENVINO else {}),
         **({"xla": through_xla} if name in xla_twins.TWINS else {}),
         "braze": through_braze,
         "braze-torch": partial(through_torch, backend="braze", options={"strict": True}),

@@ -1,4 +1,4 @@
-"""Races braze against eager PyTorch, Inductor, onnxruntime and XLA on the same workloads.
+"""Races braze against eager PyTorch, Inductor, onnxruntime, OpenVINO and XLA on the same workloads.
 
 Every contender's result is checked against eager float64 before it is timed. braze compiles the
 ONNX export with symbolic dimensions, and is compared with the fastest peer on each workload;
@@ -18,12 +18,20 @@ from collections.abc import Sequence
 
 import torch
 from contenders import Problem, contenders, copy_of_same_bytes
+from record import Row, add_selection, record, shortfall, summary, table
 from timing import Call, keep_freed_memory, take_turns
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from braze._workloads import WORKLOADS, to_onnx
 
-PEERS = ("eager", "inductor", "onnxruntime", "xla")
+# With their headings in the docs.
+PEERS = {
+    "eager": "Eager",
+    "inductor": "Inductor",
+    "onnxruntime": "onnxruntime",
+    "openvino": "OpenVINO",
+    "xla": "XLA",
+}
 
 Times = dict[str, float]
 
@@ -59,26 +67,45 @@ def race(name: str) -> Times:
     return times
 
 
+def rivals_of(who: str) -> list[str]:
+    return ["inductor"] if who == "braze-torch" else list(PEERS)
+
+
 def speedups(rows: Sequence[Times], who: str) -> list[float]:
     """For each workload, its rival's time over that of `who`; empty unless it ran all."""
     if any(who not in times for times in rows):
         return []
-    rivals = ("inductor",) if who == "braze-torch" else PEERS
+    rivals = rivals_of(who)
     return [min(times[peer] for peer in rivals if peer in times) / times[who] for times in rows]
+
+
+def record_race(kind: str, who: str, results: dict[str, Times]) -> None:
+    is_aot = who == "braze"
+    headings = {peer: PEERS[peer] for peer in rivals_of(who)} | {who: "braze"}
+    if is_aot:
+        headings["copy"] = "`copy`"
+    speeds = speedups(list(results.values()), who)
+    rows: list[Row] = [
+        {
+            "Workload": f"`{name}`",
+            **{title: f"{times[key] * 1e6:.0f}" for key, title in headings.items() if key in times},
+            "Speed": f"{speed:.2f}x",
+        }
+        for (name, times), speed in zip(results.items(), speeds, strict=True)
+    ]
+    rival = "the fastest peer on each" if is_aot else "Inductor"
+    verdict = f"Against {rival}, braze's speed is {summary(speeds)}."
+    record(kind if is_aot else f"{kind}-torch", verdict, table(rows))
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("--kind", choices=["fusion", "matrix"], default="fusion")
-    which.add_argument("--only", metavar="NAME,...", type=lambda names: names.split(","))
+    parser.add_argument("--kind", choices=["fusion", "matrix"], default="fusion")
+    add_selection(parser, WORKLOADS)
     parser.add_argument("--judge", choices=["braze", "braze-torch"], default="braze")
     parser.add_argument("--geomean", type=float, default=0, help="fail below this mean speed-up")
     parser.add_argument("--worst", type=float, default=0, help="fail below this worst speed-up")
-    args = parser.parse_args()
-    if unknown := [name for name in args.only or () if name not in WORKLOADS]:
-        parser.error(f"no workload is named {', '.join(unknown)}; try {', '.join(WORKLOADS)}")
-    return args
+    return parser.parse_args()
 
 
 def main() -> str | None:
@@ -105,11 +132,12 @@ def main() -> str | None:
     ratios = speedups(rows, args.judge)
     if not ratios:
         return f"{args.judge} did not run every workload correctly"
-    if statistics.geometric_mean(ratios) < args.geomean:
-        return f"the geometric mean is below {args.geomean}x"
-    if min(ratios) < args.worst:
-        return f"the worst workload is below {args.worst}x"
-    return None
+    if args.record:
+        for who in ("braze", "braze-torch"):
+            if not speedups(rows, who):
+                return f"{who} did not run every workload correctly, so it is not recorded"
+            record_race(args.kind, who, dict(zip(names, rows, strict=True)))
+    return shortfall(ratios, args.geomean, args.worst)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ clock speed and in load, and the median of a block ignores its interruptions.
 """
 
 import ctypes
+import os
 import statistics
 import sys
 import time
@@ -15,6 +16,7 @@ Call = Callable[[], object]
 ROUNDS = 7
 BLOCK_SECONDS = 0.06
 BLOCK_CALLS = 5
+CORES = os.sched_getaffinity(0)
 
 
 def keep_freed_memory() -> None:
@@ -36,6 +38,7 @@ def wait_until_idle() -> None:
 
 
 def block_median(call: Call) -> float:
+    os.sched_setaffinity(0, CORES)  # In case the last contender pinned this thread.
     wait_until_idle()
     call()
     times: list[float] = []

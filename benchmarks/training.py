@@ -7,7 +7,6 @@ it counts the arenas that braze keeps between steps.
 import argparse
 import ctypes
 import logging
-import multiprocessing
 import os
 import statistics
 import tempfile
@@ -15,10 +14,10 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
+from memory import forget_peak, in_fresh_process, peak_resident_mib, resident_mib
 from timing import Call, keep_freed_memory, take_turns
 from torch import Tensor, nn
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
@@ -59,11 +58,6 @@ def check(name: str) -> None:
             raise SystemExit(f"{name} gives a wrong gradient")
 
 
-def resident_mib(field: str = "VmRSS") -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
-
 def peak_mib(name: str) -> float:
     """In a new process, so that no other contender's memory counts."""
     # Every tensor is then mapped on its own, and leaves the resident set when it is freed.
@@ -77,9 +71,9 @@ def peak_mib(name: str) -> float:
     torch._dynamo.mark_dynamic(small, 0)
     torch.autograd.grad(run(small), list(layer.parameters()), small)
     before = resident_mib()
-    Path("/proc/self/clear_refs").write_text("5")
+    forget_peak()
     torch.autograd.grad(run(x), list(layer.parameters()), x)
-    return resident_mib("VmHWM") - before
+    return peak_resident_mib() - before
 
 
 @torch.no_grad()
@@ -125,8 +119,7 @@ def race_steps() -> None:
         check(name)
     layer, x = BertLayer(0.1), torch.randn(BATCH, TOKENS, WIDTH)
     steps: dict[str, Call] = {name: stepper(layer, x, name) for name in names}
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        peaks = dict(zip(names, pool.map(peak_mib, names, chunksize=1), strict=True))
+    peaks = {name: in_fresh_process(peak_mib, name) for name in names}
     keep_freed_memory()
     for name, seconds in take_turns(steps).items():
         print(f"{name:9} {seconds * 1e3:6.1f} ms a step, peak {peaks[name]:4.0f} MiB")
