@@ -1,6 +1,7 @@
 """Exports one of the measured models to ONNX, with its published weights."""
 
 import argparse
+import logging
 import shutil
 import subprocess
 import sys
@@ -86,5 +87,5 @@ if __name__ == "__main__":
     parser.add_argument("name", choices=EXPORTERS)
     parser.add_argument("file", type=Path)
     args = parser.parse_args()
-    transformers.logging.set_verbosity(transformers.logging.ERROR)
+    transformers.logging.set_verbosity(logging.ERROR)
     EXPORTERS[args.name](args.file)

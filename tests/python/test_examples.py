@@ -1,4 +1,4 @@
-"""The examples run and print the right values. test_minilm.py runs the one that embeds text."""
+"""The examples run and print the right values. Those with a model have their own tests."""
 
 import re
 
