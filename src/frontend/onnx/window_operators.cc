@@ -108,7 +108,7 @@ Value conv(Call& call) {
     }
   }
 
-  const Value y = convolution(x, weight, declared_window(call, x, sizes, false), groups);
+  Value y = convolution(x, weight, declared_window(call, x, sizes, false), groups);
   const auto bias = call.optional_input(2);
   if (!bias) return y;
   if (bias->rank() != 1 || !facts.assume_equal(bias->dim(0), y.dim(1))) {
