@@ -14,14 +14,17 @@ namespace {
 template <typename Element>
 void pack(const Packing& packing, std::span<const Element> source, size_t axis, int64_t start,
           Element*& out) {
-  if (axis == packing.extents.size()) {
-    if (start >= 0 && start < std::ssize(source)) *out = source[start];
-    ++out;
+  const int64_t extent = packing.extents[axis];
+  const int64_t stride = packing.strides[axis];
+  if (axis + 1 < packing.extents.size()) {
+    for (int64_t i = 0; i < extent; ++i) pack(packing, source, axis + 1, start + i * stride, out);
     return;
   }
-  for (int64_t i = 0; i < packing.extents[axis]; ++i) {
-    pack(packing, source, axis + 1, start + i * packing.strides[axis], out);
+  for (int64_t i = 0; i < extent; ++i) {
+    const int64_t from = start + i * stride;
+    if (from >= 0 && from < std::ssize(source)) out[i] = source[from];
   }
+  out += extent;
 }
 
 template <typename Element>

@@ -4,9 +4,26 @@
 
 #include "driver/files.h"
 #include "frontend/builder.h"
+#include "frontend/rewrite.h"
 #include "ir/diagnostics.h"
 
 namespace braze {
+
+namespace {
+
+/// A node whose row-major elements are those of `slot` in memory.
+NodeId as_stored(Graph& graph, const Slot& slot) {
+  if (slot.order.empty()) return slot.node;
+  Node turned{.op = Op::Transpose,
+              .dtype = slot.dtype,
+              .shape = {},
+              .operands = {slot.node},
+              .axes = slot.order};
+  for (const int axis : slot.order) turned.shape.push_back(slot.shape[axis]);
+  return append(graph, std::move(turned));
+}
+
+}  // namespace
 
 Compilation::Compilation(const Model& model, const CompileOptions& options, Expose expose) {
   try {
@@ -32,8 +49,9 @@ void Compilation::expose_temporaries() {
       slot.kind = Slot::Kind::Output;
       slot.port = static_cast<int>(graph.inputs.size() + graph.outputs.size());
       const std::string& origin = graph[slot.node].origin;
-      graph.outputs.push_back(
-          {fmt::format("%{}{}", slot.node, origin.empty() ? "" : " of " + origin), slot.node});
+      const std::string name =
+          fmt::format("%{}{}", slot.node, origin.empty() ? "" : " of " + origin);
+      graph.outputs.push_back({name, as_stored(graph, slot)});
     }
   }
 }

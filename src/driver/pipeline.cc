@@ -11,9 +11,12 @@
 namespace braze {
 namespace {
 
-Graph optimize(Graph graph, PassLog& log) {
+Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
-  graph = log.run("fold_constants", fold_constants, graph);
+  // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
+  graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
+  // While a convolution still has the views that it was built with.
+  if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph);
   graph = log.run("simplify", simplify, graph);
   graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
   // What is dead would count as a use of its operands.
@@ -62,7 +65,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   PassLog log;
   // Composites became primitives, and broadcasts explicit, as the model was built.
   source = log.run("shapes", infer_shapes, Builder::of(model));
-  graph = optimize(source, log);
+  graph = optimize(source, target, log);
   program = log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"));
   if (expose == Expose::EveryTensor) expose_temporaries();
 

@@ -1,5 +1,7 @@
 #include "frontend/composites_windows.h"
 
+#include <algorithm>
+
 #include "ir/diagnostics.h"
 
 namespace braze {
@@ -40,6 +42,38 @@ Value patches(const Value& x, const Window& window, const Index& groups) {
   return windows(grouped(x, 1, groups), window, 0);
 }
 
+/// Moves axis `from` to the end.
+Value moved_last(const Value& x, int from) {
+  std::vector<int> order = axis_range(0, x.rank());
+  std::rotate(order.begin() + from, order.begin() + from + 1, order.end());
+  return transpose(x, order);
+}
+
+Value padded(Value x, int first, const Window& window, const Operand& fill) {
+  for (const WindowAxis& along : window) {
+    if (along.before != 0 || along.after != 0) x = pad(x, first, along.before, along.after, fill);
+    ++first;
+  }
+  return x;
+}
+
+/// A convolution as `[batch, groups, outputs in a group, *counts]`. It is computed with the
+/// channels last, where a window is a few dense runs that a product can read in place.
+Value product_over_channels(const Value& x, const Value& filters, const Window& window) {
+  const int rank = rank_of(window);
+  const Index inputs = exact_quotient(x, x.dim(1), filters.dim(0));
+  std::vector<ViewAxis> view = {{filters.dim(0), rank + 1, inputs}, {x.dim(0), 0, 1}};
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].count, 1 + i, window[i].stride});
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 1 + i, window[i].dilation});
+  view.push_back({inputs, rank + 1, 1});
+  const Value taps = strided(padded(moved_last(x, 1), 1, window, 0), view);
+  const Value sums = dot(merged(taps, 2 + rank, taps.rank()),
+                         swap_axes(merged(moved_last(filters, 2), 2, 3 + rank), 1, 2));
+  std::vector<int> order = {1, 0, 2 + rank};
+  for (int axis : axis_range(2, 2 + rank)) order.push_back(axis);
+  return transpose(sums, order);
+}
+
 void check_ranks(const Value& a, const Value& b, const Window& window) {
   if (a.rank() != rank_of(window) + 2 || b.rank() != a.rank()) {
     refuse("a convolution over {} axes needs operands of rank {}, but got {} and {}", window.size(),
@@ -73,18 +107,15 @@ Value overlap_add_along(const Value& taps, int tap_axis, int window_axis, const 
 
 Value windows(const Value& x, const Window& window, const Operand& fill) {
   const int first = x.rank() - rank_of(window);
-  Value padded = x;
+
   std::vector<ViewAxis> view;
   for (int axis : axis_range(0, first)) view.push_back({x.dim(axis), axis, 1});
   for (int axis : axis_range(first, x.rank())) {
     const WindowAxis& along = window[axis - first];
-    if (along.before != 0 || along.after != 0) {
-      padded = pad(padded, axis, along.before, along.after, fill);
-    }
     view.insert(view.begin() + axis, {along.size, axis, along.dilation});
     view.push_back({along.count, axis, along.stride});
   }
-  return strided(padded, view);
+  return strided(padded(x, first, window, fill), view);
 }
 
 Value overlap_add(const Value& taps, const Window& window, const Shape& lengths) {
@@ -102,12 +133,12 @@ Value overlap_add(const Value& taps, const Window& window, const Shape& lengths)
 Value convolution(const Value& x, const Value& weight, const Window& window, const Index& groups) {
   check_ranks(x, weight, window);
   const int rank = rank_of(window);
-  const Value taps = patches(x, window, groups);
   const Value filters = grouped(weight, 0, groups);
   const Value result =
-      taps.dim(2) == 1
-          ? sum_of_products(taps, append_axes(squeeze(filters, {2}), rank), axis_range(3, 3 + rank))
-          : matmul(merged(filters, 2, 3 + rank), merged(merged(taps, 2, 3 + rank), 3, 3 + rank));
+      exact_quotient(x, x.dim(1), groups) == 1
+          ? sum_of_products(patches(x, window, groups), append_axes(squeeze(filters, {2}), rank),
+                            axis_range(3, 3 + rank))
+          : product_over_channels(x, filters, window);
   return reshape(result, extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count));
 }
 

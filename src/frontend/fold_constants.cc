@@ -16,8 +16,13 @@ NodeId append_value(Graph& values, const Graph& graph, NodeId id) {
 
 }  // namespace
 
-Graph fold_constants(const Graph& graph) {
-  return rewrite(graph, [](Graph& result, Node node, NodeId) {
+Tensor constant_value(const Graph& graph, NodeId id) {
+  Graph values;
+  return values[append_value(values, graph, id)].tensor;
+}
+
+Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
+  return rewrite(graph, [&](Graph& result, Node node, NodeId) {
     // Views stay: they cost a kernel nothing, and folding them would copy weights.
     bool foldable = !node.operands.empty() && !is_view(node.op);
     int64_t elements_read = 0;
@@ -25,6 +30,11 @@ Graph fold_constants(const Graph& graph) {
       const Node& source = result[skip_views(result, operand)];
       foldable = foldable && source.op == Op::Constant;
       elements_read += source.tensor.size();
+    }
+    constexpr int64_t kSmallestWeight = 4096;
+    if (keeps_weights_narrow && node.op == Op::Cast && elements_read >= kSmallestWeight &&
+        size_of(result[node.operands[0]].dtype) < std::min(size_of(node.dtype), 4)) {
+      foldable = false;
     }
     const auto is_modest = [&](const Shape& shape) {
       return prove_at_most(product(shape), elements_read);

@@ -9,14 +9,21 @@ namespace braze {
 /// to be checked as its requirements. Throws if a symbol is not an input's dimension.
 Graph infer_shapes(const Builder& builder);
 
-/// Evaluates what depends only on constants, unless that would make them much larger.
-Graph fold_constants(const Graph& graph);
+/// Evaluates what depends only on constants, unless that would make them much larger; or, if it
+/// `keeps_weights_narrow`, would widen a large one of halves or bytes.
+Graph fold_constants(const Graph& graph, bool keeps_weights_narrow);
+/// The elements of `id`, which is a constant under any views of fixed shapes.
+Tensor constant_value(const Graph& graph, NodeId id);
 
 /// Drops ops that do nothing, joins chains of views, and makes small powers products.
 Graph simplify(const Graph& graph);
 
 /// Multiplies by a constant's reciprocal in place of dividing, where the last bit cannot matter.
 Graph use_reciprocals(const Graph& graph);
+
+/// Computes 3x3 convolutions by constant filters with a quarter of the multiplications, where that
+/// outweighs the transforms.
+Graph use_winograd(const Graph& graph);
 
 Graph merge_common_subexpressions(const Graph& graph);
 

@@ -13,6 +13,8 @@ namespace {
 constexpr double kInstructionsPerByte = 2;
 /// Arithmetic that hides behind the memory traffic of whatever it is broadcast into.
 constexpr double kFreeInstructions = 4;
+/// What reading only broadcast operands comes to, in instructions.
+constexpr double kNoTraffic = 0.25;
 /// These bound the size of one stage's expression and indices.
 constexpr double kMostInstructions = 400;
 constexpr int kMostDepth = 100;
@@ -46,16 +48,23 @@ std::set<NodeId> distinct_operands(const Node& node) {
 }
 
 /// A product reads its left operand many times, so that is in memory, with a stride for each axis.
-/// On a GPU so is the right one, which a CPU packs.
-NodeId stored_operand(const Graph& graph, NodeId id) {
+/// On a GPU so is the right one, which a CPU packs. A CPU also reads sliding windows in place.
+NodeId stored_operand(const Graph& graph, NodeId id, const Target& target) {
   bool joined = false;
   for (; is_view(graph[id].op); id = graph[id].operands[0]) {
     const Node& view = graph[id];
+    if (view.op == Op::Strided && !target.is_gpu()) joined = false;
     if (view.op != Op::Reshape && joined) break;
     joined =
         joined || (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape));
   }
   return id;
+}
+
+/// Whether the concat `node` only surrounds one operand with numbers.
+bool is_padding(const Graph& graph, const Node& node) {
+  return std::ranges::count_if(node.operands,
+                               [&](NodeId id) { return !uniform_value(graph, id); }) <= 1;
 }
 
 std::vector<bool> required_boundaries(const Graph& graph, const Target& target) {
@@ -66,9 +75,12 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
     if (node.op == Op::Reduce || node.op == Op::Dot || node.op == Op::Scan ||
         node.op == Op::Scatter)
       required[id] = true;
+    // Every tap of a window would test the borders again.
+    if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())
+      required[node.operands[0]] = true;
     if (node.op != Op::Dot) continue;
-    required[stored_operand(graph, node.operands[0])] = true;
-    if (target.is_gpu()) required[stored_operand(graph, node.operands[1])] = true;
+    required[stored_operand(graph, node.operands[0], target)] = true;
+    if (target.is_gpu()) required[stored_operand(graph, node.operands[1], target)] = true;
   }
   return required;
 }
@@ -102,7 +114,7 @@ Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expen
   }
   if (node.op == Op::Reshape && joins_axes(graph[node.operands[0]].shape, node.shape))
     ++expense.joins;
-  if (node.op == Op::Concat) ++expense.seams;
+  if (node.op == Op::Concat && !is_padding(graph, node)) ++expense.seams;
   return expense;
 }
 
@@ -111,7 +123,11 @@ bool is_worth_storing(const Node& node, const Expense& expense, const Demand& de
       expense.joins > kMostJoins || expense.seams > kMostSeams) {
     return true;
   }
-  if (is_view(node.op)) return false;
+  // A mask that follows from positions is cheaper to compute than to load, however often it is
+  // used.
+  const bool is_made_in_place =
+      expense.memory < kNoTraffic && expense.arithmetic <= 4 * kFreeInstructions;
+  if (is_view(node.op) || is_made_in_place) return false;
   const double repeats =
       expense.arithmetic > kFreeInstructions ? demand.evaluations : demand.passes;
   const double recomputing =

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "fusion/axes.h"
+#include "fusion/memory_order.h"
 #include "ir/access.h"
+#include "ir/cost.h"
 
 namespace braze {
 namespace {
@@ -31,6 +33,7 @@ struct Context {
   /// For each node, its tensor or -1.
   std::vector<TensorId> tensor;
   std::vector<int> use_count;
+  const std::vector<Slot>& tensors;
 };
 
 /// Builds the expression of one stage.
@@ -44,7 +47,7 @@ class StageBuilder {
     const Node& node = graph_[id];
     Stage stage{
         .buffer = target, .subscripts = {}, .axes = {}, .reduced = {}, .combiner = {}, .value = {}};
-    Position position;
+    Position& position = position_;
     for (const Index& size : node.shape) position.push_back(new_axis(size, stage.axes));
     stage.subscripts = {flatten(position, node.shape)};
     if (context_.tensor[id] != target) {
@@ -104,6 +107,8 @@ class StageBuilder {
     return stage;
   }
 
+  /// Of the element that `build`'s stage stores, which it lays out row-major.
+  [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] std::vector<NodeId> nodes() const { return {nodes_.begin(), nodes_.end()}; }
 
  private:
@@ -142,11 +147,12 @@ class StageBuilder {
     } else if (context_.tensor[id] < 0) {
       value = compute(id, position, guard);
     } else {
-      value = with_gathered({.kind = ExprKind::Load,
-                             .dtype = node.dtype,
-                             .number = context_.tensor[id],
-                             .indices = {flatten(position, node.shape)},
-                             .guard = guard});
+      value =
+          with_gathered({.kind = ExprKind::Load,
+                         .dtype = node.dtype,
+                         .number = context_.tensor[id],
+                         .indices = {offset_in(context_.tensors[context_.tensor[id]], position)},
+                         .guard = guard});
     }
     return known_[key] = value;
   }
@@ -304,6 +310,7 @@ class StageBuilder {
   const Graph& graph_;
   int number_;
   int axis_count_ = 0;
+  Position position_;
   std::unordered_map<Digest, Expr, DigestHash> known_;
   std::map<std::string, Expr> gathered_;
   std::set<NodeId> nodes_;
@@ -311,9 +318,13 @@ class StageBuilder {
 
 }  // namespace
 
-Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries) {
+Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries,
+                         const Target& machine) {
   Dataflow flow;
-  Context context{graph, std::vector<TensorId>(graph.size(), -1), std::vector<int>(graph.size())};
+  Context context{graph, std::vector<TensorId>(graph.size(), -1), std::vector<int>(graph.size()),
+                  flow.tensors};
+  const std::vector<bool> reorderable = find_reorderable(graph, machine);
+  std::set<TensorId> after_products;
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
     // Inputs and outputs are added first, in their order.
     const auto tensor = static_cast<TensorId>(flow.tensors.size());
@@ -325,7 +336,15 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   const auto add_stage = [&](auto build, NodeId id, TensorId target) {
     if (is_empty(graph[id])) return;
     StageBuilder builder(context, static_cast<int>(flow.stages.size()));
-    flow.stages.push_back(simplify_axes((builder.*build)(id, target)));
+    Stage stage = (builder.*build)(id, target);
+    const auto leads = [&](TensorId tensor) { return after_products.contains(tensor); };
+    if (Slot& slot = flow.tensors[target];
+        reorderable[id] && context.tensor[id] == target && slot.kind == Slot::Kind::Temporary) {
+      slot.order = order_of_reading(stage, builder.position(), leads);
+      stage.subscripts = {offset_in(slot, builder.position())};
+    }
+    if (stage.is_contraction || !accesses_of(stage, leads).empty()) after_products.insert(target);
+    flow.stages.push_back(simplify_axes(std::move(stage)));
     flow.nodes.push_back(builder.nodes());
   };
   const auto add_scatter = [&](NodeId id, TensorId target) {

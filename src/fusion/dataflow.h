@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "ir/kernel.h"
+#include "ir/target.h"
 
 namespace braze {
 
@@ -22,6 +23,7 @@ struct Dataflow {
 };
 
 /// Lowers op by op. Each stage's expression takes in every node back to the nearest boundaries.
-Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries);
+Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries,
+                         const Target& machine);
 
 }  // namespace braze

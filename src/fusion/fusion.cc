@@ -8,7 +8,7 @@
 namespace braze {
 
 Program fuse(const Graph& graph, const Target& target, std::string* decisions) {
-  const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, target));
+  const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, target), target);
   return build_kernels(graph, flow, group_stages(flow, target, decisions), target);
 }
 

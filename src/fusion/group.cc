@@ -11,6 +11,7 @@ namespace {
 /// These bound the code of one kernel.
 constexpr size_t kMostMembers = 64;
 constexpr int kMostInstructions = 1200;
+constexpr int kMostProducts = 4;
 
 void rename(Access& access, const Substitution& values) {
   access.offset = substitute(access.offset, values);
@@ -33,14 +34,21 @@ bool has_axis(const Group& group, const Index& axis) {
   });
 }
 
+bool share_left_operand(const Member& x, const Member& y) {
+  return !x.reads.empty() && !y.reads.empty() && x.reads[0].buffer == y.reads[0].buffer &&
+         x.reads[0].offset == y.reads[0].offset && same_axes(x.reduced, y.reduced);
+}
+
 /// Makes the axes of two groups the same ones, a pair of accesses at a time.
 class Aligner {
  public:
   Aligner(Group a, Group b) : a_(std::move(a)), b_(std::move(b)) {}
 
-  Group align() && {
+  /// Without `siblings`, reading the same tensor is no reason to match axes.
+  Group align(bool siblings) && {
     // What one group reads from the other has to match, so it goes first.
     for (const bool stores : {true, false}) {
+      if (!stores && !siblings) break;
       for (const Member& x : a_) {
         for (const Member& y : b_) align_members(x, y, stores);
       }
@@ -60,11 +68,17 @@ class Aligner {
     for (const Access& first : x.reads) {
       for (const Access& second : y.reads) align_accesses(x, first, y, second);
     }
+    // Products of one left operand are left with only their columns unmatched.
+    if (x.is_contraction && y.is_contraction && share_left_operand(x, y))
+      align_strides(x, x.store, y, y.store);
   }
 
   /// The arguments lie in the groups, and so follow each renaming.
   void align_accesses(const Member& x, const Access& first, const Member& y, const Access& second) {
-    if (first.buffer != second.buffer) return;
+    if (first.buffer == second.buffer) align_strides(x, first, y, second);
+  }
+
+  void align_strides(const Member& x, const Access& first, const Member& y, const Access& second) {
     while (const auto change = next_change(x, first, y, second)) {
       rename(a_, *change);
       rename(b_, *change);
@@ -105,15 +119,42 @@ bool reads_in_step(const Member& reader, const Member& producer) {
   });
 }
 
-/// A product's kernel takes only what can be done to a finished register tile.
-std::optional<Refusal> check_epilogue(const Group& group, const Member& product) {
+bool all_read_in_step(const Group& group) {
+  return std::ranges::all_of(group, [&](const Member& reader) {
+    return std::ranges::all_of(
+        group, [&](const Member& producer) { return reads_in_step(reader, producer); });
+  });
+}
+
+/// The axes of an attention's peak.
+Axes query_axes(Group group) {
+  std::erase_if(group, [](const Member& member) { return member.reduced.empty(); });
+  return common_axes(group);
+}
+
+/// A product's kernel takes only what can be done to a finished register tile, and on a CPU, other
+/// products of the same left operand and size.
+std::optional<Refusal> check_epilogue(const Group& group, const Member& product,
+                                      const Target& target) {
   const auto column = std::ranges::find_if(product.axes, [&](const Index& axis) {
     return stride_along(product.store, axis) == Stride::Unit;
   });
+  const bool takes_siblings =
+      !target.is_gpu() && !is_attention(group) &&
+      std::ranges::count_if(group, &Member::is_contraction) <= kMostProducts;
   for (const Member& member : group) {
-    if (&member == &product) continue;
-    if (reads_from(product, member)) return Refusal{"a product reads its operands many times"};
-    if (!member.reduced.empty() || !same_axes(member.axes, product.axes)) {
+    if (&member == &product || member.is_softmax_part) continue;
+    if (std::ranges::any_of(group, [&](const Member& reader) {
+          return (&reader == &product || reader.is_softmax_part) && reads_from(reader, member);
+        })) {
+      return Refusal{"a product reads its operands many times"};
+    }
+    // Such as the logarithm of a softmax's total.
+    if (is_attention(group) && member.reduced.empty() && same_axes(member.axes, query_axes(group)))
+      continue;
+    const bool is_sibling =
+        takes_siblings && member.is_contraction && share_left_operand(member, product);
+    if ((!member.reduced.empty() && !is_sibling) || !same_axes(member.axes, product.axes)) {
       return Refusal{"only elementwise work fits after a product"};
     }
     if (column != product.axes.end() && stride_along(member.store, *column) != Stride::Unit) {
@@ -151,6 +192,18 @@ Group group_of(const Dataflow& flow, int stage) {
            source.is_scan || source.is_scatter(), std::move(renaming)}};
 }
 
+std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages) {
+  Group group;
+  for (const int stage : stages)
+    group = Aligner(std::move(group), group_of(flow, stage)).align(false);
+  const bool fits = all_read_in_step(group) && std::ranges::none_of(group, &Member::stands_alone);
+  return fits ? std::optional(group) : std::nullopt;
+}
+
+bool is_attention(const Group& group) {
+  return std::ranges::any_of(group, &Member::is_softmax_part);
+}
+
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
   if (a[0].stands_alone || b[0].stands_alone)
     return Refusal{"a scan or a scatter has loops of its own"};
@@ -161,16 +214,14 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target&
   if (a.size() + b.size() > kMostMembers || instructions > kMostInstructions) {
     return Refusal{"the kernel would be too long"};
   }
-  Group group = Aligner(a, b).align();
+  Group group = Aligner(a, b).align(!is_attention(a) && !is_attention(b));
+  if (!all_read_in_step(group)) return Refusal{"a result is read at other points than its own"};
   for (const Member& member : group) {
-    for (const Member& producer : group) {
-      if (!reads_in_step(member, producer))
-        return Refusal{"a result is read at other points than its own"};
-    }
-    if (!member.is_contraction) continue;
-    if (auto refusal = check_epilogue(group, member)) return *refusal;
+    if (!member.is_contraction || member.is_softmax_part) continue;
+    if (auto refusal = check_epilogue(group, member, target)) return *refusal;
   }
-  if (auto refusal = target.is_gpu() ? check_for_gpu(group) : std::nullopt) return *refusal;
+  if (!target.is_gpu() || is_attention(group)) return group;
+  if (auto refusal = check_for_gpu(group)) return *refusal;
   return group;
 }
 

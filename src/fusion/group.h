@@ -2,6 +2,7 @@
 
 // A candidate kernel, described by access maps alone, so that trying a merge is cheap.
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,6 +28,8 @@ struct Member {
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;
+  /// In an attention, whether it is other than the second product.
+  bool is_softmax_part = false;
 
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
@@ -45,6 +48,11 @@ Axes common_axes(const std::vector<Part>& parts) {
   }
   return common;
 }
+
+/// One group of `stages`, whatever it costs, if each reads the others only at its own points.
+std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages);
+
+bool is_attention(const Group& group);
 
 /// Why two groups cannot be one kernel.
 struct Refusal {

@@ -72,7 +72,9 @@ Layout lay_out(const Group& group, const Axes& outer,
     sweep.reduced = joined(sweep.reduced, member.reduced);
     sweep.instructions += member.instructions;
     layout.points += estimate_points(axes);
-    if (!member.reduced.empty() && member.axes.size() > outer.size())
+    Axes inner = axes;
+    std::erase_if(inner, [&](const Index& axis) { return contains(outer, axis); });
+    if (!member.reduced.empty() && member.axes.size() > outer.size() && !is_small_window(inner))
       layout.serial_row_points += estimate_points(axes);
 
     for (const Access& read : member.reads) {

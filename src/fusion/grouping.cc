@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fusion/attention.h"
 #include "fusion/group_cost.h"
 
 namespace braze {
@@ -22,20 +23,22 @@ class Grouper {
         decisions_(decisions),
         groups_(flow.stages.size()),
         owner_(flow.stages.size(), -1),
-        producer_(flow.tensors.size(), -1),
-        readers_(flow.tensors.size()) {}
+        uses_{std::vector(flow.tensors.size(), -1),
+              std::vector<std::set<int>>(flow.tensors.size())} {}
 
   std::vector<Group> run() && {
     for (int stage = static_cast<int>(groups_.size()) - 1; stage >= 0; --stage) {
       const TensorId result = flow_.stages[stage].buffer;
-      if (readers_[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output) continue;
+      if (uses_.readers[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output)
+        continue;
       groups_[stage] = group_of(flow_, stage);
-      producer_[result] = stage;
-      for (const Access& read : groups_[stage][0].reads) readers_[read.buffer].insert(stage);
+      uses_.producer[result] = stage;
+      for (const Access& read : groups_[stage][0].reads) uses_.readers[read.buffer].insert(stage);
     }
+    gather_attentions();
     for (GroupId id = 0; id < std::ssize(groups_); ++id) {
       if (groups_[id].empty()) continue;
-      owner_[id] = id;
+      for (const Member& member : groups_[id]) owner_[member.stage] = id;
       while (merge_best(id)) {
       }
     }
@@ -43,6 +46,19 @@ class Grouper {
   }
 
  private:
+  void gather_attentions() {
+    for (int stage = 0; stage < std::ssize(groups_); ++stage) {
+      auto group =
+          groups_[stage].size() == 1 ? find_attention(flow_, uses_, stage, target_) : std::nullopt;
+      if (!group ||
+          std::ranges::any_of(*group, [&](auto& m) { return groups_[m.stage].size() != 1; }))
+        continue;
+      for (const Member& member : *group) groups_[member.stage].clear();
+      const GroupId id = group->back().stage;
+      groups_[id] = *std::move(group);
+    }
+  }
+
   bool merge_best(GroupId id) {
     Group best;
     GroupId partner = -1;
@@ -83,10 +99,10 @@ class Grouper {
     found.merge(producers(id));
     for (const Member& member : groups_[id]) {
       for (const Access& read : member.reads) {
-        const std::set<int>& readers = readers_[read.buffer];
+        const std::set<int>& readers = uses_.readers[read.buffer];
         auto sibling = readers.lower_bound(id);
         for (int n = 0; n < kMostSiblings && sibling != readers.begin(); ++n) {
-          found.insert(owner_[*--sibling]);
+          if (const GroupId other = owner_[*--sibling]; other >= 0) found.insert(other);
         }
       }
     }
@@ -98,7 +114,7 @@ class Grouper {
     std::set<GroupId> found;
     for (const Member& member : groups_[id]) {
       for (const Access& read : member.reads) {
-        if (producer_[read.buffer] >= 0) found.insert(owner_[producer_[read.buffer]]);
+        if (uses_.producer[read.buffer] >= 0) found.insert(owner_[uses_.producer[read.buffer]]);
       }
     }
     found.erase(id);
@@ -108,9 +124,8 @@ class Grouper {
   [[nodiscard]] std::set<GroupId> consumers(GroupId id) const {
     std::set<GroupId> found;
     for (const Member& member : groups_[id]) {
-      for (const int reader : readers_[member.store.buffer]) {
-        if (owner_[reader] < 0) break;
-        found.insert(owner_[reader]);
+      for (const int reader : uses_.readers[member.store.buffer]) {
+        if (owner_[reader] >= 0) found.insert(owner_[reader]);
       }
     }
     found.erase(id);
@@ -136,11 +151,12 @@ class Grouper {
     const auto is_stored = [&](const Member& member) {
       const TensorId result = member.store.buffer;
       return flow_.tensors[result].kind == Slot::Kind::Output ||
-             std::ranges::any_of(readers_[result], [&](int reader) {
+             std::ranges::any_of(uses_.readers[result], [&](int reader) {
                return std::ranges::count(group, reader, &Member::stage) == 0;
              });
     };
-    return estimate_cycles(group, is_stored, target_);
+    // An attention's time is its own, whatever is done to its results on their way out.
+    return is_attention(group) ? 0 : estimate_cycles(group, is_stored, target_);
   }
 
   std::vector<Group> in_running_order() {
@@ -181,9 +197,7 @@ class Grouper {
   std::vector<Group> groups_;
   /// For each stage that has been taken, its group.
   std::vector<GroupId> owner_;
-  /// For each tensor, the stages that write and read it.
-  std::vector<int> producer_;
-  std::vector<std::set<int>> readers_;
+  Uses uses_;
 };
 
 }  // namespace

@@ -5,7 +5,9 @@
 #include <map>
 #include <set>
 
+#include "fusion/attention_form.h"
 #include "fusion/draft.h"
+#include "ir/attention.h"
 
 namespace braze {
 namespace {
@@ -158,6 +160,7 @@ Digest digest_of(const Kernel& kernel) {
 }
 
 std::string_view kind_of(const Kernel& kernel) {
+  if (is_attention(kernel)) return "attention";
   if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
   if (kernel.stages[0].is_scan) return "scan";
   if (kernel.stages[0].is_scatter()) return "scatter";
@@ -197,8 +200,9 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vecto
     const auto is_stored = [&](TensorId tensor) {
       return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
     };
-    for (Draft& draft :
-         split_long_reductions(draft_of(flow, group, is_stored), target, program.tensors)) {
+    Draft whole = draft_of(flow, group, is_stored);
+    if (is_attention(group)) whole = in_attention_form(whole).value();
+    for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors)) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       Kernel kernel = Canonicalizer(graph, program.tensors).run(std::move(draft), launch);
       for (const auto& [updated, initial] : flow.initial)

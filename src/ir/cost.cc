@@ -90,6 +90,17 @@ double estimate_points(const Axes& axes) {
   return points;
 }
 
+bool is_small_window(const Axes& axes) {
+  constexpr int kMostTaps = 49;
+  constexpr int kLongestSide = 9;
+  return std::ranges::all_of(axes,
+                             [](const Index& axis) {
+                               return extent_of(axis).constant().value_or(kLongestSide + 1) <=
+                                      kLongestSide;
+                             }) &&
+         estimate_points(axes) <= kMostTaps;
+}
+
 int own_cost(const Expr& e) {
   switch (e->kind) {
     case ExprKind::Literal:

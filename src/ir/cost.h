@@ -14,6 +14,9 @@ namespace braze {
 double estimate(const Index& size, int64_t symbol_value = 256);
 double estimate_points(const Axes& axes);
 
+/// Whether loops over `axes` are short enough to write out, as a pool's or a small filter's are.
+bool is_small_window(const Axes& axes);
+
 /// Vector instructions for the top node of `e`, and for all of it.
 int own_cost(const Expr& e);
 int total_cost(const Expr& e);

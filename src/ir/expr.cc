@@ -77,6 +77,7 @@ Expr::Expr(ExprNode node) {
     }
   }
   if (node.kind == ExprKind::FoldLanes) node.lanes = 1;
+  if (node.kind == ExprKind::Shuffle) node.lanes = static_cast<int>(node.indices.size());
   node_ = std::make_shared<const ExprNode>(std::move(node));
 }
 

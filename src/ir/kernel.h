@@ -94,6 +94,8 @@ struct Slot {
   Tensor constant = {};
   /// Of an input or output: its place among the inputs followed by the outputs.
   int port = -1;
+  /// Its axes from the longest stride to the shortest. Empty if it is row-major, as ports are.
+  std::vector<int> order = {};
 };
 
 struct Launch {

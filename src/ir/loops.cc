@@ -29,6 +29,9 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
       text += fmt::format("{}{}: {}{}[{}]{}\n", indent, buffers[id].name,
                           is_shared ? "shared " : "", name_of(buffers[id].dtype), size,
                           offset ? fmt::format(" at scratch + {}", *offset) : "");
+    } else if (const auto* prefetch = std::get_if<Prefetch>(&stmt)) {
+      text += fmt::format("{}prefetch {}[{}]\n", indent, buffers[prefetch->buffer].name,
+                          prefetch->offset);
     } else if (const auto* combine = std::get_if<Combine>(&stmt)) {
       text += fmt::format("{}combine {} by {}\n", indent, buffers[combine->buffer].name,
                           info(combine->combiner).name);
@@ -51,6 +54,8 @@ void substitute_in_place(Block& block, const Substitution& values, Rewriter& rew
       store->offset = substitute(store->offset, values);
       store->value = rewriter(store->value);
       store->guard = simplify_guard(substitute(store->guard, values));
+    } else if (auto* prefetch = std::get_if<Prefetch>(&stmt)) {
+      prefetch->offset = substitute(prefetch->offset, values);
     }
   }
 }
@@ -159,6 +164,8 @@ std::string to_string(const Function& function) {
                         name_of(function.index_type),
                         function.precondition.is_aligned ? ", aligned" : "",
                         print_guard(function.precondition.sizes));
+  } else if (!function.precondition.always_holds()) {
+    text += fmt::format(" {}\n", print_guard(function.precondition.sizes));
   }
   std::string indent = "  ";
   for (const Index& task : function.tasks) {

@@ -94,6 +94,12 @@ struct Allocate {
   bool is_shared = false;
 };
 
+/// Asks a CPU to fetch `buffer[offset]`, which need not exist, into its second cache.
+struct Prefetch {
+  BufferId buffer;
+  Index offset;
+};
+
 /// Waits for the whole team, whose stores to shared locals are then visible.
 struct Barrier {};
 
@@ -113,7 +119,7 @@ struct Prefix {
   Op combiner;
 };
 
-struct Stmt : std::variant<Loop, Store, Allocate, Barrier, Combine, Prefix> {
+struct Stmt : std::variant<Loop, Store, Allocate, Prefetch, Barrier, Combine, Prefix> {
   using variant::variant;
 };
 

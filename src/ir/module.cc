@@ -26,6 +26,16 @@ std::string to_string(const Module& module) {
 }
 
 void verify(const Module& module) {
+  for (const Routine& routine : module.routines) {
+    const auto layout = [](const Packing& p) {
+      return std::tie(p.buffer, p.start, p.extents, p.strides);
+    };
+    for (const Function& variant : routine.variants) {
+      if (!std::ranges::equal(variant.packings, routine.variants.back().packings, {}, layout,
+                              layout))
+        internal_error("{} lays out its constants unlike its other variants", variant.name);
+    }
+  }
   for (const Call& call : module.calls) {
     const Function& function = module.routines[call.routine].variants.back();
     if (!function.precondition.always_holds())

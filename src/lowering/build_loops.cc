@@ -1,91 +1,22 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
-#include "ir/access.h"
+#include "ir/attention.h"
 #include "ir/cost.h"
 #include "lowering/passes.h"
+#include "lowering/storage.h"
 
 namespace braze {
 namespace {
-
-/// Where a local is declared, and how its subscripts become an offset.
-struct Fold {
-  size_t producer;
-  int depth;
-  /// The loops around the declaration, and those for whose iterations threads have their own
-  /// copies. Their terms drop out of the subscripts.
-  Axes shared;
-  /// Subscripts from outermost to innermost, and their sizes.
-  std::vector<size_t> order;
-  Shape shape;
-
-  [[nodiscard]] Index within(Index subscript) const {
-    for (const Index& axis : shared)
-      subscript = subscript - coefficient_of(subscript, axis).value_or(0) * axis;
-    return subscript;
-  }
-
-  [[nodiscard]] Index offset(const std::vector<Index>& subscripts) const {
-    Position position;
-    for (const size_t i : order) position.push_back(within(subscripts[i]));
-    return flatten(position, shape);
-  }
-};
-
-int first_reduced(const Statement& statement) {
-  return static_cast<int>(std::ranges::find(statement.loops, true, &NestLoop::is_reduced) -
-                          statement.loops.begin());
-}
-
-Fold fold_storage(const Nest& nest, size_t place) {
-  const Statement& producer = nest.statements[place];
-  const BufferId buffer = producer.stage.buffer;
-  Fold fold{place, first_reduced(producer), {}, {}, {}};
-  std::vector<Position> uses = {producer.stage.subscripts};
-  for (size_t later = place + 1; later < nest.statements.size(); ++later) {
-    for (const Expr& read : loads_of(nest.statements[later].stage.value)) {
-      if (read->number != buffer) continue;
-      fold.depth = std::min(fold.depth, nest.common_depth(place, later));
-      uses.push_back(read->indices);
-    }
-  }
-  for (int depth = 0; depth < std::ssize(producer.loops); ++depth) {
-    const NestLoop& loop = producer.loops[depth];
-    if (depth < fold.depth || (loop.binding.is_bound() && !producer.padding))
-      fold.shared.push_back(loop.variable);
-  }
-
-  // The subscript of the innermost loop is the contiguous one.
-  const std::vector<Index>& subscripts = producer.stage.subscripts;
-  for (const NestLoop& loop : std::span(producer.loops).subspan(fold.depth)) {
-    for (size_t i = 0; i < subscripts.size(); ++i) {
-      if (!mentions(subscripts[i], loop.variable)) continue;
-      std::erase(fold.order, i);
-      fold.order.push_back(i);
-    }
-  }
-  for (const size_t i : fold.order) {
-    const Index& whole = nest.buffers[buffer].shape[i];
-    // A GPU's loops may run to their bounds, whatever their extents.
-    int64_t last = 0;
-    for (const Position& use : std::span(uses).first(nest.team ? uses.size() : 1)) {
-      last = std::max(last, interval_of(fold.within(use[i])).max);
-    }
-    const bool is_tile =
-        nest.team || fold.within(subscripts[i]) != subscripts[i] || mentions_variables(whole);
-    fold.shape.push_back(is_tile && last != Interval::kNoMax ? last + 1 : whole);
-  }
-  if (producer.padding && !fold.shape.empty())
-    fold.shape.back() = fold.shape.back() + *producer.padding;
-  return fold;
-}
 
 Index estimate_cycles(const Nest& nest) {
   constexpr int kTicksPerCycle = 16;
   constexpr int kInstructionTicks = 8;
   constexpr int kAccessTicks = 24;
   Index ticks = 0;
-  for (const auto& [stage, loops, shared_depth, parallel_depth, padding] : nest.statements) {
+  for (const Statement& statement : nest.statements) {
+    const Stage& stage = statement.stage;
     int64_t cost = kInstructionTicks;
     if (!stage.is_contraction) {
       cost =
@@ -94,7 +25,7 @@ Index estimate_cycles(const Nest& nest) {
     // An uneven extent counts as its first value.
     Substitution first;
     Index points = 1;
-    for (const NestLoop& loop : loops) {
+    for (const NestLoop& loop : statement.loops) {
       points = points * substitute(extent_of(loop.variable), first);
       first.emplace(name_of(loop.variable), 0);
       cost = (cost + loop.tiling.lanes - 1) / loop.tiling.lanes;
@@ -104,6 +35,15 @@ Index estimate_cycles(const Nest& nest) {
   return ticks / kTicksPerCycle;
 }
 
+struct Element {
+  BufferId buffer;
+  Index offset;
+};
+
+void append(Block& block, const Block& more) {
+  block.insert(block.end(), more.begin(), more.end());
+}
+
 class LoopBuilder {
  public:
   explicit LoopBuilder(const Nest& nest) : nest_(nest), buffers_(nest.buffers) {
@@ -111,7 +51,7 @@ class LoopBuilder {
       const BufferId buffer = nest.statements[place].stage.buffer;
       if (buffers_[buffer].storage == Storage::Local)
         folds_.emplace(buffer, fold_storage(nest, place));
-      targets_.push_back(buffer);
+      targets_.push_back({buffer, offset_of(nest.statements[place].stage)});
     }
   }
 
@@ -155,9 +95,11 @@ class LoopBuilder {
         visible = begin;
       }
       if (depth == std::ssize(nest_.statements[begin].loops)) {
-        const Stage& stage = nest_.statements[begin].stage;
-        out.emplace_back(
-            Store{targets_[begin], offset_of(stage), flat_(stage.value), stage.combiner});
+        const Statement& statement = nest_.statements[begin];
+        // Ahead of the run of stores that it is in, so that they stay one register tile.
+        out.insert(out.begin(), statement.prefetches.begin(), statement.prefetches.end());
+        out.emplace_back(Store{targets_[begin].buffer, targets_[begin].offset,
+                               flat_(statement.stage.value), statement.stage.combiner});
       } else {
         add_loop(begin, next, depth, out);
       }
@@ -178,41 +120,66 @@ class LoopBuilder {
 
   void add_loop(size_t begin, size_t end, int depth, Block& out) {
     Block after;
-    const std::vector<BufferId> outer_targets = targets_;
+    const std::vector<Element> outer_targets = targets_;
+    std::optional<Index> idle;
     for (size_t place = begin; place < end; ++place) {
       const Statement& statement = nest_.statements[place];
-      const Stage& stage = statement.stage;
-      if (!stage.combiner) continue;
-      const DType dtype = stage.value->dtype;
-      const auto fill = [&](BufferId buffer, const Expr& value, std::optional<Op> combiner) {
-        return over_elements(statement, depth, Store{buffer, offset_of(stage), value, combiner});
-      };
-      const Expr identity = identity_of(*stage.combiner, dtype);
-      if (depth == first_reduced(statement)) {
-        out.push_back(fill(stage.buffer, identity, {}));
-        const bool by_team = std::ranges::any_of(
-            statement.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
-        if (by_team && stage.is_scan) {
-          carry_ = add_scalar("carry", identity, out);
-        } else if (by_team) {
-          after.emplace_back(
-              Combine{stage.buffer, product(folds_.at(stage.buffer).shape), *stage.combiner});
-        }
-      }
-      if (stage.is_scan && statement.loops[depth].binding.is_bound())
-        start_members(statement, depth, out);
-      if (!statement.loops[depth].subtotals) continue;
-      const BufferId subtotal =
-          add_local("subtotal", dtype, product(folds_.at(stage.buffer).shape), out);
-      out.push_back(fill(subtotal, identity, {}));
-      after.insert(after.begin(), fill(targets_[place], load(subtotal, dtype, {offset_of(stage)}),
-                                       stage.combiner));
-      targets_[place] = subtotal;
+      const NestLoop& loop = statement.loops[depth];
+      if (loop.idle) idle = loop.idle;
+      if (!statement.stage.combiner) continue;
+      if (depth == statement.first_reduced()) start_reduction(place, depth, out, after);
+      if (statement.stage.is_scan && loop.binding.is_bound()) start_members(statement, depth, out);
+      if (loop.subtotals) start_subtotal(place, depth, out, after);
     }
     const NestLoop& loop = nest_.statements[begin].loops[depth];
-    out.emplace_back(Loop{loop.variable, block(begin, end, depth + 1), loop.tiling, loop.binding});
-    out.insert(out.end(), after.begin(), after.end());
+    Block body = block(begin, end, depth + 1);
+    if (idle) body = {Loop{variable("$live", min(max(-*idle, 0), 1)), std::move(body)}};
+    out.emplace_back(Loop{loop.variable, std::move(body), loop.tiling, loop.binding});
+    append(out, after);
     targets_ = outer_targets;
+  }
+
+  void start_reduction(size_t place, int depth, Block& before, Block& after) {
+    const Statement& statement = nest_.statements[place];
+    const Stage& stage = statement.stage;
+    const Expr identity = identity_of(*stage.combiner, stage.value->dtype);
+    const Index size = product(folds_.at(stage.buffer).shape);
+    append(before,
+           over_elements(statement, depth, {Store{stage.buffer, offset_of(stage), identity}}));
+    if (statement.is_running)
+      decay_ = {add_local("decay", identity->dtype, size, before), offset_of(stage)};
+    const bool by_team = std::ranges::any_of(
+        statement.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
+    if (by_team && stage.is_scan) {
+      carry_ = add_scalar("carry", identity, before);
+    } else if (by_team) {
+      after.emplace_back(Combine{stage.buffer, size, *stage.combiner});
+    }
+  }
+
+  void start_subtotal(size_t place, int depth, Block& before, Block& after) {
+    const Statement& statement = nest_.statements[place];
+    const Stage& stage = statement.stage;
+    const DType dtype = stage.value->dtype;
+    const Fold fold = fold_subtotal(nest_, place, depth);
+    const Element part{add_local("subtotal", dtype, product(fold.shape), before),
+                       fold.offset(stage.subscripts)};
+    const Element whole = std::exchange(targets_[place], part);
+    append(before,
+           over_elements(statement, depth,
+                         {Store{part.buffer, part.offset, identity_of(*stage.combiner, dtype)}}));
+
+    const auto read = [&](const Element& x) { return load(x.buffer, dtype, {x.offset}); };
+    Block merge = {Store{whole.buffer, whole.offset, read(part), stage.combiner}};
+    if (statement.is_running) {
+      const Expr peak = apply(Op::Max, {read(whole), read(part)});
+      merge = {Store{decay_.buffer, decay_.offset, softmax_weight(read(whole), peak)},
+               Store{whole.buffer, whole.offset, peak}};
+    } else if (statement.relative_to) {
+      merge = {Store{whole.buffer, whole.offset, fma(read(whole), read(decay_), read(part))}};
+    }
+    const Block wrapped = over_elements(statement, depth, std::move(merge));
+    after.insert(after.begin(), wrapped.begin(), wrapped.end());
   }
 
   /// Each member first folds its own steps of a scan, so that all can learn where to start from.
@@ -241,14 +208,14 @@ class LoopBuilder {
     return buffer;
   }
 
-  /// `stmt` within those loops of `statement`, from `depth` on, that are not reduced.
-  static Stmt over_elements(const Statement& statement, int depth, Stmt stmt) {
+  /// `body` within those loops of `statement`, from `depth` on, that are not reduced.
+  static Block over_elements(const Statement& statement, int depth, Block body) {
     for (int level = static_cast<int>(statement.loops.size()) - 1; level >= depth; --level) {
       const NestLoop& loop = statement.loops[level];
       if (!loop.is_reduced)
-        stmt = Loop{loop.variable, {std::move(stmt)}, loop.tiling, loop.binding};
+        body = {Loop{loop.variable, std::move(body), loop.tiling, loop.binding}};
     }
-    return stmt;
+    return body;
   }
 
   [[nodiscard]] Index offset_of(const Stage& stage) const {
@@ -259,8 +226,10 @@ class LoopBuilder {
   const Nest& nest_;
   std::vector<Buffer> buffers_;
   std::map<BufferId, Fold> folds_;
-  /// For each statement, the buffer that it stores to at present.
-  std::vector<BufferId> targets_;
+  /// For each statement, where it stores at present.
+  std::vector<Element> targets_;
+  /// How much the last block of an online softmax has shrunk the weights before it.
+  Element decay_ = {-1, 0};
   /// What a team's scan has folded in its rounds so far.
   BufferId carry_ = -1;
   Rewriter flat_{[this](const Expr& e) {

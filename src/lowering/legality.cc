@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "ir/diagnostics.h"
+#include "lowering/online.h"
 
 namespace braze {
 namespace {
@@ -86,7 +87,9 @@ void check_bindings(const Nest& nest, const Statement& statement) {
 
 /// A scan's reader sees every step, in order. On a CPU, no two threads or lanes update one element.
 void check_order(const Nest& nest) {
-  const auto& [stage, loops, shared_depth, parallel_depth, padding] = nest.statements[0];
+  const Statement& first = nest.statements[0];
+  const Stage& stage = first.stage;
+  const std::vector<NestLoop>& loops = first.loops;
   if (!stage.is_scan && !stage.is_scatter()) return;
   if (stage.is_scan && nest.common_depth(0, nest.statements.size() - 1) != std::ssize(loops)) {
     refuse("a scan has to share all of its loops with its reader");
@@ -94,7 +97,7 @@ void check_order(const Nest& nest) {
   for (int depth = 0; depth < std::ssize(loops); ++depth) {
     const NestLoop& loop = loops[depth];
     if (!loop.is_reduced) continue;
-    const bool is_serial = depth >= parallel_depth && loop.tiling.is_plain();
+    const bool is_serial = depth >= first.parallel_depth && loop.tiling.is_plain();
     const bool is_uneven =
         loop.binding.is_bound() &&
         (nest.team->is_interleaved || !prove_at_most(extent_of(loop.variable), loop.binding.count));
@@ -130,7 +133,8 @@ class DependenceCheck {
       if (to <= from)
         refuse("{} reads {} before it is written", nest_.name_of(reader), nest_.name_of(producer));
       const isl::map reads = access_map(reader, read->indices);
-      const int depth = nest_.common_depth(from, to);
+      int depth = nest_.common_depth(from, to);
+      if (producer.is_running) depth = std::min(depth, producer.first_reduced());
       if (!producer.stage.is_scan) require_not_carried(writes, reads, depth, producer, reader);
       for (int level = 0; level < std::ssize(producer.loops); ++level) {
         const NestLoop& loop = producer.loops[level];
@@ -209,6 +213,7 @@ void prove_legal(const Nest& nest) {
     for (size_t place = 0; place < nest.statements.size(); ++place) check_structure(nest, place);
     for (const Statement& statement : nest.statements) check_bindings(nest, statement);
     check_order(nest);
+    check_online(nest);
     DependenceCheck(nest).run();
   } catch (const Error& error) {
     refuse("illegal schedule for kernel {}: {}", nest.name, error.what());

@@ -8,6 +8,7 @@
 #include "ir/access.h"
 #include "ir/diagnostics.h"
 #include "lowering/alignment.h"
+#include "lowering/online.h"
 
 namespace braze {
 namespace {
@@ -29,6 +30,27 @@ Axes packing_axes(const Statement& statement, const Index& offset) {
   return axes;
 }
 
+/// Each step of `repeat` reads one dense panel at `offset`. Returns a place in the next panel,
+/// which goes through that once during the first `passes` steps.
+Index offset_ahead(const std::vector<NestLoop>& loops, const NestLoop& repeat, Index offset,
+                   int passes) {
+  Index next = 0;
+  Index size = 0;
+  Index within = 0;
+  for (const NestLoop& loop : loops) {
+    const Index stride = coefficient_of(offset, loop.variable).value_or(0);
+    if (&loop < &repeat && loop.tiling.lanes == 1) {
+      if (stride != 0) next = stride;
+      continue;
+    }
+    offset = offset - stride * loop.variable;
+    size = max(size, stride * fixed_bound(extent_of(loop.variable)));
+    if (loop.tiling.lanes == 1) within = within + stride * loop.variable;
+  }
+  const Index pass = min(repeat.variable / repeat.tiling.copies[0], passes - 1);
+  return offset + next + pass * (size / passes) + within / passes;
+}
+
 void replace_value(Statement& statement, const Expr& from, const Expr& to) {
   statement.stage.value =
       Rewriter([&](const Expr& e) { return e == from ? to : e; })(statement.stage.value);
@@ -37,6 +59,7 @@ void replace_value(Statement& statement, const Expr& from, const Expr& to) {
 void substitute_in(Statement& statement, const Substitution& values) {
   statement.stage = substitute(statement.stage, values);
   for (NestLoop& loop : statement.loops) loop.variable = substitute(loop.variable, values);
+  for (Prefetch& hint : statement.prefetches) hint.offset = substitute(hint.offset, values);
 }
 
 bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
@@ -84,6 +107,22 @@ class Applier {
     const auto loop = find_loop(step.loop);
     if (!loop->is_reduced) refuse("loop {} is not reduced", step.loop);
     loop->subtotals = true;
+  }
+
+  void operator()(const Online& step) {
+    make_online(nest_, place_, find_loop(step.loop)->variable);
+  }
+
+  void operator()(const ReadAhead& step) {
+    const auto passes = find_loop(step.loop);
+    for (const Expr& read : loads_of(statement().stage.value)) {
+      const auto buffer = static_cast<BufferId>(read->number);
+      if (nest_.buffers[buffer].name != step.buffer || step.passes < 1) continue;
+      statement().prefetches.push_back(
+          {buffer, offset_ahead(loops(), *passes, read->indices[0], step.passes)});
+      return;
+    }
+    refuse("it does not load {}, or there are no passes", step.buffer);
   }
 
   void operator()(const Keep& step) {
@@ -246,6 +285,10 @@ class Applier {
 
 }  // namespace
 
+int Statement::first_reduced() const {
+  return static_cast<int>(std::ranges::find(loops, true, &NestLoop::is_reduced) - loops.begin());
+}
+
 int Nest::common_depth(size_t first, size_t second) const {
   int depth = static_cast<int>(statements[first].loops.size());
   for (size_t i = first + 1; i <= second; ++i) depth = std::min(depth, statements[i].shared_depth);
@@ -304,7 +347,7 @@ std::optional<Packing> find_packing(const Nest& nest, const Statement& statement
     packing.strides.push_back(*stride);
     start = start - axis * *stride;
   }
-  if (!start.constant()) return std::nullopt;
+  if (!start.constant() || packing.extents.empty()) return std::nullopt;
   packing.start = Polynomial::offset(start);
   return packing;
 }

@@ -43,6 +43,21 @@ struct Subtotal {
   std::string loop;
 };
 
+/// The stage is the peak of an attention kernel, and the reduced `loop` walks blocks of keys. The
+/// weights within it are taken against the peak so far, and their sums decay whenever that rises.
+/// Blocks whose scores are provably all minus infinity are skipped.
+struct Online {
+  std::string loop;
+};
+
+/// Each step of `loop` reads the same panel of the packed `buffer`. The first `passes` of them also
+/// fetch the next panel into the cache.
+struct ReadAhead {
+  std::string buffer;
+  std::string loop;
+  int passes;
+};
+
 /// Subexpression number `value` gets a stage of its own, ahead of stage `before`; this stage and
 /// later ones read it from there. It has this stage's first `depth` loops, and others that it
 /// needs.
@@ -92,8 +107,8 @@ struct Limit {
 /// A `Team` is for the whole kernel, and makes it a GPU's.
 struct Step {
   std::string stage;
-  std::variant<Split, Reorder, Tile, Parallel, Share, Subtotal, Keep, Pack, Inline, Collapse, Team,
-               Bind, Publish, Align, Limit>
+  std::variant<Split, Reorder, Tile, Parallel, Share, Subtotal, Online, ReadAhead, Keep, Pack,
+               Inline, Collapse, Team, Bind, Publish, Align, Limit>
       action;
 };
 
@@ -108,6 +123,8 @@ struct NestLoop {
   Tiling tiling = {};
   bool subtotals = false;
   Binding binding = {};
+  /// An iteration has no effect where this is at least 0.
+  std::optional<Index> idle = {};
 };
 
 /// A stage in terms of its loops' variables.
@@ -118,6 +135,14 @@ struct Statement {
   int parallel_depth = 0;
   /// Set if the result is in shared memory.
   std::optional<int> padding = {};
+  /// Of a maximum: readers within its reduced loops see it so far.
+  bool is_running = false;
+  /// Of a sum: the running maximum that its terms are relative to.
+  std::optional<BufferId> relative_to = {};
+  std::vector<Prefetch> prefetches = {};
+
+  /// The depth of the outermost reduced loop, or else the number of loops.
+  [[nodiscard]] int first_reduced() const;
 };
 
 /// A kernel part of the way through a schedule.

@@ -18,6 +18,10 @@ struct ActionText {
   std::string operator()(const Parallel& s) const { return fmt::format("parallel {}", s.depth); }
   std::string operator()(const Share& s) const { return fmt::format("share {}", s.depth); }
   std::string operator()(const Subtotal& s) const { return "subtotal " + s.loop; }
+  std::string operator()(const Online& s) const { return "online over " + s.loop; }
+  std::string operator()(const ReadAhead& s) const {
+    return fmt::format("read {} ahead in {} steps of {}", s.buffer, s.passes, s.loop);
+  }
   std::string operator()(const Keep& s) const {
     return fmt::format("keep %{} before {} at depth {}", s.value, s.before, s.depth);
   }

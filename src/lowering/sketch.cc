@@ -35,6 +35,12 @@ const Statement& Sketch::statement(const std::string& stage) const {
   return *std::ranges::find(nest_.statements, stage, [&](auto& s) { return nest_.name_of(s); });
 }
 
+bool Sketch::has_loop(const std::string& stage, const std::string& loop) const {
+  return std::ranges::any_of(statement(stage).loops, [&](const NestLoop& other) {
+    return name_of(other.variable) == loop;
+  });
+}
+
 void Sketch::add(const Stages& stages, const decltype(Step::action)& action) {
   for (const std::string& stage : stages)
     apply_step(steps_.emplace_back(Step{stage, action}), nest_);
@@ -55,6 +61,16 @@ std::string Sketch::keep(const std::string& stage, const Expr& value, const std:
   add({stage},
       Keep{static_cast<int>(std::ranges::find(parts, value) - parts.begin()), before, depth});
   return nest_.buffers.back().name;
+}
+
+std::vector<std::string> Sketch::pack(const std::string& stage, const Expr& value,
+                                      const std::function<bool(const Expr&)>& is_wanted) {
+  std::vector<std::string> packed;
+  for (const Expr& read : loads_of(value)) {
+    if (!find_packing(nest_, statement(stage), read) || !is_wanted(read)) continue;
+    add({stage}, Pack{packed.emplace_back(nest_.buffers[read->number].name)});
+  }
+  return packed;
 }
 
 std::vector<Stages> Sketch::sweeps() const {
@@ -104,6 +120,18 @@ void Sketch::join(const std::vector<Stages>& sweeps, int tasks) {
     if (&stages != sweeps.data()) add({stages[0]}, Share{tasks});
     add({stages.begin() + 1, stages.end()},
         Share{static_cast<int>(statement(stages[0]).loops.size())});
+  }
+}
+
+void Sketch::share_alike(int tasks, int most) {
+  const Stages all = all_stages();
+  add(all, Parallel{tasks});
+  for (size_t i = 1; i < all.size(); ++i) {
+    const std::vector<NestLoop>& loops = statement(all[i]).loops;
+    const auto alike = std::ranges::mismatch(
+        loops, statement(all[i - 1]).loops,
+        [](auto& a, auto& b) { return a.variable == b.variable && a.tiling == b.tiling; });
+    add({all[i]}, Share{std::min(static_cast<int>(alike.in1 - loops.begin()), most)});
   }
 }
 

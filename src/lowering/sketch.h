@@ -25,6 +25,7 @@ class Sketch {
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Stages all_stages() const;
   [[nodiscard]] const Statement& statement(const std::string& stage) const;
+  [[nodiscard]] bool has_loop(const std::string& stage, const std::string& loop) const;
 
   void add(const Stages& stages, const decltype(Step::action)& action);
 
@@ -36,6 +37,10 @@ class Sketch {
   /// Makes the first `tasks` loops parallel, and all the loops within each sweep one.
   void join(const std::vector<Stages>& sweeps, int tasks);
 
+  /// Makes the first `tasks` loops parallel. Each stage shares with the one before it all the
+  /// outer loops that they have alike, but no more than `most`.
+  void share_alike(int tasks, int most);
+
   /// Splits `axis`, unless it is surely no longer than `size`. Returns the inner loop's name, and
   /// adds the outer one's, if there is one, to `outer`.
   std::string block(const Stages& stages, const Index& axis, int64_t size,
@@ -44,6 +49,11 @@ class Sketch {
   /// Returns the name of the new stage.
   std::string keep(const std::string& stage, const Expr& value, const std::string& before,
                    int depth);
+
+  /// Packs those constants in `value`, a part of the stage, that can be and that `is_wanted`.
+  /// Returns their names.
+  std::vector<std::string> pack(const std::string& stage, const Expr& value,
+                                const std::function<bool(const Expr&)>& is_wanted);
 
   Schedule finish() && { return std::move(steps_); }
 
@@ -75,9 +85,18 @@ void keep_between_sweeps(Sketch& sketch, int depth, int least_cost);
 
 namespace cpu {
 
-/// A register-tiled matrix product and its epilogue. Does nothing, and returns false, if the kernel
-/// is not one.
-bool sketch_contraction(Sketch& sketch);
+/// Gives the stage `copy`, whose first `depth` loops are shared, vectors along `loop`. If its
+/// source is contiguous along another loop, it transposes in registers.
+void copy_along(Sketch& sketch, const std::string& copy, int depth, const std::string& loop);
+/// The same, along whichever loop the source is contiguous.
+void copy_as_it_lies(Sketch& sketch, const std::string& copy, int depth);
+
+/// Small, fixed windows at each point, as in pooling. Does nothing, and returns false, if the
+/// kernel is not that.
+bool sketch_stencil(Sketch& sketch);
+
+/// An attention kernel with that axis of queries.
+void sketch_attention(Sketch& sketch, const Index& query);
 
 /// A scan or a scatter. Does nothing, and returns false, if the kernel is neither.
 bool sketch_in_order(Sketch& sketch);

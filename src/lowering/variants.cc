@@ -1,3 +1,5 @@
+#include "ir/attention.h"
+#include "lowering/cpu/products.h"
 #include "lowering/gpu/sketches.h"
 #include "lowering/passes.h"
 
@@ -7,7 +9,9 @@ namespace {
 std::vector<Variant> gpu_variants(const Kernel& kernel, const Target& target) {
   // These differ only in the width of their indices.
   if (Sketch sketch(kernel, target);
-      gpu::sketch_contraction(sketch) || gpu::sketch_scatter(sketch)) {
+      is_attention(kernel) || gpu::sketch_contraction(sketch) || gpu::sketch_scatter(sketch)) {
+    if (is_attention(kernel))
+      gpu::sketch_attention(sketch, find_query_axis(kernel.stages, kernel.outer).value());
     const Schedule schedule = std::move(sketch).finish();
     return {{"_narrow", schedule}, {"_general", schedule}};
   }
@@ -36,13 +40,53 @@ std::vector<Variant> gpu_variants(const Kernel& kernel, const Target& target) {
   return variants;
 }
 
+Schedule schedule_of(const Kernel& kernel, const Target& target,
+                     const std::function<void(Sketch&)>& draw) {
+  Sketch sketch(kernel, target);
+  draw(sketch);
+  return std::move(sketch).finish();
+}
+
+/// The schedule that `draw` gives `kernel` when the outer `axis` is no longer than `most`.
+Variant for_few(Kernel kernel, const Target& target, const Index& axis, int64_t most,
+                const std::function<void(Sketch&)>& draw) {
+  const Step limit{kernel.buffers[kernel.stages[0].buffer].name, Limit{name_of(axis), most}};
+  const Substitution shorter = {
+      {name_of(axis), variable(name_of(axis), min(extent_of(axis), most))}};
+  kernel.outer = substitute_axes(kernel.outer, shorter);
+  for (Stage& stage : kernel.stages) stage = substitute(stage, shorter);
+  Schedule schedule = schedule_of(kernel, target, draw);
+  schedule.insert(schedule.begin(), limit);
+  return {"_few", std::move(schedule)};
+}
+
+std::vector<Variant> cpu_variants(const Kernel& kernel, const Target& target) {
+  if (is_attention(kernel)) {
+    // So few queries would leave most lanes idle, and one row of scores is little to keep.
+    constexpr int64_t kFewQueries = 3;
+    const auto query = find_query_axis(kernel.stages, kernel.outer);
+    if (!query) return {{"", schedule_of(kernel, target, cpu::sketch_sweeps)}};
+    return {for_few(kernel, target, *query, kFewQueries, cpu::sketch_sweeps),
+            {"", schedule_of(kernel, target,
+                             [&](Sketch& sketch) { cpu::sketch_attention(sketch, *query); })}};
+  }
+  if (const auto shape = cpu::find_product_shape(kernel)) {
+    const Axes& rows = shape->rows;
+    const int few = cpu::few_rows(target);
+    if (rows.empty()) return {{"", schedule_of(kernel, target, cpu::sketch_few_rows)}};
+    const Variant many{"", schedule_of(kernel, target, cpu::sketch_many_rows)};
+    if (rows.size() > 1 || prove_at_most(few + 1, extent_of(rows[0]))) return {many};
+    return {for_few(kernel, target, rows[0], few, cpu::sketch_few_rows), many};
+  }
+  Sketch sketch(kernel, target);
+  if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch)) cpu::sketch_sweeps(sketch);
+  return {{"", std::move(sketch).finish()}};
+}
+
 }  // namespace
 
 std::vector<Variant> choose_variants(const Kernel& kernel, const Target& target) {
-  if (target.is_gpu()) return gpu_variants(kernel, target);
-  Sketch sketch(kernel, target);
-  if (!cpu::sketch_contraction(sketch) && !cpu::sketch_in_order(sketch)) cpu::sketch_sweeps(sketch);
-  return {{"", std::move(sketch).finish()}};
+  return target.is_gpu() ? gpu_variants(kernel, target) : cpu_variants(kernel, target);
 }
 
 }  // namespace braze

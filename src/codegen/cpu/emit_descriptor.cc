@@ -117,8 +117,10 @@ class DescriptorEmitter {
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
     Index& scratch = sizes[BRAZE_MEASURE_SCRATCH_BYTES];
-    for (const Routine& routine : module_.routines)
-      scratch = max(scratch, routine.variants.back().scratch_bytes);
+    for (const Routine& routine : module_.routines) {
+      for (const Function& variant : routine.variants)
+        scratch = max(scratch, variant.scratch_bytes);
+    }
     for (const PortType& type : ports_)
       sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
     for (size_t i = 0; i < sizes.size(); ++i)
@@ -200,6 +202,18 @@ Value* Launcher::call_runtime(size_t offset, llvm::Type* result, std::vector<Val
   std::ranges::transform(arguments, types.begin(), &Value::getType);
   Value* callee = b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset)));
   return b_.CreateCall(llvm::FunctionType::get(result, types, false), callee, arguments);
+}
+
+void Launcher::finish_if(Value* condition, const Guard& sizes, const std::function<void()>& emit) {
+  for (const Index& slack : sizes)
+    condition = b_.CreateAnd(condition, b_.CreateIsNotNeg(values_.index(slack)));
+  auto* taken = llvm::BasicBlock::Create(b_.getContext(), "taken", function_);
+  auto* next = llvm::BasicBlock::Create(b_.getContext(), "next", function_);
+  b_.CreateCondBr(condition, taken, next);
+  b_.SetInsertPoint(taken);
+  values_.in_scope(emit);
+  b_.CreateRetVoid();
+  b_.SetInsertPoint(next);
 }
 
 llvm::Function* Launcher::finish() {

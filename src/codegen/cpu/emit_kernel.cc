@@ -95,6 +95,8 @@ class KernelEmitter {
         emit(*loop);
       } else if (const auto* store = std::get_if<Store>(&stmt)) {
         values_.store(*store);
+      } else if (const auto* hint = std::get_if<Prefetch>(&stmt)) {
+        values_.prefetch(*hint, function_.buffers[hint->buffer].dtype);
       } else {
         emit(std::get<Allocate>(stmt));
       }
@@ -178,10 +180,16 @@ class CpuLauncher : Launcher {
  public:
   using Launcher::Launcher;
 
-  llvm::Function* emit(const Function& function, llvm::Function* kernel) {
-    call_runtime(offsetof(braze_call, launch), b_.getVoidTy(),
-                 {kernel, function_->getArg(1), values_.index(product(extents_of(function.tasks))),
-                  values_.index(function.cycles)});
+  llvm::Function* emit(const Routine& routine, std::span<llvm::Function* const> kernels) {
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      const Function& variant = routine.variants[i];
+      finish_if(b_.getTrue(), variant.precondition.sizes, [&] {
+        call_runtime(
+            offsetof(braze_call, launch), b_.getVoidTy(),
+            {kernels[i], function_->getArg(1), values_.index(product(extents_of(variant.tasks))),
+             values_.index(variant.cycles)});
+      });
+    }
     return finish();
   }
 };
@@ -190,9 +198,11 @@ class CpuLauncher : Launcher {
 
 llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
                                   std::span<const Index> symbols, const Target& target) {
-  const Function& function = routine.variants.back();
-  llvm::Function* kernel = emit_kernel(out, function, symbols, target);
-  return CpuLauncher(out, function.name, symbols, target).emit(function, kernel);
+  std::vector<llvm::Function*> kernels;
+  kernels.reserve(routine.variants.size());
+  for (const Function& variant : routine.variants)
+    kernels.push_back(emit_kernel(out, variant, symbols, target));
+  return CpuLauncher(out, routine.variants.back().name, symbols, target).emit(routine, kernels);
 }
 
 }  // namespace braze

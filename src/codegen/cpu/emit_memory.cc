@@ -130,6 +130,15 @@ void ValueEmitter::store(const Store& store) {
   write(place, operate(*store.combiner, dtype, operands));
 }
 
+void ValueEmitter::prefetch(const Prefetch& hint, DType dtype) {
+  constexpr int kRead = 0;
+  constexpr int kSecondCache = 2;
+  constexpr int kData = 1;
+  b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                     {address({hint.buffer, dtype, hint.offset, {}, 1}, hint.offset),
+                      b_.getInt32(kRead), b_.getInt32(kSecondCache), b_.getInt32(kData)});
+}
+
 void ValueEmitter::write(const Place& place, Value* value) {
   if (place.dtype == DType::Bool)
     value = b_.CreateZExt(value, stored_type(place.dtype, place.lanes));

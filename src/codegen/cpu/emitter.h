@@ -47,6 +47,7 @@ class ValueEmitter {
   llvm::Value* index(const Index& e);
   llvm::Value* value(const Expr& e);
   void store(const Store& store);
+  void prefetch(const Prefetch& hint, DType dtype);
 
  private:
   struct Place {
@@ -118,6 +119,8 @@ class Launcher {
  protected:
   /// Calls the function at `offset` in the `braze_call`, with that as its first argument.
   llvm::Value* call_runtime(size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
+  /// Where `condition` holds and no index of `sizes` is negative, runs `emit`'s code and returns.
+  void finish_if(llvm::Value* condition, const Guard& sizes, const std::function<void()>& emit);
   llvm::Function* finish();
   llvm::Value* word(unsigned position);
 
@@ -126,7 +129,7 @@ class Launcher {
   ValueEmitter values_;
 };
 
-/// The routine's kernel, and the launcher that is returned.
+/// The routine's kernels, and the launcher that is returned.
 llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
                                   std::span<const Index> symbols, const Target& target);
 

@@ -109,6 +109,8 @@ class KernelEmitter {
     for (const Stmt& stmt : block) std::visit([&](const auto& known) { emit(known); }, stmt);
   }
 
+  static void emit(const Prefetch& /*hint*/) {}
+
   void emit(const Barrier& /*barrier*/) { w_.line("__syncthreads();"); }
 
   void emit(const Allocate& allocate) {

@@ -30,30 +30,19 @@ class CudaLauncher : Launcher {
       most_words = std::max(most_words, count + other.arguments.size());
     record_ = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(most_words));
 
-    if (routine.matmul) finish_if(b_.CreateIsNotNull(offer(*routine.matmul)), [] {});
+    if (routine.matmul) finish_if(b_.CreateIsNotNull(offer(*routine.matmul)), {}, [] {});
     for (const Function& variant : routine.variants) {
       Value* holds = variant.precondition.is_aligned
                          ? b_.CreateIsNull(b_.CreateAnd(addresses, kVectorAlignment - 1))
                          : b_.getTrue();
-      for (const Index& slack : variant.precondition.sizes)
-        holds = b_.CreateAnd(holds, b_.CreateIsNotNeg(values_.index(slack)));
-      finish_if(holds, [&] { launch(variant, program.kernels[kernel], kernel); });
+      finish_if(holds, variant.precondition.sizes,
+                [&] { launch(variant, program.kernels[kernel], kernel); });
       ++kernel;
     }
     return finish();
   }
 
  private:
-  void finish_if(Value* condition, const std::function<void()>& emit) {
-    auto* taken = llvm::BasicBlock::Create(b_.getContext(), "taken", function_);
-    auto* next = llvm::BasicBlock::Create(b_.getContext(), "next", function_);
-    b_.CreateCondBr(condition, taken, next);
-    b_.SetInsertPoint(taken);
-    values_.in_scope(emit);
-    b_.CreateRetVoid();
-    b_.SetInsertPoint(next);
-  }
-
   Value* record(const std::vector<Value*>& words) {
     for (size_t i = 0; i < words.size(); ++i)
       b_.CreateStore(words[i], b_.CreateConstGEP1_64(b_.getInt64Ty(), record_, i));

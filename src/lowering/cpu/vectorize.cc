@@ -57,6 +57,10 @@ class StepBuilder {
           forget_rewrites();
         out.emplace_back(Allocate{allocate->buffer, allocate->size * copies_ * lanes_});
         ++stmt;
+      } else if (const auto* hint = std::get_if<Prefetch>(&*stmt)) {
+        out.emplace_back(
+            Prefetch{hint->buffer, substitute(hint->offset, {{name_of(variable_), start_}})});
+        ++stmt;
       } else {
         const auto end = std::find_if(stmt, block.end(),
                                       [](auto& s) { return !std::holds_alternative<Store>(s); });
@@ -142,7 +146,8 @@ class StepBuilder {
   /// Where copies are adjacent in memory but lanes are not, loads a square and transposes it.
   [[nodiscard]] std::optional<Expr> load_by_rows(const Expr& e, int copy) const {
     if (e->kind != ExprKind::Load || lanes_ > 1 || copies_ == 1 || e->lanes != copies_ ||
-        !e->operands.empty() || !e->guard.empty() ||
+        !e->operands.empty() ||
+        std::ranges::any_of(e->guard, [&](auto& slack) { return mentions(slack, variable_); }) ||
         private_sizes_.contains(static_cast<BufferId>(e->number))) {
       return std::nullopt;
     }
@@ -154,9 +159,11 @@ class StepBuilder {
     }
     std::vector<Expr> rows;
     for (int row = 0; row < copies_; ++row) {
-      const Index first =
-          substitute(offset, {{name_of(variable_), start_}, {name_of(across), row}});
-      rows.push_back(load(static_cast<BufferId>(e->number), e->dtype, {first + across}));
+      const Substitution at_row = {{name_of(variable_), start_}, {name_of(across), row}};
+      ExprNode node = *e;
+      node.indices = {substitute(offset, at_row) + across};
+      node.guard = substitute(e->guard, at_row);
+      rows.emplace_back(std::move(node));
     }
     return transposed(std::move(rows))[copy];
   }

@@ -26,6 +26,9 @@ struct Case {
 /// kernel is not one.
 bool sketch_contraction(Sketch& sketch);
 
+/// An attention kernel with that axis of queries, and heads of a fixed size.
+void sketch_attention(Sketch& sketch, const Index& query);
+
 /// Does nothing, and returns false, if the kernel is no scatter.
 bool sketch_scatter(Sketch& sketch);
 

@@ -1,0 +1,111 @@
+#include "fusion/attention.h"
+
+#include <algorithm>
+
+#include "fusion/attention_form.h"
+#include "ir/attention.h"
+
+namespace braze {
+namespace {
+
+constexpr size_t kMostStages = 16;
+/// On a GPU, one key and one value. A block of them has to fit in shared memory.
+constexpr int64_t kMostHeadBytes = 2048;
+
+/// Finds the stages between two products.
+class Search {
+ public:
+  Search(const Dataflow& flow, const Uses& uses, int last)
+      : flow_(flow), uses_(uses), last_(last) {}
+
+  /// Empty if there is no first product, or if the scores are needed elsewhere.
+  std::set<int> run() && {
+    const Stage& second = flow_.stages[last_];
+    const std::vector<Expr> left = loads_of(second.value[0]);
+    if (left.size() != 1 || uses_.producer[left[0]->number] < 0) return {};
+    scores_ = elements(static_cast<TensorId>(left[0]->number));
+    const int first = find_first(uses_.producer[left[0]->number], 0);
+    if (first < 0) return {};
+
+    // Whatever reads all the scores has to be inside, and so has whatever leads back to them.
+    std::set<int> members = {first};
+    for (auto member = members.begin(); member != members.end(); ++member) {
+      const TensorId result = flow_.stages[*member].buffer;
+      if (*member == last_) continue;
+      const bool is_whole =
+          elements(result) == scores_ && (*member == first || !flow_.stages[*member].combiner);
+      if (members.size() > kMostStages ||
+          (is_whole && flow_.tensors[result].kind == Slot::Kind::Output))
+        return {};
+      for (const int reader : uses_.readers[result]) {
+        if (is_whole || reader <= last_) members.insert(reader);
+      }
+    }
+    return members.contains(last_) && is_read_only_after(members) ? members : std::set<int>();
+  }
+
+ private:
+  [[nodiscard]] Index elements(TensorId tensor) const {
+    return product(flow_.tensors[tensor].shape);
+  }
+
+  /// The product that `stage` comes from, by way of tensors as large as the scores.
+  [[nodiscard]] int find_first(int stage, int depth) const {
+    constexpr int kMostDepth = 5;
+    if (stage < 0 || depth > kMostDepth || elements(flow_.stages[stage].buffer) != scores_)
+      return -1;
+    if (flow_.stages[stage].is_contraction) return stage;
+    int first = -1;
+    for (const Expr& read : loads_of(flow_.stages[stage].value))
+      first = std::max(first, find_first(uses_.producer[read->number], depth + 1));
+    return first;
+  }
+
+  [[nodiscard]] bool is_read_only_after(const std::set<int>& members) const {
+    return std::ranges::all_of(members, [&](int member) {
+      return std::ranges::all_of(uses_.readers[flow_.stages[member].buffer], [&](int reader) {
+        return members.contains(reader) || reader > *members.rbegin();
+      });
+    });
+  }
+
+  const Dataflow& flow_;
+  const Uses& uses_;
+  int last_;
+  Index scores_;
+};
+
+bool suits_a_gpu(const Draft& draft) {
+  const Axes outer = common_axes(draft);
+  const auto features = [&](const Axes& axes) {
+    Index count = 1;
+    for (const Index& axis : axes) count = contains(outer, axis) ? count : count * extent_of(axis);
+    return count;
+  };
+  const Index bytes = (features(draft[kProduct].reduced) + features(draft[kMix].axes)) *
+                      size_of(draft[kMix].value->dtype);
+  return find_query_axis(draft, outer) && bytes.constant() && prove_at_most(bytes, kMostHeadBytes);
+}
+
+}  // namespace
+
+std::optional<Group> find_attention(const Dataflow& flow, const Uses& uses, int last,
+                                    const Target& target) {
+  if (!flow.stages[last].is_contraction) return std::nullopt;
+  const std::set<int> stages = Search(flow, uses, last).run();
+  if (stages.empty()) return std::nullopt;
+  auto group = chain(flow, {stages.begin(), stages.end()});
+  if (!group) return std::nullopt;
+  for (Member& member : *group) {
+    member.is_softmax_part = member.stage != last;
+    member.is_matmul = false;
+  }
+  const auto is_stored = [&](TensorId tensor) {
+    return flow.tensors[tensor].kind == Slot::Kind::Output ||
+           !std::ranges::includes(stages, uses.readers[tensor]);
+  };
+  const auto draft = in_attention_form(draft_of(flow, *group, is_stored));
+  return draft && (!target.is_gpu() || suits_a_gpu(*draft)) ? group : std::nullopt;
+}
+
+}  // namespace braze

@@ -1,0 +1,183 @@
+// Exporters spell a softmax in many ways. All of them are exp(score - peak), then steps that treat
+// a whole row alike: a division, casts, zeros for a masked row. Those commute with the sum over
+// keys, and are moved after it.
+
+#include "fusion/attention_form.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "ir/attention.h"
+
+namespace braze {
+namespace {
+
+Expr result_of(const Stage& stage) { return load(stage.buffer, stage.value->dtype, {}); }
+
+bool has_part(const Expr& e, const Expr& part) {
+  return std::ranges::count(subexpressions(e), part) > 0;
+}
+
+Expr replaced(const Expr& e, const ExprMap<Expr>& values) {
+  return Rewriter([&](const Expr& part) {
+    const auto found = values.find(part);
+    return found == values.end() ? part : found->second;
+  })(e);
+}
+
+/// Leaves only reductions and stores.
+Draft with_locals_inlined(const Draft& draft) {
+  Draft result;
+  ExprMap<Expr> values;
+  for (Stage stage : draft) {
+    stage.value = replaced(stage.value, values);
+    if (is_local(stage.buffer) && !stage.combiner) {
+      values.emplace(result_of(stage), stage.value);
+    } else {
+      result.push_back(std::move(stage));
+    }
+  }
+  return result;
+}
+
+std::optional<Index> as_index(const Expr& e) {
+  constexpr int64_t kSmall = int64_t{1} << 32;
+  if (e->dtype != DType::I64) return std::nullopt;
+  if (e->kind == ExprKind::Position && e->operands.empty()) return e->indices[0];
+  if (e->kind == ExprKind::Literal && e->number > -kSmall && e->number < kSmall) return e->number;
+  return std::nullopt;
+}
+
+/// Makes guards of comparisons between positions, which the index algebra can then reason about.
+Expr with_guards(const Expr& score) {
+  return Rewriter([](const Expr& e) {
+    if (e->kind != ExprKind::Apply || e->operands.size() != 2) return e;
+    if (e.is(Op::And) && e->dtype == DType::Bool) {
+      for (const int side : {0, 1}) {
+        if (e[side] == integer_literal(DType::Bool, 1)) return e[1 - side];
+      }
+    }
+    const auto a = as_index(e[0]);
+    const auto b = as_index(e[1]);
+    if (!a || !b) return e;
+    if (e.is(Op::Lt) || e.is(Op::Le)) return holds({*b - *a - (e.is(Op::Lt) ? 1 : 0)});
+    if (!e.is(Op::Add) && !e.is(Op::Sub)) return e;
+    return Expr({.kind = ExprKind::Position,
+                 .dtype = DType::I64,
+                 .indices = {e.is(Op::Add) ? *a + *b : *a - *b}});
+  })(score);
+}
+
+/// Moves what is the same for every key out of a sum of weights times values.
+class RowSteps {
+ public:
+  RowSteps(const Stage& product, const Stage& total)
+      : product_(result_of(product)),
+        key_(total.reduced[0]),
+        weight_(total.value),
+        total_(result_of(total)) {}
+
+  [[nodiscard]] bool varies(const Expr& e) const {
+    return mentions(e, key_) || has_part(e, product_);
+  }
+
+  /// The sum of `term` times the values, given `mix`, the sum of the bare weight times them.
+  [[nodiscard]] std::optional<Expr> sum(const Expr& term, const Expr& mix) const {
+    if (term == weight_) return mix;
+    if (term->kind == ExprKind::Literal && real_value(term) == 0)
+      return real_literal(mix->dtype, 0);
+    if (term.is(Op::Cast) && is_float(term->dtype)) return sum(term[0], mix);
+    if (term.is(Op::Mul) || term.is(Op::Div)) {
+      const int side = term.is(Op::Mul) && varies(term[1]) ? 1 : 0;
+      const auto rest = varies(term[1 - side]) ? std::nullopt : sum(term[side], mix);
+      if (rest) return apply(term->op, {*rest, cast(term[1 - side], mix->dtype)});
+    } else if (term.is(Op::Select)) {
+      const Expr condition = for_whole_row(term[0]);
+      if (varies(condition)) return std::nullopt;
+      const auto a = sum(term[1], mix);
+      const auto b = sum(term[2], mix);
+      if (a && b) return select(condition, *a, *b);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// If one normalised weight is NaN then all are, and so is the total when normalised.
+  [[nodiscard]] Expr for_whole_row(const Expr& condition) const {
+    if (condition.is(Op::Not)) return ~for_whole_row(condition[0]);
+    if (!condition.is(Op::Eq) || condition[0] != condition[1] || !has_part(condition, total_))
+      return condition;
+    const auto whole = sum(condition[0], total_);
+    return whole ? equal(*whole, *whole) : condition;
+  }
+
+  Expr product_;
+  Index key_;
+  Expr weight_;
+  Expr total_;
+};
+
+/// The reductions of an attention, by `AttentionStage`.
+std::optional<Draft> find_reductions(const Draft& draft) {
+  Draft found;
+  std::ranges::copy_if(draft, std::back_inserter(found),
+                       [](auto& s) { return s.combiner.has_value(); });
+  if (found.size() != 4) return std::nullopt;
+  if (found[2].is_contraction) std::swap(found[2], found[3]);
+  const Stage& product = found[0];
+  const Stage& peak = found[1];
+  const Stage& total = found[2];
+  const Stage& mix = found[3];
+  const bool fits =
+      product.is_contraction && mix.is_contraction && peak.combiner == Op::Max &&
+      total.combiner == Op::Add && peak.reduced.size() == 1 && total.reduced == peak.reduced &&
+      mix.reduced == peak.reduced && same_axes(product.axes, peak.all_axes()) &&
+      same_axes(total.axes, peak.axes) && same_axes(common_axes(draft), peak.axes) &&
+      total.value.is(Op::Exp) && total.value[0] == peak.value - result_of(peak) &&
+      total.value->dtype == mix.value->dtype && !mentions(product.value[0], peak.reduced[0]) &&
+      std::ranges::none_of(loads_of(mix.value[1]), [](auto& e) { return is_local(e->number); });
+  if (!fits) return std::nullopt;
+
+  const BufferId unused = std::ranges::min(draft, {}, &Stage::buffer).buffer - 1;
+  const Stage score{unused, {}, product.axes, {}, std::nullopt, with_guards(peak.value)};
+  const Stage weight{unused - 1, {},           product.axes,
+                     {},         std::nullopt, softmax_weight(result_of(score), result_of(peak))};
+  return Draft{product, score, peak, weight, total, mix};
+}
+
+}  // namespace
+
+std::optional<Draft> in_attention_form(const Draft& draft) {
+  const Draft inlined = with_locals_inlined(draft);
+  std::optional<Draft> result = find_reductions(inlined);
+  if (!result) return std::nullopt;
+  Draft& stages = *result;
+  const RowSteps steps(stages[kProduct], stages[kTotal]);
+
+  // Where every score is minus infinity, the model's weights are NaN and ours are 0.
+  const Expr has_keys = holds({extent_of(stages[kPeak].reduced[0]) - 1});
+  const Expr all_masked = equal(result_of(stages[kPeak]), -INFINITY);
+  const auto as_written = [&](const Stage& sum) {
+    return select(all_masked, select(has_keys, real_literal(sum.value->dtype, NAN), 0),
+                  result_of(sum));
+  };
+  const auto mix = steps.sum(stages[kMix].value[0], result_of(stages[kMix]));
+  if (!mix) return std::nullopt;
+  const ExprMap<Expr> mixed = {{result_of(stages[kMix]), select(has_keys, *mix, 0)}};
+  const ExprMap<Expr> sums = {{result_of(stages[kMix]), as_written(stages[kMix])},
+                              {result_of(stages[kTotal]), as_written(stages[kTotal])}};
+  for (Stage stage : inlined) {
+    if (stage.combiner) continue;
+    if (steps.varies(stage.value) || contains(stage.axes, stages[kPeak].reduced[0]))
+      return std::nullopt;
+    stage.value = replaced(replaced(stage.value, mixed), sums);
+    stages.push_back(std::move(stage));
+  }
+  stages[kPeak].value = result_of(stages[kScore]);
+  stages[kTotal].value = result_of(stages[kWeight]);
+  stages[kMix].value = result_of(stages[kWeight]) * stages[kMix].value[1];
+  return result;
+}
+
+}  // namespace braze

@@ -1,0 +1,45 @@
+#include "lowering/attention_loops.h"
+
+namespace braze {
+
+AttentionLoops::AttentionLoops(Sketch& sketch, const Index& query, int64_t query_block,
+                               int64_t key_block)
+    : sketch_(sketch), tasks_(static_cast<int>(sketch.kernel().outer.size())) {
+  const Kernel& kernel = sketch.kernel();
+  const Stages all = sketch.all_stages();
+  softmax_.assign(all.begin(), all.begin() + kAttentionStages);
+  results_.assign(all.begin() + kAttentionStages, all.end());
+  const Index& key = kernel.stages[kPeak].reduced[0];
+  queries_ = name_of(query) + ".i";
+  blocks_ = name_of(key) + ".o";
+  keys_ = name_of(key) + ".i";
+  sketch.add(all, Split{name_of(query), query_block});
+  sketch.add(softmax_, Split{name_of(key), key_block});
+
+  for (size_t i = 0; i < all.size(); ++i) {
+    Reorder order{{name_of(query) + ".o", queries_}};
+    if (i < kAttentionStages) order.loops = {order.loops[0], blocks_, queries_, keys_};
+    for (const Index& axis : kernel.stages[i].all_axes()) {
+      if (axis != key && !contains(kernel.outer, axis)) order.loops.push_back(name_of(axis));
+    }
+    sketch.add({all[i]}, order);
+  }
+}
+
+void AttentionLoops::go_online() {
+  sketch_.add({softmax_[kPeak], softmax_[kTotal], softmax_[kMix]}, Subtotal{keys_});
+  sketch_.add({softmax_[kPeak]}, Online{blocks_});
+}
+
+std::string AttentionLoops::keep_queries() {
+  const std::string& product = softmax_[kProduct];
+  return sketch_.keep(product, sketch_.statement(product).stage.value[0], sketch_.all_stages()[0],
+                      tasks_);
+}
+
+std::string AttentionLoops::keep_block(AttentionStage product) {
+  const std::string& stage = softmax_[product];
+  return sketch_.keep(stage, sketch_.statement(stage).stage.value[1], stage, tasks_ + 1);
+}
+
+}  // namespace braze

@@ -1,0 +1,74 @@
+// A task is a block of queries, which walks the keys a block at a time. Queries lie along the
+// vector lanes. So each has its peak and its total in a lane of its own, nothing is ever folded
+// across lanes, and only the queries are transposed, once for all of their keys.
+
+#include <algorithm>
+
+#include "ir/attention.h"
+#include "lowering/attention_loops.h"
+
+namespace braze::cpu {
+namespace {
+
+/// The scores of a block, and either product's operands, about fill the first cache.
+constexpr int64_t kKeyBlock = 64;
+
+class AttentionSketch : AttentionLoops {
+ public:
+  AttentionSketch(Sketch& sketch, const Index& query)
+      : AttentionLoops(sketch, query, vectors(sketch) * sketch.lanes(), kKeyBlock),
+        across_{sketch.lanes(), vectors(sketch) > 2 ? std::vector{4, 2, 1} : std::vector{2, 1}},
+        down_{1, sketch.target().has_fma ? std::vector{6, 4, 1} : std::vector{4, 1}} {}
+
+  void run() {
+    sketch_.add(softmax_, Tile{queries_, across_});
+    sketch_.add({softmax_[kProduct], softmax_[kScore]}, Tile{keys_, down_});
+    sketch_.add({softmax_[kMix]}, Reorder{{keys_}});
+    const Axes features = sketch_.loops_from({softmax_[kMix]}, tasks_ + 2);
+    if (features.size() > 1)
+      sketch_.add({softmax_[kMix]}, Tile{name_of(features.end()[-2]), down_});
+    go_online();
+
+    copy_along(sketch_, keep_queries(), tasks_, queries_);
+    for (const AttentionStage stage : {kProduct, kMix})
+      copy_as_it_lies(sketch_, keep_block(stage), tasks_ + 1);
+    keep_transposed_terms();
+    for (const std::string& result : results_) {
+      const Axes inner = sketch_.loops_from({result}, tasks_);
+      const std::string along = name_of(inner.back());
+      sketch_.add({result}, Tile{along, {sketch_.lanes(), {1}}});
+      if (along != queries_) sketch_.add({result}, Tile{queries_, {1, {sketch_.lanes(), 1}}});
+    }
+    sketch_.share_alike(tasks_, tasks_ + 1);
+    sketch_.add({softmax_[kScore]}, Share{tasks_ + 3});
+  }
+
+ private:
+  static int64_t vectors(const Sketch& sketch) {
+    return sketch.target().vector_registers >= 32 ? 4 : 2;
+  }
+
+  /// A mask or a bias with a row for each query would be gathered across the lanes.
+  void keep_transposed_terms() {
+    const std::string& score = softmax_[kScore];
+    const Axes block = sketch_.loops_from({score}, tasks_ + 1);
+    const auto is_transposed = [&](const Expr& e) {
+      return sketch_.nest().buffers[e->number].storage != Storage::Local && e->operands.empty() &&
+             mentions(e, block[0]) && coefficient_of(e->indices[0], block[1]) == Index(1);
+    };
+    for (const Expr& read : loads_of(sketch_.statement(score).stage.value)) {
+      if (is_transposed(read))
+        copy_along(sketch_, sketch_.keep(score, read, softmax_[kProduct], tasks_ + 1), tasks_ + 1,
+                   queries_);
+    }
+  }
+
+  Tiling across_;
+  Tiling down_;
+};
+
+}  // namespace
+
+void sketch_attention(Sketch& sketch, const Index& query) { AttentionSketch(sketch, query).run(); }
+
+}  // namespace braze::cpu

@@ -1,0 +1,32 @@
+#include "lowering/sketch.h"
+
+namespace braze::cpu {
+namespace {
+
+std::optional<std::string> contiguous_loop(const Sketch& sketch, const std::string& copy,
+                                           int depth) {
+  for (const Expr& read : loads_of(sketch.statement(copy).stage.value)) {
+    for (const Index& loop : sketch.loops_from({copy}, depth)) {
+      if (coefficient_of(read->indices[0], loop) == Index(1)) return name_of(loop);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void copy_along(Sketch& sketch, const std::string& copy, int depth, const std::string& loop) {
+  if (!sketch.has_loop(copy, loop)) return;
+  sketch.add({copy}, Reorder{{loop}});
+  const auto source = contiguous_loop(sketch, copy, depth);
+  const bool transposes = source && source != loop;
+  sketch.add({copy}, Tile{loop, {sketch.lanes(), transposes ? std::vector{1} : std::vector{2, 1}}});
+  if (transposes) sketch.add({copy}, Tile{*source, {1, {sketch.lanes(), 1}}});
+}
+
+void copy_as_it_lies(Sketch& sketch, const std::string& copy, int depth) {
+  if (const auto loop = contiguous_loop(sketch, copy, depth))
+    copy_along(sketch, copy, depth, *loop);
+}
+
+}  // namespace braze::cpu

@@ -1,0 +1,100 @@
+// Each element of the right operand is used only a few times, so it is not worth copying, and a sum
+// has to be cut into several chains to keep up with the memory.
+
+#include <algorithm>
+
+#include "lowering/cpu/products.h"
+
+namespace braze::cpu {
+namespace {
+
+/// Independent sums that hide the latency of a multiply-add.
+constexpr int kChains = 8;
+
+class FewRowsSketch : ProductLoops {
+ public:
+  explicit FewRowsSketch(Sketch& sketch) : ProductLoops(sketch) {
+    for (int rows = few_rows(sketch.target()); rows > 1; --rows) {
+      if (!shape_.rows.empty() && !prove_at_most(extent_of(shape_.rows[0]), rows - 1))
+        down_.copies.insert(down_.copies.end() - 1, rows);
+    }
+  }
+
+  void run() {
+    const std::vector<Expr> right = loads_of(operand(products_[0], 1));
+    const bool is_along_depth = std::ranges::any_of(right, [&](const Expr& read) {
+      return coefficient_of(read->indices[0], shape_.depth.back()) == Index(1);
+    });
+    const int tasks = static_cast<int>(sketch_.kernel().outer.size() - shape_.rows.size());
+    if (can_pack()) {
+      walk_panels(kPanelVectors);
+      cut_depth();
+      bound_sum(1);
+    } else if (is_along_depth) {
+      walk_columns();
+      return sketch_.share_alike(tasks, tasks);
+    } else {
+      walk_panels(kChains);
+      bound_sum(1);
+    }
+    sketch_.share_alike(tasks, static_cast<int>(sketch_.kernel().outer.size()) + 1);
+  }
+
+ private:
+  void tile_rows(const Stages& stages) {
+    for (const Index& row : shape_.rows) {
+      sketch_.add(stages, Reorder{{name_of(row)}});
+      sketch_.add(stages, Tile{name_of(row), down_});
+    }
+  }
+
+  void walk_panels(int vectors) {
+    cut_panels(vectors);
+    tile_rows(all_);
+    sketch_.add(products_, Reorder{depth_loops()});
+  }
+
+  /// Sums equal parts of a panel side by side, which also gives the memory several streams.
+  void cut_depth() {
+    const Index& depth = shape_.depth.back();
+    const int64_t length = extent_of(depth).constant().value_or(1);
+    int parts = kChains / kPanelVectors;
+    while (length % parts != 0) parts /= 2;
+    if (parts == 1 || parts == length) return;
+    sketch_.add(products_, Split{name_of(depth), length / parts});
+    sketch_.add(products_, Tile{name_of(depth) + ".o", {1, {parts, 1}}});
+    sketch_.add(products_, Subtotal{name_of(depth) + ".i"});
+  }
+
+  /// The vectors run down a few columns at once, and the epilogue's across a block of them.
+  void walk_columns() {
+    constexpr int kVectors = 2;
+    const std::string& column = name_of(shape_.column);
+    sketch_.add(all_, Split{column, int64_t{kPanelVectors} * sketch_.lanes()});
+    sketch_.add(all_, Reorder{{column + ".o", column + ".i"}});
+    sketch_.add(all_, Tile{column + ".i", {sketch_.lanes(), {1}}});
+    for (const Index& row : shape_.rows) sketch_.add(all_, Reorder{{name_of(row), column + ".i"}});
+    sketch_.add(products_, Tile{column + ".i", {1, {kChains / kVectors, 1}}});
+    tile_rows(products_);
+    sketch_.add(products_, Reorder{depth_loops()});
+    sketch_.add(products_, Tile{bound_sum(sketch_.lanes()), {sketch_.lanes(), {kVectors, 1}}});
+  }
+
+  /// Sums the innermost loop in runs if it is long for that many `lanes`. Returns the new
+  /// innermost.
+  std::string bound_sum(int lanes) {
+    const Index loop = sketch_.statement(products_[0]).loops.back().variable;
+    if (prove_at_most(extent_of(loop), 2 * kLongestSum * lanes)) return name_of(loop);
+    std::string run = sketch_.block(products_, loop, kLongestSum * lanes);
+    sketch_.add(products_, Subtotal{run});
+    return run;
+  }
+
+  Tiling down_;
+};
+
+}  // namespace
+
+void sketch_few_rows(Sketch& sketch) { FewRowsSketch(sketch).run(); }
+
+}  // namespace braze::cpu

@@ -1,0 +1,221 @@
+// A tile of rows by one panel of columns is summed in registers. The panel is dense, and stays in
+// the cache for a block of rows: it is packed at compile time if it is a constant, and else by the
+// task. A task's loops are
+//
+//   for each chunk of a long depth:
+//     copy the left operand's block, if it cannot be read in place
+//     for each panel of a group, which is one panel unless that copy has to be repaid:
+//       copy the panel, or fetch the next packed one
+//       for each tile: sum it, and if the depth is whole, run the epilogue on it
+//   run the epilogue, if the depth was cut
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "lowering/cpu/products.h"
+
+namespace braze::cpu {
+namespace {
+
+constexpr int64_t kMostRows = 384;
+/// Rows this far apart fall into one set of the first cache.
+constexpr int64_t kAliasingBytes = 4096;
+constexpr int kPanelsInGroup = 8;
+/// The next panel is fetched over this many tiles, so that the memory keeps up.
+constexpr int kReadAheadPasses = 4;
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// The rows in a tile: as many as leave registers for the operands, and then fewer.
+std::vector<int> tile_heights(const Target& target, const Index& rows) {
+  const bool is_wide = target.vector_registers >= 32;
+  const auto count = rows.constant();
+  if (!count || !target.has_fma)
+    return is_wide          ? std::vector{12, 8, 4, 2, 1}
+           : target.has_fma ? std::vector{6, 4, 2, 1}
+                            : std::vector{4, 2, 1};
+
+  // A tile of fewer than four rows waits for its own sums.
+  const auto cycles = [&](int height) {
+    const auto tile = [](int64_t n) { return n == 0 ? 0 : std::max<int64_t>(n, 4) + 1; };
+    return *count / height * tile(height) + tile(*count % height);
+  };
+  int best = is_wide ? 12 : 6;
+  for (const int height : is_wide ? std::vector{14, 13, 11, 10} : std::vector{5}) {
+    if (cycles(height) < cycles(best) && *count < 8 * int64_t{height}) best = height;
+  }
+  std::vector<int> heights;
+  for (const int64_t height : {*count >= best ? int64_t{best} : 0, *count % best}) {
+    if (height > 1) heights.push_back(static_cast<int>(height));
+  }
+  heights.push_back(1);
+  return heights;
+}
+
+/// The size, a multiple of `unit` and about `most` at most, that cuts `extent` most evenly.
+int64_t even_block(const Index& extent, int64_t most, int64_t unit) {
+  const int64_t units = std::max<int64_t>(most / unit, 1);
+  const auto count = extent.constant();
+  if (!count || *count == 0) return units * unit;
+  const int64_t all = divide_up(*count, unit);
+  return divide_up(all, divide_up(all, units)) * unit;
+}
+
+class ManyRowsSketch : ProductLoops {
+ public:
+  explicit ManyRowsSketch(Sketch& sketch)
+      : ProductLoops(sketch),
+        heights_(tile_heights(sketch.target(), extent_of(shape_.rows.back()))),
+        element_bytes_(size_of(operand(products_[0], 0)->dtype)),
+        copies_left_(should_copy_left()) {}
+
+  void run() {
+    const bool is_packed = can_pack();
+    cut_panels(kPanelVectors);
+    const int64_t chunk = cut_depth(is_packed);
+    cut_rows(chunk);
+    if (copies_left_) {
+      sketch_.add(all_, Split{panels_, kPanelsInGroup});
+      group_ = {panels_ + ".i"};
+      panels_ += ".o";
+    }
+    order_loops();
+
+    const int chunk_depth = tasks_ + static_cast<int>(chunks_.size());
+    const int panel_depth = chunk_depth + static_cast<int>(group_.size());
+    const std::string first = chunks_.empty() ? all_[0] : products_[0];
+    if (copies_left_)
+      copy_as_it_lies(sketch_,
+                      sketch_.keep(products_[0], operand(products_[0], 0), first, chunk_depth),
+                      chunk_depth);
+    for (size_t i = 0; i < products_.size(); ++i) {
+      const Expr right = operand(products_[i], 1);
+      if (!is_packed || (right->kind != ExprKind::Load && has_many_tiles())) {
+        if (is_kept(right)) continue;
+        copy_along(sketch_, sketch_.keep(products_[i], right, first, panel_depth), panel_depth,
+                   columns_);
+      } else if (!packed_[i].empty()) {
+        sketch_.add({products_[i]}, ReadAhead{packed_[i][0], row_loops_[0], kReadAheadPasses});
+      }
+    }
+    share_loops(chunk_depth, panel_depth);
+  }
+
+ private:
+  /// Each element is read by itself, and again for every panel.
+  [[nodiscard]] bool should_copy_left() const {
+    const Expr left = operand(products_[0], 0);
+    if (prove_at_most(extent_of(shape_.column), int64_t{kPanelVectors} * sketch_.lanes()))
+      return false;
+    if (left->kind != ExprKind::Load) return left->kind != ExprKind::Literal;
+    const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(0).constant();
+    return coefficient_of(left->indices[0], shape_.depth.back()) != Index(1) ||
+           (stride && *stride != 0 && *stride * element_bytes_ % kAliasingBytes == 0);
+  }
+
+  [[nodiscard]] bool has_many_tiles() const {
+    return !prove_at_most(product(extents_of(shape_.rows)), heights_[0]);
+  }
+
+  /// Siblings may have one right operand too.
+  [[nodiscard]] bool is_kept(const Expr& e) const {
+    return e->kind == ExprKind::Load && sketch_.nest().buffers[e->number].storage == Storage::Local;
+  }
+
+  /// Returns about how deep a tile's sum then is.
+  int64_t cut_depth(bool is_packed) {
+    // A copied block shares the second cache with its source and with the results.
+    const int64_t most = copies_left_ ? kLongestSum / 2 : kLongestSum;
+    depth_ = depth_loops();
+    const Index& length = extent_of(shape_.depth.back());
+    const Index whole = product(extents_of(shape_.depth));
+    if (prove_at_most(length, 2 * most - 1) && (is_packed || prove_at_most(whole, 2 * most)))
+      return std::max<int64_t>(std::llround(estimate(whole)), 1);
+    const int64_t chunk = even_block(length, most, 1);
+    const std::string last = depth_.back();
+    sketch_.add(products_, Split{last, chunk});
+    sketch_.add(products_, Subtotal{last + ".i"});
+    chunks_ = std::exchange(depth_, {last + ".i"});
+    chunks_.back() += ".o";
+    return chunk;
+  }
+
+  /// A block takes rows from the last two axes of them, and is the more worth its panel the more
+  /// it has. But there have to be tasks for every core.
+  void cut_rows(int64_t chunk) {
+    int64_t most = kMostRows;
+    if (copies_left_)
+      most = std::min(most, sketch_.target().l2_bytes / 2 / (chunk * element_bytes_));
+    const int64_t width =
+        int64_t{kPanelVectors} * sketch_.lanes() * (copies_left_ ? kPanelsInGroup : 1);
+    const double panels =
+        std::ceil(estimate(extent_of(shape_.column)) / static_cast<double>(width));
+    const double columns = std::max(estimate(extent_of(shape_.column)), 1.0);
+    const double results = estimate_points(sketch_.kernel().outer) / columns * panels;
+    most = std::min(most, std::max<int64_t>(std::llround(results / (2 * sketch_.target().cores)),
+                                            4 * int64_t{heights_[0]}));
+
+    const Index& row = shape_.rows.back();
+    const int64_t block = even_block(extent_of(row), most, heights_[0]);
+    row_loops_ = {sketch_.block(all_, row, block, &row_blocks_)};
+    const int64_t taken =
+        std::max<int64_t>(std::min<int64_t>(block, std::llround(estimate(extent_of(row)))), 1);
+    if (shape_.rows.size() < 2 || 2 * taken > most) return;
+    const Index& line = shape_.rows.end()[-2];
+    row_loops_.insert(
+        row_loops_.begin(),
+        sketch_.block(all_, line, even_block(extent_of(line), most / taken, 1), &row_blocks_));
+  }
+
+  void order_loops() {
+    using Loops = std::vector<std::string>;
+    const auto in_order = [](std::initializer_list<Loops> parts) {
+      Reorder order;
+      for (const Loops& part : parts)
+        order.loops.insert(order.loops.end(), part.begin(), part.end());
+      return order;
+    };
+    Loops tile = row_loops_;
+    tile.insert(tile.end() - 1, columns_);
+    sketch_.add(all_, in_order({row_blocks_, {panels_}, group_, tile}));
+    sketch_.add(products_, in_order({chunks_, group_, tile, depth_}));
+    sketch_.add(chunks_.empty() ? all_ : products_, Tile{tile.back(), {1, heights_}});
+    tasks_ =
+        static_cast<int>(sketch_.statement(all_.back()).loops.size() - group_.size() - tile.size());
+  }
+
+  /// Copies share only the loops that they were made in.
+  void share_loops(int chunk_depth, int panel_depth) {
+    const int tile_depth = panel_depth + static_cast<int>(row_loops_.size()) + 1;
+    sketch_.share_alike(tasks_, tile_depth);
+    const Stages stages = sketch_.all_stages();
+    const auto is_copy = [&](const std::string& stage) {
+      return std::ranges::count(all_, stage) == 0;
+    };
+    for (size_t i = 1; i < stages.size(); ++i) {
+      if (!is_copy(stages[i]) && !is_copy(stages[i - 1])) continue;
+      const bool has_panel =
+          sketch_.has_loop(stages[i - 1], columns_) && sketch_.has_loop(stages[i], columns_);
+      const int shared = sketch_.statement(stages[i]).shared_depth;
+      sketch_.add({stages[i]}, Share{std::min(shared, has_panel ? panel_depth : chunk_depth)});
+    }
+  }
+
+  std::vector<int> heights_;
+  int64_t element_bytes_;
+  bool copies_left_;
+  int tasks_ = 0;
+  /// Loops, from the outside in. Any of these but the last two may be empty.
+  std::vector<std::string> row_blocks_;
+  std::vector<std::string> chunks_;
+  std::vector<std::string> group_;
+  std::vector<std::string> row_loops_;
+  std::vector<std::string> depth_;
+};
+
+}  // namespace
+
+void sketch_many_rows(Sketch& sketch) { ManyRowsSketch(sketch).run(); }
+
+}  // namespace braze::cpu

@@ -1,0 +1,75 @@
+// Every stage is within one vector loop, with its own few iterations written out. So sums and
+// intermediate results stay in registers, where a strip would pass through memory for each tap.
+
+#include <algorithm>
+
+#include "lowering/sketch.h"
+
+namespace braze::cpu {
+namespace {
+
+constexpr int64_t kLongestStrip = 1024;
+/// In one vector's worth of the kernel, written out.
+constexpr double kMostInstructions = 800;
+
+/// Whether anything but a constant is loaded along `axis`.
+bool moves_input(const Kernel& kernel, const Index& axis) {
+  return std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
+    return std::ranges::any_of(loads_of(stage.value), [&](const Expr& e) {
+      return kernel.buffers[e->number].storage == Storage::Input && mentions(e, axis);
+    });
+  });
+}
+
+}  // namespace
+
+bool sketch_stencil(Sketch& sketch) {
+  const Kernel& kernel = sketch.kernel();
+  const auto outer = static_cast<int>(kernel.outer.size());
+  std::vector<Sweep> sweeps;
+  double instructions = 0;
+  bool has_windows = false;
+  for (const Stages& stages : sketch.sweeps()) {
+    const Axes inner = sketch.loops_from(stages, outer);
+    if (!is_small_window(inner)) return false;
+    has_windows = has_windows || !inner.empty();
+    instructions +=
+        sweeps.emplace_back(sketch.describe(stages)).instructions * estimate_points(inner);
+  }
+  const auto axis = plan_vectors(kernel.outer, sweeps, sketch.lanes()).outer_axis;
+  if (!has_windows || !axis || instructions > kMostInstructions) return false;
+
+  const Stages all = sketch.all_stages();
+  Reorder order;
+  const std::string strip = sketch.block(all, *axis, kLongestStrip, &order.loops);
+  const int tasks = outer - 1 + static_cast<int>(order.loops.size());
+  // Tasks that read the same window follow each other.
+  for (const Index& other : kernel.outer) {
+    if (other != *axis && !moves_input(kernel, other)) order.loops.push_back(name_of(other));
+  }
+  order.loops.push_back(strip);
+  const bool is_short = 2 * instructions <= kMostInstructions &&
+                        !prove_at_most(extent_of(*axis), 2 * sketch.lanes() - 1);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const Stage& stage = kernel.stages[i];
+    Reorder own = order;
+    for (const Index& inner : joined(stage.reduced, stage.axes)) {
+      if (contains(kernel.outer, inner)) continue;
+      own.loops.push_back(name_of(inner));
+      const auto count = static_cast<int>(Polynomial::offset(extent_of(inner)));
+      if (count > 1) sketch.add({all[i]}, Tile{name_of(inner), {1, {count, 1}}});
+    }
+    sketch.add({all[i]}, own);
+    sketch.add({all[i]},
+               Tile{strip, {sketch.lanes(), is_short ? std::vector{2, 1} : std::vector{1}}});
+    const Index lanes = sketch.loops_from({all[i]}, tasks)[0];
+    sketch.pack(all[i], sketch.statement(all[i]).stage.value, [&](const Expr& read) {
+      const auto stride = coefficient_of(read->indices[0], lanes);
+      return stride != Index(0) && stride != Index(1);
+    });
+  }
+  sketch.share_alike(tasks, tasks + 1);
+  return true;
+}
+
+}  // namespace braze::cpu

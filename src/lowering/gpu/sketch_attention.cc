@@ -1,0 +1,52 @@
+// Each thread takes one query, whose features, scores and sums it holds in registers. The keys and
+// values pass through shared memory a block at a time, and every thread reads the same element.
+
+#include "lowering/attention_loops.h"
+#include "lowering/gpu/sketches.h"
+
+namespace braze::gpu {
+namespace {
+
+constexpr int kQueryBlock = 64;
+constexpr int kKeyBlock = 16;
+
+class AttentionSketch : AttentionLoops {
+ public:
+  AttentionSketch(Sketch& sketch, const Index& query)
+      : AttentionLoops(sketch, query, kQueryBlock, kKeyBlock) {}
+
+  void run() {
+    sketch_.add({softmax_[0]}, Team{kQueryBlock});
+    go_online();
+    keep_queries();
+    for (const std::string& stage : sketch_.all_stages()) {
+      if (sketch_.has_loop(stage, queries_)) sketch_.add({stage}, Bind{queries_, {kQueryBlock, 1}});
+      unroll(stage);
+    }
+    for (const AttentionStage product : {kProduct, kMix}) publish(keep_block(product));
+    sketch_.share_alike(tasks_, tasks_ + 1);
+  }
+
+ private:
+  /// A local is in registers only if all of its subscripts are numbers.
+  void unroll(const std::string& stage) {
+    for (const Index& axis : sketch_.loops_from({stage}, tasks_)) {
+      const std::string& loop = name_of(axis);
+      const int64_t most = interval_of(extent_of(axis)).max;
+      if (loop != blocks_ && loop != queries_ && most > 1)
+        sketch_.add({stage}, Tile{loop, {1, {static_cast<int>(most), 1}}});
+    }
+  }
+
+  void publish(const std::string& copy) {
+    const Axes inner = sketch_.loops_from({copy}, tasks_ + 1);
+    sketch_.add({copy}, Publish{0});
+    if (!inner.empty()) sketch_.add({copy}, Bind{name_of(inner.back()), {kQueryBlock, 1}});
+  }
+};
+
+}  // namespace
+
+void sketch_attention(Sketch& sketch, const Index& query) { AttentionSketch(sketch, query).run(); }
+
+}  // namespace braze::gpu

@@ -1,0 +1,17 @@
+#pragma once
+
+// The online softmax: what the `Online` step does, and when that is legal.
+
+#include "lowering/schedule.h"
+
+namespace braze {
+
+/// Makes the maximum at `place` a running one over `blocks`, and the sums of its weights relative
+/// to it. Throws Error unless they are related as in `ir/attention.h`.
+void make_online(Nest& nest, size_t place, const Index& blocks);
+
+/// Throws Error unless a running maximum and its sums share their loop over blocks, and take one
+/// subtotal of each block.
+void check_online(const Nest& nest);
+
+}  // namespace braze

@@ -1,0 +1,85 @@
+#include "lowering/storage.h"
+
+#include <algorithm>
+
+#include "ir/access.h"
+
+namespace braze {
+namespace {
+
+/// The first of `uses` is the producer's own.
+Fold fold_at(const Nest& nest, size_t place, int depth, const std::vector<Position>& uses) {
+  const Statement& producer = nest.statements[place];
+  Fold fold{place, depth, {}, {}, {}};
+  for (int level = 0; level < std::ssize(producer.loops); ++level) {
+    const NestLoop& loop = producer.loops[level];
+    if (level < depth || (loop.binding.is_bound() && !producer.padding))
+      fold.shared.push_back(loop.variable);
+  }
+
+  // The subscript of the vector loop, or else of the innermost, is the contiguous one.
+  const std::vector<Index>& subscripts = producer.stage.subscripts;
+  std::vector<NestLoop> inner(producer.loops.begin() + depth, producer.loops.end());
+  const auto vector = std::ranges::find_if(inner, [](auto& loop) { return loop.tiling.lanes > 1; });
+  if (vector != inner.end()) std::rotate(vector, vector + 1, inner.end());
+  for (const NestLoop& loop : inner) {
+    for (size_t i = 0; i < subscripts.size(); ++i) {
+      if (!mentions(subscripts[i], loop.variable)) continue;
+      std::erase(fold.order, i);
+      fold.order.push_back(i);
+    }
+  }
+  for (const size_t i : fold.order) {
+    const Index& whole = nest.buffers[producer.stage.buffer].shape[i];
+    // A GPU's loops may run to their bounds, whatever their extents.
+    int64_t last = 0;
+    for (const Position& use : std::span(uses).first(nest.team ? uses.size() : 1)) {
+      last = std::max(last, interval_of(fold.within(use[i])).max);
+    }
+    const bool is_tile =
+        nest.team || fold.within(subscripts[i]) != subscripts[i] || mentions_variables(whole);
+    fold.shape.push_back(is_tile && last != Interval::kNoMax ? last + 1 : whole);
+  }
+  if (fold.shape.empty()) return fold;
+  Index& row = fold.shape.back();
+  row = row + producer.padding.value_or(0);
+  // Each row starts a vector.
+  if (const int lanes = inner.back().tiling.lanes;
+      !nest.team && fold.shape.size() > 1 && !inner.back().is_reduced)
+    row = ceil_div(row, lanes) * lanes;
+  return fold;
+}
+
+}  // namespace
+
+Index Fold::within(Index subscript) const {
+  for (const Index& axis : shared)
+    subscript = subscript - coefficient_of(subscript, axis).value_or(0) * axis;
+  return subscript;
+}
+
+Index Fold::offset(const std::vector<Index>& subscripts) const {
+  Position position;
+  for (const size_t i : order) position.push_back(within(subscripts[i]));
+  return flatten(position, shape);
+}
+
+Fold fold_storage(const Nest& nest, size_t place) {
+  const Statement& producer = nest.statements[place];
+  int depth = producer.first_reduced();
+  std::vector<Position> uses = {producer.stage.subscripts};
+  for (size_t later = place + 1; later < nest.statements.size(); ++later) {
+    for (const Expr& read : loads_of(nest.statements[later].stage.value)) {
+      if (read->number != producer.stage.buffer) continue;
+      depth = std::min(depth, nest.common_depth(place, later));
+      uses.push_back(read->indices);
+    }
+  }
+  return fold_at(nest, place, depth, uses);
+}
+
+Fold fold_subtotal(const Nest& nest, size_t place, int depth) {
+  return fold_at(nest, place, depth, {nest.statements[place].stage.subscripts});
+}
+
+}  // namespace braze

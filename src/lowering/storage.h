@@ -1,0 +1,29 @@
+#pragma once
+
+// A local holds only what one iteration of the loops around its declaration needs.
+
+#include "lowering/schedule.h"
+
+namespace braze {
+
+/// Where a local is declared, and how its subscripts become an offset.
+struct Fold {
+  size_t producer;
+  int depth;
+  /// The loops around the declaration, and those for whose iterations threads have their own
+  /// copies. Their terms drop out of the subscripts.
+  Axes shared;
+  /// Subscripts from outermost to innermost, and their sizes.
+  std::vector<size_t> order;
+  Shape shape;
+
+  [[nodiscard]] Index within(Index subscript) const;
+  [[nodiscard]] Index offset(const std::vector<Index>& subscripts) const;
+};
+
+/// For the result of the statement at `place`, as deep as its readers allow.
+Fold fold_storage(const Nest& nest, size_t place);
+/// For a subtotal of that statement, declared within its first `depth` loops.
+Fold fold_subtotal(const Nest& nest, size_t place, int depth);
+
+}  // namespace braze
