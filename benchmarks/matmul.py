@@ -15,6 +15,7 @@ import torch
 from fma_peak import peak_flops
 from numpy.typing import NDArray
 from record import Row, add_selection, record, shortfall, show, summary, table
+from threadpoolctl import threadpool_info
 from timing import Call, keep_freed_memory, take_turns
 
 import braze
@@ -70,6 +71,12 @@ def speed(rates: dict[str, float], who: str = "braze") -> float:
     return rates[who] / max(rates["MKL"], rates["OpenBLAS"])
 
 
+def openblas_kernels() -> str:
+    """OPENBLAS_CORETYPE may hold OpenBLAS to narrower vectors than the processor has."""
+    names = {pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"}
+    return " and ".join(sorted(names))
+
+
 def as_row(name: str, rates: dict[str, float], peak: float) -> Row:
     return {
         "Size": name.replace("x", " x "),
@@ -99,6 +106,7 @@ def main() -> str | None:
     speeds = [speed(rates) for rates in results]
     verdict = (
         f"- The measured FMA peak is {peak / 1e9:.0f} GFLOP/s.\n"
+        f"- OpenBLAS ran its {openblas_kernels()} kernels.\n"
         f"- With both operands as inputs, braze's speed is {summary(speeds)}.\n"
         f"- With a constant, it is {summary([speed(rates, CONSTANT) for rates in results])}."
     )
