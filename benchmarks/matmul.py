@@ -73,7 +73,9 @@ def speed(rates: dict[str, float], who: str = "braze") -> float:
 
 def openblas_kernels() -> str:
     """OPENBLAS_CORETYPE may hold OpenBLAS to narrower vectors than the processor has."""
-    names = {pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"}
+    names = {
+        pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"
+    }
     return " and ".join(sorted(names))
 
 

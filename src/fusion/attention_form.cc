@@ -69,6 +69,10 @@ Expr with_guards(const Expr& score) {
   })(score);
 }
 
+bool is_infinite(const Expr& e) {
+  return e->kind == ExprKind::Literal && std::isinf(real_value(e));
+}
+
 /// Moves what is the same for every key out of a sum of weights times values.
 class RowSteps {
  public:
@@ -93,6 +97,8 @@ class RowSteps {
       const auto rest = varies(term[1 - side]) ? std::nullopt : sum(term[side], mix);
       if (rest) return apply(term->op, {*rest, cast(term[1 - side], mix->dtype)});
     } else if (term.is(Op::Select)) {
+      if (term[0].is(Op::Eq) && is_infinite(term[0][1]) && is_probability(term[0][0]))
+        return sum(term[2], mix);
       const Expr condition = for_whole_row(term[0]);
       if (varies(condition)) return std::nullopt;
       const auto a = sum(term[1], mix);
@@ -103,6 +109,13 @@ class RowSteps {
   }
 
  private:
+  /// Whether `e` is a normalised weight or a finite number, and so never infinite.
+  [[nodiscard]] bool is_probability(const Expr& e) const {
+    if (e.is(Op::Select)) return is_probability(e[1]) && is_probability(e[2]);
+    if (e->kind == ExprKind::Literal) return !is_infinite(e);
+    return e == weight_ * (1 / total_) || e == weight_ / total_;
+  }
+
   /// If one normalised weight is NaN then all are, and so is the total when normalised.
   [[nodiscard]] Expr for_whole_row(const Expr& condition) const {
     if (condition.is(Op::Not)) return ~for_whole_row(condition[0]);
@@ -125,10 +138,12 @@ std::optional<Draft> find_reductions(const Draft& draft) {
                        [](auto& s) { return s.combiner.has_value(); });
   if (found.size() != 4) return std::nullopt;
   if (found[2].is_contraction) std::swap(found[2], found[3]);
-  const Stage& product = found[0];
+  Stage& product = found[0];
   const Stage& peak = found[1];
   const Stage& total = found[2];
   const Stage& mix = found[3];
+  if (product.is_contraction && mentions(product.value[0], peak.reduced[0]))
+    product.value = product.value[1] * product.value[0];
   const bool fits =
       product.is_contraction && mix.is_contraction && peak.combiner == Op::Max &&
       total.combiner == Op::Add && peak.reduced.size() == 1 && total.reduced == peak.reduced &&

@@ -37,6 +37,8 @@ Target host() {
   Target target = x86_level(2 + (v3 ? 1 : 0) + (v4 ? 1 : 0));
   target.tuning = "native";
 
+  target.l1_ways =
+      static_cast<int>(std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_ASSOC), target.l1_ways));
   target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
   target.cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
   return target;

@@ -19,6 +19,7 @@ struct Target {
   /// Casts between float16 and float32.
   bool has_f16_casts = false;
 
+  int l1_ways = 8;
   int64_t l2_bytes = 512 << 10;
   /// How many threads kernels are shaped for. Any number can run them.
   int cores = 8;

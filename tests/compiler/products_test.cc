@@ -46,7 +46,7 @@ TEST(Products, ReadTransposedOperandsInPlace) {
   }
 }
 
-TEST(Products, CutLongDepthsAndCopyRowsThatWouldCollide) {
+TEST(Products, CutLongDepths) {
   for (const int64_t depth : {1, 7, 1024, 2051}) {
     Model model;
     const Value product = matmul(model.input("x", f32, {"M", depth}), weight(model, {depth, 35}));

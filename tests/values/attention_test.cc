@@ -60,6 +60,10 @@ TEST(Attention, GivesAFullyMaskedRowWhatTheModelDoes) {
       [](const Value& scores) { return masked_softmax(scores, 3); },
       [](const Value& scores) { return where(is_nan(softmax(scores, 3)), 0, softmax(scores, 3)); },
       [](const Value& scores) {
+        const Value numbers = where(is_nan(softmax(scores, 3)), 0, softmax(scores, 3));
+        return where(equal(numbers, kInfinity), 1e30, numbers);
+      },
+      [](const Value& scores) {
         return softmax(maximum(scores, std::numeric_limits<float>::lowest()), 3);
       }};
   for (const auto& weigh : spellings) {
@@ -80,6 +84,12 @@ TEST(Attention, MayBeNormalisedAfterItsSecondProduct) {
   const Value weights = exp(scores - reduce_max(scores, {3}));
   x.model.output("y", matmul(weights, x.v) / reduce_sum(weights, {3}));
   x.model.output("log_total", log(reduce_sum(weights, {3})) + reduce_max(scores, {3}));
+  expect_one_kernel(x.model);
+}
+
+TEST(Attention, MayPutTheKeysFirst) {
+  Operands x;
+  x.model.output("y", matmul(swap_axes(softmax(matmul(x.k, swap_axes(x.q, 2, 3)), 2), 2, 3), x.v));
   expect_one_kernel(x.model);
 }
 

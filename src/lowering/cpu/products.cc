@@ -49,14 +49,14 @@ ProductLoops::ProductLoops(Sketch& sketch)
   }
 }
 
-void ProductLoops::cut_panels(int vectors) {
+void ProductLoops::cut_panels() {
   const bool packs = can_pack();
   const std::string& column = name_of(shape_.column);
   panels_ = column + ".o";
   columns_ = column + ".i";
-  sketch_.add(all_, Split{column, int64_t{vectors} * sketch_.lanes()});
+  sketch_.add(all_, Split{column, int64_t{kPanelVectors} * sketch_.lanes()});
   sketch_.add(all_, Reorder{{panels_, columns_}});
-  sketch_.add(all_, Tile{columns_, {sketch_.lanes(), {vectors, 1}}});
+  sketch_.add(all_, Tile{columns_, {sketch_.lanes(), {kPanelVectors, 1}}});
   sketch_.add(products_, Reorder{depth_loops()});
   for (const std::string& product : products_) {
     packed_.push_back(sketch_.pack(product, operand(product, 1), [&](const Expr& read) {

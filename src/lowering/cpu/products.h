@@ -41,7 +41,7 @@ class ProductLoops {
   explicit ProductLoops(Sketch& sketch);
 
   /// Cuts the columns into panels, and stores constant right operands one panel after another.
-  void cut_panels(int vectors);
+  void cut_panels();
   /// Whether the right operands are constants, give or take what is the same down a column.
   [[nodiscard]] bool can_pack() const;
   [[nodiscard]] Expr operand(const std::string& product, int side) const;

@@ -27,17 +27,15 @@ class FewRowsSketch : ProductLoops {
     });
     const int tasks = static_cast<int>(sketch_.kernel().outer.size() - shape_.rows.size());
     if (can_pack()) {
-      walk_panels(kPanelVectors);
-      cut_depth();
-      bound_sum(1);
-    } else if (is_along_depth) {
-      walk_columns();
-      return sketch_.share_alike(tasks, tasks);
-    } else {
-      walk_panels(kChains);
-      bound_sum(1);
+      walk_panels();
+      return sketch_.share_alike(tasks, static_cast<int>(sketch_.kernel().outer.size()) + 1);
     }
-    sketch_.share_alike(tasks, static_cast<int>(sketch_.kernel().outer.size()) + 1);
+    if (is_along_depth) {
+      walk_columns();
+    } else {
+      walk_rows();
+    }
+    sketch_.share_alike(tasks, tasks);
   }
 
  private:
@@ -48,10 +46,33 @@ class FewRowsSketch : ProductLoops {
     }
   }
 
-  void walk_panels(int vectors) {
-    cut_panels(vectors);
+  void walk_panels() {
+    cut_panels();
     tile_rows(all_);
     sketch_.add(products_, Reorder{depth_loops()});
+    cut_depth();
+    bound_sum(1);
+  }
+
+  /// Adds a few of the right operand's rows at a time to a strip of sums in the first cache.
+  void walk_rows() {
+    constexpr int64_t kStrip = 512;
+    constexpr int kStreams = 8;
+    const std::string columns = name_of(shape_.column) + ".i";
+    sketch_.add(all_, Split{name_of(shape_.column), kStrip});
+    sketch_.add(all_, Reorder{{name_of(shape_.column) + ".o"}});
+    sketch_.add(products_, Reorder{depth_loops()});
+    const Index length = extent_of(shape_.depth.back());
+    const bool is_long = !prove_at_most(length, kStreams * kLongestSum);
+    const std::string run =
+        is_long ? sketch_.block(products_, shape_.depth.back(), kLongestSum) : depth_loops().back();
+    sketch_.add(products_, Split{run, kStreams});
+    if (is_long) sketch_.add(products_, Subtotal{run + ".o"});
+    sketch_.add(all_, Reorder{{columns}});
+    sketch_.add(all_, Tile{columns, {sketch_.lanes(), {kChains / 2, 1}}});
+    tile_rows(all_);
+    sketch_.add(products_, Reorder{{run + ".i"}});
+    sketch_.add(products_, Subtotal{run + ".i"});
   }
 
   /// Sums equal parts of a panel side by side, which also gives the memory several streams.

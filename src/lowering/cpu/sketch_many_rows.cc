@@ -21,29 +21,32 @@ namespace {
 constexpr int64_t kMostRows = 384;
 /// Rows this far apart fall into one set of the first cache.
 constexpr int64_t kAliasingBytes = 4096;
-constexpr int kPanelsInGroup = 8;
+constexpr int kPanelsInGroup = 4;
 /// The next panel is fetched over this many tiles, so that the memory keeps up.
 constexpr int kReadAheadPasses = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/// The rows in a tile: as many as leave registers for the operands, and then fewer.
-std::vector<int> tile_heights(const Target& target, const Index& rows) {
-  const bool is_wide = target.vector_registers >= 32;
+/// The rows in a tile, and then in the tiles that take what is left.
+std::vector<int> tile_heights(int tallest, const Index& rows) {
+  constexpr int kUsualTallest = 12;
+  const int usual = std::min(tallest, kUsualTallest);
   const auto count = rows.constant();
-  if (!count || !target.has_fma)
-    return is_wide          ? std::vector{12, 8, 4, 2, 1}
-           : target.has_fma ? std::vector{6, 4, 2, 1}
-                            : std::vector{4, 2, 1};
+  if (!count) {
+    std::vector<int> heights = {8, 4, 2, 1};
+    std::erase_if(heights, [&](int height) { return height >= usual; });
+    heights.insert(heights.begin(), usual);
+    return heights;
+  }
 
-  // A tile of fewer than four rows waits for its own sums.
+  // A tile of fewer than four rows waits for its own sums. That matters only if tiles are few.
   const auto cycles = [&](int height) {
     const auto tile = [](int64_t n) { return n == 0 ? 0 : std::max<int64_t>(n, 4) + 1; };
     return *count / height * tile(height) + tile(*count % height);
   };
-  int best = is_wide ? 12 : 6;
-  for (const int height : is_wide ? std::vector{14, 13, 11, 10} : std::vector{5}) {
-    if (cycles(height) < cycles(best) && *count < 8 * int64_t{height}) best = height;
+  int best = usual;
+  for (int height = tallest; height > usual / 2 && *count < 8 * int64_t{usual}; --height) {
+    if (cycles(height) < cycles(best)) best = height;
   }
   std::vector<int> heights;
   for (const int64_t height : {*count >= best ? int64_t{best} : 0, *count % best}) {
@@ -66,13 +69,13 @@ class ManyRowsSketch : ProductLoops {
  public:
   explicit ManyRowsSketch(Sketch& sketch)
       : ProductLoops(sketch),
-        heights_(tile_heights(sketch.target(), extent_of(shape_.rows.back()))),
         element_bytes_(size_of(operand(products_[0], 0)->dtype)),
-        copies_left_(should_copy_left()) {}
+        copies_left_(should_copy_left()),
+        heights_(tile_heights(tallest_tile(), extent_of(shape_.rows.back()))) {}
 
   void run() {
     const bool is_packed = can_pack();
-    cut_panels(kPanelVectors);
+    cut_panels();
     const int64_t chunk = cut_depth(is_packed);
     cut_rows(chunk);
     if (copies_left_) {
@@ -103,15 +106,25 @@ class ManyRowsSketch : ProductLoops {
   }
 
  private:
-  /// Each element is read by itself, and again for every panel.
+  /// It is read an element at a time and again for every panel, so it had better be dense and wide.
   [[nodiscard]] bool should_copy_left() const {
     const Expr left = operand(products_[0], 0);
     if (prove_at_most(extent_of(shape_.column), int64_t{kPanelVectors} * sketch_.lanes()))
       return false;
     if (left->kind != ExprKind::Load) return left->kind != ExprKind::Literal;
-    const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(0).constant();
-    return coefficient_of(left->indices[0], shape_.depth.back()) != Index(1) ||
-           (stride && *stride != 0 && *stride * element_bytes_ % kAliasingBytes == 0);
+    return coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
+  }
+
+  /// Rows that fall into one set of the first cache must not be more than it has ways.
+  [[nodiscard]] int tallest_tile() const {
+    const Target& target = sketch_.target();
+    // Beside the sums, there are the panel's vectors and one or two of the left operand's.
+    const int fitting = (target.vector_registers - 4) / kPanelVectors - (target.has_fma ? 0 : 2);
+    const Expr left = operand(products_[0], 0);
+    if (copies_left_ || left->kind != ExprKind::Load) return fitting;
+    const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(1).constant();
+    const bool collide = stride && *stride * element_bytes_ % kAliasingBytes == 0;
+    return collide ? std::min(fitting, target.l1_ways) : fitting;
   }
 
   [[nodiscard]] bool has_many_tiles() const {
@@ -125,8 +138,10 @@ class ManyRowsSketch : ProductLoops {
 
   /// Returns about how deep a tile's sum then is.
   int64_t cut_depth(bool is_packed) {
-    // A copied block shares the second cache with its source and with the results.
-    const int64_t most = copies_left_ ? kLongestSum / 2 : kLongestSum;
+    const int64_t panel_row = int64_t{kPanelVectors} * sketch_.target().vector_bytes;
+    // A panel shares the second cache with the next one and with the rows, or with a copy of them.
+    const int64_t most =
+        std::min(kLongestSum, sketch_.target().l2_bytes / (copies_left_ ? 16 : 4) / panel_row);
     depth_ = depth_loops();
     const Index& length = extent_of(shape_.depth.back());
     const Index whole = product(extents_of(shape_.depth));
@@ -202,9 +217,9 @@ class ManyRowsSketch : ProductLoops {
     }
   }
 
-  std::vector<int> heights_;
   int64_t element_bytes_;
   bool copies_left_;
+  std::vector<int> heights_;
   int tasks_ = 0;
   /// Loops, from the outside in. Any of these but the last two may be empty.
   std::vector<std::string> row_blocks_;
