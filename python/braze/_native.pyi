@@ -230,6 +230,7 @@ class Region:
         fault_type: type[Exception],
         card: int | None,
         current_stream: Callable[[int], int] | None,
+        should_wait: Callable[[], bool] | None,
     ) -> None: ...
     def __call__(self, arguments: list[Any], /) -> list[Any]: ...
 

@@ -37,10 +37,11 @@ class Region {
  public:
   /// `allocate(sizes, strides, dtype)` makes an output, and `restride(tensor, sizes, strides)` an
   /// input that has the strides that were compiled for. A `card` has a `current_stream(card)`.
+  /// A run on it is only queued, unless `should_wait()`: then it ends, and reports any fault.
   Region(const nb::bytes& artifact, std::vector<Source> sources, std::vector<Input> inputs,
          std::vector<Output> outputs, std::vector<Result> results, nb::object allocate,
          nb::object restride, nb::object fault_type, std::optional<int> card,
-         nb::object current_stream)
+         nb::object current_stream, nb::object should_wait)
       : executable_(
             Executable::load({static_cast<const std::byte*>(artifact.data()), artifact.size()})),
         sources_(std::move(sources)),
@@ -51,7 +52,8 @@ class Region {
         restride_(std::move(restride)),
         fault_type_(std::move(fault_type)),
         card_(card),
-        current_stream_(std::move(current_stream)) {}
+        current_stream_(std::move(current_stream)),
+        should_wait_(std::move(should_wait)) {}
 
   /// Empties `arguments`, so that what nothing else holds is freed when the run ends.
   nb::list call(nb::list arguments) {
@@ -161,6 +163,7 @@ class Region {
       queue = {.device = *card_,
                .use_graphs = 0,
                .stream = PyLong_AsVoidPtr(current_stream_(*card_).ptr())};
+    const bool waits = !should_wait_.is_none() && nb::cast<bool>(should_wait_());
     braze_status status = BRAZE_OK;
     {
       const nb::gil_scoped_release unlocked;
@@ -168,6 +171,8 @@ class Region {
                                       outputs, outputs_.size())
                      : braze_run(executable_.handle(), tensors.data(), inputs_.size(), outputs,
                                  outputs_.size());
+      if (waits && status == BRAZE_OK)
+        status = braze_cuda_synchronize(executable_.handle(), &queue);
     }
     if (status == BRAZE_FAULT) {
       PyErr_SetString(fault_type_.ptr(), braze_last_error());
@@ -186,6 +191,7 @@ class Region {
   nb::object fault_type_;
   std::optional<int> card_;
   nb::object current_stream_;
+  nb::object should_wait_;
   nb::object stride_ = nb::steal(PyUnicode_InternFromString("stride"));
   nb::object data_ptr_ = nb::steal(PyUnicode_InternFromString("data_ptr"));
   std::shared_ptr<const Plan> last_;
@@ -197,10 +203,10 @@ void bind_region(nb::module_& module) {
   nb::class_<Region>(module, "Region", nb::dynamic_attr(), nb::is_weak_referenceable())
       .def(nb::init<const nb::bytes&, std::vector<Source>, std::vector<Input>, std::vector<Output>,
                     std::vector<Result>, nb::object, nb::object, nb::object, std::optional<int>,
-                    nb::object>(),
+                    nb::object, nb::object>(),
            nb::arg("artifact"), nb::arg("sources"), nb::arg("inputs"), nb::arg("outputs"),
            nb::arg("results"), nb::arg("allocate"), nb::arg("restride"), nb::arg("fault_type"),
-           nb::arg("card").none(), nb::arg("current_stream").none())
+           nb::arg("card").none(), nb::arg("current_stream").none(), nb::arg("should_wait").none())
       .def("__call__", &Region::call);
 }
 

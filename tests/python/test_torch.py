@@ -63,20 +63,20 @@ print(torch.compile(lambda x: x * 2 + 1, backend="braze")(torch.ones(2)).tolist(
 
 class TestPartition:
     @staticmethod
-    def sorted_in_the_middle(x):
+    def scanned_in_the_middle(x):
         early = x.exp()
-        return early.sort(-1).values * 2 + early + x.sin()
+        return early.cummax(-1).values * 2 + early + x.sin()
 
     def test_an_operator_that_we_lack_runs_between_two_regions(self, compiles, caplog):
         x = torch.randn(5, 9)
         with caplog.at_level(logging.INFO, "braze.torch"):
-            assert_close(compiled(self.sorted_in_the_middle)(x), self.sorted_in_the_middle(x))
+            assert_close(compiled(self.scanned_in_the_middle)(x), self.scanned_in_the_middle(x))
         assert compiles.kernels == [1, 1]
-        assert "aten.sort.default 'sort': braze has no such operator" in caplog.text
+        assert "aten.cummax.default 'cummax': braze has no such operator" in caplog.text
 
     def test_strict_names_what_would_stay(self):
-        with pytest.raises(Exception, match=r"strict, but .*\n.*aten.sort.default"):
-            strictly(self.sorted_in_the_middle)(torch.randn(5, 9))
+        with pytest.raises(Exception, match=r"strict, but .*\n.*aten.cummax.default"):
+            strictly(self.scanned_in_the_middle)(torch.randn(5, 9))
 
     def test_a_dtype_that_we_lack_stays(self):
         def function(x):
@@ -180,6 +180,10 @@ class TestTensors:
             return x.as_strided((2,), (1,), 3) + 0
 
         assert compiled(function)(torch.arange(9.0)[2:]).tolist() == [103, 104]
+        torch.compiler.reset()
+        fast = compiled(function)
+        for x in (torch.arange(7.0), torch.arange(9.0)[2:]):
+            assert fast(x).tolist() == [103, 104]
 
     def test_autocast_trains_in_bfloat16(self):
         model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.GELU(), torch.nn.Linear(16, 4))

@@ -1,7 +1,9 @@
 """The torch.compile backend on the emulated card, with stand-ins for PyTorch's CUDA tensors."""
 
+import contextlib
 from ctypes import c_void_p
 
+import pytest
 import torch
 from cuda_emulator import Mirror, call, counts, new_stream
 from torch._subclasses import FakeTensorMode
@@ -11,6 +13,8 @@ from torch.testing import assert_close
 from braze._torch import region
 from braze._torch.options import Options
 from braze._torch.program import compile_graph
+
+aten = torch.ops.aten
 
 
 class OnCard:
@@ -24,26 +28,43 @@ class OnCard:
         return self.mirror.address
 
 
-def test_a_region_runs_on_the_current_stream_with_no_copy(emulated_card, monkeypatch):
-    def function(x, weight):
-        return [torch.ops.aten._softmax(torch.mm(x, weight) * 0.5, 1, False)]
+@pytest.fixture
+def stream(emulated_card, monkeypatch):
+    """PyTorch's current stream, on a card that is not capturing."""
 
     def allocate(sizes, strides, dtype):
         return OnCard(torch.empty_strided(sizes, strides, dtype=dtype), stream)
 
     stream = new_stream()
-    with FakeTensorMode():
-        examples = (
-            torch.empty(5, 8, device="cuda:0"),
-            torch.empty_strided((8, 12), (1, 8), device="cuda:0"),
-        )
-        graph = make_fx(function)(*examples)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda card: stream, raising=False)
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     monkeypatch.setattr(region, "_allocator", lambda device: allocate)
-    program = compile_graph(graph, examples, Options(strict=True))
+    return stream
+
+
+def compile_for_card(function, hosts, **options):
+    with FakeTensorMode():
+        examples = [
+            torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="cuda:0") for x in hosts
+        ]
+        graph = make_fx(function)(*examples)
+    return compile_graph(graph, examples, Options(strict=True, **options))
+
+
+def fetch(tensor, stream):
+    tensor.mirror.download(stream)
+    call("cuStreamSynchronize", c_void_p(stream))
+    return tensor.host
+
+
+def test_a_region_runs_on_the_current_stream_with_no_copy(stream):
+    def function(x, weight):
+        return [aten._softmax(torch.mm(x, weight) * 0.5, 1, False)]
 
     hosts = torch.randn(5, 8), torch.randn(12, 8).t()
+    program = compile_for_card(function, hosts)
     inputs = [OnCard(x, stream) for x in hosts]
     program(list(inputs))
     before = counts()
@@ -52,6 +73,31 @@ def test_a_region_runs_on_the_current_stream_with_no_copy(emulated_card, monkeyp
     assert (after.launches - before.launches, after.products - before.products) == (1, 1)
     assert after.synchronizations == before.synchronizations
     assert after.bytes_uploaded - before.bytes_uploaded == y.host.nbytes  # The stand-in's own.
-    y.mirror.download(stream)
-    call("cuStreamSynchronize", c_void_p(stream))
-    assert_close(y.host, function(*hosts)[0])
+    assert_close(fetch(y, stream), function(*hosts)[0])
+
+
+@pytest.mark.parametrize(
+    ("operator", "bad", "message"),
+    [(aten.embedding, 3, "index 3 is out of range"), (aten.floor_divide, 0, "by zero")],
+    ids=["index", "divisor"],
+)
+def test_a_fault_raises_from_the_call_that_met_it(operator, bad, message, stream):
+    table, good = torch.arange(6).view(3, 2), torch.tensor([2, 1])
+    program = compile_for_card(lambda *x: [operator(*x)], (table, good))
+    with pytest.raises(region.FaultError, match=message):
+        program([OnCard(x, stream) for x in (table, torch.tensor([1, bad]))])
+    (y,) = program([OnCard(x, stream) for x in (table, good)])
+    assert_close(fetch(y, stream), operator(table, good))
+
+
+@pytest.mark.parametrize("is_capturing", [False, True], ids=["by option", "in a capture"])
+def test_a_region_that_could_fault_need_not_wait(is_capturing, stream, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: is_capturing)
+    hosts = torch.randn(3, 2), torch.tensor([2, 1])
+    program = compile_for_card(lambda *x: [aten.embedding(*x)], hosts, wait_for_faults=is_capturing)
+    inputs = [OnCard(x, stream) for x in hosts]
+    program(list(inputs))
+    before = counts().synchronizations
+    (y,) = program(list(inputs))
+    assert counts().synchronizations == before
+    assert_close(fetch(y, stream), aten.embedding(*hosts))

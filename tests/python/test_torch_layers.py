@@ -114,6 +114,8 @@ def test_a_convolution_takes_an_empty_batch():
     nn.MaxPool2d(3, stride=2, padding=1, return_indices=True),
     nn.MaxPool2d((2, 3), (2, 3), 1, dilation=(1, 2), ceil_mode=True, return_indices=True),
     nn.MaxPool3d(2, stride=(1, 2, 3), ceil_mode=True, return_indices=True),
+    nn.AdaptiveMaxPool2d((4, 15), return_indices=True),
+    nn.AdaptiveMaxPool3d((2, None, 5), return_indices=True),
     nn.AvgPool1d(3),
     nn.AvgPool2d(3, stride=2, padding=1, ceil_mode=True),
     nn.AvgPool2d((2, 3), stride=2, padding=1, ceil_mode=True, count_include_pad=False),
@@ -131,6 +133,7 @@ def test_max_pooling_breaks_ties_as_pytorch_does():
     choices = torch.tensor([-math.inf] * 12 + [0, 0, math.nan])
     x = choices[torch.randint(len(choices), (3, 12, 12))]
     check(nn.MaxPool2d(3, 2, 1, return_indices=True), [x], dynamic=False)
+    check(nn.AdaptiveMaxPool2d(5, return_indices=True), [x], dynamic=False)
 
 
 def test_max_pooling_of_integers_never_picks_the_padding():

@@ -70,7 +70,15 @@ def counts():
     print("", *(f"{name}: {n}" for name, n in sorted(counts.items())), sep="\n")
 
 
+def stable_topk(x, k, dim=-1, largest=True, is_sorted=True):
+    """Eager's values. It may give any of equal elements, and braze has to give the first."""
+    values = x.topk(k, dim, largest, is_sorted).values
+    places = x.argsort(dim=dim, descending=largest, stable=True)
+    return values, places.narrow(dim, 0, k).contiguous() if x.ndim else places
+
+
 def samples_of(op):
+    reference = stable_topk if op.name == "topk" else None
     chance = random.Random(op.full_name)
     variants = [
         variant
@@ -88,7 +96,7 @@ def samples_of(op):
             inputs = chance.sample(inputs, min(int(DEPTH or 1), len(inputs)))
         for x in inputs:
             x = x.noncontiguous() if form == "strided" and "sparse" not in op.name else x
-            yield Sample(op.op, (x.input, *x.args), x.kwargs, symbolic=form == "symbolic")
+            yield Sample(op.op, (x.input, *x.args), x.kwargs, form == "symbolic", reference)
 
 
 class Report(NamedTuple):

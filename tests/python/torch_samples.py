@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
@@ -15,6 +15,7 @@ from braze._torch.decompositions import decompositions
 from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 from braze._torch.program import compile_graph
+from braze._torch.tracing import own_rules
 
 OPTIONS = Options(strict=True)
 DECOMPOSITIONS = decompositions(OPTIONS)
@@ -44,6 +45,8 @@ class Sample:
     args: tuple
     kwargs: dict = field(default_factory=dict)
     symbolic: bool = False
+    reference: Callable | None = None
+    """What eager runs in its place, where PyTorch leaves part of the function's result open."""
 
     def __post_init__(self):
         self._leaves, self._structure = pytree.tree_flatten((self.args, self.kwargs))
@@ -97,7 +100,7 @@ def _trace(sample):
         tracing_mode="symbolic" if sample.symbolic else "fake",
         _allow_non_fake_inputs=True,
     )
-    with enable_python_dispatcher():
+    with enable_python_dispatcher(), own_rules(OPTIONS):
         module = tracer(*sample.tensors)
     module.graph.eliminate_dead_code()
     return module
@@ -147,11 +150,13 @@ def check(sample, compare=as_close_as_eager):
             raise
         raise RefusedError(str(error)) from error
 
+    eager = replace(sample, function=sample.reference or sample.function)
+
     def exact():
-        return sample(*(x.double() if x.is_floating_point() else x for x in sample.tensors))
+        return eager(*(x.double() if x.is_floating_point() else x for x in sample.tensors))
 
     with _by_pytorch():
-        expected = sample(*sample.tensors)
+        expected = eager(*sample.tensors)
     results = program(list(sample.tensors))
     for i, (actual, wanted, node) in enumerate(zip(results, expected, traced, strict=True)):
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)

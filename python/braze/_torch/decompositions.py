@@ -8,6 +8,7 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
 from braze._torch.foreach import foreach_rules
+from braze._torch.fused_layers import FUSED_LAYERS
 from braze._torch.ops import LOWERINGS
 from braze._torch.ops.borrowed import BORROWED
 from braze._torch.options import Options
@@ -33,7 +34,14 @@ def _known() -> Table:
     return {operator: rule for operator, rule in table.items() if operator not in LOWERINGS}
 
 
+def _allowed(table: Table, options: Options) -> Table:
+    return {operator: rule for operator, rule in table.items() if options.may_decompose(operator)}
+
+
+def strict_rules(options: Options) -> Table:
+    """For operators that are otherwise better left to PyTorch's own kernels."""
+    return _allowed(FUSED_LAYERS, options) if options.strict else {}
+
+
 def decompositions(options: Options) -> Table:
-    return {
-        operator: rule for operator, rule in _known().items() if options.may_decompose(operator)
-    }
+    return _allowed(_known(), options) | strict_rules(options)

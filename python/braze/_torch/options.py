@@ -17,6 +17,8 @@ def _is_listed(operator: object, names: Collection[str]) -> bool:
 class Options:
     strict: bool = False
     """Compile even what PyTorch does faster, and refuse a graph that has anything else."""
+    wait_for_faults: bool = True
+    """On CUDA, wait for a region that could meet a bad index or divisor, and report it."""
     fuse_allow: frozenset[str] | None = None
     fuse_deny: frozenset[str] = frozenset()
     decompose_allow: frozenset[str] | None = None
@@ -29,9 +31,9 @@ class Options:
         for name, value in given.items():
             if name not in known:
                 raise Error(f"unknown option {name!r}: the options are {', '.join(known)}")
-            if name == "strict":
+            if name in ("strict", "wait_for_faults"):
                 if not isinstance(value, bool):
-                    raise Error(f"option 'strict': expected True or False, got {value!r}")
+                    raise Error(f"option {name!r}: expected True or False, got {value!r}")
                 values[name] = value
             elif isinstance(value, Collection) and not isinstance(value, str):
                 values[name] = frozenset(map(str, value))

@@ -1,23 +1,20 @@
 """Decides which nodes of a graph braze compiles, and groups them into regions."""
 
 import operator
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 
 import torch
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
 from braze._torch.metadata import DTYPES, example_of
 from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
+from braze._torch.storage import keepers_of_storage
 
 # For each node that stays with PyTorch, why.
 Reasons = dict[Node, str]
-
-_KEEPS_STORAGE = re.compile(r"aten\.(copy|(slice|select|diagonal|as_strided)_scatter)\.")
 
 
 def tensors_of(node: Node) -> list[torch.Tensor]:
@@ -71,32 +68,6 @@ def _reason_to_stay(node: Node, device: torch.device, options: Options) -> str |
     return None
 
 
-def _is_dense(x: torch.Tensor) -> bool:
-    reach = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return bool(statically_known_true(reach <= x.numel()))
-
-
-def _keepers_of_storage(node: Node) -> list[Node]:
-    """If `node` addresses a storage, those that lead to it and have to keep that storage's layout.
-
-    In eager, the likes of `slice_scatter` copy the whole storage of their first operand, with its
-    offset and gaps. Their examples do not show that, and a region would not do it.
-    """
-    if not str(node.target).startswith("aten.as_strided"):
-        return []
-    chain = [node]
-    while (base := chain[-1].all_input_nodes[0]).all_input_nodes and (
-        getattr(base.target, "is_view", False) or _KEEPS_STORAGE.match(str(base.target))
-    ):
-        chain.append(base)
-    copies = [x for x in chain[1:] if _KEEPS_STORAGE.match(str(x.target))]
-    operands = [x for copy in copies for x in tensors_of(copy.all_input_nodes[0])]
-    is_plain = all(
-        statically_known_true(x.storage_offset() == 0) and _is_dense(x) for x in operands
-    )
-    return [] if is_plain else chain
-
-
 def find_reasons(graph: Graph, device: torch.device, options: Options) -> Reasons:
     reasons: Reasons = {}
     for node in graph.nodes:
@@ -104,7 +75,7 @@ def find_reasons(graph: Graph, device: torch.device, options: Options) -> Reason
             continue
         if reason := _reason_to_stay(node, device, options):
             reasons[node] = reason
-        for keeper in _keepers_of_storage(node):
+        for keeper in keepers_of_storage(node):
             reasons[keeper] = "as_strided depends on where its result lies in a storage"
     return reasons
 

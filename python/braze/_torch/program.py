@@ -20,6 +20,7 @@ from braze._torch.partition import (
     tensors_of,
 )
 from braze._torch.region import NodeError, Region
+from braze._torch.storage import inputs_at_start
 
 log = logging.getLogger("braze.torch")
 
@@ -36,13 +37,30 @@ def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options
         if options.strict and lines:
             raise Error("strict, but these would stay with PyTorch:\n  " + "\n  ".join(lines))
         try:
-            program = _Assembler(module, device, reasons).assemble()
+            program = _Assembler(module, device, reasons, options).assemble()
         except NodeError as error:
             reasons[error.node] = error.reason
         else:
             for line in lines:
                 log.info("left to PyTorch: %s", line)
-            return program
+            return _checking_offsets(program, module, options)
+
+
+def _checking_offsets(program: Boxed, module: GraphModule, options: Options) -> Boxed:
+    """A call that breaks what `program` assumes of its inputs' storage is left to PyTorch."""
+    places = inputs_at_start(module.graph)
+    if not places:
+        return program
+
+    def checked(arguments: list[Any]) -> Any:
+        if not any(arguments[i].storage_offset() for i in places):
+            return program(arguments)
+        if options.strict:
+            raise Error("strict, but as_strided was compiled for an input with no storage offset")
+        return module(*arguments)
+
+    vars(checked).update(_boxed_call=True)
+    return checked
 
 
 def _is_view(node: Node) -> bool:
@@ -88,8 +106,11 @@ def _new_seed(device: torch.device) -> torch.Tensor:
 
 
 class _Assembler:
-    def __init__(self, module: GraphModule, device: torch.device, reasons: Reasons) -> None:
+    def __init__(
+        self, module: GraphModule, device: torch.device, reasons: Reasons, options: Options
+    ) -> None:
         self._module = module
+        self._options = options
         self._device = device
         self._runs = partition(module.graph, reasons)
         self._graph = Graph()
@@ -103,7 +124,7 @@ class _Assembler:
                 if all(map(is_number, compiled)):
                     self._copy(nodes)
                     continue
-                region = Region(compiled, exports, list(self._copies), self._device)
+                region = Region(compiled, exports, list(self._copies), self._device, self._options)
                 if not views and self._is_whole_graph(region, output):
                     return region.load(self._runs[0], output.args[0])  # type: ignore[arg-type]
                 self._call(region, exports)

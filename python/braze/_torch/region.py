@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,8 @@ from braze._torch.layout import Layout, restride
 from braze._torch.metadata import Sizes, UnsupportedError, example_of, sources_in
 from braze._torch.ops import LOWERINGS
 from braze._torch.ops.call import Call
-from braze._torch.ops.numbers import describe_real, real_number
+from braze._torch.ops.numbers import describe_scalar, scalar
+from braze._torch.options import Options
 from braze._torch.partition import is_number, tensors_of
 
 # Each input that only carries symbols has an empty axis, and at most this many others.
@@ -59,6 +61,12 @@ def _target(device: torch.device) -> str:
     return "cuda:sm_{}{}".format(*torch.cuda.get_device_capability(device))
 
 
+def _may_wait(card: torch.device) -> bool:
+    """To wait for a stream would break its capture into a CUDA graph."""
+    with torch.cuda.device(card):
+        return not torch.cuda.is_current_stream_capturing()
+
+
 class Region:
     """`nodes`, of which `exports` are needed outside. Any `earlier` node can give it a size."""
 
@@ -68,6 +76,7 @@ class Region:
         exports: Sequence[Node],
         earlier: Sequence[Node],
         device: torch.device,
+        options: Options,
     ) -> None:
         self._nodes = nodes
         self._device = device
@@ -75,9 +84,12 @@ class Region:
         used = (x for node in nodes if not is_number(node) for x in node.all_input_nodes)
         outside = list(dict.fromkeys(x for x in used if x not in members))
         self._sizes = Sizes(sources_in([*filter(is_number, earlier), *outside, *earlier]))
-        self.is_random = any(
-            not is_number(n) and n.target in LOWERINGS and LOWERINGS[n.target].is_random
-            for n in nodes
+        lowered = [(n, LOWERINGS[n.target]) for n in nodes if n.target in LOWERINGS]
+        self.is_random = any(lowering.is_random for _, lowering in lowered)
+        self._waits = (
+            device.type == "cuda"
+            and options.wait_for_faults
+            and any(lowering.may_fault(node) for node, lowering in lowered)
         )
 
         self._names = {node: f"%{i}" for i, node in enumerate([*outside, *nodes])}
@@ -107,8 +119,8 @@ class Region:
             return
         if isinstance(example, torch.Tensor):
             text = self._layouts[node] = Layout.of(example, self._sizes)
-        elif isinstance(example, torch.SymFloat):
-            text = describe_real(self._sizes, example.node.expr)
+        elif isinstance(example, torch.SymFloat | torch.SymBool):
+            text = describe_scalar(self._sizes, example.node.expr)
         elif is_number(node):
             text = self._sizes.of(example)
         elif is_member or node.target in LOWERINGS:
@@ -147,8 +159,8 @@ class Region:
 
         def operand(node: Node) -> Any:
             example = example_of(node)
-            if isinstance(example, torch.SymFloat):
-                return real_number(builder, self._sizes, example.node.expr)
+            if isinstance(example, torch.SymFloat | torch.SymBool):
+                return scalar(builder, self._sizes, example.node.expr)
             if isinstance(example, torch.SymInt):
                 size = self._sizes.of(example)
                 return size if size.constant is None else size.constant
@@ -231,6 +243,7 @@ class Region:
             fault_type=FaultError,
             card=self._device.index if is_cuda else None,
             current_stream=torch._C._cuda_getCurrentRawStream if is_cuda else None,
+            should_wait=partial(_may_wait, self._device) if self._waits else None,
         )
         # PyTorch reads the first to know that it takes one list, and FX the others to call it.
         vars(function).update(_boxed_call=True, __name__="region", __qualname__="region")

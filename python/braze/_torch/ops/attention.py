@@ -3,7 +3,7 @@
 import math
 
 from braze._native import Dim, Value
-from braze._torch.ops.call import Call, Operand, aten, lowers
+from braze._torch.ops.call import Call, Operand, always, aten, lowers
 
 
 def _shared(x: Value, heads: Dim) -> Value:
@@ -37,7 +37,7 @@ def _scores(query: Value, key: Value, factor: Value, mask: Value | None, is_caus
 @lowers(
     aten._scaled_dot_product_flash_attention_for_cpu.default,
     composite=True,
-    slower=lambda node: True,
+    slower=always,
 )
 def attention(
     call: Call,
@@ -62,7 +62,7 @@ def attention(
 @lowers(
     aten._scaled_dot_product_flash_attention_for_cpu_backward.default,
     composite=True,
-    slower=lambda node: True,
+    slower=always,
 )
 def attention_backward(
     call: Call,

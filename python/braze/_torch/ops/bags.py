@@ -4,7 +4,7 @@ import math
 
 from braze._native import DType, ScatterMode, Value
 from braze._torch.metadata import UnsupportedError
-from braze._torch.ops.call import Call, aten, lowers
+from braze._torch.ops.call import Call, always, aten, lowers
 from braze._torch.ops.indexing import embedding
 
 _SUM, _MEAN, _MAX = range(3)
@@ -14,7 +14,8 @@ _SUM, _MEAN, _MAX = range(3)
     aten._embedding_bag.default,
     aten._embedding_bag_forward_only.default,
     composite=True,
-    slower=lambda node: True,
+    slower=always,
+    faults=always,
 )
 def embedding_bag(
     call: Call,

@@ -1,7 +1,7 @@
 """What an operator's formula is given, and the table of formulas.
 
 A formula takes a `Call` and then the operator's own arguments: a Value for a tensor, a Dim for a
-symbolic integer, a float64 Value of rank 0 for a symbolic float, and anything else as it is. Its
+symbolic integer, a Value of rank 0 for a symbolic float or boolean, and anything else as it is. Its
 results are cast to the dtypes, and broadcast or reshaped to the shapes, that PyTorch inferred. It
 raises UnsupportedError to leave the node to PyTorch.
 """
@@ -129,22 +129,33 @@ class Lowering(NamedTuple):
     is_random: bool
     is_slower: Callable[[Node], bool]
     """Whether, unless the backend is strict, this node is better left to PyTorch."""
+    may_fault: Callable[[Node], bool]
+    """Whether some operands would give this node an index out of range, or a divisor of zero."""
 
 
 LOWERINGS: dict[Any, Lowering] = {}
+
+
+def always(node: Node) -> bool:
+    return True
+
+
+def never(node: Node) -> bool:
+    return False
 
 
 def lowers(
     *operators: Any,
     composite: bool = False,
     random: bool = False,
-    slower: Callable[[Node], bool] = lambda node: False,
+    slower: Callable[[Node], bool] = never,
+    faults: Callable[[Node], bool] = never,
 ) -> Callable[[Formula], Formula]:
     """Registers a formula for these overloads."""
 
     def register(formula: Formula) -> Formula:
         for operator in operators:
-            LOWERINGS[operator] = Lowering(formula, composite, random, slower)
+            LOWERINGS[operator] = Lowering(formula, composite, random, slower, faults)
         return formula
 
     return register

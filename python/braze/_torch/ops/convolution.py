@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from braze._native import Dim, Value, WindowAxis
 from braze._torch.ops.batch_norm import other_axes
-from braze._torch.ops.call import Call, Size, aten, lowers
+from braze._torch.ops.call import Call, Size, always, aten, lowers
 from braze._torch.ops.reductions import affine, per_channel
 
 
@@ -22,7 +22,7 @@ def _window(weight: Value, counts: Sequence[Dim], *options: Sequence[Size]) -> l
     ]
 
 
-@lowers(aten.convolution.default, slower=lambda node: True)
+@lowers(aten.convolution.default, slower=always)
 def convolution(
     call: Call,
     x: Value,
@@ -44,7 +44,7 @@ def convolution(
     return affine(result, None, per_channel(result, bias))
 
 
-@lowers(aten.convolution_backward.default, slower=lambda node: True)
+@lowers(aten.convolution_backward.default, slower=always)
 def convolution_backward(
     call: Call,
     gradient: Value,

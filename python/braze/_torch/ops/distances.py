@@ -3,7 +3,7 @@
 import math
 
 from braze._native import ScatterMode, Value
-from braze._torch.ops.call import Call, aten, lowers
+from braze._torch.ops.call import Call, always, aten, lowers
 
 
 def _distances(a: Value, b: Value, p: float) -> Value:
@@ -20,7 +20,7 @@ def all_pairs(call: Call, a: Value, b: Value, p: float, compute_mode: int | None
     return _distances(a, b, p)
 
 
-@lowers(aten._pdist_forward.default, composite=True, slower=lambda node: True)
+@lowers(aten._pdist_forward.default, composite=True, slower=always)
 def distinct_pairs(call: Call, x: Value, p: float = 2) -> Value:
     square, (length,) = _distances(x, x, p).squeeze([-1]), call.shape
     i, j, n = square.positions(0), square.positions(1), call.builder.size(x.shape[0])

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._native import DType, Value
-from braze._torch.metadata import dtype_of
-from braze._torch.ops.call import FLOATS, Call, Operand, aten, lowers, prims
+from braze._torch.metadata import dtype_of, example_of
+from braze._torch.ops.call import FLOATS, Call, Operand, aten, lowers, never, prims
 
 
 def _whole(rounding: Callable[[Value], Value]) -> Callable[[Value], Value]:
@@ -141,15 +143,25 @@ def overloads(packet: Any) -> list[Any]:
     return [op for op in found if any("Tensor" in str(x.type) for x in op._schema.arguments)]
 
 
+def _may_divide_by_zero(node: Node) -> bool:
+    divisor: Any = node.args[1]
+    if isinstance(divisor, Node):
+        divisor = example_of(divisor)
+    is_safe = not isinstance(divisor, torch.Tensor) and statically_known_true(divisor != 0)
+    return not is_safe and not example_of(node).is_floating_point()
+
+
 def _register_function(packet: Any, function: Callable[..., Value]) -> None:
-    lowers(*overloads(packet))(lambda call, *x: function(*map(call.promoted, x)))
+    divides = packet in (aten.floor_divide, aten.fmod, aten.remainder)
+    register = lowers(*overloads(packet), faults=_may_divide_by_zero if divides else never)
+    register(lambda call, *x: function(*map(call.promoted, x)))
 
 
 def _register_comparison(packet: Any, compare: Callable[[Value, Value], Value]) -> None:
     @lowers(*overloads(packet))
     def formula(call: Call, a: Value, b: Operand) -> Value:
         other = call.argument(1)
-        plain = {torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(other), other)
+        plain = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(other), other)
         dtype = dtype_of(torch.result_type(call.argument(0), plain))
         return compare(call.value(a, dtype), call.value(b, dtype))
 
@@ -187,6 +199,7 @@ def subtract(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
     aten.div.Scalar,
     aten.div.Tensor_mode,
     aten.div.Scalar_mode,
+    faults=_may_divide_by_zero,
 )
 def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Value:
     x, y = call.promoted(a), call.promoted(b)

@@ -1,10 +1,24 @@
 """Gathers and scatters."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
 
 from braze._native import Dim, DType, ScatterMode, Value
-from braze._torch.metadata import UnsupportedError
-from braze._torch.ops.call import FLOATS, Call, Operand, Size, at_least_1d, aten, count, lowers
+from braze._torch.metadata import UnsupportedError, example_of
+from braze._torch.ops.call import (
+    FLOATS,
+    Call,
+    Operand,
+    Size,
+    always,
+    at_least_1d,
+    aten,
+    count,
+    lowers,
+)
 from braze._torch.ops.elementwise import floor_divide
 
 Subscripts = list[Value | int]
@@ -22,18 +36,18 @@ def _along(call: Call, x: Value, dim: int, index: Value) -> Subscripts:
     return subscripts
 
 
-@lowers(aten.embedding.default)
+@lowers(aten.embedding.default, faults=always)
 def embedding(call: Call, table: Value, ids: Value, *for_gradients: object) -> Value:
     return table.take(_not_negative(ids, table.shape[0], call), 0)
 
 
-@lowers(aten.index_select.default)
+@lowers(aten.index_select.default, faults=always)
 def index_select(call: Call, x: Value, dim: int, index: Value) -> Value:
     x = at_least_1d(x)
     return x.take(_not_negative(at_least_1d(index), x.shape[dim], call), dim)
 
 
-@lowers(aten.gather.default)
+@lowers(aten.gather.default, faults=always)
 def gather(call: Call, x: Value, dim: int, index: Value, *, sparse_grad: bool = False) -> Operand:
     if 0 in index.shape:
         return 0
@@ -63,7 +77,15 @@ def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, li
     return [subscript(axis) for axis in range(x.rank)], shape
 
 
-@lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
+def _has_unchecked_index(node: Node) -> bool:
+    """PyTorch vouches for the indices of its "unsafe" operators, and a mask has none."""
+    indices: Any = node.args[1]
+    return "_unsafe_" not in str(node.target) and any(
+        index is not None and example_of(index).dtype != torch.bool for index in indices
+    )
+
+
+@lowers(aten.index.Tensor, aten._unsafe_index.Tensor, faults=_has_unchecked_index)
 def index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     return x.gather(*_advanced(x, indices))
 
@@ -73,7 +95,7 @@ def _combiner(x: Value, mode: ScatterMode) -> ScatterMode:
     return logical.get(mode, mode) if x.dtype == DType.bool else mode
 
 
-@lowers(aten.index_put.default, aten._unsafe_index_put.default)
+@lowers(aten.index_put.default, aten._unsafe_index_put.default, faults=_has_unchecked_index)
 def index_put(
     call: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
 ) -> Value:
@@ -95,7 +117,7 @@ def index_put(
     )
 
 
-@lowers(aten.put.default)
+@lowers(aten.put.default, faults=always)
 def put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
     flat, places = x.reshape([count(x.shape)]), index.reshape([count(index.shape)])
     return index_put(call, flat, [places], source.reshape(places.shape), accumulate).reshape(
@@ -109,7 +131,7 @@ def _ordinals(mask: Value, shape: Sequence[Dim]) -> Value:
     return (chosen.cumulative_sum(0) * chosen).reshape(shape)
 
 
-@lowers(aten.masked_scatter.default)
+@lowers(aten.masked_scatter.default, faults=always)
 def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
     flat = source.reshape([count(source.shape)]).pad(0, 1, 0, 0)
     return mask.where(flat.take(_ordinals(mask, call.shape), 0), x)
@@ -152,7 +174,13 @@ _MODES = {
 }
 
 
-@lowers(aten.scatter.src, aten.scatter.value, aten.scatter.reduce, aten.scatter.value_reduce)
+@lowers(
+    aten.scatter.src,
+    aten.scatter.value,
+    aten.scatter.reduce,
+    aten.scatter.value_reduce,
+    faults=always,
+)
 def scatter(
     call: Call, x: Value, dim: int, index: Value, source: Operand, *, reduce: str | None = None
 ) -> Value:
@@ -166,12 +194,12 @@ def scatter(
     )
 
 
-@lowers(aten.scatter_add.default)
+@lowers(aten.scatter_add.default, faults=always)
 def scatter_add(call: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
     return scatter(call, x, dim, index, source, reduce="add")
 
 
-@lowers(aten.scatter_reduce.two)
+@lowers(aten.scatter_reduce.two, faults=always)
 def scatter_reduce(
     call: Call,
     x: Value,
@@ -195,7 +223,7 @@ def scatter_reduce(
     return total / counts if x.dtype in FLOATS else floor_divide(total, counts)
 
 
-@lowers(aten.index_reduce.default)
+@lowers(aten.index_reduce.default, faults=always)
 def index_reduce(
     call: Call,
     x: Value,

@@ -1,4 +1,4 @@
-"""PyTorch's symbolic floats, such as `1 / sqrt(head_size)`, as float64 scalars."""
+"""PyTorch's symbolic floats, such as `1 / sqrt(head_size)`, and booleans, as scalars."""
 
 import functools
 import operator
@@ -19,31 +19,51 @@ _FOLDS: dict[str, Callable[[Value, Value], Value]] = {
     "Max": Value.maximum,
     "Min": Value.minimum,
     "ToFloat": operator.add,  # Of one argument.
+    "And": operator.and_,
+    "Or": operator.or_,
+}
+_RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
+    "Equality": Value.equal,
+    "Unequality": Value.not_equal,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
 }
 _FUNCTIONS = {
     "OpaqueUnaryFn_sqrt": Value.sqrt,
     "OpaqueUnaryFn_exp": Value.exp,
     "OpaqueUnaryFn_log": Value.log,
+    "Not": Value.__invert__,
 }
 
 
-def describe_real(sizes: Sizes, e: sympy.Expr) -> str:
-    """Text that only equal numbers share. Refuses what `real_number` cannot compute."""
+def describe_scalar(sizes: Sizes, e: sympy.Expr) -> str:
+    """Text that only equal numbers share. Refuses what `scalar` cannot compute."""
     kind = type(e).__name__
+    if e in (sympy.true, sympy.false):
+        return repr(e)
     if e.is_Number:
         return repr(float(e))
     if e.is_integer:
         return repr(sizes.of_expression(e))
-    if kind not in _FOLDS and kind not in _FUNCTIONS:
+    if kind not in (*_FOLDS, *_RELATIONS, *_FUNCTIONS):
         raise UnsupportedError(f"the number {e} does not follow from sizes")
-    return f"{kind}({', '.join(describe_real(sizes, part) for part in e.args)})"
+    return f"{kind}({', '.join(describe_scalar(sizes, part) for part in e.args)})"
 
 
-def real_number(builder: Builder, sizes: Sizes, e: sympy.Expr) -> Value:
+def scalar(builder: Builder, sizes: Sizes, e: sympy.Expr) -> Value:
+    """A float64, or a bool."""
     kind = type(e).__name__
+    if e in (sympy.true, sympy.false):
+        return builder.integer(DType.bool, bool(e))
+    if kind in _RELATIONS:
+        if all(side.is_integer for side in e.args):
+            return _RELATIONS[kind](*(builder.size(sizes.of_expression(x)) for x in e.args))
+        return _RELATIONS[kind](*(scalar(builder, sizes, side) for side in e.args))
     if e.is_Number:
         return builder.real(DType.float64, float(e))
     if e.is_integer:
         return builder.size(sizes.of_expression(e)).cast(DType.float64)
-    parts = [real_number(builder, sizes, part) for part in e.args]
+    parts = [scalar(builder, sizes, part) for part in e.args]
     return _FUNCTIONS[kind](*parts) if kind in _FUNCTIONS else functools.reduce(_FOLDS[kind], parts)

@@ -41,6 +41,14 @@ def _taps(window: Sequence[WindowAxis]) -> list[int]:
     return list(range(-2 * len(window), -len(window)))
 
 
+def _peaks(values: Value, places: Value, nowhere: Value, taps: list[int]) -> tuple[Value, Value]:
+    peak = values.max(taps)
+    # PyTorch reports the first of equal maxima, but the last NaN, whose complement is the least.
+    ranks = values.not_equal(values).where(~places, values.equal(peak).where(places, nowhere))
+    best = ranks.min(taps)
+    return peak, best.maximum(~best)
+
+
 @lowers(aten.max_pool2d_with_indices.default, aten.max_pool3d_with_indices.default)
 def max_pool(
     call: Call,
@@ -54,13 +62,9 @@ def max_pool(
     window = _window(call, call.shape, size, stride, padding, ceil_mode, dilation)
     lowest = -math.inf if x.dtype in FLOATS else torch.iinfo(call.example.dtype).min
     values, plane = x.windows(window, lowest), x.shape[-len(window) :]
-    peak = values.max(_taps(window))
     nowhere = call.value(count(plane), DType.int64)
     places = call.builder.iota(count(plane)).reshape(plane).windows(window, nowhere)
-    # PyTorch reports the first of equal maxima, but the last NaN, whose complement is the least.
-    ranks = values.not_equal(values).where(~places, values.equal(peak).where(places, nowhere))
-    best = ranks.min(_taps(window))
-    return peak, best.maximum(~best)
+    return _peaks(values, places, nowhere, _taps(window))
 
 
 @lowers(
@@ -77,6 +81,11 @@ def max_pool_backward(
     ceil_mode: bool,
     places: Value,
 ) -> Value:
+    return to_places(call, gradient, x, places)
+
+
+@lowers(aten.adaptive_max_pool2d_backward.default, aten.adaptive_max_pool3d_backward.default)
+def to_places(call: Call, gradient: Value, x: Value, places: Value) -> Value:
     first = x.rank - len(_pooled_axes(call))
     zeros = call.value(0, x.dtype).broadcast_to([*x.shape[:first], count(x.shape[first:])])
     return zeros.scatter([*range(first), places], gradient, ScatterMode.add).reshape(x.shape)
@@ -171,3 +180,20 @@ def adaptive_average_pool_backward(call: Call, gradient: Value, x: Value) -> Val
         # Bin i holds element j just when bin j holds element i, with the two lengths exchanged.
         gradient = _bin_sums(call, gradient / size.cast(gradient.dtype), x.shape[axis], axis)
     return gradient
+
+
+@lowers(aten.adaptive_max_pool2d.default, aten.adaptive_max_pool3d.default)
+def adaptive_max_pool(call: Call, x: Value, sizes: object) -> tuple[Value, Value]:
+    axes = _pooled_axes(call)
+    places = call.value(0, DType.int64)
+    for axis in axes:
+        length, bins = x.shape[axis], call.shape[axis]
+        start, size = _bins(call, length, bins, axis)
+        offset = call.builder.iota((length - 1) // bins.max(1) + 2)
+        offset = offset.unsqueeze(list(range(axis - len(axes) + 1, 0)))
+        # A bin that is shorter than the longest repeats its last element.
+        places = places * call.value(length, DType.int64) + start + offset.minimum(size - 1)
+    area = count(x.shape[axes.start :])
+    values = x.reshape([*x.shape[: axes.start], area]).take(places, -1)
+    taps = [axis - len(axes) for axis in axes]
+    return _peaks(values, places, call.value(area, DType.int64), taps)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from torch.fx import Node
 
-from braze._native import ScatterMode, Value
+from braze._native import Dim, ScatterMode, Value
 from braze._torch.layout import Layout
 from braze._torch.metadata import UnsupportedError
-from braze._torch.ops.call import Call, Size, as_dim, at_least_1d, aten, count, lowers
+from braze._torch.ops.call import Call, Size, always, as_dim, at_least_1d, aten, count, lowers
 
 
 def _inverse(order: Sequence[int]) -> list[int]:
@@ -56,24 +56,18 @@ def _memory_order(call: Call, offset: Size | None) -> list[int]:
         raise UnsupportedError("it addresses the storage of a tensor that has gaps or overlaps")
     source = call.node.args[0]
     assert isinstance(source, Node)
-    # An input's place in its storage may change from call to call.
     is_fresh = hasattr(source.target, "is_view") and not source.target.is_view
+    # An input's place in its storage may change from call to call. For a write, it is checked.
+    is_checked = source.op == "placeholder" and call.node.target is aten.as_strided_scatter.default
     if offset is not None and not (
-        is_fresh and call.sizes.of(call.argument(0).storage_offset()) == 0
+        (is_fresh or is_checked) and call.sizes.of(call.argument(0).storage_offset()) == 0
     ):
         raise UnsupportedError("its offset counts from the start of another tensor's storage")
     return order
 
 
-def _view(
-    flat: Value, sizes: Sequence[Size], strides: Sequence[Size], offset: Size | None
-) -> Value:
-    start, length = as_dim(offset or 0), flat.shape[0]
-    last = sum(((as_dim(n) - 1) * step for n, step in zip(sizes, strides, strict=True)), start)
-    if not (last + 1).is_surely_at_most(length):
-        raise UnsupportedError("it may reach beyond its operand, into the rest of the storage")
-    rest = flat.slice(0, start, length - start, 1)
-    return rest.strided([(n, 0, step) for n, step in zip(sizes, strides, strict=True)])
+def _end(sizes: Sequence[Size], strides: Sequence[Size], start: Dim) -> Dim:
+    return sum(((as_dim(n) - 1) * step for n, step in zip(sizes, strides, strict=True)), start + 1)
 
 
 @lowers(aten.as_strided.default)
@@ -85,10 +79,14 @@ def as_strided(
     storage_offset: Size | None = None,
 ) -> Value:
     stored = x.transpose(_memory_order(call, storage_offset))
-    return _view(stored.reshape([count(x.shape)]), sizes, strides, storage_offset)
+    start, length = as_dim(storage_offset or 0), count(x.shape)
+    if not _end(sizes, strides, start).is_surely_at_most(length):
+        raise UnsupportedError("it may reach beyond its operand, into the rest of the storage")
+    rest = stored.reshape([length]).slice(0, start, length - start, 1)
+    return rest.strided([(n, 0, step) for n, step in zip(sizes, strides, strict=True)])
 
 
-@lowers(aten.as_strided_scatter.default)
+@lowers(aten.as_strided_scatter.default, slower=always, faults=always)
 def as_strided_scatter(
     call: Call,
     x: Value,
@@ -99,6 +97,11 @@ def as_strided_scatter(
 ) -> Value:
     order, length = _memory_order(call, storage_offset), count(x.shape)
     stored = x.transpose(order)
-    places = _view(call.builder.iota(length), sizes, strides, storage_offset)
+    start = as_dim(storage_offset or 0)
+    if (length + 1).is_surely_at_most(_end(sizes, strides, start)):
+        raise UnsupportedError("it reaches beyond its operand, into the rest of the storage")
+    places = call.builder.size(start)
+    for n, step in zip(sizes, strides, strict=True):
+        places = places.unsqueeze([-1]) + call.builder.iota(n) * call.builder.size(step)
     flat = stored.reshape([length]).scatter([places], part.cast(x.dtype), ScatterMode.replace)
     return flat.reshape(stored.shape).transpose(_inverse(order))

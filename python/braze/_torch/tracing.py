@@ -1,0 +1,57 @@
+"""Replaces rules that PyTorch applies above autograd, where no table of decompositions reaches."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+
+from braze._torch.decompositions import strict_rules
+from braze._torch.ops.call import aten
+from braze._torch.options import Options
+
+Rule = Callable[..., Any]
+
+_RESIZES = (
+    aten.upsample_bilinear2d.default,
+    aten.upsample_bilinear2d.vec,
+    aten.upsample_bicubic2d.default,
+    aten.upsample_bicubic2d.vec,
+)
+
+
+def _resize(operator: Any, stock: Rule, image: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Eager resizes bytes in fixed point, and PyTorch's rule rounds otherwise: they stay whole."""
+    if image.dtype != torch.uint8:
+        return stock(image, *args, **kwargs)
+    if operator is operator.overloadpacket.vec:
+        return operator._op_dk(DispatchKey.CompositeImplicitAutograd, image, *args, **kwargs)
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(image, *args, **kwargs)
+
+
+def _install(tables: dict[Any, dict[DispatchKey, Rule]]) -> None:
+    for operator, kernels in tables.items():
+        operator.py_kernels = kernels
+        operator._dispatch_cache.clear()
+
+
+@contextmanager
+def own_rules(options: Options) -> Iterator[None]:
+    """They hold for all of the process's tracing, which Dynamo does under a lock."""
+    tables = {
+        operator: {**operator.py_kernels, DispatchKey.Autograd: rule}
+        for operator, rule in strict_rules(options).items()
+    }
+    for operator in _RESIZES:
+        tables[operator] = kernels = dict(operator.py_kernels)
+        for key in kernels.keys() & {DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd}:
+            kernels[key] = partial(_resize, operator, kernels[key])
+    stock = {operator: operator.py_kernels for operator in tables}
+    _install(tables)
+    try:
+        yield
+    finally:
+        _install(stock)
