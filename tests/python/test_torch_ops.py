@@ -71,14 +71,25 @@ def counts():
 
 
 def stable_topk(x, k, dim=-1, largest=True, is_sorted=True):
-    """Eager's values. It may give any of equal elements, and braze has to give the first."""
     values = x.topk(k, dim, largest, is_sorted).values
     places = x.argsort(dim=dim, descending=largest, stable=True)
     return values, places.narrow(dim, 0, k).contiguous() if x.ndim else places
 
 
+def stable_sort(x, dim=-1, descending=False, stable=False):
+    return x.sort(dim=dim, descending=descending, stable=True)
+
+
+# Eager may give equal elements in any order. braze has to keep theirs.
+REFERENCES = {
+    "argsort": lambda *args, **kwargs: stable_sort(*args, **kwargs).indices,
+    "sort": stable_sort,
+    "topk": stable_topk,
+}
+
+
 def samples_of(op):
-    reference = stable_topk if op.name == "topk" else None
+    reference = REFERENCES.get(op.name)
     chance = random.Random(op.full_name)
     variants = [
         variant
