@@ -59,6 +59,11 @@ def test_a_condition_on_sizes_is_an_operand():
         assert_close(fast(x), function(x))
 
 
+def test_a_product_of_halves_is_not_rounded_before_its_bias():
+    bias, a, b = (torch.tensor(x).bfloat16() for x in ([-256], [[16, 1]], [[16], [1]]))
+    assert compiled(torch.addmm)(bias, a, b).item() == 1
+
+
 class TestOverlappingInputs:
     @staticmethod
     def update(a, b):

@@ -22,6 +22,9 @@ def product(call: Call, a: Value, b: Value) -> Value:
 def add_product(
     call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
+    if call.example.is_cpu:
+        # Halves are then rounded once, after the sum. A card's tensor cores need them narrow.
+        a, b = a.widen(), b.widen()
     result = (a @ b).widen() * call.promoted(alpha)
     # With a factor of 0, even a NaN in `x` is ignored.
     return result if beta == 0 else result + call.promoted(x) * call.promoted(beta)
