@@ -16,6 +16,14 @@ NodeId append_value(Graph& values, const Graph& graph, NodeId id) {
 
 }  // namespace
 
+bool is_fixed_constant(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (!is_view(node.op)) return node.op == Op::Constant;
+  const auto is_fixed = [](const Index& e) { return e.constant().has_value(); };
+  return std::ranges::all_of(node.shape, is_fixed) && std::ranges::all_of(node.indices, is_fixed) &&
+         is_fixed_constant(graph, node.operands[0]);
+}
+
 Tensor constant_value(const Graph& graph, NodeId id) {
   Graph values;
   return values[append_value(values, graph, id)].tensor;

@@ -104,8 +104,7 @@ std::optional<Node> find_windows(const Graph& graph, const Node& product) {
                     std::equal(shape.begin(), shape.begin() + 4, product.shape.begin()) &&
                     std::all_of(taps.indices.begin() + 1, taps.indices.end(),
                                 [](auto& step) { return step == 1; }) &&
-                    graph[skip_views(graph, product.operands[1])].op == Op::Constant &&
-                    filters.shape.size() == 3;
+                    is_fixed_constant(graph, product.operands[1]) && filters.shape.size() == 3;
   const double tiles =
       estimate(shape[1], 1) * estimate(ceil_div(shape[2], kResults) * ceil_div(shape[3], kResults));
   const bool pays = tiles >= kFewestTiles && prove_at_most(kFewestChannels, product.shape[4]) &&

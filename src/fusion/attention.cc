@@ -9,8 +9,8 @@ namespace braze {
 namespace {
 
 constexpr size_t kMostStages = 16;
-/// On a GPU, one key and one value. A block of them has to fit in shared memory.
-constexpr int64_t kMostHeadBytes = 2048;
+/// On a GPU, one query and one result, which a thread has to hold in its registers.
+constexpr int64_t kMostHeadBytes = 1024;
 
 /// Finds the stages between two products.
 class Search {

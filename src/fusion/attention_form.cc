@@ -41,6 +41,15 @@ Draft with_locals_inlined(const Draft& draft) {
   return result;
 }
 
+/// `e` in terms of the stage `score`, and with no rounding to halves on the way from there.
+Expr from_score(const Expr& e, const Stage& score) {
+  return Rewriter([](const Expr& part) {
+    const bool rounds = part.is(Op::Cast) && part[0].is(Op::Cast) && is_half(part[0]->dtype) &&
+                        part[0][0]->dtype == part->dtype;
+    return rounds ? part[0][0] : part;
+  })(replaced(e, {{score.value, result_of(score)}}));
+}
+
 std::optional<Index> as_index(const Expr& e) {
   constexpr int64_t kSmall = int64_t{1} << 32;
   if (e->dtype != DType::I64) return std::nullopt;
@@ -76,14 +85,15 @@ bool is_infinite(const Expr& e) {
 /// Moves what is the same for every key out of a sum of weights times values.
 class RowSteps {
  public:
-  RowSteps(const Stage& product, const Stage& total)
-      : product_(result_of(product)),
-        key_(total.reduced[0]),
-        weight_(total.value),
-        total_(result_of(total)) {}
+  explicit RowSteps(const Draft& stages)
+      : product_(result_of(stages[kProduct])),
+        score_(result_of(stages[kScore])),
+        key_(stages[kTotal].reduced[0]),
+        weight_(stages[kTotal].value),
+        total_(result_of(stages[kTotal])) {}
 
   [[nodiscard]] bool varies(const Expr& e) const {
-    return mentions(e, key_) || has_part(e, product_);
+    return mentions(e, key_) || has_part(e, product_) || has_part(e, score_);
   }
 
   /// The sum of `term` times the values, given `mix`, the sum of the bare weight times them.
@@ -126,38 +136,45 @@ class RowSteps {
   }
 
   Expr product_;
+  Expr score_;
   Index key_;
   Expr weight_;
   Expr total_;
 };
 
-/// The reductions of an attention, by `AttentionStage`.
-std::optional<Draft> find_reductions(const Draft& draft) {
+/// The stages of an attention, by `AttentionStage`, but with the sums' terms as the model has them.
+std::optional<Draft> find_softmax(const Draft& draft) {
   Draft found;
   std::ranges::copy_if(draft, std::back_inserter(found),
                        [](auto& s) { return s.combiner.has_value(); });
   if (found.size() != 4) return std::nullopt;
   if (found[2].is_contraction) std::swap(found[2], found[3]);
   Stage& product = found[0];
-  const Stage& peak = found[1];
-  const Stage& total = found[2];
-  const Stage& mix = found[3];
-  if (product.is_contraction && mentions(product.value[0], peak.reduced[0]))
-    product.value = product.value[1] * product.value[0];
-  const bool fits =
+  Stage& peak = found[1];
+  Stage& total = found[2];
+  Stage& mix = found[3];
+  const bool has_axes =
       product.is_contraction && mix.is_contraction && peak.combiner == Op::Max &&
       total.combiner == Op::Add && peak.reduced.size() == 1 && total.reduced == peak.reduced &&
       mix.reduced == peak.reduced && same_axes(product.axes, peak.all_axes()) &&
-      same_axes(total.axes, peak.axes) && same_axes(common_axes(draft), peak.axes) &&
-      total.value.is(Op::Exp) && total.value[0] == peak.value - result_of(peak) &&
-      total.value->dtype == mix.value->dtype && !mentions(product.value[0], peak.reduced[0]) &&
-      std::ranges::none_of(loads_of(mix.value[1]), [](auto& e) { return is_local(e->number); });
-  if (!fits) return std::nullopt;
+      same_axes(total.axes, peak.axes) && same_axes(common_axes(draft), peak.axes);
+  if (!has_axes) return std::nullopt;
 
   const BufferId unused = std::ranges::min(draft, {}, &Stage::buffer).buffer - 1;
-  const Stage score{unused, {}, product.axes, {}, std::nullopt, with_guards(peak.value)};
+  Stage score{unused, {}, product.axes, {}, std::nullopt, peak.value};
+  total.value = from_score(total.value, score);
+  mix.value = from_score(mix.value[0], score) * mix.value[1];
+  peak.value = result_of(score);
+  score.value = with_guards(score.value);
+  const Index& key = peak.reduced[0];
+  if (mentions(product.value[0], key)) product.value = product.value[1] * product.value[0];
+  const bool has_values =
+      total.value.is(Op::Exp) && total.value[0] == peak.value - result_of(peak) &&
+      total.value->dtype == mix.value->dtype && !mentions(product.value[0], key) &&
+      std::ranges::none_of(loads_of(mix.value[1]), [](auto& e) { return is_local(e->number); });
+  if (!has_values) return std::nullopt;
   const Stage weight{unused - 1, {},           product.axes,
-                     {},         std::nullopt, softmax_weight(result_of(score), result_of(peak))};
+                     {},         std::nullopt, softmax_weight(peak.value, result_of(peak))};
   return Draft{product, score, peak, weight, total, mix};
 }
 
@@ -165,10 +182,10 @@ std::optional<Draft> find_reductions(const Draft& draft) {
 
 std::optional<Draft> in_attention_form(const Draft& draft) {
   const Draft inlined = with_locals_inlined(draft);
-  std::optional<Draft> result = find_reductions(inlined);
+  std::optional<Draft> result = find_softmax(inlined);
   if (!result) return std::nullopt;
   Draft& stages = *result;
-  const RowSteps steps(stages[kProduct], stages[kTotal]);
+  const RowSteps steps(stages);
 
   // Where every score is minus infinity, the model's weights are NaN and ours are 0.
   const Expr has_keys = holds({extent_of(stages[kPeak].reduced[0]) - 1});
@@ -189,7 +206,7 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
     stage.value = replaced(replaced(stage.value, mixed), sums);
     stages.push_back(std::move(stage));
   }
-  stages[kPeak].value = result_of(stages[kScore]);
+
   stages[kTotal].value = result_of(stages[kWeight]);
   stages[kMix].value = result_of(stages[kWeight]) * stages[kMix].value[1];
   return result;

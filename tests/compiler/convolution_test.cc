@@ -75,6 +75,17 @@ TEST(Convolution, WinogradKeepsItsErrorSmallOverManyChannels) {
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"H", 8}, {"W", 8}}), {.relative = 1e-5}));
 }
 
+TEST(Convolution, FiltersThatASizeChoosesAreNotTransformed) {
+  Model model;
+  Random random;
+  const Value x = model.input("x", f32, {"N", 32, 24, 24});
+  const Value bank = model.constant(random_tensor(f32, {35, 32, 3, 3}, random));
+  const Window window(2, {.size = 3, .count = 22, .before = 0, .after = 0});
+  model.output("y", convolution(x, slice(bank, 0, min(x.dim(0), 3), 32), window, 1));
+  const CompiledModel compiled(model);
+  EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 1}}), {.relative = 1e-5}));
+}
+
 TEST(Convolution, ANetworkIsTransposedOnlyAtItsEnds) {
   const auto network = [](int blocks) {
     Model model;

@@ -75,3 +75,24 @@ def emulated_torch(emulated_card, monkeypatch):
     import cuda_torch  # Here, because it needs braze on the path and is slow to import.
 
     cuda_torch.install(monkeypatch)
+
+
+@pytest.fixture
+def regions(monkeypatch, tmp_path):
+    """Starts torch.compile afresh, and names the kernels that braze makes of each region."""
+    import torch  # Here, because it is slow to import.
+
+    from braze import _native
+
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    monkeypatch.setenv("BRAZE_CACHE_DIR", str(tmp_path / "cache"))
+    compiled, compile_model = [], _native.Model.compile
+
+    def recorded(*arguments):
+        artifact = compile_model(*arguments)
+        compiled.append([name for name, _ in artifact.kernels])
+        return artifact
+
+    monkeypatch.setattr(_native.Model, "compile", recorded)
+    return compiled

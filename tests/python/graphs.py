@@ -47,7 +47,10 @@ def assert_close(got, want, tolerance, note=""):
 
 
 def check(model, reference, all_sizes, tolerance=1e-5, edit=None):
-    """Compiles once. `reference` takes the inputs by name, after `edit` has changed them."""
+    """Compiles once. `reference` takes the inputs by name, after `edit` has changed them.
+
+    Returns the kinds of the kernels, such as "dot".
+    """
     executable = braze.compile(model)
     for sizes in all_sizes:
         feed = random_feed(model, sizes)
@@ -57,3 +60,4 @@ def check(model, reference, all_sizes, tolerance=1e-5, edit=None):
         expected = expected if isinstance(expected, tuple | list) else [expected]
         for (name, got), want in zip(executable.run(feed).items(), expected, strict=True):
             assert_close(got, want, tolerance, f"{name} at {sizes}")
+    return [kernel.name.rstrip("0123456789") for kernel in executable.kernels]

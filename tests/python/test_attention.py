@@ -161,7 +161,7 @@ def test_score_function(name):
         return softmax(function(scores_of(q, k), **others)) @ v
 
     model = graph(QKV + inputs, f"{SCORES} {body} {WEIGHTED}", **CONSTANTS)
-    check(model, reference, SIZES, tolerance=2e-5, edit=hide_some_rows)
+    assert "attention" in check(model, reference, SIZES, tolerance=2e-5, edit=hide_some_rows)
 
 
 SPELLINGS = {
@@ -184,7 +184,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spelling(name):
-    check(graph(QKV, SPELLINGS[name], **CONSTANTS), plain, SIZES)
+    assert check(graph(QKV, SPELLINGS[name], **CONSTANTS), plain, SIZES)[-1] == "attention"
 
 
 def test_scores_too_large_for_exp():
@@ -305,9 +305,7 @@ TORCH_FUNCTIONS = {
     [*((name, torch.float32) for name in TORCH_FUNCTIONS), ("causal", torch.bfloat16)],
     ids=str,
 )
-def test_through_torch(name, dtype):
-    torch.compiler.reset()
-    torch.manual_seed(0)
+def test_through_torch(name, dtype, regions):
     function = TORCH_FUNCTIONS[name]
     compiled = torch.compile(
         function, backend="braze", dynamic=True, fullgraph=True, options={"strict": True}
@@ -319,3 +317,16 @@ def test_through_torch(name, dtype):
         expected = function(q.double(), k.double(), v.double(), keep)
         tolerance = 1e-5 if dtype == torch.float32 else 1e-2
         assert_close(compiled(q, k, v, keep).double(), expected, tolerance)
+    assert regions
+    assert all(any(kernel.startswith("attention") for kernel in region) for region in regions)
+
+
+def test_pytorch_is_not_left_the_attention_of_a_training_step(regions):
+    q, k, v = (torch.randn(2, 4, 70, 16, requires_grad=True) for _ in range(3))
+    function = TORCH_FUNCTIONS["causal"]
+    results = (torch.compile(function, backend="braze")(q, k, v, None), function(q, k, v, None))
+    assert regions == [["attention0"]]
+    for got, want in zip(
+        *(torch.autograd.grad(y.square().sum(), (q, k, v)) for y in results), strict=True
+    ):
+        assert_close(got, want, 1e-5)

@@ -12,29 +12,19 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import braze
-from braze import _native
 from braze._torch import region
 
 
 @pytest.fixture(autouse=True)
-def compiles(tmp_path, monkeypatch):
-    """Starts afresh. Records the regions that are loaded, and the kernels of those compiled."""
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    monkeypatch.setenv("BRAZE_CACHE_DIR", str(tmp_path / "cache"))
-    record = SimpleNamespace(regions=0, kernels=[], cache=tmp_path / "cache")
-    compile_model, load = _native.Model.compile, region.Region.load
-
-    def counted_compile(*arguments):
-        artifact = compile_model(*arguments)
-        record.kernels.append(len(artifact.kernels))
-        return artifact
+def compiles(regions, tmp_path, monkeypatch):
+    """Records how many regions are loaded, and the kernels of those that are compiled."""
+    record = SimpleNamespace(regions=0, kernels=regions, cache=tmp_path / "cache")
+    load = region.Region.load
 
     def counted_load(*arguments):
         record.regions += 1
         return load(*arguments)
 
-    monkeypatch.setattr(_native.Model, "compile", counted_compile)
     monkeypatch.setattr(region.Region, "load", counted_load)
     return record
 
@@ -71,7 +61,7 @@ class TestPartition:
         x = torch.randn(5, 9)
         with caplog.at_level(logging.INFO, "braze.torch"):
             assert_close(compiled(self.scanned_in_the_middle)(x), self.scanned_in_the_middle(x))
-        assert compiles.kernels == [1, 1]
+        assert list(map(len, compiles.kernels)) == [1, 1]
         assert "aten.cummax.default 'cummax': braze has no such operator" in caplog.text
 
     def test_strict_names_what_would_stay(self):
@@ -222,7 +212,7 @@ class TestRandom:
         for seed in (1, 1, 2):
             torch.manual_seed(seed)
             draws.append(fast(x))
-        assert compiles.kernels == [1]
+        assert list(map(len, compiles.kernels)) == [1]
         assert draws[0].equal(draws[1])
         assert not draws[0].equal(draws[2])
         assert not fast(x).equal(draws[2])
@@ -273,7 +263,7 @@ def test_an_optimiser_step_follows_eager(make, compiles):
         for step in steps:
             step()
     assert_close(ours, eager)
-    assert 0 < max(compiles.kernels) <= 3 * len(eager)
+    assert 0 < max(map(len, compiles.kernels)) <= 3 * len(eager)
 
 
 def test_l1_decay_fuses_into_one_kernel_for_each_tensor(compiles):
@@ -283,7 +273,7 @@ def test_l1_decay_fuses_into_one_kernel_for_each_tensor(compiles):
 
     weights, gradients = ([torch.randn(4, 6), torch.randn(11)] for _ in range(2))
     assert_close(strictly(step)(weights, gradients), step(weights, gradients))
-    assert compiles.kernels == [2]
+    assert list(map(len, compiles.kernels)) == [2]
 
 
 class TestCache:

@@ -6,7 +6,6 @@ import pytest
 import torch
 import transformers as tf
 
-from braze import _native
 
 VOCABULARY, WIDTH, HEADS, INNER = 50, 32, 4, 48
 TOKENS = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
@@ -144,26 +143,10 @@ def relative_error(got, expected, floor=0):
     return float((got - expected).abs().max() / (expected.abs().max() + floor))
 
 
-@pytest.fixture
-def kernels(monkeypatch):
-    """Starts afresh, and lists how many kernels braze makes of each region."""
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    counts, compile_model = [], _native.Model.compile
-
-    def counted(*arguments):
-        artifact = compile_model(*arguments)
-        counts.append(len(artifact.kernels))
-        return artifact
-
-    monkeypatch.setattr(_native.Model, "compile", counted)
-    return counts
-
-
 @pytest.mark.parametrize(
     "build", [bert, gpt2, llama, t5, vit, whisper, resnet, convnext, mobilenet_v2]
 )
-def test_matches_eager(build, kernels):
+def test_matches_eager(build, regions):
     model, make_inputs = build()
     twin = copy.deepcopy(disturbed(model, make_inputs))
     compiled = torch.compile(
@@ -181,5 +164,5 @@ def test_matches_eager(build, kernels):
         assert not {name: error for name, error in errors.items() if not error < 1e-4}
         torch.testing.assert_close(dict(twin.named_buffers()), dict(model.named_buffers()))
     # A forward and a backward region serve both sizes.
-    assert len(kernels) == 2
-    assert all(kernels)
+    assert len(regions) == 2
+    assert all(regions)

@@ -117,6 +117,13 @@ TEST(Attention, TakesHalvesAndDoubles) {
   }
 }
 
+TEST(Attention, TakesASoftmaxOfHalvesThatRoundsAtEveryStep) {
+  Operands x(DType::F16);
+  const Value weights = exp(x.scores() - reduce_max(x.scores(), {3}));
+  x.model.output("y", matmul(weights / reduce_sum(weights, {3}), x.v));
+  expect_one_kernel(x.model, 1e-2);
+}
+
 TEST(Attention, StoresWeightsThatAreNeededElsewhere) {
   Operands x;
   const Value weights = softmax(x.scores(), 3);

@@ -30,8 +30,9 @@ class AttentionSketch : AttentionLoops {
     go_online();
 
     copy_along(sketch_, keep_queries(), tasks_, queries_);
-    for (const AttentionStage stage : {kProduct, kMix})
-      copy_as_it_lies(sketch_, keep_block(stage), tasks_ + 1);
+    for (const AttentionStage stage : {kProduct, kMix}) {
+      if (!can_read_in_place(stage)) copy_as_it_lies(sketch_, keep_block(stage), tasks_ + 1);
+    }
     keep_transposed_terms();
     for (const std::string& result : results_) {
       const Axes inner = sketch_.loops_from({result}, tasks_);
@@ -46,6 +47,19 @@ class AttentionSketch : AttentionLoops {
  private:
   static int64_t vectors(const Sketch& sketch) {
     return sketch.target().vector_registers >= 32 ? 4 : 2;
+  }
+
+  /// Keys and values are best read while they are multiplied, which hides the wait for them. But a
+  /// tile reads down a whole block of values, whose rows must then spread over the first cache.
+  [[nodiscard]] bool can_read_in_place(AttentionStage product) const {
+    constexpr int64_t kCollidingBytes = 1024;
+    const Expr& operand = sketch_.kernel().stages[product].value[1];
+    if (operand->kind != ExprKind::Load || !operand->guard.empty() || !operand->operands.empty())
+      return false;
+    const Index& key = sketch_.kernel().stages[kPeak].reduced[0];
+    const auto stride = coefficient_of(operand->indices[0], key).value_or(key).constant();
+    if (product == kProduct) return stride != 1;
+    return stride && *stride * size_of(operand->dtype) % kCollidingBytes != 0;
   }
 
   /// A mask or a bias with a row for each query would be gathered across the lanes.

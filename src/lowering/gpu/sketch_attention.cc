@@ -1,4 +1,4 @@
-// Each thread takes one query, whose features, scores and sums it holds in registers. The keys and
+// Each thread takes one query, whose features and sums it holds in registers. The keys and
 // values pass through shared memory a block at a time, and every thread reads the same element.
 
 #include "lowering/attention_loops.h"
@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kQueryBlock = 64;
 constexpr int kKeyBlock = 16;
+constexpr int kKeysAtOnce = 4;
 
 class AttentionSketch : AttentionLoops {
  public:
@@ -28,13 +29,14 @@ class AttentionSketch : AttentionLoops {
   }
 
  private:
-  /// A local is in registers only if all of its subscripts are numbers.
+  /// A local is in registers only if all of its subscripts are numbers, so features are written
+  /// out. A few keys at a time are enough to overlap their sums, and keep the code short.
   void unroll(const std::string& stage) {
     for (const Index& axis : sketch_.loops_from({stage}, tasks_)) {
       const std::string& loop = name_of(axis);
-      const int64_t most = interval_of(extent_of(axis)).max;
-      if (loop != blocks_ && loop != queries_ && most > 1)
-        sketch_.add({stage}, Tile{loop, {1, {static_cast<int>(most), 1}}});
+      const int64_t copies = loop == keys_ ? kKeysAtOnce : interval_of(extent_of(axis)).max;
+      if (loop != blocks_ && loop != queries_ && copies > 1)
+        sketch_.add({stage}, Tile{loop, {1, {static_cast<int>(copies), 1}}});
     }
   }
 

@@ -4,6 +4,7 @@ import math
 
 from braze._native import Dim, Value
 from braze._torch.ops.call import Call, Operand, always, aten, lowers
+from braze._torch.ops.products import takes_halves_on_a_cpu
 
 
 def _shared(x: Value, heads: Dim) -> Value:
@@ -37,7 +38,7 @@ def _scores(query: Value, key: Value, factor: Value, mask: Value | None, is_caus
 @lowers(
     aten._scaled_dot_product_flash_attention_for_cpu.default,
     composite=True,
-    slower=always,
+    slower=takes_halves_on_a_cpu,
 )
 def attention(
     call: Call,
@@ -51,11 +52,13 @@ def attention(
     scale: Operand | None = None,
 ) -> tuple[Value, Value]:
     scores = _scores(query, key, _factor(call, query, scale), attn_mask, is_causal)
-    log_total = scores.log_sum_exp([-1])
+    # The softmax's own peak and total, so that one kernel gives both results.
+    peak = scores.max([-1])
+    log_total = (scores - peak).exp().sum([-1]).log() + peak
     # A fully masked row reports 0, from which the backward pass gets weights of 0, and no NaN.
     return (
         scores.masked_softmax(-1) @ _shared(value, query.shape[1]),
-        log_total.equal(-math.inf).where(0, log_total),
+        peak.equal(-math.inf).where(0, log_total),
     )
 
 

@@ -7,18 +7,18 @@ from braze._torch.metadata import example_of
 from braze._torch.ops.call import Call, Operand, aten, lowers
 
 
-def _has_faster_kernel(node: Node) -> bool:
+def takes_halves_on_a_cpu(node: Node) -> bool:
     """On a CPU, PyTorch multiplies halves with instructions that braze does not use."""
-    example = example_of(node)
+    example = example_of(node.all_input_nodes[0])
     return bool(example.is_cpu and example.is_floating_point() and example.itemsize < 4)
 
 
-@lowers(aten.mm.default, aten.bmm.default, slower=_has_faster_kernel)
+@lowers(aten.mm.default, aten.bmm.default, slower=takes_halves_on_a_cpu)
 def product(call: Call, a: Value, b: Value) -> Value:
     return a @ b
 
 
-@lowers(aten.addmm.default, aten.baddbmm.default, slower=_has_faster_kernel)
+@lowers(aten.addmm.default, aten.baddbmm.default, slower=takes_halves_on_a_cpu)
 def add_product(
     call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
@@ -30,7 +30,7 @@ def add_product(
     return result if beta == 0 else result + call.promoted(x) * call.promoted(beta)
 
 
-@lowers(aten.addbmm.default, slower=_has_faster_kernel)
+@lowers(aten.addbmm.default, slower=takes_halves_on_a_cpu)
 def add_products(
     call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
