@@ -6,7 +6,6 @@ import pytest
 import torch
 import transformers as tf
 
-
 VOCABULARY, WIDTH, HEADS, INNER = 50, 32, 4, 48
 TOKENS = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 ENCODER = {
