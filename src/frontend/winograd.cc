@@ -14,6 +14,9 @@
 namespace braze {
 namespace {
 
+/// The axes of the windows that `convolution` multiplies. The product has the first four too.
+enum WindowsAxis : uint8_t { kGroup, kBatch, kRow, kColumn, kTapRow, kTapColumn, kChannel };
+
 constexpr int kTaps = 3;
 constexpr int kResults = 4;
 constexpr int kInputs = kResults + kTaps - 1;
@@ -99,15 +102,15 @@ std::optional<Node> find_windows(const Graph& graph, const Node& product) {
     return std::nullopt;
   const Shape& shape = taps.shape;
   const Node& filters = graph[product.operands[1]];
-  const int64_t inputs = shape[6].constant().value_or(0);
-  const bool fits = shape[0] == 1 && shape[4] == kTaps && shape[5] == kTaps &&
-                    std::equal(shape.begin(), shape.begin() + 4, product.shape.begin()) &&
-                    std::all_of(taps.indices.begin() + 1, taps.indices.end(),
+  const int64_t inputs = shape[kChannel].constant().value_or(0);
+  const bool fits = shape[kGroup] == 1 && shape[kTapRow] == kTaps && shape[kTapColumn] == kTaps &&
+                    std::equal(shape.begin(), shape.begin() + kTapRow, product.shape.begin()) &&
+                    std::all_of(taps.indices.begin() + kBatch, taps.indices.end(),
                                 [](auto& step) { return step == 1; }) &&
                     is_fixed_constant(graph, product.operands[1]) && filters.shape.size() == 3;
-  const double tiles =
-      estimate(shape[1], 1) * estimate(ceil_div(shape[2], kResults) * ceil_div(shape[3], kResults));
-  const bool pays = tiles >= kFewestTiles && prove_at_most(kFewestChannels, product.shape[4]) &&
+  const double tiles = estimate(shape[kBatch], 1) * estimate(ceil_div(shape[kRow], kResults) *
+                                                             ceil_div(shape[kColumn], kResults));
+  const bool pays = tiles >= kFewestTiles && prove_at_most(kFewestChannels, product.shape.back()) &&
                     inputs >= kFewestChannels && inputs <= kMostChannels;
   return fits && pays ? std::optional(taps) : std::nullopt;
 }
@@ -117,11 +120,11 @@ class Convolution {
   Convolution(Graph& graph, std::string origin) : graph_(graph), origin_(std::move(origin)) {}
 
   NodeId build(const Node& product, const Node& taps, const Tensor& filters) {
-    const Index& batch = taps.shape[1];
-    const Index rows = ceil_div(taps.shape[2], kResults);
-    const Index columns = ceil_div(taps.shape[3], kResults);
-    const Index& inputs = taps.shape[6];
-    const Index& outputs = product.shape[4];
+    const Index& batch = taps.shape[kBatch];
+    const Index rows = ceil_div(taps.shape[kRow], kResults);
+    const Index columns = ceil_div(taps.shape[kColumn], kResults);
+    const Index& inputs = taps.shape[kChannel];
+    const Index& outputs = product.shape.back();
 
     NodeId x = extend(taps.operands[0], 1, rows * kResults + kTaps - 1);
     x = extend(x, 2, columns * kResults + kTaps - 1);

@@ -18,15 +18,18 @@ class Search {
   Search(const Dataflow& flow, const Uses& uses, int last)
       : flow_(flow), uses_(uses), last_(last) {}
 
-  /// Empty if there is no first product, or if the scores are needed elsewhere.
-  std::set<int> run() && {
+  /// Or -1.
+  int first_product() {
     const Stage& second = flow_.stages[last_];
+    if (!second.is_contraction) return -1;
     const std::vector<Expr> left = loads_of(second.value[0]);
-    if (left.size() != 1 || uses_.producer[left[0]->number] < 0) return {};
+    if (left.size() != 1) return -1;
     scores_ = elements(static_cast<TensorId>(left[0]->number));
-    const int first = find_first(uses_.producer[left[0]->number], 0);
-    if (first < 0) return {};
+    return find_first(uses_.producer[left[0]->number], 0);
+  }
 
+  /// Empty if the scores are needed elsewhere.
+  [[nodiscard]] std::set<int> stages_from(int first) const {
     // Whatever reads all the scores has to be inside, and so has whatever leads back to them.
     std::set<int> members = {first};
     for (auto member = members.begin(); member != members.end(); ++member) {
@@ -89,13 +92,16 @@ bool suits_a_gpu(const Draft& draft) {
 
 }  // namespace
 
-std::optional<Group> find_attention(const Dataflow& flow, const Uses& uses, int last,
-                                    const Target& target) {
-  if (!flow.stages[last].is_contraction) return std::nullopt;
-  const std::set<int> stages = Search(flow, uses, last).run();
-  if (stages.empty()) return std::nullopt;
+std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& uses, int last,
+                                            const Target& target) {
+  Search search(flow, uses, last);
+  const int first = search.first_product();
+  if (first < 0) return Refusal{};
+  const std::set<int> stages = search.stages_from(first);
+  if (stages.empty())
+    return Refusal{"what lies between the products is needed elsewhere, or is long"};
   auto group = chain(flow, {stages.begin(), stages.end()});
-  if (!group) return std::nullopt;
+  if (!group) return Refusal{"a result is read at other points than its own"};
   for (Member& member : *group) {
     member.is_softmax_part = member.stage != last;
     member.is_matmul = false;
@@ -105,7 +111,10 @@ std::optional<Group> find_attention(const Dataflow& flow, const Uses& uses, int 
            !std::ranges::includes(stages, uses.readers[tensor]);
   };
   const auto draft = in_attention_form(draft_of(flow, *group, is_stored));
-  return draft && (!target.is_gpu() || suits_a_gpu(*draft)) ? group : std::nullopt;
+  if (!draft) return Refusal{"what lies between the products is not a softmax"};
+  if (target.is_gpu() && !suits_a_gpu(*draft))
+    return Refusal{"a thread needs a query of its own, and a head that fits its registers"};
+  return *std::move(group);
 }
 
 }  // namespace braze

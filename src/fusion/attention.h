@@ -3,8 +3,8 @@
 // A product, a softmax and a second product gain nothing from any one merge, only from all of them
 // together. So they are found as a whole, by their access maps, before stages are grouped.
 
-#include <optional>
 #include <set>
+#include <variant>
 #include <vector>
 
 #include "fusion/draft.h"
@@ -18,8 +18,8 @@ struct Uses {
 };
 
 /// The attention whose second product is stage `last`. Other stages read its results only after
-/// all of its own.
-std::optional<Group> find_attention(const Dataflow& flow, const Uses& uses, int last,
-                                    const Target& target);
+/// all of its own. A refusal has no reason if `last` does not look like one at all.
+std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& uses, int last,
+                                            const Target& target);
 
 }  // namespace braze

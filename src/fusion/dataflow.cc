@@ -200,10 +200,9 @@ class StageBuilder {
                    .operands = {guarded(x[1], guard, 1)},
                    .number = id});
     }
-    ExprNode result = *braze::apply(node.op, std::move(x));
     if (node.op == Op::Exp && is_centred_on_maximum(graph_, graph_[node.operands[0]]))
-      result.number = 1;
-    return Expr(std::move(result));
+      return exp_up_to_one(x[0]);
+    return braze::apply(node.op, std::move(x));
   }
 
   /// A product with a second use must round alike in both.

@@ -34,6 +34,8 @@ bool has_axis(const Group& group, const Index& axis) {
   });
 }
 
+/// Whether both start by reading the same elements. A left operand that is only a number passes
+/// for its right one, which is harmless.
 bool share_left_operand(const Member& x, const Member& y) {
   return !x.reads.empty() && !y.reads.empty() && x.reads[0].buffer == y.reads[0].buffer &&
          x.reads[0].offset == y.reads[0].offset && same_axes(x.reduced, y.reduced);

@@ -48,14 +48,20 @@ class Grouper {
  private:
   void gather_attentions() {
     for (int stage = 0; stage < std::ssize(groups_); ++stage) {
-      auto group =
-          groups_[stage].size() == 1 ? find_attention(flow_, uses_, stage, target_) : std::nullopt;
+      if (groups_[stage].size() != 1) continue;
+      auto found = find_attention(flow_, uses_, stage, target_);
+      if (const auto* refusal = std::get_if<Refusal>(&found);
+          refusal && decisions_ && !refusal->reason.empty()) {
+        *decisions_ += fmt::format("{{%{}}} ends no attention: {}\n",
+                                   flow_.tensors[flow_.stages[stage].buffer].node, refusal->reason);
+      }
+      auto* group = std::get_if<Group>(&found);
       if (!group ||
           std::ranges::any_of(*group, [&](auto& m) { return groups_[m.stage].size() != 1; }))
         continue;
       for (const Member& member : *group) groups_[member.stage].clear();
       const GroupId id = group->back().stage;
-      groups_[id] = *std::move(group);
+      groups_[id] = std::move(*group);
     }
   }
 

@@ -201,6 +201,7 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vecto
       return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
     };
     Draft whole = draft_of(flow, group, is_stored);
+    // It had that form when it was gathered, and has since taken in only what reads its results.
     if (is_attention(group)) whole = in_attention_form(whole).value();
     for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors)) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};

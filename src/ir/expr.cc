@@ -164,6 +164,12 @@ Expr apply(Op op, std::vector<Expr> operands) {
                .operands = std::move(operands)});
 }
 
+Expr exp_up_to_one(const Expr& x) {
+  ExprNode node = *apply(Op::Exp, {x});
+  node.number = 1;
+  return Expr(std::move(node));
+}
+
 Expr cast(const Expr& x, DType dtype) {
   if (x->dtype == dtype) return x;
   if (is_literal(x)) {

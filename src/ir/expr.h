@@ -31,7 +31,7 @@ enum class ExprKind : uint8_t {
   Position,     ///< `indices[0]`, as int64.
   Holds,        ///< Whether `guard` holds.
   Load,         ///< Buffer `number` at `indices`. Where `guard` fails it reads nothing and gives 0.
-  Apply,        ///< Elementwise `op`. An Exp with `number` 1 has no positive argument.
+  Apply,        ///< Elementwise `op`. `number` is 1 for `exp_up_to_one`.
   SafeIndex,    ///< The int64 operand as a subscript below `indices[0]`, or 0 and a fault.
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
@@ -103,6 +103,8 @@ Expr load(BufferId buffer, DType dtype, std::vector<Index> subscripts);
 Expr holds(Guard guard);
 /// Any elementwise op but a cast or bitcast. Operands have one dtype, apart from Select's first.
 Expr apply(Op op, std::vector<Expr> operands);
+/// The Exp of an `x` that is never positive, which takes fewer instructions.
+Expr exp_up_to_one(const Expr& x);
 Expr cast(const Expr& x, DType dtype);
 Expr bitcast(const Expr& x, DType dtype);
 

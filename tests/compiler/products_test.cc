@@ -100,6 +100,13 @@ TEST(Products, HaveAScheduleForFewRowsOnlyIfThereMayBeFew) {
   EXPECT_THAT(loops(40), Not(HasSubstr("dot0_few")));
 }
 
+TEST(Products, AnAttentionThatIsNotFusedSaysWhy) {
+  Model model;
+  const Value x = model.input("x", f32, {"M", 16});
+  model.output("y", matmul(sigmoid(matmul(x, swap_axes(x, 0, 1))), x));
+  EXPECT_THAT(Dump(model, "x86-64-v3")["fusion_decisions.txt"], HasSubstr("is not a softmax"));
+}
+
 TEST(Products, AttentionSkipsWhatACausalMaskHidesAndKeepsNoScores) {
   const auto dump = [](bool is_causal) {
     Model model;
