@@ -99,18 +99,19 @@ def main() -> str | None:
     keep_freed_memory()
     torch.manual_seed(0)
 
-    peak, general = peak_flops(), compile_product()
-    results, rows = [], []
+    general, results, peak = compile_product(), {}, 0.0
     for name in args.only or SIZES:
-        results.append(race(name, general))
-        rows.append(show(as_row(name, results[-1], peak)))
+        results[name] = race(name, general)
+        peak = max(peak, peak_flops())  # The clock drifts, so it is measured throughout.
+    rows = [show(as_row(name, rates, peak)) for name, rates in results.items()]
 
-    speeds = [speed(rates) for rates in results]
+    speeds = [speed(rates) for rates in results.values()]
+    packed = [speed(rates, CONSTANT) for rates in results.values()]
     verdict = (
         f"- The measured FMA peak is {peak / 1e9:.0f} GFLOP/s.\n"
         f"- OpenBLAS ran its {openblas_kernels()} kernels.\n"
         f"- With both operands as inputs, braze's speed is {summary(speeds)}.\n"
-        f"- With a constant, it is {summary([speed(rates, CONSTANT) for rates in results])}."
+        f"- With a constant, it is {summary(packed)}."
     )
     print(verdict)
     if args.record:

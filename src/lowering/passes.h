@@ -23,7 +23,7 @@ Function build_loops(const Nest& nest);
 /// Cuts loops where a guard changes, as at the seam of a concat, so that the pieces need none.
 Function split_at_guards(Function function);
 
-/// Writes out every tiling: whole vectors with no mask, then at most one masked vector.
+/// Writes out every tiling: whole vectors with no mask, and last at most one masked vector.
 Function vectorize(Function function);
 
 /// Replaces the ops that `target` has no instruction for.

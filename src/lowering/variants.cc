@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ir/attention.h"
 #include "lowering/cpu/products.h"
 #include "lowering/gpu/sketches.h"
@@ -47,37 +49,51 @@ Schedule schedule_of(const Kernel& kernel, const Target& target,
   return std::move(sketch).finish();
 }
 
-/// The schedule that `draw` gives `kernel` when the outer `axis` is no longer than `most`.
-Variant for_few(Kernel kernel, const Target& target, const Index& axis, int64_t most,
-                const std::function<void(Sketch&)>& draw) {
-  const Step limit{kernel.buffers[kernel.stages[0].buffer].name, Limit{name_of(axis), most}};
+/// The schedule that `draw` gives `kernel` when `axis` is no longer than `most`.
+Schedule limited(Kernel kernel, const Target& target, const Index& axis, int64_t most,
+                 const std::function<void(Sketch&)>& draw) {
+  const auto stage =
+      std::ranges::find_if(kernel.stages, [&](auto& s) { return contains(s.all_axes(), axis); });
+  const Step limit{kernel.buffers[stage->buffer].name, Limit{name_of(axis), most}};
   const Substitution shorter = {
       {name_of(axis), variable(name_of(axis), min(extent_of(axis), most))}};
   kernel.outer = substitute_axes(kernel.outer, shorter);
   for (Stage& stage : kernel.stages) stage = substitute(stage, shorter);
   Schedule schedule = schedule_of(kernel, target, draw);
   schedule.insert(schedule.begin(), limit);
-  return {"_few", std::move(schedule)};
+  return schedule;
+}
+
+std::vector<Variant> attention_variants(const Kernel& kernel, const Target& target) {
+  // So few queries would leave most lanes idle, and one row of scores is little to keep.
+  constexpr int64_t kFewQueries = 3;
+  const auto query = find_query_axis(kernel.stages, kernel.outer);
+  if (!query) return {{"", schedule_of(kernel, target, cpu::sketch_sweeps)}};
+  return {{"_few", limited(kernel, target, *query, kFewQueries, cpu::sketch_sweeps)},
+          {"", schedule_of(kernel, target,
+                           [&](Sketch& sketch) { cpu::sketch_attention(sketch, *query); })}};
+}
+
+std::vector<Variant> product_variants(const Kernel& kernel, const cpu::ProductShape& shape,
+                                      const Target& target) {
+  // Up to this depth a sum needs no chunks, and its epilogue overlaps with the next tile's sum.
+  constexpr int64_t kShallow = 512;
+  if (shape.rows.empty()) return {{"", schedule_of(kernel, target, cpu::sketch_few_rows)}};
+  std::vector<Variant> variants;
+  if (const int few = cpu::few_rows(target);
+      shape.rows.size() == 1 && !prove_at_most(few + 1, extent_of(shape.rows[0])))
+    variants.push_back({"_few", limited(kernel, target, shape.rows[0], few, cpu::sketch_few_rows)});
+  if (shape.depth.size() == 1 && !extent_of(shape.depth[0]).constant())
+    variants.push_back(
+        {"_shallow", limited(kernel, target, shape.depth[0], kShallow, cpu::sketch_many_rows)});
+  variants.push_back({"", schedule_of(kernel, target, cpu::sketch_many_rows)});
+  return variants;
 }
 
 std::vector<Variant> cpu_variants(const Kernel& kernel, const Target& target) {
-  if (is_attention(kernel)) {
-    // So few queries would leave most lanes idle, and one row of scores is little to keep.
-    constexpr int64_t kFewQueries = 3;
-    const auto query = find_query_axis(kernel.stages, kernel.outer);
-    if (!query) return {{"", schedule_of(kernel, target, cpu::sketch_sweeps)}};
-    return {for_few(kernel, target, *query, kFewQueries, cpu::sketch_sweeps),
-            {"", schedule_of(kernel, target,
-                             [&](Sketch& sketch) { cpu::sketch_attention(sketch, *query); })}};
-  }
-  if (const auto shape = cpu::find_product_shape(kernel)) {
-    const Axes& rows = shape->rows;
-    const int few = cpu::few_rows(target);
-    if (rows.empty()) return {{"", schedule_of(kernel, target, cpu::sketch_few_rows)}};
-    const Variant many{"", schedule_of(kernel, target, cpu::sketch_many_rows)};
-    if (rows.size() > 1 || prove_at_most(few + 1, extent_of(rows[0]))) return {many};
-    return {for_few(kernel, target, rows[0], few, cpu::sketch_few_rows), many};
-  }
+  if (is_attention(kernel)) return attention_variants(kernel, target);
+  if (const auto shape = cpu::find_product_shape(kernel))
+    return product_variants(kernel, *shape, target);
   Sketch sketch(kernel, target);
   if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch)) cpu::sketch_sweeps(sketch);
   return {{"", std::move(sketch).finish()}};

@@ -20,14 +20,16 @@ Value weight(Model& model, const std::vector<int64_t>& shape, DType dtype = f32)
   return model.constant(random_tensor(dtype, shape, random));
 }
 
-void expect_right(const Model& model, size_t kernels, Sizes sizes = {}) {
+void expect_right(const Model& model, size_t kernels, const std::vector<Sizes>& cases = {Sizes()}) {
   for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
     EXPECT_EQ(compiled.artifact().kernels().size(), kernels) << target;
-    for (const int rows : {0, 1, 2, 3, 4, 27}) {
-      sizes["M"] = rows;
-      EXPECT_TRUE(compiled.agrees(compiled.random_inputs(sizes), {.relative = 1e-5}))
-          << target << ", " << rows << " rows";
+    for (Sizes sizes : cases) {
+      for (const int rows : {0, 1, 2, 3, 4, 27}) {
+        sizes["M"] = rows;
+        EXPECT_TRUE(compiled.agrees(compiled.random_inputs(sizes), {.relative = 1e-5}))
+            << target << ", " << rows << " rows";
+      }
     }
   }
 }
@@ -41,7 +43,7 @@ TEST(Products, ReadTransposedOperandsInPlace) {
                       : model.input(name, f32, {2, rows, columns});
       };
       model.output("y", relu(matmul(operand("a", "M", "K", left), operand("b", "K", "N", right))));
-      expect_right(model, 1, {{"K", 1030}, {"N", 19}});
+      expect_right(model, 1, {{{"K", 1030}, {"N", 19}}, {{"K", 9}, {"N", 45}}});
     }
   }
 }

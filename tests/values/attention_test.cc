@@ -32,7 +32,8 @@ void expect_one_kernel(const Model& model, double tolerance = 1e-5) {
   for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
     ASSERT_EQ(compiled.artifact().kernels().size(), 1) << target;
-    for (const auto& [t, s] : {std::pair{1, 70}, {3, 1}, {4, 0}, {0, 5}, {17, 64}, {135, 131}}) {
+    for (const auto& [t, s] :
+         {std::pair{1, 70}, {3, 1}, {4, 0}, {0, 5}, {17, 64}, {61, 7}, {171, 131}}) {
       EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"B", 2}, {"T", t}, {"S", s}}),
                                   {.relative = tolerance}))
           << target << ", " << t << " queries, " << s << " keys";

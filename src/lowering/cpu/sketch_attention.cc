@@ -17,7 +17,7 @@ class AttentionSketch : AttentionLoops {
  public:
   AttentionSketch(Sketch& sketch, const Index& query)
       : AttentionLoops(sketch, query, vectors(sketch) * sketch.lanes(), kKeyBlock),
-        across_{sketch.lanes(), vectors(sketch) > 2 ? std::vector{4, 2, 1} : std::vector{2, 1}},
+        across_{sketch.lanes(), vectors(sketch) > 2 ? std::vector{4, 3, 2, 1} : std::vector{2, 1}},
         down_{1, sketch.target().has_fma ? std::vector{6, 4, 1} : std::vector{4, 1}} {}
 
   void run() {

@@ -32,7 +32,8 @@ std::vector<Expr> transposed(std::vector<Expr> rows) {
 /// The body of one step of a tiled loop.
 class StepBuilder {
  public:
-  /// `mask` tells the lanes that are real. `partials` stand in for the buffers reduced into.
+  /// `mask` tells the last copy's lanes that are real. `partials` stand in for the buffers reduced
+  /// into.
   StepBuilder(const Loop& loop, const Index& start, int copies, Guard mask,
               const std::map<BufferId, BufferId>& partials)
       : variable_(loop.variable),
@@ -98,6 +99,8 @@ class StepBuilder {
     return {{name_of(variable_), start_ + copy * lanes_ + lane_}};
   }
 
+  [[nodiscard]] Guard mask(int copy) const { return copy + 1 == copies_ ? mask_ : Guard(); }
+
   /// A local that is declared within the loop has elements for every copy and lane.
   [[nodiscard]] std::optional<Index> private_offset(int64_t buffer, const Index& offset,
                                                     int copy) const {
@@ -115,11 +118,11 @@ class StepBuilder {
     } else if (store.combiner && partials_.contains(store.buffer)) {
       // Masked lanes load 0, but exp(0 - max) is not 0: the identity goes in after the body.
       store.value =
-          select(holds(mask_), store.value, identity_of(*store.combiner, store.value->dtype));
+          select(holds(mask(copy)), store.value, identity_of(*store.combiner, store.value->dtype));
       store.buffer = partials_.at(store.buffer);
       store.offset = copy * lanes_ + lane_;
     } else {
-      store.guard = joined(std::move(store.guard), mask_);
+      store.guard = joined(std::move(store.guard), mask(copy));
     }
     return store;
   }
@@ -132,11 +135,11 @@ class StepBuilder {
       if (const auto offset = private_offset(e->number, e->indices[0], copy)) {
         node.indices = {*offset};
       } else if (e->lanes > 1) {
-        node.guard = joined(std::move(node.guard), mask_);
+        node.guard = joined(std::move(node.guard), mask(copy));
       }
     } else if ((e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) &&
                e->lanes > 1) {
-      node.operands = {select(holds(mask_), e[0], e->kind == ExprKind::SafeIndex ? 0 : 1)};
+      node.operands = {select(holds(mask(copy)), e[0], e->kind == ExprKind::SafeIndex ? 0 : 1)};
     } else {
       return e;
     }
@@ -214,11 +217,20 @@ class Vectorizer {
     };
     const Index& extent = extent_of(loop.variable);
     Index left = extent;
-    for (const int copies : loop.tiling.copies) {
+    // Where a step of every width is allowed, the last takes all that is left, part vector
+    // included.
+    const std::vector<int>& widths = loop.tiling.copies;
+    const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths);
+    for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
       add_steps(left / (copies * lanes), extent - left, copies, {});
       left = left % (copies * lanes);
     }
-    if (lanes > 1) add_steps(min(left, 1), extent - left, 1, {left - 1 - lane(lanes)});
+    const int widest = has_every_width ? widths[0] : 1;
+    for (int copies = widest; lanes > 1 && copies > 0; --copies) {
+      const Index in_last = left - (copies - 1) * lanes;
+      const Index fits = copies == widest ? in_last : min(in_last, lanes + 1 - in_last);
+      add_steps(min(max(fits, 0), 1), extent - left, copies, {in_last - 1 - lane(lanes)});
+    }
     out.insert(out.end(), after.begin(), after.end());
   }
 
