@@ -23,6 +23,8 @@ foreach(layer ir frontend fusion lowering codegen runtime driver cli)
   add_subdirectory(src/${layer})
 endforeach()
 
+include(cmake/install.cmake)
+
 if(BRAZE_PYTHON)
   add_subdirectory(python)
 endif()

@@ -22,14 +22,16 @@ set_target_properties(braze_python PROPERTIES
   LINK_DEPENDS ${exports}
   INSTALL_RPATH $ORIGIN/lib)
 
-install(TARGETS braze_python LIBRARY DESTINATION braze COMPONENT python)
-install(TARGETS braze_rt LIBRARY DESTINATION braze/lib COMPONENT python)
+# Only a wheel's build asks for this component.
+set(for_wheel COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS braze_python LIBRARY DESTINATION braze ${for_wheel})
+install(TARGETS braze_rt LIBRARY DESTINATION braze/lib ${for_wheel})
 install(FILES ${PROJECT_SOURCE_DIR}/include/braze/runtime.h
-  DESTINATION braze/include/braze COMPONENT python)
+  DESTINATION braze/include/braze ${for_wheel})
 
 set(BRAZE_GPU_CHECK_MODELS "" CACHE PATH "What braze.gpu_check.export exported, to ship with it")
 if(BRAZE_GPU_CHECK_MODELS)
-  install(DIRECTORY ${BRAZE_GPU_CHECK_MODELS}/ DESTINATION braze/gpu_check/models COMPONENT python)
+  install(DIRECTORY ${BRAZE_GPU_CHECK_MODELS}/ DESTINATION braze/gpu_check/models ${for_wheel})
 endif()
 
 # Links complete the package in the build folder: PYTHONPATH=<build>/python imports it, edits and all.

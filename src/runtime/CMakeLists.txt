@@ -16,7 +16,7 @@ target_link_libraries(braze_rt_static PRIVATE braze_nvidia Threads::Threads ${CM
 set_target_properties(braze_rt_static PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(braze_rt SHARED $<TARGET_OBJECTS:braze_rt_static>)
-target_include_directories(braze_rt INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(braze_rt INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(braze_rt PRIVATE braze_nvidia Threads::Threads ${CMAKE_DL_LIBS})
 # Workers live as long as the process, so dlclose must not unmap their code.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
