@@ -11,6 +11,7 @@
 #include "cli/npz.h"
 #include "cli/sample_inputs.h"
 #include "ir/diagnostics.h"
+#include "runtime/descriptor.h"
 
 namespace braze {
 namespace {
@@ -49,18 +50,14 @@ bool is_artifact(const std::filesystem::path& file) {
   if (file.extension() == ".so") return true;
   std::error_code ignored;
   if (!is_regular_file(file, ignored)) return false;
-  std::string magic(4, '\0');
-  std::ifstream(file, std::ios::binary).read(magic.data(), 4);
-  return magic == "\177ELF";
+  std::string magic(8, '\0');
+  std::ifstream(file, std::ios::binary).read(magic.data(), std::ssize(magic));
+  return magic.starts_with("\177ELF") || magic == BRAZE_MAGIC;
 }
 
 CompileOptions compile_options(const Request& request) {
-  if (request.targets.size() > 1) {
-    refuse("an artifact holds code for one target, got {}: compile once for each",
-           fmt::join(request.targets, ", "));
-  }
   CompileOptions options{.allow_tf32 = request.allow_tf32};
-  if (!request.targets.empty()) options.target = request.targets[0];
+  if (!request.targets.empty()) options.target = fmt::to_string(fmt::join(request.targets, ","));
   return options;
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "codegen/codegen.h"
+#include "ir/diagnostics.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
@@ -33,6 +34,10 @@ void pack(const Packing& packing, const Tensor& source, std::byte* target) {
   pack<Element>(packing, source.elements<Element>(), 0, packing.start, out);
 }
 
+uint64_t whole_pages(uint64_t bytes) {
+  return (bytes + BRAZE_WEIGHTS_ALIGNMENT - 1) / BRAZE_WEIGHTS_ALIGNMENT * BRAZE_WEIGHTS_ALIGNMENT;
+}
+
 void write_weight(const Weight& weight, std::byte* target) {
   if (!weight.packing) {
     std::ranges::copy(weight.source.bytes(), target);
@@ -53,11 +58,9 @@ void write_weight(const Weight& weight, std::byte* target) {
 }  // namespace
 
 Tensor assemble_artifact(const std::string& shared_object, const Module& module) {
-  const uint64_t pages =
-      (shared_object.size() + BRAZE_WEIGHTS_ALIGNMENT - 1) / BRAZE_WEIGHTS_ALIGNMENT;
   braze_trailer trailer{.code_bytes = shared_object.size(),
                         .code_hash = XXH3_64bits(shared_object.data(), shared_object.size()),
-                        .weights_offset = pages * BRAZE_WEIGHTS_ALIGNMENT,
+                        .weights_offset = whole_pages(shared_object.size()),
                         .weights_bytes = static_cast<uint64_t>(module.weights_bytes),
                         .version = BRAZE_FORMAT_VERSION,
                         .magic = {}};
@@ -70,6 +73,29 @@ Tensor assemble_artifact(const std::string& shared_object, const Module& module)
   for (const Weight& weight : module.weights)
     write_weight(weight, bytes + trailer.weights_offset + weight.offset);
   std::memcpy(bytes + trailer_offset, &trailer, sizeof(trailer));
+  return file;
+}
+
+Tensor bundle_artifacts(std::span<const Tensor> members) {
+  if (members.size() > BRAZE_MOST_MEMBERS)
+    refuse("an artifact holds at most {} targets", BRAZE_MOST_MEMBERS);
+  const std::string_view magic = BRAZE_MAGIC;
+  braze_bundle bundle{.magic = {}, .count = members.size(), .members = {}};
+  std::ranges::copy(magic, bundle.magic);
+  uint64_t end = sizeof bundle;
+  for (size_t i = 0; i < members.size(); ++i) {
+    bundle.members[i] = {whole_pages(end), members[i].bytes().size()};
+    end = bundle.members[i].offset + bundle.members[i].bytes;
+  }
+
+  const uint64_t version = BRAZE_BUNDLE_VERSION;
+  const Tensor file(DType::U8, {static_cast<int64_t>(end + sizeof version + magic.size())});
+  std::byte* bytes = file.bytes().data();
+  std::memcpy(bytes, &bundle, sizeof bundle);
+  for (size_t i = 0; i < members.size(); ++i)
+    std::ranges::copy(members[i].bytes(), bytes + bundle.members[i].offset);
+  std::memcpy(bytes + end, &version, sizeof version);
+  std::ranges::copy(std::as_bytes(std::span(magic)), bytes + end + sizeof version);
   return file;
 }
 

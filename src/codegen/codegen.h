@@ -27,4 +27,7 @@ std::string link_shared_object(const std::string& object);
 /// The bytes of the file: the code, the weights in the layouts that it reads, and the trailer.
 Tensor assemble_artifact(const std::string& shared_object, const Module& module);
 
+/// One file of several targets' artifacts, the most preferred last.
+Tensor bundle_artifacts(std::span<const Tensor> members);
+
 }  // namespace braze

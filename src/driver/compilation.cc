@@ -1,7 +1,10 @@
 #include "driver/compilation.h"
 
 #include <algorithm>
+#include <map>
 
+#include "codegen/codegen.h"
+#include "codegen/cuda/nvrtc.h"
 #include "driver/files.h"
 #include "frontend/builder.h"
 #include "frontend/rewrite.h"
@@ -23,7 +26,29 @@ NodeId as_stored(Graph& graph, const Slot& slot) {
   return append(graph, std::move(turned));
 }
 
+/// The names in a list with commas, from the least capable target to the most.
+std::vector<std::string> ranked_targets(const std::string& list) {
+  std::map<std::pair<int, std::string>, std::string> ranked;
+  for (size_t begin = 0, end = 0; end < list.size(); begin = end + 1) {
+    end = std::min(list.find(',', begin), list.size());
+    const std::string name = list.substr(begin, end - begin);
+    const Target target = resolve_target(name);
+    if (!ranked.emplace(std::pair(target.cuda_architecture, target.name), name).second)
+      refuse("targets '{}' name {} twice", list, target.name);
+  }
+  std::vector<std::string> names;
+  names.reserve(ranked.size());
+  for (const auto& [rank, name] : ranked) names.push_back(name);
+  return names;
+}
+
 }  // namespace
+
+Target resolve_target(const std::string& name) {
+  if (name.find(',') != std::string::npos)
+    refuse("only one target can be checked at a time, got '{}'", name);
+  return find_target(name == "cuda" ? fmt::format("cuda:sm_{}", local_cuda_architecture()) : name);
+}
 
 Compilation::Compilation(const Model& model, const CompileOptions& options, Expose expose) {
   try {
@@ -56,7 +81,22 @@ void Compilation::expose_temporaries() {
   }
 }
 
+Artifact Compilation::bundle(const Model& model, CompileOptions options,
+                             const std::vector<std::string>& targets) {
+  Artifact artifact;
+  std::vector<Tensor> members;
+  for (const std::string& target : targets) {
+    options.target = target;
+    artifact = Compilation(model, options, Expose::Outputs).artifact;
+    members.push_back(artifact.file_);
+  }
+  artifact.file_ = bundle_artifacts(members);
+  return artifact;
+}
+
 Artifact compile(const Model& model, const CompileOptions& options) {
+  if (options.target.find(',') != std::string::npos)
+    return Compilation::bundle(model, options, ranked_targets(options.target));
   return Compilation(model, options, Compilation::Expose::Outputs).artifact;
 }
 

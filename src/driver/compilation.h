@@ -3,6 +3,7 @@
 #include "braze/compiler.h"
 #include "ir/graph.h"
 #include "ir/kernel.h"
+#include "ir/target.h"
 
 namespace braze {
 
@@ -14,7 +15,12 @@ struct Compilation {
     EveryTensor,
   };
 
+  /// For one target.
   Compilation(const Model& model, const CompileOptions& options, Expose expose);
+
+  /// For each of `targets`, which have the most preferred last, and is described by that one.
+  static Artifact bundle(const Model& model, CompileOptions options,
+                         const std::vector<std::string>& targets);
 
   /// As the model states it, before any rewrite.
   Graph source;
@@ -27,5 +33,8 @@ struct Compilation {
   void run_pipeline(const Model& model, const CompileOptions& options, Expose expose);
   void expose_temporaries();
 };
+
+/// As `find_target`, but "cuda" stands for this machine's card.
+Target resolve_target(const std::string& name);
 
 }  // namespace braze

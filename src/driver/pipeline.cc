@@ -59,9 +59,7 @@ Routine lower(const Kernel& kernel, const Target& target, bool allow_tf32, PassL
 }  // namespace
 
 void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Expose expose) {
-  const Target target =
-      find_target(options.target == "cuda" ? fmt::format("cuda:sm_{}", local_cuda_architecture())
-                                           : options.target);
+  const Target target = resolve_target(options.target);
   PassLog log;
   // Composites became primitives, and broadcasts explicit, as the model was built.
   source = log.run("shapes", infer_shapes, Builder::of(model));

@@ -1,13 +1,18 @@
 /* The contract between an artifact and the runtime. Stored artifacts depend on every line of it.
  *
  * An artifact file is an ELF shared object, padding to a page, the weights, then a braze_trailer.
- * The shared object needs no library and exports one braze_descriptor. */
+ * The shared object needs no library and exports one braze_descriptor.
+ *
+ * A bundle holds such files for several targets: a braze_bundle, each member at a multiple of
+ * BRAZE_WEIGHTS_ALIGNMENT, then BRAZE_BUNDLE_VERSION in 8 bytes and the magic. */
 #ifndef BRAZE_RUNTIME_DESCRIPTOR_H
 #define BRAZE_RUNTIME_DESCRIPTOR_H
 
 #include <stdint.h>
 
 #define BRAZE_FORMAT_VERSION 1
+#define BRAZE_BUNDLE_VERSION 2
+#define BRAZE_MOST_MEMBERS 64
 #define BRAZE_MAGIC "BRAZEART"
 #define BRAZE_DESCRIPTOR_SYMBOL "braze_descriptor"
 #define BRAZE_WEIGHTS_ALIGNMENT 4096
@@ -23,6 +28,16 @@ typedef struct braze_trailer {
   uint64_t version;
   char magic[8];
 } braze_trailer;
+
+/* A bundle's first bytes. A later member is preferred to an earlier one. */
+typedef struct braze_bundle {
+  char magic[8];
+  uint64_t count;
+  struct {
+    uint64_t offset;
+    uint64_t bytes;
+  } members[BRAZE_MOST_MEMBERS];
+} braze_bundle;
 
 /* A named dimension. Its value comes from the first input axis that has it as `symbol`. */
 typedef struct braze_symbol {

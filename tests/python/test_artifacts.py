@@ -2,23 +2,29 @@
 
 from pathlib import Path
 
+import cuda_emulator
 import numpy as np
 import onnx
 import pytest
 
 import braze
 
-# Never rebuilt. Each is `softmax(x @ w)` for x86-64-v2, with `w = arange(12).reshape(4, 3) / 10`.
+# Never rebuilt. Each is `softmax(x @ w)`, with `w = arange(12).reshape(4, 3) / 10`.
 STORED = sorted(Path(__file__).with_name("artifacts").glob("format*.bin"))
 
 
-def test_there_is_a_stored_artifact_of_the_present_format(tmp_path):
-    version_and_magic = slice(-16, None)
-    model = '<ir_version: 10, opset_import: ["": 17]> g (float x) => (float y) { y = Neg(x) }'
-    braze.compile(onnx.parser.parse_model(model)).save(tmp_path / "new.so")
-    assert (tmp_path / "new.so").read_bytes()[version_and_magic] == STORED[-1].read_bytes()[
-        version_and_magic
-    ]
+NEGATION = '<ir_version: 10, opset_import: ["": 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
+
+
+def negation(target):
+    return braze.compile(onnx.parser.parse_model(NEGATION), target=target)
+
+
+@pytest.mark.parametrize("target", ["native", "x86-64-v2,x86-64-v3"])
+def test_there_is_a_stored_artifact_of_each_format_that_is_written(tmp_path, target):
+    negation(target).save(tmp_path / "new.so")
+    version_and_magic = (tmp_path / "new.so").read_bytes()[-16:]
+    assert any(path.read_bytes().endswith(version_and_magic) for path in STORED)
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
@@ -34,3 +40,34 @@ def test_two_processes_compile_the_same_bytes(run_program):
     for name in ("first.so", "second.so"):
         run_program("braze", "compile", "block.onnx", "-o", name)
     assert Path("first.so").read_bytes() == Path("second.so").read_bytes()
+
+
+def test_the_command_makes_and_runs_one_file_of_several_targets(run_program):
+    run_program("examples/make_block.py")
+    targets = ["--target", "x86-64-v4", "--target", "x86-64-v2", "--target", "x86-64-v3"]
+    run_program("braze", "compile", "block.onnx", "-o", "all.so", *targets)
+    run_program("braze", "run", "all.so", "--inputs", "short.npz", "--output", "out.npz")
+    native = braze.compile("block.onnx")
+    assert braze.load("all.so").target == native.target
+    expected = native.run(dict(np.load("short.npz")))["y"]
+    np.testing.assert_allclose(np.load("out.npz")["y"], expected, atol=1e-5)
+    assert "one target" in run_program("braze", "check", "block.onnx", *targets, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("cards", "architecture", "chosen"),
+    [(1, 90, "cuda:sm_90"), (1, 86, "cuda:sm_80"), (1, 75, "x86-64-v2"), (0, 90, "x86-64-v2")],
+)
+def test_a_card_is_preferred_if_there_is_one_that_fits(emulated_card, cards, architecture, chosen):
+    emulator = cuda_emulator.library()
+    emulator.braze_emulator_set_cards(cards)
+    emulator.braze_emulator_set_architecture(architecture)
+    executable = negation("cuda:sm_90,x86-64-v2,cuda:sm_80")
+    assert executable.target == chosen
+    assert executable.run({"x": np.float32([1, -2])})["y"].tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize("targets", ["x86-64-v2,", ",native", "x86-64-v2,z80"])
+def test_every_target_in_a_list_must_be_known(targets):
+    with pytest.raises(braze.Error, match="unknown target"):
+        negation(targets)

@@ -131,7 +131,7 @@ class TestCompile:
             ("in.npz", r"in\.npz"),
             ("m.onnx --dim width=3", r"m\.onnx.*width"),
             ("m.onnx --target z80", r"z80.*x86-64-v3"),
-            ("m.onnx --target x86-64-v2 --target x86-64-v3", r"one target"),
+            ("m.onnx --target x86-64-v2 --target x86-64-v2", r"x86-64-v2 twice"),
         ],
     )
     def test_a_refusal_leaves_the_old_output_whole(self, refusal, arguments, message):

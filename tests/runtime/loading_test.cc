@@ -20,11 +20,11 @@ namespace {
 using Bytes = std::vector<std::byte>;
 
 /// Computes `x * factor + weights`, where the weights are `sample({100})`.
-Artifact scaling_by(double factor) {
+Artifact scaling_by(double factor, const std::string& target = "native") {
   Model model;
   const Value x = model.input("x", DType::F32, {"rows", 100});
   model.output("y", x * factor + model.constant(sample({100})));
-  return compile(model);
+  return compile(model, {.target = target});
 }
 
 void expect_scaling_by(double factor, const Executable& executable) {
@@ -126,7 +126,7 @@ TEST(Loading, RefusesPartsThatLieOutsideTheFile) {
 
 TEST(Loading, RefusesANewerFormat) {
   EXPECT_THAT(loading(edited([](Bytes&, braze_trailer& trailer) { trailer.version = 99; })),
-              Refuses("expected format version 1, got 99"));
+              Refuses("expected format version 1 or 2, got 99"));
 }
 
 TEST(Loading, RefusesCodeForAnotherCpu) {
@@ -137,6 +137,63 @@ TEST(Loading, RefusesCodeForAnotherCpu) {
     trailer.code_hash = XXH3_64bits(bytes.data(), trailer.code_bytes);
   });
   EXPECT_THAT(loading(bytes), Refuses("but this CPU lacks sse9.2"));
+}
+
+class Bundle : public ::testing::Test {
+ protected:
+  Bundle() {
+    const Artifact artifact = scaling_by(2, "x86-64-v3,x86-64-v4,x86-64-v2");
+    bytes_.assign(artifact.bytes().begin(), artifact.bytes().end());
+    std::memcpy(&header_, bytes_.data(), sizeof header_);
+  }
+
+  /// Makes a member ask for a feature that no CPU has.
+  void make_unrunnable(int member) {
+    const auto [offset, size] = header_.members[member];
+    std::byte* start = bytes_.data() + offset;
+    start[std::string_view(reinterpret_cast<char*>(start), size).find("sse4.2") + 3] =
+        std::byte{'9'};
+    braze_trailer trailer;
+    std::memcpy(&trailer, start + size - sizeof trailer, sizeof trailer);
+    trailer.code_hash = XXH3_64bits(start, trailer.code_bytes);
+    std::memcpy(start + size - sizeof trailer, &trailer, sizeof trailer);
+  }
+
+  Bytes bytes_;
+  braze_bundle header_{};
+};
+
+TEST_F(Bundle, RunsTheBestTargetThatTheCpuHas) {
+  EXPECT_EQ(Executable::load(bytes_).target(), Executable::load(good_bytes()).target());
+  expect_scaling_by(2, Executable::load(bytes_));
+  make_unrunnable(2);
+  make_unrunnable(1);
+  EXPECT_EQ(Executable::load(bytes_).target(), "x86-64-v2");
+  expect_scaling_by(2, Executable::load(bytes_));
+  make_unrunnable(0);
+  EXPECT_THAT(loading(bytes_), Refuses("compiled for x86-64-v2, but this CPU lacks sse9.2"));
+}
+
+TEST_F(Bundle, IsRefusedIfAMemberThatIsNotNeededIsDamaged) {
+  bytes_[header_.members[0].offset + 100] ^= std::byte{1};
+  EXPECT_THAT(loading(bytes_), Refuses("damaged: its code does not match its checksum"));
+}
+
+TEST_F(Bundle, IsRefusedIfItEndsAfterAnyMember) {
+  for (const int member : {2, 1, 0}) {
+    bytes_.resize(header_.members[member].offset + header_.members[member].bytes);
+    EXPECT_THAT(loading(bytes_), Refuses("damaged"));
+  }
+}
+
+TEST_F(Bundle, IsRefusedIfItsHeaderIsWrong) {
+  for (size_t word = 1; word < 2 + 2 * header_.count; ++word) {
+    for (const uint64_t value : {uint64_t{0}, ~uint64_t{4095}}) {
+      Bytes bytes = bytes_;
+      std::memcpy(bytes.data() + word * sizeof value, &value, sizeof value);
+      EXPECT_THAT(loading(bytes), Refuses("")) << word;
+    }
+  }
 }
 
 TEST(Loading, StoresNullWhenItFails) {

@@ -87,4 +87,14 @@ void Kernels::launch(int64_t kernel, int64_t blocks, const int64_t* arguments, S
                          pointers.data(), nullptr);
 }
 
+bool first_card_runs(const braze_cuda_code& code) {
+  try {
+    const int architecture = architecture_of(find_device(0));
+    return std::ranges::any_of(std::span(code.images, code.image_count),
+                               [&](const auto& image) { return runs_on(image, architecture); });
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
 }  // namespace braze::runtime::cuda

@@ -25,4 +25,7 @@ class Kernels {
   std::vector<Kernel> kernels_;
 };
 
+/// False too if there is no driver or no card.
+bool first_card_runs(const braze_cuda_code& code);
+
 }  // namespace braze::runtime::cuda
