@@ -66,14 +66,14 @@ class Case:
     inputs: dict
 
 
-def node(op, *operands, opset=21, outputs=1, **attributes):
+def node(op, *operands, opset=21, outputs=1, domain="", **attributes):
     """A model of one node. An operand is an Input, an array for an initialiser, or None."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
     named = dict(zip(names, operands, strict=True))
     inputs = {name: x for name, x in named.items() if isinstance(x, Input)}
     results = [f"y{i}" for i in range(outputs)]
     graph = helper.make_graph(
-        [helper.make_node(op, names, results, name="node", **attributes)],
+        [helper.make_node(op, names, results, name="node", domain=domain, **attributes)],
         op,
         [
             helper.make_tensor_value_info(
@@ -88,7 +88,7 @@ def node(op, *operands, opset=21, outputs=1, **attributes):
             if name and name not in inputs
         ],
     )
-    opsets = [helper.make_opsetid("", opset)]
+    opsets = [helper.make_opsetid("", opset), *([helper.make_opsetid(domain, 1)] if domain else [])]
     return Case(helper.make_model(graph, opset_imports=opsets, ir_version=10), inputs)
 
 
@@ -137,6 +137,9 @@ def attention(*extra, **options):
 ELEMENTWISE = [
     *each("Abs Ceil Cos Erf Exp Floor Identity Neg Round Sign Sin Sinh Cosh", X),
     *each("Log Reciprocal Sqrt", POSITIVE),
+    *each("Acos Asin Atanh", real("M", "N", low=-1, high=1, specials=(1, -1, 0, 1e-6, 2))),
+    *each("Acosh Asinh Atan", real("M", "N", specials=(1, 0, 1e30, -1e30, np.inf, np.nan))),
+    *each("GeGLU SwiGLU", X, X, opset=29),
     *each("Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Relu Selu Shrink", EXTREME),
     *each("Sigmoid Softplus Softsign Tanh ThresholdedRelu", EXTREME),
     *each("Celu Elu HardSigmoid LeakyRelu Selu ThresholdedRelu", X, alpha=0.7),
@@ -194,6 +197,7 @@ GENERATORS = [
 ]
 
 MOVEMENT = [
+    node("CenterCropPad", CUBE, ints(4, 6), axes=[1, -1]),
     node("Concat", X, real("M", 2), real("M", "B"), axis=-1),
     node("DepthToSpace", IMAGES, blocksize=2),
     node("DepthToSpace", IMAGES, blocksize=2, mode="CRD"),
@@ -211,6 +215,12 @@ MOVEMENT = [
     ),
     node("ScatterElements", real("M", 9), whole("M", "N", high=9), X, axis=1, reduction="max"),
     node("ScatterElements", real(9, "N"), whole("M", "N", high=9), X, reduction="mul"),
+    node("Scatter", real("M", 9), ints(4, 0).reshape(1, 2), real(1, 2), opset=10, axis=1),
+    node(
+        "TensorScatter", real("B", 9, "N"), real("B", 2, "N"), whole("B", low=0, high=8), opset=24
+    ),
+    node("ReverseSequence", real(9, "M", "N"), whole("M", low=1)),
+    node("ReverseSequence", real("M", 9), whole("M", low=1), batch_axis=0, time_axis=1),
     node("CumSum", CUBE, np.int64(1)),
     node("CumSum", X, np.int32(-1), exclusive=1, reverse=1),
     node("CumProd", real("M", 5), np.int64(1), opset=26, exclusive=1),
@@ -250,6 +260,9 @@ REDUCTIONS = [
     *each("Hardmax LogSoftmax Softmax", CUBE, opset=11),
     *each("Hardmax LogSoftmax Softmax", CUBE, axis=1),
     *each("LogSoftmax Softmax", EXTREME),
+    node("TopK", real("M", 9, "N"), opset=9, outputs=2, k=3, axis=1),
+    node("TopK", whole("M", 40), ints(7), outputs=2, largest=0),
+    node("TopK", X, ints(1), outputs=2),
     node("LpNormalization", X),
     node("LpNormalization", X, p=1, axis=0),
     node("ReduceSum", X, opset=13, noop_with_empty_axes=1),
@@ -275,6 +288,15 @@ LAYERS = [
     node("MatMul", CUBE, real("N")),
     node("MatMul", real("N"), real("N")),
     node("MatMul", whole("M", "N", dtype=np.int32), whole("N", 3, dtype=np.int32)),
+    node("GroupedMatMul", X, real(4, "N", 3), whole("M", 2, low=0, high=4), real(4, 3), opset=29),
+    node("MeanVarianceNormalization", real("B", "M", 8, 3)),
+    node("NegativeLogLikelihoodLoss", IMAGES, whole("B", 2, "N", low=0, high=8), CHANNELS),
+    node("SoftmaxCrossEntropyLoss", real("M", 8), whole("M", low=0, high=8), outputs=2),
+    node("Einsum", CUBE, real("B", "N", 4), equation="bij,bjk->kbi"),
+    node("Einsum", CUBE, real("N", 4), real(4, "M"), equation="...ij,jk,ki->..."),
+    node("Einsum", real("N", "M", "N"), equation="iji->ij"),
+    node("Einsum", real("M"), real("N"), equation="b, a"),
+    node("Einsum", real(1, "M", "N"), CUBE, equation="...ij,...kl->...il"),
     node("RMSNormalization", CUBE, real("N"), opset=23),
 ]
 
@@ -325,6 +347,16 @@ WINDOWS = [
     node("Conv", real("B", 3, 8, 13), weights(5, 3, 4, 4), auto_pad="VALID", strides=[4, 4]),
     node("Conv", VOLUMES, weights(3, 2, 2, 3, 3), pads=[0, 1, 1] * 2, strides=[2, 1, 2]),
     node("Conv", real("B", 4, "N", dtype=np.float16), weights(3, 4, 1, dtype=np.float16)),
+    node("ConvTranspose", LINES, weights(4, 3, 3), weights(3), strides=[2], output_padding=[1]),
+    node(
+        "ConvTranspose", PLANES, weights(4, 3, 3, 4), group=2, pads=[1, 0, 1, 2], dilations=[2, 1]
+    ),
+    node("ConvTranspose", PLANES, weights(4, 2, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"),
+    node("CausalConvWithState", LINES, weights(4, 1, 3), opset=29, outputs=2, dilation=2),
+    node("Col2Im", real("B", 8, 6), ints(3, 4), ints(2, 2)),
+    node("GlobalLpPool", PLANES, p=3),
+    node("LpPool", PLANES, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 1]),
+    node("LRN", PLANES, size=3, alpha=0.5),
     *pools(LINES, kernel_shape=[3], pads=[2, 1], strides=[2]),
     *pools(PLANES, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2]),
     *pools(PLANES, kernel_shape=[2, 3], pads=[1] * 4, strides=[2, 3], ceil_mode=1),
@@ -338,6 +370,7 @@ WINDOWS = [
 ]
 
 BYTES = whole("M", 6, "N", low=-128, high=128, dtype=np.int8)
+UNSIGNED = whole("B", 4, "N", low=0, high=100, dtype=np.uint8)
 QUANTIZATION = [
     node("DequantizeLinear", BYTES, np.float32(0.1)),
     node("DequantizeLinear", BYTES, weights(6), whole(6, dtype=np.int8)),
@@ -352,10 +385,77 @@ QUANTIZATION = [
         block_size=4,
     ),
     node("DequantizeLinear", BYTES, weights(6), opset=23, output_dtype=TensorProto.FLOAT16),
+    node("QuantizeLinear", X, np.float32(0.01)),
+    node("QuantizeLinear", IMAGES, CHANNELS, whole(8, dtype=np.int8)),
+    node("DynamicQuantizeLinear", X, outputs=3),
+    node("DynamicQuantizeLinear", real("N", low=0, high=0), outputs=3),
+    node("MatMulInteger", UNSIGNED, whole("N", 5, dtype=np.int8), np.uint8(3), np.int8(range(5))),
+    node("ConvInteger", UNSIGNED, whole(2, 4, 3, low=0, dtype=np.uint8), np.uint8(3), pads=[1, 1]),
+    node(
+        "QLinearMatMul",
+        *(UNSIGNED, np.float32(0.25), np.uint8(20)),
+        *(whole("N", 5, dtype=np.int8), np.float32(0.5), np.int8(0)),
+        *(np.float32(2), np.uint8(100)),
+    ),
+    node(
+        "QLinearConv",
+        *(UNSIGNED, np.float32(0.25), np.uint8(20)),
+        *(whole(2, 4, 1, dtype=np.int8), np.float32([0.5, 0.125]), np.int8([0, 0])),
+        *(np.float32(2), np.uint8(100), np.int32([50, -70])),
+    ),
+]
+
+
+def resize(*scales, **options):
+    return node("Resize", PLANES, None, np.float32([1, 1, *scales]), **options)
+
+
+GRID = real("B", 3, "N", 2, low=-1.7, high=1.7)
+RESAMPLING = [
+    resize(2, 3),
+    resize(2, 1.5, coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+    resize(2, 2.5, mode="linear"),
+    resize(2, 4, mode="linear", coordinate_transformation_mode="align_corners"),
+    resize(1.5, 2, mode="cubic", exclude_outside=1),
+    node("Resize", PLANES, None, None, ints(4, 7), mode="linear", axes=[2, 3]),
+    node("Resize", real("B", 2, 8, 10), np.float32([1, 1, 0.6, 0.7]), opset=10),
+    node("Upsample", PLANES, opset=7, scales=[1.0, 1.0, 2.0, 3.0]),
+    node("Upsample", PLANES, np.float32([1, 1, 2, 2]), opset=9, mode="linear"),
+    node("GridSample", PLANES, GRID, opset=16, mode="bilinear"),
+    node("GridSample", PLANES, GRID, mode="nearest", padding_mode="border"),
+    node("GridSample", PLANES, GRID, mode="cubic", padding_mode="reflection"),
+]
+
+
+def recurrent(op, gates, directions, *extra, **options):
+    shapes = (5 * gates, 3), (5 * gates, 5), (10 * gates,)
+    parameters = [weights(directions, *shape) for shape in shapes]
+    return node(op, real(4, "B", 3), *parameters, *extra, hidden_size=5, **{"outputs": 2} | options)
+
+
+LENGTHS, STATES = whole("B", low=1, high=5, dtype=np.int32), real(2, "B", 5)
+RECURRENT = [
+    recurrent("RNN", 1, 1, direction="reverse"),
+    recurrent("GRU", 3, 1),
+    recurrent("GRU", 3, 2, LENGTHS, STATES, direction="bidirectional", linear_before_reset=1),
+    recurrent(
+        "LSTM", 4, 2, LENGTHS, STATES, STATES, weights(2, 15), direction="bidirectional", outputs=3
+    ),
+]
+
+FUSED = {"domain": "com.microsoft"}
+TOKENS = real("B", "M", 8)
+MICROSOFT = [
+    *each("FastGelu Gelu", EXTREME, **FUSED),
+    *each("BiasGelu FastGelu", CUBE, real("N"), **FUSED),
+    node("SkipLayerNormalization", TOKENS, TOKENS, CHANNELS, **FUSED),
+    node("SkipLayerNormalization", TOKENS, real("M", 8), *[CHANNELS] * 3, epsilon=0.1, **FUSED),
+    node("FusedMatMul", CUBE, real("B", 4, "M"), transA=1, transB=1, alpha=0.5, **FUSED),
+    node("FusedMatMul", CUBE, real("N", "M", 4), transBatchA=1, transBatchB=1, **FUSED),
 ]
 
 CASES = [*ELEMENTWISE, *GENERATORS, *MOVEMENT, *REDUCTIONS, *LAYERS, *ATTENTION]
-CASES += [*WINDOWS, *QUANTIZATION]
+CASES += [*WINDOWS, *QUANTIZATION, *RESAMPLING, *RECURRENT, *MICROSOFT]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.model.graph.name)
@@ -438,6 +538,28 @@ def test_split_takes_a_long_list_of_sizes():
     compare(from_text("(float[70, N] x) => (float[1, N] y)", body), {"x": real(70, "N")})
 
 
+def test_skip_layer_normalization_also_gives_the_sum():
+    case = node("SkipLayerNormalization", TOKENS, TOKENS, *[CHANNELS] * 3, outputs=4, **FUSED)
+    case.model.graph.node[0].output[1:3] = ["", ""]
+    del case.model.graph.output[1:3]
+    compare(case.model, case.inputs)
+
+
+@pytest.mark.parametrize("op", ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh"])
+def test_inverse_functions_keep_the_digits_of_a_double(op):
+    x = np.concatenate([np.geomspace(1e-200, 1e200, 401), np.linspace(0, 2, 1001)])
+    x = np.concatenate([x, -x])
+    got = braze.compile(node(op, real("N", dtype=np.float64)).model).run({"x0": x})["y0"]
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(got, getattr(np, "arc" + op[1:])(x), rtol=1e-14)
+
+
+def test_top_k_takes_nan_as_the_largest():
+    executable = braze.compile(node("TopK", real("N"), ints(4), outputs=2).model)
+    x = np.float32([1, np.nan, np.inf, np.nan, 2])
+    assert executable.run({"x0": x})["y1"].tolist() == [1, 3, 2, 4]
+
+
 def test_an_output_that_is_listed_twice_comes_once():
     model = from_text("(float[N] x) => (float[N] y, float[N] y)", "y = Neg(x)")
     assert braze.compile(model).run({"x": np.ones(1, np.float32)}) == {"y": [-1]}
@@ -495,6 +617,15 @@ REFUSALS = [
         node("MaxPool", LINES, outputs=2, kernel_shape=[2], storage_order=1),
         "storage_order=1 is not supported",
     ),
+    (node("Einsum", X, X, equation="ij->i"), "the equation 'ij->i' must have a term for each of 2"),
+    (node("Einsum", X, equation="ij->k"), "the result's label 'k' must be an input's"),
+    (node("Einsum", X, equation="i->i"), r"a term of 1 labels does not fit \[M, N\]"),
+    (node("Resize", X, None, real(2)), "input 'x2' decides a shape, so it must be a constant"),
+    (node("Resize", X), "it needs either scales or sizes"),
+    (resize(2, -1), "a scale of -1 is out of range"),
+    (node("RNN", CUBE, real(1, 5, "N"), real(1, 5, 5)), "the sequence must have a fixed length"),
+    (recurrent("GRU", 3, 1, activations=["Relu", "Tanh"]), "attribute 'activations' is not"),
+    (node("QuantizeLinear", X, real(), np.int32(0)), "it quantises to integers of 8 or 16 bits"),
     (node("DequantizeLinear", X, real()), "it turns integers into floats"),
     (node("DequantizeLinear", BYTES, real(5)), r"a scale .* must have the shape \[6\], not \[5\]"),
 ]

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 
 namespace braze::onnx {
 namespace {
@@ -77,6 +78,17 @@ std::vector<int64_t> Call::numbers(int position) {
     numbers.push_back(*number);
   }
   return numbers;
+}
+
+std::vector<double> Call::reals(int position) {
+  const Node& node = builder_.node(input(position));
+  if (node.op != Op::Constant || !is_float(node.dtype)) {
+    refuse("input '{}' decides a shape, so it must be a constant that holds floats",
+           node_.inputs[position]);
+  }
+  std::vector<double> reals(node.tensor.size());
+  for (int64_t i = 0; i < node.tensor.size(); ++i) reals[i] = node.tensor.real(i);
+  return reals;
 }
 
 std::optional<std::vector<Index>> Call::moved_sizes(std::string_view name, int64_t since,

@@ -35,6 +35,8 @@ class Call {
   std::vector<Index> sizes(int position);
   /// The elements, which must be numbers.
   std::vector<int64_t> numbers(int position);
+  /// The elements of a float tensor, which must be a constant.
+  std::vector<double> reals(int position);
   /// A list that was the attribute `name` until opset `since`, and then became an input.
   std::optional<std::vector<Index>> moved_sizes(std::string_view name, int64_t since, int position);
   /// The same, for the list named "axes".

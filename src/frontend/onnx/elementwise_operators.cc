@@ -1,3 +1,6 @@
+#include <cmath>
+#include <numbers>
+
 #include "frontend/composites.h"
 #include "frontend/onnx/operators.h"
 #include "ir/diagnostics.h"
@@ -91,9 +94,13 @@ Value selu(Call& call) {
   return rounded_once(call.input(0), [&](const Value& x) { return gamma * elu(x, alpha); });
 }
 
-Value approximate_or_exact_gelu(Call& call) {
-  const bool exact = call.choice("approximate", {"none", "tanh"}) == "none";
-  return exact ? gelu(call.input(0)) : gelu_tanh(call.input(0));
+Value chosen_gelu(Call& call, const Value& x) {
+  if (call.choice("approximate", {"none", "tanh"}) == "none") return gelu(x);
+  // (1 + tanh(u)) / 2 is sigmoid(2 * u), which keeps its digits where the sum would cancel.
+  return rounded_once(x, [](const Value& v) {
+    const double scale = 2 * std::sqrt(2 / std::numbers::pi);
+    return v * sigmoid(v * (scale + scale * 0.044715 * (v * v)));
+  });
 }
 
 Value hard_swish(Call& call) {
@@ -127,6 +134,19 @@ Value thresholded_relu(Call& call) {
   return where(greater(x, call.real("alpha", 1)), x, 0);
 }
 
+Value swiglu(Call& call) {
+  const double alpha = call.real("alpha", 1);
+  return rounded_once(call.input(0), [&](const Value& gate) {
+    return gate * sigmoid(gate * alpha) * widen(call.input(1));
+  });
+}
+
+Value geglu(Call& call) {
+  return rounded_once(call.input(0), [&](const Value& gate) {
+    return chosen_gelu(call, gate) * widen(call.input(1));
+  });
+}
+
 constexpr Operator kOperators[] = {
     {"Abs", unary<abs>},
     {"Add", binary<operator+ >},
@@ -150,7 +170,8 @@ constexpr Operator kOperators[] = {
     {"Exp", unary<exp>},
     {"Expm1", unary<expm1>},
     {"Floor", unary<floor>},
-    {"Gelu", approximate_or_exact_gelu},
+    {"GeGLU", geglu},
+    {"Gelu", [](Call& call) { return chosen_gelu(call, call.input(0)); }},
     {"Greater", binary<greater>},
     {"GreaterOrEqual", binary<greater_equal>},
     {"HardSigmoid",
@@ -191,6 +212,7 @@ constexpr Operator kOperators[] = {
     {"Sqrt", unary<sqrt>},
     {"Sub", binary<operator- >},
     {"Sum", variadic<operator+ >},
+    {"SwiGLU", swiglu},
     {"Swish", swish},
     {"Tan", unary<tan>},
     {"Tanh", unary<tanh>},

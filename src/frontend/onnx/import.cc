@@ -19,13 +19,17 @@ namespace {
 constexpr int64_t kNewestOpset = 29;
 
 const Operator* find_operator(const NodeProto& node) {
-  if (!node.domain.empty()) return nullptr;
-  for (auto family :
-       {elementwise_operators, generator_operators, movement_operators, reduction_operators,
-        layer_operators, attention_operators, window_operators, quantization_operators}) {
-    const std::span<const Operator> table = family();
+  const auto find_in = [&](std::span<const Operator> table) {
     const auto found = std::ranges::find(table, node.op_type, &Operator::name);
-    if (found != table.end()) return &*found;
+    return found != table.end() ? &*found : nullptr;
+  };
+  if (node.domain == "com.microsoft") return find_in(microsoft_operators());
+  if (!node.domain.empty()) return nullptr;
+  for (auto family : {elementwise_operators, generator_operators, movement_operators,
+                      reduction_operators, layer_operators, attention_operators, window_operators,
+                      quantization_operators, recurrent_operators, resize_operators,
+                      einsum_operators, loss_operators, inverse_operators}) {
+    if (const Operator* found = find_in(family())) return found;
   }
   return nullptr;
 }

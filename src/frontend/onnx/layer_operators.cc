@@ -129,14 +129,47 @@ std::vector<Value> dropout(Call& call) {
   return {x, broadcast_to(call.builder().integer_scalar(mask_type, 1), x.shape())};
 }
 
+Value mean_variance_normalization(Call& call) {
+  std::vector<int> axes = call.axis_list("axes").value_or(std::vector{0, 2, 3});
+  if (axes.empty()) axes = axis_range(0, call.input(0).rank());
+  return rounded_once(call.input(0), [&](const Value& x) {
+    const Value centred = x - mean(x, axes);
+    return centred / (sqrt(variance(x, axes)) + call.real("epsilon", 1e-9F));
+  });
+}
+
+/// Each row of input 0, times each of the matrices that its row of input 2 selects.
+Value grouped_matmul(Call& call) {
+  const Value x = call.input(0);
+  Value weights = call.input(1);
+  const Value groups = call.input(2);
+  if (x.rank() != 2 || weights.rank() != 3 || groups.rank() != 2) {
+    refuse("the inputs must have 2, 3 and 2 axes, not {}, {} and {}", x.rank(), weights.rank(),
+           groups.rank());
+  }
+  if (!call.builder().facts().assume_equal(x.dim(1),
+                                           weights.dim(call.integer("transB", 0) != 0 ? 2 : 1))) {
+    refuse("the weights {} do not fit the input {}", to_string(weights.shape()),
+           to_string(x.shape()));
+  }
+  if (call.integer("transB", 0) != 0) weights = swap_axes(weights, 1, 2);
+  // As a sum of products, the selected matrices are read in place and never copied.
+  const Value chosen = widen(take(weights, groups, 0));
+  Value y = squeeze(reduce_sum(unsqueeze(widen(x), {1, 3}) * chosen, {2}), {2});
+  if (const auto bias = call.optional_input(3)) y = y + fitted_to(y, take(*bias, groups, 0));
+  return cast(y, x.dtype());
+}
+
 constexpr Operator kOperators[] = {
     {"BatchNormalization", batch_normalization},
     {"Dropout", dropout},
     {"Gemm", gemm},
     {"GroupNormalization", group_normalization},
+    {"GroupedMatMul", grouped_matmul},
     {"InstanceNormalization", instance_normalization},
     {"LayerNormalization", layer_normalization},
     {"MatMul", [](Call& call) { return matmul(call.input(0), call.input(1)); }},
+    {"MeanVarianceNormalization", mean_variance_normalization},
     {"RMSNormalization", rms_normalization},
 };
 

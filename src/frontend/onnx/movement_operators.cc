@@ -232,7 +232,52 @@ Value space_to_depth(Call& call) {
   return reshape_axes(stacked, 1, 4, {x.dim(1) * side * side});
 }
 
+Value center_crop_pad(Call& call) {
+  Value x = call.input(0);
+  const Shape sizes = call.sizes(1);
+  const auto axes =
+      normalize_axes(call.axis_list("axes").value_or(axis_range(0, x.rank())), x.rank());
+  if (sizes.size() != axes.size()) refuse("{} sizes do not fit {} axes", sizes.size(), axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index growth = sizes[i] - x.dim(axes[i]);
+    const Index before = max(growth, 0) / 2 - max(-growth, 0) / 2;
+    x = pad(x, axes[i], before, growth - before);
+  }
+  return x;
+}
+
+Value reverse_sequence(Call& call) {
+  const Value x = call.input(0);
+  const int time_axis = call.flag("time_axis") ? 1 : 0;
+  if (call.flag("batch_axis", true) == (time_axis == 1)) refuse("batch_axis cannot be time_axis");
+  const Value time = positions(x, time_axis);
+  const Value lengths =
+      append_axes(broadcast_to(call.input(1), {x.dim(1 - time_axis)}), x.rank() - 2 + time_axis);
+  const Value source = where(less(time, lengths), lengths - 1 - time, time);
+  return take_along_axis(x, broadcast_to(source, x.shape()), time_axis);
+}
+
+Value tensor_scatter(Call& call) {
+  const Value cache = call.input(0);
+  const Value update = call.input(1);
+  const int axis = call.axis(cache.rank(), -2);
+  Shape shape = cache.shape();
+  shape[axis] = update.dim(axis);
+  Value place = positions(update, axis);
+  if (const auto starts = call.optional_input(2)) {
+    place = place + append_axes(*starts, cache.rank() - 1);
+  }
+  if (call.choice("mode", {"linear", "circular"}) == "circular") {
+    place = place % size_scalar(cache, cache.dim(axis));
+  }
+  const std::vector<int> axes = axis_range(0, cache.rank());
+  std::vector<Subscript> subscripts(axes.begin(), axes.end());
+  subscripts[axis] = place;
+  return scatter(cache, subscripts, broadcast_to(update, shape));
+}
+
 constexpr Operator kOperators[] = {
+    {"CenterCropPad", center_crop_pad},
     {"Concat", join},
     {"DepthToSpace", depth_to_space},
     {"Expand", expand},
@@ -242,12 +287,15 @@ constexpr Operator kOperators[] = {
     {"GatherND", gather_nd},
     {"Pad", pad_axes},
     {"Reshape", reshape_to_input},
+    {"ReverseSequence", reverse_sequence},
+    {"Scatter", scatter_elements},
     {"ScatterElements", scatter_elements},
     {"ScatterND", scatter_nd},
     {"Slice", slice_axes},
     {"SpaceToDepth", space_to_depth},
     {"Split", split_into_outputs},
     {"Squeeze", squeeze_axes},
+    {"TensorScatter", tensor_scatter},
     {"Tile", [](Call& call) { return tile(call.input(0), call.sizes(1)); }},
     {"Transpose", permute},
     {"Unsqueeze",

@@ -26,5 +26,16 @@ std::span<const Operator> layer_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> quantization_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> resize_operators();
+std::span<const Operator> einsum_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> inverse_operators();
+std::span<const Operator> microsoft_operators();
+
+/// `joint_log_softmax`, accurate too where a probability is so near 1 that it would round to 1.
+Value precise_log_softmax(const Value& x, const std::vector<int>& axes);
+/// The convolution that the attributes of `call` describe. The quantised operators share it.
+Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias);
 
 }  // namespace braze::onnx

@@ -87,6 +87,33 @@ Value cumulative(Call& call) {
   return oriented(Scan(x, axis));
 }
 
+/// An element's place in the order is the number that come before it. NaN is the largest.
+std::vector<Value> top_k(Call& call) {
+  call.ignore("sorted");
+  const Value x = call.input(0);
+  const int axis = call.axis(x.rank(), -1);
+  const Shape k = call.opset() < 10 ? Shape{call.integer("k")} : call.sizes(1);
+  if (k.size() != 1) refuse("k must be one number");
+
+  const auto exceeds = [](const Value& a, const Value& b) {
+    return is_float(a.dtype()) ? ~(less_equal(a, b) | is_nan(b)) : greater(a, b);
+  };
+  const auto beats = [&](const Value& a, const Value& b) {
+    return call.flag("largest", true) ? exceeds(a, b) : exceeds(b, a);
+  };
+  const Value self = unsqueeze(x, {axis + 1});
+  const Value other = unsqueeze(x, {axis});
+  const Value is_earlier = less(positions(other, axis + 1), positions(self, axis));
+  const Value precedes = beats(other, self) | (is_earlier & ~beats(self, other));
+
+  const Axes axes = axis_range(0, x.rank());
+  std::vector<Subscript> places(axes.begin(), axes.end());
+  places[axis] = squeeze(reduce_sum(cast(precedes, DType::I64), {axis + 1}), {axis + 1});
+  const Value origins = broadcast_to(positions(x, axis), x.shape());
+  const Value indices = slice(scatter(origins, places, origins), axis, 0, k.front());
+  return {take_along_axis(x, indices, axis), indices};
+}
+
 constexpr Operator kOperators[] = {
     {"ArgMax", extreme_position<argmax>},
     {"ArgMin", extreme_position<argmin>},
@@ -95,7 +122,7 @@ constexpr Operator kOperators[] = {
     {"GlobalAveragePool", global_pool<mean>},
     {"GlobalMaxPool", global_pool<reduce_max>},
     {"Hardmax", hardmax},
-    {"LogSoftmax", [](Call& call) { return joint_log_softmax(call.input(0), row_axes(call)); }},
+    {"LogSoftmax", [](Call& call) { return precise_log_softmax(call.input(0), row_axes(call)); }},
     {"LpNormalization", lp_normalization},
     {"ReduceL1", reduction<l1_norm>},
     {"ReduceL2", reduction<l2_norm>},
@@ -108,9 +135,21 @@ constexpr Operator kOperators[] = {
     {"ReduceSum", reduction<reduce_sum, 13>},
     {"ReduceSumSquare", reduction<sum_of_squares>},
     {"Softmax", [](Call& call) { return joint_softmax(call.input(0), row_axes(call)); }},
+    {"TopK", top_k},
 };
 
 }  // namespace
+
+Value precise_log_softmax(const Value& x, const std::vector<int>& axes) {
+  return rounded_once(x, [&](const Value& v) {
+    const Value shifted = v - reduce_max(v, axes);
+    const Value weight = exp(shifted);
+    // The weights that are 1 are summed apart, so that they do not swallow the small ones.
+    const Value ones = floor(weight);
+    const Value ties = reduce_sum(ones, axes) - 1;
+    return shifted - log1p(reduce_sum(weight - ones, axes) + ties);
+  });
+}
 
 std::span<const Operator> reduction_operators() { return kOperators; }
 

@@ -46,6 +46,14 @@ Index overhang(const WindowAxis& along, const Index& length) {
   return max((along.count - 1) * along.stride + span_of(along) - along.before - length, 0);
 }
 
+std::string_view padding_mode(Call& call, const std::vector<int64_t>& pads) {
+  const auto mode = call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  if (mode != "NOTSET" && std::ranges::max(pads) > 0) {
+    refuse("attribute 'pads' cannot be used with auto_pad '{}'", mode);
+  }
+  return mode;
+}
+
 /// The window of `sizes` over `x`, with the padding that the node declares. Under `ceil_mode` the
 /// last window may reach beyond that, but it starts before the end of `x`.
 Window declared_window(Call& call, const Value& x, const Shape& sizes, bool ceil_mode) {
@@ -53,10 +61,7 @@ Window declared_window(Call& call, const Value& x, const Shape& sizes, bool ceil
   const std::vector<int64_t> strides = per_axis(call, "strides", rank, 1);
   const std::vector<int64_t> dilations = per_axis(call, "dilations", rank, 1);
   const std::vector<int64_t> pads = per_axis(call, "pads", 2 * rank, 0);
-  const auto mode = call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
-  if (mode != "NOTSET" && std::ranges::max(pads) > 0) {
-    refuse("attribute 'pads' cannot be used with auto_pad '{}'", mode);
-  }
+  const auto mode = padding_mode(call, pads);
 
   Window window;
   for (int i = 0; i < rank; ++i) {
@@ -87,35 +92,78 @@ Window declared_window(Call& call, const Value& x, const Shape& sizes, bool ceil
   return window;
 }
 
-Value conv(Call& call) {
-  const Value x = call.input(0);
-  const Value weight = call.input(1);
-  const int rank = spatial_rank(x);
+int64_t group_count(Call& call) {
   const int64_t groups = call.integer("group", 1);
   if (groups < 1) refuse("attribute 'group' must be at least 1, not {}", groups);
-  SizeFacts& facts = call.builder().facts();
-  if (weight.rank() != x.rank() || !facts.assume_equal(x.dim(1), weight.dim(1) * groups)) {
-    refuse("the weight {} does not fit the input {} with group = {}", to_string(weight.shape()),
-           to_string(x.shape()), groups);
-  }
+  return groups;
+}
 
+/// The spatial sizes of `weight`, with which kernel_shape must agree.
+Shape filter_sizes(Call& call, const Value& weight) {
+  const int rank = spatial_rank(weight);
   const Shape filters = weight.shape();
-  const Shape sizes =
+  Shape sizes =
       kernel_shape(call, rank).value_or(Shape(filters.begin() + kFirstSpatialAxis, filters.end()));
   for (int i = 0; i < rank; ++i) {
-    if (!facts.assume_equal(filters[kFirstSpatialAxis + i], sizes[i])) {
+    if (!call.builder().facts().assume_equal(filters[kFirstSpatialAxis + i], sizes[i])) {
       refuse("kernel_shape {} is not that of the weight {}", to_string(sizes), to_string(filters));
     }
   }
+  return sizes;
+}
 
-  Value y = convolution(x, weight, declared_window(call, x, sizes, false), groups);
-  const auto bias = call.optional_input(2);
+Value with_bias(const Value& y, const std::optional<Value>& bias) {
   if (!bias) return y;
-  if (bias->rank() != 1 || !facts.assume_equal(bias->dim(0), y.dim(1))) {
+  if (bias->rank() != 1 || !Builder::of(y).facts().assume_equal(bias->dim(0), y.dim(1))) {
     refuse("the bias {} does not give one value for each of {} filters", to_string(bias->shape()),
            y.dim(1));
   }
-  return y + append_axes(*bias, rank);
+  return y + append_axes(*bias, spatial_rank(y));
+}
+
+Value conv(Call& call) {
+  const Value x = call.input(0);
+  return convolve(call, x, call.input(1), call.optional_input(2));
+}
+
+Value conv_transpose(Call& call) {
+  const Value x = call.input(0);
+  const Value weight = call.input(1);
+  const int rank = spatial_rank(x);
+  SizeFacts& facts = call.builder().facts();
+  if (weight.rank() != x.rank() || !facts.assume_equal(x.dim(1), weight.dim(0))) {
+    refuse("the weight {} does not fit the input {}", to_string(weight.shape()),
+           to_string(x.shape()));
+  }
+  const Shape sizes = filter_sizes(call, weight);
+  const std::vector<int64_t> strides = per_axis(call, "strides", rank, 1);
+  const std::vector<int64_t> dilations = per_axis(call, "dilations", rank, 1);
+  const std::vector<int64_t> pads = per_axis(call, "pads", 2 * rank, 0);
+  const std::vector<int64_t> extra = per_axis(call, "output_padding", rank, 0);
+  const std::vector<int64_t> wanted = per_axis(call, "output_shape", rank, 0);
+  const bool has_shape = call.find<std::vector<int64_t>>("output_shape") != nullptr;
+  const auto mode = padding_mode(call, pads);
+
+  Window window;
+  Shape lengths;
+  for (int i = 0; i < rank; ++i) {
+    WindowAxis along = {
+        sizes[i], x.dim(kFirstSpatialAxis + i), strides[i], dilations[i], pads[i], pads[rank + i]};
+    const Index full = (along.count - 1) * along.stride + span_of(along) + extra[i];
+    Index length = full - along.before - along.after;
+    if (has_shape || mode.starts_with("SAME")) {
+      length = has_shape ? wanted[i] : along.count * along.stride;
+      const Index total = max(full - length, 0);
+      along.before = mode == "SAME_UPPER" ? total / 2 : ceil_div(total, 2);
+      along.after = total - along.before;
+    }
+    const std::string what = fmt::format("a result of size {} not to be negative", length);
+    if (!facts.assume(length, what)) refuse("it needs {}", what);
+    window.push_back(along);
+    lengths.push_back(max(length, 0));
+  }
+  return with_bias(transposed_convolution(x, weight, window, group_count(call), lengths),
+                   call.optional_input(2));
 }
 
 Window pooling_window(Call& call, const Value& x) {
@@ -201,13 +249,101 @@ Value average_pool(Call& call) {
   });
 }
 
+/// The norm that the attribute "p" names, over `axes`.
+Value lp_norm(Call& call, const Value& x, const std::vector<int>& axes) {
+  const int64_t p = call.integer("p", 2);
+  if (p < 1) refuse("attribute 'p' must be at least 1, not {}", p);
+  return rounded_once(x, [&](const Value& v) {
+    return pow(reduce_sum(pow(abs(v), p), axes), 1 / static_cast<double>(p));
+  });
+}
+
+Value lp_pool(Call& call) {
+  const Value x = call.input(0);
+  const Value taps = pooled_taps(call, x, pooling_window(call, x), 0);
+  return squeeze(lp_norm(call, taps, tap_axes(x)), tap_axes(x));
+}
+
+Value global_lp_pool(Call& call) { return lp_norm(call, call.input(0), tap_axes(call.input(0))); }
+
+/// Its window slides over the channels.
+Value local_response_normalization(Call& call) {
+  const int64_t size = call.integer("size");
+  if (size < 1) refuse("attribute 'size' must be at least 1, not {}", size);
+  return rounded_once(call.input(0), [&](const Value& x) {
+    const Value squares = swap_axes(x * x, 1, -1);
+    const Value taps = windows(squares, {{size, x.dim(1), 1, 1, (size - 1) / 2, size / 2}}, 0);
+    const Value energy = swap_axes(squeeze(mean(taps, {-2}), {-2}), 1, -1);
+    const Value base = call.real("bias", 1) + call.real("alpha", 1e-4F) * energy;
+    return x / pow(base, call.real("beta", 0.75));
+  });
+}
+
+std::vector<Value> causal_conv_with_state(Call& call) {
+  const Value x = call.input(0);
+  const Value weight = call.input(1);
+  if (x.rank() != 3 || weight.rank() != 3 || weight.dim(1) != 1 ||
+      !call.builder().facts().assume_equal(x.dim(1), weight.dim(0))) {
+    refuse("the weight {} does not fit the input {}", to_string(weight.shape()),
+           to_string(x.shape()));
+  }
+  const int64_t dilation = call.integer("dilation", 1);
+  if (dilation < 1) refuse("attribute 'dilation' must be at least 1, not {}", dilation);
+  const WindowAxis along = {weight.dim(2), x.dim(2), 1, dilation, 0, 0};
+  const Index history = span_of(along) - 1;
+  const auto past = call.optional_input(3);
+  const Value samples = past ? concat({broadcast_to(*past, {x.dim(0), x.dim(1), history}), x}, 2)
+                             : pad(x, 2, history, 0);
+  const auto bias = call.optional_input(2);
+  Value y = with_bias(convolution(widen(samples), widen(weight), {along}, x.dim(1)),
+                      bias ? std::optional(widen(*bias)) : std::nullopt);
+  if (call.choice("activation", {"none", "silu", "swish"}) != "none") y = silu(y);
+  return {cast(y, x.dtype()), slice(samples, 2, x.dim(2), history)};
+}
+
+Value columns_to_image(Call& call) {
+  const Value columns = call.input(0);
+  const Shape lengths = call.sizes(1);
+  const Shape sizes = call.sizes(2);
+  if (columns.rank() != 3 || sizes.size() != lengths.size()) {
+    refuse("columns {} with blocks of {} do not make an image of {}", to_string(columns.shape()),
+           to_string(sizes), to_string(lengths));
+  }
+  Shape shape = {columns.dim(0), exact_quotient(columns, columns.dim(1), product(sizes))};
+  Shape image = shape;
+  image.insert(image.end(), lengths.begin(), lengths.end());
+  const Window window =
+      declared_window(call, broadcast_to(size_scalar(columns, 0), image), sizes, false);
+  shape.insert(shape.end(), sizes.begin(), sizes.end());
+  for (const WindowAxis& along : window) shape.push_back(along.count);
+  return overlap_add(reshape(columns, shape), window, lengths);
+}
+
 constexpr Operator kOperators[] = {
     {"AveragePool", average_pool},
+    {"CausalConvWithState", causal_conv_with_state},
+    {"Col2Im", columns_to_image},
     {"Conv", conv},
+    {"ConvTranspose", conv_transpose},
+    {"GlobalLpPool", global_lp_pool},
+    {"LRN", local_response_normalization},
+    {"LpPool", lp_pool},
     {"MaxPool", max_pool},
 };
 
 }  // namespace
+
+Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  const int rank = kFirstSpatialAxis + spatial_rank(x);
+  const int64_t groups = group_count(call);
+  if (weight.rank() != rank ||
+      !call.builder().facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
+    refuse("the weight {} does not fit the input {} with group = {}", to_string(weight.shape()),
+           to_string(x.shape()), groups);
+  }
+  const Window window = declared_window(call, x, filter_sizes(call, weight), false);
+  return with_bias(convolution(x, weight, window, groups), bias);
+}
 
 std::span<const Operator> window_operators() { return kOperators; }
 

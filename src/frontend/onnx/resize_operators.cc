@@ -1,0 +1,312 @@
+// Resampling. Resize and Upsample take one axis at a time, with coordinates in float64 so that ties
+// are exact.
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/composites.h"
+#include "frontend/onnx/operators.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+/// One axis of the result: `count` elements, at `to / from` times the input's density.
+struct Stretch {
+  int axis;
+  Index count;
+  Value to;
+  Value from;
+  /// `to / from`, unless it depends on a named size.
+  std::optional<double> scale;
+};
+
+/// Where the result's elements lie in the input, along one axis.
+using Coordinates = Value;
+
+Value real_size(const Value& like, const Index& size) {
+  return cast(size_scalar(like, size), DType::F64);
+}
+
+/// `floor(length * scale)`. For a named length, `scale` stands for the simplest fraction that
+/// rounds to it.
+Index scaled_length(const Index& length, double scale) {
+  constexpr double kLargestScale = 0x1p20;
+  constexpr int64_t kLargestDenominator = 4096;
+  if (!(scale > 0 && scale <= kLargestScale)) refuse("a scale of {} is out of range", scale);
+  if (const auto fixed = length.constant(); fixed && *fixed <= INT32_MAX) {
+    return static_cast<int64_t>(round_to(DType::F32, static_cast<double>(*fixed) * scale));
+  }
+  for (int64_t denominator = 1; denominator <= kLargestDenominator; ++denominator) {
+    const double numerator = std::round(scale * static_cast<double>(denominator));
+    if (round_to(DType::F32, numerator / static_cast<double>(denominator)) == scale) {
+      return length * static_cast<int64_t>(numerator) / denominator;
+    }
+  }
+  refuse("a scale of {} is no simple fraction, so it needs a fixed size, not {}", scale, length);
+}
+
+void check_count(std::string_view what, size_t given, size_t wanted) {
+  if (given != wanted) refuse("{} must hold {} numbers, not {}", what, wanted, given);
+}
+
+std::vector<Stretch> by_scales(const Value& x, const std::vector<int>& axes,
+                               const std::vector<double>& scales) {
+  check_count("scales", scales.size(), axes.size());
+  std::vector<Stretch> stretches;
+  stretches.reserve(axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index length = x.dim(axes[i]);
+    stretches.push_back({axes[i], scales[i] == 1 ? length : scaled_length(length, scales[i]),
+                         Builder::of(x).real_scalar(DType::F64, scales[i]), real_size(x, 1),
+                         scales[i]});
+  }
+  return stretches;
+}
+
+std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, const Shape& sizes,
+                              std::string_view policy) {
+  check_count("sizes", sizes.size(), axes.size());
+  std::vector<Stretch> stretches;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index length = x.dim(axes[i]);
+    const auto to = sizes[i].constant();
+    const auto from = length.constant();
+    std::optional<double> scale;
+    if (to && from > 0) scale = static_cast<double>(*to) / static_cast<double>(from.value_or(1));
+    if (sizes[i] == length) scale = 1;
+    if (!scale && policy != "stretch") refuse("keeping the aspect ratio needs fixed sizes");
+    stretches.push_back({axes[i], sizes[i], real_size(x, sizes[i]), real_size(x, length), scale});
+  }
+  if (policy == "stretch" || axes.empty()) return stretches;
+
+  const auto [least, most] = std::ranges::minmax_element(stretches, {}, &Stretch::scale);
+  const auto chosen = policy == "not_larger" ? least : most;
+  const Index to = chosen->count;
+  const Index from = max(x.dim(chosen->axis), 1);
+  const Stretch common = *chosen;
+  for (Stretch& along : stretches) {
+    const Index rounded = (x.dim(along.axis) * to * 2 + from) / (from * 2);
+    along = {along.axis, rounded, common.to, common.from, common.scale};
+  }
+  return stretches;
+}
+
+Coordinates coordinates(const Value& x, const Stretch& along, std::string_view transform) {
+  const Value position = cast(Builder::of(x).iota(along.count), DType::F64);
+  if (transform == "asymmetric") return position * along.from / along.to;
+  Value centre = (position + 0.5) * along.from / along.to;
+  if (transform == "tf_half_pixel_for_nn") return centre;
+  if (transform == "half_pixel") return centre - 0.5;
+
+  const Value length = real_size(x, x.dim(along.axis));
+  const Value count = real_size(x, along.count);
+  if (transform == "half_pixel_symmetric") {
+    return (length - count * along.from / along.to) * 0.5 + centre - 0.5;
+  }
+  if (transform == "pytorch_half_pixel") return where(greater(count, 1), centre - 0.5, 0);
+  return position * (length - 1) / maximum(count - 1, 1);
+}
+
+/// `count` points, evenly spread between the fractions `start` and `end` of an axis.
+Coordinates cropped(const Value& x, const Stretch& along, const Value& start, const Value& end) {
+  const Value position = cast(Builder::of(x).iota(along.count), DType::F64);
+  const Value last = real_size(x, x.dim(along.axis) - 1);
+  const Value steps = real_size(x, along.count - 1);
+  const Value spread = position * (end - start) * last / steps + start * last;
+  return where(greater(steps, 0), spread, (start + end) * 0.5 * last);
+}
+
+/// The elements at whole coordinates, with the edge repeated beyond either end.
+Value sampled(const Value& x, int axis, const Coordinates& at) {
+  return take(x, clamp(cast(at, DType::I64), 0, size_scalar(x, x.dim(axis) - 1)), axis);
+}
+
+Coordinates nearest(const Coordinates& at, std::string_view rounding) {
+  if (rounding == "round_prefer_floor") return ceil(at - 0.5);
+  if (rounding == "round_prefer_ceil") return floor(at + 0.5);
+  return rounding == "floor" ? floor(at) : ceil(at);
+}
+
+/// Keys's cubic convolution kernel, whose slope at a distance of 1 is `a`.
+Value cubic_weight(const Value& distance, double a) {
+  const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
+  return where(less(distance, 1), near, where(less(distance, 2), far, 0));
+}
+
+struct Filter {
+  bool is_cubic = false;
+  double cubic_slope = 0;
+  /// Shrinking widens the filter, so that every input counts.
+  bool antialias = false;
+  bool exclude_outside = false;
+};
+
+Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
+                   const Filter& filter) {
+  if (!is_float(x.dtype())) refuse("only floats are interpolated, not {}", name_of(x.dtype()));
+  if (filter.antialias && !along.scale) refuse("antialias needs scales or fixed sizes");
+  const double density =
+      filter.antialias && along.count != 0 ? std::min(along.scale.value_or(1), 1.0) : 1;
+  const auto reach = static_cast<int64_t>(std::ceil((filter.is_cubic ? 2 : 1) / density));
+
+  // Taps come first: [taps, count].
+  const Value offsets = cast(Builder::of(x).iota(2 * reach), DType::F64) - (reach - 1);
+  const Value taps = append_axes(offsets, 1) + floor(at);
+  const Value distance = abs(taps - at) * density;
+  Value weights =
+      filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
+  if (filter.exclude_outside) {
+    weights = where(less(taps, 0), 0, weights);
+    weights = where(less(taps, real_size(x, x.dim(along.axis))), weights, 0);
+  }
+  if (filter.antialias || filter.exclude_outside) weights = weights / reduce_sum(weights, {0});
+  weights = append_axes(cast(weights, x.dtype()), x.rank() - along.axis - 1);
+  return squeeze(reduce_sum(sampled(x, along.axis, taps) * weights, {along.axis}), {along.axis});
+}
+
+/// Upsample, and Resize before opset 11.
+Value upsample(Call& call) {
+  const auto* listed = call.opset() < 9 ? call.find<std::vector<float>>("scales") : nullptr;
+  const auto scales =
+      listed != nullptr ? std::vector<double>(listed->begin(), listed->end()) : call.reals(1);
+  const bool is_nearest = call.choice("mode", {"nearest", "linear"}) == "nearest";
+  return rounded_once(call.input(0), [&](Value x) {
+    for (const Stretch& along : by_scales(x, axis_range(0, x.rank()), scales)) {
+      if (along.scale == 1) continue;
+      const Coordinates at = coordinates(x, along, "asymmetric");
+      x = is_nearest ? sampled(x, along.axis, along.scale < 1 ? ceil(at) : floor(at))
+                     : interpolated(x, along, at, {});
+    }
+    return x;
+  });
+}
+
+std::vector<Stretch> stretches_of(Call& call, const Value& x) {
+  const auto axes =
+      normalize_axes(call.axis_list("axes").value_or(axis_range(0, x.rank())), x.rank());
+  const auto policy =
+      call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  // Opset 11 writes an input that is left out as an empty tensor.
+  const auto is_given = [&](int position) {
+    const auto input = call.optional_input(position);
+    return input && product(input->shape()) != 0;
+  };
+  if (is_given(2) == is_given(3)) refuse("it needs either scales or sizes");
+  return is_given(2) ? by_scales(x, axes, call.reals(2)) : by_sizes(x, axes, call.sizes(3), policy);
+}
+
+Value resize(Call& call) {
+  if (call.opset() < 11) return upsample(call);
+  const auto mode = call.choice("mode", {"nearest", "linear", "cubic"});
+  const auto transform =
+      call.choice("coordinate_transformation_mode",
+                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                   "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+  const auto rounding =
+      call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  const Filter filter = {mode == "cubic", call.real("cubic_coeff_a", -0.75), call.flag("antialias"),
+                         call.flag("exclude_outside")};
+  const double extrapolation = call.real("extrapolation_value", 0);
+  const bool crops = transform == "tf_crop_and_resize";
+  call.optional_input(1);  // The region matters only to a crop.
+
+  Value x = widen(call.input(0));
+  const std::vector<Stretch> stretches = stretches_of(call, x);
+  const auto resampled = [&](const Stretch& along, const Coordinates& at) {
+    return mode == "nearest" ? sampled(x, along.axis, nearest(at, rounding))
+                             : interpolated(x, along, at, filter);
+  };
+  Value outside = call.builder().integer_scalar(DType::Bool, 0);
+  for (int64_t i = 0; const Stretch& along : stretches) {
+    if (crops) {
+      const Value region = reshape(cast(call.input(1), DType::F64), {2, std::ssize(stretches)});
+      const std::vector<Value> ends = split(reshape(slice(region, 1, i++, 1), {2}), 0, {1, 1});
+      const Coordinates at = cropped(x, along, ends[0], ends[1]);
+      const Value beyond = less(at, 0) | greater(at, real_size(x, x.dim(along.axis) - 1));
+      outside = outside | append_axes(beyond, x.rank() - along.axis - 1);
+      x = resampled(along, at);
+    } else if (along.scale != 1) {
+      x = resampled(along, coordinates(x, along, transform));
+    }
+  }
+  if (crops) x = where(outside, call.builder().real_scalar(x.dtype(), extrapolation), x);
+  return cast(x, call.input(0).dtype());
+}
+
+/// `at`, mirrored at `low` and `high` until it lies between them.
+Coordinates reflected(const Coordinates& at, const Value& low, const Value& high) {
+  const Value span = high - low;
+  return where(greater(span, 0), high - abs(abs(at - low) % (2 * span) - span), low);
+}
+
+/// Along one axis, the positions that each point of a grid reads, and their weights. Both have a
+/// leading axis of taps.
+std::pair<Value, Value> grid_taps(Call& call, const Value& unit, const Index& size) {
+  const auto mode = call.opset() < 20 ? call.choice("mode", {"bilinear", "nearest", "bicubic"})
+                                      : call.choice("mode", {"linear", "nearest", "cubic"});
+  const auto padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
+  const Value last = cast(size_scalar(unit, size - 1), unit.dtype());
+  const Value margin =
+      call.builder().real_scalar(unit.dtype(), call.flag("align_corners") ? 0 : 0.5);
+  Coordinates at = (unit + 1) * 0.5 * (last + 2 * margin) - margin;
+  const auto folded = [&](const Coordinates& c) {
+    return padding == "reflection" ? reflected(c, -margin, last + margin) : c;
+  };
+
+  const bool is_cubic = mode.ends_with("cubic");
+  if (!is_cubic && padding != "zeros") at = clamp(folded(at), 0, last);
+  const int count = mode == "nearest" ? 1 : is_cubic ? 4 : 2;
+  const Value offsets = cast(append_axes(call.builder().iota(count), at.rank()), at.dtype());
+  const Value taps = (mode == "nearest" ? round(at) : floor(at)) + offsets - (is_cubic ? 1 : 0);
+  const Value distance = abs(taps - at);
+  Value weights = mode == "nearest" ? offsets + 1
+                  : is_cubic        ? cubic_weight(distance, -0.75)
+                                    : 1 - distance;
+  if (padding == "zeros") weights = where(equal(taps, clamp(taps, 0, last)), weights, 0);
+  // The second clamp is for NaN, which becomes any integer.
+  const Value positions = cast(clamp(is_cubic ? folded(taps) : taps, 0, last), DType::I64);
+  return {clamp(positions, 0, size_scalar(unit, size - 1)), weights};
+}
+
+Value grid_sample(Call& call) {
+  const Value x = widen(call.input(0));
+  const Value grid = widen(call.input(1));
+  const int rank = x.rank() - 2;
+  if (!is_float(x.dtype())) refuse("input 0 must hold floats, not {}", name_of(x.dtype()));
+  if (rank < 1 || grid.rank() != x.rank() || grid.dim(-1) != rank ||
+      !call.builder().facts().assume_equal(x.dim(0), grid.dim(0))) {
+    refuse("the grid {} does not fit the input {}", to_string(grid.shape()), to_string(x.shape()));
+  }
+
+  // What is read has the shape [*taps, batch, channels, *points].
+  std::vector<Subscript> subscripts = {rank, rank + 1};
+  Shape shape = {x.dim(0), x.dim(1)};
+  for (int axis = 1; axis <= rank; ++axis) shape.push_back(grid.dim(axis));
+  Value weight = call.builder().real_scalar(x.dtype(), 1);
+  for (int i = 0; i < rank; ++i) {
+    // A point lists its coordinates from the last axis to the first.
+    const Value unit = unsqueeze(squeeze(slice(grid, -1, rank - 1 - i, 1), {-1}), {1});
+    const auto [positions, weights] = grid_taps(call, unit, x.dim(2 + i));
+    const std::vector<int> later_taps = axis_range(1, rank - i);
+    subscripts.emplace_back(unsqueeze(positions, later_taps));
+    weight = weight * cast(unsqueeze(weights, later_taps), x.dtype());
+    shape.insert(shape.begin() + i, positions.dim(0));
+  }
+  const std::vector<int> taps = axis_range(0, rank);
+  const Value terms = where(equal(weight, 0), 0, gather(x, subscripts, shape) * weight);
+  return cast(squeeze(reduce_sum(terms, taps), taps), call.input(0).dtype());
+}
+
+constexpr Operator kOperators[] = {
+    {"GridSample", grid_sample},
+    {"Resize", resize},
+    {"Upsample", upsample},
+};
+
+}  // namespace
+
+std::span<const Operator> resize_operators() { return kOperators; }
+
+}  // namespace braze::onnx
