@@ -1,0 +1,125 @@
+"""braze behind ONNX's standard backend interface. Only this module needs the `onnx` package.
+
+>>> outputs = braze.onnx_backend.prepare(model).run([x])
+"""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+import braze
+
+__all__ = ["is_compatible", "prepare", "run_model", "supports_device"]
+
+_KEPT_EXECUTABLES = 32
+
+# The name and the serialised TensorProto of each input that is compiled in.
+_Constants = tuple[tuple[str, bytes], ...]
+
+
+class _PreparedModel(base.BackendRep):
+    """Compiles at once, or, if an input's values decide a shape, for each set of such values."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = onnx.ModelProto()
+        self._model.CopyFrom(model)
+        graph = self._model.graph
+        weights = {tensor.name for tensor in graph.initializer}
+        self._inputs = {port.name: port for port in graph.input if port.name not in weights}
+        self._outputs = [port.name for port in graph.output]
+        self._result = base.namedtupledict("Outputs", self._outputs)
+        self._deciding: frozenset[str] = frozenset()
+        self._compile = functools.lru_cache(_KEPT_EXECUTABLES)(self._compile_with)
+        self._try_compiling(())
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Takes arrays by name or in the graph's order, and gives outputs that allow both."""
+        feed = self._by_name(inputs)
+        executable = None
+        while executable is None:
+            constants = tuple((name, self._constant(name, feed)) for name in sorted(self._deciding))
+            executable = self._try_compiling(constants)
+        compiled_in = dict(constants)
+        outputs = executable.run({name: x for name, x in feed.items() if name not in compiled_in})
+        return self._result(*(outputs[name] for name in self._outputs))
+
+    def _by_name(self, inputs: Any) -> Mapping[str, Any]:
+        if isinstance(inputs, Mapping):
+            return inputs
+        arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
+        if len(arrays) != len(self._inputs):
+            raise braze.Error(f"expected {len(self._inputs)} inputs, got {len(arrays)}")
+        return dict(zip(self._inputs, arrays, strict=True))
+
+    def _constant(self, name: str, feed: Mapping[str, Any]) -> bytes:
+        if name not in feed:
+            raise braze.Error(f"input '{name}' is missing")
+        array = np.asarray(feed[name])
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(self._inputs[name].type.tensor_type.elem_type)
+        if array.dtype.name != dtype.name:
+            raise braze.Error(f"input '{name}': expected {dtype.name}, got {array.dtype.name}")
+        return bytes(onnx.numpy_helper.from_array(array.astype(dtype), name).SerializeToString())
+
+    def _try_compiling(self, constants: _Constants) -> braze.Executable | None:
+        """None if more inputs must be constants, which `_deciding` then includes."""
+        try:
+            return self._compile(constants)
+        except braze.Error as error:
+            more = self._inputs_blamed_by(str(error)) - dict(constants).keys()
+            if not more:
+                raise
+            self._deciding |= more
+            return None
+
+    def _compile_with(self, constants: _Constants) -> braze.Executable:
+        # Protobuf reads two messages that are joined as one.
+        extra = onnx.ModelProto()
+        extra.graph.initializer.extend(onnx.TensorProto.FromString(data) for _, data in constants)
+        return braze.compile(self._model.SerializeToString() + extra.SerializeToString())
+
+    def _inputs_blamed_by(self, refusal: str) -> set[str]:
+        """The inputs whose values reach the tensor that `refusal` says decides a shape."""
+        nodes = self._model.graph.node
+        sources = {name: node for node in nodes for name in node.output}
+        operands = {name for node in nodes for name in node.input}
+        pending = [name for name in operands if f"input '{name}' decides a shape" in refusal]
+        reached = set()
+        while pending:
+            name = pending.pop()
+            if name and name not in reached:
+                reached.add(name)
+                if name in sources and sources[name].op_type not in ("Shape", "Size"):
+                    pending += sources[name].input
+        return reached & self._inputs.keys()
+
+
+def supports_device(device: str) -> bool:
+    """Only "CPU" is supported."""
+    return device.partition(":")[0] == "CPU"
+
+
+def prepare(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> base.BackendRep:
+    """Compiles `model` for this machine. ONNX's test runner passes options, which are ignored."""
+    if not supports_device(device):
+        raise braze.Error(f"device '{device}' is not supported: the ONNX backend runs on 'CPU'")
+    return _PreparedModel(model)
+
+
+def run_model(
+    model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+) -> tuple[Any, ...]:
+    """Prepares `model` and runs it once."""
+    return prepare(model, device, **kwargs).run(inputs)
+
+
+def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+    """Whether `prepare` accepts `model`, which it compiles to find out."""
+    try:
+        prepare(model, device, **kwargs)
+    except braze.Error:
+        return False
+    return True
