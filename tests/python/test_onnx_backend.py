@@ -21,8 +21,8 @@ def in_onnxruntime(model):
     return onnxruntime.InferenceSession(model.SerializeToString())
 
 
-# Cases whose stored outputs another implementation misses too. braze must then agree with that one,
-# at the case's own tolerance, and the case does not count as passed.
+# Cases whose stored outputs another implementation misses too. braze must then agree with that
+# one, at the case's own tolerance, and the case does not count as passed.
 DISPUTED = {
     # The stored divisor counts what ceil_mode adds beyond the padding.
     r"test_averagepool_3d_.*_count_include_pad_is_1_ceil_mode_is_True": in_onnxruntime,

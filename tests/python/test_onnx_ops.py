@@ -413,11 +413,13 @@ def resize(*scales, **options):
 GRID = real("B", 3, "N", 2, low=-1.7, high=1.7)
 RESAMPLING = [
     resize(2, 3),
+    node("Resize", real("B", 2, 7, 10), None, np.float32([1, 1, 0.7, 1.75])),
     resize(2, 1.5, coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
     resize(2, 2.5, mode="linear"),
     resize(2, 4, mode="linear", coordinate_transformation_mode="align_corners"),
     resize(1.5, 2, mode="cubic", exclude_outside=1),
     node("Resize", PLANES, None, None, ints(4, 7), mode="linear", axes=[2, 3]),
+    node("Resize", PLANES, None, None, ints(5, 8), mode="cubic", axes=[2, 3]),
     node("Resize", real("B", 2, 8, 10), np.float32([1, 1, 0.6, 0.7]), opset=10),
     node("Upsample", PLANES, opset=7, scales=[1.0, 1.0, 2.0, 3.0]),
     node("Upsample", PLANES, np.float32([1, 1, 2, 2]), opset=9, mode="linear"),

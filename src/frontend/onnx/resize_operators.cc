@@ -28,22 +28,34 @@ Value real_size(const Value& like, const Index& size) {
   return cast(size_scalar(like, size), DType::F64);
 }
 
-/// `floor(length * scale)`. For a named length, `scale` stands for the simplest fraction that
-/// rounds to it.
-Index scaled_length(const Index& length, double scale) {
-  constexpr double kLargestScale = 0x1p20;
+/// The simplest fraction that rounds to the float32 `scale`, as 7 / 10 does to 0.7, if one is
+/// simple.
+std::optional<std::pair<int64_t, int64_t>> as_fraction(double scale) {
   constexpr int64_t kLargestDenominator = 4096;
-  if (!(scale > 0 && scale <= kLargestScale)) refuse("a scale of {} is out of range", scale);
-  if (const auto fixed = length.constant(); fixed && *fixed <= INT32_MAX) {
-    return static_cast<int64_t>(round_to(DType::F32, static_cast<double>(*fixed) * scale));
-  }
   for (int64_t denominator = 1; denominator <= kLargestDenominator; ++denominator) {
     const double numerator = std::round(scale * static_cast<double>(denominator));
     if (round_to(DType::F32, numerator / static_cast<double>(denominator)) == scale) {
-      return length * static_cast<int64_t>(numerator) / denominator;
+      return std::pair(static_cast<int64_t>(numerator), denominator);
     }
   }
-  refuse("a scale of {} is no simple fraction, so it needs a fixed size, not {}", scale, length);
+  return std::nullopt;
+}
+
+Stretch by_scale(const Value& x, int axis, double scale) {
+  constexpr double kLargestScale = 0x1p20;
+  if (!(scale > 0 && scale <= kLargestScale)) refuse("a scale of {} is out of range", scale);
+  const Index length = x.dim(axis);
+  if (const auto fraction = as_fraction(scale)) {
+    const auto [to, from] = *fraction;
+    return {axis, length * to / from, real_size(x, to), real_size(x, from), scale};
+  }
+  const auto fixed = length.constant();
+  if (!fixed || *fixed > INT32_MAX) {
+    refuse("a scale of {} is no simple fraction, so it needs a fixed size, not {}", scale, length);
+  }
+  const double count = round_to(DType::F32, static_cast<double>(*fixed) * scale);
+  return {axis, static_cast<int64_t>(count), Builder::of(x).real_scalar(DType::F64, scale),
+          real_size(x, 1), scale};
 }
 
 void check_count(std::string_view what, size_t given, size_t wanted) {
@@ -55,12 +67,7 @@ std::vector<Stretch> by_scales(const Value& x, const std::vector<int>& axes,
   check_count("scales", scales.size(), axes.size());
   std::vector<Stretch> stretches;
   stretches.reserve(axes.size());
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const Index length = x.dim(axes[i]);
-    stretches.push_back({axes[i], scales[i] == 1 ? length : scaled_length(length, scales[i]),
-                         Builder::of(x).real_scalar(DType::F64, scales[i]), real_size(x, 1),
-                         scales[i]});
-  }
+  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(by_scale(x, axes[i], scales[i]));
   return stretches;
 }
 
@@ -84,10 +91,9 @@ std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, cons
   const auto chosen = policy == "not_larger" ? least : most;
   const Index to = chosen->count;
   const Index from = max(x.dim(chosen->axis), 1);
-  const Stretch common = *chosen;
   for (Stretch& along : stretches) {
     const Index rounded = (x.dim(along.axis) * to * 2 + from) / (from * 2);
-    along = {along.axis, rounded, common.to, common.from, common.scale};
+    along = {along.axis, rounded, chosen->to, chosen->from, chosen->scale};
   }
   return stretches;
 }
@@ -102,7 +108,7 @@ Coordinates coordinates(const Value& x, const Stretch& along, std::string_view t
   const Value length = real_size(x, x.dim(along.axis));
   const Value count = real_size(x, along.count);
   if (transform == "half_pixel_symmetric") {
-    return (length - count * along.from / along.to) * 0.5 + centre - 0.5;
+    return (position + 0.5 - count * 0.5) * along.from / along.to + (length - 1) * 0.5;
   }
   if (transform == "pytorch_half_pixel") return where(greater(count, 1), centre - 0.5, 0);
   return position * (length - 1) / maximum(count - 1, 1);
@@ -151,19 +157,35 @@ Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
       filter.antialias && along.count != 0 ? std::min(along.scale.value_or(1), 1.0) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((filter.is_cubic ? 2 : 1) / density));
 
-  // Taps come first: [taps, count].
-  const Value offsets = cast(Builder::of(x).iota(2 * reach), DType::F64) - (reach - 1);
-  const Value taps = append_axes(offsets, 1) + floor(at);
-  const Value distance = abs(taps - at) * density;
-  Value weights =
-      filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
-  if (filter.exclude_outside) {
-    weights = where(less(taps, 0), 0, weights);
-    weights = where(less(taps, real_size(x, x.dim(along.axis))), weights, 0);
+  const auto weight_of = [&](const Coordinates& tap) {
+    const Value distance = abs(tap - at) * density;
+    Value weight =
+        filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
+    if (filter.exclude_outside) {
+      weight = where(equal(tap, clamp(tap, 0, real_size(x, x.dim(along.axis) - 1))), weight, 0);
+    }
+    return append_axes(cast(weight, x.dtype()), x.rank() - along.axis - 1);
+  };
+
+  const bool normalizes = filter.antialias || filter.exclude_outside;
+  if (density < 1) {
+    // A widened filter may have any number of taps, so they get an axis.
+    const Value offsets = cast(Builder::of(x).iota(2 * reach), DType::F64) - (reach - 1);
+    const Coordinates taps = append_axes(offsets, 1) + floor(at);
+    const Value weights = weight_of(taps);
+    const Value terms = sampled(x, along.axis, taps) * (weights / reduce_sum(weights, {0}));
+    return squeeze(reduce_sum(terms, {along.axis}), {along.axis});
   }
-  if (filter.antialias || filter.exclude_outside) weights = weights / reduce_sum(weights, {0});
-  weights = append_axes(cast(weights, x.dtype()), x.rank() - along.axis - 1);
-  return squeeze(reduce_sum(sampled(x, along.axis, taps) * weights, {along.axis}), {along.axis});
+  Coordinates tap = floor(at) - (reach - 1);
+  Value total = weight_of(tap);
+  Value sum = sampled(x, along.axis, tap) * total;
+  for (int64_t i = 1; i < 2 * reach; ++i) {
+    tap = tap + 1;
+    const Value weight = weight_of(tap);
+    sum = sum + sampled(x, along.axis, tap) * weight;
+    total = total + weight;
+  }
+  return normalizes ? sum / total : sum;
 }
 
 /// Upsample, and Resize before opset 11.
