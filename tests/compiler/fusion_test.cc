@@ -105,6 +105,16 @@ TEST(Fusion, StackedRollsKeepTheirSizeAndStaySmall) {
   expect_kernels(model, 12);
 }
 
+TEST(Fusion, ManySeamsThatMoveWithTheRowStillCompile) {
+  Model model;
+  std::vector<Value> parts;
+  parts.reserve(32);
+  for (int i = 0; i < 32; ++i) parts.push_back(model.input("x" + std::to_string(i), f32, {1}));
+  const Value table = reshape(concat(parts, 0), {4, 8});
+  model.output("y", table * model.input("row", f32, {8}));
+  expect_kernels(model, 1);
+}
+
 TEST(Fusion, AResultThatIsReadTransposedIsStoredFirst) {
   Model model;
   const Value p = softmax(model.input("x", f32, {"N", "N"}), 1);

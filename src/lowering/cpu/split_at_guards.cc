@@ -7,6 +7,14 @@ namespace {
 
 /// Each cut copies a loop's body.
 constexpr int kMostCuts = 48;
+/// A cut that the algebra cannot place may double the next piece's extent, and what proofs cost.
+constexpr int kMostAtomsInExtent = 32;
+
+int count_atoms(const Index& e) {
+  int count = 0;
+  for_each_atom(e, [&](const AtomRef&) { ++count; });
+  return count;
+}
 
 /// `block`, given that `fact >= 0`.
 Block assuming(Block block, const Index& fact) {
@@ -50,7 +58,8 @@ class GuardSplitter {
   void split(Loop loop, const Axes& plain, Block& out) {
     const Index extent = extent_of(loop.variable);
     if (extent == 0) return;
-    const auto seam = cuts_ < kMostCuts ? find_seam(loop, plain) : std::nullopt;
+    const bool may_cut = cuts_ < kMostCuts && count_atoms(extent) <= kMostAtomsInExtent;
+    const auto seam = may_cut ? find_seam(loop, plain) : std::nullopt;
     if (!seam) {
       loop.body = split(std::move(loop.body),
                         loop.tiling.is_plain() ? joined(plain, {loop.variable}) : plain);
