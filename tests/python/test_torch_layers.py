@@ -2,8 +2,8 @@
 
 import copy
 import logging
-import re
 import math
+import re
 
 import pytest
 import torch
