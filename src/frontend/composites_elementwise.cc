@@ -117,8 +117,9 @@ Value gelu(const Value& x) {
 
 Value gelu_tanh(const Value& x) {
   return rounded_once(x, [](const Value& v) {
-    const double scale = std::sqrt(2 / std::numbers::pi);
-    return v * 0.5 * (1 + tanh(v * (scale + scale * 0.044715 * (v * v))));
+    // (1 + tanh(u)) / 2 is sigmoid(2 * u), which keeps its digits where the sum would cancel.
+    const double scale = 2 * std::sqrt(2 / std::numbers::pi);
+    return v * sigmoid(v * (scale + scale * 0.044715 * (v * v)));
   });
 }
 

@@ -79,7 +79,11 @@ Value joint_softmax(const Value& x, const std::vector<int>& axes) {
 Value joint_log_softmax(const Value& x, const std::vector<int>& axes) {
   return rounded_once(x, [&](const Value& v) {
     const Value shifted = v - reduce_max(v, axes);
-    return shifted - log(reduce_sum(exp(shifted), axes));
+    const Value weight = exp(shifted);
+    // The weights that are 1 are summed apart, so that they do not swallow the small ones.
+    const Value ones = floor(weight);
+    const Value ties = reduce_sum(ones, axes) - 1;
+    return shifted - log1p(reduce_sum(weight - ones, axes) + ties);
   });
 }
 

@@ -10,13 +10,15 @@ namespace {
 
 std::vector<Variant> gpu_variants(const Kernel& kernel, const Target& target) {
   // These differ only in the width of their indices.
-  if (Sketch sketch(kernel, target);
-      is_attention(kernel) || gpu::sketch_contraction(sketch) || gpu::sketch_scatter(sketch)) {
-    if (is_attention(kernel))
-      gpu::sketch_attention(sketch, find_query_axis(kernel.stages, kernel.outer).value());
-    const Schedule schedule = std::move(sketch).finish();
-    return {{"_narrow", schedule}, {"_general", schedule}};
+  const auto in_both_widths = [](const Schedule& schedule) {
+    return std::vector<Variant>{{"_narrow", schedule}, {"_general", schedule}};
+  };
+  if (Sketch sketch(kernel, target); is_attention(kernel)) {
+    gpu::sketch_attention(sketch, find_query_axis(kernel.stages, kernel.outer).value());
+    return in_both_widths(std::move(sketch).finish());
   }
+  if (Sketch sketch(kernel, target); gpu::sketch_contraction(sketch) || gpu::sketch_scatter(sketch))
+    return in_both_widths(std::move(sketch).finish());
 
   const bool is_scan = kernel.stages[0].is_scan;
   std::vector<Variant> variants;

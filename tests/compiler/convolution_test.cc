@@ -2,10 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "frontend/composites_windows.h"
-#include "ir/kernel.h"
+#include "values/convolution.h"
 #include "values/dump.h"
-#include "values/reference.h"
 
 namespace braze::test {
 namespace {
@@ -15,57 +13,13 @@ using testing::Not;
 
 constexpr DType f32 = DType::F32;
 
-struct Filter {
-  int64_t outputs;
-  int64_t size = 3;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t groups = 1;
-};
-
-/// With a bias, a ReLU, and the padding that keeps the size at a stride of 1.
-Value layer(Model& model, const Value& x, const Filter& filter) {
-  Random random(filter.outputs + filter.size);
-  std::vector<int64_t> shape = {filter.outputs, x.dim(1).constant().value() / filter.groups};
-  Window window;
-  const int64_t padding = filter.size / 2 * filter.dilation;
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    shape.push_back(filter.size);
-    window.push_back({filter.size, ceil_div(x.dim(axis), filter.stride), filter.stride,
-                      filter.dilation, padding, padding});
-  }
-  const Value y =
-      convolution(x, model.constant(random_tensor(f32, shape, random)), window, filter.groups);
-  return relu(
-      y + append_axes(model.constant(random_tensor(f32, {filter.outputs}, random)), x.rank() - 2));
-}
-
-void expect_right(const Model& model, const std::vector<Sizes>& cases) {
-  for (const std::string& target : targets()) {
-    const CompiledModel compiled(model, target);
-    for (const Sizes& sizes : cases)
-      EXPECT_TRUE(compiled.agrees(compiled.random_inputs(sizes), {.relative = 1e-5})) << target;
-  }
-}
-
-TEST(Convolution, TakesStridesDilationsAndGroupsInOneToThreeDimensions) {
-  for (const Shape& lengths : {Shape{"W"}, Shape{"H", "W"}, Shape{3, "H", "W"}}) {
-    Model model;
-    Value x = model.input("x", f32, joined({"N", 3}, lengths));
-    x = layer(model, x, {.outputs = 20, .stride = 2});
-    x = layer(model, x, {.outputs = 20, .groups = 20});
-    model.output("y", layer(model, x, {.outputs = 36, .dilation = 2, .groups = 2}));
-    expect_right(model, {{{"N", 2}, {"H", 5}, {"W", 31}}, {{"N", 1}, {"H", 1}, {"W", 1}}});
-  }
-}
-
 TEST(Convolution, WinogradIsRightAtEverySizeOfTheLastTile) {
   Model model;
   const Value x = model.input("x", f32, {"N", 32, "H", "W"});
   model.output("y", x + layer(model, x, {.outputs = 32}));
   EXPECT_THAT(Dump(model, "x86-64-v3")["winograd.txt"],
               HasSubstr("float32[6, 6, 32, 32] = constant"));
-  expect_right(model, {{{"N", 2}, {"H", 4}, {"W", 9}}, {{"N", 1}, {"H", 7}, {"W", 2}}});
+  expect_right_at(model, {{{"N", 2}, {"H", 4}, {"W", 9}}, {{"N", 1}, {"H", 7}, {"W", 2}}});
 }
 
 TEST(Convolution, WinogradKeepsItsErrorSmallOverManyChannels) {
@@ -98,7 +52,7 @@ TEST(Convolution, ANetworkIsTransposedOnlyAtItsEnds) {
   // A block is two products, which take the bias, the ReLU and the sum, and one padding.
   EXPECT_EQ(compile(network(3)).kernels().size(), compile(network(2)).kernels().size() + 3);
   EXPECT_THAT(Dump(network(2), "x86-64-v3")["schedule.txt"], Not(HasSubstr("keep")));
-  expect_right(network(2), {{{"N", 3}}});
+  expect_right_at(network(2), {{{"N", 3}}});
 }
 
 }  // namespace

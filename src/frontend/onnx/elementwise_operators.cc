@@ -1,5 +1,3 @@
-#include <cmath>
-#include <numbers>
 
 #include "frontend/composites.h"
 #include "frontend/onnx/operators.h"
@@ -95,12 +93,7 @@ Value selu(Call& call) {
 }
 
 Value chosen_gelu(Call& call, const Value& x) {
-  if (call.choice("approximate", {"none", "tanh"}) == "none") return gelu(x);
-  // (1 + tanh(u)) / 2 is sigmoid(2 * u), which keeps its digits where the sum would cancel.
-  return rounded_once(x, [](const Value& v) {
-    const double scale = 2 * std::sqrt(2 / std::numbers::pi);
-    return v * sigmoid(v * (scale + scale * 0.044715 * (v * v)));
-  });
+  return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : gelu_tanh(x);
 }
 
 Value hard_swish(Call& call) {

@@ -39,7 +39,7 @@ Value negative_log_likelihood(Call& call) {
 
 std::vector<Value> softmax_cross_entropy(Call& call) {
   const Value scores = call.input(0);
-  const Value log_probabilities = precise_log_softmax(widen(scores), {1});
+  const Value log_probabilities = joint_log_softmax(widen(scores), {1});
   return {cast(loss_of(call, log_probabilities), scores.dtype()),
           cast(log_probabilities, scores.dtype())};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // The standard operators, each as a formula over composites. To add one, add a row to its family's
-// table, a case to tests/python/test_onnx_ops.py and its name to docs/onnx.md.
+// table, a case to tests/python/onnx_cases.py and its name to docs/onnx.md.
 
 #include <span>
 #include <string_view>
@@ -33,8 +33,6 @@ std::span<const Operator> loss_operators();
 std::span<const Operator> inverse_operators();
 std::span<const Operator> microsoft_operators();
 
-/// `joint_log_softmax`, accurate too where a probability is so near 1 that it would round to 1.
-Value precise_log_softmax(const Value& x, const std::vector<int>& axes);
 /// The convolution that the attributes of `call` describe. The quantised operators share it.
 Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias);
 

@@ -122,7 +122,7 @@ constexpr Operator kOperators[] = {
     {"GlobalAveragePool", global_pool<mean>},
     {"GlobalMaxPool", global_pool<reduce_max>},
     {"Hardmax", hardmax},
-    {"LogSoftmax", [](Call& call) { return precise_log_softmax(call.input(0), row_axes(call)); }},
+    {"LogSoftmax", [](Call& call) { return joint_log_softmax(call.input(0), row_axes(call)); }},
     {"LpNormalization", lp_normalization},
     {"ReduceL1", reduction<l1_norm>},
     {"ReduceL2", reduction<l2_norm>},
@@ -139,17 +139,6 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
-
-Value precise_log_softmax(const Value& x, const std::vector<int>& axes) {
-  return rounded_once(x, [&](const Value& v) {
-    const Value shifted = v - reduce_max(v, axes);
-    const Value weight = exp(shifted);
-    // The weights that are 1 are summed apart, so that they do not swallow the small ones.
-    const Value ones = floor(weight);
-    const Value ties = reduce_sum(ones, axes) - 1;
-    return shifted - log1p(reduce_sum(weight - ones, axes) + ties);
-  });
-}
 
 std::span<const Operator> reduction_operators() { return kOperators; }
 
