@@ -13,7 +13,7 @@ from onnx.backend import base
 
 import braze
 
-__all__ = ["is_compatible", "prepare", "run_model", "supports_device"]
+__all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 _KEPT_EXECUTABLES = 32
 
@@ -114,6 +114,30 @@ def run_model(
 ) -> tuple[Any, ...]:
     """Prepares `model` and runs it once."""
     return prepare(model, device, **kwargs).run(inputs)
+
+
+def run_node(
+    node: onnx.NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+) -> tuple[Any, ...]:
+    """Runs one node, in the operator set `opset_version` or else the newest that onnx has.
+
+    `inputs` has an array for each input that the node names: in order, or by name.
+    """
+    names = [name for name in node.input if name]
+    if not isinstance(inputs, Mapping):
+        if len(inputs) != len(names):
+            raise braze.Error(f"expected {len(names)} inputs, got {len(inputs)}")
+        inputs = dict(zip(names, inputs, strict=True))
+    feed = {name: np.asarray(x) for name, x in inputs.items()}
+    helper = onnx.helper
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feed.items()
+    ]
+    results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
+    opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+    graph = helper.make_graph([node], node.op_type, ports, results)
+    return run_model(helper.make_model(graph, opset_imports=[opset]), feed, device)
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

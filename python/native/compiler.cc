@@ -14,6 +14,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "frontend/onnx/operators.h"
 #include "ir/target.h"
 
 namespace braze::python {
@@ -81,6 +82,17 @@ nb::tuple check_for(const Model& model, nb::handle mapping, const std::string& t
   return nb::make_tuple(describe(report.outputs), difference);
 }
 
+/// Each family's title, with the names of its operators.
+nb::list onnx_operators() {
+  nb::list families;
+  for (const onnx::Family& family : onnx::families()) {
+    std::vector<std::string> names;
+    for (const onnx::Operator& op : family.operators()) names.emplace_back(op.name);
+    families.append(nb::make_tuple(std::string(family.title), names));
+  }
+  return families;
+}
+
 }  // namespace
 
 void bind_compiler(nb::module_& module) {
@@ -91,6 +103,7 @@ void bind_compiler(nb::module_& module) {
       .def("compile", compile_for, Unlocked())
       .def("check", check_for);
 
+  module.def("onnx_operators", onnx_operators);
   module.def("target_name", [](const std::string& target) { return find_target(target).name; });
 
   nb::class_<Artifact>(module, "Artifact")

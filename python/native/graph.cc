@@ -148,6 +148,8 @@ void bind_reductions(nb::class_<Value>& value) {
       .def("log_sum_exp", log_sum_exp)
       .def("argmax", [](const Value& x, int axis) { return argmax(x, axis); })
       .def("argmin", [](const Value& x, int axis) { return argmin(x, axis); })
+      .def("first_in_order", first_in_order)
+      .def("take_along_axis", take_along_axis)
       .def("cumulative_sum", cumulative_sum)
       .def("cumulative_prod", cumulative_prod)
       .def("softmax", softmax)

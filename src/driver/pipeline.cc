@@ -4,6 +4,7 @@
 #include "driver/compilation.h"
 #include "driver/pass_log.h"
 #include "frontend/passes.h"
+#include "frontend/rewrite.h"
 #include "fusion/fusion.h"
 #include "lowering/legality.h"
 #include "lowering/passes.h"
@@ -13,6 +14,7 @@ namespace {
 
 Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
+  graph = map_bodies(graph, [&](const Graph& body) { return optimize(body, target, log); });
   // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
   graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
   // While a convolution still has the views that it was built with.

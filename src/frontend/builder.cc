@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "braze/primitives.h"
 #include "frontend/contents.h"
 #include "ir/diagnostics.h"
 
@@ -100,6 +101,21 @@ NodeId Builder::id(const Value& value) const {
 std::optional<std::vector<Index>> Builder::contents(const Value& value) const {
   const auto contents = contents_of(node(value));
   return contents ? std::optional(facts_.resolve(*contents)) : std::nullopt;
+}
+
+std::vector<Value> Builder::only_if(const Value& condition,
+                                    const std::function<std::vector<Value>()>& build) {
+  const std::optional<NodeId> outer = condition_;
+  condition_ = id(outer ? condition & Value(shared_from_this(), *outer) : condition);
+  std::vector<Value> results = build();
+  condition_ = outer;
+  return results;
+}
+
+Value Builder::guarded(const Value& x, int64_t harmless) {
+  // Shape arithmetic has to go on folding.
+  if (!condition_ || contents(x)) return x;
+  return where(Value(shared_from_this(), *condition_), x, harmless);
 }
 
 int normalize_axis(int64_t axis, int rank) {

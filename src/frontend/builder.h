@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -40,6 +41,12 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// The elements of a small integer or bool tensor, if sizes alone decide them.
   [[nodiscard]] std::optional<std::vector<Index>> contents(const Value& value) const;
 
+  /// Calls `build`, whose results are used only if the scalar `condition` holds.
+  std::vector<Value> only_if(const Value& condition,
+                             const std::function<std::vector<Value>()>& build);
+  /// The index or divisor `x`; but within `only_if`, `harmless` where the condition fails.
+  Value guarded(const Value& x, int64_t harmless);
+
   /// Names the model's node that the following calls build, as "Softmax 'attn.probs'".
   void set_origin(std::string origin) { facts_.set_origin(std::move(origin)); }
   /// The file that the model came from, if any, for messages.
@@ -56,6 +63,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   SizeFacts facts_;
   std::map<std::string, Index> symbols_;
   std::string source_;
+  std::optional<NodeId> condition_;
 };
 
 /// `axis` counted from the front. Throws unless it is in [-rank, rank).

@@ -96,6 +96,9 @@ Value pad(const Value& x, int axis, const Dim& before, const Dim& after, Border 
 enum class Tie : uint8_t { First, Last };
 Value argmax(const Value& x, int axis, Tie tie);
 Value argmin(const Value& x, int axis, Tie tie);
+/// The int64 positions of the first `count` elements along `axis`, in sorted order. Equal elements
+/// keep their order, and NaN is the greatest.
+Value first_in_order(const Value& x, int axis, const Index& count, bool descending);
 Value log_sum_exp(const Value& x, const std::vector<int>& axes);
 /// One distribution over several axes at once.
 Value joint_softmax(const Value& x, const std::vector<int>& axes);

@@ -140,7 +140,8 @@ std::optional<Contents> fold_contents(const Graph& graph, const Node& node) {
   // Narrower types could wrap. A size is taken to fit any signed type of 32 bits or more.
   const bool exact =
       node.dtype == DType::I64 || node.dtype == DType::I32 || node.dtype == DType::Bool;
-  const bool is_foldable = node.op != Op::Dot && node.op != Op::Scan && node.op != Op::Scatter;
+  const bool is_foldable =
+      node.op != Op::Dot && node.op != Op::Scan && node.op != Op::Scatter && !node.body;
   if (node.operands.empty() || !is_foldable || !exact) return std::nullopt;
   std::vector<Contents> operands;
   for (const NodeId id : node.operands) {
@@ -180,7 +181,7 @@ std::optional<Contents> contents_of(const Node& node) {
 }
 
 std::optional<Node> fold_constant(const Graph& graph, const Node& node) {
-  if (node.op == Op::Input || node.op == Op::Constant || !fixed(node.shape) ||
+  if (node.op == Op::Input || node.op == Op::Constant || node.body || !fixed(node.shape) ||
       !fixed(node.indices)) {
     return std::nullopt;
   }

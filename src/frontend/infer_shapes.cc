@@ -26,15 +26,20 @@ void check_symbols_are_bound(const Graph& graph) {
   for (const Requirement& requirement : graph.requirements) check(requirement.slack);
 }
 
-}  // namespace
-
-Graph infer_shapes(const Builder& builder) {
-  const SizeFacts& facts = builder.facts();
-  Graph graph = rewrite(builder.graph(), [&](Graph& result, Node node, NodeId) {
+Graph with_facts(const Graph& graph, const SizeFacts& facts) {
+  const Graph resolved = rewrite(graph, [&](Graph& result, Node node, NodeId) {
     node.shape = facts.resolve(node.shape);
     node.indices = facts.resolve(node.indices);
     return append(result, fold_small(result, std::move(node)));
   });
+  return map_bodies(resolved, [&](const Graph& body) { return with_facts(body, facts); });
+}
+
+}  // namespace
+
+Graph infer_shapes(const Builder& builder) {
+  const SizeFacts& facts = builder.facts();
+  Graph graph = with_facts(builder.graph(), facts);
   for (const auto& [slack, message] : facts.requirements()) {
     const Index resolved = facts.resolve(slack);
     if (prove_at_most(resolved, -1)) refuse("{}, which contradicts the other shapes", message);

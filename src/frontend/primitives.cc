@@ -71,7 +71,10 @@ std::vector<Value> same_type(Op op, const Operand& a, const Operand& b) {
 }
 
 Value binary(Op op, const Operand& a, const Operand& b) {
-  return elementwise(op, same_type(op, a, b));
+  std::vector<Value> operands = same_type(op, a, b);
+  if ((op == Op::Div || op == Op::Rem) && is_integer(operands[1].dtype()))
+    operands[1] = Builder::of(operands[1]).guarded(operands[1], 1);
+  return elementwise(op, operands);
 }
 
 std::vector<int> distinct_axes(std::vector<int> axes, int rank) {
@@ -112,7 +115,7 @@ Value with_subscripts(Node node, const Value& x, const std::vector<Subscript>& s
         refuse("axis {} of {} is empty, and cannot be indexed", axis, type_of(x));
       }
       node.axes.push_back(-1);
-      node.operands.push_back(builder.id(broadcast_to(*indices, shape)));
+      node.operands.push_back(builder.id(broadcast_to(builder.guarded(*indices, 0), shape)));
     } else {
       const int source =
           normalize_axis(std::get<int>(subscripts[axis]), static_cast<int>(shape.size()));

@@ -42,10 +42,17 @@ Graph rewrite(const Graph& graph, const GraphRule& rule) {
   return result;
 }
 
+Graph map_bodies(Graph graph, const std::function<Graph(const Graph&)>& change) {
+  for (Node& node : graph.nodes) {
+    if (node.body) node.body = std::make_shared<Graph>(change(*node.body));
+  }
+  return graph;
+}
+
 Graph merge_common_subexpressions(const Graph& graph) {
   std::unordered_map<Digest, NodeId, DigestHash> known;
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
-    if (node.op != Op::Input) {
+    if (node.op != Op::Input && !node.body) {
       const auto [entry, is_new] = known.emplace(digest_of(node), result.size());
       if (!is_new) return entry->second;
     }

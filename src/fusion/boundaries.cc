@@ -73,7 +73,7 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op == Op::Reduce || node.op == Op::Dot || node.op == Op::Scan ||
-        node.op == Op::Scatter)
+        node.op == Op::Scatter || node.op == Op::Recur)
       required[id] = true;
     // Every tap of a window would test the borders again.
     if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())

@@ -353,6 +353,20 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
     add_stage(&StageBuilder::build_scatter, id, target);
   };
 
+  const auto add_loop = [&](NodeId id, TensorId target) {
+    if (is_empty(graph[id])) return;
+    std::vector<TensorId>& operands = flow.loop_operands[target];
+    for (const NodeId x : graph[id].operands) {
+      TensorId tensor = context.tensor[x];
+      if (operands.empty() || tensor < 0 || !flow.tensors[tensor].order.empty())
+        add_stage(&StageBuilder::build, x, tensor = add_tensor(Slot::Kind::Temporary, x));
+      operands.push_back(tensor);
+    }
+    flow.initial[target] = operands[0];
+    flow.stages.push_back({target, {0}, {}, {}, {}, integer_literal(graph[id].dtype, 0)});
+    flow.nodes.emplace_back();
+  };
+
   for (const Port& input : graph.inputs) {
     context.tensor[input.node] = add_tensor(Slot::Kind::Input, input.node);
   }
@@ -376,6 +390,8 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
       if (context.tensor[id] < 0) context.tensor[id] = add_tensor(Slot::Kind::Temporary, id);
       if (graph[id].op == Op::Scatter) {
         add_scatter(id, context.tensor[id]);
+      } else if (graph[id].op == Op::Recur) {
+        add_loop(id, context.tensor[id]);
       } else {
         add_stage(&StageBuilder::build, id, context.tensor[id]);
       }

@@ -17,9 +17,12 @@ struct Dataflow {
   std::vector<Stage> stages;
   /// For each stage, the nodes that it computes, in order.
   std::vector<std::vector<NodeId>> nodes;
-  /// For a tensor that a scatter updates, its contents before that. The two are one in memory, and
-  /// are told apart only so that each tensor has one stage.
+  /// For a tensor that a scatter or a loop updates, its contents before that. The two are one in
+  /// memory, and are told apart only so that each tensor has one stage.
   std::map<TensorId, TensorId> initial;
+  /// For the result of a loop, its operands. Its stage computes nothing, and only holds the loop's
+  /// place among the others.
+  std::map<TensorId, std::vector<TensorId>> loop_operands;
 };
 
 /// Lowers op by op. Each stage's expression takes in every node back to the nearest boundaries.

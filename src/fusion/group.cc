@@ -187,11 +187,16 @@ Group group_of(const Dataflow& flow, int stage) {
   reads.pop_back();
   if (source.is_scatter())
     reads.push_back({flow.initial.at(source.buffer), 0, store.element_bytes});
+  const auto loop = flow.loop_operands.find(source.buffer);
+  const bool is_loop = loop != flow.loop_operands.end();
+  if (is_loop) {
+    for (const TensorId operand : loop->second) reads.push_back({operand, 0, store.element_bytes});
+  }
   Substitution renaming;
   for (const Index& axis : source.all_axes()) renaming.emplace(name_of(axis), axis);
   return {{stage, source.axes, source.reduced, std::move(reads), store, total_cost(source.value),
            source.is_contraction, find_matmul(source).has_value(),
-           source.is_scan || source.is_scatter(), std::move(renaming)}};
+           source.is_scan || source.is_scatter() || is_loop, std::move(renaming)}};
 }
 
 std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages) {
@@ -208,7 +213,7 @@ bool is_attention(const Group& group) {
 
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
   if (a[0].stands_alone || b[0].stands_alone)
-    return Refusal{"a scan or a scatter has loops of its own"};
+    return Refusal{"a scan, a scatter or a recurrence has loops of its own"};
   int instructions = 0;
   for (const Group* group : {&a, &b}) {
     for (const Member& member : *group) instructions += member.instructions;

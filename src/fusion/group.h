@@ -24,7 +24,7 @@ struct Member {
   bool is_contraction;
   /// Whether a BLAS could compute it.
   bool is_matmul;
-  /// Scans and scatters have loops of their own.
+  /// Scans, scatters and recurrences have loops of their own.
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;

@@ -182,10 +182,63 @@ std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, co
   return origins;
 }
 
+/// Collects launches, and one of each kernel.
+class ProgramBuilder {
+ public:
+  explicit ProgramBuilder(const Dataflow& flow) : program_{flow.tensors, {}, {}} {}
+
+  std::vector<Slot>& tensors() { return program_.tensors; }
+
+  void add(Kernel kernel, Launch launch) {
+    const auto [entry, is_new] = known_.emplace(digest_of(kernel), program_.kernels.size());
+    launch.kernel = entry->second;
+    kernel.name = fmt::format("{}{}", kind_of(kernel), launch.kernel);
+    if (is_new) program_.kernels.push_back(std::move(kernel));
+    program_.launches.push_back(std::move(launch));
+  }
+
+  /// Repeats the launches of `body`, whose ports become `operands`, or their rows. The first of
+  /// those is updated in place.
+  void add_loop(const Program& body, const std::vector<TensorId>& operands) {
+    const Index step = variable("$step", tensors()[operands[0]].shape[0] - 1);
+    std::vector<TensorId> renamed;
+    for (Slot slot : body.tensors) {
+      if (slot.port >= 0) {
+        const bool is_result = slot.kind == Slot::Kind::Output;
+        const TensorId whole = operands[is_result ? 0 : slot.port];
+        if (tensors()[whole].shape.size() == slot.shape.size()) {
+          renamed.push_back(whole);
+          continue;
+        }
+        slot = {.kind = Slot::Kind::Row,
+                .dtype = slot.dtype,
+                .shape = slot.shape,
+                .whole = whole,
+                .row = is_result ? step + 1 : step};
+      }
+      slot.node = -1;
+      renamed.push_back(static_cast<TensorId>(tensors().size()));
+      tensors().push_back(std::move(slot));
+    }
+    const size_t first = program_.launches.size();
+    for (Launch launch : body.launches) {
+      for (TensorId& argument : launch.arguments) argument = renamed[argument];
+      add(body.kernels[launch.kernel], launch);
+    }
+    program_.repetitions.push_back({step, first, program_.launches.size()});
+  }
+
+  Program finish() && { return std::move(program_); }
+
+ private:
+  Program program_;
+  std::unordered_map<Digest, int, DigestHash> known_;
+};
+
 }  // namespace
 
 Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups,
-                      const Target& target) {
+                      const std::map<NodeId, Program>& bodies, const Target& target) {
   // The last group that reads each tensor.
   std::vector<const Group*> last_reader(flow.tensors.size());
   for (const Group& group : groups) {
@@ -194,28 +247,29 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vecto
     }
   }
 
-  Program program{flow.tensors, {}, {}};
-  std::unordered_map<Digest, int, DigestHash> known;
+  ProgramBuilder program(flow);
   for (const Group& group : groups) {
+    if (const TensorId result = group[0].store.buffer; flow.loop_operands.contains(result)) {
+      std::vector<TensorId> operands = flow.loop_operands.at(result);
+      operands[0] = result;
+      program.add_loop(bodies.at(flow.tensors[result].node), operands);
+      continue;
+    }
     const auto is_stored = [&](TensorId tensor) {
       return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
     };
     Draft whole = draft_of(flow, group, is_stored);
     // It had that form when it was gathered, and has since taken in only what reads its results.
     if (is_attention(group)) whole = in_attention_form(whole).value();
-    for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors)) {
+    for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors())) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
-      Kernel kernel = Canonicalizer(graph, program.tensors).run(std::move(draft), launch);
+      Kernel kernel = Canonicalizer(graph, program.tensors()).run(std::move(draft), launch);
       for (const auto& [updated, initial] : flow.initial)
         std::ranges::replace(launch.arguments, initial, updated);
-      const auto [entry, is_new] = known.emplace(digest_of(kernel), program.kernels.size());
-      launch.kernel = entry->second;
-      kernel.name = fmt::format("{}{}", kind_of(kernel), launch.kernel);
-      if (is_new) program.kernels.push_back(std::move(kernel));
-      program.launches.push_back(std::move(launch));
+      program.add(std::move(kernel), std::move(launch));
     }
   }
-  return program;
+  return std::move(program).finish();
 }
 
 }  // namespace braze

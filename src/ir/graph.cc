@@ -54,6 +54,20 @@ bool has_valid_subscripts(const Graph& graph, const Node& node, size_t first, co
          });
 }
 
+bool is_valid_recurrence(const Graph& graph, const Node& node) {
+  const Graph& body = *node.body;
+  verify(body);
+  if (body.inputs.size() != node.operands.size() || body.outputs.size() != 1) return false;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Node& operand = graph[node.operands[i]];
+    const Node& input = body[body.inputs[i].node];
+    const auto given = std::span(operand.shape).subspan(takes_rows(graph, node, i) ? 1 : 0);
+    if (input.dtype != operand.dtype || !std::ranges::equal(input.shape, given)) return false;
+  }
+  return graph[node.operands[0]].shape == node.shape && takes_rows(graph, node, 0) &&
+         type_of(body[body.outputs[0].node]) == type_of(body[body.inputs[0].node]);
+}
+
 bool is_valid(const Graph& graph, const Node& node) {
   if (is_elementwise(node.op)) return is_valid_elementwise(graph, node);
   if (node.op == Op::Constant) {
@@ -91,6 +105,8 @@ bool is_valid(const Graph& graph, const Node& node) {
     }
     case Op::Scan:
       return x.shape == node.shape && node.axes.size() == 1;
+    case Op::Recur:
+      return node.body && is_valid_recurrence(graph, node);
     case Op::Dot: {
       const Node& b = graph[node.operands[1]];
       return b.dtype == node.dtype && b.shape.size() >= 2 && x.shape.size() == node.shape.size() &&
@@ -130,6 +146,11 @@ std::optional<double> uniform_value(const Graph& graph, NodeId id) {
   return uniform ? std::optional(node.tensor.real(0)) : std::nullopt;
 }
 
+bool takes_rows(const Graph& graph, const Node& node, size_t operand) {
+  const Graph& body = *node.body;
+  return graph[node.operands[operand]].shape.size() > body[body.inputs[operand].node].shape.size();
+}
+
 std::string type_of(const Node& node) {
   return fmt::format("{}{}", name_of(node.dtype), to_string(node.shape));
 }
@@ -146,6 +167,7 @@ std::string to_string(const Graph& graph) {
     text += fmt::format("%{}: {} = {}", id, type_of(node), info(node.op).name);
     for (const NodeId operand : node.operands) text += fmt::format(" %{}", operand);
     text += attributes_text(node) + (node.origin.empty() ? "" : "  # " + node.origin) + "\n";
+    if (node.body) text += "{\n" + to_string(*node.body) + "}\n";
   }
   for (const Port& port : graph.outputs)
     text += fmt::format("output '{}' is %{}\n", port.name, port.node);

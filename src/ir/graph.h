@@ -2,6 +2,7 @@
 
 // The graph IR: primitives in SSA form, with symbolic shapes and explicit broadcasts.
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@
 namespace braze {
 
 using NodeId = int;
+
+struct Graph;
 
 /// With `p` a position in the result and `x` the first operand:
 ///
@@ -31,6 +34,9 @@ using NodeId = int;
 ///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
 ///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
 ///   Dot        [batch..., rows..., K] by [batch..., K, N].
+///   Recur      x, with each row after the first replaced, in order, by the output of `body`. That
+///              has an input for each operand. At the step that makes row t + 1, the input is row t
+///              of an operand that has one more axis, as x has, and otherwise the whole operand.
 struct Node {
   Op op;
   DType dtype;
@@ -41,6 +47,8 @@ struct Node {
   int64_t step = 1;
   Op combiner = Op::Add;
   Tensor tensor = {};
+  /// It shares the symbols of the graph around it, and has no body of its own.
+  std::shared_ptr<const Graph> body = {};
   /// The model's node that this came from, such as "Softmax 'attn.probs'".
   std::string origin = {};
 };
@@ -73,6 +81,9 @@ std::vector<Index> symbols_of(const Graph& graph);
 NodeId skip_views(const Graph& graph, NodeId id);
 /// The value of every element of `id`, if it is a view of a constant whose elements are all equal.
 std::optional<double> uniform_value(const Graph& graph, NodeId id);
+
+/// Whether the Recur `node` gives its body one row of that operand at each step.
+bool takes_rows(const Graph& graph, const Node& node, size_t operand);
 
 /// As "float32[batch, 768]".
 std::string type_of(const Node& node);

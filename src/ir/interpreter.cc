@@ -87,6 +87,9 @@ Tensor iota(const Sizes& shape) {
   return result;
 }
 
+Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
+             Precision precision);
+
 /// Under Precision::Exact a float stays in its own dtype for as long as that holds it exactly, so
 /// that a table is not widened for the sake of the few rows gathered from it.
 Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
@@ -136,6 +139,8 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
       return finish(reference::reduce(node.combiner, operands[0], shape));
     case Op::Dot:
       return finish(reference::dot(operands[0], operands[1], shape));
+    case Op::Recur:
+      return recur(node, operands, symbols, precision);
     default:
       if (!is_elementwise(node.op)) internal_error("cannot interpret {}", info(node.op).name);
       return finish(reference::elementwise(node.op, operands));
@@ -155,14 +160,13 @@ std::vector<NodeId> last_readers(const Graph& graph, std::span<const NodeId> wan
   return last;
 }
 
-}  // namespace
-
-std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
-                              std::span<const NodeId> wanted, Precision precision) {
-  const Symbols symbols = bind_inputs(graph, inputs);
+/// `inputs` are in the graph's order.
+std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs,
+                              std::span<const NodeId> wanted, const Symbols& symbols,
+                              Precision precision) {
   const std::vector<NodeId> last_reader = last_readers(graph, wanted);
   std::vector<Tensor> values(graph.size());
-  for (const auto& [name, id] : graph.inputs) values[id] = inputs.at(name);
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].node] = inputs[i];
 
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
@@ -185,6 +189,36 @@ std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
     results.push_back(reference::cast(values[id], result_type(graph[id], precision)));
   }
   return results;
+}
+
+Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
+             Precision precision) {
+  const Graph& body = *node.body;
+  const Tensor first = reference::cast(operands[0], result_type(node, precision));
+  Tensor result(first.dtype(), first.shape());
+  std::ranges::copy(first.bytes(), result.bytes().begin());
+  for (int64_t step = 0; step + 1 < result.shape()[0]; ++step) {
+    std::vector<Tensor> inputs;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Tensor& whole = i == 0 ? result : operands[i];
+      const Sizes shape = symbols(body[body.inputs[i].node].shape);
+      inputs.push_back(shape.size() == whole.shape().size() ? whole : reference::row(whole, step));
+    }
+    const Tensor next = run_graph(body, inputs, {{body.outputs[0].node}}, symbols, precision)[0];
+    std::ranges::copy(next.bytes(), result.bytes().begin() + (step + 1) * std::ssize(next.bytes()));
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
+                              std::span<const NodeId> wanted, Precision precision) {
+  const Symbols symbols = bind_inputs(graph, inputs);
+  std::vector<Tensor> ordered;
+  ordered.reserve(graph.inputs.size());
+  for (const Port& input : graph.inputs) ordered.push_back(inputs.at(input.name));
+  return run_graph(graph, ordered, wanted, symbols, precision);
 }
 
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands) {

@@ -125,12 +125,18 @@ std::string to_string(const Kernel& kernel) {
   return text;
 }
 
+std::string to_string(const Repetition& repetition) {
+  return fmt::format("repeat launches {} to {} for {}\n", repetition.first, repetition.end - 1,
+                     axes_text({repetition.step}));
+}
+
 std::string to_string(const Program& program) {
   std::string text;
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const Slot& slot = program.tensors[id];
-    text += fmt::format("t{}: {}{} holds %{}\n", id, name_of(slot.dtype), to_string(slot.shape),
-                        slot.node);
+    text += fmt::format("t{}: {}{} ", id, name_of(slot.dtype), to_string(slot.shape));
+    text += slot.kind == Slot::Kind::Row ? fmt::format("is t{}[{}]\n", slot.whole, slot.row)
+                                         : fmt::format("holds %{}\n", slot.node);
   }
   for (const Kernel& kernel : program.kernels) text += "\n" + to_string(kernel);
   text += "\n";
@@ -138,6 +144,7 @@ std::string to_string(const Program& program) {
     text += fmt::format("launch {}(t{})  # {}\n", program.kernels[launch.kernel].name,
                         fmt::join(launch.arguments, ", t"), fmt::join(launch.nodes, ", "));
   }
+  for (const Repetition& repetition : program.repetitions) text += to_string(repetition);
   return text;
 }
 
@@ -152,7 +159,10 @@ void verify(const Program& program) {
     const Kernel& kernel = program.kernels[launch.kernel];
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const TensorId tensor = launch.arguments[i];
-      if (written[tensor] == (kernel.buffers[i].storage == Storage::Output)) {
+      const Slot& slot = program.tensors[tensor];
+      if (slot.kind == Slot::Kind::Row
+              ? !written[slot.whole]
+              : written[tensor] == (kernel.buffers[i].storage == Storage::Output)) {
         internal_error("{} reads t{} too early, or writes it again", kernel.name, tensor);
       }
       written[tensor] = true;

@@ -85,7 +85,7 @@ using TensorId = int;
 
 /// A tensor in memory.
 struct Slot {
-  enum class Kind : uint8_t { Input, Output, Constant, Temporary };
+  enum class Kind : uint8_t { Input, Output, Constant, Temporary, Row };
   Kind kind;
   DType dtype;
   Shape shape;
@@ -96,6 +96,16 @@ struct Slot {
   int port = -1;
   /// Its axes from the longest stride to the shortest. Empty if it is row-major, as ports are.
   std::vector<int> order = {};
+  /// Of a row: it is the one at `row` in the tensor `whole`, and moves on with each step of a loop.
+  TensorId whole = -1;
+  Index row = 0;
+};
+
+/// The launches from `first` up to `end` run once for each value of the variable `step`.
+struct Repetition {
+  Index step;
+  size_t first;
+  size_t end;
 };
 
 struct Launch {
@@ -112,9 +122,12 @@ struct Program {
   /// No two are alike.
   std::vector<Kernel> kernels;
   std::vector<Launch> launches;
+  /// In order, and none within another.
+  std::vector<Repetition> repetitions = {};
 };
 
 std::string to_string(const Kernel& kernel);
+std::string to_string(const Repetition& repetition);
 std::string to_string(const Program& program);
 /// Throws unless the kernels are as described above, and no launch reads what is not yet written.
 void verify(const Program& program);

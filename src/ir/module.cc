@@ -13,15 +13,17 @@ std::string to_string(const Module& module) {
       fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
   for (const Call& call : module.calls) {
     std::vector<std::string> arguments;
-    for (const auto& [space, place] : call.arguments) {
+    for (const auto& [space, place, offset] : call.arguments) {
       const char* base = space == Address::Space::Port    ? "port"
                          : space == Address::Space::Arena ? "arena +"
                                                           : "weights +";
       arguments.push_back(fmt::format("{} {}", base, place));
+      if (offset != 0) arguments.back() += fmt::format(" + {}", offset);
     }
     text += fmt::format("{}({})\n", module.routines[call.routine].variants.back().name,
                         fmt::join(arguments, ", "));
   }
+  for (const Repetition& repetition : module.repetitions) text += to_string(repetition);
   return text;
 }
 
@@ -47,10 +49,7 @@ void verify(const Module& module) {
     for (size_t i = 0; i < call.arguments.size(); ++i) {
       const Address& written = call.arguments[i];
       if (function.buffers[i].storage != Storage::Output) continue;
-      const auto shared = std::ranges::count_if(call.arguments, [&](const Address& other) {
-        return other.space == written.space && other.place == written.place;
-      });
-      if (shared > 1)
+      if (std::ranges::count(call.arguments, written) > 1)
         internal_error("{} of {} overlaps another argument", function.buffers[i].name,
                        function.name);
     }

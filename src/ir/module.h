@@ -16,6 +16,10 @@ struct Address {
   Space space;
   /// A port's number, or else an offset in bytes.
   Index place;
+  /// Bytes on from there. They may depend on the step of a repetition.
+  Index offset = 0;
+
+  friend bool operator==(const Address&, const Address&) = default;
 };
 
 /// The ways to run one kernel. All have its parameters.
@@ -53,6 +57,7 @@ struct Module {
   std::vector<std::string> sites;
   std::vector<Routine> routines;
   std::vector<Call> calls;
+  std::vector<Repetition> repetitions;
   std::vector<Weight> weights;
   int64_t weights_bytes = 0;
   Index arena_bytes;

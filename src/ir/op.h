@@ -71,7 +71,8 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Scatter, "scatter", Other, -1, Any, 2)         \
   X(Scan, "scan", Other, 1, Any, 1)                \
   X(Reduce, "reduce", Other, 1, Any, 1)            \
-  X(Dot, "dot", Other, 2, Number, 1)
+  X(Dot, "dot", Other, 2, Number, 1)               \
+  X(Recur, "recur", Other, -1, Any, 1)
 
 enum class Op : uint8_t {
 #define BRAZE_OP_NAME(name, ...) name,

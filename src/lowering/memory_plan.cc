@@ -13,6 +13,8 @@ constexpr int64_t kMostStackBytes = 4096;
 
 Index whole_lines(const Index& bytes) { return ceil_div(bytes, kCacheLine) * kCacheLine; }
 
+Index bytes_of(const Slot& slot) { return product(slot.shape) * size_of(slot.dtype); }
+
 /// Locals of blocks that are never active together share memory. Returns the end of what is used.
 Index place_block(Block& block, const std::vector<Buffer>& buffers, Index used) {
   Index end = used;
@@ -64,25 +66,45 @@ class Arena {
   std::vector<int> free_;
 };
 
+/// The temporaries that `launch` touches.
+std::vector<TensorId> temporaries_of(const Program& program, const Launch& launch) {
+  std::vector<TensorId> found;
+  for (TensorId id : launch.arguments) {
+    if (program.tensors[id].kind == Slot::Kind::Row) id = program.tensors[id].whole;
+    if (program.tensors[id].kind == Slot::Kind::Temporary) found.push_back(id);
+  }
+  return found;
+}
+
+/// For each launch, the temporaries that nothing needs after it.
+std::vector<std::vector<TensorId>> find_deaths(const Program& program) {
+  std::map<TensorId, std::pair<size_t, size_t>> lives;
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    for (const TensorId id : temporaries_of(program, program.launches[i]))
+      lives.try_emplace(id, i, i).first->second.second = i;
+  }
+  std::vector<std::vector<TensorId>> deaths(program.launches.size());
+  for (auto& [id, life] : lives) {
+    auto& [birth, death] = life;
+    // What enters a loop is needed again by the next step.
+    for (const Repetition& loop : program.repetitions) {
+      if (birth < loop.first && death >= loop.first) death = std::max(death, loop.end - 1);
+    }
+    deaths[death].push_back(id);
+  }
+  return deaths;
+}
+
 /// The offset of each temporary.
 std::map<TensorId, Index> plan_arena(const Program& program, Index& total) {
-  std::map<TensorId, const Launch*> last_use;
-  for (const Launch& launch : program.launches) {
-    for (const TensorId id : launch.arguments) {
-      if (program.tensors[id].kind == Slot::Kind::Temporary) last_use[id] = &launch;
-    }
-  }
+  const std::vector<std::vector<TensorId>> deaths = find_deaths(program);
   Arena arena;
   std::map<TensorId, int> bins;
-  for (const Launch& launch : program.launches) {
-    for (const TensorId id : launch.arguments) {
-      const Slot& slot = program.tensors[id];
-      if (last_use.contains(id) && !bins.contains(id))
-        bins[id] = arena.take(product(slot.shape) * size_of(slot.dtype));
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    for (const TensorId id : temporaries_of(program, program.launches[i])) {
+      if (!bins.contains(id)) bins[id] = arena.take(bytes_of(program.tensors[id]));
     }
-    for (const TensorId id : launch.arguments) {
-      if (last_use.contains(id) && last_use[id] == &launch) arena.release(bins[id]);
-    }
+    for (const TensorId id : deaths[i]) arena.release(bins[id]);
   }
   const std::vector<Index> starts = arena.offsets();
   total = starts.back();
@@ -142,13 +164,16 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
   module.outputs = types_of(graph, graph.outputs);
   module.requirements = graph.requirements;
   module.routines = std::move(routines);
+  module.repetitions = program.repetitions;
 
   const std::map<TensorId, Index> arena_offsets = plan_arena(program, module.arena_bytes);
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {
     Call call{launch.kernel, {}, static_cast<int>(module.sites.size())};
     const std::vector<Packing>& packings = module.routines[launch.kernel].variants.back().packings;
-    for (const TensorId id : launch.arguments) {
+    for (const TensorId argument : launch.arguments) {
+      const Slot& part = program.tensors[argument];
+      const TensorId id = part.kind == Slot::Kind::Row ? part.whole : argument;
       const Slot& slot = program.tensors[id];
       if (slot.kind == Slot::Kind::Temporary) {
         call.arguments.push_back({Address::Space::Arena, arena_offsets.at(id)});
@@ -161,6 +186,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
       } else {
         call.arguments.push_back({Address::Space::Port, slot.port});
       }
+      call.arguments.back().offset = part.row * bytes_of(part);
     }
     module.sites.insert(module.sites.end(), launch.sites.begin(), launch.sites.end());
     module.calls.push_back(std::move(call));

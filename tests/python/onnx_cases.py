@@ -1,7 +1,7 @@
 """The cases of every ONNX operator, by family."""
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx_nodes import END, each, ints, mask, node, real, whole
 
 X = real("M", "N")
@@ -317,17 +317,41 @@ RESAMPLING = [
 def recurrent(op, gates, directions, *extra, **options):
     shapes = (5 * gates, 3), (5 * gates, 5), (10 * gates,)
     parameters = [weights(directions, *shape) for shape in shapes]
-    return node(op, real(4, "B", 3), *parameters, *extra, hidden_size=5, **{"outputs": 2} | options)
+    return node(
+        op, real("N", "B", 3), *parameters, *extra, hidden_size=5, **{"outputs": 2} | options
+    )
 
 
-LENGTHS, STATES = whole("B", low=1, high=5, dtype=np.int32), real(2, "B", 5)
+LENGTHS, STATES = whole("B", low=1, high=2, dtype=np.int32), real(2, "B", 5)
 RECURRENT = [
     recurrent("RNN", 1, 1, direction="reverse"),
+    recurrent("RNN", 1, 2, direction="bidirectional", activations=["Softsign", "Tanh"], clip=2.0),
     recurrent("GRU", 3, 1),
+    recurrent(
+        "GRU",
+        3,
+        1,
+        activations=["HardSigmoid", "ScaledTanh"],
+        activation_alpha=[0.3, 0.9],
+        activation_beta=[0.4, 0.7],
+    ),
+    recurrent("LSTM", 4, 1, outputs=3, input_forget=1, clip=1.5),
+    recurrent("LSTM", 4, 1, activations=["Sigmoid", "Softsign", "Elu"], activation_alpha=[0.5]),
     recurrent("GRU", 3, 2, LENGTHS, STATES, direction="bidirectional", linear_before_reset=1),
     recurrent(
         "LSTM", 4, 2, LENGTHS, STATES, STATES, weights(2, 15), direction="bidirectional", outputs=3
     ),
+]
+
+
+def constant_branch(*values):
+    given = helper.make_node("Constant", [], ["given"], value_floats=values)
+    result = helper.make_tensor_value_info("given", TensorProto.FLOAT, [len(values)])
+    return helper.make_graph([given], "branch", [], [result])
+
+
+CONTROL = [
+    node("If", mask(), then_branch=constant_branch(1.0, 2.0), else_branch=constant_branch(3.0, 4.0))
 ]
 
 FUSED = {"domain": "com.microsoft"}
@@ -342,4 +366,4 @@ MICROSOFT = [
 ]
 
 CASES = [*ELEMENTWISE, *GENERATORS, *MOVEMENT, *REDUCTIONS, *LAYERS, *ATTENTION]
-CASES += [*WINDOWS, *QUANTIZATION, *RESAMPLING, *RECURRENT, *MICROSOFT]
+CASES += [*WINDOWS, *QUANTIZATION, *RESAMPLING, *RECURRENT, *CONTROL, *MICROSOFT]

@@ -105,6 +105,15 @@ def test_wrong_inputs_are_refused(inputs, cause):
         onnx_backend.run_model(RESHAPE, inputs)
 
 
+def test_a_node_runs_alone():
+    clip = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
+    np.testing.assert_array_equal(
+        onnx_backend.run_node(clip, [X, np.float32(4)])["y"], X.clip(max=4)
+    )
+    old = onnx.helper.make_node("Clip", ["x"], ["y"], min=3.0)
+    np.testing.assert_array_equal(onnx_backend.run_node(old, [X], opset_version=9)[0], X.clip(3))
+
+
 def test_compatibility_depends_on_the_operators_and_the_device():
     assert onnx_backend.is_compatible(RESHAPE)
     assert not onnx_backend.is_compatible(RESHAPE, "CUDA")

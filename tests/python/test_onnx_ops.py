@@ -1,6 +1,6 @@
 """Every ONNX operator, compiled once and compared with another implementation at several sizes."""
 
-import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ from onnx_cases import (
     CHANNELS,
     FUSED,
     IMAGES,
+    LENGTHS,
     LINES,
     TOKENS,
     X,
+    recurrent,
     weights,
 )
 from onnx_nodes import (
@@ -34,11 +36,30 @@ def test_operator_matches_the_oracle(case):
     compare(case.model, case.inputs)
 
 
-def test_the_documented_operators_are_the_tested_ones():
-    page = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
-    table = page.split("## Operators")[1].split("\n## ")[0]
-    rows = re.findall(r"^\|[^|]*\|(.*)\|$", table, re.MULTILINE)[2:]
-    assert set(re.findall(r"\w+", " ".join(rows))) == {case.model.graph.name for case in CASES}
+def test_every_operator_has_a_case():
+    names = {name for _, names in braze._native.onnx_operators() for name in names}
+    assert names == {case.model.graph.name for case in CASES}
+
+
+def test_the_documented_operators_are_current():
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools/operator_table.py"))
+    page = tool["PAGE"].read_text()
+    assert tool["HEADER"] in page
+    assert tool["with_current_table"](page) == page, "run tools/operator_table.py"
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4)])
+def test_each_sequence_of_a_batch_stops_at_its_own_length(op, gates, direction):
+    directions = 2 if direction == "bidirectional" else 1
+    model = recurrent(op, gates, directions, LENGTHS, direction=direction).model
+    feed = {
+        "x0": real(700, 3, 3).sample({}, np.random.default_rng(0)),
+        "x4": np.int32([700, 1, 64]),
+    }
+    results = braze.compile(model).run(feed).values()
+    for got, want in zip(results, oracle(model).run(None, feed), strict=True):
+        assert_same(got, want)
 
 
 SHAPE_ARITHMETIC = {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx_cases import BYTES, CUBE, LINES, X, recurrent, resize
+from onnx_cases import BYTES, LINES, X, recurrent, resize
 from onnx_nodes import ints, node, real, whole
 
 import braze
@@ -57,8 +57,9 @@ REFUSALS = [
     (node("Resize", X, None, real(2)), "input 'x2' decides a shape, so it must be a constant"),
     (node("Resize", X), "it needs either scales or sizes"),
     (resize(2, -1), "a scale of -1 is out of range"),
-    (node("RNN", CUBE, real(1, 5, "N"), real(1, 5, 5)), "the sequence must have a fixed length"),
-    (recurrent("GRU", 3, 1, activations=["Relu", "Tanh"]), "attribute 'activations' is not"),
+    (recurrent("GRU", 3, 1, activations=["Swish", "Tanh"]), "activation 'Swish' is not supported"),
+    (recurrent("GRU", 3, 1, activations=["Relu"]), "attribute 'activations' must hold 2 names"),
+    (node("TopK", real(3), ints(4), outputs=2), "cannot take 4 elements from an axis of 3"),
     (node("QuantizeLinear", X, real(), np.int32(0)), "it quantises to integers of 8 or 16 bits"),
     (node("DequantizeLinear", X, real()), "it turns integers into floats"),
     (node("DequantizeLinear", BYTES, real(5)), r"a scale .* must have the shape \[6\], not \[5\]"),

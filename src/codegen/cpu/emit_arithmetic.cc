@@ -59,7 +59,7 @@ Value* ValueEmitter::splat(Value* x, int count) {
   return lanes(x) < count ? b_.CreateVectorSplat(count, x) : x;
 }
 
-llvm::BasicBlock* ValueEmitter::new_block(const char* name) {
+llvm::BasicBlock* ValueEmitter::new_block(const llvm::Twine& name) {
   return llvm::BasicBlock::Create(b_.getContext(), name, b_.GetInsertBlock()->getParent());
 }
 

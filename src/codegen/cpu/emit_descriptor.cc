@@ -159,13 +159,27 @@ class DescriptorEmitter {
                                                                  : offsetof(braze_call, weights);
       return b_.CreatePtrAdd(field(base), values.index(address.place));
     };
-    for (const Call& launch : module_.calls) {
-      b_.CreateStore(number(launch.first_site), word_at(words, kFirstSiteArgument));
-      for (size_t i = 0; i < launch.arguments.size(); ++i) {
-        b_.CreateStore(pointer_to(launch.arguments[i]), word_at(words, kFirstParameter + i));
+    size_t next = 0;
+    const auto launch_up_to = [&](size_t end) {
+      for (; next < end; ++next) {
+        const auto& [routine, arguments, first_site] = module_.calls[next];
+        b_.CreateStore(number(first_site), word_at(words, kFirstSiteArgument));
+        for (size_t i = 0; i < arguments.size(); ++i) {
+          Value* pointer =
+              b_.CreatePtrAdd(pointer_to(arguments[i]), values.index(arguments[i].offset));
+          b_.CreateStore(pointer, word_at(words, kFirstParameter + i));
+        }
+        b_.CreateCall(launchers[routine], {call, words});
       }
-      b_.CreateCall(launchers[launch.routine], {call, words});
+    };
+    for (const Repetition& loop : module_.repetitions) {
+      launch_up_to(loop.first);
+      values.emit_loop("steps", number(0), values.index(extent_of(loop.step)), [&](Value* step) {
+        values.bind(loop.step, step);
+        launch_up_to(loop.end);
+      });
     }
+    launch_up_to(module_.calls.size());
     b_.CreateRetVoid();
     return function;
   }

@@ -20,6 +20,23 @@ void ValueEmitter::in_scope(const std::function<void()>& emit) {
   for (; known_order_.size() > outer; known_order_.pop_back()) known_.erase(known_order_.back());
 }
 
+void ValueEmitter::emit_loop(const std::string& name, Value* begin, Value* end,
+                             const std::function<void(Value*)>& emit_body) {
+  llvm::BasicBlock* before = b_.GetInsertBlock();
+  llvm::BasicBlock* body = new_block(name);
+  llvm::BasicBlock* after = new_block(name + ".end");
+  b_.CreateCondBr(b_.CreateICmpSLT(begin, end), body, after);
+  b_.SetInsertPoint(body);
+  llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2, name);
+  counter->addIncoming(begin, before);
+  in_scope([&] { emit_body(counter); });
+  Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
+  counter->addIncoming(next, b_.GetInsertBlock());
+  b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after);
+  after->moveAfter(b_.GetInsertBlock());
+  b_.SetInsertPoint(after);
+}
+
 Value* ValueEmitter::remember(const Digest& key, const std::function<Value*()>& emit) {
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   Value* result = emit();

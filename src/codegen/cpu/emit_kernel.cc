@@ -47,24 +47,6 @@ class KernelEmitter {
     return slot;
   }
 
-  /// Calls `emit_body` with each counter from `begin` up to `end`.
-  void emit_loop(const std::string& name, Value* begin, Value* end,
-                 const std::function<void(Value*)>& emit_body) {
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    llvm::BasicBlock* body = new_block(name);
-    llvm::BasicBlock* after = new_block(name + ".end");
-    b_.CreateCondBr(b_.CreateICmpSLT(begin, end), body, after);
-    b_.SetInsertPoint(body);
-    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2, name);
-    counter->addIncoming(begin, before);
-    values_.in_scope([&] { emit_body(counter); });
-    Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
-    counter->addIncoming(next, b_.GetInsertBlock());
-    b_.CreateCondBr(b_.CreateICmpNE(next, end), body, after);
-    after->moveAfter(b_.GetInsertBlock());
-    b_.SetInsertPoint(after);
-  }
-
   /// The first task's number is divided into its counters, which then turn like an odometer.
   void emit_tasks() {
     const Axes& axes = function_.tasks;
@@ -76,7 +58,7 @@ class KernelEmitter {
       b_.CreateStore(i == 0 ? rest : b_.CreateURem(rest, extent), counters[i]);
       rest = b_.CreateUDiv(rest, extent);
     }
-    emit_loop("tasks", body_->getArg(kBegin), body_->getArg(kEnd), [&](Value*) {
+    values_.emit_loop("tasks", body_->getArg(kBegin), body_->getArg(kEnd), [&](Value*) {
       Value* carry = b_.getTrue();
       for (size_t i = axes.size(); i-- > 0;) {
         Value* counter = b_.CreateLoad(b_.getInt64Ty(), counters[i]);
@@ -109,11 +91,11 @@ class KernelEmitter {
     const bool once = prove_at_most(extent, 1);
     Value* count = values_.index(extent);
     if (!once) {
-      return emit_loop(name_of(loop.variable).substr(1), b_.getInt64(0), count,
-                       [&](Value* counter) {
-                         values_.bind(loop.variable, counter);
-                         emit_block(loop.body);
-                       });
+      return values_.emit_loop(name_of(loop.variable).substr(1), b_.getInt64(0), count,
+                               [&](Value* counter) {
+                                 values_.bind(loop.variable, counter);
+                                 emit_block(loop.body);
+                               });
     }
     llvm::BasicBlock* body = new_block("once");
     llvm::BasicBlock* after = new_block("once.end");

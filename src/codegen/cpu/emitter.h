@@ -38,6 +38,9 @@ class ValueEmitter {
   }
   /// Runs `emit`, and then forgets the values that it made.
   void in_scope(const std::function<void()>& emit);
+  /// Calls `emit_body` with each counter from `begin` up to `end`.
+  void emit_loop(const std::string& name, llvm::Value* begin, llvm::Value* end,
+                 const std::function<void(llvm::Value*)>& emit_body);
 
   /// From now on, index arithmetic that leaves 64 bits makes `overflowed()` true.
   void check_overflow() { overflowed_ = b_.getFalse(); }
@@ -95,7 +98,7 @@ class ValueEmitter {
   }
   static int lanes(const llvm::Value* x);
   llvm::Value* splat(llvm::Value* x, int lanes);
-  llvm::BasicBlock* new_block(const char* name);
+  llvm::BasicBlock* new_block(const llvm::Twine& name);
 
   llvm::IRBuilder<>& b_;
   const Target& target_;

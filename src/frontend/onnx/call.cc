@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/onnx/within.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 
@@ -23,12 +24,13 @@ std::vector<int> as_axes(const std::vector<int64_t>& numbers) {
 }  // namespace
 
 Call::Call(const NodeProto& node, std::vector<std::optional<Value>> inputs, int64_t opset,
-           Builder& builder, const TensorReader& tensors)
+           Builder& builder, const TensorReader& tensors, Inliner inliner)
     : node_(node),
       inputs_(std::move(inputs)),
       opset_(opset),
       builder_(builder),
       tensors_(tensors),
+      inliner_(std::move(inliner)),
       input_read_(inputs_.size()),
       attribute_read_(node.attributes.size()) {}
 
@@ -150,6 +152,13 @@ std::optional<DType> Call::dtype(std::string_view name) {
 std::optional<Tensor> Call::tensor(std::string_view name) {
   const auto* proto = find<TensorProto>(name);
   return proto != nullptr ? std::optional(tensors_.read(*proto)) : std::nullopt;
+}
+
+std::vector<Value> Call::subgraph(std::string_view name) {
+  const auto* graph = find<Subgraph>(name);
+  if (graph == nullptr) refuse("attribute '{}' is missing", name);
+  if (!(*graph)->inputs.empty()) refuse("{} must have no inputs", name);
+  return within(name, [&] { return inliner_(**graph); });
 }
 
 void Call::check_all_read() const {

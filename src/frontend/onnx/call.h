@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -16,8 +17,11 @@ namespace braze::onnx {
 /// the node's meaning in a way that the formula does not know, so `check_all_read` refuses it.
 class Call {
  public:
+  /// Builds a graph that has no inputs in the node's place, and returns its outputs.
+  using Inliner = std::function<std::vector<Value>(const GraphProto&)>;
+
   Call(const NodeProto& node, std::vector<std::optional<Value>> inputs, int64_t opset,
-       Builder& builder, const TensorReader& tensors);
+       Builder& builder, const TensorReader& tensors, Inliner inliner);
 
   [[nodiscard]] int64_t opset() const { return opset_; }
   [[nodiscard]] Builder& builder() const { return builder_; }
@@ -62,6 +66,8 @@ class Call {
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
   std::optional<DType> dtype(std::string_view name);
   std::optional<Tensor> tensor(std::string_view name);
+  /// Builds that graph, and returns its outputs.
+  std::vector<Value> subgraph(std::string_view name);
   /// For an attribute that cannot affect any result that braze computes.
   void ignore(std::string_view name) { find_attribute(name); }
 
@@ -76,6 +82,7 @@ class Call {
   int64_t opset_;
   Builder& builder_;
   const TensorReader& tensors_;
+  Inliner inliner_;
   std::vector<bool> input_read_;
   std::vector<bool> attribute_read_;
 };

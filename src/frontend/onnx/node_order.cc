@@ -42,10 +42,6 @@ std::string describe(const NodeProto& node) {
 
 std::vector<const NodeProto*> dependency_order(const GraphProto& graph) {
   const Producers producers = find_producers(graph);
-  for (const ValueInfoProto& output : graph.outputs) {
-    if (!producers.contains(output.name)) refuse("output '{}' is never defined", output.name);
-  }
-
   // Depth first, on a stack of our own because a chain of nodes can be very long.
   struct Visit {
     const NodeProto* node;
@@ -58,19 +54,17 @@ std::vector<const NodeProto*> dependency_order(const GraphProto& graph) {
     if (finished.emplace(&root, false).second) path.push_back({&root});
     while (!path.empty()) {
       const NodeProto& node = *path.back().node;
-      if (path.back().next_input == node.inputs.size()) {
+      const size_t next = path.back().next_input++;
+      if (next == node.inputs.size() + node.captures.size()) {
         finished[&node] = true;
         order.push_back(&node);
         path.pop_back();
         continue;
       }
-      const std::string_view input = node.inputs[path.back().next_input++];
-      if (input.empty()) continue;
+      const std::string_view input =
+          next < node.inputs.size() ? node.inputs[next] : node.captures[next - node.inputs.size()];
       const auto producer = producers.find(input);
-      if (producer == producers.end()) {
-        refuse("{}: input '{}' is never defined", describe(node), input);
-      }
-      if (producer->second == nullptr) continue;
+      if (producer == producers.end() || producer->second == nullptr) continue;
       if (finished.emplace(producer->second, false).second) {
         path.push_back({producer->second});
       } else if (!finished[producer->second]) {

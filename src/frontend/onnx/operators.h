@@ -1,7 +1,7 @@
 #pragma once
 
 // The standard operators, each as a formula over composites. To add one, add a row to its family's
-// table, a case to tests/python/onnx_cases.py and its name to docs/onnx.md.
+// table and a case to tests/python/onnx_cases.py, and run tools/operator_table.py.
 
 #include <span>
 #include <string_view>
@@ -18,6 +18,17 @@ struct Operator {
   std::variant<Value (*)(Call&), std::vector<Value> (*)(Call&)> formula;
 };
 
+struct Family {
+  std::string_view title;
+  std::span<const Operator> (*operators)();
+  /// Empty for the standard operators.
+  std::string_view domain = {};
+};
+
+std::span<const Family> families();
+/// Null if there is none.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> generator_operators();
 std::span<const Operator> movement_operators();
@@ -27,6 +38,7 @@ std::span<const Operator> attention_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> recurrent_operators();
+std::span<const Operator> control_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();

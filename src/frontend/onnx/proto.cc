@@ -1,8 +1,10 @@
 #include "frontend/onnx/proto.h"
 
+#include <algorithm>
 #include <bit>
 #include <protozero/exception.hpp>
 #include <protozero/pbf_reader.hpp>
+#include <set>
 
 #include "frontend/onnx/mapped_file.h"
 #include "ir/diagnostics.h"
@@ -61,6 +63,31 @@ std::string_view get_domain(Reader& reader) {
   return domain == "ai.onnx" ? std::string_view() : domain;
 }
 
+/// Adds to `names` what `graph` reads and does not define.
+void append_captures(const GraphProto& graph, std::vector<std::string_view>& names) {
+  std::set<std::string_view> known = {""};
+  for (const ValueInfoProto& input : graph.inputs) known.insert(input.name);
+  for (const TensorProto& initializer : graph.initializers) known.insert(initializer.name);
+  for (const NodeProto& node : graph.nodes) known.insert(node.outputs.begin(), node.outputs.end());
+  const auto read = [&](std::string_view name) {
+    if (known.insert(name).second) names.push_back(name);
+  };
+  for (const NodeProto& node : graph.nodes) {
+    std::ranges::for_each(node.inputs, read);
+    std::ranges::for_each(node.captures, read);
+  }
+  for (const ValueInfoProto& output : graph.outputs) read(output.name);
+}
+
+void parse_graph(Reader reader, GraphProto& graph, int depth);
+
+Subgraph parse_subgraph(Reader reader, int depth) {
+  if (depth >= kMostNesting) refuse("graphs are nested more than {} deep", kMostNesting);
+  auto graph = std::make_shared<GraphProto>();
+  parse_graph(reader, *graph, depth + 1);
+  return graph;
+}
+
 // clang-format off: one line a field reads like the schema.
 
 std::pair<std::string_view, std::string_view> parse_entry(Reader reader) {
@@ -92,12 +119,13 @@ TensorProto parse_tensor(std::string_view bytes) {
   return tensor;
 }
 
-AttributeProto parse_attribute(Reader reader) {
-  enum Kind : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7 };
+AttributeProto parse_attribute(Reader reader, int depth) {
+  enum Kind : uint8_t { kFloat = 1, kInt = 2, kString = 3, kFloats = 6, kInts = 7, kStrings = 8 };
   AttributeProto attribute;
   int64_t kind = 0;
   std::vector<float> floats;
   std::vector<int64_t> ints;
+  std::vector<std::string_view> strings;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case delimited(1): attribute.name = get_bytes(reader); break;
@@ -105,14 +133,18 @@ AttributeProto parse_attribute(Reader reader) {
       case varint(3): attribute.value = reader.get_int64(); break;
       case delimited(4): attribute.value = get_bytes(reader); break;
       case delimited(5): attribute.value = parse_tensor(get_bytes(reader)); break;
+      case delimited(6): attribute.value = parse_subgraph(reader.get_message(), depth); break;
       case fixed32(7): case delimited(7): append_floats(reader, floats); break;
       case varint(8): case delimited(8): append_integers(reader, ints); break;
+      case delimited(9): strings.push_back(get_bytes(reader)); break;
       case varint(20): kind = reader.get_int64(); break;
+      case delimited(21): attribute.reference = get_bytes(reader); break;
       default: reader.skip();
     }
   }
   if (kind == kFloats || !floats.empty()) attribute.value = std::move(floats);
   if (kind == kInts || !ints.empty()) attribute.value = std::move(ints);
+  if (kind == kStrings || !strings.empty()) attribute.value = std::move(strings);
   // A proto3 writer leaves out a value that is zero or empty.
   if (std::holds_alternative<std::monostate>(attribute.value)) {
     if (kind == kFloat) attribute.value = 0.0F;
@@ -122,7 +154,7 @@ AttributeProto parse_attribute(Reader reader) {
   return attribute;
 }
 
-NodeProto parse_node(Reader reader) {
+NodeProto parse_node(Reader reader, int depth) {
   NodeProto node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -130,10 +162,14 @@ NodeProto parse_node(Reader reader) {
       case delimited(2): node.outputs.push_back(get_bytes(reader)); break;
       case delimited(3): node.name = get_bytes(reader); break;
       case delimited(4): node.op_type = get_bytes(reader); break;
-      case delimited(5): node.attributes.push_back(parse_attribute(reader.get_message())); break;
+      case delimited(5): node.attributes.push_back(parse_attribute(reader.get_message(), depth)); break;
       case delimited(7): node.domain = get_domain(reader); break;
+      case delimited(8): node.overload = get_bytes(reader); break;
       default: reader.skip();
     }
+  }
+  for (const AttributeProto& attribute : node.attributes) {
+    if (const auto* graph = std::get_if<Subgraph>(&attribute.value)) append_captures(**graph, node.captures);
   }
   return node;
 }
@@ -183,10 +219,10 @@ ValueInfoProto parse_value_info(Reader reader) {
   return info;
 }
 
-void parse_graph(Reader reader, GraphProto& graph) {
+void parse_graph(Reader reader, GraphProto& graph, int depth) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case delimited(1): graph.nodes.push_back(parse_node(reader.get_message())); break;
+      case delimited(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
       case delimited(5): graph.initializers.push_back(parse_tensor(get_bytes(reader))); break;
       case delimited(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
       case delimited(12): graph.outputs.push_back(parse_value_info(reader.get_message())); break;
@@ -196,7 +232,7 @@ void parse_graph(Reader reader, GraphProto& graph) {
   }
 }
 
-void parse_opset_import(Reader reader, ModelProto& model) {
+void parse_opset_import(Reader reader, std::optional<int64_t>& opset) {
   std::string_view domain;
   int64_t version = 0;
   while (reader.next()) {
@@ -206,7 +242,29 @@ void parse_opset_import(Reader reader, ModelProto& model) {
       default: reader.skip();
     }
   }
-  if (domain.empty()) model.opset = version;
+  if (domain.empty()) opset = version;
+}
+
+void parse_function(Reader reader, ModelProto& model) {
+  std::string_view domain, name, overload;
+  FunctionProto function;
+  GraphProto& body = function.body;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case delimited(1): name = get_bytes(reader); break;
+      case delimited(4): body.inputs.emplace_back().name = get_bytes(reader); break;
+      case delimited(5): body.outputs.emplace_back().name = get_bytes(reader); break;
+      case delimited(7): body.nodes.push_back(parse_node(reader.get_message(), 0)); break;
+      case delimited(9): parse_opset_import(reader.get_message(), function.opset); break;
+      case delimited(10): domain = get_domain(reader); break;
+      case delimited(11): function.defaults.push_back(parse_attribute(reader.get_message(), 0)); break;
+      case delimited(13): overload = get_bytes(reader); break;
+      default: reader.skip();
+    }
+  }
+  if (!model.functions.emplace(FunctionName(domain, name, overload), std::move(function)).second) {
+    refuse("function '{}' is defined twice", name);
+  }
 }
 
 /// Nothing if there is no graph.
@@ -215,8 +273,9 @@ std::optional<ModelProto> parse_fields_of_model(Reader reader) {
   bool has_graph = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case delimited(7): parse_graph(reader.get_message(), model.graph); has_graph = true; break;
-      case delimited(8): parse_opset_import(reader.get_message(), model); break;
+      case delimited(7): parse_graph(reader.get_message(), model.graph, 0); has_graph = true; break;
+      case delimited(8): parse_opset_import(reader.get_message(), model.opset); break;
+      case delimited(25): parse_function(reader.get_message(), model); break;
       default: reader.skip();
     }
   }

@@ -1,18 +1,24 @@
 #pragma once
 
 // The parts of onnx.proto that the importer reads. Every string_view points into the parsed bytes.
-//
-// No message here contains itself (subgraphs are skipped), so no file can make parsing recurse.
 
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string_view>
+#include <tuple>
 #include <variant>
 #include <vector>
 
 namespace braze::onnx {
+
+/// How deeply graphs may lie within graphs, and functions call functions.
+constexpr int kMostNesting = 64;
+
+struct GraphProto;
+using Subgraph = std::shared_ptr<const GraphProto>;
 
 struct TensorProto {
   std::string_view name;
@@ -27,10 +33,12 @@ struct TensorProto {
 
 struct AttributeProto {
   std::string_view name;
-  /// Empty for the kinds that no supported operator takes, such as graphs.
+  /// Empty for the kinds that no supported operator takes, such as types.
   std::variant<std::monostate, int64_t, float, std::string_view, TensorProto, std::vector<int64_t>,
-               std::vector<float>>
+               std::vector<float>, std::vector<std::string_view>, Subgraph>
       value;
+  /// In a function, the attribute of the call that gives the value, if any.
+  std::string_view reference;
 };
 
 struct NodeProto {
@@ -38,10 +46,13 @@ struct NodeProto {
   std::string_view op_type;
   /// Empty for the standard operators.
   std::string_view domain;
+  std::string_view overload;
   /// An empty name stands for an optional input or output that is left out.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
+  /// The values that its subgraphs read from outside themselves.
+  std::vector<std::string_view> captures;
 };
 
 struct DimensionProto {
@@ -64,8 +75,19 @@ struct GraphProto {
   std::vector<ValueInfoProto> outputs;
 };
 
+struct FunctionProto {
+  /// Its inputs and outputs have only names.
+  GraphProto body;
+  std::vector<AttributeProto> defaults;
+  std::optional<int64_t> opset;
+};
+
+/// A domain, a name and an overload.
+using FunctionName = std::tuple<std::string_view, std::string_view, std::string_view>;
+
 struct ModelProto {
   GraphProto graph;
+  std::map<FunctionName, FunctionProto> functions;
   /// The version of the standard operator set, if the model imports it.
   std::optional<int64_t> opset;
 };

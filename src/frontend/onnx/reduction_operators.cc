@@ -87,7 +87,6 @@ Value cumulative(Call& call) {
   return oriented(Scan(x, axis));
 }
 
-/// An element's place in the order is the number that come before it. NaN is the largest.
 std::vector<Value> top_k(Call& call) {
   call.ignore("sorted");
   const Value x = call.input(0);
@@ -95,22 +94,7 @@ std::vector<Value> top_k(Call& call) {
   const Shape k = call.opset() < 10 ? Shape{call.integer("k")} : call.sizes(1);
   if (k.size() != 1) refuse("k must be one number");
 
-  const auto exceeds = [](const Value& a, const Value& b) {
-    return is_float(a.dtype()) ? ~(less_equal(a, b) | is_nan(b)) : greater(a, b);
-  };
-  const auto beats = [&](const Value& a, const Value& b) {
-    return call.flag("largest", true) ? exceeds(a, b) : exceeds(b, a);
-  };
-  const Value self = unsqueeze(x, {axis + 1});
-  const Value other = unsqueeze(x, {axis});
-  const Value is_earlier = less(positions(other, axis + 1), positions(self, axis));
-  const Value precedes = beats(other, self) | (is_earlier & ~beats(self, other));
-
-  const Axes axes = axis_range(0, x.rank());
-  std::vector<Subscript> places(axes.begin(), axes.end());
-  places[axis] = squeeze(reduce_sum(cast(precedes, DType::I64), {axis + 1}), {axis + 1});
-  const Value origins = broadcast_to(positions(x, axis), x.shape());
-  const Value indices = slice(scatter(origins, places, origins), axis, 0, k.front());
+  const Value indices = first_in_order(x, axis, k.front(), call.flag("largest", true));
   return {take_along_axis(x, indices, axis), indices};
 }
 
