@@ -19,7 +19,7 @@ add_link_options(LINKER:--as-needed)
 include(cmake/layer.cmake)
 
 # Data flows down this list.
-foreach(layer ir frontend fusion lowering codegen runtime driver cli)
+foreach(layer ir frontend fusion lowering codegen runtime driver tuning cli)
   add_subdirectory(src/${layer})
 endforeach()
 

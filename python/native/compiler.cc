@@ -14,8 +14,10 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "driver/compilation.h"
 #include "frontend/onnx/operators.h"
 #include "ir/target.h"
+#include "tuning/program_json.h"
 
 namespace braze::python {
 namespace {
@@ -41,6 +43,18 @@ Model parse(const nb::bytes& bytes, const Bounds& bounds) {
 
 Artifact compile_for(const Model& model, const std::string& target, bool allow_tf32) {
   return compile(model, {.target = target, .allow_tf32 = allow_tf32});
+}
+
+/// The model's kernels before any schedule, as JSON, and the bytes of each constant by its tensor.
+nb::tuple unscheduled(const Model& model, const std::string& target) {
+  const Program program =
+      Compilation(model, {.target = target}, Compilation::Expose::Outputs).program;
+  nb::dict constants;
+  for (size_t id = 0; id < program.tensors.size(); ++id) {
+    const auto bytes = program.tensors[id].constant.bytes();
+    if (!bytes.empty()) constants[nb::int_(id)] = nb::bytes(bytes.data(), bytes.size());
+  }
+  return nb::make_tuple(program_text(program), constants);
 }
 
 nb::tuple describe(const KernelSummary& kernel) {
@@ -101,6 +115,7 @@ void bind_compiler(nb::module_& module) {
       .def_static("load_onnx", load, Unlocked())
       .def_static("parse_onnx", parse)
       .def("compile", compile_for, Unlocked())
+      .def("unscheduled", unscheduled)
       .def("check", check_for);
 
   module.def("onnx_operators", onnx_operators);

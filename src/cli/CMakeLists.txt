@@ -6,7 +6,7 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 add_library(braze_cli STATIC cli.cc commands.cc doctor.cc npy.cc npz.cc sample_inputs.cc)
 target_compile_definitions(braze_cli PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_include_directories(braze_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
-target_link_libraries(braze_cli PUBLIC braze_driver PRIVATE ${ZIP_LIBRARY})
+target_link_libraries(braze_cli PUBLIC braze_tuning PRIVATE ${ZIP_LIBRARY})
 
 add_executable(braze_main main.cc)
 target_link_libraries(braze_main PRIVATE braze_cli)

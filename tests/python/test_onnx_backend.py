@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 import braze
 from braze import onnx_backend
 
-FEWEST_PASSES = 1736
+FEWEST_PASSES = 1756
 
 
 def in_onnxruntime(model):
