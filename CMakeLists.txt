@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(braze VERSION 0.1.0 LANGUAGES C CXX)
 
+option(BRAZE_COMPILER "Build the compiler, and not only the runtime" ON)
 option(BRAZE_TESTS "Build the tests and examples" OFF)
 option(BRAZE_PYTHON "Build the Python extension" OFF)
 option(BRAZE_WERROR "Treat warnings as errors" OFF)
@@ -16,12 +17,17 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${BRAZE_WERROR}>:-Werror>)
 # LLVM's CMake package names libraries that we never call, such as Z3.
 add_link_options(LINKER:--as-needed)
 
-include(cmake/layer.cmake)
-
-# Data flows down this list.
-foreach(layer ir frontend fusion lowering codegen runtime driver cli)
-  add_subdirectory(src/${layer})
-endforeach()
+if(BRAZE_COMPILER)
+  include(cmake/layer.cmake)
+  # Data flows down this list.
+  foreach(layer ir frontend fusion lowering codegen runtime driver cli)
+    add_subdirectory(src/${layer})
+  endforeach()
+elseif(BRAZE_PYTHON OR BRAZE_TESTS)
+  message(FATAL_ERROR "BRAZE_PYTHON and BRAZE_TESTS need BRAZE_COMPILER")
+else()
+  add_subdirectory(src/runtime)
+endif()
 
 include(cmake/install.cmake)
 

@@ -3,9 +3,12 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set_target_properties(braze_main PROPERTIES EXPORT_NAME compiler)
+if(BRAZE_COMPILER)
+  set_target_properties(braze_main PROPERTIES EXPORT_NAME compiler)
+  install(TARGETS braze_main EXPORT braze)
+endif()
 set_target_properties(braze_rt PROPERTIES EXPORT_NAME runtime)
-install(TARGETS braze_main braze_rt EXPORT braze INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS braze_rt EXPORT braze INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/braze/runtime.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/braze)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/braze)

@@ -9,7 +9,7 @@ function(braze_test folder)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endfunction()
 
-# Comparisons with the interpreter, which run for the CPU and again for CUDA.
+# Comparisons with the interpreter, which run for this CPU, for CUDA and for aarch64.
 file(GLOB sources CONFIGURE_DEPENDS values/*.cc)
 add_library(value_tests OBJECT ${sources})
 target_include_directories(value_tests PRIVATE .)
@@ -18,9 +18,19 @@ target_link_libraries(value_tests PRIVATE GTest::gmock braze_driver)
 braze_test(ir braze_ir)
 braze_test(frontend braze_frontend)
 braze_test(compiler value_tests braze_driver)
+# The linker lets compiler/targets.cc add a target that braze itself does not have.
+set(find_target _ZN5braze11find_targetERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE)
+target_link_options(compiler_test PRIVATE LINKER:--wrap=${find_target})
+set_property(SOURCE compiler/targets.cc PROPERTY COMPILE_DEFINITIONS FIND_TARGET="${find_target}")
 braze_test(runtime braze_rt_static braze_driver)
 
 add_subdirectory(cuda/emulator)
 braze_test(cuda value_tests braze_cuda_emulator braze_rt_static braze_driver)
 set_property(SOURCE cuda/main.cc PROPERTY COMPILE_DEFINITIONS
   BRAZE_CUDA_EMULATOR="$<TARGET_FILE:braze_cuda_emulator>")
+
+include(qemu/guests.cmake)
+braze_test(qemu value_tests braze_driver)
+target_sources(qemu_test PRIVATE compiler/math_test.cc compiler/products_test.cc)
+add_dependencies(qemu_test aarch64_guest x86_guest)
+set_property(SOURCE qemu/guest.cc PROPERTY COMPILE_DEFINITIONS ${guest_definitions})

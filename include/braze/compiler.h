@@ -13,8 +13,9 @@
 namespace braze {
 
 struct CompileOptions {
-  /// "native", "x86-64-v2", "x86-64-v3" or "x86-64-v4"; "cuda" for this machine's card, or an
-  /// architecture such as "cuda:sm_90". `compile` also takes several, with commas between them.
+  /// "native", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64"; "cuda" for this machine's card,
+  /// or an architecture such as "cuda:sm_90". `compile` also takes several, with commas between
+  /// them, unless one is "aarch64".
   std::string target = "native";
   /// On CUDA, lets float32 matrix products round their operands to 11 bits, for speed.
   bool allow_tf32 = false;

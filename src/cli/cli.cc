@@ -46,8 +46,8 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
   command
       .add_option(
           "--target", request.targets,
-          "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, cuda, or such as cuda:sm_90; "
-          "may be repeated")
+          "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cuda, or such as "
+          "cuda:sm_90; may be repeated")
       ->type_name("TARGET")
       ->allow_extra_args(false);
   command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");

@@ -5,7 +5,7 @@ find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 # LLVM is linked statically: its shared library exports a second ISL, and would clash with the LLVM
 # of any framework in the same process.
 llvm_map_components_to_libnames(llvm_libraries
-  X86CodeGen X86AsmParser Passes LTO DTLTO Option DebugInfoDWARF)
+  X86CodeGen X86AsmParser AArch64CodeGen Passes LTO DTLTO Option DebugInfoDWARF)
 braze_layer(codegen braze_ir)
 target_include_directories(braze_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(braze_codegen PRIVATE braze_nvidia ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
@@ -16,11 +16,12 @@ file(CONFIGURE OUTPUT prelude.inc CONTENT [=[R"cuda(@prelude@)cuda"]=] @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
 target_include_directories(braze_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-# lld names every LLVM target and, for LTO, the Polly plug-in with its own ISL. We use none of them,
-# so empty functions keep them out of the program.
+# lld names every LLVM target and, for LTO, the Polly plug-in with its own ISL. Empty functions keep
+# those that we do not use out of the program.
 set_target_properties(LLVMExtensions PROPERTIES INTERFACE_LINK_LIBRARIES LLVMSupport)
 set(empty_functions "void _Z18getPollyPluginInfov(void) {}\n")
-list(REMOVE_ITEM LLVM_TARGETS_TO_BUILD X86)
+string(APPEND empty_functions "void LLVMInitializeAArch64AsmParser(void) {}\n")
+list(REMOVE_ITEM LLVM_TARGETS_TO_BUILD X86 AArch64)
 foreach(target ${LLVM_TARGETS_TO_BUILD})
   foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
     string(APPEND empty_functions "void LLVMInitialize${target}${part}(void) {}\n")

@@ -21,7 +21,8 @@ CudaProgram build_cuda(const Module& module, const Target& target, const Listing
 std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
                         const ListingSink& listings);
 
-/// Links in this process. The result needs no other library.
+/// Links in this process. The result needs no other library, and its segments are aligned for the
+/// largest pages that its CPU may use: 64 KiB on aarch64.
 std::string link_shared_object(const std::string& object);
 
 /// The bytes of the file: the code, the weights in the layouts that it reads, and the trailer.

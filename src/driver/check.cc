@@ -3,6 +3,7 @@
 
 #include "braze/executable.h"
 #include "driver/compilation.h"
+#include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/interpreter.h"
 
@@ -82,6 +83,8 @@ std::optional<std::pair<KernelSummary, Comparison>> first_difference(
 }  // namespace
 
 CheckReport check(const Model& model, const NamedTensors& inputs, const CompileOptions& options) {
+  if (resolve_target(options.target).family != find_target("native").family)
+    refuse("cannot check {}: a check runs the model, and this CPU is x86-64", options.target);
   const auto run = [&](const Compilation& compilation) {
     return Executable::load(compilation.artifact.bytes()).run(inputs);
   };

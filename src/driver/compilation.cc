@@ -33,6 +33,9 @@ std::vector<std::string> ranked_targets(const std::string& list) {
     end = std::min(list.find(',', begin), list.size());
     const std::string name = list.substr(begin, end - begin);
     const Target target = resolve_target(name);
+    if (target.family != CpuFamily::X86)
+      refuse("targets '{}': {} needs an artifact of its own, as the others hold x86-64 code", list,
+             name);
     if (!ranked.emplace(std::pair(target.cuda_architecture, target.name), name).second)
       refuse("targets '{}' name {} twice", list, target.name);
   }

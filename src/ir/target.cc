@@ -29,6 +29,17 @@ Target x86_level(int level) {
   return target;
 }
 
+/// ARMv8.0-A, which every 64-bit ARM processor runs.
+Target aarch64() {
+  return {.name = "aarch64",
+          .family = CpuFamily::Arm,
+          .tuning = "generic",
+          .features = "neon",
+          .vector_registers = 32,
+          .has_fma = true,
+          .has_f16_casts = true};
+}
+
 Target host() {
   const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                   __builtin_cpu_supports("bmi2");
@@ -71,10 +82,11 @@ Target find_target(const std::string& name) {
   for (int level = 2; level <= 4; ++level) {
     if (Target target = x86_level(level); target.name == name) return target;
   }
+  if (Target target = aarch64(); target.name == name) return target;
   if (auto target = cuda(name)) return *target;
   refuse(
-      "unknown target '{}': the targets are native, x86-64-v2, x86-64-v3, x86-64-v4, cuda, and "
-      "cuda:sm_90 and its like",
+      "unknown target '{}': the targets are native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, "
+      "cuda, and cuda:sm_90 and its like",
       name);
 }
 

@@ -5,10 +5,14 @@
 
 namespace braze {
 
+enum class CpuFamily : uint8_t { X86, Arm };
+
 /// A machine to compile for, and the model of it that fusion and schedules use.
 struct Target {
-  /// The x86-64 level or CUDA architecture whose instructions may be used.
+  /// The CPU level or CUDA architecture whose instructions may be used.
   std::string name;
+  /// For a GPU, that of the code which launches its kernels.
+  CpuFamily family = CpuFamily::X86;
   /// The processor that instruction selection favours.
   std::string tuning;
   /// As in braze_descriptor.

@@ -138,7 +138,7 @@ enum { BRAZE_MEASURE_OK = -1, BRAZE_MEASURE_OVERFLOW = -2 };
 typedef struct braze_descriptor {
   const char* target;
   /* What the CPU must have, between commas, from: sse4.2, avx, avx2, fma, f16c, bmi, bmi2,
-   * avx512f, avx512bw, avx512cd, avx512dq, avx512vl. */
+   * avx512f, avx512bw, avx512cd, avx512dq, avx512vl; or neon. The ELF header gives its family. */
   const char* features;
   int64_t symbol_count;
   const braze_symbol* symbols;

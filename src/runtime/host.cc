@@ -1,6 +1,8 @@
 #include "runtime/host.h"
 
+#include <elf.h>
 #include <sched.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -53,8 +55,11 @@ int64_t processors_in_quota() {
 
 }  // namespace
 
-bool cpu_has([[maybe_unused]] std::string_view feature) {
 #ifdef __x86_64__
+
+int elf_machine() { return EM_X86_64; }
+
+bool cpu_has(std::string_view feature) {
   // The builtin takes only literals. It also checks that the system saves the wide registers.
   __builtin_cpu_init();
   if (feature == "sse4.2") return __builtin_cpu_supports("sse4.2");
@@ -69,9 +74,20 @@ bool cpu_has([[maybe_unused]] std::string_view feature) {
   if (feature == "avx512cd") return __builtin_cpu_supports("avx512cd");
   if (feature == "avx512dq") return __builtin_cpu_supports("avx512dq");
   if (feature == "avx512vl") return __builtin_cpu_supports("avx512vl");
-#endif
   return false;
 }
+
+#elif defined(__aarch64__)
+
+int elf_machine() { return EM_AARCH64; }
+
+bool cpu_has(std::string_view feature) {
+  return feature == "neon" && (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
+}
+
+#else
+#error "braze compiles only for x86-64 and aarch64"
+#endif
 
 int usable_processors() {
   const int64_t count = std::min(processors_in_affinity_mask(), processors_in_quota());

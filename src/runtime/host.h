@@ -6,6 +6,9 @@
 
 namespace braze::runtime {
 
+/// The `e_machine` of the code that this process can load.
+int elf_machine();
+
 /// False for a name that `braze_descriptor::features` does not list.
 bool cpu_has(std::string_view feature);
 

@@ -1,15 +1,35 @@
 #include "runtime/shared_object.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <sys/mman.h>
 
+#include <cstring>
 #include <string>
 
 #include "runtime/failure.h"
 #include "runtime/file.h"
+#include "runtime/host.h"
 
 namespace braze::runtime {
 namespace {
+
+std::string machine_name(int machine) {
+  if (machine == EM_X86_64) return "x86-64";
+  if (machine == EM_AARCH64) return "aarch64";
+  return concat("ELF machine ", machine);
+}
+
+// dlopen would say that another machine's file does not exist.
+void require_own_machine(std::span<const std::byte> elf) {
+  Elf64_Ehdr header;
+  if (elf.size() < sizeof header) fail(BRAZE_BAD_ARTIFACT, "damaged: its code has no ELF header");
+  std::memcpy(&header, elf.data(), sizeof header);
+  if (header.e_machine != elf_machine()) {
+    fail(BRAZE_BAD_ARTIFACT, "compiled for ", machine_name(header.e_machine), ", but this CPU is ",
+         machine_name(elf_machine()));
+  }
+}
 
 void write_all(const File& file, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
@@ -30,6 +50,7 @@ std::string unique_path(const File& file) {
 }
 
 void* open_from_memory(std::span<const std::byte> elf) {
+  require_own_machine(elf);
   const File file(memfd_create("braze", MFD_CLOEXEC), "make a file in memory for its code");
   write_all(file, elf);
   void* handle = dlopen(unique_path(file).c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -8,6 +8,7 @@ namespace braze::runtime {
 /// An ELF shared object, loaded from memory. It is always distinct from every other one.
 class SharedObject {
  public:
+  /// Fails if `elf` is for another family of CPU.
   explicit SharedObject(std::span<const std::byte> elf);
   SharedObject(const SharedObject&) = delete;
   SharedObject& operator=(const SharedObject&) = delete;

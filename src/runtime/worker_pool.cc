@@ -23,6 +23,9 @@ constexpr auto kTimeBeforeYielding = std::chrono::microseconds(50);
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  // `yield` does nothing on a core with one thread; this stalls for some cycles.
+  asm volatile("isb");
 #endif
 }
 

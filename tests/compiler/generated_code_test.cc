@@ -45,6 +45,13 @@ TEST(GeneratedCode, RowsAndColumnsUseEachTargetsWidestVectors) {
   }
 }
 
+TEST(GeneratedCode, TheSplitTargetHasTheWidestSchedulesInNarrowerInstructions) {
+  const Dump whole(softmax_along(1), "x86-64-v4"), split(softmax_along(1), "v4-split");
+  EXPECT_EQ(split["vectorize.txt"], whole["vectorize.txt"]);
+  EXPECT_THAT(split["code.ll"], HasSubstr("<16 x float>"));
+  EXPECT_THAT(split["code.s"], Not(ContainsRegex("zmm|%k[0-7]")));
+}
+
 TEST(GeneratedCode, MathIsInlineAndNeverScalar) {
   Model model;
   const Value x = model.input("x", f32, {"N"});

@@ -1,13 +1,35 @@
+#include <algorithm>
+
+#include "ir/target.h"
 #include "values/reference.h"
 
 namespace braze::test {
 
+// The linker sends every call of find_target to the second, and calls of the first to find_target.
+Target find_real_target(const std::string& name) asm("__real_" FIND_TARGET);
+Target find_test_target(const std::string& name) asm("__wrap_" FIND_TARGET);
+
+/// "v4-split" has the schedules of x86-64-v4, but no instruction beyond this CPU's or AVX2: LLVM
+/// splits each 64-byte vector among narrower registers.
+Target find_test_target(const std::string& name) {
+  if (name != "v4-split") return find_real_target(name);
+  const Target instructions =
+      find_real_target(std::min<std::string>(find_real_target("native").name, "x86-64-v3"));
+  Target target = find_real_target("x86-64-v4");
+  target.features = instructions.features;
+  target.has_fma = instructions.has_fma;
+  target.has_f16_casts = instructions.has_f16_casts;
+  return target;
+}
+
 /// The oldest level has four lanes, no Fma and no float16 instructions.
 const std::vector<std::string>& targets() {
-  static const std::vector<std::string> names = {"native", "x86-64-v2"};
+  static const std::vector<std::string> names = {"native", "x86-64-v2", "v4-split"};
   return names;
 }
 
-int random_graph_count() { return 200; }
+int random_graph_count() { return 250; }
+
+Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
 
 }  // namespace braze::test

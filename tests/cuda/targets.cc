@@ -10,4 +10,6 @@ const std::vector<std::string>& targets() {
 /// Each goes through NVRTC twice, and through the host's compiler.
 int random_graph_count() { return 60; }
 
+Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
+
 }  // namespace braze::test

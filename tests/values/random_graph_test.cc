@@ -21,13 +21,19 @@ auto seeds() {
   return testing::Range(first, first + setting("BRAZE_RANDOM_COUNT", random_graph_count()));
 }
 
+/// The usual target takes three turns for each one of another's.
+const std::string& target_for(int seed) {
+  const size_t turn = seed % (targets().size() + 2);
+  return targets()[turn < 3 ? 0 : turn - 2];
+}
+
 class RandomGraphs : public testing::TestWithParam<int> {};
 
 TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
   const auto [model, runs] = random_graph(GetParam());
   SCOPED_TRACE("\n" + to_string(Builder::of(model).graph()));
   try {
-    const CompiledModel compiled(model, GetParam() % 4 == 3 ? targets().back() : targets()[0]);
+    const CompiledModel compiled(model, target_for(GetParam()));
     for (const NamedTensors& inputs : runs) ASSERT_TRUE(compiled.agrees(inputs));
   } catch (const Error& error) {
     // Caught here, where the trace still shows the graph.

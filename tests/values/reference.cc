@@ -95,10 +95,15 @@ double ulp(DType dtype, double value) {
   }
 }
 
+Runner load_in_this_process(const Artifact& artifact) {
+  return std::bind_front(&Executable::run, Executable::load(artifact.bytes()));
+}
+
 CompiledModel::CompiledModel(const Model& model, const std::string& target)
     : graph_(infer_shapes(Builder::of(model))),
+      target_(target),
       artifact_(compile(model, {.target = target})),
-      executable_(Executable::load(artifact_.bytes())) {}
+      run_(load(artifact_)) {}
 
 NamedTensors CompiledModel::random_inputs(const Sizes& sizes) const {
   Random random;
@@ -127,7 +132,7 @@ testing::AssertionResult CompiledModel::agrees(const NamedTensors& inputs,
   for (const auto& [name, tensor] : inputs) {
     report += fmt::format("\ninput '{}' was {}", name, type_of(tensor));
   }
-  return testing::AssertionFailure() << "on " << executable_.target() << report;
+  return testing::AssertionFailure() << "on " << target_ << report;
 }
 
 }  // namespace braze::test

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <functional>
 #include <map>
 #include <random>
 #include <string>
@@ -24,6 +25,11 @@ inline constexpr std::array kAllDTypes = {
 const std::vector<std::string>& targets();
 /// How many random graphs that program tries by default.
 int random_graph_count();
+
+using Runner = std::function<Executable::Outputs(const NamedTensors&)>;
+/// Loads an artifact where that program runs them.
+Runner load(const Artifact& artifact);
+Runner load_in_this_process(const Artifact& artifact);
 
 using Random = std::mt19937_64;
 /// The size of each named dimension.
@@ -60,17 +66,16 @@ class CompiledModel {
 
   [[nodiscard]] const Artifact& artifact() const { return artifact_; }
   [[nodiscard]] NamedTensors random_inputs(const Sizes& sizes) const;
-  [[nodiscard]] Executable::Outputs run(const NamedTensors& inputs) const {
-    return executable_.run(inputs);
-  }
+  [[nodiscard]] Executable::Outputs run(const NamedTensors& inputs) const { return run_(inputs); }
   /// Whether every output is what the interpreter gives for the graph as it was built.
   [[nodiscard]] testing::AssertionResult agrees(const NamedTensors& inputs,
                                                 Tolerance tolerance = {}) const;
 
  private:
   Graph graph_;
+  std::string target_;
   Artifact artifact_;
-  Executable executable_;
+  Runner run_;
 };
 
 }  // namespace braze::test

@@ -1,4 +1,4 @@
-// Drives LLVM: a short list of passes, and then its x86 code generator.
+// Drives LLVM: a short list of passes, and then its x86 or AArch64 code generator.
 
 #include <llvm-c/Core.h>
 #include <llvm-c/Target.h>
@@ -17,7 +17,17 @@
 namespace braze {
 namespace {
 
-constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
+/// LLVM's names for a family, and for the processor that has only what all of that family have.
+struct MachineNames {
+  const char* backend;
+  const char* triple;
+  const char* baseline;
+};
+
+MachineNames names_of(CpuFamily family) {
+  if (family == CpuFamily::Arm) return {"aarch64", "aarch64-unknown-linux-gnu", "generic"};
+  return {"x86-64", "x86_64-unknown-linux-gnu", "x86-64"};
+}
 
 /// The loops arrive tiled and vectorised, so all that is left is to put accumulators in registers
 /// and move invariants out. More passes take longer and gain nothing.
@@ -28,17 +38,22 @@ constexpr const char* kPasses =
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 
-Owned<LLVMTargetMachineRef> make_machine() {
+Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  return {LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple, "x86-64", "",
-                                  LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
-          LLVMDisposeTargetMachine};
+  return {
+      LLVMCreateTargetMachine(LLVMGetTargetFromName(names.backend), names.triple, names.baseline,
+                              "", LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
+      LLVMDisposeTargetMachine};
 }
 
 /// Exactly the features that the runtime checks for.
@@ -81,13 +96,14 @@ std::string generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
 
 std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
                         const ListingSink& listings) {
-  const auto machine = make_machine();
+  const MachineNames names = names_of(target.family);
+  const auto machine = make_machine(names);
   const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()),
                                         LLVMDisposeTargetData);
   llvm::LLVMContext context;
   context.setDiscardValueNames(!listings);
   llvm::Module out("braze", context);
-  LLVMSetTarget(llvm::wrap(&out), kTriple);
+  LLVMSetTarget(llvm::wrap(&out), names.triple);
   LLVMSetModuleDataLayout(llvm::wrap(&out), layout.get());
 
   std::vector<llvm::Function*> launchers;

@@ -145,6 +145,10 @@ Value* ValueEmitter::float_op(Op op, std::span<Value* const> x) {
                              : b_.CreateFAdd(b_.CreateFMul(x[0], x[1]), x[2]);
     case Op::Min:
     case Op::Max: {
+      if (target_.family == CpuFamily::Arm) {
+        // NEON's own pass on a NaN in either operand.
+        return op == Op::Min ? b_.CreateMinimum(x[0], x[1]) : b_.CreateMaximum(x[0], x[1]);
+      }
       // One instruction, which passes on a NaN in `second`. A NaN in `first` is added as all ones.
       const bool swaps = llvm::isa<llvm::Constant>(x[1]);
       Value* first = x[swaps ? 1 : 0];

@@ -1,0 +1,19 @@
+#include <memory>
+
+#include "qemu/guest.h"
+#include "values/reference.h"
+
+namespace braze::test {
+
+const std::vector<std::string>& targets() {
+  static const std::vector<std::string> names = {"aarch64"};
+  return names;
+}
+
+int random_graph_count() { return 60; }
+
+Runner load(const Artifact& artifact) {
+  return std::bind_front(&Guest::run, std::make_shared<Guest>(artifact));
+}
+
+}  // namespace braze::test

@@ -1,0 +1,62 @@
+// Artifacts on x86-64 CPUs that are older than this one.
+
+#include <gmock/gmock.h>
+
+#include "braze/ops.h"
+#include "qemu/guest.h"
+#include "values/reference.h"
+
+namespace braze::test {
+namespace {
+
+// A CPU of each level. qemu's "max" has all that it can emulate.
+const Machine kV1{.family = CpuFamily::X86, .cpu = "qemu64"};
+const Machine kV2{.family = CpuFamily::X86, .cpu = "Nehalem"};
+const Machine kV3{.family = CpuFamily::X86, .cpu = "max,-avx512f"};
+const Machine kV3WithoutFma{.family = CpuFamily::X86, .cpu = "max,-avx512f,-fma"};
+
+/// A product, rounding, halves and a tail, which each level does with other instructions.
+Artifact compiled_for(const std::string& targets) {
+  Model model;
+  const Value x = model.input("x", DType::F32, {"M", 37});
+  const Value product = matmul(x, swap_axes(x, 0, 1));
+  model.output("y", softmax(floor(cast(cast(product, DType::F16), DType::F32) / 16), 1));
+  return compile(model, {.target = targets});
+}
+
+auto Refuses(const std::string& part) {
+  return testing::ThrowsMessage<Error>(testing::HasSubstr(part));
+}
+
+TEST(OlderCpu, RefusesALevelThatItLacksAndSaysWhatIsMissing) {
+  EXPECT_THAT([] { Guest(compiled_for("x86-64-v2"), kV1); },
+              Refuses("compiled for x86-64-v2, but this CPU lacks sse4.2"));
+  EXPECT_THAT(
+      [] { Guest(compiled_for("x86-64-v3"), kV2); },
+      Refuses("compiled for x86-64-v3, but this CPU lacks avx, avx2, fma, f16c, bmi, bmi2"));
+  EXPECT_THAT([] { Guest(compiled_for("x86-64-v4"), kV3); },
+              Refuses("compiled for x86-64-v4, but this CPU lacks avx512f"));
+}
+
+TEST(OlderCpu, RefusesABundleOfWhichNothingFits) {
+  EXPECT_THAT([] { Guest(compiled_for("x86-64-v4,x86-64-v3"), kV2); },
+              Refuses("compiled for x86-64-v3, but this CPU lacks avx"));
+}
+
+TEST(OlderCpu, RunsTheBestMemberOfABundleThatFits) {
+  const Artifact bundle = compiled_for("x86-64-v2,x86-64-v3,x86-64-v4");
+  Random random;
+  const NamedTensors inputs = {{"x", random_integers(DType::F32, {21, 37}, -2, 2, random)}};
+  const Tensor expected = Executable::load(bundle.bytes()).run(inputs)[0].second;
+  for (const auto& [machine, target] :
+       {std::pair{kV2, "x86-64-v2"}, {kV3WithoutFma, "x86-64-v2"}, {kV3, "x86-64-v3"}}) {
+    const Guest guest(bundle, machine);
+    EXPECT_EQ(guest.target(), target);
+    const Tensor y = guest.run(inputs)[0].second;
+    ASSERT_EQ(y.shape(), expected.shape());
+    for (int64_t i = 0; i < y.size(); ++i) ASSERT_NEAR(y.real(i), expected.real(i), 1e-6) << target;
+  }
+}
+
+}  // namespace
+}  // namespace braze::test
