@@ -115,7 +115,8 @@ TEST(Aarch64, HalvesAndMaximaTakeOneInstruction) {
   model.output(
       "y", maximum(model.input("a", DType::F16, {"N"}) + 1, model.input("b", DType::F16, {"N"})));
   EXPECT_THAT(Dump(model, "aarch64")["code.s"],
-              AllOf(HasSubstr("\tfcvtl\t"), HasSubstr("\tfmax\tv"), HasSubstr("\tfcvtn\t")));
+              AllOf(HasSubstr("\tfcvtl\t"), HasSubstr("\tfmax\tv"), HasSubstr("\tfcvtn\t"),
+                    testing::Not(HasSubstr("\tfcvt\t"))));
 }
 
 TEST(Aarch64, AndX86RefuseEachOthersArtifacts) {

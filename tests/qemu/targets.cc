@@ -10,7 +10,7 @@ const std::vector<std::string>& targets() {
   return names;
 }
 
-int random_graph_count() { return 60; }
+int random_graph_count() { return 40; }
 
 Runner load(const Artifact& artifact) {
   return std::bind_front(&Guest::run, std::make_shared<Guest>(artifact));

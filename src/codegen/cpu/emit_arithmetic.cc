@@ -225,8 +225,11 @@ Value* ValueEmitter::integer_op(Op op, DType dtype, std::span<Value* const> x) {
 Value* ValueEmitter::convert(Value* x, DType from, DType to) {
   llvm::Type* result = type(to, lanes(x));
   llvm::Type* half = result->getWithNewType(b_.getHalfTy());
-  if (from == DType::F16 && to == DType::F32)
-    return b_.CreateFPExt(b_.CreateBitCast(x, half), result);
+  if (from == DType::F16 && to == DType::F32) {
+    Value* wide = b_.CreateFPExt(b_.CreateBitCast(x, half), result);
+    // LLVM would narrow a maximum of halves to float16, which NEON then does a lane at a time.
+    return target_.family == CpuFamily::Arm ? b_.CreateArithmeticFence(wide, result) : wide;
+  }
   if (from == DType::F32 && to == DType::F16)
     return b_.CreateBitCast(b_.CreateFPTrunc(x, half), result);
   if (is_half(from) || is_half(to))
