@@ -29,10 +29,12 @@ TEST(Scan, IsRightAlongEitherAxisAtEveryLength) {
     const Value x = abs(model.input("x", dtype, {"M", "N"}));
     model.output("down", cumulative_sum(x, 0));
     model.output("along", cumulative_sum(x, 1));
-    const CompiledModel compiled(model);
-    for (const int n : {0, 1, 31, 128, 512, 513, 1024, 2051, 4100}) {
-      EXPECT_TRUE(
-          compiled.agrees(compiled.random_inputs({{"M", 11}, {"N", n}}), {.relative = 1e-5}));
+    for (const std::string& target : targets()) {
+      const CompiledModel compiled(model, target);
+      for (const int n : {0, 1, 31, 128, 512, 513, 1024, 2051, 4100}) {
+        EXPECT_TRUE(
+            compiled.agrees(compiled.random_inputs({{"M", 11}, {"N", n}}), {.relative = 1e-5}));
+      }
     }
   }
 }
@@ -62,10 +64,12 @@ TEST(Scatter, TakesEveryModeOnRowsOfEveryWidth) {
     }
     model.output("replaced",
                  scatter(x, {rows, 1}, broadcast_to(cast(rows, dtype), updates.shape())));
-    const CompiledModel compiled(model);
-    for (const auto& [u, n] : {std::pair{0, 5}, {200, 1}, {90, 37}, {3, 300}}) {
-      EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"U", u}, {"N", n}}),
-                                  {.ulps = 1, .relative = 1e-6}));
+    for (const std::string& target : targets()) {
+      const CompiledModel compiled(model, target);
+      for (const auto& [u, n] : {std::pair{0, 5}, {200, 1}, {90, 37}, {3, 300}}) {
+        EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"U", u}, {"N", n}}),
+                                    {.ulps = 1, .relative = 1e-6}));
+      }
     }
   }
 }

@@ -12,20 +12,25 @@ TEST(Shapes, RmsNormOverTheLeadingAxesRunsAtEverySize) {
   Model model;
   const Value x = model.input("x", f32, {"B", "T", 4096});
   model.output("y", rms_norm(x, {0, 1}) * model.input("w", f32, {4096}));
-  const CompiledModel compiled(model);
-  for (const auto& [b, t] : {std::pair{1, 300}, {0, 5}, {3, 0}, {1, 1}, {3, 7}, {5, 129}}) {
-    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"B", b}, {"T", t}}), {.relative = 1e-5}));
+  for (const std::string& target : targets()) {
+    const CompiledModel compiled(model, target);
+    for (const auto& [b, t] : {std::pair{1, 300}, {0, 5}, {3, 0}, {1, 1}, {3, 7}, {5, 129}}) {
+      EXPECT_TRUE(
+          compiled.agrees(compiled.random_inputs({{"B", b}, {"T", t}}), {.relative = 1e-5}));
+    }
   }
 }
 
 TEST(Shapes, EitherOfTwoSymbolsMayBroadcastAtRunTime) {
   Model model;
   model.output("y", model.input("a", f32, {"P", "Q"}) - model.input("b", f32, {"R", "S"}));
-  const CompiledModel compiled(model);
-  for (const auto& [p, r] : {std::pair{4, 4}, {1, 4}, {4, 1}, {0, 1}}) {
-    for (const auto& [q, s] : {std::pair{37, 37}, {1, 37}, {37, 1}, {1, 1}, {1, 0}}) {
-      EXPECT_TRUE(
-          compiled.agrees(compiled.random_inputs({{"P", p}, {"Q", q}, {"R", r}, {"S", s}})));
+  for (const std::string& target : targets()) {
+    const CompiledModel compiled(model, target);
+    for (const auto& [p, r] : {std::pair{4, 4}, {1, 4}, {4, 1}, {0, 1}}) {
+      for (const auto& [q, s] : {std::pair{37, 37}, {1, 37}, {37, 1}, {1, 1}, {1, 0}}) {
+        EXPECT_TRUE(
+            compiled.agrees(compiled.random_inputs({{"P", p}, {"Q", q}, {"R", r}, {"S", s}})));
+      }
     }
   }
 }
@@ -45,9 +50,12 @@ TEST(Shapes, LongSumsDoNotDrift) {
   model.output("rows", reduce_sum(x, {1}));
   model.output("columns", reduce_sum(x, {0}));
   model.output("all", reduce_sum(x, {0, 1}));
-  const CompiledModel compiled(model);
-  for (const auto& [m, n] : {std::pair{2, 1'000'003}, {500'009, 3}}) {
-    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", m}, {"N", n}}), {.relative = 2e-6}));
+  for (const std::string& target : targets()) {
+    const CompiledModel compiled(model, target);
+    for (const auto& [m, n] : {std::pair{2, 1'000'003}, {500'009, 3}}) {
+      EXPECT_TRUE(
+          compiled.agrees(compiled.random_inputs({{"M", m}, {"N", n}}), {.relative = 2e-6}));
+    }
   }
 }
 
