@@ -80,7 +80,7 @@ def check(
 
 
 def _read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
-    bounds = {name: _bounds(name, dim) for name, dim in (dims or {}).items()}
+    bounds = {_encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
     if isinstance(model, str | os.PathLike):
         return _native.Model.load_onnx(Path(model), bounds)
     if isinstance(model, bytes | bytearray | memoryview):
@@ -88,6 +88,10 @@ def _read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
     if isinstance(model, ModelProto):
         return _native.Model.parse_onnx(model.SerializeToString(), bounds)
     raise _native.Error(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
+
+
+def _encode(name: str) -> bytes:
+    return str.encode(name, errors="surrogateescape")
 
 
 def _bounds(name: str, dim: Dim) -> tuple[int, int]:

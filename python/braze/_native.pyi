@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-_Bounds: TypeAlias = Mapping[str, tuple[int, int]]
+_Bounds: TypeAlias = dict[bytes, tuple[int, int]]
 _Capsules: TypeAlias = dict[str, object]
 _Comparison: TypeAlias = tuple[str, float, float]
 _Kernel: TypeAlias = tuple[str, tuple[str, ...]]

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "ir/diagnostics.h"
+#include "names.h"
 
 namespace braze::python {
 namespace {
@@ -106,15 +107,6 @@ void check_rank(const char* role, const char* name, int64_t rank) {
 
 }  // namespace
 
-const char* text_of_name(const char* role, nb::handle name) {
-  if (!PyUnicode_Check(name.ptr())) {
-    refuse("expected an {}'s name to be a str, got {}", role, class_of(name));
-  }
-  const char* text = PyUnicode_AsUTF8AndSize(name.ptr(), nullptr);
-  if (text == nullptr) throw nb::python_error();
-  return text;
-}
-
 braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor) {
   const std::optional<braze_dtype> dtype = dtype_of(tensor.dtype());
   if (!dtype) {
@@ -152,13 +144,11 @@ Inputs::Inputs(nb::handle mapping) {
 
   tensors_.reserve(dict.size());
   owners_.reserve(2 * dict.size());
-  for (const auto [name, value] : dict) add(nb::borrow(name), nb::borrow(value));
+  for (const auto [name, value] : dict) add(name, nb::borrow(value));
 }
 
-void Inputs::add(nb::object name, nb::object value) {
-  const char* text = text_of_name("input", name);
-  owners_.push_back(std::move(name));
-
+void Inputs::add(nb::handle name, nb::object value) {
+  const char* text = text_of_name("input", name, owners_);
   if (!PyArray_Check(value.ptr())) {
     if (!PyArray_IsScalar(value.ptr(), Generic)) return add_dlpack(text, value);
     value = checked(PyArray_FromScalar(value.ptr(), nullptr));

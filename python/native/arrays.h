@@ -16,9 +16,6 @@ namespace nb = nanobind;
 
 using DLPackTensor = nb::ndarray<nb::ro>;
 
-/// Valid as long as `name` is. `role` is "input" or "output", for a refusal.
-const char* text_of_name(const char* role, nb::handle name);
-
 /// All of `tensor` but its strides and its device, which the caller must check.
 braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor);
 
@@ -33,7 +30,7 @@ class Inputs {
   [[nodiscard]] std::span<const braze_tensor> tensors() const { return tensors_; }
 
  private:
-  void add(nb::object name, nb::object value);
+  void add(nb::handle name, nb::object value);
   void add_dlpack(const char* name, nb::handle value);
   void add_array(const char* name, braze_dtype dtype, nb::object array);
 

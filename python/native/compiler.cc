@@ -1,41 +1,45 @@
 #include "braze/compiler.h"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <string>
 #include <utility>
 
 #include "arrays.h"
 #include "bindings.h"
 #include "ir/target.h"
+#include "names.h"
 
 namespace braze::python {
 namespace {
 
-using Bounds = std::map<std::string, std::pair<int64_t, int64_t>>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
-DimRanges ranges_of(const Bounds& bounds) {
+DimRanges ranges_of(const nb::dict& bounds) {
   DimRanges ranges;
-  for (const auto& [name, ends] : bounds) ranges[name] = {.min = ends.first, .max = ends.second};
+  for (const auto [key, ends] : bounds) {
+    const auto name = nb::cast<nb::bytes>(key);
+    const auto [min, max] = nb::cast<std::pair<int64_t, int64_t>>(ends);
+    ranges[std::string(name.c_str(), name.size())] = {.min = min, .max = max};
+  }
   return ranges;
 }
 
-Model load(const std::filesystem::path& file, const Bounds& bounds) {
-  return load_onnx(file, ranges_of(bounds));
+Model load(const std::filesystem::path& file, const nb::dict& bounds) {
+  const DimRanges ranges = ranges_of(bounds);
+  const nb::gil_scoped_release unlocked;
+  return load_onnx(file, ranges);
 }
 
-Model parse(const nb::bytes& bytes, const Bounds& bounds) {
+Model parse(const nb::bytes& bytes, const nb::dict& bounds) {
   const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  const DimRanges ranges = ranges_of(bounds);
   const nb::gil_scoped_release unlocked;
-  return parse_onnx(contents, ranges_of(bounds));
+  return parse_onnx(contents, ranges);
 }
 
 Artifact compile_for(const Model& model, const std::string& target, bool allow_tf32) {
@@ -43,11 +47,13 @@ Artifact compile_for(const Model& model, const std::string& target, bool allow_t
 }
 
 nb::tuple describe(const KernelSummary& kernel) {
-  return nb::make_tuple(kernel.name, nb::tuple(nb::cast(kernel.nodes)));
+  nb::list nodes;
+  for (const std::string& node : kernel.nodes) nodes.append(name_from_text(node));
+  return nb::make_tuple(kernel.name, nb::tuple(nodes));
 }
 
 nb::tuple describe(const Comparison& comparison) {
-  return nb::make_tuple(comparison.name, comparison.error, comparison.tolerance);
+  return nb::make_tuple(name_from_text(comparison.name), comparison.error, comparison.tolerance);
 }
 
 template <typename T>
@@ -86,7 +92,7 @@ nb::tuple check_for(const Model& model, nb::handle mapping, const std::string& t
 void bind_compiler(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def(nb::init<>())
-      .def_static("load_onnx", load, Unlocked())
+      .def_static("load_onnx", load)
       .def_static("parse_onnx", parse)
       .def("compile", compile_for, Unlocked())
       .def("check", check_for);

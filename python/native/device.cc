@@ -13,6 +13,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "ir/diagnostics.h"
+#include "names.h"
 
 namespace braze::python {
 namespace {
@@ -76,20 +77,25 @@ bool is_dense(const DLPackTensor& tensor) {
   return true;
 }
 
+/// What views point into.
+struct Owners {
+  std::vector<nb::object> names;
+  std::vector<DLPackTensor> tensors;
+};
+
 /// Views each of `capsules`, whose tensors go to `owners`. `Capsule` says if they must be writable.
 template <typename Capsule>
-std::vector<braze_tensor> views_of(const char* role, const nb::dict& capsules,
-                                   std::vector<DLPackTensor>& owners) {
+std::vector<braze_tensor> views_of(const char* role, const nb::dict& capsules, Owners& owners) {
   std::vector<braze_tensor> views;
   views.reserve(capsules.size());
   for (const auto [key, value] : capsules) {
-    const char* name = text_of_name(role, key);
+    const char* name = text_of_name(role, key, owners.names);
     Capsule capsule;
     if (!nb::try_cast(value, capsule, /*convert=*/false)) {
       refuse("{} '{}': expected a {}DLPack tensor in CUDA memory", role, name,
              Capsule::ReadOnly ? "" : "writable ");
     }
-    const DLPackTensor& tensor = owners.emplace_back(capsule);
+    const DLPackTensor& tensor = owners.tensors.emplace_back(capsule);
     if (!is_dense(tensor)) {
       refuse(
           "{} '{}': a tensor in CUDA memory must be dense and row-major, but its shape is {} and "
@@ -121,7 +127,7 @@ void substitute(std::span<braze_tensor> outputs, std::span<const braze_tensor> g
 
 nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dict& inputs,
                  const std::optional<nb::dict>& outputs, bool use_graphs) {
-  std::vector<DLPackTensor> owners;
+  Owners owners;
   const auto in = views_of<nb::ndarray<nb::ro, nb::device::cuda>>("input", inputs, owners);
   std::vector<braze_tensor> out(executable.outputs().size());
   const braze_executable* handle = executable.handle();
@@ -132,7 +138,8 @@ nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dic
     substitute(out, views_of<nb::ndarray<nb::device::cuda>>("output", *outputs, owners));
   } else {
     for (braze_tensor& output : out) {
-      allocated[output.name] = nb::cast(std::make_unique<DeviceMemory>(output, queue));
+      allocated[name_from_text(output.name)] =
+          nb::cast(std::make_unique<DeviceMemory>(output, queue));
     }
   }
   const braze_cuda_queue where = c_queue(queue, use_graphs);

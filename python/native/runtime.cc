@@ -15,6 +15,7 @@
 #include "braze/executable.h"
 #include "device.h"
 #include "driver/files.h"
+#include "names.h"
 
 namespace braze::python {
 namespace {
@@ -52,7 +53,7 @@ class Runner {
   explicit Runner(Executable executable)
       : executable_(std::move(executable)), is_cuda_(executable_.target().starts_with("cuda")) {
     for (const braze_tensor_spec& spec : executable_.outputs())
-      output_names_.emplace_back(spec.name);
+      output_names_.push_back(name_from_text(spec.name));
   }
 
   Executable executable_;
@@ -82,9 +83,11 @@ nb::list describe(std::span<const braze_tensor_spec> specs) {
   for (const braze_tensor_spec& spec : specs) {
     nb::list shape;
     for (int axis = 0; axis < spec.rank; ++axis) {
-      shape.append(spec.shape[axis] >= 0 ? nb::cast(spec.shape[axis]) : nb::cast(spec.dims[axis]));
+      shape.append(spec.shape[axis] >= 0 ? nb::cast(spec.shape[axis])
+                                         : nb::object(name_from_text(spec.dims[axis])));
     }
-    result.append(nb::make_tuple(spec.name, braze_dtype_name(spec.dtype), nb::tuple(shape)));
+    result.append(
+        nb::make_tuple(name_from_text(spec.name), braze_dtype_name(spec.dtype), nb::tuple(shape)));
   }
   return result;
 }

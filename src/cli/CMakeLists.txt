@@ -3,7 +3,8 @@ find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-add_library(braze_cli STATIC cli.cc commands.cc doctor.cc npy.cc npz.cc sample_inputs.cc)
+add_library(braze_cli STATIC
+  cli.cc commands.cc doctor.cc input_file.cc npy.cc npz.cc sample_inputs.cc)
 target_compile_definitions(braze_cli PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_include_directories(braze_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
 target_link_libraries(braze_cli PUBLIC braze_driver PRIVATE ${ZIP_LIBRARY})

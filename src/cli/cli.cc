@@ -68,7 +68,7 @@ void add_commands(CLI::App& app, Request& request) {
     return *app.add_subcommand(name, help)->callback([&request, command] { command(request); });
   };
   auto add_inputs = [&](CLI::App& command, const char* help) {
-    return command.add_option("--inputs", request.inputs, help)->type_name("NPZ");
+    return command.add_option("--inputs", request.inputs, help)->type_name("FILE");
   };
   auto add_output = [&](CLI::App& command, const char* help) {
     command.add_option("-o,--output", request.output, help)->type_name("FILE")->required();
@@ -80,7 +80,7 @@ void add_commands(CLI::App& app, Request& request) {
 
   CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
   add_model_options(run, request, "An artifact or an ONNX file");
-  add_inputs(run, "Arrays named after the model's inputs; needed unless it has none");
+  add_inputs(run, "An .npz of arrays named after the inputs, or the only input's .npy");
   add_output(run, "The .npz file to write");
 
   CLI::App& check = add("check", check_command, "Compare a compiled model with the interpreter");
@@ -100,7 +100,7 @@ void add_commands(CLI::App& app, Request& request) {
 /// A cause that names none of the request's files is about the model.
 void print_refusal(const Request& request, std::string_view cause) {
   auto names = [&](const std::filesystem::path& file) {
-    return !file.empty() && cause.find(file.native()) != std::string_view::npos;
+    return !file.empty() && cause.starts_with(file.native() + ": ");
   };
   std::fflush(stdout);
   if (request.model.empty() || names(request.model) || names(request.inputs) ||

@@ -8,8 +8,10 @@
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
+#include "cli/input_file.h"
 #include "cli/npz.h"
 #include "cli/sample_inputs.h"
+#include "frontend/builder.h"
 #include "ir/diagnostics.h"
 #include "runtime/descriptor.h"
 
@@ -77,8 +79,17 @@ Executable compile_and_load(const Model& model, const Request& request) {
   return Executable::load(compile(model, compile_options(request)).bytes());
 }
 
+/// `ports` are the inputs of a graph or of an executable.
+std::vector<std::string> names_of(const auto& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const auto& port : ports) names.emplace_back(port.name);
+  return names;
+}
+
 NamedTensors given_or_sample_inputs(const Model& model, const Request& request) {
-  return request.inputs.empty() ? sample_inputs(model) : read_npz(request.inputs);
+  if (request.inputs.empty()) return sample_inputs(model);
+  return InputFile(request.inputs).arrays_for(names_of(Builder::of(model).graph().inputs));
 }
 
 void protect_model(const Request& request) {
@@ -136,14 +147,16 @@ void compile_command(const Request& request) {
 
 void run_command(const Request& request) {
   protect_model(request);
-  const NamedTensors inputs = request.inputs.empty() ? NamedTensors{} : read_npz(request.inputs);
+  // Before the compile, which may be long.
+  const InputFile file = request.inputs.empty() ? InputFile() : InputFile(request.inputs);
   const Executable executable = is_artifact(request.model)
                                     ? load_artifact(request)
                                     : compile_and_load(load_model(request), request);
   if (request.inputs.empty() && !executable.inputs().empty()) {
     refuse("has {}: give --inputs", count_of(executable.inputs().size(), "input"));
   }
-  const Executable::Outputs outputs = executable.run(inputs);
+  const Executable::Outputs outputs =
+      executable.run(file.arrays_for(names_of(executable.inputs())));
   write_npz(request.output, outputs);
   print_types("output", outputs);
 }
@@ -173,7 +186,8 @@ void bench_command(const Request& request) {
   if (is_artifact(request.model)) {
     const Executable executable = load_artifact(request);
     if (request.inputs.empty()) refuse("give --inputs, or the ONNX file to make inputs from");
-    print_timing(executable, read_npz(request.inputs), request.seconds);
+    const NamedTensors inputs = InputFile(request.inputs).arrays_for(names_of(executable.inputs()));
+    print_timing(executable, inputs, request.seconds);
   } else {
     const Model model = load_model(request);
     const NamedTensors inputs = given_or_sample_inputs(model, request);

@@ -73,6 +73,8 @@ class HeaderParser {
       rest_ = {std::from_chars(rest_.begin(), rest_.end(), size).ptr, rest_.end()};
       if (size < 0) malformed();
       header_.shape.push_back(size);
+      // Python 2 wrote long integers so.
+      accept("L");
       accept(",");
     }
   }
@@ -87,9 +89,9 @@ class HeaderParser {
     return text;
   }
 
-  /// Skips spaces, and then `token` if it is next.
+  /// Skips white space, and then `token` if it is next.
   bool accept(std::string_view token) {
-    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
     if (!rest_.starts_with(token)) return false;
     rest_.remove_prefix(token.size());
     return true;
@@ -113,7 +115,7 @@ Header take_header(std::string_view& bytes) {
     bytes.remove_prefix(count);
     return taken;
   };
-  if (!bytes.starts_with(kMagic)) refuse("not in NumPy's .npy format");
+  if (!is_npy(bytes)) refuse("not in NumPy's .npy format");
   take(kMagic.size());
   const int version = static_cast<uint8_t>(take(2)[0]);
   if (version < 1 || version > 3) refuse("expected .npy version 1 to 3, got {}", version);
@@ -142,6 +144,8 @@ int64_t fortran_position(const std::vector<int64_t>& shape, int64_t position) {
 }
 
 }  // namespace
+
+bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 Tensor decode_npy(std::string_view bytes) {
   const Header header = take_header(bytes);

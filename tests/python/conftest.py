@@ -35,7 +35,9 @@ def run_program(tmp_path, monkeypatch):
 
     def run(program, *arguments, status=0):
         command = [sys.executable, ROOT / program] if program.endswith(".py") else [BUILD / program]
-        result = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            [*command, *arguments], capture_output=True, errors="surrogateescape", check=False
+        )
         assert result.returncode == status, result.stdout + result.stderr
         return result
 

@@ -172,6 +172,35 @@ class TestRun:
         Path("m.so").write_bytes(Path("m.so").read_bytes()[:-100])
         assert "m.so" in refusal("run m.so --inputs in.npz --output out.npz")
 
+    def test_a_refusal_names_the_model_however_short_its_name(self, refusal):
+        Path("m.onnx").rename("n")
+        np.savez("in.npz", z=np.zeros(2))
+        assert refusal("run n --inputs in.npz -o out.npz").startswith("braze: n: unknown input")
+
+    @pytest.mark.parametrize(
+        ("arrays", "message"),
+        [
+            ({"i": [0]}, "missing input 'j'"),
+            ({"i": [0, 1], "j": [0, 1, 0]}, "input 'j'.*3.*'i'"),
+            (
+                {"i": [0], "j": [-9]},
+                "Gather 'pick': index -9 is out of range for an axis of size 1",
+            ),
+        ],
+    )
+    def test_a_failed_run_names_the_input_or_node_and_the_value(self, refusal, arrays, message):
+        write_model("g (int64[n] i, int64[n] j) => (int64[n] y) { [pick] y = Gather(i, j) }")
+        np.savez("in.npz", **arrays)
+        assert re.search(rf"m\.onnx: {message}", refusal("run m.onnx --inputs in.npz -o out.npz"))
+
+    def test_paths_may_have_spaces_and_accents(self, cli, x):
+        Path("mes modèles").mkdir()
+        Path("m.onnx").rename("mes modèles/é 1.onnx")
+        Path("in.npz").rename("mes modèles/entrée 1.npz")
+        cli("compile 'mes modèles/é 1.onnx' -o 'mes modèles/é 1.so'")
+        cli("run 'mes modèles/é 1.so' --inputs 'mes modèles/entrée 1.npz' -o out.npz")
+        assert_output_is_softmax_of(x)
+
     def test_asks_for_inputs(self, refusal):
         assert "give --inputs" in refusal("run m.onnx --output out.npz")
 
@@ -238,6 +267,19 @@ class TestNpz:
         self.assert_copied(cli, {"x": np.arange(5)})
 
     @pytest.mark.parametrize(
+        "header",
+        [
+            "{'descr': '<i8', 'fortran_order': False, 'shape': (2L, 3L), }\n",
+            '{"shape":(2,3),"fortran_order":False,"descr":"i8"}',
+            "{\r\n\t'descr': '=i8',\r\n\t'fortran_order': False,\r\n\t'shape': (2, 3,)\r\n}\r\n",
+        ],
+    )
+    def test_headers_of_other_writers(self, cli, header):
+        array = np.arange(6).reshape(2, 3)
+        write_entry(b"\x93NUMPY\1\0%c\0%s%s" % (len(header), header.encode(), array.tobytes()))
+        self.assert_copied(cli, {"x": array})
+
+    @pytest.mark.parametrize(
         ("contents", "cause"),
         [
             (b"plain text", "not in NumPy's"),
@@ -270,6 +312,43 @@ class TestNpz:
     def test_a_missing_archive_is_refused(self, refusal, x):
         Path("in.npz").unlink()
         assert re.search(r"in\.npz.*No such file", refusal(self.RUN))
+
+
+@pytest.mark.usefixtures("x")
+class TestNpy:
+    @pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+    @pytest.mark.parametrize("order", ["C", "F"])
+    def test_is_the_only_input(self, cli, x, dtype, order):
+        np.save("in.npy", x.astype(dtype, order))
+        cli("run m.onnx --inputs in.npy --output out.npz")
+        assert_output_is_softmax_of(x)
+
+    @pytest.mark.parametrize("command", ["check m.onnx", "bench m.so --seconds 0"])
+    def test_serves_the_other_commands(self, cli, x, command):
+        np.save("in.npy", x)
+        cli("compile m.onnx -o m.so")
+        assert "input x: float32[3, 11]" in cli(f"{command} --inputs in.npy").stdout
+
+    def test_is_refused_for_several_inputs(self, refusal, x):
+        np.save("in.npy", x)
+        write_identity({"a": x, "b": x})
+        assert "in.npy: an .npy file holds one array, but the model has 2 inputs" in refusal(
+            "check m.onnx --inputs in.npy"
+        )
+
+    @pytest.mark.parametrize(
+        ("contents", "cause"),
+        [
+            (b"", "the file is empty"),
+            (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+            (npy(np.zeros(3))[:-1], "expected 24 bytes"),
+            (b"1,2,3\n", "Not a zip archive"),
+        ],
+        ids=lambda value: value if isinstance(value, str) else "",
+    )
+    def test_a_bad_file_is_named(self, refusal, contents, cause):
+        Path("in.npy").write_bytes(contents)
+        assert re.match(rf"braze: in\.npy: .*{cause}", refusal("check m.onnx --inputs in.npy"))
 
 
 @pytest.mark.usefixtures("x")

@@ -1,10 +1,13 @@
 """ONNX files as they really come: where weights are kept, how inputs are declared, and damage."""
 
+import os
 import re
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
+from conftest import BUILD
 from onnx import TensorProto, helper, numpy_helper
 
 import braze
@@ -138,6 +141,60 @@ def test_external_data_is_found_through_the_links_of_a_hub_cache(tmp_path):
     assert weight_in(snapshot / "model.onnx") == [1, 2, 3]
 
 
+def test_external_data_may_have_a_length_of_0_and_a_checksum(tmp_path):
+    write(tmp_path / "w.bin", WEIGHT.tobytes() + bytes(4))
+    weight = external(location="./w.bin", length=0, checksum="0123")
+    assert weight_in(write(tmp_path / "model.onnx", adds(weight))) == [1, 2, 3]
+
+
+def test_a_model_in_the_working_folder_finds_its_external_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "poids é.bin", WEIGHT.tobytes())
+    write(tmp_path / "modèle 1.onnx", adds(external(location="poids é.bin")))
+    assert weight_in("modèle 1.onnx") == [1, 2, 3]
+
+
+def test_external_data_may_be_over_2_gb(tmp_path):
+    """The last row lies beyond 2^31 bytes in the artifact, and beyond 2^32 in a sparse file."""
+    rows, width = 2**18 + 1, 1024
+    table_bytes = rows * width * 4
+    model = model_of(
+        "(int64[N] i) => (float[N, M] y)", "s = Gather(v, i) t = Gather(w, i) y = Sub(s, t)"
+    )
+    with (tmp_path / "weights.bin").open("wb") as file:
+        for name, offset, last in [("v", 0, 7), ("w", 2**32 + 1, 2)]:
+            table = external(name, location="weights.bin", offset=offset, length=table_bytes)
+            table.dims[:] = [rows, width]
+            model.graph.initializer.append(table)
+            file.seek(offset + table_bytes - 4)
+            file.write(np.float32(last).tobytes())
+    path, artifact = write(tmp_path / "model.onnx", model), tmp_path / "model.so"
+
+    with subprocess.Popen([BUILD / "braze", "compile", path, "-o", artifact]) as compiler:
+        _, status, usage = os.wait4(compiler.pid, 0)
+    assert status == 0
+    executable = braze.load(artifact)
+    assert artifact.stat().st_size > 2**31
+    artifact.unlink()
+    assert executable.run({"i": np.int64([0, -1])})["y"][:, -1].tolist() == [0, 5]
+    # The weights as read, and the artifact.
+    assert usage.ru_maxrss * 1024 < 2.2 * (2 * table_bytes)
+
+
+@pytest.mark.parametrize(
+    ("entries", "cause"),
+    [
+        ({"offset": 0}, "its external data has no location"),
+        ({"location": ""}, 'location "" is not a file name'),
+        ({"location": "w.bin\0x"}, 'location "w.bin\\x00x" is not a file name'),
+        ({"location": "w.bin", "Offset": 4}, 'the key "Offset", which is none of location, offset'),
+    ],
+)
+def test_malformed_external_data_is_refused(tmp_path, entries, cause):
+    write(tmp_path / "w.bin", bytes(4) + WEIGHT.tobytes())
+    assert cause in refusal(write(tmp_path / "model.onnx", adds(external(**entries))))
+
+
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [
@@ -234,6 +291,10 @@ def test_nodes_may_be_out_of_order():
         ("t = Neg(x)", "output 'y' is never defined"),
         ("y = Neg(x) y = Abs(x)", "Abs 'y': value 'y' is defined twice"),
         ("[flip] y = Transpose<perm = [1]>(x)", "Transpose 'flip': axis 1 is out of range"),
+        (
+            "a = Constant<value_floats = [1.0, 2.0]>() b = Concat<axis = 0>(a, a) y = Add(a, b)",
+            "Add 'y': shapes [2] and [4] do not broadcast",
+        ),
     ],
 )
 def test_a_malformed_graph_is_refused_with_its_file(tmp_path, body, cause):

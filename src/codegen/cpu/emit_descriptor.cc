@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "codegen/cpu/emitter.h"
+#include "ir/diagnostics.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
@@ -11,6 +12,12 @@ namespace {
 
 using llvm::Constant;
 using llvm::Value;
+
+/// Without the escape by which Dim::named keeps a symbol apart from the compiler's variables.
+std::string as_declared(const Index& symbol) {
+  const std::string& name = name_of(symbol);
+  return name.substr(name.starts_with('\\') ? 1 : 0);
+}
 
 class DescriptorEmitter {
  public:
@@ -44,7 +51,10 @@ class DescriptorEmitter {
     return new llvm::GlobalVariable(out_, contents->getType(), true, linkage, contents);
   }
   Constant* number(int64_t value) { return b_.getInt64(value); }
-  llvm::GlobalVariable* text(const std::string& value) {
+  /// A C string, so a NUL in a name that it quotes is spelt out.
+  llvm::GlobalVariable* text(std::string value) {
+    for (size_t at = 0; (at = value.find('\0', at)) != std::string::npos;)
+      value.replace(at, 1, "\\0");
     return global(llvm::ConstantDataArray::getString(b_.getContext(), value));
   }
   Constant* record(llvm::ArrayRef<Constant*> fields) {
@@ -62,14 +72,18 @@ class DescriptorEmitter {
 
   Constant* symbol(const Index& e) {
     const Interval range = interval_of(e);
-    return record({text(name_of(e)), number(range.min), number(range.max)});
+    return record({text(as_declared(e)), number(range.min), number(range.max)});
   }
 
   Constant* port(const PortType& type) {
+    if (type.name.find('\0') != std::string::npos) {
+      refuse("{:?}: the name of an input or output cannot hold a NUL character", type.name);
+    }
     const auto axis = [&](const Index& size) {
       const auto found = std::ranges::find(module_.symbols, size);
       return record(
-          {text(to_string(size)), number(size.constant().value_or(-1)),
+          {text(found == module_.symbols.end() ? to_string(size) : as_declared(size)),
+           number(size.constant().value_or(-1)),
            number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
     };
     return record({text(type.name), number(static_cast<int64_t>(type.dtype)),

@@ -106,11 +106,19 @@ std::optional<size_t> external_number(const TensorProto& proto, std::string_view
   return number;
 }
 
+/// Ignoring a misspelt "offset" would read the wrong bytes.
+void check_keys_are_known(const TensorProto& proto) {
+  constexpr std::string_view kKeys[] = {"location", "offset", "length", "checksum", "basepath"};
+  for (const auto& [key, value] : proto.external_data) {
+    if (std::ranges::find(kKeys, key) == std::end(kKeys)) {
+      refuse("its external data has the key {:?}, which is none of {}", key,
+             fmt::join(kKeys, ", "));
+    }
+  }
+}
+
 /// The check is on the text alone. Symbolic links may lead elsewhere, as a model hub's cache needs.
 void check_stays_inside(std::string_view location) {
-  if (location.empty() || location.find('\0') != std::string_view::npos) {
-    refuse("this is not a file name");
-  }
   const std::filesystem::path path(location);
   if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
     refuse("the location must be relative to the model's folder, with no '..'");
@@ -140,9 +148,13 @@ Tensor TensorReader::read(const TensorProto& proto) const {
 }
 
 Tensor TensorReader::read_external(const TensorProto& proto) const {
+  check_keys_are_known(proto);
   const auto entry = proto.external_data.find("location");
   if (entry == proto.external_data.end()) refuse("its external data has no location");
   const std::string_view location = entry->second;
+  if (location.empty() || location.find('\0') != std::string_view::npos) {
+    refuse("its external data's location {:?} is not a file name", location);
+  }
 
   return within(fmt::format("external data '{}'", location), [&] {
     if (!folder_)
@@ -155,7 +167,9 @@ Tensor TensorReader::read_external(const TensorProto& proto) const {
       refuse("this is a Git LFS pointer: fetch it with `git lfs pull`");
 
     const size_t offset = external_number(proto, "offset").value_or(0);
-    const size_t length = external_number(proto, "length").value_or(byte_count(proto));
+    // Some writers give 0 for a length that the shape implies.
+    const size_t given = external_number(proto, "length").value_or(0);
+    const size_t length = given > 0 ? given : byte_count(proto);
     if (offset > bytes.size() || length > bytes.size() - offset) {
       refuse("the file is too short: it has {} bytes, and {} are needed at offset {}", bytes.size(),
              length, offset);

@@ -1,0 +1,20 @@
+#pragma once
+
+// A model's names are any bytes. Python sees those that are not UTF-8 as it does such file names,
+// with surrogate escapes.
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+#include <vector>
+
+namespace braze::python {
+
+namespace nb = nanobind;
+
+nb::str name_from_text(std::string_view text);
+
+/// Ends in a zero, and is valid as long as `owners` is. `role`, such as "input", is for a refusal.
+const char* text_of_name(const char* role, nb::handle name, std::vector<nb::object>& owners);
+
+}  // namespace braze::python
