@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <new>
@@ -14,6 +15,13 @@ namespace braze {
 namespace {
 
 enum ExitStatus { kSuccess, kRefusal, kUsage };
+
+/// A script that was saved on Windows ends each line's last argument with a carriage return.
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
 
 /// Reads NAME=SIZE or NAME=MIN:MAX, where either end may be left out. A name may hold anything.
 void add_dim(DimRanges& dims, const std::string& text) {
@@ -29,13 +37,13 @@ void add_dim(DimRanges& dims, const std::string& text) {
 
   const size_t equals = text.rfind('=');
   if (equals == 0 || equals == std::string::npos) throw mistake("NAME=SIZE or NAME=MIN:MAX");
-  const std::string_view sizes = std::string_view(text).substr(equals + 1);
+  const std::string_view sizes = trimmed(std::string_view(text).substr(equals + 1));
   DimRange range;
   if (const size_t colon = sizes.find(':'); colon == std::string_view::npos) {
     range.min = range.max = parse_size(sizes);
   } else {
-    if (colon > 0) range.min = parse_size(sizes.substr(0, colon));
-    if (colon + 1 < sizes.size()) range.max = parse_size(sizes.substr(colon + 1));
+    if (colon > 0) range.min = parse_size(trimmed(sizes.substr(0, colon)));
+    if (colon + 1 < sizes.size()) range.max = parse_size(trimmed(sizes.substr(colon + 1)));
   }
   if (range.min > range.max) throw mistake("MIN to be at most MAX");
   if (!dims.emplace(text.substr(0, equals), range).second) throw mistake("each name once");
@@ -49,6 +57,8 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
           "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, cuda, or such as cuda:sm_90; "
           "may be repeated")
       ->type_name("TARGET")
+      ->delimiter(',')
+      ->transform([](const std::string& target) { return std::string(trimmed(target)); })
       ->allow_extra_args(false);
   command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");
   command
@@ -97,6 +107,16 @@ void add_commands(CLI::App& app, Request& request) {
   add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
 }
 
+/// Spells out the control characters that would make a terminal hide or move part of a message.
+std::string visible(std::string_view message) {
+  std::string text;
+  for (const unsigned char c : message) {
+    const bool is_control = (c < ' ' && c != '\n' && c != '\t') || c == 0x7f;
+    text += is_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
+  }
+  return text;
+}
+
 /// A cause that names none of the request's files is about the model.
 void print_refusal(const Request& request, std::string_view cause) {
   auto names = [&](const std::filesystem::path& file) {
@@ -105,9 +125,9 @@ void print_refusal(const Request& request, std::string_view cause) {
   std::fflush(stdout);
   if (request.model.empty() || names(request.model) || names(request.inputs) ||
       names(request.output)) {
-    fmt::print(stderr, "braze: {}\n", cause);
+    fmt::print(stderr, "braze: {}\n", visible(cause));
   } else {
-    fmt::print(stderr, "braze: {}: {}\n", request.model.native(), cause);
+    fmt::print(stderr, "braze: {}: {}\n", request.model.native(), visible(cause));
   }
 }
 

@@ -75,8 +75,10 @@ Executable load_artifact(const Request& request) {
   return Executable::load(request.model);
 }
 
-Executable compile_and_load(const Model& model, const Request& request) {
-  return Executable::load(compile(model, compile_options(request)).bytes());
+/// The model is freed before loading makes another copy of its weights.
+Executable compile_and_load(const Request& request) {
+  const Artifact artifact = compile(load_model(request), compile_options(request));
+  return Executable::load(artifact.bytes());
 }
 
 /// `ports` are the inputs of a graph or of an executable.
@@ -149,9 +151,8 @@ void run_command(const Request& request) {
   protect_model(request);
   // Before the compile, which may be long.
   const InputFile file = request.inputs.empty() ? InputFile() : InputFile(request.inputs);
-  const Executable executable = is_artifact(request.model)
-                                    ? load_artifact(request)
-                                    : compile_and_load(load_model(request), request);
+  const Executable executable =
+      is_artifact(request.model) ? load_artifact(request) : compile_and_load(request);
   if (request.inputs.empty() && !executable.inputs().empty()) {
     refuse("has {}: give --inputs", count_of(executable.inputs().size(), "input"));
   }
@@ -191,7 +192,9 @@ void bench_command(const Request& request) {
   } else {
     const Model model = load_model(request);
     const NamedTensors inputs = given_or_sample_inputs(model, request);
-    print_timing(compile_and_load(model, request), inputs, request.seconds);
+    const Executable executable =
+        Executable::load(compile(model, compile_options(request)).bytes());
+    print_timing(executable, inputs, request.seconds);
   }
 }
 

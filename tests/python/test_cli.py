@@ -119,6 +119,14 @@ class TestCompile:
         cli("run m.so --inputs in.npz --output out.npz")
         assert_output_is_softmax_of(x)
 
+    def test_white_space_around_sizes_and_targets_is_ignored(self, cli):
+        cli("compile m.onnx -o a.so --dim n=1:16 --target x86-64-v2 --target x86-64-v3")
+        cli("compile m.onnx -o b.so --dim 'n= 1 : 16\r' --target 'x86-64-v2, x86-64-v3\r'")
+        assert Path("a.so").read_bytes() == Path("b.so").read_bytes()
+
+    def test_a_refusal_shows_control_characters(self, refusal):
+        assert "no dimension 'n\\x0d'" in refusal("compile m.onnx -o m.so --dim 'n\r=3'")
+
     @pytest.mark.parametrize("sizes", ["8", "1:8", ":8", "12:"])
     def test_dim_limits_what_the_artifact_accepts(self, cli, refusal, sizes):
         cli(f"compile m.onnx -o m.so --dim n={sizes}")

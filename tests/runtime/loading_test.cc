@@ -1,4 +1,5 @@
 #define XXH_INLINE_ALL
+#include <elf.h>
 #include <gtest/gtest.h>
 #include <xxhash.h>
 
@@ -122,6 +123,20 @@ TEST(Loading, RefusesPartsThatLieOutsideTheFile) {
     EXPECT_THAT(loading(edited([&](Bytes&, braze_trailer& trailer) { trailer.*field = -4096; })),
                 Refuses("damaged: its parts do not add up"));
   }
+}
+
+/// Initialisers would run in dlopen, before the descriptor has said which CPU the code needs.
+TEST(Loading, RunsNoneOfTheCode) {
+  const Bytes bytes = good_bytes();
+  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(bytes.data());
+  const std::span segments(reinterpret_cast<const Elf64_Phdr*>(&bytes[header.e_phoff]),
+                           header.e_phnum);
+  const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &Elf64_Phdr::p_type);
+  ASSERT_NE(dynamic, segments.end());
+  const std::span entries(reinterpret_cast<const Elf64_Dyn*>(&bytes[dynamic->p_offset]),
+                          dynamic->p_filesz / sizeof(Elf64_Dyn));
+  for (const int tag : {DT_INIT, DT_INIT_ARRAY, DT_FINI, DT_FINI_ARRAY, DT_NEEDED})
+    EXPECT_EQ(std::ranges::count(entries, tag, &Elf64_Dyn::d_tag), 0) << tag;
 }
 
 TEST(Loading, RefusesANewerFormat) {

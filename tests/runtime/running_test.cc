@@ -78,6 +78,58 @@ TEST_F(Running, IsSafeFromManyThreadsAtDifferentShapes) {
   }
 }
 
+TEST_F(Running, KeepsSeveralModelsApart) {
+  const Tensor x = sample({301, 517});
+  std::vector<std::jthread> callers;
+  for (int factor = 2; factor < 6; ++factor) {
+    Model model;
+    model.output("y", model.input("x", DType::F32, {"rows", "columns"}) * factor);
+    // Each caller loads and frees its model while the others run theirs.
+    callers.emplace_back([x, factor, artifact = compile(model)] {
+      for (int run = 0; run < 20; ++run) {
+        const Tensor y = Executable::load(artifact.bytes()).run({{"x", x}})[0].second;
+        for (const int64_t i : {int64_t{0}, x.size() - 1})
+          ASSERT_FLOAT_EQ(y.real(i), x.real(i) * factor);
+      }
+    });
+  }
+}
+
+TEST_F(Running, InfersOutputsFromShapesAloneAndWritesOnlyTheCallersBuffer) {
+  braze_tensor input = {"x", BRAZE_FLOAT32, 2, {3, 5}, nullptr};
+  braze_tensor output = {};
+  ASSERT_EQ(braze_infer_outputs(normaliser().handle(), &input, 1, &output, 1), BRAZE_OK);
+  EXPECT_STREQ(output.name, "y");
+  EXPECT_EQ(output.dtype, BRAZE_FLOAT32);
+  EXPECT_THAT(std::vector(output.shape, output.shape + output.rank), ::testing::ElementsAre(3, 5));
+  EXPECT_EQ(output.data, nullptr);
+  ASSERT_EQ(braze_tensor_bytes(&output), 15 * sizeof(float));
+
+  const Tensor x = sample({3, 5});
+  std::vector<float> buffer(64, -1);
+  std::vector<float> expected = buffer;
+  const Tensor y = normalise(x);
+  std::ranges::copy(y.elements<float>(), expected.begin() + 1);
+  input.data = x.bytes().data();
+  output.data = &buffer[1];
+  ASSERT_EQ(braze_run(normaliser().handle(), &input, 1, &output, 1), BRAZE_OK);
+  EXPECT_EQ(buffer, expected);
+}
+
+TEST_F(Running, WorksInAChildForkedDuringAnotherThreadsRun) {
+  const Tensor x = sample({301, 517});
+  const Tensor expected = normalise(x);
+  const std::jthread busy([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) normalise(x);
+  });
+  for (int child = 0; child < 10; ++child) {
+    EXPECT_TRUE(holds_in_forked_child([&] {
+      return same_bits(normalise(x), expected) &&
+             same_bits(Executable::load(normaliser().bytes()).run({{"x", x}})[0].second, expected);
+    }));
+  }
+}
+
 TEST_F(Running, WorksInAForkedChild) {
   const Tensor x = sample({301, 517});
   const Tensor expected = normalise(x);
