@@ -17,10 +17,17 @@ namespace {
 enum ExitStatus { kSuccess, kRefusal, kUsage };
 
 /// A script that was saved on Windows ends each line's last argument with a carriage return.
+constexpr std::string_view kSpace = " \t\r\n";
+
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+/// No target's name holds white space.
+std::string without_space(std::string targets) {
+  std::erase_if(targets, [](char c) { return kSpace.find(c) != std::string_view::npos; });
+  return targets;
 }
 
 /// Reads NAME=SIZE or NAME=MIN:MAX, where either end may be left out. A name may hold anything.
@@ -57,8 +64,7 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
           "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, cuda, or such as cuda:sm_90; "
           "may be repeated")
       ->type_name("TARGET")
-      ->delimiter(',')
-      ->transform([](const std::string& target) { return std::string(trimmed(target)); })
+      ->transform(without_space)
       ->allow_extra_args(false);
   command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");
   command

@@ -138,6 +138,7 @@ class TestCompile:
             ("absent.onnx", r"absent\.onnx"),
             ("in.npz", r"in\.npz"),
             ("m.onnx --dim width=3", r"m\.onnx.*width"),
+            ("m.onnx --target x86-64-v2,", r"unknown target ''"),
             ("m.onnx --target z80", r"z80.*x86-64-v3"),
             ("m.onnx --target x86-64-v2 --target x86-64-v2", r"x86-64-v2 twice"),
         ],
