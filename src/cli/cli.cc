@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <new>
@@ -14,6 +15,20 @@ namespace braze {
 namespace {
 
 enum ExitStatus { kSuccess, kRefusal, kUsage };
+
+/// A script that was saved on Windows ends each line's last argument with a carriage return.
+constexpr std::string_view kSpace = " \t\r\n";
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+/// No target's name holds white space.
+std::string without_space(std::string targets) {
+  std::erase_if(targets, [](char c) { return kSpace.find(c) != std::string_view::npos; });
+  return targets;
+}
 
 /// Reads NAME=SIZE or NAME=MIN:MAX, where either end may be left out. A name may hold anything.
 void add_dim(DimRanges& dims, const std::string& text) {
@@ -29,13 +44,13 @@ void add_dim(DimRanges& dims, const std::string& text) {
 
   const size_t equals = text.rfind('=');
   if (equals == 0 || equals == std::string::npos) throw mistake("NAME=SIZE or NAME=MIN:MAX");
-  const std::string_view sizes = std::string_view(text).substr(equals + 1);
+  const std::string_view sizes = trimmed(std::string_view(text).substr(equals + 1));
   DimRange range;
   if (const size_t colon = sizes.find(':'); colon == std::string_view::npos) {
     range.min = range.max = parse_size(sizes);
   } else {
-    if (colon > 0) range.min = parse_size(sizes.substr(0, colon));
-    if (colon + 1 < sizes.size()) range.max = parse_size(sizes.substr(colon + 1));
+    if (colon > 0) range.min = parse_size(trimmed(sizes.substr(0, colon)));
+    if (colon + 1 < sizes.size()) range.max = parse_size(trimmed(sizes.substr(colon + 1)));
   }
   if (range.min > range.max) throw mistake("MIN to be at most MAX");
   if (!dims.emplace(text.substr(0, equals), range).second) throw mistake("each name once");
@@ -49,6 +64,7 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
           "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cuda, or such as "
           "cuda:sm_90; may be repeated")
       ->type_name("TARGET")
+      ->transform(without_space)
       ->allow_extra_args(false);
   command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");
   command
@@ -68,7 +84,7 @@ void add_commands(CLI::App& app, Request& request) {
     return *app.add_subcommand(name, help)->callback([&request, command] { command(request); });
   };
   auto add_inputs = [&](CLI::App& command, const char* help) {
-    return command.add_option("--inputs", request.inputs, help)->type_name("NPZ");
+    return command.add_option("--inputs", request.inputs, help)->type_name("FILE");
   };
   auto add_output = [&](CLI::App& command, const char* help) {
     command.add_option("-o,--output", request.output, help)->type_name("FILE")->required();
@@ -80,7 +96,7 @@ void add_commands(CLI::App& app, Request& request) {
 
   CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
   add_model_options(run, request, "An artifact or an ONNX file");
-  add_inputs(run, "Arrays named after the model's inputs; needed unless it has none");
+  add_inputs(run, "An .npz of arrays named after the inputs, or the only input's .npy");
   add_output(run, "The .npz file to write");
 
   CLI::App& check = add("check", check_command, "Compare a compiled model with the interpreter");
@@ -97,17 +113,27 @@ void add_commands(CLI::App& app, Request& request) {
   add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
 }
 
+/// Spells out the control characters that would make a terminal hide or move part of a message.
+std::string visible(std::string_view message) {
+  std::string text;
+  for (const unsigned char c : message) {
+    const bool is_control = (c < ' ' && c != '\n' && c != '\t') || c == 0x7f;
+    text += is_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
+  }
+  return text;
+}
+
 /// A cause that names none of the request's files is about the model.
 void print_refusal(const Request& request, std::string_view cause) {
   auto names = [&](const std::filesystem::path& file) {
-    return !file.empty() && cause.find(file.native()) != std::string_view::npos;
+    return !file.empty() && cause.starts_with(file.native() + ": ");
   };
   std::fflush(stdout);
   if (request.model.empty() || names(request.model) || names(request.inputs) ||
       names(request.output)) {
-    fmt::print(stderr, "braze: {}\n", cause);
+    fmt::print(stderr, "braze: {}\n", visible(cause));
   } else {
-    fmt::print(stderr, "braze: {}: {}\n", request.model.native(), cause);
+    fmt::print(stderr, "braze: {}: {}\n", request.model.native(), visible(cause));
   }
 }
 
