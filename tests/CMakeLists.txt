@@ -7,6 +7,7 @@ function(braze_test folder)
   target_include_directories(${folder}_test PRIVATE . ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${folder}_test PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
   add_test(NAME ${folder} COMMAND ${folder}_test)
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT BRAZE_RECORDS=)
 endfunction()
 
 # Comparisons with the interpreter, which run for this CPU, for CUDA and for aarch64.

@@ -19,6 +19,11 @@ struct CompileOptions {
   std::string target = "native";
   /// On CUDA, lets float32 matrix products round their operands to 11 bits, for speed.
   bool allow_tf32 = false;
+  /// The file of tuning records. By default it is the user's own, if that exists. An empty path
+  /// asks for none.
+  std::optional<std::filesystem::path> records = std::nullopt;
+  /// What `schedules_of` gave, after any edits. A kernel that it leaves out is scheduled as usual.
+  std::string schedules = {};
 };
 
 /// One kernel launch.
@@ -47,6 +52,9 @@ class Artifact {
 
 /// Safe to call from several threads. With `BRAZE_DUMP` set, writes every stage's IR there.
 Artifact compile(const Model& model, const CompileOptions& options = {});
+
+/// The schedule of each kernel that `compile` would make, as text to edit. For one target.
+std::string schedules_of(const Model& model, const CompileOptions& options = {});
 
 /// Writes the file in one step: after a failure, whatever was at `path` is still whole.
 void save(const Artifact& artifact, const std::filesystem::path& path);

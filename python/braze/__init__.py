@@ -6,10 +6,11 @@
 
 from pathlib import Path
 
-from braze._compiler import CheckReport, Comparison, check, compile
+from braze._compiler import CheckReport, Comparison, check, compile, schedules
 from braze._cuda import DeviceArray
 from braze._executable import Executable, Kernel, TensorSpec, load
 from braze._native import Error, __version__, get_num_threads, set_num_threads
+from braze._tuning import Finding, TuningReport, tune
 
 __all__ = [
     "CheckReport",
@@ -17,8 +18,10 @@ __all__ = [
     "DeviceArray",
     "Error",
     "Executable",
+    "Finding",
     "Kernel",
     "TensorSpec",
+    "TuningReport",
     "__version__",
     "check",
     "compile",
@@ -26,7 +29,9 @@ __all__ = [
     "include_dir",
     "library_dir",
     "load",
+    "schedules",
     "set_num_threads",
+    "tune",
 ]
 
 

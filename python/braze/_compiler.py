@@ -18,6 +18,7 @@ class ModelProto(Protocol):
 
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
+RecordsFile: TypeAlias = str | os.PathLike[str] | None
 Dim: TypeAlias = int | tuple[int | None, int | None]
 
 _LARGEST_SIZE = 2**63 - 1
@@ -53,17 +54,32 @@ def compile(
     target: str = "native",
     dims: Mapping[str, Dim] | None = None,
     allow_tf32: bool = False,
+    records: RecordsFile = None,
+    schedules: str = "",
 ) -> Executable:
     """Compiles an ONNX model once, for every size of its named dimensions.
 
     `dims` pins some of those or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
+    `records` names a file of tuning records in place of the user's own, and "" asks for none.
+    `schedules` is what the function of that name returned, after any edits.
     """
-    artifact = _read(model, dims).compile(target, allow_tf32)
+    artifact = read(model, dims).compile(options(target, allow_tf32, records, schedules))
     executable = Executable(artifact)
     executable.op_count = artifact.op_count
     executable.kernels = tuple(map(Kernel._make, artifact.kernels))
     return executable
+
+
+def schedules(
+    model: Source,
+    *,
+    target: str = "native",
+    dims: Mapping[str, Dim] | None = None,
+    records: RecordsFile = None,
+) -> str:
+    """The schedule of each kernel that `compile` would make, as text to edit and hand back."""
+    return read(model, dims).schedules(options(target, records=records))
 
 
 def check(
@@ -72,15 +88,24 @@ def check(
     *,
     target: str = "native",
     dims: Mapping[str, Dim] | None = None,
+    records: RecordsFile = None,
+    schedules: str = "",
 ) -> CheckReport:
     """Compiles `model`, runs it on `inputs`, and compares with the reference interpreter."""
-    outputs, first = _read(model, dims).check(inputs, target)
+    outputs, first = read(model, dims).check(inputs, options(target, False, records, schedules))
     difference = None if first is None else (Kernel(*first[0]), Comparison(*first[1]))
     return CheckReport(tuple(map(Comparison._make, outputs)), difference)
 
 
-def _read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
-    bounds = {_encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
+def options(
+    target: str, allow_tf32: bool = False, records: RecordsFile = None, schedules: str = ""
+) -> _native.CompileOptions:
+    file = None if records is None else os.fsencode(records)
+    return _native.CompileOptions(target, allow_tf32, file, encode(schedules))
+
+
+def read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
+    bounds = {encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
     if isinstance(model, str | os.PathLike):
         return _native.Model.load_onnx(Path(model), bounds)
     if isinstance(model, bytes | bytearray | memoryview):
@@ -90,7 +115,7 @@ def _read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
     raise _native.Error(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
 
 
-def _encode(name: str) -> bytes:
+def encode(name: str) -> bytes:
     return str.encode(name, errors="surrogateescape")
 
 

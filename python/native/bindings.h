@@ -12,5 +12,6 @@ void bind_device(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);
 void bind_region(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
+void bind_tuning(nanobind::module_& module);
 
 }  // namespace braze::python

@@ -1,8 +1,10 @@
 #include "braze/compiler.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -14,8 +16,8 @@
 #include "driver/compilation.h"
 #include "frontend/onnx/operators.h"
 #include "ir/target.h"
-#include "tuning/program_json.h"
 #include "names.h"
+#include "tuning/program_json.h"
 
 namespace braze::python {
 namespace {
@@ -25,9 +27,8 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 DimRanges ranges_of(const nb::dict& bounds) {
   DimRanges ranges;
   for (const auto [key, ends] : bounds) {
-    const auto name = nb::cast<nb::bytes>(key);
     const auto [min, max] = nb::cast<std::pair<int64_t, int64_t>>(ends);
-    ranges[std::string(name.c_str(), name.size())] = {.min = min, .max = max};
+    ranges[text_of(nb::cast<nb::bytes>(key))] = {.min = min, .max = max};
   }
   return ranges;
 }
@@ -45,14 +46,18 @@ Model parse(const nb::bytes& bytes, const nb::dict& bounds) {
   return parse_onnx(contents, ranges);
 }
 
-Artifact compile_for(const Model& model, const std::string& target, bool allow_tf32) {
-  return compile(model, {.target = target, .allow_tf32 = allow_tf32});
+CompileOptions options_of(const std::string& target, bool allow_tf32,
+                          const std::optional<nb::bytes>& records, const nb::bytes& schedules) {
+  CompileOptions options{
+      .target = target, .allow_tf32 = allow_tf32, .schedules = text_of(schedules)};
+  if (records) options.records = text_of(*records);
+  return options;
 }
 
 /// The model's kernels before any schedule, as JSON, and the bytes of each constant by its tensor.
 nb::tuple unscheduled(const Model& model, const std::string& target) {
   const Program program =
-      Compilation(model, {.target = target}, Compilation::Expose::Outputs).program;
+      Compilation(model, {.target = target, .records = ""}, Compilation::Goal::Schedules).program;
   nb::dict constants;
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const auto bytes = program.tensors[id].constant.bytes();
@@ -89,11 +94,11 @@ NamedTensors copy_of(const Inputs& inputs) {
   return tensors;
 }
 
-nb::tuple check_for(const Model& model, nb::handle mapping, const std::string& target) {
+nb::tuple check_for(const Model& model, nb::handle mapping, const CompileOptions& options) {
   const NamedTensors inputs = copy_of(Inputs(mapping));
   const CheckReport report = [&] {
     const nb::gil_scoped_release unlocked;
-    return check(model, inputs, {.target = target});
+    return check(model, inputs, options);
   }();
   nb::object difference = nb::none();
   if (const auto& first = report.first_difference) {
@@ -116,11 +121,19 @@ nb::list onnx_operators() {
 }  // namespace
 
 void bind_compiler(nb::module_& module) {
+  nb::class_<CompileOptions>(module, "CompileOptions")
+      .def(nb::new_(options_of), nb::arg("target"), nb::arg("allow_tf32"),
+           nb::arg("records").none(), nb::arg("schedules"));
+
   nb::class_<Model>(module, "Model")
       .def(nb::init<>())
       .def_static("load_onnx", load)
       .def_static("parse_onnx", parse)
-      .def("compile", compile_for, Unlocked())
+      .def("compile", compile, Unlocked())
+      .def("schedules",
+           [](const Model& model, const CompileOptions& options) {
+             return name_from_text(schedules_of(model, options));
+           })
       .def("unscheduled", unscheduled)
       .def("check", check_for);
 

@@ -9,6 +9,7 @@
 #include "bindings.h"
 #include "braze/error.h"
 #include "cli/cli.h"
+#include "names.h"
 
 namespace braze::python {
 namespace {
@@ -35,14 +36,13 @@ void bind_error(nb::module_& module) {
   nb::register_exception_translator(translate_error, type);
 }
 
-int run_command(const std::vector<nb::bytes>& words) {
-  std::vector<std::string> copies;
-  copies.reserve(words.size());
+int run_command(const std::vector<nb::bytes>& words, const std::vector<nb::bytes>& own_command) {
+  std::vector<std::string> copies = texts_of(words);
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
-  for (const nb::bytes& word : words) argv.push_back(copies.emplace_back(word.c_str()).data());
+  for (std::string& word : copies) argv.push_back(word.data());
   argv.push_back(nullptr);
-  return run_cli(static_cast<int>(words.size()), argv.data());
+  return run_cli(static_cast<int>(words.size()), argv.data(), texts_of(own_command));
 }
 
 }  // namespace
@@ -59,5 +59,6 @@ NB_MODULE(_native, module) {
   bind_graph(module);
   bind_region(module);
   bind_runtime(module);
+  bind_tuning(module);
   module.def("run_cli", run_command);
 }

@@ -12,6 +12,13 @@ nb::str name_from_text(std::string_view text) {
   return nb::steal<nb::str>(name);
 }
 
+std::vector<std::string> texts_of(const std::vector<nb::bytes>& list) {
+  std::vector<std::string> texts;
+  texts.reserve(list.size());
+  for (const nb::bytes& bytes : list) texts.push_back(text_of(bytes));
+  return texts;
+}
+
 const char* text_of_name(const char* role, nb::handle name, std::vector<nb::object>& owners) {
   if (!PyUnicode_Check(name.ptr())) {
     refuse("expected an {}'s name to be a str, got {}", role, nb::inst_name(name).c_str());

@@ -5,6 +5,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace braze::python {
 namespace nb = nanobind;
 
 nb::str name_from_text(std::string_view text);
+
+inline std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+std::vector<std::string> texts_of(const std::vector<nb::bytes>& list);
 
 /// Ends in a zero, and is valid as long as `owners` is. `role`, such as "input", is for a refusal.
 const char* text_of_name(const char* role, nb::handle name, std::vector<nb::object>& owners);

@@ -4,7 +4,7 @@ find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 add_library(braze_cli STATIC
-  cli.cc commands.cc doctor.cc input_file.cc npy.cc npz.cc sample_inputs.cc)
+  cli.cc commands.cc doctor.cc input_file.cc npy.cc npz.cc sample_inputs.cc tuning_commands.cc)
 target_compile_definitions(braze_cli PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_include_directories(braze_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
 target_link_libraries(braze_cli PUBLIC braze_tuning PRIVATE ${ZIP_LIBRARY})

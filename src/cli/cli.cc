@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "cli/commands.h"
+#include "tuning/worker.h"
 
 namespace braze {
 namespace {
@@ -56,6 +57,25 @@ void add_dim(DimRanges& dims, const std::string& text) {
   if (!dims.emplace(text.substr(0, equals), range).second) throw mistake("each name once");
 }
 
+/// Such as 90, 90s, 5m or 1.5h.
+void add_duration(CLI::App& command, const std::string& name, double& seconds, const char* help) {
+  const std::map<std::string, double> units = {
+      {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+  command.add_option(name, seconds, help)
+      ->transform(CLI::AsNumberWithUnit(units).description(""))
+      ->check(CLI::Range(1e-3, 1e7).description(""))
+      ->type_name("TIME")
+      ->default_str(fmt::format("{}s", seconds));
+}
+
+CLI::Option* add_records(CLI::App& command, Request& request) {
+  return command
+      .add_option_function<std::string>(
+          "--records", [&request](const std::string& file) { request.records = file; },
+          "The file of tuning records, in place of your own")
+      ->type_name("FILE");
+}
+
 void add_model_options(CLI::App& command, Request& request, const std::string& model_help) {
   command.add_option("model", request.model, model_help)->required()->type_name("FILE");
   command
@@ -76,6 +96,14 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
           "Pin a dimension (batch=8) or bound it (seq=1:512); may be repeated")
       ->type_name("NAME=SIZES")
       ->allow_extra_args(false);
+  CLI::Option* records = add_records(command, request);
+  if (command.get_name() == "tune") return;
+  command
+      .add_flag_callback(
+          "--no-records", [&request] { request.records = ""; }, "Ignore all tuning")
+      ->excludes(records);
+  command.add_option("--schedules", request.schedules, "What `schedule` wrote, after any edits")
+      ->type_name("FILE");
 }
 
 /// Parsing the command line then fills `request` and runs the chosen command on it.
@@ -87,17 +115,17 @@ void add_commands(CLI::App& app, Request& request) {
     return command.add_option("--inputs", request.inputs, help)->type_name("FILE");
   };
   auto add_output = [&](CLI::App& command, const char* help) {
-    command.add_option("-o,--output", request.output, help)->type_name("FILE")->required();
+    return command.add_option("-o,--output", request.output, help)->type_name("FILE");
   };
 
   CLI::App& compile = add("compile", compile_command, "Compile an ONNX model into an artifact");
   add_model_options(compile, request, "An ONNX file");
-  add_output(compile, "The artifact to write");
+  add_output(compile, "The artifact to write")->required();
 
   CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
   add_model_options(run, request, "An artifact or an ONNX file");
   add_inputs(run, "An .npz of arrays named after the inputs, or the only input's .npy");
-  add_output(run, "The .npz file to write");
+  add_output(run, "The .npz file to write")->required();
 
   CLI::App& check = add("check", check_command, "Compare a compiled model with the interpreter");
   add_model_options(check, request, "An ONNX file");
@@ -111,16 +139,23 @@ void add_commands(CLI::App& app, Request& request) {
       ->capture_default_str();
 
   add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
-}
 
-/// Spells out the control characters that would make a terminal hide or move part of a message.
-std::string visible(std::string_view message) {
-  std::string text;
-  for (const unsigned char c : message) {
-    const bool is_control = (c < ' ' && c != '\n' && c != '\t') || c == 0x7f;
-    text += is_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
-  }
-  return text;
+  CLI::App& tune = add("tune", tune_command, "Search for faster schedules, and record them");
+  add_model_options(tune, request, "An ONNX file");
+  add_inputs(tune, "Arrays of the shapes to tune for, in place of a spread over each --dim");
+  add_duration(tune, "--budget", request.budget, "How long to search for");
+  add_duration(tune, "--time-limit", request.time_limit, "How long one candidate may take");
+  add_output(tune, "An artifact to compile afterwards");
+
+  CLI::App& merge = add("merge", merge_command, "Add other files' tuning records to yours");
+  merge.add_option("files", request.sources, "The records to read")->required()->type_name("FILE");
+  add_records(merge, request);
+
+  CLI::App& schedule = add("schedule", schedule_command, "Print each kernel's schedule, to edit");
+  add_model_options(schedule, request, "An ONNX file");
+  add_output(schedule, "The file to write, in place of printing");
+
+  add(tuning::kWorkerCommand, [](const Request&) { tuning::serve(); }, "").group("");
 }
 
 /// A cause that names none of the request's files is about the model.
@@ -130,7 +165,7 @@ void print_refusal(const Request& request, std::string_view cause) {
   };
   std::fflush(stdout);
   if (request.model.empty() || names(request.model) || names(request.inputs) ||
-      names(request.output)) {
+      names(request.output) || names(request.schedules)) {
     fmt::print(stderr, "braze: {}\n", visible(cause));
   } else {
     fmt::print(stderr, "braze: {}: {}\n", request.model.native(), visible(cause));
@@ -139,8 +174,9 @@ void print_refusal(const Request& request, std::string_view cause) {
 
 }  // namespace
 
-int run_cli(int argc, char** argv) {
+int run_cli(int argc, char** argv, std::vector<std::string> own_command) {
   Request request;
+  request.own_command = std::move(own_command);
   CLI::App app("Compiles tensor programs into fused kernels, ahead of time.", "braze");
   app.set_version_flag("--version", "braze " BRAZE_VERSION);
   app.require_subcommand(0, 1);

@@ -12,11 +12,17 @@
 #include "cli/npz.h"
 #include "cli/sample_inputs.h"
 #include "frontend/builder.h"
+#include "frontend/onnx/mapped_file.h"
+#include "frontend/onnx/within.h"
 #include "ir/diagnostics.h"
+#include "lowering/schedule_file.h"
 #include "runtime/descriptor.h"
+#include "tuning/report.h"
 
 namespace braze {
 namespace {
+
+using tuning::format_time;
 
 class Stopwatch {
  public:
@@ -28,12 +34,6 @@ class Stopwatch {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
 };
-
-std::string format_time(double seconds) {
-  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
-  if (seconds >= 1e-3) return fmt::format("{:.2f} ms", seconds * 1e3);
-  return fmt::format("{:.2f} us", seconds * 1e6);
-}
 
 std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -57,21 +57,21 @@ bool is_artifact(const std::filesystem::path& file) {
   return magic.starts_with("\177ELF") || magic == BRAZE_MAGIC;
 }
 
-CompileOptions compile_options(const Request& request) {
-  CompileOptions options{.allow_tf32 = request.allow_tf32};
-  if (!request.targets.empty()) options.target = fmt::to_string(fmt::join(request.targets, ","));
-  return options;
-}
-
-Model load_model(const Request& request) {
-  if (is_artifact(request.model)) refuse("expected an ONNX file, got a compiled artifact");
-  return load_onnx(request.model, request.dims);
+std::string read_schedules(const std::filesystem::path& file) {
+  return onnx::within(file.native(), [&] {
+    std::string text(onnx::MappedFile(file).bytes());
+    // Here, so that a mistake is reported with the file's name.
+    std::ignore = ScheduleFile(text);
+    return text;
+  });
 }
 
 Executable load_artifact(const Request& request) {
   if (!request.targets.empty() || !request.dims.empty() || request.allow_tf32) {
     refuse("already compiled, so --target, --tf32 and --dim do not apply");
   }
+  if (request.records || !request.schedules.empty())
+    refuse("already compiled, so records and schedules do not apply");
   return Executable::load(request.model);
 }
 
@@ -92,13 +92,6 @@ std::vector<std::string> names_of(const auto& ports) {
 NamedTensors given_or_sample_inputs(const Model& model, const Request& request) {
   if (request.inputs.empty()) return sample_inputs(model);
   return InputFile(request.inputs).arrays_for(names_of(Builder::of(model).graph().inputs));
-}
-
-void protect_model(const Request& request) {
-  std::error_code ignored;
-  if (equivalent(request.model, request.output, ignored)) {
-    refuse("the output would replace the model");
-  }
 }
 
 /// The seconds that each of at least five runs took, sorted. Runs reuse their output buffers.
@@ -135,6 +128,34 @@ void print_timing(const Executable& executable, const NamedTensors& inputs, doub
 }
 
 }  // namespace
+
+Model load_model(const Request& request) {
+  if (is_artifact(request.model)) refuse("expected an ONNX file, got a compiled artifact");
+  return load_onnx(request.model, request.dims);
+}
+
+CompileOptions compile_options(const Request& request) {
+  CompileOptions options{.allow_tf32 = request.allow_tf32, .records = request.records};
+  if (!request.targets.empty()) options.target = fmt::to_string(fmt::join(request.targets, ","));
+  if (!request.schedules.empty()) options.schedules = read_schedules(request.schedules);
+  return options;
+}
+
+void protect_model(const Request& request) {
+  std::error_code ignored;
+  if (equivalent(request.model, request.output, ignored)) {
+    refuse("the output would replace the model");
+  }
+}
+
+std::string visible(std::string_view text) {
+  std::string shown;
+  for (const unsigned char c : text) {
+    const bool is_control = (c < ' ' && c != '\n' && c != '\t') || c == 0x7f;
+    shown += is_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
+  }
+  return shown;
+}
 
 void compile_command(const Request& request) {
   const Stopwatch stopwatch;

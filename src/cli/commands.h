@@ -3,10 +3,11 @@
 // The subcommands. Each prints its result to standard output, or throws Error.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "braze/model.h"
+#include "braze/compiler.h"
 
 namespace braze {
 
@@ -20,12 +21,32 @@ struct Request {
   DimRanges dims;
   /// How long `bench` measures for.
   double seconds = 1;
+  /// Empty, and not absent, for --no-records.
+  std::optional<std::filesystem::path> records;
+  std::filesystem::path schedules;
+  /// For `tune`, in seconds.
+  double budget = 60;
+  double time_limit = 60;
+  /// The records that `merge` reads.
+  std::vector<std::filesystem::path> sources;
+  /// What runs this program again.
+  std::vector<std::string> own_command;
 };
+
+Model load_model(const Request& request);
+CompileOptions compile_options(const Request& request);
+/// Throws if the output is the model's own file.
+void protect_model(const Request& request);
+/// Spells out the control characters that would make a terminal hide or move part of `text`.
+std::string visible(std::string_view text);
 
 void compile_command(const Request& request);
 void run_command(const Request& request);
 void check_command(const Request& request);
 void bench_command(const Request& request);
 void doctor_command(const Request& request);
+void tune_command(const Request& request);
+void merge_command(const Request& request);
+void schedule_command(const Request& request);
 
 }  // namespace braze

@@ -1,3 +1,3 @@
 #include "cli/cli.h"
 
-int main(int argc, char** argv) { return braze::run_cli(argc, argv); }
+int main(int argc, char** argv) { return braze::run_cli(argc, argv, {"/proc/self/exe"}); }

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cmath>
 
 #include "braze/executable.h"
 #include "driver/compilation.h"
+#include "driver/difference.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/interpreter.h"
@@ -14,37 +14,11 @@ namespace {
 std::vector<double> tolerances(const Graph& graph) {
   std::vector<double> tolerance;
   for (const Node& node : graph.nodes) {
-    double own = 0;
-    if (node.dtype == DType::F64) own = 1e-11;
-    if (node.dtype == DType::F32) own = 1e-4;
-    if (node.dtype == DType::F16) own = 1e-2;
-    if (node.dtype == DType::BF16) own = 8e-2;
-    if (node.operands.empty()) own = 0;
+    double own = node.operands.empty() ? 0 : tolerance_of(node.dtype);
     for (const NodeId operand : node.operands) own = std::max(own, tolerance[operand]);
     tolerance.push_back(own);
   }
   return tolerance;
-}
-
-/// Infinities and NaNs, and all integers, have to be the same.
-double relative_error(const Tensor& got, const Tensor& want) {
-  if (got.shape() != want.shape()) return INFINITY;
-  double largest = 0;
-  double difference = 0;
-  for (int64_t i = 0; i < got.size(); ++i) {
-    const double x = got.real(i);
-    const double y = want.real(i);
-    if (std::isfinite(y)) largest = std::max(largest, std::abs(y));
-    if (!is_float(got.dtype())) {
-      if (got.integer(i) != want.integer(i))
-        difference = std::max({difference, std::abs(x - y), 1.0});
-    } else if (std::isfinite(x) && std::isfinite(y)) {
-      difference = std::max(difference, std::abs(x - y));
-    } else if (x != round_to(got.dtype(), y) && !(std::isnan(x) && std::isnan(y))) {
-      return INFINITY;
-    }
-  }
-  return difference == 0 ? 0 : difference / largest;
 }
 
 /// One for each output of `graph`, which are the first of `results`.
@@ -88,11 +62,11 @@ CheckReport check(const Model& model, const NamedTensors& inputs, const CompileO
   const auto run = [&](const Compilation& compilation) {
     return Executable::load(compilation.artifact.bytes()).run(inputs);
   };
-  const Compilation plain(model, options, Compilation::Expose::Outputs);
+  const Compilation plain(model, options, Compilation::Goal::Artifact);
   CheckReport report{compare(plain.source, inputs, run(plain)), std::nullopt};
   if (std::ranges::none_of(report.outputs, differs)) return report;
 
-  const Compilation exposed(model, options, Compilation::Expose::EveryTensor);
+  const Compilation exposed(model, options, Compilation::Goal::ExposeEveryTensor);
   report.first_difference = first_difference(exposed, compare(exposed.graph, inputs, run(exposed)));
   // The kernels agree with the rewritten graph, or differ only when memory is shared.
   if (!report.first_difference) report.first_difference = first_difference(plain, report.outputs);

@@ -49,14 +49,14 @@ std::vector<std::string> ranked_targets(const std::string& list) {
 
 Target resolve_target(const std::string& name) {
   if (name.find(',') != std::string::npos)
-    refuse("only one target can be checked at a time, got '{}'", name);
+    refuse("only one target can be checked or scheduled at a time, got '{}'", name);
   return find_target(name == "cuda" ? fmt::format("cuda:sm_{}", local_cuda_architecture()) : name);
 }
 
-Compilation::Compilation(const Model& model, const CompileOptions& options, Expose expose) {
+Compilation::Compilation(const Model& model, const CompileOptions& options, Goal goal) {
   try {
     if (Builder::of(model).graph().outputs.empty()) refuse("the model has no outputs");
-    run_pipeline(model, options, expose);
+    run_pipeline(model, options, goal);
   } catch (const Error& error) {
     const std::string& file = Builder::of(model).source();
     if (file.empty()) throw;
@@ -90,7 +90,7 @@ Artifact Compilation::bundle(const Model& model, CompileOptions options,
   std::vector<Tensor> members;
   for (const std::string& target : targets) {
     options.target = target;
-    artifact = Compilation(model, options, Expose::Outputs).artifact;
+    artifact = Compilation(model, options, Goal::Artifact).artifact;
     members.push_back(artifact.file_);
   }
   artifact.file_ = bundle_artifacts(members);
@@ -100,7 +100,11 @@ Artifact Compilation::bundle(const Model& model, CompileOptions options,
 Artifact compile(const Model& model, const CompileOptions& options) {
   if (options.target.find(',') != std::string::npos)
     return Compilation::bundle(model, options, ranked_targets(options.target));
-  return Compilation(model, options, Compilation::Expose::Outputs).artifact;
+  return Compilation(model, options, Compilation::Goal::Artifact).artifact;
+}
+
+std::string schedules_of(const Model& model, const CompileOptions& options) {
+  return Compilation(model, options, Compilation::Goal::Schedules).schedules.text();
 }
 
 void save(const Artifact& artifact, const std::filesystem::path& path) {

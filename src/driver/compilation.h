@@ -4,19 +4,22 @@
 #include "ir/graph.h"
 #include "ir/kernel.h"
 #include "ir/target.h"
+#include "lowering/schedule_file.h"
 
 namespace braze {
 
 /// An artifact, and the stages of it that `check` looks into.
 struct Compilation {
-  enum class Expose : uint8_t {
-    Outputs,
+  enum class Goal : uint8_t {
+    Artifact,
     /// Every node that a kernel stores becomes an output too, after fusion has been decided.
-    EveryTensor,
+    ExposeEveryTensor,
+    /// Stops before lowering.
+    Schedules,
   };
 
   /// For one target.
-  Compilation(const Model& model, const CompileOptions& options, Expose expose);
+  Compilation(const Model& model, const CompileOptions& options, Goal goal);
 
   /// For each of `targets`, which have the most preferred last, and is described by that one.
   static Artifact bundle(const Model& model, CompileOptions options,
@@ -27,10 +30,12 @@ struct Compilation {
   /// As the kernels compute it.
   Graph graph;
   Program program;
+  /// Only if they were the goal.
+  ScheduleFile schedules;
   Artifact artifact;
 
  private:
-  void run_pipeline(const Model& model, const CompileOptions& options, Expose expose);
+  void run_pipeline(const Model& model, const CompileOptions& options, Goal goal);
   void expose_temporaries();
 };
 

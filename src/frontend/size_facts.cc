@@ -76,7 +76,7 @@ bool SizeFacts::assume_equal(const Index& a, const Index& b) {
     const Atom* symbol = as_atom(size);
     const auto limit = clamp_limit(clamped, size);
     if (limit && symbol && symbol->kind == AtomKind::Symbol) {
-      bind(symbol->name, Dim::named(symbol->name, {symbol->interval.min, *limit}));
+      bind(symbol->name, Dim::named(given_name(*symbol), {symbol->interval.min, *limit}));
       return true;
     }
   }

@@ -7,13 +7,15 @@
 
 namespace braze {
 
-Program fuse(const Graph& graph, const Target& target, std::string* decisions) {
+Program fuse(const Graph& graph, const Target& target, std::string* decisions,
+             const Overrule& overrule) {
   std::map<NodeId, Program> bodies;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].body) bodies[id] = fuse(*graph[id].body, target, decisions);
   }
   const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, target), target);
-  return build_kernels(graph, flow, group_stages(flow, target, decisions), bodies, target);
+  return build_kernels(graph, flow, group_stages(flow, target, decisions, overrule), bodies,
+                       target);
 }
 
 }  // namespace braze

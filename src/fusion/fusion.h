@@ -1,15 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "ir/graph.h"
 #include "ir/kernel.h"
+#include "ir/subject.h"
 #include "ir/target.h"
 
 namespace braze {
 
+/// Is shown each merge whose gain or loss the cost model finds small, and says whether to do the
+/// opposite of what that model would.
+using Overrule = std::function<bool(const Subject&)>;
+
 /// The build pass: groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
 /// line for each merge that was considered, with its gain or the reason against it.
-Program fuse(const Graph& graph, const Target& target, std::string* decisions);
+Program fuse(const Graph& graph, const Target& target, std::string* decisions,
+             const Overrule& overrule = {});
 
 }  // namespace braze

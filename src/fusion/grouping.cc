@@ -12,15 +12,38 @@ namespace {
 /// How many earlier readers of a tensor are tried as siblings.
 constexpr int kMostSiblings = 8;
 
+/// A gain or loss of less than this share of two groups' time is within the cost model's error.
+constexpr double kCloseCall = 0.3;
+
+/// The merge that adds `part` to the rest of `merged`.
+Subject subject_of(const Group& merged, const Group& part) {
+  Outline outline;
+  outline.add("merge");
+  for (const Member& member : merged) {
+    outline.add(std::ranges::count(part, member.stage, &Member::stage));
+    outline.add(member.instructions);
+    outline.add_axes(member.axes);
+    outline.add_axes(member.reduced);
+    for (const Access& read : member.reads) {
+      outline.add(read.element_bytes);
+      outline.add_strides(read.offset);
+    }
+    outline.add_strides(member.store.offset);
+  }
+  return outline.subject();
+}
+
 /// A group goes by the number of its last stage.
 using GroupId = int;
 
 class Grouper {
  public:
-  Grouper(const Dataflow& flow, const Target& target, std::string* decisions)
+  Grouper(const Dataflow& flow, const Target& target, std::string* decisions,
+          const Overrule& overrule)
       : flow_(flow),
         target_(target),
         decisions_(decisions),
+        overrule_(overrule),
         groups_(flow.stages.size()),
         owner_(flow.stages.size(), -1),
         uses_{std::vector(flow.tensors.size(), -1),
@@ -76,9 +99,15 @@ class Grouper {
         note(other, id, refusal->reason);
         continue;
       }
-      const double gain = alone + cycles(groups_[other]) - cycles(std::get<Group>(merged));
+      const double apart = alone + cycles(groups_[other]);
+      double gain = apart - cycles(std::get<Group>(merged));
       note(other, id,
            fmt::format("{} {:.3g} cycles", gain > 0 ? "saves" : "loses", std::abs(gain)));
+      if (overrule_ && std::abs(gain) < kCloseCall * apart &&
+          overrule_(subject_of(std::get<Group>(merged), groups_[id]))) {
+        note(other, id, "overruled by a tuning record");
+        gain = -gain;
+      }
       if (gain <= most) continue;
       best = std::get<Group>(std::move(merged));
       partner = other;
@@ -199,6 +228,7 @@ class Grouper {
   const Dataflow& flow_;
   const Target& target_;
   std::string* decisions_;
+  const Overrule& overrule_;
   /// Empty where a stage is dead, or has moved to another group.
   std::vector<Group> groups_;
   /// For each stage that has been taken, its group.
@@ -208,9 +238,9 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> group_stages(const Dataflow& flow, const Target& target,
-                                std::string* decisions) {
-  return Grouper(flow, target, decisions).run();
+std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
+                                const Overrule& overrule) {
+  return Grouper(flow, target, decisions, overrule).run();
 }
 
 }  // namespace braze

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "fusion/fusion.h"
 #include "fusion/group.h"
 #include "ir/target.h"
 
@@ -12,6 +13,7 @@ namespace braze {
 ///
 /// Stages are taken in order. Each merges with whichever producer or sibling saves the most time,
 /// and the merged group tries again, until nothing is saved. Stages that nothing needs are dropped.
-std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions);
+std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
+                                const Overrule& overrule);
 
 }  // namespace braze

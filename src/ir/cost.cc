@@ -178,8 +178,9 @@ ProductAxes find_product_axes(const Stage& product, const Index& output) {
   return found;
 }
 
-VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes) {
-  VectorPlan best = plan_inner(outer, sweeps, lanes);
+std::vector<VectorPlan> vector_plans(const Axes& outer, const std::vector<Sweep>& sweeps,
+                                     int lanes) {
+  std::vector<VectorPlan> plans = {plan_inner(outer, sweeps, lanes)};
   for (const Index& axis : outer) {
     if (bounds_another(axis, sweeps)) continue;
     VectorPlan plan{axis, {sweeps.size(), axis}};
@@ -187,10 +188,11 @@ VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int
       const bool has_inner_axes = sweep.axes.size() > outer.size();
       plan.cycles += sweep_cycles(sweep, axis, lanes) * (has_inner_axes ? kStripPenalty : 1);
     }
-    if (plan.cycles <= best.cycles) best = plan;
+    // Of equals, the later axis has the shorter strides.
+    plans.insert(std::ranges::lower_bound(plans, plan.cycles, {}, &VectorPlan::cycles), plan);
   }
-  best.lanes = lanes;
-  return best;
+  for (VectorPlan& plan : plans) plan.lanes = lanes;
+  return plans;
 }
 
 double estimate_parallelism(const Axes& outer, const VectorPlan& plan, int64_t symbol_value) {

@@ -68,7 +68,12 @@ struct VectorPlan {
   int lanes = 1;
 };
 
-VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes);
+/// Every plan, the cheapest first.
+std::vector<VectorPlan> vector_plans(const Axes& outer, const std::vector<Sweep>& sweeps,
+                                     int lanes);
+inline VectorPlan plan_vectors(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes) {
+  return vector_plans(outer, sweeps, lanes).front();
+}
 
 /// How many independent pieces of work `outer` gives, when `plan` is followed. By default a symbol
 /// counts as little, since a batch is often small.

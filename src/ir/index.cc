@@ -224,6 +224,10 @@ Dim Dim::named(const std::string& name, DimRange range) {
   return make_atom(AtomKind::Symbol, {}, escape + name, {range.min, range.max});
 }
 
+std::string given_name(const Atom& symbol) {
+  return symbol.name.substr(symbol.name.starts_with('\\') ? 1 : 0);
+}
+
 Index variable(const std::string& name, const Index& extent) {
   return make_atom(AtomKind::Variable, {extent}, name);
 }

@@ -91,6 +91,8 @@ std::optional<Index> divide_exactly(const Index& a, const Index& b);
 const Atom* as_atom(const Index& e);
 /// Of a lone variable or symbol.
 const std::string& name_of(const Index& leaf);
+/// What was passed to `Dim::named`, which escapes a name that could pass for a variable's.
+std::string given_name(const Atom& symbol);
 const Index& extent_of(const Index& variable);
 /// Calls `visit` on every atom, outer ones first. Does not look into the extents of variables.
 void for_each_atom(const Index& e, const std::function<void(const AtomRef&)>& visit);

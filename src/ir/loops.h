@@ -130,6 +130,8 @@ struct Packing {
   int64_t start;
   std::vector<int64_t> extents;
   std::vector<int64_t> strides;
+
+  friend bool operator==(const Packing&, const Packing&) = default;
 };
 
 /// A kernel as loops.

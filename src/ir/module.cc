@@ -28,20 +28,9 @@ std::string to_string(const Module& module) {
 }
 
 void verify(const Module& module) {
-  for (const Routine& routine : module.routines) {
-    const auto layout = [](const Packing& p) {
-      return std::tie(p.buffer, p.start, p.extents, p.strides);
-    };
-    for (const Function& variant : routine.variants) {
-      if (!std::ranges::equal(variant.packings, routine.variants.back().packings, {}, layout,
-                              layout))
-        internal_error("{} lays out its constants unlike its other variants", variant.name);
-    }
-  }
   for (const Call& call : module.calls) {
     const Function& function = module.routines[call.routine].variants.back();
-    if (!function.precondition.always_holds())
-      internal_error("{} has no general variant", function.name);
+
     const auto locals = std::ranges::count(function.buffers, Storage::Local, &Buffer::storage);
     if (std::ssize(call.arguments) + locals != std::ssize(function.buffers)) {
       internal_error("{} is called with {} arguments", function.name, call.arguments.size());

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 
 #include "ir/diagnostics.h"
 #include "lowering/online.h"
@@ -207,6 +208,28 @@ class DependenceCheck {
 };
 
 }  // namespace
+
+void check_machine(const Nest& nest, const Target& target) {
+  // Each statement's copies in the code, all of its loops' steps together.
+  const double most_copies = target.is_gpu() ? 1 << 16 : 1 << 11;
+  constexpr int kMostLanes = 64;
+  const auto require = [&](bool holds, std::string_view problem) {
+    if (!holds) refuse("the schedule of kernel {} {}", nest.name, problem);
+  };
+  require(nest.team.has_value() == target.is_gpu(), "must run in teams on a GPU, and only there");
+  require(target.is_gpu() ? nest.packings.empty() : !nest.precondition.is_aligned,
+          "packs on a GPU, or aligns on a CPU");
+  for (const Statement& statement : nest.statements) {
+    require(!target.is_gpu() || statement.prefetches.empty(), "reads ahead on a GPU");
+    double copies = 1;
+    for (const NestLoop& loop : statement.loops) {
+      const std::vector<int>& steps = loop.tiling.copies;
+      copies *= std::accumulate(steps.begin(), steps.end(), 0.0);
+      require(loop.tiling.lanes <= kMostLanes, "has a vector of more than 64 lanes");
+    }
+    require(copies <= most_copies, "unrolls too much");
+  }
+}
 
 void prove_legal(const Nest& nest) {
   try {

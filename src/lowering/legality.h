@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/target.h"
 #include "lowering/schedule.h"
 
 namespace braze {
@@ -7,5 +8,8 @@ namespace braze {
 /// Throws Error, naming the loop and the dependence that it breaks, unless the scheduled `nest`
 /// computes what its kernel does, at every size. Reductions may be reordered, but not across tasks.
 void prove_legal(const Nest& nest);
+
+/// Throws Error unless `target` has what the schedule asks for, and its code is of a sane size.
+void check_machine(const Nest& nest, const Target& target);
 
 }  // namespace braze

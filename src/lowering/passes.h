@@ -2,20 +2,9 @@
 
 #include "ir/module.h"
 #include "ir/target.h"
-#include "lowering/schedule.h"
+#include "lowering/variants.h"
 
 namespace braze {
-
-/// One way to run a kernel.
-struct Variant {
-  /// Added to the kernel's name.
-  std::string suffix;
-  Schedule schedule;
-};
-
-/// The default schedules, from the machine model: first the one that assumes the most about sizes,
-/// and last one that assumes nothing.
-std::vector<Variant> choose_variants(const Kernel& kernel, const Target& target);
 
 /// The loops of a legal nest. Each local shrinks to what one iteration of its shared loops needs.
 Function build_loops(const Nest& nest);

@@ -69,7 +69,8 @@ class Applier {
   Applier(Nest& nest, const std::string& stage) : nest_(nest), place_(find_stage(stage)) {}
 
   void operator()(const Split& step) {
-    if (step.factor < 1) refuse("a loop cannot be split by {}", step.factor);
+    if (step.factor < 1 || step.factor > INT32_MAX)
+      refuse("a loop cannot be split by {}", step.factor);
     const auto position = find_loop(step.loop);
     const Index extent = extent_of(position->variable);
     const Index outer = variable(step.loop + ".o", ceil_div(extent, step.factor));
@@ -207,7 +208,7 @@ class Applier {
   }
 
   void operator()(const Team& step) {
-    const int threads = step.size * step.per_block;
+    const int64_t threads = int64_t{step.size} * step.per_block;
     const bool spans_warps = step.size > kWarpThreads && !step.is_interleaved;
     if (!is_power_of_two(step.size) || !is_power_of_two(step.per_block) || threads < kWarpThreads ||
         threads > kMostThreads || (spans_warps && step.per_block > 1) ||
@@ -217,7 +218,12 @@ class Applier {
     nest_.team = step;
   }
 
-  void operator()(const Bind& step) { find_loop(step.loop)->binding = step.binding; }
+  void operator()(const Bind& step) {
+    const auto [count, stride] = step.binding;
+    if (!is_power_of_two(count) || !is_power_of_two(stride) || count > kMostThreads / stride)
+      refuse("they are not threads of one block");
+    find_loop(step.loop)->binding = step.binding;
+  }
 
   void operator()(const Publish& step) {
     const Stage& stage = statement().stage;
@@ -249,6 +255,13 @@ class Applier {
     if (mentions_variables(extent_of(axis))) refuse("loop {} is uneven", step.loop);
     nest_.precondition.sizes.push_back(step.most - extent_of(axis));
     set_extent(axis, min(extent_of(axis), step.most));
+  }
+
+  void operator()(const When& step) {
+    const Index extent = extent_of(find_loop(step.loop)->variable);
+    if (mentions_variables(extent)) refuse("loop {} is uneven", step.loop);
+    nest_.precondition.sizes.push_back(extent - step.least);
+    nest_.precondition.sizes.push_back(step.most - extent);
   }
 
  private:

@@ -104,11 +104,18 @@ struct Limit {
   int64_t most;
 };
 
+/// Keeps the schedule for when the iterations of `loop` are within this range, and changes no loop.
+struct When {
+  std::string loop;
+  int64_t least;
+  int64_t most;
+};
+
 /// A `Team` is for the whole kernel, and makes it a GPU's.
 struct Step {
   std::string stage;
   std::variant<Split, Reorder, Tile, Parallel, Share, Subtotal, Online, ReadAhead, Keep, Pack,
-               Inline, Collapse, Team, Bind, Publish, Align, Limit>
+               Inline, Collapse, Team, Bind, Publish, Align, Limit, When>
       action;
 };
 
@@ -116,6 +123,8 @@ using Schedule = std::vector<Step>;
 
 std::string to_string(const Step& step);
 std::string to_string(const Schedule& schedule);
+/// The reverse of `to_string`. Throws Error for any other text.
+Step parse_step(std::string_view text);
 
 struct NestLoop {
   Index variable;

@@ -1,5 +1,10 @@
 #include <fmt/format.h>
 
+#include <charconv>
+#include <iterator>
+#include <sstream>
+
+#include "ir/diagnostics.h"
 #include "lowering/schedule.h"
 
 namespace braze {
@@ -43,9 +48,88 @@ struct ActionText {
   std::string operator()(const Limit& s) const {
     return fmt::format("limit {} to {}", s.loop, s.most);
   }
+  std::string operator()(const When& s) const {
+    return fmt::format("when {} runs {} to {} times", s.loop, s.least, s.most);
+  }
 };
 
+using Words = std::vector<std::string>;
+
+Words words_of(std::string_view text) {
+  std::istringstream stream{std::string(text)};
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+bool read(std::string_view word, std::string& field) {
+  field = word;
+  return true;
+}
+
+bool read(std::string_view word, std::integral auto& field) {
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), field);
+  return error == std::errc() && end == word.end() && field >= 0;
+}
+
+/// Numbers with bars between them.
+bool read(std::string_view word, std::vector<int>& field) {
+  field.clear();
+  for (size_t begin = 0, end = 0; end < word.size(); begin = end + 1) {
+    end = std::min(word.find('|', begin), word.size());
+    if (!read(word.substr(begin, end - begin), field.emplace_back())) return false;
+  }
+  return true;
+}
+
+/// Whether `words` are those of `form`, in which a word that ends in `_` is a prefix and a field.
+bool match(const Words& words, std::string_view form, auto&... fields) {
+  const Words expected = words_of(form);
+  if (words.size() != expected.size()) return false;
+  Words given;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool is_field = expected[i].ends_with('_');
+    const std::string prefix = expected[i].substr(0, expected[i].size() - 1);
+    if (is_field ? !words[i].starts_with(prefix) : words[i] != expected[i]) return false;
+    if (is_field) given.push_back(words[i].substr(prefix.size()));
+  }
+  [[maybe_unused]] auto next = given.begin();
+  return (read(*next++, fields) && ...);
+}
+
+std::optional<decltype(Step::action)> parse_action(const Words& w) {
+  if (w.size() > 1 && w[0] == "reorder") return Reorder{{w.begin() + 1, w.end()}};
+  if (w.size() > 1 && w[0] == "collapse") return Collapse{{w.begin() + 1, w.end()}};
+  if (match(w, "inline")) return Inline{};
+  if (Split s{}; match(w, "split _ by _", s.loop, s.factor)) return s;
+  if (Tile s{}; match(w, "tile _ in _ x _", s.loop, s.tiling.copies, s.tiling.lanes)) return s;
+  if (Parallel s{}; match(w, "parallel _", s.depth)) return s;
+  if (Share s{}; match(w, "share _", s.depth)) return s;
+  if (Subtotal s{}; match(w, "subtotal _", s.loop)) return s;
+  if (Online s{}; match(w, "online over _", s.loop)) return s;
+  if (ReadAhead s{}; match(w, "read _ ahead in _ steps of _", s.buffer, s.passes, s.loop)) return s;
+  if (Keep s{}; match(w, "keep %_ before _ at depth _", s.value, s.before, s.depth)) return s;
+  if (Pack s{}; match(w, "pack _", s.buffer)) return s;
+  if (Bind s{}; match(w, "bind _ to _ threads _ apart", s.loop, s.binding.count, s.binding.stride))
+    return s;
+  if (Publish s{}; match(w, "publish, padded by _", s.padding)) return s;
+  if (Align s{}; match(w, "align _ to _", s.loop, s.lanes)) return s;
+  if (Limit s{}; match(w, "limit _ to _", s.loop, s.most)) return s;
+  if (When s{}; match(w, "when _ runs _ to _ times", s.loop, s.least, s.most)) return s;
+  for (const std::string_view kind : {"team", "teams", "interleaved team", "interleaved teams"}) {
+    Team s{.is_interleaved = kind.starts_with("interleaved")};
+    if (match(w, fmt::format("run in _ {} of _", kind), s.per_block, s.size)) return s;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Step parse_step(std::string_view text) {
+  const Words words = words_of(text);
+  const bool has_stage = !words.empty() && words[0].ends_with(':');
+  const auto action = has_stage ? parse_action({words.begin() + 1, words.end()}) : std::nullopt;
+  if (!action) refuse("'{}' is not a step, such as 'out0: split $i0 by 8'", fmt::join(words, " "));
+  return {words[0].substr(0, words[0].size() - 1), *action};
+}
 
 std::string to_string(const Step& step) {
   return step.stage + ": " + std::visit(ActionText{}, step.action);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/diagnostics.h"
+
 namespace braze {
 namespace {
 
@@ -19,9 +21,10 @@ int main_type_bytes(const Kernel& kernel) {
 
 }  // namespace
 
-Sketch::Sketch(const Kernel& kernel, const Target& target)
+Sketch::Sketch(const Kernel& kernel, const Target& target, Settings settings)
     : kernel_(kernel),
       target_(target),
+      settings_(std::move(settings)),
       nest_(unscheduled(kernel)),
       lanes_(target.vector_bytes / main_type_bytes(kernel)) {}
 
@@ -39,6 +42,22 @@ bool Sketch::has_loop(const std::string& stage, const std::string& loop) const {
   return std::ranges::any_of(statement(stage).loops, [&](const NestLoop& other) {
     return name_of(other.variable) == loop;
   });
+}
+
+int Sketch::choose(const std::string& name, int64_t usual, std::vector<int64_t> choices) {
+  const auto setting = settings_.find(name);
+  if (setting != settings_.end() && std::ranges::count(choices, setting->second) == 0)
+    refuse("knob {} cannot be {}", name, setting->second);
+  if (std::ranges::count(knobs_, name, &Knob::name) == 0)
+    knobs_.push_back({name, usual, std::move(choices)});
+  return static_cast<int>(setting == settings_.end() ? usual : setting->second);
+}
+
+Variant Sketch::finish(std::string suffix) && {
+  for (const auto& [name, value] : settings_) {
+    if (std::ranges::count(knobs_, name, &Knob::name) == 0) refuse("there is no knob {}", name);
+  }
+  return {std::move(suffix), std::move(steps_), std::move(knobs_)};
 }
 
 void Sketch::add(const Stages& stages, const decltype(Step::action)& action) {
@@ -114,10 +133,10 @@ Axes Sketch::loops_from(const Stages& sweep, int depth) const {
   return axes;
 }
 
-void Sketch::join(const std::vector<Stages>& sweeps, int tasks) {
+void Sketch::join(const std::vector<Stages>& sweeps, int tasks, int shared) {
   for (const Stages& stages : sweeps) {
     add(stages, Parallel{tasks});
-    if (&stages != sweeps.data()) add({stages[0]}, Share{tasks});
+    if (&stages != sweeps.data()) add({stages[0]}, Share{tasks + shared});
     add({stages.begin() + 1, stages.end()},
         Share{static_cast<int>(statement(stages[0]).loops.size())});
   }

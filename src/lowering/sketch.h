@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "ir/cost.h"
-#include "ir/target.h"
-#include "lowering/schedule.h"
+#include "lowering/variants.h"
 
 namespace braze {
 
@@ -16,7 +15,7 @@ using Stages = std::vector<std::string>;
 
 class Sketch {
  public:
-  Sketch(const Kernel& kernel, const Target& target);
+  Sketch(const Kernel& kernel, const Target& target, Settings settings = {});
 
   [[nodiscard]] const Kernel& kernel() const { return kernel_; }
   [[nodiscard]] const Target& target() const { return target_; }
@@ -27,6 +26,9 @@ class Sketch {
   [[nodiscard]] const Statement& statement(const std::string& stage) const;
   [[nodiscard]] bool has_loop(const std::string& stage, const std::string& loop) const;
 
+  /// The value of a knob: its setting if it has one, and otherwise `usual`.
+  int choose(const std::string& name, int64_t usual, std::vector<int64_t> choices);
+
   void add(const Stages& stages, const decltype(Step::action)& action);
 
   /// The stages, in runs that can share all of their loops.
@@ -34,8 +36,9 @@ class Sketch {
   [[nodiscard]] Sweep describe(const Stages& sweep) const;
   /// The variables of the sweep's loops from `depth` on.
   [[nodiscard]] Axes loops_from(const Stages& sweep, int depth) const;
-  /// Makes the first `tasks` loops parallel, and all the loops within each sweep one.
-  void join(const std::vector<Stages>& sweeps, int tasks);
+  /// Makes the first `tasks` loops parallel, and all the loops within each sweep one. The sweeps
+  /// have the next `shared` loops in common too.
+  void join(const std::vector<Stages>& sweeps, int tasks, int shared = 0);
 
   /// Makes the first `tasks` loops parallel. Each stage shares with the one before it all the
   /// outer loops that they have alike, but no more than `most`.
@@ -55,15 +58,23 @@ class Sketch {
   std::vector<std::string> pack(const std::string& stage, const Expr& value,
                                 const std::function<bool(const Expr&)>& is_wanted);
 
-  Schedule finish() && { return std::move(steps_); }
+  /// Throws if a setting was for no knob.
+  Variant finish(std::string suffix) &&;
 
  private:
   const Kernel& kernel_;
   const Target& target_;
+  Settings settings_;
+  std::vector<Knob> knobs_;
   Nest nest_;
   Schedule steps_;
   int lanes_;
 };
+
+/// Steps of `copies`, and then single ones.
+inline Tiling unrolled(int copies, int lanes = 1) {
+  return {lanes, copies > 1 ? std::vector{copies, 1} : std::vector{1}};
+}
 
 /// The kernel's names for its axes are in order of stride.
 Axes in_memory_order(Axes axes);

@@ -67,7 +67,8 @@ std::vector<Index> decode_indices(const Json& list);
 
 Json encode_atom(const AtomRef& atom) {
   Json json = {{"kind", name_in(kAtomKinds, atom->kind)}, {"args", encode_indices(atom->args)}};
-  if (!atom->name.empty() || atom->kind == AtomKind::Symbol) json["name"] = atom->name;
+  if (atom->kind == AtomKind::Variable) json["name"] = atom->name;
+  if (atom->kind == AtomKind::Symbol) json["name"] = given_name(*atom);
   if (atom->kind == AtomKind::Symbol) json["range"] = {atom->interval.min, atom->interval.max};
   return json;
 }
@@ -76,12 +77,8 @@ Index decode_atom(const Json& json) {
   const std::vector<Index> args = decode_indices(json.at("args"));
   const auto kind = named<AtomKind>(json.at("kind"), kAtomKinds);
   if (kind == AtomKind::Variable) return variable(json.at("name"), args.at(0));
-  if (kind == AtomKind::Symbol) {
-    const auto name = json.at("name").get<std::string>();
-    // `Dim::named` escapes it again.
-    return Dim::named(name.substr(name.starts_with('\\') ? 1 : 0),
-                      {json.at("range").at(0), json.at("range").at(1)});
-  }
+  if (kind == AtomKind::Symbol)
+    return Dim::named(json.at("name"), {json.at("range").at(0), json.at("range").at(1)});
   Index result = args.at(0);
   for (const Index& next : std::span(args).subspan(1)) {
     if (kind == AtomKind::Div) result = result / next;

@@ -74,7 +74,8 @@ TEST(Schedule, SoftmaxKeepsItsExponentials) {
   Model model;
   model.output("y", softmax(model.input("x", DType::F32, {"M", "N"}), 1));
   const Kernel kernel = only_kernel(model);
-  const Nest nest = replay(kernel, choose_variants(kernel, find_target("x86-64-v3"))[0].schedule);
+  const Target target = find_target("x86-64-v3");
+  const Nest nest = replay(kernel, designs_for(kernel, target)[0].draw({}).schedule);
   const std::vector<Expr> last_sweep = subexpressions(nest.statements.back().stage.value);
   EXPECT_TRUE(std::ranges::none_of(last_sweep, [](const Expr& e) { return e.is(Op::Exp); }));
 }

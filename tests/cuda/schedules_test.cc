@@ -198,7 +198,7 @@ void prove_without(const Model& model, const std::function<bool(const Step&)>& i
   const Target target = find_target(targets()[0]);
   const Kernel kernel =
       fuse(remove_dead_code(infer_shapes(Builder::of(model))), target, nullptr).kernels.at(0);
-  Schedule steps = choose_variants(kernel, target)[0].schedule;
+  Schedule steps = designs_for(kernel, target)[0].draw({}).schedule;
   prove_legal(replay(kernel, steps));
   std::erase_if(steps, is_dropped);
   prove_legal(replay(kernel, steps));

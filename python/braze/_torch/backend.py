@@ -16,6 +16,8 @@ from braze._torch.options import Options
 from braze._torch.program import compile_graph
 from braze._torch.tracing import own_rules
 
+_AUTOTUNE_SECONDS = 5
+
 
 def _split_keeping_draws(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     """A checkpoint would draw again by rewinding PyTorch's generator, which a region cannot do."""
@@ -34,8 +36,9 @@ def backend(
     mode: str | None = None,
     options: Mapping[str, object] | None = None,
 ) -> Callable[..., Any]:
-    """Every `mode` compiles alike. `options` are the fields of `Options`."""
-    settings = Options.parse(options or {})
+    """`options` are the fields of `Options`. The max-autotune modes tune, and others do not."""
+    tunes = mode is not None and mode.startswith("max-autotune")
+    settings = Options.parse({"tune_seconds": _AUTOTUNE_SECONDS if tunes else 0, **(options or {})})
     compiler = aot_autograd(
         fw_compiler=partial(compile_graph, options=settings),
         decompositions=decompositions(settings),

@@ -59,6 +59,11 @@ class Symbol(NamedTuple):
     source: Source
     bounds: tuple[int, int]
 
+    def traced(self) -> int | None:
+        """Its value in the call that PyTorch traced, unless it depends on data."""
+        hint = self.source.example.node.hint
+        return None if hint is None else max(self.sign * int(hint), 0)
+
 
 _OPERATORS = {
     "Add": operator.add,

@@ -1,5 +1,6 @@
 """The backend's options."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -19,6 +20,8 @@ class Options:
     """Compile even what PyTorch does faster, and refuse a graph that has anything else."""
     wait_for_faults: bool = True
     """On CUDA, wait for a region that could meet a bad index or divisor, and report it."""
+    tune_seconds: float = 0
+    """How long to tune each new region for."""
     fuse_allow: frozenset[str] | None = None
     fuse_deny: frozenset[str] = frozenset()
     decompose_allow: frozenset[str] | None = None
@@ -34,6 +37,10 @@ class Options:
             if name in ("strict", "wait_for_faults"):
                 if not isinstance(value, bool):
                     raise Error(f"option {name!r}: expected True or False, got {value!r}")
+                values[name] = value
+            elif name == "tune_seconds":
+                if not isinstance(value, int | float) or not 0 <= value < math.inf:
+                    raise Error(f"option {name!r}: expected a number of seconds, got {value!r}")
                 values[name] = value
             elif isinstance(value, Collection) and not isinstance(value, str):
                 values[name] = frozenset(map(str, value))

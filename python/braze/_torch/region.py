@@ -4,13 +4,13 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from braze import _native
+from braze import _compiler, _native, _tuning
 from braze._native import Builder, Dim, DType, Error, Model, Value
 from braze._torch import cache
 from braze._torch.layout import Layout, restride
@@ -23,6 +23,7 @@ from braze._torch.partition import is_number, tensors_of
 
 # Each input that only carries symbols has an empty axis, and at most this many others.
 _SYMBOLS_PER_INPUT = 15
+_Size = TypeVar("_Size", int, Dim)
 
 
 class FaultError(Error, IndexError, RuntimeError):
@@ -43,6 +44,12 @@ def _blaming(node: Node) -> Iterator[None]:
         yield
     except Error as error:
         raise NodeError(node, str(error)) from error
+
+
+def _carriers(zero: _Size, sizes: Sequence[_Size]) -> list[list[_Size]]:
+    """The shapes of the inputs that carry these sizes."""
+    starts = range(0, len(sizes), _SYMBOLS_PER_INPUT)
+    return [[zero, *sizes[i : i + _SYMBOLS_PER_INPUT]] for i in starts]
 
 
 def _allocator(device: torch.device) -> Callable[..., torch.Tensor]:
@@ -80,6 +87,7 @@ class Region:
     ) -> None:
         self._nodes = nodes
         self._device = device
+        self._tune_seconds = options.tune_seconds
         members = set(nodes)
         used = (x for node in nodes if not is_number(node) for x in node.all_input_nodes)
         outside = list(dict.fromkeys(x for x in used if x not in members))
@@ -137,11 +145,7 @@ class Region:
         self._lines.append(f"{self._names[node]} {text}")
 
     def _symbol_shapes(self) -> list[list[Dim]]:
-        sizes = [symbol.size for symbol in self._sizes.symbols]
-        return [
-            [Dim(0), *sizes[i : i + _SYMBOLS_PER_INPUT]]
-            for i in range(0, len(sizes), _SYMBOLS_PER_INPUT)
-        ]
+        return _carriers(Dim(0), [symbol.size for symbol in self._sizes.symbols])
 
     def _model(self) -> Model:
         model = Model()
@@ -188,23 +192,40 @@ class Region:
     def _artifact(self) -> bytes:
         target = _target(self._device)
         allow_tf32 = self._device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
-        entry = cache.Entry(
-            repr(
-                (
-                    torch.__version__,
-                    torch.get_default_dtype(),
-                    _native.target_name(target),
-                    allow_tf32,
-                    self._lines,
-                    [symbol.bounds for symbol in self._sizes.symbols],
-                    [self._names[node] for node in self._outputs],
-                )
+        options = _compiler.options(target, allow_tf32)
+        description = repr(
+            (
+                torch.__version__,
+                torch.get_default_dtype(),
+                _native.target_name(target),
+                allow_tf32,
+                self._lines,
+                [symbol.bounds for symbol in self._sizes.symbols],
+                [self._names[node] for node in self._outputs],
             )
         )
+        if self._tune_seconds:
+            self._tune(options, description)
+        if revision := _native.records_revision():
+            description += f" records {revision} for {_native.get_num_threads()} threads"
+        entry = cache.Entry(description)
         if (artifact := entry.read()) is None:
-            artifact = self._model().compile(target, allow_tf32).contents
+            artifact = self._model().compile(options).contents
             entry.write(artifact)
         return artifact
+
+    def _tune(self, options: _native.CompileOptions, description: str) -> None:
+        """At the sizes that PyTorch traced, if it knows them, and once for all processes."""
+        sizes = [symbol.traced() for symbol in self._sizes.symbols]
+        done = cache.Entry(
+            repr((description, sizes, self._tune_seconds, _native.get_num_threads()))
+        )
+        known = [size for size in sizes if size is not None]
+        if known != sizes or (done.read() is not None and _native.records_revision()):
+            return
+        shapes = {f"sizes {i}": shape for i, shape in enumerate(_carriers(0, known))}
+        _tuning.search(self._model(), options, [shapes], self._tune_seconds)
+        done.write(b"")
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:
         """The function from a list of `arguments`, and then any seed, to one of `results`."""

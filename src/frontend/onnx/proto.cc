@@ -90,7 +90,7 @@ Subgraph parse_subgraph(Reader reader, int depth) {
 
 // clang-format off: one line a field reads like the schema.
 
-std::pair<std::string_view, std::string_view> parse_entry(Reader reader) {
+void parse_entry(Reader reader, std::map<std::string_view, std::string_view>& entries) {
   std::string_view key, value;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -99,7 +99,7 @@ std::pair<std::string_view, std::string_view> parse_entry(Reader reader) {
       default: reader.skip();
     }
   }
-  return {key, value};
+  entries[key] = value;
 }
 
 TensorProto parse_tensor(std::string_view bytes) {
@@ -111,7 +111,7 @@ TensorProto parse_tensor(std::string_view bytes) {
       case varint(2): tensor.data_type = reader.get_int64(); break;
       case delimited(8): tensor.name = get_bytes(reader); break;
       case delimited(9): tensor.raw_data = get_bytes(reader); break;
-      case delimited(13): tensor.external_data.insert(parse_entry(reader.get_message())); break;
+      case delimited(13): parse_entry(reader.get_message(), tensor.external_data); break;
       case varint(14): tensor.is_external = reader.get_int64() == 1; break;
       default: reader.skip();
     }

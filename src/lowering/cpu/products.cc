@@ -43,6 +43,7 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel) {
 ProductLoops::ProductLoops(Sketch& sketch)
     : sketch_(sketch),
       shape_(find_product_shape(sketch.kernel()).value()),
+      panel_vectors_(sketch.choose("panel_vectors", 2, {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
     if (sketch.statement(stage).stage.is_contraction) products_.push_back(stage);
@@ -54,9 +55,9 @@ void ProductLoops::cut_panels() {
   const std::string& column = name_of(shape_.column);
   panels_ = column + ".o";
   columns_ = column + ".i";
-  sketch_.add(all_, Split{column, int64_t{kPanelVectors} * sketch_.lanes()});
+  sketch_.add(all_, Split{column, int64_t{panel_vectors_} * sketch_.lanes()});
   sketch_.add(all_, Reorder{{panels_, columns_}});
-  sketch_.add(all_, Tile{columns_, {sketch_.lanes(), {kPanelVectors, 1}}});
+  sketch_.add(all_, Tile{columns_, {sketch_.lanes(), {panel_vectors_, 1}}});
   sketch_.add(products_, Reorder{depth_loops()});
   for (const std::string& product : products_) {
     packed_.push_back(sketch_.pack(product, operand(product, 1), [&](const Expr& read) {

@@ -33,8 +33,6 @@ void sketch_few_rows(Sketch& sketch);
 /// What both sketches start from, so that they agree on how constants are laid out.
 class ProductLoops {
  protected:
-  /// Vectors across a panel of columns.
-  static constexpr int kPanelVectors = 2;
   /// Long sums drift, so one of more than twice this many terms is taken in runs of this many.
   static constexpr int64_t kLongestSum = 1024;
 
@@ -49,6 +47,8 @@ class ProductLoops {
 
   Sketch& sketch_;
   ProductShape shape_;
+  /// Across a panel of columns.
+  int panel_vectors_;
   /// The kernel's own stages, and those of them that are products.
   Stages all_;
   Stages products_;

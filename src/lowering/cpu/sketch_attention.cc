@@ -16,9 +16,13 @@ constexpr int64_t kKeyBlock = 64;
 class AttentionSketch : AttentionLoops {
  public:
   AttentionSketch(Sketch& sketch, const Index& query)
-      : AttentionLoops(sketch, query, vectors(sketch) * sketch.lanes(), kKeyBlock),
-        across_{sketch.lanes(), vectors(sketch) > 2 ? std::vector{4, 3, 2, 1} : std::vector{2, 1}},
-        down_{1, sketch.target().has_fma ? std::vector{6, 4, 1} : std::vector{4, 1}} {}
+      : AttentionLoops(sketch, query, int64_t{vectors(sketch)} * sketch.lanes(),
+                       sketch.choose("key_block", kKeyBlock, {32, 48, 64, 96, 128, 256})),
+        across_{sketch.lanes(), {}} {
+    for (int width = vectors(sketch); width > 0; --width) across_.copies.push_back(width);
+    const int rows = sketch.choose("tile_rows", sketch.target().has_fma ? 6 : 4, {4, 6, 8, 12});
+    down_.copies = rows > 4 ? std::vector{rows, 4, 1} : std::vector{4, 1};
+  }
 
   void run() {
     sketch_.add(softmax_, Tile{queries_, across_});
@@ -45,8 +49,9 @@ class AttentionSketch : AttentionLoops {
   }
 
  private:
-  static int64_t vectors(const Sketch& sketch) {
-    return sketch.target().vector_registers >= 32 ? 4 : 2;
+  static int vectors(Sketch& sketch) {
+    return sketch.choose("query_vectors", sketch.target().vector_registers >= 32 ? 4 : 2,
+                         {1, 2, 3, 4});
   }
 
   /// Keys and values are best read while they are multiplied, which hides the wait for them. But a

@@ -56,17 +56,17 @@ class FewRowsSketch : ProductLoops {
 
   /// Adds a few of the right operand's rows at a time to a strip of sums in the first cache.
   void walk_rows() {
-    constexpr int64_t kStrip = 512;
-    constexpr int kStreams = 8;
+    const int strip = sketch_.choose("strip", 512, {64, 128, 256, 512, 1024, 2048});
+    const int streams = sketch_.choose("streams", 8, {2, 4, 8, 16});
     const std::string columns = name_of(shape_.column) + ".i";
-    sketch_.add(all_, Split{name_of(shape_.column), kStrip});
+    sketch_.add(all_, Split{name_of(shape_.column), strip});
     sketch_.add(all_, Reorder{{name_of(shape_.column) + ".o"}});
     sketch_.add(products_, Reorder{depth_loops()});
     const Index length = extent_of(shape_.depth.back());
-    const bool is_long = !prove_at_most(length, kStreams * kLongestSum);
+    const bool is_long = !prove_at_most(length, streams * kLongestSum);
     const std::string run =
         is_long ? sketch_.block(products_, shape_.depth.back(), kLongestSum) : depth_loops().back();
-    sketch_.add(products_, Split{run, kStreams});
+    sketch_.add(products_, Split{run, streams});
     if (is_long) sketch_.add(products_, Subtotal{run + ".o"});
     sketch_.add(all_, Reorder{{columns}});
     sketch_.add(all_, Tile{columns, {sketch_.lanes(), {kChains / 2, 1}}});
@@ -79,7 +79,7 @@ class FewRowsSketch : ProductLoops {
   void cut_depth() {
     const Index& depth = shape_.depth.back();
     const int64_t length = extent_of(depth).constant().value_or(1);
-    int parts = kChains / kPanelVectors;
+    int parts = sketch_.choose("parts", kChains / panel_vectors_, {1, 2, 4, 8});
     while (length % parts != 0) parts /= 2;
     if (parts == 1 || parts == length) return;
     sketch_.add(products_, Split{name_of(depth), length / parts});
@@ -89,16 +89,17 @@ class FewRowsSketch : ProductLoops {
 
   /// The vectors run down a few columns at once, and the epilogue's across a block of them.
   void walk_columns() {
-    constexpr int kVectors = 2;
+    const int vectors = sketch_.choose("depth_vectors", 2, {1, 2, 4});
+    const int columns = sketch_.choose("columns", kChains / vectors, {1, 2, 4, 8});
     const std::string& column = name_of(shape_.column);
-    sketch_.add(all_, Split{column, int64_t{kPanelVectors} * sketch_.lanes()});
+    sketch_.add(all_, Split{column, int64_t{panel_vectors_} * sketch_.lanes()});
     sketch_.add(all_, Reorder{{column + ".o", column + ".i"}});
     sketch_.add(all_, Tile{column + ".i", {sketch_.lanes(), {1}}});
     for (const Index& row : shape_.rows) sketch_.add(all_, Reorder{{name_of(row), column + ".i"}});
-    sketch_.add(products_, Tile{column + ".i", {1, {kChains / kVectors, 1}}});
+    sketch_.add(products_, Tile{column + ".i", unrolled(columns)});
     tile_rows(products_);
     sketch_.add(products_, Reorder{depth_loops()});
-    sketch_.add(products_, Tile{bound_sum(sketch_.lanes()), {sketch_.lanes(), {kVectors, 1}}});
+    sketch_.add(products_, Tile{bound_sum(sketch_.lanes()), unrolled(vectors, sketch_.lanes())});
   }
 
   /// Sums the innermost loop in runs if it is long for that many `lanes`. Returns the new

@@ -70,8 +70,12 @@ class ManyRowsSketch : ProductLoops {
   explicit ManyRowsSketch(Sketch& sketch)
       : ProductLoops(sketch),
         element_bytes_(size_of(operand(products_[0], 0)->dtype)),
-        copies_left_(should_copy_left()),
-        heights_(tile_heights(tallest_tile(), extent_of(shape_.rows.back()))) {}
+        copies_left_(sketch.choose("copy_left", should_copy_left() ? 1 : 0, {0, 1}) != 0),
+        group_size_(copies_left_ ? sketch.choose("panels_in_group", kPanelsInGroup, {2, 4, 8, 16})
+                                 : 1),
+        heights_(tile_heights(
+            sketch.choose("tile_rows", tallest_tile(), {3, 4, 5, 6, 7, 8, 9, 10, 12, 14}),
+            extent_of(shape_.rows.back()))) {}
 
   void run() {
     const bool is_packed = can_pack();
@@ -79,7 +83,7 @@ class ManyRowsSketch : ProductLoops {
     const int64_t chunk = cut_depth(is_packed);
     cut_rows(chunk);
     if (copies_left_) {
-      sketch_.add(all_, Split{panels_, kPanelsInGroup});
+      sketch_.add(all_, Split{panels_, group_size_});
       group_ = {panels_ + ".i"};
       panels_ += ".o";
     }
@@ -99,7 +103,9 @@ class ManyRowsSketch : ProductLoops {
         copy_along(sketch_, sketch_.keep(products_[i], right, first, panel_depth), panel_depth,
                    columns_);
       } else if (!packed_[i].empty()) {
-        sketch_.add({products_[i]}, ReadAhead{packed_[i][0], row_loops_[0], kReadAheadPasses});
+        const int passes = sketch_.choose("read_ahead", kReadAheadPasses, {0, 1, 2, 4, 8});
+        if (passes > 0)
+          sketch_.add({products_[i]}, ReadAhead{packed_[i][0], row_loops_[0], passes});
       }
     }
     share_loops(chunk_depth, panel_depth);
@@ -109,7 +115,7 @@ class ManyRowsSketch : ProductLoops {
   /// It is read an element at a time and again for every panel, so it had better be dense and wide.
   [[nodiscard]] bool should_copy_left() const {
     const Expr left = operand(products_[0], 0);
-    if (prove_at_most(extent_of(shape_.column), int64_t{kPanelVectors} * sketch_.lanes()))
+    if (prove_at_most(extent_of(shape_.column), int64_t{panel_vectors_} * sketch_.lanes()))
       return false;
     if (left->kind != ExprKind::Load) return left->kind != ExprKind::Literal;
     return coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
@@ -119,7 +125,7 @@ class ManyRowsSketch : ProductLoops {
   [[nodiscard]] int tallest_tile() const {
     const Target& target = sketch_.target();
     // Beside the sums, there are the panel's vectors and one or two of the left operand's.
-    const int fitting = (target.vector_registers - 4) / kPanelVectors - (target.has_fma ? 0 : 2);
+    const int fitting = (target.vector_registers - 4) / panel_vectors_ - (target.has_fma ? 0 : 2);
     const Expr left = operand(products_[0], 0);
     if (copies_left_ || left->kind != ExprKind::Load) return fitting;
     const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(1).constant();
@@ -138,10 +144,12 @@ class ManyRowsSketch : ProductLoops {
 
   /// Returns about how deep a tile's sum then is.
   int64_t cut_depth(bool is_packed) {
-    const int64_t panel_row = int64_t{kPanelVectors} * sketch_.target().vector_bytes;
+    const int64_t panel_row = int64_t{panel_vectors_} * sketch_.target().vector_bytes;
     // A panel shares the second cache with the next one and with the rows, or with a copy of them.
-    const int64_t most =
-        std::min(kLongestSum, sketch_.target().l2_bytes / (copies_left_ ? 16 : 4) / panel_row);
+    const int64_t most = sketch_.choose(
+        "chunk",
+        std::min(kLongestSum, sketch_.target().l2_bytes / (copies_left_ ? 16 : 4) / panel_row),
+        {128, 256, 512, kLongestSum});
     depth_ = depth_loops();
     const Index& length = extent_of(shape_.depth.back());
     const Index whole = product(extents_of(shape_.depth));
@@ -162,14 +170,15 @@ class ManyRowsSketch : ProductLoops {
     int64_t most = kMostRows;
     if (copies_left_)
       most = std::min(most, sketch_.target().l2_bytes / 2 / (chunk * element_bytes_));
-    const int64_t width =
-        int64_t{kPanelVectors} * sketch_.lanes() * (copies_left_ ? kPanelsInGroup : 1);
+    const int64_t width = int64_t{panel_vectors_} * sketch_.lanes() * group_size_;
     const double panels =
         std::ceil(estimate(extent_of(shape_.column)) / static_cast<double>(width));
     const double columns = std::max(estimate(extent_of(shape_.column)), 1.0);
     const double results = estimate_points(sketch_.kernel().outer) / columns * panels;
     most = std::min(most, std::max<int64_t>(std::llround(results / (2 * sketch_.target().cores)),
                                             4 * int64_t{heights_[0]}));
+
+    most = sketch_.choose("block_rows", most, {24, 48, 96, 192, 384, 768, 1536});
 
     const Index& row = shape_.rows.back();
     const int64_t block = even_block(extent_of(row), most, heights_[0]);
@@ -219,6 +228,7 @@ class ManyRowsSketch : ProductLoops {
 
   int64_t element_bytes_;
   bool copies_left_;
+  int group_size_;
   std::vector<int> heights_;
   int tasks_ = 0;
   /// Loops, from the outside in. Any of these but the last two may be empty.

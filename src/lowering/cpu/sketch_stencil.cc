@@ -41,7 +41,8 @@ bool sketch_stencil(Sketch& sketch) {
 
   const Stages all = sketch.all_stages();
   Reorder order;
-  const std::string strip = sketch.block(all, *axis, kLongestStrip, &order.loops);
+  const std::string strip = sketch.block(
+      all, *axis, sketch.choose("strip", kLongestStrip, {32, 64, 256, 1024, 4096}), &order.loops);
   const int tasks = outer - 1 + static_cast<int>(order.loops.size());
   // Tasks that read the same window follow each other.
   for (const Index& other : kernel.outer) {
@@ -50,6 +51,7 @@ bool sketch_stencil(Sketch& sketch) {
   order.loops.push_back(strip);
   const bool is_short = 2 * instructions <= kMostInstructions &&
                         !prove_at_most(extent_of(*axis), 2 * sketch.lanes() - 1);
+  const int copies = sketch.choose("copies", is_short ? 2 : 1, {1, 2, 4});
   for (size_t i = 0; i < all.size(); ++i) {
     const Stage& stage = kernel.stages[i];
     Reorder own = order;
@@ -60,8 +62,7 @@ bool sketch_stencil(Sketch& sketch) {
       if (count > 1) sketch.add({all[i]}, Tile{name_of(inner), {1, {count, 1}}});
     }
     sketch.add({all[i]}, own);
-    sketch.add({all[i]},
-               Tile{strip, {sketch.lanes(), is_short ? std::vector{2, 1} : std::vector{1}}});
+    sketch.add({all[i]}, Tile{strip, unrolled(copies, sketch.lanes())});
     const Index lanes = sketch.loops_from({all[i]}, tasks)[0];
     sketch.pack(all[i], sketch.statement(all[i]).stage.value, [&](const Expr& read) {
       const auto stride = coefficient_of(read->indices[0], lanes);

@@ -21,15 +21,17 @@ constexpr int64_t kTransposeWidth = 16;
 constexpr int64_t kLongestSum = 128;
 /// Keeping costs a store and a load; recomputing up to this many instructions is no worse.
 constexpr int kKeepCost = 4;
+/// A plan that costs this many times the cheapest is not worth trying.
+constexpr double kViablePlan = 6;
 
-/// Enough copies to hide latency, but not so many that registers spill.
-Tiling choose_tiling(const Sweep& sweep, const Index& axis, int lanes) {
+/// Enough to hide latency, but not so many that registers spill.
+int usual_copies(const Sweep& sweep, const Index& axis, int lanes) {
   const auto accumulators = std::ranges::count(sweep.reduced, axis);
   int copies = sweep.instructions <= 24 ? 4 : sweep.instructions <= 120 ? 2 : 1;
   while (copies > 1 &&
          (copies * accumulators > 8 || prove_at_most(extent_of(axis), copies * lanes - 1)))
     copies /= 2;
-  return copies == 1 ? Tiling{lanes, {1}} : Tiling{lanes, {copies, 1}};
+  return copies;
 }
 
 Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) {
@@ -52,19 +54,40 @@ class SweepSketch {
  public:
   explicit SweepSketch(Sketch& sketch) : sketch_(sketch), outer_(sketch.kernel().outer) {
     hoist_invariants(sketch);
-    keep_between_sweeps(sketch, static_cast<int>(outer_.size()), kKeepCost);
+    keep_between_sweeps(sketch, static_cast<int>(outer_.size()),
+                        sketch.choose("keep_above", kKeepCost, {1, 4, 16, 1000}));
     stages_ = sketch.sweeps();
     for (const Stages& stages : stages_) sweeps_.push_back(sketch.describe(stages));
-    plan_ = plan_vectors(outer_, sweeps_, sketch.lanes());
+    lanes_ = std::max(sketch.lanes() / sketch.choose("narrowing", 1, {1, 2, 4}), 1);
+    const std::vector<VectorPlan> plans = vector_plans(outer_, sweeps_, lanes_);
+    const size_t rank = sketch.choose("vector_plan", 0, {0, 1, 2});
+    const bool is_viable =
+        rank < plans.size() && plans[rank].cycles <= kViablePlan * plans[0].cycles;
+    plan_ = plans[is_viable ? rank : 0];
   }
 
   void run() {
-    if (plan_.outer_axis) cut_strips(*plan_.outer_axis);
-    for (size_t i = 0; i < sweeps_.size(); ++i) arrange(stages_[i], sweeps_[i], plan_.axes[i]);
-    sketch_.join(stages_, static_cast<int>(outer_.size()) - unsplit_);
+    if (plan_.outer_axis) {
+      cut_strips(*plan_.outer_axis);
+    } else if (!outer_.empty()) {
+      interleave_rows();
+    }
+    for (size_t i = 0; i < sweeps_.size(); ++i) arrange(i);
+    sketch_.join(stages_, static_cast<int>(outer_.size()) - unsplit_, shared_);
   }
 
  private:
+  /// Several rows at once overlap their latencies, and share what they all read.
+  void interleave_rows() {
+    const int rows = sketch_.choose("rows", 1, {1, 2, 4, 8});
+    if (rows == 1) return;
+    const Stages all = sketch_.all_stages();
+    const std::string loop = sketch_.block(all, outer_.back(), rows);
+    if (loop == name_of(outer_.back())) ++unsplit_;
+    sketch_.add(all, Tile{loop, unrolled(rows)});
+    shared_ = 1;
+  }
+
   void cut_strips(const Index& axis) {
     const Stages all = sketch_.all_stages();
     const auto cut = [&](const Index& along, int64_t size) {
@@ -75,12 +98,14 @@ class SweepSketch {
     };
     const bool pointwise = sweeps_.size() == 1 && sweeps_[0].axes.size() == outer_.size();
     if (!pointwise) {
-      cut(axis, strip_width(axis));
+      cut(axis, sketch_.choose("strip", strip_width(axis),
+                               {16, 32, 64, 128, 256, 512, 1024, 2048, 4096}));
     } else if (const auto across = find_transposed_axis(sweeps_[0], axis)) {
-      sketch_.add(all, Tile{cut(*across, kTransposeWidth), {1, {sketch_.lanes(), 1}}});
-      cut(axis, kTransposeLength);
+      const int width = sketch_.choose("transpose_width", kTransposeWidth, {16, 32, 64, 128});
+      sketch_.add(all, Tile{cut(*across, width), unrolled(lanes_)});
+      cut(axis, sketch_.choose("transpose_length", kTransposeLength, {16, 64, 256, 1024, 4096}));
     } else {
-      cut(axis, kPointwiseBlock);
+      cut(axis, sketch_.choose("block", kPointwiseBlock, {256, 1024, 4096, 16384}));
     }
   }
 
@@ -94,7 +119,10 @@ class SweepSketch {
     return std::clamp(width * kNarrowestStrip, kNarrowestStrip, kWidestStrip);
   }
 
-  void arrange(const Stages& stages, const Sweep& sweep, const std::optional<Index>& vector_axis) {
+  void arrange(size_t number) {
+    const Stages& stages = stages_[number];
+    const Sweep& sweep = sweeps_[number];
+    const std::optional<Index>& vector_axis = plan_.axes[number];
     Axes inner = in_memory_order({sweep.axes.begin() + std::ssize(outer_), sweep.axes.end()});
     if (vector_axis) std::erase(inner, *vector_axis);
 
@@ -107,7 +135,10 @@ class SweepSketch {
       if (is_long && (order.size() > 1)) sketch_.add(sums, Subtotal{order.back()});
     }
     if (vector_axis) {
-      Tiling tiling = choose_tiling(sweep, *vector_axis, sketch_.lanes());
+      Tiling tiling =
+          unrolled(sketch_.choose(fmt::format("copies{}", number),
+                                  usual_copies(sweep, *vector_axis, lanes_), {1, 2, 4, 8}),
+                   lanes_);
       if (plan_.outer_axis) {
         order.insert(order.end(), strip_loops_.begin(), strip_loops_.end());
         if (strip_loops_.size() > 1) tiling.copies = {1};
@@ -130,6 +161,9 @@ class SweepSketch {
   /// The loops over one strip, with the vector loop last; and how many of them are a whole axis.
   std::vector<std::string> strip_loops_;
   int unsplit_ = 0;
+  /// The loops within a task that all sweeps share.
+  int shared_ = 0;
+  int lanes_;
 };
 
 }  // namespace

@@ -14,14 +14,16 @@ constexpr int kKeysAtOnce = 4;
 class AttentionSketch : AttentionLoops {
  public:
   AttentionSketch(Sketch& sketch, const Index& query)
-      : AttentionLoops(sketch, query, kQueryBlock, kKeyBlock) {}
+      : AttentionLoops(sketch, query, threads(sketch),
+                       sketch.choose("key_block", kKeyBlock, {8, 16, 32})) {}
 
   void run() {
-    sketch_.add({softmax_[0]}, Team{kQueryBlock});
+    sketch_.add({softmax_[0]}, Team{threads(sketch_)});
     go_online();
     keep_queries();
     for (const std::string& stage : sketch_.all_stages()) {
-      if (sketch_.has_loop(stage, queries_)) sketch_.add({stage}, Bind{queries_, {kQueryBlock, 1}});
+      if (sketch_.has_loop(stage, queries_))
+        sketch_.add({stage}, Bind{queries_, {threads(sketch_), 1}});
       unroll(stage);
     }
     for (const AttentionStage product : {kProduct, kMix}) publish(keep_block(product));
@@ -29,12 +31,17 @@ class AttentionSketch : AttentionLoops {
   }
 
  private:
+  static int threads(Sketch& sketch) {
+    return sketch.choose("query_block", kQueryBlock, {32, 64, 128});
+  }
   /// A local is in registers only if all of its subscripts are numbers, so features are written
   /// out. A few keys at a time are enough to overlap their sums, and keep the code short.
   void unroll(const std::string& stage) {
     for (const Index& axis : sketch_.loops_from({stage}, tasks_)) {
       const std::string& loop = name_of(axis);
-      const int64_t copies = loop == keys_ ? kKeysAtOnce : interval_of(extent_of(axis)).max;
+      const int64_t copies = loop == keys_
+                                 ? sketch_.choose("keys_at_once", kKeysAtOnce, {1, 2, 4, 8})
+                                 : interval_of(extent_of(axis)).max;
       if (loop != blocks_ && loop != queries_ && copies > 1)
         sketch_.add({stage}, Tile{loop, {1, {static_cast<int>(copies), 1}}});
     }
@@ -43,7 +50,7 @@ class AttentionSketch : AttentionLoops {
   void publish(const std::string& copy) {
     const Axes inner = sketch_.loops_from({copy}, tasks_ + 1);
     sketch_.add({copy}, Publish{0});
-    if (!inner.empty()) sketch_.add({copy}, Bind{name_of(inner.back()), {kQueryBlock, 1}});
+    if (!inner.empty()) sketch_.add({copy}, Bind{name_of(inner.back()), {threads(sketch_), 1}});
   }
 };
 

@@ -50,9 +50,11 @@ bool sketch_contraction(Sketch& sketch) {
   const std::string i = name_of(*row);
   const std::string j = name_of(*column);
   const std::string k = name_of(stage.reduced.back());
+  const int rows = sketch.choose("tile_rows", per_thread(*row), {1, 2, kMostPerThread});
+  const int columns = sketch.choose("tile_columns", per_thread(*column), {1, 2, kMostPerThread});
   sketch.add(product, Team{kBlockThreads});
-  sketch.add(all, Split{i, int64_t{kSide} * per_thread(*row)});
-  sketch.add(all, Split{j, int64_t{kSide} * per_thread(*column)});
+  sketch.add(all, Split{i, int64_t{kSide} * rows});
+  sketch.add(all, Split{j, int64_t{kSide} * columns});
   sketch.add(all, Reorder{{i + ".o", j + ".o", i + ".i", j + ".i"}});
   Reorder order;
   for (const Index& axis : stage.reduced) order.loops.push_back(name_of(axis));
@@ -65,8 +67,8 @@ bool sketch_contraction(Sketch& sketch) {
   const Axes tile = sketch.loops_from(product, level);
   for (const int side : {0, 1}) stage_operand(sketch, all[0], side, tile[side], tile[2], level);
 
-  sketch.add(all, Split{i + ".i", per_thread(*row)});
-  sketch.add(all, Split{j + ".i", per_thread(*column)});
+  sketch.add(all, Split{i + ".i", rows});
+  sketch.add(all, Split{j + ".i", columns});
   sketch.add(all, Bind{i + ".i.o", {kSide, kSide}});
   sketch.add(all, Bind{j + ".i.o", {kSide, 1}});
   sketch.add(all, Tile{i + ".i.i", {1, {kMostPerThread, 1}}});

@@ -80,7 +80,9 @@ class TeamSketch {
   void arrange_rows(int lanes, std::optional<int64_t> limit) {
     const int64_t length = limit.value_or(interval_of(longest_).max);
     const bool fits = length <= capacity();
-    const int members = fits ? row_members(length, lanes) : largest_block(kRoomyThreads);
+    const int members =
+        fits ? row_members(length, lanes)
+             : sketch_.choose("team", largest_block(kRoomyThreads), {64, 128, 256, 512, 1024});
     sketch_.add({sketch_.all_stages()[0]}, team_for_rows(members));
 
     const std::vector<Stages> sweeps = sweeps_with_rows();
@@ -117,10 +119,13 @@ class TeamSketch {
     const int across = threads_for_a_line(lanes);
     const auto wanted = static_cast<unsigned>(
         std::clamp<double>(estimate(longest_) / kRowsPerMember, 1, kMostThreads));
-    const int members =
+    int members =
         std::min(static_cast<int>(std::bit_floor(wanted)), largest_block(kBlockThreads) / across);
+    if (!rows_.empty()) members = sketch_.choose("team", members, {1, 4, 8, 16, 32, 64, 128});
     const int per_block = std::clamp(kBlockThreads / 2 / members, across, kWarpThreads);
-    sketch_.add({all[0]}, members == 1 ? Team{1, kBlockThreads} : Team{members, per_block, true});
+    sketch_.add({all[0]}, members == 1 ? Team{1, sketch_.choose("block", kBlockThreads,
+                                                                {64, 128, 256, 512, 1024})}
+                                       : Team{members, per_block, true});
 
     const std::string axis = name_of(*plan_.outer_axis);
     if (lanes > 1) sketch_.add({all[0]}, Align{axis, lanes});
@@ -189,7 +194,8 @@ class TeamSketch {
     const auto threads_for = [&](int64_t each) {
       return static_cast<int>(std::bit_ceil(static_cast<uint64_t>((length + each - 1) / each)));
     };
-    const int wanted = threads_for(kElementsPerThread);
+    const int wanted = threads_for(
+        sketch_.choose("per_thread", kElementsPerThread, {4, 8, 16, kMostElementsPerThread}));
     // One warp needs no barrier.
     if (wanted == 2 * kWarpThreads && live_values() <= 2) return kWarpThreads;
 
@@ -205,11 +211,12 @@ class TeamSketch {
   }
 
   [[nodiscard]] int stream_copies(int lanes) const {
-    if (instructions_ > 4 * kLightInstructions) return 1;
     int bytes = 0;
     for (const Access& load : moving_loads()) bytes += load.element_bytes * lanes;
-    return static_cast<int>(
-        std::bit_floor<unsigned>(std::clamp(kStreamBytes / std::max(bytes, 1), 1, kStreamCopies)));
+    const auto fitting =
+        std::bit_floor<unsigned>(std::clamp(kStreamBytes / std::max(bytes, 1), 1, kStreamCopies));
+    return sketch_.choose("copies", instructions_ > 4 * kLightInstructions ? 1 : fitting,
+                          {1, 2, 4, 8});
   }
 
   Sketch& sketch_;

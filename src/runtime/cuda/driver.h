@@ -81,6 +81,7 @@ struct Driver {
 
   Function<int*> count_devices{library, "cuDeviceGetCount"};
   Function<int*, int> get_device{library, "cuDeviceGet"};
+  Function<char*, int, int> get_device_name{library, "cuDeviceGetName"};
   Function<int*, int, int> get_device_attribute{library, "cuDeviceGetAttribute"};
 
   Function<Context*, int> retain_primary_context{library, "cuDevicePrimaryCtxRetain"};

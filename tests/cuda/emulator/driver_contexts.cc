@@ -97,6 +97,13 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   });
 }
 
+CUresult cuDeviceGetName(char* name, int len, CUdevice dev) {
+  return call([&] {
+    check_card(dev);
+    std::snprintf(name, len, "Emulated card");
+  });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return call([&] {
     check_card(device);

@@ -1,0 +1,91 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "braze/compiler.h"
+#include "names.h"
+#include "records/records.h"
+#include "tuning/tune.h"
+
+namespace braze::python {
+namespace {
+
+using namespace tuning;
+
+nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+/// Borrows `function`, which takes and gives bytes.
+Worker worker_of(nb::handle function) {
+  return [function](const std::string& question, double time_limit) -> std::optional<std::string> {
+    const nb::gil_scoped_acquire locked;
+    const nb::object answer = function(bytes_of(question), time_limit);
+    if (answer.is_none()) return std::nullopt;
+    return text_of(nb::cast<nb::bytes>(answer));
+  };
+}
+
+nb::tuple describe(const Finding& f) {
+  return nb::make_tuple(f.kernel, name_from_text(f.sizes), name_from_text(f.hardware.machine),
+                        f.launches, f.before, f.after, f.settings, f.trials, f.failures);
+}
+
+/// With no `remote` workers, `command` starts local ones.
+nb::tuple tune_model(const Model& model, const CompileOptions& settings, double budget,
+                     double time_limit, const std::vector<nb::dict>& inputs, bool is_random,
+                     bool shows_progress, const std::vector<nb::bytes>& command,
+                     const nb::list& remote) {
+  TuneOptions options{.target = settings.target,
+                      .records = settings.records,
+                      .budget = budget,
+                      .time_limit = time_limit,
+                      .strategy = is_random ? Strategy::Random : Strategy::Learn,
+                      .shows_progress = shows_progress};
+  options.heartbeat = [] {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  for (const nb::dict& shapes : inputs) {
+    InputShapes& sample = options.inputs.emplace_back();
+    for (const auto [name, shape] : shapes)
+      sample[text_of(nb::cast<nb::bytes>(name))] = nb::cast<std::vector<int64_t>>(shape);
+  }
+  std::vector<Worker> workers;
+  for (const nb::handle function : remote) workers.push_back(worker_of(function));
+  if (workers.empty())
+    workers = local_workers(texts_of(command), options.target.starts_with("cuda"));
+
+  const Report report = [&] {
+    const nb::gil_scoped_release unlocked;
+    return tune(model, options, workers);
+  }();
+  nb::list findings;
+  for (const Finding& finding : report.findings) findings.append(describe(finding));
+  return nb::make_tuple(findings, report.measured, name_from_text(to_string(report)));
+}
+
+}  // namespace
+
+void bind_tuning(nb::module_& module) {
+  module.def("tune", tune_model);
+  module.def("records_revision", [] {
+    const auto records = Records::open_to_read(std::nullopt);
+    return records ? records->revision() : "";
+  });
+  nb::class_<WorkerProcess>(module, "WorkerProcess")
+      .def("__init__",
+           [](WorkerProcess* self, const std::vector<nb::bytes>& command, std::vector<int> cores,
+              int threads) {
+             new (self) WorkerProcess(texts_of(command), std::move(cores), threads);
+           })
+      .def("ask", [](WorkerProcess& self, const nb::bytes& question, double time_limit) {
+        std::string text = text_of(question);
+        {
+          const nb::gil_scoped_release unlocked;
+          text = self.ask(text, time_limit);
+        }
+        return bytes_of(text);
+      });
+}
+
+}  // namespace braze::python

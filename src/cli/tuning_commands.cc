@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/input_file.h"
+#include "driver/files.h"
+#include "frontend/builder.h"
+#include "ir/diagnostics.h"
+#include "records/records.h"
+#include "tuning/tune.h"
+
+namespace braze {
+namespace {
+
+tuning::InputShapes shapes_in(const std::filesystem::path& file, const Model& model) {
+  std::vector<std::string> names;
+  for (const Port& input : Builder::of(model).graph().inputs) names.push_back(input.name);
+  tuning::InputShapes shapes;
+  for (const auto& [name, tensor] : InputFile(file).arrays_for(names))
+    shapes[name] = tensor.shape();
+  return shapes;
+}
+
+}  // namespace
+
+void tune_command(const Request& request) {
+  protect_model(request);
+  const Model model = load_model(request);
+  const CompileOptions settings = compile_options(request);
+  tuning::TuneOptions options{.target = settings.target,
+                              .records = request.records,
+                              .budget = request.budget,
+                              .time_limit = request.time_limit};
+  if (!request.inputs.empty()) options.inputs = {shapes_in(request.inputs, model)};
+  const tuning::Report report =
+      tuning::tune(model, options,
+                   tuning::local_workers(request.own_command, options.target.starts_with("cuda")));
+  fmt::print("{}records: {}\n", visible(to_string(report)),
+             Records::locate(request.records).native());
+  if (!request.output.empty()) save(compile(model, settings), request.output);
+}
+
+void merge_command(const Request& request) {
+  const std::filesystem::path file = Records::locate(request.records);
+  if (file.empty()) refuse("merging needs a file for its records");
+  for (const std::filesystem::path& path : request.sources) {
+    const Records source(path, Records::Use::Read);
+    fmt::print("{}: {} trials merged into {}\n", path.native(),
+               Records(file, Records::Use::Write).merge(source), file.native());
+  }
+}
+
+void schedule_command(const Request& request) {
+  protect_model(request);
+  const std::string text = schedules_of(load_model(request), compile_options(request));
+  if (request.output.empty()) return fmt::print("{}", visible(text));
+  write_file_atomically(request.output, std::as_bytes(std::span(text)));
+}
+
+}  // namespace braze

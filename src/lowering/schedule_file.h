@@ -1,0 +1,39 @@
+#pragma once
+
+// Schedules as text for people to edit. docs/tuning.md describes the format.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lowering/variants.h"
+
+namespace braze {
+
+class ScheduleFile {
+ public:
+  /// Throws Error, naming the line, for text that is not such a file. Empty text has no kernels.
+  explicit ScheduleFile(std::string_view text = "");
+
+  void add(const Kernel& kernel, std::vector<Variant> variants);
+  /// Throws unless each kernel here is one of these.
+  void check_fits(const std::vector<Kernel>& kernels) const;
+  /// Null if the file leaves that kernel out.
+  [[nodiscard]] const std::vector<Variant>* find(const Kernel& kernel) const;
+
+  [[nodiscard]] std::string text() const;
+
+ private:
+  struct Entry {
+    std::string name;
+    std::string structure;
+    std::string comment;
+    std::vector<Variant> variants;
+  };
+
+  void parse_line(const std::string& line);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace braze

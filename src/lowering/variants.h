@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/target.h"
+#include "lowering/knobs.h"
+#include "lowering/schedule.h"
+
+namespace braze {
+
+/// One way to run a kernel.
+struct Variant {
+  /// Added to the kernel's name.
+  std::string suffix;
+  Schedule schedule;
+  /// Those that the sketch turned to.
+  std::vector<Knob> knobs = {};
+};
+
+/// A variant whose knobs are still open.
+struct Design {
+  std::string suffix;
+  /// Throws Error for a setting that is not one of a knob's choices, or that fits no schedule.
+  std::function<Variant(const Settings&)> draw;
+};
+
+/// First the one that assumes the most about sizes, and last one that assumes nothing. They borrow
+/// both arguments.
+std::vector<Design> designs_for(const Kernel& kernel, const Target& target);
+
+/// `step`, for the first stage of `kernel` that has `axis`.
+Step step_on(const Kernel& kernel, const Index& axis, const decltype(Step::action)& action);
+
+}  // namespace braze

@@ -1,0 +1,126 @@
+#include "tuning/space.h"
+
+#include <algorithm>
+
+#include "driver/advice.h"
+#include "lowering/passes.h"
+
+namespace braze::tuning {
+namespace {
+
+/// Less work than this stays on one thread anyway.
+constexpr int64_t kSharedCycles = 100'000;
+constexpr int64_t kHopelessCycles = 3;
+/// Beside its sums, a tile holds operands.
+constexpr int kOperandRegisters = 4;
+
+Digest digest_of(const Variant& variant) { return Digest().add(to_string(variant.schedule)); }
+
+}  // namespace
+
+Forecast forecast(const Nest& nest, const Sizes& sizes) {
+  const Function function = build_loops(nest);
+  Forecast result{.applies = std::ranges::all_of(
+                      function.precondition.sizes,
+                      [&](const Index& slack) { return value_at(slack, sizes) >= 0; }),
+                  .tasks = value_at(product(extents_of(function.tasks)), sizes),
+                  .cycles = value_at(function.cycles, sizes),
+                  .accumulators = 0};
+  for (const Statement& statement : nest.statements) {
+    if (!statement.stage.combiner) continue;
+    int64_t copies = 1;
+    for (const NestLoop& loop : statement.loops) copies *= loop.tiling.copies[0];
+    result.accumulators = std::max(result.accumulators, copies);
+  }
+  return result;
+}
+
+Space::Space(const Kernel& kernel, Design design, const Target& target, Sizes sizes,
+             int64_t threads)
+    : kernel_(kernel),
+      design_(std::move(design)),
+      target_(target),
+      sizes_(std::move(sizes)),
+      threads_(threads) {
+  const Variant usual = design_.draw({});
+  usual_nest_ = replay(kernel, usual.schedule);
+  usual_ = forecast(usual_nest_, sizes_);
+  schedules_.insert(digest_of(usual));
+  find_knobs(usual);
+}
+
+void Space::find_knobs(const Variant& usual) {
+  const auto add = [&](Knob knob) {
+    if (std::ranges::count(knobs_, knob.name, &Knob::name) > 0) return;
+    if (std::ranges::count(knob.choices, knob.usual) == 0)
+      knob.choices.insert(std::ranges::lower_bound(knob.choices, knob.usual), knob.usual);
+    knobs_.push_back(std::move(knob));
+  };
+  for (const Knob& knob : usual.knobs) {
+    for (const int64_t value : knob.choices) {
+      const auto turned = draw({{knob.name, value}});
+      if (!turned || schedules_.contains(digest_of(*turned))) continue;
+      add(knob);
+      // One knob may bring another into play.
+      for (const Knob& other : turned->knobs) {
+        if (std::ranges::count(usual.knobs, other.name, &Knob::name) == 0) add(other);
+      }
+    }
+  }
+}
+
+std::vector<int> Space::lengths() const {
+  std::vector<int> result;
+  result.reserve(knobs_.size());
+  for (const Knob& knob : knobs_) result.push_back(static_cast<int>(knob.choices.size()));
+  return result;
+}
+
+Settings Space::settings_at(const Point& point) const {
+  Settings settings;
+  for (size_t i = 0; i < knobs_.size(); ++i) {
+    const int64_t value = knobs_[i].choices[point[i]];
+    if (value != knobs_[i].usual) settings[knobs_[i].name] = value;
+  }
+  return settings;
+}
+
+std::optional<Point> Space::point_of(const Settings& settings) const {
+  Point point;
+  for (const auto& [name, usual, choices] : knobs_) {
+    const auto found =
+        std::ranges::find(choices, settings.contains(name) ? settings.at(name) : usual);
+    if (found == choices.end()) return std::nullopt;
+    point.push_back(static_cast<int>(found - choices.begin()));
+  }
+  return settings_at(point) == settings ? std::optional(point) : std::nullopt;
+}
+
+std::optional<Variant> Space::draw(const Settings& settings) const {
+  try {
+    return design_.draw(settings);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool Space::admit(const Settings& settings, bool prunes) {
+  const auto variant = draw(settings);
+  if (!variant || !schedules_.insert(digest_of(*variant)).second) return false;
+  const Nest nest = replay(kernel_, variant->schedule);
+  if (!can_coexist(kernel_, nest, usual_nest_)) return false;
+  const Forecast candidate = forecast(nest, sizes_);
+  return candidate.applies && !(prunes && is_hopeless(candidate));
+}
+
+bool Space::is_hopeless(const Forecast& candidate) const {
+  if (target_.is_gpu()) return false;
+  const bool idles =
+      usual_.cycles > kSharedCycles && candidate.tasks < std::min(usual_.tasks, threads_);
+  const bool spills =
+      candidate.accumulators >
+      std::max<int64_t>(usual_.accumulators, target_.vector_registers - kOperandRegisters);
+  return idles || spills || candidate.cycles / kHopelessCycles > usual_.cycles;
+}
+
+}  // namespace braze::tuning
