@@ -34,6 +34,6 @@ braze_test(qemu value_tests braze_driver)
 target_sources(qemu_test PRIVATE compiler/math_test.cc)
 add_dependencies(qemu_test aarch64_guest x86_guest)
 set_property(SOURCE qemu/guest.cc PROPERTY COMPILE_DEFINITIONS ${guest_definitions})
-# These compile slowly, and give a CPU's back end nothing that their neighbours do not.
+# These compile slowly and resemble their neighbours. Running qemu_test itself includes them.
 set_property(TEST qemu PROPERTY ENVIRONMENT
-  GTEST_FILTER=-Attention.May*:Attention.Reads*:Attention.Shares*:EveryNumber.*/uint*)
+  GTEST_FILTER=-Attention.May*:Attention.Reads*:Attention.S*:Attention.TakesASoft*:EveryNumber.*/uint*:EveryNumber.*/int16)

@@ -8,6 +8,7 @@
 
 #include "braze/ops.h"
 #include "qemu/guest.h"
+#include "runtime/support.h"
 #include "values/dump.h"
 #include "values/reference.h"
 
@@ -18,8 +19,6 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 
 constexpr DType f32 = DType::F32;
-
-auto Refuses(const std::string& part) { return testing::ThrowsMessage<Error>(HasSubstr(part)); }
 
 /// A product with weights, a layer norm and a softmax.
 Model block() {

@@ -4,6 +4,7 @@
 
 #include "braze/ops.h"
 #include "qemu/guest.h"
+#include "runtime/support.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -22,10 +23,6 @@ Artifact compiled_for(const std::string& targets) {
   const Value product = matmul(x, swap_axes(x, 0, 1));
   model.output("y", softmax(floor(cast(cast(product, DType::F16), DType::F32) / 16), 1));
   return compile(model, {.target = targets});
-}
-
-auto Refuses(const std::string& part) {
-  return testing::ThrowsMessage<Error>(testing::HasSubstr(part));
 }
 
 TEST(OlderCpu, RefusesALevelThatItLacksAndSaysWhatIsMissing) {
