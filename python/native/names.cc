@@ -7,7 +7,8 @@
 namespace braze::python {
 
 nb::str name_from_text(std::string_view text) {
-  PyObject* name = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  PyObject* name =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
   if (name == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(name);
 }
