@@ -31,12 +31,14 @@ class Problem:
     def feed(self) -> dict[str, NDArray[Any]]:
         return {name: x.numpy() for name, x in by_name(self.inputs).items()}
 
-    def shrunk(self) -> "Problem":
-        """The same problem with its symbolic axes at two thirds of their sizes."""
+    def resized(self) -> "Problem":
+        """The same problem with its symbolic axes at two thirds of their sizes, or 2 for 1."""
         inputs = []
         for x, axes in zip(self.inputs, self.dynamic, strict=True):
-            kept = [slice(n * 2 // 3 if axis in axes else n) for axis, n in enumerate(x.shape)]
-            inputs.append(x[tuple(kept)].contiguous())
+            for axis in axes:
+                size = x.shape[axis]
+                x = x.index_select(axis, torch.arange(size * 2 // 3 or 2) % size)
+            inputs.append(x)
         return Problem(self.name, self.function, inputs, self.dynamic, self.model)
 
     def check(self, results: object) -> None:
@@ -88,8 +90,8 @@ def through_xla(problem: Problem) -> Call:
 def through_braze(problem: Problem) -> Call:
     """Checks a second shape too, to show that the timed code is not specialised to the first."""
     executable = braze.compile(problem.model)
-    smaller, feed = problem.shrunk(), problem.feed()
-    smaller.check(list(executable.run(smaller.feed()).values()))
+    other, feed = problem.resized(), problem.feed()
+    other.check(list(executable.run(other.feed()).values()))
     return lambda: list(executable.run(feed).values())
 
 

@@ -15,6 +15,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Sequence
+from typing import get_args
 
 import torch
 from contenders import Problem, contenders, copy_of_same_bytes
@@ -22,7 +23,7 @@ from record import Row, add_selection, record, shortfall, summary, table
 from timing import Call, keep_freed_memory, take_turns
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-from braze._workloads import WORKLOADS, to_onnx
+from braze._workloads import WORKLOADS, Kind, to_onnx
 
 # With their headings in the docs.
 PEERS = {
@@ -58,7 +59,7 @@ def race(name: str) -> Times:
             calls[who] = call
         except Exception as error:
             notes.append(f"{who} FAILED: {' '.join(str(error).split())[:120]}")
-    if workload.kind == "fusion":
+    if workload.kind != "matrix":
         calls["copy"] = copy_of_same_bytes(problem)
 
     times = take_turns(calls)
@@ -100,7 +101,7 @@ def record_race(kind: str, who: str, results: dict[str, Times]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kind", choices=["fusion", "matrix"], default="fusion")
+    parser.add_argument("--kind", choices=get_args(Kind), default="fusion")
     add_selection(parser, WORKLOADS)
     parser.add_argument("--judge", choices=["braze", "braze-torch"], default="braze")
     parser.add_argument("--geomean", type=float, default=0, help="fail below this mean speed-up")

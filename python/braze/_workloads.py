@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, randn
 from torch.nn import functional
 
-# A "fusion" workload has no matrix product.
-Kind = Literal["fusion", "matrix"]
+# Only a "matrix" workload has a matrix product. An "unseen" one is cut from a real model, to show
+# whether schedules that were developed on the "fusion" ones generalise.
+Kind = Literal["fusion", "unseen", "matrix"]
 # The symbolic axes of one input, and their names.
 Axes = Mapping[int, str]
 Results = Tensor | tuple[Tensor, ...]
@@ -238,6 +239,109 @@ def channels_last_scale_add() -> Instance:
         return (x + (y * gamma).permute(0, 3, 1, 2)).contiguous()
 
     return fn, (randn(4, 96, 56, 56), randn(4, 56, 56, 96), randn(96))
+
+
+@workload("unseen", [TOKENS, TOKENS, {}, {}])
+def qk_head_norm() -> Instance:
+    def heads(x: Tensor, w: Tensor) -> Tensor:
+        x = x.view(x.shape[0], x.shape[1], -1, 128)
+        normed = w * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6))
+        return normed.transpose(1, 2).contiguous()
+
+    def fn(q: Tensor, k: Tensor, q_weight: Tensor, k_weight: Tensor) -> Results:
+        return heads(q, q_weight), heads(k, k_weight)
+
+    return fn, (randn(1, 512, 2048), randn(1, 512, 1024), randn(128), randn(128))
+
+
+@workload("unseen", [ROWS])
+def expert_router() -> Instance:
+    def fn(logits: Tensor) -> Results:
+        weights, experts = torch.softmax(logits, -1).topk(2, -1)
+        return weights / weights.sum(-1, keepdim=True), experts
+
+    return fn, (randn(4096, 8),)
+
+
+@workload("unseen", [{0: "batch"}, {0: "batch"}])
+def sampling_softmax() -> Instance:
+    def fn(logits: Tensor, temperature: Tensor) -> Results:
+        return torch.softmax(logits / temperature[:, None], -1)
+
+    return fn, (randn(1, 151936), torch.full((1,), 0.7))
+
+
+@workload("unseen", [{0: "batch"}, {}, {}])
+def channels_first_layer_norm() -> Instance:
+    def fn(x: Tensor, gamma: Tensor, beta: Tensor) -> Results:
+        mean = x.mean(1, keepdim=True)
+        var = (x - mean).pow(2).mean(1, keepdim=True)
+        return gamma[:, None, None] * ((x - mean) / torch.sqrt(var + 1e-6)) + beta[:, None, None]
+
+    return fn, (randn(1, 256, 64, 64), randn(256), randn(256))
+
+
+@workload("unseen", [{0: "batch"}, {}, {}])
+def gelu_response_norm() -> Instance:
+    def fn(x: Tensor, gamma: Tensor, beta: Tensor) -> Results:
+        x = functional.gelu(x)
+        norm = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
+        return gamma * (x * (norm / (norm.mean(-1, keepdim=True) + 1e-6))) + beta + x
+
+    return fn, (randn(2, 28, 28, 768), randn(768), randn(768))
+
+
+@workload("unseen", [{0: "batch"}, {}, {}])
+def shifted_windows() -> Instance:
+    def fn(x: Tensor, gamma: Tensor, beta: Tensor) -> Results:
+        image = functional.layer_norm(x, (96,), gamma, beta).view(-1, 56, 56, 96)
+        windows = image.roll((-3, -3), (1, 2)).view(-1, 8, 7, 8, 7, 96).transpose(2, 3)
+        return windows.reshape(-1, 49, 96)
+
+    return fn, (randn(4, 3136, 96), randn(96), randn(96))
+
+
+@workload("unseen", [{0: "batch"}, {}, {}])
+def box_decoding() -> Instance:
+    def fn(x: Tensor, grid: Tensor, anchors: Tensor) -> Results:
+        x = x.view(-1, 3, 85, 80, 80).permute(0, 1, 3, 4, 2).contiguous()
+        centre, size, scores = x.sigmoid().split([2, 2, 81], -1)
+        boxes = torch.cat(((centre * 2 + grid) * 8, (size * 2) ** 2 * anchors, scores), -1)
+        return boxes.view(-1, 3 * 80 * 80, 85)
+
+    grid = torch.stack(torch.meshgrid([torch.arange(80) - 0.5] * 2, indexing="xy"), -1)
+    anchors = torch.tensor([10.0, 13, 16, 30, 33, 23]).view(3, 1, 1, 2)
+    return fn, (randn(1, 255, 80, 80), grid, anchors)
+
+
+@workload("unseen", [{0: "batch", 2: "height", 3: "width"}, {}])
+def pixel_shuffle_prelu() -> Instance:
+    def fn(x: Tensor, slope: Tensor) -> Results:
+        return functional.prelu(functional.pixel_shuffle(x, 2), slope)
+
+    return fn, (randn(1, 256, 64, 64), torch.full((1,), 0.25))
+
+
+@workload("unseen", [ROWS, ROWS, {}])
+def bias_gelu_backward() -> Instance:
+    def fn(dy: Tensor, x: Tensor, bias: Tensor) -> Results:
+        x = x + bias
+        tanh = torch.tanh(0.79788456 * x * (1 + 0.044715 * x * x))
+        slope = (1 - tanh * tanh) * (0.79788456 + 0.1070322243 * x * x)
+        dx = dy * (0.5 * x * slope + 0.5 * (1 + tanh))
+        return dx, dx.sum(0)
+
+    return fn, (randn(1024, 3072), randn(1024, 3072), randn(3072))
+
+
+@workload("unseen", [{0: "batch"}, {}, {}])
+def image_preprocessing() -> Instance:
+    def fn(pixels: Tensor, mean: Tensor, std: Tensor) -> Results:
+        planes = pixels.permute(0, 3, 1, 2).contiguous().to(mean.dtype) / 255
+        return (planes - mean[:, None, None]) / std[:, None, None]
+
+    pixels = torch.randint(256, (8, 224, 224, 3), dtype=torch.uint8)
+    return fn, (pixels, torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225]))
 
 
 @workload("matrix", [{2: "seq"}] * 3)
