@@ -285,7 +285,7 @@ def channels_first_layer_norm() -> Instance:
 def gelu_response_norm() -> Instance:
     def fn(x: Tensor, gamma: Tensor, beta: Tensor) -> Results:
         x = functional.gelu(x)
-        norm = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
+        norm: Tensor = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
         return gamma * (x * (norm / (norm.mean(-1, keepdim=True) + 1e-6))) + beta + x
 
     return fn, (randn(2, 28, 28, 768), randn(768), randn(768))
