@@ -58,10 +58,13 @@ class Tensor:
         return hl.Buffer(np.ndarray(extents, dtype, self.padded, offset, steps), reverse_axes=False)
 
 
-def promise_layout(parameter: hl.OutputImageParam, buffer: hl.Buffer) -> None:
-    for d in range(buffer.dimensions()):
-        extent, stride = buffer.dim(d).extent(), buffer.dim(d).stride()
-        parameter.dim(d).set_bounds(0, extent).set_stride(stride).set_estimate(0, extent)
+def promise_layout(parameters: Sequence[hl.OutputImageParam], buffers: Sequence[hl.Buffer]) -> None:
+    """Of one buffer, or of a tuple's, which all take their bounds from the first."""
+    for d in range(buffers[0].dimensions()):
+        extent = buffers[0].dim(d).extent()
+        parameters[0].dim(d).set_bounds(0, extent)
+        for parameter, buffer in zip(parameters, buffers, strict=True):
+            parameter.dim(d).set_stride(buffer.dim(d).stride()).set_estimate(0, extent)
 
 
 def atom_of(leaf: Json) -> Json:
@@ -91,11 +94,13 @@ def greatest_extent(variable: Json, sizes: Mapping[str, int]) -> int:
 
 
 def can_share_loops(earlier: Json, stage: Json) -> bool:
-    """Whether two stages are reductions over one domain, and the later needs nothing of the other."""
+    """Whether both are reductions over one domain, and `stage` does not read `earlier`."""
     return (
         all(each["combiner"] and not each["is_scan"] for each in (earlier, stage))
         and all(earlier[key] == stage[key] for key in ("subscripts", "axes", "reduced"))
-        and not any(e["kind"] == "load" and e["number"] == earlier["buffer"] for e in stage["value"])
+        and not any(
+            e["kind"] == "load" and e["number"] == earlier["buffer"] for e in stage["value"]
+        )
     )
 
 
@@ -110,7 +115,7 @@ class Group:
         self.funcs: list[hl.Func] = []
         self._tensors, self._sizes = tensors, sizes
         self._inputs: dict[object, tuple[hl.ImageParam, hl.Buffer]] = {}
-        self._locals: dict[int, Callable[[Sequence[Index]], hl.Expr]] = {}
+        self._locals: dict[int, Callable[[Json, Leaves], hl.Expr]] = {}
         self._output_buffers: list[hl.Buffer] = []
 
         batches: list[list[Json]] = []
@@ -129,7 +134,7 @@ class Group:
         self.pipeline = hl.Pipeline([self._add_outputs(*each) for each in outputs.items()])
 
     def compile(self, pipeline: hl.Pipeline, target: hl.Target) -> Callable[[], None]:
-        """The call that runs `pipeline`, which is this group's or a copy, on the group's tensors."""
+        """The call that runs `pipeline`, this group's or a copy, on the group's tensors."""
         inputs = {parameter.name(): buffer for parameter, buffer in self._inputs.values()}
         arguments = pipeline.infer_arguments()
         buffers = [inputs[argument.name] for argument in arguments] + self._output_buffers
@@ -166,16 +171,22 @@ class Group:
         extents = [self._extents(axes)[name] for name in order]
         func[variables] = tuple(self._values(stages, self._leaves(axes)))
         func.set_estimates([(0, extent) for extent in extents])
-        for stage, parameter in zip(stages, func.output_buffers(), strict=True):
+        buffers = []
+        for stage in stages:
             start, strides = self._strides_of(stage)
-            buffer = self._tensors[stage["buffer"]].view(start, extents, list(strides.values()))
-            promise_layout(parameter, buffer)
-            self._output_buffers.append(buffer)
+            buffers.append(self._tensors[stage["buffer"]].view(start, extents, [*strides.values()]))
+        promise_layout(func.output_buffers(), buffers)
+        self._output_buffers += buffers
         return func
 
     def _add_locals(self, stages: Json) -> None:
         func, first = self._new_func("local"), stages[0]
-        leaves, names = self._leaves(first["subscripts"]), names_of(first["subscripts"])
+        # A scan's reader sees the step that it has itself reached, with no subscript for that.
+        steps = first["reduced"] if first["is_scan"] else []
+        leaves, names = (
+            self._leaves(first["subscripts"] + steps),
+            names_of(first["subscripts"] + steps),
+        )
         kept = [d for d in reversed(range(len(names))) if not isinstance(leaves[names[d]], int)]
         variables = [hl.Var(names[d][1:]) for d in kept]
         if first["is_scan"]:
@@ -185,8 +196,10 @@ class Group:
         else:
             func[variables] = tuple(self._values(stages, leaves))
 
-        def read(place: int, subscripts: Sequence[Index]) -> hl.Expr:
-            element = func[[hl.i32(subscripts[d]) for d in kept]]
+        def read(place: int, indices: Json, readers_leaves: Leaves) -> hl.Expr:
+            element = func[
+                [hl.i32(index_value((indices + steps)[d], readers_leaves)) for d in kept]
+            ]
             return hl.Expr(element[place] if len(stages) > 1 else element)
 
         for place, stage in enumerate(stages):
@@ -195,18 +208,23 @@ class Group:
     def _reduce(self, func: hl.Func, at: list[hl.Var], stages: Json, leaves: Leaves) -> None:
         reduced = stages[0]["reduced"][::-1]
         leaves = {**leaves, **dict.fromkeys(names_of(reduced), 0)}
-        if extents := {name: n for name, n in self._extents(reduced).items() if n != 1}:
+        extents = {name: n for name, n in self._extents(reduced).items() if n != 1}
+        if extents:
             domain = hl.RDom([(0, extent) for extent in extents.values()])
             leaves |= {name: hl.Expr(domain[d]) for d, name in enumerate(extents)}
             for atom in map(atom_of, reduced):
                 if not isinstance(extent := index_value(atom["args"][0], leaves), int):
                     domain.where(leaves[atom["name"]] < extent)
+            # An update loops only over a domain that it mentions, and a count mentions none.
+            terms = [hl.select(domain[0] >= 0, x, x) for x in self._values(stages, leaves)]
+        else:
+            terms = self._values(stages, leaves)
         folds = [(stage["combiner"], stage["value"][-1]["dtype"]) for stage in stages]
         func[at] = tuple(identity(*fold) for fold in folds)
         totals = [func[at][k] for k in range(len(stages))] if len(stages) > 1 else [func[at]]
         func[at] = tuple(
             apply(*fold, hl.Expr(total), term)
-            for fold, total, term in zip(folds, totals, self._values(stages, leaves), strict=True)
+            for fold, total, term in zip(folds, totals, terms, strict=True)
         )
 
     def _scan(self, func: hl.Func, names: list[str], stage: Json, leaves: Leaves) -> None:
@@ -223,7 +241,7 @@ class Group:
 
     def _load(self, node: Json, leaves: Leaves) -> hl.Expr:
         if node["number"] in self._locals:
-            return self._locals[node["number"]]([index_value(i, leaves) for i in node["indices"]])
+            return self._locals[node["number"]](node["indices"], leaves)
         (index,) = node["indices"]
         if affine := as_affine(index, leaves):
             start, strides = affine
@@ -233,7 +251,9 @@ class Group:
             if view := self._input(node, start, extents, [strides[name] for name in names]):
                 # Halide cannot bound a subscript that was itself loaded.
                 at = [
-                    hl.clamp(leaves[name], 0, n - 1) if name.startswith("$operand") else leaves[name]
+                    hl.clamp(leaves[name], 0, n - 1)
+                    if name.startswith("$operand")
+                    else leaves[name]
                     for name, n in zip(names, extents, strict=True)
                 ]
                 return view[at]
@@ -251,7 +271,7 @@ class Group:
                 return None
             name = f"input{len(self._inputs)}"
             parameter = hl.ImageParam(halide_type(load["dtype"]), len(extents), name)
-            promise_layout(parameter, buffer)
+            promise_layout([parameter], [buffer])
             self._inputs[key] = parameter, buffer
         return self._inputs[key][0]
 
@@ -282,7 +302,9 @@ class Program:
             ports[port][...] = array
         self.outputs = [ports[port] for port in sorted(ports) if port >= len(inputs)]
         self.groups = [
-            Group(program["kernels"][each["kernel"]], [tensors[i] for i in each["arguments"]], sizes)
+            Group(
+                program["kernels"][each["kernel"]], [tensors[i] for i in each["arguments"]], sizes
+            )
             for each in program["launches"]
         ]
 

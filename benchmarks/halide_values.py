@@ -1,7 +1,7 @@
 """braze's indices and expressions, as its JSON gives them, in Halide's terms.
 
-The math is Halide's own. It does not model faults, NaN in a minimum or a maximum, or the overflow
-of signed integers of 32 bits and more.
+The math is Halide's own, whose logarithm of infinity or NaN is finite. Nothing here models faults,
+NaN in a minimum or a maximum, or the overflow of signed integers of 32 bits and more.
 """
 
 import math
@@ -172,7 +172,7 @@ def apply(op: str, dtype: str, *operands: hl.Expr) -> hl.Expr:
 
 
 def expression(nodes: Json, leaves: Leaves, load: Callable[[Json, Leaves], hl.Expr]) -> hl.Expr:
-    """The last of `nodes`. `load` reads a node's element, and must be safe where its guard fails."""
+    """The last of `nodes`. `load` reads an element, and must be safe where the guard fails."""
     values: list[hl.Expr] = []
     for node in nodes:
         dtype, operands = node["dtype"], [values[place] for place in node["operands"]]
