@@ -23,6 +23,7 @@ braze_test(compiler value_tests braze_driver)
 set(find_target _ZN5braze11find_targetERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE)
 target_link_options(compiler_test PRIVATE LINKER:--wrap=${find_target})
 set_property(SOURCE compiler/targets.cc PROPERTY COMPILE_DEFINITIONS FIND_TARGET="${find_target}")
+braze_test(tuning braze_tuning)
 braze_test(runtime braze_rt_static braze_driver)
 
 add_subdirectory(cuda/emulator)
@@ -36,5 +37,5 @@ target_sources(qemu_test PRIVATE compiler/math_test.cc)
 add_dependencies(qemu_test aarch64_guest x86_guest)
 set_property(SOURCE qemu/guest.cc PROPERTY COMPILE_DEFINITIONS ${guest_definitions})
 # These compile slowly and resemble their neighbours. Running qemu_test itself includes them.
-set_property(TEST qemu PROPERTY ENVIRONMENT
+set_property(TEST qemu APPEND PROPERTY ENVIRONMENT
   GTEST_FILTER=-Attention.May*:Attention.Reads*:Attention.S*:Attention.TakesASoft*:EveryNumber.*/uint*:EveryNumber.*/int16)

@@ -75,7 +75,7 @@ class _RemoteWorker:
 
 @contextmanager
 def ray_workers(is_gpu: bool) -> Iterator[list[Worker]]:
-    """One for each card of the cluster, or for each whole set of as many cores as braze has threads."""
+    """One for each card of the cluster, or for each set of as many cores as braze has threads."""
     if not ray.is_initialized():
         ray.init()
     threads = 1 if is_gpu else _native.get_num_threads()

@@ -105,7 +105,8 @@ def search(
 
 def own_command() -> list[bytes]:
     """Runs this very package as the `braze` command, however it was found."""
-    script = "import sys; sys.path.insert(0, sys.argv.pop(1)); from braze.__main__ import main; sys.exit(main())"
+    script = "import sys; sys.path.insert(0, sys.argv.pop(1)); from braze.__main__ import main; "
+    script += "sys.exit(main())"
     words = [sys.executable, "-P", "-c", script, Path(__file__).parents[1]]
     return [os.fsencode(str(word)) for word in words]
 

@@ -122,7 +122,7 @@ nb::list onnx_operators() {
 
 void bind_compiler(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
-      .def(nb::new_(options_of), nb::arg("target"), nb::arg("allow_tf32"),
+      .def(nb::new_(&options_of), nb::arg("target"), nb::arg("allow_tf32"),
            nb::arg("records").none(), nb::arg("schedules"));
 
   nb::class_<Model>(module, "Model")

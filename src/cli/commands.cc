@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <fstream>
 
 #include "braze/compiler.h"
@@ -17,23 +17,15 @@
 #include "ir/diagnostics.h"
 #include "lowering/schedule_file.h"
 #include "runtime/descriptor.h"
+#include "tuning/clock.h"
 #include "tuning/report.h"
 
 namespace braze {
 namespace {
 
+using tuning::Clock;
 using tuning::format_time;
-
-class Stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
+using tuning::seconds_since;
 
 std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -108,12 +100,12 @@ std::vector<double> time_runs(const Executable& executable, const NamedTensors& 
   const std::vector<braze_tensor> out = views(outputs);
 
   std::vector<double> times;
-  for (const Stopwatch total; times.size() < 5 || total.seconds() < seconds;) {
-    const Stopwatch run;
+  for (const auto start = Clock::now(); times.size() < 5 || seconds_since(start) < seconds;) {
+    const auto run = Clock::now();
     if (braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()) != BRAZE_OK) {
       throw Error(braze_last_error());
     }
-    times.push_back(run.seconds());
+    times.push_back(seconds_since(run));
   }
   std::ranges::sort(times);
   return times;
@@ -158,14 +150,14 @@ std::string visible(std::string_view text) {
 }
 
 void compile_command(const Request& request) {
-  const Stopwatch stopwatch;
+  const auto start = Clock::now();
   protect_model(request);
   const CompileOptions options = compile_options(request);
   const Artifact artifact = compile(load_model(request), options);
   save(artifact, request.output);
   fmt::print("{}: {} in {}, compiled in {}\n", request.output.native(),
              count_of(artifact.op_count(), "op"), count_of(artifact.kernels().size(), "kernel"),
-             format_time(stopwatch.seconds()));
+             format_time(seconds_since(start)));
 }
 
 void run_command(const Request& request) {

@@ -201,7 +201,7 @@ std::vector<Finding> Campaign::findings() {
         Finding& finding = add("fusion");
         finding.before = trial.default_seconds;
         finding.after = trial.default_seconds * trial.ratio;
-        finding.settings = to_string(trial.settings);
+        finding.settings = braze::to_string(trial.settings);
         finding.trials = 1;
         finding.is_fusion = true;
       }
@@ -214,7 +214,7 @@ std::vector<Finding> Campaign::findings() {
     finding.failures = std::ranges::count(use.task->trials(), Verdict::Failed, &Trial::verdict);
     if (const Trial* best = use.task->best()) {
       finding.after = finding.before.value() * best->ratio;
-      finding.settings = to_string(best->settings);
+      finding.settings = braze::to_string(best->settings);
     }
   }
   return found;

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "tuning/clock.h"
+
 namespace braze::tuning {
 namespace {
 

@@ -8,6 +8,7 @@
 #include "driver/difference.h"
 #include "driver/pipeline.h"
 #include "ir/diagnostics.h"
+#include "tuning/clock.h"
 #include "tuning/excerpt.h"
 
 namespace braze::tuning {
@@ -17,12 +18,11 @@ namespace {
 constexpr int64_t kColdBytes = 48 << 20;
 constexpr int64_t kMostCopies = 32;
 
-struct Look {
-  int turns;
-  double seconds_per_turn;
-};
-constexpr Look kShortLook = {5, 0.001};
-constexpr Look kLongLook = {25, 0.002};
+constexpr int kShortLookTurns = 7;
+constexpr int kLongLookTurns = 25;
+/// A turn is the best of a few short samples, since an interruption spoils only some.
+constexpr double kSampleSeconds = 200e-6;
+constexpr double kTurnSeconds = 2e-3;
 /// A candidate that takes this many times the default's time needs no more turns.
 constexpr double kHopeless = 1.5;
 
@@ -130,16 +130,20 @@ void Contest::hold(const Job& job, Answer& answer) const {
   check_values(candidate[0]);
 
   const Track& track = track_.value();
-  const Look look = job.is_long_look ? kLongLook : kShortLook;
-  std::ignore = track.time(candidate, 1);
   int64_t laps = 1;
-  while (track.time(usual_, laps) * static_cast<double>(laps * copies_) < look.seconds_per_turn)
-    laps *= 2;
-  for (int turn = 0; turn < look.turns; ++turn) {
+  const auto take_turn = [&](const std::vector<Executable>& executables) {
+    double best = INFINITY;
+    for (const auto start = Clock::now(); seconds_since(start) < kTurnSeconds || best == INFINITY;)
+      best = std::min(best, track.time(executables, laps));
+    return best;
+  };
+  std::ignore = take_turn(candidate);
+  laps = std::llround(std::ceil(kSampleSeconds / take_turn(usual_) / static_cast<double>(copies_)));
+  for (int turn = 0; turn < (job.is_long_look ? kLongLookTurns : kShortLookTurns); ++turn) {
     // Neither always finds the caches as the other left them.
     for (const bool is_candidate : {turn % 2 == 0, turn % 2 != 0}) {
       (is_candidate ? answer.candidate_seconds : answer.usual_seconds)
-          .push_back(track.time(is_candidate ? candidate : usual_, laps));
+          .push_back(take_turn(is_candidate ? candidate : usual_));
     }
     if (turn > 0 && std::ranges::min(answer.candidate_seconds) >
                         kHopeless * std::ranges::max(answer.usual_seconds))

@@ -1,8 +1,7 @@
 #include "tuning/track.h"
 
-#include <chrono>
-
 #include "runtime/cuda/context.h"
+#include "tuning/clock.h"
 
 namespace braze::tuning {
 namespace {
@@ -32,7 +31,7 @@ void Track::move_to_card(braze_tensor& tensor) {
 }
 
 double Track::time(std::span<const Executable> executables, int64_t laps) const {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   for (int64_t lap = 0; lap < laps; ++lap) {
     for (const Executable& executable : executables) {
       const braze_executable* handle = executable.handle();
@@ -43,8 +42,7 @@ double Track::time(std::span<const Executable> executables, int64_t laps) const 
     }
   }
   if (is_gpu_) throw_if_failed(braze_cuda_synchronize(executables.back().handle(), &kQueue));
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return elapsed.count() / static_cast<double>(laps * std::ssize(executables));
+  return seconds_since(start) / static_cast<double>(laps * std::ssize(executables));
 }
 
 }  // namespace braze::tuning

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <condition_variable>
 #include <cstdio>
@@ -11,7 +12,7 @@
 #include "frontend/passes.h"
 #include "ir/diagnostics.h"
 #include "tuning/campaign.h"
-#include "tuning/channel.h"
+#include "tuning/clock.h"
 
 namespace braze::tuning {
 namespace {

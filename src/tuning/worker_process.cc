@@ -13,6 +13,7 @@
 #include "ir/diagnostics.h"
 #include "runtime/host.h"
 #include "tuning/channel.h"
+#include "tuning/clock.h"
 #include "tuning/messages.h"
 #include "tuning/worker.h"
 

@@ -2,7 +2,9 @@
 
 import math
 import re
+import struct
 from collections import defaultdict
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -131,3 +133,17 @@ def test_aligned_variants_move_128_bits_at_a_time(code):
             assert widths == {128}, (variant, tensor)
         else:  # The row's tail goes element by element.
             assert max(widths) >= possible, (variant, tensor)
+
+
+def test_an_artifact_holds_the_real_cubin_byte_for_byte(run_program, monkeypatch):
+    monkeypatch.delenv("BRAZE_NVRTC", raising=False)
+    Path("model.onnx").write_bytes(Program("swiglu", "float32").model())
+    run_program(
+        "python/braze/__main__.py", "compile", "model.onnx", "--target=cuda:sm_90", "-o", "model.so"
+    )
+    artifact = Path("model.so").read_bytes()
+    cubin = artifact[artifact.index(b"\x7fELF", 1) :]
+    machine, sections, entry_size, names_entry = struct.unpack_from("<18xH20xQ10xH2xH", cubin)
+    start, size = struct.unpack_from("<24xQQ", cubin, sections + names_entry * entry_size)
+    assert machine == 190  # EM_CUDA
+    assert b".text.map0_general" in cubin[start : start + size].split(b"\0")

@@ -99,10 +99,11 @@ Runner load_in_this_process(const Artifact& artifact) {
   return std::bind_front(&Executable::run, Executable::load(artifact.bytes()));
 }
 
-CompiledModel::CompiledModel(const Model& model, const std::string& target)
+CompiledModel::CompiledModel(const Model& model, const std::string& target,
+                             const std::string& schedules)
     : graph_(infer_shapes(Builder::of(model))),
       target_(target),
-      artifact_(compile(model, {.target = target})),
+      artifact_(compile(model, {.target = target, .schedules = schedules})),
       run_(load(artifact_)) {}
 
 NamedTensors CompiledModel::random_inputs(const Sizes& sizes) const {

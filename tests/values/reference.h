@@ -62,7 +62,8 @@ struct Tolerance {
 ///   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 7}}), {.relative = 1e-5}));
 class CompiledModel {
  public:
-  explicit CompiledModel(const Model& model, const std::string& target = targets()[0]);
+  explicit CompiledModel(const Model& model, const std::string& target = targets()[0],
+                         const std::string& schedules = "");
 
   [[nodiscard]] const Artifact& artifact() const { return artifact_; }
   [[nodiscard]] NamedTensors random_inputs(const Sizes& sizes) const;

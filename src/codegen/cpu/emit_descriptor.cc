@@ -13,12 +13,6 @@ namespace {
 using llvm::Constant;
 using llvm::Value;
 
-/// Without the escape by which Dim::named keeps a symbol apart from the compiler's variables.
-std::string as_declared(const Index& symbol) {
-  const std::string& name = name_of(symbol);
-  return name.substr(name.starts_with('\\') ? 1 : 0);
-}
-
 class DescriptorEmitter {
  public:
   DescriptorEmitter(llvm::Module& out, const Module& module, const Target& target)
@@ -51,12 +45,11 @@ class DescriptorEmitter {
     return new llvm::GlobalVariable(out_, contents->getType(), true, linkage, contents);
   }
   Constant* number(int64_t value) { return b_.getInt64(value); }
-  /// A C string, so a NUL in a name that it quotes is spelt out.
-  llvm::GlobalVariable* text(std::string value) {
-    for (size_t at = 0; (at = value.find('\0', at)) != std::string::npos;)
-      value.replace(at, 1, "\\0");
-    return global(llvm::ConstantDataArray::getString(b_.getContext(), value));
+  /// With a zero after them.
+  llvm::GlobalVariable* raw(const std::string& bytes) {
+    return global(llvm::ConstantDataArray::getString(b_.getContext(), bytes));
   }
+  llvm::GlobalVariable* text(const std::string& value) { return raw(without_nul(value)); }
   Constant* record(llvm::ArrayRef<Constant*> fields) {
     return llvm::ConstantStruct::getAnon(b_.getContext(), fields);
   }
@@ -72,7 +65,7 @@ class DescriptorEmitter {
 
   Constant* symbol(const Index& e) {
     const Interval range = interval_of(e);
-    return record({text(as_declared(e)), number(range.min), number(range.max)});
+    return record({text(given_name(*as_atom(e))), number(range.min), number(range.max)});
   }
 
   Constant* port(const PortType& type) {
@@ -82,7 +75,7 @@ class DescriptorEmitter {
     const auto axis = [&](const Index& size) {
       const auto found = std::ranges::find(module_.symbols, size);
       return record(
-          {text(found == module_.symbols.end() ? to_string(size) : as_declared(size)),
+          {text(found == module_.symbols.end() ? to_string(size) : given_name(*as_atom(size))),
            number(size.constant().value_or(-1)),
            number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
     };
@@ -103,7 +96,7 @@ class DescriptorEmitter {
       }
     }
     const auto image = [&](const std::string& bytes, bool is_ptx) {
-      llvm::GlobalVariable* contents = text(bytes);
+      llvm::GlobalVariable* contents = raw(bytes);
       contents->setAlignment(llvm::Align(16));
       return record({number(target_.cuda_architecture), number(is_ptx ? 1 : 0), contents});
     };

@@ -1,0 +1,73 @@
+#include "tuning/search.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tuning/verdict.h"
+
+namespace braze::tuning {
+namespace {
+
+const std::vector<int> kLengths = {8, 6, 5, 5, 4, 3};
+
+/// A bowl with a cliff where two knobs are both high, as where registers run out.
+double cost(const Point& point, const Point& bottom) {
+  double total = 1;
+  for (size_t i = 0; i < point.size(); ++i) total += 0.06 * std::abs(point[i] - bottom[i]);
+  return point[0] * point[1] > std::max(bottom[0] * bottom[1], 12) ? 2 * total : total;
+}
+
+/// The true cost of the best of 40 noisy measurements, on a bowl of its own for each seed.
+double best_found(Strategy strategy, uint32_t seed) {
+  std::mt19937 random(seed);
+  Point bottom;
+  for (const int length : kLengths) bottom.push_back(static_cast<int>(random() % length));
+  const Point start(kLengths.size(), 2);
+  Search search(kLengths, start, strategy, seed);
+  double best = cost(start, bottom);
+  for (int trial = 0; trial < 40; ++trial) {
+    const Point point = search.next([](const Point&) { return true; }).value();
+    search.observe(point, cost(point, bottom) / cost(start, bottom) *
+                              std::normal_distribution(1.0, 0.02)(random));
+    best = std::min(best, cost(point, bottom));
+  }
+  return best;
+}
+
+TEST(Search, ComesFarNearerTheBottomThanRandomDraws) {
+  double learnt = 0;
+  double blind = 0;
+  for (uint32_t seed = 0; seed < 20; ++seed) {
+    learnt += best_found(Strategy::Learn, seed) - 1;
+    blind += best_found(Strategy::Random, seed) - 1;
+  }
+  EXPECT_LT(learnt, blind / 3);
+}
+
+TEST(Search, OffersEachWorthwhilePointOnceAndThenEnds) {
+  Search search({3, 4}, {0, 0}, Strategy::Learn, 1);
+  std::set<Point> offered;
+  while (const auto point = search.next([](const Point& p) { return p[0] != 2; })) {
+    EXPECT_TRUE(offered.insert(*point).second);
+    search.observe(*point, INFINITY);
+  }
+  EXPECT_EQ(offered.size(), 7);
+}
+
+Verdict verdict_on(bool is_long_look, const std::vector<double>& ratios) {
+  const Answer answer{.usual_seconds = std::vector<double>(ratios.size(), 1),
+                      .candidate_seconds = ratios};
+  return judge({.usual = {}, .is_long_look = is_long_look}, {}, answer).verdict;
+}
+
+TEST(Verdict, NeedsALongLookAndAGainAboveTheNoise) {
+  EXPECT_EQ(verdict_on(true, {0.9, 0.92, 0.88, 0.9, 0.91}), Verdict::Faster);
+  EXPECT_EQ(verdict_on(false, {0.5, 0.5, 0.5, 0.5, 0.5}), Verdict::Timed);
+  EXPECT_EQ(verdict_on(true, {0.99, 0.99, 0.99, 0.99, 0.99}), Verdict::Even);
+  EXPECT_EQ(verdict_on(true, {0.7, 1.2, 0.8, 1.1, 0.9}), Verdict::Even);
+  EXPECT_EQ(judge({}, {}, {.failure = "it died"}).verdict, Verdict::Failed);
+}
+
+}  // namespace
+}  // namespace braze::tuning
