@@ -14,6 +14,19 @@ constexpr double kStripPenalty = 1.25;
 /// Threads that split a contiguous axis take whole cache lines.
 constexpr int kElementsPerLine = 16;
 
+constexpr int kMostInterleaved = 4;
+/// For each vector that is transposed or interleaved in registers.
+constexpr double kShuffleCycles = 4;
+
+/// Whether pointwise work over `axes` gets its vectors along `axis` by shuffles.
+bool is_shuffled(const Access& access, const Axes& axes, const Index& axis, int lanes) {
+  if (!access.gathered_by.empty()) return false;
+  if (interleaved_axis(access, axes, axis)) return true;
+  return !access.is_store && std::ranges::any_of(axes, [&](const Index& other) {
+    return coefficient_of(access.offset, other) == Index(1) && estimate(extent_of(other)) >= lanes;
+  });
+}
+
 double access_cycles(const Access& access, const Index& axis, int lanes) {
   switch (stride_along(access, axis)) {
     case Stride::Zero:
@@ -26,11 +39,17 @@ double access_cycles(const Access& access, const Index& axis, int lanes) {
   return lanes * (access.is_store ? 1.5 : 1);
 }
 
-double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes) {
+double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes,
+                    bool is_pointwise = false) {
   const double points = estimate_points(sweep.axes);
   double per_step = sweep.instructions * kCyclesPerInstruction;
   if (!axis) return points * (per_step + static_cast<double>(sweep.accesses.size()));
-  for (const Access& access : sweep.accesses) per_step += access_cycles(access, *axis, lanes);
+  for (const Access& access : sweep.accesses) {
+    const double cycles = access_cycles(access, *axis, lanes);
+    const bool shuffles =
+        is_pointwise && cycles > kShuffleCycles && is_shuffled(access, sweep.axes, *axis, lanes);
+    per_step += shuffles ? kShuffleCycles : cycles;
+  }
   const double extent = std::max(estimate(extent_of(*axis)), 1.0);
   const double per_run =
       std::ceil(extent / lanes) * per_step + (contains(sweep.reduced, *axis) ? kLaneFoldCycles : 1);
@@ -164,6 +183,17 @@ Stride stride_along(const Access& access, const Index& axis) {
   return range.min >= -1 && range.max <= 1 ? Stride::Unit : Stride::Other;
 }
 
+std::optional<Index> interleaved_axis(const Access& access, const Axes& axes,
+                                      const Index& vector_axis) {
+  const int64_t stride =
+      coefficient_of(access.offset, vector_axis).value_or(0).constant().value_or(0);
+  if (stride < 2 || stride > kMostInterleaved) return std::nullopt;
+  const auto found = std::ranges::find_if(axes, [&](const Index& axis) {
+    return extent_of(axis) == stride && coefficient_of(access.offset, axis) == Index(1);
+  });
+  return found == axes.end() ? std::nullopt : std::optional(*found);
+}
+
 ProductAxes find_product_axes(const Stage& product, const Index& output) {
   const auto step = [&](const Index& axis) {
     return std::abs(estimate(coefficient_of(output, axis).value_or(INT32_MAX)));
@@ -186,7 +216,8 @@ std::vector<VectorPlan> vector_plans(const Axes& outer, const std::vector<Sweep>
     VectorPlan plan{axis, {sweeps.size(), axis}};
     for (const Sweep& sweep : sweeps) {
       const bool has_inner_axes = sweep.axes.size() > outer.size();
-      plan.cycles += sweep_cycles(sweep, axis, lanes) * (has_inner_axes ? kStripPenalty : 1);
+      plan.cycles += sweep_cycles(sweep, axis, lanes, sweeps.size() == 1 && !has_inner_axes) *
+                     (has_inner_axes ? kStripPenalty : 1);
     }
     // Of equals, the later axis has the shorter strides.
     plans.insert(std::ranges::lower_bound(plans, plan.cycles, {}, &VectorPlan::cycles), plan);

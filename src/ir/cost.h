@@ -42,6 +42,11 @@ double estimate_bytes(const Access& access, const Axes& axes);
 enum class Stride : uint8_t { Zero, Unit, Other };
 Stride stride_along(const Access& access, const Index& axis);
 
+/// A short axis that fills the gaps which `access` leaves between steps along `vector_axis`, as the
+/// channels of a pixel do.
+std::optional<Index> interleaved_axis(const Access& access, const Axes& axes,
+                                      const Index& vector_axis);
+
 /// The axes of a contraction that only its left, and only its right, operand moves along. Of
 /// several, each is the one on which the `output` offset takes the shortest steps.
 struct ProductAxes {

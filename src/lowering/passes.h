@@ -10,6 +10,7 @@ namespace braze {
 Function build_loops(const Nest& nest);
 
 /// Cuts loops where a guard changes, as at the seam of a concat, so that the pieces need none.
+/// A vector loop that chooses the same side throughout gets a copy for each side.
 Function split_at_guards(Function function);
 
 /// Writes out every tiling: whole vectors with no mask, and last at most one masked vector.

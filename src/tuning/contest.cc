@@ -26,6 +26,9 @@ constexpr double kTurnSeconds = 2e-3;
 /// A candidate that takes this many times the default's time needs no more turns.
 constexpr double kHopeless = 1.5;
 
+/// A result may differ by this many times what the last bits of the inputs do to it.
+constexpr double kMostRoundings = 4;
+
 struct Filling {
   double lowest_float;
   int lowest_integer;
@@ -48,6 +51,18 @@ Tensor random_tensor(DType dtype, std::vector<int64_t> shape, const Filling& fil
   for (size_t start = period; start < bytes.size(); start += period)
     std::ranges::copy(bytes.first(std::min(period, bytes.size() - start)), &bytes[start]);
   return tensor;
+}
+
+NamedTensors with_last_bits_flipped(NamedTensors tensors) {
+  for (auto& [name, tensor] : tensors) {
+    if (!is_float(tensor.dtype())) continue;
+    const Tensor copy(tensor.dtype(), tensor.shape());
+    std::ranges::copy(tensor.bytes(), copy.bytes().begin());
+    for (int64_t i = 0; i < copy.size(); ++i)
+      copy.bytes()[i * size_of(copy.dtype())] ^= std::byte{1};
+    tensor = copy;
+  }
+  return tensors;
 }
 
 bool are_finite(const Executable::Outputs& outputs) {
@@ -120,7 +135,10 @@ void Contest::check_values(const Executable& candidate) const {
     const Tensor& want = expected_[i].second;
     if (std::memcmp(got.bytes().data(), want.bytes().data(), got.bytes().size()) == 0) continue;
     const double error = relative_error(got, want);
-    if (error > (is_float(got.dtype()) ? tolerance : 0))
+    if (error <= (is_float(got.dtype()) ? tolerance : 0)) continue;
+    // Some results are all rounding, as a sum of deviations from the mean is.
+    const Tensor shaken = usual_[0].run(with_last_bits_flipped(inputs_))[i].second;
+    if (!std::isfinite(error) || error > kMostRoundings * relative_error(shaken, want))
       refuse("its values differ from the default's by {:.1e}", error);
   }
 }

@@ -14,6 +14,12 @@ namespace {
 constexpr int64_t kPointwiseBlock = 4096;
 constexpr int64_t kNarrowestStrip = 32;
 constexpr int64_t kWidestStrip = 2048;
+/// A narrower one than this loses more to short runs of memory than a cache repays.
+constexpr int64_t kCachedStrip = 512;
+/// The longest row whose sweeps mostly wait for each other, and how many such rows overlap.
+constexpr int64_t kShortRow = 256;
+constexpr int kShortRowsAtOnce = 4;
+constexpr int kLightInstructions = 48;
 /// Both sides of a transposed block stay in the first cache.
 constexpr int64_t kTransposeLength = 256;
 constexpr int64_t kTransposeWidth = 16;
@@ -44,8 +50,18 @@ Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) 
 }
 
 std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vector_axis) {
-  for (const Access& access : sweep.accesses) {
+  for (Access access : sweep.accesses) {
+    // Guards are cut away before the loads become vectors.
+    access.is_exact = access.gathered_by.empty();
     if (auto axis = transposed_axis(access, sweep.axes, vector_axis)) return axis;
+  }
+  return std::nullopt;
+}
+
+std::optional<Index> find_interleaved_axis(const Sweep& sweep, const Index& vector_axis) {
+  // Stores come last, and gain the most.
+  for (auto access = sweep.accesses.rbegin(); access != sweep.accesses.rend(); ++access) {
+    if (auto axis = interleaved_axis(*access, sweep.axes, vector_axis)) return axis;
   }
   return std::nullopt;
 }
@@ -73,19 +89,22 @@ class SweepSketch {
       interleave_rows();
     }
     for (size_t i = 0; i < sweeps_.size(); ++i) arrange(i);
-    sketch_.join(stages_, static_cast<int>(outer_.size()) - unsplit_, shared_);
+    sketch_.join(stages_, static_cast<int>(outer_.size()) - unsplit_, rows_ > 1 ? 1 : 0);
   }
 
  private:
   /// Several rows at once overlap their latencies, and share what they all read.
   void interleave_rows() {
-    const int rows = sketch_.choose("rows", 1, {1, 2, 4, 8});
-    if (rows == 1) return;
+    const bool pays =
+        passes() > 0 && have_at_most(kShortRow) &&
+        std::ranges::max(sweeps_, {}, &Sweep::instructions).instructions <= kLightInstructions &&
+        !prove_at_most(extent_of(outer_.back()), kShortRowsAtOnce - 1);
+    rows_ = sketch_.choose("rows", pays ? kShortRowsAtOnce : 1, {1, 2, 4, 8});
+    if (rows_ == 1) return;
     const Stages all = sketch_.all_stages();
-    const std::string loop = sketch_.block(all, outer_.back(), rows);
+    const std::string loop = sketch_.block(all, outer_.back(), rows_);
     if (loop == name_of(outer_.back())) ++unsplit_;
-    sketch_.add(all, Tile{loop, unrolled(rows)});
-    shared_ = 1;
+    sketch_.add(all, Tile{loop, unrolled(rows_)});
   }
 
   void cut_strips(const Index& axis) {
@@ -100,6 +119,10 @@ class SweepSketch {
     if (!pointwise) {
       cut(axis, sketch_.choose("strip", strip_width(axis),
                                {16, 32, 64, 128, 256, 512, 1024, 2048, 4096}));
+    } else if (const auto parts = find_interleaved_axis(sweeps_[0], axis)) {
+      const auto count = static_cast<int>(Polynomial::offset(extent_of(*parts)));
+      sketch_.add(all, Tile{cut(*parts, count), unrolled(count)});
+      cut(axis, sketch_.choose("block", kPointwiseBlock, {256, 1024, 4096, 16384}));
     } else if (const auto across = find_transposed_axis(sweeps_[0], axis)) {
       const int width = sketch_.choose("transpose_width", kTransposeWidth, {16, 32, 64, 128});
       sketch_.add(all, Tile{cut(*across, width), unrolled(lanes_)});
@@ -109,6 +132,20 @@ class SweepSketch {
     }
   }
 
+  /// The sweeps that have loops of their own.
+  [[nodiscard]] int64_t passes() const {
+    return std::ranges::count_if(
+        sweeps_, [&](const Sweep& sweep) { return sweep.axes.size() > outer_.size(); });
+  }
+
+  /// Whether no sweep's own loops run more often than this.
+  [[nodiscard]] bool have_at_most(int64_t points) const {
+    return std::ranges::all_of(sweeps_, [&](const Sweep& sweep) {
+      const Axes inner(sweep.axes.begin() + std::ssize(outer_), sweep.axes.end());
+      return prove_at_most(product(extents_of(inner)), points);
+    });
+  }
+
   /// Wide strips walk memory best, so they are only as many as the cores need.
   [[nodiscard]] int64_t strip_width(const Index& axis) const {
     Axes others = outer_;
@@ -116,7 +153,12 @@ class SweepSketch {
     const double strips = std::ceil(sketch_.target().cores / estimate_parallelism(others, {}));
     const auto width =
         static_cast<int64_t>(std::ceil(estimate(extent_of(axis)) / strips / kNarrowestStrip));
-    return std::clamp(width * kNarrowestStrip, kNarrowestStrip, kWidestStrip);
+    // A strip that is walked again had better stay in the second cache, beside the results.
+    const int64_t rows = sketch_.target().l2_bytes / 2 / kCachedStrip * sketch_.lanes() /
+                         sketch_.target().vector_bytes;
+    const bool can_stay = passes() > 1 && have_at_most(rows) && !have_at_most(rows / 4);
+    return std::clamp(width * kNarrowestStrip, kNarrowestStrip,
+                      can_stay ? kCachedStrip : kWidestStrip);
   }
 
   void arrange(size_t number) {
@@ -135,10 +177,12 @@ class SweepSketch {
       if (is_long && (order.size() > 1)) sketch_.add(sums, Subtotal{order.back()});
     }
     if (vector_axis) {
-      Tiling tiling =
-          unrolled(sketch_.choose(fmt::format("copies{}", number),
-                                  usual_copies(sweep, *vector_axis, lanes_), {1, 2, 4, 8}),
-                   lanes_);
+      Tiling tiling = unrolled(
+          sketch_.choose(
+              fmt::format("copies{}", number),
+              std::max(usual_copies(sweep, *vector_axis, lanes_) * 2 / std::max(rows_, 2), 1),
+              {1, 2, 4, 8}),
+          lanes_);
       if (plan_.outer_axis) {
         order.insert(order.end(), strip_loops_.begin(), strip_loops_.end());
         if (strip_loops_.size() > 1) tiling.copies = {1};
@@ -161,8 +205,7 @@ class SweepSketch {
   /// The loops over one strip, with the vector loop last; and how many of them are a whole axis.
   std::vector<std::string> strip_loops_;
   int unsplit_ = 0;
-  /// The loops within a task that all sweeps share.
-  int shared_ = 0;
+  int rows_ = 1;
   int lanes_;
 };
 

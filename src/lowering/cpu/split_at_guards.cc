@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/cost.h"
 #include "lowering/passes.h"
 
 namespace braze {
@@ -10,10 +11,18 @@ constexpr int kMostCuts = 48;
 /// A cut that the algebra cannot place may double the next piece's extent, and what proofs cost.
 constexpr int kMostAtomsInExtent = 32;
 
+/// Instructions that are worth a branch to skip.
+constexpr int kCostlySide = 4;
+
 int count_atoms(const Index& e) {
   int count = 0;
   for_each_atom(e, [&](const AtomRef&) { ++count; });
   return count;
+}
+
+bool is_known_in(const Axes& loops, const Index& e) {
+  return std::ranges::all_of(substitute_axes({e}, {}),
+                             [&](const Index& axis) { return contains(loops, axis); });
 }
 
 /// `block`, given that `fact >= 0`.
@@ -59,7 +68,19 @@ class GuardSplitter {
     const Index extent = extent_of(loop.variable);
     if (extent == 0) return;
     const bool may_cut = cuts_ < kMostCuts && count_atoms(extent) <= kMostAtomsInExtent;
-    const auto seam = may_cut ? find_seam(loop, plain) : std::nullopt;
+    // In a loop that is written out, each copy knows its side.
+    const bool is_written_out =
+        loop.tiling.lanes == 1 && extent == loop.tiling.copies[0] && extent != 1;
+    const auto seam = may_cut && !is_written_out ? find_seam(loop, plain) : std::nullopt;
+    if (const auto slack = may_cut && !seam ? find_fixed_choice(loop, plain) : std::nullopt) {
+      ++cuts_;
+      for (const Index& fact : {*slack, -*slack - 1}) {
+        Loop branch{variable("$side", min(max(fact + 1, 0), 1)), {}};
+        split({loop.variable, assuming(loop.body, fact), loop.tiling}, plain, branch.body);
+        out.emplace_back(std::move(branch));
+      }
+      return;
+    }
     if (!seam) {
       loop.body = split(std::move(loop.body),
                         loop.tiling.is_plain() ? joined(plain, {loop.variable}) : plain);
@@ -79,6 +100,20 @@ class GuardSplitter {
     add_piece(cut, extent, -early - 1);
   }
 
+  /// The condition of a choice between two costly values that is the same throughout a vector loop.
+  static std::optional<Index> find_fixed_choice(const Loop& loop, const Axes& plain) {
+    if (loop.tiling.lanes == 1) return std::nullopt;
+    std::vector<Expr> outermost_first = subexpressions(stored_values(loop.body));
+    std::ranges::reverse(outermost_first);
+    for (const Expr& e : outermost_first) {
+      if (!e.is(Op::Select) || e[0]->kind != ExprKind::Holds ||
+          std::min(total_cost(e[1]), total_cost(e[2])) < kCostlySide)
+        continue;
+      if (is_known_in(plain, e[0]->guard[0])) return e[0]->guard[0];
+    }
+    return std::nullopt;
+  }
+
   /// The earliest one, as far as can be proved.
   static std::optional<Seam> find_seam(const Loop& loop, const Axes& plain) {
     std::optional<Seam> best;
@@ -89,9 +124,7 @@ class GuardSplitter {
         if (step == 0) continue;
         const Index rest = slack - loop.variable * step;
         const Seam seam = step < 0 ? Seam{rest, -step} : Seam{-rest - 1, step};
-        const Axes needed = substitute_axes({rest}, {});
-        if (!std::ranges::all_of(needed, [&](const Index& axis) { return contains(plain, axis); }))
-          continue;
+        if (!is_known_in(plain, rest)) continue;
         if (!best || prove_at_most(seam.limit, best->limit)) best = seam;
       }
     }

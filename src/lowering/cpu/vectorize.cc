@@ -77,6 +77,10 @@ class StepBuilder {
   /// it is the other way about: each row's operand serves all of its vectors, and then dies.
   void expand_stores(std::span<const Stmt> stores, Block& out) {
     const int count = static_cast<int>(stores.size());
+    if (std::ranges::all_of(stores, [&](auto& s) { return interleaves(std::get<Store>(s)); })) {
+      for (const Stmt& store : stores) store_interleaved(std::get<Store>(store), out);
+      return;
+    }
     const bool is_tile =
         count > copies_ && std::ranges::all_of(stores, [&](const Stmt& stmt) {
           const auto& store = std::get<Store>(stmt);
@@ -85,6 +89,50 @@ class StepBuilder {
     for (int i = 0; i < count * copies_; ++i) {
       const int store = is_tile ? i / copies_ : i % count;
       out.emplace_back(expand(std::get<Store>(stores[store]), is_tile ? i % copies_ : i / count));
+    }
+  }
+
+  /// Whether the copies of a vector's store fill the gaps between each other's lanes.
+  [[nodiscard]] bool interleaves(const Store& store) const {
+    const int width = store.value->lanes;
+    return lanes_ == 1 && copies_ > 1 && width > 1 && !store.combiner &&
+           store.value->kind != ExprKind::Update && !private_sizes_.contains(store.buffer) &&
+           coefficient_of(store.offset, variable_) == Index(1) &&
+           coefficient_of(store.offset, lane(width)) == Index(copies_) &&
+           std::ranges::none_of(store.guard,
+                                [&](auto& slack) { return mentions(slack, variable_); });
+  }
+
+  void store_interleaved(const Store& store, Block& out) {
+    const int width = store.value->lanes;
+    const Index across = lane(width);
+    std::vector<Store> copies;
+    copies.reserve(copies_);
+    for (int copy = 0; copy < copies_; ++copy) copies.push_back(expand(store, copy));
+    // A copy may have turned out to be the same in all lanes.
+    if (std::ranges::any_of(copies, [&](const Store& s) { return s.value->lanes != width; })) {
+      out.insert(out.end(), copies.begin(), copies.end());
+      return;
+    }
+    const Index first = substitute(copies[0].offset, {{name_of(across), 0}});
+    for (int start = 0; start < copies_ * width; start += width) {
+      Expr vector = copies[0].value;
+      for (int copy = 1; copy < copies_; ++copy) {
+        ExprNode shuffle{.kind = ExprKind::Shuffle,
+                         .dtype = vector->dtype,
+                         .operands = {vector, copies[copy].value}};
+        for (int i = 0; i < width; ++i) {
+          const int source = (start + i) / copies_;
+          shuffle.indices.emplace_back((start + i) % copies_ == copy ? width + source
+                                       : copy == 1                   ? source
+                                                                     : i);
+        }
+        vector = Expr(std::move(shuffle));
+      }
+      const Guard guard =
+          substitute(copies[0].guard, {{name_of(across), (across + start) / copies_}});
+      out.emplace_back(
+          Store{store.buffer, first + start + across, vector, {}, simplify_guard(guard)});
     }
   }
 
