@@ -1,5 +1,6 @@
 """Each contender turns a problem into the call to time, which returns the function's results."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +11,13 @@ import numpy as np
 import torch
 import xla_twins
 from numpy.typing import NDArray
-from runtimes import HAS_OPENVINO, load_onnxruntime, load_openvino
+from runtimes import HAS_OPENVINO, Feed, load_onnxruntime, load_openvino
 from timing import Call
 from torch import Tensor
 
 import braze
+from braze._compiler import Source, options, read
+from braze._tuning import search
 from braze._workloads import Axes, Function, as_tuple, by_name
 
 
@@ -93,6 +96,22 @@ def through_braze(problem: Problem) -> Call:
     other, feed = problem.resized(), problem.feed()
     other.check(list(executable.run(other.feed()).values()))
     return lambda: list(executable.run(feed).values())
+
+
+def tuned(model: Source, feed: Feed, seconds: float, is_random: bool = False) -> braze.Executable:
+    """After a search for the sizes of `feed` that starts from empty records."""
+    shapes = {name: x.shape for name, x in feed.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        records = f"{folder}/records"
+        search(
+            read(model, None),
+            options("native", records=records),
+            [shapes],
+            seconds,
+            progress=False,
+            is_random=is_random,
+        )
+        return braze.compile(model, records=records)
 
 
 def contenders(name: str) -> dict[str, Callable[[Problem], Call]]:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from contenders import Problem, through_braze
+from contenders import Problem, through_braze, tuned
 from halide_autoschedule import AUTOSCHEDULERS, autoscheduled
 from record import Row, add_selection, record, show, summary, table
 from timing import Call, keep_freed_memory, take_turns
@@ -27,10 +27,17 @@ def through_halide(autoscheduler: str, problem: Problem) -> Call:
     return autoscheduled(autoscheduler, problem.model, list(problem.feed().values()))
 
 
+def through_tuned(problem: Problem) -> Call:
+    feed = problem.feed()
+    executable = tuned(problem.model, feed, seconds=3)
+    return lambda: list(executable.run(feed).values())
+
+
 PEERS: dict[str, Contender] = {name: partial(through_halide, name) for name in AUTOSCHEDULERS}
 # Each is compared with the best peer, in the column that is named beside it.
 OURS: dict[str, tuple[Contender, str]] = {
     "braze": (through_braze, "Speed"),
+    "tuned braze": (through_tuned, "Speed, tuned"),
 }
 
 

@@ -1,6 +1,7 @@
 """Tuning workers on a Ray cluster. Each actor drives a worker process, just as the tuner does."""
 
 import fcntl
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, RayActorError
+from ray.exceptions import GetTimeoutError, RayActorError, RayTaskError
 
 from braze import _native
 from braze._tuning import Worker, own_command
@@ -63,7 +64,8 @@ class _RemoteWorker:
                 ray.get(self._actor.start.remote(self._threads), timeout=_PATIENCE)
             pending = self._actor.ask.remote(question, time_limit)
             return bytes(ray.get(pending, timeout=time_limit + _PATIENCE))
-        except (RayActorError, GetTimeoutError):
+        except (RayActorError, RayTaskError, GetTimeoutError) as error:
+            logging.getLogger("braze.tuning").warning("A tuning worker was lost: %s", error)
             self.stop()
             return None
 

@@ -27,7 +27,7 @@ Worker worker_of(nb::handle function) {
 
 nb::tuple describe(const Finding& f) {
   return nb::make_tuple(f.kernel, name_from_text(f.sizes), name_from_text(f.hardware.machine),
-                        f.launches, f.before, f.after, f.settings, f.trials, f.failures);
+                        f.launches, f.before, f.after, f.settings, f.trials, f.failures.size());
 }
 
 /// With no `remote` workers, `command` starts local ones.

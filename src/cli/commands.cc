@@ -16,6 +16,7 @@
 #include "frontend/onnx/within.h"
 #include "ir/diagnostics.h"
 #include "lowering/schedule_file.h"
+#include "records/records.h"
 #include "runtime/descriptor.h"
 #include "tuning/clock.h"
 #include "tuning/report.h"
@@ -133,11 +134,20 @@ CompileOptions compile_options(const Request& request) {
   return options;
 }
 
-void protect_model(const Request& request) {
-  std::error_code ignored;
-  if (equivalent(request.model, request.output, ignored)) {
-    refuse("the output would replace the model");
-  }
+void protect_sources(const Request& request) {
+  const auto protect = [&](const std::filesystem::path& file, std::string_view what) {
+    std::error_code ignored;
+    // The records may not exist yet.
+    const auto resolved = [&](const auto& path) {
+      return weakly_canonical(absolute(path), ignored);
+    };
+    if (file.empty() || request.output.empty()) return;
+    if (equivalent(file, request.output, ignored) || resolved(file) == resolved(request.output))
+      refuse("the output would replace the {}", what);
+  };
+  protect(request.model, "model");
+  protect(Records::locate(request.records), "tuning records");
+  protect(request.schedules, "schedules");
 }
 
 std::string visible(std::string_view text) {
@@ -151,7 +161,7 @@ std::string visible(std::string_view text) {
 
 void compile_command(const Request& request) {
   const auto start = Clock::now();
-  protect_model(request);
+  protect_sources(request);
   const CompileOptions options = compile_options(request);
   const Artifact artifact = compile(load_model(request), options);
   save(artifact, request.output);
@@ -161,7 +171,7 @@ void compile_command(const Request& request) {
 }
 
 void run_command(const Request& request) {
-  protect_model(request);
+  protect_sources(request);
   // Before the compile, which may be long.
   const InputFile file = request.inputs.empty() ? InputFile() : InputFile(request.inputs);
   const Executable executable =

@@ -35,8 +35,8 @@ struct Request {
 
 Model load_model(const Request& request);
 CompileOptions compile_options(const Request& request);
-/// Throws if the output is the model's own file.
-void protect_model(const Request& request);
+/// Throws if the output is the model, or its records or schedules.
+void protect_sources(const Request& request);
 /// Spells out the control characters that would make a terminal hide or move part of `text`.
 std::string visible(std::string_view text);
 

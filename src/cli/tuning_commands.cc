@@ -23,7 +23,7 @@ tuning::InputShapes shapes_in(const std::filesystem::path& file, const Model& mo
 }  // namespace
 
 void tune_command(const Request& request) {
-  protect_model(request);
+  protect_sources(request);
   const Model model = load_model(request);
   const CompileOptions settings = compile_options(request);
   tuning::TuneOptions options{.target = settings.target,
@@ -50,7 +50,7 @@ void merge_command(const Request& request) {
 }
 
 void schedule_command(const Request& request) {
-  protect_model(request);
+  protect_sources(request);
   const std::string text = schedules_of(load_model(request), compile_options(request));
   if (request.output.empty()) return fmt::print("{}", visible(text));
   write_file_atomically(request.output, std::as_bytes(std::span(text)));

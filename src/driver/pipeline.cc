@@ -105,10 +105,14 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   edited.check_fits(program.kernels);
   const auto schedule = [&](const Kernel& kernel) {
     const std::vector<Variant>* given = edited.find(kernel);
-    return given != nullptr ? *given : advice.variants(kernel, target);
+    if (given == nullptr) return advice.variants(kernel, target);
+    if (reachable(kernel, *given).size() < given->size())
+      refuse("a variant of kernel {} comes after one that serves every size", kernel.name);
+    return *given;
   };
   if (goal == Goal::Schedules) {
-    for (const Kernel& kernel : program.kernels) schedules.add(kernel, schedule(kernel));
+    for (const Kernel& kernel : program.kernels)
+      schedules.add(kernel, reachable(kernel, schedule(kernel)));
   } else {
     artifact.file_ = build_artifact(graph, program, schedule, target, options.allow_tf32, log);
   }

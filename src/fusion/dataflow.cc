@@ -354,7 +354,8 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   };
 
   const auto add_loop = [&](NodeId id, TensorId target) {
-    if (is_empty(graph[id])) return;
+    if (is_empty(graph[id]) || graph[id].shape[0] == 1)
+      return add_stage(&StageBuilder::build, graph[id].operands[0], target);
     std::vector<TensorId>& operands = flow.loop_operands[target];
     for (const NodeId x : graph[id].operands) {
       TensorId tensor = context.tensor[x];

@@ -14,7 +14,6 @@ constexpr double kStripPenalty = 1.25;
 /// Threads that split a contiguous axis take whole cache lines.
 constexpr int kElementsPerLine = 16;
 
-constexpr int kMostInterleaved = 4;
 /// For each vector that is transposed or interleaved in registers.
 constexpr double kShuffleCycles = 4;
 
@@ -36,7 +35,11 @@ double access_cycles(const Access& access, const Index& axis, int lanes) {
     case Stride::Other:
       break;
   }
-  return lanes * (access.is_store ? 1.5 : 1);
+  const double step = std::abs(
+      static_cast<double>(coefficient_of(access.offset, axis).value_or(0).constant().value_or(0)));
+  const bool is_picked =
+      !access.is_store && access.is_exact && step > 1 && step <= kLongestShuffledStride;
+  return is_picked ? std::min<double>(step, lanes) : lanes * (access.is_store ? 1.5 : 1);
 }
 
 double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes,
@@ -187,7 +190,7 @@ std::optional<Index> interleaved_axis(const Access& access, const Axes& axes,
                                       const Index& vector_axis) {
   const int64_t stride =
       coefficient_of(access.offset, vector_axis).value_or(0).constant().value_or(0);
-  if (stride < 2 || stride > kMostInterleaved) return std::nullopt;
+  if (stride < 2 || stride > kLongestShuffledStride) return std::nullopt;
   const auto found = std::ranges::find_if(axes, [&](const Index& axis) {
     return extent_of(axis) == stride && coefficient_of(access.offset, axis) == Index(1);
   });

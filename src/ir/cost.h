@@ -39,6 +39,9 @@ bool add_once(std::vector<Access>& accesses, const Access& access);
 /// The bytes that `access` touches while `axes` run.
 double estimate_bytes(const Access& access, const Axes& axes);
 
+/// Up to this stride, loading the whole span and picking lanes beats loading each.
+constexpr int64_t kLongestShuffledStride = 4;
+
 enum class Stride : uint8_t { Zero, Unit, Other };
 Stride stride_along(const Access& access, const Index& axis);
 

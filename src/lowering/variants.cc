@@ -1,6 +1,7 @@
 #include "lowering/variants.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/attention.h"
 #include "lowering/cpu/products.h"
@@ -131,6 +132,19 @@ class Designer {
 
 std::vector<Design> designs_for(const Kernel& kernel, const Target& target) {
   return Designer(kernel, target).run();
+}
+
+std::vector<Variant> reachable(const Kernel& kernel, std::vector<Variant> variants) {
+  bool has_narrow = false;
+  const auto general = std::ranges::find_if(variants, [&](const Variant& variant) {
+    const Nest nest = replay(kernel, variant.schedule);
+    const bool assumes =
+        nest.precondition.is_aligned || !simplify_guard(nest.precondition.sizes).empty();
+    // On a GPU, the first such is for the sizes that 32-bit indices reach.
+    return !assumes && (!nest.team || std::exchange(has_narrow, true));
+  });
+  if (general != variants.end()) variants.erase(general + 1, variants.end());
+  return variants;
 }
 
 Step step_on(const Kernel& kernel, const Index& axis, const decltype(Step::action)& action) {

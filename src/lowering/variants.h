@@ -30,6 +30,9 @@ struct Design {
 /// both arguments.
 std::vector<Design> designs_for(const Kernel& kernel, const Target& target);
 
+/// `variants`, up to the first that serves every size.
+std::vector<Variant> reachable(const Kernel& kernel, std::vector<Variant> variants);
+
 /// `step`, for the first stage of `kernel` that has `axis`.
 Step step_on(const Kernel& kernel, const Index& axis, const decltype(Step::action)& action);
 

@@ -81,8 +81,9 @@ std::optional<Assignment> Campaign::next_close_call() {
     const Bucket bucket = bucket_at(call, sizes);
     // One size without a gain settles it.
     if (std::ranges::any_of(trials_of(call), [&](const Trial& trial) {
-          return trial.bucket == bucket ||
-                 (trial.verdict != Verdict::Faster && may_fall_in(call, trial.bucket));
+          return trial.verdict == Verdict::Even
+                     ? may_fall_in(call, trial.bucket)
+                     : trial.verdict == Verdict::Faster && trial.bucket == bucket;
         }))
       continue;
     const auto with = [&](bool is_overruled) {
@@ -211,7 +212,9 @@ std::vector<Finding> Campaign::findings() {
     if (use.task == nullptr) continue;
     finding.before = finding.after = use.task->default_seconds();
     finding.trials = std::ssize(use.task->trials());
-    finding.failures = std::ranges::count(use.task->trials(), Verdict::Failed, &Trial::verdict);
+    for (const Trial& trial : use.task->trials()) {
+      if (trial.verdict == Verdict::Failed) finding.failures.push_back(trial.note);
+    }
     if (const Trial* best = use.task->best()) {
       finding.after = finding.before.value() * best->ratio;
       finding.settings = braze::to_string(best->settings);

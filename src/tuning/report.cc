@@ -19,9 +19,7 @@ std::string line(std::string_view kernel, std::string_view launches, std::string
 std::string line(const Finding& finding) {
   const std::string launches = finding.launches > 0 ? std::to_string(finding.launches) : "";
   const std::string trials = std::to_string(finding.trials);
-  std::string remark = finding.settings;
-  if (finding.failures > 0)
-    remark += fmt::format("{}({} failed)", remark.empty() ? "" : " ", finding.failures);
+  const std::string& remark = finding.settings;
   if (!finding.before || !finding.after)
     return line(finding.kernel, launches, "-", "-", "-", trials, remark);
   return line(finding.kernel, launches, format_time(*finding.before), format_time(*finding.after),
@@ -38,6 +36,9 @@ std::string table(std::span<const Finding> findings) {
   Finding total{.hardware = {}, .kernel = "total", .sizes = "", .launches = 0};
   for (const Finding& finding : findings) {
     text += line(finding);
+    if (!finding.failures.empty())
+      text += fmt::format("  {} failed, the last because {}\n", finding.failures.size(),
+                          finding.failures.back());
     total.trials += finding.trials;
     if (!finding.before || !finding.after) continue;
     // The kernels' own lines are those of the better fusion.

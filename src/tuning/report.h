@@ -22,7 +22,8 @@ struct Finding {
   /// Empty where the default stays.
   std::string settings = {};
   int64_t trials = 0;
-  int64_t failures = 0;
+  /// Why, for each trial that failed.
+  std::vector<std::string> failures = {};
   bool is_fusion = false;
 };
 

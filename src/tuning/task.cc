@@ -28,7 +28,9 @@ Task::Task(const Kernel& kernel, Design design, const Target& target, Job job, i
       strategy_(strategy) {
   job_.variant = design_.suffix;
   std::ranges::copy_if(earlier, std::back_inserter(trials_), [&](const Trial& trial) {
-    return trial.bucket == bucket && trial.variant == job_.variant;
+    // What failed may have met a short time limit, or a full memory.
+    return trial.bucket == bucket && trial.variant == job_.variant &&
+           trial.verdict != Verdict::Failed;
   });
   seconds_ = kSecondsPerTrial * static_cast<double>(trials_.size());
   // Those that no longer apply have to go before any counts as the best.

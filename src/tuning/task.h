@@ -13,7 +13,8 @@ namespace braze::tuning {
 /// The search over one kernel's knobs, for one bucket of sizes. It borrows the kernel and target.
 class Task {
  public:
-  /// `job` lacks only a candidate. `earlier` trials of other buckets and variants are ignored.
+  /// `job` lacks only a candidate. `earlier` trials count if they worked, in this bucket and
+  /// variant.
   Task(const Kernel& kernel, Design design, const Target& target, Job job, int64_t threads,
        Strategy strategy, const Bucket& bucket, const std::vector<Trial>& earlier);
 

@@ -23,6 +23,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 def own_cache(tmp_path_factory):
     """So that tests compile what they test, and leave the user's cache alone."""
     os.environ["BRAZE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("BRAZE_RECORDS", None)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from onnx_cases import (
     IMAGES,
     LENGTHS,
     LINES,
+    STATES,
     TOKENS,
     X,
     recurrent,
@@ -60,6 +61,20 @@ def test_each_sequence_of_a_batch_stops_at_its_own_length(op, gates, direction):
     results = braze.compile(model).run(feed).values()
     for got, want in zip(results, oracle(model).run(None, feed), strict=True):
         assert_same(got, want)
+
+
+def test_a_sequence_may_be_empty_but_not_longer_than_its_input():
+    model = recurrent("GRU", 3, 2, LENGTHS, STATES, direction="bidirectional").model
+    executable = braze.compile(model)
+    feed = {
+        "x0": np.ones((4, 2, 3), np.float32),
+        "x4": np.int32([0, 4]),
+        "x5": np.ones((2, 2, 5), np.float32),
+    }
+    assert_same(executable.run(feed)["y1"], oracle(model).run(None, feed)[1])
+    for length in (5, -1):
+        with pytest.raises(braze.Error, match=r"GRU 'node'.* out of range"):
+            executable.run(feed | {"x4": np.int32([1, length])})
 
 
 SHAPE_ARITHMETIC = {

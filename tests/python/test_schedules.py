@@ -50,6 +50,7 @@ REFUSALS = {
     ),
     "has to serve every size": with_steps("l0: limit $i1 to 64"),
     "must run in teams on a GPU, and only there": with_steps("l0: run in 1 team of 32"),
+    "comes after one that serves every size": PRINTED + "variant _mine",
     "unrolls too much": with_steps("out0: tile $i1 in 1000000|1 x 1"),
     "a variant's name is": HEADING + "variant x(){}",
     "starts with 'variant'": HEADING + "l0: inline",

@@ -226,6 +226,20 @@ def test_a_crash_or_a_hang_costs_one_candidate(records, mishap, note):
     assert query(records, "SELECT note FROM trials WHERE verdict = 0") == [(note,)]
 
 
+def test_what_failed_is_explained_and_tried_again_in_the_next_run():
+    assert "failed, the last because it took more than 0.001 s" in str(
+        tune_until(lambda r: r.findings[0].failures, SOFTMAX, time_limit="1ms")
+    )
+    tune_until(lambda report: report.findings[0].before, SOFTMAX)
+
+
+def test_no_output_replaces_the_records(run_program):
+    refusal = run_program(
+        "braze", "tune", "softmax.onnx", "--records", "a.db", "-o", "./a.db", status=1
+    )
+    assert "the output would replace the tuning records" in refusal.stderr
+
+
 def test_two_tuners_share_a_new_file(records):
     tuners = [start_tuner("--budget", "3") for _ in range(2)]
     tables = [tuner.communicate()[0] for tuner in tuners]

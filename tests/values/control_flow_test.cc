@@ -53,7 +53,8 @@ TEST(Recurrence, MayIgnoreItsStateOrKeepIt) {
   model.output("last",
                recur(start, x.dim(0), {x, x}, [](const Value&, const Rows& r) { return r[1]; }));
   model.output("fixed", recur(start, 5, {}, [&](const Value&, const Rows&) { return -start; }));
-  model.output("none", recur(start, 0, {}, [&](const Value& s, const Rows&) { return -s; }));
+  model.output("none", recur(start, 0, {-slice(x, 0, 0, 0)},
+                             [&](const Value& s, const Rows& r) { return s + r[0]; }));
   const CompiledModel compiled(model);
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"T", 4}})));
 }

@@ -66,7 +66,7 @@ std::string with_random_knobs(const Kernel& kernel, const Target& target, Random
   Variant turned = design.draw(settings);
   turned.suffix = "_turned";
   ScheduleFile file;
-  file.add(kernel, {turned, designs.back().draw({})});
+  file.add(kernel, reachable(kernel, {turned, designs.back().draw({})}));
   return file.text();
 }
 

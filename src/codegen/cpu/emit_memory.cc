@@ -1,14 +1,12 @@
 #include <array>
 
 #include "codegen/cpu/emitter.h"
+#include "ir/cost.h"
 
 namespace braze {
 namespace {
 
 using llvm::Value;
-
-/// Up to this stride, loading the whole span and picking lanes beats loading each.
-constexpr int64_t kLongestShuffledStride = 4;
 
 /// What a load reads where its guard fails. No vector is longer.
 Value* zeros(llvm::IRBuilder<>& b) {

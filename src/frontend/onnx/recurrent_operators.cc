@@ -149,6 +149,14 @@ Value stacked(std::vector<Value> parts, int axis) {
   return concat(parts, axis);
 }
 
+/// Each sequence's length, as a column. One that is out of range fails the run as an index would.
+std::optional<Value> sequence_ends(Call& call, const Value& x) {
+  const auto lengths = call.optional_input(kLengths);
+  if (!lengths) return std::nullopt;
+  const Value checked = take(call.builder().iota(x.dim(0) + 1), cast(*lengths, DType::U32), 0);
+  return reshape(checked, {x.dim(1), 1});
+}
+
 /// The hidden state at each step, and then each final state, for one of `directions`.
 std::vector<Value> sweep(Call& call, const Cell& cell, const Value& x, int directions,
                          int direction, bool backward) {
@@ -187,11 +195,9 @@ std::vector<Value> sweep(Call& call, const Cell& cell, const Value& x, int direc
   };
   const Value input_weights = parameter(kW, {width, call.input(kW).dim(-1)});
   std::vector<Value> sequences = {matmul(in_order(x), swap_axes(input_weights, 0, 1)) + biases[0]};
-  // Whether each step is within its sequence's length.
-  if (const auto lengths = call.optional_input(kLengths)) {
-    const Value ends = reshape(cast(*lengths, DType::I64), {x.dim(1), 1});
-    sequences.push_back(in_order(less(positions(x, 0), ends)));
-  }
+  const std::optional<Value> ends = sequence_ends(call, x);
+  // Whether each step is within its sequence.
+  if (ends) sequences.push_back(in_order(less(positions(x, 0), *ends)));
   const Value states = recur(stacked(initial, 0), length, sequences,
                              [&](const Value& joined, const std::vector<Value>& rows) {
                                State state;
@@ -205,9 +211,10 @@ std::vector<Value> sweep(Call& call, const Cell& cell, const Value& x, int direc
                              });
 
   const Value history = at(slice(states, 0, 1, length), 1, 0);
-  std::vector<Value> results = {
-      in_order(sequences.size() > 1 ? where(sequences[1], history, 0) : history)};
-  for (int i = 0; i < cell.states; ++i) results.push_back(row(row(states, length), i));
+  std::vector<Value> results = {in_order(ends ? where(sequences[1], history, 0) : history)};
+  // As in onnxruntime, an empty sequence ends in zeros.
+  const Value last = ends ? where(greater(*ends, 0), row(states, length), 0) : row(states, length);
+  for (int i = 0; i < cell.states; ++i) results.push_back(row(last, i));
   return results;
 }
 

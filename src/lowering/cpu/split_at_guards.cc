@@ -100,15 +100,16 @@ class GuardSplitter {
     add_piece(cut, extent, -early - 1);
   }
 
-  /// The condition of a choice between two costly values that is the same throughout a vector loop.
+  /// The condition of a choice between a costly value and another that is no number, if it is the
+  /// same throughout a vector loop.
   static std::optional<Index> find_fixed_choice(const Loop& loop, const Axes& plain) {
     if (loop.tiling.lanes == 1) return std::nullopt;
     std::vector<Expr> outermost_first = subexpressions(stored_values(loop.body));
     std::ranges::reverse(outermost_first);
     for (const Expr& e : outermost_first) {
-      if (!e.is(Op::Select) || e[0]->kind != ExprKind::Holds ||
-          std::min(total_cost(e[1]), total_cost(e[2])) < kCostlySide)
-        continue;
+      if (!e.is(Op::Select) || e[0]->kind != ExprKind::Holds) continue;
+      const auto [light, heavy] = std::minmax({total_cost(e[1]), total_cost(e[2])});
+      if (light == 0 || heavy < kCostlySide) continue;
       if (is_known_in(plain, e[0]->guard[0])) return e[0]->guard[0];
     }
     return std::nullopt;
