@@ -18,7 +18,7 @@ from torch import Tensor
 import braze
 from braze._compiler import Source, options, read
 from braze._tuning import search
-from braze._workloads import Axes, Function, as_tuple, by_name
+from braze._workloads import WORKLOADS, Axes, Function, as_tuple, by_name, to_onnx
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,14 @@ class Problem:
     inputs: Sequence[Tensor]
     dynamic: Sequence[Axes]
     model: bytes
+
+    @staticmethod
+    def of(name: str) -> "Problem":
+        workload = WORKLOADS[name]
+        torch.manual_seed(0)
+        function, inputs = workload.make()
+        model = to_onnx(function, inputs, workload.dynamic)
+        return Problem(name, function, inputs, workload.dynamic, model)
 
     def feed(self) -> dict[str, NDArray[Any]]:
         return {name: x.numpy() for name, x in by_name(self.inputs).items()}

@@ -17,7 +17,7 @@ from halide_autoschedule import AUTOSCHEDULERS, autoscheduled
 from record import Row, add_selection, record, show, summary, table
 from timing import Call, keep_freed_memory, take_turns
 
-from braze._workloads import WORKLOADS, to_onnx
+from braze._workloads import WORKLOADS
 
 Times = dict[str, float]
 Contender = Callable[[Problem], Call]
@@ -44,11 +44,7 @@ OURS: dict[str, tuple[Contender, str]] = {
 @torch.no_grad()
 def race(name: str) -> Times:
     """A peer that fails has no time. A failure of braze's ends the race."""
-    workload = WORKLOADS[name]
-    torch.manual_seed(0)
-    function, inputs = workload.make()
-    model = to_onnx(function, inputs, workload.dynamic)
-    problem = Problem(name, function, inputs, workload.dynamic, model)
+    problem = Problem.of(name)
 
     def checked(prepare: Contender) -> Call:
         call = prepare(problem)

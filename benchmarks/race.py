@@ -23,7 +23,7 @@ from record import Row, add_selection, record, shortfall, summary, table
 from timing import Call, keep_freed_memory, take_turns
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-from braze._workloads import WORKLOADS, Kind, to_onnx
+from braze._workloads import WORKLOADS, Kind
 
 # With their headings in the docs.
 PEERS = {
@@ -40,11 +40,7 @@ Times = dict[str, float]
 @torch.no_grad()
 def race(name: str) -> Times:
     """Prints one workload's times and returns them. A contender that fails has none."""
-    workload = WORKLOADS[name]
-    torch.manual_seed(0)
-    function, inputs = workload.make()
-    model = to_onnx(function, inputs, workload.dynamic)
-    problem = Problem(name, function, inputs, workload.dynamic, model)
+    problem = Problem.of(name)
 
     calls: dict[str, Call] = {}
     notes = []
@@ -59,7 +55,7 @@ def race(name: str) -> Times:
             calls[who] = call
         except Exception as error:
             notes.append(f"{who} FAILED: {' '.join(str(error).split())[:120]}")
-    if workload.kind != "matrix":
+    if WORKLOADS[name].kind != "matrix":
         calls["copy"] = copy_of_same_bytes(problem)
 
     times = take_turns(calls)

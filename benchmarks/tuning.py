@@ -20,7 +20,7 @@ from timing import keep_freed_memory, take_turns
 
 import braze
 from braze._compiler import Source
-from braze._workloads import WORKLOADS, to_onnx
+from braze._workloads import WORKLOADS
 
 WORKLOAD_SECONDS, MINILM_SECONDS = 3, 30
 
@@ -57,12 +57,8 @@ def race(
 
 @torch.no_grad()
 def race_workload(name: str) -> tuple[Row, float, float]:
-    workload = WORKLOADS[name]
-    torch.manual_seed(0)
-    function, inputs = workload.make()
-    model = to_onnx(function, inputs, workload.dynamic)
-    problem = Problem(name, function, inputs, workload.dynamic, model)
-    return race(f"`{name}`", model, problem.feed(), WORKLOAD_SECONDS, problem.check)
+    problem = Problem.of(name)
+    return race(f"`{name}`", problem.model, problem.feed(), WORKLOAD_SECONDS, problem.check)
 
 
 def race_minilm() -> tuple[Row, float, float]:

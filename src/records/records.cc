@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kApplication = 0x62727a65;  // "brze"
 constexpr int64_t kFormat = 1;
+constexpr uintmax_t kSmallestPage = 512;
 
 constexpr const char* kTable = R"(CREATE TABLE trials (
   target TEXT NOT NULL, machine TEXT NOT NULL, threads INTEGER NOT NULL,
@@ -78,9 +79,9 @@ bool Records::check_format() const {
             std::tuple(row.integer(0), row.integer(1), row.integer(2));
       });
   const std::string& name = database_.file().native();
-  // SQLite takes a file of one byte for an empty one.
-  if (std::error_code ignored; file_size(database_.file(), ignored) == 1)
-    database_.refuse_as_damaged("it is one byte long");
+  // SQLite fills a last page that was cut short with zeros.
+  if (std::error_code error; file_size(database_.file(), error) % kSmallestPage != 0 && !error)
+    database_.refuse_as_damaged("the file is cut short");
   if (tables == 0 && application == 0) return false;
   if (application != kApplication) refuse("{}: this database does not hold tuning records", name);
   if (format != kFormat)

@@ -271,7 +271,7 @@ def another_programs(file):
 
 DAMAGE = {
     "are damaged .file is not a database": lambda file: file.write_text("Not a database. " * 99),
-    "are damaged .it is one byte": lambda file: file.write_text("S"),
+    "are damaged .the file is cut short": lambda file: file.write_text("S"),
     "records are damaged": lambda file: file.write_bytes(file.read_bytes()[:5000]),
     "are damaged": lambda file: file.write_bytes(
         file.read_bytes()[:4096].ljust(file.stat().st_size, b"\xff")
