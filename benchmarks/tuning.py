@@ -1,10 +1,11 @@
 """Measures what tuning gains over the default schedules, and over a random search of equal budget.
 
-Each search starts from empty records. The three executables are then checked, and timed in turns.
+Each search starts from empty records. Its executable is checked, and timed in turns with the default.
 """
 
 import argparse
 import logging
+import pickle
 import statistics
 import warnings
 from collections.abc import Callable
@@ -16,39 +17,38 @@ from contenders import Problem, tuned
 from model_cases import model_file, sentences
 from record import Row, add_selection, record, show, summary, table
 from runtimes import Feed
-from timing import keep_freed_memory, take_turns
+from timing import block_median, keep_freed_memory
 
 import braze
 from braze._compiler import Source
 from braze._workloads import WORKLOADS
 
 WORKLOAD_SECONDS, MINILM_SECONDS = 3, 30
+PAIRS = 15
+
+Check = Callable[[object], None]
+
+
+def speed(rival: braze.Executable, default: braze.Executable, feed: Feed, check: Check) -> float:
+    """The median over pairs of blocks, since a machine's pace can shift by more than any gain."""
+    if pickle.dumps(rival) == pickle.dumps(default):
+        return 1
+    check(list(rival.run(feed).values()))
+    calls = [partial(executable.run, feed) for executable in (default, rival)]
+    return statistics.median(block_median(calls[0]) / block_median(calls[1]) for _ in range(PAIRS))
 
 
 def race(
-    name: str, model: Source, feed: Feed, seconds: float, check: Callable[[object], None]
+    name: str, model: Source, feed: Feed, seconds: float, check: Check
 ) -> tuple[Row, float, float]:
     """A row, and the speeds after each search."""
-    executables = {
-        "Default": braze.compile(model, records=""),
-        "Random": tuned(model, feed, seconds, is_random=True),
-        "Tuned": tuned(model, feed, seconds),
-    }
-    # One that the search left as it was would only measure the noise.
-    distinct = {executable.__reduce__()[1]: executable for executable in executables.values()}
-    for executable in distinct.values():
-        check(list(executable.run(feed).values()))
-    calls = {
-        str(i): partial(executable.run, feed) for i, executable in enumerate(distinct.values())
-    }
-    by_artifact = dict(zip(distinct, take_turns(calls).values(), strict=True))
-    times = {
-        who: by_artifact[executable.__reduce__()[1]] for who, executable in executables.items()
-    }
-    blind, learnt = (times["Default"] / times[who] for who in ("Random", "Tuned"))
+    default = braze.compile(model, records="")
+    blind, learnt = (
+        speed(tuned(model, feed, seconds, is_random), default, feed, check)
+        for is_random in (True, False)
+    )
     row = {
         "Workload": name,
-        "Default (us)": f"{times['Default'] * 1e6:.0f}",
         "Random": f"{blind:.2f}x",
         "Tuned": f"{learnt:.2f}x",
     }

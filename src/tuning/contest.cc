@@ -10,6 +10,7 @@
 #include "ir/diagnostics.h"
 #include "tuning/clock.h"
 #include "tuning/excerpt.h"
+#include "tuning/track.h"
 
 namespace braze::tuning {
 namespace {
@@ -19,7 +20,8 @@ constexpr int64_t kColdBytes = 48 << 20;
 constexpr int64_t kMostCopies = 32;
 
 constexpr int kShortLookTurns = 7;
-constexpr int kLongLookTurns = 25;
+constexpr int kLongLookTurns = 30;
+constexpr int kTurnsOnATrack = 6;
 /// A turn is the best of a few short samples, since an interruption spoils only some.
 constexpr double kSampleSeconds = 200e-6;
 constexpr double kTurnSeconds = 2e-3;
@@ -100,7 +102,6 @@ Contest::Contest(const Job& job, const Target& target)
       if (&filling == &kFillings.back()) throw;
     }
   }
-  track_.emplace(inputs_, usual_[0].run(inputs_), target.is_gpu());
 }
 
 Tensor Contest::compile(const Job& job, bool is_candidate) const {
@@ -147,7 +148,7 @@ void Contest::hold(const Job& job, Answer& answer) const {
   const std::vector<Executable> candidate = load(compile(job, true));
   check_values(candidate[0]);
 
-  const Track& track = track_.value();
+  Track track(inputs_, expected_, target_.is_gpu());
   int64_t laps = 1;
   const auto take_turn = [&](const std::vector<Executable>& executables) {
     double best = INFINITY;
@@ -158,6 +159,10 @@ void Contest::hold(const Job& job, Answer& answer) const {
   std::ignore = take_turn(candidate);
   laps = std::llround(std::ceil(kSampleSeconds / take_turn(usual_) / static_cast<double>(copies_)));
   for (int turn = 0; turn < (job.is_long_look ? kLongLookTurns : kShortLookTurns); ++turn) {
+    if (job.is_long_look && turn > 0 && turn % kTurnsOnATrack == 0) {
+      track = Track(inputs_, expected_, target_.is_gpu());
+      std::ignore = take_turn(usual_);
+    }
     // Neither always finds the caches as the other left them.
     for (const bool is_candidate : {turn % 2 == 0, turn % 2 != 0}) {
       (is_candidate ? answer.candidate_seconds : answer.usual_seconds)

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
+#include "braze/executable.h"
 #include "tuning/messages.h"
-#include "tuning/track.h"
 
 namespace braze::tuning {
 
@@ -31,7 +30,6 @@ class Contest {
   NamedTensors inputs_;
   std::vector<Executable> usual_;
   Executable::Outputs expected_;
-  std::optional<Track> track_;
 };
 
 }  // namespace braze::tuning

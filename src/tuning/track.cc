@@ -1,5 +1,8 @@
 #include "tuning/track.h"
 
+#include <algorithm>
+#include <random>
+
 #include "runtime/cuda/context.h"
 #include "tuning/clock.h"
 
@@ -7,27 +10,35 @@ namespace braze::tuning {
 namespace {
 
 constexpr braze_cuda_queue kQueue = {};
+constexpr int64_t kLineBytes = 64;
+constexpr int kLinesInPage = 64;
 
 }  // namespace
 
-Track::Track(NamedTensors inputs, Executable::Outputs outputs, bool is_gpu)
-    : inputs_(std::move(inputs)), outputs_(std::move(outputs)), is_gpu_(is_gpu) {
-  for (const auto& [name, tensor] : inputs_) in_.push_back(Executable::view(name, tensor));
-  for (const auto& [name, tensor] : outputs_) out_.push_back(Executable::view(name, tensor));
-  if (!is_gpu) return;
-  for (auto* views : {&in_, &out_}) {
-    for (braze_tensor& view : *views) move_to_card(view);
-  }
+Track::Track(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu)
+    : is_gpu_(is_gpu) {
+  for (const auto& [name, tensor] : inputs) in_.push_back(place(name, tensor));
+  for (const auto& [name, tensor] : outputs) out_.push_back(place(name, tensor));
 }
 
-void Track::move_to_card(braze_tensor& tensor) {
+braze_tensor Track::place(const std::string& name, const Tensor& tensor) {
+  braze_tensor view = Executable::view(name, tensor);
+  const std::span<const std::byte> bytes = tensor.bytes();
+  if (!is_gpu_) {
+    const int64_t offset = kLineBytes * (std::random_device()() % kLinesInPage);
+    const Tensor& memory =
+        host_memory_.emplace_back(DType::U8, std::vector{offset + std::ssize(bytes)});
+    view.data = memory.bytes().data() + offset;
+    std::ranges::copy(bytes, static_cast<std::byte*>(view.data));
+    return view;
+  }
   using namespace runtime::cuda;
-  const size_t bytes = braze_tensor_bytes(&tensor);
-  const void* source = tensor.data;
-  throw_if_failed(braze_cuda_allocate(&kQueue, bytes, &tensor.data));
-  card_memory_.emplace_back(tensor.data, [](void* data) { braze_cuda_free(&kQueue, data); });
+  throw_if_failed(braze_cuda_allocate(&kQueue, bytes.size(), &view.data));
+  card_memory_.emplace_back(view.data, [](void* data) { braze_cuda_free(&kQueue, data); });
   const ContextScope scope(kQueue.device);
-  if (bytes > 0) driver().upload(static_cast<std::byte*>(tensor.data), source, bytes, nullptr);
+  if (!bytes.empty())
+    driver().upload(static_cast<std::byte*>(view.data), bytes.data(), bytes.size(), nullptr);
+  return view;
 }
 
 double Track::time(std::span<const Executable> executables, int64_t laps) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+
 #include <span>
 #include <vector>
 
@@ -9,22 +9,23 @@
 
 namespace braze::tuning {
 
-/// The buffers on which executables with the same ports are timed, in host or card memory.
+/// The buffers on which executables with the same ports are timed, in host or card memory. Where
+/// they lie decides what collides in the caches, so each track has its own, at random offsets.
 class Track {
  public:
-  Track(NamedTensors inputs, Executable::Outputs outputs, bool is_gpu);
+  /// Copies the tensors, and borrows their names.
+  Track(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu);
 
   /// The mean seconds of one run, when each of `executables` in turn runs `laps` times.
   [[nodiscard]] double time(std::span<const Executable> executables, int64_t laps) const;
 
  private:
-  void move_to_card(braze_tensor& tensor);
+  braze_tensor place(const std::string& name, const Tensor& tensor);
 
-  NamedTensors inputs_;
-  Executable::Outputs outputs_;
   bool is_gpu_;
   std::vector<braze_tensor> in_;
   std::vector<braze_tensor> out_;
+  std::vector<Tensor> host_memory_;
   std::vector<std::shared_ptr<void>> card_memory_;
 };
 
