@@ -1,6 +1,6 @@
 """Measures what tuning gains over the default schedules, and over a random search of equal budget.
 
-Each search starts from empty records. Its executable is checked, and timed in turns with the default.
+Each search starts from empty records. Its result is checked, and timed in turns with the default.
 """
 
 import argparse
