@@ -17,7 +17,7 @@ class PassLog {
 
   /// For a pass whose result is not IR.
   template <typename Pass, typename... Args>
-  auto time(const std::string& name, Pass pass, Args&&... args) {
+  auto time(const std::string& name, const Pass& pass, Args&&... args) {
     const Timer timer{seconds_[name]};
     return pass(std::forward<Args>(args)...);
   }

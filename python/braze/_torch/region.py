@@ -23,7 +23,7 @@ from braze._torch.partition import is_number, tensors_of
 
 # Each input that only carries symbols has an empty axis, and at most this many others.
 _SYMBOLS_PER_INPUT = 15
-_Size = TypeVar("_Size", int, Dim)
+_Size = TypeVar("_Size")
 
 
 class FaultError(Error, IndexError, RuntimeError):
