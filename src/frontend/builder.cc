@@ -39,7 +39,7 @@ Value Builder::add(Node node) {
     if (!facts_.assume_at_most(0, size)) refuse("{} is not a size, in {}", size, type_of(node));
   }
   graph_.nodes.push_back(fold_small(graph_, std::move(node)));
-  return {shared_from_this(), graph_.size() - 1};
+  return value(graph_.size() - 1);
 }
 
 Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
@@ -106,7 +106,7 @@ std::optional<std::vector<Index>> Builder::contents(const Value& value) const {
 std::vector<Value> Builder::only_if(const Value& condition,
                                     const std::function<std::vector<Value>()>& build) {
   const std::optional<NodeId> outer = condition_;
-  condition_ = id(outer ? condition & Value(shared_from_this(), *outer) : condition);
+  condition_ = id(outer ? condition & value(*outer) : condition);
   std::vector<Value> results = build();
   condition_ = outer;
   return results;
@@ -115,7 +115,20 @@ std::vector<Value> Builder::only_if(const Value& condition,
 Value Builder::guarded(const Value& x, int64_t harmless) {
   // Shape arithmetic has to go on folding.
   if (!condition_ || contents(x)) return x;
-  return where(Value(shared_from_this(), *condition_), x, harmless);
+  return where(value(*condition_), x, harmless);
+}
+
+const Derivative* Builder::derivative(NodeId id) const {
+  const auto found = derivatives_.find(id);
+  return found == derivatives_.end() ? nullptr : &found->second;
+}
+
+void Builder::set_derivative(const Value& value, Derivative derivative) {
+  derivatives_.insert_or_assign(id(value), std::move(derivative));
+}
+
+std::string type_of(const Value& x) {
+  return fmt::format("{}{}", name_of(x.dtype()), to_string(x.shape()));
 }
 
 int normalize_axis(int64_t axis, int rank) {

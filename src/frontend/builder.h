@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "braze/model.h"
+#include "frontend/autodiff/derivative.h"
 #include "frontend/size_facts.h"
 #include "ir/graph.h"
 
@@ -37,6 +38,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
 
   /// Throws if `value` belongs to another model.
   [[nodiscard]] NodeId id(const Value& value) const;
+  Value value(NodeId id) { return {shared_from_this(), id}; }
   [[nodiscard]] const Node& node(const Value& value) const { return graph_[id(value)]; }
   /// The elements of a small integer or bool tensor, if sizes alone decide them.
   [[nodiscard]] std::optional<std::vector<Index>> contents(const Value& value) const;
@@ -46,6 +48,10 @@ class Builder : public std::enable_shared_from_this<Builder> {
                              const std::function<std::vector<Value>()>& build);
   /// The index or divisor `x`; but within `only_if`, `harmless` where the condition fails.
   Value guarded(const Value& x, int64_t harmless);
+
+  /// What stands in for the rules of the primitives that made a node, or null.
+  [[nodiscard]] const Derivative* derivative(NodeId id) const;
+  void set_derivative(const Value& value, Derivative derivative);
 
   /// Names the model's node that the following calls build, as "Softmax 'attn.probs'".
   void set_origin(std::string origin) { facts_.set_origin(std::move(origin)); }
@@ -62,10 +68,13 @@ class Builder : public std::enable_shared_from_this<Builder> {
   Graph graph_;
   SizeFacts facts_;
   std::map<std::string, Index> symbols_;
+  std::map<NodeId, Derivative> derivatives_;
   std::string source_;
   std::optional<NodeId> condition_;
 };
 
+/// As "float32[batch, 768]".
+std::string type_of(const Value& x);
 /// `axis` counted from the front. Throws unless it is in [-rank, rank).
 int normalize_axis(int64_t axis, int rank);
 /// The shape that NumPy's rule gives, recording what it assumes.

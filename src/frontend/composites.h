@@ -72,6 +72,11 @@ Value positions(const Value& x, int axis);
 
 // Movement.
 
+/// A tensor of the dtype of `like`, each of whose elements is `number`.
+Value filled(const Value& like, const Shape& shape, double number);
+Value reversed(const Value& x, int axis);
+/// Makes one axis of those from `first` up to, but not including, `last`.
+Value merge_axes(const Value& x, int first, int last);
 /// Reshapes the axes from `first` up to, but not including, `last` into `sizes`.
 Value reshape_axes(const Value& x, int first, int last, const Shape& sizes);
 /// `x` with `count` more axes of size 1 at the end.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "braze/grad.h"
 #include "frontend/composites.h"
 
 namespace braze {
@@ -18,7 +19,7 @@ Value clamp(const Value& x, const Operand& low, const Operand& high) {
 
 Value sign(const Value& x) {
   if (is_unsigned(x.dtype())) return minimum(x, 1);
-  const Value unless_negative = where(greater(x, 0), 1, x);
+  const Value unless_negative = where(greater(x, 0), 1, stop_gradient(x));
   return where(less(x, 0), -1, unless_negative);
 }
 
@@ -57,7 +58,10 @@ Value floor_mod(const Value& a, const Value& b) {
 }
 
 Value rsqrt(const Value& x) {
-  return rounded_once(x, [](const Value& v) { return 1 / sqrt(v); });
+  return rounded_once(x, [](const Value& v) {
+    return with_slope(1 / sqrt(v), v,
+                      [](const Value&, const Value& y) { return -0.5 * y * y * y; });
+  });
 }
 
 Value log1p(const Value& x) {
@@ -65,7 +69,8 @@ Value log1p(const Value& x) {
     // `kept` is the part of v that survives the addition; v / kept restores the rest.
     const Value sum = 1 + v;
     const Value kept = sum - 1;
-    return where(equal(kept, 0) | equal(v, kInfinity), v, log(sum) * (v / kept));
+    const Value y = where(equal(kept, 0) | equal(v, kInfinity), v, log(sum) * (v / kept));
+    return with_slope(y, v, [](const Value& at, const Value&) { return 1 / (1 + at); });
   });
 }
 
@@ -73,7 +78,8 @@ Value expm1(const Value& x) {
   return rounded_once(x, [](const Value& v) {
     // exp(v) = (1 + t) / (1 - t), and subtracting 1 from that cancels nothing.
     const Value t = tanh(v * 0.5);
-    return where(less(v, 1), 2 * t / (1 - t), exp(v) - 1);
+    const Value y = where(less(v, 1), 2 * t / (1 - t), exp(v) - 1);
+    return with_slope(y, v, [](const Value& at, const Value&) { return exp(at); });
   });
 }
 
@@ -82,7 +88,9 @@ Value tan(const Value& x) {
 }
 
 Value sinh(const Value& x) {
-  return rounded_once(x, [](const Value& v) { return tanh(v) * cosh(v); });
+  return rounded_once(x, [](const Value& v) {
+    return with_slope(tanh(v) * cosh(v), v, [](const Value& at, const Value&) { return cosh(at); });
+  });
 }
 
 Value cosh(const Value& x) {
@@ -90,11 +98,18 @@ Value cosh(const Value& x) {
     // exp(|v|) itself overflows before its half does.
     const Value root = exp(abs(v) * 0.5);
     const Value half = root * 0.5 * root;
-    return half + 0.25 / half;
+    const Value y = half + 0.25 / half;
+    return with_slope(y, v, [](const Value& at, const Value&) { return sinh(at); });
   });
 }
 
-Value relu(const Value& x) { return maximum(x, 0); }
+Value relu(const Value& x) {
+  // From the result, which a next layer keeps in any case.
+  const auto rule = [](const Backward& at) {
+    return Gradients{where(greater(at.result, 0), at.seed, 0)};
+  };
+  return with_derivative(maximum(x, 0), {x}, rule, Reach::Element);
+}
 
 Value leaky_relu(const Value& x, const Operand& slope) { return where(less(x, 0), x * slope, x); }
 
@@ -124,7 +139,10 @@ Value gelu_tanh(const Value& x) {
 }
 
 Value softplus(const Value& x) {
-  return rounded_once(x, [](const Value& v) { return relu(v) + log1p(exp(-abs(v))); });
+  return rounded_once(x, [](const Value& v) {
+    const Value y = relu(v) + log1p(exp(-abs(v)));
+    return with_slope(y, v, [](const Value& at, const Value&) { return sigmoid(at); });
+  });
 }
 
 }  // namespace braze

@@ -99,6 +99,19 @@ Value reshape_axes(const Value& x, int first, int last, const Shape& sizes) {
   return reshape(x, shape);
 }
 
+Value merge_axes(const Value& x, int first, int last) {
+  const Shape shape = x.shape();
+  return reshape_axes(x, first, last, {product(std::span(shape).subspan(first, last - first))});
+}
+
+Value filled(const Value& like, const Shape& shape, double number) {
+  return broadcast_to(as_scalar(number, like), shape);
+}
+
+Value reversed(const Value& x, int axis) {
+  return slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+}
+
 Value append_axes(const Value& x, int count) {
   return reshape_axes(x, x.rank(), x.rank(), Shape(count, Dim(1)));
 }

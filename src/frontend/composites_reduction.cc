@@ -1,3 +1,4 @@
+#include "braze/grad.h"
 #include "frontend/composites.h"
 #include "ir/diagnostics.h"
 
@@ -25,6 +26,12 @@ Shape batch_of(const Value& matrices) {
 Value with_batch(const Value& matrices, Shape batch) {
   batch.insert(batch.end(), {matrices.dim(-2), matrices.dim(-1)});
   return broadcast_to(matrices, batch);
+}
+
+Value with_softmax_derivative(const Value& y, const Value& x, const std::vector<int>& axes) {
+  return with_derivative(y, {x}, [axes](const Backward& at) {
+    return Gradients{at.result * (at.seed - reduce_sum(at.seed * at.result, axes))};
+  });
 }
 
 }  // namespace
@@ -61,7 +68,7 @@ Value log_sum_exp(const Value& x, const std::vector<int>& axes) {
   return rounded_once(x, [&](const Value& v) {
     // Shifting by an infinite maximum would turn the right answer, that infinity, into NaN.
     const Value peak = reduce_max(v, axes);
-    const Value shift = where(equal(abs(peak), kInfinity), 0, peak);
+    const Value shift = stop_gradient(where(equal(abs(peak), kInfinity), 0, peak));
     return log(reduce_sum(exp(v - shift), axes)) + shift;
   });
 }
@@ -72,7 +79,7 @@ Value log_softmax(const Value& x, int axis) { return joint_log_softmax(x, {axis}
 Value joint_softmax(const Value& x, const std::vector<int>& axes) {
   return rounded_once(x, [&](const Value& v) {
     const Value e = exp(v - reduce_max(v, axes));
-    return e * (1 / reduce_sum(e, axes));
+    return with_softmax_derivative(e * (1 / reduce_sum(e, axes)), v, axes);
   });
 }
 
@@ -83,14 +90,17 @@ Value joint_log_softmax(const Value& x, const std::vector<int>& axes) {
     // The weights that are 1 are summed apart, so that they do not swallow the small ones.
     const Value ones = floor(weight);
     const Value ties = reduce_sum(ones, axes) - 1;
-    return shifted - log1p(reduce_sum(weight - ones, axes) + ties);
+    const Value y = shifted - log1p(reduce_sum(weight - ones, axes) + ties);
+    return with_derivative(y, {v}, [axes](const Backward& at) {
+      return Gradients{at.seed - exp(at.result) * reduce_sum(at.seed, axes)};
+    });
   });
 }
 
 Value masked_softmax(const Value& x, int axis) {
   return rounded_once(x, [&](const Value& v) {
     const Value all_masked = equal(reduce_max(v, {axis}), -kInfinity);
-    return where(all_masked, 0, softmax(v, axis));
+    return with_softmax_derivative(where(all_masked, 0, softmax(v, axis)), v, {axis});
   });
 }
 
@@ -103,7 +113,12 @@ Normalized normalized(const Value& x, const std::vector<int>& axes, double epsil
   const Value error = mean(centred, axes);
   const Value variance = maximum(mean(centred * centred, axes) - error * error, 0);
   const Value scale = rsqrt(variance + epsilon);
-  return {(centred - error) * scale, rough + error, variance, scale};
+  const auto rule = [axes](const Backward& at) {
+    const Value along_result = at.result * mean(at.seed * at.result, axes);
+    return Gradients{(at.seed - mean(at.seed, axes) - along_result) * at.operands[1]};
+  };
+  const Value result = with_derivative((centred - error) * scale, {wide, scale}, rule);
+  return {result, rough + error, variance, scale};
 }
 
 Value layer_norm(const Value& x, const std::vector<int>& axes, double epsilon) {

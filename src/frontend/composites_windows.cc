@@ -20,13 +20,6 @@ Value grouped(const Value& x, int axis, const Index& groups) {
   return reshape_axes(x, axis, axis + 1, {groups, exact_quotient(x, x.dim(axis), groups)});
 }
 
-/// Merges the axes from `first` up to, but not including, `last`.
-Value merged(const Value& x, int first, int last) {
-  const Shape shape = x.shape();
-  return reshape_axes(x, first, last,
-                      {product(Shape(shape.begin() + first, shape.begin() + last))});
-}
-
 /// Adds `count` axes of size 1 before `axis`.
 Value with_unit_axes(const Value& x, int axis, int count) {
   return unsqueeze(x, axis_range(axis, axis + count));
@@ -67,8 +60,8 @@ Value product_over_channels(const Value& x, const Value& filters, const Window& 
   for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 1 + i, window[i].dilation});
   view.push_back({inputs, rank + 1, 1});
   const Value taps = strided(padded(moved_last(x, 1), 1, window, 0), view);
-  const Value sums = dot(merged(taps, 2 + rank, taps.rank()),
-                         swap_axes(merged(moved_last(filters, 2), 2, 3 + rank), 1, 2));
+  const Value sums = dot(merge_axes(taps, 2 + rank, taps.rank()),
+                         swap_axes(merge_axes(moved_last(filters, 2), 2, 3 + rank), 1, 2));
   std::vector<int> order = {1, 0, 2 + rank};
   for (int axis : axis_range(2, 2 + rank)) order.push_back(axis);
   return transpose(sums, order);
@@ -103,6 +96,40 @@ Value overlap_add_along(const Value& taps, int tap_axis, int window_axis, const 
   return squeeze(reduce_sum(found, {tap_axis}), {tap_axis});
 }
 
+/// The sizes of the axes of `x` that `window` slides over.
+Shape lengths_of(const Value& x, const Window& window) {
+  const Shape shape = x.shape();
+  return {shape.end() - rank_of(window), shape.end()};
+}
+
+Rule convolution_rule(const Window& window, const Index& groups) {
+  return [=](const Backward& at) {
+    const Value& x = at.operands[0];
+    Gradients gradients(2);
+    if (at.wanted[0]) {
+      gradients[0] =
+          transposed_convolution(at.seed, at.operands[1], window, groups, lengths_of(x, window));
+    }
+    if (at.wanted[1]) gradients[1] = convolution_weight_gradient(x, at.seed, window, groups);
+    return gradients;
+  };
+}
+
+Rule transposed_convolution_rule(Window window, const Index& groups, const Shape& lengths) {
+  for (int i = 0; i < rank_of(window); ++i) {
+    WindowAxis& along = window[i];
+    const Index last = (along.count - 1) * along.stride + (along.size - 1) * along.dilation;
+    along.after = max(last + 1 - along.before - lengths.at(i), 0);
+  }
+  return [=](const Backward& at) {
+    Gradients gradients(2);
+    if (at.wanted[0]) gradients[0] = convolution(at.seed, at.operands[1], window, groups);
+    if (at.wanted[1])
+      gradients[1] = convolution_weight_gradient(at.seed, at.operands[0], window, groups);
+    return gradients;
+  };
+}
+
 }  // namespace
 
 Value windows(const Value& x, const Window& window, const Operand& fill) {
@@ -115,7 +142,12 @@ Value windows(const Value& x, const Window& window, const Operand& fill) {
     view.insert(view.begin() + axis, {along.size, axis, along.dilation});
     view.push_back({along.count, axis, along.stride});
   }
-  return strided(padded(x, first, window, fill), view);
+  const Value whole = padded(x, first, window, fill);
+  Window unpadded = window;
+  for (WindowAxis& along : unpadded) along.before = along.after = 0;
+  return with_derivative(strided(whole, view), {whole}, [unpadded](const Backward& at) {
+    return Gradients{overlap_add(at.seed, unpadded, lengths_of(at.operands[0], unpadded))};
+  });
 }
 
 Value overlap_add(const Value& taps, const Window& window, const Shape& lengths) {
@@ -139,7 +171,8 @@ Value convolution(const Value& x, const Value& weight, const Window& window, con
           ? sum_of_products(patches(x, window, groups), append_axes(squeeze(filters, {2}), rank),
                             axis_range(3, 3 + rank))
           : product_over_channels(x, filters, window);
-  return reshape(result, extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count));
+  const Shape shape = extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count);
+  return with_derivative(reshape(result, shape), {x, weight}, convolution_rule(window, groups));
 }
 
 Value transposed_convolution(const Value& y, const Value& weight, const Window& window,
@@ -148,12 +181,14 @@ Value transposed_convolution(const Value& y, const Value& weight, const Window& 
   const int rank = rank_of(window);
   const Value sources = grouped(y, 1, groups);
   const Value filters = grouped(weight, 0, groups);
-  const Value taps =
-      filters.dim(1) == 1
-          ? with_unit_axes(sources, 3, rank) * append_axes(squeeze(filters, {1}), rank)
-          : matmul(swap_axes(merged(filters, 2, 3 + rank), 1, 2), merged(sources, 3, 3 + rank));
+  const Value taps = filters.dim(1) == 1 ? with_unit_axes(sources, 3, rank) *
+                                               append_axes(squeeze(filters, {1}), rank)
+                                         : matmul(swap_axes(merge_axes(filters, 2, 3 + rank), 1, 2),
+                                                  merge_axes(sources, 3, 3 + rank));
   const Shape shape = extended({y.dim(0), groups * weight.dim(1)}, window, &WindowAxis::size);
-  return overlap_add(reshape(taps, extended(shape, window, &WindowAxis::count)), window, lengths);
+  const Value x =
+      overlap_add(reshape(taps, extended(shape, window, &WindowAxis::count)), window, lengths);
+  return with_derivative(x, {y, weight}, transposed_convolution_rule(window, groups, lengths));
 }
 
 Value convolution_weight_gradient(const Value& x, const Value& y, const Window& window,
@@ -170,9 +205,9 @@ Value convolution_weight_gradient(const Value& x, const Value& y, const Window& 
   }
   // `[batch, groups, rows, *counts]` as a matrix for each group, with a column for each window.
   const auto matrices = [&](const Value& v) {
-    return merged(transpose(merged(v, 3, 3 + rank), {1, 2, 0, 3}), 2, 4);
+    return merge_axes(transpose(merge_axes(v, 3, 3 + rank), {1, 2, 0, 3}), 2, 4);
   };
-  return reshape(dot(matrices(sources), swap_axes(matrices(merged(taps, 2, 3 + rank)), 1, 2)),
+  return reshape(dot(matrices(sources), swap_axes(matrices(merge_axes(taps, 2, 3 + rank)), 1, 2)),
                  shape);
 }
 

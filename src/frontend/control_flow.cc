@@ -30,7 +30,7 @@ class BodyBuilder {
     std::vector<bool> is_needed(outer_.size());
     is_needed[result] = true;
     for (NodeId id = result; id >= 0; --id) {
-      if (!is_needed[id] || stays_outside(id)) continue;
+      if (!is_needed[id] || stays_outside(id) || inner_.contains(id)) continue;
       for (const NodeId operand : outer_[id].operands) is_needed[operand] = true;
     }
     for (NodeId id = 0; id <= result; ++id) {
@@ -79,40 +79,43 @@ bool assume_alike(const Value& a, const Value& b) {
          });
 }
 
-std::string type_of(const Value& x) { return type_of(Builder::of(x).node(x)); }
-
 }  // namespace
+
+Value row_parameter(const Value& sequence) {
+  const Shape whole = sequence.shape();
+  return Builder::of(sequence).add(
+      {.op = Op::Input, .dtype = sequence.dtype(), .shape = {whole.begin() + 1, whole.end()}});
+}
+
+Value repeat(const std::vector<Value>& operands, const Index& steps, const LoopStep& step) {
+  Builder& builder = Builder::of(operands[0]);
+  Node loop{.op = Op::Recur, .dtype = operands[0].dtype(), .shape = operands[0].shape()};
+  loop.shape.insert(loop.shape.begin(), steps + 1);
+  loop.operands = {builder.id(broadcast_to(operands[0], loop.shape))};
+  for (const Value& sequence : std::span(operands).subspan(1))
+    loop.operands.push_back(builder.id(sequence));
+  loop.body = std::make_shared<Graph>(
+      BodyBuilder(builder.graph(), loop, step.parameters).finish(step.next));
+  return with_loop_derivative(builder.add(std::move(loop)), operands, step);
+}
 
 Value recur(const Value& initial, const Index& steps, const std::vector<Value>& sequences,
             const Advance& advance) {
   Builder& builder = Builder::of(initial);
-  Shape shape = initial.shape();
-  shape.insert(shape.begin(), steps + 1);
-  std::vector<Value> operands = {broadcast_to(initial, shape)};
-
+  const Value state = row_parameter(unsqueeze(initial, {0}));
+  std::vector<Value> operands = {initial};
+  std::vector<NodeId> parameters = {builder.id(state)};
+  std::vector<Value> rows;
   for (const Value& sequence : sequences) {
     if (!builder.facts().assume_equal(sequence.dim(0), steps))
       refuse("{} does not have {} steps", type_of(sequence), steps);
     operands.push_back(sequence);
+    parameters.push_back(builder.id(rows.emplace_back(row_parameter(sequence))));
   }
-
-  // The step is built among the model's nodes, on inputs that no port has, and then copied out.
-  Node loop{.op = Op::Recur, .dtype = initial.dtype(), .shape = shape};
-  std::vector<Value> rows;
-  std::vector<NodeId> parameters;
-  for (const Value& operand : operands) {
-    const Shape whole = operand.shape();
-    rows.push_back(builder.add(
-        {.op = Op::Input, .dtype = operand.dtype(), .shape = {whole.begin() + 1, whole.end()}}));
-    parameters.push_back(builder.id(rows.back()));
-    loop.operands.push_back(builder.id(operand));
-  }
-  const Value next = advance(rows[0], {rows.begin() + 1, rows.end()});
+  const Value next = advance(state, rows);
   if (!assume_alike(next, initial))
     refuse("a step turns the state {} into {}", type_of(initial), type_of(next));
-  loop.body = std::make_shared<Graph>(
-      BodyBuilder(builder.graph(), loop, parameters).finish(builder.id(next)));
-  return builder.add(std::move(loop));
+  return repeat(operands, steps, {parameters, builder.id(next)});
 }
 
 std::vector<Value> choose(const Value& condition, const Branch& if_true, const Branch& if_false) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "frontend/autodiff/loop_rule.h"
 #include "frontend/builder.h"
 
 namespace braze {
@@ -14,6 +15,13 @@ using Advance = std::function<Value(const Value& state, const std::vector<Value>
 /// is the length of every sequence. `advance` is called once, and may not build a loop itself.
 Value recur(const Value& initial, const Index& steps, const std::vector<Value>& sequences,
             const Advance& advance);
+
+// The two halves of `recur`. A step is built among the model's nodes, and then copied out.
+
+/// An input that no port has, to stand for any one row of `sequence`.
+Value row_parameter(const Value& sequence);
+/// The loop that `step` makes from `operands`: the initial state, and then each sequence.
+Value repeat(const std::vector<Value>& operands, const Index& steps, const LoopStep& step);
 
 using Branch = std::function<std::vector<Value>()>;
 

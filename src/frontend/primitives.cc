@@ -17,10 +17,6 @@
 namespace braze {
 namespace {
 
-std::string type_of(const Value& x) {
-  return fmt::format("{}{}", name_of(x.dtype()), to_string(x.shape()));
-}
-
 /// A node of `x`'s dtype whose first operand is `x`.
 Node derived(Op op, const Value& x, Shape shape) {
   return {

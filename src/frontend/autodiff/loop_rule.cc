@@ -1,0 +1,165 @@
+#include "frontend/autodiff/loop_rule.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "frontend/composites.h"
+#include "frontend/control_flow.h"
+
+namespace braze {
+namespace {
+
+struct StepNodes {
+  LoopStep step;
+  /// Those between the parameters and the next state, in order.
+  std::vector<NodeId> varying;
+  /// Those that they read, and that are the same at every step.
+  std::vector<NodeId> fixed;
+};
+
+/// Only an elementwise derivative still holds when its operands gain an axis.
+const Derivative* elementwise_derivative(const Builder& builder, NodeId id) {
+  const Derivative* derivative = builder.derivative(id);
+  return derivative != nullptr && derivative->reach == Reach::Element ? derivative : nullptr;
+}
+
+StepNodes nodes_of(const Builder& builder, const LoopStep& step) {
+  const Graph& graph = builder.graph();
+  const std::set parameters(step.parameters.begin(), step.parameters.end());
+  std::set varies = parameters;
+  for (NodeId id = *parameters.begin(); id <= step.next; ++id) {
+    if (std::ranges::any_of(graph[id].operands, [&](NodeId x) { return varies.contains(x); }))
+      varies.insert(id);
+  }
+  StepNodes nodes{step, {}, {}};
+  for (std::set needed = {step.next}; !needed.empty();) {
+    const NodeId id = needed.extract(std::prev(needed.end())).value();
+    if (parameters.contains(id)) continue;
+    (varies.contains(id) ? nodes.varying : nodes.fixed).push_back(id);
+    if (!varies.contains(id)) continue;
+    needed.insert(graph[id].operands.begin(), graph[id].operands.end());
+    if (const Derivative* derivative = elementwise_derivative(builder, id))
+      needed.insert(derivative->operands.begin(), derivative->operands.end());
+  }
+  std::ranges::reverse(nodes.varying);
+  return nodes;
+}
+
+/// The values of a step at every time, along a new first axis.
+class AllSteps {
+ public:
+  /// `operands` has a sequence for each parameter, and then each fixed value.
+  AllSteps(const StepNodes& nodes, const std::vector<Value>& operands)
+      : builder_(Builder::of(operands[0])), steps_(operands[0].dim(0)) {
+    auto operand = operands.begin();
+    for (const NodeId id : nodes.step.parameters) sequences_.emplace(id, *operand++);
+    for (const NodeId id : nodes.fixed) fixed_.emplace(id, *operand++);
+    for (const NodeId id : nodes.varying) add(id);
+  }
+
+  Value operator[](NodeId id) const {
+    if (!fixed_.contains(id)) return sequences_.at(id);
+    return broadcast_to(fixed_.at(id), with_steps(fixed_.at(id).shape()));
+  }
+
+ private:
+  [[nodiscard]] Shape with_steps(Shape shape) const {
+    shape.insert(shape.begin(), steps_);
+    return shape;
+  }
+
+  /// Whether `node` can read this operand with no axis for the steps.
+  [[nodiscard]] bool shares(const Node& node, size_t operand) const {
+    const auto fixed = fixed_.find(node.operands[operand]);
+    if (fixed == fixed_.end()) return false;
+    return (node.op == Op::Dot && operand == 1 && fixed->second.rank() == 2) ||
+           (node.op == Op::Gather && operand == 0);
+  }
+
+  void add(NodeId id) {
+    Node node = builder_.graph()[id];
+    node.shape = with_steps(node.shape);
+    for (int& axis : node.axes) axis += axis >= 0 ? 1 : 0;
+    if (node.op == Op::Transpose || node.op == Op::Strided || node.op == Op::Scatter ||
+        (node.op == Op::Gather && !shares(node, 0))) {
+      node.axes.insert(node.axes.begin(), 0);
+    }
+    if (node.op == Op::Strided) node.indices.insert(node.indices.begin(), 1);
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      NodeId& operand = node.operands[i];
+      operand = builder_.id(shares(node, i) ? fixed_.at(operand) : (*this)[operand]);
+    }
+
+    std::optional<Derivative> derivative;
+    if (const Derivative* own = elementwise_derivative(builder_, id)) {
+      derivative = *own;
+      for (NodeId& operand : derivative->operands) operand = builder_.id((*this)[operand]);
+    }
+    const Value sequence = builder_.add(std::move(node));
+    if (derivative) builder_.set_derivative(sequence, std::move(*derivative));
+    sequences_.emplace(id, sequence);
+  }
+
+  Builder& builder_;
+  Index steps_;
+  std::map<NodeId, Value> sequences_;
+  std::map<NodeId, Value> fixed_;
+};
+
+Value row(const Value& x, const Index& position) { return squeeze(slice(x, 0, position, 1), {0}); }
+
+/// The gradient for every state, given the part of it, `seed`, that does not come from later ones.
+Value state_gradients(const StepNodes& nodes, const AllSteps& all, const Value& seed) {
+  Builder& builder = Builder::of(seed);
+  const Index steps = seed.dim(0) - 1;
+  const Value seeds = slice(seed, 0, 0, steps);
+  const Value later = row_parameter(seed);
+  const Value direct = row_parameter(seeds);
+  std::vector<NodeId> parameters = {builder.id(later), builder.id(direct)};
+  std::vector<Value> operands = {row(seed, steps), reversed(seeds, 0)};
+
+  // Products are done once for all steps and read back. The rest costs less to do again.
+  std::vector<NodeId> read = nodes.step.parameters;
+  std::ranges::copy_if(nodes.varying, std::back_inserter(read),
+                       [&](NodeId id) { return builder.graph()[id].op == Op::Dot; });
+  for (const NodeId id : read) {
+    parameters.push_back(id);
+    operands.push_back(reversed(all[id], 0));
+  }
+  const auto passed = gradients_if_any({builder.value(nodes.step.next)},
+                                       {builder.value(nodes.step.parameters[0])}, {later})[0];
+  const NodeId next = builder.id(passed ? direct + *passed : direct);
+  return reversed(repeat(operands, steps, {parameters, next}), 0);
+}
+
+Gradients of_loop(const StepNodes& nodes, const Backward& at) {
+  const Index steps = at.result.dim(0) - 1;
+  std::vector<Value> operands = {slice(at.result, 0, 0, steps)};
+  for (const Value& operand : std::span(at.operands).subspan(1)) operands.push_back(alias(operand));
+  const AllSteps all(nodes, operands);
+  const Value states = state_gradients(nodes, all, at.seed);
+
+  std::vector<Value> wanted;
+  for (size_t i = 1; i < operands.size(); ++i) {
+    if (at.wanted[i]) wanted.push_back(operands[i]);
+  }
+  const auto found = gradients_if_any({all[nodes.step.next]}, wanted, {slice(states, 0, 1, steps)});
+  Gradients gradients = {row(states, 0)};
+  auto gradient = found.begin();
+  for (size_t i = 1; i < operands.size(); ++i)
+    gradients.emplace_back(at.wanted[i] ? *gradient++ : std::nullopt);
+  return gradients;
+}
+
+}  // namespace
+
+Value with_loop_derivative(const Value& states, std::vector<Value> operands, const LoopStep& step) {
+  Builder& builder = Builder::of(states);
+  const StepNodes nodes = nodes_of(builder, step);
+  for (const NodeId id : nodes.fixed) operands.push_back(builder.value(id));
+  return with_derivative(states, operands,
+                         [nodes](const Backward& at) { return of_loop(nodes, at); });
+}
+
+}  // namespace braze
