@@ -31,6 +31,12 @@ Value Model::constant(const Tensor& tensor) {
 
 void Model::output(const std::string& name, const Value& value) { builder_->output(name, value); }
 
+Model Builder::model_of(Graph graph) {
+  const Model model;
+  of(model).graph_ = std::move(graph);
+  return model;
+}
+
 Value Builder::add(Node node) {
   node.shape = facts_.resolve(node.shape);
   node.indices = facts_.resolve(node.indices);

@@ -22,6 +22,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
  public:
   static Builder& of(const Model& model) { return *model.builder_; }
   static Builder& of(const Value& value) { return *value.builder_; }
+  /// A model that is complete already.
+  static Model model_of(Graph graph);
 
   Value add(Node node);
   Value input(const std::string& name, DType dtype, const Shape& shape);

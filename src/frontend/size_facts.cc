@@ -8,8 +8,6 @@ namespace {
 /// At least 0 exactly when `a == b`.
 Index equality_slack(const Index& a, const Index& b) { return min(a - b, b - a); }
 
-bool may_be_one(const Index& size) { return !prove_at_most(2, size) && !prove_at_most(size, 0); }
-
 /// `limit` if `clamped` is `min(size, limit)` for a number `limit`.
 std::optional<int64_t> clamp_limit(const Index& clamped, const Index& size) {
   const int64_t limit = interval_of(clamped).max;
@@ -24,6 +22,12 @@ Index SizeFacts::resolve(const Index& e) const {
 }
 
 Shape SizeFacts::resolve(const Shape& shape) const { return substitute(shape, solved_); }
+
+bool SizeFacts::may_be_one(const Index& size) const {
+  const Atom* atom = as_atom(size);
+  if (!symbols_stretch_ && atom != nullptr && atom->kind == AtomKind::Symbol) return false;
+  return !prove_at_most(2, size) && !prove_at_most(size, 0);
+}
 
 void SizeFacts::bind(const std::string& symbol, const Index& value) {
   const Substitution update = {{symbol, value}};

@@ -25,17 +25,23 @@ class SizeFacts {
   /// The size that `a` and `b` broadcast to, or nothing if they cannot.
   std::optional<Index> broadcast(const Index& a, const Index& b);
 
+  /// From now on a lone symbol is not taken to be a 1 that stretches: to broadcast it against
+  /// another size makes the two equal. A run that needed the stretch is then refused.
+  void forbid_stretching_symbols() { symbols_stretch_ = false; }
+
   void set_origin(std::string origin) { origin_ = std::move(origin); }
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const std::vector<Requirement>& requirements() const { return requirements_; }
 
  private:
+  [[nodiscard]] bool may_be_one(const Index& size) const;
   bool solve(const Index& difference);
   void bind(const std::string& symbol, const Index& value);
 
   Substitution solved_;
   std::vector<Requirement> requirements_;
   std::string origin_;
+  bool symbols_stretch_ = true;
 };
 
 }  // namespace braze

@@ -4,13 +4,11 @@
 #include <set>
 
 #include "ir/access.h"
-#include "ir/cost.h"
+#include "ir/node_cost.h"
 
 namespace braze {
 namespace {
 
-/// Moving a vector's worth of one-byte elements to or from memory, in instructions.
-constexpr double kInstructionsPerByte = 2;
 /// Arithmetic that hides behind the memory traffic of whatever it is broadcast into.
 constexpr double kFreeInstructions = 4;
 /// What reading only broadcast operands comes to, in instructions.
@@ -38,10 +36,6 @@ struct Expense {
   int joins = 0;
   int seams = 0;
 };
-
-double elements(const Node& node) { return std::max(estimate(product(node.shape)), 1.0); }
-
-double traffic(const Node& node) { return kInstructionsPerByte * size_of(node.dtype); }
 
 std::set<NodeId> distinct_operands(const Node& node) {
   return {node.operands.begin(), node.operands.end()};
@@ -72,9 +66,7 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (const Port& output : graph.outputs) required[output.node] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.op == Op::Reduce || node.op == Op::Dot || node.op == Op::Scan ||
-        node.op == Op::Scatter || node.op == Op::Recur)
-      required[id] = true;
+    if (is_always_stored(node.op)) required[id] = true;
     // Every tap of a window would test the borders again.
     if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())
       required[node.operands[0]] = true;
@@ -93,7 +85,8 @@ std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& re
     for (const NodeId operand : distinct_operands(node)) {
       const bool selects =
           is_view(node.op) || (node.op == Op::Gather && operand == node.operands[0]);
-      const double share = selects ? elements(node) / elements(graph[operand]) : 1;
+      const double share =
+          selects ? estimate_elements(node) / estimate_elements(graph[operand]) : 1;
       demand[operand].passes += own.passes * std::min(share, 1.0);
       demand[operand].evaluations += own.evaluations * share;
     }
@@ -107,7 +100,8 @@ Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expen
     const Expense& operand = known[id];
     expense.arithmetic += operand.arithmetic;
     // What is broadcast stays in the cache.
-    expense.memory += operand.memory * std::min(elements(graph[id]) / elements(node), 1.0);
+    expense.memory +=
+        operand.memory * std::min(estimate_elements(graph[id]) / estimate_elements(node), 1.0);
     expense.depth = std::max(expense.depth, operand.depth + 1);
     expense.joins = std::max(expense.joins, operand.joins);
     expense.seams = std::max(expense.seams, operand.seams);

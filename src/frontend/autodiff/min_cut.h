@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+namespace braze {
+
+/// The cheapest edges to remove from a directed graph, so that no path leads from source to sink.
+class MinCut {
+ public:
+  static constexpr int kSource = 0;
+  static constexpr int kSink = 1;
+  /// Every path must have an edge that costs less.
+  static constexpr double kUncuttable = std::numeric_limits<double>::infinity();
+
+  explicit MinCut(int vertices) : edges_from_(vertices) {}
+
+  /// Costs are whole numbers.
+  void add_edge(int from, int to, double cost);
+  /// Whether each vertex is on the source's side. Of equal cuts, this has the fewest there.
+  std::vector<bool> solve();
+
+ private:
+  struct Edge {
+    int to;
+    double room;
+  };
+
+  [[nodiscard]] std::vector<int> distances() const;
+  void saturate_shortest_paths(std::vector<int> distance);
+
+  /// Each is beside its reverse, at `i ^ 1`.
+  std::vector<Edge> edges_;
+  std::vector<std::vector<size_t>> edges_from_;
+};
+
+}  // namespace braze

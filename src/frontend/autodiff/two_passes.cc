@@ -1,0 +1,142 @@
+#include "frontend/autodiff/two_passes.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "braze/runtime.h"
+#include "frontend/autodiff/min_cut.h"
+#include "frontend/passes.h"
+#include "frontend/rewrite.h"
+#include "ir/node_cost.h"
+
+namespace braze {
+namespace {
+
+/// Marks `ports` and all that is computed from them.
+std::vector<bool> downstream(const Graph& graph, std::span<const Port> ports) {
+  std::vector<bool> marked(graph.size());
+  for (const Port& port : ports) marked[port.node] = true;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (std::ranges::any_of(graph[id].operands, [&](NodeId x) { return marked[x]; }))
+      marked[id] = true;
+  }
+  return marked;
+}
+
+/// Marks `ports` and all that they are computed from.
+std::vector<bool> upstream(const Graph& graph, std::span<const Port> ports) {
+  std::vector<bool> marked(graph.size());
+  for (const Port& port : ports) marked[port.node] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!marked[id]) continue;
+    for (const NodeId operand : graph[id].operands) marked[operand] = true;
+  }
+  return marked;
+}
+
+const Port* port_of(std::span<const Port> ports, NodeId id) {
+  const auto found = std::ranges::find(ports, id, &Port::node);
+  return found == ports.end() ? nullptr : &*found;
+}
+
+double cost_to_compute(const Graph& graph, const Node& node) {
+  if (node.op == Op::Input || node.op == Op::Recur) return MinCut::kUncuttable;
+  double steps = estimate_elements(node);
+  if (node.op == Op::Reduce) steps = estimate_elements(graph[node.operands[0]]);
+  if (node.op == Op::Dot) steps *= estimate(graph[node.operands[0]].shape.back());
+  const double moves = is_always_stored(node.op) ? 2 * estimate_elements(node) : 0;
+  return steps * info(node.op).cost + moves * traffic(node);
+}
+
+/// Each node is two vertices: its computation, and its result. Those on the sink's side belong to
+/// the backward pass, so a cut between the two saves the result, and one before both repeats it.
+std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs) {
+  const auto results = std::span(graph.outputs).first(outputs);
+  const auto gradients = std::span(graph.outputs).subspan(outputs);
+  const std::vector<bool> varies = downstream(graph, graph.inputs);
+  const std::vector<bool> needs_seeds = downstream(graph, std::span(graph.inputs).subspan(inputs));
+  const std::vector<bool> is_forward = upstream(graph, results);
+  const std::vector<bool> is_backward = upstream(graph, gradients);
+
+  const auto computation = [](NodeId id) { return 2 * id + 2; };
+  const auto result = [](NodeId id) { return 2 * id + 3; };
+  MinCut cut(computation(graph.size()));
+  for (const Port& gradient : gradients)
+    cut.add_edge(result(gradient.node), MinCut::kSink, MinCut::kUncuttable);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!varies[id] || !is_backward[id]) continue;
+    const Node& node = graph[id];
+    for (const NodeId operand : node.operands)
+      cut.add_edge(result(operand), computation(id), MinCut::kUncuttable);
+    if (needs_seeds[id]) {
+      cut.add_edge(computation(id), MinCut::kSink, MinCut::kUncuttable);
+      continue;
+    }
+    // What only the backward pass needs is computed once, on either side.
+    if (is_forward[id] || node.op == Op::Input)
+      cut.add_edge(MinCut::kSource, computation(id), std::ceil(cost_to_compute(graph, node)));
+    const bool is_written =
+        node.op == Op::Input || is_always_stored(node.op) || port_of(results, id) != nullptr;
+    // A write to new memory moves each line twice, and the backward pass then reads it.
+    const double moves = (is_written ? 1 : 3) * estimate_elements(node);
+    cut.add_edge(computation(id), result(id), std::ceil(moves * traffic(node)));
+  }
+  const std::vector<bool> is_early = cut.solve();
+  std::vector<bool> is_saved(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id)
+    is_saved[id] = is_early[computation(id)] && !is_early[result(id)];
+  return is_saved;
+}
+
+/// Hands on the symbols that no input of `backward` shows, as the sizes of empty tensors.
+void pass_symbols(Graph& forward, Graph& backward) {
+  const std::vector<Index> shown = symbols_of(backward);
+  std::vector<Shape> shapes;
+  for (const Index& symbol : symbols_of(forward)) {
+    if (std::ranges::count(shown, symbol) > 0) continue;
+    if (shapes.empty() || shapes.back().size() == BRAZE_MAX_RANK) shapes.push_back({0});
+    shapes.back().push_back(symbol);
+  }
+  for (const Shape& shape : shapes) {
+    const std::string name = fmt::format("sizes {}", forward.outputs.size());
+    const Tensor element(DType::Bool, std::vector<int64_t>(shape.size(), 1));
+    element.bytes()[0] = {};
+    const NodeId seed = append(forward, {.op = Op::Constant,
+                                         .dtype = DType::Bool,
+                                         .shape = Shape(shape.size(), 1),
+                                         .tensor = element});
+    forward.outputs.push_back({name, append(forward, {Op::Broadcast, DType::Bool, shape, {seed}})});
+    backward.inputs.push_back({name, append(backward, {Op::Input, DType::Bool, shape})});
+  }
+}
+
+}  // namespace
+
+TwoPasses split_passes(const Model& joint, size_t seeds, size_t gradients) {
+  const Graph graph = remove_dead_code(
+      merge_common_subexpressions(simplify(remove_dead_code(infer_shapes(Builder::of(joint))))));
+  const size_t inputs = graph.inputs.size() - seeds;
+  const size_t outputs = graph.outputs.size() - gradients;
+  const std::vector<bool> is_saved = choose_saved(graph, inputs, outputs);
+
+  Graph forward = graph;
+  forward.inputs.resize(inputs);
+  forward.outputs.resize(outputs);
+  // The forward pass has checked the requirements.
+  Graph backward{graph.nodes,
+                 {graph.inputs.begin() + static_cast<ptrdiff_t>(inputs), graph.inputs.end()},
+                 {graph.outputs.begin() + static_cast<ptrdiff_t>(outputs), graph.outputs.end()},
+                 {}};
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_saved[id]) continue;
+    const Port* port = port_of(graph[id].op == Op::Input ? forward.inputs : forward.outputs, id);
+    if (port == nullptr) port = &forward.outputs.emplace_back(fmt::format("saved {}", id), id);
+    backward.inputs.push_back(*port);
+    backward.nodes[id] = {Op::Input, graph[id].dtype, graph[id].shape};
+  }
+  pass_symbols(forward, backward);
+  return {Builder::model_of(remove_dead_code(forward)),
+          Builder::model_of(remove_dead_code(backward))};
+}
+
+}  // namespace braze

@@ -1,0 +1,28 @@
+#pragma once
+
+// What a node of the graph costs before there are loops, in the instructions of `OpInfo::cost`.
+
+#include <algorithm>
+
+#include "ir/cost.h"
+#include "ir/graph.h"
+
+namespace braze {
+
+inline double estimate_elements(const Node& node) {
+  return std::max(estimate(product(node.shape)), 1.0);
+}
+
+/// Moving one vector of its elements to or from memory.
+inline double traffic(const Node& node) {
+  constexpr double kInstructionsPerByte = 2;
+  return kInstructionsPerByte * size_of(node.dtype);
+}
+
+/// Whether the results of `op` go to memory, however they are used.
+constexpr bool is_always_stored(Op op) {
+  return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Scatter ||
+         op == Op::Recur;
+}
+
+}  // namespace braze
