@@ -6,31 +6,44 @@
 
 from pathlib import Path
 
+from braze import ops
 from braze._compiler import CheckReport, Comparison, check, compile, schedules
 from braze._cuda import DeviceArray
+from braze._dim import Dim
 from braze._executable import Executable, Kernel, TensorSpec, load
+from braze._grad import grad
+from braze._graph import Graph
 from braze._native import Error, __version__, get_num_threads, set_num_threads
+from braze._trace import Traced, trace
 from braze._tuning import Finding, TuningReport, tune
+from braze._value import Value
 
 __all__ = [
     "CheckReport",
     "Comparison",
     "DeviceArray",
+    "Dim",
     "Error",
     "Executable",
     "Finding",
+    "Graph",
     "Kernel",
     "TensorSpec",
+    "Traced",
     "TuningReport",
+    "Value",
     "__version__",
     "check",
     "compile",
     "get_num_threads",
+    "grad",
     "include_dir",
     "library_dir",
     "load",
+    "ops",
     "schedules",
     "set_num_threads",
+    "trace",
     "tune",
 ]
 

@@ -1,4 +1,4 @@
-"""From an ONNX model to an executable, or to a verdict on one."""
+"""From a model to an executable, or to a verdict on one."""
 
 import operator
 import os
@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from braze import _native
+from braze._dim import LARGEST_SIZE
 from braze._executable import Executable, Kernel
+from braze._graph import Graph
 
 
 @runtime_checkable
@@ -17,11 +19,17 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
-RecordsFile: TypeAlias = str | os.PathLike[str] | None
-Dim: TypeAlias = int | tuple[int | None, int | None]
+@runtime_checkable
+class Traceable(Protocol):
+    """All that we need of a traced function, whose own module compiles through this one."""
 
-_LARGEST_SIZE = 2**63 - 1
+    def _to_graph(self) -> Graph: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Graph | Traceable
+RecordsFile: TypeAlias = str | os.PathLike[str] | None
+DimRange: TypeAlias = int | tuple[int | None, int | None]
+
 
 
 class Comparison(NamedTuple):
@@ -52,12 +60,12 @@ def compile(
     model: Source,
     *,
     target: str = "native",
-    dims: Mapping[str, Dim] | None = None,
+    dims: Mapping[str, DimRange] | None = None,
     allow_tf32: bool = False,
     records: RecordsFile = None,
     schedules: str = "",
 ) -> Executable:
-    """Compiles an ONNX model once, for every size of its named dimensions.
+    """Compiles a model once, for every size of its named dimensions.
 
     `dims` pins some of those or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
@@ -75,7 +83,7 @@ def schedules(
     model: Source,
     *,
     target: str = "native",
-    dims: Mapping[str, Dim] | None = None,
+    dims: Mapping[str, DimRange] | None = None,
     records: RecordsFile = None,
 ) -> str:
     """The schedule of each kernel that `compile` would make, as text to edit and hand back."""
@@ -87,7 +95,7 @@ def check(
     inputs: Mapping[str, object],
     *,
     target: str = "native",
-    dims: Mapping[str, Dim] | None = None,
+    dims: Mapping[str, DimRange] | None = None,
     records: RecordsFile = None,
     schedules: str = "",
 ) -> CheckReport:
@@ -104,7 +112,7 @@ def options(
     return _native.CompileOptions(target, allow_tf32, file, encode(schedules))
 
 
-def read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
+def read(model: Source, dims: Mapping[str, DimRange] | None) -> _native.Model:
     bounds = {encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
     if isinstance(model, str | os.PathLike):
         return _native.Model.load_onnx(Path(model), bounds)
@@ -112,21 +120,27 @@ def read(model: Source, dims: Mapping[str, Dim] | None) -> _native.Model:
         return _native.Model.parse_onnx(bytes(model), bounds)
     if isinstance(model, ModelProto):
         return _native.Model.parse_onnx(model.SerializeToString(), bounds)
-    raise _native.Error(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
+    if isinstance(model, Graph | Traceable):
+        graph = model if isinstance(model, Graph) else model._to_graph()
+        return graph._builder.snapshot(bounds)
+    raise _native.Error(
+        "expected a path, bytes, an onnx.ModelProto, a Graph or a traced function, "
+        f"got {type(model).__name__}"
+    )
 
 
 def encode(name: str) -> bytes:
     return str.encode(name, errors="surrogateescape")
 
 
-def _bounds(name: str, dim: Dim) -> tuple[int, int]:
+def _bounds(name: str, dim: DimRange) -> tuple[int, int]:
     mistake = f"dimension '{name}': expected a size or (min, max) with 0 <= min <= max, got {dim!r}"
     try:
         first, last = dim if isinstance(dim, tuple | list) else (dim, dim)
         low = 0 if first is None else operator.index(first)
-        high = _LARGEST_SIZE if last is None else operator.index(last)
+        high = LARGEST_SIZE if last is None else operator.index(last)
     except (TypeError, ValueError):
         raise _native.Error(mistake) from None
-    if not 0 <= low <= high <= _LARGEST_SIZE:
+    if not 0 <= low <= high <= LARGEST_SIZE:
         raise _native.Error(mistake)
     return low, high

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from braze import _native
-from braze._compiler import Dim, RecordsFile, Source, encode, options, read
+from braze._compiler import DimRange, RecordsFile, Source, encode, options, read
 
 Worker = Callable[[bytes, float], bytes | None]
 
@@ -52,7 +52,7 @@ def tune(
     model: Source,
     *,
     target: str = "native",
-    dims: Mapping[str, Dim] | None = None,
+    dims: Mapping[str, DimRange] | None = None,
     inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] = (),
     budget: float | str = 60,
     time_limit: float | str = 60,

@@ -126,6 +126,13 @@ braze_tensor view_of(const char* role, const char* name, const DLPackTensor& ten
   return view;
 }
 
+Tensor copy_of(const braze_tensor& view) {
+  Tensor tensor(static_cast<DType>(view.dtype), {view.shape, view.shape + view.rank});
+  const auto bytes = tensor.bytes();
+  std::copy_n(static_cast<const std::byte*>(view.data), bytes.size(), bytes.begin());
+  return tensor;
+}
+
 nb::dlpack::dtype dlpack_dtype(braze_dtype dtype) {
   const Spelling& spelling = kSpellings[dtype];
   return {.code = static_cast<uint8_t>(spelling.dlpack_code),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "braze/runtime.h"
+#include "braze/tensor.h"
 
 namespace braze::python {
 
@@ -18,6 +19,9 @@ using DLPackTensor = nb::ndarray<nb::ro>;
 
 /// All of `tensor` but its strides and its device, which the caller must check.
 braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor);
+
+/// `view` is dense, in host memory.
+Tensor copy_of(const braze_tensor& view);
 
 nb::dlpack::dtype dlpack_dtype(braze_dtype dtype);
 

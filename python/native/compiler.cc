@@ -6,7 +6,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -83,19 +82,14 @@ nb::list describe(const std::vector<T>& items) {
   return result;
 }
 
-NamedTensors copy_of(const Inputs& inputs) {
+NamedTensors copies_of(const Inputs& inputs) {
   NamedTensors tensors;
-  for (const braze_tensor& input : inputs.tensors()) {
-    const Tensor tensor(static_cast<DType>(input.dtype), {input.shape, input.shape + input.rank});
-    const auto bytes = tensor.bytes();
-    std::copy_n(static_cast<const std::byte*>(input.data), bytes.size(), bytes.begin());
-    tensors.emplace(input.name, tensor);
-  }
+  for (const braze_tensor& input : inputs.tensors()) tensors.emplace(input.name, copy_of(input));
   return tensors;
 }
 
 nb::tuple check_for(const Model& model, nb::handle mapping, const CompileOptions& options) {
-  const NamedTensors inputs = copy_of(Inputs(mapping));
+  const NamedTensors inputs = copies_of(Inputs(mapping));
   const CheckReport report = [&] {
     const nb::gil_scoped_release unlocked;
     return check(model, inputs, options);

@@ -1,17 +1,25 @@
-// The graph builder, for importers that are written in Python. Operations are methods of Value.
+// The graph builder, under braze.Value and the importers that are written in Python. Operations are
+// methods of Value.
 
+#include <fmt/ranges.h>
 #include <nanobind/operators.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <map>
+#include <ranges>
 #include <tuple>
 
+#include "arrays.h"
 #include "bindings.h"
+#include "braze/grad.h"
 #include "braze/runtime.h"
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
+#include "ir/diagnostics.h"
+#include "names.h"
 
 namespace braze::python {
 namespace {
@@ -76,7 +84,7 @@ void bind_elementwise(nb::class_<Value>& value) {
            {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"exp", exp}, {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"tanh", tanh},
            {"erf", erf}, {"sigmoid", sigmoid}, {"sin", sin}, {"cos", cos}, {"tan", tan}, {"sinh", sinh}, {"cosh", cosh},
            {"sign", sign}, {"is_nan", is_nan}, {"relu", relu}, {"silu", silu}, {"gelu", gelu}, {"gelu_tanh", gelu_tanh},
-            {"widen", widen}}) {
+           {"softplus", softplus}, {"stop_gradient", stop_gradient}, {"widen", widen}}) {
     value.def(name, op);
   }
   using Binary = Value (*)(const Operand&, const Operand&);
@@ -103,8 +111,9 @@ void bind_elementwise(nb::class_<Value>& value) {
       .def("where", [](const Value& c, nb::handle a,
                        nb::handle b) { return where(c, operand_of(a), operand_of(b)); })
       .def("cast", [](const Value& x, DType dtype) { return cast(x, dtype); })
+      .def("clamp", [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
+      .def("leaky_relu", [](const Value& x, const Value& slope) { return leaky_relu(x, slope); })
       .def("floor_mod", floor_mod)
-
       .def("random_bits", random_bits);
 }
 
@@ -116,6 +125,9 @@ void bind_movement(nb::class_<Value>& value) {
       .def("squeeze", squeeze)
       .def("unsqueeze", unsqueeze)
       .def("slice", slice)
+      .def("slice_between", slice_between)
+      .def("split", split)
+      .def("exact_quotient", exact_quotient)
       .def("tile", tile)
       .def_static("concat", concat)
       .def("pad", [](const Value& x, int axis, const Dim& before, const Dim& after,
@@ -144,7 +156,9 @@ void bind_reductions(nb::class_<Value>& value) {
       .def("min", reduce_min)
       .def("max", reduce_max)
       .def("mean", mean)
-
+      .def("variance", variance)
+      .def("layer_norm", layer_norm)
+      .def("rms_norm", rms_norm)
       .def("log_sum_exp", log_sum_exp)
       .def("argmax", [](const Value& x, int axis) { return argmax(x, axis); })
       .def("argmin", [](const Value& x, int axis) { return argmin(x, axis); })
@@ -179,6 +193,44 @@ void bind_windows(nb::module_& module, nb::class_<Value>& value) {
       .def("convolution_weight_gradient", convolution_weight_gradient);
 }
 
+Value constant_of(Builder& builder, nb::handle array) {
+  const nb::dict named;
+  named["constant"] = array;
+  return builder.constant(copy_of(Inputs(named).tensors().front()));
+}
+
+/// False if that contradicts what the model assumes of `size`.
+bool confine(SizeFacts& facts, const Index& size, const DimRange& range) {
+  if (range.min == range.max) return facts.assume_equal(size, range.min);
+  if (!facts.assume_at_most(range.min, size)) return false;
+  // Put as a clamp that changes nothing, the limit becomes part of the symbol's own range.
+  return range.max == DimRange().max || facts.assume_equal(min(facts.resolve(size), range.max), size);
+}
+
+/// A copy of the model as it stands, with its named dimensions confined to `bounds`.
+Model snapshot(const Builder& original, const nb::dict& bounds) {
+  if (original.graph().outputs.empty()) refuse("the graph has no outputs");
+  Model model;
+  Builder& builder = Builder::of(model);
+  builder = original;
+  builder.set_origin("");
+  std::map<std::string, Index> symbols;
+  for (const Index& symbol : symbols_of(builder.graph())) symbols[given_name(*as_atom(symbol))] = symbol;
+  for (const auto [key, ends] : bounds) {
+    const std::string name = text_of(nb::cast<nb::bytes>(key));
+    const auto range = std::make_from_tuple<DimRange>(nb::cast<std::tuple<int64_t, int64_t>>(ends));
+    if (symbols.empty()) refuse("there is no dimension '{}': every input size is fixed", name);
+    if (!symbols.contains(name)) {
+      refuse("there is no dimension '{}': the graph has '{}'", name, fmt::join(std::views::keys(symbols), "', '"));
+    }
+    if (!confine(builder.facts(), symbols[name], range)) {
+      refuse("dimension '{}' is {} in this graph, which is not within {}:{}", name,
+             builder.facts().resolve(symbols[name]), range.min, range.max);
+    }
+  }
+  return model;
+}
+
 void bind_builder(nb::module_& module) {
   nb::class_<Builder>(module, "Builder")
       .def_static(
@@ -186,11 +238,16 @@ void bind_builder(nb::module_& module) {
           nb::keep_alive<0, 1>())
       .def("input", &Builder::input)
       .def("output", &Builder::output)
+      .def("constant", constant_of)
       .def("real", &Builder::real_scalar)
       .def("integer", &Builder::integer_scalar)
       .def("size", [](Builder& builder, const Dim& size) { return builder.sizes({size}, {}); })
       .def("iota", &Builder::iota)
-      .def("set_origin", &Builder::set_origin);
+      .def("set_origin", &Builder::set_origin)
+      .def("snapshot", snapshot);
+  using Values = std::vector<Value>;
+  module.def("grad", nb::overload_cast<const Value&, const Values&>(grad));
+  module.def("grad", nb::overload_cast<const Values&, const Values&, const Values&>(grad));
 }
 
 }  // namespace

@@ -50,6 +50,21 @@ def test_cpp(run_program):
         assert float(report.split()[-1]) == pytest.approx(expected, abs=1e-4)
 
 
+def test_c_trains_a_classifier_with_one_artifact(run_program):
+    run_program("examples/make_training_step.py")
+    stdout = run_program("examples/train_classifier", "step.so").stdout
+    first, *_, last = map(float, re.findall(r"loss ([^,\n]*)", stdout))
+    assert last < first / 10
+    assert float(stdout.split()[-1]) > 0.98
+
+
+def test_the_physics_informed_network_finds_the_exact_solution(run_program):
+    stdout = run_program("examples/fit_pinn.py").stdout
+    first, *_, last = map(float, re.findall(r"loss (.*)", stdout))
+    assert last < first / 1000
+    assert float(stdout.split()[-1]) < 0.01
+
+
 def lstm_losses(run_program, *arguments):
     stdout = run_program("examples/train_lstm.py", *arguments).stdout
     losses = np.array(re.findall(r"loss (.*)", stdout), float)

@@ -1,0 +1,49 @@
+"""Dtypes, and types written as text: "float32[batch, 784]"."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from braze._native import DType, Error
+
+FLOATS = frozenset({DType.float16, DType.bfloat16, DType.float32, DType.float64})
+
+
+def native_dtype(dtype: DTypeLike) -> DType:
+    """Takes a name, or a NumPy dtype or scalar type."""
+    name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+    if not isinstance(name, str) or name not in DType.__members__:
+        raise Error(f"expected one of the dtypes {', '.join(DType.__members__)}, got {name!r}")
+    return DType[name]
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: DType
+    shape: tuple[int | str, ...]
+
+    @staticmethod
+    def parse(text: object) -> "TensorType":
+        """A dtype alone is a scalar's type."""
+        mistake = Error(f"expected a type such as 'float32[batch, 784]', got {text!r}")
+        match = isinstance(text, str) and re.fullmatch(r"\s*(\w+)\s*(?:\[\s*(.*?)\s*\])?\s*", text)
+        if not match:
+            raise mistake
+        sizes = [size.strip() for size in match[2].split(",")] if match[2] else []
+        if not all(size.isdecimal() or size.isidentifier() for size in sizes):
+            raise mistake
+        shape = tuple(int(size) if size.isdecimal() else size for size in sizes)
+        return TensorType(native_dtype(match[1]), shape)
+
+    @staticmethod
+    def of(array: Any) -> "TensorType":
+        """Of a NumPy array or scalar, or a tensor whose dtype prints like "torch.float32"."""
+        dtype = array.dtype
+        name = dtype if isinstance(dtype, np.dtype) else str(dtype).rpartition(".")[2]
+        return TensorType(native_dtype(name), tuple(array.shape))
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
