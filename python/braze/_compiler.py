@@ -26,10 +26,11 @@ class Traceable(Protocol):
     def _to_graph(self) -> Graph: ...
 
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Graph | Traceable
+Source: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Graph | Traceable
+)
 RecordsFile: TypeAlias = str | os.PathLike[str] | None
 DimRange: TypeAlias = int | tuple[int | None, int | None]
-
 
 
 class Comparison(NamedTuple):

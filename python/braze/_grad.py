@@ -21,7 +21,7 @@ def grad(y: Value, x: _Values, seed: Operand | None = None) -> _Values:
     if seed is None:
         gradients = _native.grad(node, list(sources.values()))
     else:
-        seeds = [y._operands(y, seed)[1].broadcast_to(node.shape)]
+        seeds = [as_node(y._builder, seed, node.dtype)]
         gradients = _native.grad([node], list(sources.values()), seeds)
     by_path = dict(zip(sources, gradients, strict=True))
     return cast(_Values, map_leaves(lambda path, _: y._derive(by_path[path]), x))

@@ -162,7 +162,6 @@ def softplus(x: Value) -> Value:
     return _apply(_native.Value.softplus, x)
 
 
-
 def isnan(x: Value) -> Value:
     return _apply(_native.Value.is_nan, x)
 

@@ -111,7 +111,8 @@ void bind_elementwise(nb::class_<Value>& value) {
       .def("where", [](const Value& c, nb::handle a,
                        nb::handle b) { return where(c, operand_of(a), operand_of(b)); })
       .def("cast", [](const Value& x, DType dtype) { return cast(x, dtype); })
-      .def("clamp", [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
+      .def("clamp",
+           [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
       .def("leaky_relu", [](const Value& x, const Value& slope) { return leaky_relu(x, slope); })
       .def("floor_mod", floor_mod)
       .def("random_bits", random_bits);
@@ -204,7 +205,8 @@ bool confine(SizeFacts& facts, const Index& size, const DimRange& range) {
   if (range.min == range.max) return facts.assume_equal(size, range.min);
   if (!facts.assume_at_most(range.min, size)) return false;
   // Put as a clamp that changes nothing, the limit becomes part of the symbol's own range.
-  return range.max == DimRange().max || facts.assume_equal(min(facts.resolve(size), range.max), size);
+  return range.max == DimRange().max ||
+         facts.assume_equal(min(facts.resolve(size), range.max), size);
 }
 
 /// A copy of the model as it stands, with its named dimensions confined to `bounds`.
@@ -215,13 +217,15 @@ Model snapshot(const Builder& original, const nb::dict& bounds) {
   builder = original;
   builder.set_origin("");
   std::map<std::string, Index> symbols;
-  for (const Index& symbol : symbols_of(builder.graph())) symbols[given_name(*as_atom(symbol))] = symbol;
+  for (const Index& symbol : symbols_of(builder.graph()))
+    symbols[given_name(*as_atom(symbol))] = symbol;
   for (const auto [key, ends] : bounds) {
     const std::string name = text_of(nb::cast<nb::bytes>(key));
     const auto range = std::make_from_tuple<DimRange>(nb::cast<std::tuple<int64_t, int64_t>>(ends));
     if (symbols.empty()) refuse("there is no dimension '{}': every input size is fixed", name);
     if (!symbols.contains(name)) {
-      refuse("there is no dimension '{}': the graph has '{}'", name, fmt::join(std::views::keys(symbols), "', '"));
+      refuse("there is no dimension '{}': the graph has '{}'", name,
+             fmt::join(std::views::keys(symbols), "', '"));
     }
     if (!confine(builder.facts(), symbols[name], range)) {
       refuse("dimension '{}' is {} in this graph, which is not within {}:{}", name,

@@ -40,7 +40,7 @@ def test_float_operators_broadcast_with_values_numbers_and_arrays():
     def operators(x, y):
         return [
             *(x + y, 2 - x, x * np.float32(3), ROW / x, -x, +x, abs(x) ** y, 2**x, x**2),
-            *(x // y, x % y, 3 // x, 3 % x, x < y, 0 <= x, x > ROW, ROW >= x, x == x, x != 1),
+            *(x // y, x % y, 3 // x, 3 % x, x < y, x >= 0, x > ROW, x <= ROW, x == x, x != 1),
             *(x @ ROW, ROW @ x.T, x.T @ y, x.astype(np.int32), x.astype("float64")),
         ]
 
