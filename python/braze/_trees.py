@@ -43,4 +43,6 @@ def frozen(tree: Any) -> Hashable:
     if isinstance(tree, tuple | list):
         return type(tree), *map(frozen, tree)
     # As text, a NaN equals itself and the two zeros differ.
-    return type(tree), tree.hex() if isinstance(tree, float) else tree
+    leaf: Hashable = tree.hex() if isinstance(tree, float) else tree
+    kind: type = type(tree)
+    return kind, leaf

@@ -241,7 +241,7 @@ def broadcast_to(x: Value, shape: ShapeLike) -> Value:
 
 
 def pad(x: Value, widths: Sequence[tuple[Size, Size]], fill: Operand = False) -> Value:
-    """`widths` has a `(before, after)` for each axis. A negative one crops. The default fill is 0."""
+    """`widths` has a `(before, after)` for each axis, where a negative one crops."""
     node, filler = first_value(x)._operands(x, fill)
     if len(widths) != x.ndim:
         raise Error(f"expected a (before, after) for each axis of {x}, got {widths}")
