@@ -20,7 +20,6 @@ from braze._native import DType, Error
 from braze._tensor_types import FLOATS, native_dtype
 
 Axes: TypeAlias = int | Sequence[int] | None
-Operand: TypeAlias = "Value | RunTimeNumber | ArrayLike"
 _Binary: TypeAlias = Callable[[_native.Value, _native.Value], _native.Value]
 _Method: TypeAlias = "Callable[[Value, Operand], Value]"
 
@@ -276,6 +275,9 @@ class Value:
         if axis is None:
             return self.reshape(-1)._position(find, 0, False).reshape([1] * self.ndim * keepdims)
         return self._reduce(lambda x, axes: find(x, *axes), operator.index(axis), keepdims)
+
+
+Operand: TypeAlias = Value | RunTimeNumber | ArrayLike
 
 
 def as_node(builder: _native.Builder, x: object, dtype: DType | None = None) -> _native.Value:
