@@ -72,7 +72,7 @@ class RunTimeNumber:
     def _refuse(self) -> NoReturn:
         raise Error(
             f"{self} is known only at run time, so Python cannot test, count or convert it: "
-            "use it in a shape, or in arithmetic with values"
+            "use it in a shape, or in arithmetic with values, where a root is ** 0.5"
         )
 
     __bool__ = __float__ = __index__ = _refuse

@@ -45,5 +45,12 @@ class TensorType:
         name = dtype if isinstance(dtype, np.dtype) else str(dtype).rpartition(".")[2]
         return TensorType(native_dtype(name), tuple(array.shape))
 
+    def admits(self, dtype: str, shape: tuple[object, ...]) -> bool:
+        """False if the dtype, the rank or a fixed size differs."""
+        return (dtype, len(shape)) == (self.dtype.name, len(self.shape)) and all(
+            size == wanted or not (isinstance(size, int) and isinstance(wanted, int))
+            for size, wanted in zip(shape, self.shape, strict=True)
+        )
+
     def __str__(self) -> str:
         return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"

@@ -68,11 +68,10 @@ class Traced:
         case = self._case(bound.arguments)
         executable, results = self._compiled(case)
         self._first_case = self._first_case or case
-        inputs = {
-            path: leaf if _is_array(leaf) else converted(leaf, self._types[path].dtype)
-            for path, leaf in given.items()
-            if _is_array(leaf) or path in self._types
-        }
+        inputs = {path: leaf for path, leaf in given.items() if _is_array(leaf)}
+        for path, declared in self._types.items():
+            if path not in inputs or np.isscalar(inputs[path]):
+                inputs[path] = converted(given[path], declared.dtype)
         outputs = executable.run(inputs)
         return map_leaves(lambda _, name: None if name is None else outputs[name], results)
 
@@ -126,16 +125,14 @@ class Traced:
     def _join(self, like: Value, path: str, leaf: object) -> object:
         """An argument as the function sees it within the graph of `like`."""
         declared = self._types.get(path)
-        if declared is None:
-            return like._derive(as_node(like._builder, leaf)) if _is_array(leaf) else leaf
-        value = like._derive(as_node(like._builder, leaf, declared.dtype))
-        fits = (value.dtype, value.ndim) == (declared.dtype.name, len(declared.shape))
-        if not fits or any(
-            isinstance(size, int) and isinstance(wanted, int) and size != wanted
-            for size, wanted in zip(value.shape, declared.shape, strict=True)
-        ):
+        if declared is None and not isinstance(leaf, Value) and not _is_array(leaf):
+            return leaf
+        value = like._derive(as_node(like._builder, leaf, declared and declared.dtype))
+        if declared and not declared.admits(value.dtype, value.shape):
             raise Error(f"{self._name}: '{path}' is declared as {declared}, got {value}")
-        return value
+        # A new node, so that a gradient for one parameter does not count the uses of another that
+        # the caller computed from it.
+        return value.transpose(range(value.ndim))
 
     def _trace(self, case: _Case) -> tuple[Graph, Any]:
         graph = Graph()

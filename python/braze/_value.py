@@ -179,7 +179,7 @@ class Value:
 
     def __getitem__(self, key: Any) -> Value:
         def prepared(item: object) -> object:
-            is_tensor = isinstance(item, Value | np.ndarray | list | bool)
+            is_tensor = isinstance(item, Value | np.ndarray | list | tuple | bool)
             return self._operands(item)[0] if is_tensor else item
 
         items = [prepared(item) for item in (key if isinstance(key, tuple) else [key])]

@@ -23,10 +23,14 @@ def conv(
     """`weight` is `[outputs, channels / groups, *sizes]`. The padding is zeros, at both ends."""
     like = first_value(x, weight)
     data, filters = like._operands(x, weight)
-    if filters.rank != data.rank or data.rank < 3:
+    if (
+        filters.rank != data.rank
+        or data.rank < 3
+        or _differ(data.shape[1], filters.shape[1] * groups)
+    ):
         raise Error(
             "conv needs [batch, channels, *lengths] and [outputs, channels / groups, *sizes], "
-            f"got {data.shape} and {filters.shape}"
+            f"got {data.shape} and {filters.shape} with {groups=}"
         )
     window = _window(data, filters.shape[2:], stride, padding, dilation)
     return like._derive(data.convolution(filters, window, groups))
@@ -45,6 +49,10 @@ def avg_pool(
 ) -> Value:
     """The stride is the size by default. The padding is zeros, which count."""
     return _pool(_native.Value.mean, 0, first_value(x)._floats("avg_pool"), size, stride, padding)
+
+
+def _differ(a: _native.Dim, b: _native.Dim) -> bool:
+    return (a - b).constant not in (None, 0)
 
 
 def _pool(

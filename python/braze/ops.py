@@ -175,6 +175,7 @@ def maximum(a: Operand, b: Operand) -> Value:
 
 
 def clip(x: Value, low: Operand, high: Operand) -> Value:
+    """For one bound alone, use `minimum` or `maximum`."""
     return first_value(x)._derive(_native.Value.clamp(*x._operands(x, low, high)))
 
 

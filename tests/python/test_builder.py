@@ -126,8 +126,10 @@ def test_dimensions_compare_as_formulas():
 
 
 def test_functions_that_numpy_has():
+    unary = ["exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+    unary += ["floor", "ceil", "round", "sign", "isnan"]
+
     def functions(module, x):
-        unary = "exp expm1 sin cos tan sinh cosh tanh floor ceil round sign isnan".split()  # noqa: SIM905
         return [
             *(getattr(module, name)(x) for name in unary),
             *(getattr(module, name)(abs(x)) for name in ("sqrt", "log", "log1p")),
@@ -261,7 +263,7 @@ def test_only_undeclared_parameters_compile_again():
         return (x.sum() * rate + y) ** power
 
     assert function(ROW, 2, np.float32(1)) == 6
-    assert function(ROW[:2], 3.0, np.float32(1)) == -2
+    assert function(ROW[:2], np.float64(3), np.float32(1)) == -2
     assert function(ROW, 2, np.float32(1), power=2) == 36
     assert_array_equal(function(ROW, 2, torch.ones(2)), [6, 6])
     assert function(ROW, 0, np.float32(7)) == 7
@@ -322,6 +324,7 @@ MISTAKES = {
     "by 0, which is not positive": lambda x: x.shape[0] // 0,
     "expected a braze.Value, got ndarray": lambda x: ops.exp(ROW),
     "does not fit in a length of 4": lambda x: ops.max_pool(x[None], 5),
+    "got [n, 4, 1] and [2, 3, 1]": lambda x: ops.conv(x[..., None], np.ones((2, 3, 1))),
     "got 'float'": lambda x: x.astype("float"),
     "returned no value": lambda x: None,
 }

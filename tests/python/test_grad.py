@@ -141,6 +141,18 @@ def test_gradients_are_nested_as_the_values_are():
     assert (type(result["pair"]), type(result["pair"][1])) == (tuple, list)
 
 
+def test_a_traced_function_keeps_its_partial_derivatives_within_another():
+    partial = braze.trace(lambda a, b: braze.grad((a * b).sum(), a))
+
+    @braze.trace
+    def outer(x):
+        slope = partial(x, x * x)
+        return slope, braze.grad(slope.sum(), x)
+
+    x = np.float32([1, 2, 3])
+    assert_array_equal(outer(x), [partial(x, x * x), 2 * x])
+
+
 def test_stop_gradient_passes_the_value_and_no_gradient():
     @braze.trace
     def straight_through(x):
