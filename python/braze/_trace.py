@@ -132,7 +132,7 @@ class Traced:
             raise Error(f"{self._name}: '{path}' is declared as {declared}, got {value}")
         # A new node, so that a gradient for one parameter does not count the uses of another that
         # the caller computed from it.
-        return value.transpose(range(value.ndim))
+        return like._derive(value._use().alias())
 
     def _trace(self, case: _Case) -> tuple[Graph, Any]:
         graph = Graph()

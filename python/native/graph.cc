@@ -84,7 +84,7 @@ void bind_elementwise(nb::class_<Value>& value) {
            {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"exp", exp}, {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"tanh", tanh},
            {"erf", erf}, {"sigmoid", sigmoid}, {"sin", sin}, {"cos", cos}, {"tan", tan}, {"sinh", sinh}, {"cosh", cosh},
            {"sign", sign}, {"is_nan", is_nan}, {"relu", relu}, {"silu", silu}, {"gelu", gelu}, {"gelu_tanh", gelu_tanh},
-           {"softplus", softplus}, {"stop_gradient", stop_gradient}, {"widen", widen}}) {
+           {"softplus", softplus}, {"stop_gradient", stop_gradient}, {"alias", alias}, {"widen", widen}}) {
     value.def(name, op);
   }
   using Binary = Value (*)(const Operand&, const Operand&);
