@@ -127,7 +127,7 @@ class Traced:
         declared = self._types.get(path)
         if declared is None and not isinstance(leaf, Value) and not _is_array(leaf):
             return leaf
-        value = like._derive(as_node(like._builder, leaf, declared and declared.dtype))
+        value = like._derive(as_node(like._builder, leaf, declared.dtype if declared else None))
         if declared and not declared.admits(value.dtype, value.shape):
             raise Error(f"{self._name}: '{path}' is declared as {declared}, got {value}")
         # A new node, so that a gradient for one parameter does not count the uses of another that

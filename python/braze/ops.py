@@ -10,6 +10,7 @@ from braze._windows import avg_pool, conv, max_pool
 
 __all__ = [
     "arange",
+    "asarray",
     "avg_pool",
     "broadcast_to",
     "ceil",
@@ -260,6 +261,11 @@ def arange(length: Size, *, like: Value) -> Value:
     """The int64 vector 0, 1, ... `length - 1`, in the graph of `like`."""
     first_value(like)._use()
     return like._derive(like._builder.iota(to_native(length)))
+
+
+def asarray(array: Operand, *, like: Value) -> Value:
+    """An array, a number or a `Dim`, with its own dtype, in the graph of `like`."""
+    return first_value(like)._derive(*like._operands(array))
 
 
 def full_like(x: Value, fill: Operand) -> Value:

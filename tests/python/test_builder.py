@@ -138,6 +138,7 @@ def test_functions_that_numpy_has():
             *(module.concat([x, ROW[None]]), module.stack([x, -x], -1), *module.split(x, 2, 1)),
             *(module.broadcast_to(x, (2, *x.shape)), module.pad(x, [(1, 0), (2, 3)])),
             *(module.cumsum(x, 0), module.full_like(x, 7), module.arange(x.shape[0], like=x)),
+            module.asarray(ROW, like=x)[x.argmax(1)],
             module.take_along_axis(x, x.argmax(1, keepdims=True), 1),
         ]
 
