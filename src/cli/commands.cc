@@ -12,8 +12,8 @@
 #include "cli/npz.h"
 #include "cli/sample_inputs.h"
 #include "frontend/builder.h"
-#include "frontend/onnx/mapped_file.h"
-#include "frontend/onnx/within.h"
+#include "frontend/mapped_file.h"
+#include "frontend/within.h"
 #include "ir/diagnostics.h"
 #include "lowering/schedule_file.h"
 #include "records/records.h"
@@ -51,8 +51,8 @@ bool is_artifact(const std::filesystem::path& file) {
 }
 
 std::string read_schedules(const std::filesystem::path& file) {
-  return onnx::within(file.native(), [&] {
-    std::string text(onnx::MappedFile(file).bytes());
+  return within(file.native(), [&] {
+    std::string text(MappedFile(file).bytes());
     // Here, so that a mistake is reported with the file's name.
     std::ignore = ScheduleFile(text);
     return text;

@@ -4,16 +4,16 @@
 
 #include "cli/npy.h"
 #include "cli/npz.h"
-#include "frontend/onnx/mapped_file.h"
-#include "frontend/onnx/within.h"
+#include "frontend/mapped_file.h"
+#include "frontend/within.h"
 
 namespace braze {
 
 InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
-  onnx::within(path_.native(), [&] {
-    const onnx::MappedFile file(path_);
+  within(path_.native(), [&] {
+    const MappedFile file(path_);
     if (file.bytes().empty()) refuse("cannot read as .npz or .npy: the file is empty");
-    if (onnx::is_git_lfs_pointer(file.bytes())) {
+    if (is_git_lfs_pointer(file.bytes())) {
       refuse("this is a Git LFS pointer: fetch it with `git lfs pull`");
     }
     if (is_npy(file.bytes())) unnamed_ = decode_npy(file.bytes());

@@ -1,1 +1,2 @@
-braze_layer(frontend braze_ir)
+find_package(nlohmann_json REQUIRED)
+braze_layer(frontend braze_ir nlohmann_json::nlohmann_json)

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "frontend/onnx/within.h"
+#include "frontend/within.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "braze/model.h"
-#include "frontend/onnx/mapped_file.h"
+#include "frontend/inputs.h"
+#include "frontend/mapped_file.h"
 #include "frontend/onnx/scope.h"
-#include "frontend/onnx/within.h"
+#include "frontend/within.h"
 
 namespace braze {
 namespace onnx {
@@ -17,46 +17,13 @@ bool is_unnamed(std::string_view name) {
   return name.empty() || name == "?" || name == "-1" || name == "None";
 }
 
-/// Makes a model's inputs, with symbols for their dimensions.
-class Inputs {
- public:
-  Inputs(Builder& builder, const DimRanges& ranges) : builder_(builder), ranges_(ranges) {}
-
-  Value add(const ValueInfoProto& input) {
-    if (!input.is_tensor) refuse("only tensors are supported");
-    if (!input.shape) refuse("it has no declared shape, and at least its rank must be known");
-    Shape shape;
-    for (const auto& [size, name] : *input.shape) {
-      if (size >= 0) {
-        shape.emplace_back(size);
-      } else if (is_unnamed(name)) {
-        shape.push_back(symbol(fmt::format("{}.{}", input.name, shape.size())));
-      } else {
-        shape.push_back(symbol(std::string(name)));
-      }
-    }
-    return builder_.input(std::string(input.name), dtype_of(input.elem_type), shape);
-  }
-
-  void check_ranges_are_used() const {
-    for (const auto& [name, range] : ranges_) {
-      if (symbols_.contains(name)) continue;
-      if (symbols_.empty()) refuse("there is no dimension '{}': every input size is fixed", name);
-      refuse("there is no dimension '{}': the model has '{}'", name, fmt::join(symbols_, "', '"));
-    }
-  }
-
- private:
-  Dim symbol(const std::string& name) {
-    symbols_.insert(name);
-    const auto range = ranges_.find(name);
-    return Dim::named(name, range == ranges_.end() ? DimRange() : range->second);
-  }
-
-  Builder& builder_;
-  const DimRanges& ranges_;
-  std::set<std::string> symbols_;
-};
+Value add_input(Inputs& inputs, const ValueInfoProto& input) {
+  if (!input.is_tensor) refuse("only tensors are supported");
+  if (!input.shape) refuse("it has no declared shape, and at least its rank must be known");
+  std::vector<Inputs::Axis> axes;
+  for (const auto& [size, name] : *input.shape) axes.push_back({size, is_unnamed(name) ? "" : name});
+  return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
+}
 
 Model import_model(std::string_view bytes, const TensorReader& tensors, const DimRanges& dims) {
   const ModelProto proto = parse_model(bytes);
@@ -71,7 +38,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors, const Di
   for (const ValueInfoProto& input : graph.inputs) {
     if (scope.has_initializer(input.name)) continue;
     within(fmt::format("input '{}'", input.name),
-           [&] { scope.define(input.name, inputs.add(input)); });
+           [&] { scope.define(input.name, add_input(inputs, input)); });
   }
   inputs.check_ranges_are_used();
   const std::vector<Value> results = scope.build();
@@ -88,8 +55,8 @@ Model import_model(std::string_view bytes, const TensorReader& tensors, const Di
 }  // namespace onnx
 
 Model load_onnx(const std::filesystem::path& file, const DimRanges& dims) {
-  return onnx::within(file.string(), [&] {
-    const onnx::MappedFile mapped(file);
+  return within(file.string(), [&] {
+    const MappedFile mapped(file);
     Model model = onnx::import_model(mapped.bytes(), onnx::TensorReader(file.parent_path()), dims);
     Builder::of(model).set_source(file.string());
     return model;

@@ -4,6 +4,7 @@
 
 #include "frontend/composites.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -23,15 +24,7 @@ Value reshape_to_input(Call& call) {
       if (shape[axis] == 0) shape[axis] = x.dim(axis);
     }
   }
-  const auto inferred = std::find(shape.begin(), shape.end(), Index(-1));
-  if (inferred != shape.end()) {
-    if (std::count(inferred, shape.end(), Index(-1)) > 1) {
-      refuse("the shape {} has more than one -1", to_string(shape));
-    }
-    *inferred = 1;
-    *inferred = exact_quotient(x, product(x.shape()), product(shape));
-  }
-  return reshape(x, shape);
+  return reshape_inferring(x, shape);
 }
 
 Value flatten(Call& call) {
@@ -45,14 +38,7 @@ Value flatten(Call& call) {
 Value squeeze_axes(Call& call) {
   const Value x = call.input(0);
   if (const auto axes = call.axes(13, 1)) return squeeze(x, *axes);
-  // A rank cannot depend on run-time sizes, so a symbolic size has to be one that stays.
-  std::vector<int> ones;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Index size = x.dim(axis);
-    const std::string what = fmt::format("{} != 1, as it was given no axes", size);
-    if (!call.builder().facts().assume(max(size - 2, -size), what)) ones.push_back(axis);
-  }
-  return squeeze(x, ones);
+  return squeeze_ones(x, axis_range(0, x.rank()));
 }
 
 Value permute(Call& call) {
@@ -131,32 +117,6 @@ Value along_axis(Call& call) {
   return Take(x, call.input(1), call.axis(x.rank(), 0));
 }
 
-/// Each row of `indices` subscripts the axes of `x` that follow the `batch` axes that they share.
-/// Returns the subscripts, and the shape of what they select.
-std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Value& indices,
-                                                        int64_t batch) {
-  const int64_t depth = indices.dim(-1).constant().value_or(0);
-  if (batch < 0 || batch >= indices.rank() || depth < 1 || depth > x.rank() - batch) {
-    refuse("indices {} with {} batch axes cannot subscript {}", to_string(indices.shape()), batch,
-           to_string(x.shape()));
-  }
-  const int first_kept = static_cast<int>(batch + depth);
-
-  Shape shape = indices.shape();
-  shape.pop_back();
-  std::vector<Subscript> subscripts;
-  subscripts.reserve(batch);
-  for (int axis = 0; axis < batch; ++axis) subscripts.emplace_back(axis);
-  for (const Value& column : split(indices, -1, Shape(depth, Dim(1)))) {
-    subscripts.emplace_back(append_axes(squeeze(column, {-1}), x.rank() - first_kept));
-  }
-  for (int axis = first_kept; axis < x.rank(); ++axis) {
-    subscripts.emplace_back(static_cast<int>(shape.size()));
-    shape.push_back(x.dim(axis));
-  }
-  return {subscripts, shape};
-}
-
 Value gather_nd(Call& call) {
   const Value x = call.input(0);
   const auto [subscripts, shape] = row_subscripts(x, call.input(1), call.integer("batch_dims", 0));
@@ -198,38 +158,11 @@ Value scatter_elements(Call& call) {
   return scatter_updates(call, subscripts, indices.shape());
 }
 
-/// What DepthToSpace and SpaceToDepth share: images whose channels hold square blocks of pixels.
-struct PixelBlocks {
-  explicit PixelBlocks(Call& call)
-      : images(call.input(0)),
-        side(call.integer("blocksize")),
-        channel_first(call.choice("mode", {"DCR", "CRD"}) == "CRD") {
-    if (images.rank() != 4) refuse("the input must have 4 axes, not {}", to_string(images.shape()));
-    if (prove_at_most(side, 0)) refuse("the block size must be positive, not {}", side);
-  }
-
-  Value images;
-  Index side;
-  /// Whether the channel varies more slowly than the position in the block.
-  bool channel_first;
-};
-
-Value depth_to_space(Call& call) {
-  const auto [x, side, channel_first] = PixelBlocks(call);
-  const Index channels = exact_quotient(x, x.dim(1), side * side);
-  const Value blocks =
-      channel_first ? transpose(reshape_axes(x, 1, 2, {channels, side, side}), {0, 1, 4, 2, 5, 3})
-                    : transpose(reshape_axes(x, 1, 2, {side, side, channels}), {0, 3, 4, 1, 5, 2});
-  return reshape_axes(blocks, 2, 6, {x.dim(2) * side, x.dim(3) * side});
-}
-
-Value space_to_depth(Call& call) {
-  const auto [x, side, channel_first] = PixelBlocks(call);
-  const Value blocks = reshape_axes(
-      x, 2, 4, {exact_quotient(x, x.dim(2), side), side, exact_quotient(x, x.dim(3), side), side});
-  const Value stacked =
-      channel_first ? transpose(blocks, {0, 1, 3, 5, 2, 4}) : transpose(blocks, {0, 3, 5, 1, 2, 4});
-  return reshape_axes(stacked, 1, 4, {x.dim(1) * side * side});
+template <Value (*Move)(const Value&, const Index&, bool)>
+Value pixel_blocks(Call& call) {
+  const Value x = call.input(0);
+  const Index side = call.integer("blocksize");
+  return Move(x, side, call.choice("mode", {"DCR", "CRD"}) == "CRD");
 }
 
 Value center_crop_pad(Call& call) {
@@ -279,7 +212,7 @@ Value tensor_scatter(Call& call) {
 constexpr Operator kOperators[] = {
     {"CenterCropPad", center_crop_pad},
     {"Concat", join},
-    {"DepthToSpace", depth_to_space},
+    {"DepthToSpace", pixel_blocks<depth_to_space>},
     {"Expand", expand},
     {"Flatten", flatten},
     {"Gather", along_axis<take>},
@@ -292,7 +225,7 @@ constexpr Operator kOperators[] = {
     {"ScatterElements", scatter_elements},
     {"ScatterND", scatter_nd},
     {"Slice", slice_axes},
-    {"SpaceToDepth", space_to_depth},
+    {"SpaceToDepth", pixel_blocks<space_to_depth>},
     {"Split", split_into_outputs},
     {"Squeeze", squeeze_axes},
     {"TensorScatter", tensor_scatter},

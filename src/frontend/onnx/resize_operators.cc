@@ -1,62 +1,15 @@
-// Resampling. Resize and Upsample take one axis at a time, with coordinates in float64 so that ties
-// are exact.
+// Resize, Upsample and GridSample.
 
 #include <algorithm>
 #include <cmath>
 
 #include "frontend/composites.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/resampling.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
 namespace {
-
-/// One axis of the result: `count` elements, at `to / from` times the input's density.
-struct Stretch {
-  int axis;
-  Index count;
-  Value to;
-  Value from;
-  /// `to / from`, unless it depends on a named size.
-  std::optional<double> scale;
-};
-
-/// Where the result's elements lie in the input, along one axis.
-using Coordinates = Value;
-
-Value real_size(const Value& like, const Index& size) {
-  return cast(size_scalar(like, size), DType::F64);
-}
-
-/// The simplest fraction that rounds to the float32 `scale`, as 7 / 10 does to 0.7, if one is
-/// simple.
-std::optional<std::pair<int64_t, int64_t>> as_fraction(double scale) {
-  constexpr int64_t kLargestDenominator = 4096;
-  for (int64_t denominator = 1; denominator <= kLargestDenominator; ++denominator) {
-    const double numerator = std::round(scale * static_cast<double>(denominator));
-    if (round_to(DType::F32, numerator / static_cast<double>(denominator)) == scale) {
-      return std::pair(static_cast<int64_t>(numerator), denominator);
-    }
-  }
-  return std::nullopt;
-}
-
-Stretch by_scale(const Value& x, int axis, double scale) {
-  constexpr double kLargestScale = 0x1p20;
-  if (!(scale > 0 && scale <= kLargestScale)) refuse("a scale of {} is out of range", scale);
-  const Index length = x.dim(axis);
-  if (const auto fraction = as_fraction(scale)) {
-    const auto [to, from] = *fraction;
-    return {axis, length * to / from, real_size(x, to), real_size(x, from), scale};
-  }
-  const auto fixed = length.constant();
-  if (!fixed || *fixed > INT32_MAX) {
-    refuse("a scale of {} is no simple fraction, so it needs a fixed size, not {}", scale, length);
-  }
-  const double count = round_to(DType::F32, static_cast<double>(*fixed) * scale);
-  return {axis, static_cast<int64_t>(count), Builder::of(x).real_scalar(DType::F64, scale),
-          real_size(x, 1), scale};
-}
 
 void check_count(std::string_view what, size_t given, size_t wanted) {
   if (given != wanted) refuse("{} must hold {} numbers, not {}", what, wanted, given);
@@ -98,22 +51,6 @@ std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, cons
   return stretches;
 }
 
-Coordinates coordinates(const Value& x, const Stretch& along, std::string_view transform) {
-  const Value position = cast(Builder::of(x).iota(along.count), DType::F64);
-  if (transform == "asymmetric") return position * along.from / along.to;
-  Value centre = (position + 0.5) * along.from / along.to;
-  if (transform == "tf_half_pixel_for_nn") return centre;
-  if (transform == "half_pixel") return centre - 0.5;
-
-  const Value length = real_size(x, x.dim(along.axis));
-  const Value count = real_size(x, along.count);
-  if (transform == "half_pixel_symmetric") {
-    return (position + 0.5 - count * 0.5) * along.from / along.to + (length - 1) * 0.5;
-  }
-  if (transform == "pytorch_half_pixel") return where(greater(count, 1), centre - 0.5, 0);
-  return position * (length - 1) / maximum(count - 1, 1);
-}
-
 /// `count` points, evenly spread between the fractions `start` and `end` of an axis.
 Coordinates cropped(const Value& x, const Stretch& along, const Value& start, const Value& end) {
   const Value position = cast(Builder::of(x).iota(along.count), DType::F64);
@@ -123,69 +60,10 @@ Coordinates cropped(const Value& x, const Stretch& along, const Value& start, co
   return where(greater(steps, 0), spread, (start + end) * 0.5 * last);
 }
 
-/// The elements at whole coordinates, with the edge repeated beyond either end.
-Value sampled(const Value& x, int axis, const Coordinates& at) {
-  return take(x, clamp(cast(at, DType::I64), 0, size_scalar(x, x.dim(axis) - 1)), axis);
-}
-
 Coordinates nearest(const Coordinates& at, std::string_view rounding) {
   if (rounding == "round_prefer_floor") return ceil(at - 0.5);
   if (rounding == "round_prefer_ceil") return floor(at + 0.5);
   return rounding == "floor" ? floor(at) : ceil(at);
-}
-
-/// Keys's cubic convolution kernel, whose slope at a distance of 1 is `a`.
-Value cubic_weight(const Value& distance, double a) {
-  const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
-  return where(less(distance, 1), near, where(less(distance, 2), far, 0));
-}
-
-struct Filter {
-  bool is_cubic = false;
-  double cubic_slope = 0;
-  /// Shrinking widens the filter, so that every input counts.
-  bool antialias = false;
-  bool exclude_outside = false;
-};
-
-Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
-                   const Filter& filter) {
-  if (!is_float(x.dtype())) refuse("only floats are interpolated, not {}", name_of(x.dtype()));
-  if (filter.antialias && !along.scale) refuse("antialias needs scales or fixed sizes");
-  const double density =
-      filter.antialias && along.count != 0 ? std::min(along.scale.value_or(1), 1.0) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil((filter.is_cubic ? 2 : 1) / density));
-
-  const auto weight_of = [&](const Coordinates& tap) {
-    const Value distance = abs(tap - at) * density;
-    Value weight =
-        filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
-    if (filter.exclude_outside) {
-      weight = where(equal(tap, clamp(tap, 0, real_size(x, x.dim(along.axis) - 1))), weight, 0);
-    }
-    return append_axes(cast(weight, x.dtype()), x.rank() - along.axis - 1);
-  };
-
-  const bool normalizes = filter.antialias || filter.exclude_outside;
-  if (density < 1) {
-    // A widened filter may have any number of taps, so they get an axis.
-    const Value offsets = cast(Builder::of(x).iota(2 * reach), DType::F64) - (reach - 1);
-    const Coordinates taps = append_axes(offsets, 1) + floor(at);
-    const Value weights = weight_of(taps);
-    const Value terms = sampled(x, along.axis, taps) * (weights / reduce_sum(weights, {0}));
-    return squeeze(reduce_sum(terms, {along.axis}), {along.axis});
-  }
-  Coordinates tap = floor(at) - (reach - 1);
-  Value total = weight_of(tap);
-  Value sum = sampled(x, along.axis, tap) * total;
-  for (int64_t i = 1; i < 2 * reach; ++i) {
-    tap = tap + 1;
-    const Value weight = weight_of(tap);
-    sum = sum + sampled(x, along.axis, tap) * weight;
-    total = total + weight;
-  }
-  return normalizes ? sum / total : sum;
 }
 
 /// Upsample, and Resize before opset 11.

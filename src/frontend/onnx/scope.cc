@@ -8,7 +8,7 @@
 
 #include "frontend/onnx/node_order.h"
 #include "frontend/onnx/operators.h"
-#include "frontend/onnx/within.h"
+#include "frontend/within.h"
 
 namespace braze::onnx {
 namespace {

@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cstring>
 
-#include "frontend/onnx/mapped_file.h"
-#include "frontend/onnx/within.h"
+#include "frontend/mapped_file.h"
+#include "frontend/within.h"
 
 namespace braze::onnx {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "frontend/composites_windows.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/pooling.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -38,14 +39,6 @@ std::optional<Shape> kernel_shape(Call& call, int rank) {
   return Shape(sizes.begin(), sizes.end());
 }
 
-/// The elements from a window's first tap to its last.
-Index span_of(const WindowAxis& along) { return (along.size - 1) * along.dilation + 1; }
-
-/// How far the last window reaches beyond the end of `length` elements.
-Index overhang(const WindowAxis& along, const Index& length) {
-  return max((along.count - 1) * along.stride + span_of(along) - along.before - length, 0);
-}
-
 std::string_view padding_mode(Call& call, const std::vector<int64_t>& pads) {
   const auto mode = call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
   if (mode != "NOTSET" && std::ranges::max(pads) > 0) {
@@ -71,21 +64,11 @@ Window declared_window(Call& call, const Value& x, const Shape& sizes, bool ceil
     along.stride = strides[i];
     along.dilation = dilations[i];
     if (mode.starts_with("SAME")) {
-      along.count = ceil_div(length, along.stride);
-      const Index total = overhang(along, length);
-      along.before = mode == "SAME_UPPER" ? total / 2 : ceil_div(total, 2);
-      along.after = total - along.before;
+      pad_to_cover(along, length, mode == "SAME_UPPER");
     } else {
       along.before = pads[i];
       along.after = pads[rank + i];
-      Index last_start = along.before + length + along.after - span_of(along);
-      if (ceil_mode && mode == "NOTSET") {
-        last_start = min(last_start + along.stride, along.before + length) - 1;
-      }
-      const std::string what = fmt::format("a window of {} to fit in a padded size of {}",
-                                           span_of(along), along.before + length + along.after);
-      if (!call.builder().facts().assume(last_start, what)) refuse("it needs {}", what);
-      along.count = last_start / along.stride + 1;
+      along.count = window_count(x, along, length, ceil_mode && mode == "NOTSET");
     }
     window.push_back(along);
   }
@@ -181,18 +164,6 @@ Window pooling_window(Call& call, const Value& x) {
 /// The axes of `pooled_taps` that run within a window.
 std::vector<int> tap_axes(const Value& x) { return axis_range(kFirstSpatialAxis, x.rank()); }
 
-/// `[batch, channels, *sizes, *counts]`, with `fill` also where `ceil_mode` outruns the padding.
-Value pooled_taps(Call& call, const Value& x, Window window, const Operand& fill) {
-  if (call.flag("ceil_mode")) {
-    for (int axis : tap_axes(x)) {
-      WindowAxis& along = window[axis - kFirstSpatialAxis];
-      const Index needed = overhang(along, x.dim(axis));
-      along.after = needed.constant() ? needed : along.after + along.stride - 1;
-    }
-  }
-  return windows(x, window, fill);
-}
-
 Operand lowest_of(DType dtype) {
   if (is_float(dtype)) return -kInfinity;
   if (dtype == DType::I8) return std::numeric_limits<int8_t>::min();
@@ -204,49 +175,22 @@ std::vector<Value> max_pool(Call& call) {
   const Value x = call.input(0);
   const Window window = pooling_window(call, x);
   const std::vector<int> axes = tap_axes(x);
-  const Value taps = pooled_taps(call, x, window, lowest_of(x.dtype()));
+  const Value taps = pooled_taps(x, window, call.flag("ceil_mode"), lowest_of(x.dtype()));
   const Value peak = reduce_max(taps, axes);
   const bool column_major = call.flag("storage_order");
   if (!call.wants_output(1)) return {squeeze(peak, axes)};
 
   if (column_major) refuse("storage_order=1 is not supported with the Indices output");
-  constexpr int64_t kNowhere = std::numeric_limits<int64_t>::max();
   const Value offsets = reshape(call.builder().iota(product(x.shape())), x.shape());
-  const Value places = pooled_taps(call, offsets, window, kNowhere);
-  const Value first = reduce_min(where(equal(taps, peak) | is_nan(taps), places, kNowhere), axes);
-  return {squeeze(peak, axes), squeeze(first, axes)};
+  const Value places = pooled_taps(offsets, window, call.flag("ceil_mode"), kNowhere);
+  return {squeeze(peak, axes), first_peak(taps, peak, places, axes)};
 }
 
-/// For each window along one axis, how many of its taps lie from `low` up to `high`.
-Value taps_between(const Value& like, const WindowAxis& along, const Index& low,
-                   const Index& high) {
-  const auto number = [&](const Index& size) { return size_scalar(like, size); };
-  if (prove_at_most(low, -along.before) && overhang(along, high) == 0) return number(along.size);
-  const Value start = Builder::of(like).iota(along.count) * number(along.stride);
-  const auto taps_below = [&](const Index& bound) {
-    const Value reach = maximum(number(bound + along.before + along.dilation - 1) - start, 0);
-    return minimum(reach / number(along.dilation), number(along.size));
-  };
-  return taps_below(high) - taps_below(low);
-}
-
-Value average_pool(Call& call) {
-  return rounded_once(call.input(0), [&](const Value& x) {
-    if (!is_float(x.dtype())) refuse("input 0 must hold floats, not {}", name_of(x.dtype()));
-    const Window window = pooling_window(call, x);
-    const bool counts_padding = call.flag("count_include_pad");
-    const std::vector<int> axes = tap_axes(x);
-    Value divisor = size_scalar(x, 1);
-    for (int axis : axes) {
-      const WindowAxis& along = window[axis - kFirstSpatialAxis];
-      const Value counted = counts_padding
-                                ? taps_between(x, along, -along.before, x.dim(axis) + along.after)
-                                : taps_between(x, along, 0, x.dim(axis));
-      divisor = append_axes(divisor, 1) * counted;
-    }
-    const Value sums = squeeze(reduce_sum(pooled_taps(call, x, window, 0), axes), axes);
-    return sums / cast(divisor, x.dtype());
-  });
+Value average(Call& call) {
+  const Value x = call.input(0);
+  if (!is_float(x.dtype())) refuse("input 0 must hold floats, not {}", name_of(x.dtype()));
+  const Window window = pooling_window(call, x);
+  return average_pool(x, window, call.flag("ceil_mode"), call.flag("count_include_pad"));
 }
 
 /// The norm that the attribute "p" names, over `axes`.
@@ -260,7 +204,7 @@ Value lp_norm(Call& call, const Value& x, const std::vector<int>& axes) {
 
 Value lp_pool(Call& call) {
   const Value x = call.input(0);
-  const Value taps = pooled_taps(call, x, pooling_window(call, x), 0);
+  const Value taps = pooled_taps(x, pooling_window(call, x), call.flag("ceil_mode"), 0);
   return squeeze(lp_norm(call, taps, tap_axes(x)), tap_axes(x));
 }
 
@@ -320,7 +264,7 @@ Value columns_to_image(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", average_pool},
+    {"AveragePool", average},
     {"CausalConvWithState", causal_conv_with_state},
     {"Col2Im", columns_to_image},
     {"Conv", conv},

@@ -4,7 +4,7 @@
 
 #include "ir/diagnostics.h"
 
-namespace braze::onnx {
+namespace braze {
 
 /// Runs `action`, and puts "<place>: " before the message of any Error that it throws.
 template <typename Action>
@@ -16,4 +16,4 @@ auto within(std::string_view place, Action action) {
   }
 }
 
-}  // namespace braze::onnx
+}  // namespace braze

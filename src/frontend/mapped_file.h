@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-namespace braze::onnx {
+namespace braze {
 
 /// A regular file, mapped read-only for as long as this lives.
 class MappedFile {
@@ -26,4 +26,4 @@ inline bool is_git_lfs_pointer(std::string_view bytes) {
   return bytes.starts_with("version https://git-lfs");
 }
 
-}  // namespace braze::onnx
+}  // namespace braze

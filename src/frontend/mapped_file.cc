@@ -1,4 +1,4 @@
-#include "frontend/onnx/mapped_file.h"
+#include "frontend/mapped_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 
 #include "ir/diagnostics.h"
 
-namespace braze::onnx {
+namespace braze {
 namespace {
 
 struct OpenFile {
@@ -44,4 +44,4 @@ MappedFile::~MappedFile() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-}  // namespace braze::onnx
+}  // namespace braze

@@ -1,0 +1,16 @@
+#pragma once
+
+// The inverse trigonometric and hyperbolic functions, as composites.
+
+#include "braze/model.h"
+
+namespace braze {
+
+Value acos(const Value& x);
+Value acosh(const Value& x);
+Value asin(const Value& x);
+Value asinh(const Value& x);
+Value atan(const Value& x);
+Value atanh(const Value& x);
+
+}  // namespace braze

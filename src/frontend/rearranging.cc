@@ -1,0 +1,81 @@
+#include "frontend/rearranging.h"
+
+#include <algorithm>
+
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+void check_blocks(const Value& images, const Index& side) {
+  if (images.rank() != 4) refuse("the input must have 4 axes, not {}", to_string(images.shape()));
+  if (prove_at_most(side, 0)) refuse("the block size must be positive, not {}", side);
+}
+
+}  // namespace
+
+Value reshape_inferring(const Value& x, Shape shape) {
+  const auto inferred = std::find(shape.begin(), shape.end(), Index(-1));
+  if (inferred != shape.end()) {
+    if (std::count(inferred, shape.end(), Index(-1)) > 1) {
+      refuse("the shape {} has more than one -1", to_string(shape));
+    }
+    *inferred = 1;
+    *inferred = exact_quotient(x, product(x.shape()), product(shape));
+  }
+  return reshape(x, shape);
+}
+
+Value squeeze_ones(const Value& x, const std::vector<int>& axes) {
+  std::vector<int> ones;
+  for (int axis : axes) {
+    const Index size = x.dim(axis);
+    const std::string what = fmt::format("{} != 1, as it was given no axes", size);
+    if (!Builder::of(x).facts().assume(max(size - 2, -size), what)) ones.push_back(axis);
+  }
+  return squeeze(x, ones);
+}
+
+std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Value& indices,
+                                                        int64_t batch) {
+  const int64_t depth = indices.dim(-1).constant().value_or(0);
+  if (batch < 0 || batch >= indices.rank() || depth < 1 || depth > x.rank() - batch) {
+    refuse("indices {} with {} batch axes cannot subscript {}", to_string(indices.shape()), batch,
+           to_string(x.shape()));
+  }
+  const int first_kept = static_cast<int>(batch + depth);
+
+  Shape shape = indices.shape();
+  shape.pop_back();
+  std::vector<Subscript> subscripts;
+  subscripts.reserve(batch);
+  for (int axis = 0; axis < batch; ++axis) subscripts.emplace_back(axis);
+  for (const Value& column : split(indices, -1, Shape(depth, Dim(1)))) {
+    subscripts.emplace_back(append_axes(squeeze(column, {-1}), x.rank() - first_kept));
+  }
+  for (int axis = first_kept; axis < x.rank(); ++axis) {
+    subscripts.emplace_back(static_cast<int>(shape.size()));
+    shape.push_back(x.dim(axis));
+  }
+  return {subscripts, shape};
+}
+
+Value depth_to_space(const Value& x, const Index& side, bool channel_first) {
+  check_blocks(x, side);
+  const Index channels = exact_quotient(x, x.dim(1), side * side);
+  const Value blocks =
+      channel_first ? transpose(reshape_axes(x, 1, 2, {channels, side, side}), {0, 1, 4, 2, 5, 3})
+                    : transpose(reshape_axes(x, 1, 2, {side, side, channels}), {0, 3, 4, 1, 5, 2});
+  return reshape_axes(blocks, 2, 6, {x.dim(2) * side, x.dim(3) * side});
+}
+
+Value space_to_depth(const Value& x, const Index& side, bool channel_first) {
+  check_blocks(x, side);
+  const Value blocks = reshape_axes(
+      x, 2, 4, {exact_quotient(x, x.dim(2), side), side, exact_quotient(x, x.dim(3), side), side});
+  const Value stacked =
+      channel_first ? transpose(blocks, {0, 1, 3, 5, 2, 4}) : transpose(blocks, {0, 3, 5, 1, 2, 4});
+  return reshape_axes(stacked, 1, 4, {x.dim(1) * side * side});
+}
+
+}  // namespace braze
