@@ -14,7 +14,9 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "driver/compilation.h"
+#include "frontend/formats.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/paddle/operators.h"
 #include "ir/target.h"
 #include "names.h"
 #include "tuning/program_json.h"
@@ -36,7 +38,7 @@ DimRanges ranges_of(const nb::dict& bounds) {
 Model load(const std::filesystem::path& file, const nb::dict& bounds) {
   const DimRanges ranges = ranges_of(bounds);
   const nb::gil_scoped_release unlocked;
-  return load_onnx(file, ranges);
+  return load_model(file, ranges);
 }
 
 Model parse(const nb::bytes& bytes, const nb::dict& bounds) {

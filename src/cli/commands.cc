@@ -12,6 +12,7 @@
 #include "cli/npz.h"
 #include "cli/sample_inputs.h"
 #include "frontend/builder.h"
+#include "frontend/formats.h"
 #include "frontend/mapped_file.h"
 #include "frontend/within.h"
 #include "ir/diagnostics.h"
@@ -124,7 +125,7 @@ void print_timing(const Executable& executable, const NamedTensors& inputs, doub
 
 Model load_model(const Request& request) {
   if (is_artifact(request.model)) refuse("expected an ONNX file, got a compiled artifact");
-  return load_onnx(request.model, request.dims);
+  return load_model(request.model, request.dims);
 }
 
 CompileOptions compile_options(const Request& request) {

@@ -194,8 +194,8 @@ case("full", lambda x: [x + P.full([P.shape(x)[1]], 2.5), P.ones(P.shape(x), "in
 case("full-like", lambda x: [P.zeros_like(x), P.full_like(x, 7, "int64"), P.full_like(x, -np.inf)], X)
 case("full-of-tensor", lambda x: P.full([2, 3], x.sum()), X)
 case("constants", lambda x: x[:, :3] * P.to_tensor([1.5, 2, 3]) + P.to_tensor(2), X)
-case("sizes", lambda x: [P.shape(x), P.numel(x), x / x.shape[1], x * (x.shape[0] + 1)], X)
-case("arange", lambda x: [P.arange(x.shape[1]), P.arange(1, x.shape[1], 2, "float32")], X)
+case("sizes", lambda x: [P.shape(x), P.numel(x), x / P.shape(x)[1], x * (P.shape(x)[0] + 1)], X)
+case("arange", lambda x: [P.arange(P.shape(x)[1]), P.arange(1, P.shape(x)[1], 2, "float32")], X)
 case("arange-fixed", lambda x: [x[:, :4] + P.arange(0, 1, 0.25), P.arange(5, -3, -2)], X)
 case("linspace-eye", lambda x: [x[:, :4] + P.linspace(0, 1, 4), P.eye(3, 4)], X)
 case("triangles", lambda x: [P.tril(x), P.triu(x, 1), P.tril(x, -1)], TOKENS)
@@ -206,7 +206,7 @@ case("sequence-mask-sized", lambda n, x: F.sequence_mask(n, P.shape(x)[1]), whol
 case("meshgrid", lambda a, b: P.meshgrid(a, b), real("n"), real("m"))
 
 # Movement.
-case("reshape", lambda x: [x.reshape([0, -1]), x.reshape([x.shape[1], -1, 2, 4])], TOKENS)
+case("reshape", lambda x: [x.reshape([0, -1]), x.reshape([P.shape(x)[1], -1, 2, 4])], TOKENS)
 case("flatten", lambda x: [x.flatten(), x.flatten(1), x.flatten(0, 1), x.sum().flatten()], TOKENS)
 case("squeeze", lambda x: [x.unsqueeze([0, -1]), x.unsqueeze([1, 1]).squeeze([1, 4])], TOKENS)
 case("squeeze-all", lambda x: x.squeeze(), real(1, 3, 1))
@@ -218,7 +218,7 @@ case("split", lambda x: [*x.split(2, -1), *x.split([1, -1, 2], 2), *x.chunk(4, 2
 case("unbind", lambda x: [*x.unbind(2), *P.unstack(x, -2)], HEADS)
 case("slices", lambda x: [x[1:], x[:, -1], x[0, 1:-1, :3], x[..., None, 2:], x[-1, 0, 0]], TOKENS)
 case("steps", lambda x: [x[::2], x[:, ::-1], x[1, 3:0:-2, 1::3]], TOKENS)
-case("slice-by-size", lambda x, y: x[: y.shape[0], : y.shape[1] // 2], real(32, 32), X)
+case("slice-by-size", lambda x, y: x[: P.shape(y)[0], : P.shape(y)[1] // 2], real(32, 32), X)
 case("flip-roll", lambda x: [x.flip([0, 1]), x.roll(2, 1), x.roll(-4), x.roll([1, -7], [0, 1])], X)
 case("repeat", lambda x: [x.repeat_interleave(2, 1), x.repeat_interleave(3)], X)
 case("pad", lambda x: [F.pad(x, [1, 2, 0, 1], value=3.0), F.pad(x, [0, 1, 0, 0, 2, 0, 1, 1])], IMAGE)
@@ -262,7 +262,7 @@ case("matmul-transposed", lambda x, y: P.matmul(x, y, True), X, ROWS)
 case("products", lambda x, v: [P.bmm(x, x.mT), P.mv(x[0], v), P.dot(v, v), P.outer(v, v)], TOKENS, real(8))
 case("addmm", lambda b, x, y: P.addmm(b, x, y, 0.5, 2.0), real(1, 8), X, real("m", 8))
 case("baddbmm", lambda x: P.baddbmm(x[..., :1], x, x.mT, 0.5, 2.0), real("n", 4, 8))
-case("einsum", lambda q, k: [P.einsum("bqhd,bkhd->bhqk", q, k), P.einsum("b...d->d", q)], HEADS, HEADS)
+case("einsum", lambda q, k: [P.einsum("bqhd,bkhd->bhqk", q, k), P.einsum("b...d->d...", q)], HEADS, HEADS)
 layer("linear", lambda: nn.Linear(8, 5), TOKENS)
 layer("bilinear", lambda: nn.Bilinear(8, 8, 3), ROWS, ROWS)
 
@@ -307,7 +307,7 @@ BOTH = (False, True)
 case("nearest", lambda x: [F.interpolate(x, scale_factor=2), F.interpolate(x, [5, 7])], IMAGE)
 case("bilinear-resize", lambda x: [F.interpolate(x, [5, 17], None, "bilinear", a) for a in BOTH], IMAGE)
 case("bilinear-scaled", lambda x: F.interpolate(x, None, 1.5, "bilinear", align_mode=1), IMAGE)
-case("resize-to-match", lambda x, y: F.interpolate(x, y.shape, mode="bilinear"), IMAGE, X)
+case("resize-to-match", lambda x, y: F.interpolate(x, P.shape(y), mode="bilinear"), IMAGE, X)
 case("resize-last", lambda x: F.interpolate(x, None, 2, "bilinear", data_format="NHWC"), IMAGE_LAST)
 case("bicubic", lambda x: [F.interpolate(x, [5, 17], None, "bicubic", a) for a in BOTH], IMAGE)
 case("linear-resize", lambda x: F.interpolate(x, [7], mode="linear", data_format="NCW"), SIGNAL)
@@ -357,12 +357,12 @@ def rotary(q, cos, sin, positions):
 
 
 def repeat_kv(x):
-    batch, length, heads, size = x.shape
+    batch, length, heads, size = P.shape(x)[0], P.shape(x)[1], *x.shape[2:]
     return x.unsqueeze(-2).tile([1, 1, 1, 3, 1]).reshape([batch, length, heads * 3, size])
 
 
 def causal_mask(x):
-    batch, length = x.shape
+    batch, length = P.shape(x)[0], P.shape(x)[1]
     allowed = P.tril(P.ones([length, length], "bool"))[None, None].expand([batch, 1, length, length])
     return P.where(allowed & (x > 0)[:, None, None, :], 0.0, P.finfo(P.float32).min)
 

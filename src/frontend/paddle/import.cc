@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "braze/paddle.h"
+#include "frontend/inputs.h"
+#include "frontend/mapped_file.h"
+#include "frontend/paddle/parameters.h"
+#include "frontend/paddle/scope.h"
+#include "frontend/within.h"
+
+namespace braze {
+namespace paddle {
+namespace {
+
+namespace fs = std::filesystem;
+
+NamedTensors read_parameters(const Program& program, const fs::path& file) {
+  // Paddle then writes no file, so one that is there is left from another model.
+  if (std::ranges::none_of(program.parameters, &Endpoint::is_saved)) return {};
+  return within(file.string(),
+                [&] { return parse_parameters(MappedFile(file).bytes(), program.parameters); });
+}
+
+void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) {
+  Inputs inputs(scope.builder(), dims);
+  for (const Endpoint& input : program.inputs) {
+    within(fmt::format("input '{}'", input.name), [&] {
+      std::vector<Inputs::Axis> axes;
+      for (const int64_t size : input.type.shape) axes.push_back({size});
+      scope.define(input.id, inputs.add(input.name, dtype_of(input.type), axes));
+    });
+  }
+  inputs.check_ranges_are_used();
+}
+
+void define_parameters(const Program& program, const NamedTensors& tensors, Scope& scope) {
+  std::map<std::string, Value> values;
+  for (const auto& [name, tensor] : tensors) values.emplace(name, scope.builder().constant(tensor));
+  for (const Endpoint& parameter : program.parameters) {
+    if (parameter.is_saved) scope.define(parameter.id, values.at(parameter.name));
+  }
+}
+
+void check_keeps_no_state(const Program& program, const Scope& scope) {
+  for (const Scope::Update& update : scope.updates()) {
+    const auto parameter = std::ranges::find(program.parameters, update.target, &Endpoint::id);
+    if (parameter != program.parameters.end()) {
+      refuse("the program overwrites its parameter '{}', but an artifact keeps no state between runs",
+             parameter->name);
+    }
+  }
+}
+
+Model import_program(const fs::path& file, const DimRanges& dims) {
+  if (file.extension() == ".pdmodel") {
+    refuse("this is Paddle's older format: load it with Paddle 3 and save it with paddle.jit.save, "
+           "which writes a .json program");
+  }
+  const fs::path parameters = fs::path(file).replace_extension(".pdiparams");
+  if (file == parameters) {
+    refuse("this holds only parameters: give the program beside it, {}",
+           fs::path(file).replace_extension(".json").filename().string());
+  }
+  const Program program = parse_program(MappedFile(file).bytes());
+  Scope::check_supported(program.operations);
+  if (program.outputs.empty()) refuse("the program has no outputs");
+
+  Model model;
+  Builder& builder = Builder::of(model);
+  Scope scope(builder);
+  define_inputs(program, dims, scope);
+  define_parameters(program, read_parameters(program, parameters), scope);
+  for (const Operation& operation : program.operations) scope.build(operation);
+  check_keeps_no_state(program, scope);
+  for (const Endpoint& output : program.outputs) {
+    within(fmt::format("output '{}'", output.name),
+           [&] { builder.output(output.name, scope.tensor(output.id)); });
+  }
+  builder.set_source(file.string());
+  return model;
+}
+
+}  // namespace
+}  // namespace paddle
+
+Model load_paddle(const std::filesystem::path& file, const DimRanges& dims) {
+  return within(file.string(), [&] { return paddle::import_program(file, dims); });
+}
+
+}  // namespace braze
