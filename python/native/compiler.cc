@@ -110,11 +110,11 @@ nb::tuple check_for(const Model& model, nb::handle mapping, const CompileOptions
 }
 
 /// Each family's title, with the names of its operators.
-nb::list onnx_operators() {
+nb::list operator_table(const auto& known) {
   nb::list families;
-  for (const onnx::Family& family : onnx::families()) {
+  for (const auto& family : known) {
     std::vector<std::string> names;
-    for (const onnx::Operator& op : family.operators()) names.emplace_back(op.name);
+    for (const auto& op : family.operators()) names.emplace_back(op.name);
     families.append(nb::make_tuple(std::string(family.title), names));
   }
   return families;
@@ -139,7 +139,8 @@ void bind_compiler(nb::module_& module) {
       .def("unscheduled", unscheduled)
       .def("check", check_for);
 
-  module.def("onnx_operators", onnx_operators);
+  module.def("onnx_operators", [] { return operator_table(onnx::families()); });
+  module.def("paddle_operators", [] { return operator_table(paddle::families()); });
   module.def("target_name", [](const std::string& target) { return find_target(target).name; });
 
   nb::class_<Artifact>(module, "Artifact")

@@ -41,7 +41,7 @@ void print_types(std::string_view role, const auto& tensors) {
   }
 }
 
-/// The extension counts too, so that a damaged artifact is refused as one and not as bad ONNX.
+/// The extension counts too, so that a damaged artifact is refused as one and not as a bad model.
 bool is_artifact(const std::filesystem::path& file) {
   if (file.extension() == ".so") return true;
   std::error_code ignored;
@@ -124,7 +124,8 @@ void print_timing(const Executable& executable, const NamedTensors& inputs, doub
 }  // namespace
 
 Model load_model(const Request& request) {
-  if (is_artifact(request.model)) refuse("expected an ONNX file, got a compiled artifact");
+  if (is_artifact(request.model))
+    refuse("expected an ONNX or Paddle file, got a compiled artifact");
   return load_model(request.model, request.dims);
 }
 
@@ -210,7 +211,7 @@ void check_command(const Request& request) {
 void bench_command(const Request& request) {
   if (is_artifact(request.model)) {
     const Executable executable = load_artifact(request);
-    if (request.inputs.empty()) refuse("give --inputs, or the ONNX file to make inputs from");
+    if (request.inputs.empty()) refuse("give --inputs, or the model file to make inputs from");
     const NamedTensors inputs = InputFile(request.inputs).arrays_for(names_of(executable.inputs()));
     print_timing(executable, inputs, request.seconds);
   } else {

@@ -13,7 +13,7 @@ namespace {
 
 /// A tensor with a label for each axis. The axes of an ellipsis get the characters just before
 /// 'A', so that they line up from the right and sort ahead of the letters.
-struct Term {
+struct Labelled {
   Value value;
   std::string labels;
 };
@@ -48,7 +48,7 @@ std::string labels_of(std::string text, int64_t hidden) {
 }
 
 /// `x` with no label twice: a repeated one takes the diagonal.
-Term labelled(const Value& x, const std::string& labels) {
+Labelled labelled(const Value& x, const std::string& labels) {
   if (std::ssize(labels) != x.rank()) {
     refuse("a term of {} labels does not fit {}", labels.size(), to_string(x.shape()));
   }
@@ -69,22 +69,23 @@ Term labelled(const Value& x, const std::string& labels) {
   return {distinct == labels ? x : gather(x, subscripts, shape), distinct};
 }
 
-std::vector<int> axes_of(const Term& term, std::string_view labels) {
+std::vector<int> axes_of(const Labelled& term, std::string_view labels) {
   std::vector<int> axes;
   for (char label : labels) axes.push_back(static_cast<int>(term.labels.find(label)));
   return axes;
 }
 
-Shape sizes_of(const Term& term, std::string_view labels) {
+Shape sizes_of(const Labelled& term, std::string_view labels) {
   Shape sizes;
   for (int axis : axes_of(term, labels)) sizes.push_back(term.value.dim(axis));
   return sizes;
 }
 
 /// The axes `labels` of `term`, in that order, summed over the others.
-Value arranged(const Term& term, const std::string& labels) {
+Value arranged(const Labelled& term, const std::string& labels) {
   const std::vector<int> summed = axes_of(term, without(term.labels, labels));
-  const Term rest = {squeeze(reduce_sum(term.value, summed), summed), within(term.labels, labels)};
+  const Labelled rest = {squeeze(reduce_sum(term.value, summed), summed),
+                         within(term.labels, labels)};
   return transpose(rest.value, axes_of(rest, labels));
 }
 
@@ -95,7 +96,7 @@ Shape joined(std::initializer_list<Shape> parts) {
 }
 
 /// The product of `a` and `b`, summed over every label but the `needed` ones.
-Term contract(const Term& a, const Term& b, const std::string& needed) {
+Labelled contract(const Labelled& a, const Labelled& b, const std::string& needed) {
   const std::string shared = within(a.labels, b.labels);
   const std::string batch = within(shared, needed);
   const std::string inner = without(shared, needed);
@@ -148,7 +149,7 @@ Value einsum(std::string_view given, const std::vector<Value>& inputs) {
     refuse("the equation '{}' must have a term for each of {} inputs", given, inputs.size());
   }
 
-  std::vector<Term> terms;
+  std::vector<Labelled> terms;
   std::string all;
   for (const Value& x : inputs) {
     const std::string text = equation.substr(0, equation.find(','));
@@ -159,10 +160,10 @@ Value einsum(std::string_view given, const std::vector<Value>& inputs) {
   }
 
   const std::string result = result_labels(written, all);
-  Term so_far = terms.front();
+  Labelled so_far = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {
     std::string needed = result;
-    for (const Term& later : std::span(terms).subspan(i + 1)) needed += later.labels;
+    for (const Labelled& later : std::span(terms).subspan(i + 1)) needed += later.labels;
     so_far = contract(so_far, terms[i], needed);
   }
   return arranged(so_far, result);

@@ -38,7 +38,9 @@ Value wide_acosh(const Value& x) {
 
 Value wide_asin(const Value& x) { return angle(x, sqrt((1 - x) * (1 + x))); }
 Value wide_atan(const Value& x) { return angle(x, 1); }
-Value wide_asinh(const Value& x) { return unless_huge(x, log1p(x + x * x / (1 + sqrt(1 + x * x)))); }
+Value wide_asinh(const Value& x) {
+  return unless_huge(x, log1p(x + x * x / (1 + sqrt(1 + x * x))));
+}
 Value wide_atanh(const Value& x) { return 0.5 * log1p(2 * x / (1 - x)); }
 
 template <Value (*Function)(const Value&)>

@@ -37,7 +37,8 @@ void pad_to_cover(WindowAxis& along, const Index& length, bool odd_after) {
   along.after = total - along.before;
 }
 
-Index window_count(const Value& like, const WindowAxis& along, const Index& length, bool ceil_mode) {
+Index window_count(const Value& like, const WindowAxis& along, const Index& length,
+                   bool ceil_mode) {
   const Index padded = along.before + length + along.after;
   Index last_start = padded - span_of(along);
   if (ceil_mode) last_start = min(last_start + along.stride, along.before + length) - 1;

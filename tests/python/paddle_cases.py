@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import paddle
-import paddle.nn.functional as F  # noqa: N812
+import paddle.nn.functional as F
 from paddle import nn
 from paddle.distribution import Laplace, kl_divergence
 from paddle.static import InputSpec
@@ -52,7 +52,9 @@ def randomize(layer: nn.Layer) -> nn.Layer:
     for tensor in layer.state_dict().values():
         if tensor.ndim == 1 and tensor.is_floating_point():
             values = tensor.numpy()
-            tensor.set_value((values + random.uniform(-0.3, 0.3, values.shape)).astype(values.dtype))
+            tensor.set_value(
+                (values + random.uniform(-0.3, 0.3, values.shape)).astype(values.dtype)
+            )
     return layer
 
 
@@ -156,7 +158,9 @@ case("closeness", lambda x, y: [P.isclose(x, y, 0.5, 0.1), P.allclose(x, y, atol
 case("logic", each(P.logical_and, P.logical_or, P.logical_xor), MASK, MASK)
 case("logic-of-numbers", lambda x, y: [P.logical_not(x), P.logical_and(x, y)], INTEGERS, INTEGERS)
 case("bits", lambda x, y: [x & y, x | y, x ^ y, ~x], INTEGERS, DIVISORS)
-case("shifts", lambda x, y: [x << y, x >> y, P.bitwise_right_shift(x, y, False)], INTEGERS, DIVISORS)
+case(
+    "shifts", lambda x, y: [x << y, x >> y, P.bitwise_right_shift(x, y, False)], INTEGERS, DIVISORS
+)
 case("where", lambda c, x, y: [P.where(c, x, y), P.where(c, x, 0.0)], MASK, X, real("m"))
 case("masked-fill", lambda x, c: P.masked_fill(x, c, -1e4), X, truth("m"))
 case("copies", lambda x: [P.assign(x), x.clone() + 1, x.detach() * 2, P.increment(x.sum())], X)
@@ -168,7 +172,9 @@ case("gates", each(F.sigmoid, F.silu, F.swish, F.mish, F.hardswish, F.hardsigmoi
 case("soft", each(F.softplus, F.softsign, F.log_sigmoid, F.tanhshrink, P.stanh), WIDE)
 case("thresholds", each(F.hardshrink, F.softshrink, F.thresholded_relu), X)
 case("gelu", lambda x: [F.gelu(x), F.gelu(x, approximate=True)], WIDE)
-case("tuned", lambda x: [F.softplus(x, 2, 3), F.elu(x, 0.3), F.celu(x, 2), F.leaky_relu(x, 3)], WIDE)
+case(
+    "tuned", lambda x: [F.softplus(x, 2, 3), F.elu(x, 0.3), F.celu(x, 2), F.leaky_relu(x, 3)], WIDE
+)
 case("prelu", lambda x, a, b: [F.prelu(x, a), F.prelu(x, b)], IMAGE, real(4), real(1))
 case("prelu-last", lambda x, a: F.prelu(x, a, "NHWC"), IMAGE_LAST, real(4))
 case("glu-maxout", lambda x: [F.glu(x, 1), F.maxout(x, 2)], IMAGE)
@@ -178,7 +184,12 @@ case("softmax", lambda x: [F.softmax(x), F.softmax(x, 0), F.log_softmax(x)], WID
 # Reductions.
 case("reduce-all", each(P.sum, P.mean, P.max, P.min, P.amax, P.amin, P.logsumexp), X)
 case("reduce-axes", lambda x: [x.sum(1), x.mean([0, -1], True), x.max(-1), x.prod(-1)], TOKENS)
-case("sum-types", lambda c, i: [c.sum(1), i.astype("int32").sum(), i.sum(0, "float32")], MASK, INTEGERS)
+case(
+    "sum-types",
+    lambda c, i: [c.sum(1), i.astype("int32").sum(), i.sum(0, "float32")],
+    MASK,
+    INTEGERS,
+)
 case("all-any", lambda c: [c.all(), c.any(0), c.all(1, True)], MASK)
 case("statistics", lambda x: [x.var(1), x.std(0, False), x.var(), x.nansum(1), x.nanmean(0)], X)
 case("positions", lambda x: [x.argmax(), x.argmax(1), x.argmin(0, True, "int32")], X)
@@ -191,7 +202,9 @@ case("kth-value", lambda x: x.kthvalue(2), X)
 
 # Sizes and positions.
 case("full", lambda x: [x + P.full([P.shape(x)[1]], 2.5), P.ones(P.shape(x), "int32")], X)
-case("full-like", lambda x: [P.zeros_like(x), P.full_like(x, 7, "int64"), P.full_like(x, -np.inf)], X)
+case(
+    "full-like", lambda x: [P.zeros_like(x), P.full_like(x, 7, "int64"), P.full_like(x, -np.inf)], X
+)
 case("full-of-tensor", lambda x: P.full([2, 3], x.sum()), X)
 case("constants", lambda x: x[:, :3] * P.to_tensor([1.5, 2, 3]) + P.to_tensor(2), X)
 case("sizes", lambda x: [P.shape(x), P.numel(x), x / P.shape(x)[1], x * (P.shape(x)[0] + 1)], X)
@@ -211,7 +224,12 @@ case("flatten", lambda x: [x.flatten(), x.flatten(1), x.flatten(0, 1), x.sum().f
 case("squeeze", lambda x: [x.unsqueeze([0, -1]), x.unsqueeze([1, 1]).squeeze([1, 4])], TOKENS)
 case("squeeze-all", lambda x: x.squeeze(), real(1, 3, 1))
 case("transpose", lambda x: [x.transpose([2, 0, 1]), x.T, x.moveaxis(0, 2)], TOKENS)
-case("expand", lambda x, y: [x.expand([2, -1, 3]), x.expand_as(y), x.tile([2, 1, 3])], real("n", 1), X)
+case(
+    "expand",
+    lambda x, y: [x.expand([2, -1, 3]), x.expand_as(y), x.tile([2, 1, 3])],
+    real("n", 1),
+    X,
+)
 case("broadcast-tensors", lambda x, y: P.broadcast_tensors([x, y]), real("n", 1), real(1, "m"))
 case("join", lambda x, y: [P.concat([x, y]), P.concat([x, y], -1), P.stack([x, y], 1)], X, X)
 case("split", lambda x: [*x.split(2, -1), *x.split([1, -1, 2], 2), *x.chunk(4, 2)], TOKENS)
@@ -221,7 +239,9 @@ case("steps", lambda x: [x[::2], x[:, ::-1], x[1, 3:0:-2, 1::3]], TOKENS)
 case("slice-by-size", lambda x, y: x[: P.shape(y)[0], : P.shape(y)[1] // 2], real(32, 32), X)
 case("flip-roll", lambda x: [x.flip([0, 1]), x.roll(2, 1), x.roll(-4), x.roll([1, -7], [0, 1])], X)
 case("repeat", lambda x: [x.repeat_interleave(2, 1), x.repeat_interleave(3)], X)
-case("pad", lambda x: [F.pad(x, [1, 2, 0, 1], value=3.0), F.pad(x, [0, 1, 0, 0, 2, 0, 1, 1])], IMAGE)
+case(
+    "pad", lambda x: [F.pad(x, [1, 2, 0, 1], value=3.0), F.pad(x, [0, 1, 0, 0, 2, 0, 1, 1])], IMAGE
+)
 case("pad-borders", lambda x: [F.pad(x, [1, 2, 3, 0], m) for m in BORDERS], IMAGE)
 case("pad-last", lambda x: F.pad(x, [1, 2, 3, 0], "reflect", data_format="NHWC"), IMAGE_LAST)
 case("shuffles", lambda x: [F.pixel_shuffle(x, 2), F.channel_shuffle(x, 2)], IMAGE)
@@ -259,16 +279,30 @@ case("set-value", assign_to_slices, TOKENS, real(8))
 # Products.
 case("matmul", lambda x, y: [x @ y, P.matmul(x, x, False, True), x @ y[:, 0]], TOKENS, real(8, "h"))
 case("matmul-transposed", lambda x, y: P.matmul(x, y, True), X, ROWS)
-case("products", lambda x, v: [P.bmm(x, x.mT), P.mv(x[0], v), P.dot(v, v), P.outer(v, v)], TOKENS, real(8))
+case(
+    "products",
+    lambda x, v: [P.bmm(x, x.mT), P.mv(x[0], v), P.dot(v, v), P.outer(v, v)],
+    TOKENS,
+    real(8),
+)
 case("addmm", lambda b, x, y: P.addmm(b, x, y, 0.5, 2.0), real(1, 8), X, real("m", 8))
 case("baddbmm", lambda x: P.baddbmm(x[..., :1], x, x.mT, 0.5, 2.0), real("n", 4, 8))
-case("einsum", lambda q, k: [P.einsum("bqhd,bkhd->bhqk", q, k), P.einsum("b...d->d...", q)], HEADS, HEADS)
+case(
+    "einsum",
+    lambda q, k: [P.einsum("bqhd,bkhd->bhqk", q, k), P.einsum("b...d->d...", q)],
+    HEADS,
+    HEADS,
+)
 layer("linear", lambda: nn.Linear(8, 5), TOKENS)
 layer("bilinear", lambda: nn.Bilinear(8, 8, 3), ROWS, ROWS)
 
 # Norms and dropout.
 layer("layer-norm", lambda: nn.LayerNorm(8), TOKENS)
-layer("layer-norm-two-axes", lambda: nn.LayerNorm([2, 8], 1e-3, weight_attr=False, bias_attr=False), HEADS)
+layer(
+    "layer-norm-two-axes",
+    lambda: nn.LayerNorm([2, 8], 1e-3, weight_attr=False, bias_attr=False),
+    HEADS,
+)
 layer("batch-norm", lambda: nn.BatchNorm2D(4), IMAGE)
 layer("batch-norm-last", lambda: nn.BatchNorm2D(4, data_format="NHWC"), IMAGE_LAST)
 layer("batch-norm-rows", lambda: nn.BatchNorm1D(8), ROWS)
@@ -305,7 +339,11 @@ BOTH = (False, True)
 
 # Resampling.
 case("nearest", lambda x: [F.interpolate(x, scale_factor=2), F.interpolate(x, [5, 7])], IMAGE)
-case("bilinear-resize", lambda x: [F.interpolate(x, [5, 17], None, "bilinear", a) for a in BOTH], IMAGE)
+case(
+    "bilinear-resize",
+    lambda x: [F.interpolate(x, [5, 17], None, "bilinear", a) for a in BOTH],
+    IMAGE,
+)
 case("bilinear-scaled", lambda x: F.interpolate(x, None, 1.5, "bilinear", align_mode=1), IMAGE)
 case("resize-to-match", lambda x, y: F.interpolate(x, P.shape(y), mode="bilinear"), IMAGE, X)
 case("resize-last", lambda x: F.interpolate(x, None, 2, "bilinear", data_format="NHWC"), IMAGE_LAST)
@@ -320,9 +358,22 @@ case("cross-entropy-ignoring", lambda x, y: F.cross_entropy(x, y, ignore_index=2
 case("cross-entropy-weighted", lambda x, y, w: F.cross_entropy(x, y, w * w), ROWS, LABELS, real(8))
 case("cross-entropy-soft", lambda x, y: F.cross_entropy(x, y, soft_label=True), X, UNIT)
 case("cross-entropy-smooth", lambda x, y: F.cross_entropy(x, y, label_smoothing=0.1), ROWS, LABELS)
-case("cross-entropy-of-odds", lambda x, y: F.cross_entropy(x, y, use_softmax=False), UNIT, whole("n"))
-case("softmax-loss", lambda x, y: F.softmax_with_cross_entropy(x, y, return_softmax=True), TOKENS, whole("n", "m", 1))
-case("nll", lambda x, y, w: [F.nll_loss(x, y, w * w, 2, r) for r in REDUCTIONS], ROWS, LABELS, real(8))
+case(
+    "cross-entropy-of-odds", lambda x, y: F.cross_entropy(x, y, use_softmax=False), UNIT, whole("n")
+)
+case(
+    "softmax-loss",
+    lambda x, y: F.softmax_with_cross_entropy(x, y, return_softmax=True),
+    TOKENS,
+    whole("n", "m", 1),
+)
+case(
+    "nll",
+    lambda x, y, w: [F.nll_loss(x, y, w * w, 2, r) for r in REDUCTIONS],
+    ROWS,
+    LABELS,
+    real(8),
+)
 case("regression", each(F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.square_error_cost), X, X)
 case("binary", each(F.binary_cross_entropy, F.binary_cross_entropy_with_logits), UNIT, UNIT)
 case("divergence", lambda x, y: [F.kl_div(x, y), F.kl_div(x, y, "none", True)], X, UNIT)
@@ -363,7 +414,9 @@ def repeat_kv(x):
 
 def causal_mask(x):
     batch, length = P.shape(x)[0], P.shape(x)[1]
-    allowed = P.tril(P.ones([length, length], "bool"))[None, None].expand([batch, 1, length, length])
+    allowed = P.tril(P.ones([length, length], "bool"))[None, None].expand(
+        [batch, 1, length, length]
+    )
     return P.where(allowed & (x > 0)[:, None, None, :], 0.0, P.finfo(P.float32).min)
 
 
@@ -377,5 +430,7 @@ case("rotary", rotary, HEADS, real(4, 8), real(4, 8), whole("n", "m"))
 case("repeat-kv", repeat_kv, HEADS)
 case("causal-mask", causal_mask, X)
 case("laplace", laplace, X, POSITIVE, UNIT)
-case("attention", lambda q, k: F.scaled_dot_product_attention(q, k, k, is_causal=True), HEADS, HEADS)
+case(
+    "attention", lambda q, k: F.scaled_dot_product_attention(q, k, k, is_causal=True), HEADS, HEADS
+)
 layer("multi-head-attention", lambda: nn.MultiHeadAttention(8, 2), TOKENS)

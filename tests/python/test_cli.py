@@ -401,7 +401,7 @@ class TestCheck:
 
     def test_needs_the_onnx_file(self, cli, refusal):
         cli("compile m.onnx -o m.so")
-        assert "m.so: expected an ONNX file" in refusal("check m.so")
+        assert "m.so: expected an ONNX or Paddle file" in refusal("check m.so")
 
 
 @pytest.mark.usefixtures("x")

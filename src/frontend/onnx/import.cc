@@ -21,7 +21,8 @@ Value add_input(Inputs& inputs, const ValueInfoProto& input) {
   if (!input.is_tensor) refuse("only tensors are supported");
   if (!input.shape) refuse("it has no declared shape, and at least its rank must be known");
   std::vector<Inputs::Axis> axes;
-  for (const auto& [size, name] : *input.shape) axes.push_back({size, is_unnamed(name) ? "" : name});
+  for (const auto& [size, name] : *input.shape)
+    axes.push_back({size, is_unnamed(name) ? "" : name});
   return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
 }
 

@@ -12,8 +12,8 @@ Value unary(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Acos", unary<acos>},        {"Acosh", unary<acosh>},    {"Asin", unary<asin>},
-    {"Asinh", unary<asinh>}, {"Atan", unary<atan>}, {"Atanh", unary<atanh>},
+    {"Acos", unary<acos>},   {"Acosh", unary<acosh>}, {"Asin", unary<asin>},
+    {"Asinh", unary<asinh>}, {"Atan", unary<atan>},   {"Atanh", unary<atanh>},
 };
 
 }  // namespace

@@ -33,7 +33,9 @@ Value scaled_elu(Call& call, X x) { return call.real("scale") * elu(x, call.real
 Value hardtanh(Call& call, X x) { return clamp(x, call.real("t_min"), call.real("t_max")); }
 Value stanh(Call& call, X x) { return call.real("scale_b") * tanh(x * call.real("scale_a")); }
 
-Value hardshrink(Call& call, X x) { return where(less_equal(abs(x), call.real("threshold")), 0, x); }
+Value hardshrink(Call& call, X x) {
+  return where(less_equal(abs(x), call.real("threshold")), 0, x);
+}
 
 Value softshrink(Call& call, X x) {
   const double threshold = call.real("threshold");
@@ -72,7 +74,8 @@ Value maxout(Call& call) {
   const Value x = call.input(0);
   const int axis = call.axis("axis", x.rank());
   const int64_t groups = call.positive("groups");
-  const Value grouped = reshape_axes(x, axis, axis + 1, {exact_quotient(x, x.dim(axis), groups), groups});
+  const Value grouped =
+      reshape_axes(x, axis, axis + 1, {exact_quotient(x, x.dim(axis), groups), groups});
   return squeeze(reduce_max(grouped, {axis + 1}), {axis + 1});
 }
 
@@ -92,13 +95,17 @@ Value distribution(Call& call) {
 constexpr Operator kOperators[] = {
     {"celu", of<celu>},
     {"elu", [](Call& call) { return elu(call.input(0), call.real("alpha")); }},
-    {"gelu", [](Call& call) { return (call.flag("approximate") ? gelu_tanh : gelu)(call.input(0)); }},
+    {"gelu",
+     [](Call& call) { return (call.flag("approximate") ? gelu_tanh : gelu)(call.input(0)); }},
     {"hardshrink", of<hardshrink>},
     {"hardsigmoid",
-     [](Call& call) { return hard_sigmoid(call.input(0), call.real("slope"), call.real("offset")); }},
+     [](Call& call) {
+       return hard_sigmoid(call.input(0), call.real("slope"), call.real("offset"));
+     }},
     {"hardswish", plain<hardswish>},
     {"hardtanh", of<hardtanh>},
-    {"leaky_relu", [](Call& call) { return leaky_relu(call.input(0), call.real("negative_slope")); }},
+    {"leaky_relu",
+     [](Call& call) { return leaky_relu(call.input(0), call.real("negative_slope")); }},
     {"log_softmax", distribution<joint_log_softmax>},
     {"logsigmoid", plain<log_sigmoid>},
     {"maxout", maxout},

@@ -89,7 +89,8 @@ void Call::ignore_input(int position) {
 
 std::vector<Index> Call::sizes(int position) {
   const ValueId id = operand(position);
-  const std::vector<Value> parts = scope_.is_list(id) ? scope_.list(id) : std::vector{input(position)};
+  const std::vector<Value> parts =
+      scope_.is_list(id) ? scope_.list(id) : std::vector{input(position)};
   std::vector<Index> sizes;
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto elements = whole_elements(parts[i]);
@@ -169,7 +170,8 @@ int64_t Call::positive(std::string_view name) {
 
 double Call::real(std::string_view name, std::optional<double> fallback) {
   if (fallback && !has(name)) return *fallback;
-  if (const auto* whole = std::get_if<int64_t>(&attribute(name))) return static_cast<double>(*whole);
+  if (const auto* whole = std::get_if<int64_t>(&attribute(name)))
+    return static_cast<double>(*whole);
   if (const auto* truth = std::get_if<bool>(&attribute(name))) return *truth ? 1 : 0;
   return typed<double>(name);
 }
@@ -231,7 +233,8 @@ Value Call::draw_bits(const Shape& shape, int64_t fixed_seed) {
   constexpr uint64_t kSpacing = 0x9E3779B97F4A7C15;
   const uint64_t place = fixed_seed != 0 ? 0 : operation_.results[0].id;
   const uint64_t stream = (place << 24) + draws_++;
-  const Value seed = fixed_seed != 0 ? builder().integer_scalar(DType::U64, fixed_seed) : scope_.seed();
+  const Value seed =
+      fixed_seed != 0 ? builder().integer_scalar(DType::U64, fixed_seed) : scope_.seed();
   const Value counters = cast(reshape(builder().iota(product(shape)), shape), DType::U64);
   return random_bits(counters, seed + stream * kSpacing);
 }

@@ -17,7 +17,8 @@ Values branch(Call& call) {
 Value list_element(Call& call) {
   const Values list = call.list(0);
   const int64_t index = call.integer("index");
-  if (index < 0 || index >= std::ssize(list)) refuse("a list of {} has no element {}", list.size(), index);
+  if (index < 0 || index >= std::ssize(list))
+    refuse("a list of {} has no element {}", list.size(), index);
   return list[index];
 }
 

@@ -83,8 +83,10 @@ Value angle(Call& call) {
     const Value larger = where(is_steep, y, x);
     const Value quotient = where(is_steep, x, y) / where(equal(larger, 0), 1, larger);
     const Value small = atan(where(is_infinite(x) & is_infinite(y), sign(x) * sign(y), quotient));
-    const Value half_turn = where(is_negative(y), call.constant(y.dtype(), -std::numbers::pi), std::numbers::pi);
-    return where(is_steep, half_turn * 0.5 - small, where(is_negative(x), small + half_turn, small));
+    const Value half_turn =
+        where(is_negative(y), call.constant(y.dtype(), -std::numbers::pi), std::numbers::pi);
+    return where(is_steep, half_turn * 0.5 - small,
+                 where(is_negative(x), small + half_turn, small));
   });
 }
 
@@ -115,7 +117,8 @@ Value floor_quotient(X a, X given) {
   // The index algebra has this very quotient, so that sizes stay sizes.
   if (dividends && divisors && divisors->size() == 1 && prove_at_most(1, divisors->front())) {
     for (Index& dividend : *dividends) dividend = dividend / divisors->front();
-    return cast(builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape())), a.dtype());
+    return cast(builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape())),
+                a.dtype());
   }
   if (!is_float(a.dtype())) {
     const Value rest = a % b;
@@ -131,7 +134,9 @@ Value floor_quotient(X a, X given) {
 
 Value larger_number(X a, X b) { return where(is_nan(b) | greater_equal(a, b), a, b); }
 Value smaller_number(X a, X b) { return where(is_nan(b) | less_equal(a, b), a, b); }
-Value heaviside(X x, X at_zero) { return where(equal(x, 0), at_zero, cast(greater(x, 0), x.dtype())); }
+Value heaviside(X x, X at_zero) {
+  return where(equal(x, 0), at_zero, cast(greater(x, 0), x.dtype()));
+}
 
 /// An integer's scale and bias are cut to whole numbers.
 Value scale(Call& call) {
@@ -240,19 +245,19 @@ constexpr Operator kOperators[] = {
     {"atan", real_function<atan>},
     {"atan2", angle},
     {"atanh", real_function<atanh>},
-    {"bitwise_and", binary<operator& >},
+    {"bitwise_and", binary<operator&>},
     {"bitwise_left_shift", shift_left},
-    {"bitwise_not", unary<operator~>},
+    {"bitwise_not", unary<operator~ >},
     {"bitwise_or", binary<operator| >},
     {"bitwise_right_shift", shift_right},
-    {"bitwise_xor", binary<operator^>},
+    {"bitwise_xor", binary<operator^ >},
     {"cast", [](Call& call) { return cast(call.input(0), call.dtype("dtype")); }},
     {"ceil", rounding<ceil>},
     {"clip", clip},
     {"copysign", of_values<copy_sign>},
     {"cos", real_function<cos>},
     {"cosh", real_function<cosh>},
-    {"divide", binary<operator/>},
+    {"divide", binary<operator/ >},
     {"elementwise_pow", binary<pow>},
     {"equal", binary<equal>},
     {"equal_all", equal_all},
@@ -278,15 +283,15 @@ constexpr Operator kOperators[] = {
     {"log10", real_function<log_base_10>},
     {"log1p", real_function<log1p>},
     {"log2", real_function<log_base_2>},
-    {"logical_and", logical<operator& >},
+    {"logical_and", logical<operator&>},
     {"logical_not", [](Call& call) { return ~cast(call.input(0), DType::Bool); }},
     {"logical_or", logical<operator| >},
-    {"logical_xor", logical<operator^>},
+    {"logical_xor", logical<operator^ >},
     {"logit", logit},
     {"masked_fill", masked_fill},
     {"maximum", binary<maximum>},
     {"minimum", binary<minimum>},
-    {"multiply", arithmetic<operator*, operator& >},
+    {"multiply", arithmetic<operator*, operator&>},
     {"not_equal", binary<not_equal>},
     {"pow", power},
     {"reciprocal", real_function<reciprocal>},

@@ -15,7 +15,8 @@ Shape listed_shape(Call& call, std::string_view name) {
 /// `full_` and `assign_value_` take the tensor that they overwrite.
 Value full(Call& call) {
   call.ignore_input(0);
-  return broadcast_to(call.constant(call.dtype("dtype"), call.real("value")), listed_shape(call, "shape"));
+  return broadcast_to(call.constant(call.dtype("dtype"), call.real("value")),
+                      listed_shape(call, "shape"));
 }
 
 Value assign_value(Call& call) {
@@ -45,7 +46,9 @@ Value full_batch_size_like(Call& call) {
   return broadcast_to(call.constant(call.dtype("dtype"), call.real("value")), shape);
 }
 
-Value empty(Call& call) { return broadcast_to(call.constant(call.dtype("dtype"), 0), call.sizes(0)); }
+Value empty(Call& call) {
+  return broadcast_to(call.constant(call.dtype("dtype"), 0), call.sizes(0));
+}
 
 Value empty_like(Call& call) {
   const Value x = call.input(0);
@@ -96,7 +99,8 @@ Value linspace(Call& call) {
   const Index count = call.size(2);
   const Value position = cast(call.builder().iota(count), DType::F64);
   const Value steps = cast(size_scalar(start, max(count - 1, 1)), DType::F64);
-  return cast(where(equal(position, steps), stop, start + position * ((stop - start) / steps)), dtype);
+  return cast(where(equal(position, steps), stop, start + position * ((stop - start) / steps)),
+              dtype);
 }
 
 Value eye(Call& call) {
@@ -121,7 +125,8 @@ Value triangle(Call& call) {
 /// The diagonal of two axes of `x`, as a last axis in their place.
 Value diagonal(const Value& x, int first, int second, int64_t offset) {
   if (first == second) refuse("a diagonal needs two axes, but axis {} is named twice", first);
-  const Value corner = slice_between(x, offset < 0 ? first : second, max(offset, -Index(offset)), INT64_MAX);
+  const Value corner =
+      slice_between(x, offset < 0 ? first : second, max(offset, -Index(offset)), INT64_MAX);
   const Index length = min(corner.dim(first), corner.dim(second));
   Shape shape;
   std::vector<Subscript> subscripts;
@@ -136,7 +141,8 @@ Value diagonal(const Value& x, int first, int second, int64_t offset) {
 
 Value named_diagonal(Call& call) {
   const Value x = call.input(0);
-  return diagonal(x, call.axis("axis1", x.rank()), call.axis("axis2", x.rank()), call.integer("offset"));
+  return diagonal(x, call.axis("axis1", x.rank()), call.axis("axis2", x.rank()),
+                  call.integer("offset"));
 }
 
 Value diag(Call& call) {

@@ -44,16 +44,18 @@ void check_keeps_no_state(const Program& program, const Scope& scope) {
   for (const Scope::Update& update : scope.updates()) {
     const auto parameter = std::ranges::find(program.parameters, update.target, &Endpoint::id);
     if (parameter != program.parameters.end()) {
-      refuse("the program overwrites its parameter '{}', but an artifact keeps no state between runs",
-             parameter->name);
+      refuse(
+          "the program overwrites its parameter '{}', but an artifact keeps no state between runs",
+          parameter->name);
     }
   }
 }
 
 Model import_program(const fs::path& file, const DimRanges& dims) {
   if (file.extension() == ".pdmodel") {
-    refuse("this is Paddle's older format: load it with Paddle 3 and save it with paddle.jit.save, "
-           "which writes a .json program");
+    refuse(
+        "this is Paddle's older format: load it with Paddle 3 and save it with paddle.jit.save, "
+        "which writes a .json program");
   }
   const fs::path parameters = fs::path(file).replace_extension(".pdiparams");
   if (file == parameters) {

@@ -1,8 +1,8 @@
 // Reading and writing by slices and by indices.
 
 #include <algorithm>
-#include "frontend/rearranging.h"
 #include "frontend/paddle/operators.h"
+#include "frontend/rearranging.h"
 
 namespace braze::paddle {
 namespace {
@@ -24,7 +24,8 @@ std::vector<Range> ranges_of(Call& call, const Value& x, int first, bool has_ste
     refuse("it needs a start, a stop and a step for each of {} axes", axes.size());
   std::vector<Range> ranges;
   ranges.reserve(axes.size());
-  for (size_t i = 0; i < axes.size(); ++i) ranges.push_back({axes[i], starts[i], stops[i], steps[i]});
+  for (size_t i = 0; i < axes.size(); ++i)
+    ranges.push_back({axes[i], starts[i], stops[i], steps[i]});
   return ranges;
 }
 
@@ -39,7 +40,8 @@ Value slice_and_remove(Call& call) {
   Value x = call.input(0);
   call.ignore("infer_flags");
   const std::vector<int> removed = axes_of(x, call.integers("decrease_axis"));
-  for (const Range& range : ranges_of(call, x, 1, false)) x = part_of(x, range.axis, range, removed);
+  for (const Range& range : ranges_of(call, x, 1, false))
+    x = part_of(x, range.axis, range, removed);
   return squeeze(x, removed);
 }
 
@@ -57,7 +59,8 @@ std::vector<Subscript> in_place(const Value& x) {
 
 /// As NumPy assigns: `value` may have more axes than `shape`, if they are leading ones.
 Value assigned(const Value& value, const Shape& shape) {
-  return broadcast_to(squeeze(value, axis_range(0, value.rank() - static_cast<int>(shape.size()))), shape);
+  return broadcast_to(squeeze(value, axis_range(0, value.rank() - static_cast<int>(shape.size()))),
+                      shape);
 }
 
 /// `x[ranges] = value`, where the ranges are in the operands from `first` on.
@@ -83,7 +86,9 @@ Value set_value(Call& call, const Value& value, int first) {
   return scatter(x, subscripts, reshape(assigned(value, seen), shape));
 }
 
-Value set_to_listed(Call& call) { return set_value(call, call.listed_values(call.input(0).dtype()), 1); }
+Value set_to_listed(Call& call) {
+  return set_value(call, call.listed_values(call.input(0).dtype()), 1);
+}
 
 /// Paddle takes a column of indices for a vector.
 Value index_vector(const Value& indices) {
@@ -115,7 +120,8 @@ Value index_sample(Call& call) {
   const Value x = with_rank(call.input(0), 2, 2);
   const Value indices = with_rank(call.input(1), 2, 2);
   if (!call.builder().facts().assume_equal(indices.dim(0), x.dim(0)))
-    refuse("indices {} need a row for each of {}", to_string(indices.shape()), to_string(x.shape()));
+    refuse("indices {} need a row for each of {}", to_string(indices.shape()),
+           to_string(x.shape()));
   return take_along_axis(x, from_front_only(indices), 1);
 }
 
@@ -147,7 +153,8 @@ Value put_along(Call& call) {
 }
 
 /// Combines `updates` into the slices of `x` at `indices` along `axis`.
-Value scatter_slices(const Value& x, int axis, const Value& indices, const Value& updates, ScatterMode mode) {
+Value scatter_slices(const Value& x, int axis, const Value& indices, const Value& updates,
+                     ScatterMode mode) {
   Shape shape = x.shape();
   shape[axis] = product(indices.shape());
   std::vector<Subscript> subscripts = in_place(x);
@@ -160,7 +167,8 @@ Value scatter_rows(Call& call) {
   const Value x = with_rank(call.input(0), 1);
   const Value indices = index_vector(call.input(1));
   // There may be more updates than indices.
-  const Value updates = indices.rank() == 0 ? call.input(2) : slice(call.input(2), 0, 0, indices.dim(0));
+  const Value updates =
+      indices.rank() == 0 ? call.input(2) : slice(call.input(2), 0, 0, indices.dim(0));
   if (call.flag("overwrite")) return scatter_slices(x, 0, indices, updates, ScatterMode::Replace);
   const Value zeros = broadcast_to(call.constant(x.dtype(), 0), updates.shape());
   const Value cleared = scatter_slices(x, 0, indices, zeros, ScatterMode::Replace);
@@ -169,7 +177,8 @@ Value scatter_rows(Call& call) {
 
 Value index_add(Call& call) {
   const Value x = call.input(0);
-  return scatter_slices(x, call.axis("axis", x.rank()), call.input(1), call.input(2), ScatterMode::Add);
+  return scatter_slices(x, call.axis("axis", x.rank()), call.input(1), call.input(2),
+                        ScatterMode::Add);
 }
 
 Value scatter_add_rows(Call& call) {
@@ -192,13 +201,15 @@ Value index_put(Call& call) {
     return where(mask, adds ? x + each : each, x);
   }
   Shape common;
-  for (const Value& index : indices) common = broadcast_shapes(call.builder(), common, index.shape());
+  for (const Value& index : indices)
+    common = broadcast_shapes(call.builder(), common, index.shape());
   for (Value& index : indices) {
     if (!is_integer(index.dtype())) refuse("a mask cannot be used beside other indices");
     index = broadcast_to(cast(index, DType::I64), common);
   }
   const auto [subscripts, shape] = row_subscripts(x, stack(indices, -1), 0);
-  return scatter(x, subscripts, assigned(value, shape), adds ? ScatterMode::Add : ScatterMode::Replace);
+  return scatter(x, subscripts, assigned(value, shape),
+                 adds ? ScatterMode::Add : ScatterMode::Replace);
 }
 
 constexpr Operator kOperators[] = {

@@ -8,7 +8,9 @@ namespace {
 
 using X = const Value&;
 
-Value transposed_if(bool transposes, X x) { return transposes && x.rank() >= 2 ? swap_axes(x, -1, -2) : x; }
+Value transposed_if(bool transposes, X x) {
+  return transposes && x.rank() >= 2 ? swap_axes(x, -1, -2) : x;
+}
 
 Value product_of(Call& call) {
   const Value a = transposed_if(call.flag("transpose_x", false), call.input(0));
@@ -43,8 +45,10 @@ Value bilinear(Call& call) {
 
 /// `x * scale + bias`, by the optional operands at `first` and after it, each taken as `shape`.
 Value affine(Call& call, Value x, int first, const Shape& shape) {
-  if (const auto scale = call.optional_input(first)) x = x * reshape(cast(*scale, x.dtype()), shape);
-  if (const auto bias = call.optional_input(first + 1)) x = x + reshape(cast(*bias, x.dtype()), shape);
+  if (const auto scale = call.optional_input(first))
+    x = x * reshape(cast(*scale, x.dtype()), shape);
+  if (const auto bias = call.optional_input(first + 1))
+    x = x + reshape(cast(*bias, x.dtype()), shape);
   return x;
 }
 
@@ -66,8 +70,8 @@ Values layer_normalization(Call& call) {
   const int first = call.axis("begin_norm_axis", x.rank());
   const std::vector<int> axes = axis_range(first, x.rank());
   const Normalized norm = normalized(x, axes, call.real("epsilon"));
-  return {cast(affine(call, norm.result, 1, sizes_from(x, first)), x.dtype()), squeeze(norm.mean, axes),
-          squeeze(norm.variance, axes)};
+  return {cast(affine(call, norm.result, 1, sizes_from(x, first)), x.dtype()),
+          squeeze(norm.mean, axes), squeeze(norm.variance, axes)};
 }
 
 /// The result, the mean and the variance.
@@ -110,7 +114,8 @@ Values batch_normalization(Call& call) {
     const Value factor = gain ? scale * reshape(cast(*gain, wide.dtype()), shape) : scale;
     // One multiply-add for each element.
     const Value offset = affine(call, -mean * scale, 3, shape);
-    return {result(wide * factor + offset), running_mean, running_variance, running_mean, reshape(scale, {x.dim(1)})};
+    return {result(wide * factor + offset), running_mean, running_variance, running_mean,
+            reshape(scale, {x.dim(1)})};
   }
   std::vector<int> axes = axis_range(0, x.rank());
   axes.erase(axes.begin() + 1);
@@ -120,7 +125,8 @@ Values batch_normalization(Call& call) {
     return cast(cast(running, row.dtype()) * momentum + row * (1 - momentum), running.dtype());
   };
   return {result(affine(call, norm.result, 3, shape)), updated(running_mean, norm.mean),
-          updated(running_variance, norm.variance), squeeze(norm.mean, axes), squeeze(norm.scale, axes)};
+          updated(running_variance, norm.variance), squeeze(norm.mean, axes),
+          squeeze(norm.scale, axes)};
 }
 
 constexpr Operator kOperators[] = {

@@ -31,7 +31,9 @@ Values softmax_cross_entropy(Call& call) {
       const Value weights = reshape(cast(labels, x.dtype()), x.shape());
       // A class of no weight adds nothing, even if it is impossible.
       const Value logarithms = takes_logits ? log_softmax(x, axis) : log(x);
-      return reduce_sum(weights * where(equal(weights, 0) & equal(logarithms, -kInfinity), 0, logarithms), {axis});
+      return reduce_sum(
+          weights * where(equal(weights, 0) & equal(logarithms, -kInfinity), 0, logarithms),
+          {axis});
     }
     if (takes_logits) return at_labels(log_softmax(x, axis), labels, axis, ignored);
     const Value chosen = at_labels(x, labels, axis, ignored);
@@ -47,10 +49,13 @@ Values negative_log_likelihood(Call& call) {
   const Value given = with_rank(call.input(0), 2);
   const Value x = widen(given);
   const auto class_weights = call.optional_input(2);
-  const Value column = class_weights ? append_axes(reshape(cast(*class_weights, x.dtype()), {x.dim(1)}), x.rank() - 2)
-                                     : call.constant(x.dtype(), 1);
+  const Value column =
+      class_weights
+          ? append_axes(reshape(cast(*class_weights, x.dtype()), {x.dim(1)}), x.rank() - 2)
+          : call.constant(x.dtype(), 1);
   const auto chosen = [&](X v) {
-    return squeeze(at_labels(broadcast_to(v, x.shape()), call.input(1), 1, call.integer("ignore_index")), {1});
+    return squeeze(
+        at_labels(broadcast_to(v, x.shape()), call.input(1), 1, call.integer("ignore_index")), {1});
   };
   const Value weights = chosen(column);
   Value loss = 0 - chosen(x) * weights;
@@ -64,7 +69,8 @@ Values negative_log_likelihood(Call& call) {
 /// A loss of each element, as `formula(call, x, target)`, rounded once.
 template <Value (*formula)(Call&, X, X)>
 Value of_pairs(Call& call) {
-  return rounded_once(call.input(0), [&](X x) { return formula(call, x, cast(call.input(1), x.dtype())); });
+  return rounded_once(call.input(0),
+                      [&](X x) { return formula(call, x, cast(call.input(1), x.dtype())); });
 }
 
 Value binary_cross_entropy(Call& /*call*/, X p, X target) {
@@ -112,7 +118,8 @@ Value label_smooth(Call& call) {
   const double epsilon = call.real("epsilon");
   return rounded_once(call.input(0), [&](X x) {
     const auto prior = call.optional_input(1);
-    const Value spread = prior ? reshape(widen(*prior), {x.dim(-1)}) : 1 / cast(size_scalar(x, x.dim(-1)), x.dtype());
+    const Value spread = prior ? reshape(widen(*prior), {x.dim(-1)})
+                               : 1 / cast(size_scalar(x, x.dim(-1)), x.dtype());
     return x * (1 - epsilon) + spread * epsilon;
   });
 }

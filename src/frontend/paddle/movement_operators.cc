@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include "frontend/rearranging.h"
 #include "frontend/paddle/operators.h"
+#include "frontend/rearranging.h"
 
 namespace braze::paddle {
 namespace {
@@ -130,7 +130,8 @@ Values unbind(Call& call) {
 
 Value flip(Call& call) {
   Value x = call.input(0);
-  for (const int axis : axes_of(x, call.integers("axis"))) x = slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+  for (const int axis : axes_of(x, call.integers("axis")))
+    x = slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
   return x;
 }
 
@@ -150,8 +151,10 @@ Value roll(Call& call) {
   const std::vector<int64_t>& axes = call.integers("axis");
   if (axes.empty()) return reshape(rolled(flat(x), 0, call.size(1)), x.shape());
   const std::vector<Index> shifts = call.sizes(1);
-  if (shifts.size() != axes.size()) refuse("{} shifts are given for {} axes", shifts.size(), axes.size());
-  for (size_t i = 0; i < axes.size(); ++i) x = rolled(x, normalize_axis(axes[i], x.rank()), shifts[i]);
+  if (shifts.size() != axes.size())
+    refuse("{} shifts are given for {} axes", shifts.size(), axes.size());
+  for (size_t i = 0; i < axes.size(); ++i)
+    x = rolled(x, normalize_axis(axes[i], x.rank()), shifts[i]);
   return x;
 }
 
@@ -173,23 +176,28 @@ Value pad_volume(Call& call) {
   const std::vector<Index> amounts = call.sizes(1);
   if (amounts.size() != 6) refuse("it needs 6 amounts, not {}", amounts.size());
   const auto mode = call.choice("mode", {"constant", "reflect", "replicate", "circular"});
-  const Border border = mode == "reflect" ? Border::Reflect : mode == "replicate" ? Border::Edge : Border::Wrap;
+  const Border border = mode == "reflect"     ? Border::Reflect
+                        : mode == "replicate" ? Border::Edge
+                                              : Border::Wrap;
   const Value fill = call.constant(x.dtype(), call.real("pad_value"));
   const int last = has_channels_last(call) ? 3 : 4;
   for (int i = 0; i < 3; ++i) {
     const Index& before = amounts[2 * i];
     const Index& after = amounts[2 * i + 1];
-    x = mode == "constant" ? pad(x, last - i, before, after, fill) : pad(x, last - i, before, after, border);
+    x = mode == "constant" ? pad(x, last - i, before, after, fill)
+                           : pad(x, last - i, before, after, border);
   }
   return x;
 }
 
 Value pixel_shuffle(Call& call) {
-  return in_data_format(call, depth_to_space(channels_first_input(call), call.positive("upscale_factor"), true));
+  return in_data_format(
+      call, depth_to_space(channels_first_input(call), call.positive("upscale_factor"), true));
 }
 
 Value pixel_unshuffle(Call& call) {
-  return in_data_format(call, space_to_depth(channels_first_input(call), call.positive("downscale_factor"), true));
+  return in_data_format(
+      call, space_to_depth(channels_first_input(call), call.positive("downscale_factor"), true));
 }
 
 Value channel_shuffle(Call& call) {

@@ -37,7 +37,8 @@ const Operator* find_operator(std::string_view name) {
   for (const Family& family : kFamilies) {
     if (!name.starts_with(family.dialect)) continue;
     const std::span<const Operator> table = family.operators();
-    const auto found = std::ranges::find(table, name.substr(family.dialect.size()), &Operator::name);
+    const auto found =
+        std::ranges::find(table, name.substr(family.dialect.size()), &Operator::name);
     if (found != table.end()) return &*found;
   }
   return nullptr;

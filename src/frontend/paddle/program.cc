@@ -26,9 +26,9 @@ constexpr std::string_view kElementTypes[] = {"bool", "i8",   "i16", "i32",  "i6
                                               "ui32", "ui64", "f16", "bf16", "f32", "f64"};
 
 /// Attributes that say where an operation came from or runs, and not what it computes.
-constexpr std::string_view kAnnotations[] = {
-    "chunk_id", "op_callstack", "op_device",   "op_namescope", "op_role",
-    "origin_id", "place",       "struct_name", "sym_shape_str"};
+constexpr std::string_view kAnnotations[] = {"chunk_id",     "op_callstack", "op_device",
+                                             "op_namescope", "op_role",      "origin_id",
+                                             "place",        "struct_name",  "sym_shape_str"};
 
 const Json& field(const Json& object, std::string_view key) {
   const auto found = object.find(key);

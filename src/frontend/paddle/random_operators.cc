@@ -53,13 +53,16 @@ Value bernoulli(Call& call) {
 Values dropout(Call& call) {
   const Value x = call.input(0);
   // Older versions give the rate as an attribute.
-  const Value rate = call.has("p") ? call.constant(DType::F32, call.real("p")) : call.scalar(2, DType::F32);
-  const bool upscales = call.choice("mode", {"upscale_in_train", "downgrade_in_infer"}) == "upscale_in_train";
+  const Value rate =
+      call.has("p") ? call.constant(DType::F32, call.real("p")) : call.scalar(2, DType::F32);
+  const bool upscales =
+      call.choice("mode", {"upscale_in_train", "downgrade_in_infer"}) == "upscale_in_train";
   const int64_t seed = call.integer("seed");
   const bool is_fixed = call.flag("fix_seed");
   if (call.flag("is_test")) {
     const auto downgraded = [&](const Value& v) { return v * cast(1 - rate, v.dtype()); };
-    return {upscales ? x : rounded_once(x, downgraded), broadcast_to(call.constant(DType::U8, 1), x.shape())};
+    return {upscales ? x : rounded_once(x, downgraded),
+            broadcast_to(call.constant(DType::U8, 1), x.shape())};
   }
   // Here even a seed of 0 can be fixed.
   const Value kept = survivors(call, x.shape(), rate, is_fixed ? (seed == 0 ? -1 : seed) : 0);

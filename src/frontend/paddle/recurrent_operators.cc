@@ -51,7 +51,9 @@ Cell cell_of(Call& call) {
   return {mode == "RNN_TANH" ? tanh_step : relu_step, 1, 1};
 }
 
-Value at(X x, int axis, const Index& position) { return squeeze(slice(x, axis, position, 1), {axis}); }
+Value at(X x, int axis, const Index& position) {
+  return squeeze(slice(x, axis, position, 1), {axis});
+}
 
 /// One layer in one direction.
 struct Sweep {
@@ -66,10 +68,13 @@ struct Sweep {
 
 /// The hidden state at each step, and the final states. `is_live` says which steps are within their
 /// sequence: the others keep the state, and give zeros.
-std::pair<Value, Value> run(const Cell& cell, const Sweep& sweep, X x, const std::optional<Value>& is_live) {
+std::pair<Value, Value> run(const Cell& cell, const Sweep& sweep, X x,
+                            const std::optional<Value>& is_live) {
   const Index length = x.dim(0);
   const Shape gate_sizes(cell.gates, sweep.initial.dim(2));
-  const auto in_order = [&](X v) { return sweep.is_backward ? slice(v, 0, length - 1, length, -1) : v; };
+  const auto in_order = [&](X v) {
+    return sweep.is_backward ? slice(v, 0, length - 1, length, -1) : v;
+  };
   const Values weights = split(sweep.hidden_weight, 0, gate_sizes);
   const Values biases = split(sweep.hidden_bias, 0, gate_sizes);
   Values sequences = {matmul(in_order(x), swap_axes(sweep.input_weight, 0, 1)) + sweep.input_bias};
@@ -78,7 +83,8 @@ std::pair<Value, Value> run(const Cell& cell, const Sweep& sweep, X x, const std
   const Value states = recur(sweep.initial, length, sequences, [&](X joined, const Values& rows) {
     Values state, fed_back;
     for (int i = 0; i < cell.states; ++i) state.push_back(at(joined, 0, i));
-    for (int i = 0; i < cell.gates; ++i) fed_back.push_back(matmul(state[0], swap_axes(weights[i], 0, 1)) + biases[i]);
+    for (int i = 0; i < cell.gates; ++i)
+      fed_back.push_back(matmul(state[0], swap_axes(weights[i], 0, 1)) + biases[i]);
     Values next = cell.advance(split(rows[0], 1, gate_sizes), fed_back, state);
     for (int i = 0; i < cell.states && is_live; ++i) next[i] = where(rows[1], next[i], state[i]);
     return stack(next, 0);
@@ -95,10 +101,13 @@ Values recurrent(Call& call) {
   const Values weights = call.list(kWeights);
   const int64_t count = std::ssize(weights) / 4;
   if (weights.size() % (4 * directions) != 0 || count / directions != call.integer("num_layers"))
-    refuse("it needs two weights and two biases for each layer and direction, not {} tensors", weights.size());
+    refuse("it needs two weights and two biases for each layer and direction, not {} tensors",
+           weights.size());
   Values initial = call.list(kStates);
-  if (std::ssize(initial) != cell.states) refuse("it needs {} initial states, not {}", cell.states, initial.size());
-  for (Value& state : initial) state = reshape(widen(state), {count, given.dim(1), call.positive("hidden_size")});
+  if (std::ssize(initial) != cell.states)
+    refuse("it needs {} initial states, not {}", cell.states, initial.size());
+  for (Value& state : initial)
+    state = reshape(widen(state), {count, given.dim(1), call.positive("hidden_size")});
   call.ignore("input_size");  // The weights say the same.
   call.ignore_input(kDropoutState);
   const Value rate = call.constant(DType::F32, call.real("dropout_prob"));
@@ -114,9 +123,14 @@ Values recurrent(Call& call) {
     if (drops && first > 0) x = upscaled(x, survivors(call, x.shape(), rate, seed), rate);
     Values outputs;
     for (int64_t i = first; i < first + directions; ++i) {
-      const auto matrix = [&](int64_t which) { return with_rank(widen(weights[2 * i + which]), 2, 2); };
-      const auto bias = [&](int64_t which) { return with_rank(widen(weights[2 * (count + i) + which]), 1, 1); };
-      const Sweep sweep = {matrix(0), matrix(1), bias(0), bias(1), at(stack(initial, 0), 1, i), i > first};
+      const auto matrix = [&](int64_t which) {
+        return with_rank(widen(weights[2 * i + which]), 2, 2);
+      };
+      const auto bias = [&](int64_t which) {
+        return with_rank(widen(weights[2 * (count + i) + which]), 1, 1);
+      };
+      const Sweep sweep = {matrix(0), matrix(1), bias(0), bias(1), at(stack(initial, 0), 1, i),
+                           i > first};
       const auto [history, last] = run(cell, sweep, x, is_live);
       outputs.push_back(history);
       finals.push_back(last);

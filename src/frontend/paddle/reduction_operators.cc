@@ -95,9 +95,12 @@ Value scanned(Call& call, X x, int64_t along, Value (*scan)(X, int), int identit
   const Value line = x.rank() == 0 ? flat(x) : x;
   const int axis = normalize_axis(along, line.rank());
   const Index length = line.dim(axis);
-  const auto in_order = [&](X v) { return call.flag("reverse", false) ? slice(v, axis, length - 1, length, -1) : v; };
+  const auto in_order = [&](X v) {
+    return call.flag("reverse", false) ? slice(v, axis, length - 1, length, -1) : v;
+  };
   Value terms = in_order(line);
-  if (call.flag("exclusive", false)) terms = slice(pad(terms, axis, 1, 0, identity), axis, 0, length);
+  if (call.flag("exclusive", false))
+    terms = slice(pad(terms, axis, 1, 0, identity), axis, 0, length);
   return reshape(in_order(scan(terms, axis)), x.shape());
 }
 

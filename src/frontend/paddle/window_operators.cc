@@ -1,9 +1,9 @@
 // Convolution, pooling and resampling. Formulas work on [batch, channels, *lengths].
 
 #include <algorithm>
+#include "frontend/paddle/operators.h"
 #include "frontend/pooling.h"
 #include "frontend/resampling.h"
-#include "frontend/paddle/operators.h"
 
 namespace braze::paddle {
 namespace {
@@ -28,7 +28,8 @@ Value image_input(Call& call) {
 Shape checked(std::string_view name, Shape sizes, size_t count, int64_t least) {
   if (sizes.size() != count) refuse("'{}' must hold {} numbers, not {}", name, count, sizes.size());
   for (const Index& size : sizes) {
-    if (prove_at_most(size, least - 1)) refuse("'{}' must hold numbers of at least {}, not {}", name, least, size);
+    if (prove_at_most(size, least - 1))
+      refuse("'{}' must hold numbers of at least {}, not {}", name, least, size);
   }
   return sizes;
 }
@@ -42,11 +43,15 @@ Shape listed(Call& call, std::string_view name) {
 Window declared_window(Call& call, X x, const Shape& sizes) {
   const size_t rank = sizes.size();
   const Shape strides = checked("strides", listed(call, "strides"), rank, 1);
-  const Shape dilations = call.has("dilations") ? checked("dilations", listed(call, "dilations"), rank, 1) : Shape(rank, 1);
+  const Shape dilations = call.has("dilations")
+                              ? checked("dilations", listed(call, "dilations"), rank, 1)
+                              : Shape(rank, 1);
   // An amount for each axis, or for each end of each.
   const size_t ends = call.integers("paddings").size() == rank ? 1 : 2;
   const Shape pads = checked("paddings", listed(call, "paddings"), rank * ends, 0);
-  const auto rule = call.has("padding_algorithm") ? call.choice("padding_algorithm", {"EXPLICIT", "SAME", "VALID"}) : "EXPLICIT";
+  const auto rule = call.has("padding_algorithm")
+                        ? call.choice("padding_algorithm", {"EXPLICIT", "SAME", "VALID"})
+                        : "EXPLICIT";
   Window window;
   for (size_t i = 0; i < rank; ++i) {
     WindowAxis along = {sizes[i], 0, strides[i], dilations[i], 0, 0};
@@ -78,8 +83,10 @@ Value convolve(Call& call) {
   const Value x = image_input<rank>(call);
   const Value weight = call.input(1);
   const int64_t groups = call.positive("groups");
-  if (weight.rank() != x.rank() || !call.builder().facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
-    refuse("the weight {} does not fit {} channels in {} groups", to_string(weight.shape()), x.dim(1), groups);
+  if (weight.rank() != x.rank() ||
+      !call.builder().facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
+    refuse("the weight {} does not fit {} channels in {} groups", to_string(weight.shape()),
+           x.dim(1), groups);
   }
   const Window window = counted(declared_window(call, x, spatial_sizes(weight)), x, false);
   return in_data_format(call, convolution(x, weight, window, groups));
@@ -108,7 +115,8 @@ Value convolve_transposed(Call& call) {
     if (!facts.assume(length, what)) refuse("it needs {}", what);
     lengths.push_back(max(length, 0));
   }
-  return in_data_format(call, transposed_convolution(x, weight, window, call.positive("groups"), lengths));
+  return in_data_format(
+      call, transposed_convolution(x, weight, window, call.positive("groups"), lengths));
 }
 
 /// Each of `counts` cells covers an equal share of its axis, rounded outwards. Gives
@@ -149,14 +157,16 @@ class Pool {
       sizes_.assign(sizes_.size(), 1);
     }
     for (Index& size : sizes_) {
-      if (!call.builder().facts().assume_at_most(1, size)) refuse("a pool cannot have the size {}", size);
+      if (!call.builder().facts().assume_at_most(1, size))
+        refuse("a pool cannot have the size {}", size);
       size = max(size, 1);
     }
     if (!is_adaptive_) window_ = counted(window_, x, ceil_mode_);
   }
 
   [[nodiscard]] Value taps(X x, const Operand& fill) const {
-    return is_adaptive_ ? adaptive_taps(x, sizes_, fill) : pooled_taps(x, window_, ceil_mode_, fill);
+    return is_adaptive_ ? adaptive_taps(x, sizes_, fill)
+                        : pooled_taps(x, window_, ceil_mode_, fill);
   }
 
   [[nodiscard]] Value average(X x, bool counts_padding) const {
@@ -170,7 +180,9 @@ class Pool {
         const Value cells = size_scalar(v, count);
         const Value start = Builder::of(v).iota(count) * length;
         const auto even = divide_exactly(v.dim(axis), count);
-        divisor = append_axes(divisor, 1) * (even ? size_scalar(v, *even) : (start + length + cells - 1) / cells - start / cells);
+        divisor =
+            append_axes(divisor, 1) *
+            (even ? size_scalar(v, *even) : (start + length + cells - 1) / cells - start / cells);
       }
       return squeeze(reduce_sum(taps(v, 0), axes), axes) / cast(divisor, v.dtype());
     });
@@ -196,7 +208,8 @@ Value pool(Call& call) {
   const Value x = floats_only(image_input<rank>(call));
   const Pool pool(call, x, call.has("kernel_size") ? listed(call, "kernel_size") : call.sizes(1));
   const bool counts_padding = !call.flag("exclusive");
-  if (call.choice("pooling_type", {"avg", "max"}) == "avg") return in_data_format(call, pool.average(x, counts_padding));
+  if (call.choice("pooling_type", {"avg", "max"}) == "avg")
+    return in_data_format(call, pool.average(x, counts_padding));
   const std::vector<int> axes = spatial_axes(x);
   return in_data_format(call, squeeze(reduce_max(pool.taps(x, kNoPeak), axes), axes));
 }
@@ -204,14 +217,16 @@ Value pool(Call& call) {
 /// The peaks, and their int32 places within a channel.
 template <int rank>
 Values max_pool_with_index(Call& call) {
-  const Value x = floats_only(with_rank(call.input(0), kFirstSpatialAxis + rank, kFirstSpatialAxis + rank));
+  const Value x =
+      floats_only(with_rank(call.input(0), kFirstSpatialAxis + rank, kFirstSpatialAxis + rank));
   const Pool pool(call, x, listed(call, "kernel_size"));
   const std::vector<int> axes = spatial_axes(x);
   const Value taps = pool.taps(x, kNoPeak);
   const Value peak = reduce_max(taps, axes);
   const Shape plane = spatial_sizes(x);
   const Value offsets = unsqueeze(reshape(call.builder().iota(product(plane)), plane), {0, 1});
-  return {squeeze(peak, axes), cast(first_peak(taps, peak, pool.taps(offsets, kNowhere), axes), DType::I32)};
+  return {squeeze(peak, axes),
+          cast(first_peak(taps, peak, pool.taps(offsets, kNowhere), axes), DType::I32)};
 }
 
 /// Its padding is before both axes, and then after both.
@@ -221,7 +236,8 @@ Value unfold(Call& call) {
   Window window = declared_window(call, x, sizes);
   if (call.integers("paddings").size() == 4) std::swap(window[0].after, window[1].before);
   window = counted(window, x, false);
-  return reshape(windows(x, window, 0), {x.dim(0), x.dim(1) * product(sizes), window[0].count * window[1].count});
+  return reshape(windows(x, window, 0),
+                 {x.dim(0), x.dim(1) * product(sizes), window[0].count * window[1].count});
 }
 
 /// Sizes in operands come first, then scales, and then sizes in attributes.
@@ -232,7 +248,9 @@ std::vector<Stretch> stretches_of(Call& call, X x) {
   std::vector<double> scales = call.reals("scale");
   if (call.has_input(3)) {
     const auto known = call.constants(3);
-    if (!known) throw DependsOnData("its scale decides a shape, so it must be constant", call.operation().operands[3]);
+    if (!known)
+      throw DependsOnData("its scale decides a shape, so it must be constant",
+                          call.operation().operands[3]);
     scales = *known;
   }
   for (const int position : {1, 2}) {
@@ -242,13 +260,16 @@ std::vector<Stretch> stretches_of(Call& call, X x) {
   }
   if (scales.size() == 1) scales.resize(rank, scales[0]);
   if (scales.empty()) checked("size", sizes, rank, 1);
-  if (!scales.empty() && scales.size() != rank) refuse("it needs {} scales, not {}", rank, scales.size());
+  if (!scales.empty() && scales.size() != rank)
+    refuse("it needs {} scales, not {}", rank, scales.size());
 
   std::vector<Stretch> stretches;
   for (const int axis : spatial_axes(x)) {
     const int i = axis - kFirstSpatialAxis;
-    stretches.push_back(scales.empty() ? Stretch{axis, sizes[i], real_size(x, sizes[i]), real_size(x, x.dim(axis)), {}}
-                                       : by_scale(x, axis, round_to(DType::F32, scales[i])));
+    stretches.push_back(
+        scales.empty()
+            ? Stretch{axis, sizes[i], real_size(x, sizes[i]), real_size(x, x.dim(axis)), {}}
+            : by_scale(x, axis, round_to(DType::F32, scales[i])));
   }
   return stretches;
 }
@@ -257,19 +278,23 @@ enum class Method : uint8_t { Nearest, Linear, Cubic };
 
 template <Method method, int least_rank, int most_rank = least_rank>
 Value resize(Call& call) {
-  const Value given = with_rank(channels_first_input(call), kFirstSpatialAxis + least_rank, kFirstSpatialAxis + most_rank);
+  const Value given = with_rank(channels_first_input(call), kFirstSpatialAxis + least_rank,
+                                kFirstSpatialAxis + most_rank);
   call.ignore("interp_method");  // The operator's name says the same.
   const bool aligns_corners = call.flag("align_corners");
   const bool centres = call.integer("align_mode") == 0 || method == Method::Cubic;
-  const char* transform = aligns_corners ? "align_corners" : centres && method != Method::Nearest ? "half_pixel" : "asymmetric";
+  const char* transform = aligns_corners                         ? "align_corners"
+                          : centres && method != Method::Nearest ? "half_pixel"
+                                                                 : "asymmetric";
   return in_data_format(call, rounded_once(given, [&](Value x) {
-    for (const Stretch& along : stretches_of(call, x)) {
-      const Coordinates at = coordinates(x, along, transform);
-      x = method == Method::Nearest ? sampled(x, along.axis, floor(aligns_corners ? at + 0.5 : at))
+                          for (const Stretch& along : stretches_of(call, x)) {
+                            const Coordinates at = coordinates(x, along, transform);
+                            x = method == Method::Nearest
+                                    ? sampled(x, along.axis, floor(aligns_corners ? at + 0.5 : at))
                                     : interpolated(x, along, at, {method == Method::Cubic, -0.75});
-    }
-    return x;
-  }));
+                          }
+                          return x;
+                        }));
 }
 
 constexpr Operator kOperators[] = {

@@ -1,0 +1,29 @@
+"""Saving a Paddle layer, and comparing what braze makes of the files with the layer itself."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import paddle
+
+
+def save(layer, specs, folder: Path) -> Path:
+    """Returns the program's path. Tracing changes a layer, so a copy is what is saved."""
+    traced = paddle.jit.to_static(copy.deepcopy(layer), input_spec=specs, full_graph=True)
+    paddle.jit.save(traced, str(folder / "model"))
+    return folder / "model.json"
+
+
+def assert_matches(executable, layer, arrays, tolerance=1e-5):
+    """Outputs must have eager Paddle's dtypes, shapes and values."""
+    with paddle.no_grad():
+        expected = paddle.utils.flatten(layer(*map(paddle.to_tensor, arrays)))
+    names = [spec.name for spec in executable.inputs]
+    outputs = executable.run(dict(zip(names, arrays, strict=True)))
+    for (name, actual), tensor in zip(outputs.items(), expected, strict=True):
+        wanted = tensor.numpy()
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), name
+        if np.issubdtype(wanted.dtype, np.floating):
+            np.testing.assert_allclose(actual, wanted, tolerance, tolerance, err_msg=name)
+        else:
+            np.testing.assert_array_equal(actual, wanted, name)
