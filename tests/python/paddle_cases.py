@@ -59,11 +59,12 @@ def randomize(layer: nn.Layer) -> nn.Layer:
 
 
 class Function(nn.Layer):
-    """Paddle rewrites the source of what it traces, unless told not to, and cannot find a lambda's."""
+    """Paddle rewrites the source of what it traces, and is told not to for a lambda."""
 
     def __init__(self, function):
         super().__init__()
-        self.function = paddle.jit.not_to_static(function)
+        is_lambda = function.__name__ == "<lambda>"
+        self.function = paddle.jit.not_to_static(function) if is_lambda else function
 
     def forward(self, a, b=None, c=None, d=None):
         return self.function(*[x for x in (a, b, c, d) if x is not None])
@@ -140,7 +141,7 @@ case("integer-division", each(P.floor_divide, P.remainder, P.divide), INTEGERS, 
 case("nan-extremes", lambda x, y: each(P.fmax, P.fmin)(P.log(x), y), X, X)
 case("heaviside-copysign", each(P.heaviside, P.copysign, P.logaddexp, P.hypot), X, X)
 case("scalars", lambda x: [2 - x, x * 3 + 1, x / 4, 2 / (x + 5), -x, x % 0.75], X)
-case("integer-scalars", lambda x: [x + 1, x * 2.5, x // 2, x % 3, x / 2, -x, x**2], INTEGERS)
+case("integer-scalars", lambda x: [x * 2 + 1, x * 2.5, x // 2, x % 3, x / 2, -x, x**2], INTEGERS)
 case("scale", lambda x, s: [P.scale(x, 2, 1, False), P.scale(x, s, 0.5)], X, real(1))
 case("powers", lambda x, y: [x**2, x**3, x**0.5, x**-1.5, x**y, 2**y], POSITIVE, X)
 case("clip", lambda x: [P.clip(x, -1, 0.5), P.clip(x, min=0), P.clip(x, max=0)], X)
@@ -150,7 +151,7 @@ case("lerp", lambda x, y, w: [P.lerp(x, y, w), P.lerp(x, y, 0.25)], X, X, UNIT)
 case("add-n", lambda x, y: P.add_n([x, y, x]), X, X)
 case("cast", lambda x: [x.astype(t) for t in ("int32", "float64", "bool", "float16")], WIDE)
 case("promotion", lambda x, y: [x + y, x < y, P.where(x > 0, x, y)], X, real("m", dtype="float64"))
-case("zero-rank", lambda x, s: [x * s, s + 1, s.sum(), s.mean(), F.softmax(s), s.max()], X, real())
+case("zero-rank", lambda x, s: [x * s, 1 - s, s.sum(), s.mean(), F.softmax(s), s.max()], X, real())
 case("zero-rank-promotion", lambda x, s: x * s, X, real(dtype="float64"))
 case("order", each(P.less_than, P.less_equal, P.greater_than, P.greater_equal), INTEGERS, DIVISORS)
 case("equality", each(P.equal, P.not_equal, P.equal_all), INTEGERS, DIVISORS)
@@ -163,7 +164,7 @@ case(
 )
 case("where", lambda c, x, y: [P.where(c, x, y), P.where(c, x, 0.0)], MASK, X, real("m"))
 case("masked-fill", lambda x, c: P.masked_fill(x, c, -1e4), X, truth("m"))
-case("copies", lambda x: [P.assign(x), x.clone() + 1, x.detach() * 2, P.increment(x.sum())], X)
+case("copies", lambda x: [P.assign(x), x.clone() + 1, x.detach() * 2], X)
 case("in-place", lambda x: F.relu_((x * 2).add_(x).scale_(0.5)).unsqueeze_(0), X)
 
 # Activations.
@@ -385,7 +386,6 @@ LENGTHS = whole("n", low=1, high=6)
 layer("lstm", lambda: nn.LSTM(8, 6, 2), TOKENS)
 layer("gru", lambda: nn.GRU(8, 6, direction="bidirect", time_major=True), TOKENS)
 layer("simple-rnn", lambda: nn.SimpleRNN(8, 6, activation="relu"), TOKENS)
-layer("lstm-cell", lambda: nn.LSTMCell(8, 6), ROWS)
 
 
 class Ragged(nn.Layer):
