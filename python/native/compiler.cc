@@ -13,7 +13,9 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "driver/compilation.h"
+#include "frontend/formats.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/paddle/operators.h"
 #include "ir/target.h"
 #include "names.h"
 #include "tuning/program_json.h"
@@ -35,7 +37,7 @@ DimRanges ranges_of(const nb::dict& bounds) {
 Model load(const std::filesystem::path& file, const nb::dict& bounds) {
   const DimRanges ranges = ranges_of(bounds);
   const nb::gil_scoped_release unlocked;
-  return load_onnx(file, ranges);
+  return load_model(file, ranges);
 }
 
 Model parse(const nb::bytes& bytes, const nb::dict& bounds) {
@@ -102,11 +104,11 @@ nb::tuple check_for(const Model& model, nb::handle mapping, const CompileOptions
 }
 
 /// Each family's title, with the names of its operators.
-nb::list onnx_operators() {
+nb::list operator_table(const auto& known) {
   nb::list families;
-  for (const onnx::Family& family : onnx::families()) {
+  for (const auto& family : known) {
     std::vector<std::string> names;
-    for (const onnx::Operator& op : family.operators()) names.emplace_back(op.name);
+    for (const auto& op : family.operators()) names.emplace_back(op.name);
     families.append(nb::make_tuple(std::string(family.title), names));
   }
   return families;
@@ -131,7 +133,8 @@ void bind_compiler(nb::module_& module) {
       .def("unscheduled", unscheduled)
       .def("check", check_for);
 
-  module.def("onnx_operators", onnx_operators);
+  module.def("onnx_operators", [] { return operator_table(onnx::families()); });
+  module.def("paddle_operators", [] { return operator_table(paddle::families()); });
   module.def("target_name", [](const std::string& target) { return find_target(target).name; });
 
   nb::class_<Artifact>(module, "Artifact")

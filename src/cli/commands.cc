@@ -12,8 +12,9 @@
 #include "cli/npz.h"
 #include "cli/sample_inputs.h"
 #include "frontend/builder.h"
-#include "frontend/onnx/mapped_file.h"
-#include "frontend/onnx/within.h"
+#include "frontend/formats.h"
+#include "frontend/mapped_file.h"
+#include "frontend/within.h"
 #include "ir/diagnostics.h"
 #include "lowering/schedule_file.h"
 #include "records/records.h"
@@ -40,7 +41,7 @@ void print_types(std::string_view role, const auto& tensors) {
   }
 }
 
-/// The extension counts too, so that a damaged artifact is refused as one and not as bad ONNX.
+/// The extension counts too, so that a damaged artifact is refused as one and not as a bad model.
 bool is_artifact(const std::filesystem::path& file) {
   if (file.extension() == ".so") return true;
   std::error_code ignored;
@@ -51,8 +52,8 @@ bool is_artifact(const std::filesystem::path& file) {
 }
 
 std::string read_schedules(const std::filesystem::path& file) {
-  return onnx::within(file.native(), [&] {
-    std::string text(onnx::MappedFile(file).bytes());
+  return within(file.native(), [&] {
+    std::string text(MappedFile(file).bytes());
     // Here, so that a mistake is reported with the file's name.
     std::ignore = ScheduleFile(text);
     return text;
@@ -123,8 +124,9 @@ void print_timing(const Executable& executable, const NamedTensors& inputs, doub
 }  // namespace
 
 Model load_model(const Request& request) {
-  if (is_artifact(request.model)) refuse("expected an ONNX file, got a compiled artifact");
-  return load_onnx(request.model, request.dims);
+  if (is_artifact(request.model))
+    refuse("expected an ONNX or Paddle file, got a compiled artifact");
+  return load_model(request.model, request.dims);
 }
 
 CompileOptions compile_options(const Request& request) {
@@ -209,7 +211,7 @@ void check_command(const Request& request) {
 void bench_command(const Request& request) {
   if (is_artifact(request.model)) {
     const Executable executable = load_artifact(request);
-    if (request.inputs.empty()) refuse("give --inputs, or the ONNX file to make inputs from");
+    if (request.inputs.empty()) refuse("give --inputs, or the model file to make inputs from");
     const NamedTensors inputs = InputFile(request.inputs).arrays_for(names_of(executable.inputs()));
     print_timing(executable, inputs, request.seconds);
   } else {
