@@ -4,7 +4,9 @@
 >>> outputs = executable.run({"x": x})
 """
 
+import importlib
 from pathlib import Path
+from types import ModuleType
 
 from braze import ops
 from braze._compiler import CheckReport, Comparison, check, compile, schedules
@@ -46,6 +48,13 @@ __all__ = [
     "trace",
     "tune",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`braze.paddle` needs Paddle, which is optional and slow to import."""
+    if name == "paddle":
+        return importlib.import_module("braze.paddle")
+    raise AttributeError(f"module 'braze' has no attribute {name!r}")
 
 
 def include_dir() -> Path:

@@ -73,11 +73,7 @@ def compile(
     `records` names a file of tuning records in place of the user's own, and "" asks for none.
     `schedules` is what the function of that name returned, after any edits.
     """
-    artifact = read(model, dims).compile(options(target, allow_tf32, records, schedules))
-    executable = Executable(artifact)
-    executable.op_count = artifact.op_count
-    executable.kernels = tuple(map(Kernel._make, artifact.kernels))
-    return executable
+    return build(read(model, dims), options(target, allow_tf32, records, schedules))
 
 
 def schedules(
@@ -104,6 +100,14 @@ def check(
     outputs, first = read(model, dims).check(inputs, options(target, False, records, schedules))
     difference = None if first is None else (Kernel(*first[0]), Comparison(*first[1]))
     return CheckReport(tuple(map(Comparison._make, outputs)), difference)
+
+
+def build(model: _native.Model, chosen: _native.CompileOptions) -> Executable:
+    artifact = model.compile(chosen)
+    executable = Executable(artifact)
+    executable.op_count = artifact.op_count
+    executable.kernels = tuple(map(Kernel._make, artifact.kernels))
+    return executable
 
 
 def options(

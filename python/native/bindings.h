@@ -10,6 +10,7 @@ namespace braze::python {
 void bind_compiler(nanobind::module_& module);
 void bind_device(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);
+void bind_paddle(nanobind::module_& module);
 void bind_region(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 void bind_tuning(nanobind::module_& module);

@@ -57,6 +57,7 @@ NB_MODULE(_native, module) {
   bind_compiler(module);
   bind_device(module);
   bind_graph(module);
+  bind_paddle(module);
   bind_region(module);
   bind_runtime(module);
   bind_tuning(module);

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -15,6 +16,7 @@
 #include "braze/executable.h"
 #include "device.h"
 #include "driver/files.h"
+#include "ir/diagnostics.h"
 #include "names.h"
 
 namespace braze::python {
@@ -35,13 +37,44 @@ class Runner {
 
   [[nodiscard]] nb::dict run_on_host_arrays(nb::handle mapping) const {
     const Inputs inputs(mapping);
-    const auto in = inputs.tensors();
+    return run_allocating<nb::dict>(inputs.tensors(),
+                                    [&](nb::dict& results, size_t i, braze_tensor& output) {
+                                      results[output_names_[i]] = allocate_array(output);
+                                    });
+  }
+
+  /// For a framework's own tensors, which have a `shape` and a `data_ptr()`. They are dense, in the
+  /// order of the inputs, and of their dtypes. `allocate(position, shape)` makes an output.
+  [[nodiscard]] nb::list run_on_addresses(const nb::list& tensors, nb::handle allocate) const {
+    const auto address_of = [](nb::handle tensor) {
+      return std::bit_cast<void*>(nb::cast<uintptr_t>(tensor.attr("data_ptr")()));
+    };
+    std::vector<braze_tensor> in;
+    for (const braze_tensor_spec& spec : executable_.inputs()) {
+      const nb::object tensor = tensors[in.size()];
+      braze_tensor& view = in.emplace_back(spec.name, spec.dtype);
+      for (const nb::handle size : tensor.attr("shape")) {
+        if (view.rank == BRAZE_MAX_RANK) refuse("input '{}' has too many axes", spec.name);
+        view.shape[view.rank++] = nb::cast<int64_t>(size);
+      }
+      view.data = address_of(tensor);
+    }
+    return run_allocating<nb::list>(in, [&](nb::list& results, size_t i, braze_tensor& output) {
+      const nb::object tensor = allocate(i, std::vector(output.shape, output.shape + output.rank));
+      output.data = address_of(tensor);
+      results.append(tensor);
+    });
+  }
+
+ private:
+  template <typename Results, typename Allocate>
+  Results run_allocating(std::span<const braze_tensor> in, Allocate allocate) const {
     std::vector<braze_tensor> out(output_names_.size());
     const braze_executable* handle = executable_.handle();
     throw_if_failed(braze_infer_outputs(handle, in.data(), in.size(), out.data(), out.size()));
 
-    nb::dict results;
-    for (size_t i = 0; i < out.size(); ++i) results[output_names_[i]] = allocate_array(out[i]);
+    Results results;
+    for (size_t i = 0; i < out.size(); ++i) allocate(results, i, out[i]);
     {
       const nb::gil_scoped_release unlocked;
       throw_if_failed(braze_run(handle, in.data(), in.size(), out.data(), out.size()));
@@ -49,7 +82,6 @@ class Runner {
     return results;
   }
 
- private:
   explicit Runner(Executable executable)
       : executable_(std::move(executable)), is_cuda_(executable_.target().starts_with("cuda")) {
     for (const braze_tensor_spec& spec : executable_.outputs())
@@ -116,6 +148,7 @@ void bind_runtime(nb::module_& module) {
       .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
       .def_prop_ro("_is_cuda", &Runner::is_cuda)
       .def("_run_on_host_arrays", &Runner::run_on_host_arrays)
+      .def("_run_on_addresses", &Runner::run_on_addresses)
       .def(
           "_enqueue",
           [](const Runner& self, const Queue& queue, const nb::dict& inputs,

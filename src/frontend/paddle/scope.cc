@@ -17,28 +17,6 @@ constexpr std::string_view kYield = "cf.yield";
 constexpr std::string_view kDeclarations[] = {"builtin.parameter", "builtin.shadow_output",
                                               "pd_op.data", "pd_op.feed", "pd_op.fetch"};
 
-/// An operation writes its result number `result` into the memory of its operand `operand`.
-struct Overwrite {
-  size_t result;
-  size_t operand;
-};
-
-std::vector<Overwrite> overwrites_of(const Operation& operation) {
-  std::vector<Overwrite> overwrites;
-  if (operation.name == "pd_op.batch_norm" || operation.name == "pd_op.batch_norm_") {
-    overwrites = {{1, 1}, {2, 2}};
-  } else if (operation.name == "pd_op.assign_out_") {
-    overwrites = {{0, 1}};
-  } else if (operation.name.ends_with('_') && operation.name != "pd_op.share_data_") {
-    overwrites = {{0, 0}};
-  }
-  std::erase_if(overwrites, [&](const Overwrite& overwrite) {
-    return overwrite.result >= operation.results.size() ||
-           overwrite.operand >= operation.operands.size();
-  });
-  return overwrites;
-}
-
 void count_unsupported(std::span<const Operation> operations, std::map<std::string, int>& counts) {
   for (const Operation& operation : operations) {
     if (!Scope::is_supported(operation.name)) ++counts[operation.name];
@@ -64,11 +42,21 @@ void Scope::check_supported(std::span<const Operation> operations) {
   refuse("unsupported operator{}: {}", entries.size() > 1 ? "s" : "", fmt::join(entries, ", "));
 }
 
-std::vector<ValueId> Scope::overwritten_by(const Operation& operation) {
-  std::vector<ValueId> targets;
-  for (const Overwrite& overwrite : overwrites_of(operation))
-    targets.push_back(operation.operands[overwrite.operand]);
-  return targets;
+std::vector<std::pair<ValueId, ValueId>> Scope::overwrites(const Operation& operation) {
+  std::vector<std::pair<ValueId, ValueId>> pairs;
+  const auto add = [&](size_t result, size_t operand) {
+    if (result < operation.results.size() && operand < operation.operands.size())
+      pairs.emplace_back(operation.results[result].id, operation.operands[operand]);
+  };
+  if (operation.name == "pd_op.batch_norm" || operation.name == "pd_op.batch_norm_") {
+    add(1, 1);
+    add(2, 2);
+  } else if (operation.name == "pd_op.assign_out_") {
+    add(0, 1);
+  } else if (operation.name.ends_with('_') && operation.name != "pd_op.share_data_") {
+    add(0, 0);
+  }
+  return pairs;
 }
 
 void Scope::define(ValueId id, const Value& value) {
@@ -111,9 +99,8 @@ void Scope::apply(const Operation& operation) {
   call.check_all_read();
   store_results(operation, values);
 
-  for (const auto [result, operand] : overwrites_of(operation)) {
-    const ValueId id = operation.results[result].id;
-    const ValueId target = owner(operation.operands[operand]);
+  for (const auto& [id, operand] : overwrites(operation)) {
+    const ValueId target = owner(operand);
     tensors_.insert_or_assign(target, tensor(id));
     owners_[id] = target;
   }
@@ -143,7 +130,7 @@ std::vector<Value> Scope::build_branch(std::span<const Operation> block) {
   for (const Operation& operation : block.first(block.size() - 1)) {
     for (const Result& result : operation.results) local.insert(result.id);
     std::vector<std::pair<ValueId, NodeId>> outer;
-    for (const ValueId id : overwritten_by(operation)) {
+    for (const auto& [result, id] : overwrites(operation)) {
       if (!local.contains(owner(id))) outer.emplace_back(id, builder_.id(tensor(id)));
     }
     build(operation);

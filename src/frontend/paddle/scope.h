@@ -39,8 +39,8 @@ class Scope {
   static bool is_supported(std::string_view name);
   /// Throws, and lists them all, if any of `operations` or of those in their blocks is not.
   static void check_supported(std::span<const Operation> operations);
-  /// The operands whose memory `operation` may write to.
-  static std::vector<ValueId> overwritten_by(const Operation& operation);
+  /// Each result that `operation` may write into the memory of an operand, and that operand.
+  static std::vector<std::pair<ValueId, ValueId>> overwrites(const Operation& operation);
 
   /// Gives a value that is an input, a parameter, or the result of an operation not built here.
   void define(ValueId id, const Value& value);

@@ -1,0 +1,167 @@
+"""From a stage of a traced program to the models of its forward and backward passes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from braze import _native
+from braze._dim import LARGEST_SIZE
+from braze._native import Builder, Dim, DType, Error, Model, PaddleScope, Value
+from braze._paddle.partition import Stage
+from braze._paddle.trace import Id, Trace
+
+_FLOATS = (DType.float16, DType.bfloat16, DType.float32, DType.float64)
+
+
+class OperationError(Error):
+    """This operation cannot be compiled; or not until the elements of `needs` are known."""
+
+    def __init__(self, position: int, reason: str, needs: Id | None = None) -> None:
+        super().__init__(reason)
+        self.position = position
+        self.needs = needs
+
+
+@contextmanager
+def _blaming(position: int) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise OperationError(position, str(error)) from error
+
+
+class Variant(NamedTuple):
+    """What a stage's artifacts assume."""
+
+    stretches: bool = False
+    """An unknown size may be a 1 that broadcasts. Otherwise sizes that meet are equal."""
+    negatives: tuple[tuple[str, int], ...] = ()
+    """Those elements that are read as sizes and cannot be, such as a -1 in a shape."""
+
+
+class Passes(NamedTuple):
+    forward: Model
+    backward: Model | None
+    outputs: list[Id]
+    """The forward pass starts with these."""
+    seeded: list[Id]
+    """The outputs that have a gradient."""
+    variables: list[Id]
+    """The inputs that have one, in the order of the backward pass's outputs."""
+
+
+def input_name(id: Id) -> str:
+    return f"%{id}"
+
+
+def element_name(id: Id, position: int) -> str:
+    """An empty input, whose second size is that element."""
+    return f"%{id}[{position}]"
+
+
+def seed_name(id: Id) -> str:
+    return f"gradient of %{id}"
+
+
+class Lowering:
+    """Builds a stage's operations. It throws `OperationError` for the first that braze cannot."""
+
+    def __init__(self, trace: Trace, stage: Stage, variant: Variant) -> None:
+        self._trace = trace
+        self._stage = stage
+        self._model = Model()
+        self._builder = Builder.of(self._model)
+        self._scope = PaddleScope(self._builder)
+        self._inputs: dict[Id, Value] = {}
+        if not variant.stretches:
+            self._scope.forbid_stretching_symbols()
+        unread = set(stage.inputs)
+        for position in stage.operations:
+            operation = trace.operations[position]
+            with _blaming(position):
+                for id in sorted(unread.intersection(operation.reads)):
+                    unread.remove(id)
+                    self._add_input(id, dict(variant.negatives))
+                needs = self._build(position)
+            if needs is not None:
+                raise OperationError(position, f"{operation} needs the elements of %{needs}", needs)
+            with _blaming(position):
+                self._finish_results(operation)
+
+    def _build(self, position: int) -> Id | None:
+        constants = {
+            id: self._scope.tensor(id)
+            for id in self._trace.constant_operands(position)
+            if self._has_gradient(id) and self._trace.owner(id) not in self._trace.overwritten
+        }
+        for id, value in constants.items():
+            self._scope.define(id, value.stop_gradient())
+        needs = self._scope.try_build(self._trace.operations[position])
+        for id, value in constants.items():
+            self._scope.define(id, value)
+        return needs
+
+    def _add_input(self, id: Id, negatives: Mapping[str, int]) -> None:
+        result = self._trace.results[id]
+        if result.dtype is None:
+            raise Error(f"braze has no type for its operand %{id}")
+        if id in self._stage.sizes:
+            names = [element_name(id, i) for i in range(math.prod(result.shape))]
+            elements = [self._element(name, negatives.get(name)) for name in names]
+            value = Value.concat(elements, 0).reshape(result.shape).cast(result.dtype)
+        else:
+            name = input_name(id)
+            shape = [
+                Dim(size) if size >= 0 else Dim.named(f"{name}.{axis}", 0, LARGEST_SIZE)
+                for axis, size in enumerate(result.shape)
+            ]
+            value = self._inputs[id] = self._builder.input(name, result.dtype, shape)
+        self._scope.define(id, value)
+
+    def _element(self, name: str, negative: int | None) -> Value:
+        if negative is not None:
+            return self._builder.size(negative).reshape([1])
+        size = Dim.named(name, 0, LARGEST_SIZE)
+        self._builder.input(name, DType.bool, [0, size])
+        return self._builder.size(size).reshape([1])
+
+    def _finish_results(self, operation: _native.PaddleOperation) -> None:
+        in_place = {id for id, _ in operation.overwrites}
+        for result in operation.results:
+            if result.id not in self._trace.used or not result.is_tensor:
+                continue
+            value = self._scope.tensor(result.id)
+            if result.stops_gradient and value.dtype in _FLOATS and result.id not in in_place:
+                self._scope.define(result.id, value.stop_gradient())
+
+    def passes(self, differentiates: bool) -> Passes:
+        changed = [id for id in self._scope.updated() if id in self._stage.inputs]
+        owners = {self._trace.owner(id): id for id in [*changed, *self._stage.outputs]}
+        outputs = list(owners.values())
+        for id in outputs:
+            self._builder.output(f"result %{id}", self._scope.tensor(id))
+
+        seeded = [id for id in outputs if id in self._stage.outputs and self._has_gradient(id)]
+        variables = [id for id in self._inputs if self._has_gradient(id)]
+        forward_only = Passes(self._model, None, outputs, [], [])
+        if not differentiates or not seeded or not variables:
+            return forward_only
+
+        ys = [self._scope.tensor(id) for id in seeded]
+        seeds = [
+            self._builder.input(seed_name(id), y.dtype, y.shape)
+            for id, y in zip(seeded, ys, strict=True)
+        ]
+        found = _native.gradients_if_any(ys, [self._inputs[id] for id in variables], seeds)
+        gradients = {id: g for id, g in zip(variables, found, strict=True) if g is not None}
+        for id, gradient in gradients.items():
+            self._builder.output(f"gradient for %{id}", gradient)
+        forward, backward = _native.split_passes(self._model, len(seeds), len(gradients))
+        if not gradients:
+            return forward_only._replace(forward=forward)
+        return Passes(forward, backward, outputs, seeded, list(gradients))
+
+    def _has_gradient(self, id: Id) -> bool:
+        result = self._trace.results[id]
+        return result.dtype in _FLOATS and not result.stops_gradient

@@ -1,0 +1,157 @@
+"""Cuts a traced program, in its own order, into stages for braze and stages for Paddle."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from braze._native import PaddleOperation
+from braze._paddle.trace import Id, Trace
+
+# These cost nothing, and a region has to see them to know its shapes: each stage gets its own copy.
+_SIZE_SOURCES = {"full", "full_int_array", "shape", "shape64", "combine"}
+_SIZE_ARITHMETIC = {
+    *("add", "subtract", "multiply", "floor_divide", "remainder", "scale", "maximum", "minimum"),
+    *("assign", "cast", "concat", "reshape", "slice", "squeeze", "stack", "unsqueeze"),
+}
+
+
+def short_name(name: str) -> str:
+    """Both "pd_op.mean" and its in-place form "pd_op.mean_" are "mean"."""
+    return name.rpartition(".")[2].removesuffix("_")
+
+
+def with_nested(operation: PaddleOperation) -> Iterator[PaddleOperation]:
+    yield operation
+    for block in operation.blocks:
+        for inner in block:
+            yield from with_nested(inner)
+
+
+@dataclass
+class Stage:
+    is_compiled: bool
+    operations: list[int] = field(default_factory=list)
+    inputs: list[Id] = field(default_factory=list)
+    outputs: list[Id] = field(default_factory=list)
+    """Its results that are needed later."""
+    sizes: set[Id] = field(default_factory=set)
+    """Inputs whose elements decide a shape, and are read before the stage runs."""
+    overwritten: list[Id] = field(default_factory=list)
+    """Inputs that it may change in place."""
+
+
+class Partition:
+    """What is known so far of who can run each operation."""
+
+    def __init__(self, trace: Trace, denied: Collection[str]) -> None:
+        self._trace = trace
+        self.left: dict[int, str] = {}
+        """The operations that stay with Paddle, and why."""
+        self._sizes: dict[int, set[Id]] = {}
+        for position in trace.computations:
+            for operation in with_nested(trace.operations[position]):
+                if short_name(operation.name) in denied:
+                    self.left[position] = f"{operation.name} is denied"
+                elif not operation.is_supported:
+                    self.left.setdefault(position, f"braze does not have {operation.name}")
+
+    def read_first(self, position: int, id: Id) -> None:
+        """The operation can be compiled only if it gets the elements of `id` as sizes."""
+        result = self._trace.results[id]
+        known = self._sizes.setdefault(position, set())
+        is_sizes = result.dtype is not None and result.dtype.name in ("int32", "int64")
+        if is_sizes and id not in known and all(size >= 0 for size in result.shape):
+            known.add(id)
+        else:
+            self.left[position] = "it depends on the elements of a tensor"
+
+    def stages(self) -> list[Stage]:
+        shared = self._shared()
+        self._keep_lists_together(shared)
+        stages: list[Stage] = []
+        written: set[Id] = set()
+        for position in self._trace.computations:
+            if position in shared:
+                continue
+            is_compiled = position not in self.left
+            sizes = self._sizes.get(position, set()) if is_compiled else set()
+            waits = not written.isdisjoint(map(self._trace.owner, sizes))
+            if not stages or stages[-1].is_compiled != is_compiled or waits:
+                stages.append(Stage(is_compiled))
+                written.clear()
+            stages[-1].operations.append(position)
+            stages[-1].sizes |= sizes
+            written.update(map(self._trace.owner, self._results_of([position])))
+
+        needed = set(self._trace.outputs)
+        for stage in reversed(stages):
+            stage.outputs = [id for id in self._results_of(stage.operations) if id in needed]
+            self._complete(stage, shared)
+            needed.update(stage.inputs)
+        return stages
+
+    def _results_of(self, positions: Iterable[int]) -> list[Id]:
+        return [r.id for position in positions for r in self._trace.operations[position].results]
+
+    def _shared(self) -> set[int]:
+        trace = self._trace
+        # A copy of what is changed in place, returned or read as sizes would not be the same value.
+        unique = trace.overwritten.union(trace.outputs, *self._sizes.values())
+        shared: set[int] = set()
+        for position in trace.computations:
+            operation = trace.operations[position]
+            name = short_name(operation.name)
+            is_sizes = name in _SIZE_SOURCES or (
+                name in _SIZE_ARITHMETIC
+                and all(self._holds_sizes(id, shared) for id in operation.reads)
+            )
+            is_unique = not unique.isdisjoint(map(trace.owner, self._results_of([position])))
+            if is_sizes and not is_unique and position not in self.left:
+                shared.add(position)
+        return shared
+
+    def _holds_sizes(self, id: Id, shared: set[int]) -> bool:
+        maker = self._trace.operations[self._trace.makers[id]]
+        # A list is shared whatever is in it.
+        members = [id, *maker.reads] if maker.name == "builtin.combine" else [id]
+        return all(self._trace.makers[member] in shared for member in members)
+
+    def _keep_lists_together(self, shared: set[int]) -> None:
+        """Only tensors pass between stages."""
+        trace = self._trace
+        spans = [
+            range(trace.makers[id], position + 1)
+            for position in trace.computations
+            for id in trace.operations[position].reads
+            if not trace.results[id].is_tensor and trace.makers[id] not in shared
+        ]
+        count = -1
+        while count != len(self.left):
+            count = len(self.left)
+            for span in spans:
+                if not self.left.keys().isdisjoint(span):
+                    for position in set(span) - shared:
+                        self.left.setdefault(position, "a list joins it to what stays with Paddle")
+
+    def _complete(self, stage: Stage, shared: set[int]) -> None:
+        """Adds the shared operations that the stage needs, and finds its inputs."""
+        trace = self._trace
+        members = set(stage.operations)
+        inputs: set[Id] = set()
+        unvisited = list(members)
+        while unvisited:
+            for id in trace.operations[unvisited.pop()].reads:
+                maker = trace.makers[id]
+                if maker in shared and maker not in members:
+                    members.add(maker)
+                    unvisited.append(maker)
+                elif maker not in members:
+                    inputs.add(id)
+        stage.operations = sorted(members)
+        stage.inputs = sorted(inputs)
+        stage.overwritten = [
+            id
+            for position in stage.operations
+            for operation in with_nested(trace.operations[position])
+            for _, id in operation.overwrites
+            if id in inputs
+        ]

@@ -1,0 +1,160 @@
+"""Runs a compiled stage on Paddle's tensors, as one node of Paddle's autograd."""
+
+from collections.abc import Collection
+from typing import Any
+
+import paddle
+from paddle.autograd import PyLayer
+
+from braze import _compiler
+from braze._executable import Kernel, TensorSpec
+from braze._native import Error, Model
+from braze._paddle.lowering import Lowering, Passes, Variant, element_name, input_name, seed_name
+from braze._paddle.partition import Stage
+from braze._paddle.trace import Id, Trace
+
+_HOST = paddle.CPUPlace()
+# It skips the checks of `paddle.empty`, which take longer than a small kernel.
+_empty = vars(paddle._C_ops)["empty"]
+
+Named = dict[str, paddle.Tensor]
+
+
+def _dtype_of(spec: TensorSpec) -> paddle.dtype:
+    """Only random bits are uint64, and Paddle has no kernels for that."""
+    dtype: paddle.dtype = getattr(paddle, spec.dtype.replace("uint64", "int64"))
+    return dtype
+
+
+class _Pass:
+    def __init__(self, model: Model) -> None:
+        self._executable = _compiler.build(model, _compiler.options("native"))
+        self.kernels: tuple[Kernel, ...] = self._executable.kernels or ()
+        self.inputs = [spec.name for spec in self._executable.inputs]
+        self.outputs = [spec.name for spec in self._executable.outputs]
+        self._dtypes = [_dtype_of(spec) for spec in self._executable.inputs]
+        dtypes = [_dtype_of(spec) for spec in self._executable.outputs]
+        self._allocate = lambda position, shape: _empty(shape, dtypes[position], _HOST)
+
+    def __call__(self, named: Named) -> list[paddle.Tensor]:
+        tensors = [named[name] for name in self.inputs]
+        if (dtypes := [x.dtype for x in tensors]) != self._dtypes:
+            raise Error(f"Paddle traced {self.inputs} as {self._dtypes}, but they are {dtypes}")
+        dense = [x if x.is_contiguous() else x.detach().contiguous() for x in tensors]
+        return self._executable._run_on_addresses(dense, self._allocate)
+
+
+class _Compiled:
+    """One variant of a stage. The inputs that are `volatile` change before the backward pass."""
+
+    def __init__(self, passes: Passes, volatile: Collection[Id]) -> None:
+        self.outputs = passes.outputs
+        self.forward = _Pass(passes.forward)
+        self.backward = _Pass(passes.backward) if passes.backward is not None else None
+        self._variables = [input_name(id) for id in passes.variables]
+        self._seeds = [seed_name(id) for id in passes.outputs]
+        self._constant = [i for i, id in enumerate(passes.outputs) if id not in passes.seeded]
+        needed = self.backward.inputs if self.backward is not None else []
+        self._saved = [name for name in needed if name not in self._seeds]
+        self._volatile = {input_name(id) for id in volatile}
+        self._is_random = "seed" in self.forward.inputs
+
+    def __call__(self, named: Named) -> list[paddle.Tensor]:
+        if self._is_random:
+            named["seed"] = paddle.randint(0, 2**31 - 1, [2], "int32").view("int64").reshape([])
+        if self.backward is None:
+            return self.forward(named)[: len(self.outputs)]
+        outputs = _Node.apply(_Call(self, named), *[named[name] for name in self._variables])
+        return list(outputs) if isinstance(outputs, tuple) else [outputs]
+
+    def run_forward(self, context: Any, named: Named) -> tuple[paddle.Tensor, ...]:
+        results = self.forward(named)
+        named.update(zip(self.forward.outputs, results, strict=True))
+        # Detached, since an output that held its own node would never be freed.
+        saved = [
+            named[n].clone() if n in self._volatile else named[n].detach() for n in self._saved
+        ]
+        context.save_for_backward(*saved)
+        context.versions = [tensor.inplace_version for tensor in saved]
+        context.mark_non_differentiable(*[results[i] for i in self._constant])
+        return tuple(results[: len(self.outputs)])
+
+    def run_backward(self, context: Any, seeds: tuple[paddle.Tensor, ...]) -> list[paddle.Tensor]:
+        assert self.backward is not None
+        if paddle.is_grad_enabled():
+            raise Error("a compiled function has no second derivative under Paddle's autograd")
+        saved = context.saved_tensor() if self._saved else ()
+        if [tensor.inplace_version for tensor in saved] != context.versions:
+            raise Error("a tensor that the backward pass needs has been changed in place")
+        named = dict(zip(self._seeds, seeds, strict=True))
+        named.update(zip(self._saved, saved, strict=True))
+        return self.backward(named)
+
+
+class _Call:
+    """Hides from autograd the tensors that have no gradient."""
+
+    def __init__(self, compiled: _Compiled, named: Named) -> None:
+        self.compiled = compiled
+        self.named = named
+
+
+class _Node(PyLayer):
+    @staticmethod
+    def forward(context: Any, call: _Call, *_: paddle.Tensor) -> Any:
+        context.compiled = call.compiled
+        return call.compiled.run_forward(context, call.named)
+
+    @staticmethod
+    def backward(context: Any, *seeds: paddle.Tensor) -> Any:
+        return tuple(context.compiled.run_backward(context, seeds))
+
+
+class Region:
+    def __init__(
+        self, trace: Trace, stage: Stage, differentiates: bool, volatile: Collection[Id]
+    ) -> None:
+        self.inputs = stage.inputs
+        self._trace = trace
+        self._stage = stage
+        self._differentiates = differentiates
+        self._volatile = volatile
+        self._names = [input_name(id) for id in stage.inputs]
+        self._unknown_axes = [
+            (input_name(id), axis)
+            for id in stage.inputs
+            for axis, size in enumerate(trace.results[id].shape)
+            if size < 0
+        ]
+        self.variants: dict[Variant, _Compiled] = {}
+        self.latest: _Compiled | None = None
+        self._always_stretches = False
+
+    def __call__(self, tensors: list[paddle.Tensor]) -> dict[Id, paddle.Tensor]:
+        named = dict(zip(self._names, tensors, strict=True))
+        negatives = self._read_sizes(named) if self._stage.sizes else ()
+        try:
+            return self._run(Variant(self._always_stretches, negatives), named)
+        except Error:
+            has_one = any(named[name].shape[axis] == 1 for name, axis in self._unknown_axes)
+            if self._always_stretches or (self.variants and not has_one):
+                raise
+        self._always_stretches = not self.variants
+        return self._run(Variant(True, negatives), named)
+
+    def _read_sizes(self, named: Named) -> tuple[tuple[str, int], ...]:
+        negatives = []
+        for id in sorted(self._stage.sizes):
+            for position, size in enumerate(named[input_name(id)].numpy().ravel().tolist()):
+                if size < 0:
+                    negatives.append((element_name(id, position), size))
+                else:
+                    named[element_name(id, position)] = _empty([0, size], paddle.bool, _HOST)
+        return tuple(negatives)
+
+    def _run(self, variant: Variant, named: Named) -> dict[Id, paddle.Tensor]:
+        if variant not in self.variants:
+            passes = Lowering(self._trace, self._stage, variant).passes(self._differentiates)
+            self.variants[variant] = _Compiled(passes, self._volatile)
+        compiled = self.latest = self.variants[variant]
+        return dict(zip(compiled.outputs, compiled(named), strict=True))

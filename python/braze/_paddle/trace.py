@@ -1,0 +1,99 @@
+"""A function as Paddle traces it, beside the same program as braze reads it."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import paddle
+from paddle.pir import Value as PirValue
+from paddle.static import InputSpec
+
+from braze import _native
+from braze._native import Error, PaddleResult
+
+Id: TypeAlias = int
+"""The number that a program gives a value."""
+
+_DECLARATIONS = ("pd_op.data", "builtin.parameter")
+
+
+def _read(program: Any) -> list[_native.PaddleOperation]:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "program.json")
+        # Only a trainable program says where gradients stop.
+        paddle.base.core.serialize_pir_program(program, str(file), trainable=True)
+        return _native.paddle_operations(file.read_bytes())
+
+
+class Trace:
+    """`function`, of a list of tensors that fit `specs`. An operation is known by its position."""
+
+    def __init__(self, function: Callable[[list[Any]], Any], specs: list[InputSpec]) -> None:
+        static: Any = paddle.jit.to_static(function, full_graph=True, backend=None)
+        concrete, _ = static.get_concrete_program(specs)
+        self.program = concrete.main_program
+        self.pir_operations = self.program.global_block().ops
+        self.operations = _read(self.program)
+        if len(self.operations) != len(self.pir_operations):
+            raise Error(f"Paddle {paddle.__version__} writes its programs in an unknown way")
+
+        self.results: dict[Id, PaddleResult] = {}
+        self.pir_values: dict[Id, PirValue] = {}
+        self.makers: dict[Id, int] = {}
+        self._owners: dict[Id, Id] = {}
+        for position, operation in enumerate(self.operations):
+            values = self.pir_operations[position].results()
+            for result, value in zip(operation.results, values, strict=True):
+                self.results[result.id] = result
+                self.pir_values[result.id] = value
+                self.makers[result.id] = position
+            for result_id, operand in operation.overwrites:
+                self._owners[result_id] = self.owner(operand)
+
+        ids = self._ids = {value.hash(): id for id, value in self.pir_values.items()}
+        self.inputs = [ids[value.hash()] for value in paddle.utils.flatten(concrete.inputs)]
+        tensors, values = concrete.parameters
+        self.parameters = {ids[v.hash()]: t for t, v in zip(tensors, values, strict=True)}
+        """Every tensor that the function found for itself, buffers included."""
+        self._structure = concrete.outputs
+        self._leaves = paddle.utils.flatten(concrete.outputs)
+        self.outputs = [ids[leaf.hash()] for leaf in self._leaves if isinstance(leaf, PirValue)]
+        self.used = set(self.outputs)
+        self.computations = sorted(self._live_operations())
+        """The operations that have to run."""
+        self.overwritten = {
+            self.owner(id) for i in self.computations for _, id in self.operations[i].overwrites
+        }
+        self._returns_one_tensor = isinstance(self._structure[0][0], PirValue)
+
+    def owner(self, id: Id) -> Id:
+        """The value whose memory this one shares, by way of in-place operations."""
+        return self._owners.get(id, id)
+
+    def _live_operations(self) -> Iterator[int]:
+        """From last to first. What braze does not know may have effects besides its results."""
+        for position, operation in reversed(list(enumerate(self.operations))):
+            is_pure = operation.is_supported and not operation.overwrites and not operation.blocks
+            is_used = any(result.id in self.used for result in operation.results)
+            if operation.name not in _DECLARATIONS and (is_used or not is_pure):
+                self.used.update(operation.reads)
+                yield position
+
+    def constant_operands(self, position: int) -> list[Id]:
+        """Those for which Paddle gives no gradient, such as a loss's labels."""
+        operation = self.pir_operations[position]
+        if not operation.name().startswith("pd_op.") or operation.num_regions() > 0:
+            return []
+        operands = operation.operands_source()
+        pairs = list(zip(operands, operation.get_input_grad_semantics(), strict=False))
+        ids = [(self._ids.get(value.hash()), has_gradient) for value, has_gradient in pairs]
+        return [id for id, _ in ids if id is not None and (id, True) not in ids]
+
+    def returned(self, outputs: Sequence[paddle.Tensor]) -> Any:
+        """What the function returns, given a tensor for each of `self.outputs`."""
+        if self._returns_one_tensor:
+            return outputs[0]
+        tensors = iter(outputs)
+        leaves = [next(tensors) if isinstance(leaf, PirValue) else leaf for leaf in self._leaves]
+        return paddle.utils.pack_sequence_as(self._structure, leaves)[0][0]
