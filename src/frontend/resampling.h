@@ -1,6 +1,7 @@
 #pragma once
 
-// Resizing a tensor one axis at a time, with coordinates in float64 so that ties are exact.
+// Resizing a tensor one axis at a time, with coordinates in float64 so that ties are exact, and
+// sampling it on a grid.
 
 #include <optional>
 #include <string_view>
@@ -42,5 +43,16 @@ Value sampled(const Value& x, int axis, const Coordinates& at);
 Value cubic_weight(const Value& distance, double a);
 Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
                    const Filter& filter);
+
+struct GridSampling {
+  /// "nearest", or a name that ends in "linear" or "cubic".
+  std::string_view mode;
+  /// "zeros", "border" or "reflection".
+  std::string_view padding;
+  bool aligns_corners;
+};
+/// Reads `[batch, channels, *lengths]` at `[batch, *counts, axes]`, whose coordinates run from -1
+/// to 1.
+Value sampled_on_grid(const Value& images, const Value& points, const GridSampling& sampling);
 
 }  // namespace braze

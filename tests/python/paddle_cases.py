@@ -12,6 +12,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 from paddle.distribution import Laplace, kl_divergence
+from paddle.incubate.nn.functional import fused_linear
 from paddle.static import InputSpec
 
 SIZES = [{"n": 3, "m": 5, "h": 8, "w": 12}, {"n": 6, "m": 19, "h": 13, "w": 9}]
@@ -166,6 +167,7 @@ case("where", lambda c, x, y: [P.where(c, x, y), P.where(c, x, 0.0)], MASK, X, r
 case("masked-fill", lambda x, c: P.masked_fill(x, c, -1e4), X, truth("m"))
 case("copies", lambda x: [P.assign(x), x.clone() + 1, x.detach() * 2], X)
 case("in-place", lambda x: F.relu_((x * 2).add_(x).scale_(0.5)).unsqueeze_(0), X)
+case("increment", lambda x: P.increment(x.sum() * 2, 1.5) * 2, X)
 
 # Activations.
 case("rectifiers", each(F.relu, F.relu6, F.leaky_relu, F.elu, F.selu, F.celu, F.hardtanh), WIDE)
@@ -180,6 +182,7 @@ case("prelu", lambda x, a, b: [F.prelu(x, a), F.prelu(x, b)], IMAGE, real(4), re
 case("prelu-last", lambda x, a: F.prelu(x, a, "NHWC"), IMAGE_LAST, real(4))
 case("glu-maxout", lambda x: [F.glu(x, 1), F.maxout(x, 2)], IMAGE)
 case("swiglu", lambda x, y: [F.silu(x) * y, F.swiglu(x, y), F.swiglu(x)], TOKENS, TOKENS)
+case("rrelu", lambda x: F.rrelu(x, training=False), X)
 case("softmax", lambda x: [F.softmax(x), F.softmax(x, 0), F.log_softmax(x)], WIDE)
 
 # Reductions.
@@ -197,6 +200,7 @@ case("positions", lambda x: [x.argmax(), x.argmax(1), x.argmin(0, True, "int32")
 case("norms", lambda x: [P.norm(x), P.norm(x, 1, 1), P.norm(x, 3, 0), P.norm(x, np.inf, 1)], X)
 case("more-norms", lambda x: [P.norm(x, "fro", [0, 1]), P.norm(x, 0, 1), P.norm(x, -np.inf, 0)], X)
 case("distances", lambda x, y: [P.dist(x, y), F.cosine_similarity(x, y), F.normalize(x)], X, X)
+case("clip-by-norm", lambda x: [nn.clip.clip_by_norm(x, most) for most in (1.0, 99.0)], X)
 case("cumulative", lambda x: [x.cumsum(), x.cumsum(1), x.cumprod(0)], X)
 case("sorting", lambda x: [x.sort(), x.argsort(0, True), *x.topk(2), *x.topk(2, 0, False)], X)
 case("kth-value", lambda x: x.kthvalue(2), X)
@@ -214,6 +218,8 @@ case("arange-fixed", lambda x: [x[:, :4] + P.arange(0, 1, 0.25), P.arange(5, -3,
 case("linspace-eye", lambda x: [x[:, :4] + P.linspace(0, 1, 4), P.eye(3, 4)], X)
 case("triangles", lambda x: [P.tril(x), P.triu(x, 1), P.tril(x, -1)], TOKENS)
 case("diagonals", lambda x: [P.diag(x), P.diag(x[0], 1), P.diagonal(x, -1), P.trace(x, 1)], X)
+case("diag-embed", lambda x: [P.diag_embed(x), P.diag_embed(x, -1, 2, 0)], X)
+case("emptiness", lambda x: [P.is_empty(x), P.is_empty(x[:0]), P.empty_like(x)[:0]], X)
 case("one-hot", lambda i: F.one_hot(i, 4), whole("n", "m"))
 case("sequence-mask", lambda n: F.sequence_mask(n, 6, "float32"), whole("n", high=7))
 case("sequence-mask-sized", lambda n, x: F.sequence_mask(n, P.shape(x)[1]), whole("n"), X)
@@ -237,6 +243,9 @@ case("split", lambda x: [*x.split(2, -1), *x.split([1, -1, 2], 2), *x.chunk(4, 2
 case("unbind", lambda x: [*x.unbind(2), *P.unstack(x, -2)], HEADS)
 case("slices", lambda x: [x[1:], x[:, -1], x[0, 1:-1, :3], x[..., None, 2:], x[-1, 0, 0]], TOKENS)
 case("steps", lambda x: [x[::2], x[:, ::-1], x[1, 3:0:-2, 1::3]], TOKENS)
+case("backwards", lambda x: [x[:, -7::-1], x[:, -2::-2], x[:, :-9:-1], x[:, 30::-1]], X)
+case("halves", lambda x: [x[:, : (P.shape(x)[1] + 1) // 2], x[:, P.shape(x)[1] % 3 :]], X)
+case("crop", lambda x: P.crop(x, [2, -1], [1, 1]), X)
 case("slice-by-size", lambda x, y: x[: P.shape(y)[0], : P.shape(y)[1] // 2], real(32, 32), X)
 case("flip-roll", lambda x: [x.flip([0, 1]), x.roll(2, 1), x.roll(-4), x.roll([1, -7], [0, 1])], X)
 case("repeat", lambda x: [x.repeat_interleave(2, 1), x.repeat_interleave(3)], X)
@@ -255,6 +264,7 @@ PICKS = whole("h", high=3)
 case("gather", lambda x, i: [P.gather(x, i), P.gather(x, i, 1), x.index_select(i, 1)], X, PICKS)
 case("gather-nd", lambda x, i: P.gather_nd(x, i), TOKENS, whole("h", 2, high=3))
 case("index-tensor", lambda x, i: [x[i], x[:, i], x[i, i]], TOKENS, PICKS)
+case("index-scalar", lambda x, i: x[:, i], X, whole(low=-3))
 case("take-along", lambda x, i: P.take_along_axis(x, i, 1), X, whole("n", 2))
 case("index-sample", lambda x, i: P.index_sample(F.log_softmax(x), i), X, whole("n", 2))
 case("put-along", lambda x, i: [x.put_along_axis(i, 2.0, 1, r) for r in PUTS], X, whole("n", 1))
@@ -275,7 +285,36 @@ def assign_to_slices(x, y):
     return x
 
 
+def assign_by_tensors(x):
+    x = x * 2
+    x[x > 0] = 1.5
+    x[P.to_tensor([0, 2])] = 3.0
+    x[1] += 2
+    return x * 2
+
+
+def assign_whole(x, y):
+    copy = x * 2
+    P.assign(y * 3, copy)
+    return copy - x
+
+
+def branch(x):
+    y = x * 2 if x.mean() > 0.05 else x.exp()
+    return y - 3 * x if x.shape[1] > 7 else y * 2
+
+
+def sized(x):
+    batch, length, size = x.shape
+    rows = x.reshape([batch * length, 2, size // 2]) / length**0.5
+    return rows, x.reshape([batch, length * size])[:, length:], P.ones([length, length]).triu(1)
+
+
 case("set-value", assign_to_slices, TOKENS, real(8))
+case("set-by-tensors", assign_by_tensors, X)
+case("assign-whole", assign_whole, X, X)
+case("branch", branch, X)
+case("size-arithmetic", sized, TOKENS)
 
 # Products.
 case("matmul", lambda x, y: [x @ y, P.matmul(x, x, False, True), x @ y[:, 0]], TOKENS, real(8, "h"))
@@ -294,6 +333,9 @@ case(
     HEADS,
     HEADS,
 )
+case("kron-cross", lambda x, y: [P.kron(x, y[0]), P.cross(y, y * y)], X, real("h", 3))
+case("fused-linear", lambda x, w: fused_linear(x, w, w[0]), TOKENS, real(8, 3))
+case("linear-v2", lambda x, w: P._C_ops.linear_v2(x, w, w[0], False), TOKENS, real(8, 3))
 layer("linear", lambda: nn.Linear(8, 5), TOKENS)
 layer("bilinear", lambda: nn.Bilinear(8, 8, 3), ROWS, ROWS)
 
@@ -335,7 +377,9 @@ case("pool3d", lambda x: [F.max_pool3d(x, 2), F.avg_pool3d(x, 2)], VOLUME)
 case("adaptive", lambda x: [F.adaptive_avg_pool2d(x, s) for s in (1, [3, 4])], IMAGE)
 case("adaptive-fixed", lambda x: F.adaptive_avg_pool2d(x, [2, 3]), real("n", 4, 6, 7))
 case("adaptive-max", lambda x: F.adaptive_max_pool2d(x, [3, 2], True), IMAGE)
-case("unfold", lambda x: F.unfold(x, [2, 3], 2, 1), IMAGE)
+case("max-pool3d-mask", lambda x: F.max_pool3d(x, 2, return_mask=True), VOLUME)
+case("unfold", lambda x: [F.unfold(x, [2, 3], 2, 1), F.unfold(x, 2, 1, [1, 0, 2, 1])], IMAGE)
+case("fold", lambda x: F.fold(x, [3, 4], 2, 1, [0, 1, 0, 0]), real(2, 8, 8))
 BOTH = (False, True)
 
 # Resampling.
@@ -347,10 +391,23 @@ case(
 )
 case("bilinear-scaled", lambda x: F.interpolate(x, None, 1.5, "bilinear", align_mode=1), IMAGE)
 case("resize-to-match", lambda x, y: F.interpolate(x, P.shape(y), mode="bilinear"), IMAGE, X)
+case("resize-to-one", lambda x: [F.interpolate(x, [1, 3], None, m) for m in RESIZES], IMAGE)
+case("resize-slightly", lambda x: [F.interpolate(x, None, 1.08, m) for m in RESIZES], IMAGE)
+case("resize-unevenly", lambda x: [F.interpolate(x, None, [0.7, 1.3], m) for m in RESIZES], IMAGE)
 case("resize-last", lambda x: F.interpolate(x, None, 2, "bilinear", data_format="NHWC"), IMAGE_LAST)
 case("bicubic", lambda x: [F.interpolate(x, [5, 17], None, "bicubic", a) for a in BOTH], IMAGE)
 case("linear-resize", lambda x: F.interpolate(x, [7], mode="linear", data_format="NCW"), SIGNAL)
 case("trilinear", lambda x: F.interpolate(x, None, 2, "trilinear", data_format="NCDHW"), VOLUME)
+case(
+    "grid",
+    lambda x, g: [F.grid_sample(x, g, "bilinear", p, False) for p in EDGES],
+    IMAGE,
+    real("n", "m", 3, 2),
+)
+case("grid-nearest", lambda x, g: F.grid_sample(x, g, "nearest"), IMAGE, real("n", "m", 3, 2))
+case("affine-grid", lambda t: [F.affine_grid(t, [2, 4, 5, 6], a) for a in BOTH], real(2, 2, 3))
+RESIZES = ("nearest", "bilinear", "bicubic")
+EDGES = ("zeros", "border", "reflection")
 
 # Losses.
 LABELS = whole("n", high=8)
@@ -377,6 +434,13 @@ case(
 )
 case("regression", each(F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.square_error_cost), X, X)
 case("binary", each(F.binary_cross_entropy, F.binary_cross_entropy_with_logits), UNIT, UNIT)
+case(
+    "binary-weighted",
+    lambda x, y, w: F.binary_cross_entropy_with_logits(x, y, pos_weight=w),
+    X,
+    UNIT,
+    POSITIVE,
+)
 case("divergence", lambda x, y: [F.kl_div(x, y), F.kl_div(x, y, "none", True)], X, UNIT)
 case("log-loss", lambda x, y: F.log_loss(x[:, :1], y[:, :1]), UNIT, UNIT)
 REDUCTIONS = ("mean", "sum", "none")
@@ -386,6 +450,7 @@ LENGTHS = whole("n", low=1, high=6)
 layer("lstm", lambda: nn.LSTM(8, 6, 2), TOKENS)
 layer("gru", lambda: nn.GRU(8, 6, direction="bidirect", time_major=True), TOKENS)
 layer("simple-rnn", lambda: nn.SimpleRNN(8, 6, activation="relu"), TOKENS)
+layer("tanh-rnn", lambda: nn.SimpleRNN(8, 6), TOKENS)
 
 
 class Ragged(nn.Layer):

@@ -1,6 +1,7 @@
 """Saving a Paddle layer, and comparing what braze makes of the files with the layer itself."""
 
 import copy
+import json
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,22 @@ def save(layer, specs, folder: Path) -> Path:
     traced = paddle.jit.to_static(copy.deepcopy(layer), input_spec=specs, full_graph=True)
     paddle.jit.save(traced, str(folder / "model"))
     return folder / "model.json"
+
+
+def operations(program: dict) -> list[dict]:
+    return program["program"]["regions"][0]["blocks"][0]["ops"]
+
+
+def edit(path: Path, operator: str, **attributes) -> Path:
+    """Gives new values to attributes of each operation of one operator."""
+    program = json.loads(path.read_text())
+    for operation in operations(program):
+        if operation["#"] == f"1.{operator}":
+            for attribute in operation["A"]:
+                if attribute["N"] in attributes:
+                    attribute["AT"]["D"] = attributes[attribute["N"]]
+    path.write_text(json.dumps(program))
+    return path
 
 
 def assert_matches(executable, layer, arrays, tolerance=1e-5):

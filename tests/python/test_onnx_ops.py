@@ -44,9 +44,9 @@ def test_every_operator_has_a_case():
 
 def test_the_documented_operators_are_current():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools/operator_table.py"))
-    page = tool["PAGE"].read_text()
-    assert tool["HEADER"] in page
-    assert tool["with_current_table"](page) == page, "run tools/operator_table.py"
+    for page in tool["PAGES"]:
+        assert tool["HEADER"] in page.read_text()
+        assert tool["with_current_table"](page) == page.read_text(), "run tools/operator_table.py"
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

@@ -135,68 +135,12 @@ Value resize(Call& call) {
   return cast(x, call.input(0).dtype());
 }
 
-/// `at`, mirrored at `low` and `high` until it lies between them.
-Coordinates reflected(const Coordinates& at, const Value& low, const Value& high) {
-  const Value span = high - low;
-  return where(greater(span, 0), high - abs(abs(at - low) % (2 * span) - span), low);
-}
-
-/// Along one axis, the positions that each point of a grid reads, and their weights. Both have a
-/// leading axis of taps.
-std::pair<Value, Value> grid_taps(Call& call, const Value& unit, const Index& size) {
+Value grid_sample(Call& call) {
   const auto mode = call.opset() < 20 ? call.choice("mode", {"bilinear", "nearest", "bicubic"})
                                       : call.choice("mode", {"linear", "nearest", "cubic"});
   const auto padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
-  const Value last = cast(size_scalar(unit, size - 1), unit.dtype());
-  const Value margin =
-      call.builder().real_scalar(unit.dtype(), call.flag("align_corners") ? 0 : 0.5);
-  Coordinates at = (unit + 1) * 0.5 * (last + 2 * margin) - margin;
-  const auto folded = [&](const Coordinates& c) {
-    return padding == "reflection" ? reflected(c, -margin, last + margin) : c;
-  };
-
-  const bool is_cubic = mode.ends_with("cubic");
-  if (!is_cubic && padding != "zeros") at = clamp(folded(at), 0, last);
-  const int count = mode == "nearest" ? 1 : is_cubic ? 4 : 2;
-  const Value offsets = cast(append_axes(call.builder().iota(count), at.rank()), at.dtype());
-  const Value taps = (mode == "nearest" ? round(at) : floor(at)) + offsets - (is_cubic ? 1 : 0);
-  const Value distance = abs(taps - at);
-  Value weights = mode == "nearest" ? offsets + 1
-                  : is_cubic        ? cubic_weight(distance, -0.75)
-                                    : 1 - distance;
-  if (padding == "zeros") weights = where(equal(taps, clamp(taps, 0, last)), weights, 0);
-  // The second clamp is for NaN, which becomes any integer.
-  const Value positions = cast(clamp(is_cubic ? folded(taps) : taps, 0, last), DType::I64);
-  return {clamp(positions, 0, size_scalar(unit, size - 1)), weights};
-}
-
-Value grid_sample(Call& call) {
-  const Value x = widen(call.input(0));
-  const Value grid = widen(call.input(1));
-  const int rank = x.rank() - 2;
-  if (!is_float(x.dtype())) refuse("input 0 must hold floats, not {}", name_of(x.dtype()));
-  if (rank < 1 || grid.rank() != x.rank() || grid.dim(-1) != rank ||
-      !call.builder().facts().assume_equal(x.dim(0), grid.dim(0))) {
-    refuse("the grid {} does not fit the input {}", to_string(grid.shape()), to_string(x.shape()));
-  }
-
-  // What is read has the shape [*taps, batch, channels, *points].
-  std::vector<Subscript> subscripts = {rank, rank + 1};
-  Shape shape = {x.dim(0), x.dim(1)};
-  for (int axis = 1; axis <= rank; ++axis) shape.push_back(grid.dim(axis));
-  Value weight = call.builder().real_scalar(x.dtype(), 1);
-  for (int i = 0; i < rank; ++i) {
-    // A point lists its coordinates from the last axis to the first.
-    const Value unit = unsqueeze(squeeze(slice(grid, -1, rank - 1 - i, 1), {-1}), {1});
-    const auto [positions, weights] = grid_taps(call, unit, x.dim(2 + i));
-    const std::vector<int> later_taps = axis_range(1, rank - i);
-    subscripts.emplace_back(unsqueeze(positions, later_taps));
-    weight = weight * cast(unsqueeze(weights, later_taps), x.dtype());
-    shape.insert(shape.begin() + i, positions.dim(0));
-  }
-  const std::vector<int> taps = axis_range(0, rank);
-  const Value terms = where(equal(weight, 0), 0, gather(x, subscripts, shape) * weight);
-  return cast(squeeze(reduce_sum(terms, taps), taps), call.input(0).dtype());
+  const Value x = call.input(0);
+  return sampled_on_grid(x, call.input(1), {mode, padding, call.flag("align_corners")});
 }
 
 constexpr Operator kOperators[] = {

@@ -58,6 +58,10 @@ bool Call::has_input(int position) const {
   return position < std::ssize(operation_.operands) && operation_.operands[position] != kNoValue;
 }
 
+bool Call::is_list(int position) const {
+  return has_input(position) && scope_.is_list(operation_.operands[position]);
+}
+
 ValueId Call::operand(int position) {
   if (!has_input(position)) refuse("operand {} is missing", position);
   operands_read_[position] = true;
@@ -90,7 +94,7 @@ void Call::ignore_input(int position) {
 std::vector<Index> Call::sizes(int position) {
   const ValueId id = operand(position);
   const std::vector<Value> parts =
-      scope_.is_list(id) ? scope_.list(id) : std::vector{input(position)};
+      is_list(position) ? scope_.list(id) : std::vector{input(position)};
   std::vector<Index> sizes;
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto elements = whole_elements(parts[i]);

@@ -28,6 +28,7 @@ class Call {
   [[nodiscard]] int64_t declared_length() const;
 
   [[nodiscard]] bool has_input(int position) const;
+  [[nodiscard]] bool is_list(int position) const;
   Value input(int position);
   std::optional<Value> optional_input(int position);
   /// A list of at least one tensor.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include "braze/grad.h"
 #include "frontend/inverse_functions.h"
 #include "frontend/paddle/operators.h"
 
@@ -299,7 +300,7 @@ constexpr Operator kOperators[] = {
     {"round", round_to_decimals},
     {"rsqrt", real_function<rsqrt>},
     {"scale", scale},
-    {"share_data", unary<same>},
+    {"share_data", unary<stop_gradient>},
     {"sign", unary<sign>},
     {"sin", real_function<sin>},
     {"sinh", real_function<sinh>},

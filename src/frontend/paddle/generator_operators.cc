@@ -145,14 +145,30 @@ Value named_diagonal(Call& call) {
                   call.integer("offset"));
 }
 
+/// Makes the last axis of `x` a diagonal of two axes.
+Value on_diagonal(const Value& x, int64_t offset, const Operand& fill) {
+  const Value row = pad(x, -1, max(offset, Index(0)), max(-Index(offset), 0));
+  Shape shape = row.shape();
+  shape.push_back(row.dim(-1));
+  const Value rows = broadcast_to(unsqueeze(row, {-2}), shape);
+  return where(equal(diagonal_of(rows), offset), rows, fill);
+}
+
 Value diag(Call& call) {
   const Value x = with_rank(call.input(0), 1, 2);
   const int64_t offset = call.integer("offset");
   const Value fill = call.constant(x.dtype(), call.real("padding_value"));
-  if (x.rank() == 2) return diagonal(x, 0, 1, offset);
-  const Value row = pad(x, 0, max(offset, Index(0)), max(-Index(offset), 0));
-  const Value rows = broadcast_to(row, {row.dim(0), row.dim(0)});
-  return where(equal(diagonal_of(rows), offset), rows, fill);
+  return x.rank() == 2 ? diagonal(x, 0, 1, offset) : on_diagonal(x, offset, fill);
+}
+
+Value diag_embed(Call& call) {
+  const Value matrices = on_diagonal(call.input(0), call.integer("offset"), 0);
+  const int rank = matrices.rank();
+  const std::vector<int> axes = axes_of(matrices, {call.integer("dim1"), call.integer("dim2")});
+  std::vector<int> order(rank);
+  for (int axis = 0, next = 0; axis < rank; ++axis)
+    order[axis] = axis == axes[0] ? rank - 2 : axis == axes[1] ? rank - 1 : next++;
+  return transpose(matrices, order);
 }
 
 Value one_hot(Call& call) {
@@ -185,6 +201,7 @@ constexpr Operator kOperators[] = {
     {"arange", range},
     {"assign_value", assign_value},
     {"diag", diag},
+    {"diag_embed", diag_embed},
     {"diagonal", named_diagonal},
     {"empty", empty},
     {"empty_like", empty_like},
@@ -194,6 +211,7 @@ constexpr Operator kOperators[] = {
     {"full_int_array", full_int_array},
     {"full_like", full_like},
     {"full_with_tensor", full_with_tensor},
+    {"is_empty", [](Call& call) { return equal(element_count(call), 0); }},
     {"linspace", linspace},
     {"meshgrid", meshgrid},
     {"numel", element_count},

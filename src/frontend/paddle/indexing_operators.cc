@@ -1,6 +1,7 @@
 // Reading and writing by slices and by indices.
 
 #include <algorithm>
+
 #include "frontend/paddle/operators.h"
 #include "frontend/rearranging.h"
 
@@ -40,6 +41,12 @@ Value slice_and_remove(Call& call) {
   Value x = call.input(0);
   call.ignore("infer_flags");
   const std::vector<int> removed = axes_of(x, call.integers("decrease_axis"));
+  if (removed.size() == 1 && axes_of(x, call.integers("axes")) == removed) {
+    // One index decides no shape, so it may be data.
+    call.ignore_input(2);
+    const Value index = call.is_list(1) ? call.list(1)[0] : call.input(1);
+    return take(x, reshape(index, {}), removed[0]);
+  }
   for (const Range& range : ranges_of(call, x, 1, false))
     x = part_of(x, range.axis, range, removed);
   return squeeze(x, removed);
@@ -48,6 +55,19 @@ Value slice_and_remove(Call& call) {
 Value strided_slice(Call& call) {
   Value x = call.input(0);
   for (const Range& range : ranges_of(call, x, 1, true)) x = part_of(x, range.axis, range, {});
+  return x;
+}
+
+/// A size of -1 reaches to the end.
+Value crop(Call& call) {
+  Value x = call.input(0);
+  const Shape sizes = call.sizes(1);
+  const Shape offsets = call.sizes(2);
+  if (std::ssize(sizes) != x.rank() || offsets.size() != sizes.size())
+    refuse("it needs a size and an offset for each of {} axes", x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis)
+    x = slice(x, axis, offsets[axis],
+              sizes[axis] == -1 ? x.dim(axis) - offsets[axis] : sizes[axis]);
   return x;
 }
 
@@ -170,7 +190,7 @@ Value scatter_rows(Call& call) {
   const Value updates =
       indices.rank() == 0 ? call.input(2) : slice(call.input(2), 0, 0, indices.dim(0));
   if (call.flag("overwrite")) return scatter_slices(x, 0, indices, updates, ScatterMode::Replace);
-  const Value zeros = broadcast_to(call.constant(x.dtype(), 0), updates.shape());
+  const Value zeros = filled(x, updates.shape(), 0);
   const Value cleared = scatter_slices(x, 0, indices, zeros, ScatterMode::Replace);
   return scatter_slices(cleared, 0, indices, updates, ScatterMode::Add);
 }
@@ -213,6 +233,7 @@ Value index_put(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
+    {"crop", crop},
     {"embedding", embedding},
     {"gather", gather_along},
     {"gather_nd", gather_rows},

@@ -1,5 +1,7 @@
 // Matrix products and norms.
 
+#include <algorithm>
+
 #include "frontend/einsum.h"
 #include "frontend/paddle/operators.h"
 
@@ -20,6 +22,46 @@ Value product_of(Call& call) {
 Value linear(Call& call) {
   const Value weight = transposed_if(call.flag("transpose_weight", false), call.input(1));
   return matmul(call.input(0), weight) + call.input(2);
+}
+
+Value fused_linear(Call& call) {
+  const Value x = transposed_if(call.flag("trans_x"), call.input(0));
+  const Value sums = matmul(x, transposed_if(call.flag("trans_y"), call.input(1)));
+  call.choice("activation", {"none"});
+  return sums + call.input(2);
+}
+
+Value kronecker_product(Call& call) {
+  const int rank = std::max(call.input(0).rank(), call.input(1).rank());
+  const Value a = unsqueeze(call.input(0), axis_range(0, rank - call.input(0).rank()));
+  const Value b = unsqueeze(call.input(1), axis_range(0, rank - call.input(1).rank()));
+  Shape outer, inner, merged;
+  for (int axis = 0; axis < rank; ++axis) {
+    outer.insert(outer.end(), {a.dim(axis), 1});
+    inner.insert(inner.end(), {1, b.dim(axis)});
+    merged.push_back(a.dim(axis) * b.dim(axis));
+  }
+  const Value blocks = reshape(a, outer);
+  return reshape(blocks * reshape(b, inner), merged);
+}
+
+Value cross_product(Call& call) {
+  const Value a = call.input(0);
+  const Shape shape = a.shape();
+  // This axis stands for the first one of size 3.
+  constexpr int64_t kUnnamed = 9;
+  const int64_t given = call.integer("axis");
+  const int axis = normalize_axis(
+      given == kUnnamed ? std::find(shape.begin(), shape.end(), Index(3)) - shape.begin() : given,
+      a.rank());
+  const Values u = split(a, axis, {1, 1, 1});
+  const Values v = split(reshape(call.input(1), shape), axis, {1, 1, 1});
+  Values parts;
+  for (int i = 1; i <= 3; ++i) {
+    const Value forward = u[i % 3] * v[(i + 1) % 3];
+    parts.push_back(forward - u[(i + 1) % 3] * v[i % 3]);
+  }
+  return concat(parts, axis);
 }
 
 Value inner_product(Call& call) {
@@ -135,10 +177,13 @@ constexpr Operator kOperators[] = {
     {"batch_norm", batch_normalization},
     {"bilinear", bilinear},
     {"bmm", product_of},
+    {"cross", cross_product},
     {"dot", inner_product},
     {"einsum", [](Call& call) { return einsum(call.text("equation"), call.list(0)); }},
+    {"fused_gemm_epilogue", fused_linear},
     {"group_norm", group_normalization},
     {"instance_norm", instance_normalization},
+    {"kron", kronecker_product},
     {"layer_norm", layer_normalization},
     {"linear_v2", linear},
     {"matmul", product_of},

@@ -83,10 +83,12 @@ Value binary_cross_entropy(Call& /*call*/, X p, X target) {
 }
 
 Value logit_cross_entropy(Call& call, X x, X target) {
-  Value if_true = target * softplus(-x);
-  if (const auto weight = call.optional_input(2)) if_true = if_true * cast(*weight, x.dtype());
+  // Paddle has already folded the target into the weight of positive examples.
+  const auto weight = call.optional_input(2);
+  const Value plain = weight ? cast(*weight, x.dtype()) * softplus(-x) + (1 - target) * x
+                             : softplus(x) - target * x;
   const Value counts = not_equal(target, call.integer("ignore_index"));
-  Value loss = where(counts, if_true + (1 - target) * softplus(x), 0);
+  Value loss = where(counts, plain, 0);
   return call.flag("normalize") ? loss / maximum(total(cast(counts, x.dtype())), 1e-5) : loss;
 }
 

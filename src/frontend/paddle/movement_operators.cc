@@ -8,8 +8,6 @@
 namespace braze::paddle {
 namespace {
 
-Value flat(const Value& x) { return reshape(x, {product(x.shape())}); }
-
 /// A size of 0 is that of the same axis of the input.
 Value reshape_copying(Call& call) {
   const Value x = call.input(0);
@@ -25,8 +23,7 @@ Value flatten(Call& call) {
   const int first = call.axis("start_axis", x.rank());
   const int last = call.axis("stop_axis", x.rank()) + 1;
   if (first >= last) refuse("axis {} comes after axis {}", first, last - 1);
-  const Shape shape = x.shape();
-  return reshape_axes(x, first, last, {product(std::span(shape).subspan(first, last - first))});
+  return merge_axes(x, first, last);
 }
 
 /// A named axis stays if it cannot be 1. Paddle takes one of unknown size to be 1.
@@ -88,7 +85,7 @@ Value repeat_interleave(Call& call) {
   const Value spaced = unsqueeze(x, {axis + 1});
   Shape shape = spaced.shape();
   shape[axis + 1] = call.integer("repeats");
-  return reshape_axes(broadcast_to(spaced, shape), axis, axis + 2, {shape[axis] * shape[axis + 1]});
+  return merge_axes(broadcast_to(spaced, shape), axis, axis + 2);
 }
 
 Value join(Call& call) {
@@ -130,8 +127,7 @@ Values unbind(Call& call) {
 
 Value flip(Call& call) {
   Value x = call.input(0);
-  for (const int axis : axes_of(x, call.integers("axis")))
-    x = slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+  for (const int axis : axes_of(x, call.integers("axis"))) x = reversed(x, axis);
   return x;
 }
 

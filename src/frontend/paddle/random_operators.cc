@@ -1,6 +1,7 @@
 // Random numbers and dropout. They have Paddle's distributions, and not its very numbers.
 
 #include <numbers>
+
 #include "frontend/paddle/operators.h"
 
 namespace braze::paddle {
@@ -69,9 +70,21 @@ Values dropout(Call& call) {
   return {upscales ? upscaled(x, kept, rate) : where(kept, x, 0), cast(kept, DType::U8)};
 }
 
+/// The result, and the slopes that it used.
+Values random_leaky_relu(Call& call) {
+  const Value given = call.input(0);
+  const Value x = widen(given);
+  const double low = call.real("lower");
+  const double high = call.real("upper");
+  const Value share =
+      call.flag("is_test") ? call.constant(x.dtype(), 0.5) : unit(call, x.shape(), x.dtype(), 0);
+  const Value slopes = where(less(x, 0), low + share * (high - low), 1);
+  return {cast(x * slopes, given.dtype()), cast(slopes, given.dtype())};
+}
+
 constexpr Operator kOperators[] = {
-    {"bernoulli", bernoulli}, {"dropout", dropout}, {"gaussian", gaussian},
-    {"randint", randint},     {"uniform", uniform},
+    {"bernoulli", bernoulli}, {"dropout", dropout},         {"gaussian", gaussian},
+    {"randint", randint},     {"rrelu", random_leaky_relu}, {"uniform", uniform},
 };
 
 }  // namespace

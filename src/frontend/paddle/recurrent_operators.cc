@@ -72,9 +72,7 @@ std::pair<Value, Value> run(const Cell& cell, const Sweep& sweep, X x,
                             const std::optional<Value>& is_live) {
   const Index length = x.dim(0);
   const Shape gate_sizes(cell.gates, sweep.initial.dim(2));
-  const auto in_order = [&](X v) {
-    return sweep.is_backward ? slice(v, 0, length - 1, length, -1) : v;
-  };
+  const auto in_order = [&](X v) { return sweep.is_backward ? reversed(v, 0) : v; };
   const Values weights = split(sweep.hidden_weight, 0, gate_sizes);
   const Values biases = split(sweep.hidden_bias, 0, gate_sizes);
   Values sequences = {matmul(in_order(x), swap_axes(sweep.input_weight, 0, 1)) + sweep.input_bias};

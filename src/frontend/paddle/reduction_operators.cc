@@ -1,6 +1,7 @@
 // Reductions, scans and sorting.
 
 #include <cmath>
+
 #include "frontend/paddle/operators.h"
 
 namespace braze::paddle {
@@ -78,7 +79,13 @@ Value distance(Call& call) {
   return reshape(norm(difference, call.real("p"), all_axes(difference)), {});
 }
 
-Value flat(X x) { return reshape(x, {product(x.shape())}); }
+Value clip_by_norm(Call& call) {
+  const double most = call.real("max_norm");
+  return rounded_once(call.input(0), [&](X x) {
+    const Value length = norm(x, 2, all_axes(x));
+    return x * where(greater(length, most), most / length, 1);
+  });
+}
 
 template <Value (*find)(X, int)>
 Value position(Call& call) {
@@ -95,9 +102,7 @@ Value scanned(Call& call, X x, int64_t along, Value (*scan)(X, int), int identit
   const Value line = x.rank() == 0 ? flat(x) : x;
   const int axis = normalize_axis(along, line.rank());
   const Index length = line.dim(axis);
-  const auto in_order = [&](X v) {
-    return call.flag("reverse", false) ? slice(v, axis, length - 1, length, -1) : v;
-  };
+  const auto in_order = [&](X v) { return call.flag("reverse", false) ? reversed(v, axis) : v; };
   Value terms = in_order(line);
   if (call.flag("exclusive", false))
     terms = slice(pad(terms, axis, 1, 0, identity), axis, 0, length);
@@ -151,6 +156,7 @@ constexpr Operator kOperators[] = {
     {"argmax", position<argmax>},
     {"argmin", position<argmin>},
     {"argsort", argsort},
+    {"clip_by_norm", clip_by_norm},
     {"cumprod", running_product},
     {"cumsum", running_sum},
     {"dist", distance},

@@ -1,6 +1,7 @@
 // Convolution, pooling and resampling. Formulas work on [batch, channels, *lengths].
 
 #include <algorithm>
+
 #include "frontend/paddle/operators.h"
 #include "frontend/pooling.h"
 #include "frontend/resampling.h"
@@ -229,15 +230,30 @@ Values max_pool_with_index(Call& call) {
           cast(first_peak(taps, peak, pool.taps(offsets, kNowhere), axes), DType::I32)};
 }
 
-/// Its padding is before both axes, and then after both.
+/// The blocks that `unfold` cuts from `images`. Their padding is before both axes, then after both.
+Window blocks_of(Call& call, X images) {
+  Window window =
+      declared_window(call, images, checked("kernel_sizes", listed(call, "kernel_sizes"), 2, 1));
+  if (call.integers("paddings").size() == 4) std::swap(window[0].after, window[1].before);
+  return counted(window, images, false);
+}
+
 Value unfold(Call& call) {
   const Value x = with_rank(call.input(0), 4, 4);
-  const Shape sizes = checked("kernel_sizes", listed(call, "kernel_sizes"), 2, 1);
-  Window window = declared_window(call, x, sizes);
-  if (call.integers("paddings").size() == 4) std::swap(window[0].after, window[1].before);
-  window = counted(window, x, false);
-  return reshape(windows(x, window, 0),
-                 {x.dim(0), x.dim(1) * product(sizes), window[0].count * window[1].count});
+  const Window window = blocks_of(call, x);
+  return merge_axes(merge_axes(windows(x, window, 0), 4, 6), 1, 4);
+}
+
+Value fold(Call& call) {
+  const Value x = with_rank(call.input(0), 3, 3);
+  const Shape lengths = checked("output_sizes", listed(call, "output_sizes"), 2, 0);
+  const Window window = blocks_of(call, filled(x, {1, 1, lengths[0], lengths[1]}, 0));
+  const WindowAxis& down = window[0];
+  const WindowAxis& across = window[1];
+  const Index channels = exact_quotient(x, x.dim(1), down.size * across.size);
+  return overlap_add(
+      reshape(x, {x.dim(0), channels, down.size, across.size, down.count, across.count}), window,
+      lengths);
 }
 
 /// Sizes in operands come first, then scales, and then sizes in attributes.
@@ -274,6 +290,23 @@ std::vector<Stretch> stretches_of(Call& call, X x) {
   return stretches;
 }
 
+/// The coordinates for one of `all` the axes, with Paddle's two exceptions.
+Coordinates source_of(X given, const Stretch& along, const std::vector<Stretch>& all,
+                      std::string_view transform) {
+  Coordinates at = coordinates(given, along, transform);
+  // In an image, a lone element lies before the first one, and not in the middle.
+  if (all.size() == 2 && transform == "half_pixel" && !prove_at_most(2, along.count))
+    at = where(equal(size_scalar(given, along.count), 1), -0.5, at);
+  // Scales that are too slight to change any size change nothing.
+  Index growth = 0;
+  for (const Stretch& other : all) {
+    if (!other.scale || *other.scale < 1 || *other.scale >= 2) return at;
+    growth = growth + other.count - given.dim(other.axis);
+  }
+  return where(equal(size_scalar(given, growth), 0),
+               cast(Builder::of(given).iota(along.count), DType::F64), at);
+}
+
 enum class Method : uint8_t { Nearest, Linear, Cubic };
 
 template <Method method, int least_rank, int most_rank = least_rank>
@@ -286,18 +319,52 @@ Value resize(Call& call) {
   const char* transform = aligns_corners                         ? "align_corners"
                           : centres && method != Method::Nearest ? "half_pixel"
                                                                  : "asymmetric";
-  return in_data_format(call, rounded_once(given, [&](Value x) {
-                          for (const Stretch& along : stretches_of(call, x)) {
-                            const Coordinates at = coordinates(x, along, transform);
-                            x = method == Method::Nearest
-                                    ? sampled(x, along.axis, floor(aligns_corners ? at + 0.5 : at))
+  const std::vector<Stretch> stretches = stretches_of(call, given);
+  const auto resized = [&](Value x) {
+    for (const Stretch& along : stretches) {
+      const Coordinates at = source_of(given, along, stretches, transform);
+      x = method == Method::Nearest ? sampled(x, along.axis, floor(aligns_corners ? at + 0.5 : at))
                                     : interpolated(x, along, at, {method == Method::Cubic, -0.75});
-                          }
-                          return x;
-                        }));
+    }
+    return x;
+  };
+  return in_data_format(call, rounded_once(given, resized));
+}
+
+Value grid_sample(Call& call) {
+  const auto mode = call.choice("mode", {"bilinear", "nearest"});
+  const auto padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
+  const Value x = call.input(0);
+  return sampled_on_grid(x, call.input(1), {mode, padding, call.flag("align_corners")});
+}
+
+/// Matrices `[batch, axes, axes + 1]` applied to the centre of each element, from -1 to 1.
+Value affine_grid(Call& call) {
+  const Shape shape = call.sizes(1);
+  if (shape.size() != 4 && shape.size() != 5)
+    refuse("{} is not the shape of images", to_string(shape));
+  const int rank = static_cast<int>(shape.size()) - kFirstSpatialAxis;
+  const bool aligns_corners = call.flag("align_corners");
+  return rounded_once(call.input(0), [&](X theta) {
+    Shape spread(rank + 1, 1);
+    spread[0] = shape[0];
+    spread.insert(spread.end(), {rank, rank + 1});
+    const Values columns = split(reshape(theta, spread), -1, Shape(rank + 1, 1));
+    Value grid = squeeze(columns[rank], {-1});
+    // A point lists its coordinates from the last axis to the first.
+    for (int i = 0; i < rank; ++i) {
+      const Index& length = shape.end()[-1 - i];
+      const Value position = cast(call.builder().iota(length), DType::F64);
+      const Value unit = aligns_corners ? position * 2 / real_size(theta, max(length - 1, 1)) - 1
+                                        : (position * 2 + 1) / real_size(theta, length) - 1;
+      grid = grid + squeeze(columns[i], {-1}) * append_axes(cast(unit, theta.dtype()), i + 1);
+    }
+    return grid;
+  });
 }
 
 constexpr Operator kOperators[] = {
+    {"affine_grid", affine_grid},
     {"bicubic_interp", resize<Method::Cubic, 2>},
     {"bilinear_interp", resize<Method::Linear, 2>},
     {"conv2d", convolve<2>},
@@ -306,6 +373,8 @@ constexpr Operator kOperators[] = {
     {"conv3d_transpose", convolve_transposed<3>},
     {"depthwise_conv2d", convolve<2>},
     {"depthwise_conv2d_transpose", convolve_transposed<2>},
+    {"fold", fold},
+    {"grid_sample", grid_sample},
     {"linear_interp", resize<Method::Linear, 1>},
     {"max_pool2d_with_index", max_pool_with_index<2>},
     {"max_pool3d_with_index", max_pool_with_index<3>},
