@@ -12,7 +12,6 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 from paddle.distribution import Laplace, kl_divergence
-from paddle.incubate.nn.functional import fused_linear
 from paddle.static import InputSpec
 
 SIZES = [{"n": 3, "m": 5, "h": 8, "w": 12}, {"n": 6, "m": 19, "h": 13, "w": 9}]
@@ -167,7 +166,6 @@ case("where", lambda c, x, y: [P.where(c, x, y), P.where(c, x, 0.0)], MASK, X, r
 case("masked-fill", lambda x, c: P.masked_fill(x, c, -1e4), X, truth("m"))
 case("copies", lambda x: [P.assign(x), x.clone() + 1, x.detach() * 2], X)
 case("in-place", lambda x: F.relu_((x * 2).add_(x).scale_(0.5)).unsqueeze_(0), X)
-case("increment", lambda x: P.increment(x.sum() * 2, 1.5) * 2, X)
 
 # Activations.
 case("rectifiers", each(F.relu, F.relu6, F.leaky_relu, F.elu, F.selu, F.celu, F.hardtanh), WIDE)
@@ -293,12 +291,6 @@ def assign_by_tensors(x):
     return x * 2
 
 
-def assign_whole(x, y):
-    copy = x * 2
-    P.assign(y * 3, copy)
-    return copy - x
-
-
 def branch(x):
     y = x * 2 if x.mean() > 0.05 else x.exp()
     return y - 3 * x if x.shape[1] > 7 else y * 2
@@ -312,7 +304,6 @@ def sized(x):
 
 case("set-value", assign_to_slices, TOKENS, real(8))
 case("set-by-tensors", assign_by_tensors, X)
-case("assign-whole", assign_whole, X, X)
 case("branch", branch, X)
 case("size-arithmetic", sized, TOKENS)
 
@@ -334,7 +325,6 @@ case(
     HEADS,
 )
 case("kron-cross", lambda x, y: [P.kron(x, y[0]), P.cross(y, y * y)], X, real("h", 3))
-case("fused-linear", lambda x, w: fused_linear(x, w, w[0]), TOKENS, real(8, 3))
 case("linear-v2", lambda x, w: P._C_ops.linear_v2(x, w, w[0], False), TOKENS, real(8, 3))
 layer("linear", lambda: nn.Linear(8, 5), TOKENS)
 layer("bilinear", lambda: nn.Bilinear(8, 8, 3), ROWS, ROWS)
@@ -379,7 +369,7 @@ case("adaptive-fixed", lambda x: F.adaptive_avg_pool2d(x, [2, 3]), real("n", 4, 
 case("adaptive-max", lambda x: F.adaptive_max_pool2d(x, [3, 2], True), IMAGE)
 case("max-pool3d-mask", lambda x: F.max_pool3d(x, 2, return_mask=True), VOLUME)
 case("unfold", lambda x: [F.unfold(x, [2, 3], 2, 1), F.unfold(x, 2, 1, [1, 0, 2, 1])], IMAGE)
-case("fold", lambda x: F.fold(x, [3, 4], 2, 1, [0, 1, 0, 0]), real(2, 8, 8))
+case("fold", lambda x: F.fold(x, [3, 4], 2, 1, [0, 1]), real(2, 8, 10))
 BOTH = (False, True)
 
 # Resampling.

@@ -15,6 +15,16 @@ def save(layer, specs, folder: Path) -> Path:
     return folder / "model.json"
 
 
+def write_trace(layer, specs, folder: Path) -> Path:
+    """The program of a layer with no parameters, as it is traced. Saving would put it in
+    evaluation mode, and prune its in-place operations."""
+    traced = paddle.jit.to_static(layer, input_spec=specs, full_graph=True).forward.concrete_program
+    program, outputs = traced.main_program, paddle.utils.flatten(traced.outputs)
+    paddle.base.libpaddle.pir.append_shadow_outputs(program, outputs, program.num_ops(), "y")
+    paddle.base.core.serialize_pir_program(program, str(folder / "model.json"))
+    return folder / "model.json"
+
+
 def operations(program: dict) -> list[dict]:
     return program["program"]["regions"][0]["blocks"][0]["ops"]
 

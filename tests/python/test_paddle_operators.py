@@ -8,21 +8,29 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle import nn
+from paddle.incubate.nn.functional import fused_linear
 from paddle_cases import CASES, IMAGE, LABELS, SIZES, TOKENS, Function, X, real, whole
-from paddle_saved import assert_matches, edit, operations, save
+from paddle_saved import assert_matches, edit, operations, save, write_trace
 
 import braze
 
-#: Their results are not eager Paddle's, or Paddle no longer writes them. Each has a test below.
-TESTED_APART = {"bernoulli", "empty", "gaussian", "randint", "shape", "uniform"}
+#: Saving prunes these, or Paddle no longer writes them, or eager Paddle cannot judge them.
+TESTED_APART = {"assign_out", "increment", "shape"} | {
+    "bernoulli",
+    "empty",
+    "fused_gemm_epilogue",
+    "gaussian",
+    "randint",
+    "uniform",
+}
 
 
 @pytest.fixture
 def saved(tmp_path):
-    def run(function, *inputs):
+    def run(function, *inputs, write=save):
         specs = [x.spec(f"x{i}") for i, x in enumerate(inputs)]
         layer = function if isinstance(function, nn.Layer) else Function(function)
-        return save(layer, specs, tmp_path)
+        return write(layer, specs, tmp_path)
 
     return run
 
@@ -108,21 +116,12 @@ def test_a_fixed_seed_needs_no_input(saved):
     ],
 )
 def test_dropout_in_training_keeps_what_its_mask_says(mode, rate, scale, saved):
-    path = saved(lambda x: paddle._C_ops.dropout(x, None, rate, False, mode, 0, False), X)
-    # Saving puts a program in evaluation mode, and Paddle's Python hides the mask.
-    program = json.loads(edit(path, "dropout", is_test=False).read_text())
-    *_, dropout, fetch = operations(program)
-    operations(program).append(
-        {
-            "#": "0.shadow_output",
-            "A": [{"N": "output_name", "AT": {"#": "0.a_str", "D": "mask"}}],
-            "I": [{"%": dropout["O"][1]["%"]}],
-            "O": [],
-        }
-    )
-    path.write_text(json.dumps(program))
-    executable = braze.compile(path)
-    assert [spec.name for spec in executable.outputs] == [fetch["A"][0]["AT"]["D"], "mask"]
+    def dropout(x):
+        y = paddle._C_ops.dropout(x, None, rate, False, mode, 0, False)
+        return y, y.get_defining_op().result(1)
+
+    executable = braze.compile(saved(lambda x: dropout(x), X, write=write_trace))
+    assert [spec.name for spec in executable.outputs] == ["y0", "y1"]
 
     x = sample(real(300, 400))
     y, mask = results(executable, x, seed=1)
@@ -134,10 +133,10 @@ def test_dropout_in_training_keeps_what_its_mask_says(mode, rate, scale, saved):
 def test_batch_norm_in_training_updates_its_statistics_in_place(saved):
     def normalize(x, mean, variance):
         y = F.batch_norm(x, mean, variance, None, None, training=True, momentum=0.8)
-        return y, y[0, :, 0, 0] * mean, y[0, :, 0, 0] * variance
+        return y, mean * 2, variance * 2
 
     inputs = (IMAGE, real(4), real(4, low=0.5))
-    executable = braze.compile(edit(saved(normalize, *inputs), "batch_norm_", is_test=False))
+    executable = braze.compile(saved(normalize, *inputs, write=write_trace))
     assert_matches(executable, normalize, [sample(x) for x in inputs])
 
 
@@ -150,6 +149,23 @@ def test_dropout_between_recurrent_layers_spares_the_first(saved):
     hidden = results(executable, x, seed=0)[1]
     np.testing.assert_allclose(hidden[0], expected[0], atol=1e-6)
     assert not np.allclose(hidden[1], expected[1], atol=1e-3)
+
+
+def test_an_in_place_operation_changes_what_later_ones_read(saved):
+    def overwrite(x):
+        total, copy = x.sum(), x * 2
+        before = copy * total
+        paddle.increment(total, 1.5)
+        paddle.assign(x.exp(), copy)
+        return before, copy * total
+
+    assert_matches(braze.compile(saved(overwrite, X, write=write_trace)), overwrite, [sample(X)])
+
+
+def test_the_fused_linear_layer_of_gpus(saved):
+    inputs = (TOKENS, real(3, 8), real(3))
+    executable = braze.compile(saved(lambda x, w, b: fused_linear(x, w, b, True), *inputs))
+    assert_matches(executable, lambda x, w, b: x @ w.T + b, [sample(x) for x in inputs])
 
 
 def test_an_empty_tensor_has_its_shape(saved):
