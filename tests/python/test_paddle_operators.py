@@ -18,6 +18,7 @@ import braze
 TESTED_APART = {"assign_out", "increment", "shape"} | {
     "bernoulli",
     "empty",
+    "empty_like",
     "fused_gemm_epilogue",
     "gaussian",
     "randint",
@@ -168,8 +169,15 @@ def test_the_fused_linear_layer_of_gpus(saved):
     assert_matches(executable, lambda x, w, b: x @ w.T + b, [sample(x) for x in inputs])
 
 
-def test_an_empty_tensor_has_its_shape(saved):
-    executable = braze.compile(saved(lambda x: paddle.empty(paddle.shape(x), "int32"), X))
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: paddle.empty(paddle.shape(x), "int32"),
+        lambda x: paddle._C_ops.empty_like(x, paddle.int32, paddle.CPUPlace()),
+    ],
+)
+def test_an_empty_tensor_has_its_shape(function, saved):
+    executable = braze.compile(saved(function, X))
     (y,) = results(executable, sample(X))
     assert (y.dtype, y.shape) == (np.int32, sample(X).shape)
 

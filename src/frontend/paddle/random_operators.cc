@@ -53,9 +53,7 @@ Value bernoulli(Call& call) {
 /// The result, and a uint8 mask of what it kept.
 Values dropout(Call& call) {
   const Value x = call.input(0);
-  // Older versions give the rate as an attribute.
-  const Value rate =
-      call.has("p") ? call.constant(DType::F32, call.real("p")) : call.scalar(2, DType::F32);
+  const Value rate = call.scalar(2, DType::F32);
   const bool upscales =
       call.choice("mode", {"upscale_in_train", "downgrade_in_infer"}) == "upscale_in_train";
   const int64_t seed = call.integer("seed");
