@@ -280,7 +280,7 @@ class Program:
     """An ONNX model's launches, bound to copies of its inputs. Running `groups` fills `outputs`."""
 
     def __init__(self, model: bytes, inputs: Sequence[NDArray[Any]]) -> None:
-        text, constants = Model.parse_onnx(model, {}).unscheduled("native")
+        text, constants = Model.parse_onnx(model, {}, []).unscheduled("native")
         program = json.loads(text)
         slots = program["tensors"]
         sizes = {

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -62,6 +62,7 @@ def compile(
     *,
     target: str = "native",
     dims: Mapping[str, DimRange] | None = None,
+    grad: Sequence[str] = (),
     allow_tf32: bool = False,
     records: RecordsFile = None,
     schedules: str = "",
@@ -69,11 +70,12 @@ def compile(
     """Compiles a model once, for every size of its named dimensions.
 
     `dims` pins some of those or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
+    `grad` names inputs and weights, and adds an output "NAME.grad" for each.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
     `records` names a file of tuning records in place of the user's own, and "" asks for none.
     `schedules` is what the function of that name returned, after any edits.
     """
-    return build(read(model, dims), options(target, allow_tf32, records, schedules))
+    return build(read(model, dims, grad), options(target, allow_tf32, records, schedules))
 
 
 def schedules(
@@ -81,10 +83,11 @@ def schedules(
     *,
     target: str = "native",
     dims: Mapping[str, DimRange] | None = None,
+    grad: Sequence[str] = (),
     records: RecordsFile = None,
 ) -> str:
     """The schedule of each kernel that `compile` would make, as text to edit and hand back."""
-    return read(model, dims).schedules(options(target, records=records))
+    return read(model, dims, grad).schedules(options(target, records=records))
 
 
 def check(
@@ -93,11 +96,14 @@ def check(
     *,
     target: str = "native",
     dims: Mapping[str, DimRange] | None = None,
+    grad: Sequence[str] = (),
     records: RecordsFile = None,
     schedules: str = "",
 ) -> CheckReport:
     """Compiles `model`, runs it on `inputs`, and compares with the reference interpreter."""
-    outputs, first = read(model, dims).check(inputs, options(target, False, records, schedules))
+    outputs, first = read(model, dims, grad).check(
+        inputs, options(target, False, records, schedules)
+    )
     difference = None if first is None else (Kernel(*first[0]), Comparison(*first[1]))
     return CheckReport(tuple(map(Comparison._make, outputs)), difference)
 
@@ -117,17 +123,24 @@ def options(
     return _native.CompileOptions(target, allow_tf32, file, encode(schedules))
 
 
-def read(model: Source, dims: Mapping[str, DimRange] | None) -> _native.Model:
+def read(
+    model: Source, dims: Mapping[str, DimRange] | None, grad: Sequence[str] = ()
+) -> _native.Model:
     bounds = {encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
+    if isinstance(grad, str) or not all(isinstance(name, str) for name in grad):
+        raise _native.Error(f"grad: expected a list of names, got {grad!r}")
+    variables = [encode(name) for name in grad]
     if isinstance(model, str | os.PathLike):
-        return _native.Model.load_onnx(Path(model), bounds)
+        return _native.Model.load(Path(model), bounds, variables)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.Model.parse_onnx(bytes(model), bounds)
+        return _native.Model.parse_onnx(bytes(model), bounds, variables)
     if isinstance(model, ModelProto):
-        return _native.Model.parse_onnx(model.SerializeToString(), bounds)
+        return _native.Model.parse_onnx(model.SerializeToString(), bounds, variables)
     if isinstance(model, Graph | Traceable):
         graph = model if isinstance(model, Graph) else model._to_graph()
-        return graph._builder.snapshot(bounds)
+        snapshot = graph._builder.snapshot(bounds)
+        snapshot.add_gradient_outputs(variables)
+        return snapshot
     raise _native.Error(
         "expected a path, bytes, an onnx.ModelProto, a Graph or a traced function, "
         f"got {type(model).__name__}"

@@ -53,6 +53,7 @@ def tune(
     *,
     target: str = "native",
     dims: Mapping[str, DimRange] | None = None,
+    grad: Sequence[str] = (),
     inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] = (),
     budget: float | str = 60,
     time_limit: float | str = 60,
@@ -69,7 +70,7 @@ def tune(
         raise _native.Error(f"workers: expected 'local' or 'ray', got {workers!r}")
     feeds = [inputs] if isinstance(inputs, Mapping) else inputs
     shapes = [{name: np.shape(x) for name, x in feed.items()} for feed in feeds]
-    graph, settings = read(model, dims), options(target, records=records)
+    graph, settings = read(model, dims, grad), options(target, records=records)
     seconds, limit = _seconds("budget", budget), _seconds("time_limit", time_limit)
     with ExitStack() as stack:
         remote: list[Worker] = []

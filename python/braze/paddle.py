@@ -12,7 +12,7 @@ import paddle
 
 from braze._executable import Kernel
 from braze._native import Error
-from braze._paddle.arguments import Arguments, layers_of
+from braze._paddle.arguments import Arguments, layers_of, with_traceable_branches
 from braze._paddle.partition import short_name
 from braze._paddle.program import Program
 from braze._paddle.region import Region
@@ -59,9 +59,9 @@ class StaticFunction:
         self._latest: Program | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Paddle itself is tracing, for `paddle.jit.save` or for a function around this one.
+        # Paddle itself is tracing, something around this.
         if not paddle.in_dynamic_mode():
-            return paddle.jit.dy2static.Call(self._function)(*args, **kwargs)
+            return with_traceable_branches(self._function)(*args, **kwargs)
         if self._layers is None:
             self._layers = layers_of(self._function)
         arguments = Arguments(self._function, args, kwargs, self._input_spec)
@@ -124,7 +124,7 @@ class StaticLayer(paddle.nn.Layer):
 
 
 def _autocast() -> tuple[Any, ...]:
-    state = paddle.base.core._get_amp_attrs()
+    state = paddle.base.libpaddle._get_amp_attrs()
     return state._amp_level, state._amp_dtype
 
 

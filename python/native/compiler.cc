@@ -13,6 +13,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "driver/compilation.h"
+#include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/formats.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/paddle/operators.h"
@@ -34,17 +35,19 @@ DimRanges ranges_of(const nb::dict& bounds) {
   return ranges;
 }
 
-Model load(const std::filesystem::path& file, const nb::dict& bounds) {
-  const DimRanges ranges = ranges_of(bounds);
+using Names = std::vector<nb::bytes>;
+
+Model load(const std::filesystem::path& file, const nb::dict& bounds, const Names& variables) {
+  const ImportOptions options{ranges_of(bounds), texts_of(variables)};
   const nb::gil_scoped_release unlocked;
-  return load_model(file, ranges);
+  return load_model(file, options);
 }
 
-Model parse(const nb::bytes& bytes, const nb::dict& bounds) {
+Model parse(const nb::bytes& bytes, const nb::dict& bounds, const Names& variables) {
   const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  const DimRanges ranges = ranges_of(bounds);
+  const ImportOptions options{ranges_of(bounds), texts_of(variables)};
   const nb::gil_scoped_release unlocked;
-  return parse_onnx(contents, ranges);
+  return onnx::parse(contents, options);
 }
 
 CompileOptions options_of(const std::string& target, bool allow_tf32,
@@ -123,8 +126,12 @@ void bind_compiler(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def(nb::init<>())
-      .def_static("load_onnx", load)
+      .def_static("load", load)
       .def_static("parse_onnx", parse)
+      .def("add_gradient_outputs",
+           [](const Model& model, const Names& variables) {
+             add_gradient_outputs(Builder::of(model), texts_of(variables));
+           })
       .def("compile", compile, Unlocked())
       .def("schedules",
            [](const Model& model, const CompileOptions& options) {

@@ -96,6 +96,12 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
           "Pin a dimension (batch=8) or bound it (seq=1:512); may be repeated")
       ->type_name("NAME=SIZES")
       ->allow_extra_args(false);
+  command
+      .add_option("--grad", request.variables,
+                  "Add an output NAME.grad for each of these inputs and weights")
+      ->type_name("NAME,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   CLI::Option* records = add_records(command, request);
   if (command.get_name() == "tune") return;
   command

@@ -64,6 +64,7 @@ Executable load_artifact(const Request& request) {
   if (!request.targets.empty() || !request.dims.empty() || request.allow_tf32) {
     refuse("already compiled, so --target, --tf32 and --dim do not apply");
   }
+  if (!request.variables.empty()) refuse("already compiled, so --grad does not apply");
   if (request.records || !request.schedules.empty())
     refuse("already compiled, so records and schedules do not apply");
   return Executable::load(request.model);
@@ -126,7 +127,7 @@ void print_timing(const Executable& executable, const NamedTensors& inputs, doub
 Model load_model(const Request& request) {
   if (is_artifact(request.model))
     refuse("expected an ONNX or Paddle file, got a compiled artifact");
-  return load_model(request.model, request.dims);
+  return load_model(request.model, {request.dims, request.variables});
 }
 
 CompileOptions compile_options(const Request& request) {

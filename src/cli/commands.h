@@ -19,6 +19,8 @@ struct Request {
   std::vector<std::string> targets;
   bool allow_tf32 = false;
   DimRanges dims;
+  /// What --grad names.
+  std::vector<std::string> variables;
   /// How long `bench` measures for.
   double seconds = 1;
   /// Empty, and not absent, for --no-records.

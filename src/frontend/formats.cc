@@ -4,11 +4,23 @@
 
 namespace braze {
 
-Model load_model(const std::filesystem::path& file, const DimRanges& dims) {
+Model load_model(const std::filesystem::path& file, const ImportOptions& options) {
   for (const char* extension : {".json", ".pdmodel", ".pdiparams"}) {
-    if (file.extension() == extension) return load_paddle(file, dims);
+    if (file.extension() == extension) return paddle::load(file, options);
   }
-  return load_onnx(file, dims);
+  return onnx::load(file, options);
+}
+
+Model load_onnx(const std::filesystem::path& file, const DimRanges& dims) {
+  return onnx::load(file, {dims});
+}
+
+Model parse_onnx(std::span<const std::byte> bytes, const DimRanges& dims) {
+  return onnx::parse(bytes, {dims});
+}
+
+Model load_paddle(const std::filesystem::path& file, const DimRanges& dims) {
+  return paddle::load(file, {dims});
 }
 
 }  // namespace braze

@@ -1,12 +1,32 @@
 #pragma once
 
+// The importers, with what the command line and Python ask of them beyond the public functions.
+
 #include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "braze/model.h"
 
 namespace braze {
 
+struct ImportOptions {
+  DimRanges dims;
+  /// The inputs and weights to add gradients for. Such a weight becomes an input.
+  std::vector<std::string> variables = {};
+};
+
 /// Reads a file with one of Paddle's extensions as Paddle's, and any other as ONNX.
-Model load_model(const std::filesystem::path& file, const DimRanges& dims);
+Model load_model(const std::filesystem::path& file, const ImportOptions& options);
+
+namespace onnx {
+Model load(const std::filesystem::path& file, const ImportOptions& options);
+Model parse(std::span<const std::byte> bytes, const ImportOptions& options);
+}  // namespace onnx
+
+namespace paddle {
+Model load(const std::filesystem::path& file, const ImportOptions& options);
+}  // namespace paddle
 
 }  // namespace braze

@@ -49,13 +49,28 @@ Value odd(const Value& x) {
   return sign(x) * magnitude;
 }
 
+/// The formulas have kinks, at 0 and where their cases meet, that the functions do not.
+template <Value (*Function)(const Value&), Value (*Slope)(const Value&)>
+Value smooth(const Value& x) {
+  return rounded_once(x, [](const Value& v) {
+    return with_slope(Function(v), v, [](const Value& at, const Value&) { return Slope(at); });
+  });
+}
+
+Value asin_slope(const Value& x) { return rsqrt((1 - x) * (1 + x)); }
+Value acos_slope(const Value& x) { return -asin_slope(x); }
+Value atan_slope(const Value& x) { return 1 / (1 + x * x); }
+Value asinh_slope(const Value& x) { return rsqrt(1 + x * x); }
+Value acosh_slope(const Value& x) { return rsqrt((x - 1) * (x + 1)); }
+Value atanh_slope(const Value& x) { return 1 / ((1 - x) * (1 + x)); }
+
 }  // namespace
 
-Value acos(const Value& x) { return rounded_once(x, wide_acos); }
-Value acosh(const Value& x) { return rounded_once(x, wide_acosh); }
-Value asin(const Value& x) { return rounded_once(x, odd<wide_asin>); }
-Value asinh(const Value& x) { return rounded_once(x, odd<wide_asinh>); }
-Value atan(const Value& x) { return rounded_once(x, odd<wide_atan>); }
-Value atanh(const Value& x) { return rounded_once(x, odd<wide_atanh>); }
+Value acos(const Value& x) { return smooth<wide_acos, acos_slope>(x); }
+Value acosh(const Value& x) { return smooth<wide_acosh, acosh_slope>(x); }
+Value asin(const Value& x) { return smooth<odd<wide_asin>, asin_slope>(x); }
+Value asinh(const Value& x) { return smooth<odd<wide_asinh>, asinh_slope>(x); }
+Value atan(const Value& x) { return smooth<odd<wide_atan>, atan_slope>(x); }
+Value atanh(const Value& x) { return smooth<odd<wide_atanh>, atanh_slope>(x); }
 
 }  // namespace braze

@@ -12,6 +12,7 @@
 
 #include "frontend/composites_windows.h"
 #include "frontend/control_flow.h"
+#include "frontend/inverse_functions.h"
 #include "frontend/passes.h"
 #include "ir/interpreter.h"
 
@@ -160,6 +161,8 @@ std::vector<Case> elementwise_cases() {
             [](X x) { return pow(x, 3) + pow(x, 1) + pow(x, 0) + pow(x + 2, 0.3); }),
       unary("near_zero", [](X x) { return log1p(x + 1) * expm1(x); }),
       unary("hyperbolic", [](X x) { return sinh(x) + 2 * cosh(x); }),
+      unary("arcs", [](X x) { return asin(x / 2) + acos(x / 3) * atan(x); }),
+      unary("areas", [](X x) { return asinh(x) + acosh(x + 3) * atanh(x / 2); }),
       unary("activations", [](X x) { return relu(x) + softplus(x) * elu(x, 2) + gelu(x); }),
       binary("add", [](X a, X b) { return a + b; }),
       binary("sub", [](X a, X b) { return a - b; }),
@@ -361,6 +364,8 @@ TEST(Grad, IsSharedBetweenTies) {
 
 TEST(Grad, AtZeroIgnoresKinksThatOnlyAFormulaHas) {
   EXPECT_THAT(gradient_at({0}, softplus), ElementsAre(0.5));
+  for (const auto odd : std::array<Value (*)(const Value&), 4>{asin, asinh, atan, atanh})
+    EXPECT_THAT(gradient_at({0}, odd), ElementsAre(1));
   EXPECT_THAT(gradient_at({0}, [](const Value& x) { return grad(total(cosh(x)), x); }),
               ElementsAre(1));
   EXPECT_THAT(gradient_at({0}, [](const Value& x) { return relu(x) + abs(x) + sign(x); }),

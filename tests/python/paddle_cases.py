@@ -13,49 +13,9 @@ import paddle.nn.functional as F
 from paddle import nn
 from paddle.distribution import Laplace, kl_divergence
 from paddle.static import InputSpec
+from paddle_inputs import Input, randomize, real, truth, whole
 
 SIZES = [{"n": 3, "m": 5, "h": 8, "w": 12}, {"n": 6, "m": 19, "h": 13, "w": 9}]
-
-
-@dataclass(frozen=True)
-class Input:
-    """Elements are uniform from `low` up to `high`."""
-
-    shape: tuple[int | str, ...]
-    dtype: str
-    low: float
-    high: float
-
-    def spec(self, name: str) -> InputSpec:
-        return InputSpec([None if isinstance(s, str) else s for s in self.shape], self.dtype, name)
-
-    def sample(self, sizes: dict[str, int], random: np.random.Generator) -> np.ndarray:
-        values = random.uniform(self.low, self.high, [sizes.get(s, s) for s in self.shape])
-        return np.asarray(values if "float" in self.dtype else np.floor(values)).astype(self.dtype)
-
-
-def real(*shape, low=-2.0, high=2.0, dtype="float32"):
-    return Input(shape, dtype, low, high)
-
-
-def whole(*shape, low=0, high=4, dtype="int64"):
-    return Input(shape, dtype, low, high)
-
-
-def truth(*shape):
-    return Input(shape, "bool", 0, 2)
-
-
-def randomize(layer: nn.Layer) -> nn.Layer:
-    """Moves norms' scales and statistics, and biases, off the ones and zeros that hide mistakes."""
-    random = np.random.default_rng(1)
-    for tensor in layer.state_dict().values():
-        if tensor.ndim == 1 and tensor.is_floating_point():
-            values = tensor.numpy()
-            tensor.set_value(
-                (values + random.uniform(-0.3, 0.3, values.shape)).astype(values.dtype)
-            )
-    return layer
 
 
 class Function(nn.Layer):

@@ -2,11 +2,11 @@
 
 import numpy as np
 import paddle
-import paddle.nn.functional as F
 import pytest
 from paddle import nn
 from paddle.vision import models
-from paddle_cases import randomize, real, whole
+from paddle_inputs import randomize, real, whole
+from paddle_language_model import LanguageModel
 from paddle_saved import assert_matches, save
 
 import braze
@@ -42,29 +42,7 @@ def test_transformer_encoder_with_a_mask(tmp_path):
     check(encoder, inputs, [{"n": 1, "t": 7}, {"n": 3, "t": 70}], tmp_path)
 
 
-class LanguageModel(nn.Layer):
-    """An LSTM that is written out step by step, as in the Penn Treebank examples."""
-
-    def __init__(self, words=50, size=16, steps=3):
-        super().__init__()
-        self.steps = steps
-        self.embedding = nn.Embedding(words, size)
-        self.gates = nn.Linear(2 * size, 4 * size)
-        self.scores = nn.Linear(size, words)
-
-    def forward(self, tokens, labels, hidden, cell):
-        embedded = self.embedding(tokens)
-        outputs = []
-        for step in range(self.steps):
-            joined = paddle.concat([embedded[:, step], hidden], 1)
-            i, j, f, o = paddle.split(self.gates(joined), 4, -1)
-            cell = cell * F.sigmoid(f) + F.sigmoid(i) * paddle.tanh(j)
-            hidden = paddle.tanh(cell) * F.sigmoid(o)
-            outputs.append(hidden)
-        loss = F.softmax_with_cross_entropy(self.scores(paddle.stack(outputs, 1)), labels)
-        return loss.reshape([-1, self.steps]).mean(0).sum(), hidden, cell
-
-
 def test_language_model(tmp_path):
-    inputs = [whole("n", 3, high=50), whole("n", 3, 1, high=50), real("n", 16), real("n", 16)]
-    check(LanguageModel(), inputs, [{"n": 2}, {"n": 9}], tmp_path)
+    words, state = whole("n", 3, high=50), real(2, "n", 16)
+    model = LanguageModel(words=50, size=16, layers=2, steps=3)
+    check(model, [words, words, state, state], [{"n": 2}, {"n": 9}], tmp_path)

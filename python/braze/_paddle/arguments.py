@@ -1,11 +1,15 @@
 """A call's arguments: the tensors among them, and all else that decides the trace."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import paddle
+from paddle.jit.dy2static.convert_call_func import convert_call
+from paddle.jit.dy2static.program_translator import convert_to_static
+from paddle.jit.dy2static.utils import is_paddle_func
 from paddle.static import InputSpec
 
 from braze._native import Error
@@ -30,6 +34,16 @@ def layers_of(function: Callable[..., Any]) -> list[paddle.nn.Layer]:
         found += [*named.nonlocals.values(), *named.globals.values()]
     layers = [each for each in found if isinstance(each, paddle.nn.Layer)]
     return [inner for layer in layers for inner in layer.sublayers(include_self=True)]
+
+
+def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Paddle rewrites the source, so that `if` and `while` may depend on tensors."""
+    converted: Callable[..., Any] = convert_call(function)
+    # That passes over a function that is defined within another.
+    if converted is function and inspect.isfunction(function) and function.__name__ != "<lambda>":
+        with contextlib.suppress(OSError):
+            converted = function if is_paddle_func(function) else convert_to_static(function)
+    return converted
 
 
 def _in_order(
@@ -83,10 +97,10 @@ class Arguments:
         given = (self._args, self._kwargs)
 
         def call(tensors: list[Any]) -> Any:
-            args, kwargs = paddle.jit.not_to_static(_replaced)(given, tensors[:])
-            return [function(*args, **kwargs)]
+            args, kwargs = _replaced(given, tensors[:])
+            return [with_traceable_branches(function)(*args, **kwargs)]
 
-        return call
+        return paddle.jit.not_to_static(call)
 
     def _visit(self, value: Any, spec: Any) -> object:
         if isinstance(value, paddle.Tensor):

@@ -1,7 +1,6 @@
 """Runs a stage that stays with Paddle, as a program of its own under Paddle's autograd."""
 
 import paddle
-from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 from paddle.pir import CloneOptions, IrMapping
 
@@ -9,7 +8,6 @@ from braze._paddle.partition import Stage
 from braze._paddle.trace import Id, Trace
 
 
-@switch_to_static_graph  # type: ignore[untyped-decorator]
 def _copy_out(trace: Trace, stage: Stage, outputs: list[Id]) -> PartialProgramLayer:
     program = paddle.static.Program()
     copies = IrMapping()
@@ -17,29 +15,32 @@ def _copy_out(trace: Trace, stage: Stage, outputs: list[Id]) -> PartialProgramLa
     with paddle.static.program_guard(program):
         for id in stage.inputs:
             original = trace.pir_values[id]
-            inputs.append(paddle.static.data(f"input_{id}", original.shape, original.dtype))
-            inputs[-1].stop_gradient = original.stop_gradient
-            copies.add(original, inputs[-1])
+            value = paddle.static.data(f"input_{id}", original.shape, original.dtype)
+            value.stop_gradient = original.stop_gradient
+            inputs.append(value)
+            # An earlier region may have saved the tensor itself for its backward pass.
+            copies.add(original, paddle.assign(value) if id in stage.overwritten else value)
         for position in stage.operations:
             trace.pir_operations[position].clone(copies, CloneOptions(True, True, True))
-    return PartialProgramLayer(
-        program, inputs, [[copies.look_up(trace.pir_values[id]) for id in outputs]]
-    )
+    results = [copies.look_up(trace.pir_values[id]) for id in outputs]
+    return PartialProgramLayer(program, inputs, [results])
 
 
 class Fallback:
     def __init__(self, trace: Trace, stage: Stage, differentiates: bool) -> None:
-        self.inputs = stage.inputs
-        # Paddle runs no program without outputs, even for what it prints or overwrites.
+        latest = {trace.owner(id): id for id in stage.overwritten}
+        for position in stage.operations:
+            for id, _ in trace.operations[position].overwrites:
+                if trace.owner(id) in latest:
+                    latest[trace.owner(id)] = id
+        changed = list(latest.values())
+        # Paddle runs no program without outputs, even for what it prints.
         last = [r.id for r in trace.operations[stage.operations[-1]].results if r.is_tensor]
-        self._outputs = stage.outputs or last[:1]
-        self._overwritten = set(stage.overwritten)
-        self._program = _copy_out(trace, stage, self._outputs)
+        self._outputs = changed + [id for id in stage.outputs if trace.owner(id) not in latest]
+        self._outputs = self._outputs or last[:1]
+        with paddle.base.framework._dygraph_guard(None):
+            self._program = _copy_out(trace, stage, self._outputs)
         self._program.training = differentiates
 
     def __call__(self, tensors: list[paddle.Tensor]) -> dict[Id, paddle.Tensor]:
-        inputs = dict(zip(self.inputs, tensors, strict=True))
-        # An earlier region may have saved the original for its backward pass.
-        changed = {id: inputs[id].clone() for id in self._overwritten}
-        outputs = self._program(list((inputs | changed).values()))
-        return changed | dict(zip(self._outputs, outputs, strict=True))
+        return dict(zip(self._outputs, self._program(tensors), strict=True))

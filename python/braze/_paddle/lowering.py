@@ -51,10 +51,6 @@ class Passes(NamedTuple):
     """The inputs that have one, in the order of the backward pass's outputs."""
 
 
-def input_name(id: Id) -> str:
-    return f"%{id}"
-
-
 def element_name(id: Id, position: int) -> str:
     """An empty input, whose second size is that element."""
     return f"%{id}[{position}]"
@@ -76,7 +72,12 @@ class Lowering:
         self._inputs: dict[Id, Value] = {}
         if not variant.stretches:
             self._scope.forbid_stretching_symbols()
-        unread = set(stage.inputs)
+        # A recurrent layer has a buffer for its dropout's state that holds nothing.
+        unread = {
+            id
+            for id in stage.inputs
+            if id not in trace.parameters or trace.parameters[id]._is_initialized()
+        }
         for position in stage.operations:
             operation = trace.operations[position]
             with _blaming(position):
@@ -111,7 +112,7 @@ class Lowering:
             elements = [self._element(name, negatives.get(name)) for name in names]
             value = Value.concat(elements, 0).reshape(result.shape).cast(result.dtype)
         else:
-            name = input_name(id)
+            name = self._trace.name_of(id)
             shape = [
                 Dim(size) if size >= 0 else Dim.named(f"{name}.{axis}", 0, LARGEST_SIZE)
                 for axis, size in enumerate(result.shape)

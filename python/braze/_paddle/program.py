@@ -21,16 +21,16 @@ def _settle(trace: Trace, partition: Partition) -> list[Stage]:
     """Only building an operation shows whether braze takes its attributes and operands."""
     while True:
         stages = partition.stages()
-        failures = []
+        failures: dict[int, OperationError] = {}
         for stage in stages:
             try:
                 if stage.is_compiled:
                     Lowering(trace, stage, Variant(stretches=True))
-            except OperationError as failure:
-                failures.append(failure)
+            except OperationError as error:
+                failures[error.position] = error
         if not failures:
             return stages
-        for position, failure in {each.position: each for each in failures}.items():
+        for position, failure in failures.items():
             if failure.needs is None:
                 reason = str(failure).removeprefix(f"{trace.operations[position]}: ")
                 partition.left[position] = reason
@@ -61,14 +61,14 @@ class Program:
         endpoints = {*trace.inputs, *trace.parameters}
         self._mutable = {trace.owner(id) for s in stages for id in s.overwritten} & endpoints
         differentiates = paddle.is_grad_enabled()
+        stages = [s for s in stages if s.outputs or s.overwritten or not s.is_compiled]
         self.stages: list[Region | Fallback] = [
             Region(trace, stage, differentiates, self._mutable)
             if stage.is_compiled
             else Fallback(trace, stage, differentiates)
             for stage in stages
-            if stage.outputs or stage.overwritten or not stage.is_compiled
         ]
-        self._reads = [[trace.owner(id) for id in stage.inputs] for stage in self.stages]
+        self._reads = [[trace.owner(id) for id in stage.inputs] for stage in stages]
         self._outputs = [trace.owner(id) for id in trace.outputs]
         last_reads = {id: i for i, reads in enumerate(self._reads) for id in reads}
         self._freed = [

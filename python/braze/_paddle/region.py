@@ -9,7 +9,7 @@ from paddle.autograd import PyLayer
 from braze import _compiler
 from braze._executable import Kernel, TensorSpec
 from braze._native import Error, Model
-from braze._paddle.lowering import Lowering, Passes, Variant, element_name, input_name, seed_name
+from braze._paddle.lowering import Lowering, Passes, Variant, element_name, seed_name
 from braze._paddle.partition import Stage
 from braze._paddle.trace import Id, Trace
 
@@ -47,25 +47,32 @@ class _Pass:
 class _Compiled:
     """One variant of a stage. The inputs that are `volatile` change before the backward pass."""
 
-    def __init__(self, passes: Passes, volatile: Collection[Id]) -> None:
+    def __init__(self, trace: Trace, passes: Passes, volatile: Collection[Id]) -> None:
         self.outputs = passes.outputs
         self.forward = _Pass(passes.forward)
         self.backward = _Pass(passes.backward) if passes.backward is not None else None
-        self._variables = [input_name(id) for id in passes.variables]
+        self._variables = [trace.name_of(id) for id in passes.variables]
         self._seeds = [seed_name(id) for id in passes.outputs]
         self._constant = [i for i, id in enumerate(passes.outputs) if id not in passes.seeded]
+        self._first_seeded = passes.outputs.index(passes.seeded[0]) if passes.seeded else 0
         needed = self.backward.inputs if self.backward is not None else []
         self._saved = [name for name in needed if name not in self._seeds]
-        self._volatile = {input_name(id) for id in volatile}
+        self._volatile = {trace.name_of(id) for id in volatile}
         self._is_random = "seed" in self.forward.inputs
 
     def __call__(self, named: Named) -> list[paddle.Tensor]:
         if self._is_random:
             named["seed"] = paddle.randint(0, 2**31 - 1, [2], "int32").view("int64").reshape([])
-        if self.backward is None:
+        variables = [named[name] for name in self._variables]
+        if all(variable.stop_gradient for variable in variables):
             return self.forward(named)[: len(self.outputs)]
-        outputs = _Node.apply(_Call(self, named), *[named[name] for name in self._variables])
-        return list(outputs) if isinstance(outputs, tuple) else [outputs]
+        call = _Call(self, named)
+        # In a list, because `paddle.grad` fails on a separate argument that it does not need.
+        outputs = _Node.apply(call, variables)
+        outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
+        named.clear()
+        outputs[self._first_seeded]._register_grad_hook(call.refuse_repeat)
+        return outputs
 
     def run_forward(self, context: Any, named: Named) -> tuple[paddle.Tensor, ...]:
         results = self.forward(named)
@@ -97,31 +104,37 @@ class _Call:
     def __init__(self, compiled: _Compiled, named: Named) -> None:
         self.compiled = compiled
         self.named = named
+        self.is_spent = False
+
+    def refuse_repeat(self, _: paddle.Tensor) -> None:
+        """Paddle would crash: it frees a PyLayer after one pass, even under `retain_graph`."""
+        if self.is_spent:
+            raise Error("a call of a compiled function has only one backward pass")
 
 
 class _Node(PyLayer):
     @staticmethod
-    def forward(context: Any, call: _Call, *_: paddle.Tensor) -> Any:
-        context.compiled = call.compiled
+    def forward(context: Any, call: _Call, variables: list[paddle.Tensor]) -> Any:
+        context.call = call
         return call.compiled.run_forward(context, call.named)
 
     @staticmethod
     def backward(context: Any, *seeds: paddle.Tensor) -> Any:
-        return tuple(context.compiled.run_backward(context, seeds))
+        context.call.is_spent = True
+        return (context.call.compiled.run_backward(context, seeds),)
 
 
 class Region:
     def __init__(
         self, trace: Trace, stage: Stage, differentiates: bool, volatile: Collection[Id]
     ) -> None:
-        self.inputs = stage.inputs
         self._trace = trace
         self._stage = stage
         self._differentiates = differentiates
         self._volatile = volatile
-        self._names = [input_name(id) for id in stage.inputs]
+        self._names = [trace.name_of(id) for id in stage.inputs]
         self._unknown_axes = [
-            (input_name(id), axis)
+            (trace.name_of(id), axis)
             for id in stage.inputs
             for axis, size in enumerate(trace.results[id].shape)
             if size < 0
@@ -145,7 +158,9 @@ class Region:
     def _read_sizes(self, named: Named) -> tuple[tuple[str, int], ...]:
         negatives = []
         for id in sorted(self._stage.sizes):
-            for position, size in enumerate(named[input_name(id)].numpy().ravel().tolist()):
+            for position, size in enumerate(
+                named[self._trace.name_of(id)].numpy().ravel().tolist()
+            ):
                 if size < 0:
                     negatives.append((element_name(id, position), size))
                 else:
@@ -155,6 +170,6 @@ class Region:
     def _run(self, variant: Variant, named: Named) -> dict[Id, paddle.Tensor]:
         if variant not in self.variants:
             passes = Lowering(self._trace, self._stage, variant).passes(self._differentiates)
-            self.variants[variant] = _Compiled(passes, self._volatile)
+            self.variants[variant] = _Compiled(self._trace, passes, self._volatile)
         compiled = self.latest = self.variants[variant]
         return dict(zip(compiled.outputs, compiled(named), strict=True))

@@ -80,6 +80,12 @@ class Trace:
                 self.used.update(operation.reads)
                 yield position
 
+    def name_of(self, id: Id) -> str:
+        """For the inputs of an artifact, and so for its messages."""
+        if id in self.inputs:
+            return f"argument {self.inputs.index(id)}"
+        return f"%{id} ({self.parameters[id].name})" if id in self.parameters else f"%{id}"
+
     def constant_operands(self, position: int) -> list[Id]:
         """Those for which Paddle gives no gradient, such as a loss's labels."""
         operation = self.pir_operations[position]

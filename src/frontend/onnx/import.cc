@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "braze/model.h"
+#include "frontend/autodiff/gradient_outputs.h"
+#include "frontend/formats.h"
 #include "frontend/inputs.h"
 #include "frontend/mapped_file.h"
 #include "frontend/onnx/scope.h"
 #include "frontend/within.h"
 
-namespace braze {
-namespace onnx {
+namespace braze::onnx {
 namespace {
 
 /// Some exporters give every unknown dimension the same placeholder, without meaning them equal.
@@ -26,7 +26,8 @@ Value add_input(Inputs& inputs, const ValueInfoProto& input) {
   return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
 }
 
-Model import_model(std::string_view bytes, const TensorReader& tensors, const DimRanges& dims) {
+Model import_model(std::string_view bytes, const TensorReader& tensors,
+                   const ImportOptions& options) {
   const ModelProto proto = parse_model(bytes);
   const GraphProto& graph = proto.graph;
   Model model;
@@ -35,13 +36,22 @@ Model import_model(std::string_view bytes, const TensorReader& tensors, const Di
   Scope scope(context, graph, proto.opset);
   if (graph.outputs.empty()) refuse("the model has no outputs");
 
-  Inputs inputs(builder, dims);
+  Inputs inputs(builder, options.dims);
   for (const ValueInfoProto& input : graph.inputs) {
     if (scope.has_initializer(input.name)) continue;
     within(fmt::format("input '{}'", input.name),
            [&] { scope.define(input.name, add_input(inputs, input)); });
   }
   inputs.check_ranges_are_used();
+  std::vector<std::string> weights;
+  for (const TensorProto& weight : graph.initializers) {
+    const std::string& name = weights.emplace_back(weight.name);
+    if (std::ranges::count(options.variables, name) == 0) continue;
+    within(fmt::format("initialiser '{}'", name), [&] {
+      const Shape shape(weight.dims.begin(), weight.dims.end());
+      scope.define(weight.name, builder.input(name, dtype_of(weight.data_type), shape));
+    });
+  }
   const std::vector<Value> results = scope.build();
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string name(graph.outputs[i].name);
@@ -49,24 +59,24 @@ Model import_model(std::string_view bytes, const TensorReader& tensors, const Di
     if (std::ranges::count(builder.graph().outputs, name, &Port::name) == 0)
       builder.output(name, results[i]);
   }
+  add_gradient_outputs(builder, options.variables, weights);
   return model;
 }
 
 }  // namespace
-}  // namespace onnx
 
-Model load_onnx(const std::filesystem::path& file, const DimRanges& dims) {
+Model load(const std::filesystem::path& file, const ImportOptions& options) {
   return within(file.string(), [&] {
     const MappedFile mapped(file);
-    Model model = onnx::import_model(mapped.bytes(), onnx::TensorReader(file.parent_path()), dims);
+    Model model = import_model(mapped.bytes(), TensorReader(file.parent_path()), options);
     Builder::of(model).set_source(file.string());
     return model;
   });
 }
 
-Model parse_onnx(std::span<const std::byte> bytes, const DimRanges& dims) {
+Model parse(std::span<const std::byte> bytes, const ImportOptions& options) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return onnx::import_model(text, onnx::TensorReader(std::nullopt), dims);
+  return import_model(text, TensorReader(std::nullopt), options);
 }
 
-}  // namespace braze
+}  // namespace braze::onnx

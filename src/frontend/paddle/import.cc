@@ -1,14 +1,15 @@
 #include <algorithm>
+#include <ranges>
 
-#include "braze/paddle.h"
+#include "frontend/autodiff/gradient_outputs.h"
+#include "frontend/formats.h"
 #include "frontend/inputs.h"
 #include "frontend/mapped_file.h"
 #include "frontend/paddle/parameters.h"
 #include "frontend/paddle/scope.h"
 #include "frontend/within.h"
 
-namespace braze {
-namespace paddle {
+namespace braze::paddle {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,9 +33,16 @@ void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) 
   inputs.check_ranges_are_used();
 }
 
-void define_parameters(const Program& program, const NamedTensors& tensors, Scope& scope) {
+void define_parameters(const Program& program, const NamedTensors& tensors,
+                       const std::vector<std::string>& variables, Scope& scope) {
+  Builder& builder = scope.builder();
   std::map<std::string, Value> values;
-  for (const auto& [name, tensor] : tensors) values.emplace(name, scope.builder().constant(tensor));
+  for (const auto& [name, tensor] : tensors) {
+    const Shape shape(tensor.shape().begin(), tensor.shape().end());
+    const bool varies = std::ranges::count(variables, name) > 0;
+    values.emplace(name,
+                   varies ? builder.input(name, tensor.dtype(), shape) : builder.constant(tensor));
+  }
   for (const Endpoint& parameter : program.parameters) {
     if (parameter.is_saved) scope.define(parameter.id, values.at(parameter.name));
   }
@@ -51,7 +59,7 @@ void check_keeps_no_state(const Program& program, const Scope& scope) {
   }
 }
 
-Model import_program(const fs::path& file, const DimRanges& dims) {
+Model import_program(const fs::path& file, const ImportOptions& options) {
   if (file.extension() == ".pdmodel") {
     refuse(
         "this is Paddle's older format: load it with Paddle 3 and save it with paddle.jit.save, "
@@ -69,23 +77,25 @@ Model import_program(const fs::path& file, const DimRanges& dims) {
   Model model;
   Builder& builder = Builder::of(model);
   Scope scope(builder);
-  define_inputs(program, dims, scope);
-  define_parameters(program, read_parameters(program, parameters), scope);
+  define_inputs(program, options.dims, scope);
+  const NamedTensors weights = read_parameters(program, parameters);
+  define_parameters(program, weights, options.variables, scope);
   for (const Operation& operation : program.operations) scope.build(operation);
   check_keeps_no_state(program, scope);
   for (const Endpoint& output : program.outputs) {
     within(fmt::format("output '{}'", output.name),
            [&] { builder.output(output.name, scope.tensor(output.id)); });
   }
+  const auto names = std::views::keys(weights);
+  add_gradient_outputs(builder, options.variables, {names.begin(), names.end()});
   builder.set_source(file.string());
   return model;
 }
 
 }  // namespace
-}  // namespace paddle
 
-Model load_paddle(const std::filesystem::path& file, const DimRanges& dims) {
-  return within(file.string(), [&] { return paddle::import_program(file, dims); });
+Model load(const std::filesystem::path& file, const ImportOptions& options) {
+  return within(file.string(), [&] { return import_program(file, options); });
 }
 
-}  // namespace braze
+}  // namespace braze::paddle

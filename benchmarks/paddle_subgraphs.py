@@ -6,99 +6,102 @@ from typing import NamedTuple
 
 import paddle
 import paddle.nn.functional as F
+from paddle import Tensor
 from paddle.distribution import Laplace, kl_divergence
-from paddle_cases import Input, real, whole
+from paddle_inputs import Input, real, whole
 
 
-def exp_minus_x(x):
+def exp_minus_x(x: Tensor) -> Tensor:
     return paddle.exp(x) - x
 
 
-def softmax(x):
+def softmax(x: Tensor) -> Tensor:
     return F.softmax(x, -1)
 
 
-def layer_norm(x, gain, bias):
+def layer_norm(x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1], gain, bias)
 
 
-def add_dropout_layer_norm(x, residual, gain, bias):
+def add_dropout_layer_norm(x: Tensor, residual: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
     return F.layer_norm(residual + F.dropout(x, 0.1), x.shape[-1], gain, bias)
 
 
-def rms_norm(x, gain):
+def rms_norm(x: Tensor, gain: Tensor) -> Tensor:
     return paddle.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * x * gain
 
 
-def rms_norm_leading(x, gain):
+def rms_norm_leading(x: Tensor, gain: Tensor) -> Tensor:
     return paddle.rsqrt(x.pow(2).mean((0, 1), keepdim=True) + 1e-6) * x * gain
 
 
-def rotate(x, cos, sin):
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     half = x.shape[-1] // 2
     return x * cos + paddle.concat([-x[..., half:], x[..., :half]], -1) * sin
 
 
-def rotary(q, k, cos, sin, positions):
+def rotary(
+    q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, positions: Tensor
+) -> tuple[Tensor, Tensor]:
     cos, sin = cos[positions].unsqueeze(2), sin[positions].unsqueeze(2)
     return rotate(q, cos, sin), rotate(k, cos, sin)
 
 
-def repeat_kv(x):
+def repeat_kv(x: Tensor) -> Tensor:
     batch, length, heads, width = x.shape
     return x.unsqueeze(-2).tile([1, 1, 1, 4, 1]).reshape([batch, length, heads * 4, width])
 
 
-def swiglu(x):
+def swiglu(x: Tensor) -> Tensor:
     gate, up = paddle.chunk(x, 2, axis=-1)
     return F.silu(gate) * up
 
 
-def causal_mask(scores):
+def causal_mask(scores: Tensor) -> Tensor:
     length = scores.shape[-1]
     visible = paddle.tril(paddle.ones([length, length], dtype="bool"))
     return paddle.where(visible, scores * 0.125, paddle.full_like(scores, -1e4))
 
 
-def log_softmax_index_sample(logits, labels):
+def log_softmax_index_sample(logits: Tensor, labels: Tensor) -> Tensor:
     return paddle.index_sample(F.log_softmax(logits, -1), labels)
 
 
-def sequence_mask(lengths):
+def sequence_mask(lengths: Tensor) -> Tensor:
     return F.sequence_mask(lengths, 256, "float32")
 
 
-def sequence_mask_to_longest(lengths):
+def sequence_mask_to_longest(lengths: Tensor) -> Tensor:
     return F.sequence_mask(lengths, lengths.max(), "float32")
 
 
-def laplace_log_prob(loc, scale, value):
+def laplace_log_prob(loc: Tensor, scale: Tensor, value: Tensor) -> Tensor:
     return Laplace(loc, scale).log_prob(value)
 
 
-def laplace_cdf(loc, scale, value):
+def laplace_cdf(loc: Tensor, scale: Tensor, value: Tensor) -> Tensor:
     return Laplace(loc, scale).cdf(value)
 
 
-def laplace_icdf(loc, scale, chance):
+def laplace_icdf(loc: Tensor, scale: Tensor, chance: Tensor) -> Tensor:
     return Laplace(loc, scale).icdf(chance)
 
 
-def laplace_entropy(loc, scale):
+def laplace_entropy(loc: Tensor, scale: Tensor) -> Tensor:
     return Laplace(loc, scale).entropy()
 
 
-def laplace_kl(loc, scale, other_loc, other_scale):
+def laplace_kl(loc: Tensor, scale: Tensor, other_loc: Tensor, other_scale: Tensor) -> Tensor:
     return kl_divergence(Laplace(loc, scale), Laplace(other_loc, other_scale))
 
 
 class Subgraph(NamedTuple):
     """Inputs have a batch "n" of sequences of length "m"."""
 
-    function: Callable
+    function: Callable[..., object]
     inputs: tuple[Input, ...]
-    #: Of these many inputs from the front, the floats have gradients.
-    variables: int = 9
+    #: If given, only this many inputs have a gradient.
+    variables: int | None = None
 
 
 def subgraphs(width: int, heads: int, longest: int) -> dict[str, Subgraph]:
