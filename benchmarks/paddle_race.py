@@ -57,8 +57,9 @@ NETWORKS = {
 
 
 def check(label: str, ours: Any, theirs: Any) -> None:
-    for got, wanted in zip(*map(paddle.utils.flatten, (ours, theirs)), strict=True):
-        error = np.abs(np.asarray(got) - np.asarray(wanted)).max() / np.abs(wanted).max()
+    arrays = [map(np.asarray, paddle.utils.flatten(results)) for results in (ours, theirs)]
+    for got, wanted in zip(*arrays, strict=True):
+        error = np.abs(got - wanted).max() / np.abs(wanted).max()
         if not error <= TOLERANCE:
             sys.exit(f"{label}: the error of {error:.1e} is not within {TOLERANCE}")
 

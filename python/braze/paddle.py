@@ -124,7 +124,7 @@ class StaticLayer(paddle.nn.Layer):
 
 
 def _autocast() -> tuple[Any, ...]:
-    state = paddle.base.libpaddle._get_amp_attrs()
+    state = vars(paddle.base.core)["_get_amp_attrs"]()
     return state._amp_level, state._amp_dtype
 
 

@@ -9,7 +9,8 @@ import paddle.nn.functional as F
 import pytest
 from paddle import nn
 from paddle.incubate.nn.functional import fused_linear
-from paddle_cases import CASES, IMAGE, LABELS, SIZES, TOKENS, Function, X, real, whole
+from paddle_cases import CASES, IMAGE, LABELS, SIZES, TOKENS, Function, X
+from paddle_inputs import real, whole
 from paddle_saved import assert_matches, edit, operations, save, write_trace
 
 import braze

@@ -68,7 +68,7 @@ class _Compiled:
             return self.forward(named)[: len(self.outputs)]
         call = _Call(self, named)
         # In a list, because `paddle.grad` fails on a separate argument that it does not need.
-        outputs = _Node.apply(call, variables)
+        outputs = _Node.apply(call, variables)  # type: ignore[no-untyped-call]
         outputs = list(outputs) if isinstance(outputs, tuple) else [outputs]
         named.clear()
         outputs[self._first_seeded]._register_grad_hook(call.refuse_repeat)
