@@ -172,6 +172,11 @@ case("rectifiers", each(F.relu, F.relu6, F.leaky_relu, F.elu, F.selu, F.celu, F.
 case("gates", each(F.sigmoid, F.silu, F.swish, F.mish, F.hardswish, F.hardsigmoid), WIDE)
 case("soft", each(F.softplus, F.softsign, F.log_sigmoid, F.tanhshrink, P.stanh), WIDE)
 case("thresholds", each(F.hardshrink, F.softshrink, F.thresholded_relu), X)
+case(
+    "at-thresholds",
+    lambda x: each(F.hardshrink, F.softshrink, F.relu6, F.hardtanh)(P.round(x * 2) / 2),
+    X,
+)
 case("gelu", lambda x: [F.gelu(x), F.gelu(x, approximate=True)], WIDE)
 case(
     "tuned", lambda x: [F.softplus(x, 2, 3), F.elu(x, 0.3), F.celu(x, 2), F.leaky_relu(x, 3)], WIDE
@@ -404,7 +409,7 @@ LABELS = whole("n", high=8)
 case("cross-entropy", lambda x, y: F.cross_entropy(x, y), ROWS, LABELS)
 case("cross-entropy-ignoring", lambda x, y: F.cross_entropy(x, y, ignore_index=2), ROWS, LABELS)
 case("cross-entropy-weighted", lambda x, y, w: F.cross_entropy(x, y, w * w), ROWS, LABELS, real(8))
-case("cross-entropy-soft", lambda x, y: F.cross_entropy(x, y, soft_label=True), X, UNIT)
+case("cross-entropy-soft", lambda x, y: F.cross_entropy(x, F.softmax(y), soft_label=True), X, X)
 case("cross-entropy-smooth", lambda x, y: F.cross_entropy(x, y, label_smoothing=0.1), ROWS, LABELS)
 case(
     "cross-entropy-of-odds", lambda x, y: F.cross_entropy(x, y, use_softmax=False), UNIT, whole("n")

@@ -18,8 +18,13 @@ Value plain(Call& call) {
   return rounded_once(call.input(0), function);
 }
 
-Value relu6(X x) { return clamp(x, 0, 6); }
-Value hardswish(X x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+/// A clamp that passes no gradient at its bounds.
+Value saturated(X x, double low, double high) {
+  return where(less_equal(x, low), low, where(greater_equal(x, high), high, x));
+}
+
+Value relu6(X x) { return saturated(x, 0, 6); }
+Value hardswish(X x) { return x * saturated(x + 3, 0, 6) * (1.0 / 6); }
 Value log_sigmoid(X x) { return -softplus(-x); }
 Value softsign(X x) { return x / (1 + abs(x)); }
 Value tanh_shrink(X x) { return x - tanh(x); }
@@ -30,16 +35,14 @@ Value celu(Call& call, X x) {
 }
 
 Value scaled_elu(Call& call, X x) { return call.real("scale") * elu(x, call.real("alpha")); }
-Value hardtanh(Call& call, X x) { return clamp(x, call.real("t_min"), call.real("t_max")); }
+Value hardtanh(Call& call, X x) { return saturated(x, call.real("t_min"), call.real("t_max")); }
 Value stanh(Call& call, X x) { return call.real("scale_b") * tanh(x * call.real("scale_a")); }
 
-Value hardshrink(Call& call, X x) {
-  return where(less_equal(abs(x), call.real("threshold")), 0, x);
-}
+Value hardshrink(Call& call, X x) { return where(less(abs(x), call.real("threshold")), 0, x); }
 
 Value softshrink(Call& call, X x) {
   const double threshold = call.real("threshold");
-  return x - clamp(x, -threshold, threshold);
+  return where(less_equal(abs(x), threshold), 0, x - sign(x) * threshold);
 }
 
 Value thresholded_relu(Call& call, X x) {
@@ -60,14 +63,15 @@ Value prelu(Call& call) {
   const Value slopes = call.input(1);
   const auto mode = call.choice("mode", {"all", "channel", "element"});
   const bool is_last = has_channels_last(call);
-  if (mode == "all") return leaky_relu(x, reshape(slopes, {}));
+  const auto leaking = [&](X slope) { return where(greater(x, 0), x, x * slope); };
+  if (mode == "all") return leaking(reshape(slopes, {}));
   Shape shape = with_rank(x, 2).shape();
   if (mode == "element") {
     shape[0] = 1;
-    return leaky_relu(x, reshape(slopes, shape));
+    return leaking(reshape(slopes, shape));
   }
   const Value row = reshape(slopes, {x.dim(is_last ? -1 : 1)});
-  return leaky_relu(x, append_axes(row, is_last ? 0 : x.rank() - 2));
+  return leaking(append_axes(row, is_last ? 0 : x.rank() - 2));
 }
 
 Value maxout(Call& call) {
@@ -76,7 +80,7 @@ Value maxout(Call& call) {
   const int64_t groups = call.positive("groups");
   const Value grouped =
       reshape_axes(x, axis, axis + 1, {exact_quotient(x, x.dim(axis), groups), groups});
-  return squeeze(reduce_max(grouped, {axis + 1}), {axis + 1});
+  return squeeze(first_maximum(grouped, {axis + 1}), {axis + 1});
 }
 
 Value swiglu(Call& call, X x) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "braze/grad.h"
 #include "frontend/contents.h"
 
 namespace braze::paddle {
@@ -80,11 +81,13 @@ std::vector<Value> Call::list(int position) {
   return values;
 }
 
+Value Call::fixed_input(int position) { return stop_gradient(input(position)); }
+
 Value Call::scalar(int position, DType dtype) {
   const auto known = constants(position);
   if (known && known->size() == 1 && is_float(input(position).dtype()))
     return constant(dtype, known->front());
-  return cast(reshape(input(position), {}), dtype);
+  return cast(reshape(fixed_input(position), {}), dtype);
 }
 
 void Call::ignore_input(int position) {

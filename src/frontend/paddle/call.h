@@ -33,7 +33,9 @@ class Call {
   std::optional<Value> optional_input(int position);
   /// A list of at least one tensor.
   std::vector<Value> list(int position);
-  /// An operand of one element, with no axes, as `dtype`.
+  /// An operand that Paddle gives no gradient for, such as a label.
+  Value fixed_input(int position);
+  /// The same, for one of one element: it comes with no axes, as `dtype`.
   Value scalar(int position, DType dtype);
   /// For an operand that cannot affect any result that braze computes.
   void ignore_input(int position);

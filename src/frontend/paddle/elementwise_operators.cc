@@ -121,15 +121,14 @@ Value floor_quotient(X a, X given) {
     return cast(builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape())),
                 a.dtype());
   }
-  if (!is_float(a.dtype())) {
-    const Value rest = a % b;
-    return a / b - cast(not_equal(rest, 0) & (less(rest, 0) ^ less(b, 0)), a.dtype());
-  }
   return rounded_once(a, [&](X v) {
     const Value divisor = widen(b);
+    const Value rest = v % divisor;
+    const Value overshoots =
+        cast(not_equal(rest, 0) & (less(rest, 0) ^ less(divisor, 0)), v.dtype());
+    if (!is_float(v.dtype())) return v / divisor - overshoots;
     // Rounding `v / divisor` first could carry it up to the next whole number.
-    const Value whole = round((v - floor_mod(v, divisor)) / divisor);
-    return where(is_finite(whole), whole, floor(v / divisor));
+    return where(equal(divisor, 0), floor(v / divisor), round((v - rest) / divisor) - overshoots);
   });
 }
 
@@ -160,13 +159,17 @@ Value increment(Call& call) {
 Value clip(Call& call) {
   const Value x = call.input(0);
   const Value low = call.scalar(1, x.dtype());
-  return clamp(x, low, call.scalar(2, x.dtype()));
+  const Value high = call.scalar(2, x.dtype());
+  if (!is_float(x.dtype())) return clamp(x, low, high);
+  // A gradient passes whole at either bound.
+  const Value raised = where(less(x, low), low, x);
+  return where(greater(raised, high), high, raised);
 }
 
 Value lerp(Call& call) {
   return rounded_once(call.input(0), [&](X from) {
     const Value distance = widen(call.input(1)) - from;
-    return from + widen(call.input(2)) * distance;
+    return from + widen(call.fixed_input(2)) * distance;
   });
 }
 

@@ -35,7 +35,8 @@ Value full_like(Call& call) {
 }
 
 Value full_with_tensor(Call& call) {
-  return broadcast_to(call.scalar(0, call.dtype("dtype")), call.sizes(1));
+  const Value fill = cast(reshape(call.input(0), {}), call.dtype("dtype"));
+  return broadcast_to(call.constants(0) ? call.scalar(0, fill.dtype()) : fill, call.sizes(1));
 }
 
 Value full_batch_size_like(Call& call) {

@@ -1,5 +1,6 @@
 // Losses. Paddle reduces most of them by further operations.
 
+#include "braze/grad.h"
 #include "frontend/paddle/operators.h"
 
 namespace braze::paddle {
@@ -16,11 +17,11 @@ Value at_labels(X x, X labels, int axis, int64_t ignored) {
   return where(counts, take_along_axis(x, from_front_only(where(counts, column, 0)), axis), 0);
 }
 
-/// The probabilities and the loss.
+/// The probabilities, which Paddle passes no gradient through, and the loss.
 Values softmax_cross_entropy(Call& call) {
   const Value given = call.input(0);
   const Value x = widen(given);
-  const Value labels = with_rank(call.input(1), x.rank() - 1, x.rank());
+  const Value labels = with_rank(call.fixed_input(1), x.rank() - 1, x.rank());
   const int axis = call.axis("axis", x.rank());
   const int64_t ignored = call.integer("ignore_index");
   const bool takes_logits = call.flag("use_softmax");
@@ -39,7 +40,8 @@ Values softmax_cross_entropy(Call& call) {
     const Value chosen = at_labels(x, labels, axis, ignored);
     return log(where(reshape(equal(cast(labels, DType::I64), ignored), chosen.shape()), 1, chosen));
   };
-  return {takes_logits ? softmax(given, axis) : given, cast(0 - likelihood(), given.dtype())};
+  return {stop_gradient(takes_logits ? softmax(given, axis) : given),
+          cast(0 - likelihood(), given.dtype())};
 }
 
 Value total(X x) { return reshape(reduce_sum(x, axis_range(0, x.rank())), {}); }
@@ -48,10 +50,9 @@ Value total(X x) { return reshape(reduce_sum(x, axis_range(0, x.rank())), {}); }
 Values negative_log_likelihood(Call& call) {
   const Value given = with_rank(call.input(0), 2);
   const Value x = widen(given);
-  const auto class_weights = call.optional_input(2);
   const Value column =
-      class_weights
-          ? append_axes(reshape(cast(*class_weights, x.dtype()), {x.dim(1)}), x.rank() - 2)
+      call.has_input(2)
+          ? append_axes(reshape(cast(call.fixed_input(2), x.dtype()), {x.dim(1)}), x.rank() - 2)
           : call.constant(x.dtype(), 1);
   const auto chosen = [&](X v) {
     return squeeze(
@@ -70,7 +71,7 @@ Values negative_log_likelihood(Call& call) {
 template <Value (*formula)(Call&, X, X)>
 Value of_pairs(Call& call) {
   return rounded_once(call.input(0),
-                      [&](X x) { return formula(call, x, cast(call.input(1), x.dtype())); });
+                      [&](X x) { return formula(call, x, cast(call.fixed_input(1), x.dtype())); });
 }
 
 Value binary_cross_entropy(Call& /*call*/, X p, X target) {
@@ -84,9 +85,9 @@ Value binary_cross_entropy(Call& /*call*/, X p, X target) {
 
 Value logit_cross_entropy(Call& call, X x, X target) {
   // Paddle has already folded the target into the weight of positive examples.
-  const auto weight = call.optional_input(2);
-  const Value plain = weight ? cast(*weight, x.dtype()) * softplus(-x) + (1 - target) * x
-                             : softplus(x) - target * x;
+  const Value plain = call.has_input(2)
+                          ? cast(call.fixed_input(2), x.dtype()) * softplus(-x) + (1 - target) * x
+                          : softplus(x) - target * x;
   const Value counts = not_equal(target, call.integer("ignore_index"));
   Value loss = where(counts, plain, 0);
   return call.flag("normalize") ? loss / maximum(total(cast(counts, x.dtype())), 1e-5) : loss;

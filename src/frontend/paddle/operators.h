@@ -62,6 +62,8 @@ Value from_front_only(const Value& indices);
 /// `x[start:stop:step]` along `axis`, as in Python.
 Value python_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step);
 inline Value flat(const Value& x) { return merge_axes(x, 0, x.rank()); }
+/// `reduce_max`, whose gradient all goes to the first of equal elements.
+Value first_maximum(const Value& x, const std::vector<int>& axes);
 Value stack(Values parts, int axis);
 /// True with a probability of `1 - rate`, for each element of `shape`.
 Value survivors(Call& call, const Shape& shape, const Value& rate, int64_t fixed_seed);

@@ -46,11 +46,21 @@ Value all_true(X x, const Axes& axes) { return ~any_true(~cast(x, DType::Bool), 
 
 Value mean_of_all(Call& call) { return reshape(mean(call.input(0), all_axes(call.input(0))), {}); }
 
+/// In Paddle's norms, equal extremes do not share the gradient: each gets all of it.
+template <Value (*reduce)(X, const Axes&)>
+Value extreme(X x, const Axes& axes) {
+  const auto rule = [](const Backward& at) {
+    return Gradients{where(equal(at.operands[0], at.result), at.seed, 0)};
+  };
+  return with_derivative(reduce(x, axes), {x}, rule);
+}
+
 Value norm(X given, double order, const Axes& axes) {
   return rounded_once(given, [&](X x) {
     if (order == 0) return reduce_sum(cast(not_equal(x, 0), x.dtype()), axes);
     if (order == 1) return reduce_sum(abs(x), axes);
-    if (std::isinf(order)) return (order > 0 ? reduce_max : reduce_min)(abs(x), axes);
+    if (std::isinf(order))
+      return order > 0 ? extreme<reduce_max>(abs(x), axes) : extreme<reduce_min>(abs(x), axes);
     const Value total = reduce_sum(order == 2 ? x * x : pow(abs(x), order), axes);
     if (order < 0) return pow(total, 1 / order);
     // A root has no derivative at 0, where Paddle's gradient is 0.

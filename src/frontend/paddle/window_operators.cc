@@ -212,7 +212,7 @@ Value pool(Call& call) {
   if (call.choice("pooling_type", {"avg", "max"}) == "avg")
     return in_data_format(call, pool.average(x, counts_padding));
   const std::vector<int> axes = spatial_axes(x);
-  return in_data_format(call, squeeze(reduce_max(pool.taps(x, kNoPeak), axes), axes));
+  return in_data_format(call, squeeze(first_maximum(pool.taps(x, kNoPeak), axes), axes));
 }
 
 /// The peaks, and their int32 places within a channel.
@@ -223,7 +223,7 @@ Values max_pool_with_index(Call& call) {
   const Pool pool(call, x, listed(call, "kernel_size"));
   const std::vector<int> axes = spatial_axes(x);
   const Value taps = pool.taps(x, kNoPeak);
-  const Value peak = reduce_max(taps, axes);
+  const Value peak = first_maximum(taps, axes);
   const Shape plane = spatial_sizes(x);
   const Value offsets = unsqueeze(reshape(call.builder().iota(product(plane)), plane), {0, 1});
   return {squeeze(peak, axes),
