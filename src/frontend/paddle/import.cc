@@ -25,6 +25,7 @@ void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) 
   for (const Endpoint& input : program.inputs) {
     within(fmt::format("input '{}'", input.name), [&] {
       std::vector<Inputs::Axis> axes;
+      axes.reserve(input.type.shape.size());
       for (const int64_t size : input.type.shape) axes.push_back({size});
       scope.define(input.id, inputs.add(input.name, dtype_of(input.type), axes));
     });
