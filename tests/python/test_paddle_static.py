@@ -42,8 +42,9 @@ KERNELS = {
 UNCOMPARABLE = {
     "nan-to-num": "it has NaN from the elements that were replaced",
     "in-place": "it refuses to find one",
+    "clip-by-norm": "it has none",
+    "diag-embed": "it has none",
     "cross-entropy-soft": "it takes each row of labels to sum to 1",
-    "softmax-loss": "it ignores the softmax that the loss also returns",
 }
 
 

@@ -84,24 +84,11 @@ class Lowering:
                 for id in sorted(unread.intersection(operation.reads)):
                     unread.remove(id)
                     self._add_input(id, dict(variant.negatives))
-                needs = self._build(position)
+                needs = self._scope.try_build(operation)
             if needs is not None:
                 raise OperationError(position, f"{operation} needs the elements of %{needs}", needs)
             with _blaming(position):
                 self._finish_results(operation)
-
-    def _build(self, position: int) -> Id | None:
-        constants = {
-            id: self._scope.tensor(id)
-            for id in self._trace.constant_operands(position)
-            if self._has_gradient(id) and self._trace.owner(id) not in self._trace.overwritten
-        }
-        for id, value in constants.items():
-            self._scope.define(id, value.stop_gradient())
-        needs = self._scope.try_build(self._trace.operations[position])
-        for id, value in constants.items():
-            self._scope.define(id, value)
-        return needs
 
     def _add_input(self, id: Id, negatives: Mapping[str, int]) -> None:
         result = self._trace.results[id]

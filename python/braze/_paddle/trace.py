@@ -51,7 +51,7 @@ class Trace:
             for result_id, operand in operation.overwrites:
                 self._owners[result_id] = self.owner(operand)
 
-        ids = self._ids = {value.hash(): id for id, value in self.pir_values.items()}
+        ids = {value.hash(): id for id, value in self.pir_values.items()}
         self.inputs = [ids[value.hash()] for value in paddle.utils.flatten(concrete.inputs)]
         tensors, values = concrete.parameters
         self.parameters = {ids[v.hash()]: t for t, v in zip(tensors, values, strict=True)}
@@ -85,16 +85,6 @@ class Trace:
         if id in self.inputs:
             return f"argument {self.inputs.index(id)}"
         return f"%{id} ({self.parameters[id].name})" if id in self.parameters else f"%{id}"
-
-    def constant_operands(self, position: int) -> list[Id]:
-        """Those for which Paddle gives no gradient, such as a loss's labels."""
-        operation = self.pir_operations[position]
-        if not operation.name().startswith("pd_op.") or operation.num_regions() > 0:
-            return []
-        operands = operation.operands_source()
-        pairs = list(zip(operands, operation.get_input_grad_semantics(), strict=False))
-        ids = [(self._ids.get(value.hash()), has_gradient) for value, has_gradient in pairs]
-        return [id for id, _ in ids if id is not None and (id, True) not in ids]
 
     def returned(self, outputs: Sequence[paddle.Tensor]) -> Any:
         """What the function returns, given a tensor for each of `self.outputs`."""
