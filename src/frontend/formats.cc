@@ -1,12 +1,14 @@
 #include "frontend/formats.h"
 
+#include <strings.h>
+
 #include "braze/paddle.h"
 
 namespace braze {
 
 Model load_model(const std::filesystem::path& file, const ImportOptions& options) {
   for (const char* extension : {".json", ".pdmodel", ".pdiparams"}) {
-    if (file.extension() == extension) return paddle::load(file, options);
+    if (strcasecmp(file.extension().c_str(), extension) == 0) return paddle::load(file, options);
   }
   return onnx::load(file, options);
 }

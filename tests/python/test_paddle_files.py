@@ -86,6 +86,10 @@ def test_a_byte_order_mark_and_other_line_ends(layer, path):
     assert_matches(braze.compile(path), layer, [ROWS])
 
 
+def test_an_extension_in_capitals(layer, path):
+    assert_matches(braze.compile(path.rename(path.with_suffix(".JSON"))), layer, [ROWS])
+
+
 class Buffers(nn.Layer):
     def __init__(self):
         super().__init__()
