@@ -20,7 +20,7 @@ add_link_options(LINKER:--as-needed)
 if(BRAZE_COMPILER)
   include(cmake/layer.cmake)
   # Data flows down this list.
-  foreach(layer ir frontend fusion lowering codegen runtime records driver tuning cli)
+  foreach(layer ir frontend fusion lowering codegen runtime records driver tuning explain cli)
     add_subdirectory(src/${layer})
   endforeach()
 elseif(BRAZE_PYTHON OR BRAZE_TESTS)

@@ -120,6 +120,11 @@ void add_commands(CLI::App& app, Request& request) {
   auto add_inputs = [&](CLI::App& command, const char* help) {
     return command.add_option("--inputs", request.inputs, help)->type_name("FILE");
   };
+  auto add_seconds = [&](CLI::App& command) {
+    command.add_option("--seconds", request.seconds, "How long to measure for")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
+  };
   auto add_output = [&](CLI::App& command, const char* help) {
     return command.add_option("-o,--output", request.output, help)->type_name("FILE");
   };
@@ -141,9 +146,14 @@ void add_commands(CLI::App& app, Request& request) {
   CLI::App& bench = add("bench", bench_command, "Time a model");
   add_model_options(bench, request, "An ONNX or Paddle file, or an artifact if --inputs is given");
   add_inputs(bench, "Arrays to use instead of random ones");
-  bench.add_option("--seconds", request.seconds, "How long to measure for")
-      ->check(CLI::Range(0.0, 3600.0))
-      ->capture_default_str();
+  add_seconds(bench);
+  bench.add_option("--trace", request.output, "Write each launch's times as JSON, for Perfetto")
+      ->type_name("FILE");
+
+  CLI::App& explain = add("explain", explain_command, "Show each kernel, and why it is one");
+  add_model_options(explain, request, "An ONNX or Paddle file");
+  add_inputs(explain, "Arrays to time the kernels on");
+  add_seconds(explain);
 
   add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
 

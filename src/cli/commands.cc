@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <fstream>
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
 #include "cli/input_file.h"
 #include "cli/npz.h"
+#include "cli/progress_line.h"
 #include "cli/sample_inputs.h"
 #include "frontend/builder.h"
 #include "frontend/formats.h"
@@ -29,26 +29,12 @@ using tuning::Clock;
 using tuning::format_time;
 using tuning::seconds_since;
 
-std::string count_of(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 /// Prints a line such as "input x: float32[3, 37]" for each tensor.
 void print_types(std::string_view role, const auto& tensors) {
   for (const auto& [name, tensor] : tensors) {
     fmt::print("{} {}: {}[{}]\n", role, name, name_of(tensor.dtype()),
                fmt::join(tensor.shape(), ", "));
   }
-}
-
-/// The extension counts too, so that a damaged artifact is refused as one and not as a bad model.
-bool is_artifact(const std::filesystem::path& file) {
-  if (file.extension() == ".so") return true;
-  std::error_code ignored;
-  if (!is_regular_file(file, ignored)) return false;
-  std::string magic(8, '\0');
-  std::ifstream(file, std::ios::binary).read(magic.data(), std::ssize(magic));
-  return magic.starts_with("\177ELF") || magic == BRAZE_MAGIC;
 }
 
 std::string read_schedules(const std::filesystem::path& file) {
@@ -58,6 +44,36 @@ std::string read_schedules(const std::filesystem::path& file) {
     std::ignore = ScheduleFile(text);
     return text;
   });
+}
+
+/// The model is freed before loading makes another copy of its weights.
+Executable compile_and_load(const Request& request) {
+  const Artifact artifact =
+      with_progress([&] { return compile(load_model(request), compile_options(request)); });
+  return Executable::load(artifact.bytes());
+}
+
+/// `ports` are the inputs of a graph or of an executable.
+std::vector<std::string> names_of(const auto& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const auto& port : ports) names.emplace_back(port.name);
+  return names;
+}
+
+}  // namespace
+
+std::string count_of(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool is_artifact(const std::filesystem::path& file) {
+  if (file.extension() == ".so") return true;
+  std::error_code ignored;
+  if (!is_regular_file(file, ignored)) return false;
+  std::string magic(8, '\0');
+  std::ifstream(file, std::ios::binary).read(magic.data(), std::ssize(magic));
+  return magic.starts_with("\177ELF") || magic == BRAZE_MAGIC;
 }
 
 Executable load_artifact(const Request& request) {
@@ -70,59 +86,16 @@ Executable load_artifact(const Request& request) {
   return Executable::load(request.model);
 }
 
-/// The model is freed before loading makes another copy of its weights.
-Executable compile_and_load(const Request& request) {
-  const Artifact artifact = compile(load_model(request), compile_options(request));
-  return Executable::load(artifact.bytes());
-}
-
-/// `ports` are the inputs of a graph or of an executable.
-std::vector<std::string> names_of(const auto& ports) {
-  std::vector<std::string> names;
-  names.reserve(ports.size());
-  for (const auto& port : ports) names.emplace_back(port.name);
-  return names;
-}
-
 NamedTensors given_or_sample_inputs(const Model& model, const Request& request) {
   if (request.inputs.empty()) return sample_inputs(model);
   return InputFile(request.inputs).arrays_for(names_of(Builder::of(model).graph().inputs));
 }
 
-/// The seconds that each of at least five runs took, sorted. Runs reuse their output buffers.
-std::vector<double> time_runs(const Executable& executable, const NamedTensors& inputs,
-                              double seconds) {
-  auto views = [](const auto& tensors) {
-    std::vector<braze_tensor> result;
-    result.reserve(tensors.size());
-    for (const auto& [name, tensor] : tensors) result.push_back(Executable::view(name, tensor));
-    return result;
-  };
-  const Executable::Outputs outputs = executable.run(inputs);
-  const std::vector<braze_tensor> in = views(inputs);
-  const std::vector<braze_tensor> out = views(outputs);
-
-  std::vector<double> times;
-  for (const auto start = Clock::now(); times.size() < 5 || seconds_since(start) < seconds;) {
-    const auto run = Clock::now();
-    if (braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()) != BRAZE_OK) {
-      throw Error(braze_last_error());
-    }
-    times.push_back(seconds_since(run));
-  }
-  std::ranges::sort(times);
-  return times;
+NamedTensors given_inputs(const Executable& executable, const Request& request) {
+  return InputFile(request.inputs).arrays_for(names_of(executable.inputs()));
 }
 
-void print_timing(const Executable& executable, const NamedTensors& inputs, double seconds) {
-  const std::vector<double> times = time_runs(executable, inputs, seconds);
-  print_types("input", inputs);
-  fmt::print("median {}, best {} in {} runs ({}, {})\n", format_time(times[times.size() / 2]),
-             format_time(times.front()), times.size(), executable.target(),
-             count_of(braze_get_num_threads(), "thread"));
-}
-
-}  // namespace
+void print_inputs(const NamedTensors& inputs) { print_types("input", inputs); }
 
 Model load_model(const Request& request) {
   if (is_artifact(request.model))
@@ -166,7 +139,7 @@ void compile_command(const Request& request) {
   const auto start = Clock::now();
   protect_sources(request);
   const CompileOptions options = compile_options(request);
-  const Artifact artifact = compile(load_model(request), options);
+  const Artifact artifact = with_progress([&] { return compile(load_model(request), options); });
   save(artifact, request.output);
   fmt::print("{}: {} in {}, compiled in {}\n", request.output.native(),
              count_of(artifact.op_count(), "op"), count_of(artifact.kernels().size(), "kernel"),
@@ -191,9 +164,10 @@ void run_command(const Request& request) {
 void check_command(const Request& request) {
   const Model model = load_model(request);
   const NamedTensors inputs = given_or_sample_inputs(model, request);
-  const CheckReport report = check(model, inputs, compile_options(request));
+  const CheckReport report =
+      with_progress([&] { return check(model, inputs, compile_options(request)); });
 
-  print_types("input", inputs);
+  print_inputs(inputs);
   bool agrees = true;
   for (const auto& [name, error, tolerance] : report.outputs) {
     const bool within = error <= tolerance;
@@ -207,21 +181,6 @@ void check_command(const Request& request) {
            kernel.name, result.error, result.name, fmt::join(kernel.nodes, ", "));
   }
   if (!agrees) refuse("the outputs differ from the interpreter's");
-}
-
-void bench_command(const Request& request) {
-  if (is_artifact(request.model)) {
-    const Executable executable = load_artifact(request);
-    if (request.inputs.empty()) refuse("give --inputs, or the model file to make inputs from");
-    const NamedTensors inputs = InputFile(request.inputs).arrays_for(names_of(executable.inputs()));
-    print_timing(executable, inputs, request.seconds);
-  } else {
-    const Model model = load_model(request);
-    const NamedTensors inputs = given_or_sample_inputs(model, request);
-    const Executable executable =
-        Executable::load(compile(model, compile_options(request)).bytes());
-    print_timing(executable, inputs, request.seconds);
-  }
 }
 
 }  // namespace braze

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "braze/compiler.h"
+#include "braze/executable.h"
 
 namespace braze {
 
@@ -21,7 +22,7 @@ struct Request {
   DimRanges dims;
   /// What --grad names.
   std::vector<std::string> variables;
-  /// How long `bench` measures for.
+  /// How long `bench` and `explain` measure for.
   double seconds = 1;
   /// Empty, and not absent, for --no-records.
   std::optional<std::filesystem::path> records;
@@ -35,17 +36,27 @@ struct Request {
   std::vector<std::string> own_command;
 };
 
+/// The extension counts too, so that a damaged artifact is refused as one and not as a bad model.
+bool is_artifact(const std::filesystem::path& file);
+Executable load_artifact(const Request& request);
 Model load_model(const Request& request);
+NamedTensors given_inputs(const Executable& executable, const Request& request);
+NamedTensors given_or_sample_inputs(const Model& model, const Request& request);
 CompileOptions compile_options(const Request& request);
 /// Throws if the output is the model, or its records or schedules.
 void protect_sources(const Request& request);
 /// Spells out the control characters that would make a terminal hide or move part of `text`.
 std::string visible(std::string_view text);
+/// As "1 kernel" or "2 kernels".
+std::string count_of(size_t count, std::string_view noun);
+/// A line such as "input x: float32[3, 37]" for each.
+void print_inputs(const NamedTensors& inputs);
 
 void compile_command(const Request& request);
 void run_command(const Request& request);
 void check_command(const Request& request);
 void bench_command(const Request& request);
+void explain_command(const Request& request);
 void doctor_command(const Request& request);
 void tune_command(const Request& request);
 void merge_command(const Request& request);

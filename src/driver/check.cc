@@ -3,6 +3,7 @@
 #include "braze/executable.h"
 #include "driver/compilation.h"
 #include "driver/difference.h"
+#include "driver/progress.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/interpreter.h"
@@ -27,6 +28,7 @@ std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs,
   std::vector<NodeId> wanted;
   wanted.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) wanted.push_back(output.node);
+  announce("interpreting");
   const std::vector<Tensor> expected = interpret(graph, inputs, wanted, Precision::Exact);
   const std::vector<double> tolerance = tolerances(graph);
   std::vector<Comparison> comparisons;

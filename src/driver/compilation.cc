@@ -49,7 +49,7 @@ std::vector<std::string> ranked_targets(const std::string& list) {
 
 Target resolve_target(const std::string& name) {
   if (name.find(',') != std::string::npos)
-    refuse("only one target can be checked or scheduled at a time, got '{}'", name);
+    refuse("only one target can be checked, explained or scheduled at a time, got '{}'", name);
   return find_target(name == "cuda" ? fmt::format("cuda:sm_{}", local_cuda_architecture()) : name);
 }
 

@@ -16,6 +16,8 @@ struct Compilation {
     ExposeEveryTensor,
     /// Stops before lowering.
     Schedules,
+    /// The artifact, with its schedules, its listings and the reasons for its launches.
+    Explanation,
   };
 
   /// For one target.
@@ -30,8 +32,9 @@ struct Compilation {
   /// As the kernels compute it.
   Graph graph;
   Program program;
-  /// Only if they were the goal.
+  /// Only if the goal has them.
   ScheduleFile schedules;
+  std::map<std::string, std::string> listings;
   Artifact artifact;
 
  private:

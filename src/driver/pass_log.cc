@@ -7,7 +7,7 @@
 
 namespace braze {
 
-PassLog::PassLog() {
+PassLog::PassLog(std::map<std::string, std::string>* kept) : kept_(kept) {
   const char* folder = std::getenv("BRAZE_DUMP");
   if (!folder || *folder == '\0') return;
   folder_ = folder;
@@ -25,13 +25,14 @@ void PassLog::dump(const std::string& name, const std::string& text) {
 }
 
 std::string* PassLog::notes(const std::string& name) {
-  return folder_.empty() ? nullptr : &notes_[name];
+  return folder_.empty() && !kept_ ? nullptr : &notes_[name];
 }
 
 ListingSink PassLog::listings() {
-  if (folder_.empty()) return {};
+  if (folder_.empty() && !kept_) return {};
   return [this](std::string_view extension, const std::string& text) {
-    dump(fmt::format("code.{}", extension), text);
+    if (kept_) (*kept_)[std::string(extension)] = text;
+    if (!folder_.empty()) dump(fmt::format("code.{}", extension), text);
   };
 }
 

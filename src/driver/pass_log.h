@@ -13,7 +13,9 @@ namespace braze {
 /// pass that changed something, and the times.
 class PassLog {
  public:
-  PassLog();
+  /// With `kept`, the passes write notes and listings whether or not they are dumped, and the
+  /// listings go there too, by their file extensions.
+  explicit PassLog(std::map<std::string, std::string>* kept = nullptr);
 
   /// For a pass whose result is not IR.
   template <typename Pass, typename... Args>
@@ -35,7 +37,7 @@ class PassLog {
 
   /// Names the kernel that the next passes work on.
   void set_subject(std::string kernel) { subject_ = std::move(kernel); }
-  /// Text that a pass may add to, or null if nothing is dumped.
+  /// Text that a pass may add to, or null if nothing is dumped or kept.
   std::string* notes(const std::string& name);
   ListingSink listings();
   void finish();
@@ -51,6 +53,7 @@ class PassLog {
 
   void dump(const std::string& name, const std::string& text);
 
+  std::map<std::string, std::string>* kept_;
   std::filesystem::path folder_;
   std::string subject_;
   std::string last_text_;

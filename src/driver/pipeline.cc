@@ -5,7 +5,8 @@
 #include "codegen/codegen.h"
 #include "driver/advice.h"
 #include "driver/compilation.h"
-
+#include "driver/labels.h"
+#include "driver/progress.h"
 #include "frontend/passes.h"
 #include "frontend/rewrite.h"
 #include "fusion/fusion.h"
@@ -76,16 +77,23 @@ Tensor build_artifact(const Graph& graph, const Program& program, const Schedule
                       const Target& target, bool allow_tf32, PassLog& log) {
   std::vector<Routine> routines;
   routines.reserve(program.kernels.size());
-  for (const Kernel& kernel : program.kernels)
-    routines.push_back(
-        lower(kernel, log.time("schedule", scheduler, kernel), target, allow_tf32, log));
+  const std::vector<std::string> labels = kernel_labels(program);
+  for (const Kernel& kernel : program.kernels) {
+    announce(fmt::format("lowering kernel {} of {}", routines.size() + 1, program.kernels.size()));
+    Routine routine =
+        lower(kernel, log.time("schedule", scheduler, kernel), target, allow_tf32, log);
+    routine.label = labels[routines.size()];
+    routines.push_back(std::move(routine));
+  }
   const Module module = log.run("memory_plan", plan_memory, graph, program, routines);
 
+  announce(fmt::format("generating code for {} kernels", routines.size()));
   const CudaProgram device = target.is_gpu()
                                  ? log.time("cuda", build_cuda, module, target, log.listings())
                                  : CudaProgram();
   const std::string object = log.time("llvm", emit_object, module, device, target, log.listings());
   const std::string library = log.time("link", link_shared_object, object);
+  announce("packing the weights");
   return log.time("assemble", assemble_artifact, library, module);
 }
 
@@ -94,10 +102,12 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   const ScheduleFile edited(options.schedules);
   const std::optional<Records> records = Records::open_to_read(options.records);
   const Advice advice(records, target);
-  PassLog log;
+  PassLog log(goal == Goal::Explanation ? &listings : nullptr);
+  announce("simplifying");
   // Composites became primitives, and broadcasts explicit, as the model was built.
   source = log.run("shapes", infer_shapes, Builder::of(model));
   graph = optimize(source, target, log);
+  announce("fusing");
   program =
       log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), advice.overrule());
   if (goal == Goal::ExposeEveryTensor) expose_temporaries();
@@ -110,12 +120,12 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
       refuse("a variant of kernel {} comes after one that serves every size", kernel.name);
     return *given;
   };
-  if (goal == Goal::Schedules) {
+  if (goal == Goal::Schedules || goal == Goal::Explanation) {
     for (const Kernel& kernel : program.kernels)
       schedules.add(kernel, reachable(kernel, schedule(kernel)));
-  } else {
-    artifact.file_ = build_artifact(graph, program, schedule, target, options.allow_tf32, log);
   }
+  if (goal != Goal::Schedules)
+    artifact.file_ = build_artifact(graph, program, schedule, target, options.allow_tf32, log);
   log.finish();
 }
 

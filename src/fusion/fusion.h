@@ -15,7 +15,8 @@ namespace braze {
 using Overrule = std::function<bool(const Subject&)>;
 
 /// The build pass: groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
-/// line for each merge that was considered, with its gain or the reason against it.
+/// line for each merge that was considered, with its gain or the reason against it, and gives the
+/// launches their reasons.
 Program fuse(const Graph& graph, const Target& target, std::string* decisions,
              const Overrule& overrule = {});
 

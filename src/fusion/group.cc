@@ -144,13 +144,18 @@ std::optional<Refusal> check_epilogue(const Group& group, const Member& product,
   const bool takes_siblings =
       !target.is_gpu() && !is_attention(group) &&
       std::ranges::count_if(group, &Member::is_contraction) <= kMostProducts;
+  const auto is_epilogue = [&](const Member& member) {
+    return &member != &product && !member.is_softmax_part;
+  };
   for (const Member& member : group) {
-    if (&member == &product || member.is_softmax_part) continue;
-    if (std::ranges::any_of(group, [&](const Member& reader) {
-          return (&reader == &product || reader.is_softmax_part) && reads_from(reader, member);
-        })) {
+    const auto is_its_operand = [&](const Member& reader) {
+      return !is_epilogue(reader) && reads_from(reader, member);
+    };
+    if (is_epilogue(member) && std::ranges::any_of(group, is_its_operand))
       return Refusal{"a product reads its operands many times"};
-    }
+  }
+  for (const Member& member : group) {
+    if (!is_epilogue(member)) continue;
     // Such as the logarithm of a softmax's total.
     if (is_attention(group) && member.reduced.empty() && same_axes(member.axes, query_axes(group)))
       continue;

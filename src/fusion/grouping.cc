@@ -49,7 +49,7 @@ class Grouper {
         uses_{std::vector(flow.tensors.size(), -1),
               std::vector<std::set<int>>(flow.tensors.size())} {}
 
-  std::vector<Group> run() && {
+  Grouping run() && {
     for (int stage = static_cast<int>(groups_.size()) - 1; stage >= 0; --stage) {
       const TensorId result = flow_.stages[stage].buffer;
       if (uses_.readers[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output)
@@ -65,7 +65,10 @@ class Grouper {
       while (merge_best(id)) {
       }
     }
-    return in_running_order();
+    Grouping grouping;
+    for (GroupId id = 0; decisions_ && id < std::ssize(groups_); ++id) add_reasons(id, grouping);
+    grouping.groups = in_running_order();
+    return grouping;
   }
 
  private:
@@ -119,6 +122,30 @@ class Grouper {
     groups_[id] = std::move(best);
     for (const Member& member : groups_[id]) owner_[member.stage] = id;
     return true;
+  }
+
+  /// From the groups as they ended up, since an earlier verdict was on other groups.
+  void add_reasons(GroupId id, Grouping& grouping) const {
+    std::map<GroupId, std::string> by_producer;
+    for (const GroupId other : producers(id)) by_producer[other] = why_apart(other, id);
+    for (const Member& member : groups_[id]) {
+      for (const Access& read : member.reads) {
+        const int stage = uses_.producer[read.buffer];
+        if (stage >= 0 && owner_[stage] != id)
+          grouping.reasons[{groups_[id].back().stage, read.buffer}] = by_producer[owner_[stage]];
+      }
+    }
+  }
+
+  [[nodiscard]] std::string why_apart(GroupId a, GroupId b) const {
+    const auto merged = try_merge(a, b);
+    if (const auto* refusal = std::get_if<Refusal>(&merged)) return refusal->reason;
+    const double ratio =
+        cycles(std::get<Group>(merged)) / (cycles(groups_[a]) + cycles(groups_[b]));
+    if (ratio >= 1.01)
+      return fmt::format("by the cost model, one kernel would take {:.2f} times as long", ratio);
+    if (!(ratio < 0.99)) return "by the cost model, one kernel would save nothing";
+    return "the merge is a close call that tuning decided, or the search did not reach it";
   }
 
   [[nodiscard]] std::variant<Group, Refusal> try_merge(GroupId a, GroupId b) const {
@@ -238,8 +265,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
-                                const Overrule& overrule) {
+Grouping group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
+                      const Overrule& overrule) {
   return Grouper(flow, target, decisions, overrule).run();
 }
 

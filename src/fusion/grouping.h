@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,11 +10,19 @@
 
 namespace braze {
 
-/// Puts each stage in a group, and returns the groups in an order that they can run in.
+struct Grouping {
+  /// In an order that they can run in.
+  std::vector<Group> groups;
+  /// Only with `decisions`: for a group's last stage and a tensor that the group reads, why the
+  /// tensor is made in another.
+  std::map<std::pair<int, TensorId>, std::string> reasons;
+};
+
+/// Puts each stage in a group.
 ///
 /// Stages are taken in order. Each merges with whichever producer or sibling saves the most time,
 /// and the merged group tries again, until nothing is saved. Stages that nothing needs are dropped.
-std::vector<Group> group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
-                                const Overrule& overrule);
+Grouping group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
+                      const Overrule& overrule);
 
 }  // namespace braze

@@ -237,8 +237,9 @@ class ProgramBuilder {
 
 }  // namespace
 
-Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vector<Group>& groups,
+Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& grouping,
                       const std::map<NodeId, Program>& bodies, const Target& target) {
+  const std::vector<Group>& groups = grouping.groups;
   // The last group that reads each tensor.
   std::vector<const Group*> last_reader(flow.tensors.size());
   for (const Group& group : groups) {
@@ -264,6 +265,10 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const std::vecto
     for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors())) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       Kernel kernel = Canonicalizer(graph, program.tensors()).run(std::move(draft), launch);
+      for (size_t i = 0; i < launch.arguments.size(); ++i) {
+        const auto reason = grouping.reasons.find({group.back().stage, launch.arguments[i]});
+        if (reason != grouping.reasons.end()) launch.reasons[i] = reason->second;
+      }
       for (const auto& [updated, initial] : flow.initial)
         std::ranges::replace(launch.arguments, initial, updated);
       program.add(std::move(kernel), std::move(launch));

@@ -2,6 +2,7 @@
 
 // A model as kernels: what each computes, before any choice of loops, and the order of launches.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -115,6 +116,8 @@ struct Launch {
   /// The model's nodes that the kernel's fault sites stand for here.
   std::vector<std::string> sites;
   std::vector<std::string> nodes;
+  /// If fusion kept notes: by position among the arguments, why the launch that made one is apart.
+  std::map<size_t, std::string> reasons = {};
 };
 
 struct Program {

@@ -28,6 +28,8 @@ struct Routine {
   std::vector<Function> variants;
   /// Tried first, where a library for it is present.
   std::optional<Matmul> matmul = {};
+  /// What it is for, as part of its functions' symbols, which a profiler shows.
+  std::string label = {};
 };
 
 struct Call {

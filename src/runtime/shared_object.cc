@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <string>
 
@@ -49,13 +51,29 @@ std::string unique_path(const File& file) {
   return concat(path, file.descriptor());
 }
 
-void* open_from_memory(std::span<const std::byte> elf) {
-  require_own_machine(elf);
-  const File file(memfd_create("braze", MFD_CLOEXEC), "make a file in memory for its code");
-  write_all(file, elf);
-  void* handle = dlopen(unique_path(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+void* open_library(const std::string& path) {
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) fail(BRAZE_BAD_ARTIFACT, "cannot load its code: ", dlerror());
   return handle;
+}
+
+// A profiler reads symbols after the process has ended, so it needs a file that stays.
+void* open_from_folder(std::span<const std::byte> elf, const std::string& folder) {
+  constexpr std::string_view kSuffix = ".so";
+  std::string path = concat(folder, "/braze-XXXXXX", kSuffix);
+  const File file(mkostemps(path.data(), kSuffix.size(), O_CLOEXEC),
+                  "make a file for its code in BRAZE_CODE_DIR");
+  write_all(file, elf);
+  return open_library(path);
+}
+
+void* open_from_memory(std::span<const std::byte> elf) {
+  require_own_machine(elf);
+  const char* folder = secure_getenv("BRAZE_CODE_DIR");
+  if (folder != nullptr && *folder != '\0') return open_from_folder(elf, folder);
+  const File file(memfd_create("braze", MFD_CLOEXEC), "make a file in memory for its code");
+  write_all(file, elf);
+  return open_library(unique_path(file));
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ class KernelEmitter {
 };
 
 /// A function of the type `braze_kernel`.
-llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
+llvm::Function* emit_kernel(llvm::Module& out, const Function& function, const std::string& label,
                             std::span<const Index> symbols, const Target& target) {
   llvm::IRBuilder<> b(out.getContext());
   llvm::Type* word = b.getInt64Ty();
@@ -140,7 +140,7 @@ llvm::Function* emit_kernel(llvm::Module& out, const Function& function,
   for (const Buffer& buffer : function.buffers) {
     if (buffer.storage != Storage::Local) parameters.push_back(pointer);
   }
-  llvm::Function* body = create(parameters, function.name);
+  llvm::Function* body = create(parameters, function.name + (label.empty() ? "" : "." + label));
   for (llvm::Argument& argument : body->args()) {
     if (argument.getType() == pointer) argument.addAttr(llvm::Attribute::NoAlias);
   }
@@ -183,7 +183,7 @@ llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
   std::vector<llvm::Function*> kernels;
   kernels.reserve(routine.variants.size());
   for (const Function& variant : routine.variants)
-    kernels.push_back(emit_kernel(out, variant, symbols, target));
+    kernels.push_back(emit_kernel(out, variant, routine.label, symbols, target));
   return CpuLauncher(out, routine.variants.back().name, symbols, target).emit(routine, kernels);
 }
 

@@ -1,0 +1,128 @@
+#include "explain/explainer.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "driver/labels.h"
+#include "driver/progress.h"
+#include "explain/describe.h"
+#include "explain/work.h"
+#include "frontend/builder.h"
+#include "ir/diagnostics.h"
+
+namespace braze::explain {
+namespace {
+
+using Json = nlohmann::json;
+
+void check_matches(const Run& run, const std::vector<size_t>& order) {
+  if (run.launches.size() != order.size())
+    internal_error("a run made {} launches, not {}", run.launches.size(), order.size());
+}
+
+/// Nothing if this machine's CPU cannot run it.
+std::optional<Executable> load_here(const Artifact& artifact, const Target& target) {
+  if (target.is_gpu()) return std::nullopt;
+  try {
+    return Executable::load(artifact.bytes());
+  } catch (const Error&) {
+    if (target.name == find_target("native").name) throw;
+    return std::nullopt;
+  }
+}
+
+Json trace_event(const std::string& name, const Span& span, Json details) {
+  constexpr double kMicroseconds = 1e6;
+  return {{"name", name},
+          {"ph", "X"},
+          {"pid", 1},
+          {"tid", 1},
+          {"ts", span.start * kMicroseconds},
+          {"dur", span.seconds() * kMicroseconds},
+          {"args", std::move(details)}};
+}
+
+}  // namespace
+
+Explainer::Explainer(const Model& model, const CompileOptions& options)
+    : source_(Builder::of(model).source()),
+      target_(resolve_target(options.target)),
+      compilation_(model, options, Compilation::Goal::Explanation) {}
+
+tuning::Sizes Explainer::sizes_of(const NamedTensors& inputs) const {
+  tuning::InputShapes shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  return tuning::sizes_from(compilation_.graph, shapes);
+}
+
+size_t Explainer::runs_to_observe(const NamedTensors& inputs) const {
+  constexpr size_t kMostLaunches = 100'000;
+  const size_t each = launches_of_a_run(compilation_.program, sizes_of(inputs)).size();
+  return std::clamp<size_t>(kMostLaunches / std::max<size_t>(each, 1), 1, 100);
+}
+
+Explanation Explainer::describe() const {
+  return {source_, target_.name, artifact().op_count(), describe_kernels(compilation_, target_),
+          describe_launches(compilation_)};
+}
+
+Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const {
+  Explanation explanation = describe();
+  const Program& program = compilation_.program;
+  const tuning::Sizes sizes = sizes_of(inputs);
+  for (const Index& symbol : symbols_of(compilation_.graph))
+    explanation.sizes[given_name(*as_atom(symbol))] = sizes.at(name_of(symbol));
+  const std::vector<size_t> order = launches_of_a_run(program, sizes);
+
+  std::vector<std::vector<double>> times(program.launches.size());
+  if (const auto executable = load_here(artifact(), target_)) {
+    announce("timing");
+    const size_t observed = runs_to_observe(inputs);
+    const std::vector<Run> runs = time_runs(*executable, inputs, seconds, observed);
+    for (const Run& run : std::span(runs).first(std::min(observed, runs.size()))) {
+      check_matches(run, order);
+      for (std::vector<double>& samples : times) samples.push_back(0);
+      for (size_t i = 0; i < order.size(); ++i) times[order[i]].back() += run.launches[i].seconds();
+    }
+    explanation.roof = measure_roof();
+  }
+
+  for (size_t position = 0; position < program.launches.size(); ++position) {
+    const Launch& launch = program.launches[position];
+    const Repetition* loop = repetition_of(program, position);
+    const auto value_of = [&](const Index& e) {
+      return static_cast<double>(tuning::value_at(e, sizes));
+    };
+    const double repeats = loop != nullptr ? value_of(extent_of(loop->step)) : 1;
+    Work work{repeats * value_of(bytes_moved(program, launch, &sizes)),
+              repeats * count_operations(program.kernels[launch.kernel], sizes)};
+    if (!times[position].empty()) work.seconds = median(times[position]);
+    explanation.launches[position].work = work;
+  }
+  return explanation;
+}
+
+std::string Explainer::trace(const NamedTensors& inputs, const std::vector<Run>& runs) const {
+  const Program& program = compilation_.program;
+  const tuning::Sizes sizes = sizes_of(inputs);
+  const std::vector<size_t> order = launches_of_a_run(program, sizes);
+  const std::vector<std::string> labels = kernel_labels(program);
+
+  Json events = {
+      {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", source_}}}}};
+  for (const Run& run : std::span(runs).first(std::min(runs_to_observe(inputs), runs.size()))) {
+    check_matches(run, order);
+    events.push_back(trace_event("run", run.whole, {{"sizes", tuning::describe(sizes)}}));
+    for (size_t i = 0; i < order.size(); ++i) {
+      const Launch& launch = program.launches[order[i]];
+      const std::string& label = labels[launch.kernel];
+      events.push_back(trace_event(
+          program.kernels[launch.kernel].name + (label.empty() ? "" : "." + label), run.launches[i],
+          {{"launch", order[i]}, {"tasks", run.launches[i].tasks}, {"nodes", launch.nodes}}));
+    }
+  }
+  const Json file = {{"displayTimeUnit", "ns"}, {"traceEvents", std::move(events)}};
+  return file.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace braze::explain
