@@ -5,6 +5,7 @@ means that braze is faster.
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 import time
@@ -145,7 +146,11 @@ def main() -> None:
     raced = [race_subgraph(name, SUBGRAPHS[name]) for name in chosen if name in SUBGRAPHS]
     forward = [speeds[0] for _, speeds in raced]
     both = [speeds[1] for _, speeds in raced if len(speeds) > 1]
-    totals = f"Forward, {summary(forward)}. With backward, {summary(both)}." if both else ""
+    totals = "\n".join(
+        f"{title}, the median is {statistics.median(speeds):.2f}x: {summary(speeds)}."
+        for title, speeds in (("Forward", forward), ("With backward", both))
+        if speeds
+    )
     print(totals)
     rows = []
     for name in filter(NETWORKS.__contains__, chosen):

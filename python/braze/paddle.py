@@ -5,6 +5,7 @@
 """
 
 import functools
+import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -12,13 +13,17 @@ import paddle
 
 from braze._executable import Kernel
 from braze._native import Error
-from braze._paddle.arguments import Arguments, layers_of, with_traceable_branches
+from braze._paddle.arguments import Arguments
 from braze._paddle.partition import short_name
 from braze._paddle.program import Program
+from braze._paddle.recording import record, with_traceable_branches
 from braze._paddle.region import Region
 from braze._paddle.trace import Trace
 
-__all__ = ["Report", "StaticFunction", "StaticLayer", "to_static"]
+__all__ = ["Report", "StaticFunction", "to_static"]
+
+_log = logging.getLogger(__name__)
+_MANY_TRACES = 10
 
 
 class Report(NamedTuple):
@@ -48,13 +53,15 @@ class StaticFunction:
             raise Error(f"input_spec: expected a list, got {type(input_spec).__name__}")
         if isinstance(deny, str) or not all(isinstance(name, str) for name in deny):
             raise Error(f"deny: expected a list of operators, got {deny!r}")
+        self._denied = frozenset(map(short_name, deny))
+        for name in self._denied - {"if", "while"}:
+            if not hasattr(paddle._C_ops, name) and not hasattr(paddle._C_ops, f"{name}_"):
+                raise Error(f"deny: Paddle has no operator '{name}'")
         if not isinstance(function, paddle.nn.Layer):
             functools.update_wrapper(self, function, updated=())
         self._function = function
         self._input_spec = input_spec or ()
-        self._denied = frozenset(map(short_name, deny))
         self._strict = strict
-        self._layers: list[paddle.nn.Layer] | None = None
         self._programs: dict[object, list[Program]] = {}
         self._latest: Program | None = None
 
@@ -62,16 +69,15 @@ class StaticFunction:
         # Paddle itself is tracing, something around this.
         if not paddle.in_dynamic_mode():
             return with_traceable_branches(self._function)(*args, **kwargs)
-        if self._layers is None:
-            self._layers = layers_of(self._function)
         arguments = Arguments(self._function, args, kwargs, self._input_spec)
-        modes = [layer.training for layer in (*self._layers, *arguments.layers)]
-        key = (arguments.key, paddle.is_grad_enabled(), _autocast(), *modes)
+        key = (arguments.key, paddle.is_grad_enabled(), _autocast())
         programs = self._programs.setdefault(key, [])
         program = next((known for known in programs if known.is_current()), None)
         if program is None:
-            trace = Trace(arguments.on_tensors(self._function), arguments.specs())
+            trace = Trace(record(self._function, arguments))
             programs.append(program := Program(trace, self._denied, self._strict))
+            if sum(map(len, self._programs.values())) == _MANY_TRACES:
+                _log.warning("traced %d times: does input_spec lack a None?", _MANY_TRACES)
         self._latest = program
         return program(arguments.tensors)
 
@@ -79,9 +85,18 @@ class StaticFunction:
         """As a method, it compiles anew for each instance."""
         if instance is None:
             return self
-        bound = self._function.__get__(instance, owner)
-        function = StaticFunction(bound, self._input_spec, self._denied, self._strict)
-        return vars(instance).setdefault(bound.__name__, function)
+        # Not under the method's own name, where it would hide a subclass's.
+        key = f"_compiled {self._function.__module__}.{self._function.__qualname__}"
+        if key not in vars(instance):
+            bound = self._function.__get__(instance, owner)
+            vars(instance)[key] = StaticFunction(
+                bound, self._input_spec, self._denied, self._strict
+            )
+        return vars(instance)[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy traces for itself."""
+        return vars(self) | {"_programs": {}, "_latest": None}
 
     def report(self) -> Report:
         if self._latest is None:
@@ -96,31 +111,20 @@ class StaticFunction:
         )
 
 
-class StaticLayer(paddle.nn.Layer):
-    """A compiled view of a layer: the two have the same parameters, sublayers and mode."""
+def _compiled_view(layer: Any, function: StaticFunction) -> Any:
+    """An object with the very attributes of `layer`, and its class but for how it is called."""
 
-    def __init__(self, layer: paddle.nn.Layer, function: StaticFunction) -> None:
-        super().__init__()
-        shared = ("_parameters", "_buffers", "_non_persistable_buffer_names_set", "_sub_layers")
-        vars(self).update({name: vars(layer)[name] for name in shared})
-        vars(self).update(_original=layer, _function=function)
+    def call(_: object, *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
 
-    @property
-    def training(self) -> bool:
-        return bool(self._original.training)
-
-    @training.setter
-    def training(self, training: bool) -> None:
-        # Layer's constructor sets this too.
-        if "_original" in vars(self):
-            self._original.training = training
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
-
-    def report(self) -> Report:
-        report: Report = self._function.report()
-        return report
+    methods = {
+        "__call__": call,
+        "__reduce_ex__": lambda *_: (_compiled_view, (layer, function)),
+        "report": lambda _: function.report(),
+    }
+    view: Any = object.__new__(type(type(layer).__name__, (type(layer),), methods))
+    object.__setattr__(view, "__dict__", vars(layer))
+    return view
 
 
 def _autocast() -> tuple[Any, ...]:
@@ -135,7 +139,7 @@ def to_static(
     deny: Collection[str] = (),
     strict: bool = False,
 ) -> Any:
-    """Compiles a layer into a `StaticLayer`, or a function into a `StaticFunction`.
+    """Compiles a function into a `StaticFunction`, or a layer into a view of it with a `report`.
 
     `input_spec` has an `InputSpec` for each leading argument, whose `None` sizes may vary with no
     new compile. The operators in `deny`, such as "mean", stay with Paddle, as do those that braze
@@ -144,4 +148,4 @@ def to_static(
     if function is None:
         return functools.partial(to_static, input_spec=input_spec, deny=deny, strict=strict)
     static = StaticFunction(function, input_spec, deny, strict)
-    return StaticLayer(function, static) if isinstance(function, paddle.nn.Layer) else static
+    return _compiled_view(function, static) if isinstance(function, paddle.nn.Layer) else static

@@ -55,7 +55,9 @@ Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
   for (const Index& size : shape) {
     const Atom* symbol = as_atom(size);
     if (!symbol || symbol->kind != AtomKind::Symbol) continue;
-    if (symbols_.emplace(symbol->name, size).first->second != size) {
+    // The model may have narrowed the range since.
+    const Index& first = symbols_.emplace(symbol->name, size).first->second;
+    if (facts_.resolve(first) != facts_.resolve(size)) {
       refuse("input '{}': dimension '{}' already has another range", name, symbol->name);
     }
   }

@@ -380,6 +380,28 @@ TEST(Grad, IsFiniteWhereAnIdleBranchOverflows) {
               ElementsAre(0));
 }
 
+TEST(Grad, IgnoresAllOfABranchThatIsNotTaken) {
+  const auto branching = [](const Value& x) {
+    const auto if_positive = [&] { return Values{softmax(log(reversed(x, 0)), 0) * exp(x)}; };
+    return choose(greater(reduce_min(x, {0}), 0), if_positive, [&] { return Values{x * 3}; })[0];
+  };
+  EXPECT_THAT(gradient_at({0, -1}, branching), ElementsAre(3, 3));
+  const Function f({{"n"}}, [&](const Values& x) { return weighed(branching(x[0])); });
+  f.check({{"0", vector_of({0.5, 2})}});
+  const auto reshaped = [](const Value& x) {
+    return where(less(unsqueeze(x, {0}), 0), sqrt(-x), 0);
+  };
+  EXPECT_THAT(gradient_at({-4, 1}, reshaped), ElementsAre(-0.25, 0));
+}
+
+TEST(Grad, MayHaveASeedWhoseSizeTheModelHasBounded) {
+  Model model;
+  const Value x = model.input("x", f64, {"n"});
+  const Value y = x * slice_between(model.input("table", f64, {50}), 0, 0, "n");
+  const Value seed = model.input("seed", f64, y.shape());
+  EXPECT_EQ(interval_of(grad({y}, {x}, {seed})[0].dim(0)).max, 50);
+}
+
 TEST(Grad, PassesThroughCastsAndStopsWhereItIsTold) {
   const auto narrowed = [](const Value& x) { return cast(cast(x, DType::F16) * 3, f64); };
   EXPECT_THAT(gradient_at({1}, narrowed), ElementsAre(3));

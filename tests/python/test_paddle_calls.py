@@ -1,8 +1,13 @@
 """How a function from braze.paddle.to_static behaves: arguments, state, fallbacks and refusals."""
 
+import copy
+import dataclasses
+import functools
 import gc
+import pickle
 import subprocess
 import sys
+import types
 
 import numpy as np
 import paddle
@@ -74,16 +79,51 @@ def test_freezing_and_casting_parameters_is_seen():
     assert_agree(compiled, layer, [rows(2).astype(np.float64)], 1e-12)
 
 
-def test_a_function_sees_the_mode_of_a_layer_that_it_names():
-    dropout = nn.Dropout(0.9)
+def test_a_compiled_layer_is_the_layer_in_all_else():
+    layer = nn.Sequential(nn.Linear(4, 3))
+    compiled, x = to_static(layer, [ROWS]), paddle.to_tensor(rows(2))
+    assert isinstance(compiled, nn.Sequential)
+    assert compiled[0] is layer[0]
+    expected = compiled(x)
+    for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
+        assert_array_equal(twin(x), expected)
+        twin[0].weight.set_value(paddle.zeros([4, 3]))
+        assert_array_equal(twin(x), np.zeros((2, 3)))
+        assert twin.report().compiles == 1
+    assert_array_equal(compiled(x), expected)
+
+
+def test_a_function_sees_the_mode_of_any_layer_that_it_reaches():
+    layers = {"dropout": nn.Dropout(0.9)}
+    compiled = to_static(functools.partial(lambda name, x: layers[name].forward(x), "dropout"))
+    x = paddle.ones([50])
+    assert (compiled(x) == 0).any()
+    layers["dropout"].eval()
+    assert_array_equal(compiled(x), x)
+
+
+def test_each_trace_sees_the_function_as_it_is_now():
+    def scaled(x):
+        return x * scale
+
+    def doubled(function):
+        return functools.wraps(function)(lambda x: function(x) * 2)
+
+    for scale in (2, 3):
+        assert to_static(scaled)(paddle.ones([])).item() == scale
+    assert to_static(doubled(scaled))(paddle.ones([])).item() == 6
+
+
+def test_a_table_may_be_cut_to_an_unknown_length():
+    table = paddle.to_tensor(rows(50))
 
     def function(x):
-        return dropout(x)
+        return (x * table[: x.shape[0]]).sin()
 
-    compiled, x = to_static(function), paddle.ones([50])
-    assert (compiled(x) == 0).any()
-    dropout.eval()
-    assert_array_equal(compiled(x), x)
+    compiled = to_static(function, [ROWS], strict=True)
+    for count in (1, 7):
+        assert_agree(compiled, function, [rows(count)])
+    assert compiled.report().compiles == 1
 
 
 def test_as_a_decorator_of_a_method():
@@ -96,10 +136,14 @@ def test_as_a_decorator_of_a_method():
         def forward(self, x):
             return x * self.factor
 
-    two, three = Scale(2), Scale(3)
+    class Shifted(Scale):
+        def forward(self, x):
+            return super().forward(x) + 1
+
+    two, three = Scale(2), Shifted(3)
     for count in (1, 3):
         assert_array_equal(two(paddle.to_tensor(rows(count))), rows(count) * 2)
-        assert_array_equal(three(paddle.to_tensor(rows(count))), rows(count) * 3)
+        assert_array_equal(three(paddle.to_tensor(rows(count))), rows(count) * 3 + 1)
     assert two.forward.report().compiles == 1
 
 
@@ -117,6 +161,12 @@ def test_arguments_and_results_may_be_nested_and_named():
         assert result["rest"][2][0] is x
         assert result["rest"][2][1] is result["total"]
     assert compiled.report().compiles == 2
+
+
+def test_dataclasses_go_in_and_out():
+    pair = dataclasses.make_dataclass("Pair", ["x", "factor"], frozen=True)
+    result = to_static(lambda p: pair(p.x * p.factor, 5))(pair(paddle.ones([2]), 3))
+    assert (result.x.tolist(), result.factor) == ([3, 3], 5)
 
 
 def test_strided_and_empty_tensors():
@@ -299,12 +349,22 @@ def test_mistakes_are_named():
     def function(table, ids):
         return F.embedding(ids, table)
 
+    def overwrite(x):
+        x[0] = 1
+        return x
+
     compiled, table = to_static(function, [InputSpec([3, None])]), paddle.ones([3, 4])
     for call, message in [
         (compiled.report, "before the first call"),
         (lambda: compiled(paddle.ones([4, 5]), None), r"\[4, 5\], but .* says \[3, None\]"),
         (lambda: compiled(table, {1}), "a set, which is neither"),
         (lambda: compiled(table, paddle.to_tensor([3])), "pd_op.embedding.*out of range"),
+        (lambda: to_static(function, deny=["matmull"]), "no operator 'matmull'"),
+        (lambda: to_static(paddle.exp, [[None, 4]])(table), "and no InputSpec"),
+        (lambda: to_static(paddle.scale, [ANY, ANY])(table, 2), "where the argument is 2"),
+        (lambda: to_static(lambda x: types.SimpleNamespace(y=x))(table), "holds tensors"),
+        (lambda: to_static(lambda x: x.scale_(2))(table), "cannot trace this change in place"),
+        (lambda: to_static(overwrite)(*tensors_of([rows(2)])), "loses its gradient"),
         (lambda: to_static(function, deny="mean"), "deny: expected a list"),
         (lambda: to_static(function, ROWS), "input_spec: expected a list"),
         (lambda: to_static(3), "expected a layer or a function"),

@@ -1,18 +1,16 @@
 """A call's arguments: the tensors among them, and all else that decides the trace."""
 
-import contextlib
+import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import paddle
-from paddle.jit.dy2static.convert_call_func import convert_call
-from paddle.jit.dy2static.program_translator import convert_to_static
-from paddle.jit.dy2static.utils import is_paddle_func
 from paddle.static import InputSpec
 
 from braze._native import Error
+from braze._paddle.nests import is_dataclass, map_leaves
 
 _HAS_DEVICES = (
     paddle.is_compiled_with_cuda()
@@ -26,26 +24,6 @@ def is_on_host(tensor: paddle.Tensor) -> bool:
     return not _HAS_DEVICES or bool(tensor.place.is_cpu_place())
 
 
-def layers_of(function: Callable[..., Any]) -> list[paddle.nn.Layer]:
-    """The layers that it is, belongs to or names, with their sublayers."""
-    found = [function, getattr(function, "__self__", None)]
-    if inspect.isfunction(function):
-        named = inspect.getclosurevars(function)
-        found += [*named.nonlocals.values(), *named.globals.values()]
-    layers = [each for each in found if isinstance(each, paddle.nn.Layer)]
-    return [inner for layer in layers for inner in layer.sublayers(include_self=True)]
-
-
-def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Paddle rewrites the source, so that `if` and `while` may depend on tensors."""
-    converted: Callable[..., Any] = convert_call(function)
-    # That passes over a function that is defined within another.
-    if converted is function and inspect.isfunction(function) and function.__name__ != "<lambda>":
-        with contextlib.suppress(OSError):
-            converted = function if is_paddle_func(function) else convert_to_static(function)
-    return converted
-
-
 def _in_order(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -54,18 +32,6 @@ def _in_order(
     bound = inspect.signature(target).bind(*args, **kwargs)
     bound.apply_defaults()
     return bound.args, bound.kwargs
-
-
-def _replaced(value: Any, tensors: list[Any]) -> Any:
-    """`value`, with its tensors taken from the front of `tensors`."""
-    if isinstance(value, paddle.Tensor | np.ndarray):
-        return tensors.pop(0)
-    if isinstance(value, dict):
-        return type(value)((key, _replaced(item, tensors)) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        items = [_replaced(item, tensors) for item in value]
-        return getattr(value, "_make", type(value))(items)
-    return value
 
 
 class Arguments:
@@ -78,7 +44,6 @@ class Arguments:
     ) -> None:
         self._args, self._kwargs = _in_order(function, args, kwargs) if kwargs else (args, kwargs)
         self.tensors: list[paddle.Tensor] = []
-        self.layers: list[paddle.nn.Layer] = []
         self._shapes: list[tuple[int, ...]] = []
         self.key = (
             self._visit(self._args, specs),
@@ -92,15 +57,13 @@ class Arguments:
             for i, (shape, tensor) in enumerate(zip(self._shapes, self.tensors, strict=True))
         ]
 
-    def on_tensors(self, function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
-        """This call of `function`, on other tensors. The result is within two lists."""
-        given = (self._args, self._kwargs)
-
-        def call(tensors: list[Any]) -> Any:
-            args, kwargs = _replaced(given, tensors[:])
-            return [with_traceable_branches(function)(*args, **kwargs)]
-
-        return paddle.jit.not_to_static(call)
+    def with_tensors(self, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        others = iter(tensors)
+        args, kwargs = map_leaves(
+            lambda leaf: next(others) if isinstance(leaf, paddle.Tensor | np.ndarray) else leaf,
+            (self._args, self._kwargs),
+        )
+        return args, kwargs
 
     def _visit(self, value: Any, spec: Any) -> object:
         if isinstance(value, paddle.Tensor):
@@ -116,8 +79,11 @@ class Arguments:
         if isinstance(value, dict):
             named = spec if isinstance(spec, dict) else {}
             return dict, *[(key, self._visit(item, named.get(key))) for key, item in value.items()]
-        if isinstance(value, paddle.nn.Layer):
-            self.layers += layers_of(value)
+        if is_dataclass(value):
+            fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
+            return type(value), self._visit(fields, spec)
+        if isinstance(spec, InputSpec) and value is not None:
+            raise Error(f"input_spec has an InputSpec where the argument is {value!r}")
         try:
             hash(value)
         except TypeError:
@@ -130,7 +96,9 @@ class Arguments:
         shape = tuple(tensor.shape)
         if not is_on_host(tensor) or not tensor.is_dense():
             raise Error(f"tensor argument {len(self.tensors)} must be dense, and on the CPU")
-        if isinstance(spec, InputSpec):
+        if spec is not None:
+            if not isinstance(spec, InputSpec):
+                raise Error(f"input_spec has {spec!r}, and no InputSpec, for a tensor")
             if len(spec.shape) != len(shape) or any(
                 wanted != size and wanted >= 0
                 for wanted, size in zip(spec.shape, shape, strict=True)

@@ -39,7 +39,9 @@ def _settle(trace: Trace, partition: Partition) -> list[Stage]:
 
 
 def _state_of(tensors: Collection[paddle.Tensor]) -> list[tuple[Any, ...]]:
-    return [(x.dtype, x.stop_gradient, x.shape, is_on_host(x)) for x in tensors]
+    return [
+        (x.dtype, x.stop_gradient, x.shape, x._is_initialized() and is_on_host(x)) for x in tensors
+    ]
 
 
 class Program:
@@ -61,6 +63,15 @@ class Program:
         endpoints = {*trace.inputs, *trace.parameters}
         self._mutable = {trace.owner(id) for s in stages for id in s.overwritten} & endpoints
         differentiates = paddle.is_grad_enabled()
+        for id, result in trace.results.items():
+            owner = trace.owner(id)
+            if (
+                differentiates
+                and id != owner
+                and owner in trace.inputs
+                and not result.stops_gradient
+            ):
+                raise Error(f"{trace.name_of(owner)} is changed in place, which loses its gradient")
         stages = [s for s in stages if s.outputs or s.overwritten or not s.is_compiled]
         self.stages: list[Region | Fallback] = [
             Region(trace, stage, differentiates, self._mutable)
@@ -77,8 +88,10 @@ class Program:
         ]
 
     def is_current(self) -> bool:
-        """False once a parameter has been cast, moved, resized, frozen or thawed."""
-        return _state_of(self._trace.parameters.values()) == self._parameter_state
+        """False once a layer's mode differs, or a parameter is cast, moved, resized or frozen."""
+        return all(layer.training == mode for layer, mode in self._trace.modes.items()) and (
+            _state_of(self._trace.parameters.values()) == self._parameter_state
+        )
 
     def __call__(self, tensors: Sequence[paddle.Tensor]) -> Any:
         trace = self._trace

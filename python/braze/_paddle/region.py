@@ -39,7 +39,8 @@ class _Pass:
     def __call__(self, named: Named) -> list[paddle.Tensor]:
         tensors = [named[name] for name in self.inputs]
         if (dtypes := [x.dtype for x in tensors]) != self._dtypes:
-            raise Error(f"Paddle traced {self.inputs} as {self._dtypes}, but they are {dtypes}")
+            i = next(i for i, dtype in enumerate(dtypes) if dtype != self._dtypes[i])
+            raise Error(f"{self.inputs[i]} is {dtypes[i]}, but Paddle traced {self._dtypes[i]}")
         dense = [x if x.is_contiguous() else x.detach().contiguous() for x in tensors]
         return self._executable._run_on_addresses(dense, self._allocate)
 
@@ -90,6 +91,8 @@ class _Compiled:
         assert self.backward is not None
         if paddle.is_grad_enabled():
             raise Error("a compiled function has no second derivative under Paddle's autograd")
+        if any(seed is not None and not seed.is_dense() for seed in seeds):
+            raise Error("a compiled function cannot take a sparse gradient")
         saved = context.saved_tensor() if self._saved else ()
         if [tensor.inplace_version for tensor in saved] != context.versions:
             raise Error("a tensor that the backward pass needs has been changed in place")

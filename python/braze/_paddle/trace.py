@@ -1,16 +1,17 @@
 """A function as Paddle traces it, beside the same program as braze reads it."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import paddle
 from paddle.pir import Value as PirValue
-from paddle.static import InputSpec
 
 from braze import _native
 from braze._native import Error, PaddleResult
+from braze._paddle.nests import map_leaves
+from braze._paddle.recording import Recording
 
 Id: TypeAlias = int
 """The number that a program gives a value."""
@@ -27,12 +28,11 @@ def _read(program: Any) -> list[_native.PaddleOperation]:
 
 
 class Trace:
-    """`function`, of a list of tensors that fit `specs`. An operation is known by its position."""
+    """An operation is known by its position."""
 
-    def __init__(self, function: Callable[[list[Any]], Any], specs: list[InputSpec]) -> None:
-        static: Any = paddle.jit.to_static(function, full_graph=True, backend=None)
-        concrete, _ = static.get_concrete_program(specs)
-        self.program = concrete.main_program
+    def __init__(self, recording: Recording) -> None:
+        self.modes = recording.modes
+        self.program = recording.program
         self.pir_operations = self.program.global_block().ops
         self.operations = _read(self.program)
         if len(self.operations) != len(self.pir_operations):
@@ -52,20 +52,20 @@ class Trace:
                 self._owners[result_id] = self.owner(operand)
 
         ids = {value.hash(): id for id, value in self.pir_values.items()}
-        self.inputs = [ids[value.hash()] for value in paddle.utils.flatten(concrete.inputs)]
-        tensors, values = concrete.parameters
-        self.parameters = {ids[v.hash()]: t for t, v in zip(tensors, values, strict=True)}
+        self.inputs = [ids[value.hash()] for value in recording.inputs]
+        self.parameters = {ids[value.hash()]: tensor for tensor, value in recording.parameters}
         """Every tensor that the function found for itself, buffers included."""
-        self._structure = concrete.outputs
-        self._leaves = paddle.utils.flatten(concrete.outputs)
-        self.outputs = [ids[leaf.hash()] for leaf in self._leaves if isinstance(leaf, PirValue)]
+        self._result = recording.result
+        self.outputs = [ids[value.hash()] for value in recording.outputs]
         self.used = set(self.outputs)
         self.computations = sorted(self._live_operations())
         """The operations that have to run."""
         self.overwritten = {
             self.owner(id) for i in self.computations for _, id in self.operations[i].overwrites
         }
-        self._returns_one_tensor = isinstance(self._structure[0][0], PirValue)
+        given = {*self.inputs, *self.parameters}
+        if any(self.operations[self.makers[id]].name in _DECLARATIONS for id in self.used - given):
+            raise Error("Paddle hides a loaded layer's parameters: use braze.compile on its file")
 
     def owner(self, id: Id) -> Id:
         """The value whose memory this one shares, by way of in-place operations."""
@@ -88,8 +88,5 @@ class Trace:
 
     def returned(self, outputs: Sequence[paddle.Tensor]) -> Any:
         """What the function returns, given a tensor for each of `self.outputs`."""
-        if self._returns_one_tensor:
-            return outputs[0]
         tensors = iter(outputs)
-        leaves = [next(tensors) if isinstance(leaf, PirValue) else leaf for leaf in self._leaves]
-        return paddle.utils.pack_sequence_as(self._structure, leaves)[0][0]
+        return map_leaves(lambda x: next(tensors) if isinstance(x, PirValue) else x, self._result)

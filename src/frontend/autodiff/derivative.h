@@ -31,6 +31,8 @@ struct Gradient {
   std::optional<Value> mask;
   /// It is zero outside this.
   std::optional<Piece> piece;
+  /// A mask of no axes, as a branch has. Every op hands it on.
+  std::optional<Value> condition;
 };
 
 struct Backward {

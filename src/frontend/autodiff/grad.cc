@@ -13,6 +13,11 @@
 namespace braze {
 namespace {
 
+std::optional<Value> both(const std::optional<Value>& a, const std::optional<Value>& b) {
+  if (a && b) return *a & *b;
+  return a ? a : b;
+}
+
 class Sweep {
  public:
   Sweep(Builder& builder, const std::vector<Value>& xs)
@@ -41,7 +46,7 @@ class Sweep {
       const std::string origin = builder_.graph()[id].origin;
       builder_.set_origin(origin.empty() ? caller : "the gradient of " + origin);
       const Gradient sum = sum_of(entry.mapped(), builder_.value(id).shape());
-      if (found_.contains(id)) found_[id] = masked(sum);
+      if (found_.contains(id)) found_[id] = masked(masked(sum.value, sum.mask), sum.condition);
       if (has_varying_operand(id)) pass_back(id, sum);
     }
     builder_.set_origin(caller);
@@ -66,10 +71,15 @@ class Sweep {
     const Node node = builder_.graph()[id];
     const std::vector<NodeId> operands = operands_of(id);
     const Derivative* derivative = builder_.derivative(id);
-    const bool hands_mask_on =
-        derivative != nullptr ? derivative->reach == Reach::Element : is_elementwise(node.op);
+    std::optional<Value> mask;
+    if (derivative != nullptr ? derivative->reach == Reach::Element : is_elementwise(node.op)) {
+      mask = sum.mask;
+    } else if (sum.mask && derivative == nullptr && node.op == Op::Reshape) {
+      const Value full = broadcast_to(*sum.mask, sum.value.shape());
+      mask = reshape(full, builder_.value(operands[0]).shape());
+    }
 
-    Backward at{{}, builder_.value(id), hands_mask_on ? sum.value : masked(sum), {}};
+    Backward at{{}, builder_.value(id), mask ? sum.value : masked(sum.value, sum.mask), {}};
     for (const NodeId operand : operands) {
       at.operands.push_back(builder_.value(operand));
       at.wanted.push_back(varies_[operand]);
@@ -80,8 +90,8 @@ class Sweep {
       if (!at.wanted[i]) continue;
       auto gradient = derivative != nullptr ? gradients[i] : primitive_gradient(node, at, i);
       if (!gradient) continue;
-      if (hands_mask_on && sum.mask)
-        gradient->mask = gradient->mask ? *gradient->mask & *sum.mask : *sum.mask;
+      gradient->mask = both(gradient->mask, mask);
+      gradient->condition = both(gradient->condition, sum.condition);
       add(operands[i], std::move(*gradient));
     }
   }

@@ -55,13 +55,25 @@ class Layer {
   std::vector<Run> runs_;
 };
 
-}  // namespace
-
-Value masked(const Gradient& gradient) {
-  return gradient.mask ? where(*gradient.mask, gradient.value, 0) : gradient.value;
+/// Applies the terms' conditions, and returns one that holds wherever any of them does.
+std::optional<Value> join_conditions(std::vector<Gradient>& terms) {
+  if (terms.size() == 1) return terms[0].condition;
+  std::optional<Value> any = terms[0].condition;
+  for (Gradient& term : terms) {
+    term.value = masked(term.value, term.condition);
+    any = any && term.condition ? std::optional(*any | *term.condition) : std::nullopt;
+  }
+  return any;
 }
 
-Gradient sum_of(const std::vector<Gradient>& terms, const Shape& shape) {
+}  // namespace
+
+Value masked(const Value& value, const std::optional<Value>& mask) {
+  return mask ? where(*mask, value, 0) : value;
+}
+
+Gradient sum_of(std::vector<Gradient> terms, const Shape& shape) {
+  const std::optional<Value> condition = join_conditions(terms);
   std::vector<Gradient> wholes;
   std::vector<Layer> layers;
   for (const Gradient& term : terms) {
@@ -79,13 +91,14 @@ Gradient sum_of(const std::vector<Gradient>& terms, const Shape& shape) {
   Gradient sum = wholes[0];
   for (const Gradient& term : std::span(wholes).subspan(1)) {
     if (!sum.mask || !term.mask) {
-      sum = masked(sum) + masked(term);
+      sum = masked(sum.value, sum.mask) + masked(term.value, term.mask);
     } else if (builder.id(*sum.mask) == builder.id(*term.mask)) {
       sum.value = sum.value + term.value;
     } else {
-      sum = {masked(sum) + masked(term), *sum.mask | *term.mask};
+      sum = {masked(sum.value, sum.mask) + masked(term.value, term.mask), *sum.mask | *term.mask};
     }
   }
+  sum.condition = condition;
   return sum;
 }
 

@@ -34,6 +34,16 @@ Gradient of_extreme(Op op, const Value& own, const Value& other, const Value& se
   return {where(equal(own, other), seed * 0.5, seed), ~loses};
 }
 
+Gradient of_select(const Node& node, const Backward& at, bool is_if_true) {
+  Builder& builder = Builder::of(at.seed);
+  const Value source = builder.value(skip_views(builder.graph(), node.operands[0]));
+  const bool is_branch = product(source.shape()) == 1;
+  const Value holds = is_branch ? reshape(source, {}) : at.operands[0];
+  Gradient gradient = at.seed;
+  (is_branch ? gradient.condition : gradient.mask) = is_if_true ? holds : ~holds;
+  return gradient;
+}
+
 std::optional<Gradient> of_elementwise(const Node& node, const Backward& at, int operand) {
   const Value& x = at.operands[operand];
   const Value& y = at.result;
@@ -81,7 +91,7 @@ std::optional<Gradient> of_elementwise(const Node& node, const Backward& at, int
     case Op::Max:
       return of_extreme(node.op, x, at.operands[1 - operand], seed);
     case Op::Select:
-      return Gradient(seed, operand == 1 ? at.operands[0] : ~at.operands[0]);
+      return of_select(node, at, operand == 1);
     default:
       internal_error("{} has no derivative", info(node.op).name);
   }

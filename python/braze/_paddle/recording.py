@@ -1,0 +1,105 @@
+"""Has Paddle record a function's program, and guards against what it would silently get wrong."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import paddle
+from paddle.jit.dy2static import program_translator
+from paddle.jit.dy2static.convert_call_func import convert_call
+from paddle.nn import Layer
+from paddle.pir import Value as PirValue
+
+from braze._native import Error
+from braze._paddle.arguments import Arguments
+from braze._paddle.nests import map_leaves
+
+_NOT_IN_PLACE = "In static graph mode, .* does not perform inplace operation"
+
+
+class Recording(NamedTuple):
+    program: Any
+    inputs: list[PirValue]
+    parameters: list[tuple[paddle.Tensor, PirValue]]
+    result: Any
+    outputs: list[PirValue]
+    """The leaves of `result` that are tensors."""
+    modes: dict[Layer, bool]
+    """Each layer whose `training` flag the function read."""
+
+
+def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Paddle rewrites the source, so that `if` and `while` may depend on tensors."""
+    # It would rewrite the inner function, and drop the wrapper.
+    if hasattr(function, "__wrapped__"):
+        return function
+    converted: Callable[..., Any] = convert_call(function)
+    # That passes over a function that is defined within another.
+    if converted is function and inspect.isfunction(function) and function.__name__ != "<lambda>":
+        with contextlib.suppress(OSError):
+            converted = program_translator.convert_to_static(function)
+    return converted
+
+
+@contextlib.contextmanager
+def _watching_modes() -> Iterator[dict[Layer, bool]]:
+    modes: dict[Layer, bool] = {}
+
+    def read(layer: Layer) -> bool:
+        training: bool = vars(layer)["training"]
+        modes.setdefault(layer, training)
+        return training
+
+    def write(layer: Layer, training: bool) -> None:
+        vars(layer)["training"] = training
+
+    type.__setattr__(Layer, "training", property(read, write))
+    try:
+        yield modes
+    finally:
+        type.__delattr__(Layer, "training")
+
+
+def _tensors_in(result: Any) -> list[PirValue]:
+    tensors = []
+
+    def visit(leaf: Any) -> None:
+        if isinstance(leaf, PirValue):
+            tensors.append(leaf)
+        elif any(isinstance(item, PirValue) for item in getattr(leaf, "__dict__", {}).values()):
+            kind = type(leaf).__name__
+            raise Error(f"a {kind} holds tensors: return them in a tuple, list, dict or dataclass")
+
+    map_leaves(visit, result)
+    return tensors
+
+
+def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
+    results = []
+
+    def call(tensors: list[PirValue]) -> list[PirValue]:
+        args, kwargs = arguments.with_tensors(tensors)
+        results.append(with_traceable_branches(function)(*args, **kwargs))
+        return _tensors_in(results[0])
+
+    # A rewritten function keeps the globals and closure that it had when it was first seen.
+    program_translator._FUNCTION_CACHE._converted_static_func_caches.clear()
+    static: Any = paddle.jit.to_static(
+        paddle.jit.not_to_static(call), full_graph=True, backend=None
+    )
+    with warnings.catch_warnings(), _watching_modes() as modes:
+        warnings.filterwarnings("error", _NOT_IN_PLACE)
+        try:
+            concrete, _ = static.get_concrete_program(arguments.specs())
+        except UserWarning as warning:
+            raise Error(f"Paddle cannot trace this change in place: {warning}") from warning
+    return Recording(
+        concrete.main_program,
+        paddle.utils.flatten(concrete.inputs),
+        list(zip(*concrete.parameters, strict=True)),
+        results[0],
+        _tensors_in(results[0]),
+        modes,
+    )
