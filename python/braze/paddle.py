@@ -117,7 +117,7 @@ def _compiled_view(layer: Any, function: StaticFunction) -> Any:
     def call(_: object, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
-    methods = {
+    methods: dict[str, Any] = {
         "__call__": call,
         "__reduce_ex__": lambda *_: (_compiled_view, (layer, function)),
         "report": lambda _: function.report(),

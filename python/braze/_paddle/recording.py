@@ -97,7 +97,7 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
             raise Error(f"Paddle cannot trace this change in place: {warning}") from warning
     return Recording(
         concrete.main_program,
-        paddle.utils.flatten(concrete.inputs),
+        list(paddle.utils.flatten(concrete.inputs)),
         list(zip(*concrete.parameters, strict=True)),
         results[0],
         _tensors_in(results[0]),
