@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "braze/runtime.h"
 #include "codegen/codegen.h"
 #include "codegen/cuda/nvrtc.h"
 #include "driver/files.h"
@@ -13,6 +14,17 @@
 namespace braze {
 
 namespace {
+
+void check_ports(const Graph& graph) {
+  if (graph.outputs.empty()) refuse("the model has no outputs");
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const auto& [name, node] : *ports) {
+      const size_t rank = graph[node].shape.size();
+      if (rank > BRAZE_MAX_RANK)
+        refuse("'{}' has {} axes, and the most is {}", name, rank, BRAZE_MAX_RANK);
+    }
+  }
+}
 
 /// A node whose row-major elements are those of `slot` in memory.
 NodeId as_stored(Graph& graph, const Slot& slot) {
@@ -55,7 +67,7 @@ Target resolve_target(const std::string& name) {
 
 Compilation::Compilation(const Model& model, const CompileOptions& options, Goal goal) {
   try {
-    if (Builder::of(model).graph().outputs.empty()) refuse("the model has no outputs");
+    check_ports(Builder::of(model).graph());
     run_pipeline(model, options, goal);
   } catch (const Error& error) {
     const std::string& file = Builder::of(model).source();

@@ -7,6 +7,14 @@
 #include "ir/diagnostics.h"
 
 namespace braze {
+namespace {
+
+// docs/limits.md states these.
+constexpr int kMostNodes = 1'000'000;
+/// A composite may need several axes for each of an input's 16.
+constexpr size_t kMostAxes = 64;
+
+}  // namespace
 
 DType Value::dtype() const { return builder_->node(*this).dtype; }
 
@@ -38,6 +46,9 @@ Model Builder::model_of(Graph graph) {
 }
 
 Value Builder::add(Node node) {
+  if (graph_.size() >= kMostNodes) refuse("the model has more than {} primitive ops", kMostNodes);
+  if (node.shape.size() > kMostAxes)
+    refuse("a tensor has {} axes, and the most is {}", node.shape.size(), kMostAxes);
   node.shape = facts_.resolve(node.shape);
   node.indices = facts_.resolve(node.indices);
   node.origin = facts_.origin();

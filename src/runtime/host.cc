@@ -34,26 +34,25 @@ int64_t quota_of(const std::string& folder) {
   return quota > 0 && period > 0 ? (quota + period - 1) / period : kUnlimited;
 }
 
-/// The least quota of this process's groups and their ancestors.
-int64_t processors_in_quota() {
+}  // namespace
+
+int64_t processors_in_quota(const std::string& root) {
   int64_t least = kUnlimited;
-  std::ifstream groups("/proc/self/cgroup");
+  std::ifstream groups(root + "/proc/self/cgroup");
   // A line is "0::/path" in version 2, and "4:cpu,cpuacct:/path" in version 1.
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
                                           std::getline(groups, controllers, ':') &&
                                           std::getline(groups, path);) {
     const bool version_1 = ("," + controllers + ",").find(",cpu,") != std::string::npos;
     if (!version_1 && !controllers.empty()) continue;
-    const std::string root = version_1 ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
-    least = std::min(least, quota_of(root));
+    const std::string top = root + (version_1 ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup");
+    least = std::min(least, quota_of(top));
     for (; path.starts_with('/'); path.resize(path.rfind('/'))) {
-      least = std::min(least, quota_of(root + path));
+      least = std::min(least, quota_of(top + path));
     }
   }
   return least;
 }
-
-}  // namespace
 
 #ifdef __x86_64__
 
@@ -90,7 +89,7 @@ bool cpu_has(std::string_view feature) {
 #endif
 
 int usable_processors() {
-  const int64_t count = std::min(processors_in_affinity_mask(), processors_in_quota());
+  const int64_t count = std::min(processors_in_affinity_mask(), processors_in_quota(""));
   return static_cast<int>(std::max<int64_t>(count, 1));
 }
 
