@@ -1,0 +1,116 @@
+// All that is known of the chosen launch and its kernel.
+
+function titled(title, id, ...content) {
+  return html("section", { id }, html("h3", {}, title), content);
+}
+
+// Focusable, so that the keyboard can scroll it.
+const listing = (text) => html("pre", { tabindex: 0 }, text);
+
+function table(rows) {
+  const cells = (row) => row.map((cell) => html("td", {}, cell));
+  return html(
+    "div",
+    { class: "rows" },
+    html(
+      "table",
+      {},
+      rows.map((row) => html("tr", {}, cells(row))),
+    ),
+  );
+}
+
+function factsOf({ kernel, bytes, repeats, work }, model) {
+  const share = work?.seconds > 0 && percent(work.seconds / model.seconds);
+  const facts = [
+    ["Launched", kernel.launches.length > 1 && `in ${kernel.launches.length} places`],
+    ["Loop", repeats && `${repeats} times`],
+    ["Bytes", bytes],
+    ["Moves", work && scaled(work.bytes, "B")],
+    ["Arithmetic", work && scaled(work.operations, "op")],
+    ["Time", share && `${duration(work.seconds)}, ${share}`],
+    ["Speed", share && scaled(work.bytes / work.seconds, "B/s")],
+  ];
+  if (share && work.operations > 0) {
+    facts.at(-1)[1] += `, ${scaled(work.operations / work.seconds, "op/s")}`;
+  }
+  return html(
+    "dl",
+    { id: "facts" },
+    facts.map(([name, value]) => value && html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );
+}
+
+function tensorRows(verb, ports) {
+  return ports.map(({ kind, name, type }) => [
+    verb,
+    [html("code", {}, type), " ", html("span", { class: "note" }, kind), " ", name],
+  ]);
+}
+
+function neighbourRows(direction, neighbours, select) {
+  return neighbours.map(({ launch, reason }) => {
+    const { colour, name } = launch.kernel;
+    const click = () => select(launch);
+    const title = `Launch ${launch.index + 1}`;
+    return [direction, html("button", { class: "chip", title, "--colour": colour, click }, name), reason];
+  });
+}
+
+function variantsOf({ variants }, codeTitle) {
+  const body = html("div", { id: "variant" });
+  const open = (chosen) => {
+    tabs.forEach((tab, index) => configure(tab, { "aria-pressed": variants[index] === chosen }));
+    const otherwise = variants.length > 1 ? "Runs if no other variant does." : "Runs at every size.";
+    const condition = chosen.condition && ["Runs if ", html("code", {}, chosen.condition)];
+    fill(
+      body,
+      html("p", { id: "condition" }, condition || otherwise),
+      chosen.schedule && titled("Schedule", "schedule", listing(chosen.schedule)),
+      html(
+        "div",
+        { class: "pair" },
+        chosen.loops && titled("Loop IR", "loops", listing(chosen.loops)),
+        chosen.code && titled(codeTitle, "code", listing(chosen.code)),
+      ),
+    );
+  };
+  const tabs = variants.map((variant) => html("button", { click: () => open(variant) }, variant.name));
+  open(variants[0]);
+  return [html("div", { id: "variants", role: "group", "aria-label": "Variants" }, tabs), body];
+}
+
+function drawDetail(launch, model, select) {
+  const { kernel } = launch;
+  const panel = byId("detail");
+  const hadFocus = panel.contains(document.activeElement);
+  const nodes = launch.nodes.map(splitNode).map(({ op, name }) => [op, name]);
+  const tensors = [...tensorRows("reads", launch.reads), ...tensorRows("writes", launch.writes)];
+  const neighbours = [
+    ...neighbourRows("from", launch.producers, select),
+    ...neighbourRows("to", launch.consumers, select),
+  ];
+  const title = html("h2", { class: "chip", tabindex: -1, "--colour": kernel.colour }, kernel.name);
+  fill(
+    panel,
+    html(
+      "header",
+      {},
+      title,
+      html("code", { id: "shape" }, kernel.shape),
+      html("span", { class: "note" }, `launch ${launch.index + 1} of ${model.launches.length}`),
+    ),
+    factsOf(launch, model),
+    html(
+      "div",
+      { class: "pair" },
+      nodes.length > 0 && titled("The model's nodes", "nodes", table(nodes)),
+      titled("Tensors", "tensors", table(tensors)),
+    ),
+    neighbours.length > 0 && titled("Why it is not fused with", "neighbours", table(neighbours)),
+    kernel.definition && titled("Definition", "definition", listing(kernel.definition)),
+    kernel.variants.length > 0 &&
+      variantsOf(kernel, model.target.includes("cuda") ? "CUDA source" : "Assembly"),
+  );
+  if (hadFocus) title.focus();
+}

@@ -1,0 +1,108 @@
+// Each kernel's speed against its arithmetic intensity, under what the machine can reach.
+
+const PLOT = { width: 420, height: 232, left: 46, right: 410, top: 8, bottom: 196 };
+
+// Maps the whole decades around `values` onto pixels.
+function logAxis(values, startPixel, endPixel) {
+  const exponents = values.map(Math.log10).sort((a, b) => a - b);
+  const low = Math.floor(exponents[0] - 0.1);
+  const high = Math.ceil(exponents.at(-1) + 0.1);
+  const step = Math.ceil((high - low) / 7);
+  const ticks = [];
+  for (let exponent = low; exponent <= high; exponent += step) ticks.push(10 ** exponent);
+  const pixelsPerDecade = (endPixel - startPixel) / (high - low);
+  const pixel = (value) => startPixel + (Math.log10(value) - low) * pixelsPerDecade;
+  return { least: 10 ** low, ticks, pixel };
+}
+
+function drawAxes(x, y) {
+  const { left, right, top, bottom, height } = PLOT;
+  const sideways = `translate(10 ${(top + bottom) / 2}) rotate(-90)`;
+  return [
+    x.ticks.map((tick) => [
+      svg("path", { class: "grid", d: `M${x.pixel(tick)} ${top}V${bottom}` }),
+      svg("text", { class: "middle", x: x.pixel(tick), y: bottom + 14 }, threeDigits(tick)),
+    ]),
+    y.ticks.map((tick) => [
+      svg("path", { class: "grid", d: `M${left} ${y.pixel(tick)}H${right}` }),
+      svg("text", { class: "end", x: left - 6, y: y.pixel(tick) + 3 }, threeDigits(tick / 1e9)),
+    ]),
+    svg("text", { class: "middle", x: (left + right) / 2, y: height - 4 }, "operations per byte"),
+    svg("text", { class: "middle", transform: sideways }, "Gop/s"),
+  ];
+}
+
+function drawRoof({ bytesPerSecond, operationsPerSecond }, x, y) {
+  const intensity = Math.max(x.least, y.least / bytesPerSecond);
+  const foot = [x.pixel(intensity), y.pixel(intensity * bytesPerSecond)];
+  const ridge = [x.pixel(operationsPerSecond / bytesPerSecond), y.pixel(operationsPerSecond)];
+  const slope = (Math.atan2(ridge[1] - foot[1], ridge[0] - foot[0]) * 180) / Math.PI;
+  const outline = `M${foot}L${ridge}H${PLOT.right}`;
+  return [
+    svg("path", { class: "under-roof", d: `${outline}V${PLOT.bottom}H${foot[0]}z` }),
+    svg("path", { class: "roof", d: outline }),
+    svg(
+      "text",
+      { transform: `translate(${foot}) rotate(${slope})`, x: 12, y: -6 },
+      scaled(bytesPerSecond, "B/s"),
+    ),
+    svg(
+      "text",
+      { class: "end", x: PLOT.right - 4, y: ridge[1] - 6 },
+      scaled(operationsPerSecond, "op/s"),
+    ),
+  ];
+}
+
+// Returns a function that marks a kernel.
+function drawRoofline({ slowestFirst, roof, seconds }, select) {
+  const points = slowestFirst
+    .filter(({ work }) => work.operations > 0 && work.bytes > 0)
+    .map((kernel) => ({
+      kernel,
+      intensity: kernel.work.operations / kernel.work.bytes,
+      speed: kernel.work.operations / kernel.work.seconds,
+      radius: 3.5 + 7 * Math.sqrt(kernel.work.seconds / seconds),
+    }));
+  const peak = roof.operationsPerSecond;
+  const ridge = peak / roof.bytesPerSecond;
+  const intensities = [ridge / 4, ridge * 2, ...points.map((point) => point.intensity)];
+  const speeds = [peak / 10, peak * 1.5, ...points.map((point) => point.speed)];
+  const x = logAxis(intensities, PLOT.left, PLOT.right);
+  const y = logAxis(speeds, PLOT.bottom, PLOT.top);
+
+  const marks = points.map(({ kernel, intensity, speed, radius }) =>
+    svg(
+      "g",
+      {
+        class: "point",
+        transform: `translate(${x.pixel(intensity)} ${y.pixel(speed)})`,
+        "--colour": kernel.colour,
+        click: () => select(kernel.launches[0]),
+      },
+      svg("title", {}, `${kernel.name}: ${scaled(speed, "op/s")}, ${threeDigits(intensity)} op/B`),
+      svg("circle", { r: radius }),
+      svg("text", { class: "middle", y: radius + 13 }, kernel.name),
+    ),
+  );
+  const unplotted = slowestFirst.length - points.length;
+  fill(
+    byId("roofline"),
+    svg(
+      "svg",
+      { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": "Roofline plot" },
+      drawAxes(x, y),
+      drawRoof(roof, x, y),
+      marks,
+    ),
+    html(
+      "p",
+      { class: "note" },
+      "A kernel whose data is in cache can pass the slope.",
+      unplotted > 0 && ` Not shown: ${counted(unplotted, "kernel")} with no arithmetic.`,
+    ),
+  );
+  return (kernel) => {
+    marks.forEach((mark, index) => mark.classList.toggle("chosen", points[index].kernel === kernel));
+  };
+}
