@@ -107,7 +107,7 @@ function drawDetail(launch, model, select) {
       nodes.length > 0 && titled("The model's nodes", "nodes", table(nodes)),
       titled("Tensors", "tensors", table(tensors)),
     ),
-    neighbours.length > 0 && titled("Why it is not fused with", "neighbours", table(neighbours)),
+    neighbours.length > 0 && titled("Neighbours, and why they are not fused", "neighbours", table(neighbours)),
     kernel.definition && titled("Definition", "definition", listing(kernel.definition)),
     kernel.variants.length > 0 &&
       variantsOf(kernel, model.target.includes("cuda") ? "CUDA source" : "Assembly"),

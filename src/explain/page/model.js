@@ -39,10 +39,10 @@ function linkModel(explanation) {
   return { ...explanation, slowestFirst, seconds };
 }
 
-// The parts of "Softmax 'attn.probs'". A node may have no name.
+// The parts of "Softmax 'attn.probs'" or "pd_op.exp %2". A node may have no name.
 function splitNode(text) {
-  const [, op, name] = text.match(/^(\S+) '(.*)'$/s) ?? [text, text, ""];
-  return { op, name };
+  const [, op, quoted, numbered] = text.match(/^([^']+) (?:'(.*)'|(%\S+))$/s) ?? [];
+  return { op: op ?? text, name: quoted ?? numbered ?? "" };
 }
 
 // The path that all of `names` are under, as "/layer.0/attention/…", or else the names themselves.

@@ -85,6 +85,8 @@ function drawRoofline({ slowestFirst, roof, seconds }, select) {
       svg("text", { class: "middle", y: radius + 13 }, kernel.name),
     ),
   );
+  // A copy of the chosen point, above the others.
+  const chosen = svg("g", { class: "chosen" });
   const unplotted = slowestFirst.length - points.length;
   fill(
     byId("roofline"),
@@ -94,6 +96,7 @@ function drawRoofline({ slowestFirst, roof, seconds }, select) {
       drawAxes(x, y),
       drawRoof(roof, x, y),
       marks,
+      chosen,
     ),
     html(
       "p",
@@ -103,6 +106,7 @@ function drawRoofline({ slowestFirst, roof, seconds }, select) {
     ),
   );
   return (kernel) => {
-    marks.forEach((mark, index) => mark.classList.toggle("chosen", points[index].kernel === kernel));
+    const mark = marks[points.findIndex((point) => point.kernel === kernel)];
+    fill(chosen, mark?.cloneNode(true));
   };
 }
