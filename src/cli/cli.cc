@@ -154,6 +154,8 @@ void add_commands(CLI::App& app, Request& request) {
   add_model_options(explain, request, "An ONNX or Paddle file");
   add_inputs(explain, "Arrays to time the kernels on");
   add_seconds(explain);
+  explain.add_option("--html", request.output, "Write a self-contained page instead of text")
+      ->type_name("FILE");
 
   add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
 

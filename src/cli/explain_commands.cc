@@ -8,6 +8,7 @@
 #include "cli/progress_line.h"
 #include "driver/files.h"
 #include "explain/explainer.h"
+#include "explain/page.h"
 #include "explain/text.h"
 #include "ir/diagnostics.h"
 #include "tuning/report.h"
@@ -62,6 +63,7 @@ void bench_command(const Request& request) {
 }
 
 void explain_command(const Request& request) {
+  protect_sources(request);
   const explain::Explanation explanation = with_progress([&] {
     const Model model = load_model(request);
     if (request.inputs.empty())
@@ -69,7 +71,9 @@ void explain_command(const Request& request) {
     const NamedTensors inputs = given_or_sample_inputs(model, request);
     return explain::Explainer(model, compile_options(request)).measure(inputs, request.seconds);
   });
-  fmt::print("{}", visible(to_string(explanation)));
+  if (request.output.empty()) return fmt::print("{}", visible(to_string(explanation)));
+  const std::string page = explain::html_page(explanation);
+  write_file_atomically(request.output, std::as_bytes(std::span(page)));
 }
 
 }  // namespace braze
