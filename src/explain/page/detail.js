@@ -8,20 +8,19 @@ function titled(title, id, ...content) {
 const listing = (text) => html("pre", { tabindex: 0 }, text);
 
 function table(rows) {
-  const cells = (row) => row.map((cell) => html("td", {}, cell));
-  return html(
-    "div",
-    { class: "rows" },
-    html(
-      "table",
-      {},
-      rows.map((row) => html("tr", {}, cells(row))),
-    ),
-  );
+  const lines = rows.map((row) => html("tr", {}, row.map((cell) => html("td", {}, cell))));
+  return html("div", { class: "rows" }, html("table", {}, lines));
+}
+
+function stepsOf(schedule) {
+  const steps = schedule.split("\n").filter(Boolean);
+  return html("ol", {}, steps.map((step) => html("li", {}, step)));
 }
 
 function factsOf({ kernel, bytes, repeats, work }, model) {
   const share = work?.seconds > 0 && percent(work.seconds / model.seconds);
+  const rate = (amount, unit) => share && amount > 0 && scaled(amount / work.seconds, unit);
+  const rates = [rate(work?.bytes, "B/s"), rate(work?.operations, "op/s")];
   const facts = [
     ["Launched", kernel.launches.length > 1 && `in ${kernel.launches.length} places`],
     ["Loop", repeats && `${repeats} times`],
@@ -29,22 +28,17 @@ function factsOf({ kernel, bytes, repeats, work }, model) {
     ["Moves", work && scaled(work.bytes, "B")],
     ["Arithmetic", work && scaled(work.operations, "op")],
     ["Time", share && `${duration(work.seconds)}, ${share}`],
-    ["Speed", share && scaled(work.bytes / work.seconds, "B/s")],
+    ["Speed", rates.filter(Boolean).join(", ")],
   ];
-  if (share && work.operations > 0) {
-    facts.at(-1)[1] += `, ${scaled(work.operations / work.seconds, "op/s")}`;
-  }
-  return html(
-    "dl",
-    { id: "facts" },
-    facts.map(([name, value]) => value && html("div", {}, html("dt", {}, name), html("dd", {}, value))),
-  );
+  const draw = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
+  return html("dl", { id: "facts" }, facts.filter(([, value]) => value).map(draw));
 }
 
 function tensorRows(verb, ports) {
   return ports.map(({ kind, name, type }) => [
     verb,
-    [html("code", {}, type), " ", html("span", { class: "note" }, kind), " ", name],
+    html("span", { class: "note" }, kind),
+    [name && html("b", {}, name, " "), type],
   ]);
 }
 
@@ -52,31 +46,32 @@ function neighbourRows(direction, neighbours, select) {
   return neighbours.map(({ launch, reason }) => {
     const { colour, name } = launch.kernel;
     const click = () => select(launch);
-    const title = `Launch ${launch.index + 1}`;
-    return [direction, html("button", { class: "chip", title, "--colour": colour, click }, name), reason];
+    const chip = html("button", { class: "chip", "--colour": colour, click }, name);
+    return [direction, chip, html("span", { class: "note" }, `launch ${launch.index + 1}`), reason];
   });
 }
 
-function variantsOf({ variants }, codeTitle) {
+function variantsOf({ variants }, isCuda) {
   const body = html("div", { id: "variant" });
   const open = (chosen) => {
     tabs.forEach((tab, index) => configure(tab, { "aria-pressed": variants[index] === chosen }));
-    const otherwise = variants.length > 1 ? "Runs if no other variant does." : "Runs at every size.";
-    const condition = chosen.condition && ["Runs if ", html("code", {}, chosen.condition)];
+    const otherwise = variants.length > 1 ? "Runs if no other variant does." : "Always runs.";
+    const condition = chosen.condition && ["Runs if ", chosen.condition, "."];
     fill(
       body,
       html("p", { id: "condition" }, condition || otherwise),
-      chosen.schedule && titled("Schedule", "schedule", listing(chosen.schedule)),
+      chosen.schedule && titled("Schedule", "schedule", stepsOf(chosen.schedule)),
       html(
         "div",
         { class: "pair" },
         chosen.loops && titled("Loop IR", "loops", listing(chosen.loops)),
-        chosen.code && titled(codeTitle, "code", listing(chosen.code)),
+        chosen.code && titled(isCuda ? "CUDA source" : "Assembly", "code", listing(chosen.code)),
       ),
     );
   };
-  const tabs = variants.map((variant) => html("button", { click: () => open(variant) }, variant.name));
-  open(variants[0]);
+  const tabs = variants.map((one) => html("button", { click: () => open(one) }, one.name));
+  // The usual one: a GPU's variants go from fast to general, and a CPU's from small to large sizes.
+  open(variants.at(isCuda ? 0 : -1));
   return [html("div", { id: "variants", role: "group", "aria-label": "Variants" }, tabs), body];
 }
 
@@ -107,10 +102,10 @@ function drawDetail(launch, model, select) {
       nodes.length > 0 && titled("The model's nodes", "nodes", table(nodes)),
       titled("Tensors", "tensors", table(tensors)),
     ),
-    neighbours.length > 0 && titled("Neighbours, and why they are not fused", "neighbours", table(neighbours)),
+    neighbours.length > 0 &&
+      titled("Neighbours, and why they are not fused", "neighbours", table(neighbours)),
     kernel.definition && titled("Definition", "definition", listing(kernel.definition)),
-    kernel.variants.length > 0 &&
-      variantsOf(kernel, model.target.includes("cuda") ? "CUDA source" : "Assembly"),
+    kernel.variants.length > 0 && variantsOf(kernel, model.target.startsWith("cuda")),
   );
   if (hadFocus) title.focus();
 }

@@ -15,10 +15,9 @@ function edgePaths({ lane }, from, to) {
   const start = from.bottom - 10;
   const end = to.top + 12;
   const bend = end > start ? 6 : -6;
-  return [
-    `M${from.left} ${start}H${x + 6}q-6 0 -6 ${bend}V${end - bend}q0 ${bend} 6 ${bend}H${to.left - 1}`,
-    `M${to.left - 5} ${end - 3.5}l4 3.5l-4 3.5`,
-  ];
+  const leave = `M${from.left} ${start}H${x + 6}q-6 0 -6 ${bend}`;
+  const enter = `V${end - bend}q0 ${bend} 6 ${bend}H${to.left - 1}`;
+  return [leave + enter, `M${to.left - 5} ${end - 3.5}l4 3.5l-4 3.5`];
 }
 
 function drawEdge(edge, from, to) {

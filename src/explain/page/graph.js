@@ -65,6 +65,7 @@ class Graph {
   #canvas = byId("graph");
   #edgeLayer = svg("svg", { class: "edges" });
   #drawnEdges = [];
+  #drawnWidth;
   #model;
   #select;
   #foldOf;
@@ -79,7 +80,9 @@ class Graph {
     this.#foldOf = findFolds(model.launches);
     this.#canvas.addEventListener("keydown", (event) => this.#move(event));
     this.#draw();
-    new ResizeObserver(() => this.#drawEdges()).observe(this.#canvas);
+    new ResizeObserver(() => {
+      if (this.#canvas.offsetWidth !== this.#drawnWidth) this.#drawEdges();
+    }).observe(this.#canvas);
   }
 
   // A closed fold turns to the repeat that holds `launch`.
@@ -116,6 +119,7 @@ class Graph {
   }
 
   #drawEdges() {
+    this.#drawnWidth = this.#canvas.offsetWidth;
     this.#drawnEdges = drawEdges(this.#layout.edges, this.#boxes, this.#canvas);
     fill(this.#edgeLayer, this.#drawnEdges);
     this.#mark();

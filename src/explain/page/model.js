@@ -45,7 +45,7 @@ function splitNode(text) {
   return { op: op ?? text, name: quoted ?? numbered ?? "" };
 }
 
-// The path that all of `names` are under, as "/layer.0/attention/…", or else the names themselves.
+// The path that all of `names` are under, as "/layer.0/attention/…", or else the names.
 function scopeOf(names) {
   if (names.length < 2) return names.join("");
   let length = names[0].length;

@@ -1,15 +1,15 @@
 // Each kernel's speed against its arithmetic intensity, under what the machine can reach.
 
-const PLOT = { width: 420, height: 232, left: 46, right: 410, top: 8, bottom: 196 };
+const PLOT = { width: 420, height: 212, left: 46, right: 410, top: 4, bottom: 176 };
 
-// Maps the whole decades around `values` onto pixels.
+// Maps `values`, with a margin, onto pixels. The ticks are powers of ten.
 function logAxis(values, startPixel, endPixel) {
   const exponents = values.map(Math.log10).sort((a, b) => a - b);
-  const low = Math.floor(exponents[0] - 0.1);
-  const high = Math.ceil(exponents.at(-1) + 0.1);
+  const low = exponents[0] - 0.3;
+  const high = exponents.at(-1) + 0.3;
   const step = Math.ceil((high - low) / 7);
   const ticks = [];
-  for (let exponent = low; exponent <= high; exponent += step) ticks.push(10 ** exponent);
+  for (let power = Math.ceil(low); power <= high; power += step) ticks.push(10 ** power);
   const pixelsPerDecade = (endPixel - startPixel) / (high - low);
   const pixel = (value) => startPixel + (Math.log10(value) - low) * pixelsPerDecade;
   return { least: 10 ** low, ticks, pixel };
@@ -36,21 +36,10 @@ function drawRoof({ bytesPerSecond, operationsPerSecond }, x, y) {
   const intensity = Math.max(x.least, y.least / bytesPerSecond);
   const foot = [x.pixel(intensity), y.pixel(intensity * bytesPerSecond)];
   const ridge = [x.pixel(operationsPerSecond / bytesPerSecond), y.pixel(operationsPerSecond)];
-  const slope = (Math.atan2(ridge[1] - foot[1], ridge[0] - foot[0]) * 180) / Math.PI;
   const outline = `M${foot}L${ridge}H${PLOT.right}`;
   return [
     svg("path", { class: "under-roof", d: `${outline}V${PLOT.bottom}H${foot[0]}z` }),
     svg("path", { class: "roof", d: outline }),
-    svg(
-      "text",
-      { transform: `translate(${foot}) rotate(${slope})`, x: 12, y: -6 },
-      scaled(bytesPerSecond, "B/s"),
-    ),
-    svg(
-      "text",
-      { class: "end", x: PLOT.right - 4, y: ridge[1] - 6 },
-      scaled(operationsPerSecond, "op/s"),
-    ),
   ];
 }
 
@@ -66,8 +55,8 @@ function drawRoofline({ slowestFirst, roof, seconds }, select) {
     }));
   const peak = roof.operationsPerSecond;
   const ridge = peak / roof.bytesPerSecond;
-  const intensities = [ridge / 4, ridge * 2, ...points.map((point) => point.intensity)];
-  const speeds = [peak / 10, peak * 1.5, ...points.map((point) => point.speed)];
+  const intensities = [ridge / 10, ridge * 2, ...points.map((point) => point.intensity)];
+  const speeds = [peak / 20, peak, ...points.map((point) => point.speed)];
   const x = logAxis(intensities, PLOT.left, PLOT.right);
   const y = logAxis(speeds, PLOT.bottom, PLOT.top);
 
@@ -87,6 +76,7 @@ function drawRoofline({ slowestFirst, roof, seconds }, select) {
   );
   // A copy of the chosen point, above the others.
   const chosen = svg("g", { class: "chosen" });
+  fill(byId("roof"), `${scaled(roof.bytesPerSecond, "B/s")}, up to ${scaled(peak, "op/s")}`);
   const unplotted = slowestFirst.length - points.length;
   fill(
     byId("roofline"),
