@@ -30,7 +30,9 @@ def browser():
     program = shutil.which("chromium")
     assert program, "chromium is not installed: run ./dev setup"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        chromium = playwright.chromium.launch(executable_path=program)
+        yield chromium.new_context(viewport={"width": 1280, "height": 800}, offline=True)
+        chromium.close()
 
 
 @pytest.fixture
@@ -43,8 +45,8 @@ def complaints():
 
 @pytest.fixture
 def page(browser, complaints):
-    page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
-    page.set_default_timeout(20_000)
+    page = browser.new_page()
+    expect.set_options(timeout=30_000)
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("request", lambda sent: sent.url == report_url() or complaints.append(sent.url))

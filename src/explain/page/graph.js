@@ -1,14 +1,24 @@
 // The graph of launches: its boxes and folds, and moving through them.
 
 const MOST_PORTS_LISTED = 3;
+const LETTERS_IN_A_LINE = 52;
 
 function launchBox(launch, totalSeconds, select) {
   const { kernel, work, repeats } = launch;
   const nodes = launch.nodes.map(splitNode);
   const scope = scopeOf(nodes.map((node) => node.name).filter(Boolean));
+  const ops = nodes.map((node) => node.op).join(" · ");
+  const notes = [scope, repeats && `↻ in a loop, ${repeats} times`].filter(Boolean);
   return html(
     "button",
-    { class: "launch", tabindex: -1, "--colour": kernel.colour, click: () => select(launch) },
+    {
+      class: "launch",
+      tabindex: -1,
+      "--colour": kernel.colour,
+      "--op-lines": ops.length > LETTERS_IN_A_LINE ? 2 : 1,
+      "--note-lines": notes.length,
+      click: () => select(launch),
+    },
     html(
       "span",
       { class: "heading" },
@@ -21,9 +31,8 @@ function launchBox(launch, totalSeconds, select) {
           duration(work.seconds),
         ),
     ),
-    html("span", { class: "ops" }, nodes.map((node) => node.op).join(" · ")),
-    scope && html("span", { class: "scope" }, scope),
-    repeats && html("span", { class: "scope" }, `↻ in a loop, ${repeats} times`),
+    html("span", { class: "ops" }, ops),
+    notes.map((note) => html("span", { class: "scope" }, note)),
   );
 }
 
