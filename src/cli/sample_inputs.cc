@@ -32,11 +32,7 @@ class SampleSizes {
     // If none satisfies the model, the run's refusal says what it needs.
     for (const Preference& preference : kPreferences) {
       preference_ = preference;
-      if (std::ranges::all_of(facts_.requirements(), [&](const Requirement& requirement) {
-            return value_of(requirement.slack) >= 0;
-          })) {
-        break;
-      }
+      if (satisfies(facts_.requirements()) && satisfies(builder.graph().requirements)) break;
     }
   }
 
@@ -47,6 +43,12 @@ class SampleSizes {
   }
 
  private:
+  [[nodiscard]] bool satisfies(const std::vector<Requirement>& requirements) const {
+    return std::ranges::all_of(requirements, [&](const Requirement& requirement) {
+      return value_of(requirement.slack) >= 0;
+    });
+  }
+
   [[nodiscard]] int64_t value_of(const Index& index) const {
     return evaluate(facts_.resolve(index), [&](const Atom& symbol) {
       const bool is_batch = batch_symbols_.contains(symbol.name);

@@ -10,6 +10,7 @@ Model load_model(const std::filesystem::path& file, const ImportOptions& options
   for (const char* extension : {".json", ".pdmodel", ".pdiparams"}) {
     if (strcasecmp(file.extension().c_str(), extension) == 0) return paddle::load(file, options);
   }
+  if (strcasecmp(file.extension().c_str(), ".braze") == 0) return load_text_graph(file, options);
   return onnx::load(file, options);
 }
 

@@ -17,8 +17,11 @@ struct ImportOptions {
   std::vector<std::string> variables = {};
 };
 
-/// Reads a file with one of Paddle's extensions as Paddle's, and any other as ONNX.
+/// Reads a `.braze` file as a text graph, one with Paddle's extensions as Paddle's, and any other
+/// as ONNX.
 Model load_model(const std::filesystem::path& file, const ImportOptions& options);
+
+Model load_text_graph(const std::filesystem::path& file, const ImportOptions& options);
 
 namespace onnx {
 Model load(const std::filesystem::path& file, const ImportOptions& options);

@@ -115,15 +115,18 @@ int64_t evaluate_atom(const Atom& atom, const std::function<int64_t(const Atom&)
   return result;
 }
 
-std::string join(std::span<const Index> list) {
+std::string plain_name(const Atom& leaf) { return leaf.name; }
+
+std::string join(std::span<const Index> list, const LeafText& leaf_text) {
   std::string text;
-  for (const Index& e : list) text += (text.empty() ? "" : ", ") + to_string(e);
+  for (const Index& e : list) text += (text.empty() ? "" : ", ") + to_string(e, leaf_text);
   return text;
 }
 
-std::string atom_text(const Atom& atom) {
-  const auto operand = [](const Index& e) {
-    return e.constant() || as_atom(e) ? to_string(e) : "(" + to_string(e) + ")";
+std::string atom_text(const Atom& atom, const LeafText& leaf_text) {
+  const auto operand = [&](const Index& e) {
+    const std::string text = to_string(e, leaf_text);
+    return e.constant() || as_atom(e) ? text : "(" + text + ")";
   };
   switch (atom.kind) {
     case AtomKind::Symbol:
@@ -134,13 +137,13 @@ std::string atom_text(const Atom& atom) {
     case AtomKind::Mod:
       return "(" + operand(atom.args[0]) + " % " + operand(atom.args[1]) + ")";
     case AtomKind::Min:
-      return "min(" + join(atom.args) + ")";
+      return "min(" + join(atom.args, leaf_text) + ")";
     case AtomKind::Max:
-      return "max(" + join(atom.args) + ")";
+      return "max(" + join(atom.args, leaf_text) + ")";
     case AtomKind::Broadcast:
-      return "broadcast(" + join(atom.args) + ")";
+      return "broadcast(" + join(atom.args, leaf_text) + ")";
   }
-  return atom.name;
+  return leaf_text(atom);
 }
 
 }  // namespace
@@ -400,7 +403,7 @@ int64_t evaluate(const Index& e, const std::function<int64_t(const Atom&)>& leaf
   return sum;
 }
 
-std::string to_string(const Dim& dim) {
+std::string to_string(const Index& e, const LeafText& leaf_text) {
   std::string text;
   const auto append = [&](int64_t coefficient, const std::string& factors) {
     std::string magnitude = std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0);
@@ -412,17 +415,19 @@ std::string to_string(const Dim& dim) {
     }
     text += magnitude;
   };
-  for (const Term& term : Polynomial::terms(dim)) {
+  for (const Term& term : Polynomial::terms(e)) {
     std::string factors;
     for (const AtomRef& atom : term.factors) {
-      factors += (factors.empty() ? "" : "*") + atom_text(*atom);
+      factors += (factors.empty() ? "" : "*") + atom_text(*atom, leaf_text);
     }
     append(term.coefficient, factors);
   }
-  if (text.empty() || Polynomial::offset(dim) != 0) append(Polynomial::offset(dim), "");
+  if (text.empty() || Polynomial::offset(e) != 0) append(Polynomial::offset(e), "");
   return text;
 }
 
-std::string to_string(std::span<const Index> list) { return "[" + join(list) + "]"; }
+std::string to_string(const Dim& dim) { return to_string(dim, plain_name); }
+
+std::string to_string(std::span<const Index> list) { return "[" + join(list, plain_name) + "]"; }
 
 }  // namespace braze

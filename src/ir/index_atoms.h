@@ -14,6 +14,10 @@ Interval interval_from_args(AtomKind kind, std::span<const Index> args);
 /// A total order that is the same in every process.
 bool atom_before(const AtomRef& a, const AtomRef& b);
 
+using LeafText = std::function<std::string(const Atom&)>;
+/// With each symbol and variable spelt by `leaf_text`.
+std::string to_string(const Index& e, const LeafText& leaf_text);
+
 int64_t checked_add(int64_t a, int64_t b);
 int64_t checked_mul(int64_t a, int64_t b);
 int64_t floor_div(int64_t a, int64_t b);

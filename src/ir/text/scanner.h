@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace braze::text {
+
+/// `bytes` in quotes, with escapes for all but printable ASCII.
+std::string quote(std::string_view bytes);
+
+/// Takes tokens from the front of one line. Refusals give the cause alone.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view line) : rest_(line) {}
+
+  /// The next token's first character; or a line feed, if no more than a comment is left.
+  char peek();
+  bool at_end() { return peek() == '\n'; }
+
+  /// Takes `tokens` if they come next. A word does not match the start of a longer one.
+  bool accept(std::string_view tokens);
+  void expect(std::string_view tokens);
+  [[noreturn]] void refuse_for_lack_of(std::string_view what);
+
+  /// Letters, digits and underscores. `what` says what it stands for, should there be none.
+  std::string_view word(std::string_view what);
+  /// As `word`, but with signs and points too.
+  std::string_view numeral();
+  /// Digits with no sign.
+  int64_t magnitude(bool is_negative);
+  int64_t integer() { return magnitude(accept("-")); }
+  /// The inverse of `quote`.
+  std::string quoted();
+
+ private:
+  std::string_view take_while(bool (*belongs)(char), std::string_view what);
+  char escaped();
+
+  std::string_view rest_;
+};
+
+}  // namespace braze::text
