@@ -14,7 +14,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS values/*.cc)
 add_library(value_tests OBJECT ${sources})
 target_include_directories(value_tests PRIVATE .)
-target_link_libraries(value_tests PRIVATE GTest::gmock braze_driver)
+target_link_libraries(value_tests PRIVATE GTest::gmock braze_cli)
 
 braze_test(ir braze_ir)
 braze_test(frontend braze_frontend)

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/target.h"
+#include "values/guarded.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -31,5 +32,9 @@ const std::vector<std::string>& targets() {
 int random_graph_count() { return 250; }
 
 Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
+
+Runner load_guarded(const Artifact& artifact) {
+  return std::bind_front(run_between_guard_pages, Executable::load(artifact.bytes()));
+}
 
 }  // namespace braze::test

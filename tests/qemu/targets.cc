@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "qemu/guest.h"
+#include "values/guarded.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -15,5 +16,8 @@ int random_graph_count() { return 40; }
 Runner load(const Artifact& artifact) {
   return std::bind_front(&Guest::run, std::make_shared<Guest>(artifact));
 }
+
+/// The guest has no guards.
+Runner load_guarded(const Artifact& artifact) { return load(artifact); }
 
 }  // namespace braze::test

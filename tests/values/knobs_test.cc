@@ -7,6 +7,7 @@
 
 #include "braze/ops.h"
 #include "driver/compilation.h"
+#include "values/random_schedule.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -55,21 +56,6 @@ bool check_schedules(const Model& model, const std::string& text) {
   return true;
 }
 
-/// The general design's usual variant stays last, where it has to be.
-std::string with_random_knobs(const Kernel& kernel, const Target& target, Random& random) {
-  const std::vector<Design> designs = designs_for(kernel, target);
-  const Design& design = designs[random() % designs.size()];
-  Settings settings;
-  for (const Knob& knob : design.draw({}).knobs) {
-    if (random() % 2 == 0) settings[knob.name] = knob.choices[random() % knob.choices.size()];
-  }
-  Variant turned = design.draw(settings);
-  turned.suffix = "_turned";
-  ScheduleFile file;
-  file.add(kernel, reachable(kernel, {turned, designs.back().draw({})}));
-  return file.text();
-}
-
 TEST(Knobs, NeverChangeAResult) {
   Random random;
   int accepted = 0;
@@ -77,8 +63,10 @@ TEST(Knobs, NeverChangeAResult) {
     const Compilation fused(model, {.target = targets()[0]}, Compilation::Goal::Schedules);
     for (int attempt = 0; attempt < attempts(); ++attempt) {
       try {
-        accepted += check_schedules(model, with_random_knobs(fused.program.kernels[0],
-                                                             resolve_target(targets()[0]), random));
+        const Kernel& kernel = fused.program.kernels[0];
+        ScheduleFile file;
+        file.add(kernel, with_random_knobs(kernel, resolve_target(targets()[0]), random));
+        accepted += check_schedules(model, file.text());
       } catch (const Error&) {
         continue;  // One knob put another out of play.
       }

@@ -2,50 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <optional>
 
-#include "braze/primitives.h"
-#include "frontend/builder.h"
-#include "ir/dtype.h"
-#include "values/reference.h"
+#include "frontend/composites.h"
+#include "frontend/control_flow.h"
+#include "frontend/passes.h"
+#include "values/random_operands.h"
 
 namespace braze::test {
 namespace {
 
-constexpr int kRuns = 6;
-constexpr int kMaxRank = 5;
-constexpr int64_t kMaxElements = 100'000;
-/// Sources hold numbers up to this size.
-constexpr int kSmall = 6;
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+/// Of a loop.
+constexpr int kMaxSteps = 67;
 
-/// A value and, if it is a float, a bound on the size of its elements.
-struct Bounded {
-  Value value;
-  double bound;
-
-  const Value* operator->() const { return &value; }
-  [[nodiscard]] Bounded with(const Value& other) const { return {other, bound}; }
-};
-
-/// Up to here, a float type holds every whole number.
-double exact_limit(DType dtype) { return is_float(dtype) ? 1 / ulp(dtype, 1) * 2 : kUnbounded; }
-
-Shape replaced(Shape shape, int axis, const Dim& size) {
-  shape[axis] = size;
-  return shape;
-}
-
-/// Grows a graph by applying random steps to the values so far. The sizes of every run are chosen
-/// first, so a step can see whether it suits them all.
-class Generator {
+/// Grows a graph by applying random steps to the values so far.
+class Generator : RandomOperands {
  public:
-  explicit Generator(uint64_t seed) : random_(seed), graph_{{}, std::vector<NamedTensors>(kRuns)} {}
+  explicit Generator(uint64_t seed) : RandomOperands(seed) {}
 
-  RandomGraph generate() {
-    choose_sizes();
+  Trial generate() {
     pool_.push_back(source(any_dtype(), any_shape()));
     std::vector<bool> is_used = {false};
     for (int steps = between(2, 14); steps > 0; --steps) {
@@ -59,150 +35,20 @@ class Generator {
       is_used.push_back(false);
     }
     for (size_t i = 0; i < pool_.size(); ++i) {
-      if (!is_used[i] || one_in(8)) graph_.model.output("y" + std::to_string(i), pool_[i].value);
+      if (!is_used[i] || one_in(8)) model_.output("y" + std::to_string(i), pool_[i].value);
     }
-    return graph_;
+    Trial trial = {remove_dead_code(infer_shapes(Builder::of(model_))), runs_};
+    if (one_in(2)) trial.knobs = random_();
+    trial.threads = pick<int>({1, 2, 3, 7});
+    return trial;
   }
 
  private:
-  // Chance. No expression draws twice, since C++ would leave the order to the compiler.
-
-  int between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
-  bool one_in(int n) { return random_() % n == 0; }
-  template <typename T>
-  T pick(const std::vector<T>& choices) {
-    return choices[random_() % choices.size()];
-  }
-  int any_axis(const Bounded& x) { return between(0, x->rank() - 1); }
-  DType any_dtype() { return one_in(2) ? DType::F32 : kAllDTypes[random_() % kAllDTypes.size()]; }
-  Dim any_dim() {
-    return one_in(2) ? pick<Dim>({"A", "B", "C"}) : pick<Dim>({1, 2, 3, 4, 6, 8, 16, 35});
-  }
-
-  Shape any_shape() {
-    Shape shape(between(1, 4));
-    std::ranges::generate(shape, [&] { return any_dim(); });
-    return is_affordable(shape) ? shape : any_shape();
-  }
-
-  // Sizes.
-
-  void choose_sizes() {
-    for (Sizes& sizes : sizes_) {
-      for (const char* name : {"A", "B", "C"}) sizes[name] = pick<int>({1, 2, 3, 5, 8, 9, 16, 21});
-    }
-    const std::vector<std::string> names = {"A", "B", "C"};
-    sizes_[0][pick(names)] = 0;
-    sizes_[1] = {{"A", 1}, {"B", 1}, {"C", 1}};
-    const int long_size = pick<int>({64, 67, 300, 1031, 5003});
-    sizes_[2][pick(names)] = long_size;
-  }
-
-  [[nodiscard]] double largest(const Dim& dim) const {
-    int64_t size = 0;
-    for (const Sizes& sizes : sizes_) size = std::max(size, size_at(dim, sizes));
-    return static_cast<double>(size);
-  }
-
-  [[nodiscard]] bool is_affordable(const Shape& shape) const {
-    return shape.size() <= kMaxRank && largest(product(shape)) <= kMaxElements;
-  }
-
-  [[nodiscard]] bool broadcasts_to(const Shape& from, const Shape& to) const {
-    const auto stretches = [&](const Dim& a, const Dim& b) {
-      return std::ranges::all_of(sizes_, [&](const Sizes& sizes) {
-        return size_at(a, sizes) == 1 || size_at(a, sizes) == size_at(b, sizes);
-      });
-    };
-    return from.size() <= to.size() &&
-           std::equal(from.rbegin(), from.rend(), to.rbegin(), stretches);
-  }
-
-  /// A new name for `dim`, which may stand for 1 instead in some runs.
-  Dim alias(const Dim& dim, bool may_be_one) {
-    const std::string name = "S" + std::to_string(sizes_[0].size());
-    for (Sizes& sizes : sizes_) {
-      const int64_t size = may_be_one && one_in(2) ? 1 : size_at(dim, sizes);
-      sizes[name] = size;
-    }
-    return Dim::named(name);
-  }
-
-  // Operands.
-
-  Tensor small_numbers(DType dtype, const std::vector<int64_t>& shape) {
-    const int high = dtype == DType::Bool ? 1 : kSmall;
-    return random_integers(dtype, shape, is_float(dtype) || is_signed(dtype) ? -high : 0, high,
-                           random_);
-  }
-
-  /// A new constant or input.
-  Bounded source(DType dtype, Shape shape) {
-    const bool is_fixed =
-        std::ranges::all_of(shape, [](const Dim& d) { return d.constant().has_value(); });
-    if (is_fixed && !pool_.empty() && one_in(2)) {
-      return {graph_.model.constant(small_numbers(dtype, shape_at(shape, {}))), kSmall};
-    }
-    for (Dim& dim : shape) {
-      const Atom* atom = as_atom(dim);
-      if (!dim.constant() && (atom == nullptr || atom->kind != AtomKind::Symbol))
-        dim = alias(dim, false);
-    }
-    const std::string name = "x" + std::to_string(graph_.runs[0].size());
-    for (int run = 0; run < kRuns; ++run) {
-      graph_.runs[run][name] = small_numbers(dtype, shape_at(shape, sizes_[run]));
-    }
-    return {graph_.model.input(name, dtype, shape), kSmall};
-  }
-
-  /// Something that broadcasts to `shape`: an earlier value, positions along an axis, or a source.
-  Bounded partner(DType dtype, Shape shape) {
-    std::vector<Bounded> earlier;
-    for (const Bounded& x : pool_) {
-      if (broadcasts_to(x->shape(), shape)) earlier.push_back(x);
-    }
-    if (!earlier.empty() && one_in(2)) return convert(pick(earlier), dtype);
-    if (!shape.empty() && one_in(6)) {
-      const int axis = between(0, static_cast<int>(shape.size()) - 1);
-      const Value positions = Builder::of(graph_.model).iota(shape[axis]);
-      return convert(
-          {reshape(positions, replaced(Shape(shape.size(), 1), axis, shape[axis])), kUnbounded},
-          dtype);
-    }
-    for (Dim& dim : shape) {
-      if (one_in(3)) dim = one_in(3) ? alias(dim, true) : 1;
-    }
-    if (!shape.empty() && one_in(3)) shape.erase(shape.begin());
-    return source(dtype, shape);
-  }
-
-  /// `x`, or else a function of it that is within `limit`, which is at least 1.
-  Bounded within(const Bounded& x, double limit) {
-    if (!is_float(x->dtype()) || x.bound <= limit) return x;
-    const double bound = std::floor(std::min<double>(limit, kSmall));
-    if (x.bound == kUnbounded || one_in(3))
-      return {minimum(maximum(x.value, -bound), bound), bound};
-    const double modulus = bound + 1;
-    return {cast(cast(x.value, DType::I64) % modulus, x->dtype()), bound};
-  }
-
-  Bounded convert(const Bounded& x, DType dtype) {
-    if (x->dtype() == dtype) return x;
-    if (x->dtype() == DType::Bool || dtype == DType::Bool) return {cast(x.value, dtype), 1};
-    if (is_integer(x->dtype())) return {cast(is_float(dtype) ? x.value & 15 : x.value, dtype), 15};
-    const Bounded fitted = within(x, is_float(dtype) ? exact_limit(dtype) : 127);
-    return fitted.with(cast(is_unsigned(dtype) ? abs(fitted.value) : fitted.value, dtype));
-  }
-
-  Bounded as_number(const Bounded& x) {
-    return x->dtype() == DType::Bool ? convert(x, DType::F32) : x;
-  }
-
   // Steps. Each gives nothing if it does not suit its operand.
 
   std::optional<Bounded> step(const Bounded& x) {
     if (x->rank() == 0) return add_axis(x);
-    switch (between(0, 21)) {
+    switch (between(0, 27)) {
       case 0:
         return convert(x, any_dtype());
       case 1:
@@ -240,6 +86,15 @@ class Generator {
         return accumulate(as_number(x));
       case 20:
         return update(as_number(x));
+      case 21:
+        return windows(x);
+      case 22:
+      case 23:
+        return views(x);
+      case 24:
+        return divide(as_number(x));
+      case 25:
+        return one_in(2) ? scramble(x) : loop(x);
       default:
         return multiply(as_number(x));
     }
@@ -310,7 +165,7 @@ class Generator {
   Bounded integer_op(const Bounded& operand) {
     const Bounded x = is_float(operand->dtype()) ? convert(operand, DType::I32) : operand;
     const Value y = partner(x->dtype(), x->shape()).value;
-    switch (between(0, x->dtype() == DType::Bool ? 2 : 6)) {
+    switch (between(0, x->dtype() == DType::Bool ? 2 : 7)) {
       case 0:
         return x.with(x.value & y);
       case 1:
@@ -323,9 +178,27 @@ class Generator {
         return x.with(x.value >> y);
       case 5:
         return x.with(x.value / (y | 1));
+      case 6:
+        return x.with(pow(x.value, y));
       default:
         return x.with(x.value % (y | 1));
     }
+  }
+
+  /// By an odd number up to 7, so that no quotient is near a tie.
+  Bounded divide(const Bounded& operand) {
+    const Bounded x = within(operand, 30);
+    const Value odd = cast((partner(DType::I32, x->shape()).value & 7) | 1, x->dtype());
+    if (one_in(2)) return x.with(x.value % odd);
+    const Value quotient = one_in(3) ? x.value / 3 : x.value / odd;
+    return x.with(is_float(x->dtype()) ? round(quotient) : quotient);
+  }
+
+  /// Integers with every bit in play.
+  Bounded scramble(const Bounded& x) {
+    const Value counter = convert(x, DType::U64).value;
+    const Value bits = random_bits(counter, partner(DType::U64, x->shape()).value);
+    return convert({bits, kUnbounded}, any_dtype());
   }
 
   Bounded permute(const Bounded& x) {
@@ -339,7 +212,7 @@ class Generator {
   Bounded regroup(const Bounded& x) {
     Shape shape = x->shape();
     const int axis = any_axis(x);
-    const Dim factor = pick<Dim>({2, 3, 4, "A", "B", "C"});
+    const Dim factor = one_in(2) ? pick(symbols_) : Dim(between(2, 4));
     if (const auto rest = divide_exactly(shape[axis], factor); rest && *rest != 0) {
       shape[axis] = *rest;
       shape.insert(shape.begin() + axis + between(0, 1), factor);
@@ -379,6 +252,46 @@ class Generator {
     }
   }
 
+  /// Sliding windows along one axis, as a convolution reads, or its two halves side by side.
+  Bounded windows(const Bounded& x) {
+    std::vector<ViewAxis> axes;
+    axes.reserve(x->rank() + 1);
+    for (int axis = 0; axis < x->rank(); ++axis) axes.push_back({x->dim(axis), axis, 1});
+    const int axis = any_axis(x), taps = between(1, 4), gap = between(0, 2), step = between(1, 3);
+    const Dim size = x->dim(axis);
+    ViewAxis window = {taps, axis, gap};
+    axes[axis] = {ceil_div(max(size - (taps - 1) * gap, 0), step), axis, step};
+    if (one_in(4)) {
+      window = {2, axis, size / 2};
+      axes[axis] = {size / 2, axis, 1};
+    }
+    axes.insert(axes.begin() + between(0, x->rank()), window);
+    return x.with(strided(x.value, axes));
+  }
+
+  Bounded view(const Bounded& x) {
+    switch (x->rank() == 0 ? 0 : between(0, 7)) {
+      case 0:
+        return add_axis(x);
+      case 1:
+        return windows(x);
+      case 2:
+      case 3:
+        return permute(x);
+      case 4:
+        return cut(x);
+      default:
+        return regroup(x);
+    }
+  }
+
+  Bounded views(Bounded x) {
+    for (int more = between(2, 5); more > 0; --more) {
+      if (const Bounded next = view(x); is_affordable(next->shape())) x = next;
+    }
+    return x;
+  }
+
   Bounded join(const Bounded& x) {
     const int axis = any_axis(x);
     if (one_in(4)) {
@@ -398,27 +311,39 @@ class Generator {
   struct Selection {
     std::vector<Subscript> subscripts;
     Shape shape;
-    int axis;
+    /// The most positions that can select one element.
+    double repeats;
   };
 
-  /// Replaces one axis by a list of indices, which may vary along the other axes too.
+  /// Indices into an axis of `size` that broadcast to `shape`, and vary at least along `axis`.
+  Value indices(const Dim& size, const Shape& shape, int axis) {
+    const DType dtype = one_in(2) ? DType::I64 : DType::I32;
+    const Shape varying = one_in(2) ? shape : replaced(Shape(shape.size(), 1), axis, shape[axis]);
+    const Value limit = cast(Builder::of(model_).sizes({max(size, 1)}, {}), dtype);
+    const Value index = partner(dtype, varying).value % limit;
+    if (!one_in(4)) return index;
+    return cast(abs(index) & 127, pick<DType>({DType::I8, DType::U8, DType::I16, DType::U64}));
+  }
+
+  /// Replaces one axis, and sometimes a second, by a list of indices.
   std::optional<Selection> select(const Bounded& x) {
-    const int axis = any_axis(x);
-    const Dim size = x->dim(axis);
-    const Shape shape = replaced(x->shape(), axis, one_in(3) ? size : usable(any_dim()));
+    const int axis = any_axis(x), second = one_in(4) ? any_axis(x) : axis;
+    const Shape shape = replaced(x->shape(), axis, one_in(3) ? x->dim(axis) : usable(any_dim()));
     const bool indexes_nothing = std::ranges::any_of(sizes_, [&](const Sizes& sizes) {
-      return size_at(size, sizes) == 0 && size_at(product(shape), sizes) > 0;
+      return size_at(x->dim(axis), sizes) == 0 && size_at(product(shape), sizes) > 0;
     });
     if (indexes_nothing || !is_affordable(shape)) return std::nullopt;
 
-    const DType dtype = one_in(2) ? DType::I64 : DType::I32;
-    const Shape varying = one_in(2) ? shape : replaced(Shape(shape.size(), 1), axis, shape[axis]);
-    const Value limit = cast(Builder::of(graph_.model).sizes({max(size, 1)}, {}), dtype);
-    std::vector<Subscript> subscripts;
-    subscripts.reserve(x->rank());
-    for (int other = 0; other < x->rank(); ++other) subscripts.emplace_back(other);
-    subscripts[axis] = partner(dtype, varying).value % limit;
-    return Selection{subscripts, shape, axis};
+    Selection chosen = {{}, shape, 1};
+    for (int other = 0; other < x->rank(); ++other) {
+      if (other == axis || other == second) {
+        chosen.subscripts.emplace_back(indices(x->dim(other), shape, axis));
+        chosen.repeats *= largest(shape[other]);
+      } else {
+        chosen.subscripts.emplace_back(other);
+      }
+    }
+    return chosen;
   }
 
   std::optional<Bounded> look_up(const Bounded& x) {
@@ -431,11 +356,13 @@ class Generator {
   std::optional<Bounded> update(const Bounded& x) {
     const auto chosen = select(x);
     if (!chosen) return std::nullopt;
-    const auto& [subscripts, shape, axis] = *chosen;
-    const auto mode = pick<ScatterMode>({ScatterMode::Replace, ScatterMode::Add, ScatterMode::Max});
+    const auto& [subscripts, shape, repeats] = *chosen;
+    const auto mode = static_cast<ScatterMode>(between(0, static_cast<int>(ScatterMode::Max)));
     if (mode == ScatterMode::Replace)
       return x.with(scatter(x.value, subscripts, -gather(x.value, subscripts, shape)));
-    const double terms = largest(shape[axis]) + 1;
+    if (mode == ScatterMode::Multiply)
+      return x.with(scatter(x.value, subscripts, within(source(x->dtype(), shape), 1).value, mode));
+    const double terms = repeats + 1;
     const double limit = exact_limit(arithmetic_type(x->dtype())) / terms;
     const Bounded start = within(x, limit);
     const Bounded updates = within(source(x->dtype(), shape), limit);
@@ -449,6 +376,36 @@ class Generator {
     const double terms = std::max(largest(x->dim(axis)), 1.0);
     const Bounded term = within(x, exact_limit(arithmetic_type(x->dtype())) / terms);
     return rounded_to_dtype({cumulative_sum(term.value, axis), term.bound * terms});
+  }
+
+  /// A recurrence from `x`, whose body is a few more steps.
+  std::optional<Bounded> loop(const Bounded& x) {
+    const Dim steps = usable(any_dim());
+    Shape all = x->shape();
+    all.insert(all.begin(), steps + 1);
+    if (is_in_loop_ || largest(steps) > kMaxSteps || !is_affordable(all)) return std::nullopt;
+    all[0] = steps;
+    const Value sequence = source(x->dtype(), all).value;
+    const auto advance = [&](const Value& state, const std::vector<Value>& rows) {
+      Bounded next = {one_in(2) ? state : maximum(state, rows[0]), kSmall};
+      for (int more = between(1, 3); more > 0; --more) {
+        const std::optional<Bounded> result = step(next);
+        if (result && largest(product((*result)->shape()) * steps) <= kMaxElements) next = *result;
+      }
+      if (next->shape() != state.shape()) next = {largest_element(next.value), kUnbounded};
+      next = within(convert(next, state.dtype()), kSmall);
+      return where(less(rows[0], state), rows[0], next.value);
+    };
+    is_in_loop_ = true;
+    const Value states = recur(within(x, kSmall).value, steps, {sequence}, advance);
+    is_in_loop_ = false;
+    return Bounded{states, kSmall};
+  }
+
+  static Value largest_element(const Value& x) {
+    std::vector<int> axes(x.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    return reshape(reduce_max(x, axes), {});
   }
 
   std::vector<int> some_axes(const Bounded& x) {
@@ -520,14 +477,11 @@ class Generator {
     return rounded_to_dtype({dot(a.value, b->value), a.bound * b->bound * depth});
   }
 
-  Random random_;
-  RandomGraph graph_;
-  std::array<Sizes, kRuns> sizes_;
-  std::vector<Bounded> pool_;
+  bool is_in_loop_ = false;
 };
 
 }  // namespace
 
-RandomGraph random_graph(uint64_t seed) { return Generator(seed).generate(); }
+Trial random_trial(uint64_t seed) { return Generator(seed).generate(); }
 
 }  // namespace braze::test

@@ -6,42 +6,52 @@
 
 #include <cstdlib>
 
-#include "frontend/builder.h"
-#include "values/reference.h"
+#include "values/isolation.h"
+#include "values/shrink.h"
 
 namespace braze::test {
 namespace {
 
-auto seeds() {
-  const auto setting = [](const char* name, int otherwise) {
-    const char* text = std::getenv(name);
-    return text != nullptr ? std::stoi(text) : otherwise;
-  };
-  const int first = setting("BRAZE_RANDOM_SEED", 0);
-  return testing::Range(first, first + setting("BRAZE_RANDOM_COUNT", random_graph_count()));
+int setting(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoi(text) : otherwise;
 }
 
 /// The usual target takes three turns for each one of another's.
-const std::string& target_for(int seed) {
+Trial trial_for(int seed) {
+  Trial trial = random_trial(seed);
   const size_t turn = seed % (targets().size() + 2);
-  return targets()[turn < 3 ? 0 : turn - 2];
+  trial.target = targets()[turn < 3 ? 0 : turn - 2];
+  return trial;
 }
 
-class RandomGraphs : public testing::TestWithParam<int> {};
+/// Shrinking runs the interpreter and the sketches, which may be what crashes.
+std::string shrunk_report(const Trial& trial, int seed) {
+  constexpr int kCpuSeconds = 300;
+  const auto report = [&] {
+    const Trial small = shrink(trial, examine);
+    const std::string stem = fmt::format("{}braze-{}-{}", testing::TempDir(), small.target, seed);
+    return examine(small) + "\n\n" + save_for_replay(small, stem);
+  };
+  return isolated(report, kCpuSeconds);
+}
 
-TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
-  const auto [model, runs] = random_graph(GetParam());
-  SCOPED_TRACE("\n" + to_string(Builder::of(model).graph()));
-  try {
-    const CompiledModel compiled(model, target_for(GetParam()));
-    for (const NamedTensors& inputs : runs) ASSERT_TRUE(compiled.agrees(inputs));
-  } catch (const Error& error) {
-    // Caught here, where the trace still shows the graph.
-    FAIL() << error.what();
+TEST(RandomGraphs, AgreeWithTheInterpreter) {
+  const int first = setting("BRAZE_RANDOM_SEED", 0);
+  const int count = setting("BRAZE_RANDOM_COUNT", random_graph_count());
+  for (int seed = first; seed < first + count; ++seed) {
+    try {
+      const Trial trial = trial_for(seed);
+      if (const Verdict verdict = examine(trial); !verdict.empty()) {
+        ADD_FAILURE() << fmt::format("seed {}: {}\nshrunk: {}", seed, verdict,
+                                     shrunk_report(trial, seed));
+      }
+    } catch (const Error& error) {
+      ADD_FAILURE() << fmt::format("seed {}: the builder refuses: {}", seed, error.what());
+    }
+    if ((seed + 1) % 1000 == 0) fmt::print(stderr, "tried seeds {} to {}\n", first, seed);
   }
 }
-
-INSTANTIATE_TEST_SUITE_P(, RandomGraphs, seeds(), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace braze::test

@@ -1,0 +1,25 @@
+#pragma once
+
+// Running so that a stray access is seen, and so is an element that was never written.
+
+#include "values/reference.h"
+
+namespace braze::test {
+
+/// As `load`, with the best guards that the program's machine has.
+Runner load_guarded(const Artifact& artifact);
+
+/// Runs twice: with each tensor ending at a page that cannot be touched, and then starting after
+/// one. Inputs cannot be written, and outputs start as poison, which differs between the two runs.
+/// Throws Error if their results differ, or if bytes beside an output change.
+Executable::Outputs run_between_guard_pages(const Executable& executable,
+                                            const NamedTensors& inputs);
+
+/// The outputs that `inputs` call for, with `poison` in every byte.
+Executable::Outputs poisoned_outputs(const Executable& executable, const NamedTensors& inputs,
+                                     std::byte poison);
+
+/// As an element of any dtype, it is far from every small number.
+constexpr std::byte kPoison{0x5a};
+
+}  // namespace braze::test

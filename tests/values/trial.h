@@ -1,0 +1,41 @@
+#pragma once
+
+// One comparison of the compiler with the interpreter, with all that it takes to repeat it.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "values/reference.h"
+
+namespace braze::test {
+
+struct Trial {
+  Graph graph;
+  std::vector<NamedTensors> runs;
+  std::string target = targets()[0];
+  /// Seeds the turning of each kernel's knobs. Without it, the schedules are the usual ones.
+  std::optional<uint64_t> knobs = std::nullopt;
+  int threads = 1;
+};
+
+/// Empty for a trial that passes. Otherwise the kind of failure, a colon, and the details.
+using Verdict = std::string;
+
+/// Compiles the graph by way of its text, runs it under guards, and expects the interpreter's
+/// results exactly. It does so in a child process, so a crash or a hang is a verdict too.
+Verdict examine(const Trial& trial);
+
+/// Nothing if the trial turns no knobs, or they ask for more than the machine has. The usual
+/// schedules are then examined.
+std::optional<Artifact> compile_with_knobs(const Model& model, const Trial& trial);
+
+/// What `inputs` make of the graph's symbols.
+Sizes sizes_of(const Graph& graph, const NamedTensors& inputs);
+
+/// Writes the graph, the first run's inputs and the schedules to files whose names start with
+/// `stem`. Returns them as text, with the command that replays them.
+std::string save_for_replay(const Trial& trial, const std::filesystem::path& stem);
+
+}  // namespace braze::test
