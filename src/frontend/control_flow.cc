@@ -115,7 +115,8 @@ Value recur(const Value& initial, const Index& steps, const std::vector<Value>& 
   const Value next = advance(state, rows);
   if (!assume_alike(next, initial))
     refuse("a step turns the state {} into {}", type_of(initial), type_of(next));
-  return repeat(operands, steps, {parameters, builder.id(next)});
+  // Sizes that only the run can tell to be equal may be spelt differently.
+  return repeat(operands, steps, {parameters, builder.id(reshape(next, initial.shape()))});
 }
 
 std::vector<Value> choose(const Value& condition, const Branch& if_true, const Branch& if_false) {

@@ -59,6 +59,17 @@ TEST(Recurrence, MayIgnoreItsStateOrKeepIt) {
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"T", 4}})));
 }
 
+TEST(Recurrence, TakesAStateWhoseSizeIsKnownToStayOnlyAtRunTime) {
+  Model model;
+  const Value x = model.input("x", f32, {"T", "M"});
+  const Value start = model.input("start", f32, {"N"});
+  model.output("y", recur(concat({start, start}, 0), x.dim(0), {x},
+                          [](const Value& s, const Rows& rows) { return maximum(s, rows[0]); }));
+  const CompiledModel compiled(model);
+  for (const int m : {1, 6})
+    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"T", 4}, {"M", m}, {"N", 3}})));
+}
+
 TEST(Recurrence, HasTheSameKernelsAtAnyLength) {
   const auto kernels = [](const Dim& length) {
     Model model;
