@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "frontend/composites.h"
+#include "frontend/composites_windows.h"
 #include "frontend/control_flow.h"
 #include "frontend/passes.h"
 #include "values/random_operands.h"
@@ -15,6 +16,8 @@ namespace {
 
 /// Of a loop.
 constexpr int kMaxSteps = 67;
+/// Of attention. A mean of so many whole numbers is either whole, or over 1/512 from being so.
+constexpr int kMaxKeys = 300;
 
 /// Grows a graph by applying random steps to the values so far.
 class Generator : RandomOperands {
@@ -48,7 +51,7 @@ class Generator : RandomOperands {
 
   std::optional<Bounded> step(const Bounded& x) {
     if (x->rank() == 0) return add_axis(x);
-    switch (between(0, 27)) {
+    switch (between(0, 29)) {
       case 0:
         return convert(x, any_dtype());
       case 1:
@@ -95,6 +98,10 @@ class Generator : RandomOperands {
         return divide(as_number(x));
       case 25:
         return one_in(2) ? scramble(x) : loop(x);
+      case 26:
+        return attend(x);
+      case 27:
+        return convolve(as_number(x));
       default:
         return multiply(as_number(x));
     }
@@ -475,6 +482,49 @@ class Generator : RandomOperands {
       b = source(x->dtype(), right);
     }
     return rounded_to_dtype({dot(a.value, b->value), a.bound * b->bound * depth});
+  }
+
+  /// Scores are so far apart that each weight is 0 or an equal share, and the result is a mean.
+  std::optional<Bounded> attend(const Bounded& operand) {
+    if (operand->rank() < 2) return std::nullopt;
+    const Dim length = any_dim(), width = any_dim();
+    const int last = operand->rank() - 1;
+    const Shape keys = replaced(operand->shape(), last - 1, length);
+    const Shape values = replaced(keys, last, width);
+    if (largest(length) > kMaxKeys || largest(keys[last]) > kMaxKeys || !is_affordable(keys) ||
+        !is_affordable(values) || !is_affordable(replaced(operand->shape(), last, length))) {
+      return std::nullopt;
+    }
+    const Value q = within(convert(operand, DType::F32), 1).value;
+    Value scores = dot(q, swap_axes(source(DType::F32, keys).value, -1, -2)) * 1024;
+    if (one_in(2)) {
+      const Value reach = positions(scores, last - 1) + between(0, 2);
+      scores = where(less_equal(positions(scores, last), reach), scores, -kUnbounded);
+    }
+    const Value mean = dot(softmax(scores, last), source(DType::F32, values).value);
+    return Bounded{floor(mean + 1.0 / 1024), kSmall};
+  }
+
+  /// Too few channels for Winograd's method, which is not exact.
+  std::optional<Bounded> convolve(const Bounded& x) {
+    const int64_t channels = x->rank() < 3 ? 0 : x->dim(1).constant().value_or(0);
+    if (channels == 0 || channels >= 32 || x->rank() > 4) return std::nullopt;
+    const int64_t groups = one_in(3) ? channels : 1;
+    Shape filter = {groups * (groups > 1 ? between(1, 2) : pick<int>({1, 5, 16, 35})),
+                    channels / groups};
+    Window window;
+    for (int axis = 2; axis < x->rank(); ++axis) {
+      const int taps = pick<int>({1, 3, 3, 5}), stride = between(1, 2), gap = between(1, 2);
+      filter.emplace_back(taps);
+      window.push_back(
+          {taps, ceil_div(x->dim(axis), stride), stride, gap, taps / 2 * gap, taps / 2 * gap});
+    }
+    const double terms = largest(product(std::span(filter).subspan(1)));
+    if (largest(product(x->shape()) * filter[0]) * terms / channels > 100 * kMaxElements)
+      return std::nullopt;
+    const Value image = within(x, kSmall).value;
+    const Value y = convolution(image, source(x->dtype(), filter).value, window, groups);
+    return rounded_to_dtype({y, kSmall * kSmall * terms});
   }
 
   bool is_in_loop_ = false;
