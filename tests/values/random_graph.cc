@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <optional>
 
 #include "frontend/composites.h"
@@ -209,8 +208,7 @@ class Generator : RandomOperands {
   }
 
   Bounded permute(const Bounded& x) {
-    std::vector<int> order(x->rank());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<int> order = axis_range(0, x->rank());
     for (int i = 1; i < x->rank(); ++i) std::swap(order[i], order[between(0, i)]);
     return x.with(transpose(x.value, order));
   }
@@ -332,25 +330,45 @@ class Generator : RandomOperands {
     return cast(abs(index) & 127, pick<DType>({DType::I8, DType::U8, DType::I16, DType::U64}));
   }
 
-  /// Replaces one axis, and sometimes a second, by a list of indices.
+  /// Replaces one axis, and sometimes a second, by a list of indices. The others may be cut short,
+  /// change places, or be walked together.
   std::optional<Selection> select(const Bounded& x) {
     const int axis = any_axis(x), second = one_in(4) ? any_axis(x) : axis;
-    const Shape shape = replaced(x->shape(), axis, one_in(3) ? x->dim(axis) : usable(any_dim()));
+    Shape shape = replaced(x->shape(), axis, one_in(3) ? x->dim(axis) : usable(any_dim()));
+    std::vector<int> places = axis_range(0, x->rank());
+    const int a = any_axis(x), b = any_axis(x);
+    switch (between(0, 6)) {
+      case 0:
+        shape[a] = min(shape[a], 3);
+        break;
+      case 1:
+        std::swap(places[a], places[b]);
+        std::swap(shape[a], shape[b]);
+        break;
+      case 2:
+        places[a] = b;
+        shape[b] = min(shape[b], x->dim(a));
+        break;
+      default:
+        break;
+    }
     const bool indexes_nothing = std::ranges::any_of(sizes_, [&](const Sizes& sizes) {
-      return size_at(x->dim(axis), sizes) == 0 && size_at(product(shape), sizes) > 0;
+      return size_at(x->dim(axis) * x->dim(second), sizes) == 0 &&
+             size_at(product(shape), sizes) > 0;
     });
     if (indexes_nothing || !is_affordable(shape)) return std::nullopt;
 
-    Selection chosen = {{}, shape, 1};
+    std::vector<Subscript> subscripts;
+    Shape free = shape;
     for (int other = 0; other < x->rank(); ++other) {
       if (other == axis || other == second) {
-        chosen.subscripts.emplace_back(indices(x->dim(other), shape, axis));
-        chosen.repeats *= largest(shape[other]);
+        subscripts.emplace_back(indices(x->dim(other), shape, places[axis]));
       } else {
-        chosen.subscripts.emplace_back(other);
+        subscripts.emplace_back(places[other]);
+        free[places[other]] = 1;
       }
     }
-    return chosen;
+    return Selection{subscripts, shape, largest(product(free))};
   }
 
   std::optional<Bounded> look_up(const Bounded& x) {
@@ -410,9 +428,7 @@ class Generator : RandomOperands {
   }
 
   static Value largest_element(const Value& x) {
-    std::vector<int> axes(x.rank());
-    std::iota(axes.begin(), axes.end(), 0);
-    return reshape(reduce_max(x, axes), {});
+    return reshape(reduce_max(x, axis_range(0, x.rank())), {});
   }
 
   std::vector<int> some_axes(const Bounded& x) {
@@ -471,10 +487,7 @@ class Generator : RandomOperands {
     const Bounded a = within(x, limit);
     std::optional<Bounded> b;
     if (x->rank() >= 2 && one_in(3)) {
-      std::vector<int> order(x->rank());
-      std::iota(order.begin(), order.end(), 0);
-      std::swap(order.back(), order.end()[-2]);
-      b = a.with(transpose(a.value, order));
+      b = a.with(swap_axes(a.value, -1, -2));
     } else {
       Shape right(shape.begin(), shape.begin() + between(0, x->rank() - 1));
       right.insert(right.end(), {shape.back(), any_dim()});
