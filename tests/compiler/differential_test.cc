@@ -8,6 +8,7 @@
 #include "cli/npz.h"
 #include "frontend/builder.h"
 #include "frontend/formats.h"
+#include "frontend/mapped_file.h"
 #include "ir/graph_text.h"
 #include "ir/interpreter.h"
 #include "values/difference.h"
@@ -191,6 +192,18 @@ TEST(Shrinking, KeepsTheSizeTheKnobsAndTheThreadsThatACrashNeeds) {
                              testing::Each(testing::Pair(testing::_, testing::Le(5)))));
   EXPECT_EQ(small.threads, 2);
   EXPECT_TRUE(small.knobs);
+}
+
+TEST(Replay, HasTheSchedulesThatTheKnobsGave) {
+  Trial trial = random_trial(0);
+  trial.knobs = 1;
+  const std::string stem = fmt::format("{}braze-knobs-{}", testing::TempDir(), getpid());
+  EXPECT_THAT(save_for_replay(trial, stem), HasSubstr("--schedules " + stem + ".schedules"));
+  const std::string schedules(MappedFile(stem + ".schedules").bytes());
+  EXPECT_THAT(schedules_of(load_model(stem + ".braze", {}), {.schedules = schedules}),
+              HasSubstr("variant _turned"));
+  for (const char* extension : {".braze", ".npz", ".schedules"})
+    std::filesystem::remove(stem + extension);
 }
 
 }  // namespace

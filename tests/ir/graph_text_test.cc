@@ -247,6 +247,7 @@ TEST(GraphText, IsRefusedOrRunsAfterAnyEdit) {
     try {
       const Graph graph = parse_graph(text);
       std::vector<NodeId> wanted;
+      wanted.reserve(graph.outputs.size());
       for (const Port& output : graph.outputs) wanted.push_back(output.node);
       interpret(graph, {{"x", Tensor(DType::F32, {5, 3})}}, wanted, Precision::Exact);
       ++ran;

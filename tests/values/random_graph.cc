@@ -325,7 +325,7 @@ class Generator : RandomOperands {
     const DType dtype = one_in(2) ? DType::I64 : DType::I32;
     const Shape varying = one_in(2) ? shape : replaced(Shape(shape.size(), 1), axis, shape[axis]);
     const Value limit = cast(Builder::of(model_).sizes({max(size, 1)}, {}), dtype);
-    const Value index = partner(dtype, varying).value % limit;
+    Value index = partner(dtype, varying).value % limit;
     if (!one_in(4)) return index;
     return cast(abs(index) & 127, pick<DType>({DType::I8, DType::U8, DType::I16, DType::U64}));
   }

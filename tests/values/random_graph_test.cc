@@ -12,6 +12,8 @@
 namespace braze::test {
 namespace {
 
+constexpr int kCpuSeconds = 300;
+
 int setting(const char* name, int otherwise) {
   const char* text = std::getenv(name);
   return text != nullptr ? std::stoi(text) : otherwise;
@@ -25,30 +27,34 @@ Trial trial_for(int seed) {
   return trial;
 }
 
-/// Shrinking runs the interpreter and the sketches, which may be what crashes.
 std::string shrunk_report(const Trial& trial, int seed) {
-  constexpr int kCpuSeconds = 300;
-  const auto report = [&] {
-    const Trial small = shrink(trial, examine);
-    const std::string stem = fmt::format("{}braze-{}-{}", testing::TempDir(), small.target, seed);
-    return examine(small) + "\n\n" + save_for_replay(small, stem);
-  };
-  return isolated(report, kCpuSeconds);
+  const Trial small = shrink(trial, examine);
+  const std::string stem = fmt::format("{}braze-{}-{}", testing::TempDir(), small.target, seed);
+  return examine(small) + "\n\n" + save_for_replay(small, stem);
+}
+
+/// Empty if the seed passes.
+std::string report_on(int seed) {
+  try {
+    const Trial trial = trial_for(seed);
+    const Verdict verdict = examine(trial);
+    if (verdict.empty()) return {};
+    // Shrinking runs the interpreter and the sketches, which may be what crashes.
+    return verdict +
+           "\nshrunk: " + isolated([&] { return shrunk_report(trial, seed); }, kCpuSeconds);
+  } catch (const Error& error) {
+    return fmt::format("the builder refuses: {}", error.what());
+  }
 }
 
 TEST(RandomGraphs, AgreeWithTheInterpreter) {
   const int first = setting("BRAZE_RANDOM_SEED", 0);
   const int count = setting("BRAZE_RANDOM_COUNT", random_graph_count());
+  warm_up();
   for (int seed = first; seed < first + count; ++seed) {
-    try {
-      const Trial trial = trial_for(seed);
-      if (const Verdict verdict = examine(trial); !verdict.empty()) {
-        ADD_FAILURE() << fmt::format("seed {}: {}\nshrunk: {}", seed, verdict,
-                                     shrunk_report(trial, seed));
-      }
-    } catch (const Error& error) {
-      ADD_FAILURE() << fmt::format("seed {}: the builder refuses: {}", seed, error.what());
-    }
+    // The builder may crash too.
+    const std::string report = isolated([&] { return report_on(seed); }, 2 * kCpuSeconds);
+    if (!report.empty()) ADD_FAILURE() << "seed " << seed << ": " << report;
     if ((seed + 1) % 1000 == 0) fmt::print(stderr, "tried seeds {} to {}\n", first, seed);
   }
 }

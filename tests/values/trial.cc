@@ -72,7 +72,8 @@ void examine_here(const Trial& trial) {
   }
 }
 
-/// So that no child has to load the libraries and set them up.
+}  // namespace
+
 void warm_up() {
   [[maybe_unused]] static const bool once = [] {
     Model model;
@@ -81,8 +82,6 @@ void warm_up() {
     return !compiled.run(compiled.random_inputs({})).empty();
   }();
 }
-
-}  // namespace
 
 Verdict examine(const Trial& trial) {
   warm_up();

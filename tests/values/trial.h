@@ -23,6 +23,9 @@ struct Trial {
 /// Empty for a trial that passes. Otherwise the kind of failure, a colon, and the details.
 using Verdict = std::string;
 
+/// Loads and sets up the libraries, so that no child process has to.
+void warm_up();
+
 /// Compiles the graph by way of its text, runs it under guards, and expects the interpreter's
 /// results exactly. It does so in a child process, so a crash or a hang is a verdict too.
 Verdict examine(const Trial& trial);

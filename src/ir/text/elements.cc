@@ -14,9 +14,8 @@ namespace {
 template <typename T, typename... Base>
 std::optional<T> parse_whole(std::string_view text, Base... base) {
   T value{};
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value, base...);
-  return end == last && error == std::errc() ? std::optional(value) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
+  return end == text.end() && error == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 std::byte* address_of(const Tensor& tensor, int64_t position) {
