@@ -7,6 +7,14 @@
 #include "ir/diagnostics.h"
 
 namespace braze {
+namespace {
+
+// docs/limits.md states these.
+constexpr int kMostNodes = 1'000'000;
+/// A composite may need several axes for each of an input's 16.
+constexpr size_t kMostAxes = 64;
+
+}  // namespace
 
 DType Value::dtype() const { return builder_->node(*this).dtype; }
 
@@ -38,6 +46,9 @@ Model Builder::model_of(Graph graph) {
 }
 
 Value Builder::add(Node node) {
+  if (graph_.size() >= kMostNodes) refuse("the model has more than {} primitive ops", kMostNodes);
+  if (node.shape.size() > kMostAxes)
+    refuse("a tensor has {} axes, and the most is {}", node.shape.size(), kMostAxes);
   node.shape = facts_.resolve(node.shape);
   node.indices = facts_.resolve(node.indices);
   node.origin = facts_.origin();
@@ -55,7 +66,9 @@ Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
   for (const Index& size : shape) {
     const Atom* symbol = as_atom(size);
     if (!symbol || symbol->kind != AtomKind::Symbol) continue;
-    if (symbols_.emplace(symbol->name, size).first->second != size) {
+    // The model may have narrowed the range since.
+    const Index& first = symbols_.emplace(symbol->name, size).first->second;
+    if (facts_.resolve(first) != facts_.resolve(size)) {
       refuse("input '{}': dimension '{}' already has another range", name, symbol->name);
     }
   }
