@@ -170,6 +170,12 @@ TEST(Shrinking, LeavesOnlyTheOpThatIsWrongInFilesThatReplayIt) {
 
 /// Stands for turned schedules of a concat that crash on several threads, once a size exceeds 4.
 Verdict judge_crashing_concats(const Trial& trial) {
+  try {
+    for (const NamedTensors& inputs : trial.runs)
+      interpret(trial.graph, inputs, {}, Precision::Declared);
+  } catch (const Error& error) {
+    return std::string("refused: ") + error.what();
+  }
   const auto work = [&] {
     for (const NamedTensors& inputs : trial.runs) {
       for (const auto& [name, size] : sizes_of(trial.graph, inputs)) {

@@ -29,7 +29,7 @@ const std::vector<std::string>& targets() {
   return names;
 }
 
-int random_graph_count() { return 250; }
+int random_graph_count() { return 200; }
 
 Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
 

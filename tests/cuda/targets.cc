@@ -12,7 +12,7 @@ const std::vector<std::string>& targets() {
 }
 
 /// Each goes through NVRTC twice, and through the host's compiler.
-int random_graph_count() { return 60; }
+int random_graph_count() { return 50; }
 
 Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
 

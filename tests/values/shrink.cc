@@ -33,6 +33,18 @@ Tensor resized(const Tensor& tensor, const std::vector<int64_t>& shape) {
   return result;
 }
 
+/// Lowers a symbol of `slack` other than `kept` until that is at least 0, if one can.
+void restore(const Index& slack, const std::string& kept, Sizes& sizes) {
+  for (auto other = sizes.rbegin(); other != sizes.rend(); ++other) {
+    auto& [name, size] = *other;
+    if (name == kept || !mentions(slack, Dim::named(name))) continue;
+    const int64_t before = size;
+    while (size > 0 && size_at(slack, sizes) < 0) --size;
+    if (size_at(slack, sizes) >= 0) return;
+    size = before;
+  }
+}
+
 class Shrinker {
  public:
   Shrinker(const Trial& trial, const Judge& judge)
@@ -116,13 +128,11 @@ class Shrinker {
     return lowered;
   }
 
-  /// Along with every symbol of the same size, as most of those have to be equal.
+  /// The symbols that have to follow it do.
   static void set_size(const std::string& name, int64_t size, Trial& trial) {
     Sizes sizes = sizes_of(trial.graph, trial.runs[0]);
-    const int64_t old = sizes.at(name);
-    for (auto& [other, value] : sizes) {
-      if (value == old) value = size;
-    }
+    sizes[name] = size;
+    for (const auto& [slack, message] : trial.graph.requirements) restore(slack, name, sizes);
     for (const auto& [input, id] : trial.graph.inputs) {
       Tensor& tensor = trial.runs[0].at(input);
       tensor = resized(tensor, shape_at(trial.graph[id].shape, sizes));

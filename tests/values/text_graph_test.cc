@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cstdlib>
+#include <regex>
 
 #include "frontend/passes.h"
 #include "ir/graph_text.h"
@@ -12,29 +13,21 @@
 namespace braze::test {
 namespace {
 
-/// `lines` make %9 from `%0: int32[N, 4]`, `%1: int32[M, 4]` and the scalar `%2: int32[]`.
-Verdict examine_lines(const std::string& lines) {
-  Trial trial = {parse_graph(R"(braze graph 1
-      symbol N 0:
-      symbol M 0:
-      %0: int32[N, 4] = input
-      %1: int32[M, 4] = input
-      %2: int32[] = input
-      input "x" is %0
-      input "z" is %1
-      input "s" is %2
-      )" + lines + "\noutput \"y\" is %9"),
-                 {}};
-  Random random;
-  for (const int64_t n : {1, 4, 37}) {
-    trial.runs.push_back({{"x", random_integers(DType::I32, {n, 4}, -9, 9, random)},
-                          {"z", random_integers(DType::I32, {n, 4}, -9, 9, random)},
-                          {"s", random_integers(DType::I32, {}, -1, 0, random)}});
-  }
-  return examine(trial);
-}
+constexpr const char* kInputs = R"(braze graph 1
+    symbol N 0:
+    symbol M 0:
+    %0: int32[N, 4] = input
+    %1: int32[M, 4] = input
+    %2: int32[] = input
+    input "x" is %0
+    input "z" is %1
+    input "s" is %2
+)";
 
 TEST(TextGraphs, MayHaveFormsThatTheBuilderAvoids) {
+  std::string text = kInputs;
+  int count = 0;
+  // Each makes %9, perhaps by way of %3. They share a graph, so that one compile serves them all.
   for (const char* lines : {
            "%9: int32[N, 4] = reduce %0 by add axes []",
            "%9: int32[] = reduce %2 by max axes []",
@@ -67,8 +60,17 @@ TEST(TextGraphs, MayHaveFormsThatTheBuilderAvoids) {
                 output "next" is %2
               })",
        }) {
-    EXPECT_EQ(examine_lines(lines), "") << lines;
+    const std::string named = fmt::format("{}\noutput \"{}\" is %9\n", lines, ++count);
+    text += std::regex_replace(named, std::regex("%[39]"), fmt::format("$&{}", count));
   }
+  Trial trial = {parse_graph(text), {}};
+  Random random;
+  for (const int64_t n : {1, 4, 37}) {
+    trial.runs.push_back({{"x", random_integers(DType::I32, {n, 4}, -9, 9, random)},
+                          {"z", random_integers(DType::I32, {n, 4}, -9, 9, random)},
+                          {"s", random_integers(DType::I32, {}, -1, 0, random)}});
+  }
+  EXPECT_EQ(examine(trial), "");
 }
 
 /// Changes one thing about a node, which becomes the only output.
