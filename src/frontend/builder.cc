@@ -5,16 +5,9 @@
 #include "braze/primitives.h"
 #include "frontend/contents.h"
 #include "ir/diagnostics.h"
+#include "ir/limits.h"
 
 namespace braze {
-namespace {
-
-// docs/limits.md states these.
-constexpr int kMostNodes = 1'000'000;
-/// A composite may need several axes for each of an input's 16.
-constexpr size_t kMostAxes = 64;
-
-}  // namespace
 
 DType Value::dtype() const { return builder_->node(*this).dtype; }
 

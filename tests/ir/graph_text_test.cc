@@ -6,6 +6,7 @@
 #include <random>
 
 #include "ir/interpreter.h"
+#include "ir/limits.h"
 
 namespace braze {
 namespace {
@@ -234,6 +235,13 @@ TEST(GraphText, RefusesSizesThatWouldTakeForEver) {
   EXPECT_THAT(refusal_of_shape("(N + (N / 3))*", 60), HasSubstr("too involved"));
   EXPECT_THAT(refusal_of_shape("N + (N / 3), ", 60), HasSubstr("too involved"));
   EXPECT_THAT(refusal_of_shape("1, ", 1000), HasSubstr("at most 64 axes"));
+}
+
+TEST(GraphText, RefusesMoreNodesThanTheLimit) {
+  std::string chain = "braze graph 1\n%0: bool[] = input\n";
+  for (int id = 1; id <= kMostNodes; ++id)
+    chain += fmt::format("%{}: bool[] = not %{}\n", id, id - 1);
+  EXPECT_EQ(refusal_of(chain), "line 1000002: the graph has more than 1000000 nodes");
 }
 
 TEST(GraphText, IsRefusedOrRunsAfterAnyEdit) {

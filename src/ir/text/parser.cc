@@ -6,6 +6,7 @@
 
 #include "ir/diagnostics.h"
 #include "ir/graph_text.h"
+#include "ir/limits.h"
 #include "ir/node_rules.h"
 #include "ir/text/elements.h"
 #include "ir/text/index_parser.h"
@@ -14,8 +15,6 @@
 namespace braze {
 namespace text {
 namespace {
-
-constexpr size_t kMostAxes = 64;
 
 Op parse_op(Scanner& line) {
   static constexpr std::array kOps = {
@@ -206,6 +205,7 @@ class Parser {
 
   void parse_node(Block& block, bool is_in_body) {
     const int64_t first_line = line_number_, label = parse_label();
+    if (++node_count_ > kMostNodes) refuse("the graph has more than {} nodes", kMostNodes);
     line_.expect(":");
     const DType dtype = parse_dtype(line_);
     const Shape shape = parse_indices();
@@ -281,6 +281,7 @@ class Parser {
   const DimRanges& dims_;
   Scanner line_{""};
   int64_t line_number_ = 0;
+  int node_count_ = 0;
   Symbols symbols_;
   std::map<std::string, int64_t> symbol_lines_;
   std::vector<Requirement> conditions_;
