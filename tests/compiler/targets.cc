@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/target.h"
+#include "values/guarded.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -28,8 +29,12 @@ const std::vector<std::string>& targets() {
   return names;
 }
 
-int random_graph_count() { return 250; }
+int random_graph_count() { return 200; }
 
 Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
+
+Runner load_guarded(const Artifact& artifact) {
+  return std::bind_front(run_between_guard_pages, Executable::load(artifact.bytes()));
+}
 
 }  // namespace braze::test

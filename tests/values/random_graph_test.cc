@@ -6,42 +6,58 @@
 
 #include <cstdlib>
 
-#include "frontend/builder.h"
-#include "values/reference.h"
+#include "values/isolation.h"
+#include "values/shrink.h"
 
 namespace braze::test {
 namespace {
 
-auto seeds() {
-  const auto setting = [](const char* name, int otherwise) {
-    const char* text = std::getenv(name);
-    return text != nullptr ? std::stoi(text) : otherwise;
-  };
-  const int first = setting("BRAZE_RANDOM_SEED", 0);
-  return testing::Range(first, first + setting("BRAZE_RANDOM_COUNT", random_graph_count()));
+constexpr int kCpuSeconds = 300;
+
+int setting(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoi(text) : otherwise;
 }
 
 /// The usual target takes three turns for each one of another's.
-const std::string& target_for(int seed) {
+Trial trial_for(int seed) {
+  Trial trial = random_trial(seed);
   const size_t turn = seed % (targets().size() + 2);
-  return targets()[turn < 3 ? 0 : turn - 2];
+  trial.target = targets()[turn < 3 ? 0 : turn - 2];
+  return trial;
 }
 
-class RandomGraphs : public testing::TestWithParam<int> {};
+std::string shrunk_report(const Trial& trial, int seed) {
+  const Trial small = shrink(trial, examine);
+  const std::string stem = fmt::format("{}braze-{}-{}", testing::TempDir(), small.target, seed);
+  return examine(small) + "\n\n" + save_for_replay(small, stem);
+}
 
-TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
-  const auto [model, runs] = random_graph(GetParam());
-  SCOPED_TRACE("\n" + to_string(Builder::of(model).graph()));
+/// Empty if the seed passes.
+std::string report_on(int seed) {
   try {
-    const CompiledModel compiled(model, target_for(GetParam()));
-    for (const NamedTensors& inputs : runs) ASSERT_TRUE(compiled.agrees(inputs));
+    const Trial trial = trial_for(seed);
+    const Verdict verdict = examine(trial);
+    if (verdict.empty()) return {};
+    // Shrinking runs the interpreter and the sketches, which may be what crashes.
+    return verdict +
+           "\nshrunk: " + isolated([&] { return shrunk_report(trial, seed); }, kCpuSeconds);
   } catch (const Error& error) {
-    // Caught here, where the trace still shows the graph.
-    FAIL() << error.what();
+    return fmt::format("the builder refuses: {}", error.what());
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, RandomGraphs, seeds(), testing::PrintToStringParamName());
+TEST(RandomGraphs, AgreeWithTheInterpreter) {
+  const int first = setting("BRAZE_RANDOM_SEED", 0);
+  const int count = setting("BRAZE_RANDOM_COUNT", random_graph_count());
+  warm_up();
+  for (int seed = first; seed < first + count; ++seed) {
+    // The builder may crash too.
+    const std::string report = isolated([&] { return report_on(seed); }, 2 * kCpuSeconds);
+    if (!report.empty()) ADD_FAILURE() << "seed " << seed << ": " << report;
+    if ((seed + 1) % 1000 == 0) fmt::print(stderr, "tried seeds {} to {}\n", first, seed);
+  }
+}
 
 }  // namespace
 }  // namespace braze::test
