@@ -1,10 +1,11 @@
 #include "explain/timing.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "braze/compiler.h"
 #include "braze/ops.h"
-#include "runtime/observer.h"
+#include "runtime/run.h"
 #include "tuning/clock.h"
 
 namespace braze::explain {
@@ -13,27 +14,29 @@ namespace {
 using tuning::Clock;
 using tuning::seconds_since;
 
-/// While it lives, it lists the launches of this thread's runs.
-class Observer : braze_private_observer {
+/// A copy of an executable for the CPU, run below the C API, which shows no launches.
+class ObservedModel {
  public:
-  Observer(Clock::time_point origin, std::vector<Span>& launches)
-      : braze_private_observer{record}, origin_(origin), launches_(launches) {
-    braze_private_observe_launches(this);
+  explicit ObservedModel(std::span<const std::byte> bytes)
+      : artifact_(copy_of(bytes), bytes.size()) {}
+
+  void run(std::span<const braze_tensor> inputs, std::span<const braze_tensor> outputs,
+           const runtime::Observer* observer) {
+    workspace_.binding().bind_shapes(inputs);
+    workspace_.binding().bind_buffers(outputs);
+    runtime::run(artifact_, workspace_, observer);
   }
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
-  ~Observer() { braze_private_observe_launches(nullptr); }
 
  private:
-  static void record(braze_private_observer* base, bool has_ended, int64_t tasks) {
-    const auto& self = *static_cast<Observer*>(base);
-    if (!has_ended) self.launches_.push_back({.tasks = tasks});
-    Span& span = self.launches_.back();
-    (has_ended ? span.end : span.start) = seconds_since(self.origin_);
+  static runtime::Mapping copy_of(std::span<const std::byte> bytes) {
+    runtime::Mapping copy = runtime::Mapping::allocate(bytes.size());
+    std::ranges::copy(bytes, copy.bytes().begin());
+    return copy;
   }
 
-  Clock::time_point origin_;
-  std::vector<Span>& launches_;
+  runtime::LoadedArtifact artifact_;
+  runtime::Signature signature_{artifact_.descriptor()};
+  runtime::Workspace workspace_{signature_};
 };
 
 std::vector<braze_tensor> views_of(const auto& tensors) {
@@ -68,14 +71,24 @@ std::vector<Run> time_runs(const Executable& executable, const NamedTensors& inp
   const std::vector<braze_tensor> in = views_of(inputs);
   const std::vector<braze_tensor> out = views_of(outputs);
 
+  const auto model = observed > 0 ? std::make_unique<ObservedModel>(executable.bytes()) : nullptr;
+  if (model) model->run(in, out, nullptr);
+
   std::vector<Run> runs;
   for (const auto origin = Clock::now(); runs.size() < 5 || seconds_since(origin) < seconds;) {
     Run run;
-    std::optional<Observer> observer;
-    if (runs.size() < observed) observer.emplace(origin, run.launches);
+    const runtime::Observer record = [&](bool has_ended, int64_t tasks) {
+      if (!has_ended) run.launches.push_back({.tasks = tasks});
+      Span& span = run.launches.back();
+      (has_ended ? span.end : span.start) = seconds_since(origin);
+    };
     run.whole.start = seconds_since(origin);
-    if (braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()) != BRAZE_OK)
+    if (model) {
+      model->run(in, out, runs.size() < observed ? &record : nullptr);
+    } else if (braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()) !=
+               BRAZE_OK) {
       throw Error(braze_last_error());
+    }
     run.whole.end = seconds_since(origin);
     runs.push_back(std::move(run));
   }

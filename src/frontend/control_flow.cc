@@ -134,8 +134,9 @@ std::vector<Value> choose(const Value& condition, const Branch& if_true, const B
     refuse("the branches give {} and {} results", results.size(), others.size());
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].dtype() != others[i].dtype() || results[i].shape() != others[i].shape()) {
-      refuse("the branches give {} and {}, and the condition depends on {}", type_of(results[i]),
-             type_of(others[i]),
+      // As they were built, since each branch's assumptions have since narrowed the other's sizes.
+      refuse("the branches give {} and {}, and the condition depends on {}",
+             type_of(builder.node(results[i])), type_of(builder.node(others[i])),
              contents ? "sizes: pin or bound them so that it is known" : "tensor data");
     }
     results[i] = where(holds, results[i], others[i]);

@@ -1,25 +1,22 @@
 #include "runtime/run.h"
 
 #include "runtime/fault.h"
-#include "runtime/observer.h"
 #include "runtime/threads.h"
 
 namespace braze::runtime {
 namespace {
 
-thread_local braze_private_observer* current_observer = nullptr;
-
 /// Generated code hands its `braze_call` back to `launch`, which finds the rest beside it.
 struct Call : braze_call {
   Workspace::Memory memory;
   ThreadLimit threads;
-  braze_private_observer* observer;
+  const Observer* observer;
 };
 
 void launch(braze_call* base, braze_kernel kernel, const void* arguments, int64_t tasks,
             int64_t cycles) {
   const Call& call = *static_cast<Call*>(base);
-  if (call.observer != nullptr) call.observer->notify(call.observer, false, tasks);
+  if (call.observer != nullptr) (*call.observer)(false, tasks);
   run_tasks({.kernel = kernel,
              .arguments = arguments,
              .tasks = tasks,
@@ -27,12 +24,12 @@ void launch(braze_call* base, braze_kernel kernel, const void* arguments, int64_
              .scratch = call.memory.scratch,
              .scratch_stride = call.memory.scratch_stride},
             call.threads);
-  if (call.observer != nullptr) call.observer->notify(call.observer, true, tasks);
+  if (call.observer != nullptr) (*call.observer)(true, tasks);
 }
 
 }  // namespace
 
-void run(const LoadedArtifact& artifact, Workspace& workspace) {
+void run(const LoadedArtifact& artifact, Workspace& workspace, const Observer* observer) {
   const ThreadLimit threads = thread_limit();
   const Workspace::Memory memory = workspace.reserve(threads.count);
   braze_fault fault = {};
@@ -46,13 +43,9 @@ void run(const LoadedArtifact& artifact, Workspace& workspace) {
                 .matmul_cuda = nullptr},
                memory,
                threads,
-               current_observer};
+               observer};
   artifact.descriptor().run(&call);
   if (fault.code != BRAZE_FAULT_NONE) report_fault(fault, artifact.descriptor());
 }
 
 }  // namespace braze::runtime
-
-void braze_private_observe_launches(braze_private_observer* observer) {
-  braze::runtime::current_observer = observer;
-}

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+
 #include "runtime/loaded_artifact.h"
 #include "runtime/workspace.h"
 
 namespace braze::runtime {
 
+/// Is called just before and just after each launch, on the thread that runs the model.
+using Observer = std::function<void(bool has_ended, int64_t tasks)>;
+
 /// Calls the artifact's code on the tensors that `workspace` has bound. Fails if a kernel faults.
-void run(const LoadedArtifact& artifact, Workspace& workspace);
+void run(const LoadedArtifact& artifact, Workspace& workspace, const Observer* observer = nullptr);
 
 }  // namespace braze::runtime

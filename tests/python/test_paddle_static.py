@@ -41,7 +41,6 @@ KERNELS = {
 # Where eager Paddle's gradient is no reference.
 UNCOMPARABLE = {
     "nan-to-num": "it has NaN from the elements that were replaced",
-    "in-place": "it refuses to find one",
     "clip-by-norm": "it has none",
     "diag-embed": "it has none",
     "cross-entropy-soft": "it takes each row of labels to sum to 1",
@@ -63,7 +62,10 @@ def kernel_counts(compiled):
     return len(report.forward), len(report.backward)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+# That one is refused, as test_paddle_calls.py shows.
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case.name != "in-place"], ids=lambda case: case.name
+)
 def test_every_operator(case):
     layer = case.make()
     # Paddle cannot differentiate a recurrent layer that is in evaluation mode.

@@ -94,7 +94,8 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
         try:
             concrete, _ = static.get_concrete_program(arguments.specs())
         except UserWarning as warning:
-            raise Error(f"Paddle cannot trace this change in place: {warning}") from warning
+            cause = str(warning).strip().rpartition("UserWarning: ")[2]
+            raise Error(f"Paddle cannot trace this change in place: {cause}") from warning
     return Recording(
         concrete.main_program,
         list(paddle.utils.flatten(concrete.inputs)),
