@@ -114,7 +114,8 @@ Value relu(const Value& x) {
 Value leaky_relu(const Value& x, const Operand& slope) { return where(less(x, 0), x * slope, x); }
 
 Value elu(const Value& x, double alpha) {
-  return rounded_once(x, [&](const Value& v) { return where(less_equal(v, 0), alpha * expm1(v), v); });
+  return rounded_once(x,
+                      [&](const Value& v) { return where(less_equal(v, 0), alpha * expm1(v), v); });
 }
 
 Value hard_sigmoid(const Value& x, double slope, double offset) {
