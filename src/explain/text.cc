@@ -55,6 +55,7 @@ class Writer {
                     one_line(explanation_.source), explanation_.op_count,
                     explanation_.launches.size(), explanation_.kernels.size(), explanation_.target);
     std::vector<std::string> sizes;
+    sizes.reserve(explanation_.sizes.size());
     for (const auto& [name, size] : explanation_.sizes)
       sizes.push_back(fmt::format("{}={}", name, size));
     if (!sizes.empty()) text_ += one_line(fmt::format("At {}", fmt::join(sizes, ", "))) + "\n";
