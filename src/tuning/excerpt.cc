@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "braze/runtime.h"
 #include "frontend/rewrite.h"
+#include "ir/carriers.h"
 #include "ir/subject.h"
 
 namespace braze::tuning {
@@ -23,16 +23,6 @@ TensorKey key_of(const Part& part, TensorId id) {
   return {part.program.tensors[id].node >= 0 ? nullptr : &part, id};
 }
 
-std::vector<Slot> symbol_carriers(const std::vector<Index>& symbols) {
-  std::vector<Slot> carriers;
-  for (const Index& symbol : symbols) {
-    if (carriers.empty() || carriers.back().shape.size() == BRAZE_MAX_RANK)
-      carriers.push_back({Slot::Kind::Input, DType::U8, {0}});
-    carriers.back().shape.push_back(symbol);
-  }
-  return carriers;
-}
-
 void number_ports(std::vector<Slot>& tensors) {
   int port = 0;
   for (const Slot::Kind kind : {Slot::Kind::Input, Slot::Kind::Output}) {
@@ -45,7 +35,9 @@ void number_ports(std::vector<Slot>& tensors) {
 /// What every part writes is an output.
 std::vector<Program> excerpts_of(const std::vector<Part>& parts,
                                  const std::vector<Index>& symbols) {
-  std::vector<Slot> tensors = symbol_carriers(symbols);
+  std::vector<Slot> tensors;
+  for (const Shape& shape : carrier_shapes(symbols))
+    tensors.push_back({Slot::Kind::Input, DType::U8, shape});
   std::map<TensorKey, TensorId> places;
   std::map<TensorId, size_t> writers;
   std::vector<Program> programs;

@@ -87,15 +87,8 @@ TEST(RandomTrials, SurviveBeingPrintedAndParsed) {
   }
 }
 
-/// One of 8 elements, whether or not `start` is among them.
 std::string run_slice_from(int start) {
-  Graph graph = parse_graph(R"(braze graph 1
-      %0: int32[8] = input
-      %1: int32[1] = slice %0 axes [0] indices [0]
-      input "x" is %0
-      output "y" is %1)");
-  graph.nodes[1].indices = {start};
-  const Runner run = load_guarded(compile(Builder::model_of(graph)));
+  const Runner run = load_guarded(compile(unchecked_element(start)));
   return isolated([&] { return run({{"x", Tensor(DType::I32, {8})}})[0].first; }, kCpuSeconds);
 }
 

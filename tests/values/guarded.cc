@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <list>
 
+#include "frontend/builder.h"
 #include "ir/diagnostics.h"
+#include "ir/graph_text.h"
 
 namespace braze::test {
 namespace {
@@ -100,6 +102,16 @@ Executable::Outputs run_between_guard_pages(const Executable& executable,
       refuse("output '{}' depends on where the tensors lie, or on poison", outputs[i].first);
   }
   return outputs;
+}
+
+Model unchecked_element(int start) {
+  Graph graph = parse_graph(R"(braze graph 1
+      %0: int32[8] = input
+      %1: int32[1] = slice %0 axes [0] indices [0]
+      input "x" is %0
+      output "y" is %1)");
+  graph.nodes[1].indices = {start};
+  return Builder::model_of(graph);
 }
 
 }  // namespace braze::test

@@ -19,6 +19,9 @@ Executable::Outputs run_between_guard_pages(const Executable& executable,
 Executable::Outputs poisoned_outputs(const Executable& executable, const NamedTensors& inputs,
                                      std::byte poison);
 
+/// A model that copies element `start` of its input "x", an int32[8], even if there is none.
+Model unchecked_element(int start);
+
 /// As an element of any dtype, it is far from every small number.
 constexpr std::byte kPoison{0x5a};
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "braze/runtime.h"
 #include "frontend/autodiff/min_cut.h"
 #include "frontend/passes.h"
 #include "frontend/rewrite.h"
+#include "ir/carriers.h"
 #include "ir/node_cost.h"
 
 namespace braze {
@@ -91,21 +91,16 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
 /// Hands on the symbols that no input of `backward` shows, as the sizes of empty tensors.
 void pass_symbols(Graph& forward, Graph& backward) {
   const std::vector<Index> shown = symbols_of(backward);
-  std::vector<Shape> shapes;
-  for (const Index& symbol : symbols_of(forward)) {
-    if (std::ranges::count(shown, symbol) > 0) continue;
-    if (shapes.empty() || shapes.back().size() == BRAZE_MAX_RANK) shapes.push_back({0});
-    shapes.back().push_back(symbol);
-  }
-  for (const Shape& shape : shapes) {
+  std::vector<Index> hidden = symbols_of(forward);
+  std::erase_if(hidden, [&](const Index& symbol) { return std::ranges::count(shown, symbol) > 0; });
+  for (const Shape& shape : carrier_shapes(hidden)) {
     const std::string name = fmt::format("sizes {}", forward.outputs.size());
     const Tensor element(DType::Bool, std::vector<int64_t>(shape.size(), 1));
-    element.bytes()[0] = {};
-    const NodeId seed = append(forward, {.op = Op::Constant,
+    const NodeId zero = append(forward, {.op = Op::Constant,
                                          .dtype = DType::Bool,
                                          .shape = Shape(shape.size(), 1),
                                          .tensor = element});
-    forward.outputs.push_back({name, append(forward, {Op::Broadcast, DType::Bool, shape, {seed}})});
+    forward.outputs.push_back({name, append(forward, {Op::Broadcast, DType::Bool, shape, {zero}})});
     backward.inputs.push_back({name, append(backward, {Op::Input, DType::Bool, shape})});
   }
 }
