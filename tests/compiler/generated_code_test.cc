@@ -4,7 +4,8 @@
 
 #include "braze/ops.h"
 #include "values/dump.h"
-#include "values/reference.h"
+#include "frontend/builder.h"
+#include "values/trial.h"
 
 namespace braze::test {
 namespace {
@@ -89,6 +90,29 @@ TEST(GeneratedCode, AProductPacksItsWeightsAndSumsInRegisters) {
     const std::string loads = "(\t(vbroadcastss|vmovups)\t[^%][^\n]*\n)*";
     EXPECT_THAT(dump["code.s"], ContainsRegex("(" + loads + "\tvfmadd231ps\t%[^\n]*\n){" +
                                               std::to_string(sums) + "}"));
+  }
+}
+
+TEST(MaskedLoads, WiderThanARegisterTouchNothingUnderLanesThatAreOff) {
+  for (const DType dtype : {DType::F64, DType::I64}) {
+    for (const int width : {34, 35, 37}) {
+      Model model;
+      const auto part = [&](const char* name, const Dim& rows) {
+        return model.input(name, dtype, {"C", rows, width});
+      };
+      const Value joined = concat({part("a", "A"), part("b", "A"), part("c", 2)}, 1);
+      model.output("y", cast(cast(cast(joined, DType::F32), DType::I64) % 2, DType::F32));
+      Trial trial{Builder::of(model).graph(), {}};
+      Random random;
+      for (const int rows : {0, 1}) {
+        const auto tensor = [&](int count) { return random_integers(dtype, {1, count, width}, 0, 9, random); };
+        trial.runs.push_back({{"a", tensor(rows)}, {"b", tensor(rows)}, {"c", tensor(2)}});
+      }
+      for (const std::string& target : targets()) {
+        trial.target = target;
+        EXPECT_EQ(examine(trial), "") << target << " " << width;
+      }
+    }
   }
 }
 
