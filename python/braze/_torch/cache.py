@@ -64,9 +64,12 @@ class Entry:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # With the suffix, so that what a killed process leaves is evicted in its turn.
             handle, partial = tempfile.mkstemp(_SUFFIX, "partial-", folder)
-            with os.fdopen(handle, "wb") as file:
-                file.write(_digest(self._key, artifact) + artifact)
-            Path(partial).replace(self._file)
+            try:
+                with os.fdopen(handle, "wb") as file:
+                    file.write(_digest(self._key, artifact) + artifact)
+                Path(partial).replace(self._file)
+            finally:
+                Path(partial).unlink(missing_ok=True)
             _evict(folder)
 
 
