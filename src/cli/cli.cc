@@ -131,27 +131,27 @@ void add_commands(CLI::App& app, Request& request) {
 
   CLI::App& compile =
       add("compile", compile_command, "Compile an ONNX or Paddle model into an artifact");
-  add_model_options(compile, request, "An ONNX or Paddle file");
+  add_model_options(compile, request, "An ONNX, Paddle or .braze file");
   add_output(compile, "The artifact to write")->required();
 
   CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
-  add_model_options(run, request, "An artifact or an ONNX or Paddle file");
+  add_model_options(run, request, "An artifact, or an ONNX, Paddle or .braze file");
   add_inputs(run, "An .npz of arrays named after the inputs, or the only input's .npy");
   add_output(run, "The .npz file to write")->required();
 
   CLI::App& check = add("check", check_command, "Compare a compiled model with the interpreter");
-  add_model_options(check, request, "An ONNX or Paddle file");
+  add_model_options(check, request, "An ONNX, Paddle or .braze file");
   add_inputs(check, "Arrays to use instead of random ones");
 
   CLI::App& bench = add("bench", bench_command, "Time a model");
-  add_model_options(bench, request, "An ONNX or Paddle file, or an artifact if --inputs is given");
+  add_model_options(bench, request, "An ONNX, Paddle or .braze file, or an artifact if --inputs is given");
   add_inputs(bench, "Arrays to use instead of random ones");
   add_seconds(bench);
   bench.add_option("--trace", request.output, "Write each launch's times as JSON, for Perfetto")
       ->type_name("FILE");
 
   CLI::App& explain = add("explain", explain_command, "Show each kernel, and why it is one");
-  add_model_options(explain, request, "An ONNX or Paddle file");
+  add_model_options(explain, request, "An ONNX, Paddle or .braze file");
   add_inputs(explain, "Arrays to time the kernels on");
   add_seconds(explain);
   explain.add_option("--html", request.output, "Write a self-contained page instead of text")
@@ -160,7 +160,7 @@ void add_commands(CLI::App& app, Request& request) {
   add("doctor", doctor_command, "Compile and run a tiny model on each usable target");
 
   CLI::App& tune = add("tune", tune_command, "Search for faster schedules, and record them");
-  add_model_options(tune, request, "An ONNX or Paddle file");
+  add_model_options(tune, request, "An ONNX, Paddle or .braze file");
   add_inputs(tune, "Arrays of the shapes to tune for, in place of a spread over each --dim");
   add_duration(tune, "--budget", request.budget, "How long to search for");
   add_duration(tune, "--time-limit", request.time_limit, "How long one candidate may take");
@@ -171,7 +171,7 @@ void add_commands(CLI::App& app, Request& request) {
   add_records(merge, request);
 
   CLI::App& schedule = add("schedule", schedule_command, "Print each kernel's schedule, to edit");
-  add_model_options(schedule, request, "An ONNX or Paddle file");
+  add_model_options(schedule, request, "An ONNX, Paddle or .braze file");
   add_output(schedule, "The file to write, in place of printing");
 
   add(tuning::kWorkerCommand, [](const Request&) { tuning::serve(); }, "").group("");

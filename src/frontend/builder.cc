@@ -34,6 +34,8 @@ void Model::output(const std::string& name, const Value& value) { builder_->outp
 
 Model Builder::model_of(Graph graph) {
   const Model model;
+  for (const Port& input : graph.inputs) of(model).input_names_.insert(input.name);
+  for (const Port& output : graph.outputs) of(model).output_names_.insert(output.name);
   of(model).graph_ = std::move(graph);
   return model;
 }
@@ -53,9 +55,7 @@ Value Builder::add(Node node) {
 }
 
 Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
-  if (std::ranges::count(graph_.inputs, name, &Port::name) > 0) {
-    refuse("two inputs are named '{}'", name);
-  }
+  if (input_names_.contains(name)) refuse("two inputs are named '{}'", name);
   for (const Index& size : shape) {
     const Atom* symbol = as_atom(size);
     if (!symbol || symbol->kind != AtomKind::Symbol) continue;
@@ -67,14 +67,14 @@ Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
   }
   const Value value = add({.op = Op::Input, .dtype = dtype, .shape = shape});
   graph_.inputs.push_back({name, id(value)});
+  input_names_.insert(name);
   return value;
 }
 
 void Builder::output(const std::string& name, const Value& value) {
-  if (std::ranges::count(graph_.outputs, name, &Port::name) > 0) {
-    refuse("two outputs are named '{}'", name);
-  }
+  if (has_output(name)) refuse("two outputs are named '{}'", name);
   graph_.outputs.push_back({name, id(value)});
+  output_names_.insert(name);
 }
 
 Value Builder::constant(const Tensor& tensor) {

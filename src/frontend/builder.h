@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,9 @@ class Builder : public std::enable_shared_from_this<Builder> {
   Value add(Node node);
   Value input(const std::string& name, DType dtype, const Shape& shape);
   void output(const std::string& name, const Value& value);
+  [[nodiscard]] bool has_output(const std::string& name) const {
+    return output_names_.contains(name);
+  }
 
   Value constant(const Tensor& tensor);
   /// Rank 0, converted to `dtype`.
@@ -70,6 +74,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
   Graph graph_;
   SizeFacts facts_;
   std::map<std::string, Index> symbols_;
+  std::set<std::string> input_names_;
+  std::set<std::string> output_names_;
   std::map<NodeId, Derivative> derivatives_;
   std::string source_;
   std::optional<NodeId> condition_;

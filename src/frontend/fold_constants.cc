@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "frontend/contents.h"
 #include "frontend/passes.h"
@@ -9,19 +10,26 @@ namespace {
 
 /// Adds to `values` the elements of the view or constant `id`, if they can be known.
 NodeId append_value(Graph& values, const Graph& graph, NodeId id) {
-  Node node = graph[id];
-  if (node.op != Op::Constant) node.operands = {append_value(values, graph, node.operands[0])};
-  return append(values, fold_constant(values, node).value_or(node));
+  std::vector<NodeId> views;
+  for (; graph[id].op != Op::Constant; id = graph[id].operands[0]) views.push_back(id);
+  NodeId value = append(values, graph[id]);
+  for (const NodeId view : std::views::reverse(views)) {
+    Node node = graph[view];
+    node.operands = {value};
+    value = append(values, fold_constant(values, node).value_or(node));
+  }
+  return value;
 }
 
 }  // namespace
 
 bool is_fixed_constant(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  if (!is_view(node.op)) return node.op == Op::Constant;
-  const auto is_fixed = [](const Index& e) { return e.constant().has_value(); };
-  return std::ranges::all_of(node.shape, is_fixed) && std::ranges::all_of(node.indices, is_fixed) &&
-         is_fixed_constant(graph, node.operands[0]);
+  const auto are_fixed = [](const std::vector<Index>& list) {
+    return std::ranges::all_of(list, [](const Index& e) { return e.constant().has_value(); });
+  };
+  while (is_view(graph[id].op) && are_fixed(graph[id].shape) && are_fixed(graph[id].indices))
+    id = graph[id].operands[0];
+  return graph[id].op == Op::Constant;
 }
 
 Tensor constant_value(const Graph& graph, NodeId id) {

@@ -16,7 +16,8 @@ Graph fold_constants(const Graph& graph, bool keeps_weights_narrow);
 bool is_fixed_constant(const Graph& graph, NodeId id);
 Tensor constant_value(const Graph& graph, NodeId id);
 
-/// Drops ops that do nothing, joins chains of views, and makes small powers products.
+/// Drops ops that do nothing, joins chains of views, nests wide concats, and makes small powers
+/// products.
 Graph simplify(const Graph& graph);
 
 /// Multiplies by a constant's reciprocal in place of dividing, where the last bit cannot matter.

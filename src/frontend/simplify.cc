@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "frontend/passes.h"
 #include "frontend/rewrite.h"
 #include "ir/dtype.h"
+#include "ir/node_cost.h"
 
 namespace braze {
 namespace {
@@ -99,6 +101,24 @@ void drop_empty_parts(const Graph& graph, Node& node) {
   std::erase_if(node.operands, [&](NodeId id) { return graph[id].shape[node.axes[0]] == 0; });
 }
 
+/// A kernel tests for each part of a concat, so a wide one first joins runs of its parts.
+void nest_wide_concat(Graph& graph, Node& node) {
+  while (node.op == Op::Concat && node.operands.size() > kMostParts) {
+    const std::vector<NodeId> parts = std::exchange(node.operands, {});
+    const size_t runs = (parts.size() + kMostParts - 1) / kMostParts;
+    const int axis = node.axes[0];
+    for (size_t i = 0; i < runs; ++i) {
+      Node run = node;
+      run.operands.assign(&parts[i * parts.size() / runs],
+                          parts.data() + (i + 1) * parts.size() / runs);
+      run.shape[axis] = 0;
+      for (const NodeId id : run.operands)
+        run.shape[axis] = run.shape[axis] + graph[id].shape[axis];
+      node.operands.push_back(append(graph, std::move(run)));
+    }
+  }
+}
+
 /// Marks the values whose last bit can change a result by more than a rounding.
 std::vector<bool> find_sensitive(const Graph& graph) {
   std::vector<bool> sensitive(graph.size());
@@ -118,6 +138,7 @@ Graph simplify(const Graph& graph) {
   return rewrite(graph, [](Graph& result, Node node, NodeId) {
     join_views(result, node);
     drop_empty_parts(result, node);
+    nest_wide_concat(result, node);
     std::optional<NodeId> simpler = copied_operand(result, node);
     if (node.op == Op::Pow) simpler = simplify_power(result, node);
     return simpler ? *simpler : append(result, std::move(node));

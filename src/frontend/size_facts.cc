@@ -47,7 +47,7 @@ bool SizeFacts::assume(const Index& slack, const std::string& what) {
 }
 
 bool SizeFacts::assume_at_most(const Index& a, const Index& b) {
-  return assume(b - a, fmt::format("{} <= {}", resolve(a), resolve(b)));
+  return prove_at_most(a, b) || assume(b - a, fmt::format("{} <= {}", resolve(a), resolve(b)));
 }
 
 /// Makes `difference` zero by eliminating a symbol, if one equals something that is surely a size.

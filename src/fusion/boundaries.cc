@@ -61,12 +61,14 @@ bool is_padding(const Graph& graph, const Node& node) {
                                [&](NodeId id) { return !uniform_value(graph, id); }) <= 1;
 }
 
+bool is_number(const Node& node) { return node.op == Op::Constant && node.tensor.size() == 1; }
+
 std::vector<bool> required_boundaries(const Graph& graph, const Target& target) {
   std::vector<bool> required(graph.size());
   for (const Port& output : graph.outputs) required[output.node] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (is_always_stored(node.op)) required[id] = true;
+    if (is_always_stored(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
     // Every tap of a window would test the borders again.
     if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())
       required[node.operands[0]] = true;
@@ -131,7 +133,8 @@ bool is_worth_storing(const Node& node, const Expense& expense, const Demand& de
 
 }  // namespace
 
-std::vector<bool> find_boundaries(const Graph& graph, const Target& target) {
+std::vector<bool> find_boundaries(const Graph& graph, const std::vector<bool>& unfused,
+                                  const Target& target) {
   std::vector<bool> boundary = required_boundaries(graph, target);
   const std::vector<Demand> demand = count_demand(graph, boundary);
   std::vector<Expense> expenses;
@@ -140,6 +143,8 @@ std::vector<bool> find_boundaries(const Graph& graph, const Target& target) {
     const bool in_memory = node.op == Op::Input || node.op == Op::Constant;
     const Expense expense = expense_of(graph, node, expenses);
     boundary[id] = !in_memory && (boundary[id] || is_worth_storing(node, expense, demand[id]));
+    if (unfused[id] && (node.operands.empty() ? is_number(node) : !is_view(node.op)))
+      boundary[id] = true;
     expenses.push_back(in_memory || boundary[id] ? Expense{.memory = traffic(node)} : expense);
   }
   return boundary;

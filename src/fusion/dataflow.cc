@@ -27,12 +27,23 @@ bool is_centred_on_maximum(const Graph& graph, const Node& node) {
   return peak.op == Op::Reduce && peak.combiner == Op::Max && peak.operands[0] == node.operands[0];
 }
 
+/// The nodes that have a `uniform_value`, found without walking each chain of views many times.
+std::vector<bool> find_uniform(const Graph& graph) {
+  std::vector<bool> uniform(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    uniform[id] = is_view(graph[id].op) ? uniform[graph[id].operands[0]]
+                                        : uniform_value(graph, id).has_value();
+  }
+  return uniform;
+}
+
 /// What is fixed for all of a graph's stages.
 struct Context {
   const Graph& graph;
   /// For each node, its tensor or -1.
   std::vector<TensorId> tensor;
   std::vector<int> use_count;
+  std::vector<bool> is_uniform;
   const std::vector<Slot>& tensors;
 };
 
@@ -160,7 +171,7 @@ class StageBuilder {
   Expr compute(NodeId id, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
     // Equal numbers are one node, whichever of the model's nodes they came from.
-    if (!node.operands.empty() && node.op != Op::Broadcast && !uniform_value(graph_, id))
+    if (!node.operands.empty() && node.op != Op::Broadcast && !context_.is_uniform[id])
       nodes_.insert(id);
     if (is_view(node.op)) {
       const NodeId x = node.operands[0];
@@ -321,7 +332,7 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
                          const Target& machine) {
   Dataflow flow;
   Context context{graph, std::vector<TensorId>(graph.size(), -1), std::vector<int>(graph.size()),
-                  flow.tensors};
+                  find_uniform(graph), flow.tensors};
   const std::vector<bool> reorderable = find_reorderable(graph, machine);
   std::set<TensorId> after_products;
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
@@ -385,7 +396,7 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   }
 
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op == Op::Constant && !uniform_value(graph, id)) {
+    if (graph[id].op == Op::Constant && (boundaries[id] || !context.is_uniform[id])) {
       context.tensor[id] = add_tensor(Slot::Kind::Constant, id);
     } else if (boundaries[id]) {
       if (context.tensor[id] < 0) context.tensor[id] = add_tensor(Slot::Kind::Temporary, id);

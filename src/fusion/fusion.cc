@@ -1,6 +1,7 @@
 #include "fusion/fusion.h"
 
 #include "fusion/boundaries.h"
+#include "fusion/budget.h"
 #include "fusion/dataflow.h"
 #include "fusion/grouping.h"
 #include "fusion/kernels.h"
@@ -13,9 +14,24 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].body) bodies[id] = fuse(*graph[id].body, target, decisions);
   }
-  const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, target), target);
-  return build_kernels(graph, flow, group_stages(flow, target, decisions, overrule), bodies,
-                       target);
+  const auto fuse_all_but = [&](const std::vector<bool>& unfused) {
+    const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
+    return build_kernels(graph, flow, group_stages(flow, unfused, target, decisions, overrule),
+                         bodies, target);
+  };
+  Program fused = fuse_all_but(std::vector<bool>(graph.size()));
+  const int64_t code = code_size(fused);
+  if (code <= target.code_budget) return fused;
+
+  if (decisions) {
+    *decisions += fmt::format("{} instructions are over the budget of {}: trying with fewer\n",
+                              code, target.code_budget);
+  }
+  // Most of the budget is left for the kernels of single ops, and for the time of this attempt.
+  Program partly = fuse_all_but(nodes_beyond_budget(graph, fused, target.code_budget / 8));
+  // Kernels that differ in their sizes differ as single ops too, and then this gains nothing.
+  const bool pays = code_size(partly) <= code / 2 || target.code_budget == 0;
+  return pays ? std::move(partly) : std::move(fused);
 }
 
 }  // namespace braze

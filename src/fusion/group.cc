@@ -18,7 +18,18 @@ void rename(Access& access, const Substitution& values) {
   access.gathered_by = substitute_axes(access.gathered_by, values);
 }
 
+bool any_axis(const Group& group, const auto& is_it) {
+  return std::ranges::any_of(group, [&](const Member& member) {
+    return std::ranges::any_of(member.axes, is_it) || std::ranges::any_of(member.reduced, is_it);
+  });
+}
+
+bool has_axis(const Group& group, const Index& axis) {
+  return any_axis(group, [&](const Index& other) { return other == axis; });
+}
+
 void rename(Group& group, const Substitution& values) {
+  if (!any_axis(group, [&](const Index& axis) { return values.contains(name_of(axis)); })) return;
   for (Member& member : group) {
     member.axes = substitute_axes(member.axes, values);
     member.reduced = substitute_axes(member.reduced, values);
@@ -26,12 +37,6 @@ void rename(Group& group, const Substitution& values) {
     rename(member.store, values);
     for (auto& [name, value] : member.renaming) value = substitute(value, values);
   }
-}
-
-bool has_axis(const Group& group, const Index& axis) {
-  return std::ranges::any_of(group, [&](const Member& member) {
-    return contains(member.axes, axis) || contains(member.reduced, axis);
-  });
 }
 
 /// Whether both start by reading the same elements. A left operand that is only a number passes
@@ -55,8 +60,8 @@ class Aligner {
         for (const Member& y : b_) align_members(x, y, stores);
       }
     }
-    a_.insert(a_.end(), b_.begin(), b_.end());
-    std::ranges::sort(a_, {}, &Member::stage);
+    std::ranges::move(b_, std::back_inserter(a_));
+    if (!std::ranges::is_sorted(a_, {}, &Member::stage)) std::ranges::sort(a_, {}, &Member::stage);
     return std::move(a_);
   }
 
@@ -92,8 +97,9 @@ class Aligner {
                                                         const Member& y,
                                                         const Access& second) const {
     for (const Index& i : x.all_axes()) {
+      if (has_axis(b_, i)) continue;
       const auto stride = coefficient_of(first.offset, i);
-      if (!stride || *stride == 0 || has_axis(b_, i)) continue;
+      if (!stride || *stride == 0) continue;
       for (const Index& j : y.all_axes()) {
         if (coefficient_of(second.offset, j) != stride || has_axis(a_, j)) continue;
         if (extent_of(i) == extent_of(j)) return Substitution{{name_of(j), i}};
@@ -112,20 +118,20 @@ bool reads_from(const Member& reader, const Member& producer) {
   return std::ranges::count(reader.reads, producer.store.buffer, &Access::buffer) > 0;
 }
 
-bool reads_in_step(const Member& reader, const Member& producer) {
-  const Axes axes = reader.all_axes();
-  return std::ranges::all_of(reader.reads, [&](const Access& read) {
-    return read.buffer != producer.store.buffer ||
-           (read.is_exact && read.offset == producer.store.offset &&
-            std::ranges::all_of(producer.axes, [&](const Index& i) { return contains(axes, i); }));
-  });
-}
-
 bool all_read_in_step(const Group& group) {
-  return std::ranges::all_of(group, [&](const Member& reader) {
-    return std::ranges::all_of(
-        group, [&](const Member& producer) { return reads_in_step(reader, producer); });
-  });
+  for (const Member& reader : group) {
+    const auto is_readers = [&](const Index& axis) {
+      return contains(reader.axes, axis) || contains(reader.reduced, axis);
+    };
+    for (const Access& read : reader.reads) {
+      const auto producer =
+          std::ranges::find(group, read.buffer, [](const Member& m) { return m.store.buffer; });
+      if (producer != group.end() && (!read.is_exact || read.offset != producer->store.offset ||
+                                      !std::ranges::all_of(producer->axes, is_readers)))
+        return false;
+    }
+  }
+  return true;
 }
 
 /// The axes of an attention's peak.

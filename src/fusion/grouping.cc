@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "fusion/attention.h"
 #include "fusion/group_cost.h"
@@ -11,6 +12,9 @@ namespace {
 
 /// How many earlier readers of a tensor are tried as siblings.
 constexpr int kMostSiblings = 8;
+
+/// How many reads are followed in search of a path between two groups.
+constexpr int kLongestSearch = 2048;
 
 /// A gain or loss of less than this share of two groups' time is within the cost model's error.
 constexpr double kCloseCall = 0.3;
@@ -38,13 +42,15 @@ using GroupId = int;
 
 class Grouper {
  public:
-  Grouper(const Dataflow& flow, const Target& target, std::string* decisions,
-          const Overrule& overrule)
+  Grouper(const Dataflow& flow, const std::vector<bool>& unfused, const Target& target,
+          std::string* decisions, const Overrule& overrule)
       : flow_(flow),
+        unfused_(unfused),
         target_(target),
         decisions_(decisions),
         overrule_(overrule),
         groups_(flow.stages.size()),
+        cycles_(flow.stages.size()),
         owner_(flow.stages.size(), -1),
         uses_{std::vector(flow.tensors.size(), -1),
               std::vector<std::set<int>>(flow.tensors.size())} {}
@@ -62,6 +68,9 @@ class Grouper {
     for (GroupId id = 0; id < std::ssize(groups_); ++id) {
       if (groups_[id].empty()) continue;
       for (const Member& member : groups_[id]) owner_[member.stage] = id;
+      taken_ = id;
+      if (is_unfused(id)) continue;
+      cycles_[id] = cycles(groups_[id]);
       while (merge_best(id)) {
       }
     }
@@ -72,6 +81,10 @@ class Grouper {
   }
 
  private:
+  [[nodiscard]] bool is_unfused(int stage) const {
+    return unfused_[flow_.tensors[flow_.stages[stage].buffer].node];
+  }
+
   void gather_attentions() {
     for (int stage = 0; stage < std::ssize(groups_); ++stage) {
       if (groups_[stage].size() != 1) continue;
@@ -82,8 +95,9 @@ class Grouper {
                                    flow_.tensors[flow_.stages[stage].buffer].node, refusal->reason);
       }
       auto* group = std::get_if<Group>(&found);
-      if (!group ||
-          std::ranges::any_of(*group, [&](auto& m) { return groups_[m.stage].size() != 1; }))
+      if (!group || std::ranges::any_of(*group, [&](auto& m) {
+            return groups_[m.stage].size() != 1 || is_unfused(m.stage);
+          }))
         continue;
       for (const Member& member : *group) groups_[member.stage].clear();
       const GroupId id = group->back().stage;
@@ -95,15 +109,16 @@ class Grouper {
     Group best;
     GroupId partner = -1;
     double most = 0;
-    const double alone = cycles(groups_[id]);
+    double best_cycles = 0;
     for (const GroupId other : neighbours(id)) {
       auto merged = try_merge(other, id);
       if (const auto* refusal = std::get_if<Refusal>(&merged)) {
         note(other, id, refusal->reason);
         continue;
       }
-      const double apart = alone + cycles(groups_[other]);
-      double gain = apart - cycles(std::get<Group>(merged));
+      const double apart = cycles_[id] + cycles_[other];
+      const double together = cycles(std::get<Group>(merged));
+      double gain = apart - together;
       note(other, id,
            fmt::format("{} {:.3g} cycles", gain > 0 ? "saves" : "loses", std::abs(gain)));
       if (overrule_ && std::abs(gain) < kCloseCall * apart &&
@@ -115,11 +130,13 @@ class Grouper {
       best = std::get<Group>(std::move(merged));
       partner = other;
       most = gain;
+      best_cycles = together;
     }
     if (partner < 0) return false;
     note(partner, id, "merged");
-    groups_[partner].clear();
+    groups_[partner] = Group();
     groups_[id] = std::move(best);
+    cycles_[id] = best_cycles;
     for (const Member& member : groups_[id]) owner_[member.stage] = id;
     return true;
   }
@@ -140,8 +157,7 @@ class Grouper {
   [[nodiscard]] std::string why_apart(GroupId a, GroupId b) const {
     const auto merged = try_merge(a, b);
     if (const auto* refusal = std::get_if<Refusal>(&merged)) return refusal->reason;
-    const double ratio =
-        cycles(std::get<Group>(merged)) / (cycles(groups_[a]) + cycles(groups_[b]));
+    const double ratio = cycles(std::get<Group>(merged)) / (cycles_[a] + cycles_[b]);
     if (ratio >= 1.01)
       return fmt::format("by the cost model, one kernel would take {:.2f} times as long", ratio);
     if (!(ratio < 0.99)) return "by the cost model, one kernel would save nothing";
@@ -149,8 +165,10 @@ class Grouper {
   }
 
   [[nodiscard]] std::variant<Group, Refusal> try_merge(GroupId a, GroupId b) const {
-    if (reaches_through_another(a, b) || reaches_through_another(b, a)) {
-      return Refusal{"another kernel has to run between them"};
+    if (is_unfused(a) || is_unfused(b))
+      return Refusal{"the model has so much code that this part of it runs op by op"};
+    for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
+      if (auto refusal = check_no_detour(from, to)) return *refusal;
     }
     return merge(groups_[a], groups_[b], target_);
   }
@@ -183,30 +201,46 @@ class Grouper {
     return found;
   }
 
-  [[nodiscard]] std::set<GroupId> consumers(GroupId id) const {
-    std::set<GroupId> found;
+  /// Calls `visit` with the group of each reader that has one, for as long as it returns true.
+  template <typename Visit>
+  bool visit_consumers(GroupId id, const Visit& visit) const {
     for (const Member& member : groups_[id]) {
       for (const int reader : uses_.readers[member.store.buffer]) {
-        if (owner_[reader] >= 0) found.insert(owner_[reader]);
+        if (reader > taken_) break;
+        if (owner_[reader] >= 0 && owner_[reader] != id && !visit(owner_[reader])) return false;
       }
     }
-    found.erase(id);
+    return true;
+  }
+
+  [[nodiscard]] std::set<GroupId> consumers(GroupId id) const {
+    std::set<GroupId> found;
+    visit_consumers(id, [&](GroupId next) {
+      found.insert(next);
+      return true;
+    });
     return found;
   }
 
-  [[nodiscard]] bool reaches_through_another(GroupId from, GroupId to) const {
-    std::set<GroupId> seen = consumers(from);
-    seen.erase(to);
-    std::vector<GroupId> pending(seen.begin(), seen.end());
-    while (!pending.empty()) {
+  /// Refuses if `from` may feed `to` by way of a third group.
+  [[nodiscard]] std::optional<Refusal> check_no_detour(GroupId from, GroupId to) const {
+    // Which spares the branches of a wide fan a walk over each other.
+    if (const auto feeders = producers(to); feeders.size() == feeders.count(from))
+      return std::nullopt;
+    std::unordered_set<GroupId> seen;
+    int steps = 0;
+    for (std::vector pending = {from}; !pending.empty();) {
       const GroupId current = pending.back();
       pending.pop_back();
-      for (const GroupId next : consumers(current)) {
-        if (next == to) return true;
-        if (seen.insert(next).second) pending.push_back(next);
-      }
+      const bool goes_on = visit_consumers(current, [&](GroupId next) {
+        if (next != to && seen.insert(next).second) pending.push_back(next);
+        return ++steps < kLongestSearch && (next != to || current == from);
+      });
+      if (goes_on) continue;
+      return Refusal{steps < kLongestSearch ? "another kernel has to run between them"
+                                            : "they are too far apart"};
     }
-    return false;
+    return std::nullopt;
   }
 
   [[nodiscard]] double cycles(const Group& group) const {
@@ -253,11 +287,16 @@ class Grouper {
   }
 
   const Dataflow& flow_;
+  const std::vector<bool>& unfused_;
   const Target& target_;
   std::string* decisions_;
   const Overrule& overrule_;
   /// Empty where a stage is dead, or has moved to another group.
   std::vector<Group> groups_;
+  /// Of each group that has been taken.
+  std::vector<double> cycles_;
+  /// The groups up to this one have been taken.
+  GroupId taken_ = -1;
   /// For each stage that has been taken, its group.
   std::vector<GroupId> owner_;
   Uses uses_;
@@ -265,9 +304,9 @@ class Grouper {
 
 }  // namespace
 
-Grouping group_stages(const Dataflow& flow, const Target& target, std::string* decisions,
-                      const Overrule& overrule) {
-  return Grouper(flow, target, decisions, overrule).run();
+Grouping group_stages(const Dataflow& flow, const std::vector<bool>& unfused, const Target& target,
+                      std::string* decisions, const Overrule& overrule) {
+  return Grouper(flow, unfused, target, decisions, overrule).run();
 }
 
 }  // namespace braze

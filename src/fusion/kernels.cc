@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <unordered_set>
 
 #include "fusion/attention_form.h"
 #include "fusion/draft.h"
@@ -175,9 +176,10 @@ std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, co
     nodes.insert(flow.nodes[member.stage].begin(), flow.nodes[member.stage].end());
   }
   std::vector<std::string> origins;
+  std::unordered_set<std::string_view> seen;
   for (const NodeId id : nodes) {
     const std::string& origin = graph[id].origin;
-    if (!origin.empty() && std::ranges::count(origins, origin) == 0) origins.push_back(origin);
+    if (!origin.empty() && seen.insert(origin).second) origins.push_back(origin);
   }
   return origins;
 }
@@ -248,6 +250,9 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
     }
   }
 
+  std::map<TensorId, TensorId> updated;
+  for (const auto& [after, before] : flow.initial) updated[before] = after;
+
   ProgramBuilder program(flow);
   for (const Group& group : groups) {
     if (const TensorId result = group[0].store.buffer; flow.loop_operands.contains(result)) {
@@ -269,8 +274,10 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
         const auto reason = grouping.reasons.find({group.back().stage, launch.arguments[i]});
         if (reason != grouping.reasons.end()) launch.reasons[i] = reason->second;
       }
-      for (const auto& [updated, initial] : flow.initial)
-        std::ranges::replace(launch.arguments, initial, updated);
+      for (TensorId& argument : launch.arguments) {
+        if (const auto found = updated.find(argument); found != updated.end())
+          argument = found->second;
+      }
       program.add(std::move(kernel), std::move(launch));
     }
   }

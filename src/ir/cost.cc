@@ -99,7 +99,9 @@ double estimate(const Index& size, int64_t symbol_value) {
   for (const Term& term : Polynomial::terms(size)) {
     auto value = static_cast<double>(term.coefficient);
     for (const AtomRef& atom : term.factors) {
-      value *= static_cast<double>(evaluate(Polynomial::from(atom), leaf_value));
+      const bool is_leaf = atom->kind == AtomKind::Symbol || atom->kind == AtomKind::Variable;
+      value *= static_cast<double>(is_leaf ? leaf_value(*atom)
+                                           : evaluate(Polynomial::from(atom), leaf_value));
     }
     sum += value;
   }
@@ -172,9 +174,12 @@ bool add_once(std::vector<Access>& accesses, const Access& access) {
 }
 
 double estimate_bytes(const Access& access, const Axes& axes) {
-  Axes moving = axes;
-  std::erase_if(moving, [&](auto& axis) { return stride_along(access, axis) == Stride::Zero; });
-  return estimate_points(moving) * access.element_bytes;
+  double bytes = access.element_bytes;
+  for (const Index& axis : axes) {
+    if (mentions(access.offset, axis) || contains(access.gathered_by, axis))
+      bytes *= std::max(estimate(extent_of(axis)), 1.0);
+  }
+  return bytes;
 }
 
 Stride stride_along(const Access& access, const Index& axis) {

@@ -80,6 +80,13 @@ Index rebuild(const Atom& atom, const std::vector<Index>& args) {
   internal_error("a symbol has no arguments");
 }
 
+/// Whether `values` has a leaf of `e`, or of the extents of its variables.
+bool is_touched(const Index& e, const Substitution& values) {
+  return any_leaf(e, [&](const Atom& leaf) {
+    return values.contains(leaf.name) || (!leaf.args.empty() && is_touched(leaf.args[0], values));
+  });
+}
+
 /// Nothing if the atom is untouched.
 std::optional<Index> substitute_atom(const Atom& atom, const Substitution& values) {
   if (is_leaf(atom)) {
@@ -320,6 +327,8 @@ std::optional<Index> coefficient_of(const Index& e, const Index& leaf) {
   const auto is_it = [&](const Atom& atom) { return atom.name == name; };
   std::vector<Term> cofactors;
   for (const Term& term : Polynomial::terms(e)) {
+    if (std::ranges::none_of(term.factors, [&](auto& atom) { return any_leaf(*atom, is_it); }))
+      continue;
     Term rest{term.coefficient, {}};
     for (const AtomRef& atom : term.factors) {
       if (!any_leaf(*atom, is_it)) {
@@ -359,6 +368,7 @@ std::vector<Summand> by_variables(const Index& e) {
 }
 
 Index substitute(const Index& e, const Substitution& values) {
+  if (!is_touched(e, values)) return e;
   std::vector<Term> terms;
   int64_t offset = Polynomial::offset(e);
   bool changed = false;

@@ -9,6 +9,9 @@
 
 namespace braze {
 
+/// A wider concat becomes a tree of them. One of at least half as many parts is stored.
+constexpr size_t kMostParts = 64;
+
 inline double estimate_elements(const Node& node) {
   return std::max(estimate(product(node.shape)), 1.0);
 }

@@ -72,7 +72,8 @@ std::optional<Target> cuda(const std::string& name) {
                 .has_fma = true,
                 .l2_bytes = 256 << 10,
                 .cores = 128,
-                .cuda_architecture = architecture};
+                .cuda_architecture = architecture,
+                .code_budget = 40'000};
 }
 
 }  // namespace

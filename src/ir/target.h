@@ -30,6 +30,9 @@ struct Target {
   /// 90 for sm_90, and 0 for a CPU. In the model of a GPU, a core is a multiprocessor, a vector is
   /// a warp's, and the second cache is one core's share.
   int cuda_architecture = 0;
+  /// The most instructions that a model's kernels may have in all, which bounds the time to
+  /// compile.
+  int64_t code_budget = 80'000;
 
   [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }
 };

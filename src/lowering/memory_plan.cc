@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "ir/cost.h"
 #include "lowering/passes.h"
@@ -10,6 +11,8 @@ namespace {
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kMostStackBytes = 4096;
+/// How many of the bins that were freed last are tried for a tensor.
+constexpr int kMostCandidates = 64;
 
 Index whole_lines(const Index& bytes) { return ceil_div(bytes, kCacheLine) * kCacheLine; }
 
@@ -41,23 +44,38 @@ class Arena {
       return std::pair(!prove_at_most(bytes, sizes_[bin]),
                        std::abs(estimate(sizes_[bin]) - estimate(bytes)));
     };
-    const auto best = std::ranges::min_element(free_, {}, misfit);
-    if (best == free_.end()) {
+    auto recent = free_ | std::views::reverse | std::views::take(kMostCandidates);
+    if (free_.empty()) {
       sizes_.push_back(bytes);
       return static_cast<int>(sizes_.size() - 1);
     }
-    const int bin = *best;
-    free_.erase(best);
+    const int bin = std::ranges::min(recent, {}, misfit);
+    free_.erase(std::ranges::find(free_.rbegin(), free_.rend(), bin).base() - 1);
     sizes_[bin] = max(sizes_[bin], bytes);
     return bin;
   }
 
-  void release(int bin) { free_.insert(free_.begin(), bin); }
+  void release(int bin) { free_.push_back(bin); }
 
-  /// Where each bin starts, and last where they end.
-  [[nodiscard]] std::vector<Index> offsets() const {
-    std::vector<Index> result = {0};
-    for (const Index& size : sizes_) result.push_back(result.back() + whole_lines(max(size, 1)));
+  /// Where each bin lies, and last where they end. Bins of one size are neighbours, so that the
+  /// host computes only two numbers for all of them.
+  [[nodiscard]] std::vector<Address> addresses() const {
+    std::vector<std::vector<size_t>> runs;
+    std::map<Digest, size_t> run_of_size;
+    for (size_t bin = 0; bin < sizes_.size(); ++bin) {
+      const auto [run, is_new] = run_of_size.emplace(Polynomial::digest(sizes_[bin]), runs.size());
+      if (is_new) runs.emplace_back();
+      runs[run->second].push_back(bin);
+    }
+    std::vector<Address> result(sizes_.size());
+    Index start = 0;
+    for (const std::vector<size_t>& run : runs) {
+      const Index bytes = whole_lines(max(sizes_[run[0]], 1));
+      for (int64_t i = 0; i < std::ssize(run); ++i)
+        result[run[i]] = {Address::Space::Arena, start, i * bytes};
+      start = start + std::ssize(run) * bytes;
+    }
+    result.push_back({Address::Space::Arena, start});
     return result;
   }
 
@@ -95,8 +113,7 @@ std::vector<std::vector<TensorId>> find_deaths(const Program& program) {
   return deaths;
 }
 
-/// The offset of each temporary.
-std::map<TensorId, Index> plan_arena(const Program& program, Index& total) {
+std::map<TensorId, Address> plan_arena(const Program& program, Index& total) {
   const std::vector<std::vector<TensorId>> deaths = find_deaths(program);
   Arena arena;
   std::map<TensorId, int> bins;
@@ -106,11 +123,11 @@ std::map<TensorId, Index> plan_arena(const Program& program, Index& total) {
     }
     for (const TensorId id : deaths[i]) arena.release(bins[id]);
   }
-  const std::vector<Index> starts = arena.offsets();
-  total = starts.back();
-  std::map<TensorId, Index> offsets;
-  for (const auto& [id, bin] : bins) offsets[id] = starts[bin];
-  return offsets;
+  const std::vector<Address> starts = arena.addresses();
+  total = starts.back().place;
+  std::map<TensorId, Address> addresses;
+  for (const auto& [id, bin] : bins) addresses.emplace(id, starts[bin]);
+  return addresses;
 }
 
 /// Stores each constant once for each layout that it is read in.
@@ -166,7 +183,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
   module.routines = std::move(routines);
   module.repetitions = program.repetitions;
 
-  const std::map<TensorId, Index> arena_offsets = plan_arena(program, module.arena_bytes);
+  const std::map<TensorId, Address> temporaries = plan_arena(program, module.arena_bytes);
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {
     Call call{launch.kernel, {}, static_cast<int>(module.sites.size())};
@@ -176,7 +193,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
       const TensorId id = part.kind == Slot::Kind::Row ? part.whole : argument;
       const Slot& slot = program.tensors[id];
       if (slot.kind == Slot::Kind::Temporary) {
-        call.arguments.push_back({Address::Space::Arena, arena_offsets.at(id)});
+        call.arguments.push_back(temporaries.at(id));
       } else if (slot.kind == Slot::Kind::Constant) {
         const auto found =
             std::ranges::find(packings, std::ssize(call.arguments), &Packing::buffer);
@@ -186,7 +203,8 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
       } else {
         call.arguments.push_back({Address::Space::Port, slot.port});
       }
-      call.arguments.back().offset = part.row * bytes_of(part);
+      Index& offset = call.arguments.back().offset;
+      if (part.row != 0) offset = offset + part.row * bytes_of(part);
     }
     module.sites.insert(module.sites.end(), launch.sites.begin(), launch.sites.end());
     module.calls.push_back(std::move(call));

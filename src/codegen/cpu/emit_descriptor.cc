@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "codegen/cpu/emitter.h"
+#include "codegen/cpu/host_tables.h"
 #include "ir/diagnostics.h"
 #include "runtime/descriptor.h"
 
@@ -33,16 +34,18 @@ class DescriptorEmitter {
         table(module_.requirements, [&](const Requirement& r) { return text(r.message); }),
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
-        emit_run(launchers),
+        emit_run(out_, module_, launchers, target_),
         target_.is_gpu() ? cuda_code(device) : llvm::ConstantPointerNull::get(b_.getPtrTy()),
     });
-    global(descriptor, llvm::GlobalValue::ExternalLinkage)->setName(BRAZE_DESCRIPTOR_SYMBOL);
+    new llvm::GlobalVariable(out_, descriptor->getType(), true, llvm::GlobalValue::ExternalLinkage,
+                             descriptor, BRAZE_DESCRIPTOR_SYMBOL);
   }
 
  private:
-  llvm::GlobalVariable* global(Constant* contents, llvm::GlobalValue::LinkageTypes linkage =
-                                                       llvm::GlobalValue::PrivateLinkage) {
-    return new llvm::GlobalVariable(out_, contents->getType(), true, linkage, contents);
+  /// Equal contents share one.
+  llvm::GlobalVariable* global(Constant* contents) {
+    llvm::GlobalVariable*& known = globals_[contents];
+    return known = known ? known : private_constant(out_, contents);
   }
   Constant* number(int64_t value) { return b_.getInt64(value); }
   /// With a zero after them.
@@ -105,18 +108,8 @@ class DescriptorEmitter {
                           number(std::ssize(images)), global(record(images))}));
   }
 
-  llvm::Function* begin_function(const char* name, llvm::Type* result, size_t pointers) {
-    const std::vector<llvm::Type*> parameters(pointers, b_.getPtrTy());
-    auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
-                                            llvm::GlobalValue::InternalLinkage, name, out_);
-    b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "entry", function));
-    return function;
-  }
-
-  Value* word_at(Value* base, size_t i) { return b_.CreateConstGEP1_64(b_.getInt64Ty(), base, i); }
-
   llvm::Function* emit_measure() {
-    llvm::Function* function = begin_function("measure", b_.getInt64Ty(), 2);
+    llvm::Function* function = begin_host_function(b_, out_, "measure", b_.getInt64Ty(), 2);
     ValueEmitter values(b_, target_);
     values.load_symbols(module_.symbols, function->getArg(0));
     values.check_overflow();
@@ -130,8 +123,18 @@ class DescriptorEmitter {
     }
     for (const PortType& type : ports_)
       sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
-    for (size_t i = 0; i < sizes.size(); ++i)
-      b_.CreateStore(values.index(sizes[i]), word_at(function->getArg(1), i));
+    Slots slots(b_);
+    std::vector<int64_t> slot_numbers;
+    slot_numbers.reserve(sizes.size());
+    for (const Index& size : sizes)
+      slot_numbers.push_back(
+          slots.add(Polynomial::digest(size), [&] { return values.index(size); }));
+    Value* known = slots.store();
+    Value* choices = word_table(out_, slot_numbers);
+    values.emit_loop("sizes", number(0), number(std::ssize(sizes)), [&](Value* i) {
+      b_.CreateStore(load_word(b_, known, load_word(b_, choices, i)),
+                     word_address(b_, function->getArg(1), i));
+    });
 
     Value* verdict = number(BRAZE_MEASURE_OK);
     for (int64_t i = std::ssize(module_.requirements) - 1; i >= 0; --i) {
@@ -142,60 +145,12 @@ class DescriptorEmitter {
     return function;
   }
 
-  llvm::Function* emit_run(std::span<llvm::Function* const> launchers) {
-    llvm::Function* function = begin_function("run", b_.getVoidTy(), 1);
-    Value* call = function->getArg(0);
-    const auto field = [&](size_t offset) {
-      return b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset)));
-    };
-    size_t most_arguments = 0;
-    for (const Call& launch : module_.calls)
-      most_arguments = std::max(most_arguments, launch.arguments.size());
-    Value* words = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(kFirstParameter + most_arguments));
-    ValueEmitter values(b_, target_);
-    values.load_symbols(module_.symbols, field(offsetof(braze_call, symbols)));
-    b_.CreateStore(field(offsetof(braze_call, symbols)), word_at(words, kSymbolsArgument));
-    b_.CreateStore(field(offsetof(braze_call, fault)), word_at(words, kFaultArgument));
-
-    const auto pointer_to = [&](const Address& address) -> Value* {
-      if (address.space == Address::Space::Port) {
-        return b_.CreateLoad(b_.getPtrTy(), word_at(field(offsetof(braze_call, tensors)),
-                                                    Polynomial::offset(address.place)));
-      }
-      const size_t base = address.space == Address::Space::Arena ? offsetof(braze_call, arena)
-                                                                 : offsetof(braze_call, weights);
-      return b_.CreatePtrAdd(field(base), values.index(address.place));
-    };
-    size_t next = 0;
-    const auto launch_up_to = [&](size_t end) {
-      for (; next < end; ++next) {
-        const auto& [routine, arguments, first_site] = module_.calls[next];
-        b_.CreateStore(number(first_site), word_at(words, kFirstSiteArgument));
-        for (size_t i = 0; i < arguments.size(); ++i) {
-          Value* pointer =
-              b_.CreatePtrAdd(pointer_to(arguments[i]), values.index(arguments[i].offset));
-          b_.CreateStore(pointer, word_at(words, kFirstParameter + i));
-        }
-        b_.CreateCall(launchers[routine], {call, words});
-      }
-    };
-    for (const Repetition& loop : module_.repetitions) {
-      launch_up_to(loop.first);
-      values.emit_loop("steps", number(0), values.index(extent_of(loop.step)), [&](Value* step) {
-        values.bind(loop.step, step);
-        launch_up_to(loop.end);
-      });
-    }
-    launch_up_to(module_.calls.size());
-    b_.CreateRetVoid();
-    return function;
-  }
-
   llvm::Module& out_;
   const Module& module_;
   const Target& target_;
   llvm::IRBuilder<> b_;
   std::vector<PortType> ports_;
+  std::unordered_map<Constant*, llvm::GlobalVariable*> globals_;
 };
 
 }  // namespace
@@ -203,11 +158,8 @@ class DescriptorEmitter {
 Launcher::Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols,
                    const Target& target)
     : b_(out.getContext()),
-      function_(llvm::Function::Create(
-          llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()}, false),
-          llvm::GlobalValue::InternalLinkage, name + ".launch", out)),
+      function_(begin_host_function(b_, out, name + ".launch", b_.getVoidTy(), 2)),
       values_(b_, target) {
-  b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "entry", function_));
   values_.load_symbols(symbols, b_.CreateIntToPtr(word(kSymbolsArgument), b_.getPtrTy()));
 }
 

@@ -141,6 +141,10 @@ llvm::Function* emit_cuda_launcher(llvm::Module& out, const Routine& routine,
                                    std::span<const Index> symbols, const Target& target,
                                    const CudaProgram& program, int64_t first_kernel);
 
+/// The descriptor's `run` function.
+llvm::Function* emit_run(llvm::Module& out, const Module& module,
+                         std::span<llvm::Function* const> launchers, const Target& target);
+
 /// The descriptor, with its `measure` and `run` functions.
 void emit_descriptor(llvm::Module& out, const Module& module,
                      std::span<llvm::Function* const> launchers, const CudaProgram& device,

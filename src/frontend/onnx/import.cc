@@ -56,8 +56,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string name(graph.outputs[i].name);
     // A function that returns one tensor twice exports so.
-    if (std::ranges::count(builder.graph().outputs, name, &Port::name) == 0)
-      builder.output(name, results[i]);
+    if (!builder.has_output(name)) builder.output(name, results[i]);
   }
   add_gradient_outputs(builder, options.variables, weights);
   return model;

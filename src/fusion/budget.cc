@@ -1,0 +1,96 @@
+#include "fusion/budget.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ir/cost.h"
+
+namespace braze {
+namespace {
+
+/// The code of a stage's loops, and of a product's tiles and variants.
+constexpr int64_t kLoopCode = 16;
+constexpr int64_t kProductCode = 200;
+
+int64_t code_size(const Kernel& kernel) {
+  int64_t size = 0;
+  for (const Stage& stage : kernel.stages)
+    size += total_cost(stage.value) + (stage.is_contraction ? kProductCode : kLoopCode);
+  return size;
+}
+
+std::vector<bool> kernels_within(const Program& program, int64_t budget) {
+  std::vector<int> launches(program.kernels.size());
+  for (const Launch& launch : program.launches) ++launches[launch.kernel];
+  std::vector<int64_t> sizes;
+  std::vector<double> worth;
+  for (const Kernel& kernel : program.kernels) {
+    double points = 0;
+    for (const Stage& stage : kernel.stages) points += estimate_points(stage.all_axes());
+    sizes.push_back(code_size(kernel));
+    worth.push_back(launches[worth.size()] * points / static_cast<double>(sizes.back()));
+  }
+  std::vector<int> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int kernel) { return std::pair(-worth[kernel], kernel); });
+  std::vector<bool> kept(sizes.size());
+  for (const int kernel : order) {
+    kept[kernel] = sizes[kernel] <= budget;
+    if (kept[kernel]) budget -= sizes[kernel];
+  }
+  return kept;
+}
+
+/// Which kinds of kernel compute a node.
+struct Users {
+  bool kept = false;
+  bool dropped = false;
+  bool is_stored = false;
+};
+
+std::vector<Users> users_of_stored_nodes(const Graph& graph, const Program& program,
+                                         const std::vector<bool>& kept) {
+  std::vector<Users> users(graph.size());
+  // The pieces of a long reduction are no node, and the launch that finishes it comes next.
+  bool drops_pieces = false;
+  for (const Launch& launch : program.launches) {
+    const bool drops = std::exchange(drops_pieces, false) || !kept[launch.kernel];
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      const Storage use = program.kernels[launch.kernel].buffers[i].storage;
+      if (use != Storage::Output && use != Storage::Updated) continue;
+      const NodeId id = program.tensors[launch.arguments[i]].node;
+      if (id < 0) {
+        drops_pieces = drops;
+      } else {
+        (drops ? users[id].dropped : users[id].kept) = users[id].is_stored = true;
+      }
+    }
+  }
+  return users;
+}
+
+}  // namespace
+
+int64_t code_size(const Program& program) {
+  int64_t size = 0;
+  for (const Kernel& kernel : program.kernels) size += code_size(kernel);
+  return size;
+}
+
+std::vector<bool> nodes_beyond_budget(const Graph& graph, const Program& program, int64_t budget) {
+  std::vector<Users> users = users_of_stored_nodes(graph, program, kernels_within(program, budget));
+  std::vector<bool> beyond(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Users own = users[id];
+    beyond[id] = own.dropped && !(graph[id].op == Op::Constant && (own.kept || own.is_stored));
+    for (const NodeId operand : graph[id].operands) {
+      if (users[operand].is_stored) continue;
+      users[operand].kept |= own.kept;
+      users[operand].dropped |= own.dropped;
+    }
+  }
+  return beyond;
+}
+
+}  // namespace braze

@@ -1,0 +1,95 @@
+// Huge and odd graphs: their code stays small, and nothing recurses along them.
+
+#include <gmock/gmock.h>
+
+#include "braze/ops.h"
+#include "driver/compilation.h"
+#include "fusion/budget.h"
+#include "values/random_graph.h"
+
+namespace braze::test {
+namespace {
+
+constexpr DType f32 = DType::F32;
+
+Program fused(const Model& model) {
+  return Compilation(model, {}, Compilation::Goal::Schedules).program;
+}
+
+void expect_right(const CompiledModel& compiled, Tolerance tolerance = {}) {
+  for (const int m : {0, 3})
+    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", m}}), tolerance));
+}
+
+/// Each step has a number of its own, so no two runs of them are alike.
+Value without_repeats(Value x, int steps) {
+  for (int i = 0; i < steps; ++i) x = tanh(x + (1 + i * 1e-4));
+  return x;
+}
+
+TEST(Scaling, CodeThatNeverRepeatsStopsGrowing) {
+  Model model;
+  model.output("y", without_repeats(model.input("x", f32, {"M", 5}), 4000));
+  EXPECT_LT(code_size(fused(model)), find_target("native").code_budget / 4);
+  expect_right(CompiledModel(model), {.relative = 1e-5});
+}
+
+TEST(Scaling, TheKernelsThatDoTheMostWorkStayFused) {
+  Model model;
+  model.output("y", without_repeats(model.input("x", f32, {5}), 4000));
+  model.output("z", softmax(model.input("large", f32, {"M", 1000}), -1));
+  const Program program = fused(model);
+  EXPECT_GT(program.launches.size(), 4000);
+  EXPECT_EQ(std::ranges::count_if(program.kernels, [](const Kernel& kernel) {
+              return std::ranges::count_if(kernel.stages, [](auto& s) { return s.combiner.has_value(); }) == 2;
+            }), 1);
+}
+
+TEST(Scaling, CodeThatRepeatsStaysFused) {
+  Model model;
+  Value x = model.input("x", f32, {"M", 5});
+  for (int i = 0; i < 8000; ++i) x = tanh(x + 1);
+  model.output("y", x);
+  EXPECT_LT(fused(model).launches.size(), 400);
+}
+
+TEST(Scaling, RandomGraphsAgreeWithNothingFused) {
+  for (int seed = 0; seed < 30; ++seed) {
+    Trial trial = random_trial(seed);
+    trial.target = "unfused";
+    EXPECT_EQ(examine(trial), "") << "seed " << seed;
+  }
+}
+
+TEST(Scaling, AWideConcatIsATreeOfAFewKernels) {
+  Model model;
+  std::vector<Value> parts;
+  for (int i = 0; i < 4200; ++i) parts.push_back(model.input(std::to_string(i), f32, {"M", 1}));
+  model.output("y", concat(parts, 1));
+  EXPECT_LT(fused(model).kernels.size(), 12);
+  expect_right(CompiledModel(model));
+}
+
+TEST(Scaling, TheHostsCodeDoesNotGrowWithLaunchesOrOutputs) {
+  const auto lines_of_code = [](int count) {
+    Model model;
+    Value x = model.input("x", f32, {"M", 5});
+    for (int i = 0; i < count; ++i) model.output(std::to_string(i), x = cumulative_sum(x, 1));
+    const Compilation compilation(model, {}, Compilation::Goal::Explanation);
+    const std::string& code = compilation.listings.at("ll");
+    return std::ranges::count(code.substr(code.find("\ndefine ")), '\n');
+  };
+  EXPECT_EQ(lines_of_code(300), lines_of_code(10));
+}
+
+TEST(Scaling, ALongChainOfViewsOfAConstantFolds) {
+  Model model;
+  Random random;
+  Value w = model.constant(random_tensor(f32, {9, 9}, random));
+  for (int i = 0; i < 100'001; ++i) w = transpose(w, {1, 0});
+  model.output("y", -w + model.input("x", f32, {"M", 9, 9}));
+  expect_right(CompiledModel(model));
+}
+
+}  // namespace
+}  // namespace braze::test
