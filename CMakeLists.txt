@@ -5,6 +5,7 @@ option(BRAZE_COMPILER "Build the compiler, and not only the runtime" ON)
 option(BRAZE_TESTS "Build the tests and examples" OFF)
 option(BRAZE_PYTHON "Build the Python extension" OFF)
 option(BRAZE_WERROR "Treat warnings as errors" OFF)
+set(BRAZE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -16,6 +17,10 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${BRAZE_WERROR}>:-Werror>)
 
 # LLVM's CMake package names libraries that we never call, such as Z3.
 add_link_options(LINKER:--as-needed)
+
+if(BRAZE_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 
 if(BRAZE_COMPILER)
   include(cmake/layer.cmake)

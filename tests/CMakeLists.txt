@@ -26,6 +26,8 @@ set_property(SOURCE compiler/targets.cc PROPERTY COMPILE_DEFINITIONS FIND_TARGET
 braze_test(tuning braze_tuning)
 braze_test(runtime braze_rt_static braze_driver)
 
+add_subdirectory(fuzz)
+
 add_subdirectory(cuda/emulator)
 braze_test(cuda value_tests braze_cuda_emulator braze_rt_static braze_driver)
 set_property(SOURCE cuda/main.cc PROPERTY COMPILE_DEFINITIONS

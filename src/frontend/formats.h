@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "braze/model.h"
@@ -30,6 +31,8 @@ Model parse(std::span<const std::byte> bytes, const ImportOptions& options);
 
 namespace paddle {
 Model load(const std::filesystem::path& file, const ImportOptions& options);
+/// Takes what the `.json` and `.pdiparams` files hold.
+Model parse(std::string_view program, std::string_view parameters, const ImportOptions& options);
 }  // namespace paddle
 
 }  // namespace braze

@@ -5,6 +5,7 @@
 #include "braze/ops.h"
 #include "qemu/guest.h"
 #include "runtime/support.h"
+#include "sanitizers.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -25,7 +26,15 @@ Artifact compiled_for(const std::string& targets) {
   return compile(model, {.target = targets});
 }
 
-TEST(OlderCpu, RefusesALevelThatItLacksAndSaysWhatIsMissing) {
+class OlderCpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (kHasAsan)
+      GTEST_SKIP() << "the guest would need ASan's shadow memory, which qemu cannot map";
+  }
+};
+
+TEST_F(OlderCpu, RefusesALevelThatItLacksAndSaysWhatIsMissing) {
   EXPECT_THAT([] { Guest(compiled_for("x86-64-v2"), kV1); },
               Refuses("compiled for x86-64-v2, but this CPU lacks sse4.2"));
   EXPECT_THAT(
@@ -35,12 +44,12 @@ TEST(OlderCpu, RefusesALevelThatItLacksAndSaysWhatIsMissing) {
               Refuses("compiled for x86-64-v4, but this CPU lacks avx512f"));
 }
 
-TEST(OlderCpu, RefusesABundleOfWhichNothingFits) {
+TEST_F(OlderCpu, RefusesABundleOfWhichNothingFits) {
   EXPECT_THAT([] { Guest(compiled_for("x86-64-v4,x86-64-v3"), kV2); },
               Refuses("compiled for x86-64-v3, but this CPU lacks avx"));
 }
 
-TEST(OlderCpu, RunsTheBestMemberOfABundleThatFits) {
+TEST_F(OlderCpu, RunsTheBestMemberOfABundleThatFits) {
   const Artifact bundle = compiled_for("x86-64-v2,x86-64-v3,x86-64-v4");
   Random random;
   const NamedTensors inputs = {{"x", random_integers(DType::F32, {21, 37}, -2, 2, random)}};

@@ -11,12 +11,15 @@
 #include "braze/compiler.h"
 #include "braze/executable.h"
 #include "braze/ops.h"
+#include "sanitizers.h"
 #include "support.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
 }
 
+// A sanitizer has its own.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 void* operator new(size_t size) {
   ++allocations;
   void* memory = std::malloc(std::max<size_t>(size, 1));
@@ -24,6 +27,7 @@ void* operator new(size_t size) {
 }
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#endif
 
 namespace braze {
 namespace {
@@ -137,6 +141,7 @@ TEST_F(Running, WorksInAForkedChild) {
 }
 
 TEST_F(Running, AllocatesNothingOnceSteady) {
+  if (test::kHasAsan || test::kHasTsan) GTEST_SKIP() << "a sanitizer's allocations are not counted";
   const Tensor x = sample({301, 517});
   const Tensor y = normalise(x);
   const std::string x_name = "x";

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "frontend/autodiff/gradient_outputs.h"
@@ -60,7 +61,29 @@ void check_keeps_no_state(const Program& program, const Scope& scope) {
   }
 }
 
-Model import_program(const fs::path& file, const ImportOptions& options) {
+Model import_program(const Program& program, const std::function<NamedTensors()>& read_weights,
+                     const ImportOptions& options) {
+  Scope::check_supported(program.operations);
+  if (program.outputs.empty()) refuse("the program has no outputs");
+
+  Model model;
+  Builder& builder = Builder::of(model);
+  Scope scope(builder);
+  define_inputs(program, options.dims, scope);
+  const NamedTensors weights = read_weights();
+  define_parameters(program, weights, options.variables, scope);
+  for (const Operation& operation : program.operations) scope.build(operation);
+  check_keeps_no_state(program, scope);
+  for (const Endpoint& output : program.outputs) {
+    within(fmt::format("output '{}'", output.name),
+           [&] { builder.output(output.name, scope.tensor(output.id)); });
+  }
+  const auto names = std::views::keys(weights);
+  add_gradient_outputs(builder, options.variables, {names.begin(), names.end()});
+  return model;
+}
+
+Model import_file(const fs::path& file, const ImportOptions& options) {
   if (file.extension() == ".pdmodel") {
     refuse(
         "this is Paddle's older format: load it with Paddle 3 and save it with paddle.jit.save, "
@@ -72,31 +95,22 @@ Model import_program(const fs::path& file, const ImportOptions& options) {
            fs::path(file).replace_extension(".json").filename().string());
   }
   const Program program = parse_program(MappedFile(file).bytes());
-  Scope::check_supported(program.operations);
-  if (program.outputs.empty()) refuse("the program has no outputs");
-
-  Model model;
-  Builder& builder = Builder::of(model);
-  Scope scope(builder);
-  define_inputs(program, options.dims, scope);
-  const NamedTensors weights = read_parameters(program, parameters);
-  define_parameters(program, weights, options.variables, scope);
-  for (const Operation& operation : program.operations) scope.build(operation);
-  check_keeps_no_state(program, scope);
-  for (const Endpoint& output : program.outputs) {
-    within(fmt::format("output '{}'", output.name),
-           [&] { builder.output(output.name, scope.tensor(output.id)); });
-  }
-  const auto names = std::views::keys(weights);
-  add_gradient_outputs(builder, options.variables, {names.begin(), names.end()});
-  builder.set_source(file.string());
+  const Model model =
+      import_program(program, [&] { return read_parameters(program, parameters); }, options);
+  Builder::of(model).set_source(file.string());
   return model;
 }
 
 }  // namespace
 
 Model load(const std::filesystem::path& file, const ImportOptions& options) {
-  return within(file.string(), [&] { return import_program(file, options); });
+  return within(file.string(), [&] { return import_file(file, options); });
+}
+
+Model parse(std::string_view program, std::string_view parameters, const ImportOptions& options) {
+  const Program parsed = parse_program(program);
+  return import_program(
+      parsed, [&] { return parse_parameters(parameters, parsed.parameters); }, options);
 }
 
 }  // namespace braze::paddle

@@ -23,6 +23,13 @@ set_property(SOURCE host_compiler.cc PROPERTY COMPILE_DEFINITIONS
   BRAZE_DEVICE_HEADERS="${CMAKE_CURRENT_SOURCE_DIR}/device")
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(braze_cuda_emulator PRIVATE
-  LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:-z,nodelete)
+  LINKER:--version-script=${exports} LINKER:-z,nodelete)
+if(BRAZE_SANITIZE)
+  # ASan cannot follow the switches between the stacks of a block's threads.
+  target_compile_options(braze_cuda_emulator PRIVATE -fno-sanitize=address)
+else()
+  # A sanitizer's functions come from the program.
+  target_link_options(braze_cuda_emulator PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(braze_cuda_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests LINK_DEPENDS ${exports})
