@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "ir/diagnostics.h"
+#include "ir/limits.h"
 
 namespace braze {
 namespace {
@@ -72,6 +73,7 @@ class HeaderParser {
       int64_t size = -1;
       rest_ = {std::from_chars(rest_.begin(), rest_.end(), size).ptr, rest_.end()};
       if (size < 0) malformed();
+      if (header_.shape.size() == kMostAxes) refuse("it has more than {} axes", kMostAxes);
       header_.shape.push_back(size);
       // Python 2 wrote long integers so.
       accept("L");

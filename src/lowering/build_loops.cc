@@ -4,6 +4,7 @@
 
 #include "ir/attention.h"
 #include "ir/cost.h"
+#include "ir/diagnostics.h"
 #include "lowering/passes.h"
 #include "lowering/storage.h"
 
@@ -61,6 +62,7 @@ class LoopBuilder {
     for (int depth = 0; depth < first.parallel_depth; ++depth)
       tasks.push_back(first.loops[depth].variable);
     Block body = block(0, nest_.statements.size(), first.parallel_depth);
+    if (nest_.team) check_sizes_are_fixed(body);
     return {nest_.name,
             std::move(buffers_),
             std::move(tasks),
@@ -73,6 +75,16 @@ class LoopBuilder {
   }
 
  private:
+  /// A GPU has no scratch memory.
+  void check_sizes_are_fixed(const Block& body) const {
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      const auto* local = std::get_if<Allocate>(&stmt);
+      if (local == nullptr || local->size.constant()) return;
+      refuse("the schedule of kernel {} keeps {} elements of {}, but a GPU needs a fixed number",
+             nest_.name, local->size, buffers_[local->buffer].name);
+    });
+  }
+
   /// Statements [begin, end), which share the loops outside `depth`.
   Block block(size_t begin, size_t end, int depth) {
     Block out;

@@ -195,7 +195,8 @@ class DependenceCheck {
         if (stride != 0) text += fmt::format("{} * {} + ", stride, iterators[i]);
         rest = rest - axis * stride;
       }
-      if (!rest.constant()) internal_error("a local's subscript is not affine: {}", rest);
+      if (!rest.constant())
+        refuse("{} collapses loops that index a local", nest_.name_of(statement));
       elements.push_back(text + to_string(rest));
     }
     return isl::map(context_.get(),

@@ -70,6 +70,17 @@ TEST(Schedule, AStepThatDoesNotFitIsNamed) {
               is_refused("step 'l0: split $k by 4' of kernel reduce0: there is no loop $k"));
 }
 
+TEST(Schedule, LoopsThatIndexALocalCannotBeCollapsed) {
+  const Nest nest = replay(centring(), {{"out0", Collapse{{"$i0", "$i1"}}}});
+  EXPECT_THAT([&] { prove_legal(nest); }, is_refused("out0 collapses loops that index a local"));
+}
+
+TEST(Schedule, AGpusLocalNeedsAFixedSize) {
+  const Nest nest = replay(centring(), {{"l0", Team{.size = 32}}});
+  EXPECT_THAT([&] { build_loops(nest); },
+              is_refused("kernel reduce0 keeps M elements of l0, but a GPU needs a fixed number"));
+}
+
 TEST(Schedule, SoftmaxKeepsItsExponentials) {
   Model model;
   model.output("y", softmax(model.input("x", DType::F32, {"M", "N"}), 1));

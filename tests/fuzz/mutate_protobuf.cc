@@ -122,6 +122,11 @@ std::string mutate_protobuf(std::string_view bytes, Random& random) {
     random() % 2 == 0 ? message->erase(field) : message->insert(field, Field(*field));
   } else {
     std::erase_if(places, [](const Place& place) { return !place.field().fields.empty(); });
+    // Most leaves are names, and most faults come of numbers.
+    const auto is_name = [](const Place& place) {
+      return place.field().wire == Wire::length_delimited && is_text(place.field().bytes);
+    };
+    if (random() % 4 != 0 && !std::ranges::all_of(places, is_name)) std::erase_if(places, is_name);
     change_value(pick(places, random).field(), places, random);
   }
   return encode(*root);

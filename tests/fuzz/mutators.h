@@ -22,8 +22,8 @@ auto& pick(auto& choices, Random& random) { return choices[random() % std::size(
 
 /// Small, or near a limit of some type.
 inline int64_t awkward_integer(Random& random) {
-  if (random() % 3 != 0) return static_cast<int64_t>(random() % 12) - 3;
-  constexpr std::array kBits = {4, 5, 6, 7, 8, 10, 16, 24, 31, 31, 32, 32, 40, 62, 63, 63, 63};
+  if (random() % 2 == 0) return static_cast<int64_t>(random() % 12) - 3;
+  constexpr std::array kBits = {4, 6, 8, 16, 24, 31, 31, 32, 40, 62, 63, 63, 63, 63};
   const uint64_t magnitude = (uint64_t{1} << pick(kBits, random)) + random() % 3 - 1;
   return static_cast<int64_t>(random() % 4 == 0 ? -magnitude : magnitude);
 }

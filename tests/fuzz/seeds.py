@@ -5,6 +5,7 @@ It needs braze, tests/python and benchmarks on the PYTHONPATH.
 
 import argparse
 import io
+import itertools
 import json
 import os
 import re
@@ -109,13 +110,18 @@ def paddle_seeds() -> Iterator[bytes]:
 
 
 def schedules_seeds() -> Iterator[bytes]:
-    """One for each variant of each kernel."""
+    """Each variant of each kernel, and then each stage alone with a step that a user might try."""
+    steps = ["collapse $i0 $i1", "inline", "when $i0 runs 2 to 9 times", "limit $i1 to 4"]
+    steps += ["keep %1 before l0 at depth 1", "subtotal $i1", "tile $i0 in 2|1 x 4", "pack w0"]
     for target in ("x86-64-v3", "cuda:sm_90"):
         text = braze.schedules(HERE / "scheduled.braze", target=target, records="")
         heading, *kernels = re.split(r"(?m)^(?=kernel)", re.sub(r"(?m)^#.*\n", "", text))
         for kernel in kernels:
             name, *variants = re.split(r"(?m)^(?=variant)", kernel)
             yield from ((heading + name + variant).encode() for variant in variants)
+            start = heading + name + "variant\n" + "".join(re.findall(".*run in.*\n", variants[0]))
+            for stage, step in itertools.product(("l0", "l1", "out0"), steps):
+                yield f"{start}{stage}: {step}\n".encode()
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {

@@ -68,6 +68,14 @@ def npy(array, version=None):
     return buffer.getvalue()
 
 
+def npy_of_rank(rank):
+    """NumPy itself makes no array of more than 64 axes."""
+    buffer = io.BytesIO()
+    header = {"descr": "|u1", "fortran_order": True, "shape": (1,) * rank}
+    np.lib.format.write_array_header_2_0(buffer, header)
+    return buffer.getvalue() + b"\0"
+
+
 def write_entry(contents):
     with zipfile.ZipFile("in.npz", "w") as archive:
         archive.writestr("x.npy", contents)
@@ -297,6 +305,7 @@ class TestNpz:
             (npy(np.zeros(3)).replace(b"(3,), ", b"(-3,),"), "malformed"),
             (npy(np.zeros(3)).replace(b"shape", b"sizes"), "malformed"),
             (npy(np.zeros(3)).replace(b"3,), }" + b" " * 18, b"%d,), }" % 2**62), "overflows"),
+            (npy_of_rank(65), "more than 64 axes"),
             (npy(np.zeros(3, np.complex64)), "got dtype '<c8'"),
             (npy(np.array([None])), "got dtype '|O'"),
             (npy(np.zeros(3, "i4,f4")), "structured"),
