@@ -144,7 +144,8 @@ void add_commands(CLI::App& app, Request& request) {
   add_inputs(check, "Arrays to use instead of random ones");
 
   CLI::App& bench = add("bench", bench_command, "Time a model");
-  add_model_options(bench, request, "An ONNX, Paddle or .braze file, or an artifact if --inputs is given");
+  add_model_options(bench, request,
+                    "An ONNX, Paddle or .braze file, or an artifact if --inputs is given");
   add_inputs(bench, "Arrays to use instead of random ones");
   add_seconds(bench);
   bench.add_option("--trace", request.output, "Write each launch's times as JSON, for Perfetto")

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "braze/ops.h"
-#include "values/dump.h"
 #include "frontend/builder.h"
+#include "values/dump.h"
 #include "values/trial.h"
 
 namespace braze::test {
@@ -105,7 +105,9 @@ TEST(MaskedLoads, WiderThanARegisterTouchNothingUnderLanesThatAreOff) {
       Trial trial{Builder::of(model).graph(), {}};
       Random random;
       for (const int rows : {0, 1}) {
-        const auto tensor = [&](int count) { return random_integers(dtype, {1, count, width}, 0, 9, random); };
+        const auto tensor = [&](int count) {
+          return random_integers(dtype, {1, count, width}, 0, 9, random);
+        };
         trial.runs.push_back({{"a", tensor(rows)}, {"b", tensor(rows)}, {"c", tensor(2)}});
       }
       for (const std::string& target : targets()) {

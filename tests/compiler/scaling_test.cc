@@ -40,9 +40,13 @@ TEST(Scaling, TheKernelsThatDoTheMostWorkStayFused) {
   model.output("z", softmax(model.input("large", f32, {"M", 1000}), -1));
   const Program program = fused(model);
   EXPECT_GT(program.launches.size(), 4000);
-  EXPECT_EQ(std::ranges::count_if(program.kernels, [](const Kernel& kernel) {
-              return std::ranges::count_if(kernel.stages, [](auto& s) { return s.combiner.has_value(); }) == 2;
-            }), 1);
+  EXPECT_EQ(std::ranges::count_if(program.kernels,
+                                  [](const Kernel& kernel) {
+                                    return std::ranges::count_if(kernel.stages, [](auto& s) {
+                                             return s.combiner.has_value();
+                                           }) == 2;
+                                  }),
+            1);
 }
 
 TEST(Scaling, CodeThatRepeatsStaysFused) {
