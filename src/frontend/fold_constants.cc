@@ -40,7 +40,8 @@ Tensor constant_value(const Graph& graph, NodeId id) {
 Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
     // Views stay: they cost a kernel nothing, and folding them would copy weights.
-    bool foldable = !node.operands.empty() && !is_view(node.op);
+    if (node.operands.empty() || is_view(node.op)) return append(result, std::move(node));
+    bool foldable = true;
     int64_t elements_read = 0;
     for (const NodeId operand : node.operands) {
       const Node& source = result[skip_views(result, operand)];

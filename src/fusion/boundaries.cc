@@ -61,8 +61,6 @@ bool is_padding(const Graph& graph, const Node& node) {
                                [&](NodeId id) { return !uniform_value(graph, id); }) <= 1;
 }
 
-bool is_number(const Node& node) { return node.op == Op::Constant && node.tensor.size() == 1; }
-
 std::vector<bool> required_boundaries(const Graph& graph, const Target& target) {
   std::vector<bool> required(graph.size());
   for (const Port& output : graph.outputs) required[output.node] = true;
@@ -143,7 +141,7 @@ std::vector<bool> find_boundaries(const Graph& graph, const std::vector<bool>& u
     const bool in_memory = node.op == Op::Input || node.op == Op::Constant;
     const Expense expense = expense_of(graph, node, expenses);
     boundary[id] = !in_memory && (boundary[id] || is_worth_storing(node, expense, demand[id]));
-    if (unfused[id] && (node.operands.empty() ? is_number(node) : !is_view(node.op)))
+    if (unfused[id] && (node.operands.empty() ? node.op == Op::Constant : !is_view(node.op)))
       boundary[id] = true;
     expenses.push_back(in_memory || boundary[id] ? Expense{.memory = traffic(node)} : expense);
   }

@@ -12,6 +12,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/cpu/emitter.h"
+#include "codegen/cpu/masked_loads.h"
 #include "ir/diagnostics.h"
 
 namespace braze {
@@ -124,6 +125,7 @@ std::string emit_object(const Module& module, const CudaProgram& device, const T
   llvm::raw_string_ostream stream(text);
   if (llvm::verifyModule(out, &stream)) internal_error("bad LLVM IR: {}", text);
   optimize(out, machine.get());
+  protect_masked_loads(out, target);
   if (listings) {
     out.print(stream, nullptr);
     listings("ll", text);

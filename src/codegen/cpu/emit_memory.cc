@@ -1,8 +1,4 @@
-#include <llvm/Analysis/VectorUtils.h>
-
 #include <array>
-#include <bit>
-#include <numeric>
 
 #include "codegen/cpu/emitter.h"
 #include "ir/cost.h"
@@ -20,28 +16,6 @@ Value* zeros(llvm::IRBuilder<>& b) {
     return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
                                     llvm::Constant::getNullValue(type), "zeros");
   });
-}
-
-/// With AVX2, LLVM 22 splits a wide masked load into registers, and then loads in full one whose
-/// lanes it finds all off. So each register gets a load of its own here.
-Value* masked_load(llvm::IRBuilder<>& b, llvm::Type* element, Value* pointer, Value* mask,
-                   bool may_be_wide) {
-  constexpr unsigned kRegisterBytes = 32;
-  const unsigned count = llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
-  const unsigned bytes = element->getScalarSizeInBits() / 8;
-  if (may_be_wide || count * bytes <= kRegisterBytes) {
-    llvm::Type* result = llvm::FixedVectorType::get(element, count);
-    return b.CreateMaskedLoad(result, pointer, llvm::Align(bytes), mask,
-                              llvm::Constant::getNullValue(result));
-  }
-  std::vector<int> lanes(count);
-  std::iota(lanes.begin(), lanes.end(), 0);
-  const unsigned half = std::bit_ceil(count) / 2;
-  const auto part = [&](unsigned first, unsigned length) {
-    Value* own = b.CreateShuffleVector(mask, llvm::ArrayRef(lanes).slice(first, length));
-    return masked_load(b, element, b.CreateConstGEP1_64(element, pointer, first), own, false);
-  };
-  return llvm::concatenateVectors(b, {part(0, half), part(half, count - half)});
 }
 
 }  // namespace
@@ -110,8 +84,8 @@ Value* ValueEmitter::load_adjacent(const Place& place, const Index& first, int c
   const llvm::Align alignment(size_of(place.dtype));
   Value* pointer = address(place, first);
   if (mask && lanes(mask) > 1) {
-    const bool has_mask_registers = target_.features.find("avx512") != std::string::npos;
-    return masked_load(b_, stored_type(place.dtype), pointer, mask, has_mask_registers);
+    return b_.CreateMaskedLoad(result, pointer, alignment, mask,
+                               llvm::Constant::getNullValue(result));
   }
   return b_.CreateAlignedLoad(result, mask ? b_.CreateSelect(mask, pointer, zeros(b_)) : pointer,
                               alignment);

@@ -1,0 +1,75 @@
+#include "codegen/cpu/masked_loads.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace braze {
+namespace {
+
+using llvm::Value;
+
+constexpr unsigned kRegisterBits = 256;
+/// Of `llvm.masked.load`.
+constexpr unsigned kPointer = 0, kMask = 1, kOtherwise = 2;
+
+Value* lanes(llvm::IRBuilder<>& b, Value* vector, unsigned first, unsigned count,
+             unsigned padding = 0) {
+  return b.CreateShuffleVector(vector, llvm::createSequentialMask(first, count, padding));
+}
+
+/// A register of the mask, by way of empty assembly. That is put where the mask is computed, which
+/// may be outside a loop.
+Value* hidden_register(llvm::Instruction& mask, unsigned bits, unsigned first, unsigned count) {
+  llvm::IRBuilder<> b(mask.getContext());
+  b.SetInsertPoint(mask.getInsertionPointAfterDef().value_or(mask.getIterator()));
+  const unsigned width = kRegisterBits / bits;
+  llvm::Type* type = llvm::FixedVectorType::get(b.getIntNTy(bits), width);
+  auto* identity =
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=x,0", false);
+  return b.CreateCall(identity, b.CreateSExt(lanes(b, &mask, first, count, width - count), type));
+}
+
+void protect(llvm::IntrinsicInst& load) {
+  auto* mask = llvm::dyn_cast<llvm::Instruction>(load.getArgOperand(kMask));
+  const auto* type = llvm::cast<llvm::FixedVectorType>(load.getType());
+  const unsigned bits = type->getScalarSizeInBits();
+  // Narrower elements are loaded one by one.
+  if (mask == nullptr || bits < 32) return;
+  llvm::IRBuilder<> b(&load);
+  llvm::Type* element = type->getElementType();
+  std::vector<Value*> parts;
+  for (unsigned first = 0; first < type->getNumElements(); first += kRegisterBits / bits) {
+    const unsigned count = std::min(kRegisterBits / bits, type->getNumElements() - first);
+    parts.push_back(b.CreateMaskedLoad(
+        llvm::FixedVectorType::get(element, count),
+        b.CreateConstGEP1_64(element, load.getArgOperand(kPointer), first), llvm::Align(bits / 8),
+        b.CreateIsNeg(lanes(b, hidden_register(*mask, bits, first, count), 0, count)),
+        lanes(b, load.getArgOperand(kOtherwise), first, count)));
+  }
+  load.replaceAllUsesWith(parts.size() == 1 ? parts[0] : llvm::concatenateVectors(b, parts));
+  load.eraseFromParent();
+}
+
+}  // namespace
+
+void protect_masked_loads(llvm::Module& module, const Target& target) {
+  const llvm::StringRef features = target.features;
+  if (!features.contains("avx2") || features.contains("avx512")) return;
+  std::vector<llvm::IntrinsicInst*> loads;
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+      if (call && call->getIntrinsicID() == llvm::Intrinsic::masked_load) loads.push_back(call);
+    }
+  }
+  for (llvm::IntrinsicInst* load : loads) protect(*load);
+}
+
+}  // namespace braze
