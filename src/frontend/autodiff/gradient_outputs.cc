@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "braze/grad.h"
 #include "frontend/composites.h"
@@ -11,16 +13,12 @@
 namespace braze {
 namespace {
 
-Value variable_named(Builder& builder, const std::string& name,
-                     const std::vector<std::string>& weights) {
+[[noreturn]] void refuse_unknown(const std::string& name, const Graph& graph,
+                                 const std::vector<std::string>& weights) {
+  const std::set<std::string_view> is_weight(weights.begin(), weights.end());
   std::vector<std::string> known;
-  for (const Port& input : builder.graph().inputs) {
-    Value value = builder.value(input.node);
-    if (input.name == name) {
-      if (!is_float(value.dtype())) refuse("'{}' is {}, and has no gradient", name, type_of(value));
-      return value;
-    }
-    if (std::ranges::count(weights, input.name) == 0) known.push_back(input.name);
+  for (const Port& input : graph.inputs) {
+    if (!is_weight.contains(input.name)) known.push_back(input.name);
   }
   known.insert(known.end(), weights.begin(), weights.end());
   constexpr size_t kNamesShown = 20;
@@ -30,16 +28,28 @@ Value variable_named(Builder& builder, const std::string& name,
          fmt::join(known, "', '"), rest > 0 ? fmt::format(" and {} more", rest) : "");
 }
 
+std::vector<Value> values_named(Builder& builder, const std::vector<std::string>& variables,
+                                const std::vector<std::string>& weights) {
+  std::map<std::string_view, NodeId> inputs;
+  for (const Port& input : builder.graph().inputs) inputs.emplace(input.name, input.node);
+  std::set<std::string_view> seen;
+  std::vector<Value> values;
+  for (const std::string& name : variables) {
+    if (!seen.insert(name).second) refuse("two gradients are for '{}'", name);
+    const auto input = inputs.find(name);
+    if (input == inputs.end()) refuse_unknown(name, builder.graph(), weights);
+    const Value& value = values.emplace_back(builder.value(input->second));
+    if (!is_float(value.dtype())) refuse("'{}' is {}, and has no gradient", name, type_of(value));
+  }
+  return values;
+}
+
 }  // namespace
 
 void add_gradient_outputs(Builder& builder, const std::vector<std::string>& variables,
                           const std::vector<std::string>& weights) {
   if (variables.empty()) return;
-  std::vector<Value> xs;
-  for (const std::string& name : variables) {
-    if (std::ranges::count(variables, name) > 1) refuse("two gradients are for '{}'", name);
-    xs.push_back(variable_named(builder, name, weights));
-  }
+  const std::vector<Value> xs = values_named(builder, variables, weights);
   std::vector<Port> results = builder.graph().outputs;
   std::erase_if(results, [&](const Port& y) { return !is_float(builder.graph()[y.node].dtype); });
   if (results.empty()) refuse("no output is a float, so there is nothing to differentiate");

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/formats.h"
@@ -43,10 +44,11 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
            [&] { scope.define(input.name, add_input(inputs, input)); });
   }
   inputs.check_ranges_are_used();
+  const std::set<std::string_view> variables(options.variables.begin(), options.variables.end());
   std::vector<std::string> weights;
   for (const TensorProto& weight : graph.initializers) {
     const std::string& name = weights.emplace_back(weight.name);
-    if (std::ranges::count(options.variables, name) == 0) continue;
+    if (!variables.contains(name)) continue;
     within(fmt::format("initialiser '{}'", name), [&] {
       const Shape shape(weight.dims.begin(), weight.dims.end());
       scope.define(weight.name, builder.input(name, dtype_of(weight.data_type), shape));

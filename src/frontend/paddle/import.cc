@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 #include <ranges>
+#include <set>
 
 #include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/formats.h"
@@ -38,10 +39,11 @@ void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) 
 void define_parameters(const Program& program, const NamedTensors& tensors,
                        const std::vector<std::string>& variables, Scope& scope) {
   Builder& builder = scope.builder();
+  const std::set<std::string_view> varying(variables.begin(), variables.end());
   std::map<std::string, Value> values;
   for (const auto& [name, tensor] : tensors) {
     const Shape shape(tensor.shape().begin(), tensor.shape().end());
-    const bool varies = std::ranges::count(variables, name) > 0;
+    const bool varies = varying.contains(name);
     values.emplace(name,
                    varies ? builder.input(name, tensor.dtype(), shape) : builder.constant(tensor));
   }
