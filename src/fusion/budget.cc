@@ -12,6 +12,8 @@ namespace {
 /// The code of a stage's loops, and of a product's tiles and variants.
 constexpr int64_t kLoopCode = 16;
 constexpr int64_t kProductCode = 200;
+/// How many times larger than a kernel's arguments its values may be, if they are to be stored.
+constexpr double kMostGrowth = 8;
 
 int64_t code_size(const Kernel& kernel) {
   int64_t size = 0;
@@ -20,9 +22,23 @@ int64_t code_size(const Kernel& kernel) {
   return size;
 }
 
+/// As attention does, or a sum over all pairs of elements.
+bool saves_much_memory(const Program& program, const Launch& launch) {
+  double largest = 0;
+  for (const TensorId id : launch.arguments)
+    largest = std::max(largest, estimate(product(program.tensors[id].shape)));
+  return std::ranges::any_of(program.kernels[launch.kernel].stages, [&](const Stage& stage) {
+    return estimate_points(stage.is_contraction ? stage.axes : stage.all_axes()) >
+           kMostGrowth * largest;
+  });
+}
+
 std::vector<bool> kernels_within(const Program& program, int64_t budget) {
   std::vector<int> launches(program.kernels.size());
-  for (const Launch& launch : program.launches) ++launches[launch.kernel];
+  std::vector<bool> kept(program.kernels.size());
+  for (const Launch& launch : program.launches) {
+    if (launches[launch.kernel]++ == 0) kept[launch.kernel] = saves_much_memory(program, launch);
+  }
   std::vector<int64_t> sizes;
   std::vector<double> worth;
   for (const Kernel& kernel : program.kernels) {
@@ -34,10 +50,10 @@ std::vector<bool> kernels_within(const Program& program, int64_t budget) {
   std::vector<int> order(sizes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int kernel) { return std::pair(-worth[kernel], kernel); });
-  std::vector<bool> kept(sizes.size());
   for (const int kernel : order) {
-    kept[kernel] = sizes[kernel] <= budget;
-    if (kept[kernel]) budget -= sizes[kernel];
+    if (kept[kernel] || sizes[kernel] > budget) continue;
+    kept[kernel] = true;
+    budget -= sizes[kernel];
   }
   return kept;
 }
@@ -52,9 +68,15 @@ struct Users {
 std::vector<Users> users_of_stored_nodes(const Graph& graph, const Program& program,
                                          const std::vector<bool>& kept) {
   std::vector<Users> users(graph.size());
+  std::vector<bool> is_in_loop(program.launches.size());
+  for (const Repetition& loop : program.repetitions)
+    std::fill(is_in_loop.begin() + loop.first, is_in_loop.begin() + loop.end, true);
   // The pieces of a long reduction are no node, and the launch that finishes it comes next.
   bool drops_pieces = false;
-  for (const Launch& launch : program.launches) {
+  for (size_t number = 0; number < program.launches.size(); ++number) {
+    // A loop's body is another graph, with a budget of its own.
+    if (is_in_loop[number]) continue;
+    const Launch& launch = program.launches[number];
     const bool drops = std::exchange(drops_pieces, false) || !kept[launch.kernel];
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const Storage use = program.kernels[launch.kernel].buffers[i].storage;

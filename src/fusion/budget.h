@@ -14,8 +14,9 @@ namespace braze {
 /// In the instructions of `OpInfo::cost`.
 int64_t code_size(const Program& program);
 
-/// Keeps the kernels that do the most work for their code, up to `budget`, and marks the nodes of
-/// the others. A constant is marked only if no kept kernel has it.
+/// Keeps the kernels whose values would take much more memory than their arguments do, and those
+/// that do the most work for their code, up to `budget`. Marks the nodes of the others. A constant
+/// is marked only if no kept kernel has it.
 std::vector<bool> nodes_beyond_budget(const Graph& graph, const Program& program, int64_t budget);
 
 }  // namespace braze

@@ -31,6 +31,7 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
   Program partly = fuse_all_but(nodes_beyond_budget(graph, fused, target.code_budget / 8));
   // Kernels that differ in their sizes differ as single ops too, and then this gains nothing.
   const bool pays = code_size(partly) <= code / 2 || target.code_budget == 0;
+  if (decisions) *decisions += pays ? "the second attempt stays\n" : "the first attempt stays\n";
   return pays ? std::move(partly) : std::move(fused);
 }
 

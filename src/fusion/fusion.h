@@ -16,8 +16,7 @@ using Overrule = std::function<bool(const Subject&)>;
 
 /// The build pass: groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
 /// line for each merge that was considered, with its gain or the reason against it, and gives the
-/// launches their reasons. Past the target's budget for code, some ops stay unfused; with a budget
-/// of 0, all do.
+/// launches their reasons. Past the target's budget for code, some ops stay unfused.
 Program fuse(const Graph& graph, const Target& target, std::string* decisions,
              const Overrule& overrule = {});
 

@@ -167,10 +167,12 @@ class Grouper {
   [[nodiscard]] std::variant<Group, Refusal> try_merge(GroupId a, GroupId b) const {
     if (is_unfused(a) || is_unfused(b))
       return Refusal{"the model has so much code that this part of it runs op by op"};
-    for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
-      if (auto refusal = check_no_detour(from, to)) return *refusal;
-    }
-    return merge(groups_[a], groups_[b], target_);
+    const Detour detour = std::max(find_detour(a, b), find_detour(b, a));
+    if (detour == Detour::Found) return Refusal{"another kernel has to run between them"};
+    auto merged = merge(groups_[a], groups_[b], target_);
+    if (detour == Detour::Unknown && std::holds_alternative<Group>(merged))
+      return Refusal{"too many kernels might have to run between them"};
+    return merged;
   }
 
   /// The groups so far that feed `id`, are fed by it, or read what it reads.
@@ -222,11 +224,14 @@ class Grouper {
     return found;
   }
 
-  /// Refuses if `from` may feed `to` by way of a third group.
-  [[nodiscard]] std::optional<Refusal> check_no_detour(GroupId from, GroupId to) const {
-    // Which spares the branches of a wide fan a walk over each other.
+  enum class Detour : uint8_t { None, Unknown, Found };
+
+  /// Whether `from` feeds `to` by way of a third group.
+  [[nodiscard]] Detour find_detour(GroupId from, GroupId to) const {
+    // These two tests spare a fan's branches a walk over each other, and a chain one to its end.
     if (const auto feeders = producers(to); feeders.size() == feeders.count(from))
-      return std::nullopt;
+      return Detour::None;
+    if (producers(from).contains(to)) return Detour::None;
     std::unordered_set<GroupId> seen;
     int steps = 0;
     for (std::vector pending = {from}; !pending.empty();) {
@@ -236,11 +241,9 @@ class Grouper {
         if (next != to && seen.insert(next).second) pending.push_back(next);
         return ++steps < kLongestSearch && (next != to || current == from);
       });
-      if (goes_on) continue;
-      return Refusal{steps < kLongestSearch ? "another kernel has to run between them"
-                                            : "they are too far apart"};
+      if (!goes_on) return steps < kLongestSearch ? Detour::Found : Detour::Unknown;
     }
-    return std::nullopt;
+    return Detour::None;
   }
 
   [[nodiscard]] double cycles(const Group& group) const {

@@ -30,8 +30,8 @@ struct Target {
   /// 90 for sm_90, and 0 for a CPU. In the model of a GPU, a core is a multiprocessor, a vector is
   /// a warp's, and the second cache is one core's share.
   int cuda_architecture = 0;
-  /// The most instructions that a model's kernels may have in all, which bounds the time to
-  /// compile.
+  /// A model whose kernels have more instructions than this is fused less, if that halves them, so
+  /// as to compile sooner. With 0, every model is fused less.
   int64_t code_budget = 80'000;
 
   [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "frontend/rewrite.h"
 #include "ir/carriers.h"
@@ -16,11 +17,12 @@ struct Part {
   std::vector<const Launch*> launches;
 };
 
-/// Fusions of one graph number the tensors of its nodes alike. Others are each part's own.
-using TensorKey = std::pair<const Part*, TensorId>;
+/// Parts share a tensor that has the same number and holds the same node. Others are their own.
+using TensorKey = std::tuple<const Part*, TensorId, NodeId>;
 
 TensorKey key_of(const Part& part, TensorId id) {
-  return {part.program.tensors[id].node >= 0 ? nullptr : &part, id};
+  const NodeId node = part.program.tensors[id].node;
+  return {node >= 0 ? nullptr : &part, id, node};
 }
 
 void number_ports(std::vector<Slot>& tensors) {

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "braze/ops.h"
 #include "driver/compilation.h"
 #include "fusion/budget.h"
@@ -47,6 +49,32 @@ TEST(Scaling, TheKernelsThatDoTheMostWorkStayFused) {
                                            }) == 2;
                                   }),
             1);
+}
+
+TEST(Scaling, KernelsThatSaveMemoryStayFused) {
+  Model model;
+  model.output("y", without_repeats(model.input("x", f32, {"M", 4096}), 4000));
+  const Value s = model.input("s", f32, {"N", 1});
+  model.output("z", reduce_sum(tanh(s - transpose(s, {1, 0})), {1}));
+  const Program program = fused(model);
+  EXPECT_GT(program.launches.size(), 4000);
+  for (const Slot& tensor : program.tensors)
+    EXPECT_LE(std::ranges::count(tensor.shape, s.shape()[0]), 1);
+}
+
+TEST(Scaling, ALongModelsBoundariesHaveTheirTrueReason) {
+  Model model;
+  const Value w = model.input("w", f32, {64, 64});
+  Value x = model.input("x", f32, {"M", 64});
+  for (int i = 0; i < 1500; ++i) x = softmax(matmul(x, w), -1);
+  model.output("y", x);
+  const Compilation compilation(model, {}, Compilation::Goal::Explanation);
+  std::set<std::string> reasons;
+  for (const Launch& launch : compilation.program.launches) {
+    for (const auto& [argument, reason] : launch.reasons) reasons.insert(reason);
+  }
+  EXPECT_THAT(reasons, testing::Contains("only elementwise work fits after a product"));
+  EXPECT_THAT(reasons, testing::Each(testing::Not(testing::HasSubstr("between them"))));
 }
 
 TEST(Scaling, CodeThatRepeatsStaysFused) {
