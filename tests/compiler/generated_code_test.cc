@@ -118,5 +118,23 @@ TEST(MaskedLoads, WiderThanARegisterTouchNothingUnderLanesThatAreOff) {
   }
 }
 
+TEST(MaskedStores, OfOneNarrowedLaneWriteOneElement) {
+  for (const DType wide : {DType::I16, DType::I32, DType::I64, DType::F32, DType::F64}) {
+    for (const DType narrow : {DType::I8, DType::I16, DType::I32, DType::BF16, DType::F16}) {
+      if (size_of(narrow) >= size_of(wide)) continue;
+      Model model;
+      NamedTensors inputs;
+      Random random;
+      for (const int width : {9, 17, 33, 65}) {
+        const std::string name = fmt::format("x{}", width);
+        model.output(name + "_narrow", cast(model.input(name, wide, {width}), narrow));
+        inputs[name] = random_integers(wide, {width}, 0, 9, random);
+      }
+      EXPECT_EQ(examine({Builder::of(model).graph(), {inputs}}), "")
+          << name_of(wide) << " to " << name_of(narrow);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace braze::test

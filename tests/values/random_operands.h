@@ -57,7 +57,9 @@ class RandomOperands {
   DType any_dtype() { return one_in(2) ? DType::F32 : kAllDTypes[random_() % kAllDTypes.size()]; }
   Dim any_dim() {
     if (one_in(40)) return pick<Dim>({0, 64, 130});
-    return one_in(2) ? pick(symbols_) : pick<Dim>({1, 2, 3, 4, 6, 8, 16, 35});
+    if (one_in(2)) return pick(symbols_);
+    // The former leave a vector with one lane on, or one off.
+    return one_in(4) ? pick<Dim>({7, 9, 15, 17, 33}) : pick<Dim>({1, 2, 3, 4, 6, 8, 16, 35});
   }
 
   Shape any_shape() {

@@ -12,7 +12,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/cpu/emitter.h"
-#include "codegen/cpu/masked_loads.h"
+#include "codegen/cpu/mask_workarounds.h"
 #include "ir/diagnostics.h"
 
 namespace braze {
@@ -125,7 +125,7 @@ std::string emit_object(const Module& module, const CudaProgram& device, const T
   llvm::raw_string_ostream stream(text);
   if (llvm::verifyModule(out, &stream)) internal_error("bad LLVM IR: {}", text);
   optimize(out, machine.get());
-  protect_masked_loads(out, target);
+  avoid_mask_miscompiles(out, target);
   if (listings) {
     out.print(stream, nullptr);
     listings("ll", text);

@@ -1,4 +1,4 @@
-#include "codegen/cpu/masked_loads.h"
+#include "codegen/cpu/mask_workarounds.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
@@ -16,8 +16,6 @@ namespace {
 using llvm::Value;
 
 constexpr unsigned kRegisterBits = 256;
-/// Of `llvm.masked.load`.
-constexpr unsigned kPointer = 0, kMask = 1, kOtherwise = 2;
 
 Value* lanes(llvm::IRBuilder<>& b, Value* vector, unsigned first, unsigned count,
              unsigned padding = 0) {
@@ -36,7 +34,9 @@ Value* hidden_register(llvm::Instruction& mask, unsigned bits, unsigned first, u
   return b.CreateCall(identity, b.CreateSExt(lanes(b, &mask, first, count, width - count), type));
 }
 
-void protect(llvm::IntrinsicInst& load) {
+/// With AVX2, a whole register may be loaded once the back end finds that all its lanes are off.
+void hide_mask(llvm::IntrinsicInst& load) {
+  constexpr unsigned kPointer = 0, kMask = 1, kOtherwise = 2;
   auto* mask = llvm::dyn_cast<llvm::Instruction>(load.getArgOperand(kMask));
   const auto* type = llvm::cast<llvm::FixedVectorType>(load.getType());
   const unsigned bits = type->getScalarSizeInBits();
@@ -57,19 +57,42 @@ void protect(llvm::IntrinsicInst& load) {
   load.eraseFromParent();
 }
 
-}  // namespace
+/// With AVX-512, a truncating store of one lane writes the element as wide as it was before
+/// (llvm-project issue 179489).
+void unmask_if_single(llvm::IntrinsicInst& store) {
+  constexpr unsigned kValue = 0, kPointer = 1, kMask = 2;
+  if (!llvm::isa<llvm::Constant>(store.getArgOperand(kMask))) return;
+  const llvm::APInt on = llvm::possiblyDemandedEltsInMask(store.getArgOperand(kMask));
+  if (!on.isPowerOf2()) return;
+  llvm::IRBuilder<> b(&store);
+  Value* element = b.CreateExtractElement(store.getArgOperand(kValue), on.logBase2());
+  llvm::Type* type = element->getType();
+  b.CreateAlignedStore(element,
+                       b.CreateConstGEP1_64(type, store.getArgOperand(kPointer), on.logBase2()),
+                       llvm::Align(type->getScalarSizeInBits() / 8));
+  store.eraseFromParent();
+}
 
-void protect_masked_loads(llvm::Module& module, const Target& target) {
-  const llvm::StringRef features = target.features;
-  if (!features.contains("avx2") || features.contains("avx512")) return;
-  std::vector<llvm::IntrinsicInst*> loads;
+std::vector<llvm::IntrinsicInst*> calls_of(llvm::Intrinsic::ID intrinsic, llvm::Module& module) {
+  std::vector<llvm::IntrinsicInst*> calls;
   for (llvm::Function& function : module) {
     for (llvm::Instruction& instruction : llvm::instructions(function)) {
       auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-      if (call && call->getIntrinsicID() == llvm::Intrinsic::masked_load) loads.push_back(call);
+      if (call && call->getIntrinsicID() == intrinsic) calls.push_back(call);
     }
   }
-  for (llvm::IntrinsicInst* load : loads) protect(*load);
+  return calls;
+}
+
+}  // namespace
+
+void avoid_mask_miscompiles(llvm::Module& module, const Target& target) {
+  const llvm::StringRef features = target.features;
+  if (features.contains("avx512")) {
+    for (auto* store : calls_of(llvm::Intrinsic::masked_store, module)) unmask_if_single(*store);
+  } else if (features.contains("avx2")) {
+    for (auto* load : calls_of(llvm::Intrinsic::masked_load, module)) hide_mask(*load);
+  }
 }
 
 }  // namespace braze
