@@ -18,6 +18,7 @@
 #include "braze/runtime.h"
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
+#include "frontend/inverse_functions.h"
 #include "ir/diagnostics.h"
 #include "names.h"
 
@@ -69,8 +70,12 @@ void bind_dim(nb::module_& module) {
       .def("max", [](const Dim& a, const Dim& b) { return max(a, b); })
       .def("is_surely_at_most", prove_at_most);
   using Binary = Dim (*)(const Dim&, const Dim&);
-  for (const auto& [name, op] : std::initializer_list<std::pair<std::string, Binary>>{
-           {"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"floordiv", operator/}, {"mod", operator%}}) {
+  for (const auto& [name, op] :
+       std::initializer_list<std::pair<std::string, Binary>>{{"add", (operator+)},
+                                                             {"sub", (operator-)},
+                                                             {"mul", (operator*)},
+                                                             {"floordiv", (operator/)},
+                                                             {"mod", (operator%)}}) {
     dim.def(("__" + name + "__").c_str(), op, nb::is_operator());
     dim.def(("__r" + name + "__").c_str(), [op](const Dim& b, const Dim& a) { return op(a, b); },
             nb::is_operator());
@@ -79,19 +84,59 @@ void bind_dim(nb::module_& module) {
 
 void bind_elementwise(nb::class_<Value>& value) {
   using Unary = Value (*)(const Value&);
-  for (const auto& [name, op] : std::initializer_list<std::pair<const char*, Unary>>{
-           {"__neg__", operator-}, {"__invert__", operator~}, {"abs", abs}, {"floor", floor}, {"ceil", ceil}, {"round", round},
-           {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"exp", exp}, {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"tanh", tanh},
-           {"erf", erf}, {"sigmoid", sigmoid}, {"sin", sin}, {"cos", cos}, {"tan", tan}, {"sinh", sinh}, {"cosh", cosh},
-           {"sign", sign}, {"is_nan", is_nan}, {"relu", relu}, {"silu", silu}, {"gelu", gelu}, {"gelu_tanh", gelu_tanh},
-           {"softplus", softplus}, {"stop_gradient", stop_gradient}, {"alias", alias}, {"widen", widen}}) {
+  for (const auto& [name, op] :
+       std::initializer_list<std::pair<const char*, Unary>>{{"__neg__", (operator-)},
+                                                            {"__invert__", (operator~)},
+                                                            {"abs", abs},
+                                                            {"floor", floor},
+                                                            {"ceil", ceil},
+                                                            {"round", round},
+                                                            {"sqrt", sqrt},
+                                                            {"rsqrt", rsqrt},
+                                                            {"exp", exp},
+                                                            {"expm1", expm1},
+                                                            {"log", log},
+                                                            {"log1p", log1p},
+                                                            {"tanh", tanh},
+                                                            {"erf", erf},
+                                                            {"sigmoid", sigmoid},
+                                                            {"sin", sin},
+                                                            {"cos", cos},
+                                                            {"tan", tan},
+                                                            {"sinh", sinh},
+                                                            {"cosh", cosh},
+                                                            {"asin", asin},
+                                                            {"acos", acos},
+                                                            {"atan", atan},
+                                                            {"asinh", asinh},
+                                                            {"acosh", acosh},
+                                                            {"atanh", atanh},
+                                                            {"sign", sign},
+                                                            {"is_negative", is_negative},
+                                                            {"is_nan", is_nan},
+                                                            {"relu", relu},
+                                                            {"silu", silu},
+                                                            {"gelu", gelu},
+                                                            {"gelu_tanh", gelu_tanh},
+                                                            {"softplus", softplus},
+                                                            {"stop_gradient", stop_gradient},
+                                                            {"alias", alias},
+                                                            {"widen", widen}}) {
     value.def(name, op);
   }
   using Binary = Value (*)(const Operand&, const Operand&);
   using Table = std::initializer_list<std::pair<std::string, Binary>>;
-  for (const auto& [name, op] : Table{{"add", operator+}, {"sub", operator-}, {"mul", operator*}, {"truediv", operator/},
-                                      {"mod", operator%}, {"pow", pow}, {"and", operator&}, {"or", operator|}, {"xor", operator^},
-                                      {"lshift", operator<<}, {"rshift", operator>>}}) {
+  for (const auto& [name, op] : Table{{"add", (operator+)},
+                                      {"sub", (operator-)},
+                                      {"mul", (operator*)},
+                                      {"truediv", (operator/)},
+                                      {"mod", (operator%)},
+                                      {"pow", pow},
+                                      {"and", (operator&)},
+                                      {"or", (operator|)},
+                                      {"xor", (operator^)},
+                                      {"lshift", (operator<<)},
+                                      {"rshift", (operator>>)}}) {
     value.def(("__" + name + "__").c_str(),
               [op](const Value& a, nb::handle b) { return op(a, operand_of(b)); });
     value.def(("__r" + name + "__").c_str(),
@@ -114,6 +159,8 @@ void bind_elementwise(nb::class_<Value>& value) {
       .def("clamp",
            [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
       .def("leaky_relu", [](const Value& x, const Value& slope) { return leaky_relu(x, slope); })
+      .def("atan2", [](const Value& y, const Value& x) { return atan2(y, x); })
+      .def("copy_sign", copy_sign)
       .def("floor_mod", floor_mod)
       .def("random_bits", random_bits);
 }

@@ -129,8 +129,7 @@ void add_commands(CLI::App& app, Request& request) {
     return command.add_option("-o,--output", request.output, help)->type_name("FILE");
   };
 
-  CLI::App& compile =
-      add("compile", compile_command, "Compile an ONNX or Paddle model into an artifact");
+  CLI::App& compile = add("compile", compile_command, "Compile a model into an artifact");
   add_model_options(compile, request, "An ONNX, Paddle or .braze file");
   add_output(compile, "The artifact to write")->required();
 

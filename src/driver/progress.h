@@ -5,7 +5,8 @@
 
 namespace braze {
 
-/// While one lives, it hears what its own thread's compiles are doing, as "fusing".
+/// While one lives, it hears what its own thread's compiles are doing, as "fusing". It is kept
+/// for the thread so that `compile`, which is public, need take no callback.
 class ProgressListener {
  public:
   explicit ProgressListener(std::function<void(const std::string&)> hear);

@@ -28,6 +28,10 @@ Value rounded_once(const Value& x, Formula formula) {
 
 /// -1, 0 or 1. NaN stays NaN.
 Value sign(const Value& x);
+/// True of -0 too, and of no NaN.
+Value is_negative(const Value& x);
+Value copy_sign(const Value& magnitude, const Value& sign);
+Value is_infinite(const Value& x);
 /// `b`, made evidently positive if both are sizes, so that their quotient is one too. A run in
 /// which it is 0 is then refused at the start.
 Value size_divisor(const Value& a, const Value& b);

@@ -23,6 +23,18 @@ Value sign(const Value& x) {
   return where(less(x, 0), -1, unless_negative);
 }
 
+Value is_negative(const Value& x) {
+  const Value is_below = less(x, 0);
+  return is_float(x.dtype()) ? is_below | less(1 / widen(x), 0) : is_below;
+}
+
+Value copy_sign(const Value& magnitude, const Value& sign) {
+  const Value positive = abs(magnitude), negative = -positive;
+  return where(is_negative(sign), negative, positive);
+}
+
+Value is_infinite(const Value& x) { return equal(abs(x), kInfinity); }
+
 Value size_divisor(const Value& a, const Value& b) {
   Builder& builder = Builder::of(a);
   const auto dividends = builder.contents(a);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
+#include "frontend/rewrite.h"
 #include "ir/dtype.h"
 #include "ir/interpreter.h"
 
@@ -180,7 +182,7 @@ std::optional<Contents> contents_of(const Node& node) {
   return contents;
 }
 
-std::optional<Node> fold_constant(const Graph& graph, const Node& node) {
+std::optional<Node> fold_node(const Graph& graph, const Node& node) {
   if (node.op == Op::Input || node.op == Op::Constant || node.body || !fixed(node.shape) ||
       !fixed(node.indices)) {
     return std::nullopt;
@@ -199,7 +201,7 @@ std::optional<Node> fold_constant(const Graph& graph, const Node& node) {
 
 Node fold_small(const Graph& graph, Node node) {
   if (!is_small(node)) return node;
-  if (auto constant = fold_constant(graph, node)) return *constant;
+  if (auto constant = fold_node(graph, node)) return *constant;
   auto contents = fold_contents(graph, node);
   if (!contents) return node;
   Node sizes{.op = Op::Sizes,
@@ -207,7 +209,33 @@ Node fold_small(const Graph& graph, Node node) {
              .shape = node.shape,
              .indices = std::move(*contents),
              .origin = node.origin};
-  return fold_constant(graph, sizes).value_or(sizes);
+  return fold_node(graph, sizes).value_or(sizes);
+}
+
+NodeId append_value(Graph& values, const Graph& graph, NodeId id) {
+  std::vector<NodeId> views;
+  for (; graph[id].op != Op::Constant; id = graph[id].operands[0]) views.push_back(id);
+  NodeId value = append(values, graph[id]);
+  for (const NodeId view : std::views::reverse(views)) {
+    Node node = graph[view];
+    node.operands = {value};
+    value = append(values, fold_node(values, node).value_or(node));
+  }
+  return value;
+}
+
+bool is_fixed_constant(const Graph& graph, NodeId id) {
+  const auto are_fixed = [](const std::vector<Index>& list) {
+    return std::ranges::all_of(list, [](const Index& e) { return e.constant().has_value(); });
+  };
+  while (is_view(graph[id].op) && are_fixed(graph[id].shape) && are_fixed(graph[id].indices))
+    id = graph[id].operands[0];
+  return graph[id].op == Op::Constant;
+}
+
+Tensor constant_value(const Graph& graph, NodeId id) {
+  Graph values;
+  return values[append_value(values, graph, id)].tensor;
 }
 
 }  // namespace braze

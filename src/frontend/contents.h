@@ -1,6 +1,7 @@
 #pragma once
 
-// Shape arithmetic, done at compile time on symbols so that it never becomes a kernel.
+// What is known of a node's elements at compile time. Shape arithmetic is done here, on symbols, so
+// that it never becomes a kernel.
 
 #include <optional>
 #include <vector>
@@ -17,6 +18,15 @@ std::optional<std::vector<Index>> contents_of(const Node& node);
 Node fold_small(const Graph& graph, Node node);
 
 /// `node` as a Constant, if all of its operands are, and it mentions no symbol and has no fault.
-std::optional<Node> fold_constant(const Graph& graph, const Node& node);
+std::optional<Node> fold_node(const Graph& graph, const Node& node);
+
+/// Whether `id` is a constant, under any views that mention no symbol.
+bool is_fixed_constant(const Graph& graph, NodeId id);
+
+/// Adds to `values` the view or constant `id` of `graph`: as a Constant, if it is a fixed one.
+NodeId append_value(Graph& values, const Graph& graph, NodeId id);
+
+/// The elements of a fixed constant.
+Tensor constant_value(const Graph& graph, NodeId id);
 
 }  // namespace braze

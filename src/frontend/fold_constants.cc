@@ -1,41 +1,10 @@
 #include <algorithm>
-#include <ranges>
 
 #include "frontend/contents.h"
 #include "frontend/passes.h"
 #include "frontend/rewrite.h"
 
 namespace braze {
-namespace {
-
-/// Adds to `values` the elements of the view or constant `id`, if they can be known.
-NodeId append_value(Graph& values, const Graph& graph, NodeId id) {
-  std::vector<NodeId> views;
-  for (; graph[id].op != Op::Constant; id = graph[id].operands[0]) views.push_back(id);
-  NodeId value = append(values, graph[id]);
-  for (const NodeId view : std::views::reverse(views)) {
-    Node node = graph[view];
-    node.operands = {value};
-    value = append(values, fold_constant(values, node).value_or(node));
-  }
-  return value;
-}
-
-}  // namespace
-
-bool is_fixed_constant(const Graph& graph, NodeId id) {
-  const auto are_fixed = [](const std::vector<Index>& list) {
-    return std::ranges::all_of(list, [](const Index& e) { return e.constant().has_value(); });
-  };
-  while (is_view(graph[id].op) && are_fixed(graph[id].shape) && are_fixed(graph[id].indices))
-    id = graph[id].operands[0];
-  return graph[id].op == Op::Constant;
-}
-
-Tensor constant_value(const Graph& graph, NodeId id) {
-  Graph values;
-  return values[append_value(values, graph, id)].tensor;
-}
 
 Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
@@ -62,7 +31,7 @@ Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
       Graph values;
       Node direct = node;
       for (NodeId& operand : direct.operands) operand = append_value(values, result, operand);
-      node = fold_constant(values, direct).value_or(node);
+      node = fold_node(values, direct).value_or(node);
     }
     return append(result, std::move(node));
   });

@@ -10,12 +10,15 @@ namespace {
 /// The angle of a right triangle with these sides, neither of which is negative.
 Value angle(const Value& opposite, const Operand& adjacent) {
   const Value t = minimum(opposite, adjacent) / maximum(opposite, adjacent);
-  // The guess is within 0.005, so three terms of the series for what it misses fill a double.
-  const Value guess = t / (1 + 0.28 * (t * t));
-  const Value slope = tan(guess);
-  const Value miss = (t - slope) / (1 + t * slope);
-  const Value square = miss * miss;
-  const Value smaller = guess + miss * (1 + square * (square * 0.2 - 1.0 / 3));
+  // Within pi/8 of zero, Taylor's series gains 2.5 bits a term.
+  const Value is_turned = greater(t, std::numbers::sqrt2 - 1);
+  const Value u = where(is_turned, (t - 1) / (t + 1), t);
+  const Value square = u * u;
+  int term = t.dtype() == DType::F64 ? 20 : 9;
+  Value tail = square * (1.0 / (2 * term + 1));
+  while (--term > 0) tail = square * (1.0 / (2 * term + 1) - tail);
+  const Value near_zero = u - u * tail;
+  const Value smaller = where(is_turned, near_zero + std::numbers::pi / 4, near_zero);
   return where(greater(opposite, adjacent), std::numbers::pi / 2 - smaller, smaller);
 }
 
@@ -72,5 +75,19 @@ Value asin(const Value& x) { return smooth<odd<wide_asin>, asin_slope>(x); }
 Value asinh(const Value& x) { return smooth<odd<wide_asinh>, asinh_slope>(x); }
 Value atan(const Value& x) { return smooth<odd<wide_atan>, atan_slope>(x); }
 Value atanh(const Value& x) { return smooth<odd<wide_atanh>, atanh_slope>(x); }
+
+Value atan2(const Value& y, const Value& x) {
+  const Value rise = widen(y), run = widen(x);
+  // The smaller is divided by the larger, so neither the ratio nor its derivative overflows.
+  const Value is_steep = greater(abs(rise), abs(run));
+  const Value larger = where(is_steep, rise, run);
+  const Value quotient = where(is_steep, run, rise) / where(equal(larger, 0), 1, larger);
+  const Value small =
+      atan(where(is_infinite(run) & is_infinite(rise), sign(run) * sign(rise), quotient));
+  const Value pi = Builder::of(y).real_scalar(rise.dtype(), std::numbers::pi);
+  const Value half_turn = copy_sign(pi, rise);
+  const Value level = where(is_negative(run), small + half_turn, small);
+  return cast(where(is_steep, half_turn * 0.5 - small, level), y.dtype());
+}
 
 }  // namespace braze

@@ -12,9 +12,6 @@ Graph infer_shapes(const Builder& builder);
 /// Evaluates what depends only on constants, unless that would make them much larger; or, if it
 /// `keeps_weights_narrow`, would widen a large one of halves or bytes.
 Graph fold_constants(const Graph& graph, bool keeps_weights_narrow);
-/// Whether `id` is a constant, under any views that mention no symbol; and then its elements.
-bool is_fixed_constant(const Graph& graph, NodeId id);
-Tensor constant_value(const Graph& graph, NodeId id);
 
 /// Drops ops that do nothing, joins chains of views, nests wide concats, and makes small powers
 /// products.

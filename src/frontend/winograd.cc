@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "frontend/contents.h"
 #include "frontend/passes.h"
 #include "frontend/rewrite.h"
 #include "ir/cost.h"

@@ -66,7 +66,7 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (const Port& output : graph.outputs) required[output.node] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (is_always_stored(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
+    if (is_always_a_stage(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
     // Every tap of a window would test the borders again.
     if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())
       required[node.operands[0]] = true;

@@ -14,9 +14,10 @@ namespace braze {
 /// opposite of what that model would.
 using Overrule = std::function<bool(const Subject&)>;
 
-/// The build pass: groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
+/// Groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
 /// line for each merge that was considered, with its gain or the reason against it, and gives the
-/// launches their reasons. Past the target's budget for code, some ops stay unfused.
+/// launches their reasons. Past the target's budget for code, some ops stay unfused, if that halves
+/// the code.
 Program fuse(const Graph& graph, const Target& target, std::string* decisions,
              const Overrule& overrule = {});
 

@@ -20,9 +20,9 @@ struct Grouping {
 
 /// Puts each stage in a group.
 ///
-/// Stages are taken in order. Each merges with whichever producer or sibling saves the most time,
-/// and the merged group tries again, until nothing is saved. Stages that nothing needs are dropped,
-/// and those of `unfused` nodes stay alone.
+/// Stages are taken in order. Each merges with whichever producer, consumer or sibling saves the
+/// most time, and the merged group tries again, until nothing is saved. Stages that nothing needs
+/// are dropped, and those of `unfused` nodes stay alone.
 Grouping group_stages(const Dataflow& flow, const std::vector<bool>& unfused, const Target& target,
                       std::string* decisions, const Overrule& overrule);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The reference for everything after the graph. It shares no indexing or math with the compiler.
+// The reference for everything after the graph. It shares no indexing or math with generated code.
+// Constants are folded with it.
 
 #include <span>
 #include <vector>

@@ -22,8 +22,8 @@ inline double traffic(const Node& node) {
   return kInstructionsPerByte * size_of(node.dtype);
 }
 
-/// Whether the results of `op` go to memory, however they are used.
-constexpr bool is_always_stored(Op op) {
+/// Whether `op` is never computed within a consumer's expression, however it is used.
+constexpr bool is_always_a_stage(Op op) {
   return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Scatter ||
          op == Op::Recur;
 }

@@ -8,8 +8,7 @@ Function inline_math(Function function, const Target& target) {
     // CUDA's own functions use the special-function units, but its pow is not exact on whole
     // numbers.
     if (target.is_gpu() && !e.is(Op::Pow) && !e.is(Op::Random)) return e;
-    return e.is(Op::Exp) && e->number == 1 ? exp_of_nonpositive(e[0], target)
-                                           : expand_math(e, target);
+    return expand_math(e, target);
   });
   function.body = rewrite_values(std::move(function.body), expand);
   return function;

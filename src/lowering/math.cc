@@ -8,7 +8,7 @@ Expr expand_math(const Expr& e, const Target& target) {
   if (e->kind != ExprKind::Apply) return e;
   switch (e->op) {
     case Op::Exp:
-      return math::exp(e[0]);
+      return e->number == 1 ? math::exp_of_nonpositive(e[0]) : math::exp(e[0]);
     case Op::Log:
       return math::log(e[0]);
     case Op::Tanh:
@@ -34,10 +34,6 @@ Expr expand_math(const Expr& e, const Target& target) {
     default:
       return e;
   }
-}
-
-Expr exp_of_nonpositive(const Expr& x, const Target& /*target*/) {
-  return math::exp_of_nonpositive(x);
 }
 
 }  // namespace braze

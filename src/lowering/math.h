@@ -11,8 +11,4 @@ namespace braze {
 /// nothing.
 Expr expand_math(const Expr& e, const Target& target);
 
-/// A cheaper, already expanded e^x for an `x` that is at most 0, or NaN. It flushes to 0 half a
-/// binade before the subnormals begin.
-Expr exp_of_nonpositive(const Expr& x, const Target& target);
-
 }  // namespace braze

@@ -5,6 +5,7 @@
 
 #include "ir/attention.h"
 #include "lowering/cpu/products.h"
+#include "lowering/cpu/sketches.h"
 #include "lowering/gpu/sketches.h"
 
 namespace braze {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "ir/knobs.h"
 #include "ir/target.h"
-#include "lowering/knobs.h"
 #include "lowering/schedule.h"
 
 namespace braze {
@@ -33,7 +33,7 @@ std::vector<Design> designs_for(const Kernel& kernel, const Target& target);
 /// `variants`, up to the first that serves every size.
 std::vector<Variant> reachable(const Kernel& kernel, std::vector<Variant> variants);
 
-/// `step`, for the first stage of `kernel` that has `axis`.
+/// `action`, as a step of the first stage of `kernel` that has `axis`.
 Step step_on(const Kernel& kernel, const Index& axis, const decltype(Step::action)& action);
 
 }  // namespace braze

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "ir/knobs.h"
 #include "ir/subject.h"
-#include "lowering/knobs.h"
 #include "records/database.h"
 #include "records/hardware.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/kernel.h"
-#include "lowering/knobs.h"
+#include "ir/knobs.h"
 #include "records/hardware.h"
 #include "tuning/sizes.h"
 

@@ -44,7 +44,7 @@ double cost_to_compute(const Graph& graph, const Node& node) {
   double steps = estimate_elements(node);
   if (node.op == Op::Reduce) steps = estimate_elements(graph[node.operands[0]]);
   if (node.op == Op::Dot) steps *= estimate(graph[node.operands[0]].shape.back());
-  const double moves = is_always_stored(node.op) ? 2 * estimate_elements(node) : 0;
+  const double moves = is_always_a_stage(node.op) ? 2 * estimate_elements(node) : 0;
   return steps * info(node.op).cost + moves * traffic(node);
 }
 
@@ -76,7 +76,7 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
     if (is_forward[id] || node.op == Op::Input)
       cut.add_edge(MinCut::kSource, computation(id), std::ceil(cost_to_compute(graph, node)));
     const bool is_written =
-        node.op == Op::Input || is_always_stored(node.op) || port_of(results, id) != nullptr;
+        node.op == Op::Input || is_always_a_stage(node.op) || port_of(results, id) != nullptr;
     // A write to new memory moves each line twice, and the backward pass then reads it.
     const double moves = (is_written ? 1 : 3) * estimate_elements(node);
     cut.add_edge(computation(id), result(id), std::ceil(moves * traffic(node)));

@@ -68,11 +68,11 @@ Value clip(Call& call) {
   return x;
 }
 
-Value is_infinite(Call& call) {
+Value detect_infinity(Call& call) {
   const Value x = call.input(0);
   const bool positive = call.flag("detect_positive", true);
   const bool negative = call.flag("detect_negative", true);
-  if (positive && negative) return equal(abs(x), kInfinity);
+  if (positive && negative) return is_infinite(x);
   if (positive || negative) return equal(x, positive ? kInfinity : -kInfinity);
   return less(x, -kInfinity);
 }
@@ -173,7 +173,7 @@ constexpr Operator kOperators[] = {
      }},
     {"HardSwish", hard_swish},
     {"Identity", [](Call& call) { return call.input(0); }},
-    {"IsInf", is_infinite},
+    {"IsInf", detect_infinity},
     {"IsNaN", unary<is_nan>},
     {"LeakyRelu", [](Call& call) { return leaky_relu(call.input(0), call.real("alpha", 0.01F)); }},
     {"Less", binary<less>},

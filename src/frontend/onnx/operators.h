@@ -1,7 +1,7 @@
 #pragma once
 
 // The standard operators, each as a formula over composites. To add one, add a row to its family's
-// table and a case to tests/python/onnx_cases.py, and run tools/operator_table.py.
+// table and a case to tests/python/onnx_cases.py, and run `./dev tables`.
 
 #include <span>
 #include <string_view>

@@ -62,33 +62,16 @@ Value reciprocal(X x) { return 1 / x; }
 Value truncate(X x) { return where(less(x, 0), ceil(x), floor(x)); }
 Value log_base_2(X x) { return log(x) * std::numbers::log2e; }
 Value log_base_10(X x) { return log(x) * std::numbers::log10e; }
-Value is_infinite(X x) { return equal(abs(x), kInfinity); }
 Value is_finite(X x) { return less(abs(x), kInfinity); }
-/// True of -0 too.
-Value is_negative(X x) { return less(x, 0) | less(1 / x, 0); }
 
 template <Value (*test)(X)>
 Value classify(Call& call) {
   return test(real_input(call, 0));
 }
 
-Value copy_sign(X x, X y) {
-  return where(is_float(y.dtype()) ? is_negative(y) : less(y, 0), -abs(x), abs(x));
-}
-
 Value angle(Call& call) {
-  return rounded_once(real_input(call, 0), [&](X y) {
-    const Value x = widen(real_input(call, 1));
-    // The smaller is divided by the larger, so neither the ratio nor its derivative overflows.
-    const Value is_steep = greater(abs(y), abs(x));
-    const Value larger = where(is_steep, y, x);
-    const Value quotient = where(is_steep, x, y) / where(equal(larger, 0), 1, larger);
-    const Value small = atan(where(is_infinite(x) & is_infinite(y), sign(x) * sign(y), quotient));
-    const Value half_turn =
-        where(is_negative(y), call.constant(y.dtype(), -std::numbers::pi), std::numbers::pi);
-    return where(is_steep, half_turn * 0.5 - small,
-                 where(is_negative(x), small + half_turn, small));
-  });
+  const Value y = real_input(call, 0);
+  return atan2(y, real_input(call, 1));
 }
 
 Value round_to_decimals(Call& call) {

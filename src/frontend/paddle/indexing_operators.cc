@@ -34,7 +34,7 @@ std::vector<Range> ranges_of(Call& call, const Value& x, int first, bool has_ste
 Value part_of(const Value& x, int axis, const Range& range, const std::vector<int>& removed) {
   if (std::ranges::count(removed, range.axis) != 0)
     return take(x, Builder::of(x).sizes({range.start}, {1}), axis);
-  return python_slice(x, axis, range.start, range.stop, range.step);
+  return paddle_slice(x, axis, range.start, range.stop, range.step);
 }
 
 Value slice_and_remove(Call& call) {

@@ -89,8 +89,7 @@ Value from_front_only(const Value& indices) {
   return where(less(wide, 0), INT64_MIN, wide);
 }
 
-Value python_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step) {
-  // Paddle writes an open end as a limit of int32.
+Value paddle_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step) {
   const auto bound = [](const Index& given) -> Index {
     const int64_t number = given.constant().value_or(0);
     if (number == INT32_MAX) return INT64_MAX;

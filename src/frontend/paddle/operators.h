@@ -1,7 +1,7 @@
 #pragma once
 
 // Paddle's operators, each as a formula over composites. To add one, add a row to its family's
-// table and a case to tests/python/paddle_cases.py, and run tools/operator_table.py.
+// table and a case to tests/python/paddle_cases.py, and run `./dev tables`.
 
 #include <span>
 #include <string_view>
@@ -59,8 +59,8 @@ Value channels_first_input(Call& call);
 Value in_data_format(Call& call, const Value& x);
 /// Indices in which a negative one fails the run, and does not count from the end.
 Value from_front_only(const Value& indices);
-/// `x[start:stop:step]` along `axis`, as in Python.
-Value python_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step);
+/// `x[start:stop:step]` along `axis`, where a limit of int32 stands for an open end.
+Value paddle_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step);
 inline Value flat(const Value& x) { return merge_axes(x, 0, x.rank()); }
 /// `reduce_max`, whose gradient all goes to the first of equal elements.
 Value first_maximum(const Value& x, const std::vector<int>& axes);

@@ -6,6 +6,7 @@
 
 #include "ir/attention.h"
 #include "lowering/attention_loops.h"
+#include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "lowering/sketch.h"
+#include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
 namespace {

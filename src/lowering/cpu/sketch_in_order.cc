@@ -1,7 +1,7 @@
 // The steps of a scan, and the updates of a scatter that may meet, run one after another on one
 // thread. Tasks and lanes go on the other axes, so no thread count changes a result.
 
-#include "lowering/sketch.h"
+#include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
 

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "lowering/cpu/products.h"
+#include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "lowering/sketch.h"
+#include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "ir/cost.h"
-#include "lowering/sketch.h"
+#include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
 namespace {

@@ -40,15 +40,6 @@ def floor_divide(a: Value, b: Value) -> Value:
     return b.equal(0).where(a / b, quotient.equal(0).where(a / b * 0, quotient))
 
 
-def is_negative(x: Value) -> Value:
-    """The sign of a float, even of a zero. A NaN has none."""
-    return (x < 0) | (1 / x.widen() < 0)
-
-
-def copy_sign(x: Value, sign: Value) -> Value:
-    return is_negative(sign).where(-x.abs(), x.abs())
-
-
 def _logarithm(base: int) -> Callable[[Value], Value]:
     """Exact at the powers of `base`, since a floor or a ceiling often follows."""
 
@@ -75,6 +66,13 @@ def _ignoring_nan(choose: Callable[[Value, Value], Value]) -> Callable[[Value, V
 # Operands are promoted to the result's type.
 _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.abs: Value.abs,
+    aten.acos: Value.acos,
+    aten.acosh: Value.acosh,
+    aten.asin: Value.asin,
+    aten.asinh: Value.asinh,
+    aten.atan: Value.atan,
+    aten.atan2: Value.atan2,
+    aten.atanh: Value.atanh,
     aten.bitwise_and: operator.and_,
     aten.bitwise_left_shift: operator.lshift,
     aten.bitwise_not: operator.invert,
@@ -82,7 +80,7 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.bitwise_right_shift: operator.rshift,
     aten.bitwise_xor: operator.xor,
     aten.ceil: _whole(Value.ceil),
-    aten.copysign: copy_sign,
+    aten.copysign: Value.copy_sign,
     aten.cos: Value.cos,
     aten.cosh: Value.cosh,
     aten.erf: Value.erf,
@@ -260,7 +258,7 @@ def sign(call: Call, x: Value) -> Value:
 def sign_bit(call: Call, x: Value) -> Operand:
     if x.dtype not in FLOATS:
         return x.dtype != DType.bool and x < 0
-    return is_negative(x)
+    return x.is_negative()
 
 
 @lowers(aten.isnan.default)
