@@ -15,6 +15,7 @@ from paddle_inputs import randomize, real
 from paddle_language_model import LanguageModel
 from paddle_subgraphs import subgraphs
 
+from braze import _compiler
 from braze.paddle import to_static
 
 SUBGRAPHS = subgraphs(width=512, heads=8, longest=40)
@@ -57,6 +58,13 @@ def samples(name, sizes):
     return [x.sample(sizes, random) for x in SUBGRAPHS[name].inputs]
 
 
+@pytest.fixture
+def same_target_everywhere(monkeypatch):
+    """Fusion's close calls depend on the width of the host's vectors."""
+    options = _compiler.options("x86-64-v2")
+    monkeypatch.setattr(_compiler, "options", lambda _: options)
+
+
 def kernel_counts(compiled):
     report = compiled.report()
     return len(report.forward), len(report.backward)
@@ -79,14 +87,22 @@ def test_every_operator(case):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_a_subgraph_is_fused_once_for_all_sizes(name):
+def test_a_subgraph_is_compiled_once_for_all_sizes(name):
+    compiled = compile_subgraph(name, strict=True)
+    function, _, variables = SUBGRAPHS[name]
+    for sizes in SUBGRAPH_SIZES:
+        assert_agree(compiled, function, samples(name, sizes), variables=variables)
+    # The longest length has to be known before the mask has a shape.
+    assert compiled.report().compiles == (2 if name == "sequence_mask_to_longest" else 1)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_subgraph_is_fused(name, same_target_everywhere):
     compiled = compile_subgraph(name, strict=True)
     function, _, variables = SUBGRAPHS[name]
     for sizes in SUBGRAPH_SIZES:
         assert_agree(compiled, function, samples(name, sizes), variables=variables)
     assert kernel_counts(compiled) == KERNELS[name]
-    # The longest length has to be known before the mask has a shape.
-    assert compiled.report().compiles == (2 if name == "sequence_mask_to_longest" else 1)
 
 
 def test_laplace_entropy():
@@ -169,7 +185,7 @@ def assert_same_state(ours, theirs, tolerance):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), 0, tolerance, err_msg=name)
 
 
-def test_a_language_model_trains_as_it_does_eagerly():
+def test_a_language_model_trains_as_it_does_eagerly(same_target_everywhere):
     paddle.seed(0)
     eager = LanguageModel(words=50, size=16, layers=2, steps=3)
     layer = copy.deepcopy(eager)
