@@ -2,11 +2,13 @@
 #include <llvm/Support/Signals.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <mutex>
 #include <system_error>
+#include <vector>
 
 #include "codegen/codegen.h"
 #include "ir/diagnostics.h"
@@ -40,6 +42,28 @@ class TemporaryFolder {
   std::string path_;
 };
 
+/// lld takes over the process's signals, to remove its unfinished output. This gives them back. It
+/// also lends the thread a stack for signals, since lld would make one and leave it there for good.
+class SignalsOnLoan {
+ public:
+  SignalsOnLoan() {
+    const stack_t lent = {.ss_sp = memory_.data(), .ss_flags = 0, .ss_size = memory_.size()};
+    is_lent_ = sigaltstack(&lent, &own_) == 0;
+  }
+  SignalsOnLoan(const SignalsOnLoan&) = delete;
+  SignalsOnLoan& operator=(const SignalsOnLoan&) = delete;
+  ~SignalsOnLoan() {
+    llvm::sys::unregisterHandlers();
+    if (is_lent_) sigaltstack(&own_, nullptr);
+  }
+
+ private:
+  /// Twice the margin that LLVM asks for.
+  std::vector<char> memory_ = std::vector<char>(MINSIGSTKSZ + (128 << 10));
+  stack_t own_ = {};
+  bool is_lent_ = false;
+};
+
 }  // namespace
 
 std::string link_shared_object(const std::string& object) {
@@ -53,11 +77,10 @@ std::string link_shared_object(const std::string& object) {
   llvm::raw_string_ostream stream(messages);
   static std::mutex lld_is_not_reentrant;
   const std::scoped_lock lock(lld_is_not_reentrant);
+  const SignalsOnLoan signals;
   const lld::Result result = lld::lldMain(
       {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.c_str(), "-o", output.c_str()},
       stream, stream, {{lld::Gnu, &lld::elf::link}});
-  // lld takes over the process's signals, to remove its unfinished output.
-  llvm::sys::unregisterHandlers();
   if (result.retCode != 0) refuse("linking failed: {}", messages);
   std::ifstream library(output, std::ios::binary);
   return {std::istreambuf_iterator<char>(library), {}};

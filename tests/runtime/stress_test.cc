@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
@@ -103,6 +104,19 @@ TEST_F(Stress, ThreadsThatCompileAtOnceMakeWhatOneWould) {
   const std::vector alone = {compile_normaliser(2), compile_normaliser(3)};
   for (int i = 0; i < kThreads; ++i)
     EXPECT_TRUE(std::ranges::equal(artifacts[i].bytes(), alone[i % 2].bytes())) << i;
+}
+
+TEST_F(Stress, CompilingLeavesAThreadsStackForSignalsAlone) {
+  const auto signal_stack = [] {
+    stack_t stack = {};
+    sigaltstack(nullptr, &stack);
+    return std::tuple(stack.ss_sp, stack.ss_size, stack.ss_flags);
+  };
+  std::jthread([&] {
+    const auto before = signal_stack();
+    std::ignore = compile_normaliser();
+    EXPECT_EQ(signal_stack(), before);
+  }).join();
 }
 
 TEST_F(Stress, AThousandLoadsLeakNothing) {
