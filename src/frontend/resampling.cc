@@ -111,6 +111,8 @@ Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
   if (filter.antialias && !along.scale) refuse("antialias needs scales or fixed sizes");
   const double density =
       filter.antialias && along.count != 0 ? std::min(along.scale.value_or(1), 1.0) : 1;
+  constexpr double kLeastDensity = 0x1p-40;
+  if (density < kLeastDensity) refuse("a scale of {} is too small for antialias", density);
   const auto reach = static_cast<int64_t>(std::ceil((filter.is_cubic ? 2 : 1) / density));
 
   const auto weight_of = [&](const Coordinates& tap) {

@@ -57,6 +57,10 @@ REFUSALS = [
     (node("Resize", X, None, real(2)), "input 'x2' decides a shape, so it must be a constant"),
     (node("Resize", X), "it needs either scales or sizes"),
     (resize(2, -1), "a scale of -1 is out of range"),
+    (
+        node("Resize", real(2**60), None, None, ints(1), mode="cubic", antialias=1),
+        "a scale of .* is too small for antialias",
+    ),
     (recurrent("GRU", 3, 1, activations=["Swish", "Tanh"]), "activation 'Swish' is not supported"),
     (recurrent("GRU", 3, 1, activations=["Relu"]), "attribute 'activations' must hold 2 names"),
     (node("TopK", real(3), ints(4), outputs=2), "cannot take 4 elements from an axis of 3"),

@@ -151,8 +151,8 @@ class SweepSketch {
     Axes others = outer_;
     std::erase(others, axis);
     const double strips = std::ceil(sketch_.target().cores / estimate_parallelism(others, {}));
-    const auto width =
-        static_cast<int64_t>(std::ceil(estimate(extent_of(axis)) / strips / kNarrowestStrip));
+    const double share = std::min<double>(estimate(extent_of(axis)) / strips, kWidestStrip);
+    const auto width = static_cast<int64_t>(std::ceil(share / kNarrowestStrip));
     // A strip that is walked again had better stay in the second cache, beside the results.
     const int64_t rows = sketch_.target().l2_bytes / 2 / kCachedStrip * sketch_.lanes() /
                          sketch_.target().vector_bytes;
