@@ -95,8 +95,10 @@ TEST(Scaling, RandomGraphsAgreeWithNothingFused) {
 
 TEST(Scaling, AWideConcatIsATreeOfAFewKernels) {
   Model model;
+  constexpr int kParts = 4200;
   std::vector<Value> parts;
-  for (int i = 0; i < 4200; ++i) parts.push_back(model.input(std::to_string(i), f32, {"M", 1}));
+  parts.reserve(kParts);
+  for (int i = 0; i < kParts; ++i) parts.push_back(model.input(std::to_string(i), f32, {"M", 1}));
   model.output("y", concat(parts, 1));
   EXPECT_LT(fused(model).kernels.size(), 12);
   expect_right(CompiledModel(model));

@@ -25,8 +25,9 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(braze_cuda_emulator PRIVATE
   LINKER:--version-script=${exports} LINKER:-z,nodelete)
 if(BRAZE_SANITIZE)
-  # ASan cannot follow the switches between the stacks of a block's threads.
-  target_compile_options(braze_cuda_emulator PRIVATE -fno-sanitize=address)
+  # ASan cannot follow the switches between the stacks of a block's threads. And braze needs no
+  # NVIDIA header, so it declares these functions with plain types for their enums and handles.
+  target_compile_options(braze_cuda_emulator PRIVATE -fno-sanitize=address,function)
 else()
   # A sanitizer's functions come from the program.
   target_link_options(braze_cuda_emulator PRIVATE LINKER:--no-undefined)
