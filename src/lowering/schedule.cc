@@ -62,6 +62,30 @@ void substitute_in(Statement& statement, const Substitution& values) {
   for (Prefetch& hint : statement.prefetches) hint.offset = substitute(hint.offset, values);
 }
 
+/// Holds if those of `statement`'s loops that are not among `others` have any iterations.
+Guard runs_beyond(const Statement& statement, const Axes& others) {
+  Guard guard;
+  for (const NestLoop& loop : statement.loops) {
+    const Index& extent = extent_of(loop.variable);
+    if (!contains(others, loop.variable) && !mentions_variables(extent))
+      guard.push_back(extent - 1);
+  }
+  return simplify_guard(guard);
+}
+
+/// Adds `guard` to the loads of parameters that move along none of `axes`.
+Expr guard_fixed_loads(const Nest& nest, const Expr& value, const Axes& axes, const Guard& guard) {
+  return Rewriter([&](const Expr& e) {
+    if (e->kind != ExprKind::Load || nest.buffers[e->number].storage == Storage::Local ||
+        std::ranges::any_of(axes, [&](const Index& axis) { return mentions(e, axis); })) {
+      return e;
+    }
+    ExprNode guarded = *e;
+    guarded.guard.insert(guarded.guard.end(), guard.begin(), guard.end());
+    return Expr(std::move(guarded));
+  })(value);
+}
+
 bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
 
 class Applier {
@@ -146,12 +170,22 @@ class Applier {
     }
     kept.stage.subscripts = kept.stage.axes;
 
+    // A subscript drops an axis of at most one element, and is out of bounds if that has none.
+    const Guard is_read = runs_beyond(statement(), kept.stage.axes);
+    const auto shared = std::clamp<ptrdiff_t>(step.depth, 0, std::ssize(kept.stage.axes));
+    const Axes own(kept.stage.axes.begin() + shared, kept.stage.axes.end());
+    kept.stage.value = guard_fixed_loads(nest_, value, own, is_read);
+    const auto can_read = [&](const Statement& later) {
+      const Axes axes = later.stage.all_axes();
+      const Guard runs = runs_beyond(later, kept.stage.axes);
+      return std::ranges::all_of(kept.stage.axes, [&](auto& i) { return contains(axes, i); }) &&
+             (kept.stage.value == value ||
+              std::ranges::all_of(is_read, [&](auto& term) { return contains(runs, term); }));
+    };
+
     const Expr read = load(id, value->dtype, kept.stage.axes);
     for (Statement& later : std::span(nest_.statements).subspan(place_)) {
-      const Axes axes = later.stage.all_axes();
-      if (std::ranges::all_of(kept.stage.axes, [&](auto& axis) { return contains(axes, axis); })) {
-        replace_value(later, value, read);
-      }
+      if (can_read(later)) replace_value(later, value, read);
     }
     nest_.buffers.push_back(std::move(buffer));
     nest_.statements.insert(nest_.statements.begin() + static_cast<int>(before), std::move(kept));

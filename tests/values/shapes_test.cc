@@ -1,7 +1,9 @@
 // One artifact at many sizes.
 
 #include "braze/ops.h"
+#include "frontend/builder.h"
 #include "values/reference.h"
+#include "values/trial.h"
 
 namespace braze::test {
 namespace {
@@ -69,6 +71,28 @@ TEST(Shapes, LayerNormOfAConstantRowIsZero) {
     const Tensor y = compiled.run({{"x", x}})[0].second;
     EXPECT_EQ(std::ranges::count(y.elements<float>(), 0), n);
   }
+}
+
+TEST(Shapes, AnAxisOfAtMostOneElementIsNotReadWhenItHasNone) {
+  Model model;
+  const auto third = [](const Value& x) {
+    return slice(x, 0, min(x.dim(0), 2), min(max(x.dim(0) - 2, 0), 1));
+  };
+  const Value x = model.input("x", f32, {"B", 1});
+  const Value y = model.input("y", f32, {"B", 1});
+  const Value rows = third(floor(x * y));
+  const Value spread = broadcast_to(rows, {rows.dim(0), 8});
+  model.output("total", reduce_sum(reshape(spread, {rows.dim(0) * 8}), {0}));
+  const Value matrices = third(model.input("m", f32, {"B", 24, 24}));
+  model.output("product", matmul(matrices, matrices));
+  Trial trial{Builder::of(model).graph(), {}};
+  Random random;
+  for (const int size : {0, 2, 3, 5}) {
+    trial.runs.push_back({{"x", random_integers(f32, {size, 1}, 0, 9, random)},
+                          {"y", random_integers(f32, {size, 1}, 0, 9, random)},
+                          {"m", random_integers(f32, {size, 24, 24}, 0, 9, random)}});
+  }
+  EXPECT_EQ(examine(trial), "");
 }
 
 TEST(Shapes, ProductsTakeEveryRemainderOfTheirTiles) {
