@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <memory>
 #include <numeric>
+#include <ranges>
 
 #include "ir/diagnostics.h"
 #include "lowering/online.h"
@@ -106,6 +107,17 @@ void check_order(const Nest& nest) {
   }
 }
 
+/// A split's inner loop has to be seen to stay below the factor. Where `min` proved that, it left
+/// no trace in the extent, and an interval alone may be wider.
+int64_t last_value(const Index& axis) {
+  const int64_t last = interval_of(axis).max;
+  const auto is_too_low = [&](int64_t bound) { return !prove_at_most(extent_of(axis), bound); };
+  const int64_t limit = std::min<int64_t>(last, INT32_MAX);
+  if (limit < 1 || is_too_low(limit)) return last;
+  const auto bounds = std::views::iota(1, static_cast<int>(limit));
+  return std::ranges::partition_point(bounds, is_too_low) - bounds.begin();
+}
+
 class DependenceCheck {
  public:
   explicit DependenceCheck(const Nest& nest) : nest_(nest) {
@@ -182,7 +194,7 @@ class DependenceCheck {
     std::vector<std::string> constraints = {"true"};
     for (const NestLoop& loop : statement.loops) {
       const std::string& x = iterators.emplace_back(fmt::format("x{}", iterators.size()));
-      const int64_t last = interval_of(loop.variable).max;
+      const int64_t last = last_value(loop.variable);
       constraints.push_back(last == Interval::kNoMax ? "0 <= " + x
                                                      : fmt::format("0 <= {} <= {}", x, last));
     }

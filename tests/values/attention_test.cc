@@ -47,6 +47,21 @@ TEST(Attention, TakesACausalMask) {
   expect_one_kernel(x.model);
 }
 
+TEST(Attention, TakesQueriesThatOnlyAProofFitsInOneBlock) {
+  for (const int most : {16, 32, 128}) {
+    Model model;
+    const Dim count = Dim::named("T", {1, most});
+    const Value k = model.input("k", f32, {"S", 24});
+    const Value q = slice(model.input("q", f32, {count, 24}), 0, count / 2, count - count / 2);
+    model.output("y", matmul(softmax(matmul(q, swap_axes(k, 0, 1)), 1), k));
+    for (const std::string& target : targets()) {
+      const CompiledModel compiled(model, target);
+      EXPECT_TRUE(
+          compiled.agrees(compiled.random_inputs({{"T", most}, {"S", 70}}), {.relative = 1e-5}));
+    }
+  }
+}
+
 TEST(Attention, TakesASoftCapABiasAndHeadsThatAreJoinedAgain) {
   Operands x;
   const Value scores = tanh(x.scores() / 5) * 5 + x.model.input("bias", f32, {2, "T", "S"});
