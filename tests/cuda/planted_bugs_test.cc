@@ -1,6 +1,9 @@
 // The emulator catches bugs in the source that braze emits, under the real launch code.
 
 #include <gmock/gmock.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "braze/ops.h"
 #include "cuda/emulator/control.h"
@@ -24,6 +27,10 @@ std::string error_after_edit(Value (*function)(const Value&), const Sizes& sizes
   std::string message = "no error";
   braze_emulator_edit_source(text, replacement);
   try {
+#ifdef __SANITIZE_ADDRESS__
+    // A fault breaks the context, and the runtime then leaks what it cannot safely free.
+    const __lsan::ScopedDisabler leaks_on_purpose;
+#endif
     std::ignore = CompiledModel(model, "cuda:sm_90").run(inputs);
   } catch (const Error& error) {
     message = error.what();

@@ -33,10 +33,21 @@ NvrtcOutput compile(const std::string& name, const std::string& source,
   return output;
 }
 
+/// NVRTC finds its builtins by its own search path, which is lost when a sanitizer wraps dlopen.
+void* load_real_nvrtc() {
+  std::error_code missing;
+  const auto folder = std::filesystem::path(BRAZE_REAL_NVRTC).parent_path();
+  for (const auto& file : std::filesystem::directory_iterator(folder, missing)) {
+    if (file.path().filename().string().starts_with("libnvrtc-builtins.so."))
+      dlopen(file.path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+  return dlopen(BRAZE_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
+}
+
 }  // namespace
 
 void* real_nvrtc_symbol(const char* name) {
-  static void* const library = dlopen(BRAZE_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
+  static void* const library = load_real_nvrtc();
   void* symbol = library ? dlsym(library, name) : nullptr;
   if (!symbol) fail(CUDA_ERROR_NOT_FOUND, "cannot load {} from {}", name, BRAZE_REAL_NVRTC);
   return symbol;
