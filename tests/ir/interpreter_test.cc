@@ -128,6 +128,12 @@ TEST(Interpreter, MovesElements) {
               ElementsAre(0, 1, 2, 0, 3, 4, 5, 1));
 }
 
+TEST(Interpreter, AStepThatIsNeverTakenMayBeHuge) {
+  const Node first_row = {
+      .op = Op::Strided, .dtype = I32, .shape = {1, 3}, .axes = {0, 1}, .indices = {kMin / -2, 1}};
+  EXPECT_THAT(run(first_row, {counting({2, 3})}), ElementsAre(0, 1, 2));
+}
+
 TEST(Interpreter, TransposesTensorsTooLargeForOneTile) {
   const Integers moved =
       run({.op = Op::Transpose, .dtype = I32, .shape = {67, 5, 131}, .axes = {2, 0, 1}},

@@ -82,10 +82,12 @@ Tensor row(const Tensor& x, int64_t position) {
 
 Tensor strided(const Tensor& x, const std::vector<int>& axes, const Sizes& steps,
                const Sizes& shape) {
+  if (element_count(shape) == 0) return {x.dtype(), shape};
   const Layout dense = dense_layout(x.shape());
   Layout view;
+  // As in a slice, a step that is never taken may be too large to multiply.
   for (size_t i = 0; i < axes.size(); ++i)
-    view.strides.push_back(dense.strides[axes[i]] * steps[i]);
+    view.strides.push_back(shape[i] > 1 ? dense.strides[axes[i]] * steps[i] : 0);
   return copy_view(x, view, shape);
 }
 
