@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include <algorithm>
 #include <string>
@@ -46,6 +49,17 @@ bool resolve(void* library, const char* name, Function*& function) {
   return function != nullptr;
 }
 
+/// Tells TSan of the barriers at both ends of a parallel region, which it cannot see in libgomp.
+struct Barrier {
+#ifdef __SANITIZE_THREAD__
+  void arrive() { __tsan_release(this); }
+  void leave() { __tsan_acquire(this); }
+#else
+  void arrive() {}
+  void leave() {}
+#endif
+};
+
 }  // namespace
 
 OpenMP::Entries OpenMP::find_entries() {
@@ -69,12 +83,23 @@ bool OpenMP::is_loaded() {
 }
 
 void OpenMP::run(const Job& job) const {
-  auto body = [&job, get_thread_num = entries_.get_thread_num] {
-    if (const int member = get_thread_num(); member < job.members()) job.work(member);
+  struct Region {
+    Barrier start;
+    Barrier end;
+    const Job& job;
+    int (*get_thread_num)();
+  } region = {{}, {}, job, entries_.get_thread_num};
+  const auto body = [](void* data) {
+    auto& shared = *static_cast<Region*>(data);
+    shared.start.leave();
+    if (const int member = shared.get_thread_num(); member < shared.job.members())
+      shared.job.work(member);
+    shared.end.arrive();
   };
+  region.start.arrive();
   // libgomp ends the threads that a smaller team leaves out, so keep the host's team whole.
-  entries_.parallel([](void* data) { (*static_cast<decltype(body)*>(data))(); }, &body,
-                    std::max(job.members(), team_size()), 0);
+  entries_.parallel(body, &region, std::max(job.members(), team_size()), 0);
+  region.end.leave();
 }
 
 }  // namespace braze::runtime
