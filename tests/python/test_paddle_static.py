@@ -58,6 +58,14 @@ def samples(name, sizes):
     return [x.sample(sizes, random) for x in SUBGRAPHS[name].inputs]
 
 
+def checked_at_all_sizes(name):
+    compiled = compile_subgraph(name, strict=True)
+    function, _, variables = SUBGRAPHS[name]
+    for sizes in SUBGRAPH_SIZES:
+        assert_agree(compiled, function, samples(name, sizes), variables=variables)
+    return compiled
+
+
 @pytest.fixture
 def same_target_everywhere(monkeypatch):
     """Fusion's close calls depend on the width of the host's vectors."""
@@ -88,20 +96,14 @@ def test_every_operator(case):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_subgraph_is_compiled_once_for_all_sizes(name):
-    compiled = compile_subgraph(name, strict=True)
-    function, _, variables = SUBGRAPHS[name]
-    for sizes in SUBGRAPH_SIZES:
-        assert_agree(compiled, function, samples(name, sizes), variables=variables)
+    compiled = checked_at_all_sizes(name)
     # The longest length has to be known before the mask has a shape.
     assert compiled.report().compiles == (2 if name == "sequence_mask_to_longest" else 1)
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_subgraph_is_fused(name, same_target_everywhere):
-    compiled = compile_subgraph(name, strict=True)
-    function, _, variables = SUBGRAPHS[name]
-    for sizes in SUBGRAPH_SIZES:
-        assert_agree(compiled, function, samples(name, sizes), variables=variables)
+    compiled = checked_at_all_sizes(name)
     assert kernel_counts(compiled) == KERNELS[name]
 
 
