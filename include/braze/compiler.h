@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "braze/model.h"
+#include "braze/precision.h"
 
 namespace braze {
 
@@ -24,6 +25,7 @@ struct CompileOptions {
   std::optional<std::filesystem::path> records = std::nullopt;
   /// What `schedules_of` gave, after any edits. A kernel that it leaves out is scheduled as usual.
   std::string schedules = {};
+  Precision precision = Precision::Exact;
 };
 
 /// One kernel launch.

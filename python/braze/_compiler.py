@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from braze import _native
 from braze._dim import LARGEST_SIZE
@@ -29,6 +29,7 @@ class Traceable(Protocol):
 Source: TypeAlias = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Graph | Traceable
 )
+Precision: TypeAlias = Literal["exact", "fast"]
 RecordsFile: TypeAlias = str | os.PathLike[str] | None
 DimRange: TypeAlias = int | tuple[int | None, int | None]
 
@@ -61,6 +62,7 @@ def compile(
     model: Source,
     *,
     target: str = "native",
+    precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
     allow_tf32: bool = False,
@@ -69,25 +71,29 @@ def compile(
 ) -> Executable:
     """Compiles a model once, for every size of its named dimensions.
 
-    `dims` pins some of those or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
+    `precision` is "exact", where each operator rounds as it is written, or "fast".
+    `dims` pins some dimensions or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
     `grad` names inputs and weights, and adds an output "NAME.grad" for each.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
     `records` names a file of tuning records in place of the user's own, and "" asks for none.
     `schedules` is what the function of that name returned, after any edits.
     """
-    return build(read(model, dims, grad), options(target, allow_tf32, records, schedules))
+    return build(
+        read(model, dims, grad), options(target, allow_tf32, records, schedules, precision)
+    )
 
 
 def schedules(
     model: Source,
     *,
     target: str = "native",
+    precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
     records: RecordsFile = None,
 ) -> str:
     """The schedule of each kernel that `compile` would make, as text to edit and hand back."""
-    return read(model, dims, grad).schedules(options(target, records=records))
+    return read(model, dims, grad).schedules(options(target, records=records, precision=precision))
 
 
 def check(
@@ -95,6 +101,7 @@ def check(
     inputs: Mapping[str, object],
     *,
     target: str = "native",
+    precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
     records: RecordsFile = None,
@@ -102,7 +109,7 @@ def check(
 ) -> CheckReport:
     """Compiles `model`, runs it on `inputs`, and compares with the reference interpreter."""
     outputs, first = read(model, dims, grad).check(
-        inputs, options(target, False, records, schedules)
+        inputs, options(target, False, records, schedules, precision)
     )
     difference = None if first is None else (Kernel(*first[0]), Comparison(*first[1]))
     return CheckReport(tuple(map(Comparison._make, outputs)), difference)
@@ -117,10 +124,14 @@ def build(model: _native.Model, chosen: _native.CompileOptions) -> Executable:
 
 
 def options(
-    target: str, allow_tf32: bool = False, records: RecordsFile = None, schedules: str = ""
+    target: str,
+    allow_tf32: bool = False,
+    records: RecordsFile = None,
+    schedules: str = "",
+    precision: Precision = "exact",
 ) -> _native.CompileOptions:
     file = None if records is None else os.fsencode(records)
-    return _native.CompileOptions(target, allow_tf32, file, encode(schedules))
+    return _native.CompileOptions(target, allow_tf32, file, encode(schedules), precision)
 
 
 def read(

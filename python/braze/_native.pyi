@@ -29,7 +29,7 @@ class Artifact:
 
 class CompileOptions:
     def __init__(
-        self, target: str, allow_tf32: bool, records: bytes | None, schedules: bytes
+        self, target: str, allow_tf32: bool, records: bytes | None, schedules: bytes, precision: str
     ) -> None: ...
 
 class WorkerProcess:

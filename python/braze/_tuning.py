@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from braze import _native
-from braze._compiler import DimRange, RecordsFile, Source, encode, options, read
+from braze._compiler import DimRange, Precision, RecordsFile, Source, encode, options, read
 
 Worker = Callable[[bytes, float], bytes | None]
 
@@ -52,6 +52,7 @@ def tune(
     model: Source,
     *,
     target: str = "native",
+    precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
     inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] = (),
@@ -70,7 +71,8 @@ def tune(
         raise _native.Error(f"workers: expected 'local' or 'ray', got {workers!r}")
     feeds = [inputs] if isinstance(inputs, Mapping) else inputs
     shapes = [{name: np.shape(x) for name, x in feed.items()} for feed in feeds]
-    graph, settings = read(model, dims, grad), options(target, records=records)
+    graph = read(model, dims, grad)
+    settings = options(target, records=records, precision=precision)
     seconds, limit = _seconds("budget", budget), _seconds("time_limit", time_limit)
     with ExitStack() as stack:
         remote: list[Worker] = []

@@ -51,9 +51,12 @@ Model parse(const nb::bytes& bytes, const nb::dict& bounds, const Names& variabl
 }
 
 CompileOptions options_of(const std::string& target, bool allow_tf32,
-                          const std::optional<nb::bytes>& records, const nb::bytes& schedules) {
-  CompileOptions options{
-      .target = target, .allow_tf32 = allow_tf32, .schedules = text_of(schedules)};
+                          const std::optional<nb::bytes>& records, const nb::bytes& schedules,
+                          const std::string& precision) {
+  CompileOptions options{.target = target,
+                         .allow_tf32 = allow_tf32,
+                         .schedules = text_of(schedules),
+                         .precision = parse_precision(precision)};
   if (records) options.records = text_of(*records);
   return options;
 }
@@ -122,7 +125,7 @@ nb::list operator_table(const auto& known) {
 void bind_compiler(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::new_(&options_of), nb::arg("target"), nb::arg("allow_tf32"),
-           nb::arg("records").none(), nb::arg("schedules"));
+           nb::arg("records").none(), nb::arg("schedules"), nb::arg("precision"));
 
   nb::class_<Model>(module, "Model")
       .def(nb::init<>())

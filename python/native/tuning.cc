@@ -36,6 +36,7 @@ nb::tuple tune_model(const Model& model, const CompileOptions& settings, double 
                      bool shows_progress, const std::vector<nb::bytes>& command,
                      const nb::list& remote) {
   TuneOptions options{.target = settings.target,
+                      .precision = settings.precision,
                       .records = settings.records,
                       .budget = budget,
                       .time_limit = time_limit,

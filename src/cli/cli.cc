@@ -86,6 +86,13 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
       ->type_name("TARGET")
       ->transform(without_space)
       ->allow_extra_args(false);
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&request](const std::string& name) { request.precision = parse_precision(name); },
+          "exact (the default) rounds each operator as written; fast need not")
+      ->check(CLI::IsMember({"exact", "fast"}).description(""))
+      ->type_name("NAME");
   command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");
   command
       .add_option_function<std::vector<std::string>>(

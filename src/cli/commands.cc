@@ -80,6 +80,7 @@ Executable load_artifact(const Request& request) {
   if (!request.targets.empty() || !request.dims.empty() || request.allow_tf32) {
     refuse("already compiled, so --target, --tf32 and --dim do not apply");
   }
+  if (request.precision) refuse("already compiled, so --precision does not apply");
   if (!request.variables.empty()) refuse("already compiled, so --grad does not apply");
   if (request.records || !request.schedules.empty())
     refuse("already compiled, so records and schedules do not apply");
@@ -106,6 +107,7 @@ Model load_model(const Request& request) {
 CompileOptions compile_options(const Request& request) {
   CompileOptions options{.allow_tf32 = request.allow_tf32, .records = request.records};
   if (!request.targets.empty()) options.target = fmt::to_string(fmt::join(request.targets, ","));
+  if (request.precision) options.precision = *request.precision;
   if (!request.schedules.empty()) options.schedules = read_schedules(request.schedules);
   return options;
 }

@@ -19,6 +19,7 @@ struct Request {
   std::filesystem::path output;
   std::vector<std::string> targets;
   bool allow_tf32 = false;
+  std::optional<Precision> precision;
   DimRanges dims;
   /// What --grad names.
   std::vector<std::string> variables;

@@ -27,6 +27,7 @@ void tune_command(const Request& request) {
   const Model model = load_model(request);
   const CompileOptions settings = compile_options(request);
   tuning::TuneOptions options{.target = settings.target,
+                              .precision = settings.precision,
                               .records = request.records,
                               .budget = request.budget,
                               .time_limit = request.time_limit};

@@ -29,7 +29,7 @@ std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs,
   wanted.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) wanted.push_back(output.node);
   announce("interpreting");
-  const std::vector<Tensor> expected = interpret(graph, inputs, wanted, Precision::Exact);
+  const std::vector<Tensor> expected = interpret(graph, inputs, wanted, Floats::Wide);
   const std::vector<double> tolerance = tolerances(graph);
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < wanted.size(); ++i) {

@@ -64,12 +64,13 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
   graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
   // While a convolution still has the views that it was built with.
-  if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph);
+  if (!target.is_gpu() && target.precision == Precision::Fast)
+    graph = log.run("winograd", use_winograd, graph);
   graph = log.run("simplify", simplify, graph);
   graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
   // What is dead would count as a use of its operands.
   graph = log.run("dead_code", remove_dead_code, graph);
-  graph = log.run("reciprocals", use_reciprocals, graph);
+  graph = log.run("reciprocals", use_reciprocals, graph, target.precision);
   return log.run("dead_code", remove_dead_code, graph);
 }
 
@@ -98,7 +99,8 @@ Tensor build_artifact(const Graph& graph, const Program& program, const Schedule
 }
 
 void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Goal goal) {
-  const Target target = resolve_target(options.target);
+  Target target = resolve_target(options.target);
+  target.precision = options.precision;
   const ScheduleFile edited(options.schedules);
   const std::optional<Records> records = Records::open_to_read(options.records);
   const Advice advice(records, target);

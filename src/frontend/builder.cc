@@ -47,6 +47,7 @@ Value Builder::add(Node node) {
   node.shape = facts_.resolve(node.shape);
   node.indices = facts_.resolve(node.indices);
   node.origin = facts_.origin();
+  node.within = within_;
   for (const Index& size : node.shape) {
     if (!facts_.assume_at_most(0, size)) refuse("{} is not a size, in {}", size, type_of(node));
   }
@@ -128,6 +129,11 @@ Value Builder::guarded(const Value& x, int64_t harmless) {
   // Shape arithmetic has to go on folding.
   if (!condition_ || contents(x)) return x;
   return where(value(*condition_), x, harmless);
+}
+
+Builder::OneOperator::OneOperator(const Value& any) : builder_(of(any)), outer_(builder_.within_) {
+  // No other operator starts at this node, and there is one before it.
+  if (outer_ == 0) builder_.within_ = builder_.graph_.size();
 }
 
 const Derivative* Builder::derivative(NodeId id) const {

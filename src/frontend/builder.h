@@ -55,6 +55,19 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// The index or divisor `x`; but within `only_if`, `harmless` where the condition fails.
   Value guarded(const Value& x, int64_t harmless);
 
+  /// While this lives, new nodes are the steps of one operator: see `Node::within`.
+  class OneOperator {
+   public:
+    explicit OneOperator(const Value& any);
+    OneOperator(const OneOperator&) = delete;
+    OneOperator& operator=(const OneOperator&) = delete;
+    ~OneOperator() { builder_.within_ = outer_; }
+
+   private:
+    Builder& builder_;
+    int outer_;
+  };
+
   /// What stands in for the rules of the primitives that made a node, or null.
   [[nodiscard]] const Derivative* derivative(NodeId id) const;
   void set_derivative(const Value& value, Derivative derivative);
@@ -79,6 +92,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   std::map<NodeId, Derivative> derivatives_;
   std::string source_;
   std::optional<NodeId> condition_;
+  int within_ = 0;
 };
 
 /// As "float32[batch, 768]".

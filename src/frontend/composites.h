@@ -18,9 +18,17 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// `x` in the type that its arithmetic is done in.
 inline Value widen(const Value& x) { return cast(x, arithmetic_type(x.dtype())); }
 
-/// `formula(x)` with a single rounding to a half type, at the end.
+/// An operator's wide result, as the `dtype` that the operator gives. Unlike `cast`, this rounds to
+/// a half only where the result is stored.
+inline Value narrow(const Value& x, DType dtype) {
+  const Builder::OneOperator scope(x);
+  return cast(x, dtype);
+}
+
+/// `formula(x)` as one operator, which computes halves in float32.
 template <typename Formula>
 Value rounded_once(const Value& x, Formula formula) {
+  const Builder::OneOperator scope(x);
   return cast(formula(widen(x)), x.dtype());
 }
 

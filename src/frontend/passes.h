@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braze/precision.h"
 #include "frontend/builder.h"
 #include "ir/graph.h"
 
@@ -17,11 +18,13 @@ Graph fold_constants(const Graph& graph, bool keeps_weights_narrow);
 /// products.
 Graph simplify(const Graph& graph);
 
-/// Multiplies by a constant's reciprocal in place of dividing, where the last bit cannot matter.
-Graph use_reciprocals(const Graph& graph);
+/// Multiplies by a constant's reciprocal in place of dividing, where that gives the same bits; or,
+/// for Precision::Fast, where the last bit is not rounded or compared.
+Graph use_reciprocals(const Graph& graph, Precision precision);
 
 /// Computes 3x3 convolutions by constant filters with a quarter of the multiplications, where that
-/// outweighs the transforms.
+/// outweighs the transforms. Inputs from outside a result's window then reach its rounding, and a
+/// NaN or an infinity spoils a whole tile, so this is only for Precision::Fast.
 Graph use_winograd(const Graph& graph);
 
 Graph merge_common_subexpressions(const Graph& graph);

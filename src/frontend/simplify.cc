@@ -145,8 +145,9 @@ Graph simplify(const Graph& graph) {
   });
 }
 
-Graph use_reciprocals(const Graph& graph) {
-  const std::vector<bool> sensitive = find_sensitive(graph);
+Graph use_reciprocals(const Graph& graph, Precision precision) {
+  const std::vector<bool> sensitive =
+      precision == Precision::Fast ? find_sensitive(graph) : std::vector(graph.size(), true);
   return rewrite(graph, [&](Graph& result, Node node, NodeId id) {
     const bool divides =
         node.op == Op::Div && (node.dtype == DType::F32 || node.dtype == DType::F64);

@@ -212,7 +212,7 @@ class StageBuilder {
                    .number = id});
     }
     if (node.op == Op::Exp && is_centred_on_maximum(graph_, graph_[node.operands[0]]))
-      return exp_up_to_one(x[0]);
+      return in_form(Form::UpToOne, apply(Op::Exp, {x[0]}));
     return braze::apply(node.op, std::move(x));
   }
 

@@ -15,7 +15,7 @@ bool is_attention(const Kernel& kernel) {
 Expr softmax_weight(const Expr& score, const Expr& peak) {
   const double lowest = peak->dtype == DType::F64 ? std::numeric_limits<double>::lowest()
                                                   : std::numeric_limits<float>::lowest();
-  return exp_up_to_one(score - select(less(peak, lowest), lowest, peak));
+  return in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
 }
 
 std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer) {

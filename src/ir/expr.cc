@@ -61,8 +61,8 @@ Expr::Expr(ExprNode node) {
   }
   node.lanes = 1;
   node.digest = {};
-  node.digest.add(static_cast<int64_t>(node.kind) << 16 | static_cast<int64_t>(node.dtype) << 8 |
-                  static_cast<int64_t>(node.op));
+  node.digest.add(static_cast<int64_t>(node.form) << 24 | static_cast<int64_t>(node.kind) << 16 |
+                  static_cast<int64_t>(node.dtype) << 8 | static_cast<int64_t>(node.op));
   node.digest.add(node.number);
   for (const Expr& operand : node.operands) {
     node.lanes = std::max(node.lanes, operand->lanes);
@@ -164,9 +164,9 @@ Expr apply(Op op, std::vector<Expr> operands) {
                .operands = std::move(operands)});
 }
 
-Expr exp_up_to_one(const Expr& x) {
-  ExprNode node = *apply(Op::Exp, {x});
-  node.number = 1;
+Expr in_form(Form form, const Expr& applied) {
+  ExprNode node = *applied;
+  node.form = form;
   return Expr(std::move(node));
 }
 

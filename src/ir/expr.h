@@ -4,7 +4,8 @@
 //
 // An expression is a vector exactly when it depends on the variable that `lane()` returns; scalar
 // operands then stand for every lane. Halves appear only in loads, casts, bitcasts and stores.
-// Float arithmetic is IEEE, in the order written; only Fma may skip a rounding.
+// Float arithmetic is IEEE, in the order written; only an Fma or an unrounded Mul may skip a
+// rounding.
 
 #include <concepts>
 #include <functional>
@@ -31,12 +32,20 @@ enum class ExprKind : uint8_t {
   Position,     ///< `indices[0]`, as int64.
   Holds,        ///< Whether `guard` holds.
   Load,         ///< Buffer `number` at `indices`. Where `guard` fails it reads nothing and gives 0.
-  Apply,        ///< Elementwise `op`. `number` is 1 for `exp_up_to_one`.
+  Apply,        ///< Elementwise `op`, in some `form`.
   SafeIndex,    ///< The int64 operand as a subscript below `indices[0]`, or 0 and a fault.
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
   FoldLanes,    ///< The operand's lanes combined by `op`: a scalar.
   Update,       ///< Stored only: operand 0, combined by `op`, `indices[0]` elements further on.
+};
+
+/// How an op is carried out. Schedules and tuning records do not tell these apart.
+enum class Form : uint8_t {
+  Plain,
+  UpToOne,      ///< An Exp whose operand is never positive, which takes fewer instructions.
+  RoundsTwice,  ///< An Fma that rounds its product, as a Mul and an Add do.
+  Unrounded,    ///< A Mul that need not round, if it is the term of a sum.
 };
 
 struct ExprNode;
@@ -67,6 +76,7 @@ struct ExprNode {
   int64_t number = 0;
   std::vector<Index> indices = {};
   Guard guard = {};
+  Form form = Form::Plain;
   /// Derived from the rest.
   int lanes = 1;
   Digest digest = {};
@@ -103,8 +113,7 @@ Expr load(BufferId buffer, DType dtype, std::vector<Index> subscripts);
 Expr holds(Guard guard);
 /// Any elementwise op but a cast or bitcast. Operands have one dtype, apart from Select's first.
 Expr apply(Op op, std::vector<Expr> operands);
-/// The Exp of an `x` that is never positive, which takes fewer instructions.
-Expr exp_up_to_one(const Expr& x);
+Expr in_form(Form form, const Expr& applied);
 Expr cast(const Expr& x, DType dtype);
 Expr bitcast(const Expr& x, DType dtype);
 

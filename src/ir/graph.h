@@ -51,7 +51,17 @@ struct Node {
   std::shared_ptr<const Graph> body = {};
   /// The model's node that this came from, such as "Softmax 'attn.probs'".
   std::string origin = {};
+  /// Unless it is 0, the steps of one composite operator share this number. Their roundings are
+  /// not the model's: a product may share one with a sum, and a cast to a half may be left out.
+  int within = 0;
 };
+
+/// Whether both are steps of one composite operator.
+inline bool are_one_operator(const Node& a, const Node& b) {
+  return a.within != 0 && a.within == b.within;
+}
+/// Whether `node` is a cast that has to round, even where its result stays within a kernel.
+inline bool is_explicit_cast(const Node& node) { return node.op == Op::Cast && node.within == 0; }
 
 struct Port {
   std::string name;

@@ -70,8 +70,8 @@ Symbols bind_inputs(const Graph& graph, const NamedTensors& inputs) {
   return symbols;
 }
 
-DType result_type(const Node& node, Precision precision) {
-  return precision == Precision::Exact && is_float(node.dtype) ? DType::F64 : node.dtype;
+DType result_type(const Node& node, Floats floats) {
+  return floats == Floats::Wide && is_float(node.dtype) ? DType::F64 : node.dtype;
 }
 
 Tensor from_integers(DType dtype, const Sizes& shape, const Sizes& elements) {
@@ -88,15 +88,15 @@ Tensor iota(const Sizes& shape) {
 }
 
 Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
-             Precision precision);
+             Floats floats);
 
-/// Under Precision::Exact a float stays in its own dtype for as long as that holds it exactly, so
+/// Under Floats::Wide a float stays in its own dtype for as long as that holds it exactly, so
 /// that a table is not widened for the sake of the few rows gathered from it.
 Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
-               Precision precision) {
+               Floats floats) {
   const Sizes shape = symbols(node.shape);
   const auto finish = [&](const Tensor& x) {
-    return reference::cast(x, result_type(node, precision));
+    return reference::cast(x, result_type(node, floats));
   };
   switch (node.op) {
     case Op::Constant:
@@ -140,7 +140,7 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     case Op::Dot:
       return finish(reference::dot(operands[0], operands[1], shape));
     case Op::Recur:
-      return recur(node, operands, symbols, precision);
+      return recur(node, operands, symbols, floats);
     default:
       if (!is_elementwise(node.op)) internal_error("cannot interpret {}", info(node.op).name);
       return finish(reference::elementwise(node.op, operands));
@@ -163,7 +163,7 @@ std::vector<NodeId> last_readers(const Graph& graph, std::span<const NodeId> wan
 /// `inputs` are in the graph's order.
 std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs,
                               std::span<const NodeId> wanted, const Symbols& symbols,
-                              Precision precision) {
+                              Floats floats) {
   const std::vector<NodeId> last_reader = last_readers(graph, wanted);
   std::vector<Tensor> values(graph.size());
   for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].node] = inputs[i];
@@ -175,7 +175,7 @@ std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(values[operand]);
     try {
-      values[id] = compute(node, operands, symbols, precision);
+      values[id] = compute(node, operands, symbols, floats);
     } catch (const Error& error) {
       refuse("{}: {}", node.origin.empty() ? info(node.op).name : node.origin, error.what());
     }
@@ -186,15 +186,15 @@ std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs
 
   std::vector<Tensor> results;
   for (const NodeId id : wanted) {
-    results.push_back(reference::cast(values[id], result_type(graph[id], precision)));
+    results.push_back(reference::cast(values[id], result_type(graph[id], floats)));
   }
   return results;
 }
 
 Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
-             Precision precision) {
+             Floats floats) {
   const Graph& body = *node.body;
-  const Tensor first = reference::cast(operands[0], result_type(node, precision));
+  const Tensor first = reference::cast(operands[0], result_type(node, floats));
   Tensor result(first.dtype(), first.shape());
   std::ranges::copy(first.bytes(), result.bytes().begin());
   for (int64_t step = 0; step + 1 < result.shape()[0]; ++step) {
@@ -204,7 +204,7 @@ Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& 
       const Sizes shape = symbols(body[body.inputs[i].node].shape);
       inputs.push_back(shape.size() == whole.shape().size() ? whole : reference::row(whole, step));
     }
-    const Tensor next = run_graph(body, inputs, {{body.outputs[0].node}}, symbols, precision)[0];
+    const Tensor next = run_graph(body, inputs, {{body.outputs[0].node}}, symbols, floats)[0];
     std::ranges::copy(next.bytes(), result.bytes().begin() + (step + 1) * std::ssize(next.bytes()));
   }
   return result;
@@ -213,16 +213,16 @@ Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& 
 }  // namespace
 
 std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
-                              std::span<const NodeId> wanted, Precision precision) {
+                              std::span<const NodeId> wanted, Floats floats) {
   const Symbols symbols = bind_inputs(graph, inputs);
   std::vector<Tensor> ordered;
   ordered.reserve(graph.inputs.size());
   for (const Port& input : graph.inputs) ordered.push_back(inputs.at(input.name));
-  return run_graph(graph, ordered, wanted, symbols, precision);
+  return run_graph(graph, ordered, wanted, symbols, floats);
 }
 
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands) {
-  return compute(node, operands, Symbols(), Precision::Declared);
+  return compute(node, operands, Symbols(), Floats::Declared);
 }
 
 }  // namespace braze

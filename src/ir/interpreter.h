@@ -10,19 +10,20 @@
 
 namespace braze {
 
-enum class Precision : uint8_t {
-  /// Floats are computed and returned in float64, and round only at a cast.
-  Exact,
-  /// Each node's result rounds to its dtype, as in compiled code.
+/// What the interpreter computes floats in.
+enum class Floats : uint8_t {
+  /// They are computed and returned in float64, and round only at an explicit cast.
+  Wide,
+  /// Each node's result rounds to its dtype.
   Declared,
 };
 
 /// The values of `wanted`. Inputs must fit the graph's signature; their shapes bind its symbols.
 /// Throws Error, naming the node, for an index out of range or an integer division by zero.
 std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
-                              std::span<const NodeId> wanted, Precision precision);
+                              std::span<const NodeId> wanted, Floats floats);
 
-/// One node that mentions no symbol, from its operands' values, at the declared precision.
+/// One node that mentions no symbol, from its operands' values, rounded to its dtype.
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands);
 
 }  // namespace braze

@@ -78,6 +78,12 @@ std::optional<Target> cuda(const std::string& name) {
 
 }  // namespace
 
+Precision parse_precision(std::string_view name) {
+  if (name == "exact") return Precision::Exact;
+  if (name == "fast") return Precision::Fast;
+  refuse("unknown precision '{}': the precisions are exact and fast", name);
+}
+
 Target find_target(const std::string& name) {
   if (name == "native") return host();
   for (int level = 2; level <= 4; ++level) {

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "braze/precision.h"
+
 namespace braze {
 
 enum class CpuFamily : uint8_t { X86, Arm };
@@ -33,6 +35,8 @@ struct Target {
   /// A model whose kernels have more instructions than this is fused less, if that halves them, so
   /// as to compile sooner. With 0, every model is fused less.
   int64_t code_budget = 80'000;
+  /// Graph passes and fusion read this. Kernels then state their own rounding.
+  Precision precision = Precision::Exact;
 
   [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }
 };

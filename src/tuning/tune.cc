@@ -124,11 +124,12 @@ class Tuner {
         if (greeting || is_over()) return;
         continue;
       }
-      Campaign& campaign =
-          campaigns_
-              .try_emplace(greeting->hardware, source_, samples_, greeting->hardware,
-                           greeting->target, records_, options_.strategy)
-              .first->second;
+      Target target = greeting->target;
+      target.precision = options_.precision;
+      Campaign& campaign = campaigns_
+                               .try_emplace(greeting->hardware, source_, samples_,
+                                            greeting->hardware, target, records_, options_.strategy)
+                               .first->second;
       while (true) {
         const auto assignment = wait_for_work(campaign, lock);
         if (!assignment) return;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "braze/model.h"
+#include "braze/precision.h"
 #include "tuning/report.h"
 #include "tuning/search.h"
 #include "tuning/sizes.h"
@@ -16,6 +17,7 @@ namespace braze::tuning {
 
 struct TuneOptions {
   std::string target = "native";
+  Precision precision = Precision::Exact;
   /// As for `compile`, but it cannot be empty.
   std::optional<std::filesystem::path> records = {};
   /// In seconds: no measurement starts after it.

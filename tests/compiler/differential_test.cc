@@ -134,8 +134,8 @@ Verdict judge_wrong_scans(const Trial& trial) {
     parse_graph(print_graph(trial.graph));
     for (const NamedTensors& inputs : trial.runs) {
       for (const auto& [name, id] : trial.graph.outputs) {
-        const Tensor expected = interpret(trial.graph, inputs, {{id}}, Precision::Declared)[0];
-        const Tensor actual = interpret(wrong, inputs, {{id}}, Precision::Declared)[0];
+        const Tensor expected = interpret(trial.graph, inputs, {{id}}, Floats::Declared)[0];
+        const Tensor actual = interpret(wrong, inputs, {{id}}, Floats::Declared)[0];
         if (!first_difference(actual, expected, {}).empty()) return "results differ: " + name;
       }
     }
@@ -165,7 +165,7 @@ TEST(Shrinking, LeavesOnlyTheOpThatIsWrongInFilesThatReplayIt) {
 Verdict judge_crashing_concats(const Trial& trial) {
   try {
     for (const NamedTensors& inputs : trial.runs)
-      interpret(trial.graph, inputs, {}, Precision::Declared);
+      interpret(trial.graph, inputs, {}, Floats::Declared);
   } catch (const Error& error) {
     return std::string("refused: ") + error.what();
   }

@@ -35,7 +35,7 @@ class OfVector {
     Tensor x(dtype_, {std::ssize(elements)});
     for (int64_t i = 0; i < x.size(); ++i) x.set_real(i, elements[i]);
     const NodeId output = graph_.outputs.front().node;
-    const Tensor y = interpret(graph_, {{"x", x}}, {&output, 1}, Precision::Declared).front();
+    const Tensor y = interpret(graph_, {{"x", x}}, {&output, 1}, Floats::Declared).front();
     Numbers result;
     for (int64_t i = 0; i < y.size(); ++i) result.push_back(y.real(i));
     return result;

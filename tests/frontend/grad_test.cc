@@ -80,7 +80,7 @@ class Function {
   }
 
   [[nodiscard]] Tensor output(size_t position, const NamedTensors& inputs) const {
-    return interpret(graph_, inputs, {&graph_.outputs[position].node, 1}, Precision::Exact)[0];
+    return interpret(graph_, inputs, {&graph_.outputs[position].node, 1}, Floats::Wide)[0];
   }
 
   void check(const NamedTensors& inputs) const {

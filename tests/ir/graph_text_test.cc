@@ -170,7 +170,7 @@ TEST(GraphText, RequiresWhatTheTextLeavesUnsaid) {
     SCOPED_TRACE(lines);
     const Graph graph = parse_graph(after_input(lines));
     const auto run = [&](int64_t rows) {
-      interpret(graph, {{"x", Tensor(DType::F32, {rows, 4})}}, {}, Precision::Exact);
+      interpret(graph, {{"x", Tensor(DType::F32, {rows, 4})}}, {}, Floats::Wide);
     };
     EXPECT_THAT([&] { run(1); }, ThrowsMessage<Error>(HasSubstr(" needs ")));
     EXPECT_NO_THROW(run(2));
@@ -257,7 +257,7 @@ TEST(GraphText, IsRefusedOrRunsAfterAnyEdit) {
       std::vector<NodeId> wanted;
       wanted.reserve(graph.outputs.size());
       for (const Port& output : graph.outputs) wanted.push_back(output.node);
-      interpret(graph, {{"x", Tensor(DType::F32, {5, 3})}}, wanted, Precision::Exact);
+      interpret(graph, {{"x", Tensor(DType::F32, {5, 3})}}, wanted, Floats::Wide);
       ++ran;
     } catch (const Error& error) {
       EXPECT_THAT(error.what(), testing::Not(HasSubstr("internal error"))) << text;

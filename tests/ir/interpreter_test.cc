@@ -193,12 +193,12 @@ TEST(Interpreter, RoundsOnlyAtCastsWhenExact) {
   const NamedTensors inputs = {{"x", reals(F32, {1})}, {"y", reals(F32, {0x1p-30})}};
   const std::vector<NodeId> wanted = {2, 3};
 
-  const auto exact = interpret(graph, inputs, wanted, Precision::Exact);
+  const auto exact = interpret(graph, inputs, wanted, Floats::Wide);
   EXPECT_EQ(exact[0].real(0), 1 + 0x1p-30);
   EXPECT_EQ(exact[1].real(0), 1);
   EXPECT_EQ(exact[1].dtype(), F64);
 
-  const auto declared = interpret(graph, inputs, wanted, Precision::Declared);
+  const auto declared = interpret(graph, inputs, wanted, Floats::Declared);
   EXPECT_EQ(declared[0].real(0), 1);
   EXPECT_EQ(declared[1].dtype(), F16);
 }
@@ -208,7 +208,7 @@ TEST(Interpreter, SaysWhatIsWrong) {
   graph.requirements.push_back({Dim("n") - 1, "the model needs n >= 1"});
   const auto dividing = [&](const Integers& x, const Integers& y) {
     return [&graph, inputs = NamedTensors{{"x", integers(I32, x)}, {"y", integers(I32, y)}}] {
-      interpret(graph, inputs, std::vector{2}, Precision::Exact);
+      interpret(graph, inputs, std::vector{2}, Floats::Wide);
     };
   };
   EXPECT_THAT(dividing({1}, {0}), ThrowsMessage<Error>("Node 'last': integer division by zero"));

@@ -80,7 +80,7 @@ testing::AssertionResult CompiledModel::agrees(const NamedTensors& inputs,
   std::vector<NodeId> wanted;
   wanted.reserve(graph_.outputs.size());
   for (const Port& output : graph_.outputs) wanted.push_back(output.node);
-  const std::vector<Tensor> expected = interpret(graph_, inputs, wanted, Precision::Declared);
+  const std::vector<Tensor> expected = interpret(graph_, inputs, wanted, Floats::Declared);
   const Executable::Outputs actual = run(inputs);
 
   std::string report;

@@ -156,7 +156,7 @@ class Shrinker {
   static void cut_off(NodeId id, Trial& trial) {
     const std::string name = "cut" + std::to_string(trial.graph.inputs.size());
     for (NamedTensors& inputs : trial.runs)
-      inputs[name] = interpret(trial.graph, inputs, {{id}}, Precision::Declared)[0];
+      inputs[name] = interpret(trial.graph, inputs, {{id}}, Floats::Declared)[0];
     Node& node = trial.graph.nodes[id];
     node = {.op = Op::Input, .dtype = node.dtype, .shape = node.shape};
     trial.graph.inputs.push_back({name, id});

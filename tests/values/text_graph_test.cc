@@ -129,7 +129,7 @@ std::optional<Graph> accepted_edit(const Graph& graph, Random& random) {
 /// Whether the inputs pass the graph's checks, and leave its tensors small.
 bool fits(const Graph& graph, const NamedTensors& inputs) {
   try {
-    interpret(graph, inputs, {}, Precision::Declared);
+    interpret(graph, inputs, {}, Floats::Declared);
   } catch (const Error&) {
     return false;
   }

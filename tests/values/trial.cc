@@ -45,7 +45,7 @@ std::vector<Tensor> expected_outputs(const Graph& graph, const NamedTensors& inp
   std::vector<NodeId> wanted;
   wanted.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) wanted.push_back(output.node);
-  return interpret(graph, inputs, wanted, Precision::Declared);
+  return interpret(graph, inputs, wanted, Floats::Declared);
 }
 
 void examine_here(const Trial& trial) {
