@@ -171,8 +171,6 @@ def fit_format(f: Format) -> dict[str, mpf | list[mpf] | list[int]]:
         "ln2_high": ln2_high,
         "ln2_low": mp.ln2 - ln2_high,
         "exp": fit_tail(mp.exp, one, (-EXP_REACH, EXP_REACH), f.exp),
-        "exp_min": f.round((1 - f.max_exponent) * mp.ln2, "d"),
-        "exp_max": f.round((1 + f.max_exponent) * mp.ln2, "d"),
         "tanh": fit_even_tail(lambda r: r * mp.coth(r), one, EXP_REACH / 2, f.coth),
         "sigmoid": fit_even_tail(lambda r: r * mp.coth(r / 2), two, EXP_REACH, f.coth),
         "log": fit_even_tail(log_over_s, one, LOG_REACH, f.log),

@@ -31,10 +31,9 @@ static double error_of(double actual, double exact) {
   const double rounded = (float)exact;
   const bool is_identical = bits_of(actual) == bits_of(rounded);
   const bool must_be_identical = (fabs(rounded) == INFINITY) | (exact == 0);
-  const bool is_flushed = (actual == 0) & (fabs(exact) < FLT_MIN);
   const bool has_wrong_sign = (bits_of(actual) ^ bits_of(exact)) >> 63;
 
-  double error = is_flushed ? 0 : fabs(actual - exact) * inverse_ulp(exact);
+  double error = fabs(actual - exact) * inverse_ulp(exact);
   error = must_be_identical ? (is_identical ? 0 : INFINITY) : error;
   error = (has_wrong_sign | isnan(actual)) ? INFINITY : error;
   return isnan(exact) ? (isnan(actual) ? 0 : INFINITY) : error;

@@ -1,7 +1,7 @@
 """Finds the largest error of braze's float32 math functions over all 2^32 arguments.
 
 The error is in units in the last place (ULP), against PyTorch in float64. A wrong NaN, infinity,
-zero or sign is infinitely wrong, but a subnormal result may be flushed to zero.
+zero or sign is infinitely wrong.
 """
 
 import argparse

@@ -1,9 +1,15 @@
+#include "driver/check.h"
+
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "braze/executable.h"
+#include "driver/awkward_inputs.h"
 #include "driver/compilation.h"
 #include "driver/difference.h"
 #include "driver/progress.h"
+#include "ir/attention.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/interpreter.h"
@@ -22,20 +28,26 @@ std::vector<double> tolerances(const Graph& graph) {
   return tolerance;
 }
 
-/// One for each output of `graph`, which are the first of `results`.
-std::vector<Comparison> compare(const Graph& graph, const NamedTensors& inputs,
-                                const Executable::Outputs& results) {
+using Tensors = std::vector<Tensor>;
+
+Tensors interpret_outputs(const Graph& graph, const NamedTensors& inputs,
+                          Floats floats = Floats::Wide) {
   std::vector<NodeId> wanted;
   wanted.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) wanted.push_back(output.node);
   announce("interpreting");
-  const std::vector<Tensor> expected = interpret(graph, inputs, wanted, Floats::Wide);
+  return interpret(graph, inputs, wanted, floats);
+}
+
+/// One for each output of `graph`, which are the first of `results`.
+std::vector<Comparison> compare(const Graph& graph, const Executable::Outputs& results,
+                                const Tensors& expected) {
   const std::vector<double> tolerance = tolerances(graph);
   std::vector<Comparison> comparisons;
-  for (size_t i = 0; i < wanted.size(); ++i) {
+  for (size_t i = 0; i < expected.size(); ++i) {
     const auto& [name, got] = results[i];
-    comparisons.push_back(
-        {name, relative_error(got, expected[i]), is_float(got.dtype()) ? tolerance[wanted[i]] : 0});
+    comparisons.push_back({name, relative_error(got, expected[i]),
+                           is_float(got.dtype()) ? tolerance[graph.outputs[i].node] : 0});
   }
   return comparisons;
 }
@@ -56,22 +68,120 @@ std::optional<std::pair<KernelSummary, Comparison>> first_difference(
   return std::nullopt;
 }
 
+/// NaN, or a float out of range, has no particular value as an integer.
+bool casts_floats_to_integers(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    if (node.body) return casts_floats_to_integers(*node.body);
+    return node.op == Op::Cast && is_integer(node.dtype) && is_float(graph[node.operands[0]].dtype);
+  });
+}
+
+const CompileOptions& runnable(const CompileOptions& options) {
+  if (resolve_target(options.target).family != find_target("native").family)
+    refuse("cannot check {}: a check runs the model, and this CPU is x86-64", options.target);
+  return options;
+}
+
+/// A model, compiled once and run on ordinary inputs.
+class Checker {
+ public:
+  Checker(const Model& model, const NamedTensors& inputs, const CompileOptions& options)
+      : model_(model),
+        inputs_(inputs),
+        options_(runnable(options)),
+        plain_(model, options, Compilation::Goal::Artifact),
+        executable_(Executable::load(plain_.artifact.bytes())),
+        results_(executable_.run(inputs)),
+        expected_(interpret_outputs(plain_.source, inputs)) {}
+
+  [[nodiscard]] CheckReport report() const {
+    CheckReport report{compare(plain_.source, results_, expected_), std::nullopt};
+    if (std::ranges::none_of(report.outputs, differs)) return report;
+
+    const Compilation exposed(model_, options_, Compilation::Goal::ExposeEveryTensor);
+    report.first_difference = first_difference(
+        exposed, compare(exposed.graph, Executable::load(exposed.artifact.bytes()).run(inputs_),
+                         interpret_outputs(exposed.graph, inputs_)));
+    // The kernels agree with the rewritten graph, or differ only when memory is shared.
+    if (!report.first_difference)
+      report.first_difference = first_difference(plain_, report.outputs);
+    return report;
+  }
+
+  [[nodiscard]] std::vector<AwkwardReport> awkward_reports() const {
+    const auto has_floats = [](const auto& input) { return is_float(input.second.dtype()); };
+    if (std::ranges::none_of(inputs_, has_floats) || casts_floats_to_integers(plain_.source))
+      return {};
+    return {{"zeros and ties", compare_on_ties()}, {"outliers", compare_on_outliers()}};
+  }
+
+ private:
+  /// A tie may be one in the model's own floats and not in float64, so either reference will do.
+  [[nodiscard]] std::vector<Comparison> compare_on_ties() const {
+    const Graph& graph = plain_.source;
+    const NamedTensors inputs = with_ties(graph, inputs_);
+    const Executable::Outputs results = executable_.run(inputs);
+    std::vector<Comparison> wide = compare(graph, results, interpret_outputs(graph, inputs));
+    if (std::ranges::none_of(wide, differs)) return wide;
+    const std::vector<Comparison> declared =
+        compare(graph, results, interpret_outputs(graph, inputs, Floats::Declared));
+    for (size_t i = 0; i < wide.size(); ++i)
+      wide[i].error = std::min(wide[i].error, declared[i].error);
+    return wide;
+  }
+
+  /// What an outlier reaches may be too ill-conditioned to compare, so it only has to keep a NaN or
+  /// an infinity. Everything else has to be as accurate as before.
+  [[nodiscard]] std::vector<Comparison> compare_on_outliers() const {
+    const NamedTensors inputs = with_outliers(inputs_);
+    Executable::Outputs results = executable_.run(inputs);
+    Tensors expected = interpret_outputs(plain_.source, inputs);
+    // An attention never reads the blocks that its mask hides.
+    const bool may_skip = std::ranges::any_of(plain_.program.kernels, is_attention);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      Tensor& got = results[i].second;
+      const Tensor want = std::exchange(expected[i], Tensor(expected[i].dtype(), got.shape()));
+      for (int64_t j = 0; j < got.size(); ++j) {
+        if (want.real(j) == expected_[i].real(j)) {
+          copy_element(want, j, expected[i]);
+        } else {
+          const bool is_lost =
+              !may_skip && !std::isfinite(want.real(j)) && std::isfinite(got.real(j));
+          got.set_real(j, is_lost ? NAN : 0);
+        }
+      }
+    }
+    return compare(plain_.source, results, expected);
+  }
+
+  static void copy_element(const Tensor& from, int64_t element, Tensor& to) {
+    const int size = size_of(from.dtype());
+    std::ranges::copy(from.bytes().subspan(element * size, size),
+                      to.bytes().begin() + element * size);
+  }
+
+  const Model& model_;
+  const NamedTensors& inputs_;
+  const CompileOptions& options_;
+  Compilation plain_;
+  Executable executable_;
+  Executable::Outputs results_;
+  Tensors expected_;
+};
+
 }  // namespace
 
 CheckReport check(const Model& model, const NamedTensors& inputs, const CompileOptions& options) {
-  if (resolve_target(options.target).family != find_target("native").family)
-    refuse("cannot check {}: a check runs the model, and this CPU is x86-64", options.target);
-  const auto run = [&](const Compilation& compilation) {
-    return Executable::load(compilation.artifact.bytes()).run(inputs);
-  };
-  const Compilation plain(model, options, Compilation::Goal::Artifact);
-  CheckReport report{compare(plain.source, inputs, run(plain)), std::nullopt};
-  if (std::ranges::none_of(report.outputs, differs)) return report;
+  return Checker(model, inputs, options).report();
+}
 
-  const Compilation exposed(model, options, Compilation::Goal::ExposeEveryTensor);
-  report.first_difference = first_difference(exposed, compare(exposed.graph, inputs, run(exposed)));
-  // The kernels agree with the rewritten graph, or differ only when memory is shared.
-  if (!report.first_difference) report.first_difference = first_difference(plain, report.outputs);
+ThoroughReport check_thoroughly(const Model& model, const NamedTensors& inputs,
+                                const CompileOptions& options) {
+  const Checker checker(model, inputs, options);
+  ThoroughReport report{checker.report(), {}};
+  if (options.precision == Precision::Exact &&
+      std::ranges::none_of(report.ordinary.outputs, differs))
+    report.awkward = checker.awkward_reports();
   return report;
 }
 

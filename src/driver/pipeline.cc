@@ -101,7 +101,7 @@ Tensor build_artifact(const Graph& graph, const Program& program, const Schedule
 void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Goal goal) {
   Target target = resolve_target(options.target);
   target.precision = options.precision;
-  const ScheduleFile edited(options.schedules);
+  ScheduleFile edited(options.schedules);
   const std::optional<Records> records = Records::open_to_read(options.records);
   const Advice advice(records, target);
   PassLog log(goal == Goal::Explanation ? &listings : nullptr);
@@ -114,7 +114,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
       log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), advice.overrule());
   if (goal == Goal::ExposeEveryTensor) expose_temporaries();
 
-  edited.check_fits(program.kernels);
+  edited.fit(program.kernels, target);
   const auto schedule = [&](const Kernel& kernel) {
     const std::vector<Variant>* given = edited.find(kernel);
     if (given == nullptr) return advice.variants(kernel, target);

@@ -1,13 +1,25 @@
 #include "frontend/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "braze/primitives.h"
 #include "frontend/contents.h"
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 #include "ir/limits.h"
 
 namespace braze {
+namespace {
+
+/// Whether it matters to `node` that it is a step of a composite.
+bool may_round_less(const Node& node) {
+  if (node.op == Op::Cast) return is_half(node.dtype);
+  const Op op = node.op == Op::Reduce ? node.combiner : node.op;
+  return is_float(node.dtype) && (op == Op::Add || op == Op::Sub || op == Op::Mul);
+}
+
+}  // namespace
 
 DType Value::dtype() const { return builder_->node(*this).dtype; }
 
@@ -36,6 +48,8 @@ Model Builder::model_of(Graph graph) {
   const Model model;
   for (const Port& input : graph.inputs) of(model).input_names_.insert(input.name);
   for (const Port& output : graph.outputs) of(model).output_names_.insert(output.name);
+  for (const Node& node : graph.nodes)
+    of(model).operator_count_ = std::max(of(model).operator_count_, node.within);
   of(model).graph_ = std::move(graph);
   return model;
 }
@@ -47,7 +61,7 @@ Value Builder::add(Node node) {
   node.shape = facts_.resolve(node.shape);
   node.indices = facts_.resolve(node.indices);
   node.origin = facts_.origin();
-  node.within = within_;
+  node.within = may_round_less(node) ? within_ : 0;
   for (const Index& size : node.shape) {
     if (!facts_.assume_at_most(0, size)) refuse("{} is not a size, in {}", size, type_of(node));
   }
@@ -131,9 +145,13 @@ Value Builder::guarded(const Value& x, int64_t harmless) {
   return where(value(*condition_), x, harmless);
 }
 
-Builder::OneOperator::OneOperator(const Value& any) : builder_(of(any)), outer_(builder_.within_) {
-  // No other operator starts at this node, and there is one before it.
-  if (outer_ == 0) builder_.within_ = builder_.graph_.size();
+Builder::OneOperator::OneOperator(Builder& builder)
+    : builder_(builder), outer_(std::exchange(builder.within_, ++builder.operator_count_)) {}
+
+Value Builder::as_written(const std::function<Value()>& build) {
+  const OneOperator restores(*this);
+  within_ = 0;
+  return build();
 }
 
 const Derivative* Builder::derivative(NodeId id) const {

@@ -58,7 +58,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// While this lives, new nodes are the steps of one operator: see `Node::within`.
   class OneOperator {
    public:
-    explicit OneOperator(const Value& any);
+    explicit OneOperator(Builder& builder);
     OneOperator(const OneOperator&) = delete;
     OneOperator& operator=(const OneOperator&) = delete;
     ~OneOperator() { builder_.within_ = outer_; }
@@ -67,6 +67,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
     Builder& builder_;
     int outer_;
   };
+  /// Calls `build`, each of whose primitives rounds as it is written, even within an operator.
+  Value as_written(const std::function<Value()>& build);
 
   /// What stands in for the rules of the primitives that made a node, or null.
   [[nodiscard]] const Derivative* derivative(NodeId id) const;
@@ -93,6 +95,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   std::string source_;
   std::optional<NodeId> condition_;
   int within_ = 0;
+  int operator_count_ = 0;
 };
 
 /// As "float32[batch, 768]".

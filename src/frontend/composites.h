@@ -21,14 +21,19 @@ inline Value widen(const Value& x) { return cast(x, arithmetic_type(x.dtype()));
 /// An operator's wide result, as the `dtype` that the operator gives. Unlike `cast`, this rounds to
 /// a half only where the result is stored.
 inline Value narrow(const Value& x, DType dtype) {
-  const Builder::OneOperator scope(x);
+  const Builder::OneOperator scope(Builder::of(x));
   return cast(x, dtype);
+}
+
+/// A cast that the model itself wrote, which always rounds.
+inline Value explicit_cast(const Value& x, DType dtype) {
+  return Builder::of(x).as_written([&] { return cast(x, dtype); });
 }
 
 /// `formula(x)` as one operator, which computes halves in float32.
 template <typename Formula>
 Value rounded_once(const Value& x, Formula formula) {
-  const Builder::OneOperator scope(x);
+  const Builder::OneOperator scope(Builder::of(x));
   return cast(formula(widen(x)), x.dtype());
 }
 

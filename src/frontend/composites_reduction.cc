@@ -39,11 +39,10 @@ Value with_softmax_derivative(const Value& y, const Value& x, const std::vector<
 Value mean(const Value& x, const std::vector<int>& axes) {
   Index count = 1;
   for (int axis : normalize_axes(axes, x.rank())) count = count * x.dim(axis);
+  // The sum is a step of the caller's operator, if there is one, as its terms are.
+  const Value sum = reduce_sum(widen(x), axes);
   // A true division, so that equal elements whose sum is exact are their own mean.
-  return rounded_once(x, [&](const Value& v) {
-    const Value sum = reduce_sum(v, axes);
-    return sum / cast(size_scalar(v, count), v.dtype());
-  });
+  return narrow(sum / cast(size_scalar(x, count), sum.dtype()), x.dtype());
 }
 
 Value variance(const Value& x, const std::vector<int>& axes) {
@@ -107,6 +106,7 @@ Value masked_softmax(const Value& x, int axis) {
 Normalized normalized(const Value& x, const std::vector<int>& axes, double epsilon) {
   // The mean has rounded, and a small epsilon would blow what is left of a constant row up to 1.
   // The sweep that finds the variance also finds that error.
+  const Builder::OneOperator scope(Builder::of(x));
   const Value wide = widen(x);
   const Value rough = mean(wide, axes);
   const Value centred = wide - rough;
@@ -122,7 +122,7 @@ Normalized normalized(const Value& x, const std::vector<int>& axes, double epsil
 }
 
 Value layer_norm(const Value& x, const std::vector<int>& axes, double epsilon) {
-  return cast(normalized(x, axes, epsilon).result, x.dtype());
+  return narrow(normalized(x, axes, epsilon).result, x.dtype());
 }
 
 Value rms_norm(const Value& x, const std::vector<int>& axes, double epsilon) {

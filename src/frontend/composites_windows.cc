@@ -27,7 +27,8 @@ Value with_unit_axes(const Value& x, int axis, int count) {
 
 /// With one channel in a group, a matrix product would have a side of 1 and copy every window.
 Value sum_of_products(const Value& a, const Value& b, const std::vector<int>& axes) {
-  return cast(squeeze(reduce_sum(widen(a) * widen(b), axes), axes), a.dtype());
+  return rounded_once(
+      a, [&](const Value& v) { return squeeze(reduce_sum(v * widen(b), axes), axes); });
 }
 
 /// `[batch, groups, channels in a group, *sizes, *counts]`

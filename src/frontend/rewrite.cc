@@ -2,6 +2,7 @@
 
 #include "frontend/rewrite.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "frontend/passes.h"
@@ -19,6 +20,14 @@ Digest digest_of(const Node& node) {
     for (const Index& e : *list) digest.add(Polynomial::digest(e));
   }
   return digest;
+}
+
+/// Whether `node`, as a step of a composite, may round less than the same op of the model would.
+bool rounds_less(const Graph& graph, const Node& node) {
+  if (node.op == Op::Cast) return !is_explicit_cast(node);
+  return std::ranges::any_of(node.operands, [&](NodeId id) {
+    return graph[id].op == Op::Mul && are_one_operator(graph[id], node);
+  });
 }
 
 }  // namespace
@@ -51,9 +60,10 @@ Graph map_bodies(Graph graph, const std::function<Graph(const Graph&)>& change) 
 
 Graph merge_common_subexpressions(const Graph& graph) {
   std::unordered_map<Digest, NodeId, DigestHash> known;
-  return rewrite(graph, [&](Graph& result, Node node, NodeId) {
+  return rewrite(graph, [&](Graph& result, Node node, NodeId id) {
     if (node.op != Op::Input && !node.body) {
-      const auto [entry, is_new] = known.emplace(digest_of(node), result.size());
+      const Digest key = digest_of(node).add(rounds_less(graph, graph[id]) ? 1 : 0);
+      const auto [entry, is_new] = known.emplace(key, result.size());
       if (!is_new) return entry->second;
     }
     return append(result, std::move(node));

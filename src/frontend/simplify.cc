@@ -45,8 +45,6 @@ std::optional<NodeId> simplify_power(Graph& graph, const Node& node) {
   Arithmetic make(graph, node);
   if (exponent == 1) return x;
   if (exponent == 2) return make(Op::Mul, {x, x});
-  // A half would round between the two steps.
-  if (is_half(node.dtype)) return std::nullopt;
   if (exponent == 3) return make(Op::Mul, {make(Op::Mul, {x, x}), x});
   if (!is_float(node.dtype)) return std::nullopt;
   if (exponent == 0.5) return make(Op::Sqrt, {x});

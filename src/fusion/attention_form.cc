@@ -188,7 +188,8 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
   const RowSteps steps(stages);
 
   // Where every score is minus infinity, the model's weights are NaN and ours are 0.
-  const Expr has_keys = holds({extent_of(stages[kPeak].reduced[0]) - 1});
+  const Index keys = extent_of(stages[kPeak].reduced[0]);
+  const Expr has_keys = holds({keys - 1});
   const Expr all_masked = equal(result_of(stages[kPeak]), -INFINITY);
   const auto as_written = [&](const Stage& sum) {
     return select(all_masked, select(has_keys, real_literal(sum.value->dtype, NAN), 0),
@@ -196,9 +197,11 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
   };
   const auto mix = steps.sum(stages[kMix].value[0], result_of(stages[kMix]));
   if (!mix) return std::nullopt;
-  const ExprMap<Expr> mixed = {{result_of(stages[kMix]), select(has_keys, *mix, 0)}};
+  // The sums are of shares of the weights. The mix grows back only after the model's division.
+  const Expr shares = power_of_two_above(keys, stages[kMix].value->dtype);
+  const ExprMap<Expr> mixed = {{result_of(stages[kMix]), select(has_keys, *mix * shares, 0)}};
   const ExprMap<Expr> sums = {{result_of(stages[kMix]), as_written(stages[kMix])},
-                              {result_of(stages[kTotal]), as_written(stages[kTotal])}};
+                              {result_of(stages[kTotal]), as_written(stages[kTotal]) * shares}};
   for (Stage stage : inlined) {
     if (stage.combiner) continue;
     if (steps.varies(stage.value) || contains(stage.axes, stages[kPeak].reduced[0]))
@@ -207,6 +210,7 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
     stages.push_back(std::move(stage));
   }
 
+  stages[kWeight].value = shared_weight(stages[kWeight].value, 1 / shares);
   stages[kTotal].value = result_of(stages[kWeight]);
   stages[kMix].value = result_of(stages[kWeight]) * stages[kMix].value[1];
   return result;

@@ -11,7 +11,20 @@
 namespace braze {
 namespace {
 
-Expr widened(const Expr& x) { return cast(x, arithmetic_type(x->dtype)); }
+/// `x` for arithmetic. A half that this kernel computed has not been rounded.
+Expr widened(const Expr& x) { return unrounded_cast(x, arithmetic_type(x->dtype)); }
+
+/// Whether `op` may jump at its operand's last bit. It then sees a half as that would be stored, so
+/// that `x == max(x)` holds whichever of the two has passed through memory.
+bool jumps(Op op) {
+  return is_comparison(op) || op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Rem;
+}
+
+/// The terms of a running sum or product of floats, whose roundings would otherwise pile up.
+Expr as_running(const Expr& term, Op combiner) {
+  const bool drifts = is_float(term->dtype) && (combiner == Op::Add || combiner == Op::Mul);
+  return drifts ? cast(term, DType::F64) : term;
+}
 
 bool is_empty(const Node& node) { return product(node.shape) == 0; }
 
@@ -45,6 +58,7 @@ struct Context {
   std::vector<int> use_count;
   std::vector<bool> is_uniform;
   const std::vector<Slot>& tensors;
+  Precision precision;
 };
 
 /// Builds the expression of one stage.
@@ -68,7 +82,7 @@ class StageBuilder {
       const Index& along = position[node.axes[0]];
       stage.value = read(node.operands[0], position, {});
       if (std::erase(stage.axes, along) == 0) return stage;
-      stage.value = widened(stage.value);
+      stage.value = as_running(widened(stage.value), node.combiner);
       stage.reduced = {along};
       stage.combiner = node.combiner;
       stage.is_scan = true;
@@ -85,7 +99,7 @@ class StageBuilder {
       if (stage.reduced.empty()) {
         stage.combiner.reset();
         stage.is_contraction = false;
-        stage.value = cast(stage.value, node.dtype);
+        stage.value = unrounded_cast(stage.value, node.dtype);
       }
     } else {
       stage.value = compute(id, position, {});
@@ -131,7 +145,10 @@ class StageBuilder {
   Expr reduced_term(const Node& node, Position position, Axes& reduced) {
     const NodeId x = node.operands[0];
     for (const int axis : node.axes) position[axis] = new_axis(graph_[x].shape[axis], reduced);
-    return widened(read(x, position, {}));
+    const Expr term = widened(read(x, position, {}));
+    const bool is_product = !reduced.empty() && is_lone_product(x);
+    return is_product && may_share_rounding(graph_[x], node) ? in_form(Form::Unrounded, term)
+                                                             : term;
   }
 
   Expr dot_term(const Node& node, const Position& position, Axes& reduced) {
@@ -188,10 +205,13 @@ class StageBuilder {
         return concat(node, position, guard);
       case Op::Gather:
         return read(node.operands[0], subscripts(id, 1, position, guard), guard);
-      case Op::Cast:
-        return cast(read(node.operands[0], position, guard), node.dtype);
+      case Op::Cast: {
+        const Expr x = read(node.operands[0], position, guard);
+        const bool rounds = is_half(node.dtype) && is_explicit_cast(node);
+        return rounds ? cast(x, node.dtype) : unrounded_cast(x, node.dtype);
+      }
       default:
-        return cast(arithmetic(id, position, guard), node.dtype);
+        return unrounded_cast(arithmetic(id, position, guard), node.dtype);
     }
   }
 
@@ -199,12 +219,11 @@ class StageBuilder {
     const Node& node = graph_[id];
     std::vector<Expr> x;
     x.reserve(node.operands.size());
-    for (const NodeId operand : node.operands) x.push_back(widened(read(operand, position, guard)));
-    if (node.op == Op::Add || node.op == Op::Sub) {
-      const bool adds = node.op == Op::Add;
-      if (may_fuse_product(node.operands[0])) return fma(x[0][0], x[0][1], adds ? x[1] : -x[1]);
-      if (may_fuse_product(node.operands[1])) return fma(adds ? x[1][0] : -x[1][0], x[1][1], x[0]);
+    for (const NodeId operand : node.operands) {
+      const Expr value = read(operand, position, guard);
+      x.push_back(jumps(node.op) ? cast(value, arithmetic_type(value->dtype)) : widened(value));
     }
+    if (const auto fused = multiply_add(node, x)) return *fused;
     if ((node.op == Op::Div || node.op == Op::Rem) && is_integer(node.dtype)) {
       x[1] = Expr({.kind = ExprKind::SafeDivisor,
                    .dtype = node.dtype,
@@ -216,11 +235,29 @@ class StageBuilder {
     return braze::apply(node.op, std::move(x));
   }
 
+  /// The sum or difference `node` of `x` as one op, if either of those is a product. It is one op
+  /// however often it rounds, so that a kernel has the same schedules at each precision.
+  [[nodiscard]] std::optional<Expr> multiply_add(const Node& node,
+                                                 const std::vector<Expr>& x) const {
+    if (node.op != Op::Add && node.op != Op::Sub) return std::nullopt;
+    const auto product =
+        std::ranges::find_if(node.operands, [&](NodeId id) { return is_lone_product(id); });
+    if (product == node.operands.end()) return std::nullopt;
+    const auto signed_term = [&](const Expr& e) { return node.op == Op::Add ? e : -e; };
+    const Expr sum = product == node.operands.begin() ? fma(x[0][0], x[0][1], signed_term(x[1]))
+                                                      : fma(signed_term(x[1][0]), x[1][1], x[0]);
+    return may_share_rounding(graph_[*product], node) ? sum : in_form(Form::RoundsTwice, sum);
+  }
+
   /// A product with a second use must round alike in both.
-  [[nodiscard]] bool may_fuse_product(NodeId id) const {
+  [[nodiscard]] bool is_lone_product(NodeId id) const {
     const Node& node = graph_[id];
-    return node.op == Op::Mul && is_float(node.dtype) && !is_half(node.dtype) &&
+    return node.op == Op::Mul && is_float(node.dtype) && !is_empty(node) &&
            context_.use_count[id] == 1 && context_.tensor[id] < 0;
+  }
+
+  [[nodiscard]] bool may_share_rounding(const Node& product, const Node& sum) const {
+    return context_.precision == Precision::Fast || are_one_operator(product, sum);
   }
 
   Expr sizes(const Node& node, const Index& offset) {
@@ -247,7 +284,7 @@ class StageBuilder {
       value = value ? select(condition({before_end}), part, *value) : part;
       end = begin;
     }
-    return cast(value.value(), node.dtype);
+    return unrounded_cast(value.value(), node.dtype);
   }
 
   /// Where in its first operand the gather or scatter `id` reaches. Its indices start at `first`.
@@ -331,8 +368,12 @@ class StageBuilder {
 Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries,
                          const Target& machine) {
   Dataflow flow;
-  Context context{graph, std::vector<TensorId>(graph.size(), -1), std::vector<int>(graph.size()),
-                  find_uniform(graph), flow.tensors};
+  Context context{graph,
+                  std::vector<TensorId>(graph.size(), -1),
+                  std::vector<int>(graph.size()),
+                  find_uniform(graph),
+                  flow.tensors,
+                  machine.precision};
   const std::vector<bool> reorderable = find_reorderable(graph, machine);
   std::set<TensorId> after_products;
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {

@@ -22,6 +22,11 @@ BufferId local_for(TensorId tensor) { return -1 - tensor; }
 
 Expr read_local(const Stage& producer) { return load(producer.buffer, producer.value->dtype, {}); }
 
+/// The float32 that an op's half result was computed as.
+Expr before_rounding(const Expr& e) {
+  return e.is(Op::Cast) && e->form == Form::Unrounded && is_half(e->dtype) ? e[0] : e;
+}
+
 Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value) {
   return {buffer, std::move(subscripts), std::move(axes), {}, std::nullopt, std::move(value)};
 }
@@ -130,11 +135,15 @@ Draft draft_of(const Dataflow& flow, const Group& group,
       if (e->kind != ExprKind::Load) return e;
       const auto producer =
           std::ranges::find(locals, local_for(static_cast<TensorId>(e->number)), &Stage::buffer);
-      return producer == locals.end() ? e : cast(value_of(*producer, stage.all_axes()), e->dtype);
+      if (producer == locals.end()) return e;
+      // What is stored has one value, here and in later kernels.
+      const auto convert = is_stored(static_cast<TensorId>(e->number)) ? cast : unrounded_cast;
+      return convert(value_of(*producer, stage.all_axes()), e->dtype);
     })(stage.value);
 
     const TensorId result = std::exchange(stage.buffer, local_for(stage.buffer));
     const std::vector<Index> offset = std::exchange(stage.subscripts, {});
+    stage.value = before_rounding(stage.value);
     if (is_stored(result)) {
       const Expr value = cast(value_of(stage, stage.axes), flow.tensors[result].dtype);
       stores.push_back(elementwise(result, offset, stage.result_axes(), value));

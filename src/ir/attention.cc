@@ -18,6 +18,20 @@ Expr softmax_weight(const Expr& score, const Expr& peak) {
   return in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
 }
 
+Expr shared_weight(const Expr& weight, const Expr& share) {
+  const double smallest = weight->dtype == DType::F64 ? std::numeric_limits<double>::min()
+                                                      : std::numeric_limits<float>::min();
+  return select(less(weight * share, smallest), 0, weight * share);
+}
+
+Expr power_of_two_above(const Index& keys, DType dtype) {
+  const Expr count({.kind = ExprKind::Position, .dtype = DType::I64, .indices = {max(keys, 1)}});
+  // Infinity's bits are those of the exponent's field.
+  const DType bits = dtype == DType::F64 ? DType::I64 : DType::I32;
+  const Expr infinity = real_literal(dtype, std::numeric_limits<double>::infinity());
+  return bitcast(bitcast(cast(count, dtype), bits) & bitcast(infinity, bits), dtype) * 2;
+}
+
 std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer) {
   std::optional<Index> longest;
   for (const Index& axis : outer) {

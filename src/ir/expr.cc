@@ -13,6 +13,10 @@ constexpr const char* kLane = "$lane";
 
 bool is_literal(const Expr& e) { return e->kind == ExprKind::Literal; }
 
+bool is_unrounded_cast(const ExprNode& node) {
+  return node.op == Op::Cast && node.form == Form::Unrounded;
+}
+
 /// Something simpler that `node` always equals.
 std::optional<Expr> simplified(const ExprNode& node) {
   switch (node.kind) {
@@ -33,6 +37,10 @@ std::optional<Expr> simplified(const ExprNode& node) {
     case ExprKind::Apply:
       if (node.op == Op::Select && is_literal(node.operands[0])) {
         return node.operands[node.operands[0]->number != 0 ? 1 : 2];
+      }
+      if (is_unrounded_cast(node) && is_unrounded_cast(*node.operands[0]) &&
+          node.operands[0][0]->dtype == node.dtype) {
+        return node.operands[0][0];
       }
       break;
     default:
@@ -180,6 +188,16 @@ Expr cast(const Expr& x, DType dtype) {
   if (x.is(Op::Cast) && is_half(dtype) && x->dtype == DType::F32 && x[0]->dtype == dtype)
     return x[0];
   return Expr({.kind = ExprKind::Apply, .dtype = dtype, .op = Op::Cast, .operands = {x}});
+}
+
+Expr unrounded_cast(const Expr& x, DType dtype) {
+  const DType wide = DType::F32;
+  if (x->dtype == dtype || (!is_half(x->dtype) && !is_half(dtype))) return cast(x, dtype);
+  if (x->dtype != wide && dtype != wide)
+    return is_float(x->dtype) && is_float(dtype) ? unrounded_cast(unrounded_cast(x, wide), dtype)
+                                                 : cast(x, dtype);
+  const Expr plain = cast(x, dtype);
+  return plain.is(Op::Cast) && plain[0] == x ? in_form(Form::Unrounded, plain) : plain;
 }
 
 Expr bitcast(const Expr& x, DType dtype) {

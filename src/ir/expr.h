@@ -45,7 +45,9 @@ enum class Form : uint8_t {
   Plain,
   UpToOne,      ///< An Exp whose operand is never positive, which takes fewer instructions.
   RoundsTwice,  ///< An Fma that rounds its product, as a Mul and an Add do.
-  Unrounded,    ///< A Mul that need not round, if it is the term of a sum.
+  /// A Mul that need not round, if it is the term of a sum. Or a Cast between float32 and a half,
+  /// which cancels against such a Cast the other way.
+  Unrounded,
 };
 
 struct ExprNode;
@@ -115,6 +117,8 @@ Expr holds(Guard guard);
 Expr apply(Op op, std::vector<Expr> operands);
 Expr in_form(Form form, const Expr& applied);
 Expr cast(const Expr& x, DType dtype);
+/// As `cast`, but a half that goes on to more arithmetic keeps all of its float32 bits.
+Expr unrounded_cast(const Expr& x, DType dtype);
 Expr bitcast(const Expr& x, DType dtype);
 
 /// An expression, or a number that takes the dtype of the expression beside it.
@@ -152,6 +156,10 @@ std::vector<Expr> subexpressions(std::span<const Expr> roots);
 inline std::vector<Expr> subexpressions(const Expr& root) { return subexpressions({&root, 1}); }
 bool mentions(const Expr& e, const Index& variable);
 bool may_fault(const Expr& e);
+/// Whether a sum may take in `term` with one fused multiply-add.
+inline bool is_unrounded_product(const Expr& term) {
+  return term.is(Op::Mul) && term->form == Form::Unrounded && is_float(term->dtype);
+}
 
 /// Rebuilds expressions from the leaves up, passing each node to a rule after its operands.
 /// It remembers its results, so one rewriter serves many roots in linear time.

@@ -33,6 +33,7 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
     case ExprKind::Apply:
       break;
   }
+  if (e->form == Form::RoundsTwice) return fmt::format("mul_add({})", list);
   const bool converts = e->op == Op::Cast || e->op == Op::Bitcast;
   return fmt::format("{}{}({})", info(e->op).name,
                      converts ? fmt::format("<{}>", name_of(e->dtype)) : "", list);

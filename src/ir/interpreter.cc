@@ -106,7 +106,8 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     case Op::Iota:
       return iota(shape);
     case Op::Cast:
-      return reference::cast(operands[0], node.dtype);
+      return is_explicit_cast(node) ? reference::cast(operands[0], node.dtype)
+                                    : finish(operands[0]);
     case Op::Reshape:
       return reference::reshape(operands[0], shape);
     case Op::Transpose:

@@ -36,6 +36,12 @@ Index estimate_cycles(const Nest& nest) {
   return ticks / kTicksPerCycle;
 }
 
+/// A contraction is one operator, so its products need not round.
+Expr term_of(const Stage& stage) {
+  return stage.is_contraction && stage.value.is(Op::Mul) ? in_form(Form::Unrounded, stage.value)
+                                                         : stage.value;
+}
+
 struct Element {
   BufferId buffer;
   Index offset;
@@ -111,7 +117,7 @@ class LoopBuilder {
         // Ahead of the run of stores that it is in, so that they stay one register tile.
         out.insert(out.begin(), statement.prefetches.begin(), statement.prefetches.end());
         out.emplace_back(Store{targets_[begin].buffer, targets_[begin].offset,
-                               flat_(statement.stage.value), statement.stage.combiner});
+                               flat_(term_of(statement.stage)), statement.stage.combiner});
       } else {
         add_loop(begin, next, depth, out);
       }

@@ -7,7 +7,7 @@ Function inline_math(Function function, const Target& target) {
   Rewriter expand([&](const Expr& e) {
     // CUDA's own functions use the special-function units, but its pow is not exact on whole
     // numbers.
-    if (target.is_gpu() && !e.is(Op::Pow) && !e.is(Op::Random)) return e;
+    if (target.is_gpu() && !e.is(Op::Pow) && !e.is(Op::Random) && !e.is(Op::Fma)) return e;
     return expand_math(e, target);
   });
   function.body = rewrite_values(std::move(function.body), expand);

@@ -9,6 +9,8 @@ Expr expand_math(const Expr& e, const Target& target) {
   switch (e->op) {
     case Op::Exp:
       return e->form == Form::UpToOne ? math::exp_of_nonpositive(e[0]) : math::exp(e[0]);
+    case Op::Fma:
+      return e->form == Form::RoundsTwice ? e[0] * e[1] + e[2] : e;
     case Op::Log:
       return math::log(e[0]);
     case Op::Tanh:

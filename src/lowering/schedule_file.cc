@@ -5,12 +5,13 @@
 
 #include "ir/diagnostics.h"
 #include "ir/subject.h"
+#include "lowering/legality.h"
 
 namespace braze {
 namespace {
 
 constexpr std::string_view kHeading = "braze schedules ";
-constexpr std::string_view kVersion = "1";
+constexpr std::string_view kVersion = "2";
 
 /// Without its comment, and with single spaces.
 std::string tidied(const std::string& line) {
@@ -20,10 +21,15 @@ std::string tidied(const std::string& line) {
   return text;
 }
 
-void check_heading(std::string_view line) {
-  if (!line.starts_with(kHeading)) refuse("expected '{}{}'", kHeading, kVersion);
-  if (const auto version = line.substr(kHeading.size()); version != kVersion)
-    refuse("the format is {}, and this release reads up to {}", version, kVersion);
+bool is_legal(const Kernel& kernel, const Variant& variant, const Target& target) {
+  try {
+    const Nest nest = replay(kernel, variant.schedule);
+    check_machine(nest, target);
+    prove_legal(nest);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 /// It becomes part of a function's name.
@@ -45,12 +51,20 @@ ScheduleFile::ScheduleFile(std::string_view text) {
     line = tidied(line);
     if (line.empty()) continue;
     try {
-      has_heading ? parse_line(line) : check_heading(line);
+      has_heading ? parse_line(line) : parse_heading(line);
     } catch (const Error& error) {
       refuse("line {} of the schedules: {}", number, error.what());
     }
     has_heading = true;
   }
+}
+
+void ScheduleFile::parse_heading(std::string_view line) {
+  if (!line.starts_with(kHeading)) refuse("expected '{}{}'", kHeading, kVersion);
+  const std::string_view version = line.substr(kHeading.size());
+  has_old_hashes_ = version == "1";
+  if (version != kVersion && !has_old_hashes_)
+    refuse("the format is {}, and this release reads up to {}", version, kVersion);
 }
 
 void ScheduleFile::parse_line(const std::string& line) {
@@ -81,14 +95,18 @@ void ScheduleFile::add(const Kernel& kernel, std::vector<Variant> variants) {
       {kernel.name, subject_of(kernel).structure, to_string(kernel), std::move(variants)});
 }
 
-void ScheduleFile::check_fits(const std::vector<Kernel>& kernels) const {
-  for (const Entry& entry : entries_) {
+void ScheduleFile::fit(const std::vector<Kernel>& kernels, const Target& target) {
+  std::erase_if(entries_, [&](const Entry& entry) {
     const auto kernel = std::ranges::find(kernels, entry.name, &Kernel::name);
-    if (kernel == kernels.end() || subject_of(*kernel).structure != entry.structure) {
+    if (kernel != kernels.end() && subject_of(*kernel).structure == entry.structure) return false;
+    if (!has_old_hashes_) {
       refuse("the schedule of kernel {} was printed for another model, or with other options",
              entry.name);
     }
-  }
+    return kernel == kernels.end() || !std::ranges::all_of(entry.variants, [&](const Variant& v) {
+             return is_legal(*kernel, v, target);
+           });
+  });
 }
 
 const std::vector<Variant>* ScheduleFile::find(const Kernel& kernel) const {

@@ -16,8 +16,10 @@ class ScheduleFile {
   explicit ScheduleFile(std::string_view text = "");
 
   void add(const Kernel& kernel, std::vector<Variant> variants);
-  /// Throws unless each kernel here is one of these.
-  void check_fits(const std::vector<Kernel>& kernels) const;
+  /// Throws unless each kernel here is one of these. Format 1 names kernels whose arithmetic has
+  /// changed since, so there a schedule stays if it is legal for the kernel of its name, and is
+  /// dropped if it is not.
+  void fit(const std::vector<Kernel>& kernels, const Target& target);
   /// Null if the file leaves that kernel out.
   [[nodiscard]] const std::vector<Variant>* find(const Kernel& kernel) const;
 
@@ -31,8 +33,10 @@ class ScheduleFile {
     std::vector<Variant> variants;
   };
 
+  void parse_heading(std::string_view line);
   void parse_line(const std::string& line);
 
+  bool has_old_hashes_ = false;
   std::vector<Entry> entries_;
 };
 

@@ -14,6 +14,8 @@ constexpr std::array<std::string_view, 7> kAtomKinds = {"symbol", "variable", "d
 constexpr std::array<std::string_view, 10> kExprKinds = {
     "literal",    "position",     "holds",   "load",       "apply",
     "safe_index", "safe_divisor", "shuffle", "fold_lanes", "update"};
+constexpr std::array<std::string_view, 4> kForms = {"plain", "up_to_one", "rounds_twice",
+                                                    "unrounded"};
 constexpr std::array<std::string_view, 5> kStorages = {"input", "constant", "output", "updated",
                                                        "local"};
 constexpr std::array<std::string_view, 5> kSlotKinds = {"input", "output", "constant", "temporary",
@@ -125,7 +127,8 @@ Json encode_expr(const Expr& root) {
                 {"operands", encode_each(e->operands, [&](const Expr& x) { return places.at(x); })},
                 {"number", e->number},
                 {"indices", encode_indices(e->indices)},
-                {"guard", encode_indices(e->guard)}};
+                {"guard", encode_indices(e->guard)},
+                {"form", name_in(kForms, e->form)}};
   });
 }
 
@@ -139,7 +142,8 @@ Expr decode_expr(const Json& list) {
         .operands = decode_each(json.at("operands"), [&](const Json& i) { return parts.at(i); }),
         .number = json.at("number"),
         .indices = decode_indices(json.at("indices")),
-        .guard = decode_indices(json.at("guard"))});
+        .guard = decode_indices(json.at("guard")),
+        .form = named<Form>(json.at("form"), kForms)});
   }
   return parts.back();
 }

@@ -17,15 +17,16 @@ TEST(Convolution, WinogradIsRightAtEverySizeOfTheLastTile) {
   Model model;
   const Value x = model.input("x", f32, {"N", 32, "H", "W"});
   model.output("y", x + layer(model, x, {.outputs = 32}));
-  EXPECT_THAT(Dump(model, "x86-64-v3")["winograd.txt"],
+  EXPECT_THAT(Dump(model, "x86-64-v3", Precision::Fast)["winograd.txt"],
               HasSubstr("float32[6, 6, 32, 32] = constant"));
-  expect_right_at(model, {{{"N", 2}, {"H", 4}, {"W", 9}}, {{"N", 1}, {"H", 7}, {"W", 2}}});
+  expect_right_at(model, {{{"N", 2}, {"H", 4}, {"W", 9}}, {{"N", 1}, {"H", 7}, {"W", 2}}},
+                  Precision::Fast);
 }
 
 TEST(Convolution, WinogradKeepsItsErrorSmallOverManyChannels) {
   Model model;
   model.output("y", layer(model, abs(model.input("x", f32, {1, 1024, "H", "W"})), {.outputs = 32}));
-  const CompiledModel compiled(model);
+  const CompiledModel compiled(model, "native", "", Precision::Fast);
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"H", 8}, {"W", 8}}), {.relative = 1e-5}));
 }
 
@@ -36,7 +37,7 @@ TEST(Convolution, FiltersThatASizeChoosesAreNotTransformed) {
   const Value bank = model.constant(random_tensor(f32, {35, 32, 3, 3}, random));
   const Window window(2, {.size = 3, .count = 22, .before = 0, .after = 0});
   model.output("y", convolution(x, slice(bank, 0, min(x.dim(0), 3), 32), window, 1));
-  const CompiledModel compiled(model);
+  const CompiledModel compiled(model, "native", "", Precision::Fast);
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 1}}), {.relative = 1e-5}));
 }
 

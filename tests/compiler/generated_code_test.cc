@@ -53,6 +53,22 @@ TEST(GeneratedCode, TheSplitTargetHasTheWidestSchedulesInNarrowerInstructions) {
   EXPECT_THAT(split["code.s"], Not(ContainsRegex("zmm|%k[0-7]")));
 }
 
+TEST(GeneratedCode, OnlyFastPrecisionContractsOrMultipliesByAReciprocal) {
+  Model model;
+  const Value x = model.input("x", f32, {"M", "N"}), y = model.input("y", f32, {"M", "N"});
+  model.output("z", reduce_sum((x * y + x / 255) * y, {1}) / 4);
+  EXPECT_THAT(Dump(model, "x86-64-v3")["code.s"],
+              AllOf(HasSubstr("vdivps"), Not(HasSubstr("vfmadd"))));
+  EXPECT_THAT(Dump(model, "x86-64-v3", Precision::Fast)["code.s"],
+              AllOf(Not(HasSubstr("vdiv")), HasSubstr("vfmadd")));
+}
+
+TEST(GeneratedCode, TheStepsOfOneOperatorContract) {
+  Model model;
+  model.output("y", rms_norm(model.input("x", f32, {"M", 64}), {1}, 1e-5));
+  EXPECT_THAT(Dump(model, "x86-64-v3")["code.s"], HasSubstr("vfmadd"));
+}
+
 TEST(GeneratedCode, MathIsInlineAndNeverScalar) {
   Model model;
   const Value x = model.input("x", f32, {"N"});

@@ -98,22 +98,21 @@ class Math : public testing::TestWithParam<std::tuple<DType, std::string>> {
   }
 
   /// In ULPs. A wrong NaN, infinity or sign is infinitely wrong.
-  [[nodiscard]] double error_of(double actual, Wide exact, double flush_below) const {
+  [[nodiscard]] double error_of(double actual, Wide exact) const {
     const double rounded = round_to(dtype, static_cast<double>(exact));
     if (std::isnan(rounded)) return std::isnan(actual) ? 0 : kInfinity;
     if (std::isnan(actual) || std::signbit(actual) != std::signbit(rounded)) return kInfinity;
     if (std::isinf(rounded)) return actual == rounded ? 0 : kInfinity;
-    if (actual == 0 && std::abs(exact) < flush_below) return 0;
     return static_cast<double>(std::abs(actual - exact) / ulp(dtype, rounded));
   }
 
   template <typename Exact>
   void expect_within(double ulps, const Formula& formula, Exact exact, const Reals& xs,
-                     const Reals& ys, double flush_below = 0) {
+                     const Reals& ys) {
     const Tensor x = tensor_of(dtype, xs), y = tensor_of(dtype, ys), z = formula(x, y);
     double worst = 0;
     for (int64_t i = 0; i < z.size(); ++i) {
-      const double error = error_of(z.real(i), exact(x.real(i), y.real(i)), flush_below);
+      const double error = error_of(z.real(i), exact(x.real(i), y.real(i)));
       ASSERT_LE(error, ulps) << fmt::format("got {} at {:a}, {:a}", z.real(i), x.real(i),
                                             y.real(i));
       worst = std::max(worst, error);
@@ -128,8 +127,7 @@ class Math : public testing::TestWithParam<std::tuple<DType, std::string>> {
       for (int step = -8; step <= 8; ++step) xs.push_back(landmark + step * ulp(dtype, landmark));
     }
     expect_within(
-        4, Formula(dtype, target, function), [&](Wide x, Wide) { return exact(x); }, xs, xs,
-        min_normal);
+        4, Formula(dtype, target, function), [&](Wide x, Wide) { return exact(x); }, xs, xs);
   }
 
   void add_special_pairs(Reals& xs, Reals& ys) const {
@@ -173,7 +171,7 @@ TEST_P(Math, ExpBelowAMaximum) {
   for (double& x : xs) x = std::isnan(x) ? -kInfinity : -std::abs(x);
   xs.push_back(0);
   const Formula formula(dtype, target, [](const Value& x) { return exp(x - reduce_max(x, {0})); });
-  expect_within(4, formula, [](Wide x, Wide) { return expl(x); }, xs, xs, min_normal * 1.42);
+  expect_within(4, formula, [](Wide x, Wide) { return expl(x); }, xs, xs);
   EXPECT_TRUE(std::isnan(formula({-kInfinity, -kInfinity}).real(0)));
 }
 
@@ -186,7 +184,7 @@ TEST_P(Math, Pow) {
   }
   add_special_pairs(xs, ys);
   const Formula formula(dtype, target, [](const Value& x, const Value& y) { return pow(x, y); });
-  expect_within(2, formula, powl, xs, ys, min_normal);
+  expect_within(2, formula, powl, xs, ys);
 }
 
 TEST_P(Math, PowIsExactForWholeNumbersThatFit) {

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from graphs import graph, normal
@@ -42,6 +43,20 @@ def test_schedules_of_format_1_still_apply():
     assert braze.check(CENTRED, FEED, schedules=FIXTURE.read_text())
 
 
+def test_schedules_of_format_1_outlive_a_change_to_their_kernels():
+    """The stored hash is that of a kernel which multiplied by a third."""
+    divided = graph("float[N] x", "y = Div(x, three)", three=np.float32(3))
+    printed = braze.schedules(divided, precision="fast", records="")
+    heading = "".join(printed.splitlines(keepends=True)[:3]).replace("schedules 2", "schedules 1")
+
+    def compiled(*steps):
+        text = heading + "\n".join(["variant", *steps]) if steps else ""
+        return braze.compile(divided, schedules=text).__reduce__()[1]
+
+    assert compiled("out0: split $i0 by 8") != compiled()
+    assert compiled("l7: split $i0 by 8") == compiled()
+
+
 REFUSALS = {
     "loop .i1 carries the dependence from l0 to out0": with_steps("out0: share 2"),
     "step 'l0: split .k by 4' of kernel reduce0: there is no loop": with_steps("l0: split $k by 4"),
@@ -55,8 +70,8 @@ REFUSALS = {
     "a variant's name is": HEADING + "variant x(){}",
     "starts with 'variant'": HEADING + "l0: inline",
     "printed for another model": PRINTED.replace("kernel reduce0 ", "kernel reduce0 0"),
-    "the format is 2": "braze schedules 2",
-    "line 1 of the schedules: expected 'braze schedules 1'": "l0: inline",
+    "the format is 3": "braze schedules 3",
+    "line 1 of the schedules: expected 'braze schedules 2'": "l0: inline",
 }
 
 

@@ -30,9 +30,10 @@ inline Value layer(Model& model, const Value& x, const Filter& filter) {
                               x.rank() - 2));
 }
 
-inline void expect_right_at(const Model& model, const std::vector<Sizes>& cases) {
+inline void expect_right_at(const Model& model, const std::vector<Sizes>& cases,
+                            Precision precision = Precision::Exact) {
   for (const std::string& target : targets()) {
-    const CompiledModel compiled(model, target);
+    const CompiledModel compiled(model, target, "", precision);
     for (const Sizes& sizes : cases)
       EXPECT_TRUE(compiled.agrees(compiled.random_inputs(sizes), {.relative = 1e-5})) << target;
   }

@@ -2,6 +2,9 @@
 
 #include "values/convolution.h"
 
+#include <array>
+#include <cmath>
+
 #include "ir/kernel.h"
 
 namespace braze::test {
@@ -32,6 +35,35 @@ TEST(Convolution, FeedsAPoolAndSiblingProductsOfNarrowWeights) {
   const Value gate = product(DType::F16);
   model.output("y", relu(gate) * product(DType::I8));
   expect_right_at(model, {{{"N", 1}}, {{"N", 5}}});
+}
+
+/// Results whose windows hold none of the awkward pixels have to keep every bit.
+TEST(Convolution, AResultDependsOnlyOnItsWindow) {
+  constexpr int64_t kSide = 24, kChannels = 32, kPlane = kSide * kSide;
+  constexpr std::array<double, 4> kAwkward = {1e6, 1e30, NAN, -INFINITY};
+  for (const Filter& filter :
+       {Filter{.outputs = kChannels}, {.outputs = kChannels, .groups = kChannels}}) {
+    Model model;
+    model.output("y", layer(model, model.input("x", f32, {1, kChannels, kSide, kSide}), filter));
+    const CompiledModel compiled(model);
+    NamedTensors inputs = compiled.random_inputs({});
+    const Tensor before = compiled.run(inputs)[0].second;
+
+    Random random;
+    std::vector<bool> is_reached(kPlane);
+    for (const double value : kAwkward) {
+      const auto pixel = static_cast<int64_t>(random() % kPlane);
+      inputs["x"].set_real(pixel, value);
+      for (int64_t i = 0; i < kPlane; ++i) {
+        if (std::abs(i / kSide - pixel / kSide) <= 1 && std::abs(i % kSide - pixel % kSide) <= 1)
+          is_reached[i] = true;
+      }
+    }
+    const Tensor after = compiled.run(inputs)[0].second;
+    for (int64_t i = 0; i < after.size(); ++i)
+      ASSERT_TRUE(is_reached[i % kPlane] || after.real(i) == before.real(i)) << "element " << i;
+    EXPECT_TRUE(compiled.agrees(inputs, {.relative = 1e-5}));
+  }
 }
 
 }  // namespace

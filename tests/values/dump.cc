@@ -11,11 +11,11 @@
 
 namespace braze::test {
 
-Dump::Dump(const Model& model, const std::string& target) {
+Dump::Dump(const Model& model, const std::string& target, Precision precision) {
   const std::filesystem::path folder =
       testing::TempDir() + "braze-dump-" + std::to_string(getpid());
   setenv("BRAZE_DUMP", folder.c_str(), 1);
-  compile(model, {.target = target});
+  compile(model, {.target = target, .precision = precision});
   unsetenv("BRAZE_DUMP");
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     std::getline(std::ifstream(entry.path()), files_[entry.path().filename()], '\0');

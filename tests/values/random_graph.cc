@@ -518,7 +518,6 @@ class Generator : RandomOperands {
     return Bounded{floor(mean + 1.0 / 1024), kSmall};
   }
 
-  /// Too few channels for Winograd's method, which is not exact.
   std::optional<Bounded> convolve(const Bounded& x) {
     const int64_t channels = x->rank() < 3 ? 0 : x->dim(1).constant().value_or(0);
     if (channels == 0 || channels >= 32 || x->rank() > 4) return std::nullopt;

@@ -60,10 +60,10 @@ Runner load_in_this_process(const Artifact& artifact) {
 }
 
 CompiledModel::CompiledModel(const Model& model, const std::string& target,
-                             const std::string& schedules)
+                             const std::string& schedules, Precision precision)
     : graph_(infer_shapes(Builder::of(model))),
       target_(target),
-      artifact_(compile(model, {.target = target, .schedules = schedules})),
+      artifact_(compile(model, {.target = target, .schedules = schedules, .precision = precision})),
       run_(load(artifact_)) {}
 
 NamedTensors CompiledModel::random_inputs(const Sizes& sizes) const {

@@ -63,7 +63,7 @@ struct Tolerance {
 class CompiledModel {
  public:
   explicit CompiledModel(const Model& model, const std::string& target = targets()[0],
-                         const std::string& schedules = "");
+                         const std::string& schedules = "", Precision precision = Precision::Exact);
 
   [[nodiscard]] const Artifact& artifact() const { return artifact_; }
   [[nodiscard]] NamedTensors random_inputs(const Sizes& sizes) const;

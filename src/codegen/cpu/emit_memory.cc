@@ -120,7 +120,7 @@ void ValueEmitter::store(const Store& store) {
   const Place place{store.buffer, dtype, store.offset, store.guard, lanes_of(store.offset)};
   const auto operand = [&](const Expr& e) { return splat(value(e), place.lanes); };
   if (!store.combiner) return write(place, operand(store.value));
-  if (store.combiner == Op::Add && store.value.is(Op::Mul) && is_float(dtype)) {
+  if (store.combiner == Op::Add && is_unrounded_product(store.value)) {
     const std::array operands = {operand(store.value[0]), operand(store.value[1]), load(place)};
     return write(place, float_op(Op::Fma, operands));
   }

@@ -167,7 +167,7 @@ class KernelEmitter {
                                   : fmt::format("{}[{}]", function_.buffers[store.buffer].name,
                                                 bare(w_.index(store.offset)));
     std::string value;
-    if (store.combiner == Op::Add && store.value.is(Op::Mul) && is_float(dtype)) {
+    if (store.combiner == Op::Add && is_unrounded_product(store.value)) {
       value = CudaWriter::operate(Op::Fma, dtype,
                                   {w_.value(store.value[0]), w_.value(store.value[1]), place});
     } else if (store.combiner) {

@@ -79,6 +79,7 @@ class Sweep {
       mask = reshape(full, builder_.value(operands[0]).shape());
     }
 
+    const Builder::OneOperator scope(builder_);
     Backward at{{}, builder_.value(id), mask ? sum.value : masked(sum.value, sum.mask), {}};
     for (const NodeId operand : operands) {
       at.operands.push_back(builder_.value(operand));

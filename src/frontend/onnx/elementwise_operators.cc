@@ -29,7 +29,7 @@ Value convert(Call& call, DType dtype) {
   // These two concern only casts to 8-bit floats.
   call.ignore("saturate");
   call.ignore("round_mode");
-  return cast(call.input(0), dtype);
+  return explicit_cast(call.input(0), dtype);
 }
 
 /// The exponent's type may differ from the base's, which is the result's.

@@ -108,6 +108,7 @@ std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional
               inner.arguments_ = arguments_;
               return inner.build();
             });
+  const Builder::OneOperator scope(context_.builder);
   auto results = std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
                             find_operator(node.domain, node.op_type)->formula);
   call.check_all_read();

@@ -238,7 +238,7 @@ constexpr Operator kOperators[] = {
     {"bitwise_or", binary<operator| >},
     {"bitwise_right_shift", shift_right},
     {"bitwise_xor", binary<operator^ >},
-    {"cast", [](Call& call) { return cast(call.input(0), call.dtype("dtype")); }},
+    {"cast", [](Call& call) { return explicit_cast(call.input(0), call.dtype("dtype")); }},
     {"ceil", rounding<ceil>},
     {"clip", clip},
     {"copysign", of_values<copy_sign>},

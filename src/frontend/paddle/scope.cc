@@ -94,6 +94,7 @@ void Scope::apply(const Operation& operation) {
   const Operator* found = find_operator(operation.name);
   if (found == nullptr) refuse("the operator is not supported");
   Call call(operation, *this);
+  const Builder::OneOperator scope(builder_);
   const auto values =
       std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; }, found->formula);
   call.check_all_read();

@@ -53,6 +53,12 @@ int parse_axis(Scanner& line) {
   return static_cast<int>(axis);
 }
 
+int parse_operator_number(Scanner& line) {
+  const int64_t number = line.integer();
+  if (number < 1 || number > INT32_MAX / 2) refuse("{} is not an operator's number", number);
+  return static_cast<int>(number);
+}
+
 Tensor parse_elements(Scanner& line, const Node& node) {
   const auto elements = parse_list(line, [&] { return line.numeral(); });
   if (elements == std::vector{kElided})
@@ -238,6 +244,7 @@ class Parser {
     }
     if (node.op == Op::Slice && line_.accept("step")) node.step = line_.integer();
     if (node.op == Op::Constant) node.tensor = parse_elements(line_, node);
+    if (line_.accept("within")) node.within = parse_operator_number(line_);
     if (line_.accept("from")) node.origin = line_.quoted();
   }
 

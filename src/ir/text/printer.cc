@@ -64,6 +64,7 @@ class Printer {
     if (has_indices(node.op)) text_ += " indices " + list_text(node.indices);
     if (node.op == Op::Slice && node.step != 1) text_ += fmt::format(" step {}", node.step);
     if (node.op == Op::Constant) print_elements(node.tensor);
+    if (node.within != 0) text_ += fmt::format(" within {}", node.within);
     if (!node.origin.empty()) text_ += " from " + quote(node.origin);
   }
 

@@ -14,9 +14,6 @@ struct Coefficients {
   double ln2_low;
   /// e^r = 1 + r P(r), for |r| <= ln 2 / 2.
   std::vector<double> exp;
-  /// The ends of the range over which e^x is a normal number.
-  double exp_min;
-  double exp_max;
   /// r coth(r) = 1 + r^2 P(r^2), for |r| <= ln 2 / 4.
   std::vector<double> tanh;
   /// r coth(r / 2) = 2 + r^2 P(r^2), for |r| <= ln 2 / 2.

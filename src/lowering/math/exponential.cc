@@ -21,14 +21,21 @@ struct Rounded {
   Expr field;
 };
 
-/// Rounds `x * factor` by adding a number so large that the sum has no fraction bits. The sum's
-/// low bits then hold the integer, so nothing needs converting.
-Rounded round_product(const Expr& x, double factor, int field_offset) {
-  const int shift = format_of(x->dtype).fraction_bits;
-  const double magic = std::ldexp(1.5, shift) + field_offset;
-  const Expr sum = fma(x, factor, magic);
-  return {sum - magic, bits_of(sum) << shift};
+/// A number so large that a sum with it has no fraction bits. The sum's low bits then hold an
+/// integer, raised by `field_offset`, so nothing needs converting.
+Expr shifter(DType dtype, int field_offset) {
+  return real_literal(dtype, std::ldexp(1.5, format_of(dtype).fraction_bits) + field_offset);
 }
+
+/// Rounds `x * factor` by adding a `shifter`.
+Rounded round_product(const Expr& x, double factor, const Expr& shifter) {
+  const Expr sum = fma(x, factor, shifter);
+  return {sum - shifter, bits_of(sum) << format_of(x->dtype).fraction_bits};
+}
+
+/// The k for which 2^(n+k) is normal whenever e^r 2^n does not round to 0. One step lower, that
+/// power's exponent field is 0, so very negative arguments give 0 with no subnormal on the way.
+int subnormal_lift(const Format& format) { return format.fraction_bits + 1; }
 
 /// x - n ln 2
 Expr reduce(const Expr& x, const Expr& n) {
@@ -36,44 +43,55 @@ Expr reduce(const Expr& x, const Expr& n) {
   return fma(n, -fitted.ln2_low, fma(n, -fitted.ln2_high, x));
 }
 
-/// `factor * e^r`, where the factor is a power of two and so costs nothing.
-Expr exp_of_reduced(const Expr& r, double factor) {
-  std::vector<double> terms = format_of(r->dtype).fitted.exp;
+/// A polynomial's `terms` times a power of two, which then costs no instruction and no rounding.
+std::vector<double> scaled(std::vector<double> terms, double factor) {
   for (double& term : terms) term *= factor;
-  return fma(polynomial(r, terms), r, factor);
+  return terms;
+}
+
+/// `factor * e^r`, where the factor is a power of two.
+Expr exp_of_reduced(const Expr& r, double factor) {
+  return fma(polynomial(r, scaled(format_of(r->dtype).fitted.exp, factor)), r, factor);
 }
 
 }  // namespace
 
 Expr exp(const Expr& x) {
-  const Coefficients& fitted = format_of(x->dtype).fitted;
-  const auto [n, field] = round_product(x, log2e, 0);
-  // An integer addition reaches both ends of the normal range, and beyond them its garbage meets
-  // no float arithmetic that a subnormal could stall.
-  const Expr normal = bitcast(bits_of(exp_of_reduced(reduce(x, n), 1)) + field, x->dtype);
-  const Expr flushed = select(less(x, fitted.exp_min), 0, normal);
-  return select(less_equal(x, fitted.exp_max), flushed, x + kInfinity);
+  // As e^r * 2^(n+k) * 2^-k, where k keeps the middle factor normal at either end of the range.
+  const Format format = format_of(x->dtype);
+  const int lift = subnormal_lift(format);
+  const Expr clamped = clamp(x, -(format.bias + lift) * ln2, (format.bias + 1.25) * ln2);
+  const Expr is_small = less(x, 0);
+  const auto [n, field] = round_product(
+      clamped, log2e,
+      select(is_small, shifter(x->dtype, format.bias + lift), shifter(x->dtype, format.bias - 1)));
+  return exp_of_reduced(reduce(clamped, n), 1) * bitcast(field, x->dtype) *
+         select(is_small, real_literal(x->dtype, std::ldexp(1, -lift)), 2);
 }
 
 Expr exp_of_nonpositive(const Expr& x) {
-  // As 2e^r * 2^(n-1). The first factor is above 1, so the product stays normal until the second
-  // factor's exponent field reaches 0, at the clamp, and makes it 0.
-  const int field_offset = format_of(x->dtype).bias - 1;
-  const Expr clamped = at_least(x, -field_offset * ln2);
-  const auto [n, field] = round_product(clamped, log2e, field_offset);
-  return exp_of_reduced(reduce(clamped, n), 2) * bitcast(field, x->dtype);
+  // As in `exp`, with one k, whose factor joins the polynomial's coefficients.
+  const Format format = format_of(x->dtype);
+  const int lift = subnormal_lift(format);
+  const Expr clamped = at_least(x, -(format.bias + lift) * ln2);
+  const auto [n, field] = round_product(clamped, log2e, shifter(x->dtype, format.bias + lift));
+  return exp_of_reduced(reduce(clamped, n), std::ldexp(1, -lift)) * bitcast(field, x->dtype);
 }
 
 Expr sigmoid(const Expr& x) {
   // With c = r coth(r/2), e^r is (c + r) / (c - r). That quotient and the sigmoid's own share one
   // division, and c needs half the terms that e^r would.
   const Format format = format_of(x->dtype);
-  // 2^n is infinite at one clamp, and at the other too small to change a sum.
-  const Expr negated = -clamp(x, -(format.bias + 1) * ln2, (format.fraction_bits + 3) * ln2);
-  const auto [n, field] = round_product(negated, log2e, format.bias);
+  // Both sides of the quotient are lowered by 2^k, so 2^(n-k) is finite for any nonzero result.
+  // It is infinite at one clamp, and at the other too small to change a sum.
+  const int lift = subnormal_lift(format);
+  const double lowered = std::ldexp(1, -lift);
+  const Expr negated = -clamp(x, -(format.bias + lift + 1) * ln2, (lift + 2) * ln2);
+  const auto [n, field] = round_product(negated, log2e, shifter(x->dtype, format.bias - lift));
   const Expr r = reduce(negated, n);
-  const Expr c = fma(polynomial(r * r, format.fitted.sigmoid), r * r, 2);
-  return (c - r) / fma(bitcast(field, x->dtype), c + r, c - r);
+  const Expr c = fma(polynomial(r * r, scaled(format.fitted.sigmoid, lowered)), r * r, 2 * lowered);
+  const Expr difference = fma(r, -lowered, c);
+  return difference / fma(bitcast(field, x->dtype), fma(c, 1 / lowered, r), difference);
 }
 
 Expr tanh(const Expr& x) {
@@ -82,7 +100,7 @@ Expr tanh(const Expr& x) {
   // where h is 0, and since r < c no result exceeds 1.
   const Format format = format_of(x->dtype);
   const Expr magnitude = at_most(abs(x), (format.fraction_bits + 4) * ln2 / 2);
-  const auto [n, field] = round_product(magnitude, 2 * log2e, format.bias - 1);
+  const auto [n, field] = round_product(magnitude, 2 * log2e, shifter(x->dtype, format.bias - 1));
   // One part of ln 2 is enough: tanh flattens faster than the error grows.
   const Expr r = fma(n, -ln2 / 2, magnitude);
   const Expr c = fma(polynomial(r * r, format.fitted.tanh), r * r, 1);
