@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -40,6 +41,28 @@ Index estimate_cycles(const Nest& nest) {
 Expr term_of(const Stage& stage) {
   return stage.is_contraction && stage.value.is(Op::Mul) ? in_form(Form::Unrounded, stage.value)
                                                          : stage.value;
+}
+
+/// Whether the statement is a plain sum of floats, of so many subtotals that their total may drift.
+bool adds_many_subtotals(const Statement& statement) {
+  constexpr int64_t kFewSubtotals = 128;
+  const Stage& stage = statement.stage;
+  if (stage.combiner != Op::Add || !is_float(stage.value->dtype) || stage.is_contraction ||
+      statement.relative_to) {
+    return false;
+  }
+  Index count = 1;
+  for (const NestLoop& loop : statement.loops) {
+    if (loop.subtotals) return !prove_at_most(count, kFewSubtotals);
+    if (loop.is_reduced) count = count * extent_of(loop.variable);
+  }
+  return false;
+}
+
+/// The part of `term` that `total + term` rounds away, or 0 if that sum is not finite.
+Expr lost_in_sum(const Expr& total, const Expr& term) {
+  const Expr lost = term - ((total + term) - total);
+  return select(less(apply(Op::Abs, {lost}), INFINITY), lost, 0);
 }
 
 struct Element {
@@ -166,6 +189,11 @@ class LoopBuilder {
            over_elements(statement, depth, {Store{stage.buffer, offset_of(stage), identity}}));
     if (statement.is_running)
       decay_ = {add_local("decay", identity->dtype, size, before), offset_of(stage)};
+    if (adds_many_subtotals(statement)) {
+      const Element lost{add_local("lost", identity->dtype, size, before), offset_of(stage)};
+      append(before, over_elements(statement, depth, {Store{lost.buffer, lost.offset, identity}}));
+      lost_.insert_or_assign(stage.buffer, lost);
+    }
     const bool by_team = std::ranges::any_of(
         statement.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
     if (by_team && stage.is_scan) {
@@ -183,13 +211,17 @@ class LoopBuilder {
     const Element part{add_local("subtotal", dtype, product(fold.shape), before),
                        fold.offset(stage.subscripts)};
     const Element whole = std::exchange(targets_[place], part);
-    append(before,
-           over_elements(statement, depth,
-                         {Store{part.buffer, part.offset, identity_of(*stage.combiner, dtype)}}));
-
     const auto read = [&](const Element& x) { return load(x.buffer, dtype, {x.offset}); };
+    const auto lost = lost_.find(whole.buffer);
+    const Expr start =
+        lost == lost_.end() ? identity_of(*stage.combiner, dtype) : read(lost->second);
+    append(before, over_elements(statement, depth, {Store{part.buffer, part.offset, start}}));
+
     Block merge = {Store{whole.buffer, whole.offset, read(part), stage.combiner}};
-    if (statement.is_running) {
+    if (lost != lost_.end()) {
+      merge.insert(merge.begin(), Store{lost->second.buffer, lost->second.offset,
+                                        lost_in_sum(read(whole), read(part))});
+    } else if (statement.is_running) {
       const Expr peak = apply(Op::Max, {read(whole), read(part)});
       merge = {Store{decay_.buffer, decay_.offset, softmax_weight(read(whole), peak)},
                Store{whole.buffer, whole.offset, peak}};
@@ -246,6 +278,9 @@ class LoopBuilder {
   std::map<BufferId, Fold> folds_;
   /// For each statement, where it stores at present.
   std::vector<Element> targets_;
+  /// For a total of many subtotals: what its last addition rounded away. The next subtotal starts
+  /// from that, as in Kahan's method.
+  std::map<BufferId, Element> lost_;
   /// How much the last block of an online softmax has shrunk the weights before it.
   Element decay_ = {-1, 0};
   /// What a team's scan has folded in its rounds so far.

@@ -230,6 +230,21 @@ TEST_P(Math, MaskedScoresGiveZeroWithoutUnderflowing) {
   }
 }
 
+TEST_P(Math, LongSumsDoNotDrift) {
+  constexpr int64_t kLength = 400'000;
+  for (const int axis : {0, 1}) {
+    Model model;
+    model.output("y", reduce_sum(model.input("x", dtype, {"M", "N"}), {axis}));
+    const CompiledModel compiled(model, target);
+    Tensor x(dtype, {axis == 0 ? kLength : 1, axis == 0 ? 1 : kLength});
+    for (int64_t i = 0; i < kLength; ++i) x.set_real(i, 0.1);
+    const double sum = x.real(0) * kLength;
+    EXPECT_NEAR(compiled.run({{"x", x}})[0].second.real(0), sum, 32 * ulp(dtype, sum));
+    x.set_real(1000, kInfinity);
+    EXPECT_EQ(compiled.run({{"x", x}})[0].second.real(0), kInfinity);
+  }
+}
+
 std::string case_name(const testing::TestParamInfo<Math::ParamType>& info) {
   const auto& [dtype, target] = info.param;
   return fmt::format("{}_{}", name_of(dtype), target.substr(target.rfind('-') + 1));

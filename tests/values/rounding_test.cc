@@ -79,11 +79,12 @@ Value random_step(const std::vector<Value>& values, Random& random) {
     case 11:
       return (a + b) + c;
     case 12:
-      return pow(a, 2) - b * c;
+      // The interpreter's pow is the C library's, whose float64 is not always the nearest.
+      return (a.dtype() == f32 ? pow(a, 2) : a * a) - b * c;
     default: {
       const Value zero = filled(a, {"M", "N"}, 0);
       const auto pair = [&](const Value& first, const Value& second) {
-        return stack({first + zero, second + zero}, 0);
+        return concat({unsqueeze(first + zero, {0}), unsqueeze(second + zero, {0})}, 0);
       };
       return squeeze(reduce_sum(pair(a, b) * pair(b, -a * 1.5), {0}), {0});
     }

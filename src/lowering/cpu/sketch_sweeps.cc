@@ -186,11 +186,14 @@ class SweepSketch {
       if (plan_.outer_axis) {
         order.insert(order.end(), strip_loops_.begin(), strip_loops_.end());
         if (strip_loops_.size() > 1) tiling.copies = {1};
-      } else if (float_sums_along(sketch_, stages, *vector_axis).empty()) {
+      } else if (const Stages sums = float_sums_along(sketch_, stages, *vector_axis);
+                 sums.empty()) {
         order.push_back(name_of(*vector_axis));
       } else {
         const int64_t block = kLongestSum * tiling.lanes * tiling.copies[0];
         order.push_back(sketch_.block(stages, *vector_axis, block, &order));
+        if (!prove_at_most(extent_of(*vector_axis), kLongestSum * block))
+          sketch_.add(sums, Subtotal{order.back()});
       }
       sketch_.add(stages, Tile{order.back(), tiling});
     }
