@@ -7,6 +7,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "support/visible.h"
 #include "tuning/report.h"
 
 namespace braze::explain {
@@ -20,13 +21,6 @@ std::string with_prefix(double amount) {
   size_t power = 0;
   for (; amount >= 999.5 && power + 1 < kPrefixes.size(); ++power) amount /= 1000;
   return fmt::format("{:.3g} {}", amount, kPrefixes[power]);
-}
-
-/// A name from the model may not start a line of its own.
-std::string one_line(std::string text) {
-  for (size_t at = text.find('\n'); at != std::string::npos; at = text.find('\n', at))
-    text.replace(at, 1, "\\n");
-  return text;
 }
 
 std::string to_string(const Port& port) {
@@ -52,13 +46,13 @@ class Writer {
   std::string run() && {
     text_ =
         fmt::format("{}: {} ops in {} launches of {} kernels, for {}\n",
-                    one_line(explanation_.source), explanation_.op_count,
+                    visible(explanation_.source), explanation_.op_count,
                     explanation_.launches.size(), explanation_.kernels.size(), explanation_.target);
     std::vector<std::string> sizes;
     sizes.reserve(explanation_.sizes.size());
     for (const auto& [name, size] : explanation_.sizes)
       sizes.push_back(fmt::format("{}={}", name, size));
-    if (!sizes.empty()) text_ += one_line(fmt::format("At {}", fmt::join(sizes, ", "))) + "\n";
+    if (!sizes.empty()) text_ += visible(fmt::format("At {}", fmt::join(sizes, ", "))) + "\n";
     for (size_t i = 0; i < explanation_.launches.size(); ++i) add_launch(i);
     if (explanation_.roof && seconds_ > 0) add_shares(*explanation_.roof);
     return std::move(text_);
@@ -68,7 +62,7 @@ class Writer {
   /// One on each line.
   void add_field(std::string_view heading, const std::vector<std::string>& values) {
     for (const std::string& value : values) {
-      text_ += fmt::format("  {:<9} {}\n", heading, one_line(value));
+      text_ += fmt::format("  {:<9} {}\n", heading, visible(value));
       heading = "";
     }
   }

@@ -6,26 +6,21 @@
 #include <utility>
 
 #include "braze/error.h"
+#include "support/visible.h"
 
 namespace braze {
 
-/// A name may hold a NUL, at which a message would end.
-inline std::string without_nul(std::string text) {
-  for (size_t at = text.find('\0'); at != std::string::npos; at = text.find('\0', at))
-    text.replace(at, 1, "\\0");
-  return text;
-}
-
-/// Refuses the user's model, input or request.
+/// Refuses the user's model, input or request, in one line that is safe to print.
 template <typename... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> message, Args&&... args) {
-  throw Error(without_nul(fmt::format(message, std::forward<Args>(args)...)));
+  throw Error(visible(fmt::format(message, std::forward<Args>(args)...)));
 }
 
 /// Reports a fault of the compiler's own.
 template <typename... Args>
 [[noreturn]] void internal_error(fmt::format_string<Args...> message, Args&&... args) {
-  throw Error("internal error in braze: " + fmt::format(message, std::forward<Args>(args)...));
+  throw Error("internal error in braze: " +
+              visible(fmt::format(message, std::forward<Args>(args)...)));
 }
 
 }  // namespace braze

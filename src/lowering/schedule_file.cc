@@ -6,6 +6,7 @@
 #include "ir/diagnostics.h"
 #include "ir/subject.h"
 #include "lowering/legality.h"
+#include "support/visible.h"
 
 namespace braze {
 namespace {
@@ -120,7 +121,7 @@ std::string ScheduleFile::text() const {
     text += fmt::format("\nkernel {} {}\n", name, structure);
     // A dimension's name may hold a line break.
     std::istringstream lines(comment);
-    for (std::string line; std::getline(lines, line);) text += "# " + line + "\n";
+    for (std::string line; std::getline(lines, line);) text += "# " + visible(line) + "\n";
     for (const Variant& variant : variants) {
       text += variant.suffix.empty() ? "variant\n" : "variant " + variant.suffix + "\n";
       for (const Step& step : variant.schedule) text += "  " + to_string(step) + "\n";

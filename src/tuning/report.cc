@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include "support/visible.h"
+
 namespace braze::tuning {
 namespace {
 
@@ -12,7 +14,7 @@ std::string line(std::string_view kernel, std::string_view launches, std::string
                  std::string_view after, std::string_view speed, std::string_view trials,
                  std::string_view settings) {
   const std::string text = fmt::format("{:14} {:>8} {:>10} {:>10} {:>6} {:>6}  {}", kernel,
-                                       launches, before, after, speed, trials, settings);
+                                       launches, before, after, speed, trials, visible(settings));
   return text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
 }
 
@@ -28,9 +30,9 @@ std::string line(const Finding& finding) {
 
 std::string table(std::span<const Finding> findings) {
   const auto& [target, machine, threads] = findings[0].hardware;
-  std::string text = fmt::format("{} on {}", target, machine);
+  std::string text = fmt::format("{} on {}", target, visible(machine));
   if (threads > 0) text += fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s");
-  if (!findings[0].sizes.empty()) text += ", at " + findings[0].sizes;
+  if (!findings[0].sizes.empty()) text += ", at " + visible(findings[0].sizes);
   text += "\n" + line("kernel", "launches", "before", "after", "speed", "trials", "settings");
 
   Finding total{.hardware = {}, .kernel = "total", .sizes = "", .launches = 0};
@@ -38,7 +40,7 @@ std::string table(std::span<const Finding> findings) {
     text += line(finding);
     if (!finding.failures.empty())
       text += fmt::format("  {} failed, the last because {}\n", finding.failures.size(),
-                          finding.failures.back());
+                          visible(finding.failures.back()));
     total.trials += finding.trials;
     if (!finding.before || !finding.after) continue;
     // The kernels' own lines are those of the better fusion.
