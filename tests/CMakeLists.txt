@@ -25,6 +25,11 @@ target_link_options(compiler_test PRIVATE LINKER:--wrap=${find_target})
 set_property(SOURCE compiler/targets.cc PROPERTY COMPILE_DEFINITIONS FIND_TARGET="${find_target}")
 braze_test(tuning braze_tuning)
 braze_test(runtime braze_rt_static braze_driver)
+add_library(later_code MODULE runtime/later_code/descriptor.c)
+target_include_directories(later_code PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_dependencies(runtime_test later_code)
+set_property(SOURCE runtime/loading_test.cc PROPERTY COMPILE_DEFINITIONS
+  BRAZE_LATER_CODE="$<TARGET_FILE:later_code>")
 
 add_subdirectory(fuzz)
 

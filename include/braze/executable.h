@@ -35,6 +35,13 @@ class Executable {
     return Executable(handle);
   }
 
+  /// Shares the weights with other processes. The file must not be rewritten while it is loaded.
+  static Executable load_mapped(const std::filesystem::path& file) {
+    braze_executable* handle = nullptr;
+    throw_if_failed(braze_load_mapped(file.c_str(), &handle));
+    return Executable(handle);
+  }
+
   static Executable load(std::span<const std::byte> bytes) {
     braze_executable* handle = nullptr;
     throw_if_failed(braze_load_memory(bytes.data(), bytes.size(), &handle));

@@ -30,7 +30,8 @@ typedef enum braze_status {
   BRAZE_BAD_ARGUMENT, /* refused before any kernel ran: the outputs are untouched */
   BRAZE_FAULT,        /* an index was out of range or a divisor zero: the outputs are unspecified */
   BRAZE_OUT_OF_MEMORY,
-  BRAZE_DEVICE_ERROR /* no CUDA driver or card, or a driver call failed */
+  BRAZE_DEVICE_ERROR, /* no CUDA driver or card, or a driver call failed */
+  BRAZE_STOPPED       /* by braze_run_options.should_stop: the outputs are unspecified */
 } braze_status;
 
 /* The same numbers as braze::DType. A bool is one byte that holds 0 or 1. */
@@ -80,9 +81,12 @@ typedef struct braze_signature {
 
 typedef struct braze_executable braze_executable;
 
-/* An artifact is native code: load only those that you trust. Its weights are mapped from the file,
- * which may then be replaced or deleted but not rewritten in place. Failure stores null. */
+/* Reads the file into memory and verifies it, so nothing that later happens to the file matters.
+ * An artifact is native code: load only those that you trust. Failure stores null. */
 BRAZE_API braze_status braze_load(const char* path, braze_executable** executable);
+/* Verifies the file, but uses its weights in place, so that processes share one copy. While it is
+ * loaded, the file may be replaced or deleted but must not be rewritten, as `cp` would. */
+BRAZE_API braze_status braze_load_mapped(const char* path, braze_executable** executable);
 /* Copies what it needs from `bytes`. */
 BRAZE_API braze_status braze_load_memory(const void* bytes, size_t size,
                                          braze_executable** executable);
@@ -101,11 +105,31 @@ BRAZE_API braze_status braze_infer_outputs(const braze_executable* executable,
                                            braze_tensor* outputs, size_t output_count);
 
 /* Computes `outputs`, which must be as braze_infer_outputs describes them and overlap no other
- * tensor. Allocates only when it needs more working memory than earlier runs have left. The tensors
+ * tensor. Allocates only when it needs more working memory than recent runs have left. The tensors
  * are in host memory: a model for CUDA copies them to and from card 0, and waits. */
 BRAZE_API braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
                                  size_t input_count, const braze_tensor* outputs,
                                  size_t output_count);
+
+/* Takes helpers from the OpenMP team that the process has loaded, and not from the runtime's own
+ * threads. It is for a run between a framework's parallel operations, after which that team spins.
+ */
+#define BRAZE_RUN_ON_OPENMP 1
+
+/* How a model runs on the CPU. All zeros is what braze_run does. */
+typedef struct braze_run_options {
+  /* Each field that is ever appended will be read only if a new flag says that it is there. */
+  uint64_t flags;
+  /* If not null, the calling thread asks it after every few milliseconds of work. Anything but 0
+   * ends the run with BRAZE_STOPPED. The executable can then run again. */
+  int (*should_stop)(void* context);
+  void* context;
+} braze_run_options;
+
+BRAZE_API braze_status braze_run_with(const braze_executable* executable,
+                                      const braze_run_options* options, const braze_tensor* inputs,
+                                      size_t input_count, const braze_tensor* outputs,
+                                      size_t output_count);
 
 /* Where and how a model that was compiled for CUDA runs. All zeros is a valid value. */
 typedef struct braze_cuda_queue {

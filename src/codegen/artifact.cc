@@ -1,15 +1,21 @@
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+// Writes the file that runtime/container.h lays out.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <tuple>
+#include <vector>
 
 #include "codegen/codegen.h"
 #include "ir/diagnostics.h"
-#include "runtime/descriptor.h"
+#include "ir/interruption.h"
+#include "runtime/container.h"
 
 namespace braze {
 namespace {
+
+using container::Section;
+using container::Trailer;
 
 /// Writes the axes of `packing` from `axis` on, and advances `out`, which starts as zeros.
 template <typename Element>
@@ -34,10 +40,6 @@ void pack(const Packing& packing, const Tensor& source, std::byte* target) {
   pack<Element>(packing, source.elements<Element>(), 0, packing.start, out);
 }
 
-uint64_t whole_pages(uint64_t bytes) {
-  return (bytes + BRAZE_WEIGHTS_ALIGNMENT - 1) / BRAZE_WEIGHTS_ALIGNMENT * BRAZE_WEIGHTS_ALIGNMENT;
-}
-
 void write_weight(const Weight& weight, std::byte* target) {
   if (!weight.packing) {
     std::ranges::copy(weight.source.bytes(), target);
@@ -55,47 +57,73 @@ void write_weight(const Weight& weight, std::byte* target) {
   }
 }
 
-}  // namespace
-
-Tensor assemble_artifact(const std::string& shared_object, const Module& module) {
-  braze_trailer trailer{.code_bytes = shared_object.size(),
-                        .code_hash = XXH3_64bits(shared_object.data(), shared_object.size()),
-                        .weights_offset = whole_pages(shared_object.size()),
-                        .weights_bytes = static_cast<uint64_t>(module.weights_bytes),
-                        .version = BRAZE_FORMAT_VERSION,
-                        .magic = {}};
-  std::ranges::copy(std::string_view(BRAZE_MAGIC), trailer.magic);
-
-  const uint64_t trailer_offset = trailer.weights_offset + trailer.weights_bytes;
-  const Tensor file(DType::U8, {static_cast<int64_t>(trailer_offset + sizeof(trailer))});
-  std::byte* bytes = file.bytes().data();
-  std::ranges::copy(std::as_bytes(std::span(shared_object)), bytes);
-  for (const Weight& weight : module.weights)
-    write_weight(weight, bytes + trailer.weights_offset + weight.offset);
-  std::memcpy(bytes + trailer_offset, &trailer, sizeof(trailer));
-  return file;
+void write_weights(std::span<const Weight> weights, std::span<std::byte> section) {
+  for (const Weight& weight : weights) {
+    poll_interruption();
+    write_weight(weight, section.data() + weight.offset);
+  }
 }
 
-Tensor bundle_artifacts(std::span<const Tensor> members) {
-  if (members.size() > BRAZE_MOST_MEMBERS)
-    refuse("an artifact holds at most {} targets", BRAZE_MOST_MEMBERS);
-  const std::string_view magic = BRAZE_MAGIC;
-  braze_bundle bundle{.magic = {}, .count = members.size(), .members = {}};
-  std::ranges::copy(magic, bundle.magic);
-  uint64_t end = sizeof bundle;
-  for (size_t i = 0; i < members.size(); ++i) {
-    bundle.members[i] = {whole_pages(end), members[i].bytes().size()};
-    end = bundle.members[i].offset + bundle.members[i].bytes;
+bool is_same(const Weight& a, const Weight& b) {
+  const auto layout = [](const Packing& p) { return std::tie(p.start, p.extents, p.strides); };
+  return a.offset == b.offset && a.source.dtype() == b.source.dtype() &&
+         a.packing.has_value() == b.packing.has_value() &&
+         (!a.packing || layout(*a.packing) == layout(*b.packing)) &&
+         std::ranges::equal(a.source.bytes(), b.source.bytes());
+}
+
+/// The table, but for its hashes. Targets whose weights are all the same share one section.
+std::vector<Section> plan_sections(std::span<const LinkedModule> targets) {
+  std::vector<Section> sections;
+  const auto add = [&](Section::Kind kind, size_t target, uint64_t bytes) {
+    const uint64_t end = sections.empty() ? 0 : sections.back().offset + sections.back().bytes;
+    const uint64_t offset =
+        (end + container::kSectionAlignment - 1) & -container::kSectionAlignment;
+    sections.push_back({kind, uint64_t{1} << target, offset, bytes, 0});
+  };
+  for (size_t i = 0; i < targets.size(); ++i) {
+    add(Section::Kind::Code, i, targets[i].code.size());
+    const auto shared = std::ranges::find_if(sections, [&](const Section& section) {
+      return section.kind == Section::Kind::Weights &&
+             std::ranges::equal(targets[std::countr_zero(section.targets)].weights,
+                                targets[i].weights, is_same);
+    });
+    if (shared != sections.end()) {
+      shared->targets |= uint64_t{1} << i;
+    } else {
+      add(Section::Kind::Weights, i, targets[i].weights_bytes);
+    }
+  }
+  return sections;
+}
+
+}  // namespace
+
+Tensor assemble_artifact(std::span<const LinkedModule> targets) {
+  if (targets.size() > container::kMostTargets)
+    refuse("an artifact holds at most {} targets", container::kMostTargets);
+  std::vector<Section> sections = plan_sections(targets);
+  const auto rows = std::as_bytes(std::span(sections));
+  const uint64_t body = sections.back().offset + sections.back().bytes;
+  const Tensor file(DType::U8, {static_cast<int64_t>(body + rows.size() + sizeof(Trailer))});
+
+  for (Section& section : sections) {
+    const LinkedModule& target = targets[std::countr_zero(section.targets)];
+    const std::span<std::byte> bytes = file.bytes().subspan(section.offset, section.bytes);
+    if (section.kind == Section::Kind::Code) {
+      std::ranges::copy(std::as_bytes(std::span(target.code)), bytes.begin());
+    } else {
+      write_weights(target.weights, bytes);
+    }
+    section.hash = container::hash_of(bytes);
   }
 
-  const uint64_t version = BRAZE_BUNDLE_VERSION;
-  const Tensor file(DType::U8, {static_cast<int64_t>(end + sizeof version + magic.size())});
-  std::byte* bytes = file.bytes().data();
-  std::memcpy(bytes, &bundle, sizeof bundle);
-  for (size_t i = 0; i < members.size(); ++i)
-    std::ranges::copy(members[i].bytes(), bytes + bundle.members[i].offset);
-  std::memcpy(bytes + end, &version, sizeof version);
-  std::ranges::copy(std::as_bytes(std::span(magic)), bytes + end + sizeof version);
+  const std::span<std::byte> tail = file.bytes().subspan(body);
+  std::ranges::copy(rows, tail.begin());
+  Trailer trailer{.section_count = sections.size()};
+  std::memcpy(&tail[rows.size()], &trailer, offsetof(Trailer, hash));
+  trailer.hash = container::hash_of(tail.first(rows.size() + offsetof(Trailer, hash)));
+  std::memcpy(&tail[rows.size()], &trailer, sizeof trailer);
   return file;
 }
 

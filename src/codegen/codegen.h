@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "braze/tensor.h"
 #include "codegen/cuda/program.h"
@@ -25,10 +27,14 @@ std::string emit_object(const Module& module, const CudaProgram& device, const T
 /// largest pages that its CPU may use: 64 KiB on aarch64.
 std::string link_shared_object(const std::string& object);
 
-/// The bytes of the file: the code, the weights in the layouts that it reads, and the trailer.
-Tensor assemble_artifact(const std::string& shared_object, const Module& module);
+/// What an artifact holds for one target, with the weights not yet packed.
+struct LinkedModule {
+  std::string code;
+  std::vector<Weight> weights;
+  int64_t weights_bytes = 0;
+};
 
-/// One file of several targets' artifacts, the most preferred last.
-Tensor bundle_artifacts(std::span<const Tensor> members);
+/// The bytes of the file, for one target or several, the most preferred last.
+Tensor assemble_artifact(std::span<const LinkedModule> targets);
 
 }  // namespace braze

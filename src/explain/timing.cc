@@ -18,22 +18,16 @@ using tuning::seconds_since;
 class ObservedModel {
  public:
   explicit ObservedModel(std::span<const std::byte> bytes)
-      : artifact_(copy_of(bytes), bytes.size()) {}
+      : artifact_(runtime::Image::copy(bytes)) {}
 
   void run(std::span<const braze_tensor> inputs, std::span<const braze_tensor> outputs,
            const runtime::Observer* observer) {
     workspace_.binding().bind_shapes(inputs);
     workspace_.binding().bind_buffers(outputs);
-    runtime::run(artifact_, workspace_, observer);
+    runtime::run(artifact_, workspace_, {}, observer);
   }
 
  private:
-  static runtime::Mapping copy_of(std::span<const std::byte> bytes) {
-    runtime::Mapping copy = runtime::Mapping::allocate(bytes.size());
-    std::ranges::copy(bytes, copy.bytes().begin());
-    return copy;
-  }
-
   runtime::LoadedArtifact artifact_;
   runtime::Signature signature_{artifact_.descriptor()};
   runtime::Workspace workspace_{signature_};

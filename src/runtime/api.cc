@@ -1,6 +1,5 @@
 // The C API. No exception crosses it.
 
-#include <algorithm>
 #include <new>
 #include <span>
 #include <string>
@@ -19,7 +18,7 @@
 using namespace braze::runtime;
 
 struct braze_executable {
-  braze_executable(Mapping memory, size_t size) : artifact(std::move(memory), size) {}
+  explicit braze_executable(Image image) : artifact(std::move(image)) {}
 
   LoadedArtifact artifact;
   Signature signature{artifact.descriptor()};
@@ -69,29 +68,34 @@ cuda::Executor& cards_of(const braze_executable* executable) {
   return executable->cards;
 }
 
-}  // namespace
-
-braze_status braze_load(const char* path, braze_executable** executable) {
+braze_status load_file(const char* path, Image (*open)(const char*),
+                       braze_executable** executable) {
   return guarded([&] {
     required(executable, "executable") = nullptr;
     required(path, "path");
     try {
-      Mapping file = Mapping::of_file(path);
-      const size_t size = file.bytes().size();
-      *executable = new braze_executable(std::move(file), size);
+      *executable = new braze_executable(open(path));
     } catch (const Failure& failure) {
       fail(failure.status(), path, ": ", failure.what());
     }
   });
 }
 
+}  // namespace
+
+braze_status braze_load(const char* path, braze_executable** executable) {
+  return load_file(path, Image::read, executable);
+}
+
+braze_status braze_load_mapped(const char* path, braze_executable** executable) {
+  return load_file(path, Image::map, executable);
+}
+
 braze_status braze_load_memory(const void* bytes, size_t size, braze_executable** executable) {
   return guarded([&] {
     required(executable, "executable") = nullptr;
     const auto original = required(static_cast<const std::byte*>(bytes), size, "bytes");
-    Mapping copy = Mapping::allocate(size);
-    std::ranges::copy(original, copy.bytes().begin());
-    *executable = new braze_executable(std::move(copy), size);
+    *executable = new braze_executable(Image::copy(original));
   });
 }
 
@@ -117,14 +121,23 @@ braze_status braze_infer_outputs(const braze_executable* executable, const braze
 
 braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
                        size_t input_count, const braze_tensor* outputs, size_t output_count) {
+  static constexpr braze_run_options kDefaults = {};
+  return braze_run_with(executable, &kDefaults, inputs, input_count, outputs, output_count);
+}
+
+braze_status braze_run_with(const braze_executable* executable, const braze_run_options* options,
+                            const braze_tensor* inputs, size_t input_count,
+                            const braze_tensor* outputs, size_t output_count) {
   return guarded([&] {
+    if ((required(options, "options").flags & ~uint64_t{BRAZE_RUN_ON_OPENMP}) != 0)
+      fail(BRAZE_BAD_ARGUMENT, "this runtime does not know all of the flags ", options->flags);
     const auto workspace = required(executable, "executable").workspaces.acquire();
     workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
     workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
     if (is_for_cuda(*executable)) {
       executable->cards.run_with_copies(workspace->binding());
     } else {
-      run(executable->artifact, *workspace);
+      run(executable->artifact, *workspace, *options);
     }
   });
 }

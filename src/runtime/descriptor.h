@@ -1,45 +1,23 @@
-/* The contract between an artifact and the runtime. Stored artifacts depend on every line of it.
+/* The contract between an artifact's code and the runtime. Stored artifacts depend on every line of
+ * it. The code is an ELF shared object that needs no library and exports one braze_descriptor;
+ * container.h lays out the file around it.
  *
- * An artifact file is an ELF shared object, padding to a page, the weights, then a braze_trailer.
- * The shared object needs no library and exports one braze_descriptor.
- *
- * A bundle holds such files for several targets: a braze_bundle, each member at a multiple of
- * BRAZE_WEIGHTS_ALIGNMENT, then BRAZE_BUNDLE_VERSION in 8 bytes and the magic. */
+ * A record that has a `size`, in bytes, may grow at its end, and an array of them has that stride.
+ * A field that a record is too short to have counts as zero, so zero always means what older
+ * artifacts meant. Code that would go wrong if a runtime ignored a field says so in
+ * braze_descriptor.needs. The fields marked "Needs" are reserved in that way: the compiler leaves
+ * them zero, and the runtime refuses code that needs one. */
 #ifndef BRAZE_RUNTIME_DESCRIPTOR_H
 #define BRAZE_RUNTIME_DESCRIPTOR_H
 
 #include <stdint.h>
 
-#define BRAZE_FORMAT_VERSION 1
-#define BRAZE_BUNDLE_VERSION 2
-#define BRAZE_MOST_MEMBERS 64
-#define BRAZE_MAGIC "BRAZEART"
 #define BRAZE_DESCRIPTOR_SYMBOL "braze_descriptor"
-#define BRAZE_WEIGHTS_ALIGNMENT 4096
 /* Of the arena and of each thread's scratch memory. Tensors need only their element's alignment. */
 #define BRAZE_BUFFER_ALIGNMENT 64
 
-/* The file's last bytes, little-endian. Every later format also ends in `version` and `magic`. */
-typedef struct braze_trailer {
-  uint64_t code_bytes;
-  uint64_t code_hash; /* XXH3, 64 bits, of the shared object */
-  uint64_t weights_offset;
-  uint64_t weights_bytes;
-  uint64_t version;
-  char magic[8];
-} braze_trailer;
-
-/* A bundle's first bytes. A later member is preferred to an earlier one. */
-typedef struct braze_bundle {
-  char magic[8];
-  uint64_t count;
-  struct {
-    uint64_t offset;
-    uint64_t bytes;
-  } members[BRAZE_MOST_MEMBERS];
-} braze_bundle;
-
-/* A named dimension. Its value comes from the first input axis that has it as `symbol`. */
+/* A named dimension. Its value comes from the first input axis that has it as `symbol`, or else
+ * from the port that lists it among its `stride_symbols` or `element_symbols`. */
 typedef struct braze_symbol {
   const char* name;
   int64_t min;
@@ -52,12 +30,25 @@ typedef struct braze_axis {
   int64_t symbol;   /* -1 unless the size is exactly this symbol */
 } braze_axis;
 
-/* An input or an output: dense and row-major. */
+/* An input or an output. */
 typedef struct braze_port {
+  int64_t size;
   const char* name;
   int64_t dtype; /* as braze_dtype */
   int64_t rank;
   const braze_axis* axes;
+  /* Needs "strides". For each axis, the symbol that takes its stride in elements, or -1 where it
+   * must be as in a dense, row-major tensor. Null is -1 for all. */
+  const int64_t* stride_symbols;
+  /* Needs "element-symbols". For an integer input of a fixed shape, in host memory: the symbol that
+   * takes each element's value, or -1. */
+  const int64_t* element_symbols;
+  /* Needs "aliases". For an output: the inputs, any one of which may be given the same memory. */
+  int64_t alias_count;
+  const int64_t* aliases;
+  /* Needs "allocation". Not 0 for an output whose shape depends on data. `measure` gives -1 for
+   * such sizes, and the code gets the memory from braze_call.allocate_output. */
+  int64_t is_allocated_by_run;
 } braze_port;
 
 enum { BRAZE_FAULT_NONE, BRAZE_FAULT_INDEX, BRAZE_FAULT_DIVISOR };
@@ -108,13 +99,27 @@ typedef struct braze_call {
                       const int64_t* arguments);
   /* Queues the product with a library. Returns 0 if it cannot, and a kernel is then launched. */
   int64_t (*matmul_cuda)(struct braze_call* call, const braze_matmul* product);
+  /* Formats 1 and 2 end here, which is why this does not come first. */
+  int64_t size;
+  /* Both need "allocation", and return null if the run has failed or been stopped, which must then
+   * return. An output has its port's rank. Working memory is aligned as the arena is, and lasts
+   * until the run ends or asks for the same `slot` again. */
+  void* (*allocate_output)(struct braze_call* call, int64_t port, const int64_t* shape);
+  void* (*allocate_working_memory)(struct braze_call* call, int64_t slot, int64_t bytes);
+  /* Needs "control-flow". Copies what launches have written, such as a size or a condition, to the
+   * host, and on CUDA waits for them. Returns 0 if the run has failed or been stopped, which must
+   * then return. */
+  int64_t (*read)(struct braze_call* call, void* host, const void* source, int64_t bytes);
 } braze_call;
 
-/* Blocks and the grid have one dimension, and shared memory is static. */
+/* Blocks and the grid have one dimension. */
 typedef struct braze_cuda_kernel {
+  int64_t size;
   const char* name;
   int64_t threads;
   int64_t argument_count;
+  /* Needs "dynamic-shared-memory". What each block gets besides its static shared memory. */
+  int64_t shared_bytes;
 } braze_cuda_kernel;
 
 /* All the kernels, for cuModuleLoadData. */
@@ -136,6 +141,7 @@ enum { BRAZE_MEASURE_ARENA_BYTES, BRAZE_MEASURE_SCRATCH_BYTES, BRAZE_MEASURE_AXE
 enum { BRAZE_MEASURE_OK = -1, BRAZE_MEASURE_OVERFLOW = -2 };
 
 typedef struct braze_descriptor {
+  int64_t size;
   const char* target;
   /* What the CPU must have, between commas, from: sse4.2, avx, avx2, fma, f16c, bmi, bmi2,
    * avx512f, avx512bw, avx512cd, avx512dq, avx512vl; or neon. The ELF header gives its family. */
@@ -156,6 +162,9 @@ typedef struct braze_descriptor {
   void (*run)(braze_call* call);
   /* Null unless the kernels run on a CUDA device. `features` is then empty. */
   const braze_cuda_code* cuda;
+  /* What the runtime must be able to do, between commas, or null for nothing. These are names and
+   * not bits so that an older runtime can say what it lacks. */
+  const char* needs;
 } braze_descriptor;
 
 #endif

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "braze/runtime.h"
+#include "support/visible.h"
 
 namespace braze::runtime {
 
@@ -13,7 +14,7 @@ namespace braze::runtime {
 class Failure : public std::runtime_error {
  public:
   Failure(braze_status status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
+      : std::runtime_error(visible(message)), status_(status) {}
 
   [[nodiscard]] braze_status status() const { return status_; }
 

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
-#include <sstream>
 #include <string>
 #include <thread>
 
@@ -91,19 +90,6 @@ bool cpu_has(std::string_view feature) {
 int usable_processors() {
   const int64_t count = std::min(processors_in_affinity_mask(), processors_in_quota(""));
   return static_cast<int>(std::max<int64_t>(count, 1));
-}
-
-bool is_forked_child() {
-  // The kernel's flags are the seventh field after the program's name, which may hold anything.
-  constexpr unsigned kForkedWithoutExec = 0x40;
-  std::string stat;
-  std::getline(std::ifstream("/proc/self/stat"), stat, '\0');
-  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-  std::string skipped;
-  for (int i = 0; i < 6; ++i) fields >> skipped;
-  unsigned flags = 0;
-  fields >> flags;
-  return (flags & kForkedWithoutExec) != 0;
 }
 
 }  // namespace braze::runtime

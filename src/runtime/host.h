@@ -21,7 +21,4 @@ int64_t processors_in_quota(const std::string& root);
 /// Those of the affinity mask, or fewer if a control group's quota pays for fewer. At least 1.
 int usable_processors();
 
-/// Whether this process came from `fork` with no `exec` since.
-bool is_forked_child();
-
 }  // namespace braze::runtime

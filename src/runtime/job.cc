@@ -27,8 +27,12 @@ class BorrowedFloatMode {
 }  // namespace
 
 Job::Job(const Launch& launch, std::span<Share> shares) : launch_(launch), shares_(shares) {
-  const int64_t pieces = std::max<int64_t>(launch.cycles / kSmallestPieceCycles, 1);
-  smallest_piece_ = std::max<int64_t>(launch.tasks / pieces, 1);
+  const auto tasks_in = [&](int64_t cycles) {
+    return std::max<int64_t>(launch.tasks / std::max<int64_t>(launch.cycles / cycles, 1), 1);
+  };
+  smallest_piece_ = tasks_in(kSmallestPieceCycles);
+  largest_piece_ = tasks_in(kCyclesBetweenPolls);
+  cycles_per_task_ = launch.cycles / launch.tasks;
   fegetmode(&float_mode_);
 
   int64_t next = 0;
@@ -41,23 +45,30 @@ Job::Job(const Launch& launch, std::span<Share> shares) : launch_(launch), share
 
 void Job::work(int member) const {
   const BorrowedFloatMode mode(float_mode_);
-  void* scratch = launch_.scratch + member * launch_.scratch_stride;
-  for (Share& share : shares_.subspan(member)) drain(share, scratch);
-  for (Share& share : shares_.first(member)) drain(share, scratch);
+  for (Share& share : shares_.subspan(member)) drain(share, member);
+  for (Share& share : shares_.first(member)) drain(share, member);
 }
 
 // Relaxed order is enough: tasks are independent, and whoever runs the job orders its start and
 // end.
-void Job::drain(Share& share, void* scratch) const {
+void Job::drain(Share& share, int member) const {
+  void* scratch = launch_.scratch + member * launch_.scratch_stride;
   int64_t begin = share.next.load(std::memory_order_relaxed);
   while (begin < share.end) {
     const int64_t left = share.end - begin;
-    const int64_t end = begin + std::min(left, std::max(left / 2, smallest_piece_));
-    if (share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) {
-      launch_.kernel(launch_.arguments, begin, end, scratch);
-      begin = end;
-    }
+    const int64_t piece = std::min(left, std::clamp(left / 2, smallest_piece_, largest_piece_));
+    if (!share.next.compare_exchange_weak(begin, begin + piece, std::memory_order_relaxed))
+      continue;
+    launch_.kernel(launch_.arguments, begin, begin + piece, scratch);
+    begin += piece;
+    if (member != 0) continue;
+    launch_.poll.count(piece * cycles_per_task_);
+    if (launch_.poll.has_stopped()) return discard_tasks();
   }
+}
+
+void Job::discard_tasks() const {
+  for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
 }
 
 }  // namespace braze::runtime

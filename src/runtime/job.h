@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/descriptor.h"
+#include "runtime/stop_poll.h"
 
 namespace braze::runtime {
 
@@ -22,6 +23,8 @@ struct Launch {
   /// Thread `i` works at `scratch + i * scratch_stride`.
   std::byte* scratch;
   size_t scratch_stride;
+  /// Only for the thread that makes the launch.
+  StopPoll& poll;
 };
 
 /// The tasks of one thread's share that nobody has taken yet.
@@ -34,7 +37,8 @@ struct alignas(kCacheSeparation) Share {
 ///
 /// A member starts on its own contiguous share, which is the same at every launch of that size, so
 /// that it finds its data still in its cache. Then it helps with the others' shares. Everyone takes
-/// half of what is left of a share at a time: few pieces, and small ones at the end.
+/// half of what is left of a share at a time: few pieces, and small ones at the end. No piece is
+/// so long that it would keep a run from stopping.
 class Job {
  public:
   /// Has one member for each of `shares`, which it borrows.
@@ -42,15 +46,19 @@ class Job {
 
   [[nodiscard]] int members() const { return static_cast<int>(shares_.size()); }
 
-  /// Returns when no task is left to take. Member 0 is the thread that made the job.
+  /// Returns when no task is left to take. Member 0 is the thread that made the job. If its
+  /// poll says to stop, it discards the tasks that are left.
   void work(int member) const;
 
  private:
-  void drain(Share& share, void* scratch) const;
+  void drain(Share& share, int member) const;
+  void discard_tasks() const;
 
   Launch launch_;
   std::span<Share> shares_;
   int64_t smallest_piece_;
+  int64_t largest_piece_;
+  int64_t cycles_per_task_;
   femode_t float_mode_;
 };
 

@@ -1,6 +1,5 @@
 #include "runtime/mapping.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "runtime/failure.h"
@@ -23,14 +22,8 @@ Mapping Mapping::allocate(size_t size) {
   return {start, length};
 }
 
-Mapping Mapping::of_file(const char* path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const File file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "open the file");
-  const struct stat status = file.status();
-  if (!S_ISREG(status.st_mode)) fail(BRAZE_BAD_ARTIFACT, "not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+Mapping Mapping::of_file(const File& file, size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_to("map the file");
   return {start, size};
 }

@@ -6,6 +6,8 @@
 
 namespace braze::runtime {
 
+class File;
+
 /// Owns whole pages of memory.
 class Mapping {
  public:
@@ -20,7 +22,7 @@ class Mapping {
   /// At least `size` writable bytes, on huge pages where the system grants them.
   static Mapping allocate(size_t size);
   /// Read-only, and shared with every other process that maps the file.
-  static Mapping of_file(const char* path);
+  static Mapping of_file(const File& file, size_t size);
 
   [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
 

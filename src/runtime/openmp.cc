@@ -6,7 +6,6 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -98,7 +97,7 @@ void OpenMP::run(const Job& job) const {
   };
   region.start.arrive();
   // libgomp ends the threads that a smaller team leaves out, so keep the host's team whole.
-  entries_.parallel(body, &region, std::max(job.members(), team_size()), 0);
+  entries_.parallel(body, &region, team_size(), 0);
   region.end.leave();
 }
 

@@ -15,6 +15,7 @@ class OpenMP {
   /// How many threads the host's own parallel regions get on the calling thread.
   [[nodiscard]] int team_size() const { return entries_.get_max_threads(); }
 
+  /// The job has no more members than that.
   void run(const Job& job) const;
 
  private:

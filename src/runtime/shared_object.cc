@@ -34,12 +34,7 @@ void require_own_machine(std::span<const std::byte> elf) {
 }
 
 void write_all(const File& file, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written =
-        TEMP_FAILURE_RETRY(write(file.descriptor(), bytes.data(), bytes.size()));
-    if (written < 0) fail_to("copy its code");
-    bytes = bytes.subspan(written);
-  }
+  if (!file.write(bytes)) fail_to("copy its code");
 }
 
 // dlopen answers a path that it has seen with the object that it loaded then, and descriptor
@@ -48,7 +43,7 @@ void write_all(const File& file, std::span<const std::byte> bytes) {
 std::string unique_path(const File& file) {
   std::string path = "/proc/self/fd/";
   for (ino_t bits = file.status().st_ino; bits != 0; bits >>= 1) path += bits & 1 ? "./" : "/";
-  return concat(path, file.descriptor());
+  return concat(path, file.number());
 }
 
 void* open_library(const std::string& path) {

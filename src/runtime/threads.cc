@@ -21,12 +21,14 @@ constexpr int kMostThreads = 1024;
 /// With less work than this, a thread saves less time than it takes to call it in.
 constexpr int64_t kCyclesPerThread = 12'000;
 
-/// Runs launches on the host's OpenMP threads if there are any, and on our own if not.
+/// In a child, libgomp would wait for ever for threads that only the parent has.
+bool is_forked_child = false;
+
 class Team {
  public:
-  void run(const Launch& launch, int members, ThreadLimit limit) {
-    const bool use_openmp = !forked_ && openmp_.is_loaded();
-    if (use_openmp && !limit.is_explicit) members = std::min(members, openmp_.team_size());
+  void run(const Launch& launch, int members, ThreadLimit limit, Helpers helpers) {
+    const bool use_openmp = helpers == Helpers::OpenMP && openmp_serves(limit);
+    if (use_openmp) members = std::min(members, openmp_.team_size());
     if (std::ssize(shares_) < members) shares_ = std::vector<Share>(members);
 
     const Job job(launch, std::span(shares_).first(members));
@@ -38,8 +40,13 @@ class Team {
   }
 
  private:
-  // In a child, libgomp would wait for ever for threads that only the parent has.
-  bool forked_ = is_forked_child();
+  // The host's team is never made larger. A child that was forked before this library was loaded
+  // is not known as one, and there only a team of one is safe, which such a host asks for.
+  bool openmp_serves(ThreadLimit limit) {
+    return !is_forked_child && openmp_.is_loaded() &&
+           (!limit.is_explicit || limit.count <= openmp_.team_size());
+  }
+
   OpenMP openmp_;
   WorkerPool workers_;
   std::vector<Share> shares_;
@@ -59,18 +66,19 @@ Team* team;
 /// A child has none of its parent's threads, and may have been forked in the middle of a launch.
 [[gnu::constructor]] void abandon_team_in_forked_children() {
   pthread_atfork(nullptr, nullptr, [] {
+    is_forked_child = true;
     team = nullptr;
     team_is_busy = false;
   });
 }
 
 /// Returns false if the team was busy or lacked memory, and then has run nothing.
-bool try_on_team(const Launch& launch, int members, ThreadLimit limit) {
+bool try_on_team(const Launch& launch, int members, ThreadLimit limit, Helpers helpers) {
   if (team_is_busy.exchange(true, std::memory_order_acquire)) return false;
   bool ran = true;
   try {
     if (team == nullptr) team = new Team;
-    team->run(launch, members, limit);
+    team->run(launch, members, limit, helpers);
   } catch (const std::bad_alloc&) {
     ran = false;
   }
@@ -105,12 +113,17 @@ ThreadLimit thread_limit() {
 
 void set_thread_limit(int count) { current_limit = choose_limit(count); }
 
-void run_tasks(const Launch& launch, ThreadLimit limit) noexcept {
-  if (launch.tasks <= 0) return;
+void run_tasks(const Launch& launch, ThreadLimit limit, Helpers helpers) noexcept {
+  if (launch.tasks <= 0 || launch.poll.has_stopped()) return;
   const auto members =
       std::min<int64_t>({limit.count, launch.tasks, launch.cycles / kCyclesPerThread});
-  if (members > 1 && try_on_team(launch, static_cast<int>(members), limit)) return;
+  if (members > 1 && try_on_team(launch, static_cast<int>(members), limit, helpers)) return;
+  if (launch.cycles > 2 * kCyclesBetweenPolls) {
+    Share all;
+    return Job(launch, {&all, 1}).work(0);
+  }
   launch.kernel(launch.arguments, 0, launch.tasks, launch.scratch);
+  launch.poll.count(launch.cycles);
 }
 
 }  // namespace braze::runtime

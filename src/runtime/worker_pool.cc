@@ -1,14 +1,13 @@
 #include "runtime/worker_pool.h"
 
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <chrono>
-#include <csignal>
-#include <system_error>
 #include <thread>
+
+#include "runtime/background_thread.h"
 
 namespace braze::runtime {
 namespace {
@@ -47,23 +46,6 @@ void futex(void* word, int operation, uint32_t value) {
   syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
 }
 
-/// The host program's signals are for its own threads. A new thread inherits its maker's mask.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (int crash : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, crash);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_;
-};
-
 }  // namespace
 
 void WorkerPool::run(const Job& job) {
@@ -75,12 +57,7 @@ void WorkerPool::run(const Job& job) {
 }
 
 WorkerPool::Worker::Worker(int member) {
-  const SignalsBlocked blocked;
-  try {
-    std::thread(&Worker::serve, this, member).detach();
-  } catch (const std::system_error&) {
-    state_ = Asleep;
-  }
+  if (!start_background_thread("braze-worker", [this, member] { serve(member); })) state_ = Asleep;
 }
 
 void WorkerPool::Worker::offer(const Job& job) {
@@ -94,7 +71,6 @@ void WorkerPool::Worker::dismiss() {
 }
 
 void WorkerPool::Worker::serve(int member) {
-  pthread_setname_np(pthread_self(), "braze-worker");
   while (true) {
     if (spin_until([&] { return advance(Offered, Working); })) {
       job_->work(member);

@@ -4,8 +4,11 @@
 #include <utility>
 
 #include "runtime/failure.h"
+#include "runtime/sweeper.h"
 
 namespace braze::runtime {
+
+Workspace::~Workspace() { Sweeper::current().forget(this); }
 
 Workspace::Memory Workspace::reserve(int threads) {
   static_assert(kCacheSeparation % BRAZE_BUFFER_ALIGNMENT == 0);
@@ -21,8 +24,32 @@ Workspace::Memory Workspace::reserve(int threads) {
     memory_ = Mapping();
     memory_ = Mapping::allocate(std::max(total, capacity + capacity / 4));
   }
+  recent_need_ = std::max(recent_need_, total);
+  if (memory_.bytes().size() > kAlwaysKeptBytes) {
+    if (Sweeper& sweeper = Sweeper::current(); watcher_ != &sweeper) {
+      sweeper.watch(this);
+      watcher_ = &sweeper;
+    }
+  }
   std::byte* start = memory_.bytes().data();
   return {.arena = start + scratch, .scratch = start, .scratch_stride = stride};
+}
+
+// A workspace that is being used shrinks itself. If this took it from between two runs, the second
+// would have to make another.
+bool Workspace::tick() {
+  const bool is_idle = has_ticked_.exchange(true, std::memory_order_relaxed) && try_acquire();
+  if (!is_idle) return true;
+  memory_ = Mapping();
+  watcher_ = nullptr;
+  release();
+  return false;
+}
+
+void Workspace::shrink() {
+  has_ticked_.store(false, std::memory_order_relaxed);
+  const size_t need = std::exchange(recent_need_, 0);
+  if (memory_.bytes().size() > std::max(2 * need, kAlwaysKeptBytes)) memory_ = Mapping();
 }
 
 WorkspacePool::~WorkspacePool() {
@@ -33,7 +60,7 @@ WorkspacePool::~WorkspacePool() {
 
 WorkspacePool::Lease WorkspacePool::acquire() {
   for (Workspace* workspace = head_; workspace != nullptr; workspace = workspace->next_) {
-    if (!workspace->in_use_.exchange(true, std::memory_order_acquire)) return Lease(workspace);
+    if (workspace->try_acquire()) return Lease(workspace);
   }
   auto* workspace = new Workspace(signature_);
   while (!head_.compare_exchange_weak(workspace->next_, workspace)) {

@@ -1,5 +1,6 @@
 // The C API on CUDA: streams, memory, graphs, faults and errors.
 
+#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <deque>
@@ -152,6 +153,47 @@ TEST_F(CudaRuntime, GrowsAnArenaUnderUnfinishedRunsWithoutWaiting) {
   }
   EXPECT_EQ(counts().synchronizations, waits);
   for (const Request& request : requests) EXPECT_TRUE(request.is_answered());
+}
+
+TEST_F(CudaRuntime, KeepsNoArenaForStreamsThatAreLongGone) {
+  const Executable executable = load_embedder();
+  const auto bytes_after_a_run_on_new_streams = [&](int streams) {
+    for (int i = 0; i < streams; ++i) {
+      const Queue queue;
+      Request(queue, ids_from(0, 200)).run(executable);
+    }
+    return counts().live_bytes;
+  };
+  // Its run is still unfinished when its arena is taken away, and it has another afterwards.
+  const Queue first;
+  const Request request(first, ids_from(1, 200));
+  request.run(executable);
+  const int64_t before = bytes_after_a_run_on_new_streams(10);
+  EXPECT_LT(bytes_after_a_run_on_new_streams(10) - before, 200 * kWidth * 4);
+  {
+    const OnCard on_card;
+    check_driver(cuCtxSynchronize());
+  }
+  EXPECT_TRUE(request.is_answered());
+  request.run(executable);
+  EXPECT_TRUE(request.is_answered());
+}
+
+TEST_F(CudaRuntime, GivesBackOneLargeRunsMemoryAfterSmallOnes) {
+  const Executable executable = load_embedder();
+  const Queue queue;
+  const Request small(queue, ids_from(0, 2));
+  const int64_t large_rows = 300'000;
+  small.run(executable);
+  const int64_t before = counts().live_bytes;
+  Request(queue, ids_from(0, large_rows)).run(executable);
+  ASSERT_GE(counts().live_bytes, before + large_rows * kWidth * 4);
+  for (int wait = 0; wait < 100 && counts().live_bytes > before; ++wait) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    small.run(executable);
+  }
+  EXPECT_EQ(counts().live_bytes, before);
+  EXPECT_TRUE(small.is_answered());
 }
 
 TEST_F(CudaRuntime, FreeingWaitsForUnfinishedRuns) {

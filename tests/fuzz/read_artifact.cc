@@ -1,29 +1,43 @@
 // Only the file's layout is read. Its code is never loaded.
 
+#include <algorithm>
+
 #include "fuzz/readers.h"
 #include "ir/diagnostics.h"
 #include "runtime/failure.h"
 #include "runtime/format.h"
 
 namespace braze::fuzz {
+namespace {
+
+bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return std::max(a.data(), b.data()) < std::min(a.data() + a.size(), b.data() + b.size());
+}
+
+}  // namespace
 
 void read_artifact(std::string_view input) {
   const auto file = std::as_bytes(std::span(input));
   std::vector<runtime::Member> members;
   try {
-    members = runtime::read_members(file);
+    members = runtime::read_contents(file).members;
   } catch (const runtime::Failure& failure) {
     if (failure.status() != BRAZE_BAD_ARTIFACT) throw;
     refuse("{}", failure.what());
   }
   if (members.empty()) internal_error("an artifact has no members");
-  size_t end = 0;
   for (const auto& [code, weights] : members) {
     for (const auto part : {code, weights}) {
+      if (part.empty()) continue;
       const auto start = static_cast<size_t>(part.data() - file.data());
-      if (start < end || start > file.size() || part.size() > file.size() - start)
-        internal_error("an artifact's parts overlap, or lie outside it");
-      end = start + part.size();
+      if (start > file.size() || part.size() > file.size() - start)
+        internal_error("a part of an artifact lies outside it");
+    }
+  }
+  // Targets may share weights, but never code.
+  for (size_t i = 0; i < members.size(); ++i) {
+    for (const runtime::Member& earlier : std::span(members).first(i)) {
+      if (overlap(earlier.code, members[i].code)) internal_error("two targets' code overlaps");
     }
   }
 }

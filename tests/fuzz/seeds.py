@@ -30,7 +30,7 @@ MOST_BYTES = 12_500
 
 
 def artifact_seeds() -> Iterator[bytes]:
-    """Files with no code, which leaves little but the header to mutate."""
+    """Older formats with no code, which leaves little but the header to mutate, and a whole file."""
     page, hash_of_nothing = 4096, 0x2D06800538D394C2
     members = [
         bytes(offset + weights)
@@ -44,6 +44,7 @@ def artifact_seeds() -> Iterator[bytes]:
         for i in range(count):
             file = file.ljust(page * (i + 1), b"\0") + members[i]
         yield file + struct.pack("<Q8s", 2, b"BRAZEART")
+    yield (HERE.parent / "python/artifacts/format3.bin").read_bytes()
 
 
 def graph_seeds() -> Iterator[bytes]:

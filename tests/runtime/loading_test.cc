@@ -1,24 +1,26 @@
-#define XXH_INLINE_ALL
 #include <elf.h>
 #include <gtest/gtest.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <string_view>
 #include <vector>
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
 #include "braze/primitives.h"
-#include "runtime/descriptor.h"
+#include "runtime/container.h"
+#include "runtime/format.h"
 #include "support.h"
 
 namespace braze {
 namespace {
 
 using Bytes = std::vector<std::byte>;
+using container::Section;
+using container::Trailer;
 
 /// Computes `x * factor + weights`, where the weights are `sample({100})`.
 Artifact scaling_by(double factor, const std::string& target = "native") {
@@ -39,15 +41,49 @@ Bytes good_bytes() {
   return {artifact.bytes().begin(), artifact.bytes().end()};
 }
 
-/// Lets `edit` change the file and its trailer.
+/// A file of format 3, taken apart.
+struct Parts {
+  explicit Parts(const Bytes& file) {
+    const std::byte* end = file.data() + file.size() - sizeof trailer;
+    std::memcpy(&trailer, end, sizeof trailer);
+    sections.resize(trailer.section_count);
+    const size_t table_bytes = std::span(sections).size_bytes();
+    std::memcpy(sections.data(), end - table_bytes, table_bytes);
+    body.assign(file.data(), end - table_bytes);
+  }
+
+  /// Makes a section of code ask for a feature that no CPU has.
+  void make_unrunnable(size_t section) {
+    const auto code = std::span(body).subspan(sections[section].offset, sections[section].bytes);
+    const std::string_view text(reinterpret_cast<char*>(code.data()), code.size());
+    code[text.find("sse4.2") + 3] = std::byte{'9'};
+    sections[section].hash = container::hash_of(code);
+  }
+
+  /// Puts it together, with a hash that vouches for whatever the table now says.
+  [[nodiscard]] Bytes file() const {
+    Bytes bytes = body;
+    const auto append = [&](const auto& record, size_t size) {
+      const auto source = std::as_bytes(std::span(&record, 1)).first(std::min(size, sizeof record));
+      bytes.insert(bytes.end(), source.begin(), source.end());
+      bytes.resize(bytes.size() + size - source.size(), std::byte{0xff});
+    };
+    for (const Section& section : sections) append(section, trailer.section_size);
+    append(trailer, offsetof(Trailer, hash));
+    append(container::hash_of(std::span(bytes).subspan(body.size())), sizeof trailer.hash);
+    append(trailer.ending, sizeof trailer.ending);
+    return bytes;
+  }
+
+  Bytes body;
+  std::vector<Section> sections;
+  Trailer trailer;
+};
+
 Bytes edited(auto edit) {
-  Bytes bytes = good_bytes();
-  braze_trailer trailer;
-  std::byte* place = bytes.data() + bytes.size() - sizeof trailer;
-  std::memcpy(&trailer, place, sizeof trailer);
-  edit(bytes, trailer);
-  std::memcpy(place, &trailer, sizeof trailer);
-  return bytes;
+  Parts parts(good_bytes());
+  edit(parts);
+  return parts.file();
 }
 
 auto loading(const Bytes& bytes) {
@@ -73,10 +109,43 @@ TEST_F(File, RecompiledLoadsAsTheNewModelAndLeavesTheOldOneRunning) {
   expect_scaling_by(3, new_model);
 }
 
+TEST_F(File, RewrittenInPlaceChangesNothingThatWasLoaded) {
+  save(scaling_by(2), path_);
+  const Executable executable = Executable::load(path_);
+  std::ofstream(path_) << "shorter";
+  expect_scaling_by(2, executable);
+  EXPECT_TRUE(std::ranges::equal(executable.bytes(), good_bytes()));
+}
+
+TEST_F(File, IsMappedOnlyOnRequest) {
+  const auto is_mapped = [&] {
+    std::ifstream maps("/proc/self/maps");
+    const std::string text(std::istreambuf_iterator<char>(maps), {});
+    return text.find(path_.filename()) != std::string::npos;
+  };
+  save(scaling_by(2), path_);
+  const Executable copied = Executable::load(path_);
+  EXPECT_FALSE(is_mapped());
+  const Executable mapped = Executable::load_mapped(path_);
+  EXPECT_TRUE(is_mapped());
+  save(scaling_by(3), path_);
+  expect_scaling_by(2, mapped);
+}
+
+TEST_F(File, WithDamagedWeightsIsRefusedHoweverItIsLoaded) {
+  const Bytes bytes = edited([](Parts& parts) { parts.body.back() ^= std::byte{1}; });
+  std::ofstream(path_).write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+  const auto refuses = Refuses("damaged: its weights do not match their checksum");
+  EXPECT_THAT(loading(bytes), refuses);
+  EXPECT_THAT([&] { Executable::load(path_); }, refuses);
+  EXPECT_THAT([&] { Executable::load_mapped(path_); }, refuses);
+}
+
 TEST_F(File, ThatCannotBeReadIsNamed) {
   EXPECT_THAT([&] { Executable::load(path_); },
               Refuses(path_.string() + ": cannot open the file: No such file"));
   EXPECT_THAT([&] { Executable::load(path_.parent_path()); }, Refuses("not a regular file"));
+  EXPECT_THAT([&] { Executable::load("\x1b[2K.so"); }, Refuses("\\x1b[2K.so: cannot open"));
 }
 
 TEST(Loading, FromMemoryKeepsItsOwnCopy) {
@@ -111,18 +180,50 @@ TEST(Loading, RefusesATruncatedFile) {
 }
 
 TEST(Loading, RefusesDamagedCode) {
-  EXPECT_THAT(loading(edited([](Bytes& bytes, braze_trailer& trailer) {
-                bytes[trailer.code_bytes / 2] ^= std::byte{1};
-              })),
+  EXPECT_THAT(loading(edited([](Parts& parts) { parts.body[100] ^= std::byte{1}; })),
               Refuses("damaged: its code does not match its checksum"));
 }
 
-TEST(Loading, RefusesPartsThatLieOutsideTheFile) {
-  for (const auto field : {&braze_trailer::code_bytes, &braze_trailer::weights_offset,
-                           &braze_trailer::weights_bytes}) {
-    EXPECT_THAT(loading(edited([&](Bytes&, braze_trailer& trailer) { trailer.*field = -4096; })),
-                Refuses("damaged: its parts do not add up"));
+TEST(Loading, RefusesAChangeToAnyByte) {
+  Bytes bytes = good_bytes();
+  for (size_t place = 0; place < bytes.size(); ++place) {
+    // Every bit of the last bytes, since some would make the file one of an older format.
+    for (int bit = 0; bit < (bytes.size() - place <= sizeof(Trailer) ? 8 : 1); ++bit) {
+      bytes[place] ^= std::byte{1} << bit;
+      braze_executable* executable = nullptr;
+      ASSERT_EQ(braze_load_memory(bytes.data(), bytes.size(), &executable), BRAZE_BAD_ARTIFACT)
+          << "bit " << bit << " of byte " << place;
+      bytes[place] ^= std::byte{1} << bit;
+    }
   }
+}
+
+TEST(Loading, RefusesPartsThatLieOutsideTheFile) {
+  for (const auto field : {&Section::offset, &Section::bytes}) {
+    for (const int section : {0, 1}) {
+      EXPECT_THAT(loading(edited([&](Parts& parts) { parts.sections[section].*field = -4096; })),
+                  Refuses("damaged: its parts do not add up"));
+    }
+  }
+  EXPECT_THAT(loading(edited([](Parts& parts) { parts.trailer.section_count = -1; })),
+              Refuses("damaged: its parts do not add up"));
+}
+
+TEST(Loading, RefusesATargetWithNoCode) {
+  EXPECT_THAT(loading(edited([](Parts& parts) { parts.sections[1].targets = 0b11; })),
+              Refuses("damaged: target 1 has 0 sections of code"));
+}
+
+TEST(Loading, PassesOverSectionsAndFieldsThatItDoesNotKnow) {
+  expect_scaling_by(2, Executable::load(edited([](Parts& parts) {
+                      const size_t offset =
+                          (parts.body.size() | (container::kSectionAlignment - 1)) + 1;
+                      parts.body.resize(offset + 5);
+                      parts.sections.push_back({Section::Kind{77}, 1, offset, 5,
+                                                container::hash_of(std::span(parts.body).last(5))});
+                      parts.trailer.section_count += 1;
+                      parts.trailer.section_size += 16;
+                    })));
 }
 
 /// Initialisers would run in dlopen, before the descriptor has said which CPU the code needs.
@@ -140,75 +241,67 @@ TEST(Loading, RunsNoneOfTheCode) {
 }
 
 TEST(Loading, RefusesANewerFormat) {
-  EXPECT_THAT(loading(edited([](Bytes&, braze_trailer& trailer) { trailer.version = 99; })),
-              Refuses("expected format version 1 or 2, got 99"));
+  EXPECT_THAT(loading(edited([](Parts& parts) { parts.trailer.ending.version = 99; })),
+              Refuses("expected format version 1 to 3, got 99"));
 }
 
 TEST(Loading, RefusesCodeForAnotherCpu) {
-  const Bytes bytes = edited([](Bytes& bytes, braze_trailer& trailer) {
-    const size_t feature =
-        std::string_view(reinterpret_cast<char*>(bytes.data()), bytes.size()).find("sse4.2");
-    bytes.at(feature + 3) = std::byte{'9'};
-    trailer.code_hash = XXH3_64bits(bytes.data(), trailer.code_bytes);
-  });
-  EXPECT_THAT(loading(bytes), Refuses("but this CPU lacks sse9.2"));
+  EXPECT_THAT(loading(edited([](Parts& parts) { parts.make_unrunnable(0); })),
+              Refuses("but this CPU lacks sse9.2"));
+}
+
+TEST(Loading, RefusesCodeThatNeedsWhatTheRuntimeLacks) {
+  Parts parts(good_bytes());
+  std::ifstream file(BRAZE_LATER_CODE);
+  const std::string code(std::istreambuf_iterator<char>(file), {});
+  const auto bytes = std::as_bytes(std::span(code));
+  parts.body.assign(bytes.begin(), bytes.end());
+  parts.sections = {{Section::Kind::Code, 1, 0, bytes.size(), container::hash_of(bytes)}};
+  parts.trailer.section_count = 1;
+  EXPECT_THAT(loading(parts.file()),
+              Refuses("it needs 'strides,aliases', which this runtime lacks"));
 }
 
 class Bundle : public ::testing::Test {
  protected:
-  Bundle() {
-    const Artifact artifact = scaling_by(2, "x86-64-v3,x86-64-v4,x86-64-v2");
-    bytes_.assign(artifact.bytes().begin(), artifact.bytes().end());
-    std::memcpy(&header_, bytes_.data(), sizeof header_);
+  static Bytes compiled() {
+    static const Artifact artifact = scaling_by(2, "x86-64-v3,x86-64-v4,x86-64-v2");
+    return {artifact.bytes().begin(), artifact.bytes().end()};
   }
 
-  /// Makes a member ask for a feature that no CPU has.
-  void make_unrunnable(int member) {
-    const auto [offset, size] = header_.members[member];
-    std::byte* start = bytes_.data() + offset;
-    start[std::string_view(reinterpret_cast<char*>(start), size).find("sse4.2") + 3] =
-        std::byte{'9'};
-    braze_trailer trailer;
-    std::memcpy(&trailer, start + size - sizeof trailer, sizeof trailer);
-    trailer.code_hash = XXH3_64bits(start, trailer.code_bytes);
-    std::memcpy(start + size - sizeof trailer, &trailer, sizeof trailer);
+  [[nodiscard]] size_t code_of(int target) const {
+    const auto is_its_code = [&](const Section& section) {
+      return section.kind == Section::Kind::Code && section.targets == uint64_t{1} << target;
+    };
+    return std::ranges::find_if(parts_.sections, is_its_code) - parts_.sections.begin();
   }
 
-  Bytes bytes_;
-  braze_bundle header_{};
+  Parts parts_{compiled()};
 };
 
 TEST_F(Bundle, RunsTheBestTargetThatTheCpuHas) {
-  EXPECT_EQ(Executable::load(bytes_).target(), Executable::load(good_bytes()).target());
-  expect_scaling_by(2, Executable::load(bytes_));
-  make_unrunnable(2);
-  make_unrunnable(1);
-  EXPECT_EQ(Executable::load(bytes_).target(), "x86-64-v2");
-  expect_scaling_by(2, Executable::load(bytes_));
-  make_unrunnable(0);
-  EXPECT_THAT(loading(bytes_), Refuses("compiled for x86-64-v2, but this CPU lacks sse9.2"));
+  EXPECT_EQ(Executable::load(parts_.file()).target(), Executable::load(good_bytes()).target());
+  expect_scaling_by(2, Executable::load(parts_.file()));
+  parts_.make_unrunnable(code_of(2));
+  parts_.make_unrunnable(code_of(1));
+  EXPECT_EQ(Executable::load(parts_.file()).target(), "x86-64-v2");
+  expect_scaling_by(2, Executable::load(parts_.file()));
+  parts_.make_unrunnable(code_of(0));
+  EXPECT_THAT(loading(parts_.file()), Refuses("compiled for x86-64-v2, but this CPU lacks sse9.2"));
+}
+
+TEST_F(Bundle, StoresWeightsOnceForTargetsThatLayThemOutAlike) {
+  const Bytes bytes = parts_.file();
+  const std::vector<runtime::Member> members = runtime::read_contents(bytes).members;
+  ASSERT_EQ(members.size(), 3);
+  EXPECT_GE(members[0].weights.size(), 100 * sizeof(float));
+  for (const runtime::Member& member : members)
+    EXPECT_EQ(member.weights.data(), members[0].weights.data());
 }
 
 TEST_F(Bundle, IsRefusedIfAMemberThatIsNotNeededIsDamaged) {
-  bytes_[header_.members[0].offset + 100] ^= std::byte{1};
-  EXPECT_THAT(loading(bytes_), Refuses("damaged: its code does not match its checksum"));
-}
-
-TEST_F(Bundle, IsRefusedIfItEndsAfterAnyMember) {
-  for (const int member : {2, 1, 0}) {
-    bytes_.resize(header_.members[member].offset + header_.members[member].bytes);
-    EXPECT_THAT(loading(bytes_), Refuses("damaged"));
-  }
-}
-
-TEST_F(Bundle, IsRefusedIfItsHeaderIsWrong) {
-  for (size_t word = 1; word < 2 + 2 * header_.count; ++word) {
-    for (const uint64_t value : {uint64_t{0}, ~uint64_t{4095}}) {
-      Bytes bytes = bytes_;
-      std::memcpy(bytes.data() + word * sizeof value, &value, sizeof value);
-      EXPECT_THAT(loading(bytes), Refuses("")) << word;
-    }
-  }
+  parts_.body[parts_.sections[code_of(0)].offset + 100] ^= std::byte{1};
+  EXPECT_THAT(loading(parts_.file()), Refuses("damaged: its code does not match its checksum"));
 }
 
 TEST(Loading, StoresNullWhenItFails) {

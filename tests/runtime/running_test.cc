@@ -162,6 +162,32 @@ TEST_F(Running, AllocatesNothingOnceSteady) {
   EXPECT_LT(page_faults() - faults_before, kRuns);
 }
 
+TEST_F(Running, StopsWhenAskedAndCanRunAgain) {
+  Model model;
+  const Value x = model.input("x", DType::F32, {"n", "n"});
+  model.output("y", matmul(x, x));
+  const Executable executable = Executable::load(compile(model).bytes());
+  const Tensor given = sample({1500, 1500});
+  const Tensor expected = executable.run({{"x", given}})[0].second;
+  const Tensor y(DType::F32, given.shape());
+  const braze_tensor input = {"x", BRAZE_FLOAT32, 2, {1500, 1500}, given.bytes().data()};
+  const braze_tensor output = {"y", BRAZE_FLOAT32, 2, {1500, 1500}, y.bytes().data()};
+
+  braze_set_num_threads(1);
+  int answer = 1;
+  braze_run_options options = {
+      .flags = 0,
+      .should_stop = [](void* context) { return *static_cast<int*>(context); },
+      .context = &answer};
+  EXPECT_EQ(braze_run_with(executable.handle(), &options, &input, 1, &output, 1), BRAZE_STOPPED);
+  answer = 0;
+  EXPECT_EQ(braze_run_with(executable.handle(), &options, &input, 1, &output, 1), BRAZE_OK);
+  EXPECT_TRUE(same_bits(y, expected));
+  options.flags = 2;
+  EXPECT_EQ(braze_run_with(executable.handle(), &options, &input, 1, &output, 1),
+            BRAZE_BAD_ARGUMENT);
+}
+
 TEST_F(Running, TakesNullForATensorWithNoElements) {
   const braze_tensor input = {"x", BRAZE_FLOAT32, 2, {0, 5}, nullptr};
   const braze_tensor output = {"y", BRAZE_FLOAT32, 2, {0, 5}, nullptr};

@@ -34,40 +34,46 @@ using Body = std::function<void(int64_t begin, int64_t end, std::byte* scratch)>
 
 /// Gives each thread one byte of scratch memory.
 struct TestLaunch : Launch {
-  TestLaunch(int64_t tasks, int64_t cycles, Body body)
-      : Launch{call, this, tasks, cycles, bytes.data(), 1}, body(std::move(body)) {}
+  TestLaunch(int64_t tasks, int64_t cycles, Body body, StopPoll& poll = never)
+      : Launch{call, this, tasks, cycles, bytes.data(), 1, poll}, body(std::move(body)) {}
 
   static void call(const void* self, int64_t begin, int64_t end, void* scratch) {
     static_cast<const TestLaunch*>(self)->body(begin, end, static_cast<std::byte*>(scratch));
   }
 
   static inline std::array<std::byte, kMostThreads> bytes;
+  static inline StopPoll never{{}};
   Body body;
 };
 
-void run_on(int threads, const Launch& launch) {
-  run_tasks(launch, {.count = threads, .is_explicit = true});
+void run_on(int threads, const Launch& launch, Helpers helpers = Helpers::Own) {
+  run_tasks(launch, {.count = threads, .is_explicit = true}, helpers);
 }
 
 /// Runs two tasks, of which the caller's waits for the other. Returns whether another thread came,
 /// and has it call `visit` once, though it may take both tasks.
-bool meet_a_helper(const std::function<void()>& visit = [] {}) {
+bool meet_a_helper(const std::function<void()>& visit = [] {}, Helpers helpers = Helpers::Own) {
   const auto caller = std::this_thread::get_id();
   const auto deadline = std::chrono::steady_clock::now() + 20s;
   std::atomic<bool> met = false;
-  run_on(2, TestLaunch(2, kLong, [&](int64_t, int64_t, std::byte*) {
-           if (std::this_thread::get_id() != caller && !met) {
-             visit();
-             met = true;
-           }
-           while (!met && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-         }));
+  run_on(2,
+         TestLaunch(2, kLong,
+                    [&](int64_t, int64_t, std::byte*) {
+                      if (std::this_thread::get_id() != caller && !met) {
+                        visit();
+                        met = true;
+                      }
+                      while (!met && std::chrono::steady_clock::now() < deadline)
+                        std::this_thread::yield();
+                    }),
+         helpers);
   return met;
 }
 
-std::string name_of_helper() {
+std::string name_of_helper(Helpers helpers) {
   std::array<char, 16> name = {};
-  EXPECT_TRUE(meet_a_helper([&] { pthread_getname_np(pthread_self(), name.data(), name.size()); }));
+  EXPECT_TRUE(meet_a_helper([&] { pthread_getname_np(pthread_self(), name.data(), name.size()); },
+                            helpers));
   return name.data();
 }
 
@@ -114,6 +120,26 @@ TEST(Launch, RunsAloneWhenTheTeamIsBusy) {
   EXPECT_EQ(pieces, 1);
 }
 
+TEST(Launch, StopsInTheMiddleWhenItsPollSaysSo) {
+  for (const int threads : {1, 3}) {
+    StopPoll poll({.flags = 0, .should_stop = [](void*) { return 1; }, .context = nullptr});
+    std::atomic<int64_t> done = 0;
+    const TestLaunch launch(
+        10'000, 10'000 * kLong,
+        [&](int64_t begin, int64_t end, std::byte*) {
+          std::this_thread::sleep_for(1ms);
+          done += end - begin;
+        },
+        poll);
+    run_on(threads, launch);
+    EXPECT_TRUE(poll.has_stopped());
+    const int64_t before = done;
+    EXPECT_LT(before, launch.tasks);
+    run_on(threads, launch);
+    EXPECT_EQ(done, before);
+  }
+}
+
 TEST(Job, StartsAMemberOnItsOwnShareAndLetsItFinishTheOthers) {
   std::vector<int64_t> order;
   const TestLaunch launch(9, kLong, [&](int64_t begin, int64_t end, std::byte*) {
@@ -141,24 +167,28 @@ TEST(Workers, RoundAsTheCallerDoes) {
 
 TEST(Workers, StartAgainInAForkedChild) {
   ASSERT_TRUE(meet_a_helper());
-  EXPECT_FALSE(is_forked_child());
-  EXPECT_TRUE(holds_in_forked_child([] { return is_forked_child() && meet_a_helper(); }));
+  EXPECT_TRUE(holds_in_forked_child([] { return meet_a_helper(); }));
 }
 
 /// Loading libgomp changes a process for good.
-bool openmp_takes_over_until_a_fork() {
-  const bool own_before = name_of_helper() == "braze-worker";
+bool openmp_helps_on_request_until_a_fork() {
+  const auto is_own = [](Helpers helpers) { return name_of_helper(helpers) == "braze-worker"; };
+  const bool own_before = is_own(Helpers::OpenMP);
   void* library = dlopen("libgomp.so.1", RTLD_NOW | RTLD_LOCAL);
   const auto in_parallel = reinterpret_cast<int (*)()>(dlsym(library, "omp_in_parallel"));
+  const auto set_size = reinterpret_cast<void (*)(int)>(dlsym(library, "omp_set_num_threads"));
+  set_size(1);
+  const bool own_if_too_few = is_own(Helpers::OpenMP);
+  set_size(2);
   bool on_openmp = false;
-  meet_a_helper([&] { on_openmp = in_parallel() != 0; });
-  return own_before && on_openmp &&
-         holds_in_forked_child([] { return name_of_helper() == "braze-worker"; });
+  meet_a_helper([&] { on_openmp = in_parallel() != 0; }, Helpers::OpenMP);
+  return own_before && own_if_too_few && on_openmp && is_own(Helpers::Own) &&
+         holds_in_forked_child([&] { return is_own(Helpers::OpenMP); });
 }
 
-TEST(OpenMPDeathTest, TakesOverOnceLoadedButNotInAForkedChild) {
+TEST(OpenMPDeathTest, HelpsOnlyOnRequestAndNeverInAForkedChild) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(std::_Exit(openmp_takes_over_until_a_fork() ? 0 : 1), ExitedWithCode(0), "");
+  EXPECT_EXIT(std::_Exit(openmp_helps_on_request_until_a_fork() ? 0 : 1), ExitedWithCode(0), "");
 }
 
 TEST(ThreadLimit, ComesFromTheCallThenTheEnvironmentThenTheMachine) {

@@ -14,6 +14,13 @@ namespace {
 using llvm::Constant;
 using llvm::Value;
 
+/// A name may hold a NUL, at which a C string would end.
+std::string c_string(std::string text) {
+  for (size_t at = text.find('\0'); at != std::string::npos; at = text.find('\0', at))
+    text.replace(at, 1, "\\0");
+  return text;
+}
+
 class DescriptorEmitter {
  public:
   DescriptorEmitter(llvm::Module& out, const Module& module, const Target& target)
@@ -23,7 +30,7 @@ class DescriptorEmitter {
   }
 
   void emit(std::span<llvm::Function* const> launchers, const CudaProgram& device) {
-    Constant* descriptor = record({
+    Constant* descriptor = sized_record<braze_descriptor>({
         text(target_.name),
         text(target_.features),
         number(std::ssize(module_.symbols)),
@@ -52,9 +59,17 @@ class DescriptorEmitter {
   llvm::GlobalVariable* raw(const std::string& bytes) {
     return global(llvm::ConstantDataArray::getString(b_.getContext(), bytes));
   }
-  llvm::GlobalVariable* text(const std::string& value) { return raw(without_nul(value)); }
+  llvm::GlobalVariable* text(const std::string& value) { return raw(c_string(value)); }
   Constant* record(llvm::ArrayRef<Constant*> fields) {
     return llvm::ConstantStruct::getAnon(b_.getContext(), fields);
+  }
+
+  /// Its `size`, and then these fields of a word each. Those that it ends before count as zero.
+  template <typename Record>
+  Constant* sized_record(std::vector<Constant*> fields) {
+    static_assert(offsetof(Record, size) == 0);
+    fields.insert(fields.begin(), number(sizeof(int64_t) * (fields.size() + 1)));
+    return record(fields);
   }
 
   template <typename Item>
@@ -82,8 +97,8 @@ class DescriptorEmitter {
            number(size.constant().value_or(-1)),
            number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
     };
-    return record({text(type.name), number(static_cast<int64_t>(type.dtype)),
-                   number(std::ssize(type.shape)), table(type.shape, axis)});
+    return sized_record<braze_port>({text(type.name), number(static_cast<int64_t>(type.dtype)),
+                                     number(std::ssize(type.shape)), table(type.shape, axis)});
   }
 
   Constant* cuda_code(const CudaProgram& device) {
@@ -93,9 +108,9 @@ class DescriptorEmitter {
         const auto locals = std::ranges::count(variant.buffers, Storage::Local, &Buffer::storage);
         const int64_t arguments = std::ssize(variant.buffers) - locals +
                                   std::ssize(device.kernels[kernels.size()].arguments);
-        kernels.push_back(record({text(variant.name),
-                                  number(int64_t{variant.team->size} * variant.team->per_block),
-                                  number(arguments)}));
+        kernels.push_back(sized_record<braze_cuda_kernel>(
+            {text(variant.name), number(int64_t{variant.team->size} * variant.team->per_block),
+             number(arguments)}));
       }
     }
     const auto image = [&](const std::string& bytes, bool is_ptx) {

@@ -11,6 +11,7 @@ namespace braze::runtime::cuda {
 
 using Context = struct ContextOpaque*;
 using Stream = struct StreamOpaque*;
+using Event = struct EventOpaque*;
 using Module = struct ModuleOpaque*;
 using Kernel = struct KernelOpaque*;
 using Graph = struct GraphOpaque*;
@@ -33,6 +34,7 @@ inline constexpr int kAttributeCapabilityMajor = 75;
 inline constexpr int kAttributeCapabilityMinor = 76;
 inline constexpr int kPointerAttributeDevicePointer = 3;
 inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kCaptureStatusNone = 0;
 
@@ -109,6 +111,11 @@ struct Driver {
   Function<Stream> destroy_stream{library, "cuStreamDestroy_v2"};
   Function<Stream> synchronize_stream{library, "cuStreamSynchronize"};
   Function<Stream, unsigned long long*> get_stream_id{library, "cuStreamGetId"};
+
+  Function<Event*, unsigned> create_event{library, "cuEventCreate"};
+  Function<Event> destroy_event{library, "cuEventDestroy_v2"};
+  Function<Event, Stream> record_event{library, "cuEventRecord"};
+  Function<Stream, Event, unsigned> wait_for_event{library, "cuStreamWaitEvent"};
 
   Function<Stream, int*> get_capture_status{library, "cuStreamIsCapturing"};
   Function<Stream, int> begin_capture{library, "cuStreamBeginCapture_v2"};

@@ -52,13 +52,34 @@ void Lane::prepare(Stream stream) {
   is_prepared_ = true;
 }
 
-void Lane::run(const Binding& binding, Stream stream) {
+void Lane::run(const Binding& binding, Stream stream, bool use_graphs) {
   const std::scoped_lock lock(mutex_);
-  enqueue(binding, binding.buffers(), memory_, stream);
+  if (!last_run_) last_run_ = create_event();
+  memory_.arena.trim(binding.arena_bytes(), stream);
+  try {
+    if (use_graphs) {
+      enqueue_or_replay(binding, stream);
+    } else {
+      enqueue(binding, binding.buffers(), memory_, stream);
+    }
+  } catch (...) {
+    // Some of its launches may be queued.
+    driver().record_event.attempt(last_run_.get(), stream);
+    throw;
+  }
+  driver().record_event(last_run_.get(), stream);
 }
 
-void Lane::replay(const Binding& binding, Stream stream) {
+void Lane::give_back_memory(Stream other) {
   const std::scoped_lock lock(mutex_);
+  if (!last_run_) return;
+  driver().wait_for_event(other, last_run_.get(), 0);
+  last_run_.reset();
+  memory_.arena.release(other);
+  memory_.product_workspace.release(other);
+}
+
+void Lane::enqueue_or_replay(const Binding& binding, Stream stream) {
   const auto enqueue_on = [&](Stream target) {
     enqueue(binding, binding.buffers(), memory_, target);
   };
@@ -85,12 +106,14 @@ void Lane::run_with_copies(const Binding& binding, Stream stream) {
   const std::scoped_lock lock(mutex_);
   for (size_t port = 0; port < copies_.size(); ++port) {
     const size_t bytes = binding.measured_bytes(port);
+    copies_[port].trim(bytes, stream);
     Address copy = copies_[port].reserve(bytes, stream);
     copy_addresses_[port] = copy;
     if (bytes > 0 && !binding.is_output(port)) {
       driver().upload(copy, binding.buffers()[port], bytes, stream);
     }
   }
+  memory_.arena.trim(binding.arena_bytes(), stream);
   enqueue(binding, copy_addresses_.data(), memory_, stream);
   for (size_t port = program_.descriptor.input_count; port < copies_.size(); ++port) {
     if (const size_t bytes = binding.measured_bytes(port)) {
@@ -115,7 +138,11 @@ void Lane::enqueue(const Binding& binding, void* const* tensors, WorkingMemory& 
                 .fault = reinterpret_cast<braze_fault*>(fault_.address()),
                 .launch = nullptr,
                 .launch_cuda = Call::launch_kernel,
-                .matmul_cuda = Call::multiply},
+                .matmul_cuda = Call::multiply,
+                .size = sizeof(braze_call),
+                .allocate_output = nullptr,
+                .allocate_working_memory = nullptr,
+                .read = nullptr},
                *this,
                memory.product_workspace,
                stream,

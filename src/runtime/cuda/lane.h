@@ -20,10 +20,9 @@ class Lane {
   /// Allocates and clears the fault record, once. A run does this itself, which a capture must not.
   void prepare(Stream stream);
 
-  void run(const Binding& binding, Stream stream);
-
-  /// Runs the first time that it sees these sizes and addresses, and later launches a graph.
-  void replay(const Binding& binding, Stream stream);
+  /// With `use_graphs`, runs the first time that it sees these sizes and addresses, and later
+  /// launches a graph.
+  void run(const Binding& binding, Stream stream, bool use_graphs);
 
   /// For a stream that the caller is capturing. Its graph may run on any stream, at any time, so
   /// it gets working memory of its own, and shares only the fault record.
@@ -31,6 +30,10 @@ class Lane {
 
   /// For tensors in host memory. Returns when the outputs are there, and fails if a kernel faulted.
   void run_with_copies(const Binding& binding, Stream stream);
+
+  /// Frees the working memory after the lane's last run, in the order of `other`, since the lane's
+  /// own stream may have been destroyed. A later run allocates it again.
+  void give_back_memory(Stream other);
 
   /// Waits for the stream, and fails if a kernel has faulted since the last check.
   void check_faults(Stream stream);
@@ -43,6 +46,7 @@ class Lane {
   struct Call;
 
   void enqueue(const Binding& binding, void* const* tensors, WorkingMemory& memory, Stream stream);
+  void enqueue_or_replay(const Binding& binding, Stream stream);
   const GraphCache::Key& key_of(const Binding& binding);
   void wait_and_report(Stream stream);
 
@@ -51,6 +55,8 @@ class Lane {
   Buffer fault_;
   bool is_prepared_ = false;
   WorkingMemory memory_;
+  /// Follows the last run that used `memory_`.
+  Owned<Event> last_run_;
   std::vector<Buffer> copies_;  // of host tensors, by port
   Products products_;
   GraphCache graphs_;

@@ -50,11 +50,7 @@ void Resident::run(const Binding& binding, Stream stream, bool use_graphs) {
     return;
   }
   refuse_unreachable_tensors(binding);
-  if (use_graphs) {
-    lane_for(stream).replay(binding, stream);
-  } else {
-    lane_for(stream).run(binding, stream);
-  }
+  lane_for(stream).run(binding, stream, use_graphs);
 }
 
 void Resident::run_with_copies(const Binding& binding) {
@@ -70,7 +66,22 @@ Lane& Resident::lane_for(Stream stream) {
   unsigned long long id = 0;
   driver().get_stream_id(stream, &id);
   const std::scoped_lock lock(mutex_);
-  return lanes_.try_emplace(id, program_).first->second;
+  if (!lanes_.contains(id)) make_room_for_a_lane();
+  Lane& lane = lanes_.try_emplace(id, program_).first->second;
+  std::erase(recent_, &lane);
+  recent_.push_back(&lane);
+  return lane;
+}
+
+// Nothing tells of a stream's end, but a program that keeps ending them keeps making new ones. One
+// that goes round a fixed set, however large, soon stops coming here.
+void Resident::make_room_for_a_lane() {
+  constexpr size_t kLanesKept = 8;
+  while (recent_.size() >= kLanesKept) {
+    if (!freeing_stream_) freeing_stream_ = create_stream();
+    recent_.front()->give_back_memory(freeing_stream_.get());
+    recent_.erase(recent_.begin());
+  }
 }
 
 }  // namespace braze::runtime::cuda

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "runtime/binding.h"
 #include "runtime/cuda/lane.h"
@@ -24,6 +25,7 @@ class Resident {
 
  private:
   Lane& lane_for(Stream stream);
+  void make_room_for_a_lane();
 
   Owned<Stream> own_stream_;
   Program program_;
@@ -34,6 +36,10 @@ class Resident {
   std::mutex mutex_;
   /// By the stream's id. A handle may be reused, and CU_STREAM_PER_THREAD names many streams.
   std::map<unsigned long long, Lane> lanes_;
+  /// Those that may hold working memory, the most recently used last.
+  std::vector<Lane*> recent_;
+  /// Does nothing but free memory, so that no run waits for another stream's.
+  Owned<Stream> freeing_stream_;
 };
 
 }  // namespace braze::runtime::cuda

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/failure.h"
+#include "runtime/workspace.h"
 
 namespace braze::runtime::cuda {
 
@@ -11,6 +12,12 @@ Owned<Stream> create_stream() {
   Stream stream = nullptr;
   driver().create_stream(&stream, kStreamNonBlocking);
   return Owned<Stream>(stream);
+}
+
+Owned<Event> create_event() {
+  Event event = nullptr;
+  driver().create_event(&event, kEventDisableTiming);
+  return Owned<Event>(event);
 }
 
 bool is_capturing(Stream stream) {
@@ -42,6 +49,17 @@ Address Buffer::reserve(size_t bytes, Stream stream) {
   address_ = allocate(capacity, stream);
   capacity_ = capacity;
   return address_;
+}
+
+void Buffer::trim(size_t bytes, Stream stream) {
+  constexpr auto kTimeToKeep = std::chrono::seconds(2);
+  if (std::max(capacity_, bytes) <= kAlwaysKeptBytes) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (bytes >= capacity_ / 2) {
+    last_needed_ = now;
+  } else if (now - last_needed_ > kTimeToKeep) {
+    release(stream);
+  }
 }
 
 void Buffer::release(Stream stream) {
