@@ -7,6 +7,7 @@
 #include "codegen/codegen.h"
 #include "codegen/cuda/nvrtc.h"
 #include "driver/files.h"
+#include "driver/progress.h"
 #include "frontend/builder.h"
 #include "frontend/rewrite.h"
 #include "ir/diagnostics.h"
@@ -99,13 +100,15 @@ void Compilation::expose_temporaries() {
 Artifact Compilation::bundle(const Model& model, CompileOptions options,
                              const std::vector<std::string>& targets) {
   Artifact artifact;
-  std::vector<Tensor> members;
+  std::vector<LinkedModule> members;
   for (const std::string& target : targets) {
     options.target = target;
-    artifact = Compilation(model, options, Goal::Artifact).artifact;
-    members.push_back(artifact.file_);
+    Compilation compilation(model, options, Goal::Module);
+    artifact = compilation.artifact;
+    members.push_back(std::move(compilation.linked));
   }
-  artifact.file_ = bundle_artifacts(members);
+  announce("packing the weights");
+  artifact.file_ = assemble_artifact(members);
   return artifact;
 }
 

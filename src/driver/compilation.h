@@ -1,6 +1,7 @@
 #pragma once
 
 #include "braze/compiler.h"
+#include "codegen/codegen.h"
 #include "ir/graph.h"
 #include "ir/kernel.h"
 #include "ir/target.h"
@@ -16,6 +17,8 @@ struct Compilation {
     ExposeEveryTensor,
     /// Stops before lowering.
     Schedules,
+    /// Stops before making the file, which is to hold other targets too.
+    Module,
     /// The artifact, with its schedules, its listings and the reasons for its launches.
     Explanation,
   };
@@ -35,6 +38,7 @@ struct Compilation {
   /// Only if the goal has them.
   ScheduleFile schedules;
   std::map<std::string, std::string> listings;
+  LinkedModule linked;
   Artifact artifact;
 
  private:

@@ -74,8 +74,8 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   return log.run("dead_code", remove_dead_code, graph);
 }
 
-Tensor build_artifact(const Graph& graph, const Program& program, const Scheduler& scheduler,
-                      const Target& target, bool allow_tf32, PassLog& log) {
+LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
+                          const Target& target, bool allow_tf32, PassLog& log) {
   std::vector<Routine> routines;
   routines.reserve(program.kernels.size());
   const std::vector<std::string> labels = kernel_labels(program);
@@ -93,9 +93,7 @@ Tensor build_artifact(const Graph& graph, const Program& program, const Schedule
                                  ? log.time("cuda", build_cuda, module, target, log.listings())
                                  : CudaProgram();
   const std::string object = log.time("llvm", emit_object, module, device, target, log.listings());
-  const std::string library = log.time("link", link_shared_object, object);
-  announce("packing the weights");
-  return log.time("assemble", assemble_artifact, library, module);
+  return {log.time("link", link_shared_object, object), module.weights, module.weights_bytes};
 }
 
 void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Goal goal) {
@@ -127,7 +125,11 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
       schedules.add(kernel, reachable(kernel, schedule(kernel)));
   }
   if (goal != Goal::Schedules)
-    artifact.file_ = build_artifact(graph, program, schedule, target, options.allow_tf32, log);
+    linked = build_module(graph, program, schedule, target, options.allow_tf32, log);
+  if (goal != Goal::Schedules && goal != Goal::Module) {
+    announce("packing the weights");
+    artifact.file_ = log.time("assemble", assemble_artifact, std::span(&linked, 1));
+  }
   log.finish();
 }
 

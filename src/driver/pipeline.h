@@ -14,8 +14,9 @@ Graph optimize(Graph graph, const Target& target, PassLog& log);
 
 using Scheduler = std::function<std::vector<Variant>(const Kernel&)>;
 
-/// The artifact's file. Of `graph`, only the ports and the requirements count.
-Tensor build_artifact(const Graph& graph, const Program& program, const Scheduler& scheduler,
-                      const Target& target, bool allow_tf32, PassLog& log);
+/// An artifact's code and weights for one target. Of `graph`, only the ports and the requirements
+/// count.
+LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
+                          const Target& target, bool allow_tf32, PassLog& log);
 
 }  // namespace braze

@@ -118,7 +118,8 @@ Tensor Contest::compile(const Job& job, bool is_candidate) const {
     return variants;
   };
   PassLog log;
-  return build_artifact(ports_of(program), program, schedule, target_, false, log);
+  return assemble_artifact(
+      {{build_module(ports_of(program), program, schedule, target_, false, log)}});
 }
 
 std::vector<Executable> Contest::load(const Tensor& artifact) const {
