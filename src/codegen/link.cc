@@ -1,89 +1,73 @@
-#include <lld/Common/Driver.h>
-#include <llvm/Support/Signals.h>
+// lld reads and writes only what has a path. These paths lead to memory and to a pipe, so a link
+// needs no room on a disk, and a process that is killed leaves nothing there.
 
+#include <fcntl.h>
+#include <lld/Common/Driver.h>
+#include <llvm/Support/raw_ostream.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include <array>
 #include <cerrno>
-#include <csignal>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
+#include <future>
 #include <mutex>
 #include <system_error>
-#include <vector>
 
 #include "codegen/codegen.h"
 #include "ir/diagnostics.h"
+#include "support/file_descriptor.h"
 
 LLD_HAS_DRIVER(elf)
 
 namespace braze {
 namespace {
 
-/// lld reads and writes only files.
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::error_code unset;
-    const std::filesystem::path parent = std::filesystem::temp_directory_path(unset);
-    path_ = (unset ? "/tmp" : parent) / "braze-XXXXXX";
-    if (!mkdtemp(path_.data())) {
-      refuse("cannot make {} for linking: {}", path_, std::generic_category().message(errno));
-    }
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
+void require(bool succeeded, const char* thing) {
+  if (!succeeded)
+    refuse("cannot make {} for linking: {}", thing, std::generic_category().message(errno));
+}
 
-  [[nodiscard]] std::string file(const char* name) const { return path_ + "/" + name; }
-
- private:
-  std::string path_;
-};
-
-/// lld takes over the process's signals, to remove its unfinished output. This gives them back. It
-/// also lends the thread a stack for signals, since lld would make one and leave it there for good.
-class SignalsOnLoan {
- public:
-  SignalsOnLoan() {
-    const stack_t lent = {.ss_sp = memory_.data(), .ss_flags = 0, .ss_size = memory_.size()};
-    is_lent_ = sigaltstack(&lent, &own_) == 0;
+/// What comes through `pipe` until `is_done` is signalled. The end of the pipe would not do as the
+/// signal, because a process forked meanwhile keeps it open.
+std::string collect(const FileDescriptor& pipe, const FileDescriptor& is_done) {
+  std::string bytes;
+  std::array<char, 1 << 16> chunk;
+  while (true) {
+    std::array<pollfd, 2> events = {{{is_done.number(), POLLIN, 0}, {pipe.number(), POLLIN, 0}}};
+    if (poll(events.data(), events.size(), -1) < 0) continue;
+    if (events[1].revents == 0) return bytes;
+    const ssize_t count = read(pipe.number(), chunk.data(), chunk.size());
+    if (count > 0) bytes.append(chunk.data(), count);
   }
-  SignalsOnLoan(const SignalsOnLoan&) = delete;
-  SignalsOnLoan& operator=(const SignalsOnLoan&) = delete;
-  ~SignalsOnLoan() {
-    llvm::sys::unregisterHandlers();
-    if (is_lent_) sigaltstack(&own_, nullptr);
-  }
-
- private:
-  /// Twice the margin that LLVM asks for.
-  std::vector<char> memory_ = std::vector<char>(MINSIGSTKSZ + (128 << 10));
-  stack_t own_ = {};
-  bool is_lent_ = false;
-};
+}
 
 }  // namespace
 
 std::string link_shared_object(const std::string& object) {
-  const TemporaryFolder folder;
-  const std::string input = folder.file("code.o");
-  const std::string output = folder.file("code.so");
-  if (!(std::ofstream(input, std::ios::binary) << object << std::flush))
-    refuse("{}: cannot write", input);
+  const FileDescriptor input(memfd_create("braze-object", MFD_CLOEXEC));
+  require(input && input.write(std::as_bytes(std::span(object))), "a file in memory");
+  // Given a regular file, even one in memory, lld would make another beside it.
+  std::array<int, 2> ends = {};
+  require(pipe2(ends.data(), O_CLOEXEC) == 0, "a pipe");
+  const FileDescriptor reading(ends[0]);
+  const FileDescriptor writing(ends[1]);
+  const FileDescriptor is_done(eventfd(0, EFD_CLOEXEC));
+  require(static_cast<bool>(is_done), "an event");
+  const std::string from = input.path();
+  const std::string to = writing.path();
 
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   static std::mutex lld_is_not_reentrant;
   const std::scoped_lock lock(lld_is_not_reentrant);
-  const SignalsOnLoan signals;
+  auto library = std::async(std::launch::async, collect, std::cref(reading), std::cref(is_done));
   const lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.c_str(), "-o", output.c_str()},
+      {"ld.lld", "-shared", "--no-undefined", "--threads=1", from.c_str(), "-o", to.c_str()},
       stream, stream, {{lld::Gnu, &lld::elf::link}});
+  eventfd_write(is_done.number(), 1);
   if (result.retCode != 0) refuse("linking failed: {}", messages);
-  std::ifstream library(output, std::ios::binary);
-  return {std::istreambuf_iterator<char>(library), {}};
+  return library.get();
 }
 
 }  // namespace braze

@@ -1,54 +1,92 @@
 #include "driver/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <algorithm>
 #include <cerrno>
+#include <random>
 #include <system_error>
 
 #include "ir/diagnostics.h"
+#include "ir/interruption.h"
+#include "support/file_descriptor.h"
+#include "support/signals_blocked.h"
 
 namespace braze {
 namespace {
 
-/// Returns 0, or the error's number.
-int write_file(const std::filesystem::path& path, int flags, std::span<const std::byte> bytes) {
-  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
-  if (file < 0) return errno;
-  int error = 0;
-  while (!bytes.empty() && error == 0) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes = bytes.subspan(written);
-    } else if (errno != EINTR) {
-      error = errno;
-    }
-  }
-  return close(file) != 0 && error == 0 ? errno : error;
+namespace fs = std::filesystem;
+
+void require(bool succeeded) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category());
 }
 
-int replace_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
-  static std::atomic<int> count = 0;
-  const std::filesystem::path partial =
-      path.parent_path() / fmt::format(".braze-{}-{}.partial", getpid(), count++);
-  int error = write_file(partial, O_CREAT | O_TRUNC | O_NOFOLLOW, bytes);
-  if (error == 0 && rename(partial.c_str(), path.c_str()) != 0) error = errno;
-  if (error != 0) unlink(partial.c_str());
-  return error;
+void write_all(const FileDescriptor& file, std::span<const std::byte> bytes) {
+  constexpr size_t kBytesBetweenPolls = size_t{16} << 20;
+  require(static_cast<bool>(file));
+  for (size_t start = 0; start < bytes.size(); start += kBytesBetweenPolls) {
+    poll_interruption();
+    require(file.write(bytes.subspan(start, std::min(kBytesBetweenPolls, bytes.size() - start))));
+  }
+}
+
+/// A name for a new file to have until it takes the place of the old. Signals wait meanwhile, so
+/// that Ctrl-C does not leave it behind.
+class TemporaryName {
+ public:
+  explicit TemporaryName(const fs::path& folder) {
+    std::random_device random;
+    path_ = folder / fmt::format(".braze-{:08x}{:08x}.partial", random(), random());
+  }
+  TemporaryName(const TemporaryName&) = delete;
+  TemporaryName& operator=(const TemporaryName&) = delete;
+  ~TemporaryName() { unlink(c_str()); }
+
+  [[nodiscard]] const char* c_str() const { return path_.c_str(); }
+
+ private:
+  SignalsBlocked blocked_;
+  fs::path path_;
+};
+
+void replace_file(const fs::path& path, std::span<const std::byte> bytes, mode_t mode) {
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  // A private file stays private.
+  struct stat old = {};
+  if (stat(path.c_str(), &old) == 0) mode &= old.st_mode | 0600;
+
+  // A file with no name goes with its process, however that ends.
+  const FileDescriptor unnamed(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+  if (unnamed) write_all(unnamed, bytes);
+
+  const TemporaryName name(folder);
+  if (unnamed) {
+    require(linkat(AT_FDCWD, unnamed.path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) ==
+            0);
+  } else {
+    // NFS, for one, has no such files.
+    FileDescriptor named(open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
+    write_all(named, bytes);
+    require(named.close());
+  }
+  require(rename(name.c_str(), path.c_str()) == 0);
 }
 
 }  // namespace
 
-void write_file_atomically(const std::filesystem::path& path, std::span<const std::byte> bytes) {
+void write_file_atomically(const fs::path& path, std::span<const std::byte> bytes, mode_t mode) {
   // A device or a pipe is written to, and a link is followed: neither is replaced.
   std::error_code unknown;
-  const bool is_stream = std::filesystem::is_other(path, unknown);
-  const std::filesystem::path real = std::filesystem::weakly_canonical(path, unknown);
-  const int error =
-      is_stream ? write_file(path, 0, bytes) : replace_file(unknown ? path : real, bytes);
-  if (error != 0)
-    refuse("{}: cannot write: {}", path.string(), std::generic_category().message(error));
+  try {
+    if (fs::is_other(path, unknown))
+      return write_all(FileDescriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), bytes);
+    const fs::path real = fs::weakly_canonical(path, unknown);
+    replace_file(unknown ? path : real, bytes, mode);
+  } catch (const std::system_error& error) {
+    refuse("{}: cannot write: {}", path.string(), error.code().message());
+  }
 }
 
 }  // namespace braze

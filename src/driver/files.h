@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -7,7 +9,8 @@
 namespace braze {
 
 /// Replaces the file in one step. After an error, a kill or a full disk, the old one is still
-/// whole.
-void write_file_atomically(const std::filesystem::path& path, std::span<const std::byte> bytes);
+/// whole, and no part of the new one is left. The umask applies to `mode`.
+void write_file_atomically(const std::filesystem::path& path, std::span<const std::byte> bytes,
+                           mode_t mode = 0666);
 
 }  // namespace braze
