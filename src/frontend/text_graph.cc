@@ -1,6 +1,6 @@
 #include "frontend/builder.h"
 #include "frontend/formats.h"
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 #include "ir/graph_text.h"
 
@@ -10,7 +10,7 @@ Model load_text_graph(const std::filesystem::path& file, const ImportOptions& op
   return within(file.string(), [&] {
     // The rules for composites and loops are the builder's, and the text has only primitives.
     if (!options.variables.empty()) refuse("a text graph cannot be differentiated");
-    const Model model = Builder::model_of(parse_graph(MappedFile(file).bytes(), options.dims));
+    const Model model = Builder::model_of(parse_graph(read_file(file), options.dims));
     Builder::of(model).set_source(file.string());
     return model;
   });

@@ -8,7 +8,7 @@
 #include "cli/npz.h"
 #include "frontend/builder.h"
 #include "frontend/formats.h"
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "ir/graph_text.h"
 #include "ir/interpreter.h"
 #include "values/difference.h"
@@ -198,7 +198,7 @@ TEST(Replay, HasTheSchedulesThatTheKnobsGave) {
   trial.knobs = 1;
   const std::string stem = fmt::format("{}braze-knobs-{}", testing::TempDir(), getpid());
   EXPECT_THAT(save_for_replay(trial, stem), HasSubstr("--schedules " + stem + ".schedules"));
-  const std::string schedules(MappedFile(stem + ".schedules").bytes());
+  const std::string schedules = read_file(stem + ".schedules");
   EXPECT_THAT(schedules_of(load_model(stem + ".braze", {}), {.schedules = schedules}),
               HasSubstr("variant _turned"));
   for (const char* extension : {".braze", ".npz", ".schedules"})

@@ -1,8 +1,11 @@
 """ONNX files as they really come: where weights are kept, how inputs are declared, and damage."""
 
+import contextlib
 import os
 import re
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -139,6 +142,61 @@ def test_external_data_is_found_through_the_links_of_a_hub_cache(tmp_path):
     (snapshot / "model.onnx").symlink_to("../../blobs/1f")
     (snapshot / "model.onnx_data").symlink_to("../../blobs/2e")
     assert weight_in(snapshot / "model.onnx") == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("location", "link", "target"),
+    [
+        ("w.bin", "w.bin", "../private/w.bin"),
+        ("w.bin", "w.bin", "../model-2/w.bin"),
+        ("data/w.bin", "data", "../private"),
+        ("up/private/w.bin", "up", ".."),
+    ],
+)
+def test_external_data_may_not_lie_outside_the_models_folder(tmp_path, location, link, target):
+    for folder in ("private", "model-2"):
+        write(tmp_path / folder / "w.bin", WEIGHT.tobytes())
+    model = write(tmp_path / "model/model.onnx", adds(external(location=location)))
+    (model.parent / link).symlink_to(target)
+    assert refusal(model).endswith("w.bin, which is outside the model's folder")
+
+
+def test_links_may_lead_to_the_models_folder_and_within_it(tmp_path):
+    write(tmp_path / "real/model.onnx", adds(external(location="w.bin")))
+    (tmp_path / "real/w.bin").symlink_to(write(tmp_path / "real/parts/1", WEIGHT.tobytes()))
+    (tmp_path / "latest").symlink_to("real")
+    assert weight_in(tmp_path / "latest/model.onnx") == [1, 2, 3]
+
+
+def test_external_data_that_is_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "w.bin")
+    model = write(tmp_path / "model.onnx", adds(external(location="w.bin")))
+    assert refusal(model).endswith("this is not a regular file")
+
+
+@pytest.mark.parametrize("is_external", [False, True], ids=["inline", "external"])
+def test_a_file_that_is_rewritten_during_a_compile_gives_one_version_or_none(tmp_path, is_external):
+    model = model_of("() => (float[N] y)", "y = Concat<axis = 0>(v, w)")
+    for name in "vw":
+        model.graph.initializer.append(numpy_helper.from_array(np.ones(2**20, np.float32), name))
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=is_external, location="w.bin")
+    rewritten = tmp_path / "w.bin" if is_external else path
+    ones = rewritten.read_bytes()
+    twos = ones.replace(np.float32([1] * 64).tobytes(), np.float32([2] * 64).tobytes())
+
+    def rewrite(contents, delay):
+        time.sleep(delay)
+        rewritten.write_bytes(contents)
+
+    with ThreadPoolExecutor(1) as writer:
+        for attempt in range(12):
+            written = writer.submit(rewrite, [twos, ones][attempt % 2], attempt / 1000)
+            with contextlib.suppress(braze.Error):
+                y = braze.compile(path).run({})["y"]
+                assert y.min() == y.max()
+            written.result()
+    assert braze.compile(path).run({})["y"].max() == 1
 
 
 def test_external_data_may_have_a_length_of_0_and_a_checksum(tmp_path):

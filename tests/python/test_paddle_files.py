@@ -53,6 +53,14 @@ def test_the_command_compiles_runs_and_checks_a_program(layer, path, run_program
     run_program("braze", "check", path)
 
 
+def test_parameters_may_be_a_link_only_to_where_the_program_is(path, parameters, tmp_path_factory):
+    blobs = tmp_path_factory.mktemp("blobs")
+    parameters.symlink_to(parameters.rename(blobs / "1f"))
+    assert refusal(path).endswith("1f, which is outside the model's folder")
+    path.symlink_to(path.rename(blobs / "2e"))
+    assert braze.compile(path).run({"x": ROWS})["fetch_name_0"].shape == (3, 5)
+
+
 def test_unknown_dimensions_are_named_and_those_that_must_be_equal_are_one(tmp_path):
     specs = [InputSpec([None, None], "float32", name) for name in "ab"]
     path = save(Function(lambda a, b: a @ b), specs, tmp_path)

@@ -1,13 +1,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/formats.h"
 #include "frontend/inputs.h"
-#include "frontend/mapped_file.h"
 #include "frontend/onnx/scope.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 
 namespace braze::onnx {
@@ -68,8 +69,12 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
 
 Model load(const std::filesystem::path& file, const ImportOptions& options) {
   return within(file.string(), [&] {
-    const MappedFile mapped(file);
-    Model model = import_model(mapped.bytes(), TensorReader(file.parent_path()), options);
+    ModelFiles files(file);
+    // The length of a protobuf message has 32 bits. This may be the weights, given by mistake.
+    if (files.model().size() > std::numeric_limits<uint32_t>::max())
+      refuse("this is not an ONNX model, which cannot be as large as 4 GiB");
+    Model model = import_model(files.read_all(files.model()), TensorReader(&files), options);
+    files.check_unchanged();
     Builder::of(model).set_source(file.string());
     return model;
   });
@@ -77,7 +82,7 @@ Model load(const std::filesystem::path& file, const ImportOptions& options) {
 
 Model parse(std::span<const std::byte> bytes, const ImportOptions& options) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return import_model(text, TensorReader(std::nullopt), options);
+  return import_model(text, TensorReader(nullptr), options);
 }
 
 }  // namespace braze::onnx

@@ -6,7 +6,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <set>
 
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {

@@ -7,7 +7,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 
 namespace braze::onnx {
@@ -67,11 +67,15 @@ size_t byte_count(const TensorProto& proto) {
   return static_cast<size_t>(bytes);
 }
 
-Tensor from_bytes(const TensorProto& proto, std::string_view data) {
-  if (data.size() != byte_count(proto)) {
-    refuse("{} needs {} bytes, but has {}", type_of(proto), byte_count(proto), data.size());
+Tensor allocate(const TensorProto& proto, size_t given_bytes) {
+  if (given_bytes != byte_count(proto)) {
+    refuse("{} needs {} bytes, but has {}", type_of(proto), byte_count(proto), given_bytes);
   }
-  Tensor tensor(dtype_of(proto.data_type), proto.dims);
+  return {dtype_of(proto.data_type), proto.dims};
+}
+
+Tensor from_bytes(const TensorProto& proto, std::string_view data) {
+  Tensor tensor = allocate(proto, data.size());
   std::ranges::copy(data, tensor.elements<char>().begin());
   return tensor;
 }
@@ -117,14 +121,6 @@ void check_keys_are_known(const TensorProto& proto) {
   }
 }
 
-/// The check is on the text alone. Symbolic links may lead elsewhere, as a model hub's cache needs.
-void check_stays_inside(std::string_view location) {
-  const std::filesystem::path path(location);
-  if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
-    refuse("the location must be relative to the model's folder, with no '..'");
-  }
-}
-
 }  // namespace
 
 DType dtype_of(int64_t data_type) {
@@ -157,24 +153,23 @@ Tensor TensorReader::read_external(const TensorProto& proto) const {
   }
 
   return within(fmt::format("external data '{}'", location), [&] {
-    if (!folder_)
+    if (files_ == nullptr)
       refuse("a model given as bytes has no folder to find it in: pass the file's path");
-    check_stays_inside(location);
-    // Mapped for one tensor at a time, so that pages already copied do not stay resident.
-    const MappedFile file(*folder_ / location);
-    const std::string_view bytes = file.bytes();
-    if (is_git_lfs_pointer(bytes))
+    const SourceFile file = files_->open_beside(location);
+    if (is_git_lfs_pointer(file.head()))
       refuse("this is a Git LFS pointer: fetch it with `git lfs pull`");
 
     const size_t offset = external_number(proto, "offset").value_or(0);
     // Some writers give 0 for a length that the shape implies.
     const size_t given = external_number(proto, "length").value_or(0);
     const size_t length = given > 0 ? given : byte_count(proto);
-    if (offset > bytes.size() || length > bytes.size() - offset) {
-      refuse("the file is too short: it has {} bytes, and {} are needed at offset {}", bytes.size(),
+    if (offset > file.size() || length > file.size() - offset) {
+      refuse("the file is too short: it has {} bytes, and {} are needed at offset {}", file.size(),
              length, offset);
     }
-    return from_bytes(proto, bytes.substr(offset, length));
+    const Tensor tensor = allocate(proto, length);
+    files_->read(file, offset, tensor.bytes());
+    return tensor;
   });
 }
 

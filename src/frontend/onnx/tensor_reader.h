@@ -1,10 +1,11 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
-
 #include "braze/tensor.h"
 #include "frontend/onnx/proto.h"
+
+namespace braze {
+class ModelFiles;
+}
 
 namespace braze::onnx {
 
@@ -14,8 +15,8 @@ DType dtype_of(int64_t data_type);
 /// Reads weights from wherever a model keeps them.
 class TensorReader {
  public:
-  /// External locations are relative to `folder`, and are refused if there is none.
-  explicit TensorReader(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+  /// Borrows `files`. If that is null, external data is refused.
+  explicit TensorReader(ModelFiles* files) : files_(files) {}
 
   /// Allocates only once the data is known to be there, whatever shape the file claims.
   [[nodiscard]] Tensor read(const TensorProto& proto) const;
@@ -23,7 +24,7 @@ class TensorReader {
  private:
   [[nodiscard]] Tensor read_external(const TensorProto& proto) const;
 
-  std::optional<std::filesystem::path> folder_;
+  ModelFiles* files_;
 };
 
 }  // namespace braze::onnx

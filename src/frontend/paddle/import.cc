@@ -6,9 +6,9 @@
 #include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/formats.h"
 #include "frontend/inputs.h"
-#include "frontend/mapped_file.h"
 #include "frontend/paddle/parameters.h"
 #include "frontend/paddle/scope.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 
 namespace braze::paddle {
@@ -16,11 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-NamedTensors read_parameters(const Program& program, const fs::path& file) {
+NamedTensors read_parameters(const Program& program, ModelFiles& files, const fs::path& file) {
   // Paddle then writes no file, so one that is there is left from another model.
   if (std::ranges::none_of(program.parameters, &Endpoint::is_saved)) return {};
-  return within(file.string(),
-                [&] { return parse_parameters(MappedFile(file).bytes(), program.parameters); });
+  return within(file.string(), [&] {
+    return parse_parameters(files.read_all(files.open_beside(file.filename())), program.parameters);
+  });
 }
 
 void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) {
@@ -96,9 +97,11 @@ Model import_file(const fs::path& file, const ImportOptions& options) {
     refuse("this holds only parameters: give the program beside it, {}",
            fs::path(file).replace_extension(".json").filename().string());
   }
-  const Program program = parse_program(MappedFile(file).bytes());
+  ModelFiles files(file);
+  const Program program = parse_program(files.read_all(files.model()));
   const Model model =
-      import_program(program, [&] { return read_parameters(program, parameters); }, options);
+      import_program(program, [&] { return read_parameters(program, files, parameters); }, options);
+  files.check_unchanged();
   Builder::of(model).set_source(file.string());
   return model;
 }

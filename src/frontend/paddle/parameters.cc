@@ -6,7 +6,7 @@
 #include <cstring>
 #include <protozero/pbf_reader.hpp>
 
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 #include "ir/diagnostics.h"
 

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 #include "ir/diagnostics.h"
 
