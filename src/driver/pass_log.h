@@ -6,6 +6,7 @@
 #include <string>
 
 #include "codegen/codegen.h"
+#include "ir/interruption.h"
 
 namespace braze {
 
@@ -21,6 +22,7 @@ class PassLog {
   template <typename Pass, typename... Args>
   auto time(const std::string& name, const Pass& pass, Args&&... args) {
     const Timer timer{seconds_[name]};
+    poll_interruption();
     return pass(std::forward<Args>(args)...);
   }
 

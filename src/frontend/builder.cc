@@ -7,6 +7,7 @@
 #include "frontend/contents.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
+#include "ir/interruption.h"
 #include "ir/limits.h"
 
 namespace braze {
@@ -55,6 +56,7 @@ Model Builder::model_of(Graph graph) {
 }
 
 Value Builder::add(Node node) {
+  poll_interruption();
   if (graph_.size() >= kMostNodes) refuse("the model has more than {} primitive ops", kMostNodes);
   if (node.shape.size() > kMostAxes)
     refuse("a tensor has {} axes, and the most is {}", node.shape.size(), kMostAxes);

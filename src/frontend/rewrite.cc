@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "frontend/passes.h"
+#include "ir/interruption.h"
 
 namespace braze {
 namespace {
@@ -41,6 +42,7 @@ Graph rewrite(const Graph& graph, const GraphRule& rule) {
   Graph result{{}, graph.inputs, graph.outputs, graph.requirements};
   std::vector<NodeId> renamed;
   for (NodeId id = 0; id < graph.size(); ++id) {
+    poll_interruption();
     Node node = graph[id];
     for (NodeId& operand : node.operands) operand = renamed[operand];
     renamed.push_back(rule(result, std::move(node), id));

@@ -7,6 +7,7 @@
 #include "fusion/memory_order.h"
 #include "ir/access.h"
 #include "ir/cost.h"
+#include "ir/interruption.h"
 
 namespace braze {
 namespace {
@@ -437,6 +438,7 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   }
 
   for (NodeId id = 0; id < graph.size(); ++id) {
+    poll_interruption();
     if (graph[id].op == Op::Constant && (boundaries[id] || !context.is_uniform[id])) {
       context.tensor[id] = add_tensor(Slot::Kind::Constant, id);
     } else if (boundaries[id]) {

@@ -6,6 +6,7 @@
 
 #include "fusion/attention.h"
 #include "fusion/group_cost.h"
+#include "ir/interruption.h"
 
 namespace braze {
 namespace {
@@ -57,6 +58,7 @@ class Grouper {
 
   Grouping run() && {
     for (int stage = static_cast<int>(groups_.size()) - 1; stage >= 0; --stage) {
+      poll_interruption();
       const TensorId result = flow_.stages[stage].buffer;
       if (uses_.readers[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output)
         continue;
@@ -106,6 +108,7 @@ class Grouper {
   }
 
   bool merge_best(GroupId id) {
+    poll_interruption();
     Group best;
     GroupId partner = -1;
     double most = 0;

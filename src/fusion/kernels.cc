@@ -9,6 +9,7 @@
 #include "fusion/attention_form.h"
 #include "fusion/draft.h"
 #include "ir/attention.h"
+#include "ir/interruption.h"
 
 namespace braze {
 namespace {
@@ -255,6 +256,7 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
 
   ProgramBuilder program(flow);
   for (const Group& group : groups) {
+    poll_interruption();
     if (const TensorId result = group[0].store.buffer; flow.loop_operands.contains(result)) {
       std::vector<TensorId> operands = flow.loop_operands.at(result);
       operands[0] = result;

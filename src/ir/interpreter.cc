@@ -9,6 +9,7 @@
 
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
+#include "ir/interruption.h"
 #include "ir/reference/arithmetic.h"
 #include "ir/reference/movement.h"
 
@@ -172,6 +173,7 @@ std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (last_reader[id] == kUnused || node.op == Op::Input) continue;
+    poll_interruption();
     std::vector<Tensor> operands;
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(values[operand]);

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/cost.h"
+#include "ir/interruption.h"
 #include "lowering/passes.h"
 
 namespace braze {
@@ -186,6 +187,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
   const std::map<TensorId, Address> temporaries = plan_arena(program, module.arena_bytes);
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {
+    poll_interruption();
     Call call{launch.kernel, {}, static_cast<int>(module.sites.size())};
     const std::vector<Packing>& packings = module.routines[launch.kernel].variants.back().packings;
     for (const TensorId argument : launch.arguments) {

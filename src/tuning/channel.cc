@@ -7,12 +7,15 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "ir/interruption.h"
 #include "tuning/clock.h"
 
 namespace braze::tuning {
 namespace {
 
 constexpr uint64_t kLongestMessage = uint64_t{1} << 30;
+/// In seconds, between two looks for an interruption.
+constexpr double kLongestWait = 0.25;
 
 /// Calls `move` with the bytes done so far, whenever the socket is ready, until all `size` are.
 template <typename Move>
@@ -21,7 +24,8 @@ bool transfer(pollfd socket, size_t size, double patience, Move move) {
   for (size_t done = 0; done < size;) {
     const double left = patience - seconds_since(start);
     if (left <= 0) return false;
-    if (poll(&socket, 1, static_cast<int>(std::min(left, 3600.0) * 1000) + 1) <= 0) continue;
+    poll_interruption();
+    if (poll(&socket, 1, static_cast<int>(std::min(left, kLongestWait) * 1000) + 1) <= 0) continue;
     const ssize_t moved = move(done);
     if (moved == 0 || (moved < 0 && errno != EINTR && errno != EAGAIN)) return false;
     done += std::max<ssize_t>(moved, 0);

@@ -11,6 +11,7 @@
 
 #include "frontend/passes.h"
 #include "ir/diagnostics.h"
+#include "ir/interruption.h"
 #include "tuning/campaign.h"
 #include "tuning/clock.h"
 
@@ -108,7 +109,7 @@ class Tuner {
   void watch() {
     const ProgressBar bar(options_.shows_progress);
     while (true) {
-      if (options_.heartbeat) options_.heartbeat();
+      poll_interruption();
       std::unique_lock lock(mutex_);
       bar.draw(seconds_since(start_), options_.budget, measured_);
       if (changed_.wait_for(lock, kHeartbeat, [&] { return busy_ == 0 || failure_; })) return;
@@ -155,7 +156,12 @@ class Tuner {
     return std::nullopt;
   }
 
-  static std::optional<Answer> ask(const Worker& worker, const Question& question, double limit) {
+  /// Stops waiting for a local worker once anything has failed, as Ctrl-C makes `watch` do.
+  std::optional<Answer> ask(const Worker& worker, const Question& question, double limit) {
+    const InterruptionScope scope([&] {
+      const std::scoped_lock lock(mutex_);
+      if (failure_) std::rethrow_exception(failure_);
+    });
     const auto bytes = worker(encode(question), limit);
     return bytes ? std::optional(decode_answer(*bytes)) : std::nullopt;
   }

@@ -29,8 +29,6 @@ struct TuneOptions {
   Strategy strategy = Strategy::Learn;
   /// Draws a bar on standard error, if that is a terminal.
   bool shows_progress = true;
-  /// Is called a few times a second, on the caller's thread. What it throws ends the run.
-  std::function<void()> heartbeat = {};
 };
 
 /// Each worker is driven from a thread of its own, and each kind of hardware among them is tuned

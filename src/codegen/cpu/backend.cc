@@ -4,7 +4,10 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/Pass.h>
+#include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <memory>
@@ -14,6 +17,7 @@
 #include "codegen/cpu/emitter.h"
 #include "codegen/cpu/mask_workarounds.h"
 #include "ir/diagnostics.h"
+#include "ir/interruption.h"
 
 namespace braze {
 namespace {
@@ -33,8 +37,7 @@ MachineNames names_of(CpuFamily family) {
 /// The loops arrive tiled and vectorised, so all that is left is to put accumulators in registers
 /// and move invariants out. More passes take longer and gain nothing.
 constexpr const char* kPasses =
-    "function(sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<"
-    "memssa>)";
+    "sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>";
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
@@ -76,21 +79,51 @@ void set_machine_attributes(llvm::Function& function, const Target& target) {
 void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
   const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(),
                                                  LLVMDisposePassBuilderOptions);
-  if (LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get())) {
-    const Owned<char*> message(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
-    internal_error("{}", message.get());
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    poll_interruption();
+    if (LLVMErrorRef error =
+            LLVMRunPassesOnFunction(llvm::wrap(&function), kPasses, machine, options.get())) {
+      const Owned<char*> message(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+      internal_error("{}", message.get());
+    }
   }
 }
 
-std::string generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType kind) {
-  char* error = nullptr;
-  LLVMMemoryBufferRef buffer = nullptr;
-  const bool failed =
-      LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &error, &buffer) != 0;
-  const Owned<char*> message(error, LLVMDisposeMessage);
-  const Owned<LLVMMemoryBufferRef> bytes(buffer, LLVMDisposeMemoryBuffer);
-  if (failed) internal_error("{}", message.get());
-  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+/// Follows the code generator's passes on each function. LLVM has no way to stop, so after an
+/// interruption this takes the bodies from the functions that are left, which it then skips.
+class InterruptionPass : public llvm::FunctionPass {
+ public:
+  explicit InterruptionPass(DeferredInterruption& interruption)
+      : FunctionPass(id_), interruption_(interruption) {}
+
+  void getAnalysisUsage(llvm::AnalysisUsage& usage) const override { usage.setPreservesAll(); }
+
+  bool runOnFunction(llvm::Function& done) override {
+    if (!interruption_.poll()) return false;
+    for (auto next = std::next(done.getIterator()); next != done.getParent()->end(); ++next)
+      next->deleteBody();
+    return false;
+  }
+
+ private:
+  static inline char id_ = 0;
+  DeferredInterruption& interruption_;
+};
+
+std::string generate(llvm::Module& module, LLVMTargetMachineRef machine,
+                     llvm::CodeGenFileType kind) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  DeferredInterruption interruption;
+  llvm::legacy::PassManager passes;
+  if (reinterpret_cast<llvm::TargetMachine*>(machine)->addPassesToEmitFile(passes, stream, nullptr,
+                                                                           kind))
+    internal_error("LLVM cannot write this kind of file");
+  passes.add(new InterruptionPass(interruption));
+  passes.run(module);
+  interruption.rethrow();
+  return std::string(bytes);
 }
 
 }  // namespace
@@ -111,6 +144,7 @@ std::string emit_object(const Module& module, const CudaProgram& device, const T
   launchers.reserve(module.routines.size());
   int64_t kernels = 0;
   for (const Routine& routine : module.routines) {
+    poll_interruption();
     launchers.push_back(
         target.is_gpu() ? emit_cuda_launcher(out, routine, module.symbols, target, device, kernels)
                         : emit_cpu_launcher(out, routine, module.symbols, target));
@@ -130,9 +164,10 @@ std::string emit_object(const Module& module, const CudaProgram& device, const T
     out.print(stream, nullptr);
     listings("ll", text);
     const Owned<LLVMModuleRef> copy(LLVMCloneModule(llvm::wrap(&out)), LLVMDisposeModule);
-    listings("s", generate(copy.get(), machine.get(), LLVMAssemblyFile));
+    listings("s", generate(*llvm::unwrap(copy.get()), machine.get(),
+                           llvm::CodeGenFileType::AssemblyFile));
   }
-  return generate(llvm::wrap(&out), machine.get(), LLVMObjectFile);
+  return generate(out, machine.get(), llvm::CodeGenFileType::ObjectFile);
 }
 
 }  // namespace braze

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/diagnostics.h"
+#include "ir/interruption.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/library.h"
 #include "runtime/failure.h"
@@ -146,6 +147,15 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
   nvrtc().create(&program, source.c_str(), "kernels.cu", 0, nullptr, nullptr);
   const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc().destroy.attempt);
 
+  // From 12.8, NVRTC can be asked to stop.
+  DeferredInterruption interruption;
+  using SetFlowCallback = int (*)(Program, int (*)(void*, void*), void*);
+  if (void* set = nvrtc().library.symbol("nvrtcSetFlowCallback")) {
+    reinterpret_cast<SetFlowCallback>(set)(
+        program, [](void* self, void*) { return DeferredInterruption::callback(self); },
+        &interruption);
+  }
+
   // The defaults keep subnormals, and round divisions and square roots correctly.
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
   std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false",
@@ -153,7 +163,9 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
   // From 12.9 NVRTC would start the driver for its cache, and might skip the assembler.
   if (nvrtc().release() >= std::pair(12, 9)) options.push_back("--no-cache");
   options.push_back("--ptxas-options=--verbose");
-  if (const int status = nvrtc().compile.attempt(program, options.size(), options.data())) {
+  const int status = nvrtc().compile.attempt(program, options.size(), options.data());
+  interruption.rethrow();
+  if (status != 0) {
     // A verbose assembler's errors do not reach the log.
     nvrtc().compile.attempt(program, options.size() - 1, options.data());
     internal_error("NVRTC {} failed for sm_{} with {}:\n{}", nvrtc().version(), architecture,

@@ -9,6 +9,7 @@
 
 #include "ir/diagnostics.h"
 #include "ir/element.h"
+#include "ir/interruption.h"
 
 namespace braze::reference {
 namespace {
@@ -187,6 +188,7 @@ void multiply_matrices(const T* a, const T* b, T* out, int64_t batches, int64_t 
                        int64_t columns) {
   for (int64_t batch = 0; batch < batches; ++batch, b += depth * columns) {
     for (int64_t i = 0; i < rows; ++i, a += depth, out += columns) {
+      poll_interruption();
       for (int64_t k = 0; k < depth; ++k) {
         const T factor = a[k];
         for (int64_t j = 0; j < columns; ++j) out[j] += factor * b[k * columns + j];
