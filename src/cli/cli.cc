@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "cli/commands.h"
+#include "support/visible.h"
 #include "tuning/worker.h"
 
 namespace braze {
@@ -143,10 +144,11 @@ void add_commands(CLI::App& app, Request& request) {
   CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
   add_model_options(run, request, "An artifact, or an ONNX, Paddle or .braze file");
   add_inputs(run, "An .npz of arrays named after the inputs, or the only input's .npy");
-  add_output(run, "The .npz file to write")->required();
+  add_output(run, "The .npz file to write, or an .npy file for the only output")->required();
 
-  CLI::App& check = add("check", check_command, "Compare a compiled model with the interpreter");
-  add_model_options(check, request, "An ONNX, Paddle or .braze file");
+  CLI::App& check =
+      add("check", check_command, "Compare a model with the interpreter, or verify an artifact");
+  add_model_options(check, request, "An ONNX, Paddle or .braze file, or an artifact");
   add_inputs(check, "Arrays to use instead of random ones");
 
   CLI::App& bench = add("bench", bench_command, "Time a model");
@@ -185,16 +187,17 @@ void add_commands(CLI::App& app, Request& request) {
 }
 
 /// A cause that names none of the request's files is about the model.
-void print_refusal(const Request& request, std::string_view cause) {
+void print_refusal(const Request& request, std::string_view message) {
+  const std::string cause = visible(message);
   auto names = [&](const std::filesystem::path& file) {
-    return !file.empty() && cause.starts_with(file.native() + ": ");
+    return !file.empty() && cause.starts_with(visible(file.native()) + ": ");
   };
   std::fflush(stdout);
   if (request.model.empty() || names(request.model) || names(request.inputs) ||
       names(request.output) || names(request.schedules)) {
-    fmt::print(stderr, "braze: {}\n", visible(cause));
+    fmt::print(stderr, "braze: {}\n", cause);
   } else {
-    fmt::print(stderr, "braze: {}: {}\n", request.model.native(), visible(cause));
+    fmt::print(stderr, "braze: {}: {}\n", visible(request.model.native()), cause);
   }
 }
 
@@ -206,6 +209,9 @@ int run_cli(int argc, char** argv, std::vector<std::string> own_command) {
   CLI::App app("Compiles tensor programs into fused kernels, ahead of time.", "braze");
   app.set_version_flag("--version", "braze " BRAZE_VERSION);
   app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return visible(error.what()) + "\nRun with --help for more information.\n";
+  });
   add_commands(app, request);
 
   try {

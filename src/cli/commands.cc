@@ -8,17 +8,22 @@
 #include "braze/compiler.h"
 #include "braze/executable.h"
 #include "cli/input_file.h"
+#include "cli/npy.h"
 #include "cli/npz.h"
+#include "cli/print.h"
 #include "cli/progress_line.h"
 #include "cli/sample_inputs.h"
+#include "driver/files.h"
 #include "frontend/builder.h"
 #include "frontend/formats.h"
-#include "frontend/mapped_file.h"
+#include "frontend/source_files.h"
 #include "frontend/within.h"
 #include "ir/diagnostics.h"
 #include "lowering/schedule_file.h"
 #include "records/records.h"
-#include "runtime/descriptor.h"
+#include "runtime/container.h"
+#include "runtime/format.h"
+#include "runtime/image.h"
 #include "tuning/clock.h"
 #include "tuning/report.h"
 
@@ -32,14 +37,14 @@ using tuning::seconds_since;
 /// Prints a line such as "input x: float32[3, 37]" for each tensor.
 void print_types(std::string_view role, const auto& tensors) {
   for (const auto& [name, tensor] : tensors) {
-    fmt::print("{} {}: {}[{}]\n", role, name, name_of(tensor.dtype()),
+    print_line("{} {}: {}[{}]", role, name, name_of(tensor.dtype()),
                fmt::join(tensor.shape(), ", "));
   }
 }
 
 std::string read_schedules(const std::filesystem::path& file) {
   return within(file.native(), [&] {
-    std::string text(MappedFile(file).bytes());
+    std::string text = read_file(file);
     // Here, so that a mistake is reported with the file's name.
     std::ignore = ScheduleFile(text);
     return text;
@@ -61,6 +66,29 @@ std::vector<std::string> names_of(const auto& ports) {
   return names;
 }
 
+void refuse_compile_options(const Request& request) {
+  if (!request.targets.empty() || !request.dims.empty() || request.allow_tf32) {
+    refuse("already compiled, so --target, --tf32 and --dim do not apply");
+  }
+  if (request.precision) refuse("already compiled, so --precision does not apply");
+  if (!request.variables.empty()) refuse("already compiled, so --grad does not apply");
+  if (request.records || !request.schedules.empty())
+    refuse("already compiled, so records and schedules do not apply");
+}
+
+/// Loads none of the code, so it serves for any target, and for a file that is not trusted.
+void verify_artifact(const Request& request) {
+  refuse_compile_options(request);
+  if (!request.inputs.empty())
+    refuse("an artifact holds no model to interpret, so --inputs does not apply");
+  const auto image = runtime::Image::read(request.model.c_str());
+  const auto [version, members] = runtime::read_contents(image.bytes());
+  print_line("{}: format {}, {}, {}", request.model.native(), version,
+             count_of(members.size(), "target"),
+             version >= 3 ? "code and weights ok"
+                          : "code ok; the weights of this format have no hash to check");
+}
+
 }  // namespace
 
 std::string count_of(size_t count, std::string_view noun) {
@@ -73,17 +101,11 @@ bool is_artifact(const std::filesystem::path& file) {
   if (!is_regular_file(file, ignored)) return false;
   std::string magic(8, '\0');
   std::ifstream(file, std::ios::binary).read(magic.data(), std::ssize(magic));
-  return magic.starts_with("\177ELF") || magic == BRAZE_MAGIC;
+  return magic.starts_with("\177ELF") || std::ranges::equal(magic, container::kMagic);
 }
 
 Executable load_artifact(const Request& request) {
-  if (!request.targets.empty() || !request.dims.empty() || request.allow_tf32) {
-    refuse("already compiled, so --target, --tf32 and --dim do not apply");
-  }
-  if (request.precision) refuse("already compiled, so --precision does not apply");
-  if (!request.variables.empty()) refuse("already compiled, so --grad does not apply");
-  if (request.records || !request.schedules.empty())
-    refuse("already compiled, so records and schedules do not apply");
+  refuse_compile_options(request);
   return Executable::load(request.model);
 }
 
@@ -128,22 +150,13 @@ void protect_sources(const Request& request) {
   protect(request.schedules, "schedules");
 }
 
-std::string visible(std::string_view text) {
-  std::string shown;
-  for (const unsigned char c : text) {
-    const bool is_control = (c < ' ' && c != '\n' && c != '\t') || c == 0x7f;
-    shown += is_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
-  }
-  return shown;
-}
-
 void compile_command(const Request& request) {
   const auto start = Clock::now();
   protect_sources(request);
   const CompileOptions options = compile_options(request);
   const Artifact artifact = with_progress([&] { return compile(load_model(request), options); });
   save(artifact, request.output);
-  fmt::print("{}: {} in {}, compiled in {}\n", request.output.native(),
+  print_line("{}: {} in {}, compiled in {}", request.output.native(),
              count_of(artifact.op_count(), "op"), count_of(artifact.kernels().size(), "kernel"),
              format_time(seconds_since(start)));
 }
@@ -157,13 +170,24 @@ void run_command(const Request& request) {
   if (request.inputs.empty() && !executable.inputs().empty()) {
     refuse("has {}: give --inputs", count_of(executable.inputs().size(), "input"));
   }
+  const bool is_npy = request.output.extension() == ".npy";
+  if (is_npy && executable.outputs().size() != 1) {
+    refuse("{}: an .npy file holds one array, but the model has {} outputs: use an .npz file",
+           request.output.native(), executable.outputs().size());
+  }
   const Executable::Outputs outputs =
       executable.run(file.arrays_for(names_of(executable.inputs())));
-  write_npz(request.output, outputs);
+  if (is_npy) {
+    const std::string bytes = encode_npy(outputs.front().second);
+    write_file_atomically(request.output, std::as_bytes(std::span(bytes)));
+  } else {
+    write_npz(request.output, outputs);
+  }
   print_types("output", outputs);
 }
 
 void check_command(const Request& request) {
+  if (is_artifact(request.model)) return verify_artifact(request);
   const Model model = load_model(request);
   const NamedTensors inputs = given_or_sample_inputs(model, request);
   const CheckReport report =
@@ -173,7 +197,7 @@ void check_command(const Request& request) {
   bool agrees = true;
   for (const auto& [name, error, tolerance] : report.outputs) {
     const bool within = error <= tolerance;
-    fmt::print("output {}: error {:.1e}, tolerance {:.1e}, {}\n", name, error, tolerance,
+    print_line("output {}: error {:.1e}, tolerance {:.1e}, {}", name, error, tolerance,
                within ? "ok" : "DIFFERS");
     agrees &= within;
   }

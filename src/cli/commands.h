@@ -46,8 +46,6 @@ NamedTensors given_or_sample_inputs(const Model& model, const Request& request);
 CompileOptions compile_options(const Request& request);
 /// Throws if the output is the model, or its records or schedules.
 void protect_sources(const Request& request);
-/// Spells out the control characters that would make a terminal hide or move part of `text`.
-std::string visible(std::string_view text);
 /// As "1 kernel" or "2 kernels".
 std::string count_of(size_t count, std::string_view noun);
 /// A line such as "input x: float32[3, 37]" for each.

@@ -10,6 +10,7 @@
 #include "braze/executable.h"
 #include "braze/ops.h"
 #include "cli/commands.h"
+#include "cli/print.h"
 #include "codegen/cuda/nvrtc.h"
 #include "ir/diagnostics.h"
 #include "ir/target.h"
@@ -86,19 +87,19 @@ std::optional<std::string> obstacle(const std::string& target) {
 
 void doctor_command(const Request& /*request*/) {
   const std::string host_level = find_target("native").name;
-  fmt::print("braze " BRAZE_VERSION " on {}, threads: {}\n", host_level, braze_get_num_threads());
+  print_line("braze " BRAZE_VERSION " on {}, threads: {}", host_level, braze_get_num_threads());
 
   std::vector<std::string> failures;
   for (const std::string target : {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4", "cuda"}) {
     if (const auto reason = obstacle(target)) {
-      fmt::print("{:10} skipped: {}\n", target, *reason);
+      print_line("{:10} skipped: {}", target, *reason);
       continue;
     }
     try {
       examine(target);
-      fmt::print("{:10} ok\n", target);
+      print_line("{:10} ok", target);
     } catch (const Error& error) {
-      fmt::print("{:10} FAILED\n", target);
+      print_line("{:10} FAILED", target);
       failures.push_back(fmt::format("{}: {}", target, error.what()));
     }
   }

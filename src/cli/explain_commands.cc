@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/print.h"
 #include "cli/progress_line.h"
 #include "driver/files.h"
 #include "explain/explainer.h"
@@ -22,8 +23,7 @@ void print_timing(const Executable& executable, const NamedTensors& inputs,
   times.reserve(runs.size());
   for (const explain::Run& run : runs) times.push_back(run.whole.seconds());
   print_inputs(inputs);
-  fmt::print("median {}, best {} in {} runs ({}, {})\n",
-             tuning::format_time(explain::median(times)),
+  print_line("median {}, best {} in {} runs ({}, {})", tuning::format_time(explain::median(times)),
              tuning::format_time(std::ranges::min(times)), times.size(), executable.target(),
              count_of(braze_get_num_threads(), "thread"));
 }
@@ -71,7 +71,7 @@ void explain_command(const Request& request) {
     const NamedTensors inputs = given_or_sample_inputs(model, request);
     return explain::Explainer(model, compile_options(request)).measure(inputs, request.seconds);
   });
-  if (request.output.empty()) return fmt::print("{}", visible(to_string(explanation)));
+  if (request.output.empty()) return print_lines(to_string(explanation));
   const std::string page = explain::html_page(explanation);
   write_file_atomically(request.output, std::as_bytes(std::span(page)));
 }

@@ -2,13 +2,16 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <tuple>
 
 #include "cli/npy.h"
 #include "driver/files.h"
 #include "ir/diagnostics.h"
+#include "support/visible.h"
 
 namespace braze {
 namespace {
@@ -65,6 +68,35 @@ std::vector<std::byte> contents_of(zip_source_t* source) {
   return bytes;
 }
 
+bool is_utf8(std::string_view text) {
+  while (const auto character = text.empty() ? std::nullopt : first_character(text))
+    text.remove_prefix(character->bytes);
+  return text.empty();
+}
+
+/// libzip does not mark a name as UTF-8 if it has a control character, and NumPy would then read
+/// its other characters as code page 437. `sizes` are those of the entries, which are stored.
+void mark_utf8_names(std::span<std::byte> zip, std::span<const size_t> sizes) {
+  size_t header = 0;
+  const auto number_at = [&](size_t field) {
+    uint16_t number = 0;
+    std::memcpy(&number, &zip[header + field], sizeof number);
+    return number;
+  };
+  // Takes where the header has its flags, its name's length and its name, and moves past it.
+  const auto mark = [&](size_t flags, size_t lengths, size_t name) {
+    const std::string_view text(reinterpret_cast<char*>(&zip[header + name]), number_at(lengths));
+    if (is_utf8(text)) zip[header + flags + 1] |= std::byte{0x08};
+    header += name + text.size() + number_at(lengths + 2);
+  };
+  for (const size_t size : sizes) {
+    mark(6, 26, 30);
+    header += size;
+  }
+  // The central directory repeats each header.
+  for (size_t i = 0; i < sizes.size(); ++i) mark(8, 28, 46);
+}
+
 std::vector<std::byte> encode_npz(std::span<const std::pair<std::string, Tensor>> arrays) {
   const Source memory(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
   if (!memory) throw std::bad_alloc();
@@ -83,8 +115,12 @@ std::vector<std::byte> encode_npz(std::span<const std::pair<std::string, Tensor>
   }
   // Closing has freed it.
   std::ignore = archive.release();
+  std::vector<size_t> sizes(entries.size());
+  std::ranges::transform(entries, sizes.begin(), &std::string::size);
   entries.clear();
-  return contents_of(memory.get());
+  std::vector<std::byte> bytes = contents_of(memory.get());
+  mark_utf8_names(bytes, sizes);
+  return bytes;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/input_file.h"
+#include "cli/print.h"
 #include "driver/files.h"
 #include "frontend/builder.h"
 #include "ir/diagnostics.h"
@@ -35,8 +36,8 @@ void tune_command(const Request& request) {
   const tuning::Report report =
       tuning::tune(model, options,
                    tuning::local_workers(request.own_command, options.target.starts_with("cuda")));
-  fmt::print("{}records: {}\n", visible(to_string(report)),
-             Records::locate(request.records).native());
+  print_lines(to_string(report));
+  print_line("records: {}", Records::locate(request.records).native());
   if (!request.output.empty()) save(compile(model, settings), request.output);
 }
 
@@ -45,7 +46,7 @@ void merge_command(const Request& request) {
   if (file.empty()) refuse("merging needs a file for its records");
   for (const std::filesystem::path& path : request.sources) {
     const Records source(path, Records::Use::Read);
-    fmt::print("{}: {} trials merged into {}\n", path.native(),
+    print_line("{}: {} trials merged into {}", path.native(),
                Records(file, Records::Use::Write).merge(source), file.native());
   }
 }
@@ -53,7 +54,7 @@ void merge_command(const Request& request) {
 void schedule_command(const Request& request) {
   protect_sources(request);
   const std::string text = schedules_of(load_model(request), compile_options(request));
-  if (request.output.empty()) return fmt::print("{}", visible(text));
+  if (request.output.empty()) return print_lines(text);
   write_file_atomically(request.output, std::as_bytes(std::span(text)));
 }
 

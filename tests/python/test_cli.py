@@ -164,6 +164,16 @@ class TestCompile:
     def test_an_unwritable_output_is_named(self, refusal):
         assert "absent/m.so" in refusal("compile m.onnx -o absent/m.so")
 
+    def test_needs_no_temporary_folder(self, cli, monkeypatch):
+        monkeypatch.setenv("TMPDIR", "/proc")
+        cli("compile m.onnx -o m.so")
+        assert sorted(path.name for path in Path().iterdir()) == ["in.npz", "m.onnx", "m.so"]
+
+    def test_a_private_output_stays_private(self, cli):
+        Path("m.so").touch(0o600)
+        cli("compile m.onnx -o m.so")
+        assert Path("m.so").stat().st_mode & 0o077 == 0
+
     def test_the_model_is_never_overwritten(self, refusal):
         assert "would replace the model" in refusal("compile m.onnx -o ./m.onnx")
 
@@ -257,6 +267,13 @@ class TestNpz:
         np.savez("in.npz", **arrays)
         self.assert_copied(cli, arrays)
 
+    def test_an_array_saved_with_no_name_is_the_only_input(self, cli, refusal, x):
+        np.savez("in.npz", x)
+        cli(self.RUN)
+        assert_output_is_softmax_of(x)
+        write_identity({"a": x, "b": x})
+        assert "unknown input 'arr_0'" in refusal(self.RUN)
+
     def test_scalars_and_empty_arrays(self, cli):
         arrays = {"scalar": np.array(7), "empty": np.zeros((2, 0, 3))}
         np.savez("in.npz", **arrays)
@@ -347,6 +364,18 @@ class TestNpy:
         cli("compile m.onnx -o m.so")
         assert "input x: float32[3, 11]" in cli(f"{command} --inputs in.npy").stdout
 
+    def test_is_written_for_the_only_output(self, cli, x):
+        write_identity({"x": x})
+        cli("run m.onnx --inputs in.npz --output out.npy")
+        np.testing.assert_array_equal(np.load("out.npy"), x, strict=True)
+
+    def test_is_refused_for_several_outputs(self, refusal, x):
+        write_identity({"a": x, "b": x})
+        np.savez("in.npz", a=x, b=x)
+        message = refusal("run m.onnx --inputs in.npz --output out.npy")
+        assert "out.npy: an .npy file holds one array, but the model has 2 outputs" in message
+        assert not Path("out.npy").exists()
+
     def test_is_refused_for_several_inputs(self, refusal, x):
         np.save("in.npy", x)
         write_identity({"a": x, "b": x})
@@ -408,9 +437,21 @@ class TestCheck:
         assert re.search(r"output y: error 1\.0e\+00, .*, DIFFERS", result.stdout)
         assert re.search(r"m\.onnx: kernel \S+ is the first to differ.*cancel", result.stderr)
 
-    def test_needs_the_onnx_file(self, cli, refusal):
+    @pytest.mark.parametrize(
+        ("targets", "count"), [("aarch64", "1 target"), ("x86-64-v2,x86-64-v4", "2 targets")]
+    )
+    def test_verifies_an_artifact_for_any_cpu(self, cli, refusal, targets, count):
+        write_model("g (float[n] x) => (float[n] y) <float[2] w = {1.5, 2.5}> { y = Mul(x, w) }")
+        cli(f"compile m.onnx -o m.so --target {targets}")
+        assert cli("check m.so").stdout == f"m.so: format 3, {count}, code and weights ok\n"
+        assert "--inputs does not apply" in refusal("check m.so --inputs in.npz")
+        weights = np.float32([1.5, 2.5]).tobytes()
+        Path("m.so").write_bytes(Path("m.so").read_bytes().replace(weights, weights[::-1]))
+        assert "m.so: damaged: its weights" in refusal("check m.so")
+
+    def test_explaining_needs_the_onnx_file(self, cli, refusal):
         cli("compile m.onnx -o m.so")
-        assert "m.so: expected an ONNX or Paddle file" in refusal("check m.so")
+        assert "m.so: expected an ONNX or Paddle file" in refusal("explain m.so")
 
 
 @pytest.mark.usefixtures("x")

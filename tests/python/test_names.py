@@ -23,8 +23,15 @@ NAMES = {
     "path": "/../a b/c.npy",
     "unicode": "größe 张量 🔥",
     "control": "\x01\x1b[0m\x7f",
+    "8-bit control": "\x9b2K \u202eright to left",
     "latin-1": "caf\udce9",
     "long": "n" * 5000,
+}
+SHOWN = {
+    NAMES["lines"]: "two\\x0alines\\x0d\\x0a\\x09and more\\",
+    NAMES["control"]: r"\x01\x1b[0m\x7f",
+    NAMES["8-bit control"]: r"\u009b2K \u202eright to left",
+    NAMES["latin-1"]: r"caf\xe9",
 }
 TABLE = np.float32([[1, 2], [3, 4], [5, 6]])
 INDICES = np.int64([2, 0, 2])
@@ -83,7 +90,7 @@ def test_names_come_back_as_they_went_in(name):
 def test_a_fault_names_its_node(name):
     with pytest.raises(braze.Error) as caught:
         braze.compile(named(name)).run({name: np.int64([7])})
-    shown = encode(name).decode(errors="backslashreplace")
+    shown = SHOWN.get(name, name)
     assert str(caught.value) == f"Gather '{shown}g': index 7 is out of range for an axis of size 3"
 
 
@@ -108,6 +115,51 @@ def test_names_pass_through_the_command_line(run_program, tmp_path, name):
     np.savez("in.npz", **{name: INDICES})
     run_program("braze", "run", "m.so", "--inputs", "in.npz", "-o", "out.npz")
     np.testing.assert_equal(dict(np.load("out.npz")), {name + "y": EXPECTED})
+
+
+def test_an_output_with_a_control_character_and_an_accent_keeps_its_name(run_program, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(named("é\x1b"))
+    np.save("in.npy", INDICES)
+    run_program("braze", "run", "m.onnx", "--inputs", "in.npy", "-o", "out.npz")
+    np.testing.assert_equal(dict(np.load("out.npz")), {"é\x1by": EXPECTED})
+
+
+HOSTILE = "a\x1b[2K\r\nforged\x9b\u202e\udc9b"
+
+
+@pytest.mark.parametrize(
+    ("status", "arguments"),
+    [
+        (0, ["compile", "-o", HOSTILE + ".so"]),
+        (0, ["run", "--inputs", "in.npy", "-o", "out.npy"]),
+        (0, ["check"]),
+        (0, ["bench", "--seconds=0"]),
+        (0, ["explain"]),
+        (0, ["schedule"]),
+        (0, ["tune", "--budget=0.2", "--inputs", "in.npy", "--records", HOSTILE + ".sqlite"]),
+        (1, ["run", "--inputs", "bad.npy", "-o", "out.npy"]),
+        (1, ["run", "--inputs", HOSTILE, "-o", "out.npy"]),
+        (2, ["check", HOSTILE]),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else None,
+)
+def test_no_command_prints_a_control_character(run_program, tmp_path, status, arguments):
+    (tmp_path / f"{HOSTILE}.onnx").write_bytes(named(HOSTILE))
+    np.save("in.npy", INDICES)
+    np.save("bad.npy", INDICES + 7)
+    command, *options = arguments
+    result = run_program("braze", command, f"{HOSTILE}.onnx", *options, status=status)
+    lines = (result.stdout + result.stderr).split("\n")
+    assert r"a\x1b[2K\x0d" in "".join(lines)
+    assert all(line.isprintable() and not line.startswith("forged") for line in lines)
+
+
+def test_python_shows_no_control_character():
+    executable = braze.compile(named(HOSTILE))
+    with pytest.raises(braze.Error) as caught:
+        braze.compile(named("x"), dims={HOSTILE: -1})
+    for text in (repr(executable), str(executable.inputs[0]), str(caught.value)):
+        assert r"a\x1b[2K\x0d\x0aforged\u009b\u202e\x9b" in text
 
 
 def test_a_nul_may_be_in_any_name_but_an_input_or_output():
