@@ -16,6 +16,7 @@
 #include "braze/executable.h"
 
 #include "ir/index.h"
+#include "signals.h"
 
 namespace braze::python {
 namespace {
@@ -165,14 +166,16 @@ class Region {
                .stream = PyLong_AsVoidPtr(current_stream_(*card_).ptr())};
     const bool waits = !should_wait_.is_none() && nb::cast<bool>(should_wait_());
     braze_status status = BRAZE_OK;
-    {
+    if (card_) {
       const nb::gil_scoped_release unlocked;
-      status = card_ ? braze_cuda_run(executable_.handle(), &queue, tensors.data(), inputs_.size(),
-                                      outputs, outputs_.size())
-                     : braze_run(executable_.handle(), tensors.data(), inputs_.size(), outputs,
-                                 outputs_.size());
+      status = braze_cuda_run(executable_.handle(), &queue, tensors.data(), inputs_.size(), outputs,
+                              outputs_.size());
       if (waits && status == BRAZE_OK)
         status = braze_cuda_synchronize(executable_.handle(), &queue);
+    } else {
+      // PyTorch's threads spin after each of its operations, so ours would fight them for cores.
+      status = run_interruptibly(executable_.handle(), BRAZE_RUN_ON_OPENMP,
+                                 {tensors.data(), inputs_.size()}, {outputs, outputs_.size()});
     }
     if (status == BRAZE_FAULT) {
       PyErr_SetString(fault_type_.ptr(), braze_last_error());
