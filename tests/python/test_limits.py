@@ -88,6 +88,11 @@ def test_a_size_that_overflows():
     assert "overflow" in refusal("compile m.onnx -o m.so")
 
 
+def test_no_room_for_linking_is_refused_with_its_cause():
+    write("g (float[n] x) => (float[n] y) { y = Exp(x) }")
+    assert "for linking: File too large" in refusal("compile m.onnx -o m.so", file_bytes=100)
+
+
 @pytest.mark.parametrize("had_one", [False, True])
 @pytest.mark.parametrize("on_full", [signal.SIG_IGN, signal.SIG_DFL], ids=["full", "killed"])
 def test_a_write_that_is_cut_short_leaves_the_old_artifact_or_none(on_full, had_one):
@@ -100,9 +105,9 @@ def test_a_write_that_is_cut_short_leaves_the_old_artifact_or_none(on_full, had_
     result = braze("compile m.onnx -o m.so", weights.nbytes // 2, on_full)
     if on_full == signal.SIG_IGN:
         assert "m.so: cannot write" in result.stderr
-        assert len(list(Path().iterdir())) == 1 + had_one
     else:
         assert result.returncode == -signal.SIGXFSZ
+    assert len(list(Path().iterdir())) == 1 + had_one
     assert Path("m.so").read_text() == "old" if had_one else not Path("m.so").exists()
 
 
@@ -123,7 +128,7 @@ Entry("a region").write(bytes(100_000))"""
     status = subprocess.run([sys.executable, "-c", script], check=False).returncode
     assert status == (0 if on_full == "SIG_IGN" else -signal.SIGXFSZ)
     assert entry.read() == old
-    if on_full == "SIG_IGN":
-        assert len(list(Path("cache").iterdir())) == bool(old)
+    assert len(list(Path("cache").iterdir())) == bool(old)
     entry.write(b"new")
     assert entry.read() == b"new"
+    assert [file.stat().st_mode & 0o077 for file in Path("cache").iterdir()] == [0]

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from braze import _native
@@ -60,16 +59,11 @@ class Entry:
 
     def write(self, artifact: bytes) -> None:
         folder = self._file.parent
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, _native.Error):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # With the suffix, so that what a killed process leaves is evicted in its turn.
-            handle, partial = tempfile.mkstemp(_SUFFIX, "partial-", folder)
-            try:
-                with os.fdopen(handle, "wb") as file:
-                    file.write(_digest(self._key, artifact) + artifact)
-                Path(partial).replace(self._file)
-            finally:
-                Path(partial).unlink(missing_ok=True)
+            _native.write_file_atomically(
+                self._file, _digest(self._key, artifact) + artifact, 0o600
+            )
             _evict(folder)
 
 
