@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from braze._native import DeviceMemory, Error, Queue, Runner
+from braze._torch_tensors import readable, writable
 
 _DLPACK_CUDA = 2
 # What DLPack passes for a stream, besides handles.
@@ -69,10 +70,13 @@ class Placement:
         handle = (torch_stream or 0) if stream is None else _handle_of(stream)
         self.queue = Queue(device, handle, stream)
         self._is_torch_stream = handle == torch_stream
+        self._stream = stream
 
     def capsules(self, role: str, tensors: Mapping[str, object]) -> dict[str, object]:
         capsules = {}
         for name, tensor in tensors.items():
+            if _is_torch(tensor):
+                tensor = (readable if role == "input" else writable)(name, tensor)
             try:
                 capsules[name] = self._capsule(tensor)
             except (BufferError, RuntimeError) as error:
@@ -84,6 +88,9 @@ class Placement:
             # PyTorch's __dlpack__ takes longer than a launch, to find that it has nothing to order.
             if self._is_torch_stream:
                 return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+            if isinstance(self._stream, sys.modules["torch"].cuda.Stream):
+                # Or else PyTorch could reuse a freed tensor's memory while the run is queued.
+                tensor.record_stream(self._stream)
             tensor = tensor.detach()
         stream = self.queue.stream or _LEGACY_STREAM
         try:

@@ -17,7 +17,7 @@ class TensorSpec(NamedTuple):
     """Each size is a number, or text such as "batch" or "past + seq"."""
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+        return _native.visible(f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]")
 
 
 class Kernel(NamedTuple):
@@ -37,8 +37,13 @@ class Executable(_native.Runner):
     kernels: tuple[Kernel, ...] | None = None
     """In launch order. Only `compile` knows them."""
 
-    def __init__(self, source: _native.Artifact | bytes | Path, /) -> None:
-        super().__init__(source)
+    def __init__(self, source: _native.Artifact | bytes | Path, /, mmap: bool = False) -> None:
+        if isinstance(source, Path):
+            super().__init__(source, mmap=mmap)
+        elif mmap:
+            raise _native.Error("mmap needs the path of a file")
+        else:
+            super().__init__(source)
         self._busy = _cuda.BusyQueues()
 
     @property
@@ -89,6 +94,10 @@ class Executable(_native.Runner):
         return f"<braze.Executable ({inputs}) -> ({outputs}) for {self.target}>"
 
 
-def load(artifact: str | os.PathLike[str] | bytes) -> Executable:
-    """Loads a saved model from its path or its bytes. It is native code, so you must trust it."""
-    return Executable(artifact if isinstance(artifact, bytes) else Path(artifact))
+def load(artifact: str | os.PathLike[str] | bytes, *, mmap: bool = False) -> Executable:
+    """Loads a saved model from its path or its bytes. It is native code, so you must trust it.
+
+    With `mmap`, the weights are not copied, and processes that load the file share them. The file
+    must then not be rewritten in place while it is loaded.
+    """
+    return Executable(artifact if isinstance(artifact, bytes) else Path(artifact), mmap=mmap)

@@ -117,6 +117,8 @@ braze_tensor view_of(const char* role, const char* name, const DLPackTensor& ten
   }
   const auto rank = static_cast<int32_t>(tensor.ndim());
   check_rank(role, name, rank);
+  if (tensor.data() == nullptr && tensor.size() > 0)
+    refuse("{} '{}' has no memory that holds its elements", role, name);
   braze_tensor view{.name = name,
                     .dtype = *dtype,
                     .rank = rank,
@@ -169,8 +171,10 @@ void Inputs::add(nb::handle name, nb::object value) {
 }
 
 void Inputs::add_dlpack(const char* name, nb::handle value) {
-  // PyTorch exports a lazily negated view without its sign.
-  if (nb::hasattr(value, "resolve_neg")) value = owners_.emplace_back(value.attr("resolve_neg")());
+  if (nb::hasattr(value, "__torch_dispatch__")) {
+    const nb::object readable = nb::module_::import_("braze._torch_tensors").attr("readable");
+    value = owners_.emplace_back(readable(name_from_text(name), value));
+  }
   DLPackTensor& tensor = dlpack_owners_.emplace_back();
   const bool is_tensor = nb::try_cast(value, tensor, /*convert=*/false);
   if (is_tensor && tensor.device_type() == nb::device::cuda::value) {

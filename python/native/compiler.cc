@@ -19,12 +19,11 @@
 #include "frontend/paddle/operators.h"
 #include "ir/target.h"
 #include "names.h"
+#include "signals.h"
 #include "tuning/program_json.h"
 
 namespace braze::python {
 namespace {
-
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 DimRanges ranges_of(const nb::dict& bounds) {
   DimRanges ranges;
@@ -39,14 +38,14 @@ using Names = std::vector<nb::bytes>;
 
 Model load(const std::filesystem::path& file, const nb::dict& bounds, const Names& variables) {
   const ImportOptions options{ranges_of(bounds), texts_of(variables)};
-  const nb::gil_scoped_release unlocked;
+  const Interruptible scope;
   return load_model(file, options);
 }
 
 Model parse(const nb::bytes& bytes, const nb::dict& bounds, const Names& variables) {
   const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
   const ImportOptions options{ranges_of(bounds), texts_of(variables)};
-  const nb::gil_scoped_release unlocked;
+  const Interruptible scope;
   return onnx::parse(contents, options);
 }
 
@@ -99,7 +98,7 @@ NamedTensors copies_of(const Inputs& inputs) {
 nb::tuple check_for(const Model& model, nb::handle mapping, const CompileOptions& options) {
   const NamedTensors inputs = copies_of(Inputs(mapping));
   const CheckReport report = [&] {
-    const nb::gil_scoped_release unlocked;
+    const Interruptible scope;
     return check(model, inputs, options);
   }();
   nb::object difference = nb::none();
@@ -133,11 +132,13 @@ void bind_compiler(nb::module_& module) {
       .def_static("parse_onnx", parse)
       .def("add_gradient_outputs",
            [](const Model& model, const Names& variables) {
+             const InterruptionScope scope(check_signals);
              add_gradient_outputs(Builder::of(model), texts_of(variables));
            })
-      .def("compile", compile, Unlocked())
+      .def("compile", compile, nb::call_guard<Interruptible>())
       .def("schedules",
            [](const Model& model, const CompileOptions& options) {
+             const InterruptionScope scope(check_signals);
              return name_from_text(schedules_of(model, options));
            })
       .def("unscheduled", unscheduled)

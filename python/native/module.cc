@@ -1,7 +1,7 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <exception>
 #include <string>
 #include <vector>
@@ -10,21 +10,23 @@
 #include "braze/error.h"
 #include "cli/cli.h"
 #include "names.h"
+#include "support/visible.h"
 
 namespace braze::python {
 namespace {
 
 namespace nb = nanobind;
 
-// A message may quote a path or a damaged model, so it need not be UTF-8.
 void translate_error(const std::exception_ptr& exception, void* type) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
-    const auto message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "backslashreplace"));
-    if (message) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+    PyErr_SetString(static_cast<PyObject*>(type), visible(error.what()).c_str());
   }
+}
+
+std::string visible_text(nb::handle text) {
+  return visible(text_of(nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"))));
 }
 
 void bind_error(nb::module_& module) {
@@ -33,6 +35,12 @@ void bind_error(nb::module_& module) {
       nullptr, nullptr);
   if (type == nullptr) throw nb::python_error();
   module.attr("Error") = nb::handle(type);
+  // The package's own messages quote names too.
+  nb::handle(type).attr("__str__") = nb::cpp_function(
+      [](nb::handle self) {
+        return visible_text(nb::handle(PyExc_Exception).attr("__str__")(self));
+      },
+      nb::is_method());
   nb::register_exception_translator(translate_error, type);
 }
 
@@ -61,5 +69,6 @@ NB_MODULE(_native, module) {
   bind_region(module);
   bind_runtime(module);
   bind_tuning(module);
+  module.def("visible", visible_text);
   module.def("run_cli", run_command);
 }

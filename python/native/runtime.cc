@@ -18,14 +18,20 @@
 #include "driver/files.h"
 #include "ir/diagnostics.h"
 #include "names.h"
+#include "signals.h"
 
 namespace braze::python {
 namespace {
 
+Executable load_file(const std::filesystem::path& file, bool is_mapped) {
+  const nb::gil_scoped_release unlocked;
+  return is_mapped ? Executable::load_mapped(file) : Executable::load(file);
+}
+
 /// A loaded artifact, with what its runs need from Python made once.
 class Runner {
  public:
-  explicit Runner(const std::filesystem::path& file) : Runner(Executable::load(file)) {}
+  Runner(const std::filesystem::path& file, bool is_mapped) : Runner(load_file(file, is_mapped)) {}
   explicit Runner(const Artifact& artifact) : Runner(Executable::load(artifact.bytes())) {}
   explicit Runner(const nb::bytes& bytes)
       : Runner(Executable::load({static_cast<const std::byte*>(bytes.data()), bytes.size()})) {}
@@ -75,10 +81,7 @@ class Runner {
 
     Results results;
     for (size_t i = 0; i < out.size(); ++i) allocate(results, i, out[i]);
-    {
-      const nb::gil_scoped_release unlocked;
-      throw_if_failed(braze_run(handle, in.data(), in.size(), out.data(), out.size()));
-    }
+    throw_if_failed(run_interruptibly(handle, /*flags=*/0, in, out));
     return results;
   }
 
@@ -125,8 +128,14 @@ nb::list describe(std::span<const braze_tensor_spec> specs) {
 }
 
 void save(const Runner& runner, const std::filesystem::path& file) {
-  const nb::gil_scoped_release unlocked;
+  const Interruptible scope;
   write_file_atomically(file, runner.executable().bytes());
+}
+
+void write_file(const std::filesystem::path& file, const nb::bytes& contents, mode_t mode) {
+  const std::span bytes(static_cast<const std::byte*>(contents.data()), contents.size());
+  const Interruptible scope;
+  write_file_atomically(file, bytes, mode);
 }
 
 nb::bytes copy_artifact(const Runner& runner) {
@@ -140,7 +149,7 @@ void bind_runtime(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const Artifact&>())
       .def(nb::init<const nb::bytes&>())
-      .def(nb::init<const std::filesystem::path&>())
+      .def(nb::init<const std::filesystem::path&, bool>(), nb::arg(), nb::arg("mmap") = false)
       .def("run", run, nb::arg("inputs"), nb::kw_only(), nb::arg("out") = nb::none(),
            nb::arg("stream") = nb::none(), nb::arg("graph") = false, kRunDoc)
       .def("save", save, nb::arg("path"),
@@ -162,6 +171,7 @@ void bind_runtime(nb::module_& module) {
       .def("_outputs", [](const Runner& self) { return describe(self.executable().outputs()); })
       .def("_artifact", copy_artifact);
 
+  module.def("write_file_atomically", write_file);
   module.def("get_num_threads", braze_get_num_threads, "The most threads that one run uses.");
   module.def("set_num_threads", braze_set_num_threads, nb::arg("count"),
              "Limits the threads of every later run. 0 restores the default.");

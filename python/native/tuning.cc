@@ -6,6 +6,7 @@
 #include "braze/compiler.h"
 #include "names.h"
 #include "records/records.h"
+#include "signals.h"
 #include "tuning/tune.h"
 
 namespace braze::python {
@@ -42,10 +43,6 @@ nb::tuple tune_model(const Model& model, const CompileOptions& settings, double 
                       .time_limit = time_limit,
                       .strategy = is_random ? Strategy::Random : Strategy::Learn,
                       .shows_progress = shows_progress};
-  options.heartbeat = [] {
-    const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  };
   for (const nb::dict& shapes : inputs) {
     InputShapes& sample = options.inputs.emplace_back();
     for (const auto [name, shape] : shapes)
@@ -57,7 +54,7 @@ nb::tuple tune_model(const Model& model, const CompileOptions& settings, double 
     workers = local_workers(texts_of(command), options.target.starts_with("cuda"));
 
   const Report report = [&] {
-    const nb::gil_scoped_release unlocked;
+    const Interruptible scope;
     return tune(model, options, workers);
   }();
   nb::list findings;

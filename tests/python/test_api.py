@@ -273,7 +273,7 @@ def test_the_runtime_library_is_its_header_and_needs_only_the_system():
     assert b"N4llvm" not in library.read_bytes()
 
 
-def test_shares_a_process_and_its_threads_with_pytorch(tmp_path):
+def test_shares_a_process_with_pytorch_and_its_threads_only_through_torch_compile(tmp_path):
     onnx.save(twice_and_square("bfloat16"), tmp_path / "model.onnx")
     script = """
 import os, pathlib, sys, braze
@@ -286,9 +286,16 @@ expected = (weight + weight).T.float().detach().numpy()
 def is_right():
     return (executable.run({"x": weight.T})["twice"].astype("float32") == expected).all()
 
+def has_own_threads():
+    names = pathlib.Path("/proc/self/task").glob("*/comm")
+    return any(name.read_text() == "braze-worker\\n" for name in names)
+
+torch.set_num_threads(2)
+doubled = torch.compile(lambda x: x + x, backend="braze", options={"strict": True})
+assert torch.equal(doubled(weight.detach()), weight + weight)
+assert not has_own_threads()
 assert is_right()
-threads = [name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")]
-assert "braze-worker\\n" not in threads
+assert has_own_threads()
 if os.fork() == 0:
     os._exit(0 if is_right() else 1)
 print(os.wait()[1])
@@ -300,6 +307,46 @@ def test_a_lazily_negated_tensor_keeps_its_sign():
     x = torch.tensor([1j, 2j]).conj().imag
     twice = braze.compile(twice_and_square(shape="[rows]")).run({"x": x})["twice"]
     assert_array_equal(twice, [-2, -4])
+    assert_array_equal(braze.trace(lambda x: x + x)(x), [-2, -4])
+
+
+def freed(tensor):
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+WITHOUT_MEMORY = {
+    "MaskedTensor": lambda x: torch.masked.masked_tensor(x, x > 0),
+    "FakeTensor": lambda x: torch._subclasses.FakeTensorMode().from_tensor(x),
+    "meta device": lambda x: x.to("meta"),
+    "sparse": lambda x: x.to_sparse(),
+    "has 0 of the 96 bytes": freed,
+    "has 0 of the 80 bytes": lambda x: freed(x[1::3]),
+    "no storage": lambda x: torch._efficientzerotensor(2, 4),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*MaskedTensors")
+@pytest.mark.parametrize("cause", WITHOUT_MEMORY)
+def test_a_tensor_with_no_memory_is_refused(executable, cause):
+    x = WITHOUT_MEMORY[cause](torch.tensor(X))
+    for call in (
+        lambda: executable.run({"x": x}),
+        lambda: braze.check(twice_and_square(), {"x": x}),
+        lambda: braze.trace(lambda x: x + 1)(x),
+    ):
+        with pytest.raises(braze.Error, match=f"input 'x' has no memory .*{cause}"):
+            call()
+
+
+def test_a_tensor_inside_vmap_is_refused(executable):
+    with refuses("input 'x' has no memory"):
+        torch.vmap(lambda x: executable.run({"x": x}))(torch.zeros(2, 6, 4))
+
+
+def test_a_dlpack_tensor_with_no_memory_is_refused(executable):
+    with refuses("input 'x' has no memory"):
+        executable.run({"x": OnlyDLPack(freed(torch.tensor(X)))})
 
 
 def test_compiling_leaves_signal_handlers_alone():

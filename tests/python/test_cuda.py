@@ -318,6 +318,15 @@ def test_torch_orders_its_tensors_before_a_run_on_another_stream(executable):
     assert_array_equal(torch.from_dlpack(twice), X + X)
 
 
+@pytest.mark.usefixtures("emulated_torch")
+def test_a_torch_tensor_may_be_freed_while_its_run_is_queued_on_another_stream(executable):
+    side = torch.cuda.Stream()
+    twice = executable.run({"x": torch.from_numpy(X).cuda()}, stream=side)["twice"]
+    gc.collect()
+    emulator.call("cuStreamSynchronize", None)
+    assert_array_equal(read(twice, side.cuda_stream), X + X)
+
+
 def test_tf32_is_used_only_on_request():
     product = model(
         "(float[m, 256] a, float[256, 256] b) => (float[m, 256] y) { y = MatMul(a, b) }"
