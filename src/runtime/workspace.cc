@@ -42,6 +42,8 @@ bool Workspace::tick() {
   if (!is_idle) return true;
   memory_ = Mapping();
   watcher_ = nullptr;
+  recent_need_ = 0;
+  has_ticked_.store(false, std::memory_order_relaxed);
   release();
   return false;
 }

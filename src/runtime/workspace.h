@@ -45,13 +45,14 @@ class alignas(kCacheSeparation) Workspace {
 
   bool try_acquire() { return !in_use_.exchange(true, std::memory_order_acquire); }
   void release() {
-    if (has_ticked_.load(std::memory_order_relaxed)) shrink();
+    // A use that only measures shapes says nothing of what runs need.
+    if (has_ticked_.load(std::memory_order_relaxed) && recent_need_ > 0) shrink();
     in_use_.store(false, std::memory_order_release);
   }
   void shrink();
 
   std::atomic<bool> in_use_ = true;
-  /// Set by a tick, and cleared when the next use ends.
+  /// Set by a tick, and cleared when the next run ends.
   std::atomic<bool> has_ticked_ = false;
   Workspace* next_ = nullptr;
   Binding binding_;
