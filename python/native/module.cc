@@ -29,18 +29,22 @@ std::string visible_text(nb::handle text) {
   return visible(text_of(nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"))));
 }
 
+/// The package's own messages quote the caller's names too, and some of them have several lines.
+nb::object error_text(nb::handle error) {
+  nb::list lines;
+  for (const nb::handle line :
+       nb::handle(PyExc_Exception).attr("__str__")(error).attr("split")("\n"))
+    lines.append(visible_text(line));
+  return nb::str("\n").attr("join")(lines);
+}
+
 void bind_error(nb::module_& module) {
   PyObject* type = PyErr_NewExceptionWithDoc(
       "braze.Error", "The base of every refusal. Its message names what is wrong, and why.",
       nullptr, nullptr);
   if (type == nullptr) throw nb::python_error();
   module.attr("Error") = nb::handle(type);
-  // The package's own messages quote names too.
-  nb::handle(type).attr("__str__") = nb::cpp_function(
-      [](nb::handle self) {
-        return visible_text(nb::handle(PyExc_Exception).attr("__str__")(self));
-      },
-      nb::is_method());
+  nb::handle(type).attr("__str__") = nb::cpp_function(error_text, nb::is_method());
   nb::register_exception_translator(translate_error, type);
 }
 

@@ -30,7 +30,7 @@ MOST_BYTES = 12_500
 
 
 def artifact_seeds() -> Iterator[bytes]:
-    """Older formats with no code, which leaves little but the header to mutate, and a whole file."""
+    """Older formats with no code, so that little but the header mutates, and a whole file."""
     page, hash_of_nothing = 4096, 0x2D06800538D394C2
     members = [
         bytes(offset + weights)

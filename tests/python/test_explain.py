@@ -145,7 +145,7 @@ def test_names_stay_text(cli):
     Path("m.onnx").write_bytes(model.SerializeToString().replace("é".encode(), b"\xff\xfe"))
     text = cli("explain m.onnx").stdout
     assert len(launches_in(text)) == 4
-    assert "a\\n#9 fake\\x1b[2J" in text
+    assert "a\\x0a#9 fake\\x1b[2J" in text
     cli("bench m.onnx --seconds 0 --trace t.json")
     launch = json.loads(Path("t.json").read_text())["traceEvents"][2]
     assert launch["args"]["nodes"][0] == "MatMul 'a\n#9 fake\x1b[2J\"\ufffd\ufffd'"

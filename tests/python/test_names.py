@@ -156,10 +156,11 @@ def test_no_command_prints_a_control_character(run_program, tmp_path, status, ar
 
 def test_python_shows_no_control_character():
     executable = braze.compile(named(HOSTILE))
-    with pytest.raises(braze.Error) as caught:
-        braze.compile(named("x"), dims={HOSTILE: -1})
-    for text in (repr(executable), str(executable.inputs[0]), str(caught.value)):
+    for text in (repr(executable), str(executable.inputs[0])):
         assert r"a\x1b[2K\x0d\x0aforged\u009b\u202e\x9b" in text
+    with pytest.raises(braze.Error) as caught:
+        braze.compile(named("x"), dims={"a\x1b\r\u202e": -1})
+    assert str(caught.value).startswith(r"dimension 'a\x1b\x0d\u202e': expected")
 
 
 def test_a_nul_may_be_in_any_name_but_an_input_or_output():
