@@ -26,7 +26,7 @@ extern "C" {
 /* After anything but BRAZE_OK, braze_last_error says why. */
 typedef enum braze_status {
   BRAZE_OK,
-  BRAZE_BAD_ARTIFACT, /* unreadable, damaged, of another format version, or for another CPU */
+  BRAZE_BAD_ARTIFACT, /* unreadable, damaged, newer than this runtime, or for another CPU */
   BRAZE_BAD_ARGUMENT, /* refused before any kernel ran: the outputs are untouched */
   BRAZE_FAULT,        /* an index was out of range or a divisor zero: the outputs are unspecified */
   BRAZE_OUT_OF_MEMORY,
