@@ -13,6 +13,7 @@
 #include "cli/print.h"
 #include "cli/progress_line.h"
 #include "cli/sample_inputs.h"
+#include "driver/check.h"
 #include "driver/files.h"
 #include "frontend/builder.h"
 #include "frontend/formats.h"
@@ -87,6 +88,18 @@ void verify_artifact(const Request& request) {
              count_of(members.size(), "target"),
              version >= 3 ? "code and weights ok"
                           : "code ok; the weights of this format have no hash to check");
+}
+
+/// Returns whether all are within their tolerances.
+bool print_comparisons(const std::vector<Comparison>& outputs, const std::string& prefix) {
+  bool agrees = true;
+  for (const auto& [name, error, tolerance] : outputs) {
+    const bool within = error <= tolerance;
+    print_line("{}output {}: error {:.1e}, tolerance {:.1e}, {}", prefix, name, error, tolerance,
+               within ? "ok" : "DIFFERS");
+    agrees &= within;
+  }
+  return agrees;
 }
 
 }  // namespace
@@ -190,17 +203,16 @@ void check_command(const Request& request) {
   if (is_artifact(request.model)) return verify_artifact(request);
   const Model model = load_model(request);
   const NamedTensors inputs = given_or_sample_inputs(model, request);
-  const CheckReport report =
-      with_progress([&] { return check(model, inputs, compile_options(request)); });
+  const CompileOptions options = compile_options(request);
+  const auto [report, awkward] = with_progress([&] {
+    return request.inputs.empty() ? check_thoroughly(model, inputs, options)
+                                  : ThoroughReport{check(model, inputs, options), {}};
+  });
 
   print_inputs(inputs);
-  bool agrees = true;
-  for (const auto& [name, error, tolerance] : report.outputs) {
-    const bool within = error <= tolerance;
-    print_line("output {}: error {:.1e}, tolerance {:.1e}, {}", name, error, tolerance,
-               within ? "ok" : "DIFFERS");
-    agrees &= within;
-  }
+  bool agrees = print_comparisons(report.outputs, "");
+  for (const auto& [kind, outputs] : awkward)
+    agrees &= print_comparisons(outputs, "with " + kind + ", ");
   if (report.first_difference) {
     const auto& [kernel, result] = *report.first_difference;
     refuse("kernel {} is the first to differ from the interpreter, by {:.1e} at {}; it computes {}",
