@@ -122,9 +122,7 @@ std::vector<bool> find_sensitive(const Graph& graph) {
   std::vector<bool> sensitive(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
-    const bool jumps = node.op == Op::Floor || node.op == Op::Ceil || node.op == Op::Round ||
-                       node.op == Op::Rem || !is_float(node.dtype);
-    if (!jumps && !sensitive[id]) continue;
+    if (!jumps(node.op) && is_float(node.dtype) && !sensitive[id]) continue;
     for (const NodeId operand : node.operands) sensitive[operand] = true;
   }
   return sensitive;

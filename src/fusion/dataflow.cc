@@ -15,12 +15,6 @@ namespace {
 /// `x` for arithmetic. A half that this kernel computed has not been rounded.
 Expr widened(const Expr& x) { return unrounded_cast(x, arithmetic_type(x->dtype)); }
 
-/// Whether `op` may jump at its operand's last bit. It then sees a half as that would be stored, so
-/// that `x == max(x)` holds whichever of the two has passed through memory.
-bool jumps(Op op) {
-  return is_comparison(op) || op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Rem;
-}
-
 /// The terms of a running sum or product of floats, whose roundings would otherwise pile up.
 Expr as_running(const Expr& term, Op combiner) {
   const bool drifts = is_float(term->dtype) && (combiner == Op::Add || combiner == Op::Mul);
@@ -222,6 +216,8 @@ class StageBuilder {
     x.reserve(node.operands.size());
     for (const NodeId operand : node.operands) {
       const Expr value = read(operand, position, guard);
+      // A jump sees a half as that would be stored, so that `x == max(x)` holds whichever of the
+      // two has passed through memory.
       x.push_back(jumps(node.op) ? cast(value, arithmetic_type(value->dtype)) : widened(value));
     }
     if (const auto fused = multiply_add(node, x)) return *fused;

@@ -176,7 +176,9 @@ std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs
     poll_interruption();
     std::vector<Tensor> operands;
     operands.reserve(node.operands.size());
-    for (const NodeId operand : node.operands) operands.push_back(values[operand]);
+    const bool rounds_operands = jumps(node.op) || (node.op == Op::Cast && !is_float(node.dtype));
+    for (const NodeId x : node.operands)
+      operands.push_back(rounds_operands ? reference::cast(values[x], graph[x].dtype) : values[x]);
     try {
       values[id] = compute(node, operands, symbols, floats);
     } catch (const Error& error) {

@@ -12,7 +12,8 @@ namespace braze {
 
 /// What the interpreter computes floats in.
 enum class Floats : uint8_t {
-  /// They are computed and returned in float64, and round only at an explicit cast.
+  /// They are computed and returned in float64. They round only at an explicit cast, and where the
+  /// last bit decides a jump: before a comparison, a rounding or a cast to an integer.
   Wide,
   /// Each node's result rounds to its dtype.
   Declared,

@@ -97,5 +97,9 @@ bool accepts(Op op, DType dtype);
 inline bool is_elementwise(Op op) { return info(op).kind == OpKind::Elementwise; }
 inline bool is_view(Op op) { return info(op).kind == OpKind::View; }
 constexpr bool is_comparison(Op op) { return op == Op::Eq || op == Op::Lt || op == Op::Le; }
+/// Whether the last bit of an operand may change the result by more than a rounding.
+constexpr bool jumps(Op op) {
+  return is_comparison(op) || op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Rem;
+}
 
 }  // namespace braze

@@ -426,6 +426,34 @@ class TestCheck:
         }""")
         assert "output y: error 0.0e+00" in cli("check m.onnx").stdout
 
+    def test_takes_a_jump_where_the_models_own_floats_do(self, cli):
+        # In float64, 3 times float32's third is above 1.
+        write_model("""g (float[n] x) => (float[n] y) <float third = {0.33333334}> {
+            scaled = Mul(x, third)
+            y = Ceil(scaled)
+        }""")
+        np.savez("in.npz", x=np.float32([3, 6]))
+        assert "error 0.0e+00" in cli("check m.onnx --inputs in.npz").stdout
+
+    def test_tries_ties_and_outliers_unless_the_precision_is_fast(self, cli):
+        report = cli("check m.onnx").stdout
+        assert re.search(
+            r"with zeros and ties, output y: .*, ok\nwith outliers, output y: .*, ok", report
+        )
+        assert "with" not in cli("check m.onnx --precision fast").stdout
+
+    def test_notices_an_outlier_that_spoils_other_results(self, cli):
+        # The last bits of ordinary numbers are within the tolerance, but a million swallows them.
+        write_model("""g (float[n] x) => (float[n] y) <float one = {1}, float limit = {1e30}> {
+            finite = Less(x, limit)
+            kept = Where(finite, x, one)
+            huge = ReduceMax(kept)
+            sum = Add(kept, huge)
+            y = Sub(sum, huge)
+        }""")
+        result = cli("check m.onnx", status=1)
+        assert re.search(r"with outliers, output y: .*, DIFFERS", result.stdout)
+
     def test_names_the_first_kernel_that_differs(self, cli):
         # The interpreter keeps float64, so only the compiled code loses `small` in the sum.
         write_model("""g (float[n] big, float[n] small) => (float[n] y) {
