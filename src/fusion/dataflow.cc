@@ -307,12 +307,10 @@ class StageBuilder {
     // Under a guard, an unused gather may be from an empty axis, which must be no fault.
     const Index limit = guard.empty() ? size : max(size, 1);
     // A huge unsigned index must not pass for a negative one.
-    const Expr bounded = index->dtype == DType::U64
-                             ? apply(Op::Min, {index, integer_literal(DType::U64, INT64_MAX)})
-                             : index;
+    const Expr wide = index->dtype == DType::U64 ? index : cast(index, DType::I64);
     const Expr checked({.kind = ExprKind::SafeIndex,
                         .dtype = DType::I64,
-                        .operands = {guarded(cast(bounded, DType::I64), guard, 0)},
+                        .operands = {guarded(wide, guard, 0)},
                         .number = site,
                         .indices = {limit}});
     const std::string name = fmt::format("$gathered{}", gathered_.size());

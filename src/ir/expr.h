@@ -33,7 +33,7 @@ enum class ExprKind : uint8_t {
   Holds,        ///< Whether `guard` holds.
   Load,         ///< Buffer `number` at `indices`. Where `guard` fails it reads nothing and gives 0.
   Apply,        ///< Elementwise `op`, in some `form`.
-  SafeIndex,    ///< The int64 operand as a subscript below `indices[0]`, or 0 and a fault.
+  SafeIndex,    ///< The 64-bit operand as a subscript below `indices[0]`, or 0 and a fault.
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
   FoldLanes,    ///< The operand's lanes combined by `op`: a scalar.

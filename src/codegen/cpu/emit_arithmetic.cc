@@ -266,7 +266,8 @@ Value* ValueEmitter::made_safe(const Expr& e) {
   }
   Value* limit = index(e->indices[0]);
   Value* limits = splat(limit, lanes(x));
-  Value* wrapped = b_.CreateSelect(b_.CreateIsNeg(x), b_.CreateAdd(x, limits), x);
+  Value* wrapped =
+      is_signed(e[0]->dtype) ? b_.CreateSelect(b_.CreateIsNeg(x), b_.CreateAdd(x, limits), x) : x;
   Value* bad = b_.CreateICmpUGE(wrapped, limits);
   report_if(bad, e, x, limit);
   return b_.CreateSelect(bad, llvm::Constant::getNullValue(x->getType()), wrapped);

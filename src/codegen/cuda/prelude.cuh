@@ -168,8 +168,8 @@ INLINE void report(Fault* fault, u64 code, i64 site, i64 value, i64 limit) {
   fault->limit = limit;
 }
 
-INLINE i64 safe_index(i64 index, i64 limit, Fault* fault, int site) {
-  const i64 wrapped = index < 0 ? index + limit : index;
+INLINE i64 safe_index(i64 index, bool wraps, i64 limit, Fault* fault, int site) {
+  const i64 wrapped = wraps && index < 0 ? index + limit : index;
   if (u64(wrapped) < u64(limit)) return wrapped;
   report(fault, 1, site, index, limit);
   return 0;

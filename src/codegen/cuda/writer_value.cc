@@ -183,7 +183,8 @@ std::string CudaWriter::compute(const Expr& e) {
     const std::string site =
         fmt::format("{} + {}", argument({CudaArgument::Kind::FirstSite}), e->number);
     return e->kind == ExprKind::SafeIndex
-               ? call("safe_index", x[0], index(e->indices[0]), fault, site)
+               ? call("safe_index", x[0], is_signed(e[0]->dtype) ? "true" : "false",
+                      index(e->indices[0]), fault, site)
                : call("safe_divisor", x[0], fault, site);
   }
   if (e->op == Op::Cast) return convert(x[0], e[0]->dtype, e->dtype);

@@ -37,10 +37,8 @@ int64_t checked_subscript(const Tensor& subscripts, int64_t position, int64_t si
   const int64_t index = subscripts.integer(position);
   const bool from_end = index < 0 && is_signed(subscripts.dtype());
   const int64_t subscript = from_end ? index + size : index;
-  if (subscript < 0 || subscript >= size) {
-    refuse("index {} is out of range for an axis of size {}",
-           from_end ? std::to_string(index) : std::to_string(static_cast<uint64_t>(index)), size);
-  }
+  if (subscript < 0 || subscript >= size)
+    refuse("index {} is out of range for an axis of size {}", index, size);
   return subscript;
 }
 
