@@ -41,7 +41,7 @@ Value rounded_once(const Value& x, Formula formula) {
 
 /// -1, 0 or 1. NaN stays NaN.
 Value sign(const Value& x);
-/// True of -0 too, and of no NaN.
+/// For floats, the sign bit: it is set in -0, and in some NaNs.
 Value is_negative(const Value& x);
 Value copy_sign(const Value& magnitude, const Value& sign);
 Value is_infinite(const Value& x);

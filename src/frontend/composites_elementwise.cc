@@ -24,8 +24,13 @@ Value sign(const Value& x) {
 }
 
 Value is_negative(const Value& x) {
-  const Value is_below = less(x, 0);
-  return is_float(x.dtype()) ? is_below | less(1 / widen(x), 0) : is_below;
+  if (!is_float(x.dtype())) return less(x, 0);
+  Builder& builder = Builder::of(x);
+  const Value bits = builder.add({.op = Op::Bitcast,
+                                  .dtype = x.dtype() == DType::F64 ? DType::I64 : DType::I32,
+                                  .shape = x.shape(),
+                                  .operands = {builder.id(widen(x))}});
+  return less(bits, 0);
 }
 
 Value copy_sign(const Value& magnitude, const Value& sign) {

@@ -205,6 +205,8 @@ class StageBuilder {
         const bool rounds = is_half(node.dtype) && is_explicit_cast(node);
         return rounds ? cast(x, node.dtype) : unrounded_cast(x, node.dtype);
       }
+      case Op::Bitcast:
+        return bitcast(read(node.operands[0], position, guard), node.dtype);
       default:
         return unrounded_cast(arithmetic(id, position, guard), node.dtype);
     }

@@ -109,6 +109,8 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     case Op::Cast:
       return is_explicit_cast(node) ? reference::cast(operands[0], node.dtype)
                                     : finish(operands[0]);
+    case Op::Bitcast:
+      return reference::bits_of(operands[0], node.dtype);
     case Op::Reshape:
       return reference::reshape(operands[0], shape);
     case Op::Transpose:

@@ -18,9 +18,9 @@ enum class OpKind : uint8_t {
 enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
 
 // One row for each op: its name, text, kind, operand count (-1: any), domain, and rough cost in
-// vector instructions. `braze/primitives.h` gives the semantics. Bitcast and Fma arise only in
-// kernels. An integer power with a negative exponent is 0, unless the base is 1 or -1. Random is
-// Threefry-2x32 with 20 rounds, of a uint64 counter and key.
+// vector instructions. `braze/primitives.h` gives the semantics. Fma arises only in kernels. In a
+// graph, Bitcast reads a float's bits as an integer. An integer power with a negative exponent is
+// 0, unless the base is 1 or -1. Random is Threefry-2x32-20, of a uint64 counter and key.
 #define BRAZE_OPS(X)                               \
   X(Input, "input", Source, 0, Any, 0)             \
   X(Constant, "constant", Source, 0, Any, 0)       \

@@ -46,7 +46,7 @@ void check_source(const Node& node) {
 }
 
 void check_elementwise(const Graph& graph, const Node& node) {
-  expect(node.op != Op::Bitcast && node.op != Op::Fma, "only kernels have this op");
+  expect(node.op != Op::Fma, "only kernels have this op");
   const DType dtype = graph[node.operands.back()].dtype;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const Node& operand = graph[node.operands[i]];
@@ -55,6 +55,11 @@ void check_elementwise(const Graph& graph, const Node& node) {
            "an operand has the wrong dtype");
   }
   if (node.op == Op::Cast) return;
+  if (node.op == Op::Bitcast) {
+    return expect((dtype == DType::F32 && node.dtype == DType::I32) ||
+                      (dtype == DType::F64 && node.dtype == DType::I64),
+                  "it reads float32 as int32, or float64 as int64");
+  }
   expect(node.op == Op::Random ? dtype == DType::U64 : accepts(node.op, dtype),
          "the op does not take its operands' dtype");
   expect(node.dtype == (is_comparison(node.op) ? DType::Bool : dtype), "it has the wrong dtype");

@@ -60,8 +60,8 @@ TEST(RandomTrials, CoverEveryPrimitiveWithinTheSuitesSeeds) {
       BRAZE_OPS(BRAZE_OP_TEXT)
 #undef BRAZE_OP_TEXT
   };
-  for (const Op only_in_kernels : {Op::Bitcast, Op::Fma})
-    primitives.erase(info(only_in_kernels).name);
+  // Only `is_negative` reads a float's bits, and only kernels have an Fma.
+  for (const Op absent : {Op::Bitcast, Op::Fma}) primitives.erase(info(absent).name);
   EXPECT_EQ(census.ops, primitives);
   EXPECT_THAT(census.dtypes, IsSupersetOf(kAllDTypes));
   EXPECT_EQ(census.scatters, (std::set{kReplace, Op::Add, Op::Mul, Op::Min, Op::Max}));

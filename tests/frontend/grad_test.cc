@@ -314,7 +314,7 @@ INSTANTIATE_TEST_SUITE_P(, FiniteDifferences, testing::ValuesIn(all_cases()),
                          testing::PrintToStringParamName());
 
 TEST(Grad, IsCheckedForEveryPrimitiveThatMakesFloats) {
-  std::set<Op> seen = {Op::Bitcast, Op::Fma};  // These arise only in kernels.
+  std::set<Op> seen = {Op::Bitcast, Op::Fma};  // One makes integers, and one is for kernels.
   for (const Case& each : all_cases()) {
     const Function f(each.shapes, [&](const Values& x) { return weighed(each.formula(x)); });
     for (const Node& node : f.graph().nodes) seen.insert(node.op);

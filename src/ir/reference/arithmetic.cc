@@ -212,6 +212,13 @@ Tensor cast(const Tensor& x, DType dtype) {
   return result;
 }
 
+Tensor bits_of(const Tensor& x, DType dtype) {
+  const Tensor floats = cast(x, dtype == DType::I32 ? DType::F32 : DType::F64);
+  Tensor result(dtype, x.shape());
+  std::ranges::copy(floats.bytes(), result.bytes().begin());
+  return result;
+}
+
 Tensor elementwise(Op op, std::span<const Tensor> operands) {
   if (op == Op::Select) return choose(operands[0], operands[1], operands[2]);
   const DType dtype = operands[0].dtype();

@@ -13,6 +13,8 @@ namespace braze::reference {
 
 /// `x` itself if it has that dtype already.
 Tensor cast(const Tensor& x, DType dtype);
+/// The bits of the floats `x`, as float32 for a `dtype` of int32 and as float64 for int64.
+Tensor bits_of(const Tensor& x, DType dtype);
 /// Any elementwise op but a cast or bitcast. Throws Error for an integer division by zero.
 Tensor elementwise(Op op, std::span<const Tensor> operands);
 /// Folds the axes of `x` that have size 1 in `shape`.
