@@ -149,11 +149,19 @@ Value gelu(const Value& x) {
 }
 
 Value gelu_tanh(const Value& x) {
-  return rounded_once(x, [](const Value& v) {
-    // (1 + tanh(u)) / 2 is sigmoid(2 * u), which keeps its digits where the sum would cancel.
-    const double scale = 2 * std::sqrt(2 / std::numbers::pi);
-    return v * sigmoid(v * (scale + scale * 0.044715 * (v * v)));
-  });
+  static const double kScale = 2 * std::sqrt(2 / std::numbers::pi);
+  static const double kCubic = kScale * 0.044715;
+  // (1 + tanh(u)) / 2 is sigmoid(2 * u), which keeps its digits where the sum would cancel.
+  static constexpr auto kGate = [](const Value& v) {
+    return sigmoid(v * (kScale + kCubic * (v * v)));
+  };
+  const auto slope = [](const Value& v, const Value&) {
+    const Value gate = kGate(v);
+    const Value bell = gate * (1 - gate);
+    // Where the gate is shut or wide open, the cube may have overflowed.
+    return gate + where(equal(bell, 0), 0, bell * v * (kScale + 3 * kCubic * (v * v)));
+  };
+  return rounded_once(x, [&](const Value& v) { return with_slope(v * kGate(v), v, slope); });
 }
 
 Value softplus(const Value& x) {

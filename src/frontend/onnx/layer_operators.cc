@@ -1,6 +1,7 @@
 // Matrix products, normalisation and dropout.
 
 #include "frontend/composites.h"
+#include "frontend/norms.h"
 #include "frontend/onnx/operators.h"
 #include "ir/diagnostics.h"
 
@@ -134,7 +135,10 @@ Value mean_variance_normalization(Call& call) {
   if (axes.empty()) axes = axis_range(0, call.input(0).rank());
   return rounded_once(call.input(0), [&](const Value& x) {
     const Value centred = x - mean(x, axes);
-    return centred / (sqrt(variance(x, axes)) + call.real("epsilon", 1e-9F));
+    Index count = 1;
+    for (const int axis : axes) count = count * x.dim(axis);
+    const Value deviation = p_norm(centred, 2, axes) / sqrt(cast(size_scalar(x, count), x.dtype()));
+    return centred / (deviation + call.real("epsilon", 1e-9F));
   });
 }
 

@@ -1,4 +1,5 @@
 #include "frontend/composites.h"
+#include "frontend/norms.h"
 #include "frontend/onnx/operators.h"
 #include "ir/diagnostics.h"
 
@@ -8,15 +9,13 @@ namespace {
 using Axes = std::vector<int>;
 using Reduction = Value (*)(const Value&, const Axes&);
 
-Value l1_norm(const Value& x, const Axes& axes) { return reduce_sum(abs(x), axes); }
+Value l1_norm(const Value& x, const Axes& axes) { return p_norm(x, 1, axes); }
 
 Value sum_of_squares(const Value& x, const Axes& axes) {
   return rounded_once(x, [&](const Value& v) { return reduce_sum(v * v, axes); });
 }
 
-Value l2_norm(const Value& x, const Axes& axes) {
-  return rounded_once(x, [&](const Value& v) { return sqrt(sum_of_squares(v, axes)); });
-}
+Value l2_norm(const Value& x, const Axes& axes) { return p_norm(x, 2, axes); }
 
 Value log_of_sum(const Value& x, const Axes& axes) {
   return rounded_once(x, [&](const Value& v) { return log(reduce_sum(v, axes)); });
@@ -67,7 +66,7 @@ Value lp_normalization(Call& call) {
   const int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) refuse("attribute 'p' must be 1 or 2, not {}", p);
   return rounded_once(call.input(0), [&](const Value& x) {
-    const Value norm = (p == 1 ? l1_norm : l2_norm)(x, {call.axis(x.rank(), -1)});
+    const Value norm = p_norm(x, static_cast<double>(p), {call.axis(x.rank(), -1)});
     return x / where(equal(norm, 0), 1, norm);
   });
 }

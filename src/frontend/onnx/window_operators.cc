@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/composites_windows.h"
+#include "frontend/norms.h"
 #include "frontend/onnx/operators.h"
 #include "frontend/pooling.h"
 #include "ir/diagnostics.h"
@@ -195,11 +196,10 @@ Value average(Call& call) {
 
 /// The norm that the attribute "p" names, over `axes`.
 Value lp_norm(Call& call, const Value& x, const std::vector<int>& axes) {
-  const int64_t p = call.integer("p", 2);
-  if (p < 1) refuse("attribute 'p' must be at least 1, not {}", p);
-  return rounded_once(x, [&](const Value& v) {
-    return pow(reduce_sum(pow(abs(v), p), axes), 1 / static_cast<double>(p));
-  });
+  const double p =
+      call.opset() < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
+  if (!(p >= 1 && p < kInfinity)) refuse("attribute 'p' must be at least 1, not {}", p);
+  return p_norm(x, p, axes);
 }
 
 Value lp_pool(Call& call) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "frontend/norms.h"
 #include "frontend/paddle/operators.h"
 
 namespace braze::paddle {
@@ -55,22 +56,13 @@ Value extreme(X x, const Axes& axes) {
   return with_derivative(reduce(x, axes), {x}, rule);
 }
 
-Value norm(X given, double order, const Axes& axes) {
-  return rounded_once(given, [&](X x) {
-    if (order == 0) return reduce_sum(cast(not_equal(x, 0), x.dtype()), axes);
-    if (order == 1) return reduce_sum(abs(x), axes);
-    if (std::isinf(order))
-      return order > 0 ? extreme<reduce_max>(abs(x), axes) : extreme<reduce_min>(abs(x), axes);
-    const Value total = reduce_sum(order == 2 ? x * x : pow(abs(x), order), axes);
-    if (order < 0) return pow(total, 1 / order);
-    // A root has no derivative at 0, where Paddle's gradient is 0.
-    const Value is_zero = equal(total, 0);
-    const Value positive = where(is_zero, 1, total);
-    return where(is_zero, 0, order == 2 ? sqrt(positive) : pow(positive, 1 / order));
-  });
+Value norm(X x, double order, const Axes& axes) {
+  if (order == 0) return reduce_sum(cast(not_equal(x, 0), x.dtype()), axes);
+  if (!std::isinf(order)) return p_norm(x, order, axes);
+  return order > 0 ? extreme<reduce_max>(abs(x), axes) : extreme<reduce_min>(abs(x), axes);
 }
 
-Value p_norm(Call& call) {
+Value vector_norm(Call& call) {
   const Value x = call.input(0);
   call.ignore("epsilon");  // Only Paddle's gradient uses it.
   const int64_t axis = call.integer("axis");
@@ -177,7 +169,7 @@ constexpr Operator kOperators[] = {
     {"mean", reduction<mean>},
     {"mean_all", mean_of_all},
     {"min", reduction<reduce_min>},
-    {"p_norm", p_norm},
+    {"p_norm", vector_norm},
     {"prod", reduction<reduce_prod>},
     {"sum", sum},
     {"topk", top_k},
