@@ -19,6 +19,7 @@
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
 #include "frontend/inverse_functions.h"
+#include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
 #include "names.h"
 
@@ -189,7 +190,7 @@ void bind_movement(nb::class_<Value>& value) {
            })
       .def("positions", positions)
       .def("take", take)
-
+      .def("from_front_only", from_front_only)
       .def("gather", [](const Value& x, const nb::list& at,
                         const Shape& shape) { return gather(x, subscripts_of(at), shape); })
       .def("scatter",

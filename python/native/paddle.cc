@@ -56,8 +56,7 @@ std::optional<paddle::ValueId> try_build(Scope& scope, const Operation& operatio
 void bind_scope(nb::module_& module) {
   nb::class_<Scope>(module, "PaddleScope")
       .def(nb::init<Builder&>(), nb::keep_alive<1, 2>())
-      .def("forbid_stretching_symbols",
-           [](const Scope& self) { self.builder().facts().forbid_stretching_symbols(); })
+      .def("assume_ordinary_sizes", &Scope::assume_ordinary_sizes)
       .def("define", nb::overload_cast<paddle::ValueId, const Value&>(&Scope::define))
       .def("try_build", try_build)
       .def("tensor", &Scope::tensor)

@@ -12,7 +12,43 @@ void check_blocks(const Value& images, const Index& side) {
   if (prove_at_most(side, 0)) refuse("the block size must be positive, not {}", side);
 }
 
+/// Whether `size`, of a reshape's `target`, regroups the sizes in `source`. Its being 0 then means
+/// that the tensor is empty, or that the target has the wrong number of elements.
+bool regroups(const Index& size, const Shape& source, const Shape& target) {
+  const Index elements = product(source);
+  bool is_foreign = false;
+  for_each_atom(size, [&](const AtomRef& atom) {
+    if (atom->kind == AtomKind::Symbol && !mentions(elements, Polynomial::from(atom)))
+      is_foreign = true;
+  });
+  const bool infers = std::ranges::count(target, Index(-1)) > 0;
+  return !is_foreign && (!infers || divide_exactly(elements, size));
+}
+
 }  // namespace
+
+Shape with_zeros_copied(const Value& x, Shape target, const ZeroRule& rule) {
+  SizeFacts& facts = Builder::of(x).facts();
+  for (int axis = 0; axis < std::ssize(target); ++axis) {
+    const Index size = target[axis];
+    const bool has_axis = axis < x.rank();
+    // Where this is 0 too, a 0 stays 0.
+    const Index witness = !rule.copies_when_empty ? product(x.shape()) : has_axis ? x.dim(axis) : 1;
+    if (size == 0 && witness != 0) target[axis] = x.dim(axis);
+    if (size.constant() || prove_at_most(1, size) || divide_exactly(witness, size)) continue;
+
+    if (!has_axis || rule.expects_no_zero || regroups(size, x.shape(), target)) {
+      const std::string what = fmt::format(
+          "{} not to be 0, which would copy the size of the input's axis {}", size, axis);
+      if (!facts.assume(max(size - 1, -witness), what)) refuse("it needs {}", what);
+      continue;
+    }
+    if (!facts.assume_at_most(0, size)) refuse("{} is not a size", size);
+    const Index copied = rule.copies_when_empty ? witness : min(x.dim(axis), witness);
+    target[axis] = max(size, copied * max(1 - size, 0));
+  }
+  return target;
+}
 
 Value reshape_inferring(const Value& x, Shape shape) {
   const auto inferred = std::find(shape.begin(), shape.end(), Index(-1));
@@ -34,6 +70,12 @@ Value squeeze_ones(const Value& x, const std::vector<int>& axes) {
     if (!Builder::of(x).facts().assume(max(size - 2, -size), what)) ones.push_back(axis);
   }
   return squeeze(x, ones);
+}
+
+Value from_front_only(const Value& indices) {
+  if (!is_integer(indices.dtype()))
+    refuse("indices must be integers, not {}", name_of(indices.dtype()));
+  return cast(cast(indices, DType::I64), DType::U64);
 }
 
 std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Value& indices,

@@ -34,8 +34,8 @@ def _blaming(position: int) -> Iterator[None]:
 class Variant(NamedTuple):
     """What a stage's artifacts assume."""
 
-    stretches: bool = False
-    """An unknown size may be a 1 that broadcasts. Otherwise sizes that meet are equal."""
+    is_general: bool = False
+    """An unknown size may be a 1 that broadcasts, or a 0 that a reshape copies."""
     negatives: tuple[tuple[str, int], ...] = ()
     """Those elements that are read as sizes and cannot be, such as a -1 in a shape."""
 
@@ -70,8 +70,8 @@ class Lowering:
         self._builder = Builder.of(self._model)
         self._scope = PaddleScope(self._builder)
         self._inputs: dict[Id, Value] = {}
-        if not variant.stretches:
-            self._scope.forbid_stretching_symbols()
+        if not variant.is_general:
+            self._scope.assume_ordinary_sizes()
         # A recurrent layer has a buffer for its dropout's state that holds nothing.
         unread = {
             id

@@ -25,7 +25,7 @@ def _settle(trace: Trace, partition: Partition) -> list[Stage]:
         for stage in stages:
             try:
                 if stage.is_compiled:
-                    Lowering(trace, stage, Variant(stretches=True))
+                    Lowering(trace, stage, Variant(is_general=True))
             except OperationError as error:
                 failures[error.position] = error
         if not failures:

@@ -144,19 +144,25 @@ class Region:
         ]
         self.variants: dict[Variant, _Compiled] = {}
         self.latest: _Compiled | None = None
-        self._always_stretches = False
+        self._is_always_general = False
 
     def __call__(self, tensors: list[paddle.Tensor]) -> dict[Id, paddle.Tensor]:
         named = dict(zip(self._names, tensors, strict=True))
         negatives = self._read_sizes(named) if self._stage.sizes else ()
         try:
-            return self._run(Variant(self._always_stretches, negatives), named)
+            return self._run(Variant(self._is_always_general, negatives), named)
         except Error:
-            has_one = any(named[name].shape[axis] == 1 for name, axis in self._unknown_axes)
-            if self._always_stretches or (self.variants and not has_one):
+            if self._is_always_general or (self.variants and not self._has_unusual_size(named)):
                 raise
-        self._always_stretches = not self.variants
+        self._is_always_general = not self.variants
         return self._run(Variant(True, negatives), named)
+
+    def _has_unusual_size(self, named: Named) -> bool:
+        """Whether a 0 or a 1 may be why the usual variant refused a call."""
+        read = (named[self._trace.name_of(id)].numpy() for id in self._stage.sizes)
+        return any(named[name].shape[axis] <= 1 for name, axis in self._unknown_axes) or any(
+            0 in sizes or 1 in sizes for sizes in read
+        )
 
     def _read_sizes(self, named: Named) -> tuple[tuple[str, int], ...]:
         negatives = []

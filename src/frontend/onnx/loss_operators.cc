@@ -2,6 +2,7 @@
 
 #include "frontend/composites.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -17,7 +18,7 @@ Value loss_of(Call& call, const Value& log_probabilities) {
   const auto* ignored = call.find<int64_t>("ignore_index");
   const Value counts = ignored != nullptr ? not_equal(labels, *ignored)
                                           : call.builder().integer_scalar(DType::Bool, 1);
-  labels = where(counts, labels, 0);
+  labels = from_front_only(where(counts, labels, 0));
   const auto class_weights = call.optional_input(2);
   const Value weights = class_weights ? take(cast(*class_weights, dtype), labels, 0)
                                       : broadcast_to(call.builder().real_scalar(dtype, 1), shape);

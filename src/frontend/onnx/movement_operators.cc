@@ -18,13 +18,8 @@ T required(std::optional<T> value, std::string_view name) {
 
 Value reshape_to_input(Call& call) {
   const Value x = call.input(0);
-  Shape shape = call.sizes(1);
-  if (!call.flag("allowzero")) {
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (shape[axis] == 0) shape[axis] = x.dim(axis);
-    }
-  }
-  return reshape_inferring(x, shape);
+  const Shape target = required(call.moved_sizes("shape", 5, 1), "shape");
+  return reshape_inferring(x, call.flag("allowzero") ? target : with_zeros_copied(x, target, {}));
 }
 
 Value flatten(Call& call) {

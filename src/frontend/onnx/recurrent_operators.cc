@@ -6,6 +6,7 @@
 #include "frontend/composites.h"
 #include "frontend/control_flow.h"
 #include "frontend/onnx/operators.h"
+#include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -153,7 +154,7 @@ Value stacked(std::vector<Value> parts, int axis) {
 std::optional<Value> sequence_ends(Call& call, const Value& x) {
   const auto lengths = call.optional_input(kLengths);
   if (!lengths) return std::nullopt;
-  const Value checked = take(call.builder().iota(x.dim(0) + 1), cast(*lengths, DType::U32), 0);
+  const Value checked = take(call.builder().iota(x.dim(0) + 1), from_front_only(*lengths), 0);
   return reshape(checked, {x.dim(1), 1});
 }
 

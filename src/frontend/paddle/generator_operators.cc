@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include "frontend/paddle/operators.h"
+#include "frontend/rearranging.h"
 
 namespace braze::paddle {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "braze/grad.h"
 #include "frontend/paddle/operators.h"
+#include "frontend/rearranging.h"
 
 namespace braze::paddle {
 namespace {

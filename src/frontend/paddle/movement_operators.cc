@@ -8,14 +8,11 @@
 namespace braze::paddle {
 namespace {
 
-/// A size of 0 is that of the same axis of the input.
 Value reshape_copying(Call& call) {
   const Value x = call.input(0);
-  Shape shape = call.sizes(1);
-  for (int axis = 0; axis < std::ssize(shape) && product(x.shape()) != 0; ++axis) {
-    if (shape[axis] == 0) shape[axis] = x.dim(axis);
-  }
-  return reshape_inferring(x, shape);
+  const ZeroRule rule = {.copies_when_empty = false,
+                         .expects_no_zero = call.scope().assumes_ordinary_sizes()};
+  return reshape_inferring(x, with_zeros_copied(x, call.sizes(1), rule));
 }
 
 Value flatten(Call& call) {

@@ -82,13 +82,6 @@ Value in_data_format(Call& call, const Value& x) {
   return has_channels_last(call) ? move_axis(x, 1, x.rank() - 1) : x;
 }
 
-Value from_front_only(const Value& indices) {
-  if (!is_integer(indices.dtype()))
-    refuse("indices must be integers, not {}", name_of(indices.dtype()));
-  const Value wide = cast(indices, DType::I64);
-  return where(less(wide, 0), INT64_MIN, wide);
-}
-
 Value paddle_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step) {
   const auto bound = [](const Index& given) -> Index {
     const int64_t number = given.constant().value_or(0);

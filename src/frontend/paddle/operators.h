@@ -57,8 +57,6 @@ bool has_channels_last(Call& call);
 Value channels_first_input(Call& call);
 /// `[batch, channels, ...]` in the operation's "data_format".
 Value in_data_format(Call& call, const Value& x);
-/// Indices in which a negative one fails the run, and does not count from the end.
-Value from_front_only(const Value& indices);
 /// `x[start:stop:step]` along `axis`, where a limit of int32 stands for an open end.
 Value paddle_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step);
 inline Value flat(const Value& x) { return merge_axes(x, 0, x.rank()); }

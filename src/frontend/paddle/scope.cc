@@ -180,6 +180,11 @@ std::vector<Scope::Update> Scope::updates() const {
   return updates;
 }
 
+void Scope::assume_ordinary_sizes() {
+  builder_.facts().forbid_stretching_symbols();
+  assumes_ordinary_sizes_ = true;
+}
+
 Value Scope::seed() {
   if (!seed_) seed_ = builder_.input("seed", DType::U64, {});
   return *seed_;

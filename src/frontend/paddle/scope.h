@@ -56,6 +56,11 @@ class Scope {
   [[nodiscard]] std::vector<ValueId> members(ValueId id) const;
   [[nodiscard]] std::vector<Update> updates() const;
 
+  /// From now on an unknown size is taken to be neither a 1 that stretches nor a 0 that a reshape
+  /// copies. That makes simpler kernels, and a run that needed either is refused.
+  void assume_ordinary_sizes();
+  [[nodiscard]] bool assumes_ordinary_sizes() const { return assumes_ordinary_sizes_; }
+
   [[nodiscard]] Builder& builder() const { return builder_; }
   /// The uint64 scalar input "seed", which is made when this is first called.
   Value seed();
@@ -76,6 +81,7 @@ class Scope {
   /// The tensors given to `define`, as they were then.
   std::map<ValueId, Value> given_;
   std::optional<Value> seed_;
+  bool assumes_ordinary_sizes_ = false;
 };
 
 }  // namespace braze::paddle

@@ -1,7 +1,6 @@
 #include "ir/reference/movement.h"
 
 #include <algorithm>
-#include <string>
 
 #include "ir/diagnostics.h"
 #include "ir/element.h"

@@ -24,27 +24,20 @@ from braze._torch.ops.elementwise import floor_divide
 Subscripts = list[Value | int]
 
 
-def _not_negative(index: Value, size: Dim, call: Call) -> Value:
-    """braze counts a negative index from the end. Where PyTorch does not, it must stay a fault."""
-    index = index.cast(DType.int64)
-    return (index < 0).where(index - call.value(size, DType.int64), index)
-
-
-def _along(call: Call, x: Value, dim: int, index: Value) -> Subscripts:
+def _along(x: Value, dim: int, index: Value) -> Subscripts:
     subscripts: Subscripts = list(range(x.rank))
-    subscripts[dim] = _not_negative(index, x.shape[dim], call)
+    subscripts[dim] = index.from_front_only()
     return subscripts
 
 
 @lowers(aten.embedding.default, faults=always)
 def embedding(call: Call, table: Value, ids: Value, *for_gradients: object) -> Value:
-    return table.take(_not_negative(ids, table.shape[0], call), 0)
+    return table.take(ids.from_front_only(), 0)
 
 
 @lowers(aten.index_select.default, faults=always)
 def index_select(call: Call, x: Value, dim: int, index: Value) -> Value:
-    x = at_least_1d(x)
-    return x.take(_not_negative(at_least_1d(index), x.shape[dim], call), dim)
+    return at_least_1d(x).take(at_least_1d(index).from_front_only(), dim)
 
 
 @lowers(aten.gather.default, faults=always)
@@ -52,7 +45,7 @@ def gather(call: Call, x: Value, dim: int, index: Value, *, sparse_grad: bool = 
     if 0 in index.shape:
         return 0
     x, index = at_least_1d(x), at_least_1d(index)
-    return x.gather(_along(call, x, dim, index), index.shape)
+    return x.gather(_along(x, dim, index), index.shape)
 
 
 def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, list[Dim]]:
@@ -190,7 +183,7 @@ def scatter(
     for axis in range(updates.rank):
         updates = updates.slice(axis, 0, index.shape[axis], 1)
     return x.scatter(
-        _along(call, x, dim, index), updates.broadcast_to(index.shape), _combiner(x, _MODES[reduce])
+        _along(x, dim, index), updates.broadcast_to(index.shape), _combiner(x, _MODES[reduce])
     )
 
 
