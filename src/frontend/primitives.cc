@@ -48,10 +48,10 @@ Value as_value(const Operand& x, Builder& builder, DType dtype) {
   if (const auto* integer = std::get_if<int64_t>(&x))
     return builder.integer_scalar(dtype, *integer);
   const double number = std::get<double>(x);
-  if (!is_float(dtype) && number != std::trunc(number)) {
+  Value scalar = builder.real_scalar(dtype, number);
+  if (!is_float(dtype) && builder.node(scalar).tensor.real(0) != number)
     refuse("{} is not a value of {}", number, name_of(dtype));
-  }
-  return builder.real_scalar(dtype, number);
+  return scalar;
 }
 
 std::vector<Value> same_type(Op op, const Operand& a, const Operand& b) {

@@ -139,7 +139,9 @@ Value one_hot(Call& call) {
   const Index depth = whole_number(call, 1);
   const std::vector<Value> off_and_on = split(call.input(2), 0, {1, 1});
   const int axis = call.axis(indices.rank() + 1, -1);
-  const Value hot = where(less(indices, 0), indices + size_scalar(indices, depth), indices);
+  const Value hot = is_unsigned(call.input(0).dtype())
+                        ? indices
+                        : where(less(indices, 0), indices + size_scalar(indices, depth), indices);
   const Value classes = append_axes(call.builder().iota(depth), indices.rank() - axis);
   return where(equal(unsqueeze(hot, {axis}), classes), off_and_on[1], off_and_on[0]);
 }

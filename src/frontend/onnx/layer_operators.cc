@@ -38,7 +38,15 @@ Value stashed_input(Call& call) {
   return stash_type(call) == DType::F64 ? cast(x, DType::F64) : widen(x);
 }
 
-Value scaled(const Value& x, double factor) { return factor == 1 ? x : x * factor; }
+Value scaled(const Value& x, double factor) {
+  return factor == 1 ? x : rounded_once(x, [&](const Value& v) { return v * factor; });
+}
+
+/// Before opset 7, a node was in training mode unless it said otherwise.
+void check_is_test(Call& call) {
+  if (call.opset() < 7 && call.integer("is_test", 0) == 0)
+    refuse("in operator set {} it is in training mode, so 'is_test' must be set", call.opset());
+}
 
 Value gemm(Call& call) {
   Value a = call.input(0);
@@ -49,6 +57,7 @@ Value gemm(Call& call) {
   if (call.flag("transB")) b = swap_axes(b, 0, 1);
   const Value y = scaled(matmul(a, b), call.real("alpha", 1));
   const double beta = call.real("beta", 1);
+  if (call.opset() < 7) call.ignore("broadcast");  // Without it, input 2 has the whole shape.
   const auto c = call.optional_input(2);
   return c && beta != 0 ? y + broadcast_to(scaled(*c, beta), y.shape()) : y;
 }
@@ -90,6 +99,7 @@ Value group_normalization(Call& call) {
 }
 
 std::vector<Value> batch_normalization(Call& call) {
+  check_is_test(call);
   if (!call.flag("spatial", true)) refuse("spatial=0 is not supported");
   const Value x = widen(call.input(0));
   const double momentum = call.real("momentum", 0.9F);
@@ -117,6 +127,7 @@ std::vector<Value> batch_normalization(Call& call) {
 
 /// Outside training nothing is dropped, whatever the ratio.
 std::vector<Value> dropout(Call& call) {
+  check_is_test(call);
   call.ignore("ratio");
   call.ignore("seed");
   call.optional_input(1);

@@ -41,7 +41,8 @@ Value oriented(Call& call, int position, std::string_view batch, std::string_vie
 
 Value fused_matmul(Call& call) {
   const Value a = oriented(call, 0, "transBatchA", "transA");
-  return matmul(a, oriented(call, 1, "transBatchB", "transB")) * call.real("alpha", 1);
+  return rounded_once(matmul(a, oriented(call, 1, "transBatchB", "transB")),
+                      [&](const Value& sums) { return sums * call.real("alpha", 1); });
 }
 
 constexpr Operator kOperators[] = {

@@ -48,9 +48,15 @@ Value expand(Call& call) {
   return broadcast_to(x, broadcast_shapes(call.builder(), x.shape(), call.sizes(1)));
 }
 
+Value repeat(Call& call) {
+  if (call.opset() < 6) refuse("its form before operator set 6 is not supported");
+  return tile(call.input(0), call.sizes(1));
+}
+
 Value join(Call& call) {
   const std::vector<Value> parts = call.inputs();
-  return concat(parts, call.axis(parts.front().rank(), std::nullopt));
+  const auto fallback = call.opset() < 4 ? std::optional<int64_t>(1) : std::nullopt;
+  return concat(parts, call.axis(parts.front().rank(), fallback));
 }
 
 std::vector<Value> split_into_outputs(Call& call) {
@@ -84,6 +90,7 @@ Value slice_axes(Call& call) {
 }
 
 Value pad_axes(Call& call) {
+  if (call.opset() < 2) refuse("its form before operator set 2 is not supported");
   Value x = call.input(0);
   const Shape pads = required(call.moved_sizes("pads", 11, 1), "pads");
   const std::vector<int> axes =
@@ -224,7 +231,7 @@ constexpr Operator kOperators[] = {
     {"Split", split_into_outputs},
     {"Squeeze", squeeze_axes},
     {"TensorScatter", tensor_scatter},
-    {"Tile", [](Call& call) { return tile(call.input(0), call.sizes(1)); }},
+    {"Tile", repeat},
     {"Transpose", permute},
     {"Unsqueeze",
      [](Call& call) { return unsqueeze(call.input(0), required(call.axes(13, 1), "axes")); }},

@@ -222,6 +222,7 @@ std::vector<Value> sweep(Call& call, const Cell& cell, const Value& x, int direc
 std::vector<Value> recurrent(Call& call, const Cell& cell) {
   const Value given = call.input(kX);
   if (given.rank() != 3) refuse("input 0 must have 3 axes, not {}", to_string(given.shape()));
+  if (call.opset() < 7) call.ignore("output_sequence");  // The node's outputs say as much.
   const bool batch_first = call.flag("layout");
   const Value x = widen(batch_first ? swap_axes(given, 0, 1) : given);
   const auto heading = call.choice("direction", {"forward", "reverse", "bidirectional"});

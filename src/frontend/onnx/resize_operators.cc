@@ -68,6 +68,7 @@ Coordinates nearest(const Coordinates& at, std::string_view rounding) {
 
 /// Upsample, and Resize before opset 11.
 Value upsample(Call& call) {
+  if (call.opset() < 7) refuse("its form before operator set 7 is not supported");
   const auto* listed = call.opset() < 9 ? call.find<std::vector<float>>("scales") : nullptr;
   const auto scales =
       listed != nullptr ? std::vector<double>(listed->begin(), listed->end()) : call.reals(1);

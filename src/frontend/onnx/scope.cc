@@ -111,6 +111,8 @@ std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional
   const Builder::OneOperator scope(context_.builder);
   auto results = std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
                             find_operator(node.domain, node.op_type)->formula);
+  // It only hinted that a result may overwrite an input.
+  if (opset_ < 6) call.ignore("consumed_inputs");
   call.check_all_read();
   return results;
 }

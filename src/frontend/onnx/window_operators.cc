@@ -196,8 +196,7 @@ Value average(Call& call) {
 
 /// The norm that the attribute "p" names, over `axes`.
 Value lp_norm(Call& call, const Value& x, const std::vector<int>& axes) {
-  const double p =
-      call.opset() < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
+  const double p = call.opset() < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
   if (!(p >= 1 && p < kInfinity)) refuse("attribute 'p' must be at least 1, not {}", p);
   return p_norm(x, p, axes);
 }
