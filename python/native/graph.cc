@@ -19,8 +19,10 @@
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
 #include "frontend/inverse_functions.h"
+#include "frontend/passes.h"
 #include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
+#include "ir/graph_text.h"
 #include "names.h"
 
 namespace braze::python {
@@ -42,6 +44,14 @@ std::vector<Subscript> subscripts_of(const nb::list& items) {
                                                      : nb::cast<int>(item));
   }
   return subscripts;
+}
+
+/// `a * b + c` as one operator, so that a target with an FMA rounds it once.
+Value multiply_add(const Value& a, const Value& b, const Value& c) {
+  const Builder::OneOperator scope(a);
+  // A product that is broadcast would be rounded first.
+  const Value full = broadcast_to(a, broadcast_shapes(Builder::of(a), a.shape(), c.shape()));
+  return full * b + c;
 }
 
 void bind_types(nb::module_& module) {
@@ -161,6 +171,8 @@ void bind_elementwise(nb::class_<Value>& value) {
            [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
       .def("leaky_relu", [](const Value& x, const Value& slope) { return leaky_relu(x, slope); })
       .def("atan2", [](const Value& y, const Value& x) { return atan2(y, x); })
+      .def("logarithm", logarithm)
+      .def("multiply_add", multiply_add)
       .def("copy_sign", copy_sign)
       .def("floor_mod", floor_mod)
       .def("random_bits", random_bits);
@@ -296,6 +308,7 @@ void bind_builder(nb::module_& module) {
       .def("size", [](Builder& builder, const Dim& size) { return builder.sizes({size}, {}); })
       .def("iota", &Builder::iota)
       .def("set_origin", &Builder::set_origin)
+      .def("text", [](const Builder& builder) { return print_graph(infer_shapes(builder)); })
       .def("snapshot", snapshot);
   using Values = std::vector<Value>;
   module.def("grad", nb::overload_cast<const Value&, const Values&>(grad));

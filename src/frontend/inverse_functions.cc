@@ -1,5 +1,6 @@
 #include "frontend/inverse_functions.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "frontend/composites.h"
@@ -75,6 +76,17 @@ Value asin(const Value& x) { return smooth<odd<wide_asin>, asin_slope>(x); }
 Value asinh(const Value& x) { return smooth<odd<wide_asinh>, asinh_slope>(x); }
 Value atan(const Value& x) { return smooth<odd<wide_atan>, atan_slope>(x); }
 Value atanh(const Value& x) { return smooth<odd<wide_atanh>, atanh_slope>(x); }
+
+Value logarithm(const Value& x, double base) {
+  const auto rule = [base](const Backward& at) {
+    return Gradients{at.seed / (at.operands[0] * std::log(base))};
+  };
+  return rounded_once(x, [&](const Value& v) {
+    const Value y = log(v) / std::log(base);
+    const Value whole = round(y);
+    return with_derivative(where(equal(pow(base, whole), v), whole, y), {v}, rule, Reach::Element);
+  });
+}
 
 Value atan2(const Value& y, const Value& x) {
   const Value rise = widen(y), run = widen(x);

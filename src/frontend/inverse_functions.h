@@ -1,6 +1,6 @@
 #pragma once
 
-// The inverse trigonometric and hyperbolic functions, as composites.
+// The inverse trigonometric and hyperbolic functions, and logarithms, as composites.
 
 #include "braze/model.h"
 
@@ -14,5 +14,7 @@ Value atan(const Value& x);
 Value atanh(const Value& x);
 /// The angle of the point (x, y), from -pi to pi.
 Value atan2(const Value& y, const Value& x);
+/// Exact at the powers of `base`, since a floor or a ceiling often follows.
+Value logarithm(const Value& x, double base);
 
 }  // namespace braze

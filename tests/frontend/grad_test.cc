@@ -13,6 +13,7 @@
 #include "frontend/composites_windows.h"
 #include "frontend/control_flow.h"
 #include "frontend/inverse_functions.h"
+#include "frontend/norms.h"
 #include "frontend/passes.h"
 #include "ir/interpreter.h"
 
@@ -240,6 +241,9 @@ std::vector<Case> fold_cases() {
       unary("softmax", [](X x) { return softmax(x, 1) + masked_softmax(x * x, 1); }),
       unary("log_softmax", [](X x) { return log_softmax(x, 1) * log_sum_exp(x, {1}); }),
       unary("norms", [](X x) { return layer_norm(x, {1}, 0.1) * rms_norm(x, {1}); }),
+      unary("vector_norms", [](X x) { return p_norm(x, 2, {1}) * p_norm(x, 3.5, {0}); }),
+      unary("gelu_tanh", gelu_tanh),
+      unary("logarithm", [](X x) { return logarithm(x * x + 1, 10); }),
       unary("statistics", [](X x) { return normalized(x, {1}, 0.1).scale * mean(x, {1}); }),
       {"windows",
        {{2, "m"}},

@@ -211,7 +211,7 @@ def test_one_element_of_a_list_can_be_picked(saved):
 )
 def test_a_class_that_does_not_exist_fails_the_run(operator, function, label, saved):
     executable = braze.compile(saved(function, real(8, 8), LABELS))
-    with pytest.raises(braze.Error, match=rf"pd_op\.{operator} %\d+.*out of range"):
+    with pytest.raises(braze.Error, match=rf"pd_op\.{operator} %\d+.*index {label} is out of"):
         results(executable, sample(real(8, 8)), np.full(8, label))
 
 

@@ -9,11 +9,18 @@ from braze._torch.ops.call import aten
 
 Rule = Callable[..., Any]
 
+
+def _add_scaled_product(x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, value: Any = 1) -> Any:
+    if isinstance(value, torch.Tensor):
+        return aten.addcmul(x, value * a, b)
+    return aten.addcmul(x, a, b, value=value)
+
+
 _PREFIX = "_foreach_"
 # Where the operator on one tensor has another name, or takes its arguments otherwise.
 _SPECIAL: dict[str, Rule] = {
     "addcdiv": lambda x, a, b, value=1: x + value * a / b,
-    "addcmul": lambda x, a, b, value=1: x + value * a * b,
+    "addcmul": _add_scaled_product,
     "maximum": aten.clamp_min,
     "minimum": aten.clamp_max,
     "norm": lambda x, ord=2, dtype=None: torch.linalg.vector_norm(x, ord, dtype=dtype),

@@ -24,7 +24,7 @@ Value saturated(X x, double low, double high) {
 }
 
 Value relu6(X x) { return saturated(x, 0, 6); }
-Value hardswish(X x) { return x * saturated(x + 3, 0, 6) * (1.0 / 6); }
+Value hardswish(X x) { return x * saturated(x + 3, 0, 6) / 6; }
 Value log_sigmoid(X x) { return -softplus(-x); }
 Value softsign(X x) { return x / (1 + abs(x)); }
 Value tanh_shrink(X x) { return x - tanh(x); }
@@ -35,6 +35,7 @@ Value celu(Call& call, X x) {
 }
 
 Value scaled_elu(Call& call, X x) { return call.real("scale") * elu(x, call.real("alpha")); }
+Value leaky(Call& call, X x) { return leaky_relu(x, call.real("negative_slope")); }
 Value hardtanh(Call& call, X x) { return saturated(x, call.real("t_min"), call.real("t_max")); }
 Value stanh(Call& call, X x) { return call.real("scale_b") * tanh(x * call.real("scale_a")); }
 
@@ -108,8 +109,7 @@ constexpr Operator kOperators[] = {
      }},
     {"hardswish", plain<hardswish>},
     {"hardtanh", of<hardtanh>},
-    {"leaky_relu",
-     [](Call& call) { return leaky_relu(call.input(0), call.real("negative_slope")); }},
+    {"leaky_relu", of<leaky>},
     {"log_softmax", distribution<joint_log_softmax>},
     {"logsigmoid", plain<log_sigmoid>},
     {"maxout", maxout},

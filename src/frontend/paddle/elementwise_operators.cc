@@ -1,7 +1,7 @@
 // Arithmetic, comparisons and logic. Paddle casts operands to one dtype as it builds a program.
 
 #include <cmath>
-#include <numbers>
+
 #include "braze/grad.h"
 #include "frontend/inverse_functions.h"
 #include "frontend/paddle/operators.h"
@@ -60,8 +60,8 @@ Value same(X x) { return x; }
 Value square(X x) { return x * x; }
 Value reciprocal(X x) { return 1 / x; }
 Value truncate(X x) { return where(less(x, 0), ceil(x), floor(x)); }
-Value log_base_2(X x) { return log(x) * std::numbers::log2e; }
-Value log_base_10(X x) { return log(x) * std::numbers::log10e; }
+Value log_base_2(X x) { return logarithm(x, 2); }
+Value log_base_10(X x) { return logarithm(x, 10); }
 Value is_finite(X x) { return less(abs(x), kInfinity); }
 
 template <Value (*test)(X)>
@@ -121,13 +121,14 @@ Value heaviside(X x, X at_zero) {
   return where(equal(x, 0), at_zero, cast(greater(x, 0), x.dtype()));
 }
 
-/// An integer's scale and bias are cut to whole numbers.
+/// An integer's scale and bias are cut to whole numbers. Paddle rounds both the product and the
+/// sum.
 Value scale(Call& call) {
-  return rounded_once(call.input(0), [&](X x) {
-    const Value factor = call.scalar(1, x.dtype());
-    const Value bias = call.constant(x.dtype(), call.real("bias"));
-    return call.flag("bias_after_scale") ? x * factor + bias : (x + bias) * factor;
-  });
+  const Value x = widen(call.input(0));
+  const Value factor = call.scalar(1, x.dtype());
+  const Value bias = call.constant(x.dtype(), call.real("bias"));
+  const Value y = call.flag("bias_after_scale") ? x * factor + bias : (x + bias) * factor;
+  return narrow(y, call.input(0).dtype());
 }
 
 Value power(Call& call) {
@@ -150,10 +151,9 @@ Value clip(Call& call) {
 }
 
 Value lerp(Call& call) {
-  return rounded_once(call.input(0), [&](X from) {
-    const Value distance = widen(call.input(1)) - from;
-    return from + widen(call.fixed_input(2)) * distance;
-  });
+  const Value from = widen(call.input(0));
+  const Value distance = widen(call.input(1)) - from;
+  return narrow(from + widen(call.fixed_input(2)) * distance, call.input(0).dtype());
 }
 
 Value add_all(Call& call) {

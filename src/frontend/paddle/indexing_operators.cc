@@ -151,7 +151,8 @@ Value embedding(Call& call) {
   call.ignore("sparse");  // It is the form of Paddle's own gradient.
   const int64_t padding = call.integer("padding_idx");
   Value rows = take(table, from_front_only(ids), 0);
-  return padding == -1 ? rows : where(append_axes(equal(ids, padding), 1), 0, rows);
+  if (padding == -1) return rows;
+  return where(append_axes(equal(cast(ids, DType::I64), padding), 1), 0, rows);
 }
 
 Value put_along(Call& call) {

@@ -40,17 +40,6 @@ def floor_divide(a: Value, b: Value) -> Value:
     return b.equal(0).where(a / b, quotient.equal(0).where(a / b * 0, quotient))
 
 
-def _logarithm(base: int) -> Callable[[Value], Value]:
-    """Exact at the powers of `base`, since a floor or a ceiling often follows."""
-
-    def function(x: Value) -> Value:
-        result = x.log() / math.log(base)
-        whole = result.round()
-        return (base**whole).equal(x).where(whole, result)
-
-    return function
-
-
 def _hypotenuse(a: Value, b: Value) -> Value:
     a, b = a.abs(), b.abs()
     longer = a.maximum(b)
@@ -94,9 +83,9 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.fmod: operator.mod,
     aten.hypot: _hypotenuse,
     aten.log: Value.log,
-    aten.log10: _logarithm(10),
+    aten.log10: lambda x: x.logarithm(10),
     aten.log1p: Value.log1p,
-    aten.log2: _logarithm(2),
+    aten.log2: lambda x: x.logarithm(2),
     aten.maximum: Value.maximum,
     aten.minimum: Value.minimum,
     aten.mul: _multiply,
@@ -177,18 +166,37 @@ for _table, _register in (
         _register(_packet, _function)
 
 
-def _scaled(call: Call, x: Operand, alpha: Operand) -> Value:
-    return call.promoted(x) if alpha == 1 else _multiply(call.promoted(x), call.promoted(alpha))
+# Eager computes each of these products and the sum after it with one rounding.
 
 
 @lowers(aten.add.Tensor, aten.add.Scalar)
 def add(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
-    return _add(call.promoted(a), _scaled(call, b, alpha))
+    x, y = call.promoted(a), call.promoted(b)
+    if alpha == 1:
+        return _add(x, y)
+    factor = call.promoted(alpha)
+    return x | (y & factor) if x.dtype == DType.bool else y.multiply_add(factor, x)
 
 
 @lowers(aten.sub.Tensor, aten.sub.Scalar)
 def subtract(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
-    return call.promoted(a) - _scaled(call, b, alpha)
+    x, y = call.promoted(a), call.promoted(b)
+    return x - y if alpha == 1 else y.multiply_add(-call.promoted(alpha), x)
+
+
+@lowers(aten.addcmul.default, composite=True)
+def add_scaled_product(call: Call, x: Value, a: Value, b: Value, *, value: Operand = 1) -> Value:
+    return (call.promoted(value) * call.promoted(a)).multiply_add(
+        call.promoted(b), call.promoted(x)
+    )
+
+
+@lowers(aten.lerp.Scalar, aten.lerp.Tensor, composite=True)
+def interpolate(call: Call, a: Value, b: Value, weight: Operand) -> Value:
+    """From the nearer end, so that both ends are exact."""
+    start, end, share = map(call.promoted, (a, b, weight))
+    is_near = share.abs() < 0.5
+    return (end - start).multiply_add(is_near.where(share, share - 1), is_near.where(start, end))
 
 
 @lowers(
@@ -206,13 +214,21 @@ def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = No
     return _whole(_truncate)(x / y) if rounding_mode == "trunc" else x / y
 
 
+def _bound(call: Call, bound: Operand) -> Value:
+    """A number that an integer type cannot hold stands for that end of the type."""
+    if isinstance(bound, Value) or call.dtype in (*FLOATS, DType.bool, DType.uint64):
+        return call.promoted(bound)
+    limits = torch.iinfo(call.example.dtype)
+    return call.value(bound, DType.int64).maximum(limits.min).minimum(limits.max).cast(call.dtype)
+
+
 @lowers(aten.clamp.default, aten.clamp.Tensor, aten.hardtanh.default)
 def clamp(call: Call, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
     if call.node.target is aten.hardtanh.default:
         low, high = -1 if low is None else low, 1 if high is None else high
     x = call.promoted(x)
-    x = x if low is None else x.maximum(call.promoted(low))
-    return x if high is None else x.minimum(call.promoted(high))
+    x = x if low is None else x.maximum(_bound(call, low))
+    return x if high is None else x.minimum(_bound(call, high))
 
 
 @lowers(aten.where.self)
