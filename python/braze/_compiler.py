@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args, runtime_checkable
 
 from braze import _native
 from braze._dim import LARGEST_SIZE
@@ -132,6 +132,13 @@ def options(
 ) -> _native.CompileOptions:
     file = None if records is None else os.fsencode(records)
     return _native.CompileOptions(target, allow_tf32, file, encode(schedules), precision)
+
+
+def checked_precision(precision: Precision) -> Precision:
+    """For a front end that compiles later, so that a mistake is reported where it is made."""
+    if precision not in get_args(Precision):
+        raise _native.Error(f"precision: expected 'exact' or 'fast', got {precision!r}")
+    return precision
 
 
 def read(

@@ -26,23 +26,26 @@ namespace nb = nanobind;
 /// A symbol's name, and where its value is: `max(sign * x, 0)`, where x is the argument itself, or
 /// else what this method of it gives for this axis.
 using Source = std::tuple<std::string, int, size_t, std::optional<nb::str>, int>;
-/// For an input: its argument, if it has elements; its shape in the artifact; and PyTorch's sizes
-/// and strides.
-using Input = std::tuple<std::optional<size_t>, Shape, Shape, Shape>;
+/// For an input: its argument, if it has elements; its shape in the artifact; and PyTorch's sizes,
+/// strides and dtype.
+using Input = std::tuple<std::optional<size_t>, Shape, Shape, Shape, nb::object>;
 /// For an output: PyTorch's sizes, strides and dtype.
 using Output = std::tuple<Shape, Shape, nb::object>;
 /// Something to return: a size; an argument or, past their end, an output; or None.
 using Result = std::variant<std::monostate, size_t, Dim>;
 
+nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
+
 class Region {
  public:
-  /// `allocate(sizes, strides, dtype)` makes an output, and `restride(tensor, sizes, strides)` an
-  /// input that has the strides that were compiled for. A `card` has a `current_stream(card)`.
+  /// `allocate(sizes, strides, dtype)` makes an output. An input that is not of one of the
+  /// `plain_types`, or differs from what was compiled for, goes through `conform(name, tensor,
+  /// sizes, strides, dtype)`, which mends or refuses it. A `card` has a `current_stream(card)`.
   /// A run on it is only queued, unless `should_wait()`: then it ends, and reports any fault.
   Region(const nb::bytes& artifact, std::vector<Source> sources, std::vector<Input> inputs,
          std::vector<Output> outputs, std::vector<Result> results, nb::object allocate,
-         nb::object restride, nb::object fault_type, std::optional<int> card,
-         nb::object current_stream, nb::object should_wait)
+         nb::object conform, nb::tuple plain_types, nb::object device, nb::object fault_type,
+         std::optional<int> card, nb::object current_stream, nb::object should_wait)
       : executable_(
             Executable::load({static_cast<const std::byte*>(artifact.data()), artifact.size()})),
         sources_(std::move(sources)),
@@ -50,7 +53,9 @@ class Region {
         outputs_(std::move(outputs)),
         results_(std::move(results)),
         allocate_(std::move(allocate)),
-        restride_(std::move(restride)),
+        conform_(std::move(conform)),
+        plain_types_(std::move(plain_types)),
+        device_(std::move(device)),
         fault_type_(std::move(fault_type)),
         card_(card),
         current_stream_(std::move(current_stream)),
@@ -70,10 +75,13 @@ class Region {
       const auto argument = std::get<0>(inputs_[i]);
       if (!argument) continue;
       const auto& [sizes, strides] = plan->layouts[i];
-      nb::handle tensor = values.at(*argument);
-      if (!tensor.attr(stride_)().equal(strides))
-        tensor = copies.emplace_back(restride_(tensor, sizes, strides));
-      tensors[i].data = address_of(tensor);
+      const nb::handle dtype = std::get<4>(inputs_[i]);
+      const nb::handle tensor = values.at(*argument);
+      if (is_as_compiled(tensor, sizes, strides, dtype)) tensors[i].data = address_of(tensor);
+      // Only an empty tensor may have no address.
+      if (tensors[i].data != nullptr) continue;
+      tensors[i].data =
+          address_of(copies.emplace_back(conform_(tensors[i].name, tensor, sizes, strides, dtype)));
     }
     for (size_t i = inputs_.size(); i < tensors.size(); ++i) {
       const auto& [sizes, strides] = plan->layouts[i];
@@ -100,6 +108,16 @@ class Region {
     /// For each result.
     std::vector<nb::object> numbers;
   };
+
+  /// Dynamo guards a graph's inputs, but nothing guards what an operator or autograd hands over.
+  [[nodiscard]] bool is_as_compiled(nb::handle tensor, nb::handle sizes, nb::handle strides,
+                                    nb::handle dtype) const {
+    const auto is_its_type = [&](nb::handle type) { return tensor.type().is(type); };
+    return std::any_of(plain_types_.begin(), plain_types_.end(), is_its_type) &&
+           nb::getattr(tensor, dtype_).is(dtype) && nb::getattr(tensor, shape_).equal(sizes) &&
+           nb::getattr(tensor, device_name_).equal(device_) &&
+           tensor.attr(stride_)().equal(strides) && tensor.attr(is_neg_)().is(Py_False);
+  }
 
   void* address_of(nb::handle tensor) const {
     void* address = PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr());
@@ -135,7 +153,7 @@ class Region {
       return nb::tuple(list);
     };
     Plan plan{.symbols = symbols, .tensors = {}, .layouts = {}, .numbers = {}};
-    for (const auto& [argument, shape, sizes, strides] : inputs_) {
+    for (const auto& [argument, shape, sizes, strides, dtype] : inputs_) {
       const braze_tensor_spec& spec = executable_.inputs()[plan.tensors.size()];
       plan.tensors.push_back({.name = spec.name,
                               .dtype = spec.dtype,
@@ -190,13 +208,19 @@ class Region {
   std::vector<Output> outputs_;
   std::vector<Result> results_;
   nb::object allocate_;
-  nb::object restride_;
+  nb::object conform_;
+  nb::tuple plain_types_;
+  nb::object device_;
   nb::object fault_type_;
   std::optional<int> card_;
   nb::object current_stream_;
   nb::object should_wait_;
-  nb::object stride_ = nb::steal(PyUnicode_InternFromString("stride"));
-  nb::object data_ptr_ = nb::steal(PyUnicode_InternFromString("data_ptr"));
+  nb::object data_ptr_ = interned("data_ptr");
+  nb::object device_name_ = interned("device");
+  nb::object dtype_ = interned("dtype");
+  nb::object is_neg_ = interned("is_neg");
+  nb::object shape_ = interned("shape");
+  nb::object stride_ = interned("stride");
   std::shared_ptr<const Plan> last_;
 };
 
@@ -205,11 +229,12 @@ class Region {
 void bind_region(nb::module_& module) {
   nb::class_<Region>(module, "Region", nb::dynamic_attr(), nb::is_weak_referenceable())
       .def(nb::init<const nb::bytes&, std::vector<Source>, std::vector<Input>, std::vector<Output>,
-                    std::vector<Result>, nb::object, nb::object, nb::object, std::optional<int>,
-                    nb::object, nb::object>(),
+                    std::vector<Result>, nb::object, nb::object, nb::tuple, nb::object, nb::object,
+                    std::optional<int>, nb::object, nb::object>(),
            nb::arg("artifact"), nb::arg("sources"), nb::arg("inputs"), nb::arg("outputs"),
-           nb::arg("results"), nb::arg("allocate"), nb::arg("restride"), nb::arg("fault_type"),
-           nb::arg("card").none(), nb::arg("current_stream").none(), nb::arg("should_wait").none())
+           nb::arg("results"), nb::arg("allocate"), nb::arg("conform"), nb::arg("plain_types"),
+           nb::arg("device"), nb::arg("fault_type"), nb::arg("card").none(),
+           nb::arg("current_stream").none(), nb::arg("should_wait").none())
       .def("__call__", &Region::call);
 }
 

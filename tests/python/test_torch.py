@@ -2,17 +2,23 @@
 
 import copy
 import logging
+import math
 import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.testing._internal.two_tensor import TwoTensor
 
 import braze
 from braze._torch import region
+from braze._torch.options import Options
+from braze._torch.program import compile_graph
 
 
 @pytest.fixture(autouse=True)
@@ -109,6 +115,7 @@ class TestPartition:
             ({"strikt": True}, "unknown option 'strikt'"),
             ({"strict": "yes"}, "expected True or False"),
             ({"fuse_deny": "mm"}, "expected a list"),
+            ({"precision": "best"}, "expected 'exact' or 'fast', got 'best'"),
         ],
     )
     def test_a_bad_option_is_named(self, options, message):
@@ -202,6 +209,91 @@ class TestTensors:
             with pytest.raises(kind) as caught:
                 run(*arguments)
         assert isinstance(caught.value, braze.Error)
+
+    @pytest.mark.parametrize(
+        "function",
+        [
+            lambda x, i: functional.embedding(i.int(), x[:, None]),
+            lambda x, i: x.index_select(0, i),
+            lambda x, i: x.gather(0, i),
+            lambda x, i: x.scatter(0, i, 1.0),
+        ],
+    )
+    def test_a_fault_gives_the_index_as_it_was_written(self, function):
+        with pytest.raises(braze.Error, match="index -1 is out of range for an axis of size 4"):
+            strictly(function)(torch.ones(4), torch.tensor([2, -1]))
+
+
+class TestInputsOfARegion:
+    """Nothing in PyTorch checks that an operator returns what its fake promised."""
+
+    @staticmethod
+    def region():
+        x = torch.ones(2, 3)
+        graph = make_fx(lambda x: [x + 1], tracing_mode="fake")(x)
+        return compile_graph(graph, [x], Options(strict=True))
+
+    @staticmethod
+    def freed():
+        x = torch.ones(2, 3)
+        x.untyped_storage().resize_(0)
+        return x
+
+    def test_what_cannot_be_read_as_it_was_traced_is_refused(self):
+        run, x = self.region(), torch.ones(2, 3)
+        for given, message in [
+            (x[:1], r"is torch.float32\[1, 3\] on cpu, but .* torch.float32\[2, 3\]"),
+            (x.half(), r"is torch.float16\[2, 3\]"),
+            (x.int(), r"is torch.int32\[2, 3\]"),
+            (x.to("meta"), "on meta, but"),
+            (x.to_sparse(), "is not plain and strided"),
+            (TwoTensor(x, x), "is a TwoTensor"),
+            (FakeTensorMode().from_tensor(x), "is a FakeTensor"),
+            (self.freed(), "has no memory"),
+        ]:
+            with pytest.raises(braze.Error, match=message):
+                run([given])
+
+    def test_lazy_negations_and_zeros_are_resolved(self):
+        run, x = self.region(), torch.randn(2, 3)
+        subclass = type("Subclass", (torch.Tensor,), {})
+        for given in (x._neg_view(), torch._efficientzerotensor(2, 3), x.as_subclass(subclass)):
+            assert run([given])[0].tolist() == (given + 1).tolist()
+
+
+class TestPrecision:
+    def test_exactly_rounded_operators_give_eagers_bits(self):
+        def function(a, b, c):
+            return [
+                *(a * b + c, a / b, a / 3.3, 3.3 / a, 0.1 - a, a.abs().sqrt(), a.reciprocal()),
+                *(a // b, a % b, a.addcdiv(b, c, value=0.3), b.copysign(c), c.signbit()),
+            ]
+
+        a, b, c = torch.randn(3, 1003).unbind()
+        c[:2] = torch.tensor([math.nan, -math.nan])
+        assert_close(strictly(function)(a, b, c), function(a, b, c), rtol=0, atol=0, equal_nan=True)
+
+    @pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() == "DEFAULT", reason="needs FMA")
+    def test_an_operator_that_eager_rounds_once_is_rounded_once(self):
+        def function(a, b, c):
+            return [
+                *(a.add(b, alpha=0.3), a.sub(b[:1], alpha=0.3), torch.rsub(a, b, alpha=0.7)),
+                *(a.addcmul(b, c, value=0.3), a.lerp(b, c), a.lerp(b, 0.7), b * 0.3),
+                *(a.add(0.7, alpha=0.3), *torch._foreach_addcmul([c], [a], [b], 0.9)),
+            ]
+
+        inputs = torch.randn(3, 1003).unbind()
+        assert_close(strictly(function)(*inputs), function(*inputs), rtol=0, atol=0)
+
+    def test_a_bound_beyond_an_integer_type_does_not_wrap(self):
+        x = torch.tensor([0, 44, 200, 255], dtype=torch.uint8)
+        assert strictly(lambda x: x.clamp(-1, 300))(x).tolist() == x.tolist()
+
+    def test_fast_is_compiled_apart_from_exact(self):
+        x = torch.arange(200.0)
+        for precision, wanted in (("fast", x * (1 / 3)), ("exact", x / 3)):
+            torch.compiler.reset()
+            assert compiled(lambda x: x / 3, precision=precision)(x).equal(wanted)
 
 
 class TestRandom:
@@ -308,6 +400,15 @@ class TestCache:
             self.run(scale)
         assert first.exists()
         assert len(list(compiles.cache.iterdir())) == 2
+
+    def test_a_hit_cannot_skip_a_refusal(self):
+        """An offset counts from the storage's start, which only a new tensor is sure to be."""
+        x = torch.arange(8.0)[4:]
+        for function in (
+            lambda x: x.lgamma().as_strided((2,), (1,), 0) * 2,
+            lambda x: x.as_strided((2,), (1,), 0) * 2,
+        ):
+            assert_close(compiled(function)(x), function(x))
 
     def test_the_default_dtype_is_part_of_the_key(self):
         def is_above(dtype):

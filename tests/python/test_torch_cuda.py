@@ -20,9 +20,18 @@ aten = torch.ops.aten
 class OnCard:
     """As much of a tensor as a region touches."""
 
+    device = torch.device("cuda:0")
+    __torch_dispatch__ = torch.Tensor.__torch_dispatch__
+
     def __init__(self, host, stream):
-        self.host, self.size, self.stride = host, host.size, host.stride
+        self.host = host
         self.mirror = Mirror(host.data_ptr(), host.untyped_storage().nbytes(), stream)
+
+    def __getattr__(self, name):
+        return getattr(self.host, name)
+
+    def resolve_neg(self):
+        return self
 
     def data_ptr(self):
         return self.mirror.address

@@ -25,10 +25,9 @@ def _most_bytes() -> int:
 
 @functools.cache
 def _build() -> bytes:
-    """Changes with the compiler, and with any operator's formula."""
-    files = [Path(_native.__file__), *sorted(Path(__file__).parent.rglob("*.py"))]
-    stamps = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
-    return repr((_native.__version__, stamps)).encode()
+    """Changes with the compiler."""
+    status = Path(_native.__file__).stat()
+    return repr((_native.__version__, status.st_size, status.st_mtime_ns)).encode()
 
 
 def _digest(*parts: bytes) -> bytes:

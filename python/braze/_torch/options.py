@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from braze._compiler import Precision, checked_precision
 from braze._native import Error
 
 
@@ -20,6 +21,8 @@ class Options:
     """Compile even what PyTorch does faster, and refuse a graph that has anything else."""
     wait_for_faults: bool = True
     """On CUDA, wait for a region that could meet a bad index or divisor, and report it."""
+    precision: Precision = "exact"
+    """As for `braze.compile`."""
     tune_seconds: float = 0
     """How long to tune each new region for."""
     fuse_allow: frozenset[str] | None = None
@@ -38,6 +41,8 @@ class Options:
                 if not isinstance(value, bool):
                     raise Error(f"option {name!r}: expected True or False, got {value!r}")
                 values[name] = value
+            elif name == "precision":
+                values[name] = checked_precision(value)
             elif name == "tune_seconds":
                 if not isinstance(value, int | float) or not 0 <= value < math.inf:
                     raise Error(f"option {name!r}: expected a number of seconds, got {value!r}")

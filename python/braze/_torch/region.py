@@ -17,7 +17,7 @@ from braze._torch.layout import Layout, restride
 from braze._torch.metadata import Sizes, UnsupportedError, example_of, sources_in
 from braze._torch.ops import LOWERINGS
 from braze._torch.ops.call import Call
-from braze._torch.ops.numbers import describe_scalar, scalar
+from braze._torch.ops.numbers import scalar, translate_scalar
 from braze._torch.options import Options
 from braze._torch.partition import is_number, tensors_of
 
@@ -62,6 +62,31 @@ def _allocator(device: torch.device) -> Callable[..., torch.Tensor]:
     )
 
 
+def _conform(
+    device: torch.device,
+    name: str,
+    x: torch.Tensor,
+    sizes: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: torch.dtype,
+) -> torch.Tensor:
+    """The input `x` as plain memory with these strides, unless it is not what was compiled for."""
+    if x.layout != torch.strided or x.is_nested:
+        raise Error(f"tensor '{name}' is not plain and strided")
+    if (x.dtype, x.shape, x.device) != (dtype, sizes, device):
+        raise Error(
+            f"tensor '{name}' is {x.dtype}{list(x.shape)} on {x.device}, "
+            f"but PyTorch traced it as {dtype}{list(sizes)} on {device}"
+        )
+    if type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise Error(f"tensor '{name}' is a {type(x).__name__}, whose memory braze cannot read")
+    if x._is_zerotensor():
+        x = torch.zeros(sizes, dtype=dtype, device=device)
+    if x.numel() and not x.untyped_storage().nbytes():
+        raise Error(f"tensor '{name}' has no memory: its storage has been freed")
+    return restride(x.resolve_neg(), sizes, strides)
+
+
 def _target(device: torch.device) -> str:
     if device.type == "cpu":
         return "native"
@@ -88,6 +113,7 @@ class Region:
         self._nodes = nodes
         self._device = device
         self._tune_seconds = options.tune_seconds
+        self._precision = options.precision
         members = set(nodes)
         used = (x for node in nodes if not is_number(node) for x in node.all_input_nodes)
         outside = list(dict.fromkeys(x for x in used if x not in members))
@@ -100,13 +126,11 @@ class Region:
             and any(lowering.may_fault(node) for node, lowering in lowered)
         )
 
-        self._names = {node: f"%{i}" for i, node in enumerate([*outside, *nodes])}
         self._layouts: dict[Node, Layout] = {}
-        self._lines: list[str] = []
         for node in nodes:
             with _blaming(node):
                 for other in (*(() if is_number(node) else node.all_input_nodes), node):
-                    self._describe(other, other is node)
+                    self._translate_sizes(other, other is node)
         self._inputs = [node for node in outside if node in self._layouts]
         self._outputs = [node for node in exports if not is_number(node)]
         for node in exports:
@@ -119,30 +143,22 @@ class Region:
         self.arguments = list(dict.fromkeys([*self._inputs, *holders]))
         """What a call needs, apart from a seed."""
 
-    def _describe(self, node: Node, is_member: bool) -> None:
-        """Translates the node's sizes, and adds it to the region's key in the cache."""
+    def _translate_sizes(self, node: Node, is_member: bool) -> None:
+        """Makes a symbol of each size that the node needs, before any is built on."""
         example = example_of(node)
-        text: object
         if node in self._layouts:
             return
         if isinstance(example, torch.Tensor):
-            text = self._layouts[node] = Layout.of(example, self._sizes)
+            self._layouts[node] = Layout.of(example, self._sizes)
         elif isinstance(example, torch.SymFloat | torch.SymBool):
-            text = describe_scalar(self._sizes, example.node.expr)
+            translate_scalar(self._sizes, example.node.expr)
         elif is_number(node):
-            text = self._sizes.of(example)
+            self._sizes.of(example)
         elif is_member or node.target in LOWERINGS:
-            text = [Layout.of(x, self._sizes) for x in tensors_of(node)]
+            for x in tensors_of(node):
+                Layout.of(x, self._sizes)
         else:
             raise UnsupportedError(f"its operand {node} is neither a tensor nor a size")
-        if is_member and not is_number(node):
-            text = (
-                text,
-                node.name,
-                str(node.target),
-                map_arg((node.args, node.kwargs), self._names.get),
-            )
-        self._lines.append(f"{self._names[node]} {text}")
 
     def _symbol_shapes(self) -> list[list[Dim]]:
         return _carriers(Dim(0), [symbol.size for symbol in self._sizes.symbols])
@@ -190,31 +206,23 @@ class Region:
         return model
 
     def _artifact(self) -> bytes:
-        target = _target(self._device)
+        """The key in the cache is the built graph, and so covers all that any formula has read."""
+        model, target = self._model(), _target(self._device)
         allow_tf32 = self._device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
-        options = _compiler.options(target, allow_tf32)
-        description = repr(
-            (
-                torch.__version__,
-                torch.get_default_dtype(),
-                _native.target_name(target),
-                allow_tf32,
-                self._lines,
-                [symbol.bounds for symbol in self._sizes.symbols],
-                [self._names[node] for node in self._outputs],
-            )
-        )
+        options = _compiler.options(target, allow_tf32, precision=self._precision)
+        settings = (_native.target_name(target), allow_tf32, self._precision)
+        description = f"{settings} {Builder.of(model).text()}"
         if self._tune_seconds:
-            self._tune(options, description)
+            self._tune(model, options, description)
         if revision := _native.records_revision():
             description += f" records {revision} for {_native.get_num_threads()} threads"
         entry = cache.Entry(description)
         if (artifact := entry.read()) is None:
-            artifact = self._model().compile(options).contents
+            artifact = model.compile(options).contents
             entry.write(artifact)
         return artifact
 
-    def _tune(self, options: _native.CompileOptions, description: str) -> None:
+    def _tune(self, model: Model, options: _native.CompileOptions, description: str) -> None:
         """At the sizes that PyTorch traced, if it knows them, and once for all processes."""
         sizes = [symbol.traced() for symbol in self._sizes.symbols]
         done = cache.Entry(
@@ -224,18 +232,21 @@ class Region:
         if known != sizes or (done.read() is not None and _native.records_revision()):
             return
         shapes = {f"sizes {i}": shape for i, shape in enumerate(_carriers(0, known))}
-        _tuning.search(self._model(), options, [shapes], self._tune_seconds)
+        _tuning.search(model, options, [shapes], self._tune_seconds)
         done.write(b"")
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:
         """The function from a list of `arguments`, and then any seed, to one of `results`."""
         places = {node: i for i, node in enumerate(arguments)}
-        inputs: list[Any] = [(None, shape, [], []) for shape in self._symbol_shapes()]
+        inputs: list[Any] = [(None, shape, [], [], None) for shape in self._symbol_shapes()]
         for node in self._inputs:
             layout = self._layouts[node]
-            inputs.append((places[node], layout.stored_shape(), layout.sizes, layout.strides))
+            dtype = example_of(node).dtype
+            inputs.append(
+                (places[node], layout.stored_shape(), layout.sizes, layout.strides, dtype)
+            )
         if self.is_random:
-            inputs.append((len(arguments), [], [], []))
+            inputs.append((len(arguments), [], [], [], torch.int64))
         first_output = len(arguments) + self.is_random
         places |= {node: first_output + i for i, node in enumerate(self._outputs)}
 
@@ -260,7 +271,9 @@ class Region:
                 for node in results
             ],
             allocate=_allocator(self._device),
-            restride=restride,
+            conform=partial(_conform, self._device),
+            plain_types=(torch.Tensor, torch.nn.Parameter),
+            device=self._device,
             fault_type=FaultError,
             card=self._device.index if is_cuda else None,
             current_stream=torch._C._cuda_getCurrentRawStream if is_cuda else None,

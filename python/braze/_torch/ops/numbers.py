@@ -38,18 +38,17 @@ _FUNCTIONS = {
 }
 
 
-def describe_scalar(sizes: Sizes, e: sympy.Expr) -> str:
-    """Text that only equal numbers share. Refuses what `scalar` cannot compute."""
-    kind = type(e).__name__
-    if e in (sympy.true, sympy.false):
-        return repr(e)
-    if e.is_Number:
-        return repr(float(e))
+def translate_scalar(sizes: Sizes, e: sympy.Expr) -> None:
+    """Has `sizes` take in those that `e` mentions. Refuses what `scalar` cannot compute."""
+    if e in (sympy.true, sympy.false) or e.is_Number:
+        return
     if e.is_integer:
-        return repr(sizes.of_expression(e))
-    if kind not in (*_FOLDS, *_RELATIONS, *_FUNCTIONS):
+        sizes.of_expression(e)
+        return
+    if type(e).__name__ not in (*_FOLDS, *_RELATIONS, *_FUNCTIONS):
         raise UnsupportedError(f"the number {e} does not follow from sizes")
-    return f"{kind}({', '.join(describe_scalar(sizes, part) for part in e.args)})"
+    for part in e.args:
+        translate_scalar(sizes, part)
 
 
 def scalar(builder: Builder, sizes: Sizes, e: sympy.Expr) -> Value:
