@@ -4,11 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, get_args, overload
 
 import numpy as np
 
-from braze._compiler import compile
+from braze._compiler import Precision, checked_precision, compile
 from braze._constants import converted
 from braze._executable import Executable
 from braze._graph import Graph
@@ -18,6 +18,7 @@ from braze._trees import frozen, leaves, map_leaves
 from braze._value import Value, as_node
 
 _EXECUTABLES_KEPT = 32
+_PRECISIONS = get_args(Precision)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Traced:
         self._function = function
         self._name = getattr(function, "__name__", type(function).__name__)
         self._signature = inspect.signature(function)
+        self._precision: Precision = "exact"
+        # Given a type, `precision` declares a parameter of that name like any other.
+        if "precision" not in self._signature.parameters or types.get("precision") in _PRECISIONS:
+            types = types.copy()
+            self._precision = checked_precision(types.pop("precision", "exact"))
         for name in types.keys() - self._signature.parameters.keys():
             raise Error(f"{self._name} has no parameter '{name}'")
         self._declared = map_leaves(_parse_type, types)
@@ -156,7 +162,7 @@ class Traced:
 
     def _compile(self, case: _Case) -> _Compiled:
         graph, results = self._trace(case)
-        return _Compiled(compile(graph), results)
+        return _Compiled(compile(graph, precision=self._precision), results)
 
 
 def _parse_type(path: str, text: object) -> TensorType:
@@ -186,6 +192,8 @@ def trace(
     `types` gives a parameter's type, or tuples, lists and dicts of types. One compile then serves
     every size of the named dimensions. For any other parameter, an array is an input of exactly its
     dtype and shape, and the rest is constant: a call that differs in those compiles again.
+
+    `precision="fast"` compiles its calls on arrays as that option of `compile` does.
     """
     if function is None:
         return lambda function: Traced(function, types)

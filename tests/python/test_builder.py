@@ -271,6 +271,15 @@ def test_only_undeclared_parameters_compile_again():
     assert traces == [((), 1), ((), 2), ((2,), 1)]
 
 
+def test_a_traced_function_may_be_fast():
+    x = np.arange(200, dtype=np.float32)
+    assert_array_equal(braze.trace(lambda x: x / 3)(x), x / 3)
+    assert_array_equal(braze.trace(lambda x: x / 3, precision="fast")(x), x * np.float32(1 / 3))
+    assert braze.trace(lambda precision: -precision, precision="int32[]")(2) == -2
+    with refuses("precision: expected 'exact' or 'fast', got 'best'"):
+        braze.trace(lambda x: x, precision="best")
+
+
 def test_a_bare_trace_takes_its_types_from_the_first_call():
     @braze.trace
     def double(x):
