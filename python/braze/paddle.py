@@ -11,19 +11,21 @@ from typing import Any, NamedTuple
 
 import paddle
 
+from braze._compiler import Precision, checked_precision
 from braze._executable import Kernel
 from braze._native import Error
 from braze._paddle.arguments import Arguments
 from braze._paddle.partition import short_name
-from braze._paddle.program import Program
+from braze._paddle.program import Options, Program
 from braze._paddle.recording import record, with_traceable_branches
 from braze._paddle.region import Region
-from braze._paddle.trace import Trace
 
 __all__ = ["Report", "StaticFunction", "to_static"]
 
 _log = logging.getLogger(__name__)
 _MANY_TRACES = 10
+# For each set of arguments.
+_PROGRAMS_KEPT = 8
 
 
 class Report(NamedTuple):
@@ -46,6 +48,7 @@ class StaticFunction:
         input_spec: Sequence[Any] | None,
         deny: Collection[str],
         strict: bool,
+        precision: Precision = "exact",
     ) -> None:
         if not callable(function):
             raise Error(f"expected a layer or a function, got {type(function).__name__}")
@@ -53,17 +56,20 @@ class StaticFunction:
             raise Error(f"input_spec: expected a list, got {type(input_spec).__name__}")
         if isinstance(deny, str) or not all(isinstance(name, str) for name in deny):
             raise Error(f"deny: expected a list of operators, got {deny!r}")
-        self._denied = frozenset(map(short_name, deny))
-        for name in self._denied - {"if", "while"}:
+        self._options = Options(
+            frozenset(map(short_name, deny)), strict, checked_precision(precision)
+        )
+        for name in self._options.denied - {"if", "while"}:
             if not hasattr(paddle._C_ops, name) and not hasattr(paddle._C_ops, f"{name}_"):
                 raise Error(f"deny: Paddle has no operator '{name}'")
         if not isinstance(function, paddle.nn.Layer):
             functools.update_wrapper(self, function, updated=())
         self._function = function
         self._input_spec = input_spec or ()
-        self._strict = strict
         self._programs: dict[object, list[Program]] = {}
         self._latest: Program | None = None
+        self._traces = 0
+        self._forgotten_compiles = 0
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Paddle itself is tracing, something around this.
@@ -74,12 +80,22 @@ class StaticFunction:
         programs = self._programs.setdefault(key, [])
         program = next((known for known in programs if known.is_current()), None)
         if program is None:
-            trace = Trace(record(self._function, arguments))
-            programs.append(program := Program(trace, self._denied, self._strict))
-            if sum(map(len, self._programs.values())) == _MANY_TRACES:
-                _log.warning("traced %d times: does input_spec lack a None?", _MANY_TRACES)
+            program = self._trace(arguments, programs)
         self._latest = program
         return program(arguments.tensors)
+
+    def _trace(self, arguments: Arguments, programs: list[Program]) -> Program:
+        programs.insert(0, Program(record(self._function, arguments), self._options))
+        # An old program keeps alive the tensors that it was traced with.
+        if len(programs) > _PROGRAMS_KEPT:
+            self._forgotten_compiles += programs.pop().compiles
+        self._traces += 1
+        if self._traces == _MANY_TRACES:
+            _log.warning(
+                "traced %d times: does input_spec lack a None, or does a value keep changing?",
+                _MANY_TRACES,
+            )
+        return programs[0]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a method, it compiles anew for each instance."""
@@ -89,25 +105,28 @@ class StaticFunction:
         key = f"_compiled {self._function.__module__}.{self._function.__qualname__}"
         if key not in vars(instance):
             bound = self._function.__get__(instance, owner)
-            vars(instance)[key] = StaticFunction(
-                bound, self._input_spec, self._denied, self._strict
-            )
+            vars(instance)[key] = StaticFunction(bound, self._input_spec, *self._options)
         return vars(instance)[key]
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy traces for itself."""
-        return vars(self) | {"_programs": {}, "_latest": None}
+        return vars(self) | {
+            "_programs": {},
+            "_latest": None,
+            "_traces": 0,
+            "_forgotten_compiles": 0,
+        }
 
     def report(self) -> Report:
         if self._latest is None:
             raise Error("there is nothing to report before the first call")
         ran = [stage.latest for stage in self._latest.stages if isinstance(stage, Region)]
-        stages = [s for known in self._programs.values() for p in known for s in p.stages]
+        compiles = sum(program.compiles for known in self._programs.values() for program in known)
         return Report(
             tuple(k for each in ran if each for k in each.forward.kernels),
             tuple(k for each in ran if each and each.backward for k in each.backward.kernels),
             dict(self._latest.left),
-            sum(len(stage.variants) for stage in stages if isinstance(stage, Region)),
+            self._forgotten_compiles + compiles,
         )
 
 
@@ -138,14 +157,18 @@ def to_static(
     *,
     deny: Collection[str] = (),
     strict: bool = False,
+    precision: Precision = "exact",
 ) -> Any:
     """Compiles a function into a `StaticFunction`, or a layer into a view of it with a `report`.
 
     `input_spec` has an `InputSpec` for each leading argument, whose `None` sizes may vary with no
     new compile. The operators in `deny`, such as "mean", stay with Paddle, as do those that braze
-    lacks. With `strict` that is an error. Without `function`, this gives a decorator.
+    lacks. With `strict` that is an error. `precision` is as for `braze.compile`. Without
+    `function`, this gives a decorator.
     """
     if function is None:
-        return functools.partial(to_static, input_spec=input_spec, deny=deny, strict=strict)
-    static = StaticFunction(function, input_spec, deny, strict)
+        return functools.partial(
+            to_static, input_spec=input_spec, deny=deny, strict=strict, precision=precision
+        )
+    static = StaticFunction(function, input_spec, deny, strict, precision)
     return _compiled_view(function, static) if isinstance(function, paddle.nn.Layer) else static

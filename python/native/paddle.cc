@@ -30,6 +30,7 @@ void bind_program(nb::module_& module) {
 
   nb::class_<Operation>(module, "PaddleOperation")
       .def_ro("name", &Operation::name)
+      .def_ro("operands", &Operation::operands)
       .def_prop_ro("results", [](const Operation& self) { return self.results; })
       .def_prop_ro("reads", paddle::values_read_by)
       .def_prop_ro("overwrites", Scope::overwrites)

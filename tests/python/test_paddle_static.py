@@ -70,7 +70,7 @@ def checked_at_all_sizes(name):
 def same_target_everywhere(monkeypatch):
     """Fusion's close calls depend on the width of the host's vectors."""
     options = _compiler.options("x86-64-v2")
-    monkeypatch.setattr(_compiler, "options", lambda _: options)
+    monkeypatch.setattr(_compiler, "options", lambda *_, **__: options)
 
 
 def kernel_counts(compiled):

@@ -49,6 +49,8 @@ class Passes(NamedTuple):
     """The outputs that have a gradient."""
     variables: list[Id]
     """The inputs that have one, in the order of the backward pass's outputs."""
+    reached: dict[Id, set[Id]]
+    """For each of `seeded`, the variables that it may depend on."""
 
 
 def element_name(id: Id, position: int) -> str:
@@ -58,6 +60,11 @@ def element_name(id: Id, position: int) -> str:
 
 def seed_name(id: Id) -> str:
     return f"gradient of %{id}"
+
+
+def flag_name(id: Id) -> str:
+    """Among several outputs, whether this one has a gradient at all in a backward pass."""
+    return f"use of %{id}"
 
 
 class Lowering:
@@ -130,9 +137,10 @@ class Lowering:
         for id in outputs:
             self._builder.output(f"result %{id}", self._scope.tensor(id))
 
-        seeded = [id for id in outputs if id in self._stage.outputs and self._has_gradient(id)]
+        endpoints = {*self._trace.inputs, *self._trace.parameters}
+        seeded = [id for id in outputs if id not in endpoints and self._has_gradient(id)]
         variables = [id for id in self._inputs if self._has_gradient(id)]
-        forward_only = Passes(self._model, None, outputs, [], [])
+        forward_only = Passes(self._model, None, outputs, [], [], {})
         if not differentiates or not seeded or not variables:
             return forward_only
 
@@ -141,14 +149,32 @@ class Lowering:
             self._builder.input(seed_name(id), y.dtype, y.shape)
             for id, y in zip(seeded, ys, strict=True)
         ]
+        flags = [self._builder.input(flag_name(id), DType.bool, []) for id in seeded if ys[1:]]
+        if flags:
+            # A seed of zeros would turn an unused output's infinite slope into NaN.
+            ys = [flag.where(y, y.stop_gradient()) for flag, y in zip(flags, ys, strict=True)]
         found = _native.gradients_if_any(ys, [self._inputs[id] for id in variables], seeds)
         gradients = {id: g for id, g in zip(variables, found, strict=True) if g is not None}
         for id, gradient in gradients.items():
             self._builder.output(f"gradient for %{id}", gradient)
-        forward, backward = _native.split_passes(self._model, len(seeds), len(gradients))
+        forward, backward = _native.split_passes(self._model, len(seeds + flags), len(gradients))
         if not gradients:
             return forward_only._replace(forward=forward)
-        return Passes(forward, backward, outputs, seeded, list(gradients))
+        return Passes(forward, backward, outputs, seeded, list(gradients), self._reached(seeded))
+
+    def _reached(self, outputs: list[Id]) -> dict[Id, set[Id]]:
+        owner = self._trace.owner
+        sources = {owner(id): {id} for id in self._inputs}
+        for position in self._stage.operations:
+            operation = self._trace.operations[position]
+            read = set().union(*(sources.get(owner(id), ()) for id in operation.reads))
+            for result in operation.results:
+                if (
+                    not (result.is_tensor and result.stops_gradient)
+                    or owner(result.id) != result.id
+                ):
+                    sources[owner(result.id)] = read
+        return {id: sources.get(owner(id), set()) for id in outputs}
 
     def _has_gradient(self, id: Id) -> bool:
         result = self._trace.results[id]

@@ -1,20 +1,30 @@
 """A traced program as a sequence of stages, ready to call."""
 
 import logging
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import paddle
 
+from braze._compiler import Precision
 from braze._native import Error
 from braze._paddle.arguments import is_on_host
 from braze._paddle.fallback import Fallback
 from braze._paddle.lowering import Lowering, OperationError, Variant
+from braze._paddle.overlap import overlap
 from braze._paddle.partition import Partition, Stage
-from braze._paddle.region import Region
-from braze._paddle.trace import Trace
+from braze._paddle.recording import Recording
+from braze._paddle.region import Context, Region
+from braze._paddle.trace import Id, Trace
+from braze._paddle.views import Aliasing
 
 _log = logging.getLogger("braze.paddle")
+
+
+class Options(NamedTuple):
+    denied: frozenset[str]
+    strict: bool
+    precision: Precision
 
 
 def _settle(trace: Trace, partition: Partition) -> list[Stage]:
@@ -45,23 +55,34 @@ def _state_of(tensors: Collection[paddle.Tensor]) -> list[tuple[Any, ...]]:
 
 
 class Program:
-    def __init__(self, trace: Trace, denied: Collection[str], strict: bool) -> None:
-        self._trace = trace
+    def __init__(self, recording: Recording, options: Options) -> None:
+        trace = Trace(recording)
+        aliasing = Aliasing(trace)
+        self._trace = trace = Trace(recording) if aliasing.has_changed_program else trace
         self._parameter_state = _state_of(trace.parameters.values())
         for tensor in trace.parameters.values():
             if not is_on_host(tensor):
                 raise Error(f"'{tensor.name}' is on {tensor.place}: braze.paddle runs on the CPU")
-        partition = Partition(trace, denied)
+        partition = Partition(trace, options.denied)
         stages = _settle(trace, partition)
         self.left = {str(trace.operations[i]): why for i, why in sorted(partition.left.items())}
         if self.left:
             listed = "".join(f"\n  {operation}: {why}" for operation, why in self.left.items())
-            if strict:
+            if options.strict:
                 raise Error(f"strict is set, but these would stay with Paddle:{listed}")
             _log.warning("these stay with Paddle:%s", listed)
 
         endpoints = {*trace.inputs, *trace.parameters}
         self._mutable = {trace.owner(id) for s in stages for id in s.overwritten} & endpoints
+        self._contiguous = [
+            id for id in endpoints if any(map(trace.pir_values[id].is_same, aliasing.reshaped))
+        ]
+        # Parameters are the same tensors in every call, and arguments are not.
+        pairs = [(a, b) for a in self._mutable for b in endpoints & trace.used if a != b]
+        self._check_apart(
+            [pair for pair in pairs if {*pair} <= trace.parameters.keys()], trace.parameters
+        )
+        self._disjoint = [pair for pair in pairs if not {*pair} <= trace.parameters.keys()]
         differentiates = paddle.is_grad_enabled()
         for id, result in trace.results.items():
             owner = trace.owner(id)
@@ -73,8 +94,11 @@ class Program:
             ):
                 raise Error(f"{trace.name_of(owner)} is changed in place, which loses its gradient")
         stages = [s for s in stages if s.outputs or s.overwritten or not s.is_compiled]
+        compiled = {id for stage in stages if stage.is_compiled for id in stage.outputs}
         self.stages: list[Region | Fallback] = [
-            Region(trace, stage, differentiates, self._mutable)
+            Region(
+                trace, stage, Context(differentiates, self._mutable, compiled, options.precision)
+            )
             if stage.is_compiled
             else Fallback(trace, stage, differentiates)
             for stage in stages
@@ -87,15 +111,31 @@ class Program:
             for i, reads in enumerate(self._reads)
         ]
 
+    @property
+    def compiles(self) -> int:
+        return sum(len(stage.variants) for stage in self.stages if isinstance(stage, Region))
+
     def is_current(self) -> bool:
-        """False once a layer's mode differs, or a parameter is cast, moved, resized or frozen."""
-        return all(layer.training == mode for layer, mode in self._trace.modes.items()) and (
+        """False once a guard fails, or a parameter is cast, moved, resized or frozen."""
+        return self._trace.guards.hold() and (
             _state_of(self._trace.parameters.values()) == self._parameter_state
         )
+
+    def _check_apart(self, pairs: list[tuple[Id, Id]], given: Mapping[Id, paddle.Tensor]) -> None:
+        for written, other in pairs:
+            if overlap(given[written], given[other]):
+                first, second = map(self._trace.name_of, (written, other))
+                raise Error(f"{first} is changed in place, so it cannot share memory with {second}")
 
     def __call__(self, tensors: Sequence[paddle.Tensor]) -> Any:
         trace = self._trace
         given = trace.parameters | dict(zip(trace.inputs, tensors, strict=True))
+        self._check_apart(self._disjoint, given)
+        for id in self._contiguous:
+            if not given[id].is_contiguous():
+                raise Error(
+                    f"{trace.name_of(id)} must be contiguous: it shares a write with its reshape"
+                )
         values = given.copy()
         for stage, reads, freed in zip(self.stages, self._reads, self._freed, strict=True):
             for id, tensor in stage([values[id] for id in reads]).items():

@@ -14,9 +14,12 @@ from paddle.pir import Value as PirValue
 
 from braze._native import Error
 from braze._paddle.arguments import Arguments
+from braze._paddle.guards import Guards
 from braze._paddle.nests import map_leaves
 
 _NOT_IN_PLACE = "In static graph mode, .* does not perform inplace operation"
+# The tensor that each reassigned buffer of a layer was at first.
+_Rebound = dict[tuple[Layer, str], paddle.Tensor]
 
 
 class Recording(NamedTuple):
@@ -26,8 +29,7 @@ class Recording(NamedTuple):
     result: Any
     outputs: list[PirValue]
     """The leaves of `result` that are tensors."""
-    modes: dict[Layer, bool]
-    """Each layer whose `training` flag the function read."""
+    guards: Guards
 
 
 def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,22 +46,45 @@ def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _watching_modes() -> Iterator[dict[Layer, bool]]:
-    modes: dict[Layer, bool] = {}
+def _rebinding_buffers() -> Iterator[_Rebound]:
+    """Makes `self.buffer = x` leave the old tensor as it is, for whoever still holds or views it.
 
-    def read(layer: Layer) -> bool:
-        training: bool = vars(layer)["training"]
-        modes.setdefault(layer, training)
-        return training
+    Paddle's tracer would overwrite that tensor at once.
+    """
+    rebound: _Rebound = {}
+    stock = Layer.__setattr__
 
-    def write(layer: Layer, training: bool) -> None:
-        vars(layer)["training"] = training
+    def rebind(layer: Layer, name: str, value: Any) -> None:
+        buffers = vars(layer).get("_buffers", {})
+        program = paddle.static.default_main_program()
+        if (
+            isinstance(value, PirValue)
+            and buffers.get(name) is not None
+            and paddle.base.libpaddle.pir.get_current_insertion_point().block()
+            == program.global_block()
+        ):
+            rebound.setdefault((layer, name), buffers[name])
+            buffers[name] = paddle.assign(value)
+        else:
+            stock(layer, name, value)
 
-    type.__setattr__(Layer, "training", property(read, write))
+    type.__setattr__(Layer, "__setattr__", rebind)
     try:
-        yield modes
+        yield rebound
     finally:
-        type.__delattr__(Layer, "training")
+        type.__setattr__(Layer, "__setattr__", stock)
+        for (layer, name), original in rebound.items():
+            layer._buffers[name] = original
+
+
+def _with_buffers_stored(result: Any, rebound: _Rebound) -> Any:
+    """Ends the program by copying each buffer's last value into it. `result` may view it."""
+    if rebound:
+        result = map_leaves(lambda x: paddle.assign(x) if isinstance(x, PirValue) else x, result)
+    for (layer, name), original in rebound.items():
+        last, layer._buffers[name] = layer._buffers[name], original
+        paddle.assign(last, getattr(layer, name))
+    return result
 
 
 def _tensors_in(result: Any) -> list[PirValue]:
@@ -81,7 +106,8 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
 
     def call(tensors: list[PirValue]) -> list[PirValue]:
         args, kwargs = arguments.with_tensors(tensors)
-        results.append(with_traceable_branches(function)(*args, **kwargs))
+        result = with_traceable_branches(function)(*args, **kwargs)
+        results.append(_with_buffers_stored(result, rebound))
         return _tensors_in(results[0])
 
     # A rewritten function keeps the globals and closure that it had when it was first seen.
@@ -89,7 +115,8 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
     static: Any = paddle.jit.to_static(
         paddle.jit.not_to_static(call), full_graph=True, backend=None
     )
-    with warnings.catch_warnings(), _watching_modes() as modes:
+    guards = Guards()
+    with warnings.catch_warnings(), guards.watching(function), _rebinding_buffers() as rebound:
         warnings.filterwarnings("error", _NOT_IN_PLACE)
         try:
             concrete, _ = static.get_concrete_program(arguments.specs())
@@ -102,5 +129,5 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
         list(zip(*concrete.parameters, strict=True)),
         results[0],
         _tensors_in(results[0]),
-        modes,
+        guards,
     )

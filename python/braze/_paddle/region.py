@@ -1,15 +1,17 @@
 """Runs a compiled stage on Paddle's tensors, as one node of Paddle's autograd."""
 
+import functools
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import paddle
 from paddle.autograd import PyLayer
 
 from braze import _compiler
+from braze._compiler import Precision
 from braze._executable import Kernel, TensorSpec
 from braze._native import Error, Model
-from braze._paddle.lowering import Lowering, Passes, Variant, element_name, seed_name
+from braze._paddle.lowering import Lowering, Passes, Variant, element_name, flag_name, seed_name
 from braze._paddle.partition import Stage
 from braze._paddle.trace import Id, Trace
 
@@ -18,6 +20,24 @@ _HOST = paddle.CPUPlace()
 _empty = vars(paddle._C_ops)["empty"]
 
 Named = dict[str, paddle.Tensor]
+# None if nothing that the loss depends on has used the tensor.
+Gradient: TypeAlias = paddle.Tensor | None
+
+
+class Context(NamedTuple):
+    """What a region has to know of the program around it."""
+
+    differentiates: bool
+    volatile: Collection[Id]
+    """The inputs that change before the backward pass."""
+    compiled: Collection[Id]
+    """The values that regions make."""
+    precision: Precision
+
+
+@functools.cache
+def _flag(value: bool) -> paddle.Tensor:
+    return paddle.to_tensor(value, place=_HOST)
 
 
 def _dtype_of(spec: TensorSpec) -> paddle.dtype:
@@ -27,8 +47,8 @@ def _dtype_of(spec: TensorSpec) -> paddle.dtype:
 
 
 class _Pass:
-    def __init__(self, model: Model) -> None:
-        self._executable = _compiler.build(model, _compiler.options("native"))
+    def __init__(self, model: Model, precision: Precision) -> None:
+        self._executable = _compiler.build(model, _compiler.options("native", precision=precision))
         self.kernels: tuple[Kernel, ...] = self._executable.kernels or ()
         self.inputs = [spec.name for spec in self._executable.inputs]
         self.outputs = [spec.name for spec in self._executable.outputs]
@@ -46,19 +66,22 @@ class _Pass:
 
 
 class _Compiled:
-    """One variant of a stage. The inputs that are `volatile` change before the backward pass."""
+    """One variant of a stage."""
 
-    def __init__(self, trace: Trace, passes: Passes, volatile: Collection[Id]) -> None:
+    def __init__(self, trace: Trace, passes: Passes, context: Context) -> None:
         self.outputs = passes.outputs
-        self.forward = _Pass(passes.forward)
-        self.backward = _Pass(passes.backward) if passes.backward is not None else None
+        self.forward = _Pass(passes.forward, context.precision)
+        self.backward = passes.backward and _Pass(passes.backward, context.precision)
         self._variables = [trace.name_of(id) for id in passes.variables]
-        self._seeds = [seed_name(id) for id in passes.outputs]
+        self._variable_ids = passes.variables
+        self._reached = passes.reached
+        self._is_from_region = [id in context.compiled for id in passes.variables]
         self._constant = [i for i, id in enumerate(passes.outputs) if id not in passes.seeded]
         self._first_seeded = passes.outputs.index(passes.seeded[0]) if passes.seeded else 0
         needed = self.backward.inputs if self.backward is not None else []
-        self._saved = [name for name in needed if name not in self._seeds]
-        self._volatile = {trace.name_of(id) for id in volatile}
+        given = {name(id) for id in passes.seeded for name in (seed_name, flag_name)}
+        self._saved = [name for name in needed if name not in given]
+        self._volatile = {trace.name_of(id) for id in context.volatile}
         self._is_random = "seed" in self.forward.inputs
 
     def __call__(self, named: Named) -> list[paddle.Tensor]:
@@ -85,9 +108,13 @@ class _Compiled:
         context.save_for_backward(*saved)
         context.versions = [tensor.inplace_version for tensor in saved]
         context.mark_non_differentiable(*[results[i] for i in self._constant])
-        return tuple(results[: len(self.outputs)])
+        context.set_materialize_grads(False)
+        outputs = tuple(results[: len(self.outputs)])
+        context.types = [(y.shape, y.dtype) for y in outputs]
+        context.are_leaves = [named[name].is_leaf for name in self._variables]
+        return outputs
 
-    def run_backward(self, context: Any, seeds: tuple[paddle.Tensor, ...]) -> list[paddle.Tensor]:
+    def run_backward(self, context: Any, seeds: tuple[Gradient, ...]) -> list[Gradient]:
         assert self.backward is not None
         if paddle.is_grad_enabled():
             raise Error("a compiled function has no second derivative under Paddle's autograd")
@@ -96,9 +123,20 @@ class _Compiled:
         saved = context.saved_tensor() if self._saved else ()
         if [tensor.inplace_version for tensor in saved] != context.versions:
             raise Error("a tensor that the backward pass needs has been changed in place")
-        named = dict(zip(self._seeds, seeds, strict=True))
-        named.update(zip(self._saved, saved, strict=True))
-        return self.backward(named)
+        named = dict(zip(self._saved, saved, strict=True))
+        reached: set[Id] = set()
+        for id, seed, (shape, dtype) in zip(self.outputs, seeds, context.types, strict=True):
+            if id in self._reached:
+                named[seed_name(id)] = paddle.zeros(shape, dtype) if seed is None else seed
+                named[flag_name(id)] = _flag(seed is not None)
+                reached.update(() if seed is None else self._reached[id])
+        gradients: list[Gradient] = [*self.backward(named)]
+        for i, id in enumerate(self._variable_ids):
+            if id not in reached:
+                # Paddle's own operators fail if their gradient is missing.
+                takes_none = context.are_leaves[i] or self._is_from_region[i]
+                gradients[i] = None if takes_none else paddle.zeros_like(gradients[i])
+        return gradients
 
 
 class _Call:
@@ -122,19 +160,16 @@ class _Node(PyLayer):
         return call.compiled.run_forward(context, call.named)
 
     @staticmethod
-    def backward(context: Any, *seeds: paddle.Tensor) -> Any:
+    def backward(context: Any, *seeds: Gradient) -> Any:
         context.call.is_spent = True
         return (context.call.compiled.run_backward(context, seeds),)
 
 
 class Region:
-    def __init__(
-        self, trace: Trace, stage: Stage, differentiates: bool, volatile: Collection[Id]
-    ) -> None:
+    def __init__(self, trace: Trace, stage: Stage, context: Context) -> None:
         self._trace = trace
         self._stage = stage
-        self._differentiates = differentiates
-        self._volatile = volatile
+        self._context = context
         self._names = [trace.name_of(id) for id in stage.inputs]
         self._unknown_axes = [
             (trace.name_of(id), axis)
@@ -178,7 +213,9 @@ class Region:
 
     def _run(self, variant: Variant, named: Named) -> dict[Id, paddle.Tensor]:
         if variant not in self.variants:
-            passes = Lowering(self._trace, self._stage, variant).passes(self._differentiates)
-            self.variants[variant] = _Compiled(self._trace, passes, self._volatile)
+            passes = Lowering(self._trace, self._stage, variant).passes(
+                self._context.differentiates
+            )
+            self.variants[variant] = _Compiled(self._trace, passes, self._context)
         compiled = self.latest = self.variants[variant]
         return dict(zip(compiled.outputs, compiled(named), strict=True))

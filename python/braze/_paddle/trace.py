@@ -31,7 +31,7 @@ class Trace:
     """An operation is known by its position."""
 
     def __init__(self, recording: Recording) -> None:
-        self.modes = recording.modes
+        self.guards = recording.guards
         self.program = recording.program
         self.pir_operations = self.program.global_block().ops
         self.operations = _read(self.program)
