@@ -48,7 +48,7 @@ std::vector<Subscript> subscripts_of(const nb::list& items) {
 
 /// `a * b + c` as one operator, so that a target with an FMA rounds it once.
 Value multiply_add(const Value& a, const Value& b, const Value& c) {
-  const Builder::OneOperator scope(a);
+  const Builder::OneOperator scope(Builder::of(a));
   // A product that is broadcast would be rounded first.
   const Value full = broadcast_to(a, broadcast_shapes(Builder::of(a), a.shape(), c.shape()));
   return full * b + c;
@@ -167,6 +167,7 @@ void bind_elementwise(nb::class_<Value>& value) {
       .def("where", [](const Value& c, nb::handle a,
                        nb::handle b) { return where(c, operand_of(a), operand_of(b)); })
       .def("cast", [](const Value& x, DType dtype) { return cast(x, dtype); })
+      .def("narrow", narrow)
       .def("clamp",
            [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
       .def("leaky_relu", [](const Value& x, const Value& slope) { return leaky_relu(x, slope); })

@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+from unittest import mock
 
 import paddle
 from paddle.jit.dy2static import program_translator
@@ -116,7 +117,13 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
         paddle.jit.not_to_static(call), full_graph=True, backend=None
     )
     guards = Guards()
-    with warnings.catch_warnings(), guards.watching(function), _rebinding_buffers() as rebound:
+    with (
+        warnings.catch_warnings(),
+        guards.watching(function),
+        _rebinding_buffers() as rebound,
+        # Paddle would refuse some writes that views share, which `views.py` keeps.
+        mock.patch.object(program_translator, "check_view_api_used_by_inplace"),
+    ):
         warnings.filterwarnings("error", _NOT_IN_PLACE)
         try:
             concrete, _ = static.get_concrete_program(arguments.specs())

@@ -121,14 +121,18 @@ Value heaviside(X x, X at_zero) {
   return where(equal(x, 0), at_zero, cast(greater(x, 0), x.dtype()));
 }
 
-/// An integer's scale and bias are cut to whole numbers. Paddle rounds both the product and the
-/// sum.
+/// `a * b + c`, with the two roundings that Paddle's kernels give it.
+Value product_plus(X a, X b, X c) {
+  return Builder::of(a).as_written([&] { return a * b + c; });
+}
+
+/// An integer's scale and bias are cut to whole numbers.
 Value scale(Call& call) {
-  const Value x = widen(call.input(0));
-  const Value factor = call.scalar(1, x.dtype());
-  const Value bias = call.constant(x.dtype(), call.real("bias"));
-  const Value y = call.flag("bias_after_scale") ? x * factor + bias : (x + bias) * factor;
-  return narrow(y, call.input(0).dtype());
+  return rounded_once(call.input(0), [&](X x) {
+    const Value factor = call.scalar(1, x.dtype());
+    const Value bias = call.constant(x.dtype(), call.real("bias"));
+    return call.flag("bias_after_scale") ? product_plus(x, factor, bias) : (x + bias) * factor;
+  });
 }
 
 Value power(Call& call) {
@@ -151,9 +155,10 @@ Value clip(Call& call) {
 }
 
 Value lerp(Call& call) {
-  const Value from = widen(call.input(0));
-  const Value distance = widen(call.input(1)) - from;
-  return narrow(from + widen(call.fixed_input(2)) * distance, call.input(0).dtype());
+  return rounded_once(call.input(0), [&](X from) {
+    const Value distance = widen(call.input(1)) - from;
+    return product_plus(widen(call.fixed_input(2)), distance, from);
+  });
 }
 
 Value add_all(Call& call) {

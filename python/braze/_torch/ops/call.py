@@ -2,7 +2,7 @@
 
 A formula takes a `Call` and then the operator's own arguments: a Value for a tensor, a Dim for a
 symbolic integer, a Value of rank 0 for a symbolic float or boolean, and anything else as it is. Its
-results are cast to the dtypes, and broadcast or reshaped to the shapes, that PyTorch inferred. It
+results are narrowed to the dtypes, and broadcast or reshaped to the shapes, that PyTorch inferred. It
 raises UnsupportedError to leave the node to PyTorch.
 """
 
@@ -106,7 +106,8 @@ class Call:
     def _conform(self, x: Operand | None, example: torch.Tensor | None) -> Value | None:
         if x is None or example is None:
             return None
-        value, shape = self.value(x, dtype_of(example.dtype)), self.sizes.of_all(example.shape)
+        dtype, shape = dtype_of(example.dtype), self.sizes.of_all(example.shape)
+        value = x.narrow(dtype) if isinstance(x, Value) else self.value(x, dtype)
         if value.shape == shape:
             return value
         # A reduced axis that was kept, or a size that the two algebras spell differently.

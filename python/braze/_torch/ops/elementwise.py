@@ -294,4 +294,4 @@ def is_infinite(call: Call, x: Value) -> Operand:
     aten.lift_fresh_copy.default,
 )
 def convert(call: Call, x: Value, *dtype: object, **options: object) -> Value:
-    return x
+    return x.cast(call.dtype)

@@ -133,6 +133,8 @@ def log_softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
 
 
 def affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
+    if weight is not None and bias is not None:
+        return x.multiply_add(weight.cast(x.dtype), bias.cast(x.dtype))
     x = x if weight is None else x * weight.cast(x.dtype)
     return x if bias is None else x + bias.cast(x.dtype)
 
