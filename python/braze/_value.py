@@ -55,13 +55,6 @@ def _true_divide(a: _native.Value, b: _native.Value) -> _native.Value:
     return a / b
 
 
-def _floor_divide(a: _native.Value, b: _native.Value) -> _native.Value:
-    remainder = a.floor_mod(b)
-    if a.dtype in FLOATS:
-        return b.equal(0).where(a / b, ((a - remainder) / b).round())
-    return a / b - remainder.not_equal(a % b).cast(a.dtype)
-
-
 def _calling_line() -> str:
     """The innermost line that is running outside this package, as "train.py:12"."""
     frame = inspect.currentframe()
@@ -131,7 +124,7 @@ class Value:
     __sub__, __rsub__ = _operator(operator.sub)
     __mul__, __rmul__ = _operator(operator.mul)
     __truediv__, __rtruediv__ = _operator(_true_divide)
-    __floordiv__, __rfloordiv__ = _operator(_floor_divide)
+    __floordiv__, __rfloordiv__ = _operator(_native.Value.floor_divide)
     __mod__, __rmod__ = _operator(_native.Value.floor_mod)
     __pow__, __rpow__ = _operator(operator.pow)
     __matmul__, __rmatmul__ = _operator(operator.matmul)

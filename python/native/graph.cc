@@ -18,6 +18,7 @@
 #include "braze/runtime.h"
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
+#include "frontend/floor_division.h"
 #include "frontend/inverse_functions.h"
 #include "frontend/passes.h"
 #include "frontend/rearranging.h"
@@ -175,6 +176,7 @@ void bind_elementwise(nb::class_<Value>& value) {
       .def("logarithm", logarithm)
       .def("multiply_add", multiply_add)
       .def("copy_sign", copy_sign)
+      .def("floor_divide", floor_divide)
       .def("floor_mod", floor_mod)
       .def("random_bits", random_bits);
 }

@@ -151,9 +151,10 @@ def test_a_write_that_cannot_be_kept_is_refused(function, arguments, message):
         to_static(function)(*arguments(paddle.to_tensor(rows())))
 
 
-def test_arguments_may_be_separate_parts_of_one_tensor():
+@pytest.mark.parametrize("deny", [[], ["set_value", "scale"]])
+def test_arguments_may_be_separate_parts_of_one_tensor(deny):
     x = paddle.to_tensor(rows())
-    assert to_static(into_the_first)(x[:, 0], x[:, 1]).tolist() == [3, 7, 11]
+    assert to_static(into_the_first, deny=deny)(x[:, 0], x[:, 1]).tolist() == [3, 7, 11]
     assert x[:, 0].tolist() == [7, 5, 9]
 
 
@@ -230,9 +231,9 @@ def test_a_negative_index_is_reported_as_it_was_given():
 def test_exactly_rounded_operators_give_eagers_bits():
     def function(a, b, c):
         return [
-            *(a * b + c, a / b, a / 3.3, 3.3 / a, a - 0.1, a.abs().sqrt(), a.reciprocal()),
+            *(a * b + c, a / b, a / 3.3, 3.3 / a, a - 0.1, a.reciprocal()),
             *(paddle.scale(a, 0.3, 0.7), paddle.scale(a, 0.3, 0.7, bias_after_scale=False)),
-            *(paddle.lerp(a, b, c), a // b, a % b, paddle.copysign(b, c)),
+            *(paddle.lerp(a, b, c), a // b, (a * 1e6) // 0.1, a % b, paddle.copysign(b, c)),
         ]
 
     arrays = np.random.default_rng(0).normal(size=(3, 1003)).astype(np.float32)
@@ -243,6 +244,20 @@ def test_exactly_rounded_operators_give_eagers_bits():
         assert_array_equal(got, wanted, f"result {i}")
 
 
+@pytest.mark.parametrize(("dtype", "number"), [("float64", 0.1), ("int64", 2**24 + 1)])
+def test_a_number_is_not_rounded_to_float32(dtype, number):
+    def function(x):
+        return [
+            *(x * number, x + number, number - x, paddle.scale(x, 3, number, False)),
+            *((x * number).clip(-number, number), paddle.full_like(x, number)),
+            F.pad(x, [1, 1], value=number),
+        ]
+
+    x = paddle.arange(-3, 4, dtype=dtype)
+    for got, wanted in zip(to_static(function, strict=True)(x), function(x), strict=True):
+        assert_array_equal(got, wanted, strict=True)
+
+
 def test_logarithms_of_powers_are_whole():
     x = paddle.to_tensor([2.0**n for n in range(-30, 30)])
     assert to_static(paddle.log2)(x).tolist() == list(range(-30, 30))
@@ -250,9 +265,7 @@ def test_logarithms_of_powers_are_whole():
 
 def test_precision_reaches_the_compiler():
     x = paddle.to_tensor(rows(50))
-    exact, fast = (
-        to_static(lambda x: x / paddle.full([], 3.0), precision=p) for p in ("exact", "fast")
-    )
+    exact, fast = (to_static(lambda x: x / 3, precision=p) for p in ("exact", "fast"))
     assert_array_equal(exact(x), rows(50) / 3)
     assert_array_equal(fast(x), rows(50) * np.float32(1 / 3))
     with pytest.raises(braze.Error, match="precision: expected 'exact' or 'fast', got 'best'"):

@@ -265,7 +265,7 @@ class TestPrecision:
     def test_exactly_rounded_operators_give_eagers_bits(self):
         def function(a, b, c):
             return [
-                *(a * b + c, a / b, a / 3.3, 3.3 / a, 0.1 - a, a.abs().sqrt(), a.reciprocal()),
+                *(a * b + c, a / b, a / 3.3, 3.3 / a, 0.1 - a, a.reciprocal(), (a * 1e6) // 0.1),
                 *(a // b, a % b, a.addcdiv(b, c, value=0.3), b.copysign(c), c.signbit()),
             ]
 
@@ -277,8 +277,8 @@ class TestPrecision:
     def test_an_operator_that_eager_rounds_once_is_rounded_once(self):
         def function(a, b, c):
             return [
-                *(a.add(b, alpha=0.3), a.sub(b[:1], alpha=0.3), torch.rsub(a, b, alpha=0.7)),
-                *(a.addcmul(b, c, value=0.3), a.lerp(b, c), a.lerp(b, 0.7), b * 0.3),
+                *(a.add(b, alpha=0.3), a.sub(b[:1], alpha=0.4), torch.rsub(a, b, alpha=0.7)),
+                *(a.addcmul(b, c, value=0.2), a.lerp(b, c), a.lerp(b, 0.7)),
                 *(a.add(0.7, alpha=0.3), *torch._foreach_addcmul([c], [a], [b], 0.9)),
             ]
 

@@ -5,7 +5,6 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
-from unittest import mock
 
 import paddle
 from paddle.jit.dy2static import program_translator
@@ -17,6 +16,7 @@ from braze._native import Error
 from braze._paddle.arguments import Arguments
 from braze._paddle.guards import Guards
 from braze._paddle.nests import map_leaves
+from braze._paddle.scalars import exact_scalars
 
 _NOT_IN_PLACE = "In static graph mode, .* does not perform inplace operation"
 # The tensor that each reassigned buffer of a layer was at first.
@@ -47,6 +47,16 @@ def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
+def _replacing(*replacements: tuple[object, str, object]) -> Iterator[None]:
+    """Each is an owner, the name of its attribute, and what stands in for that."""
+    with contextlib.ExitStack() as stack:
+        for owner, name, replacement in replacements:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, replacement)
+        yield
+
+
+@contextlib.contextmanager
 def _rebinding_buffers() -> Iterator[_Rebound]:
     """Makes `self.buffer = x` leave the old tensor as it is, for whoever still holds or views it.
 
@@ -69,11 +79,10 @@ def _rebinding_buffers() -> Iterator[_Rebound]:
         else:
             stock(layer, name, value)
 
-    type.__setattr__(Layer, "__setattr__", rebind)
     try:
-        yield rebound
+        with _replacing((Layer, "__setattr__", rebind)):
+            yield rebound
     finally:
-        type.__setattr__(Layer, "__setattr__", stock)
         for (layer, name), original in rebound.items():
             layer._buffers[name] = original
 
@@ -122,7 +131,8 @@ def record(function: Callable[..., Any], arguments: Arguments) -> Recording:
         guards.watching(function),
         _rebinding_buffers() as rebound,
         # Paddle would refuse some writes that views share, which `views.py` keeps.
-        mock.patch.object(program_translator, "check_view_api_used_by_inplace"),
+        _replacing((program_translator, "check_view_api_used_by_inplace", lambda _: None)),
+        _replacing(*exact_scalars()),
     ):
         warnings.filterwarnings("error", _NOT_IN_PLACE)
         try:

@@ -61,7 +61,8 @@ class _Pass:
         if (dtypes := [x.dtype for x in tensors]) != self._dtypes:
             i = next(i for i, dtype in enumerate(dtypes) if dtype != self._dtypes[i])
             raise Error(f"{self.inputs[i]} is {dtypes[i]}, but Paddle traced {self._dtypes[i]}")
-        dense = [x if x.is_contiguous() else x.detach().contiguous() for x in tensors]
+        # `contiguous()` would move the caller's own view to new memory, away from its base.
+        dense = [x if x.is_contiguous() else x.detach().clone() for x in tensors]
         return self._executable._run_on_addresses(dense, self._allocate)
 
 

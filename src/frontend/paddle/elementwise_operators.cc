@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "braze/grad.h"
+#include "frontend/floor_division.h"
 #include "frontend/inverse_functions.h"
 #include "frontend/paddle/operators.h"
 
@@ -104,15 +105,7 @@ Value floor_quotient(X a, X given) {
     return cast(builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape())),
                 a.dtype());
   }
-  return rounded_once(a, [&](X v) {
-    const Value divisor = widen(b);
-    const Value rest = v % divisor;
-    const Value overshoots =
-        cast(not_equal(rest, 0) & (less(rest, 0) ^ less(divisor, 0)), v.dtype());
-    if (!is_float(v.dtype())) return v / divisor - overshoots;
-    // Rounding `v / divisor` first could carry it up to the next whole number.
-    return where(equal(divisor, 0), floor(v / divisor), round((v - rest) / divisor) - overshoots);
-  });
+  return floor_divide(a, b);
 }
 
 Value larger_number(X a, X b) { return where(is_nan(b) | greater_equal(a, b), a, b); }

@@ -30,16 +30,6 @@ def _multiply(a: Value, b: Value) -> Value:
     return a & b if a.dtype == DType.bool else a * b
 
 
-def floor_divide(a: Value, b: Value) -> Value:
-    remainder = a % b
-    is_short = remainder.not_equal(0) & ((remainder < 0) ^ (b < 0))
-    if a.dtype not in FLOATS:
-        return a / b - is_short.cast(a.dtype)
-    # The quotient of the exact multiple is a whole number, but for its rounding.
-    quotient = ((a - remainder) / b - is_short.cast(a.dtype)).round()
-    return b.equal(0).where(a / b, quotient.equal(0).where(a / b * 0, quotient))
-
-
 def _hypotenuse(a: Value, b: Value) -> Value:
     a, b = a.abs(), b.abs()
     longer = a.maximum(b)
@@ -77,7 +67,7 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.exp2: lambda x: 2**x,
     aten.expm1: Value.expm1,
     aten.floor: _whole(Value.floor),
-    aten.floor_divide: floor_divide,
+    aten.floor_divide: Value.floor_divide,
     aten.fmax: _ignoring_nan(Value.maximum),
     aten.fmin: _ignoring_nan(Value.minimum),
     aten.fmod: operator.mod,
@@ -210,7 +200,7 @@ def interpolate(call: Call, a: Value, b: Value, weight: Operand) -> Value:
 def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Value:
     x, y = call.promoted(a), call.promoted(b)
     if rounding_mode == "floor":
-        return floor_divide(x, y)
+        return x.floor_divide(y)
     return _whole(_truncate)(x / y) if rounding_mode == "trunc" else x / y
 
 

@@ -19,7 +19,6 @@ from braze._torch.ops.call import (
     count,
     lowers,
 )
-from braze._torch.ops.elementwise import floor_divide
 
 Subscripts = list[Value | int]
 
@@ -213,7 +212,7 @@ def scatter_reduce(
         return total
     own = call.value(int(include_self), DType.int64).broadcast_to(x.shape)
     counts = scatter(call, own, dim, index, 1, reduce="add").maximum(1).cast(total.dtype)
-    return total / counts if x.dtype in FLOATS else floor_divide(total, counts)
+    return total / counts if x.dtype in FLOATS else total.floor_divide(counts)
 
 
 @lowers(aten.index_reduce.default, faults=always)
