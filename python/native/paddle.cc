@@ -1,5 +1,6 @@
 // The Paddle importer's parts, from which `braze.paddle` builds the regions of a traced program.
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -8,7 +9,9 @@
 
 #include "bindings.h"
 #include "frontend/autodiff/two_passes.h"
+#include "frontend/contents.h"
 #include "frontend/paddle/scope.h"
+#include "frontend/rewrite.h"
 #include "names.h"
 
 namespace braze::python {
@@ -54,6 +57,31 @@ std::optional<paddle::ValueId> try_build(Scope& scope, const Operation& operatio
   }
 }
 
+/// `model` with these scalar bool inputs made constant, and each choice by them made.
+Model with_flags(const Model& model, const std::map<std::string, bool>& flags) {
+  Graph graph = Builder::of(model).graph();
+  for (const Port& input : graph.inputs) {
+    if (!flags.contains(input.name)) continue;
+    Tensor truth(DType::Bool, {});
+    truth.set_integer(0, flags.at(input.name) ? 1 : 0);
+    graph.nodes[input.node] = {
+        .op = Op::Constant, .dtype = DType::Bool, .shape = {}, .tensor = truth};
+  }
+  std::erase_if(graph.inputs, [&](const Port& input) { return flags.contains(input.name); });
+  return Builder::model_of(rewrite(graph, [](Graph& result, Node node, NodeId) {
+    const auto choice =
+        node.op == Op::Select ? uniform_value(result, node.operands[0]) : std::nullopt;
+    if (choice) return node.operands[*choice != 0 ? 1 : 2];
+    return append(result, fold_small(result, std::move(node)));
+  }));
+}
+
+std::vector<std::string> input_names(const Model& model) {
+  std::vector<std::string> names;
+  for (const Port& input : Builder::of(model).graph().inputs) names.push_back(input.name);
+  return names;
+}
+
 void bind_scope(nb::module_& module) {
   nb::class_<Scope>(module, "PaddleScope")
       .def(nb::init<Builder&>(), nb::keep_alive<1, 2>())
@@ -74,6 +102,8 @@ void bind_paddle(nb::module_& module) {
   bind_program(module);
   bind_scope(module);
   module.def("gradients_if_any", gradients_if_any);
+  module.def("with_flags", with_flags);
+  module.def("input_names", input_names);
   module.def("split_passes", [](const Model& joint, size_t seeds, size_t gradients) {
     const TwoPasses passes = split_passes(joint, seeds, gradients);
     return std::pair(passes.forward, passes.backward);

@@ -63,7 +63,7 @@ def seed_name(id: Id) -> str:
 
 
 def flag_name(id: Id) -> str:
-    """Among several outputs, whether this one has a gradient at all in a backward pass."""
+    """A bool input: whether this output has a gradient at all in a backward pass."""
     return f"use of %{id}"
 
 
@@ -149,10 +149,9 @@ class Lowering:
             self._builder.input(seed_name(id), y.dtype, y.shape)
             for id, y in zip(seeded, ys, strict=True)
         ]
-        flags = [self._builder.input(flag_name(id), DType.bool, []) for id in seeded if ys[1:]]
-        if flags:
-            # A seed of zeros would turn an unused output's infinite slope into NaN.
-            ys = [flag.where(y, y.stop_gradient()) for flag, y in zip(flags, ys, strict=True)]
+        # A seed of zeros would turn an unused output's infinite slope into NaN.
+        flags = [self._builder.input(flag_name(id), DType.bool, []) for id in seeded]
+        ys = [flag.where(y, y.stop_gradient()) for flag, y in zip(flags, ys, strict=True)]
         found = _native.gradients_if_any(ys, [self._inputs[id] for id in variables], seeds)
         gradients = {id: g for id, g in zip(variables, found, strict=True) if g is not None}
         for id, gradient in gradients.items():

@@ -1,13 +1,12 @@
 """Runs a compiled stage on Paddle's tensors, as one node of Paddle's autograd."""
 
-import functools
 from collections.abc import Collection
 from typing import Any, NamedTuple, TypeAlias
 
 import paddle
 from paddle.autograd import PyLayer
 
-from braze import _compiler
+from braze import _compiler, _native
 from braze._compiler import Precision
 from braze._executable import Kernel, TensorSpec
 from braze._native import Error, Model
@@ -33,11 +32,6 @@ class Context(NamedTuple):
     compiled: Collection[Id]
     """The values that regions make."""
     precision: Precision
-
-
-@functools.cache
-def _flag(value: bool) -> paddle.Tensor:
-    return paddle.to_tensor(value, place=_HOST)
 
 
 def _dtype_of(spec: TensorSpec) -> paddle.dtype:
@@ -66,22 +60,55 @@ class _Pass:
         return self._executable._run_on_addresses(dense, self._allocate)
 
 
+class _Backward:
+    """A stage's backward pass, compiled for each set of outputs that a loss turns out to use."""
+
+    def __init__(self, passes: Passes, context: Context) -> None:
+        assert passes.backward is not None
+        self._model = passes.backward
+        self._passes = passes
+        self._context = context
+        self._variants: dict[frozenset[Id], _Pass] = {}
+        self.seeded = self._latest = frozenset(passes.seeded)
+        given = {name(id) for id in passes.seeded for name in (seed_name, flag_name)}
+        self.saved = [name for name in _native.input_names(self._model) if name not in given]
+        """The inputs and results of the forward pass that it reads."""
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        return self._variant(self._latest).kernels
+
+    def _variant(self, used: frozenset[Id]) -> _Pass:
+        if used not in self._variants:
+            flags = {flag_name(id): id in used for id in self.seeded}
+            model = _native.with_flags(self._model, flags)
+            self._variants[used] = _Pass(model, self._context.precision)
+        return self._variants[used]
+
+    def __call__(self, named: Named, used: frozenset[Id], are_leaves: list[bool]) -> list[Gradient]:
+        self._latest = used
+        gradients: list[Gradient] = [*self._variant(used)(named)]
+        if used == self.seeded:
+            return gradients
+        reached = set().union(*(self._passes.reached[id] for id in used))
+        for i, id in enumerate(self._passes.variables):
+            # Paddle's own operators fail if their gradient is missing, and so get zeros.
+            if id not in reached and (are_leaves[i] or id in self._context.compiled):
+                gradients[i] = None
+        return gradients
+
+
 class _Compiled:
     """One variant of a stage."""
 
     def __init__(self, trace: Trace, passes: Passes, context: Context) -> None:
         self.outputs = passes.outputs
         self.forward = _Pass(passes.forward, context.precision)
-        self.backward = passes.backward and _Pass(passes.backward, context.precision)
+        self.backward = _Backward(passes, context) if passes.backward is not None else None
         self._variables = [trace.name_of(id) for id in passes.variables]
-        self._variable_ids = passes.variables
-        self._reached = passes.reached
-        self._is_from_region = [id in context.compiled for id in passes.variables]
         self._constant = [i for i, id in enumerate(passes.outputs) if id not in passes.seeded]
         self._first_seeded = passes.outputs.index(passes.seeded[0]) if passes.seeded else 0
-        needed = self.backward.inputs if self.backward is not None else []
-        given = {name(id) for id in passes.seeded for name in (seed_name, flag_name)}
-        self._saved = [name for name in needed if name not in given]
+        self._saved = self.backward.saved if self.backward is not None else []
         self._volatile = {trace.name_of(id) for id in context.volatile}
         self._is_random = "seed" in self.forward.inputs
 
@@ -125,19 +152,12 @@ class _Compiled:
         if [tensor.inplace_version for tensor in saved] != context.versions:
             raise Error("a tensor that the backward pass needs has been changed in place")
         named = dict(zip(self._saved, saved, strict=True))
-        reached: set[Id] = set()
+        used = set()
         for id, seed, (shape, dtype) in zip(self.outputs, seeds, context.types, strict=True):
-            if id in self._reached:
+            if id in self.backward.seeded:
                 named[seed_name(id)] = paddle.zeros(shape, dtype) if seed is None else seed
-                named[flag_name(id)] = _flag(seed is not None)
-                reached.update(() if seed is None else self._reached[id])
-        gradients: list[Gradient] = [*self.backward(named)]
-        for i, id in enumerate(self._variable_ids):
-            if id not in reached:
-                # Paddle's own operators fail if their gradient is missing.
-                takes_none = context.are_leaves[i] or self._is_from_region[i]
-                gradients[i] = None if takes_none else paddle.zeros_like(gradients[i])
-        return gradients
+                used.update(() if seed is None else [id])
+        return self.backward(named, frozenset(used), context.are_leaves)
 
 
 class _Call:
