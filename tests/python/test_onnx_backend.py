@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 import braze
 from braze import onnx_backend
 
-FEWEST_PASSES = 1756
+FEWEST_PASSES = 1762
 
 
 def in_onnxruntime(model):
@@ -27,7 +27,7 @@ DISPUTED = {
     # The stored divisor counts what ceil_mode adds beyond the padding.
     r"test_averagepool_3d_.*_count_include_pad_is_1_ceil_mode_is_True": in_onnxruntime,
     # A sum of 1 and less than its last bit is 1, whose logarithm is 0.
-    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": ReferenceEvaluator,
+    r"test_logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?": ReferenceEvaluator,
 }
 
 

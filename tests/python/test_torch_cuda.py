@@ -85,10 +85,20 @@ def test_a_region_runs_on_the_current_stream_with_no_copy(stream):
     assert_close(fetch(y, stream), function(*hosts)[0])
 
 
+def test_a_nan_has_a_sign(stream):
+    x = torch.tensor([torch.nan, -torch.nan, -0.0, 1.0])
+    (y,) = compile_for_card(lambda x: [aten.signbit(x)], [x])([OnCard(x, stream)])
+    assert fetch(y, stream).tolist() == [False, True, True, False]
+
+
 @pytest.mark.parametrize(
     ("operator", "bad", "message"),
-    [(aten.embedding, 3, "index 3 is out of range"), (aten.floor_divide, 0, "by zero")],
-    ids=["index", "divisor"],
+    [
+        (aten.embedding, 3, "index 3 is out of range"),
+        (aten.embedding, -1, "index -1 is out of range"),
+        (aten.floor_divide, 0, "by zero"),
+    ],
+    ids=["index", "negative index", "divisor"],
 )
 def test_a_fault_raises_from_the_call_that_met_it(operator, bad, message, stream):
     table, good = torch.arange(6).view(3, 2), torch.tensor([2, 1])

@@ -40,12 +40,16 @@ def _is_same(a: object, b: object) -> bool:
 
 
 class Guards:
-    """Each variable, and each list or dict, as the traced function first found it."""
+    """Each variable, and each list or dict, as the traced function first found it.
+
+    Make one, trace within `watching`, and ask before each later call whether they `hold`.
+    """
 
     def __init__(self) -> None:
         self._seen: set[tuple[int, str]] = set()
         self._variables: list[_Guard] = []
         self._contents: list[tuple[Collection[object], list[object]]] = []
+        # Those that are kept, in the form that is quickest to check.
         self._readers: list[Callable[[], object]] = []
         self._collections: list[Collection[object]] = []
         self._expected: list[object] = []

@@ -152,7 +152,7 @@ class _Compiled:
         if [tensor.inplace_version for tensor in saved] != context.versions:
             raise Error("a tensor that the backward pass needs has been changed in place")
         named = dict(zip(self._saved, saved, strict=True))
-        used = set()
+        used: set[Id] = set()
         for id, seed, (shape, dtype) in zip(self.outputs, seeds, context.types, strict=True):
             if id in self.backward.seeded:
                 named[seed_name(id)] = paddle.zeros(shape, dtype) if seed is None else seed

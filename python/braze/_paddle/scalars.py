@@ -16,9 +16,10 @@ _WIDE = (paddle.float64, paddle.int32, paddle.int64)
 
 
 def _is_narrowed(number: object, dtype: object) -> bool:
+    if not isinstance(number, int | float) or dtype not in _WIDE:
+        return False
     with np.errstate(over="ignore"):
-        is_number = isinstance(number, int | float)
-        return is_number and dtype in _WIDE and float(np.float32(number)) != number  # type: ignore[arg-type]
+        return float(np.float32(number)) != number
 
 
 def _wide(number: Any, dtype: object) -> Any:
@@ -49,14 +50,17 @@ def _pad(stock: Callable[..., Any], x: Any, amounts: Any, fill: Any) -> Any:
     return stock(x, amounts, _wide(fill, x.dtype))
 
 
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "clip": _clip,
+    "full_like": _full_like,
+    "pad": _pad,
+    "scale": _scale,
+}
+
+
 def exact_scalars() -> Iterator[tuple[object, str, object]]:
     """Each attribute to replace while tracing: its owner, its name and the replacement."""
-    for name, function in {
-        "scale": _scale,
-        "clip": _clip,
-        "full_like": _full_like,
-        "pad": _pad,
-    }.items():
+    for name, function in _OPERATORS.items():
         yield paddle._C_ops, name, partial(function, getattr(paddle._C_ops, name))
 
     stock = PirValue.__truediv__

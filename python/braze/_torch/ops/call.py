@@ -2,8 +2,9 @@
 
 A formula takes a `Call` and then the operator's own arguments: a Value for a tensor, a Dim for a
 symbolic integer, a Value of rank 0 for a symbolic float or boolean, and anything else as it is. Its
-results are narrowed to the dtypes, and broadcast or reshaped to the shapes, that PyTorch inferred. It
-raises UnsupportedError to leave the node to PyTorch.
+results are narrowed to the dtypes, and broadcast or reshaped to the shapes, that PyTorch inferred.
+Only a formula's own `cast` is sure to round a half. It raises UnsupportedError to leave the node to
+PyTorch.
 """
 
 from collections.abc import Callable, Sequence
