@@ -65,6 +65,16 @@ def test_writes_are_kept_across_what_stays_with_paddle(deny):
         assert_agree(to_static(function, [ROWS], deny=deny), function, [rows()])
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "int64"])
+def test_a_view_of_any_dtype_may_be_written(dtype):
+    def function(x):
+        y = x.astype(dtype)
+        y[1][2] = 1
+        return y.astype("float32")
+
+    assert to_static(function)(paddle.zeros([2, 3])).tolist() == [[0, 0, 0], [0, 0, 1]]
+
+
 def test_a_buffer_is_written_through_a_view_and_reassigned():
     class Memory(nn.Layer):
         def __init__(self):

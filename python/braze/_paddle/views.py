@@ -198,14 +198,17 @@ class Aliasing:
     def _write_back(self, target: Id, chain: list[Id], base: Id) -> None:
         """The same views of the positions in `base` say where the elements of `target` belong."""
         whole = self._trace.pir_values[base]
-        shape = paddle.shape(whole) if min(whole.shape, default=0) < 0 else whole.shape
-        count = paddle.numel(whole) if min(whole.shape, default=0) < 0 else math.prod(shape)
+        is_fixed = -1 not in whole.shape
+        shape = whole.shape if is_fixed else paddle.shape(whole)
+        count = math.prod(shape) if is_fixed else paddle.numel(whole)
         places = paddle.arange(count, dtype="int64").reshape(shape)
         for id in reversed(chain):
             places = self._take_view(id, places)
-        updates = self._trace.pir_values[target].flatten()
-        flat = paddle.scatter(whole.flatten(), places.flatten(), updates)
-        _overwrite(whole, flat.reshape(shape))
+        # Paddle scatters only elements of 32 or 64 bits, and float32 holds any narrower one.
+        dtype = whole.dtype if whole.element_size() >= 4 else paddle.float32
+        old, new = (x.astype(dtype).flatten() for x in (whole, self._trace.pir_values[target]))
+        flat = paddle.scatter(old, places.flatten(), new)
+        _overwrite(whole, flat.reshape(shape).astype(whole.dtype))
 
     def _take_view(self, id: Id, of: PirValue) -> PirValue:
         """The view of `of` that `id` is of its base."""
