@@ -245,11 +245,11 @@ class TestInputsOfARegion:
             (x[:1], r"is torch.float32\[1, 3\] on cpu, but .* torch.float32\[2, 3\]"),
             (x.half(), r"is torch.float16\[2, 3\]"),
             (x.int(), r"is torch.int32\[2, 3\]"),
-            (x.to("meta"), "on meta, but"),
-            (x.to_sparse(), "is not plain and strided"),
+            (x.to("meta"), "on the meta device"),
+            (x.to_sparse(), "its layout is torch.sparse_coo"),
             (TwoTensor(x, x), "is a TwoTensor"),
             (FakeTensorMode().from_tensor(x), "is a FakeTensor"),
-            (self.freed(), "has no memory"),
+            (self.freed(), "its storage has 0 of the 24 bytes"),
         ]:
             with pytest.raises(braze.Error, match=message):
                 run([given])

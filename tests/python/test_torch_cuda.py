@@ -30,9 +30,6 @@ class OnCard:
     def __getattr__(self, name):
         return getattr(self.host, name)
 
-    def resolve_neg(self):
-        return self
-
     def data_ptr(self):
         return self.mirror.address
 

@@ -20,6 +20,7 @@ from braze._torch.ops.call import Call
 from braze._torch.ops.numbers import scalar, translate_scalar
 from braze._torch.options import Options
 from braze._torch.partition import is_number, tensors_of
+from braze._torch_tensors import readable
 
 # Each input that only carries symbols has an empty axis, and at most this many others.
 _SYMBOLS_PER_INPUT = 15
@@ -71,20 +72,15 @@ def _conform(
     dtype: torch.dtype,
 ) -> torch.Tensor:
     """The input `x` as plain memory with these strides, unless it is not what was compiled for."""
-    if x.layout != torch.strided or x.is_nested:
-        raise Error(f"tensor '{name}' is not plain and strided")
+    if x._is_zerotensor():
+        x = torch.zeros(x.shape, dtype=x.dtype, device=x.device)
+    x = readable(name, x)
     if (x.dtype, x.shape, x.device) != (dtype, sizes, device):
         raise Error(
-            f"tensor '{name}' is {x.dtype}{list(x.shape)} on {x.device}, "
+            f"input '{name}' is {x.dtype}{list(x.shape)} on {x.device}, "
             f"but PyTorch traced it as {dtype}{list(sizes)} on {device}"
         )
-    if type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise Error(f"tensor '{name}' is a {type(x).__name__}, whose memory braze cannot read")
-    if x._is_zerotensor():
-        x = torch.zeros(sizes, dtype=dtype, device=device)
-    if x.numel() and not x.untyped_storage().nbytes():
-        raise Error(f"tensor '{name}' has no memory: its storage has been freed")
-    return restride(x.resolve_neg(), sizes, strides)
+    return restride(x, sizes, strides)
 
 
 def _target(device: torch.device) -> str:
