@@ -71,7 +71,11 @@ TEST(Nvrtc, TargetsTheNewestKnownArchitectureThatTheCardRuns) {
   EXPECT_THAT(local_cuda_architecture, Refuses("no CUDA card"));
 }
 
-constexpr braze_cuda_kernel kStamp = {.name = "stamp", .threads = 1, .argument_count = 1};
+constexpr braze_cuda_kernel kStamp = {.size = sizeof(braze_cuda_kernel),
+                                      .name = "stamp",
+                                      .threads = 1,
+                                      .argument_count = 1,
+                                      .shared_bytes = 0};
 
 /// A kernel that stores `mark`, to show which image ran.
 CudaBinary compile_stamp(int mark, int architecture) {

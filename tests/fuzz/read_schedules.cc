@@ -52,11 +52,11 @@ void check_reads_back(const ScheduleFile& file) {
 }  // namespace
 
 void read_schedules(std::string_view input) {
-  const ScheduleFile file(input);
+  ScheduleFile file(input);
   check_reads_back(file);
   static const Machine cpu("x86-64-v3"), gpu("cuda:sm_90");
   const auto& [target, kernels] = input.find("run in") == std::string_view::npos ? cpu : gpu;
-  file.check_fits(kernels);
+  file.fit(kernels, target);
   for (const Kernel& kernel : kernels) {
     if (const std::vector<Variant>* variants = file.find(kernel)) {
       for (const Variant& variant : *variants) lower(kernel, variant, target);
