@@ -234,3 +234,28 @@ def test_convolution_and_attentions_gradient_stay_with_pytorch_unless_strict(cap
         "_scaled_dot_product_flash_attention_for_cpu_backward",
         "convolution_backward",
     ]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((2, 3, 7), {"mode": "linear", "scale_factor": 2.0}),
+        ((2, 3, 7), {"mode": "linear", "size": 7}),
+        ((2, 3, 5, 6), {"mode": "bilinear", "size": (5, 11)}),
+        ((2, 3, 5, 6), {"mode": "bilinear", "size": (1, 4), "align_corners": True}),
+        ((2, 2, 3, 4, 5), {"mode": "trilinear", "scale_factor": 1.5}),
+    ],
+)
+def test_linear_resizing_keeps_to_its_windows(shape, options, dynamic):
+    def resize(x):
+        return functional.interpolate(x, **options)
+
+    x = torch.randn(shape)
+    awkward = x.clone()
+    awkward[0, 0].view(-1)[3] = math.nan
+    awkward[1, 1].view(-1)[3:5] = torch.tensor([3e38, -3e38])
+    check(resize, [x], dynamic=dynamic)
+    torch.testing.assert_close(
+        strictly(resize, dynamic)(awkward), resize(awkward), rtol=1e-4, atol=1e-5, equal_nan=True
+    )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch._C import DispatchKey
@@ -11,6 +12,7 @@ from torch._C import DispatchKey
 from braze._torch.decompositions import strict_rules
 from braze._torch.ops.call import aten
 from braze._torch.options import Options
+from braze._torch.resizing import resize_linearly
 
 Rule = Callable[..., Any]
 
@@ -52,6 +54,8 @@ def own_rules(options: Options) -> Iterator[None]:
     stock = {operator: operator.py_kernels for operator in tables}
     _install(tables)
     try:
-        yield
+        # Every stock rule for linear resizing calls this one function.
+        with patch("torch._decomp.decompositions._upsample_linear", resize_linearly):
+            yield
     finally:
         _install(stock)
