@@ -29,12 +29,13 @@ void check_ports(const Graph& graph) {
 
 /// A node whose row-major elements are those of `slot` in memory.
 NodeId as_stored(Graph& graph, const Slot& slot) {
-  if (slot.order.empty()) return slot.node;
-  Node turned{.op = Op::Transpose,
-              .dtype = slot.dtype,
-              .shape = {},
-              .operands = {slot.node},
-              .axes = slot.order};
+  NodeId id = slot.node;
+  if (graph[id].dtype != slot.dtype)
+    id =
+        append(graph, {.op = Op::Cast, .dtype = slot.dtype, .shape = slot.shape, .operands = {id}});
+  if (slot.order.empty()) return id;
+  Node turned{
+      .op = Op::Transpose, .dtype = slot.dtype, .shape = {}, .operands = {id}, .axes = slot.order};
   for (const int axis : slot.order) turned.shape.push_back(slot.shape[axis]);
   return append(graph, std::move(turned));
 }

@@ -78,6 +78,15 @@ Expr with_guards(const Expr& score) {
   })(score);
 }
 
+/// A power of two above `keys`, and at most twice that.
+Expr power_of_two_above(const Index& keys, DType dtype) {
+  const Expr count({.kind = ExprKind::Position, .dtype = DType::I64, .indices = {max(keys, 1)}});
+  // Infinity's bits are those of the exponent's field.
+  const DType bits = dtype == DType::F64 ? DType::I64 : DType::I32;
+  const Expr exponent_field = bitcast(real_literal(dtype, INFINITY), bits);
+  return bitcast(bitcast(cast(count, dtype), bits) & exponent_field, dtype) * 2;
+}
+
 bool is_infinite(const Expr& e) {
   return e->kind == ExprKind::Literal && std::isinf(real_value(e));
 }
@@ -197,11 +206,11 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
   };
   const auto mix = steps.sum(stages[kMix].value[0], result_of(stages[kMix]));
   if (!mix) return std::nullopt;
-  // The sums are of shares of the weights. The mix grows back only after the model's division.
+  // The mix is of a share of each value, and grows back only after the model's division.
   const Expr shares = power_of_two_above(keys, stages[kMix].value->dtype);
   const ExprMap<Expr> mixed = {{result_of(stages[kMix]), select(has_keys, *mix * shares, 0)}};
   const ExprMap<Expr> sums = {{result_of(stages[kMix]), as_written(stages[kMix])},
-                              {result_of(stages[kTotal]), as_written(stages[kTotal]) * shares}};
+                              {result_of(stages[kTotal]), as_written(stages[kTotal])}};
   for (Stage stage : inlined) {
     if (stage.combiner) continue;
     if (steps.varies(stage.value) || contains(stage.axes, stages[kPeak].reduced[0]))
@@ -210,9 +219,8 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
     stages.push_back(std::move(stage));
   }
 
-  stages[kWeight].value = shared_weight(stages[kWeight].value, 1 / shares);
   stages[kTotal].value = result_of(stages[kWeight]);
-  stages[kMix].value = result_of(stages[kWeight]) * stages[kMix].value[1];
+  stages[kMix].value = result_of(stages[kWeight]) * (stages[kMix].value[1] * (1 / shares));
   return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "fusion/axes.h"
 #include "fusion/memory_order.h"
+#include "fusion/unrounded_halves.h"
 #include "ir/access.h"
 #include "ir/cost.h"
 #include "ir/interruption.h"
@@ -170,12 +171,13 @@ class StageBuilder {
     } else if (context_.tensor[id] < 0) {
       value = compute(id, position, guard);
     } else {
-      value =
-          with_gathered({.kind = ExprKind::Load,
-                         .dtype = node.dtype,
-                         .number = context_.tensor[id],
-                         .indices = {offset_in(context_.tensors[context_.tensor[id]], position)},
-                         .guard = guard});
+      const Slot& slot = context_.tensors[context_.tensor[id]];
+      value = unrounded_cast(with_gathered({.kind = ExprKind::Load,
+                                            .dtype = slot.dtype,
+                                            .number = context_.tensor[id],
+                                            .indices = {offset_in(slot, position)},
+                                            .guard = guard}),
+                             node.dtype);
     }
     return known_[key] = value;
   }
@@ -218,8 +220,7 @@ class StageBuilder {
     x.reserve(node.operands.size());
     for (const NodeId operand : node.operands) {
       const Expr value = read(operand, position, guard);
-      // A jump sees a half as that would be stored, so that `x == max(x)` holds whichever of the
-      // two has passed through memory.
+      // A jump sees a half as that would be stored, since the other side may have been.
       x.push_back(jumps(node.op) ? cast(value, arithmetic_type(value->dtype)) : widened(value));
     }
     if (const auto fused = multiply_add(node, x)) return *fused;
@@ -372,6 +373,7 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
                   flow.tensors,
                   machine.precision};
   const std::vector<bool> reorderable = find_reorderable(graph, machine);
+  const std::vector<bool> unrounded = find_unrounded_halves(graph);
   std::set<TensorId> after_products;
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
     // Inputs and outputs are added first, in their order.
@@ -420,17 +422,18 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   for (const Port& input : graph.inputs) {
     context.tensor[input.node] = add_tensor(Slot::Kind::Input, input.node);
   }
+  for (const Node& node : graph.nodes) {
+    for (const NodeId operand : node.operands) ++context.use_count[operand];
+  }
   std::vector<TensorId> copies;
   for (const Port& output : graph.outputs) {
     const TensorId tensor = add_tensor(Slot::Kind::Output, output.node);
-    if (boundaries[output.node] && context.tensor[output.node] < 0) {
+    const bool is_read_unrounded = unrounded[output.node] && context.use_count[output.node] > 0;
+    if (boundaries[output.node] && context.tensor[output.node] < 0 && !is_read_unrounded) {
       context.tensor[output.node] = tensor;
     } else {
       copies.push_back(tensor);
     }
-  }
-  for (const Node& node : graph.nodes) {
-    for (const NodeId operand : node.operands) ++context.use_count[operand];
   }
 
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -438,7 +441,10 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
     if (graph[id].op == Op::Constant && (boundaries[id] || !context.is_uniform[id])) {
       context.tensor[id] = add_tensor(Slot::Kind::Constant, id);
     } else if (boundaries[id]) {
-      if (context.tensor[id] < 0) context.tensor[id] = add_tensor(Slot::Kind::Temporary, id);
+      if (context.tensor[id] < 0) {
+        context.tensor[id] = add_tensor(Slot::Kind::Temporary, id);
+        if (unrounded[id]) flow.tensors.back().dtype = DType::F32;
+      }
       if (graph[id].op == Op::Scatter) {
         add_scatter(id, context.tensor[id]);
       } else if (graph[id].op == Op::Recur) {

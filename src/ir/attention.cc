@@ -13,23 +13,13 @@ bool is_attention(const Kernel& kernel) {
 }
 
 Expr softmax_weight(const Expr& score, const Expr& peak) {
-  const double lowest = peak->dtype == DType::F64 ? std::numeric_limits<double>::lowest()
-                                                  : std::numeric_limits<float>::lowest();
-  return in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
-}
-
-Expr shared_weight(const Expr& weight, const Expr& share) {
-  const double smallest = weight->dtype == DType::F64 ? std::numeric_limits<double>::min()
-                                                      : std::numeric_limits<float>::min();
-  return select(less(weight * share, smallest), 0, weight * share);
-}
-
-Expr power_of_two_above(const Index& keys, DType dtype) {
-  const Expr count({.kind = ExprKind::Position, .dtype = DType::I64, .indices = {max(keys, 1)}});
-  // Infinity's bits are those of the exponent's field.
-  const DType bits = dtype == DType::F64 ? DType::I64 : DType::I32;
-  const Expr infinity = real_literal(dtype, std::numeric_limits<double>::infinity());
-  return bitcast(bitcast(cast(count, dtype), bits) & bitcast(infinity, bits), dtype) * 2;
+  using Single = std::numeric_limits<float>;
+  using Double = std::numeric_limits<double>;
+  const bool is_double = peak->dtype == DType::F64;
+  const double lowest = is_double ? Double::lowest() : Single::lowest();
+  const Expr weight =
+      in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
+  return select(less(weight, is_double ? Double::min() : Single::min()), 0, weight);
 }
 
 std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer) {

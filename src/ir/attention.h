@@ -5,11 +5,11 @@
 //   product[j] = dot over d of query[d] * key[j, d]
 //   score[j]   = any function of product[j]
 //   peak       = max over j of score[j]
-//   weight[j]  = exp(score[j] - max(peak, lowest)) * share
+//   weight[j]  = exp(score[j] - max(peak, lowest))
 //   total      = add over j of weight[j]
-//   mix[e]     = dot over j of weight[j] * value[j, e]
+//   mix[e]     = dot over j of weight[j] * (value[j, e] * share)
 //
-// `share` is a power of two below one over the number of keys, so `mix` is no larger than a value.
+// `share` is a power of two below one over the number of keys, so that `mix` cannot overflow.
 // The rest store functions of the last three reductions. Nothing that depends on `peak` is within
 // a sum but `weight`, so the sums can be taken before the peak is known, and corrected.
 
@@ -23,12 +23,9 @@ enum AttentionStage : uint8_t { kProduct, kScore, kPeak, kWeight, kTotal, kMix, 
 
 bool is_attention(const Kernel& kernel);
 
-/// exp(score - peak), but 0 where both are minus infinity. The score must not be above the peak.
+/// exp(score - peak), but 0 where both are minus infinity, and in place of a subnormal, which would
+/// stall each product that takes it. The score must not be above the peak.
 Expr softmax_weight(const Expr& score, const Expr& peak);
-/// `weight * share`, but 0 in place of a subnormal, which would stall each product that takes it.
-Expr shared_weight(const Expr& weight, const Expr& share);
-/// A power of two above `keys`, and at most twice that.
-Expr power_of_two_above(const Index& keys, DType dtype);
 
 /// The longest of the `outer` axes along which the keys and the values stay the same.
 std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer);

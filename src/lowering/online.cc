@@ -78,13 +78,6 @@ Expr result_of(const Stage& stage) {
   return load(stage.buffer, stage.value->dtype, stage.subscripts);
 }
 
-/// Whether `e` is the `shared_weight` of `weight`, with a share that no stage can change.
-bool is_share_of(const Expr& e, const Expr& weight) {
-  if (!e.is(Op::Select) || !e[2].is(Op::Mul)) return false;
-  const Expr& share = e[2][1];
-  return e == shared_weight(weight, share) && loads_of(share).empty();
-}
-
 bool has_loop(const Statement& statement, const Index& variable) {
   return std::ranges::count(statement.loops, variable, &NestLoop::variable) > 0;
 }
@@ -101,8 +94,8 @@ void mark_idle_blocks(Statement& score, const Index& blocks) {
 void make_online(Nest& nest, size_t place, const Index& blocks) {
   Statement& peak = nest.statements[place];
   const Expr weight = softmax_weight(peak.stage.value, result_of(peak.stage));
-  const auto weights = std::ranges::find_if(
-      nest.statements, [&](const Statement& s) { return is_share_of(s.stage.value, weight); });
+  const auto weights =
+      std::ranges::find(nest.statements, weight, [](auto& s) { return s.stage.value; });
   if (peak.stage.combiner != Op::Max || !contains(peak.stage.reduced, blocks) ||
       weights == nest.statements.end() ||
       nest.buffers[weights->stage.buffer].storage != Storage::Local) {

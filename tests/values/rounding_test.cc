@@ -168,6 +168,38 @@ TEST_P(OnEveryTarget, AttentionTakesAnyValuesThatItsUnfusedFormDoes) {
   }
 }
 
+TEST_P(OnEveryTarget, AttentionKeepsATinyWeightOfAHugeValue) {
+  Model model;
+  const Value q = model.input("q", f32, {"T", 2}), k = model.input("k", f32, {2, "S"});
+  model.output("y", matmul(softmax(matmul(q, k), 1), model.input("v", f32, {"S", 2})));
+  std::vector<double> keys(1024, -300), values(2048, 1);
+  keys[0] = 0, keys[700] = -42, values[1400] = 1e37;
+  const CompiledModel compiled(model, GetParam());
+  for (const int64_t queries : {1, 20}) {
+    EXPECT_TRUE(compiled.agrees({{"q", tensor_of(f32, {queries, 2}, {1})},
+                                 {"k", tensor_of(f32, {2, 1024}, keys)},
+                                 {"v", tensor_of(f32, {1024, 2}, values)}},
+                                {.relative = 1e-5}));
+  }
+}
+
+TEST_P(OnEveryTarget, AHalfHasOneValueInEveryKernel) {
+  for (const bool is_output : {false, true}) {
+    Model model;
+    const Value x = model.input("x", f16, {"M", "N"}) * 1.7;
+    // The two maxima cannot share a kernel with each other.
+    const Value of_rows = reduce_max(x, {1}), of_columns = reduce_max(x, {0});
+    model.output("gaps", reduce_max(reduce_min(of_rows - x, {1}), {0}));
+    model.output("roots", sqrt(of_rows - x) + sqrt(of_columns - x));
+    if (is_output) model.output("of_columns", of_columns);
+    const CompiledModel compiled(model, GetParam());
+    ASSERT_GT(compiled.artifact().kernels().size(), 1);
+    const auto outputs = compiled.run(compiled.random_inputs({{"M", 30}, {"N", 40}}));
+    EXPECT_EQ(outputs[0].second.real(0), 0);
+    for (int64_t i = 0; i < outputs[1].second.size(); ++i) ASSERT_GE(outputs[1].second.real(i), 0);
+  }
+}
+
 TEST_P(OnEveryTarget, HalvesStayFloat32WithinAKernel) {
   for (const int axis : {0, 1}) {
     Model model;

@@ -1,0 +1,47 @@
+#include "fusion/unrounded_halves.h"
+
+#include <algorithm>
+
+#include "ir/dtype.h"
+
+namespace braze {
+namespace {
+
+/// Whether each element of `node` is one of its operands' elements, apart from its sign.
+bool only_selects(const Node& node) {
+  const Op op = node.op == Op::Reduce || node.op == Op::Scan ? node.combiner : node.op;
+  return is_view(op) || op == Op::Concat || op == Op::Gather || op == Op::Select || op == Op::Min ||
+         op == Op::Max || op == Op::Neg || op == Op::Abs;
+}
+
+/// The nodes that products, scatters and loops need in their own dtype.
+std::vector<bool> find_narrow(const Graph& graph) {
+  std::vector<bool> narrow(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    if (node.op == Op::Scatter || node.op == Op::Recur) narrow[id] = true;
+    if (node.op == Op::Dot || node.op == Op::Recur || (is_view(node.op) && narrow[id])) {
+      narrow[id] = true;
+      for (const NodeId operand : node.operands) narrow[operand] = true;
+    }
+  }
+  return narrow;
+}
+
+}  // namespace
+
+std::vector<bool> find_unrounded_halves(const Graph& graph) {
+  const std::vector<bool> narrow = find_narrow(graph);
+  std::vector<bool> unrounded(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!is_half(node.dtype) || node.operands.empty() || is_explicit_cast(node) || narrow[id])
+      continue;
+    // A product's result is not rounded if it stays within its kernel.
+    const auto has_more_bits = [&](NodeId x) { return unrounded[x] || graph[x].op == Op::Dot; };
+    unrounded[id] = !only_selects(node) || std::ranges::any_of(node.operands, has_more_bits);
+  }
+  return unrounded;
+}
+
+}  // namespace braze
