@@ -76,10 +76,10 @@ bool casts_floats_to_integers(const Graph& graph) {
   });
 }
 
-const CompileOptions& runnable(const CompileOptions& options) {
+Compilation compile_to_run(const Model& model, const CompileOptions& options) {
   if (resolve_target(options.target).family != find_target("native").family)
     refuse("cannot check {}: a check runs the model, and this CPU is x86-64", options.target);
-  return options;
+  return {model, options, Compilation::Goal::Artifact};
 }
 
 /// A model, compiled once and run on ordinary inputs.
@@ -88,8 +88,8 @@ class Checker {
   Checker(const Model& model, const NamedTensors& inputs, const CompileOptions& options)
       : model_(model),
         inputs_(inputs),
-        options_(runnable(options)),
-        plain_(model, options, Compilation::Goal::Artifact),
+        options_(options),
+        plain_(compile_to_run(model, options)),
         executable_(Executable::load(plain_.artifact.bytes())),
         results_(executable_.run(inputs)),
         expected_(interpret_outputs(plain_.source, inputs)) {}

@@ -49,8 +49,8 @@ void make_awkward(NamedTensors& inputs, int seed) {
 
 /// One more step of exactly rounded operators. A sum of two terms has only one order.
 Value random_step(const std::vector<Value>& values, Random& random) {
-  const Value a = values[values.size() - 1 - random() % 3], b = pick(values, random);
-  const Value c = pick(values, random);
+  const Value& a = values[values.size() - 1 - random() % 3];
+  const Value b = pick(values, random), c = pick(values, random);
   const double number = pick(kNumbers, random);
   switch (random() % 14) {
     case 0:

@@ -18,7 +18,7 @@ def _resize_axis(
         return x
     places = torch.arange(size, device=x.device).to(x.dtype)
     if align_corners:
-        source = places * ((length - 1.0) / torch.sym_max(size - 1, 1))
+        source = places.mul((length - 1.0) / torch.sym_max(size - 1, 1))
     else:
         source = ((places + 0.5) * (1 / scale if scale else length / size) - 0.5).clamp(min=0)
     below = source.to(torch.int64).clamp(max=length - 1)

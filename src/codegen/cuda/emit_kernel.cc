@@ -72,7 +72,7 @@ class KernelEmitter {
     }
     std::string text =
         fmt::format("// A block is {}.\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n",
-                    to_string(team_), team_.size * team_.per_block, function_.name);
+                    to_string(team_), launch_bounds(), function_.name);
     for (const auto& parameter : parameters) {
       text += fmt::format("    {}{}{}\n", parameter.first,
                           &parameter == &parameters.back() ? ") {" : ",", parameter.second);
@@ -176,6 +176,20 @@ class KernelEmitter {
       value = w_.value(store.value);
     }
     w_.line("{}{} = {};", in_registers ? "" : only_once(), place, bare(value));
+  }
+
+  /// The assembler spills a few registers where that fits one more large block on a multiprocessor.
+  /// Asking for only one block stops it, for a kernel whose threads hold long runs of a row.
+  [[nodiscard]] std::string launch_bounds() const {
+    constexpr int kLargeBlock = 512;
+    constexpr int64_t kLongRun = 32;
+    const int threads = team_.size * team_.per_block;
+    bool holds_long_runs = false;
+    for_each_stmt(function_.body, [&](const Stmt& stmt) {
+      const auto* local = std::get_if<Allocate>(&stmt);
+      holds_long_runs |= local && is_private(local->buffer) && prove_at_most(kLongRun, local->size);
+    });
+    return fmt::format("{}{}", threads, threads >= kLargeBlock && holds_long_runs ? ", 1" : "");
   }
 
   /// What every member computes, one of them stores.
