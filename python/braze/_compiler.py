@@ -117,6 +117,7 @@ def check(
 
 def build(model: _native.Model, chosen: _native.CompileOptions) -> Executable:
     artifact = model.compile(chosen)
+    del model  # Loading copies the weights once more.
     executable = Executable(artifact)
     executable.op_count = artifact.op_count
     executable.kernels = tuple(map(Kernel._make, artifact.kernels))
