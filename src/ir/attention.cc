@@ -13,13 +13,9 @@ bool is_attention(const Kernel& kernel) {
 }
 
 Expr softmax_weight(const Expr& score, const Expr& peak) {
-  using Single = std::numeric_limits<float>;
-  using Double = std::numeric_limits<double>;
-  const bool is_double = peak->dtype == DType::F64;
-  const double lowest = is_double ? Double::lowest() : Single::lowest();
-  const Expr weight =
-      in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
-  return select(less(weight, is_double ? Double::min() : Single::min()), 0, weight);
+  const double lowest = peak->dtype == DType::F64 ? std::numeric_limits<double>::lowest()
+                                                  : std::numeric_limits<float>::lowest();
+  return in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
 }
 
 std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer) {

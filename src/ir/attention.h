@@ -23,8 +23,7 @@ enum AttentionStage : uint8_t { kProduct, kScore, kPeak, kWeight, kTotal, kMix, 
 
 bool is_attention(const Kernel& kernel);
 
-/// exp(score - peak), but 0 where both are minus infinity, and in place of a subnormal, which would
-/// stall each product that takes it. The score must not be above the peak.
+/// exp(score - peak), but 0 where both are minus infinity. The score must not be above the peak.
 Expr softmax_weight(const Expr& score, const Expr& peak);
 
 /// The longest of the `outer` axes along which the keys and the values stay the same.

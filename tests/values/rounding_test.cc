@@ -173,7 +173,9 @@ TEST_P(OnEveryTarget, AttentionKeepsATinyWeightOfAHugeValue) {
   const Value q = model.input("q", f32, {"T", 2}), k = model.input("k", f32, {2, "S"});
   model.output("y", matmul(softmax(matmul(q, k), 1), model.input("v", f32, {"S", 2})));
   std::vector<double> keys(1024, -300), values(2048, 1);
-  keys[0] = 0, keys[700] = -42, values[1400] = 1e37;
+  // The scores are 0, -84 and -95, and the last one's weight is subnormal.
+  keys[0] = 0, keys[700] = -42, keys[900] = -47.5;
+  values[1400] = 1e37, values[1801] = 3e38;
   const CompiledModel compiled(model, GetParam());
   for (const int64_t queries : {1, 20}) {
     EXPECT_TRUE(compiled.agrees({{"q", tensor_of(f32, {queries, 2}, {1})},
