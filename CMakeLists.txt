@@ -22,16 +22,17 @@ if(BRAZE_SANITIZE)
   include(cmake/sanitize.cmake)
 endif()
 
+include(cmake/check_includes.cmake)
+add_subdirectory(src/runtime)
+
 if(BRAZE_COMPILER)
   include(cmake/layer.cmake)
-  # Data flows down this list.
-  foreach(layer ir frontend fusion lowering codegen runtime records driver tuning explain cli)
+  # A layer may use only those before it.
+  foreach(layer ir target tunables frontend fusion lowering codegen records driver tuning explain cli)
     add_subdirectory(src/${layer})
   endforeach()
 elseif(BRAZE_PYTHON OR BRAZE_TESTS)
   message(FATAL_ERROR "BRAZE_PYTHON and BRAZE_TESTS need BRAZE_COMPILER")
-else()
-  add_subdirectory(src/runtime)
 endif()
 
 include(cmake/install.cmake)

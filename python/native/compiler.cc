@@ -14,12 +14,12 @@
 #include "bindings.h"
 #include "driver/compilation.h"
 #include "frontend/autodiff/gradient_outputs.h"
-#include "frontend/formats.h"
-#include "frontend/onnx/operators.h"
-#include "frontend/paddle/operators.h"
-#include "ir/target.h"
+#include "frontend/importers/formats.h"
+#include "frontend/importers/onnx/operators.h"
+#include "frontend/importers/paddle/operators.h"
 #include "names.h"
 #include "signals.h"
+#include "target/target.h"
 #include "tuning/program_json.h"
 
 namespace braze::python {

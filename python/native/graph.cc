@@ -20,10 +20,10 @@
 #include "frontend/composites_windows.h"
 #include "frontend/floor_division.h"
 #include "frontend/inverse_functions.h"
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
-#include "ir/graph_text.h"
+#include "ir/text/graph_text.h"
 #include "names.h"
 
 namespace braze::python {

@@ -9,9 +9,9 @@
 
 #include "bindings.h"
 #include "frontend/autodiff/two_passes.h"
-#include "frontend/contents.h"
-#include "frontend/paddle/scope.h"
-#include "frontend/rewrite.h"
+#include "frontend/builder/contents.h"
+#include "frontend/importers/paddle/scope.h"
+#include "frontend/passes/rewrite.h"
 #include "names.h"
 
 namespace braze::python {

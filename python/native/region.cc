@@ -15,7 +15,7 @@
 #include "bindings.h"
 #include "braze/executable.h"
 
-#include "ir/index.h"
+#include "ir/index/index.h"
 #include "signals.h"
 
 namespace braze::python {

@@ -13,7 +13,7 @@
 #include "cli/print.h"
 #include "codegen/cuda/nvrtc.h"
 #include "ir/diagnostics.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace braze {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "cli/npy.h"
 #include "cli/npz.h"
-#include "frontend/source_files.h"
-#include "frontend/within.h"
+#include "frontend/importers/source_files.h"
+#include "frontend/importers/within.h"
 
 namespace braze {
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "ir/dtype.h"
 
 namespace braze {

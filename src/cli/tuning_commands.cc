@@ -4,7 +4,7 @@
 #include "cli/input_file.h"
 #include "cli/print.h"
 #include "driver/files.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "ir/diagnostics.h"
 #include "records/records.h"
 #include "tuning/tune.h"

@@ -6,9 +6,9 @@ find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 # of any framework in the same process.
 llvm_map_components_to_libnames(llvm_libraries
   X86CodeGen X86AsmParser AArch64CodeGen Passes LTO DTLTO Option DebugInfoDWARF)
-braze_layer(codegen braze_ir)
+braze_layer(codegen USES target nvidia)
 target_include_directories(braze_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(braze_codegen PRIVATE braze_nvidia ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
+target_link_libraries(braze_codegen PRIVATE ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
 
 # The text that every CUDA program starts with, as a string literal.
 file(READ cuda/prelude.cuh prelude)

@@ -8,8 +8,8 @@
 
 #include "braze/tensor.h"
 #include "codegen/cuda/program.h"
-#include "ir/module.h"
-#include "ir/target.h"
+#include "ir/loops/module.h"
+#include "target/target.h"
 
 namespace braze {
 

@@ -1,1 +1,1 @@
-braze_layer(driver braze_frontend braze_fusion braze_lowering braze_codegen braze_records braze_rt_static)
+braze_layer(driver USES frontend fusion lowering codegen records rt_static)

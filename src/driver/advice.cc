@@ -37,7 +37,7 @@ Advice::Advice(const std::optional<Records>& records, const Target& target) {
     *this = Advice(*records, is_tuned_here ? local : tuned.front());
 }
 
-std::vector<Trial> Advice::trials(const Subject& subject) const {
+std::vector<Trial> Advice::trials(const TuningKey& subject) const {
   std::vector<Trial> found = records_->trials(hardware_, subject.structure);
   std::erase_if(found, [&](const Trial& trial) { return !may_fall_in(subject, trial.bucket); });
   return found;
@@ -45,7 +45,7 @@ std::vector<Trial> Advice::trials(const Subject& subject) const {
 
 Overrule Advice::overrule() const {
   if (records_ == nullptr) return {};
-  return [this](const Subject& subject) {
+  return [this](const TuningKey& subject) {
     const std::vector<Trial> found = trials(subject);
     return !found.empty() && std::ranges::all_of(found, [](const Trial& trial) {
       return trial.verdict == Verdict::Faster;
@@ -54,9 +54,9 @@ Overrule Advice::overrule() const {
 }
 
 std::vector<Variant> Advice::variants(const Kernel& kernel, const Target& target) const {
-  Subject subject;
+  TuningKey subject;
   std::vector<Trial> gains;
-  if (records_ != nullptr) gains = trials(subject = subject_of(kernel));
+  if (records_ != nullptr) gains = trials(subject = tuning_key_of(kernel));
   std::erase_if(gains, [](const Trial& trial) { return trial.verdict != Verdict::Faster; });
   std::ranges::sort(gains, {},
                     [](const Trial& t) { return std::tie(t.bucket, t.ratio, t.settings); });
@@ -82,7 +82,7 @@ std::vector<Variant> Advice::variants(const Kernel& kernel, const Target& target
 }
 
 bool can_coexist(const Kernel& kernel, const Nest& tuned, const Nest& usual) {
-  return tuned.packings == usual.packings || subject_of(kernel).axes.empty();
+  return tuned.packings == usual.packings || tuning_key_of(kernel).axes.empty();
 }
 
 }  // namespace braze

@@ -28,7 +28,7 @@ class Advice {
 
  private:
   /// Those for sizes that the subject can have.
-  [[nodiscard]] std::vector<Trial> trials(const Subject& subject) const;
+  [[nodiscard]] std::vector<Trial> trials(const TuningKey& subject) const;
 
   const Records* records_ = nullptr;
   Hardware hardware_;

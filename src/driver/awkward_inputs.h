@@ -3,7 +3,7 @@
 // Inputs that normal random numbers never are, and on which a departure from the model's own
 // arithmetic shows. Only floats are changed.
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace braze {
 

@@ -9,10 +9,10 @@
 #include "driver/compilation.h"
 #include "driver/difference.h"
 #include "driver/progress.h"
-#include "ir/attention.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
+#include "ir/kernel/attention.h"
 
 namespace braze {
 namespace {

@@ -8,8 +8,8 @@
 #include "codegen/cuda/nvrtc.h"
 #include "driver/files.h"
 #include "driver/progress.h"
-#include "frontend/builder.h"
-#include "frontend/rewrite.h"
+#include "frontend/builder/builder.h"
+#include "frontend/passes/rewrite.h"
 #include "ir/diagnostics.h"
 
 namespace braze {

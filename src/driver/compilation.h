@@ -2,10 +2,10 @@
 
 #include "braze/compiler.h"
 #include "codegen/codegen.h"
-#include "ir/graph.h"
-#include "ir/kernel.h"
-#include "ir/target.h"
+#include "ir/graph/graph.h"
+#include "ir/kernel/kernel.h"
 #include "lowering/schedule_file.h"
+#include "target/target.h"
 
 namespace braze {
 

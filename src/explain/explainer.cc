@@ -7,7 +7,7 @@
 #include "driver/progress.h"
 #include "explain/describe.h"
 #include "explain/work.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "ir/diagnostics.h"
 
 namespace braze::explain {

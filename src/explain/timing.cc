@@ -5,7 +5,7 @@
 
 #include "braze/compiler.h"
 #include "braze/ops.h"
-#include "runtime/run.h"
+#include "runtime/execution/run.h"
 #include "tuning/clock.h"
 
 namespace braze::explain {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/cost.h"
+#include "target/cost.h"
 
 namespace braze::explain {
 namespace {

@@ -2,7 +2,7 @@
 
 // How much a launch does, from its kernel's definition.
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 #include "tuning/sizes.h"
 
 namespace braze::explain {

@@ -1,2 +1,2 @@
 find_package(nlohmann_json REQUIRED)
-braze_layer(frontend braze_ir nlohmann_json::nlohmann_json)
+braze_layer(frontend USES target LINKS nlohmann_json::nlohmann_json)

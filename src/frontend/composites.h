@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "braze/ops.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "ir/dtype.h"
 
 namespace braze {

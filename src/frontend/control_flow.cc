@@ -4,7 +4,7 @@
 #include <map>
 
 #include "frontend/composites.h"
-#include "frontend/rewrite.h"
+#include "frontend/passes/rewrite.h"
 #include "ir/diagnostics.h"
 
 namespace braze {

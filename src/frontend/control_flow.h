@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "frontend/autodiff/loop_rule.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 
 namespace braze {
 

@@ -1,1 +1,1 @@
-braze_layer(fusion braze_ir)
+braze_layer(fusion USES target tunables)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fusion/attention_form.h"
-#include "ir/attention.h"
+#include "ir/kernel/attention.h"
 
 namespace braze {
 namespace {

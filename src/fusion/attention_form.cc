@@ -8,7 +8,7 @@
 #include <cmath>
 #include <map>
 
-#include "ir/attention.h"
+#include "ir/kernel/attention.h"
 
 namespace braze {
 namespace {

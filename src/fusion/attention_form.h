@@ -6,7 +6,8 @@
 
 namespace braze {
 
-/// `draft` with the stages that `ir/attention.h` describes, if it computes the same as some such.
+/// `draft` with the stages that `ir/kernel/attention.h` describes, if it computes the same as some
+/// such.
 std::optional<Draft> in_attention_form(const Draft& draft);
 
 }  // namespace braze

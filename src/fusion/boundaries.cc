@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/access.h"
-#include "ir/node_cost.h"
+#include "ir/graph/access.h"
+#include "target/node_cost.h"
 
 namespace braze {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/target.h"
+#include "ir/graph/graph.h"
+#include "target/target.h"
 
 namespace braze {
 

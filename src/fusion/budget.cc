@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "ir/cost.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/kernel.h"
+#include "ir/graph/graph.h"
+#include "ir/kernel/kernel.h"
 
 namespace braze {
 

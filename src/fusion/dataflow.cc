@@ -6,9 +6,9 @@
 #include "fusion/axes.h"
 #include "fusion/memory_order.h"
 #include "fusion/unrounded_halves.h"
-#include "ir/access.h"
-#include "ir/cost.h"
+#include "ir/graph/access.h"
 #include "ir/interruption.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

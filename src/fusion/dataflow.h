@@ -3,9 +3,9 @@
 #include <map>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/kernel.h"
-#include "ir/target.h"
+#include "ir/graph/graph.h"
+#include "ir/kernel/kernel.h"
+#include "target/target.h"
 
 namespace braze {
 

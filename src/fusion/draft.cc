@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "fusion/axes.h"
-#include "ir/access.h"
+#include "ir/graph/access.h"
 
 namespace braze {
 namespace {

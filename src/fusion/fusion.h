@@ -3,16 +3,16 @@
 #include <functional>
 #include <string>
 
-#include "ir/graph.h"
-#include "ir/kernel.h"
-#include "ir/subject.h"
-#include "ir/target.h"
+#include "ir/graph/graph.h"
+#include "ir/kernel/kernel.h"
+#include "target/target.h"
+#include "tunables/tuning_key.h"
 
 namespace braze {
 
 /// Is shown each merge whose gain or loss the cost model finds small, and says whether to do the
 /// opposite of what that model would.
-using Overrule = std::function<bool(const Subject&)>;
+using Overrule = std::function<bool(const TuningKey&)>;
 
 /// Groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
 /// line for each merge that was considered, with its gain or the reason against it, and gives the

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fusion/axes.h"
-#include "ir/matmul.h"
+#include "ir/kernel/matmul.h"
 
 namespace braze {
 namespace {

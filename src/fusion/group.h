@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "fusion/dataflow.h"
-#include "ir/cost.h"
-#include "ir/target.h"
+#include "target/cost.h"
+#include "target/target.h"
 
 namespace braze {
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "fusion/group.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace braze {
 

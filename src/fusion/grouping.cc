@@ -21,21 +21,21 @@ constexpr int kLongestSearch = 2048;
 constexpr double kCloseCall = 0.3;
 
 /// The merge that adds `part` to the rest of `merged`.
-Subject subject_of(const Group& merged, const Group& part) {
-  Outline outline;
-  outline.add("merge");
+TuningKey tuning_key_of(const Group& merged, const Group& part) {
+  TuningKeyBuilder key;
+  key.add("merge");
   for (const Member& member : merged) {
-    outline.add(std::ranges::count(part, member.stage, &Member::stage));
-    outline.add(member.instructions);
-    outline.add_axes(member.axes);
-    outline.add_axes(member.reduced);
+    key.add(std::ranges::count(part, member.stage, &Member::stage));
+    key.add(member.instructions);
+    key.add_axes(member.axes);
+    key.add_axes(member.reduced);
     for (const Access& read : member.reads) {
-      outline.add(read.element_bytes);
-      outline.add_strides(read.offset);
+      key.add(read.element_bytes);
+      key.add_strides(read.offset);
     }
-    outline.add_strides(member.store.offset);
+    key.add_strides(member.store.offset);
   }
-  return outline.subject();
+  return key.finish();
 }
 
 /// A group goes by the number of its last stage.
@@ -125,7 +125,7 @@ class Grouper {
       note(other, id,
            fmt::format("{} {:.3g} cycles", gain > 0 ? "saves" : "loses", std::abs(gain)));
       if (overrule_ && std::abs(gain) < kCloseCall * apart &&
-          overrule_(subject_of(std::get<Group>(merged), groups_[id]))) {
+          overrule_(tuning_key_of(std::get<Group>(merged), groups_[id]))) {
         note(other, id, "overruled by a tuning record");
         gain = -gain;
       }

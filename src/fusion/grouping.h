@@ -6,7 +6,7 @@
 
 #include "fusion/fusion.h"
 #include "fusion/group.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace braze {
 

@@ -8,8 +8,8 @@
 
 #include "fusion/attention_form.h"
 #include "fusion/draft.h"
-#include "ir/attention.h"
 #include "ir/interruption.h"
+#include "ir/kernel/attention.h"
 
 namespace braze {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/cost.h"
+#include "target/cost.h"
 
 namespace braze {
 

@@ -5,9 +5,9 @@
 
 #include <vector>
 
-#include "ir/access.h"
-#include "ir/kernel.h"
-#include "ir/target.h"
+#include "ir/graph/access.h"
+#include "ir/kernel/kernel.h"
+#include "target/target.h"
 
 namespace braze {
 

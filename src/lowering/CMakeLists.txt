@@ -1,1 +1,1 @@
-braze_layer(lowering braze_ir isl)
+braze_layer(lowering USES target tunables LINKS isl)

@@ -4,7 +4,7 @@
 // 4*(N/4). The algebra then proves every alignment that follows, and no later pass needs telling.
 // What has to hold for the new indices to equal the old is added to `assumed`.
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace braze {
 

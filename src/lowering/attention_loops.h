@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/attention.h"
+#include "ir/kernel/attention.h"
 #include "lowering/sketch.h"
 
 namespace braze {

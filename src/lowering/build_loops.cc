@@ -3,11 +3,11 @@
 #include <map>
 #include <utility>
 
-#include "ir/attention.h"
-#include "ir/cost.h"
 #include "ir/diagnostics.h"
+#include "ir/kernel/attention.h"
 #include "lowering/passes.h"
 #include "lowering/storage.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ir/target.h"
 #include "lowering/schedule.h"
+#include "target/target.h"
 
 namespace braze {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ir/expr.h"
-#include "ir/target.h"
+#include "ir/kernel/expr.h"
+#include "target/target.h"
 
 namespace braze {
 

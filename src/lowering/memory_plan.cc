@@ -3,9 +3,9 @@
 #include <map>
 #include <ranges>
 
-#include "ir/cost.h"
 #include "ir/interruption.h"
 #include "lowering/passes.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

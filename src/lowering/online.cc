@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/attention.h"
 #include "ir/diagnostics.h"
+#include "ir/kernel/attention.h"
 
 namespace braze {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ir/module.h"
-#include "ir/target.h"
+#include "ir/loops/module.h"
 #include "lowering/variants.h"
+#include "target/target.h"
 
 namespace braze {
 

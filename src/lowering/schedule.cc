@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/access.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/access.h"
 #include "lowering/alignment.h"
 #include "lowering/online.h"
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/loops.h"
+#include "ir/loops/loops.h"
 
 namespace braze {
 

@@ -4,9 +4,9 @@
 #include <sstream>
 
 #include "ir/diagnostics.h"
-#include "ir/subject.h"
 #include "lowering/legality.h"
 #include "support/visible.h"
+#include "tunables/tuning_key.h"
 
 namespace braze {
 namespace {
@@ -93,13 +93,14 @@ void ScheduleFile::parse_line(const std::string& line) {
 
 void ScheduleFile::add(const Kernel& kernel, std::vector<Variant> variants) {
   entries_.push_back(
-      {kernel.name, subject_of(kernel).structure, to_string(kernel), std::move(variants)});
+      {kernel.name, tuning_key_of(kernel).structure, to_string(kernel), std::move(variants)});
 }
 
 void ScheduleFile::fit(const std::vector<Kernel>& kernels, const Target& target) {
   std::erase_if(entries_, [&](const Entry& entry) {
     const auto kernel = std::ranges::find(kernels, entry.name, &Kernel::name);
-    if (kernel != kernels.end() && subject_of(*kernel).structure == entry.structure) return false;
+    if (kernel != kernels.end() && tuning_key_of(*kernel).structure == entry.structure)
+      return false;
     if (!has_old_hashes_) {
       refuse("the schedule of kernel {} was printed for another model, or with other options",
              entry.name);

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/cost.h"
 #include "lowering/variants.h"
+#include "target/cost.h"
 
 namespace braze {
 

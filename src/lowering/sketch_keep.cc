@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ir/cost.h"
 #include "lowering/sketch.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

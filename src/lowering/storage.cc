@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/access.h"
+#include "ir/graph/access.h"
 
 namespace braze {
 namespace {

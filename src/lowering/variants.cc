@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/attention.h"
+#include "ir/kernel/attention.h"
 #include "lowering/cpu/products.h"
 #include "lowering/cpu/sketches.h"
 #include "lowering/gpu/sketches.h"

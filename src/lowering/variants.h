@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "ir/knobs.h"
-#include "ir/target.h"
 #include "lowering/schedule.h"
+#include "target/target.h"
+#include "tunables/knobs.h"
 
 namespace braze {
 

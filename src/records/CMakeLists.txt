@@ -1,2 +1,2 @@
 find_package(SQLite3 REQUIRED)
-braze_layer(records braze_ir braze_nvidia SQLite::SQLite3)
+braze_layer(records USES target tunables nvidia LINKS SQLite::SQLite3)

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace braze {
 

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "ir/knobs.h"
-#include "ir/subject.h"
 #include "records/database.h"
 #include "records/hardware.h"
+#include "tunables/knobs.h"
+#include "tunables/tuning_key.h"
 
 namespace braze {
 

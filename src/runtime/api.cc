@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "braze/runtime.h"
+#include "runtime/artifact/loaded_artifact.h"
 #include "runtime/cuda/executor.h"
 #include "runtime/dtypes.h"
+#include "runtime/execution/run.h"
+#include "runtime/execution/signature.h"
+#include "runtime/execution/workspace.h"
 #include "runtime/failure.h"
-#include "runtime/loaded_artifact.h"
-#include "runtime/run.h"
-#include "runtime/signature.h"
-#include "runtime/threads.h"
-#include "runtime/workspace.h"
+#include "runtime/threads/threads.h"
 
 using namespace braze::runtime;
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "driver/pipeline.h"
-#include "ir/matmul.h"
+#include "ir/kernel/matmul.h"
 #include "tuning/excerpt.h"
 #include "tuning/verdict.h"
 
@@ -15,7 +15,7 @@ namespace {
 constexpr double kCyclesPerSecond = 3e9;
 constexpr double kLaunchSeconds = 1e-7;
 
-Bucket bucket_at(const Subject& subject, const Sizes& sizes) {
+Bucket bucket_at(const TuningKey& subject, const Sizes& sizes) {
   Bucket bucket;
   for (const Index& axis : subject.axes)
     bucket.push_back(bucket_start(value_at(extent_of(axis), sizes)));
@@ -46,7 +46,7 @@ Campaign::Campaign(const Graph& source, const std::vector<Sizes>& samples, Hardw
   PassLog log;
   graph_ = optimize(source, target_, log);
   std::set<std::string> structures;
-  std::ignore = fused([&](const Subject& call) {
+  std::ignore = fused([&](const TuningKey& call) {
     if (structures.insert(call.structure).second) close_calls_.push_back(call);
     return advice_.overrule()(call);
   });
@@ -69,13 +69,13 @@ Job Campaign::job_for(Program excerpt, const Sizes& sizes) const {
   return job;
 }
 
-std::vector<Trial> Campaign::trials_of(const Subject& subject) const {
+std::vector<Trial> Campaign::trials_of(const TuningKey& subject) const {
   return records_.trials(hardware_, subject.structure);
 }
 
 std::optional<Assignment> Campaign::next_close_call() {
   while (!fusion_queue_.empty()) {
-    const Subject& call = close_calls_[fusion_queue_.front().first];
+    const TuningKey& call = close_calls_[fusion_queue_.front().first];
     const Sizes& sizes = samples_[fusion_queue_.front().second];
     fusion_queue_.pop_front();
     const Bucket bucket = bucket_at(call, sizes);
@@ -87,7 +87,7 @@ std::optional<Assignment> Campaign::next_close_call() {
         }))
       continue;
     const auto with = [&](bool is_overruled) {
-      return fused([&](const Subject& other) {
+      return fused([&](const TuningKey& other) {
         return other.structure == call.structure ? is_overruled : advice_.overrule()(other);
       });
     };
@@ -128,7 +128,7 @@ void Campaign::add_use(size_t sample, int number) {
     const auto threads = static_cast<double>(target_.is_gpu() ? target_.cores : hardware_.threads);
     use.forecast_seconds =
         kLaunchSeconds + static_cast<double>(expected.cycles) / kCyclesPerSecond / threads;
-    const Subject subject = subject_of(kernel);
+    const TuningKey subject = tuning_key_of(kernel);
     const Bucket bucket = bucket_at(subject, sizes);
     const Launch& launch = *std::ranges::find(program.launches, number, &Launch::kernel);
     use.task =
@@ -195,7 +195,7 @@ std::vector<Finding> Campaign::findings() {
     const auto add = [&](const std::string& name) -> Finding& {
       return found.emplace_back(Finding{hardware_, name, describe(sizes)});
     };
-    for (const Subject& call :
+    for (const TuningKey& call :
          std::span(close_calls_).first(use.kernel == 0 ? close_calls_.size() : 0)) {
       for (const Trial& trial : trials_of(call)) {
         if (trial.bucket != bucket_at(call, sizes) || !advice_.overrule()(call)) continue;

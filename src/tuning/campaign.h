@@ -52,7 +52,7 @@ class Campaign {
 
   [[nodiscard]] Program fused(const Overrule& overrule) const;
   [[nodiscard]] Job job_for(Program excerpt, const Sizes& sizes) const;
-  [[nodiscard]] std::vector<Trial> trials_of(const Subject& subject) const;
+  [[nodiscard]] std::vector<Trial> trials_of(const TuningKey& subject) const;
   std::optional<Assignment> next_close_call();
   void make_tasks();
   void add_use(size_t sample, int kernel);
@@ -67,7 +67,7 @@ class Campaign {
   Graph graph_;
   int outstanding_ = 0;
 
-  std::vector<Subject> close_calls_;
+  std::vector<TuningKey> close_calls_;
   /// Places in `close_calls_` and `samples_`.
   std::deque<std::pair<size_t, size_t>> fusion_queue_;
 

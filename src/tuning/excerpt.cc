@@ -5,9 +5,9 @@
 #include <set>
 #include <tuple>
 
-#include "frontend/rewrite.h"
-#include "ir/carriers.h"
-#include "ir/subject.h"
+#include "frontend/passes/rewrite.h"
+#include "ir/graph/carriers.h"
+#include "tunables/tuning_key.h"
 
 namespace braze::tuning {
 namespace {
@@ -77,7 +77,8 @@ std::vector<Program> excerpts_of(const std::vector<Part>& parts,
 std::multimap<std::string, const Launch*> signatures(const Program& program) {
   std::vector<std::string> structures;
   structures.reserve(program.kernels.size());
-  for (const Kernel& kernel : program.kernels) structures.push_back(subject_of(kernel).structure);
+  for (const Kernel& kernel : program.kernels)
+    structures.push_back(tuning_key_of(kernel).structure);
   std::multimap<std::string, const Launch*> found;
   for (const Launch& launch : program.launches) {
     std::string signature = structures[launch.kernel];

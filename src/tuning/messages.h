@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/kernel.h"
-#include "ir/knobs.h"
+#include "ir/kernel/kernel.h"
 #include "records/hardware.h"
+#include "tunables/knobs.h"
 #include "tuning/sizes.h"
 
 namespace braze::tuning {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace braze {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
-#include "ir/cost.h"
 #include "ir/diagnostics.h"
-#include "ir/subject.h"
+#include "target/cost.h"
+#include "tunables/tuning_key.h"
 
 namespace braze::tuning {
 namespace {

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "ir/diagnostics.h"
 #include "ir/interruption.h"
 #include "tuning/campaign.h"

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "cli/npz.h"
-#include "frontend/builder.h"
-#include "frontend/formats.h"
-#include "frontend/source_files.h"
-#include "ir/graph_text.h"
-#include "ir/interpreter.h"
+#include "frontend/builder/builder.h"
+#include "frontend/importers/formats.h"
+#include "frontend/importers/source_files.h"
+#include "ir/interpreter/interpreter.h"
+#include "ir/text/graph_text.h"
 #include "values/difference.h"
 #include "values/guarded.h"
 #include "values/isolation.h"

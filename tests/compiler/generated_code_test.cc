@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "braze/ops.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "values/dump.h"
 #include "values/trial.h"
 

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "frontend/composites.h"
 #include "values/dump.h"
 #include "values/reference.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "braze/ops.h"
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "fusion/fusion.h"
 #include "lowering/legality.h"
 #include "lowering/passes.h"

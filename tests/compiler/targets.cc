@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/target.h"
+#include "target/target.h"
 #include "values/guarded.h"
 #include "values/reference.h"
 

@@ -6,7 +6,7 @@
 
 #include "braze/ops.h"
 #include "cuda/emulator/control.h"
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "fusion/fusion.h"
 #include "lowering/legality.h"
 #include "lowering/passes.h"

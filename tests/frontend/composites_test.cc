@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/passes.h"
-#include "ir/interpreter.h"
+#include "frontend/passes/passes.h"
+#include "ir/interpreter/interpreter.h"
 
 namespace braze {
 namespace {

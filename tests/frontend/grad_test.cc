@@ -14,8 +14,8 @@
 #include "frontend/control_flow.h"
 #include "frontend/inverse_functions.h"
 #include "frontend/norms.h"
-#include "frontend/passes.h"
-#include "ir/interpreter.h"
+#include "frontend/passes/passes.h"
+#include "ir/interpreter/interpreter.h"
 
 namespace braze {
 namespace {

@@ -1,4 +1,4 @@
-#include "frontend/source_files.h"
+#include "frontend/importers/source_files.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -10,8 +10,8 @@
 #include "braze/grad.h"
 #include "frontend/autodiff/min_cut.h"
 #include "frontend/composites.h"
-#include "frontend/passes.h"
-#include "ir/interpreter.h"
+#include "frontend/passes/passes.h"
+#include "ir/interpreter/interpreter.h"
 
 namespace braze {
 namespace {

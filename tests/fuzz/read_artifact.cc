@@ -4,8 +4,8 @@
 
 #include "fuzz/readers.h"
 #include "ir/diagnostics.h"
+#include "runtime/artifact/format.h"
 #include "runtime/failure.h"
-#include "runtime/format.h"
 
 namespace braze::fuzz {
 namespace {

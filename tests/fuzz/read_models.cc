@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "driver/pipeline.h"
-#include "frontend/formats.h"
-#include "frontend/passes.h"
+#include "frontend/importers/formats.h"
+#include "frontend/passes/passes.h"
 #include "fuzz/readers.h"
 #include "ir/diagnostics.h"
-#include "ir/graph_text.h"
+#include "ir/text/graph_text.h"
 
 namespace braze::fuzz {
 namespace {

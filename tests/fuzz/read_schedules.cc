@@ -1,8 +1,8 @@
 // Schedules are read, and then applied to their kernels as far as code generation.
 
 #include "driver/pipeline.h"
-#include "frontend/formats.h"
-#include "frontend/passes.h"
+#include "frontend/importers/formats.h"
+#include "frontend/passes/passes.h"
 #include "fusion/fusion.h"
 #include "fuzz/readers.h"
 #include "ir/diagnostics.h"

@@ -1,11 +1,11 @@
-#include "ir/graph_text.h"
+#include "ir/text/graph_text.h"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <random>
 
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "ir/limits.h"
 
 namespace braze {

@@ -1,4 +1,4 @@
-#include "ir/index.h"
+#include "ir/index/index.h"
 
 #include <gtest/gtest.h>
 

@@ -7,7 +7,7 @@
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace braze::test {
 

@@ -11,8 +11,8 @@
 #include "braze/compiler.h"
 #include "braze/executable.h"
 #include "braze/primitives.h"
+#include "runtime/artifact/format.h"
 #include "runtime/container.h"
-#include "runtime/format.h"
 #include "support.h"
 
 namespace braze {

@@ -1,4 +1,4 @@
-#include "runtime/migration.h"
+#include "runtime/artifact/migration.h"
 
 #include <gtest/gtest.h>
 

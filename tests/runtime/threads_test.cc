@@ -1,4 +1,4 @@
-#include "runtime/threads.h"
+#include "runtime/threads/threads.h"
 
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -17,7 +17,7 @@
 
 #include "braze/runtime.h"
 #include "runtime/host.h"
-#include "runtime/job.h"
+#include "runtime/threads/job.h"
 #include "support.h"
 
 namespace braze::runtime {

@@ -1,4 +1,4 @@
-#include "runtime/workspace.h"
+#include "runtime/execution/workspace.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

@@ -4,7 +4,7 @@
 
 #include "braze/ops.h"
 #include "driver/compilation.h"
-#include "ir/subject.h"
+#include "tunables/tuning_key.h"
 #include "tuning/contest.h"
 #include "tuning/excerpt.h"
 
@@ -72,9 +72,9 @@ TEST(Space, AdmitsAScheduleOnce) {
   EXPECT_FALSE(space.admit({{"rows", 2}}, true));
 }
 
-TEST(Subject, IgnoresTheNamesAndRangesOfSymbols) {
+TEST(TuningKey, IgnoresTheNamesAndRangesOfSymbols) {
   const auto structure = [](const Shape& shape) {
-    return subject_of(Fused(softmax_of(shape)).kernel()).structure;
+    return tuning_key_of(Fused(softmax_of(shape)).kernel()).structure;
   };
   EXPECT_EQ(structure({"M", 64}), structure({Dim::named("rows", {16, 512}), 64}));
   EXPECT_NE(structure({"M", 64}), structure({"M", 65}));

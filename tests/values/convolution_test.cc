@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace braze::test {
 namespace {

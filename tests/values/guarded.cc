@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <list>
 
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "ir/diagnostics.h"
-#include "ir/graph_text.h"
+#include "ir/text/graph_text.h"
 
 namespace braze::test {
 namespace {

@@ -7,7 +7,7 @@
 #include "frontend/composites.h"
 #include "frontend/composites_windows.h"
 #include "frontend/control_flow.h"
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "values/random_operands.h"
 
 namespace braze::test {

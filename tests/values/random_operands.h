@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "braze/primitives.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "ir/dtype.h"
 #include "values/reference.h"
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "ir/dtype.h"
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 #include "values/difference.h"
 
 namespace braze::test {

@@ -13,7 +13,7 @@
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace braze::test {
 

@@ -1,7 +1,7 @@
 // One artifact at many sizes.
 
 #include "braze/ops.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 #include "values/reference.h"
 #include "values/trial.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "frontend/passes.h"
+#include "frontend/passes/passes.h"
 #include "ir/dtype.h"
-#include "ir/interpreter.h"
+#include "ir/interpreter/interpreter.h"
 
 namespace braze::test {
 namespace {

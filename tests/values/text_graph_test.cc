@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <regex>
 
-#include "frontend/passes.h"
-#include "ir/graph_text.h"
-#include "ir/interpreter.h"
+#include "frontend/passes/passes.h"
+#include "ir/interpreter/interpreter.h"
+#include "ir/text/graph_text.h"
 #include "values/random_graph.h"
 
 namespace braze::test {

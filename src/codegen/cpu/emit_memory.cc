@@ -1,7 +1,7 @@
 #include <array>
 
 #include "codegen/cpu/emitter.h"
-#include "ir/cost.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

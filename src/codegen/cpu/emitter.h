@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "codegen/cuda/program.h"
-#include "ir/module.h"
-#include "ir/target.h"
+#include "ir/loops/module.h"
+#include "target/target.h"
 
 namespace braze {
 

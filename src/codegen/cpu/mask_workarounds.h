@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace llvm {
 class Module;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "codegen/cuda/nvrtc.h"
-#include "ir/module.h"
+#include "ir/loops/module.h"
 
 namespace braze {
 

@@ -4,7 +4,7 @@
 
 #include "braze/grad.h"
 #include "braze/primitives.h"
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 
 namespace braze {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "braze/model.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace braze {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/builder.h"
+#include "frontend/builder/builder.h"
 
 namespace braze {
 

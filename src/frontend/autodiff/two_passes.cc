@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "frontend/autodiff/min_cut.h"
-#include "frontend/passes.h"
-#include "frontend/rewrite.h"
-#include "ir/carriers.h"
-#include "ir/node_cost.h"
+#include "frontend/passes/passes.h"
+#include "frontend/passes/rewrite.h"
+#include "ir/graph/carriers.h"
+#include "target/node_cost.h"
 
 namespace braze {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "ir/index.h"
+#include "ir/index/index.h"
 #include "ir/text/scanner.h"
 
 namespace braze::text {

@@ -5,10 +5,10 @@
 #include <unordered_map>
 
 #include "ir/diagnostics.h"
-#include "ir/graph_text.h"
+#include "ir/graph/node_rules.h"
 #include "ir/limits.h"
-#include "ir/node_rules.h"
 #include "ir/text/elements.h"
+#include "ir/text/graph_text.h"
 #include "ir/text/index_parser.h"
 #include "ir/text/syntax.h"
 

@@ -4,9 +4,9 @@
 #include <limits>
 #include <set>
 
-#include "ir/graph_text.h"
-#include "ir/index_atoms.h"
+#include "ir/index/atoms.h"
 #include "ir/text/elements.h"
+#include "ir/text/graph_text.h"
 #include "ir/text/scanner.h"
 #include "ir/text/syntax.h"
 

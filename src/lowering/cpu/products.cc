@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/kernel/product_axes.h"
+
 namespace braze::cpu {
 namespace {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ir/attention.h"
+#include "ir/kernel/attention.h"
 #include "lowering/attention_loops.h"
 #include "lowering/cpu/sketches.h"
 

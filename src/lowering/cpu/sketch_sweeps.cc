@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/cost.h"
 #include "lowering/cpu/sketches.h"
+#include "target/cost.h"
 
 namespace braze::cpu {
 namespace {

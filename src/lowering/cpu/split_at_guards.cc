@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ir/cost.h"
 #include "lowering/passes.h"
+#include "target/cost.h"
 
 namespace braze {
 namespace {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/kernel/product_axes.h"
 #include "lowering/gpu/sketches.h"
 
 namespace braze::gpu {

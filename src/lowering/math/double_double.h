@@ -2,8 +2,8 @@
 
 // Sums and products of float64 expressions that keep their rounding errors.
 
-#include "ir/expr.h"
-#include "ir/target.h"
+#include "ir/kernel/expr.h"
+#include "target/target.h"
 
 namespace braze::math {
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <span>
 
-#include "ir/expr.h"
+#include "ir/kernel/expr.h"
 #include "lowering/math/coefficients.h"
 
 namespace braze::math {

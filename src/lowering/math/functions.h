@@ -3,8 +3,8 @@
 // The expansions behind `expand_math`. Floats are float32 or float64 unless it says otherwise.
 // Every formula keeps its accuracy whether Fma rounds once or twice; docs/numerics.md has figures.
 
-#include "ir/expr.h"
-#include "ir/target.h"
+#include "ir/kernel/expr.h"
+#include "target/target.h"
 
 namespace braze::math {
 

@@ -8,8 +8,8 @@
 #include <mutex>
 
 #include "braze/runtime.h"
-#include "runtime/binding.h"
-#include "runtime/loaded_artifact.h"
+#include "runtime/artifact/loaded_artifact.h"
+#include "runtime/execution/binding.h"
 
 namespace braze::runtime::cuda {
 

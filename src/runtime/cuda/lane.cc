@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "runtime/fault.h"
+#include "runtime/execution/fault.h"
 
 namespace braze::runtime::cuda {
 

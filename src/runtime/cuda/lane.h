@@ -3,11 +3,11 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/binding.h"
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/products.h"
 #include "runtime/cuda/program.h"
 #include "runtime/cuda/resources.h"
+#include "runtime/execution/binding.h"
 
 namespace braze::runtime::cuda {
 

@@ -5,11 +5,11 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/binding.h"
+#include "runtime/artifact/loaded_artifact.h"
 #include "runtime/cuda/lane.h"
 #include "runtime/cuda/program.h"
 #include "runtime/cuda/resources.h"
-#include "runtime/loaded_artifact.h"
+#include "runtime/execution/binding.h"
 
 namespace braze::runtime::cuda {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/execution/workspace.h"
 #include "runtime/failure.h"
-#include "runtime/workspace.h"
 
 namespace braze::runtime::cuda {
 

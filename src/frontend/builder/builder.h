@@ -1,0 +1,108 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "braze/model.h"
+#include "frontend/autodiff/derivative.h"
+#include "frontend/builder/size_facts.h"
+#include "ir/graph/graph.h"
+
+namespace braze {
+
+/// The graph behind a Model, and what importers and composites need beyond the public primitives.
+///
+/// Small constants and shape arithmetic fold as they are added, so that an importer can ask what a
+/// computed shape is. Errors thrown while building do not name the model's node: importers add it.
+class Builder : public std::enable_shared_from_this<Builder> {
+ public:
+  static Builder& of(const Model& model) { return *model.builder_; }
+  static Builder& of(const Value& value) { return *value.builder_; }
+  /// A model that is complete already.
+  static Model model_of(Graph graph);
+
+  Value add(Node node);
+  Value input(const std::string& name, DType dtype, const Shape& shape);
+  void output(const std::string& name, const Value& value);
+  [[nodiscard]] bool has_output(const std::string& name) const {
+    return output_names_.contains(name);
+  }
+
+  Value constant(const Tensor& tensor);
+  /// Rank 0, converted to `dtype`.
+  Value real_scalar(DType dtype, double value);
+  Value integer_scalar(DType dtype, int64_t value);
+  /// An int64 tensor of fixed `shape` that holds `elements`.
+  Value sizes(std::vector<Index> elements, const Shape& shape);
+  /// int64 0, 1, ... up to `length`.
+  Value iota(const Index& length);
+
+  /// Throws if `value` belongs to another model.
+  [[nodiscard]] NodeId id(const Value& value) const;
+  Value value(NodeId id) { return {shared_from_this(), id}; }
+  [[nodiscard]] const Node& node(const Value& value) const { return graph_[id(value)]; }
+  /// The elements of a small integer or bool tensor, if sizes alone decide them.
+  [[nodiscard]] std::optional<std::vector<Index>> contents(const Value& value) const;
+
+  /// Calls `build`, whose results are used only if the scalar `condition` holds.
+  std::vector<Value> only_if(const Value& condition,
+                             const std::function<std::vector<Value>()>& build);
+  /// The index or divisor `x`; but within `only_if`, `harmless` where the condition fails.
+  Value guarded(const Value& x, int64_t harmless);
+
+  /// While this lives, new nodes are the steps of one operator: see `Node::within`.
+  class OneOperator {
+   public:
+    explicit OneOperator(Builder& builder);
+    OneOperator(const OneOperator&) = delete;
+    OneOperator& operator=(const OneOperator&) = delete;
+    ~OneOperator() { builder_.within_ = outer_; }
+
+   private:
+    Builder& builder_;
+    int outer_;
+  };
+  /// Calls `build`, each of whose primitives rounds as it is written, even within an operator.
+  Value as_written(const std::function<Value()>& build);
+
+  /// What stands in for the rules of the primitives that made a node, or null.
+  [[nodiscard]] const Derivative* derivative(NodeId id) const;
+  void set_derivative(const Value& value, Derivative derivative);
+
+  /// Names the model's node that the following calls build, as "Softmax 'attn.probs'".
+  void set_origin(std::string origin) { facts_.set_origin(std::move(origin)); }
+  /// The file that the model came from, if any, for messages.
+  void set_source(std::string source) { source_ = std::move(source); }
+  [[nodiscard]] const std::string& source() const { return source_; }
+
+  SizeFacts& facts() { return facts_; }
+  [[nodiscard]] const SizeFacts& facts() const { return facts_; }
+  /// As built: earlier nodes do not yet reflect later facts.
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+
+ private:
+  Graph graph_;
+  SizeFacts facts_;
+  std::map<std::string, Index> symbols_;
+  std::set<std::string> input_names_;
+  std::set<std::string> output_names_;
+  std::map<NodeId, Derivative> derivatives_;
+  std::string source_;
+  std::optional<NodeId> condition_;
+  int within_ = 0;
+  int operator_count_ = 0;
+};
+
+/// As "float32[batch, 768]".
+std::string type_of(const Value& x);
+/// `axis` counted from the front. Throws unless it is in [-rank, rank).
+int normalize_axis(int64_t axis, int rank);
+/// The shape that NumPy's rule gives, recording what it assumes.
+Shape broadcast_shapes(Builder& builder, const Shape& a, const Shape& b);
+
+}  // namespace braze

@@ -1,0 +1,185 @@
+#include "frontend/importers/onnx/call.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "frontend/importers/within.h"
+#include "ir/diagnostics.h"
+#include "ir/dtype.h"
+
+namespace braze::onnx {
+namespace {
+
+std::vector<int> as_axes(const std::vector<int64_t>& numbers) {
+  std::vector<int> axes;
+  for (int64_t number : numbers) {
+    if (!std::in_range<int>(number)) refuse("axis {} is out of range", number);
+    axes.push_back(static_cast<int>(number));
+  }
+  return axes;
+}
+
+}  // namespace
+
+Call::Call(const NodeProto& node, std::vector<std::optional<Value>> inputs, int64_t opset,
+           Builder& builder, const TensorReader& tensors, Inliner inliner)
+    : node_(node),
+      inputs_(std::move(inputs)),
+      opset_(opset),
+      builder_(builder),
+      tensors_(tensors),
+      inliner_(std::move(inliner)),
+      input_read_(inputs_.size()),
+      attribute_read_(node.attributes.size()) {}
+
+bool Call::wants_output(int position) const {
+  return position < output_count() && !node_.outputs[position].empty();
+}
+
+Value Call::input(int position) {
+  if (auto value = optional_input(position)) return *value;
+  refuse("input {} is missing", position);
+}
+
+std::optional<Value> Call::optional_input(int position) {
+  if (position >= std::ssize(inputs_)) return std::nullopt;
+  input_read_[position] = true;
+  return inputs_[position];
+}
+
+std::vector<Value> Call::inputs() {
+  std::vector<Value> values = {input(0)};
+  for (int position = 1; position < std::ssize(inputs_); ++position) {
+    values.push_back(input(position));
+  }
+  return values;
+}
+
+std::vector<Index> Call::sizes(int position) {
+  if (auto contents = builder_.contents(input(position))) return *std::move(contents);
+  // A list too long to be folded, such as the sizes of a Split into single elements.
+  if (const Node& node = builder_.node(input(position));
+      node.op == Op::Constant && node.dtype == DType::I64) {
+    const auto elements = node.tensor.elements<int64_t>();
+    return {elements.begin(), elements.end()};
+  }
+  refuse(
+      "input '{}' decides a shape, so it must follow from constants and the sizes of inputs by "
+      "integer arithmetic, not from tensor data or through floats",
+      node_.inputs[position]);
+}
+
+std::vector<int64_t> Call::numbers(int position) {
+  std::vector<int64_t> numbers;
+  for (const Index& element : sizes(position)) {
+    const auto number = element.constant();
+    if (!number)
+      refuse("input '{}' must be constant, but holds {}", node_.inputs[position], element);
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+std::vector<double> Call::reals(int position) {
+  const Node& node = builder_.node(input(position));
+  if (node.op != Op::Constant || !is_float(node.dtype)) {
+    refuse("input '{}' decides a shape, so it must be a constant that holds floats",
+           node_.inputs[position]);
+  }
+  std::vector<double> reals(node.tensor.size());
+  for (int64_t i = 0; i < node.tensor.size(); ++i) reals[i] = node.tensor.real(i);
+  return reals;
+}
+
+std::optional<std::vector<Index>> Call::moved_sizes(std::string_view name, int64_t since,
+                                                    int position) {
+  if (opset_ >= since) {
+    return optional_input(position) ? std::optional(sizes(position)) : std::nullopt;
+  }
+  const auto* list = find<std::vector<int64_t>>(name);
+  if (list == nullptr) return std::nullopt;
+  return std::vector<Index>(list->begin(), list->end());
+}
+
+std::optional<std::vector<int>> Call::axes(int64_t since, int position) {
+  if (opset_ < since) return axis_list("axes");
+  return optional_input(position) ? std::optional(as_axes(numbers(position))) : std::nullopt;
+}
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) {
+  if (const auto* value = find<int64_t>(name)) return *value;
+  if (!fallback) refuse("attribute '{}' is missing", name);
+  return *fallback;
+}
+
+double Call::real(std::string_view name, double fallback) {
+  const auto* value = find<float>(name);
+  return value != nullptr ? *value : fallback;
+}
+
+bool Call::flag(std::string_view name, bool fallback) {
+  const int64_t value = integer(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) refuse("attribute '{}' must be 0 or 1, not {}", name, value);
+  return value == 1;
+}
+
+int Call::axis(int rank, std::optional<int64_t> fallback) {
+  return normalize_axis(integer("axis", fallback), rank);
+}
+
+std::optional<std::vector<int>> Call::axis_list(std::string_view name) {
+  const auto* list = find<std::vector<int64_t>>(name);
+  return list != nullptr ? std::optional(as_axes(*list)) : std::nullopt;
+}
+
+std::string_view Call::choice(std::string_view name,
+                              std::initializer_list<std::string_view> choices) {
+  const auto* value = find<std::string_view>(name);
+  if (value == nullptr) return *choices.begin();
+  if (std::ranges::count(choices, *value) == 0) {
+    refuse("attribute '{}' must be '{}', not '{}'", name, fmt::join(choices, "' or '"), *value);
+  }
+  return *value;
+}
+
+std::optional<DType> Call::dtype(std::string_view name) {
+  const auto* data_type = find<int64_t>(name);
+  return data_type != nullptr ? std::optional(dtype_of(*data_type)) : std::nullopt;
+}
+
+std::optional<Tensor> Call::tensor(std::string_view name) {
+  const auto* proto = find<TensorProto>(name);
+  return proto != nullptr ? std::optional(tensors_.read(*proto)) : std::nullopt;
+}
+
+std::vector<Value> Call::subgraph(std::string_view name) {
+  const auto* graph = find<Subgraph>(name);
+  if (graph == nullptr) refuse("attribute '{}' is missing", name);
+  if (!(*graph)->inputs.empty()) refuse("{} must have no inputs", name);
+  return within(name, [&] { return inliner_(**graph); });
+}
+
+void Call::check_all_read() const {
+  for (size_t i = 0; i < attribute_read_.size(); ++i) {
+    if (!attribute_read_[i]) refuse("attribute '{}' is not supported", node_.attributes[i].name);
+  }
+  for (size_t i = 0; i < input_read_.size(); ++i) {
+    if (inputs_[i] && !input_read_[i])
+      refuse("input {} ('{}') is not supported", i, node_.inputs[i]);
+  }
+}
+
+const AttributeProto* Call::find_attribute(std::string_view name) {
+  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
+  if (found == node_.attributes.end()) return nullptr;
+  attribute_read_[found - node_.attributes.begin()] = true;
+  return &*found;
+}
+
+void Call::refuse_type_of(std::string_view name) {
+  refuse("attribute '{}' has the wrong type", name);
+}
+
+}  // namespace braze::onnx

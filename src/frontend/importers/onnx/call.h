@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "frontend/builder/builder.h"
+#include "frontend/importers/onnx/proto.h"
+#include "frontend/importers/onnx/tensor_reader.h"
+
+namespace braze::onnx {
+
+/// One node, as its operator's formula sees it.
+///
+/// A call notes which inputs and attributes the formula reads. One that is left unread would change
+/// the node's meaning in a way that the formula does not know, so `check_all_read` refuses it.
+class Call {
+ public:
+  /// Builds a graph that has no inputs in the node's place, and returns its outputs.
+  using Inliner = std::function<std::vector<Value>(const GraphProto&)>;
+
+  Call(const NodeProto& node, std::vector<std::optional<Value>> inputs, int64_t opset,
+       Builder& builder, const TensorReader& tensors, Inliner inliner);
+
+  [[nodiscard]] int64_t opset() const { return opset_; }
+  [[nodiscard]] Builder& builder() const { return builder_; }
+  [[nodiscard]] int output_count() const { return static_cast<int>(node_.outputs.size()); }
+  [[nodiscard]] bool wants_output(int position) const;
+
+  Value input(int position);
+  std::optional<Value> optional_input(int position);
+  /// All of them: at least one.
+  std::vector<Value> inputs();
+
+  // Inputs that decide a shape. These are refused if they depend on a tensor's data.
+
+  /// The elements, which may be symbolic.
+  std::vector<Index> sizes(int position);
+  /// The elements, which must be numbers.
+  std::vector<int64_t> numbers(int position);
+  /// The elements of a float tensor, which must be a constant.
+  std::vector<double> reals(int position);
+  /// A list that was the attribute `name` until opset `since`, and then became an input.
+  std::optional<std::vector<Index>> moved_sizes(std::string_view name, int64_t since, int position);
+  /// The same, for the list named "axes".
+  std::optional<std::vector<int>> axes(int64_t since, int position);
+
+  // Attributes. With no fallback, one is required.
+
+  /// `T` is one of the alternatives of `AttributeProto::value`. Null if the attribute is absent.
+  template <typename T>
+  const T* find(std::string_view name) {
+    const AttributeProto* attribute = find_attribute(name);
+    if (attribute == nullptr) return nullptr;
+    if (!std::holds_alternative<T>(attribute->value)) refuse_type_of(name);
+    return &std::get<T>(attribute->value);
+  }
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
+  double real(std::string_view name, double fallback);
+  bool flag(std::string_view name, bool fallback = false);
+  /// The attribute "axis" of a tensor of `rank`, counted from the front.
+  int axis(int rank, std::optional<int64_t> fallback);
+  std::optional<std::vector<int>> axis_list(std::string_view name);
+  /// One of `choices`, of which the first is the default.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  std::optional<DType> dtype(std::string_view name);
+  std::optional<Tensor> tensor(std::string_view name);
+  /// Builds that graph, and returns its outputs.
+  std::vector<Value> subgraph(std::string_view name);
+  /// For an attribute that cannot affect any result that braze computes.
+  void ignore(std::string_view name) { find_attribute(name); }
+
+  void check_all_read() const;
+
+ private:
+  const AttributeProto* find_attribute(std::string_view name);
+  [[noreturn]] static void refuse_type_of(std::string_view name);
+
+  const NodeProto& node_;
+  std::vector<std::optional<Value>> inputs_;
+  int64_t opset_;
+  Builder& builder_;
+  const TensorReader& tensors_;
+  Inliner inliner_;
+  std::vector<bool> input_read_;
+  std::vector<bool> attribute_read_;
+};
+
+}  // namespace braze::onnx

@@ -1,0 +1,160 @@
+// Operators that make tensors out of attributes, sizes and positions.
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/builder/contents.h"
+#include "frontend/composites.h"
+#include "frontend/importers/onnx/operators.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+template <typename T>
+Tensor vector_of(DType dtype, const std::vector<T>& elements) {
+  const Tensor tensor(dtype, {std::ssize(elements)});
+  std::ranges::copy(elements, tensor.elements<T>().begin());
+  return tensor;
+}
+
+Value constant(Call& call) {
+  Builder& builder = call.builder();
+  if (const auto tensor = call.tensor("value")) return builder.constant(*tensor);
+  if (const auto* value = call.find<int64_t>("value_int")) {
+    return builder.integer_scalar(DType::I64, *value);
+  }
+  if (const auto* value = call.find<float>("value_float")) {
+    return builder.real_scalar(DType::F32, *value);
+  }
+  if (const auto* values = call.find<std::vector<int64_t>>("value_ints")) {
+    return builder.constant(vector_of(DType::I64, *values));
+  }
+  if (const auto* values = call.find<std::vector<float>>("value_floats")) {
+    return builder.constant(vector_of(DType::F32, *values));
+  }
+  refuse("only dense numeric constants are supported");
+}
+
+Value constant_of_shape(Call& call) {
+  const Tensor fill = call.tensor("value").value_or(Tensor(DType::F32, {}));
+  return broadcast_to(reshape(call.builder().constant(fill), {}), call.sizes(0));
+}
+
+Value shape_of(Call& call) {
+  const Shape shape = call.input(0).shape();
+  const int64_t rank = std::ssize(shape);
+  const auto clamped = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const int64_t start = clamped(call.integer("start", 0));
+  const int64_t end = std::max(clamped(call.integer("end", rank)), start);
+  return call.builder().sizes({shape.begin() + start, shape.begin() + end}, {end - start});
+}
+
+Value element_count(Call& call) {
+  const Value x = call.input(0);
+  return size_scalar(x, product(x.shape()));
+}
+
+/// Lengths up to here are whole numbers that a double holds exactly.
+constexpr double kLongestRange = 0x1p53;
+
+/// A scalar input that is a size. Exporters build `arange(n, dtype=float32)` from floats.
+Index whole_number(Call& call, int position) {
+  const Builder& builder = call.builder();
+  const Node& node = builder.node(call.input(position));
+  if (product(node.shape) != 1)
+    refuse("input {} must be a scalar, not {}", position, type_of(node));
+  if (is_float(node.dtype) && node.op == Op::Constant) {
+    const double number = node.tensor.real(0);
+    if (number != std::trunc(number) || std::abs(number) > kLongestRange) {
+      refuse("a range of symbolic length needs whole numbers, not {}", number);
+    }
+    return static_cast<int64_t>(number);
+  }
+  if (is_float(node.dtype) && node.op == Op::Cast) {
+    if (const auto contents = contents_of(builder.graph()[node.operands[0]])) {
+      return builder.facts().resolve(contents->front());
+    }
+  }
+  return call.sizes(position).front();
+}
+
+Index range_length(Call& call) {
+  std::vector<double> reals;
+  for (const Value& input : call.inputs()) {
+    const Node& node = call.builder().node(input);
+    if (is_float(node.dtype) && node.op == Op::Constant && node.tensor.size() == 1) {
+      reals.push_back(node.tensor.real(0));
+    }
+  }
+  if (reals.size() == 3) {
+    const DType precision = arithmetic_type(call.input(0).dtype());
+    const double length = std::ceil(round_to(precision, reals[1] - reals[0]) / reals[2]);
+    if (!(std::abs(length) <= kLongestRange)) refuse("the range has no end");
+    return static_cast<int64_t>(std::max(length, 0.0));
+  }
+
+  const Index start = whole_number(call, 0);
+  const Index distance = whole_number(call, 1) - start;
+  const Index step = whole_number(call, 2);
+  if (prove_at_most(step, -1)) return ceil_div(max(-distance, 0), -step);
+  if (!call.builder().facts().assume_at_most(1, step)) refuse("the step cannot be 0");
+  return ceil_div(max(distance, 0), step);
+}
+
+Value range(Call& call) {
+  call.ignore("stash_type");  // Elements are not accumulated, so they never drift.
+  const Value position = call.builder().iota(range_length(call));
+  return rounded_once(call.input(0), [&](const Value& start) {
+    const Value step = widen(call.input(2));
+    return cast(position, start.dtype()) * step + start;
+  });
+}
+
+/// For each element of the matrices `x`, how many diagonals above the main one it lies.
+Value diagonal_of(const Value& x) {
+  const Value row = positions(x, -2);
+  return positions(x, -1) - row;
+}
+
+Value eye_like(Call& call) {
+  const Value x = call.input(0);
+  if (x.rank() != 2) refuse("the input must be a matrix, not {}", to_string(x.shape()));
+  return cast(equal(diagonal_of(x), call.integer("k", 0)), call.dtype("dtype").value_or(x.dtype()));
+}
+
+Value triangle(Call& call) {
+  const Value x = call.input(0);
+  const Value diagonal = diagonal_of(x);
+  const auto k = call.optional_input(1);
+  const Operand edge = k ? Operand(*k) : Operand(0);
+  return where(
+      call.flag("upper", true) ? greater_equal(diagonal, edge) : less_equal(diagonal, edge), x, 0);
+}
+
+Value one_hot(Call& call) {
+  const Value indices = cast(call.input(0), DType::I64);
+  const Index depth = whole_number(call, 1);
+  const std::vector<Value> off_and_on = split(call.input(2), 0, {1, 1});
+  const int axis = call.axis(indices.rank() + 1, -1);
+  const Value hot = is_unsigned(call.input(0).dtype())
+                        ? indices
+                        : where(less(indices, 0), indices + size_scalar(indices, depth), indices);
+  const Value classes = append_axes(call.builder().iota(depth), indices.rank() - axis);
+  return where(equal(unsqueeze(hot, {axis}), classes), off_and_on[1], off_and_on[0]);
+}
+
+constexpr Operator kOperators[] = {
+    {"Constant", constant},  {"ConstantOfShape", constant_of_shape},
+    {"EyeLike", eye_like},   {"OneHot", one_hot},
+    {"Range", range},        {"Shape", shape_of},
+    {"Size", element_count}, {"Trilu", triangle},
+};
+
+}  // namespace
+
+std::span<const Operator> generator_operators() { return kOperators; }
+
+}  // namespace braze::onnx

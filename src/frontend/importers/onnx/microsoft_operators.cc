@@ -1,0 +1,60 @@
+// The fused operators that onnxruntime's optimiser writes, in the domain com.microsoft.
+
+#include "frontend/composites.h"
+#include "frontend/importers/onnx/operators.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+/// `x`, plus the input at `position` if there is one.
+Value plus_optional(Call& call, const Value& x, int position) {
+  const auto addend = call.optional_input(position);
+  return addend ? x + broadcast_to(widen(*addend), x.shape()) : x;
+}
+
+template <Value (*Activation)(const Value&)>
+Value biased(Call& call) {
+  return rounded_once(call.input(0),
+                      [&](const Value& x) { return Activation(plus_optional(call, x, 1)); });
+}
+
+std::vector<Value> skip_layer_normalization(Call& call) {
+  const Value x = call.input(0);
+  const Value sum = plus_optional(call, widen(x) + widen(call.input(1)), 4);
+  const Normalized norm = normalized(sum, {-1}, call.real("epsilon", 1e-12F));
+  const Value y = plus_optional(call, norm.result * widen(call.input(2)), 3);
+  return {cast(y, x.dtype()), norm.mean, norm.scale, cast(sum, x.dtype())};
+}
+
+/// An operand of FusedMatMul. The attribute `batch` says that its rows are on axis 0.
+Value oriented(Call& call, int position, std::string_view batch, std::string_view transposed) {
+  Value x = call.input(position);
+  if (call.flag(batch)) {
+    if (x.rank() < 3) refuse("attribute '{}' needs at least 3 axes, not {}", batch, x.rank());
+    std::vector<int> order = axis_range(1, x.rank());
+    order.insert(order.end() - 1, 0);
+    x = transpose(x, order);
+  }
+  return call.flag(transposed) && x.rank() > 1 ? swap_axes(x, -2, -1) : x;
+}
+
+Value fused_matmul(Call& call) {
+  const Value a = oriented(call, 0, "transBatchA", "transA");
+  return rounded_once(matmul(a, oriented(call, 1, "transBatchB", "transB")),
+                      [&](const Value& sums) { return sums * call.real("alpha", 1); });
+}
+
+constexpr Operator kOperators[] = {
+    {"BiasGelu", biased<gelu>},
+    {"FastGelu", biased<gelu_tanh>},
+    {"FusedMatMul", fused_matmul},
+    {"Gelu", [](Call& call) { return gelu(call.input(0)); }},
+    {"SkipLayerNormalization", skip_layer_normalization},
+};
+
+}  // namespace
+
+std::span<const Operator> microsoft_operators() { return kOperators; }
+
+}  // namespace braze::onnx

@@ -1,0 +1,244 @@
+// Operators that rearrange or select elements, and change none.
+
+#include <algorithm>
+
+#include "frontend/composites.h"
+#include "frontend/importers/onnx/operators.h"
+#include "frontend/rearranging.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+template <typename T>
+T required(std::optional<T> value, std::string_view name) {
+  if (!value) refuse("'{}' is missing", name);
+  return *std::move(value);
+}
+
+Value reshape_to_input(Call& call) {
+  const Value x = call.input(0);
+  const Shape target = required(call.moved_sizes("shape", 5, 1), "shape");
+  return reshape_inferring(x, call.flag("allowzero") ? target : with_zeros_copied(x, target, {}));
+}
+
+Value flatten(Call& call) {
+  const Value x = call.input(0);
+  const int axis = call.integer("axis", 1) == x.rank() ? x.rank() : call.axis(x.rank(), 1);
+  const Shape shape = x.shape();
+  const std::span sizes(shape);
+  return reshape(x, {product(sizes.first(axis)), product(sizes.subspan(axis))});
+}
+
+Value squeeze_axes(Call& call) {
+  const Value x = call.input(0);
+  if (const auto axes = call.axes(13, 1)) return squeeze(x, *axes);
+  return squeeze_ones(x, axis_range(0, x.rank()));
+}
+
+Value permute(Call& call) {
+  const Value x = call.input(0);
+  std::vector<int> reversed = axis_range(0, x.rank());
+  std::ranges::reverse(reversed);
+  return transpose(x, call.axis_list("perm").value_or(reversed));
+}
+
+Value expand(Call& call) {
+  const Value x = call.input(0);
+  return broadcast_to(x, broadcast_shapes(call.builder(), x.shape(), call.sizes(1)));
+}
+
+Value repeat(Call& call) {
+  if (call.opset() < 6) refuse("its form before operator set 6 is not supported");
+  return tile(call.input(0), call.sizes(1));
+}
+
+Value join(Call& call) {
+  const std::vector<Value> parts = call.inputs();
+  const auto fallback = call.opset() < 4 ? std::optional<int64_t>(1) : std::nullopt;
+  return concat(parts, call.axis(parts.front().rank(), fallback));
+}
+
+std::vector<Value> split_into_outputs(Call& call) {
+  const Value x = call.input(0);
+  const int axis = call.axis(x.rank(), 0);
+  const int count = call.output_count();
+  if (count == 0 || call.integer("num_outputs", count) != count) {
+    refuse("there must be one output for each piece");
+  }
+  if (const auto sizes = call.moved_sizes("split", 13, 1)) return split(x, axis, *sizes);
+  // Since opset 18 the last piece may be shorter than the others.
+  const Index size = x.dim(axis);
+  Shape sizes(count, call.opset() >= 18 ? ceil_div(size, count) : exact_quotient(x, size, count));
+  if (call.opset() >= 18) sizes.back() = size - sizes.front() * (count - 1);
+  return split(x, axis, sizes);
+}
+
+Value slice_axes(Call& call) {
+  Value x = call.input(0);
+  const Shape starts = required(call.moved_sizes("starts", 10, 1), "starts");
+  const Shape ends = required(call.moved_sizes("ends", 10, 2), "ends");
+  const size_t count = starts.size();
+  const std::vector<int> axes =
+      normalize_axes(call.axes(10, 3).value_or(axis_range(0, static_cast<int>(count))), x.rank());
+  const auto steps = call.optional_input(4) ? call.numbers(4) : std::vector<int64_t>(count, 1);
+  if (ends.size() != count || axes.size() != count || steps.size() != count) {
+    refuse("starts, ends, axes and steps must have one length");
+  }
+  for (size_t i = 0; i < count; ++i) x = slice_between(x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
+}
+
+Value pad_axes(Call& call) {
+  if (call.opset() < 2) refuse("its form before operator set 2 is not supported");
+  Value x = call.input(0);
+  const Shape pads = required(call.moved_sizes("pads", 11, 1), "pads");
+  const std::vector<int> axes =
+      normalize_axes(call.axes(18, 3).value_or(axis_range(0, x.rank())), x.rank());
+  if (pads.size() != 2 * axes.size()) {
+    refuse("{} axes need {} pads, not {}", axes.size(), 2 * axes.size(), to_string(pads));
+  }
+  const std::string_view mode = call.choice("mode", {"constant", "edge", "reflect", "wrap"});
+  const Border border = mode == "edge"      ? Border::Edge
+                        : mode == "reflect" ? Border::Reflect
+                                            : Border::Wrap;
+  const auto given_fill = call.optional_input(2);
+  const Operand fill = given_fill ? Operand(*given_fill) : Operand(call.real("value", 0));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index& before = pads[i];
+    const Index& after = pads[i + axes.size()];
+    x = mode == "constant" ? pad(x, axes[i], before, after, fill)
+                           : pad(x, axes[i], before, after, border);
+  }
+  return x;
+}
+
+template <Value (*Take)(const Value&, const Value&, int)>
+Value along_axis(Call& call) {
+  const Value x = call.input(0);
+  return Take(x, call.input(1), call.axis(x.rank(), 0));
+}
+
+Value gather_nd(Call& call) {
+  const Value x = call.input(0);
+  const auto [subscripts, shape] = row_subscripts(x, call.input(1), call.integer("batch_dims", 0));
+  return gather(x, subscripts, shape);
+}
+
+/// The updates, input 2, have to have that `shape`.
+Value scatter_updates(Call& call, const std::vector<Subscript>& subscripts, const Shape& shape) {
+  const Value updates = call.input(2);
+  if (!std::ranges::equal(updates.shape(), shape, [&](auto& a, auto& b) {
+        return call.builder().facts().assume_equal(a, b);
+      })) {
+    refuse("the indices call for updates of shape {}, not {}", to_string(shape),
+           to_string(updates.shape()));
+  }
+  using enum ScatterMode;
+  const std::string_view by = call.choice("reduction", {"none", "add", "mul", "min", "max"});
+  const ScatterMode mode = by == "none"  ? Replace
+                           : by == "add" ? Add
+                           : by == "mul" ? Multiply
+                           : by == "min" ? Min
+                                         : Max;
+  return scatter(call.input(0), subscripts, updates, mode);
+}
+
+Value scatter_nd(Call& call) {
+  const auto [subscripts, shape] = row_subscripts(call.input(0), call.input(1), 0);
+  return scatter_updates(call, subscripts, shape);
+}
+
+Value scatter_elements(Call& call) {
+  const int rank = call.input(0).rank();
+  const Value indices = call.input(1);
+  if (indices.rank() != rank)
+    refuse("the indices must have {} axes, not {}", rank, to_string(indices.shape()));
+  const std::vector<int> axes = axis_range(0, rank);
+  std::vector<Subscript> subscripts(axes.begin(), axes.end());
+  subscripts[call.axis(rank, 0)] = indices;
+  return scatter_updates(call, subscripts, indices.shape());
+}
+
+template <Value (*Move)(const Value&, const Index&, bool)>
+Value pixel_blocks(Call& call) {
+  const Value x = call.input(0);
+  const Index side = call.integer("blocksize");
+  return Move(x, side, call.choice("mode", {"DCR", "CRD"}) == "CRD");
+}
+
+Value center_crop_pad(Call& call) {
+  Value x = call.input(0);
+  const Shape sizes = call.sizes(1);
+  const auto axes =
+      normalize_axes(call.axis_list("axes").value_or(axis_range(0, x.rank())), x.rank());
+  if (sizes.size() != axes.size()) refuse("{} sizes do not fit {} axes", sizes.size(), axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index growth = sizes[i] - x.dim(axes[i]);
+    const Index before = max(growth, 0) / 2 - max(-growth, 0) / 2;
+    x = pad(x, axes[i], before, growth - before);
+  }
+  return x;
+}
+
+Value reverse_sequence(Call& call) {
+  const Value x = call.input(0);
+  const int time_axis = call.flag("time_axis") ? 1 : 0;
+  if (call.flag("batch_axis", true) == (time_axis == 1)) refuse("batch_axis cannot be time_axis");
+  const Value time = positions(x, time_axis);
+  const Value lengths =
+      append_axes(broadcast_to(call.input(1), {x.dim(1 - time_axis)}), x.rank() - 2 + time_axis);
+  const Value source = where(less(time, lengths), lengths - 1 - time, time);
+  return take_along_axis(x, broadcast_to(source, x.shape()), time_axis);
+}
+
+Value tensor_scatter(Call& call) {
+  const Value cache = call.input(0);
+  const Value update = call.input(1);
+  const int axis = call.axis(cache.rank(), -2);
+  Shape shape = cache.shape();
+  shape[axis] = update.dim(axis);
+  Value place = positions(update, axis);
+  if (const auto starts = call.optional_input(2)) {
+    place = place + append_axes(*starts, cache.rank() - 1);
+  }
+  if (call.choice("mode", {"linear", "circular"}) == "circular") {
+    place = place % size_scalar(cache, cache.dim(axis));
+  }
+  const std::vector<int> axes = axis_range(0, cache.rank());
+  std::vector<Subscript> subscripts(axes.begin(), axes.end());
+  subscripts[axis] = place;
+  return scatter(cache, subscripts, broadcast_to(update, shape));
+}
+
+constexpr Operator kOperators[] = {
+    {"CenterCropPad", center_crop_pad},
+    {"Concat", join},
+    {"DepthToSpace", pixel_blocks<depth_to_space>},
+    {"Expand", expand},
+    {"Flatten", flatten},
+    {"Gather", along_axis<take>},
+    {"GatherElements", along_axis<take_along_axis>},
+    {"GatherND", gather_nd},
+    {"Pad", pad_axes},
+    {"Reshape", reshape_to_input},
+    {"ReverseSequence", reverse_sequence},
+    {"Scatter", scatter_elements},
+    {"ScatterElements", scatter_elements},
+    {"ScatterND", scatter_nd},
+    {"Slice", slice_axes},
+    {"SpaceToDepth", pixel_blocks<space_to_depth>},
+    {"Split", split_into_outputs},
+    {"Squeeze", squeeze_axes},
+    {"TensorScatter", tensor_scatter},
+    {"Tile", repeat},
+    {"Transpose", permute},
+    {"Unsqueeze",
+     [](Call& call) { return unsqueeze(call.input(0), required(call.axes(13, 1), "axes")); }},
+};
+
+}  // namespace
+
+std::span<const Operator> movement_operators() { return kOperators; }
+
+}  // namespace braze::onnx

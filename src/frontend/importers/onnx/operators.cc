@@ -1,0 +1,40 @@
+#include "frontend/importers/onnx/operators.h"
+
+#include <algorithm>
+
+namespace braze::onnx {
+namespace {
+
+constexpr Family kFamilies[] = {
+    {"Elementwise", elementwise_operators},
+    {"Inverse functions", inverse_operators},
+    {"Sizes and positions", generator_operators},
+    {"Movement", movement_operators},
+    {"Reductions", reduction_operators},
+    {"Layers", layer_operators},
+    {"Attention", attention_operators},
+    {"Einstein summation", einsum_operators},
+    {"Convolution and pooling", window_operators},
+    {"Resampling", resize_operators},
+    {"Quantisation", quantization_operators},
+    {"Recurrent layers", recurrent_operators},
+    {"Control flow", control_operators},
+    {"Losses", loss_operators},
+    {"onnxruntime's `com.microsoft` domain", microsoft_operators, "com.microsoft"},
+};
+
+}  // namespace
+
+std::span<const Family> families() { return kFamilies; }
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  for (const Family& family : kFamilies) {
+    if (family.domain != domain) continue;
+    const std::span<const Operator> table = family.operators();
+    const auto found = std::ranges::find(table, name, &Operator::name);
+    if (found != table.end()) return &*found;
+  }
+  return nullptr;
+}
+
+}  // namespace braze::onnx

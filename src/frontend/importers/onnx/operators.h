@@ -1,0 +1,51 @@
+#pragma once
+
+// The standard operators, each as a formula over composites. To add one, add a row to its family's
+// table and a case to tests/python/onnx_cases.py, and run `./dev tables`.
+
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "frontend/importers/onnx/call.h"
+
+namespace braze::onnx {
+
+struct Operator {
+  std::string_view name;
+  /// Gives the only output, or the leading ones in order.
+  std::variant<Value (*)(Call&), std::vector<Value> (*)(Call&)> formula;
+};
+
+struct Family {
+  std::string_view title;
+  std::span<const Operator> (*operators)();
+  /// Empty for the standard operators.
+  std::string_view domain = {};
+};
+
+std::span<const Family> families();
+/// Null if there is none.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> generator_operators();
+std::span<const Operator> movement_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> layer_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> window_operators();
+std::span<const Operator> quantization_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> control_operators();
+std::span<const Operator> resize_operators();
+std::span<const Operator> einsum_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> inverse_operators();
+std::span<const Operator> microsoft_operators();
+
+/// The convolution that the attributes of `call` describe. The quantised operators share it.
+Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias);
+
+}  // namespace braze::onnx

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/builder/builder.h"
+#include "frontend/importers/onnx/proto.h"
+#include "frontend/importers/onnx/tensor_reader.h"
+
+namespace braze::onnx {
+
+/// Builds the nodes of one graph, subgraph or function call, and holds its values by name.
+class Scope {
+ public:
+  /// What all of a model's scopes share.
+  struct Context {
+    const ModelProto& model;
+    Builder& builder;
+    const TensorReader& tensors;
+    /// Counts the nodes that calls have expanded to.
+    int64_t inlined_nodes = 0;
+  };
+
+  /// Throws for an unknown `opset`, and lists all the unsupported operators in `graph`.
+  Scope(Context& context, const GraphProto& graph, std::optional<int64_t> opset);
+
+  [[nodiscard]] bool has_initializer(std::string_view name) const {
+    return initializers_.contains(name);
+  }
+  /// With no value, it is an optional input that is left out.
+  void define(std::string_view name, const std::optional<Value>& value);
+  /// Once the inputs are defined, builds the graph and returns its outputs.
+  std::vector<Value> build();
+
+ private:
+  void add_node(const NodeProto& node);
+  std::vector<Value> apply(const NodeProto& node, std::vector<std::optional<Value>> inputs);
+  std::vector<Value> call(const FunctionProto& function, const NodeProto& node,
+                          const std::vector<std::optional<Value>>& inputs);
+  /// A scope for `graph`, which the node being built holds or calls.
+  [[nodiscard]] Scope nested(const GraphProto& graph, int64_t opset) const;
+  /// `node`, with the values of the attributes that it takes from the call.
+  [[nodiscard]] NodeProto with_arguments(NodeProto node) const;
+  /// `role` names the value in a refusal.
+  std::optional<Value> find(std::string_view name, std::string_view role);
+
+  Context& context_;
+  const GraphProto& graph_;
+  int64_t opset_;
+  int depth_ = 0;
+  /// Of a subgraph: the scope whose values it can read.
+  Scope* outer_ = nullptr;
+  /// The attributes of the call that is being expanded, and after them the function's defaults.
+  std::vector<AttributeProto> arguments_;
+  std::unordered_map<std::string_view, const TensorProto*> initializers_;
+  std::unordered_map<std::string_view, std::optional<Value>> values_;
+};
+
+}  // namespace braze::onnx

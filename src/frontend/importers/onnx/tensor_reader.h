@@ -1,0 +1,30 @@
+#pragma once
+
+#include "braze/tensor.h"
+#include "frontend/importers/onnx/proto.h"
+
+namespace braze {
+class ModelFiles;
+}
+
+namespace braze::onnx {
+
+/// The dtype for a `TensorProto.DataType`. Throws, naming the type, if there is none.
+DType dtype_of(int64_t data_type);
+
+/// Reads weights from wherever a model keeps them.
+class TensorReader {
+ public:
+  /// Borrows `files`. If that is null, external data is refused.
+  explicit TensorReader(ModelFiles* files) : files_(files) {}
+
+  /// Allocates only once the data is known to be there, whatever shape the file claims.
+  [[nodiscard]] Tensor read(const TensorProto& proto) const;
+
+ private:
+  [[nodiscard]] Tensor read_external(const TensorProto& proto) const;
+
+  ModelFiles* files_;
+};
+
+}  // namespace braze::onnx

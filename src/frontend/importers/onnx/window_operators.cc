@@ -1,0 +1,293 @@
+// Convolution and pooling. Both work on [batch, channels, *lengths].
+
+#include <algorithm>
+
+#include "frontend/composites_windows.h"
+#include "frontend/importers/onnx/operators.h"
+#include "frontend/norms.h"
+#include "frontend/pooling.h"
+#include "ir/diagnostics.h"
+
+namespace braze::onnx {
+namespace {
+
+constexpr int kFirstSpatialAxis = 2;
+
+int spatial_rank(const Value& x) {
+  if (x.rank() <= kFirstSpatialAxis) {
+    refuse("input 0 must have a batch, channels and at least one more axis, not {}",
+           to_string(x.shape()));
+  }
+  return x.rank() - kFirstSpatialAxis;
+}
+
+/// An attribute of `count` numbers, none below `least`, which is also their default.
+std::vector<int64_t> per_axis(Call& call, std::string_view name, int count, int64_t least) {
+  std::vector<int64_t> numbers(count, least);
+  if (const auto* given = call.find<std::vector<int64_t>>(name)) numbers = *given;
+  if (std::ssize(numbers) != count) {
+    refuse("attribute '{}' must hold {} numbers, not {}", name, count, numbers.size());
+  }
+  if (const int64_t lowest = std::ranges::min(numbers); lowest < least) {
+    refuse("attribute '{}' must hold numbers of at least {}, not {}", name, least, lowest);
+  }
+  return numbers;
+}
+
+std::optional<Shape> kernel_shape(Call& call, int rank) {
+  if (call.find<std::vector<int64_t>>("kernel_shape") == nullptr) return std::nullopt;
+  const std::vector<int64_t> sizes = per_axis(call, "kernel_shape", rank, 1);
+  return Shape(sizes.begin(), sizes.end());
+}
+
+std::string_view padding_mode(Call& call, const std::vector<int64_t>& pads) {
+  const auto mode = call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  if (mode != "NOTSET" && std::ranges::max(pads) > 0) {
+    refuse("attribute 'pads' cannot be used with auto_pad '{}'", mode);
+  }
+  return mode;
+}
+
+/// The window of `sizes` over `x`, with the padding that the node declares. Under `ceil_mode` the
+/// last window may reach beyond that, but it starts before the end of `x`.
+Window declared_window(Call& call, const Value& x, const Shape& sizes, bool ceil_mode) {
+  const int rank = spatial_rank(x);
+  const std::vector<int64_t> strides = per_axis(call, "strides", rank, 1);
+  const std::vector<int64_t> dilations = per_axis(call, "dilations", rank, 1);
+  const std::vector<int64_t> pads = per_axis(call, "pads", 2 * rank, 0);
+  const auto mode = padding_mode(call, pads);
+
+  Window window;
+  for (int i = 0; i < rank; ++i) {
+    const Index length = x.dim(kFirstSpatialAxis + i);
+    WindowAxis along;
+    along.size = sizes[i];
+    along.stride = strides[i];
+    along.dilation = dilations[i];
+    if (mode.starts_with("SAME")) {
+      pad_to_cover(along, length, mode == "SAME_UPPER");
+    } else {
+      along.before = pads[i];
+      along.after = pads[rank + i];
+      along.count = window_count(x, along, length, ceil_mode && mode == "NOTSET");
+    }
+    window.push_back(along);
+  }
+  return window;
+}
+
+int64_t group_count(Call& call) {
+  const int64_t groups = call.integer("group", 1);
+  if (groups < 1) refuse("attribute 'group' must be at least 1, not {}", groups);
+  return groups;
+}
+
+/// The spatial sizes of `weight`, with which kernel_shape must agree.
+Shape filter_sizes(Call& call, const Value& weight) {
+  const int rank = spatial_rank(weight);
+  const Shape filters = weight.shape();
+  Shape sizes =
+      kernel_shape(call, rank).value_or(Shape(filters.begin() + kFirstSpatialAxis, filters.end()));
+  for (int i = 0; i < rank; ++i) {
+    if (!call.builder().facts().assume_equal(filters[kFirstSpatialAxis + i], sizes[i])) {
+      refuse("kernel_shape {} is not that of the weight {}", to_string(sizes), to_string(filters));
+    }
+  }
+  return sizes;
+}
+
+Value with_bias(const Value& y, const std::optional<Value>& bias) {
+  if (!bias) return y;
+  if (bias->rank() != 1 || !Builder::of(y).facts().assume_equal(bias->dim(0), y.dim(1))) {
+    refuse("the bias {} does not give one value for each of {} filters", to_string(bias->shape()),
+           y.dim(1));
+  }
+  return y + append_axes(*bias, spatial_rank(y));
+}
+
+Value conv(Call& call) {
+  const Value x = call.input(0);
+  return convolve(call, x, call.input(1), call.optional_input(2));
+}
+
+Value conv_transpose(Call& call) {
+  const Value x = call.input(0);
+  const Value weight = call.input(1);
+  const int rank = spatial_rank(x);
+  SizeFacts& facts = call.builder().facts();
+  if (weight.rank() != x.rank() || !facts.assume_equal(x.dim(1), weight.dim(0))) {
+    refuse("the weight {} does not fit the input {}", to_string(weight.shape()),
+           to_string(x.shape()));
+  }
+  const Shape sizes = filter_sizes(call, weight);
+  const std::vector<int64_t> strides = per_axis(call, "strides", rank, 1);
+  const std::vector<int64_t> dilations = per_axis(call, "dilations", rank, 1);
+  const std::vector<int64_t> pads = per_axis(call, "pads", 2 * rank, 0);
+  const std::vector<int64_t> extra = per_axis(call, "output_padding", rank, 0);
+  const std::vector<int64_t> wanted = per_axis(call, "output_shape", rank, 0);
+  const bool has_shape = call.find<std::vector<int64_t>>("output_shape") != nullptr;
+  const auto mode = padding_mode(call, pads);
+
+  Window window;
+  Shape lengths;
+  for (int i = 0; i < rank; ++i) {
+    WindowAxis along = {
+        sizes[i], x.dim(kFirstSpatialAxis + i), strides[i], dilations[i], pads[i], pads[rank + i]};
+    const Index full = (along.count - 1) * along.stride + span_of(along) + extra[i];
+    Index length = full - along.before - along.after;
+    if (has_shape || mode.starts_with("SAME")) {
+      length = has_shape ? wanted[i] : along.count * along.stride;
+      const Index total = max(full - length, 0);
+      along.before = mode == "SAME_UPPER" ? total / 2 : ceil_div(total, 2);
+      along.after = total - along.before;
+    }
+    const std::string what = fmt::format("a result of size {} not to be negative", length);
+    if (!facts.assume(length, what)) refuse("it needs {}", what);
+    window.push_back(along);
+    lengths.push_back(max(length, 0));
+  }
+  return with_bias(transposed_convolution(x, weight, window, group_count(call), lengths),
+                   call.optional_input(2));
+}
+
+Window pooling_window(Call& call, const Value& x) {
+  const auto sizes = kernel_shape(call, spatial_rank(x));
+  if (!sizes) refuse("attribute 'kernel_shape' is missing");
+  Window window = declared_window(call, x, *sizes, call.flag("ceil_mode"));
+  for (const WindowAxis& along : window) {
+    if (const Index most = max(along.before, along.after); prove_at_most(span_of(along), most)) {
+      refuse("padding of {} would fill a whole window of {}", most, span_of(along));
+    }
+  }
+  return window;
+}
+
+/// The axes of `pooled_taps` that run within a window.
+std::vector<int> tap_axes(const Value& x) { return axis_range(kFirstSpatialAxis, x.rank()); }
+
+Operand lowest_of(DType dtype) {
+  if (is_float(dtype)) return -kInfinity;
+  if (dtype == DType::I8) return std::numeric_limits<int8_t>::min();
+  if (dtype == DType::U8) return 0;
+  refuse("input 0 must hold floats, int8 or uint8, not {}", name_of(dtype));
+}
+
+std::vector<Value> max_pool(Call& call) {
+  const Value x = call.input(0);
+  const Window window = pooling_window(call, x);
+  const std::vector<int> axes = tap_axes(x);
+  const Value taps = pooled_taps(x, window, call.flag("ceil_mode"), lowest_of(x.dtype()));
+  const Value peak = reduce_max(taps, axes);
+  const bool column_major = call.flag("storage_order");
+  if (!call.wants_output(1)) return {squeeze(peak, axes)};
+
+  if (column_major) refuse("storage_order=1 is not supported with the Indices output");
+  const Value offsets = reshape(call.builder().iota(product(x.shape())), x.shape());
+  const Value places = pooled_taps(offsets, window, call.flag("ceil_mode"), kNowhere);
+  return {squeeze(peak, axes), first_peak(taps, peak, places, axes)};
+}
+
+Value average(Call& call) {
+  const Value x = call.input(0);
+  if (!is_float(x.dtype())) refuse("input 0 must hold floats, not {}", name_of(x.dtype()));
+  const Window window = pooling_window(call, x);
+  return average_pool(x, window, call.flag("ceil_mode"), call.flag("count_include_pad"));
+}
+
+/// The norm that the attribute "p" names, over `axes`.
+Value lp_norm(Call& call, const Value& x, const std::vector<int>& axes) {
+  const double p = call.opset() < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
+  if (!(p >= 1 && p < kInfinity)) refuse("attribute 'p' must be at least 1, not {}", p);
+  return p_norm(x, p, axes);
+}
+
+Value lp_pool(Call& call) {
+  const Value x = call.input(0);
+  const Value taps = pooled_taps(x, pooling_window(call, x), call.flag("ceil_mode"), 0);
+  return squeeze(lp_norm(call, taps, tap_axes(x)), tap_axes(x));
+}
+
+Value global_lp_pool(Call& call) { return lp_norm(call, call.input(0), tap_axes(call.input(0))); }
+
+/// Its window slides over the channels.
+Value local_response_normalization(Call& call) {
+  const int64_t size = call.integer("size");
+  if (size < 1) refuse("attribute 'size' must be at least 1, not {}", size);
+  return rounded_once(call.input(0), [&](const Value& x) {
+    const Value squares = swap_axes(x * x, 1, -1);
+    const Value taps = windows(squares, {{size, x.dim(1), 1, 1, (size - 1) / 2, size / 2}}, 0);
+    const Value energy = swap_axes(squeeze(mean(taps, {-2}), {-2}), 1, -1);
+    const Value base = call.real("bias", 1) + call.real("alpha", 1e-4F) * energy;
+    return x / pow(base, call.real("beta", 0.75));
+  });
+}
+
+std::vector<Value> causal_conv_with_state(Call& call) {
+  const Value x = call.input(0);
+  const Value weight = call.input(1);
+  if (x.rank() != 3 || weight.rank() != 3 || weight.dim(1) != 1 ||
+      !call.builder().facts().assume_equal(x.dim(1), weight.dim(0))) {
+    refuse("the weight {} does not fit the input {}", to_string(weight.shape()),
+           to_string(x.shape()));
+  }
+  const int64_t dilation = call.integer("dilation", 1);
+  if (dilation < 1) refuse("attribute 'dilation' must be at least 1, not {}", dilation);
+  const WindowAxis along = {weight.dim(2), x.dim(2), 1, dilation, 0, 0};
+  const Index history = span_of(along) - 1;
+  const auto past = call.optional_input(3);
+  const Value samples = past ? concat({broadcast_to(*past, {x.dim(0), x.dim(1), history}), x}, 2)
+                             : pad(x, 2, history, 0);
+  const auto bias = call.optional_input(2);
+  Value y = with_bias(convolution(widen(samples), widen(weight), {along}, x.dim(1)),
+                      bias ? std::optional(widen(*bias)) : std::nullopt);
+  if (call.choice("activation", {"none", "silu", "swish"}) != "none") y = silu(y);
+  return {cast(y, x.dtype()), slice(samples, 2, x.dim(2), history)};
+}
+
+Value columns_to_image(Call& call) {
+  const Value columns = call.input(0);
+  const Shape lengths = call.sizes(1);
+  const Shape sizes = call.sizes(2);
+  if (columns.rank() != 3 || sizes.size() != lengths.size()) {
+    refuse("columns {} with blocks of {} do not make an image of {}", to_string(columns.shape()),
+           to_string(sizes), to_string(lengths));
+  }
+  Shape shape = {columns.dim(0), exact_quotient(columns, columns.dim(1), product(sizes))};
+  Shape image = shape;
+  image.insert(image.end(), lengths.begin(), lengths.end());
+  const Window window =
+      declared_window(call, broadcast_to(size_scalar(columns, 0), image), sizes, false);
+  shape.insert(shape.end(), sizes.begin(), sizes.end());
+  for (const WindowAxis& along : window) shape.push_back(along.count);
+  return overlap_add(reshape(columns, shape), window, lengths);
+}
+
+constexpr Operator kOperators[] = {
+    {"AveragePool", average},
+    {"CausalConvWithState", causal_conv_with_state},
+    {"Col2Im", columns_to_image},
+    {"Conv", conv},
+    {"ConvTranspose", conv_transpose},
+    {"GlobalLpPool", global_lp_pool},
+    {"LRN", local_response_normalization},
+    {"LpPool", lp_pool},
+    {"MaxPool", max_pool},
+};
+
+}  // namespace
+
+Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  const int rank = kFirstSpatialAxis + spatial_rank(x);
+  const int64_t groups = group_count(call);
+  if (weight.rank() != rank ||
+      !call.builder().facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
+    refuse("the weight {} does not fit the input {} with group = {}", to_string(weight.shape()),
+           to_string(x.shape()), groups);
+  }
+  const Window window = declared_window(call, x, filter_sizes(call, weight), false);
+  return with_bias(convolution(x, weight, window, groups), bias);
+}
+
+std::span<const Operator> window_operators() { return kOperators; }
+
+}  // namespace braze::onnx

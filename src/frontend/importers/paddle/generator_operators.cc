@@ -1,0 +1,233 @@
+// Operators that make tensors out of attributes, sizes and positions.
+
+#include <algorithm>
+#include <cmath>
+#include "frontend/importers/paddle/operators.h"
+#include "frontend/rearranging.h"
+
+namespace braze::paddle {
+namespace {
+
+Shape listed_shape(Call& call, std::string_view name) {
+  const std::vector<int64_t>& sizes = call.integers(name);
+  return {sizes.begin(), sizes.end()};
+}
+
+/// `full_` and `assign_value_` take the tensor that they overwrite.
+Value full(Call& call) {
+  call.ignore_input(0);
+  return broadcast_to(call.constant(call.dtype("dtype"), call.real("value")),
+                      listed_shape(call, "shape"));
+}
+
+Value assign_value(Call& call) {
+  call.ignore_input(0);
+  return call.listed_values(call.dtype("dtype"));
+}
+
+Value full_int_array(Call& call) {
+  const Shape elements = listed_shape(call, "value");
+  return cast(call.builder().sizes(elements, {std::ssize(elements)}), call.dtype("dtype"));
+}
+
+Value full_like(Call& call) {
+  const Value x = call.input(0);
+  return broadcast_to(call.scalar(1, call.dtype("dtype", x.dtype())), x.shape());
+}
+
+Value full_with_tensor(Call& call) {
+  const Value fill = cast(reshape(call.input(0), {}), call.dtype("dtype"));
+  return broadcast_to(call.constants(0) ? call.scalar(0, fill.dtype()) : fill, call.sizes(1));
+}
+
+Value full_batch_size_like(Call& call) {
+  const Value x = call.input(0);
+  Shape shape = listed_shape(call, "shape");
+  const int axis = call.axis("output_dim_idx", static_cast<int>(shape.size()));
+  shape[axis] = x.dim(call.axis("input_dim_idx", x.rank()));
+  return broadcast_to(call.constant(call.dtype("dtype"), call.real("value")), shape);
+}
+
+Value empty(Call& call) {
+  return broadcast_to(call.constant(call.dtype("dtype"), 0), call.sizes(0));
+}
+
+Value empty_like(Call& call) {
+  const Value x = call.input(0);
+  return broadcast_to(call.constant(call.dtype("dtype", x.dtype()), 0), x.shape());
+}
+
+Value shape_of(Call& call) {
+  const Shape shape = call.input(0).shape();
+  return call.builder().sizes(shape, {std::ssize(shape)});
+}
+
+Value element_count(Call& call) {
+  const Value x = call.input(0);
+  return size_scalar(x, product(x.shape()));
+}
+
+Index range_length(Call& call) {
+  std::vector<double> given;
+  for (int position = 0; position < 3; ++position) {
+    const auto known = call.constants(position);
+    if (known && known->size() == 1) given.push_back(known->front());
+  }
+  if (given.size() == 3) {
+    const double length = std::ceil((given[1] - given[0]) / given[2]);
+    if (!(std::abs(length) <= 0x1p53)) refuse("the range has no end");
+    return static_cast<int64_t>(std::max(length, 0.0));
+  }
+  const Index start = call.size(0);
+  const Index distance = call.size(1) - start;
+  const Index step = call.size(2);
+  if (prove_at_most(step, -1)) return ceil_div(max(-distance, 0), -step);
+  if (!call.builder().facts().assume_at_most(1, step)) refuse("the step cannot be 0");
+  return ceil_div(max(distance, 0), step);
+}
+
+Value range(Call& call) {
+  const DType dtype = call.dtype("dtype");
+  const DType wide = arithmetic_type(dtype);
+  const Value position = cast(call.builder().iota(range_length(call)), wide);
+  const Value offset = position * call.scalar(2, wide);
+  return cast(offset + call.scalar(0, wide), dtype);
+}
+
+Value linspace(Call& call) {
+  const DType dtype = call.dtype("dtype");
+  const Value start = cast(call.scalar(0, dtype), DType::F64);
+  const Value stop = cast(call.scalar(1, dtype), DType::F64);
+  const Index count = call.size(2);
+  const Value position = cast(call.builder().iota(count), DType::F64);
+  const Value steps = cast(size_scalar(start, max(count - 1, 1)), DType::F64);
+  return cast(where(equal(position, steps), stop, start + position * ((stop - start) / steps)),
+              dtype);
+}
+
+Value eye(Call& call) {
+  const Index rows = call.size(0);
+  const Index columns = call.size(1) == -1 ? rows : call.size(1);
+  const Value row = append_axes(call.builder().iota(rows), 1);
+  return cast(equal(row, call.builder().iota(columns)), call.dtype("dtype"));
+}
+
+/// For each element of the matrices `x`, how many diagonals above the main one it lies.
+Value diagonal_of(const Value& x) {
+  const Value row = positions(x, -2);
+  return positions(x, -1) - row;
+}
+
+template <Value (*is_kept)(const Operand&, const Operand&)>
+Value triangle(Call& call) {
+  const Value x = call.input(0);
+  return where(is_kept(diagonal_of(x), call.integer("diagonal")), x, 0);
+}
+
+/// The diagonal of two axes of `x`, as a last axis in their place.
+Value diagonal(const Value& x, int first, int second, int64_t offset) {
+  if (first == second) refuse("a diagonal needs two axes, but axis {} is named twice", first);
+  const Value corner =
+      slice_between(x, offset < 0 ? first : second, max(offset, -Index(offset)), INT64_MAX);
+  const Index length = min(corner.dim(first), corner.dim(second));
+  Shape shape;
+  std::vector<Subscript> subscripts;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_paired = axis == first || axis == second;
+    subscripts.emplace_back(is_paired ? x.rank() - 2 : static_cast<int>(shape.size()));
+    if (!is_paired) shape.push_back(x.dim(axis));
+  }
+  shape.push_back(length);
+  return gather(corner, subscripts, shape);
+}
+
+Value named_diagonal(Call& call) {
+  const Value x = call.input(0);
+  return diagonal(x, call.axis("axis1", x.rank()), call.axis("axis2", x.rank()),
+                  call.integer("offset"));
+}
+
+/// Makes the last axis of `x` a diagonal of two axes.
+Value on_diagonal(const Value& x, int64_t offset, const Operand& fill) {
+  const Value row = pad(x, -1, max(offset, Index(0)), max(-Index(offset), 0));
+  Shape shape = row.shape();
+  shape.push_back(row.dim(-1));
+  const Value rows = broadcast_to(unsqueeze(row, {-2}), shape);
+  return where(equal(diagonal_of(rows), offset), rows, fill);
+}
+
+Value diag(Call& call) {
+  const Value x = with_rank(call.input(0), 1, 2);
+  const int64_t offset = call.integer("offset");
+  const Value fill = call.constant(x.dtype(), call.real("padding_value"));
+  return x.rank() == 2 ? diagonal(x, 0, 1, offset) : on_diagonal(x, offset, fill);
+}
+
+Value diag_embed(Call& call) {
+  const Value matrices = on_diagonal(call.input(0), call.integer("offset"), 0);
+  const int rank = matrices.rank();
+  const std::vector<int> axes = axes_of(matrices, {call.integer("dim1"), call.integer("dim2")});
+  std::vector<int> order(rank);
+  for (int axis = 0, next = 0; axis < rank; ++axis)
+    order[axis] = axis == axes[0] ? rank - 2 : axis == axes[1] ? rank - 1 : next++;
+  return transpose(matrices, order);
+}
+
+Value one_hot(Call& call) {
+  const Value classes = call.builder().iota(call.size(1));
+  // The look-up fails the run for a class that does not exist.
+  const Value hot = take(classes, from_front_only(call.input(0)), 0);
+  return cast(equal(append_axes(hot, 1), classes), DType::F32);
+}
+
+Value sequence_mask(Call& call) {
+  const Value lengths = call.input(0);
+  const Index longest = call.size(1);
+  if (prove_at_most(longest, -1))
+    refuse("with no maximum length its shape depends on tensor data: give it `maxlen`");
+  const DType compared = is_float(lengths.dtype()) ? DType::F64 : DType::I64;
+  const Value position = cast(call.builder().iota(longest), compared);
+  return cast(less(position, append_axes(cast(lengths, compared), 1)), call.dtype("out_dtype"));
+}
+
+Values meshgrid(Call& call) {
+  Values grids = call.list(0);
+  Shape shape;
+  for (const Value& line : grids) shape.push_back(product(with_rank(line, 0, 1).shape()));
+  int later = static_cast<int>(grids.size());
+  for (Value& grid : grids) grid = broadcast_to(append_axes(grid, --later), shape);
+  return grids;
+}
+
+constexpr Operator kOperators[] = {
+    {"arange", range},
+    {"assign_value", assign_value},
+    {"diag", diag},
+    {"diag_embed", diag_embed},
+    {"diagonal", named_diagonal},
+    {"empty", empty},
+    {"empty_like", empty_like},
+    {"eye", eye},
+    {"full", full},
+    {"full_batch_size_like", full_batch_size_like},
+    {"full_int_array", full_int_array},
+    {"full_like", full_like},
+    {"full_with_tensor", full_with_tensor},
+    {"is_empty", [](Call& call) { return equal(element_count(call), 0); }},
+    {"linspace", linspace},
+    {"meshgrid", meshgrid},
+    {"numel", element_count},
+    {"one_hot", one_hot},
+    {"sequence_mask", sequence_mask},
+    {"shape", [](Call& call) { return cast(shape_of(call), DType::I32); }},
+    {"shape64", shape_of},
+    {"trace", [](Call& call) { return squeeze(reduce_sum(named_diagonal(call), {-1}), {-1}); }},
+    {"tril", triangle<less_equal>},
+    {"triu", triangle<greater_equal>},
+};
+
+}  // namespace
+
+std::span<const Operator> generator_operators() { return kOperators; }
+
+}  // namespace braze::paddle

@@ -1,0 +1,71 @@
+#pragma once
+
+// Paddle's operators, each as a formula over composites. To add one, add a row to its family's
+// table and a case to tests/python/paddle_cases.py, and run `./dev tables`.
+
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "frontend/importers/paddle/call.h"
+
+namespace braze::paddle {
+
+using Values = std::vector<Value>;
+
+struct Operator {
+  /// Without the dialect. It serves the in-place twin, whose name ends in an underscore, too.
+  std::string_view name;
+  /// Gives the only result, or the tensors of the leading ones in order, with lists spread out.
+  std::variant<Value (*)(Call&), Values (*)(Call&)> formula;
+};
+
+struct Family {
+  std::string_view title;
+  std::span<const Operator> (*operators)();
+  std::string_view dialect = "pd_op.";
+};
+
+std::span<const Family> families();
+/// For a name with its dialect. Null if there is none.
+const Operator* find_operator(std::string_view name);
+
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> activation_operators();
+std::span<const Operator> generator_operators();
+std::span<const Operator> random_operators();
+std::span<const Operator> movement_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> layer_operators();
+std::span<const Operator> window_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> control_operators();
+std::span<const Operator> list_operators();
+
+// What several families share.
+
+/// Distinct axes of `x`, counted from the front. In Paddle, a scalar has the axes 0 and -1.
+std::vector<int> axes_of(const Value& x, const std::vector<int64_t>& axes);
+/// Throws unless `x` has from `least` to `most` axes.
+Value with_rank(const Value& x, int least, int most = INT32_MAX);
+/// Whether the attribute "data_format" puts the channels last.
+bool has_channels_last(Call& call);
+/// Operand 0 as `[batch, channels, ...]`, whatever its "data_format".
+Value channels_first_input(Call& call);
+/// `[batch, channels, ...]` in the operation's "data_format".
+Value in_data_format(Call& call, const Value& x);
+/// `x[start:stop:step]` along `axis`, where a limit of int32 stands for an open end.
+Value paddle_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step);
+inline Value flat(const Value& x) { return merge_axes(x, 0, x.rank()); }
+/// `reduce_max`, whose gradient all goes to the first of equal elements.
+Value first_maximum(const Value& x, const std::vector<int>& axes);
+Value stack(Values parts, int axis);
+/// True with a probability of `1 - rate`, for each element of `shape`.
+Value survivors(Call& call, const Shape& shape, const Value& rate, int64_t fixed_seed);
+/// `x / (1 - rate)` where it is `kept`, and otherwise 0.
+Value upscaled(const Value& x, const Value& kept, const Value& rate);
+
+}  // namespace braze::paddle

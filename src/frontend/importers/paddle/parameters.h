@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "frontend/importers/paddle/program.h"
+
+namespace braze::paddle {
+
+/// Reads the `bytes` of a .pdiparams file. It holds no names: only a tensor for each of the saved
+/// `parameters`, in the order of their names. Throws unless their types and their count agree.
+NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint>& parameters);
+
+}  // namespace braze::paddle

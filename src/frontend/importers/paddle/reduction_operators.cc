@@ -1,0 +1,182 @@
+// Reductions, scans and sorting.
+
+#include <cmath>
+
+#include "frontend/importers/paddle/operators.h"
+#include "frontend/norms.h"
+
+namespace braze::paddle {
+namespace {
+
+using X = const Value&;
+using Axes = std::vector<int>;
+
+Axes all_axes(X x) { return axis_range(0, x.rank()); }
+
+/// They are operand 1 or the attribute "axis". None means all.
+Axes reduced_axes(Call& call, X x) {
+  const std::vector<int64_t> named = call.has("axis") ? call.integers("axis") : call.numbers(1);
+  return call.flag("reduce_all", false) || named.empty() ? all_axes(x) : axes_of(x, named);
+}
+
+/// Removes the reduced `axes`, unless the flag `keeps` is set.
+Value finished(Call& call, X reduced, const Axes& axes, std::string_view keeps = "keepdim") {
+  return call.flag(keeps) ? reduced : squeeze(reduced, axes);
+}
+
+template <Value (*reduce)(X, const Axes&)>
+Value reduction(Call& call) {
+  const Value x = call.input(0);
+  const Axes axes = reduced_axes(call, x);
+  return finished(call, reduce(x, axes), axes);
+}
+
+Value sum(Call& call) {
+  const Value x = call.input(0);
+  const bool widens = x.dtype() == DType::Bool || x.dtype() == DType::I32;
+  const Axes axes = reduced_axes(call, x);
+  const DType dtype = call.dtype("dtype", widens ? DType::I64 : x.dtype());
+  return finished(call, reduce_sum(cast(x, dtype), axes), axes);
+}
+
+Value any_true(X x, const Axes& axes) {
+  return not_equal(reduce_max(cast(cast(x, DType::Bool), DType::U8), axes), 0);
+}
+
+Value all_true(X x, const Axes& axes) { return ~any_true(~cast(x, DType::Bool), axes); }
+
+Value mean_of_all(Call& call) { return reshape(mean(call.input(0), all_axes(call.input(0))), {}); }
+
+/// In Paddle's norms, equal extremes do not share the gradient: each gets all of it.
+template <Value (*reduce)(X, const Axes&)>
+Value extreme(X x, const Axes& axes) {
+  const auto rule = [](const Backward& at) {
+    return Gradients{where(equal(at.operands[0], at.result), at.seed, 0)};
+  };
+  return with_derivative(reduce(x, axes), {x}, rule);
+}
+
+Value norm(X x, double order, const Axes& axes) {
+  if (order == 0) return reduce_sum(cast(not_equal(x, 0), x.dtype()), axes);
+  if (!std::isinf(order)) return p_norm(x, order, axes);
+  return order > 0 ? extreme<reduce_max>(abs(x), axes) : extreme<reduce_min>(abs(x), axes);
+}
+
+Value vector_norm(Call& call) {
+  const Value x = call.input(0);
+  call.ignore("epsilon");  // Only Paddle's gradient uses it.
+  const int64_t axis = call.integer("axis");
+  const Axes axes = call.flag("asvector") ? all_axes(x) : axes_of(x, {axis});
+  return finished(call, norm(x, call.real("porder"), axes), axes);
+}
+
+Value frobenius_norm(Call& call) {
+  const Value x = call.input(0);
+  const Axes axes = reduced_axes(call, x);
+  return finished(call, norm(x, 2, axes), axes, "keep_dim");
+}
+
+Value distance(Call& call) {
+  const Value difference = call.input(0) - call.input(1);
+  return reshape(norm(difference, call.real("p"), all_axes(difference)), {});
+}
+
+Value clip_by_norm(Call& call) {
+  const double most = call.real("max_norm");
+  return rounded_once(call.input(0), [&](X x) {
+    const Value length = norm(x, 2, all_axes(x));
+    return x * where(greater(length, most), most / length, 1);
+  });
+}
+
+template <Value (*find)(X, int)>
+Value position(Call& call) {
+  const Value x = call.input(0);
+  const int64_t given = call.number(1);
+  const DType dtype = call.dtype("dtype", DType::I64);
+  if (call.flag("flatten") || x.rank() == 0)
+    return reshape(cast(find(flat(x), 0), dtype), Shape(call.flag("keepdims") ? x.rank() : 0, 1));
+  const int axis = normalize_axis(given, x.rank());
+  return finished(call, cast(find(x, axis), dtype), {axis}, "keepdims");
+}
+
+Value scanned(Call& call, X x, int64_t along, Value (*scan)(X, int), int identity) {
+  const Value line = x.rank() == 0 ? flat(x) : x;
+  const int axis = normalize_axis(along, line.rank());
+  const Index length = line.dim(axis);
+  const auto in_order = [&](X v) { return call.flag("reverse", false) ? reversed(v, axis) : v; };
+  Value terms = in_order(line);
+  if (call.flag("exclusive", false))
+    terms = slice(pad(terms, axis, 1, 0, identity), axis, 0, length);
+  return reshape(in_order(scan(terms, axis)), x.shape());
+}
+
+Value running_sum(Call& call) {
+  const Value x = call.input(0);
+  return scanned(call, call.flag("flatten") ? flat(x) : x, call.number(1), cumulative_sum, 0);
+}
+
+Value running_product(Call& call) {
+  return scanned(call, call.input(0), call.integer("dim"), cumulative_prod, 1);
+}
+
+/// The first `count` elements in order along `axis`, and their positions.
+Values ranked(X x, int axis, const Index& count, bool descending) {
+  if (!Builder::of(x).facts().assume_at_most(count, x.dim(axis)))
+    refuse("there are not {} elements on an axis of {}", count, x.dim(axis));
+  const Value order = first_in_order(x, axis, count, descending);
+  return {take_along_axis(x, order, axis), order};
+}
+
+Values argsort(Call& call) {
+  const Value x = call.input(0);
+  const int axis = call.axis("axis", x.rank());
+  call.ignore("stable");  // It always is.
+  return ranked(x, axis, x.dim(axis), call.flag("descending"));
+}
+
+Values top_k(Call& call) {
+  const Value x = call.input(0);
+  call.ignore("sorted");  // It always is.
+  return ranked(x, call.axis("axis", x.rank()), call.size(1), call.flag("largest"));
+}
+
+Values kth_value(Call& call) {
+  const Value x = call.input(0);
+  const int axis = call.axis("axis", x.rank());
+  const int64_t k = call.positive("k");
+  Values results = ranked(x, axis, k, false);
+  for (Value& result : results) result = finished(call, slice(result, axis, k - 1, 1), {axis});
+  return results;
+}
+
+constexpr Operator kOperators[] = {
+    {"all", reduction<all_true>},
+    {"amax", reduction<reduce_max>},
+    {"amin", reduction<reduce_min>},
+    {"any", reduction<any_true>},
+    {"argmax", position<argmax>},
+    {"argmin", position<argmin>},
+    {"argsort", argsort},
+    {"clip_by_norm", clip_by_norm},
+    {"cumprod", running_product},
+    {"cumsum", running_sum},
+    {"dist", distance},
+    {"frobenius_norm", frobenius_norm},
+    {"kthvalue", kth_value},
+    {"logsumexp", reduction<log_sum_exp>},
+    {"max", reduction<reduce_max>},
+    {"mean", reduction<mean>},
+    {"mean_all", mean_of_all},
+    {"min", reduction<reduce_min>},
+    {"p_norm", vector_norm},
+    {"prod", reduction<reduce_prod>},
+    {"sum", sum},
+    {"topk", top_k},
+};
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kOperators; }
+
+}  // namespace braze::paddle

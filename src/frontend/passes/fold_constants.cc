@@ -1,0 +1,40 @@
+#include <algorithm>
+
+#include "frontend/builder/contents.h"
+#include "frontend/passes/passes.h"
+#include "frontend/passes/rewrite.h"
+
+namespace braze {
+
+Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
+  return rewrite(graph, [&](Graph& result, Node node, NodeId) {
+    // Views stay: they cost a kernel nothing, and folding them would copy weights.
+    if (node.operands.empty() || is_view(node.op)) return append(result, std::move(node));
+    bool foldable = true;
+    int64_t elements_read = 0;
+    for (const NodeId operand : node.operands) {
+      const Node& source = result[skip_views(result, operand)];
+      foldable = foldable && source.op == Op::Constant;
+      elements_read += source.tensor.size();
+    }
+    constexpr int64_t kSmallestWeight = 4096;
+    if (keeps_weights_narrow && node.op == Op::Cast && elements_read >= kSmallestWeight &&
+        size_of(result[node.operands[0]].dtype) < std::min(size_of(node.dtype), 4)) {
+      foldable = false;
+    }
+    const auto is_modest = [&](const Shape& shape) {
+      return prove_at_most(product(shape), elements_read);
+    };
+    if (foldable && is_modest(node.shape) && std::ranges::all_of(node.operands, [&](NodeId id) {
+          return is_modest(result[id].shape);
+        })) {
+      Graph values;
+      Node direct = node;
+      for (NodeId& operand : direct.operands) operand = append_value(values, result, operand);
+      node = fold_node(values, direct).value_or(node);
+    }
+    return append(result, std::move(node));
+  });
+}
+
+}  // namespace braze

@@ -1,0 +1,119 @@
+#include "ir/graph/access.h"
+
+#include <algorithm>
+
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+/// One use of `c*d*(x / d) + c*(x % d) = c*x`, if `e` has any.
+std::optional<Index> join_one_remainder(const Index& e) {
+  const auto size = [](const Index& x) { return std::ssize(Polynomial::terms(x)); };
+  for (const Term& term : Polynomial::terms(e)) {
+    for (size_t i = 0; i < term.factors.size(); ++i) {
+      const Atom& atom = *term.factors[i];
+      if (atom.kind != AtomKind::Mod) continue;
+      Term others = term;
+      others.factors.erase(others.factors.begin() + static_cast<int>(i));
+      const Index c = Polynomial::from({others}, 0);
+      const Index& x = atom.args[0];
+      const Index& d = atom.args[1];
+      const Index pieces = c * d * (x / d) + Polynomial::from({term}, 0);
+      if (size(e - pieces) == size(e) - size(pieces)) return e - pieces + c * x;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Runs of axes, before and after a reshape, that hold the same elements.
+struct AxisRun {
+  size_t source_begin, source_end, result_begin, result_end;
+};
+
+std::vector<AxisRun> matching_runs(std::span<const Index> source, std::span<const Index> result) {
+  std::vector<AxisRun> runs;
+  size_t i = 0;
+  size_t j = 0;
+  for (size_t end = 1; end < source.size(); ++end) {
+    const Index elements = product(source.subspan(i, end - i));
+    for (size_t other = j; other <= result.size(); ++other) {
+      if (product(result.subspan(j, other - j)) != elements) continue;
+      runs.push_back({i, end, j, other});
+      i = end;
+      j = other;
+      break;
+    }
+  }
+  runs.push_back({i, source.size(), j, result.size()});
+  return runs;
+}
+
+Position reshaped_position(const Shape& source, std::span<const Index> result,
+                           std::span<const Index> position) {
+  Position out(source.size());
+  for (const auto& [begin, end, from, to] : matching_runs(source, result)) {
+    Index rest = flatten(position.subspan(from, to - from), result.subspan(from, to - from));
+    size_t first = begin;
+    while (first < end && source[first] == 1) ++first;
+    for (size_t axis = end; axis-- > first;) {
+      out[axis] = axis == first ? rest : rest % source[axis];
+      if (axis != first) rest = rest / source[axis];
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+Index join_remainders(Index e) {
+  while (auto joined = join_one_remainder(e)) e = *joined;
+  return e;
+}
+
+Index flatten(std::span<const Index> position, std::span<const Index> shape) {
+  Index offset = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    offset = join_remainders(offset * shape[axis] + position[axis]);
+  }
+  return offset;
+}
+
+Position viewed_position(const Node& node, const Shape& source, const Position& position) {
+  Position out = position;
+  switch (node.op) {
+    case Op::Reshape:
+      return reshaped_position(source, node.shape, position);
+    case Op::Transpose:
+      for (size_t axis = 0; axis < out.size(); ++axis) out[node.axes[axis]] = position[axis];
+      return out;
+    case Op::Broadcast:
+      // A size that may turn out to be 1 gets a stride that is then 0.
+      for (size_t axis = 0; axis < out.size(); ++axis) {
+        if (source[axis] != node.shape[axis]) out[axis] = out[axis] * min(source[axis] - 1, 1);
+      }
+      return out;
+    case Op::Slice:
+      out[node.axes[0]] = node.indices[0] + position[node.axes[0]] * node.step;
+      return out;
+    case Op::Strided:
+      out.assign(source.size(), 0);
+      for (size_t axis = 0; axis < position.size(); ++axis) {
+        Index& moved = out[node.axes[axis]];
+        moved = moved + position[axis] * node.indices[axis];
+      }
+      return out;
+    default:
+      internal_error("{} is not a view", info(node.op).name);
+  }
+}
+
+bool joins_axes(const Shape& source, const Shape& result) {
+  return std::ranges::any_of(matching_runs(source, result), [&](const AxisRun& run) {
+    const auto sizes =
+        std::span(source).subspan(run.source_begin, run.source_end - run.source_begin);
+    return std::ssize(sizes) - std::ranges::count(sizes, Index(1)) > 1;
+  });
+}
+
+}  // namespace braze

@@ -1,0 +1,104 @@
+#pragma once
+
+// The graph IR: primitives in SSA form, with symbolic shapes and explicit broadcasts.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "braze/tensor.h"
+#include "ir/index/index.h"
+#include "ir/op.h"
+
+namespace braze {
+
+using NodeId = int;
+
+struct Graph;
+
+/// With `p` a position in the result and `x` the first operand:
+///
+///   Constant   `tensor`.
+///   Sizes      An integer or bool tensor of fixed shape whose elements are `indices`, row-major.
+///   Iota       int64, rank 1: p[0].
+///   Transpose  Result axis i is axis `axes[i]` of x.
+///   Broadcast  x has the same rank; each of its sizes is the result's or 1, perhaps only at
+///              run time.
+///   Slice      x at p, but at `indices[0] + p[a] * step` on axis a = `axes[0]`.
+///   Strided    A step along result axis i is `indices[i]` steps along axis `axes[i]` of x.
+///   Concat     Along `axes[0]`.
+///   Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]` is -1,
+///              the next further operand at p. Those are integers of the result's shape.
+///   Scatter    x, with each element of the second operand combined into the one that a Gather of
+///              its shape would read. Elements that meet are combined in any order.
+///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
+///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
+///   Dot        [batch..., rows..., K] by [batch..., K, N].
+///   Recur      x, with each row after the first replaced, in order, by the output of `body`. That
+///              has an input for each operand. At the step that makes row t + 1, the input is row t
+///              of an operand that has one more axis, as x has, and otherwise the whole operand.
+struct Node {
+  Op op;
+  DType dtype;
+  Shape shape;
+  std::vector<NodeId> operands = {};
+  std::vector<int> axes = {};
+  std::vector<Index> indices = {};
+  int64_t step = 1;
+  Op combiner = Op::Add;
+  Tensor tensor = {};
+  /// It shares the symbols of the graph around it, and has no body of its own.
+  std::shared_ptr<const Graph> body = {};
+  /// The model's node that this came from, such as "Softmax 'attn.probs'".
+  std::string origin = {};
+  /// Unless it is 0, the steps of one composite operator share this number. Their roundings are
+  /// not the model's: a product may share one with a sum, and a cast to a half may be left out.
+  int within = 0;
+};
+
+/// Whether both are steps of one composite operator.
+inline bool are_one_operator(const Node& a, const Node& b) {
+  return a.within != 0 && a.within == b.within;
+}
+/// Whether `node` is a cast that has to round, even where its result stays within a kernel.
+inline bool is_explicit_cast(const Node& node) { return node.op == Op::Cast && node.within == 0; }
+
+struct Port {
+  std::string name;
+  NodeId node;
+};
+
+/// An assumption about sizes, checked when a run starts. It holds when `slack` is at least 0.
+struct Requirement {
+  Index slack;
+  std::string message;
+};
+
+struct Graph {
+  /// Operands come before their users.
+  std::vector<Node> nodes;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Requirement> requirements;
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
+};
+
+/// The symbols that are some input's dimension, in order of appearance.
+std::vector<Index> symbols_of(const Graph& graph);
+/// The node under any chain of views that ends at `id`.
+NodeId skip_views(const Graph& graph, NodeId id);
+/// The value of every element of `id`, if it is a view of a constant whose elements are all equal.
+std::optional<double> uniform_value(const Graph& graph, NodeId id);
+
+/// Whether the Recur `node` gives its body one row of that operand at each step.
+bool takes_rows(const Graph& graph, const Node& node, size_t operand);
+
+/// As "float32[batch, 768]".
+std::string type_of(const Node& node);
+std::string to_string(const Graph& graph);
+/// Throws unless every node has the operands, dtype and shape that its op calls for.
+void verify(const Graph& graph);
+
+}  // namespace braze

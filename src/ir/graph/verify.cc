@@ -1,0 +1,210 @@
+// The form that each op calls for.
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/diagnostics.h"
+#include "ir/dtype.h"
+#include "ir/graph/node_rules.h"
+
+namespace braze {
+namespace {
+
+void expect(bool holds, const char* otherwise) {
+  if (!holds) throw Error(otherwise);
+}
+
+bool are_axes_of(std::span<const int> axes, const Shape& shape) {
+  return std::ranges::all_of(axes, [&](int axis) { return axis >= 0 && axis < std::ssize(shape); });
+}
+
+void check_one_axis(const Node& node) {
+  expect(node.axes.size() == 1 && are_axes_of(node.axes, node.shape), "it needs one of its axes");
+}
+
+void check_combiner(const Node& node) {
+  const Op op = node.combiner;
+  expect(op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max,
+         "it combines only by add, mul, min or max");
+  expect(accepts(op, node.dtype), "its combiner does not take this dtype");
+}
+
+void check_source(const Node& node) {
+  if (node.op == Op::Constant) {
+    expect(node.dtype == node.tensor.dtype() &&
+               std::ranges::equal(node.shape, node.tensor.shape(), std::equal_to<Index>()),
+           "its elements have another type");
+  } else if (node.op == Op::Sizes) {
+    expect(!is_float(node.dtype), "sizes are integers or bools");
+    expect(
+        std::ranges::all_of(node.shape, [](const Index& e) { return e.constant().has_value(); }) &&
+            product(node.shape) == std::ssize(node.indices),
+        "it needs a fixed shape, and an index for each element");
+  } else if (node.op == Op::Iota) {
+    expect(node.dtype == DType::I64 && node.shape.size() == 1, "it is int64, with one axis");
+  }
+}
+
+void check_elementwise(const Graph& graph, const Node& node) {
+  expect(node.op != Op::Fma, "only kernels have this op");
+  const DType dtype = graph[node.operands.back()].dtype;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Node& operand = graph[node.operands[i]];
+    expect(operand.shape == node.shape, "an operand has another shape");
+    expect(operand.dtype == (node.op == Op::Select && i == 0 ? DType::Bool : dtype),
+           "an operand has the wrong dtype");
+  }
+  if (node.op == Op::Cast) return;
+  if (node.op == Op::Bitcast) {
+    return expect((dtype == DType::F32 && node.dtype == DType::I32) ||
+                      (dtype == DType::F64 && node.dtype == DType::I64),
+                  "it reads float32 as int32, or float64 as int64");
+  }
+  expect(node.op == Op::Random ? dtype == DType::U64 : accepts(node.op, dtype),
+         "the op does not take its operands' dtype");
+  expect(node.dtype == (is_comparison(node.op) ? DType::Bool : dtype), "it has the wrong dtype");
+}
+
+void check_transpose(const Node& x, const Node& node) {
+  std::vector<int> order(x.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  expect(std::ranges::is_permutation(node.axes, order), "it needs each axis once");
+  Shape shape;
+  for (const int axis : node.axes) shape.push_back(x.shape[axis]);
+  expect(shape == node.shape, "its shape is not its operand's in that order");
+}
+
+void check_slice(const Node& x, const Node& node) {
+  check_one_axis(node);
+  expect(node.indices.size() == 1 && node.step != 0, "it needs a start, and a step that is not 0");
+  Shape shape = node.shape;
+  if (shape.size() == x.shape.size()) shape[node.axes[0]] = x.shape[node.axes[0]];
+  expect(shape == x.shape, "its other axes are not its operand's");
+}
+
+void check_reduction(const Node& x, const Node& node) {
+  check_combiner(node);
+  expect(are_axes_of(node.axes, x.shape) &&
+             std::ranges::adjacent_find(node.axes, std::greater_equal()) == node.axes.end(),
+         "it needs axes of its operand, in rising order");
+  Shape shape = x.shape;
+  for (const int axis : node.axes) shape[axis] = 1;
+  expect(shape == node.shape, "its shape is not its operand's with 1 on those axes");
+}
+
+/// Of a gather or a scatter, whose operands from `first` on are subscripts of that `shape`.
+void check_subscripts(const Graph& graph, const Node& node, size_t first, const Shape& shape) {
+  const auto subscripts = std::span(node.operands).subspan(first);
+  expect(node.axes.size() == graph[node.operands[0]].shape.size() &&
+             std::ranges::all_of(node.axes,
+                                 [&](int axis) { return axis >= -1 && axis < std::ssize(shape); }),
+         "it needs an axis, or -1, for each axis of its first operand");
+  expect(std::ranges::count(node.axes, -1) == std::ssize(subscripts),
+         "it needs a subscript for each axis that is -1");
+  for (const NodeId id : subscripts) {
+    expect(is_integer(graph[id].dtype) && graph[id].shape == shape,
+           "a subscript is not an integer for each position");
+  }
+}
+
+void check_scatter(const Graph& graph, const Node& node) {
+  expect(node.operands.size() >= 2 && graph[node.operands[1]].dtype == node.dtype,
+         "it needs updates of its dtype");
+  if (node.combiner != kReplace) {
+    check_combiner(node);
+    expect(size_of(node.dtype) >= 4, "it combines only elements of 4 bytes or more");
+  }
+  check_subscripts(graph, node, 2, graph[node.operands[1]].shape);
+}
+
+void check_product(const Node& a, const Node& b, const Node& node) {
+  expect(b.dtype == node.dtype && accepts(Op::Dot, node.dtype), "it needs one numeric dtype");
+  expect(b.shape.size() >= 2 && b.shape.size() <= a.shape.size() + 1 &&
+             a.shape.size() == node.shape.size(),
+         "its operands' ranks do not fit");
+  expect(b.shape.back() == node.shape.back(), "its last axis is not its second operand's");
+}
+
+void check_recurrence(const Graph& graph, const Node& node) {
+  expect(node.body != nullptr, "it needs a body");
+  const Graph& body = *node.body;
+  expect(body.inputs.size() == node.operands.size() && body.outputs.size() == 1,
+         "its body needs an input for each operand, and one output");
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Node& operand = graph[node.operands[i]];
+    const Node& input = body[body.inputs[i].node];
+    const auto given = std::span(operand.shape).subspan(takes_rows(graph, node, i) ? 1 : 0);
+    expect(input.dtype == operand.dtype && std::ranges::equal(input.shape, given),
+           "an input of its body is neither its operand nor a row of that");
+  }
+  const Node& state = body[body.inputs[0].node];
+  const Node& next = body[body.outputs[0].node];
+  expect(takes_rows(graph, node, 0) && next.dtype == state.dtype && next.shape == state.shape,
+         "its body does not turn one row of its first operand into another");
+}
+
+}  // namespace
+
+void check_form(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const int arity = info(node.op).arity;
+  expect(arity < 0 ? !node.operands.empty() : arity == std::ssize(node.operands),
+         "it has the wrong number of operands");
+  for (const NodeId other : node.operands)
+    expect(other >= 0 && other < id, "an operand does not come before it");
+  if (node.operands.empty()) return check_source(node);
+  if (is_elementwise(node.op)) return check_elementwise(graph, node);
+
+  const Node& x = graph[node.operands[0]];
+  expect(x.dtype == node.dtype, "its operand has another dtype");
+  if (node.op == Op::Scatter || node.op == Op::Scan || node.op == Op::Recur)
+    expect(x.shape == node.shape, "its first operand has another shape");
+  switch (node.op) {
+    case Op::Transpose:
+      return check_transpose(x, node);
+    case Op::Broadcast:
+      return expect(x.shape.size() == node.shape.size(), "its operand has another rank");
+    case Op::Slice:
+      return check_slice(x, node);
+    case Op::Strided:
+      return expect(node.axes.size() == node.shape.size() && are_axes_of(node.axes, x.shape) &&
+                        node.indices.size() == node.shape.size(),
+                    "each of its axes needs an axis of its operand, and a step");
+    case Op::Concat:
+      for (const NodeId part : node.operands) {
+        expect(graph[part].dtype == node.dtype && graph[part].shape.size() == node.shape.size(),
+               "a part has another dtype or rank");
+      }
+      return check_one_axis(node);
+    case Op::Gather:
+      return check_subscripts(graph, node, 1, node.shape);
+    case Op::Scatter:
+      return check_scatter(graph, node);
+    case Op::Scan:
+      check_combiner(node);
+      return check_one_axis(node);
+    case Op::Reduce:
+      return check_reduction(x, node);
+    case Op::Dot:
+      return check_product(x, graph[node.operands[1]], node);
+    case Op::Recur:
+      return check_recurrence(graph, node);
+    default:
+      return;
+  }
+}
+
+void verify(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.body) verify(*node.body);
+    try {
+      check_form(graph, id);
+    } catch (const Error& error) {
+      internal_error("%{}: {} = {} from {} is malformed: {}", id, type_of(node), info(node.op).name,
+                     node.origin, error.what());
+    }
+  }
+}
+
+}  // namespace braze

@@ -1,0 +1,27 @@
+#pragma once
+
+// The primitives that compute. They work in float64, int64 or uint64, and return their results in
+// that wide type: a `cast` then rounds or wraps them.
+
+#include <span>
+
+#include "braze/tensor.h"
+#include "ir/interpreter/positions.h"
+#include "ir/op.h"
+
+namespace braze::reference {
+
+/// `x` itself if it has that dtype already.
+Tensor cast(const Tensor& x, DType dtype);
+/// The bits of the floats `x`, as float32 for a `dtype` of int32 and as float64 for int64.
+Tensor bits_of(const Tensor& x, DType dtype);
+/// Any elementwise op but a cast or bitcast. Throws Error for an integer division by zero.
+Tensor elementwise(Op op, std::span<const Tensor> operands);
+/// Folds the axes of `x` that have size 1 in `shape`.
+Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape);
+Tensor scan(Op combiner, const Tensor& x, int axis);
+/// `x`, with each of `updates` in turn combined into the element at its place.
+Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& updates);
+Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape);
+
+}  // namespace braze::reference

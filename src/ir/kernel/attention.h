@@ -1,0 +1,32 @@
+#pragma once
+
+// An attention kernel has these stages first, over keys j, a query's features d and a value's e:
+//
+//   product[j] = dot over d of query[d] * key[j, d]
+//   score[j]   = any function of product[j]
+//   peak       = max over j of score[j]
+//   weight[j]  = exp(score[j] - max(peak, lowest))
+//   total      = add over j of weight[j]
+//   mix[e]     = dot over j of weight[j] * (value[j, e] * share)
+//
+// `share` is a power of two below one over the number of keys, so that `mix` cannot overflow.
+// The rest store functions of the last three reductions. Nothing that depends on `peak` is within
+// a sum but `weight`, so the sums can be taken before the peak is known, and corrected.
+
+#include <optional>
+
+#include "ir/kernel/kernel.h"
+
+namespace braze {
+
+enum AttentionStage : uint8_t { kProduct, kScore, kPeak, kWeight, kTotal, kMix, kAttentionStages };
+
+bool is_attention(const Kernel& kernel);
+
+/// exp(score - peak), but 0 where both are minus infinity. The score must not be above the peak.
+Expr softmax_weight(const Expr& score, const Expr& peak);
+
+/// The longest of the `outer` axes along which the keys and the values stay the same.
+std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer);
+
+}  // namespace braze

@@ -1,0 +1,181 @@
+#pragma once
+
+// Expressions of the loop IR: pure, immutable, and equal when their structure is.
+//
+// An expression is a vector exactly when it depends on the variable that `lane()` returns; scalar
+// operands then stand for every lane. Halves appear only in loads, casts, bitcasts and stores.
+// Float arithmetic is IEEE, in the order written; only an Fma or an unrounded Mul may skip a
+// rounding.
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "ir/dtype.h"
+#include "ir/index/index.h"
+#include "ir/op.h"
+
+namespace braze {
+
+using BufferId = int;
+
+/// Holds when all of its indices are at least 0.
+using Guard = std::vector<Index>;
+
+enum class ExprKind : uint8_t {
+  Literal,      ///< `number`: the integer, or the bits of the double.
+  Position,     ///< `indices[0]`, as int64.
+  Holds,        ///< Whether `guard` holds.
+  Load,         ///< Buffer `number` at `indices`. Where `guard` fails it reads nothing and gives 0.
+  Apply,        ///< Elementwise `op`, in some `form`.
+  SafeIndex,    ///< The 64-bit operand as a subscript below `indices[0]`, or 0 and a fault.
+  SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
+  Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
+  FoldLanes,    ///< The operand's lanes combined by `op`: a scalar.
+  Update,       ///< Stored only: operand 0, combined by `op`, `indices[0]` elements further on.
+};
+
+/// How an op is carried out. Schedules and tuning records do not tell these apart.
+enum class Form : uint8_t {
+  Plain,
+  UpToOne,      ///< An Exp whose operand is never positive, which takes fewer instructions.
+  RoundsTwice,  ///< An Fma that rounds its product, as a Mul and an Add do.
+  /// A Mul that need not round, if it is the term of a sum. Or a Cast between float32 and a half,
+  /// which cancels against such a Cast the other way.
+  Unrounded,
+};
+
+struct ExprNode;
+
+class Expr {
+ public:
+  Expr() = default;
+  /// Simplifies what is trivial, such as a choice on a literal or a guard that provably holds.
+  explicit Expr(ExprNode node);
+
+  const ExprNode* operator->() const { return node_.get(); }
+  const ExprNode& operator*() const { return *node_; }
+  const Expr& operator[](int operand) const;
+  [[nodiscard]] bool is(Op op) const;
+  friend bool operator==(const Expr& a, const Expr& b);
+
+ private:
+  std::shared_ptr<const ExprNode> node_;
+};
+
+/// The indices and guard of a Position, Holds, Load or Update may mention `gathered(k, ...)`, which
+/// stands for the value of operand k. A fault is reported at site `number`.
+struct ExprNode {
+  ExprKind kind;
+  DType dtype;
+  Op op = Op::Input;
+  std::vector<Expr> operands = {};
+  int64_t number = 0;
+  std::vector<Index> indices = {};
+  Guard guard = {};
+  Form form = Form::Plain;
+  /// Derived from the rest.
+  int lanes = 1;
+  Digest digest = {};
+};
+
+inline const Expr& Expr::operator[](int operand) const { return node_->operands[operand]; }
+inline bool Expr::is(Op op) const { return node_->kind == ExprKind::Apply && node_->op == op; }
+inline bool operator==(const Expr& a, const Expr& b) { return a->digest == b->digest; }
+
+struct ExprHash {
+  size_t operator()(const Expr& e) const { return e->digest.low; }
+};
+using ExprSet = std::unordered_set<Expr, ExprHash>;
+template <typename T>
+using ExprMap = std::unordered_map<Expr, T, ExprHash>;
+
+Index lane(int lanes);
+/// The lane count that `e` implies: 1 unless it mentions a lane.
+int lanes_of(const Index& e);
+Index gathered(int operand, const Index& extent);
+/// Drops what provably holds. What provably fails becomes {-1}.
+Guard simplify_guard(const Guard& guard);
+inline bool never_holds(const Guard& simplified) { return simplified == Guard{-1}; }
+
+// Construction.
+
+/// `value` converted to `dtype`.
+Expr real_literal(DType dtype, double value);
+Expr integer_literal(DType dtype, int64_t value);
+double real_value(const Expr& literal);
+/// What leaves a reduction by `combiner` unchanged.
+Expr identity_of(Op combiner, DType dtype);
+Expr load(BufferId buffer, DType dtype, std::vector<Index> subscripts);
+Expr holds(Guard guard);
+/// Any elementwise op but a cast or bitcast. Operands have one dtype, apart from Select's first.
+Expr apply(Op op, std::vector<Expr> operands);
+Expr in_form(Form form, const Expr& applied);
+Expr cast(const Expr& x, DType dtype);
+/// As `cast`, but a half that goes on to more arithmetic keeps all of its float32 bits.
+Expr unrounded_cast(const Expr& x, DType dtype);
+Expr bitcast(const Expr& x, DType dtype);
+
+/// An expression, or a number that takes the dtype of the expression beside it.
+struct ExprOrNumber {
+  ExprOrNumber(Expr e) : expr(std::move(e)) {}
+  ExprOrNumber(double value) : expr(real_literal(DType::F64, value)), is_number(true) {}
+  ExprOrNumber(std::integral auto value)
+      : expr(integer_literal(DType::I64, static_cast<int64_t>(value))), is_number(true) {}
+  Expr expr;
+  bool is_number = false;
+};
+
+Expr operator-(const Expr& x);
+Expr operator~(const Expr& x);
+Expr operator+(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator-(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator*(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator/(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator&(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator|(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator^(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator<<(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr operator>>(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr equal(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr less(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr less_equal(const ExprOrNumber& a, const ExprOrNumber& b);
+Expr select(const Expr& condition, const ExprOrNumber& a, const ExprOrNumber& b);
+/// `a * b + c`, with one rounding on targets that have the instruction and two elsewhere.
+Expr fma(const ExprOrNumber& a, const ExprOrNumber& b, const ExprOrNumber& c);
+
+// Traversal. Shared subexpressions are met once.
+
+/// Every subexpression of `roots`, operands first.
+std::vector<Expr> subexpressions(std::span<const Expr> roots);
+inline std::vector<Expr> subexpressions(const Expr& root) { return subexpressions({&root, 1}); }
+bool mentions(const Expr& e, const Index& variable);
+bool may_fault(const Expr& e);
+/// Whether a sum may take in `term` with one fused multiply-add.
+inline bool is_unrounded_product(const Expr& term) {
+  return term.is(Op::Mul) && term->form == Form::Unrounded && is_float(term->dtype);
+}
+
+/// Rebuilds expressions from the leaves up, passing each node to a rule after its operands.
+/// It remembers its results, so one rewriter serves many roots in linear time.
+class Rewriter {
+ public:
+  explicit Rewriter(std::function<Expr(const Expr&)> rule) : rule_(std::move(rule)) {}
+  Expr operator()(const Expr& e);
+
+ private:
+  std::function<Expr(const Expr&)> rule_;
+  ExprMap<Expr> done_;
+};
+
+/// A copy of the node `e` with `values` put into its own indices and guard.
+Expr substitute_node(const Expr& e, const Substitution& values);
+/// Puts `values` into every index and guard.
+Rewriter substituter(Substitution values);
+
+}  // namespace braze

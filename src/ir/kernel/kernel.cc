@@ -1,0 +1,173 @@
+#include "ir/kernel/kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/diagnostics.h"
+#include "ir/kernel/expr_text.h"
+
+namespace braze {
+namespace {
+
+std::string axes_text(const Axes& axes) {
+  std::vector<std::string> ranges;
+  for (const Index& axis : axes) ranges.push_back(fmt::format("{} < {}", axis, extent_of(axis)));
+  return fmt::format("({})", fmt::join(ranges, ", "));
+}
+
+void verify(const Kernel& kernel) {
+  std::map<BufferId, const Stage*> producers;
+  for (const Stage& stage : kernel.stages) {
+    const auto require = [&](bool holds, std::string_view what) {
+      if (!holds) internal_error("{} in\n{}", what, to_string(kernel));
+    };
+    const Buffer& target = kernel.buffers[stage.buffer];
+    require(stage.value->dtype == target.dtype, "a stage's type differs from its buffer's");
+    require(!stage.combiner || target.storage == Storage::Local, "a reduction is not local");
+    require(std::ranges::mismatch(kernel.outer, stage.axes).in1 == kernel.outer.end(),
+            "a stage lacks an outer axis");
+    const Axes axes = stage.all_axes();
+    for (const Expr& read : loads_of(stage.value)) {
+      const Storage storage = kernel.buffers[read->number].storage;
+      require(storage != Storage::Output && storage != Storage::Updated, "an output is read");
+      if (storage != Storage::Local) continue;
+      const auto producer = producers.find(static_cast<BufferId>(read->number));
+      require(producer != producers.end() && read->indices == producer->second->axes &&
+                  std::ranges::all_of(read->indices, [&](auto& i) { return contains(axes, i); }),
+              "a local is read early, or at another point");
+    }
+    require(producers.emplace(stage.buffer, &stage).second, "a buffer is written twice");
+  }
+}
+
+}  // namespace
+
+bool contains(const Axes& axes, const Index& axis) {
+  return std::ranges::find(axes, axis) != axes.end();
+}
+
+bool same_axes(const Axes& a, const Axes& b) { return std::ranges::is_permutation(a, b); }
+
+Axes joined(Axes a, const Axes& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+Shape extents_of(const Axes& axes) {
+  Shape extents;
+  for (const Index& axis : axes) extents.push_back(extent_of(axis));
+  return extents;
+}
+
+Axes substitute_axes(const Axes& axes, const Substitution& values) {
+  Axes result;
+  for (const Index& value : substitute(axes, values)) {
+    for_each_atom(value, [&](const AtomRef& atom) {
+      const Index axis = Polynomial::from(atom);
+      if (atom->kind == AtomKind::Variable && !contains(result, axis)) result.push_back(axis);
+    });
+  }
+  return result;
+}
+
+Stage substitute(const Stage& stage, const Substitution& values) {
+  Stage result = stage;
+  result.subscripts = substitute(stage.subscripts, values);
+  result.axes = substitute_axes(stage.axes, values);
+  result.reduced = substitute_axes(stage.reduced, values);
+  result.value = substituter(values)(stage.value);
+  return result;
+}
+
+Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change) {
+  std::ranges::transform(stage.subscripts, stage.subscripts.begin(), change);
+  stage.value = Rewriter([&](const Expr& e) {
+    ExprNode node = *e;
+    for (auto* list : {&node.indices, &node.guard})
+      std::ranges::transform(*list, list->begin(), change);
+    return Expr(std::move(node));
+  })(stage.value);
+  return stage;
+}
+
+bool reads(const Stage& stage, BufferId buffer) {
+  return std::ranges::any_of(loads_of(stage.value),
+                             [&](const Expr& e) { return e->number == buffer; });
+}
+
+std::vector<Expr> loads_of(const Expr& value) {
+  std::vector<Expr> loads = subexpressions(value);
+  std::erase_if(loads, [](const Expr& e) { return e->kind != ExprKind::Load; });
+  return loads;
+}
+
+std::string to_string(const Kernel& kernel) {
+  std::string text = fmt::format("kernel {}{} over {}\n", kernel.name,
+                                 print_parameters(kernel.buffers), axes_text(kernel.outer));
+  for (const Stage& stage : kernel.stages) {
+    Axes inner(stage.axes.begin() + std::min(std::ssize(kernel.outer), std::ssize(stage.axes)),
+               stage.axes.end());
+    if (stage.is_scatter()) inner = stage.reduced;
+    const std::string value = print_expr(stage.value, kernel.buffers, "    ", text);
+    text +=
+        fmt::format("  {}{} = ", kernel.buffers[stage.buffer].name, to_string(stage.subscripts));
+    if (stage.combiner) {
+      text += fmt::format(
+          "{} over {} of ",
+          stage.is_contraction
+              ? "dot"
+              : fmt::format("{}{}", stage.is_scan ? "running " : "", info(*stage.combiner).name),
+          axes_text(stage.reduced));
+    }
+    text += value + (inner.empty() ? "" : " for " + axes_text(inner)) + "\n";
+  }
+  return text;
+}
+
+std::string to_string(const Repetition& repetition) {
+  return fmt::format("repeat launches {} to {} for {}\n", repetition.first, repetition.end - 1,
+                     axes_text({repetition.step}));
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (size_t id = 0; id < program.tensors.size(); ++id) {
+    const Slot& slot = program.tensors[id];
+    text += fmt::format("t{}: {}{} ", id, name_of(slot.dtype), to_string(slot.shape));
+    text += slot.kind == Slot::Kind::Row ? fmt::format("is t{}[{}]\n", slot.whole, slot.row)
+                                         : fmt::format("holds %{}\n", slot.node);
+  }
+  for (const Kernel& kernel : program.kernels) text += "\n" + to_string(kernel);
+  text += "\n";
+  for (const Launch& launch : program.launches) {
+    text += fmt::format("launch {}(t{})  # {}\n", program.kernels[launch.kernel].name,
+                        fmt::join(launch.arguments, ", t"), fmt::join(launch.nodes, ", "));
+  }
+  for (const Repetition& repetition : program.repetitions) text += to_string(repetition);
+  return text;
+}
+
+void verify(const Program& program) {
+  for (const Kernel& kernel : program.kernels) verify(kernel);
+  std::vector<bool> written;
+  written.reserve(program.tensors.size());
+  for (const Slot& slot : program.tensors) {
+    written.push_back(slot.kind == Slot::Kind::Input || slot.kind == Slot::Kind::Constant);
+  }
+  for (const Launch& launch : program.launches) {
+    const Kernel& kernel = program.kernels[launch.kernel];
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      const TensorId tensor = launch.arguments[i];
+      const Slot& slot = program.tensors[tensor];
+      if (slot.kind == Slot::Kind::Row
+              ? !written[slot.whole]
+              : written[tensor] == (kernel.buffers[i].storage == Storage::Output)) {
+        internal_error("{} reads t{} too early, or writes it again", kernel.name, tensor);
+      }
+      written[tensor] = true;
+    }
+  }
+}
+
+}  // namespace braze

@@ -1,0 +1,183 @@
+#include "ir/loops/loops.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/diagnostics.h"
+#include "ir/kernel/expr_text.h"
+
+namespace braze {
+namespace {
+
+void print(const Block& block, const std::vector<Buffer>& buffers, const std::string& indent,
+           std::string& text) {
+  for (const Stmt& stmt : block) {
+    if (const auto* loop = std::get_if<Loop>(&stmt)) {
+      text += fmt::format("{}for {} < {}{}{}:\n", indent, loop->variable, extent_of(loop->variable),
+                          loop->tiling.is_plain() ? "" : " in " + to_string(loop->tiling),
+                          loop->binding.is_bound() ? " on " + to_string(loop->binding) : "");
+      print(loop->body, buffers, indent + "  ", text);
+    } else if (const auto* store = std::get_if<Store>(&stmt)) {
+      const std::string value = print_expr(store->value, buffers, indent, text);
+      text += fmt::format("{}{}[{}] {}= {}{}\n", indent, buffers[store->buffer].name, store->offset,
+                          store->combiner ? info(*store->combiner).name : "", value,
+                          print_guard(store->guard));
+    } else if (const auto* allocate = std::get_if<Allocate>(&stmt)) {
+      const auto& [id, size, offset, is_shared] = *allocate;
+      text += fmt::format("{}{}: {}{}[{}]{}\n", indent, buffers[id].name,
+                          is_shared ? "shared " : "", name_of(buffers[id].dtype), size,
+                          offset ? fmt::format(" at scratch + {}", *offset) : "");
+    } else if (const auto* prefetch = std::get_if<Prefetch>(&stmt)) {
+      text += fmt::format("{}prefetch {}[{}]\n", indent, buffers[prefetch->buffer].name,
+                          prefetch->offset);
+    } else if (const auto* combine = std::get_if<Combine>(&stmt)) {
+      text += fmt::format("{}combine {} by {}\n", indent, buffers[combine->buffer].name,
+                          info(combine->combiner).name);
+    } else if (const auto* prefix = std::get_if<Prefix>(&stmt)) {
+      text += fmt::format("{}{} = prefix of {} by {}, carried in {}\n", indent,
+                          buffers[prefix->result].name, buffers[prefix->part].name,
+                          info(prefix->combiner).name, buffers[prefix->carry].name);
+    } else {
+      text += indent + "barrier\n";
+    }
+  }
+}
+
+void substitute_in_place(Block& block, const Substitution& values, Rewriter& rewriter) {
+  for (Stmt& stmt : block) {
+    if (auto* loop = std::get_if<Loop>(&stmt)) {
+      loop->variable = substitute(loop->variable, values);
+      substitute_in_place(loop->body, values, rewriter);
+    } else if (auto* store = std::get_if<Store>(&stmt)) {
+      store->offset = substitute(store->offset, values);
+      store->value = rewriter(store->value);
+      store->guard = simplify_guard(substitute(store->guard, values));
+    } else if (auto* prefetch = std::get_if<Prefetch>(&stmt)) {
+      prefetch->offset = substitute(prefetch->offset, values);
+    }
+  }
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Function& function) : function_(function) {}
+
+  void check(const Block& block, const Axes& variables, std::set<BufferId> locals) const {
+    for (const Stmt& stmt : block) {
+      if (const auto* loop = std::get_if<Loop>(&stmt)) {
+        check(extent_of(loop->variable), variables);
+        check(loop->body, joined(variables, {loop->variable}), locals);
+      } else if (const auto* store = std::get_if<Store>(&stmt)) {
+        check(*store, variables, locals);
+      } else if (const auto* allocate = std::get_if<Allocate>(&stmt)) {
+        check(allocate->size, {});
+        require(!function_.team || allocate->size.constant(), "a GPU's local has no fixed size");
+        locals.insert(allocate->buffer);
+      }
+    }
+  }
+
+ private:
+  void require(bool holds, std::string_view what) const {
+    if (!holds) internal_error("{} in\n{}", what, to_string(function_));
+  }
+
+  void check(const Index& e, const Axes& variables, size_t operands = 0) const {
+    for_each_atom(e, [&](const AtomRef& atom) {
+      if (atom->kind != AtomKind::Variable) return;
+      const Index leaf = Polynomial::from(atom);
+      bool bound = contains(variables, leaf) || lanes_of(leaf) > 1;
+      for (size_t k = 0; k < operands; ++k)
+        bound = bound || leaf == gathered(static_cast<int>(k), extent_of(leaf));
+      require(bound, atom->name + " is out of scope");
+    });
+  }
+
+  void check(const Store& store, const Axes& variables, const std::set<BufferId>& locals) const {
+    const auto check_use = [&](int64_t id, DType dtype, Storage forbidden) {
+      const Buffer& buffer = function_.buffers[id];
+      require(buffer.dtype == dtype && buffer.storage != forbidden &&
+                  (buffer.storage != Storage::Local || locals.contains(static_cast<BufferId>(id))),
+              buffer.name + " is misused");
+    };
+    check_use(store.buffer, store.value->dtype, Storage::Input);
+    require(store.value->lanes <= lanes_of(store.offset), "a vector is stored at one address");
+    for (const Index& e : joined({store.offset}, store.guard)) check(e, variables);
+    for (const Expr& part : subexpressions(store.value)) {
+      if (part->kind == ExprKind::Load) check_use(part->number, part->dtype, Storage::Output);
+      for (const Index& e : joined(part->indices, part->guard))
+        check(e, variables, part->operands.size());
+    }
+  }
+
+  const Function& function_;
+};
+
+}  // namespace
+
+void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit) {
+  for (const Stmt& stmt : block) {
+    visit(stmt);
+    if (const auto* loop = std::get_if<Loop>(&stmt)) for_each_stmt(loop->body, visit);
+  }
+}
+
+std::vector<Expr> stored_values(const Block& block) {
+  std::vector<Expr> values;
+  for_each_stmt(block, [&](const Stmt& stmt) {
+    if (const auto* store = std::get_if<Store>(&stmt)) values.push_back(store->value);
+  });
+  return values;
+}
+
+Block rewrite_values(Block block, Rewriter& rewriter) {
+  substitute_in_place(block, {}, rewriter);
+  return block;
+}
+
+Block substitute(Block block, const Substitution& values) {
+  Rewriter rewriter = substituter(values);
+  substitute_in_place(block, values, rewriter);
+  return block;
+}
+
+std::string to_string(const Tiling& tiling) {
+  return fmt::format("{} x {}", fmt::join(tiling.copies, "|"), tiling.lanes);
+}
+
+std::string to_string(const Binding& binding) {
+  return fmt::format("{} threads {} apart", binding.count, binding.stride);
+}
+
+std::string to_string(const Team& team) {
+  return fmt::format("{} {}team{} of {}", team.per_block, team.is_interleaved ? "interleaved " : "",
+                     team.per_block == 1 ? "" : "s", team.size);
+}
+
+std::string to_string(const Function& function) {
+  std::string text =
+      fmt::format("function {}{}\n", function.name, print_parameters(function.buffers));
+  if (function.team) {
+    text += fmt::format("  in {}, with {} indices{}{}\n", to_string(*function.team),
+                        name_of(function.index_type),
+                        function.precondition.is_aligned ? ", aligned" : "",
+                        print_guard(function.precondition.sizes));
+  } else if (!function.precondition.always_holds()) {
+    text += fmt::format(" {}\n", print_guard(function.precondition.sizes));
+  }
+  std::string indent = "  ";
+  for (const Index& task : function.tasks) {
+    text += fmt::format("{}parallel {} < {}:\n", indent, task, extent_of(task));
+    indent += "  ";
+  }
+  print(function.body, function.buffers, indent, text);
+  return text;
+}
+
+void verify(const Function& function) {
+  Verifier(function).check(function.body, function.tasks, {});
+}
+
+}  // namespace braze

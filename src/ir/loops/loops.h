@@ -1,0 +1,173 @@
+#pragma once
+
+// The loop IR. Every buffer has one subscript here: an offset in elements.
+//
+// An expression is evaluated where it is first used, and that value serves later statements of the
+// same block and of loops within it. So within a block, an element is loaded only after its
+// last store.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/kernel/kernel.h"
+
+namespace braze {
+
+/// How a loop's iterations are grouped. Grouped iterations go through the whole body together,
+/// inner loops included.
+struct Tiling {
+  /// Iterations in one vector.
+  int lanes = 1;
+  /// Vectors, or single iterations, in one step: the first for as long as it fits, then the next.
+  std::vector<int> copies = {1};
+
+  [[nodiscard]] bool is_plain() const { return lanes == 1 && copies.size() == 1; }
+  friend bool operator==(const Tiling&, const Tiling&) = default;
+};
+
+/// On a GPU, the threads that run a task together. A block holds one team, or several.
+struct Team {
+  int size = 1;
+  int per_block = 1;
+  /// Whether neighbouring threads belong to different teams, as they do down a matrix's columns.
+  bool is_interleaved = false;
+};
+
+/// Deals a loop's iterations to a team: member m takes those equal to m / stride, modulo `count`.
+/// Every member runs whatever is in no such loop.
+struct Binding {
+  int count = 1;
+  int stride = 1;
+
+  [[nodiscard]] bool is_bound() const { return count > 1; }
+  friend bool operator==(const Binding&, const Binding&) = default;
+};
+
+/// When a function may be called.
+struct Precondition {
+  /// In terms of symbols alone.
+  Guard sizes;
+  /// Whether every parameter has to be aligned to `kVectorAlignment`.
+  bool is_aligned = false;
+
+  [[nodiscard]] bool always_holds() const { return sizes.empty() && !is_aligned; }
+};
+
+/// The bytes in a GPU thread's widest access.
+constexpr int kVectorAlignment = 16;
+constexpr int kWarpThreads = 32;
+/// In a block.
+constexpr int kMostThreads = 1024;
+
+struct Stmt;
+using Block = std::vector<Stmt>;
+
+/// Runs `variable` over its extent.
+struct Loop {
+  Index variable;
+  Block body;
+  /// For a CPU, plain once the function is vectorised. For a GPU, a loop with lanes runs at most
+  /// that many times, and copies ask for unrolling.
+  Tiling tiling = {};
+  Binding binding = {};
+};
+
+/// Where `guard` holds, `buffer[offset] = value`, or `combiner(buffer[offset], value)`.
+struct Store {
+  BufferId buffer;
+  Index offset;
+  Expr value;
+  std::optional<Op> combiner = {};
+  Guard guard = {};
+};
+
+/// Gives a local new, undefined elements for the rest of the block.
+struct Allocate {
+  BufferId buffer;
+  Index size;
+  /// In bytes within the thread's scratch memory; without it, registers or the stack.
+  std::optional<Index> scratch_offset = {};
+  /// Whether a team has one copy between them, and not one for each member.
+  bool is_shared = false;
+};
+
+/// Asks a CPU to fetch `buffer[offset]`, which need not exist, into its second cache.
+struct Prefetch {
+  BufferId buffer;
+  Index offset;
+};
+
+/// Waits for the whole team, whose stores to shared locals are then visible.
+struct Barrier {};
+
+/// Makes each of the local's `size` elements, in every member's copy, the fold of all the copies.
+struct Combine {
+  BufferId buffer;
+  Index size;
+  Op combiner;
+};
+
+/// One round of a team's scan, on locals of one element. In each member, `result` becomes the fold
+/// of `carry` and the earlier members' `part`s. Then `carry` takes in all of the parts.
+struct Prefix {
+  BufferId result;
+  BufferId part;
+  BufferId carry;
+  Op combiner;
+};
+
+struct Stmt : std::variant<Loop, Store, Allocate, Prefetch, Barrier, Combine, Prefix> {
+  using variant::variant;
+};
+
+/// A constant parameter laid out anew: the element at row-major position p of `extents` is the
+/// original's at `start + p . strides`, or 0 past its ends.
+struct Packing {
+  BufferId buffer;
+  int64_t start;
+  std::vector<int64_t> extents;
+  std::vector<int64_t> strides;
+
+  friend bool operator==(const Packing&, const Packing&) = default;
+};
+
+/// A kernel as loops.
+struct Function {
+  std::string name;
+  /// Parameters first.
+  std::vector<Buffer> buffers;
+  /// `body` runs once for each point of these axes, in any order and on any thread.
+  Axes tasks;
+  Block body;
+  std::vector<Packing> packings;
+  /// Roughly, for all tasks on one core.
+  Index cycles;
+  Index scratch_bytes;
+  /// Set for a GPU.
+  std::optional<Team> team = {};
+  Precondition precondition = {};
+  /// The type that holds every index.
+  DType index_type = DType::I64;
+};
+
+/// Calls `visit` on each statement, a loop before its body.
+void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit);
+/// The value of each store, in order.
+std::vector<Expr> stored_values(const Block& block);
+/// `block` with every stored value passed through `rewriter`.
+Block rewrite_values(Block block, Rewriter& rewriter);
+/// `block` with `values` put into every index.
+Block substitute(Block block, const Substitution& values);
+
+std::string to_string(const Tiling& tiling);
+std::string to_string(const Binding& binding);
+std::string to_string(const Team& team);
+std::string to_string(const Function& function);
+/// Throws unless every variable and local is in scope where it is used, and stores fit their
+/// buffers.
+void verify(const Function& function);
+
+}  // namespace braze

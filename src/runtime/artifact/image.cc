@@ -1,0 +1,73 @@
+#include "runtime/artifact/image.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/artifact/file.h"
+#include "runtime/artifact/format.h"
+
+namespace braze::runtime {
+namespace {
+
+[[noreturn]] void fail_as_changed() {
+  fail(BRAZE_BAD_ARTIFACT, "the file changed while it was being read");
+}
+
+/// A regular file that starts and ends as an artifact does, and so is worth reading whole.
+class ArtifactFile : public File {
+ public:
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  explicit ArtifactFile(const char* path)
+      : File(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), "open the file"), opened_(status()) {
+    if (!S_ISREG(opened_.st_mode)) fail(BRAZE_BAD_ARTIFACT, "not a regular file");
+    std::array<std::byte, kEndBytes> start;
+    std::array<std::byte, kEndBytes> end;
+    const size_t count = std::min(size(), kEndBytes);
+    fill(0, std::span(start).first(count));
+    fill(size() - count, std::span(end).first(count));
+    format_version(std::span(start).first(count), std::span(end).first(count));
+  }
+
+  [[nodiscard]] size_t size() const { return opened_.st_size; }
+
+  void fill(size_t offset, std::span<std::byte> bytes) const {
+    if (read(offset, bytes)) return;
+    if (errno == ENODATA) fail_as_changed();
+    fail_to("read the file");
+  }
+
+  /// The weights of formats 1 and 2 have no hash that would show a mixture of two files.
+  void require_unchanged() const {
+    const timespec now = status().st_mtim;
+    if (now.tv_sec != opened_.st_mtim.tv_sec || now.tv_nsec != opened_.st_mtim.tv_nsec)
+      fail_as_changed();
+  }
+
+ private:
+  struct stat opened_;
+};
+
+}  // namespace
+
+Image Image::read(const char* path) {
+  const ArtifactFile file(path);
+  Image image(Mapping::allocate(file.size()), file.size());
+  file.fill(0, image.bytes());
+  file.require_unchanged();
+  return image;
+}
+
+Image Image::map(const char* path) {
+  const ArtifactFile file(path);
+  return {Mapping::of_file(file, file.size()), file.size()};
+}
+
+Image Image::copy(std::span<const std::byte> bytes) {
+  Image image(Mapping::allocate(bytes.size()), bytes.size());
+  std::ranges::copy(bytes, image.bytes().begin());
+  return image;
+}
+
+}  // namespace braze::runtime

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "runtime/artifact/loaded_artifact.h"
+#include "runtime/execution/workspace.h"
+
+namespace braze::runtime {
+
+/// Is called just before and just after each launch, on the thread that runs the model.
+using Observer = std::function<void(bool has_ended, int64_t tasks)>;
+
+/// Calls the artifact's code on the tensors that `workspace` has bound. Fails if a kernel faults,
+/// or if the run is stopped.
+void run(const LoadedArtifact& artifact, Workspace& workspace, const braze_run_options& options,
+         const Observer* observer = nullptr);
+
+}  // namespace braze::runtime

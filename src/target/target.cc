@@ -1,0 +1,100 @@
+#include "target/target.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <thread>
+
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+Target x86_level(int level) {
+  Target target{
+      .name = fmt::format("x86-64-v{}", level), .tuning = "generic", .features = "sse4.2"};
+  if (level >= 3) {
+    target.features += ",avx,avx2,fma,f16c,bmi,bmi2";
+    target.vector_bytes = 32;
+    target.has_fma = target.has_f16_casts = true;
+  }
+  if (level >= 4) {
+    target.features += ",avx512f,avx512bw,avx512cd,avx512dq,avx512vl";
+    target.vector_bytes = 64;
+    target.vector_registers = 32;
+    target.l2_bytes = 1 << 20;
+  }
+  return target;
+}
+
+/// ARMv8.0-A, which every 64-bit ARM processor runs.
+Target aarch64() {
+  return {.name = "aarch64",
+          .family = CpuFamily::Arm,
+          .tuning = "generic",
+          .features = "neon",
+          .vector_registers = 32,
+          .has_fma = true,
+          .has_f16_casts = true};
+}
+
+Target host() {
+  const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                  __builtin_cpu_supports("bmi2");
+  const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512vl");
+  Target target = x86_level(2 + (v3 ? 1 : 0) + (v4 ? 1 : 0));
+  target.tuning = "native";
+
+  target.l1_ways =
+      static_cast<int>(std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_ASSOC), target.l1_ways));
+  target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
+  target.cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+  return target;
+}
+
+std::optional<Target> cuda(const std::string& name) {
+  constexpr std::string_view kPrefix = "cuda:sm_";
+  constexpr int kOldest = 75;
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  int architecture = 0;
+  const char* end = name.data() + name.size();
+  if (std::from_chars(name.data() + kPrefix.size(), end, architecture).ptr != end)
+    return std::nullopt;
+  if (architecture < kOldest)
+    refuse("target '{}': the oldest architecture is sm_{}", name, kOldest);
+  return Target{.name = fmt::format("{}{}", kPrefix, architecture),
+                .tuning = "generic",
+                .features = "",
+                .vector_bytes = 128,
+                .has_fma = true,
+                .l2_bytes = 256 << 10,
+                .cores = 128,
+                .cuda_architecture = architecture,
+                .code_budget = 40'000};
+}
+
+}  // namespace
+
+Precision parse_precision(std::string_view name) {
+  if (name == "exact") return Precision::Exact;
+  if (name == "fast") return Precision::Fast;
+  refuse("unknown precision '{}': the precisions are exact and fast", name);
+}
+
+Target find_target(const std::string& name) {
+  if (name == "native") return host();
+  for (int level = 2; level <= 4; ++level) {
+    if (Target target = x86_level(level); target.name == name) return target;
+  }
+  if (Target target = aarch64(); target.name == name) return target;
+  if (auto target = cuda(name)) return *target;
+  refuse(
+      "unknown target '{}': the targets are native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, "
+      "cuda, and cuda:sm_90 and its like",
+      name);
+}
+
+}  // namespace braze
