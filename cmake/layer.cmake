@@ -12,6 +12,8 @@ function(braze_layer name)
   add_library(braze_${name} STATIC ${sources})
   target_include_directories(braze_${name} PUBLIC
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  # A `default` does not excuse a switch from naming every enumerator.
+  target_compile_options(braze_${name} PRIVATE -Wswitch-enum)
   list(TRANSFORM layer_USES PREPEND braze_)
   target_link_libraries(braze_${name} PUBLIC fmt::fmt ${layer_USES} PRIVATE ${layer_LINKS})
   check_includes(braze_${name} ${layer_USES})

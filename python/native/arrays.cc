@@ -13,37 +13,11 @@
 #include <utility>
 
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 #include "names.h"
 
 namespace braze::python {
 namespace {
-
-struct Spelling {
-  braze_dtype dtype;
-  char numpy_kind;
-  int numpy_type;
-  nb::dlpack::dtype_code dlpack_code;
-  int bytes;
-};
-
-using enum nb::dlpack::dtype_code;
-
-/// In the order of braze_dtype.
-constexpr auto kSpellings = std::to_array<Spelling>({
-    {BRAZE_BOOL, 'b', NPY_BOOL, Bool, 1},
-    {BRAZE_INT8, 'i', NPY_INT8, Int, 1},
-    {BRAZE_INT16, 'i', NPY_INT16, Int, 2},
-    {BRAZE_INT32, 'i', NPY_INT32, Int, 4},
-    {BRAZE_INT64, 'i', NPY_INT64, Int, 8},
-    {BRAZE_UINT8, 'u', NPY_UINT8, UInt, 1},
-    {BRAZE_UINT16, 'u', NPY_UINT16, UInt, 2},
-    {BRAZE_UINT32, 'u', NPY_UINT32, UInt, 4},
-    {BRAZE_UINT64, 'u', NPY_UINT64, UInt, 8},
-    {BRAZE_FLOAT16, 'f', NPY_FLOAT16, Float, 2},
-    {BRAZE_BFLOAT16, '\0', NPY_NOTYPE, Bfloat, 2},
-    {BRAZE_FLOAT32, 'f', NPY_FLOAT32, Float, 4},
-    {BRAZE_FLOAT64, 'f', NPY_FLOAT64, Float, 8},
-});
 
 /// Called at first use, so that the command line starts without NumPy.
 void import_numpy() {
@@ -59,6 +33,10 @@ PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObjec
 
 std::string class_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
+std::optional<braze_dtype> as_c_dtype(std::optional<DType> dtype) {
+  return dtype ? std::optional(static_cast<braze_dtype>(*dtype)) : std::nullopt;
+}
+
 std::optional<braze_dtype> dtype_of(PyArrayObject* array) {
   const PyArray_Descr& descr = *PyArray_DESCR(array);
   if (PyArray_ISUSERDEF(array)) {
@@ -66,28 +44,40 @@ std::optional<braze_dtype> dtype_of(PyArrayObject* array) {
     const bool is_bfloat16 = std::string_view(name.c_str()).ends_with("bfloat16");
     return is_bfloat16 ? std::optional(BRAZE_BFLOAT16) : std::nullopt;
   }
-  for (const Spelling& spelling : kSpellings) {
-    if (spelling.numpy_kind == descr.kind && spelling.bytes == PyArray_ITEMSIZE(array)) {
-      return spelling.dtype;
-    }
-  }
-  return std::nullopt;
+  // Opaque bytes are no number.
+  if (descr.kind == 'V') return std::nullopt;
+  return as_c_dtype(find_dtype([&](const DTypeInfo& row) {
+    return row.numpy_kind == descr.kind && row.bytes() == PyArray_ITEMSIZE(array);
+  }));
 }
 
 std::optional<braze_dtype> dtype_of(nb::dlpack::dtype dtype) {
-  for (const Spelling& spelling : kSpellings) {
-    if (static_cast<uint8_t>(spelling.dlpack_code) == dtype.code &&
-        spelling.bytes * 8 == dtype.bits && dtype.lanes == 1) {
-      return spelling.dtype;
+  const auto* found = std::ranges::find(
+      kAllDTypes, dtype, [](DType t) { return dlpack_dtype(static_cast<braze_dtype>(t)); });
+  return found == kAllDTypes.end() ? std::nullopt : as_c_dtype(*found);
+}
+
+/// NumPy's number for the type that stores `dtype`: for one that it lacks, an unsigned integer.
+int numpy_type(braze_dtype dtype) {
+  static const auto kNumbers = [] {
+    std::array<int, kDTypes.size()> numbers{};
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      const char kind = kDTypes[i].numpy_kind == 'V' ? 'u' : kDTypes[i].numpy_kind;
+      const nb::str code(fmt::format("{}{}", kind, kDTypes[i].bytes()).c_str());
+      PyArray_Descr* descr = nullptr;
+      if (PyArray_DescrConverter(code.ptr(), &descr) == 0) throw nb::python_error();
+      numbers[i] = descr->type_num;
+      Py_DECREF(descr);
     }
-  }
-  return std::nullopt;
+    return numbers;
+  }();
+  return kNumbers[dtype];
 }
 
 /// A new reference.
 PyArray_Descr* descr_of(const braze_tensor& output) {
   if (output.dtype != BRAZE_BFLOAT16) {
-    return PyArray_DescrFromType(kSpellings[output.dtype].numpy_type);
+    return PyArray_DescrFromType(numpy_type(output.dtype));
   }
   nb::object module = nb::steal(PyImport_ImportModule("ml_dtypes"));
   if (!module) {
@@ -136,10 +126,14 @@ Tensor copy_of(const braze_tensor& view) {
 }
 
 nb::dlpack::dtype dlpack_dtype(braze_dtype dtype) {
-  const Spelling& spelling = kSpellings[dtype];
-  return {.code = static_cast<uint8_t>(spelling.dlpack_code),
-          .bits = static_cast<uint8_t>(spelling.bytes * 8),
-          .lanes = 1};
+  using enum nb::dlpack::dtype_code;
+  const DTypeInfo& type = kDTypes[dtype];
+  const auto code = type.kind == NumberKind::Bool       ? Bool
+                    : type.kind == NumberKind::Signed   ? Int
+                    : type.kind == NumberKind::Unsigned ? UInt
+                    : dtype == BRAZE_BFLOAT16           ? Bfloat
+                                                        : Float;
+  return {.code = static_cast<uint8_t>(code), .bits = static_cast<uint8_t>(type.bits), .lanes = 1};
 }
 
 Inputs::Inputs(nb::handle mapping) {
@@ -188,11 +182,11 @@ void Inputs::add_dlpack(const char* name, nb::handle value) {
   const braze_tensor view = view_of("input", name, tensor);
 
   // View it as a NumPy array, to have NumPy copy it if it is strided. Only the width matters.
-  const Spelling& storage = kSpellings[view.dtype == BRAZE_BFLOAT16 ? BRAZE_UINT16 : view.dtype];
   std::array<npy_intp, BRAZE_MAX_RANK> strides = {};
-  for (int axis = 0; axis < view.rank; ++axis) strides[axis] = tensor.stride(axis) * storage.bytes;
+  for (int axis = 0; axis < view.rank; ++axis)
+    strides[axis] = tensor.stride(axis) * kDTypes[view.dtype].bytes();
   add_array(name, view.dtype,
-            checked(PyArray_New(&PyArray_Type, view.rank, view.shape, storage.numpy_type,
+            checked(PyArray_New(&PyArray_Type, view.rank, view.shape, numpy_type(view.dtype),
                                 strides.data(), view.data, 0, 0, nullptr)));
 }
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 #include "ir/limits.h"
 
 namespace braze {
@@ -17,9 +18,11 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-/// In DType's order.
-constexpr std::array<std::string_view, 13> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                                         "u4", "u8", "f2", "V2", "f4", "f8"};
+
+/// As NumPy's "f4", without the byte order.
+std::string type_code(const DTypeInfo& type) {
+  return fmt::format("{}{}", type.numpy_kind, type.bytes());
+}
 
 struct Header {
   DType dtype = DType::F32;
@@ -55,11 +58,11 @@ class HeaderParser {
     const std::string_view type = quoted();
     header_.big_endian = type.starts_with('>');
     const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* found = std::ranges::find(kTypeCodes, code);
-    if (found == kTypeCodes.end()) {
+    const auto found = find_dtype([&](const DTypeInfo& row) { return type_code(row) == code; });
+    if (!found) {
       refuse("expected bools, integers or floats of at most 64 bits, got dtype '{}'", type);
     }
-    header_.dtype = static_cast<DType>(found - kTypeCodes.begin());
+    header_.dtype = *found;
   }
 
   void parse_order() {
@@ -178,10 +181,9 @@ Tensor decode_npy(std::string_view bytes) {
 }
 
 std::string encode_npy(const Tensor& tensor) {
-  std::string header =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  kTypeCodes[static_cast<size_t>(tensor.dtype())], fmt::join(tensor.shape(), ", "),
-                  tensor.shape().size() == 1 ? "," : "");
+  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   type_code(info(tensor.dtype())), fmt::join(tensor.shape(), ", "),
+                                   tensor.shape().size() == 1 ? "," : "");
   // Spaces and a newline end the header, so that the elements start at a multiple of 64 bytes.
   constexpr size_t kPreambleBytes = kMagic.size() + 4;
   header.append(63 - (kPreambleBytes + header.size()) % 64, ' ').push_back('\n');

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
+#include "ir/kernel/memory_access.h"
 
 namespace braze::explain {
 namespace {

@@ -102,7 +102,7 @@ std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& us
     return Refusal{"what lies between the products is needed elsewhere, or is long"};
   auto group = chain(flow, {stages.begin(), stages.end()});
   if (!group) return Refusal{"a result is read at other points than its own"};
-  for (Member& member : *group) {
+  for (GroupedStage& member : *group) {
     member.is_softmax_part = member.stage != last;
     member.is_matmul = false;
   }

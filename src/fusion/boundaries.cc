@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/graph/access.h"
+#include "ir/limits.h"
 #include "target/node_cost.h"
 
 namespace braze {
@@ -11,8 +12,8 @@ namespace {
 
 /// Arithmetic that hides behind the memory traffic of whatever it is broadcast into.
 constexpr double kFreeInstructions = 4;
-/// What reading only broadcast operands comes to, in instructions.
-constexpr double kNoTraffic = 0.25;
+/// A node that loads fewer bytes than this for each element reads only broadcast operands.
+constexpr double kNoTraffic = 0.125;
 /// These bound the size of one stage's expression and indices.
 constexpr double kMostInstructions = 400;
 constexpr int kMostDepth = 100;
@@ -30,8 +31,7 @@ struct Demand {
 
 /// What asking for one element costs, with everything that is recomputed for it.
 struct Expense {
-  double arithmetic = 0;
-  double memory = 0;
+  Work work = {};
   int depth = 0;
   int joins = 0;
   int seams = 0;
@@ -95,13 +95,13 @@ std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& re
 }
 
 Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expense>& known) {
-  Expense expense{.arithmetic = static_cast<double>(info(node.op).cost)};
+  Expense expense{.work = {.instructions = static_cast<double>(info(node.op).cost)}};
   for (const NodeId id : distinct_operands(node)) {
     const Expense& operand = known[id];
-    expense.arithmetic += operand.arithmetic;
+    expense.work.instructions += operand.work.instructions;
     // What is broadcast stays in the cache.
-    expense.memory +=
-        operand.memory * std::min(estimate_elements(graph[id]) / estimate_elements(node), 1.0);
+    expense.work.bytes +=
+        operand.work.bytes * std::min(estimate_elements(graph[id]) / estimate_elements(node), 1.0);
     expense.depth = std::max(expense.depth, operand.depth + 1);
     expense.joins = std::max(expense.joins, operand.joins);
     expense.seams = std::max(expense.seams, operand.seams);
@@ -113,20 +113,21 @@ Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expen
 }
 
 bool is_worth_storing(const Node& node, const Expense& expense, const Demand& demand) {
-  if (expense.arithmetic > kMostInstructions || expense.depth > kMostDepth ||
+  if (expense.work.instructions > kMostInstructions || expense.depth > kMostDepth ||
       expense.joins > kMostJoins || expense.seams > kMostSeams) {
     return true;
   }
   // A mask that follows from positions is cheaper to compute than to load, however often it is
   // used.
   const bool is_made_in_place =
-      expense.memory < kNoTraffic && expense.arithmetic <= 4 * kFreeInstructions;
+      expense.work.bytes < kNoTraffic && expense.work.instructions <= 4 * kFreeInstructions;
   if (is_view(node.op) || is_made_in_place) return false;
   const double repeats =
-      expense.arithmetic > kFreeInstructions ? demand.evaluations : demand.passes;
-  const double recomputing =
-      (repeats - 1) * expense.arithmetic + (demand.passes - 1) * expense.memory;
-  return recomputing > (1 + demand.passes) * traffic(node);
+      expense.work.instructions > kFreeInstructions ? demand.evaluations : demand.passes;
+  const Work recomputing = {(repeats - 1) * expense.work.instructions,
+                            (demand.passes - 1) * expense.work.bytes};
+  const Work storing = {.bytes = (1 + demand.passes) * size_of(node.dtype)};
+  return cycles_per_element(recomputing) > cycles_per_element(storing);
 }
 
 }  // namespace
@@ -143,7 +144,8 @@ std::vector<bool> find_boundaries(const Graph& graph, const std::vector<bool>& u
     boundary[id] = !in_memory && (boundary[id] || is_worth_storing(node, expense, demand[id]));
     if (unfused[id] && (node.operands.empty() ? node.op == Op::Constant : !is_view(node.op)))
       boundary[id] = true;
-    expenses.push_back(in_memory || boundary[id] ? Expense{.memory = traffic(node)} : expense);
+    const Expense loading = {.work = {.bytes = static_cast<double>(size_of(node.dtype))}};
+    expenses.push_back(in_memory || boundary[id] ? loading : expense);
   }
   return boundary;
 }

@@ -4,23 +4,14 @@
 #include <numeric>
 #include <utility>
 
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
+#include "target/kernel_cost.h"
 
 namespace braze {
 namespace {
 
-/// The code of a stage's loops, and of a product's tiles and variants.
-constexpr int64_t kLoopCode = 16;
-constexpr int64_t kProductCode = 200;
 /// How many times larger than a kernel's arguments its values may be, if they are to be stored.
 constexpr double kMostGrowth = 8;
-
-int64_t code_size(const Kernel& kernel) {
-  int64_t size = 0;
-  for (const Stage& stage : kernel.stages)
-    size += total_cost(stage.value) + (stage.is_contraction ? kProductCode : kLoopCode);
-  return size;
-}
 
 /// As attention does, or a sum over all pairs of elements.
 bool saves_much_memory(const Program& program, const Launch& launch) {

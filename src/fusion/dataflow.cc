@@ -6,9 +6,11 @@
 #include "fusion/axes.h"
 #include "fusion/memory_order.h"
 #include "fusion/unrounded_halves.h"
+#include "ir/diagnostics.h"
 #include "ir/graph/access.h"
 #include "ir/interruption.h"
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
+#include "ir/kernel/memory_access.h"
 
 namespace braze {
 namespace {
@@ -202,16 +204,28 @@ class StageBuilder {
         return concat(node, position, guard);
       case Op::Gather:
         return read(node.operands[0], subscripts(id, 1, position, guard), guard);
-      case Op::Cast: {
-        const Expr x = read(node.operands[0], position, guard);
-        const bool rounds = is_half(node.dtype) && is_explicit_cast(node);
-        return rounds ? cast(x, node.dtype) : unrounded_cast(x, node.dtype);
-      }
-      case Op::Bitcast:
-        return bitcast(read(node.operands[0], position, guard), node.dtype);
-      default:
-        return unrounded_cast(arithmetic(id, position, guard), node.dtype);
+      BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
+        return elementwise(id, position, guard);
+      // These are in memory, or have stages of their own, or were taken above.
+      case Op::Input:
+      case Op::Scatter:
+      case Op::Scan:
+      case Op::Reduce:
+      case Op::Dot:
+      case Op::Recur:
+      BRAZE_CASES(BRAZE_VIEW_OPS)
+        break;
     }
+    internal_error("{} cannot be computed within an expression", info(node.op).name);
+  }
+
+  Expr elementwise(NodeId id, const Position& position, const Guard& guard) {
+    const Node& node = graph_[id];
+    if (node.op == Op::Bitcast) return bitcast(read(node.operands[0], position, guard), node.dtype);
+    if (node.op != Op::Cast) return unrounded_cast(arithmetic(id, position, guard), node.dtype);
+    const Expr x = read(node.operands[0], position, guard);
+    const bool rounds = is_half(node.dtype) && is_explicit_cast(node);
+    return rounds ? cast(x, node.dtype) : unrounded_cast(x, node.dtype);
   }
 
   Expr arithmetic(NodeId id, const Position& position, const Guard& guard) {

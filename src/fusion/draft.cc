@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <iterator>
 #include <utility>
 
 #include "fusion/axes.h"
 #include "ir/graph/access.h"
+#include "target/vector_plan.h"
 
 namespace braze {
 namespace {
@@ -31,31 +32,18 @@ Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Exp
   return {buffer, std::move(subscripts), std::move(axes), {}, std::nullopt, std::move(value)};
 }
 
-std::vector<int> depths_of(const Draft& draft) {
-  std::vector<int> depths;
-  std::map<int64_t, int> ready_at;
-  for (const Stage& stage : draft) {
-    int depth = 0;
-    for (const Expr& read : loads_of(stage.value)) depth = std::max(depth, ready_at[read->number]);
-    ready_at[stage.buffer] = depth + (stage.combiner ? 1 : 0);
-    depths.push_back(depth);
-  }
-  return depths;
+std::vector<StageSummary> summaries_of(const Draft& draft) {
+  std::vector<StageSummary> summaries;
+  std::ranges::transform(draft, std::back_inserter(summaries), summary_of);
+  return summaries;
 }
 
-/// Within a depth, a producer has no more axes than its reader, so it stays ahead.
 Draft sorted_into_sweeps(const Draft& draft) {
-  const std::vector<int> depths = depths_of(draft);
-  std::multimap<std::tuple<int, size_t, ptrdiff_t>, Stage> sorted;
-  for (size_t i = 0; i < draft.size(); ++i) {
-    const Axes axes = draft[i].all_axes();
-    const auto first_alike = std::ranges::find_if(
-        draft, [&](const Stage& other) { return same_axes(other.all_axes(), axes); });
-    sorted.emplace(std::tuple(depths[i], axes.size(), first_alike - draft.begin()), draft[i]);
+  Draft sorted;
+  for (const std::vector<size_t>& sweep : sort_into_sweeps(summaries_of(draft))) {
+    for (const size_t place : sweep) sorted.push_back(draft[place]);
   }
-  Draft result;
-  for (auto& [key, stage] : sorted) result.push_back(std::move(stage));
-  return result;
+  return sorted;
 }
 
 Draft without_unread_locals(const Draft& draft) {
@@ -82,7 +70,7 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
   if (reduction == draft.end() || !same_axes(reduction->axes, outer)) return std::nullopt;
 
   Sweep sweep{reduction->all_axes(), reduction->reduced, {}};
-  const std::vector<int> depths = depths_of(draft);
+  const std::vector<int> depths = reduction_depths(summaries_of(draft));
   for (size_t i = 0; i < draft.size(); ++i) {
     const Stage& stage = draft[i];
     if (depths[i] > 0 && stage.all_axes().size() == outer.size()) continue;
@@ -93,7 +81,8 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
     for (const Access& access : accesses_of(stage, std::not_fn(is_local)))
       sweep.accesses.push_back(access);
   }
-  const VectorPlan plan = plan_vectors(outer, {sweep}, target.is_gpu() ? kBlockColumns : 8);
+  const VectorPlan plan =
+      plan_vectors(outer, {sweep}, target.is_gpu() ? kBlockColumns : 8, target.machine);
   // Rows are presumed to be many if their number is open, but columns seldom fill a GPU.
   const bool gpu_columns = target.is_gpu() && plan.outer_axis;
   const bool is_open = !product(extents_of(outer)).constant() && !gpu_columns;
@@ -125,7 +114,7 @@ Draft draft_of(const Dataflow& flow, const Group& group,
   if (const Stage& stage = flow.stages[group[0].stage]; stage.is_scatter()) return {stage};
   Draft locals;
   Draft stores;
-  for (const Member& member : group) {
+  for (const GroupedStage& member : group) {
     Stage stage = substitute(flow.stages[member.stage], member.renaming);
     const auto value_of = [&](const Stage& producer, const Axes& reader_axes) {
       const bool inlines = !producer.combiner && same_axes(producer.axes, reader_axes);

@@ -4,6 +4,7 @@
 
 #include "fusion/axes.h"
 #include "ir/kernel/matmul.h"
+#include "target/kernel_cost.h"
 
 namespace braze {
 namespace {
@@ -19,7 +20,7 @@ void rename(Access& access, const Substitution& values) {
 }
 
 bool any_axis(const Group& group, const auto& is_it) {
-  return std::ranges::any_of(group, [&](const Member& member) {
+  return std::ranges::any_of(group, [&](const GroupedStage& member) {
     return std::ranges::any_of(member.axes, is_it) || std::ranges::any_of(member.reduced, is_it);
   });
 }
@@ -30,7 +31,7 @@ bool has_axis(const Group& group, const Index& axis) {
 
 void rename(Group& group, const Substitution& values) {
   if (!any_axis(group, [&](const Index& axis) { return values.contains(name_of(axis)); })) return;
-  for (Member& member : group) {
+  for (GroupedStage& member : group) {
     member.axes = substitute_axes(member.axes, values);
     member.reduced = substitute_axes(member.reduced, values);
     for (Access& read : member.reads) rename(read, values);
@@ -41,7 +42,7 @@ void rename(Group& group, const Substitution& values) {
 
 /// Whether both start by reading the same elements. A left operand that is only a number passes
 /// for its right one, which is harmless.
-bool share_left_operand(const Member& x, const Member& y) {
+bool share_left_operand(const GroupedStage& x, const GroupedStage& y) {
   return !x.reads.empty() && !y.reads.empty() && x.reads[0].buffer == y.reads[0].buffer &&
          x.reads[0].offset == y.reads[0].offset && same_axes(x.reduced, y.reduced);
 }
@@ -56,17 +57,18 @@ class Aligner {
     // What one group reads from the other has to match, so it goes first.
     for (const bool stores : {true, false}) {
       if (!stores && !siblings) break;
-      for (const Member& x : a_) {
-        for (const Member& y : b_) align_members(x, y, stores);
+      for (const GroupedStage& x : a_) {
+        for (const GroupedStage& y : b_) align_members(x, y, stores);
       }
     }
     std::ranges::move(b_, std::back_inserter(a_));
-    if (!std::ranges::is_sorted(a_, {}, &Member::stage)) std::ranges::sort(a_, {}, &Member::stage);
+    if (!std::ranges::is_sorted(a_, {}, &GroupedStage::stage))
+      std::ranges::sort(a_, {}, &GroupedStage::stage);
     return std::move(a_);
   }
 
  private:
-  void align_members(const Member& x, const Member& y, bool stores) {
+  void align_members(const GroupedStage& x, const GroupedStage& y, bool stores) {
     if (stores) {
       for (const Access& read : y.reads) align_accesses(x, x.store, y, read);
       for (const Access& read : x.reads) align_accesses(x, read, y, y.store);
@@ -81,11 +83,13 @@ class Aligner {
   }
 
   /// The arguments lie in the groups, and so follow each renaming.
-  void align_accesses(const Member& x, const Access& first, const Member& y, const Access& second) {
+  void align_accesses(const GroupedStage& x, const Access& first, const GroupedStage& y,
+                      const Access& second) {
     if (first.buffer == second.buffer) align_strides(x, first, y, second);
   }
 
-  void align_strides(const Member& x, const Access& first, const Member& y, const Access& second) {
+  void align_strides(const GroupedStage& x, const Access& first, const GroupedStage& y,
+                     const Access& second) {
     while (const auto change = next_change(x, first, y, second)) {
       rename(a_, *change);
       rename(b_, *change);
@@ -93,8 +97,8 @@ class Aligner {
   }
 
   /// Two axes of equal stride become one; if one is longer, it is first factored.
-  [[nodiscard]] std::optional<Substitution> next_change(const Member& x, const Access& first,
-                                                        const Member& y,
+  [[nodiscard]] std::optional<Substitution> next_change(const GroupedStage& x, const Access& first,
+                                                        const GroupedStage& y,
                                                         const Access& second) const {
     for (const Index& i : x.all_axes()) {
       if (has_axis(b_, i)) continue;
@@ -114,18 +118,18 @@ class Aligner {
   Group b_;
 };
 
-bool reads_from(const Member& reader, const Member& producer) {
+bool reads_from(const GroupedStage& reader, const GroupedStage& producer) {
   return std::ranges::count(reader.reads, producer.store.buffer, &Access::buffer) > 0;
 }
 
 bool all_read_in_step(const Group& group) {
-  for (const Member& reader : group) {
+  for (const GroupedStage& reader : group) {
     const auto is_readers = [&](const Index& axis) {
       return contains(reader.axes, axis) || contains(reader.reduced, axis);
     };
     for (const Access& read : reader.reads) {
-      const auto producer =
-          std::ranges::find(group, read.buffer, [](const Member& m) { return m.store.buffer; });
+      const auto producer = std::ranges::find(group, read.buffer,
+                                              [](const GroupedStage& m) { return m.store.buffer; });
       if (producer != group.end() && (!read.is_exact || read.offset != producer->store.offset ||
                                       !std::ranges::all_of(producer->axes, is_readers)))
         return false;
@@ -136,31 +140,31 @@ bool all_read_in_step(const Group& group) {
 
 /// The axes of an attention's peak.
 Axes query_axes(Group group) {
-  std::erase_if(group, [](const Member& member) { return member.reduced.empty(); });
+  std::erase_if(group, [](const GroupedStage& member) { return member.reduced.empty(); });
   return common_axes(group);
 }
 
 /// A product's kernel takes only what can be done to a finished register tile, and on a CPU, other
 /// products of the same left operand and size.
-std::optional<Refusal> check_epilogue(const Group& group, const Member& product,
+std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& product,
                                       const Target& target) {
   const auto column = std::ranges::find_if(product.axes, [&](const Index& axis) {
     return stride_along(product.store, axis) == Stride::Unit;
   });
   const bool takes_siblings =
       !target.is_gpu() && !is_attention(group) &&
-      std::ranges::count_if(group, &Member::is_contraction) <= kMostProducts;
-  const auto is_epilogue = [&](const Member& member) {
+      std::ranges::count_if(group, &GroupedStage::is_contraction) <= kMostProducts;
+  const auto is_epilogue = [&](const GroupedStage& member) {
     return &member != &product && !member.is_softmax_part;
   };
-  for (const Member& member : group) {
-    const auto is_its_operand = [&](const Member& reader) {
+  for (const GroupedStage& member : group) {
+    const auto is_its_operand = [&](const GroupedStage& reader) {
       return !is_epilogue(reader) && reads_from(reader, member);
     };
     if (is_epilogue(member) && std::ranges::any_of(group, is_its_operand))
       return Refusal{"a product reads its operands many times"};
   }
-  for (const Member& member : group) {
+  for (const GroupedStage& member : group) {
     if (!is_epilogue(member)) continue;
     // Such as the logarithm of a softmax's total.
     if (is_attention(group) && member.reduced.empty() && same_axes(member.axes, query_axes(group)))
@@ -178,10 +182,10 @@ std::optional<Refusal> check_epilogue(const Group& group, const Member& product,
 }
 
 std::optional<Refusal> check_for_gpu(const Group& group) {
-  if (std::ranges::any_of(group, &Member::is_matmul))
+  if (std::ranges::any_of(group, &GroupedStage::is_matmul))
     return Refusal{"the product goes to cuBLASLt"};
   const Axes outer = common_axes(group);
-  for (const Member& member : group) {
+  for (const GroupedStage& member : group) {
     if (!member.reduced.empty() && member.axes.size() > outer.size()) {
       return Refusal{"a team of threads has registers for only one result of each reduction"};
     }
@@ -205,8 +209,8 @@ Group group_of(const Dataflow& flow, int stage) {
   }
   Substitution renaming;
   for (const Index& axis : source.all_axes()) renaming.emplace(name_of(axis), axis);
-  return {{stage, source.axes, source.reduced, std::move(reads), store, total_cost(source.value),
-           source.is_contraction, find_matmul(source).has_value(),
+  return {{stage, source.axes, source.reduced, std::move(reads), store,
+           total_instructions(source.value), source.is_contraction, find_matmul(source).has_value(),
            source.is_scan || source.is_scatter() || is_loop, std::move(renaming)}};
 }
 
@@ -214,12 +218,13 @@ std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages)
   Group group;
   for (const int stage : stages)
     group = Aligner(std::move(group), group_of(flow, stage)).align(false);
-  const bool fits = all_read_in_step(group) && std::ranges::none_of(group, &Member::stands_alone);
+  const bool fits =
+      all_read_in_step(group) && std::ranges::none_of(group, &GroupedStage::stands_alone);
   return fits ? std::optional(group) : std::nullopt;
 }
 
 bool is_attention(const Group& group) {
-  return std::ranges::any_of(group, &Member::is_softmax_part);
+  return std::ranges::any_of(group, &GroupedStage::is_softmax_part);
 }
 
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
@@ -227,14 +232,14 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target&
     return Refusal{"a scan, a scatter or a recurrence has loops of its own"};
   int instructions = 0;
   for (const Group* group : {&a, &b}) {
-    for (const Member& member : *group) instructions += member.instructions;
+    for (const GroupedStage& member : *group) instructions += member.instructions;
   }
   if (a.size() + b.size() > kMostMembers || instructions > kMostInstructions) {
     return Refusal{"the kernel would be too long"};
   }
   Group group = Aligner(a, b).align(!is_attention(a) && !is_attention(b));
   if (!all_read_in_step(group)) return Refusal{"a result is read at other points than its own"};
-  for (const Member& member : group) {
+  for (const GroupedStage& member : group) {
     if (!member.is_contraction || member.is_softmax_part) continue;
     if (auto refusal = check_epilogue(group, member, target)) return *refusal;
   }

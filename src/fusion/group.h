@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "fusion/dataflow.h"
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
+#include "ir/kernel/memory_access.h"
 #include "target/target.h"
 
 namespace braze {
 
 /// A stage, in the axes of its group.
-struct Member {
+struct GroupedStage {
   int stage;
   Axes axes;
   Axes reduced;
@@ -35,7 +36,7 @@ struct Member {
 };
 
 /// Members are in dataflow order. One reads another's result only at its own point of their axes.
-using Group = std::vector<Member>;
+using Group = std::vector<GroupedStage>;
 
 Group group_of(const Dataflow& flow, int stage);
 

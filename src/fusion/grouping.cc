@@ -24,8 +24,8 @@ constexpr double kCloseCall = 0.3;
 TuningKey tuning_key_of(const Group& merged, const Group& part) {
   TuningKeyBuilder key;
   key.add("merge");
-  for (const Member& member : merged) {
-    key.add(std::ranges::count(part, member.stage, &Member::stage));
+  for (const GroupedStage& member : merged) {
+    key.add(std::ranges::count(part, member.stage, &GroupedStage::stage));
     key.add(member.instructions);
     key.add_axes(member.axes);
     key.add_axes(member.reduced);
@@ -69,7 +69,7 @@ class Grouper {
     gather_attentions();
     for (GroupId id = 0; id < std::ssize(groups_); ++id) {
       if (groups_[id].empty()) continue;
-      for (const Member& member : groups_[id]) owner_[member.stage] = id;
+      for (const GroupedStage& member : groups_[id]) owner_[member.stage] = id;
       taken_ = id;
       if (is_unfused(id)) continue;
       cycles_[id] = cycles(groups_[id]);
@@ -101,7 +101,7 @@ class Grouper {
             return groups_[m.stage].size() != 1 || is_unfused(m.stage);
           }))
         continue;
-      for (const Member& member : *group) groups_[member.stage].clear();
+      for (const GroupedStage& member : *group) groups_[member.stage].clear();
       const GroupId id = group->back().stage;
       groups_[id] = std::move(*group);
     }
@@ -140,7 +140,7 @@ class Grouper {
     groups_[partner] = Group();
     groups_[id] = std::move(best);
     cycles_[id] = best_cycles;
-    for (const Member& member : groups_[id]) owner_[member.stage] = id;
+    for (const GroupedStage& member : groups_[id]) owner_[member.stage] = id;
     return true;
   }
 
@@ -148,7 +148,7 @@ class Grouper {
   void add_reasons(GroupId id, Grouping& grouping) const {
     std::map<GroupId, std::string> by_producer;
     for (const GroupId other : producers(id)) by_producer[other] = why_apart(other, id);
-    for (const Member& member : groups_[id]) {
+    for (const GroupedStage& member : groups_[id]) {
       for (const Access& read : member.reads) {
         const int stage = uses_.producer[read.buffer];
         if (stage >= 0 && owner_[stage] != id)
@@ -182,7 +182,7 @@ class Grouper {
   [[nodiscard]] std::set<GroupId> neighbours(GroupId id) const {
     std::set<GroupId> found = consumers(id);
     found.merge(producers(id));
-    for (const Member& member : groups_[id]) {
+    for (const GroupedStage& member : groups_[id]) {
       for (const Access& read : member.reads) {
         const std::set<int>& readers = uses_.readers[read.buffer];
         auto sibling = readers.lower_bound(id);
@@ -197,7 +197,7 @@ class Grouper {
 
   [[nodiscard]] std::set<GroupId> producers(GroupId id) const {
     std::set<GroupId> found;
-    for (const Member& member : groups_[id]) {
+    for (const GroupedStage& member : groups_[id]) {
       for (const Access& read : member.reads) {
         if (uses_.producer[read.buffer] >= 0) found.insert(owner_[uses_.producer[read.buffer]]);
       }
@@ -209,7 +209,7 @@ class Grouper {
   /// Calls `visit` with the group of each reader that has one, for as long as it returns true.
   template <typename Visit>
   bool visit_consumers(GroupId id, const Visit& visit) const {
-    for (const Member& member : groups_[id]) {
+    for (const GroupedStage& member : groups_[id]) {
       for (const int reader : uses_.readers[member.store.buffer]) {
         if (reader > taken_) break;
         if (owner_[reader] >= 0 && owner_[reader] != id && !visit(owner_[reader])) return false;
@@ -250,11 +250,11 @@ class Grouper {
   }
 
   [[nodiscard]] double cycles(const Group& group) const {
-    const auto is_stored = [&](const Member& member) {
+    const auto is_stored = [&](const GroupedStage& member) {
       const TensorId result = member.store.buffer;
       return flow_.tensors[result].kind == Slot::Kind::Output ||
              std::ranges::any_of(uses_.readers[result], [&](int reader) {
-               return std::ranges::count(group, reader, &Member::stage) == 0;
+               return std::ranges::count(group, reader, &GroupedStage::stage) == 0;
              });
     };
     // An attention's time is its own, whatever is done to its results on their way out.
@@ -283,7 +283,7 @@ class Grouper {
     if (!decisions_) return;
     const auto results = [&](GroupId id) {
       std::string text;
-      for (const Member& member : groups_[id]) {
+      for (const GroupedStage& member : groups_[id]) {
         text +=
             fmt::format("{}%{}", text.empty() ? "" : " ", flow_.tensors[member.store.buffer].node);
       }

@@ -173,7 +173,7 @@ std::string_view kind_of(const Kernel& kernel) {
 
 std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, const Group& group) {
   std::set<NodeId> nodes;
-  for (const Member& member : group) {
+  for (const GroupedStage& member : group) {
     nodes.insert(flow.nodes[member.stage].begin(), flow.nodes[member.stage].end());
   }
   std::vector<std::string> origins;
@@ -246,7 +246,7 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
   // The last group that reads each tensor.
   std::vector<const Group*> last_reader(flow.tensors.size());
   for (const Group& group : groups) {
-    for (const Member& member : group) {
+    for (const GroupedStage& member : group) {
       for (const Access& read : member.reads) last_reader[read.buffer] = &group;
     }
   }

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
+#include "ir/kernel/memory_access.h"
 
 namespace braze {
 

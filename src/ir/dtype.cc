@@ -1,34 +1,11 @@
 #include "ir/dtype.h"
 
-#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 
 namespace braze {
 namespace {
-
-struct DTypeInfo {
-  std::string_view name;
-  int size;
-};
-
-// In the order of the enumeration.
-constexpr std::array<DTypeInfo, 13> kDTypes = {{
-    {"bool", 1},
-    {"int8", 1},
-    {"int16", 2},
-    {"int32", 4},
-    {"int64", 8},
-    {"uint8", 1},
-    {"uint16", 2},
-    {"uint32", 4},
-    {"uint64", 8},
-    {"float16", 2},
-    {"bfloat16", 2},
-    {"float32", 4},
-    {"float64", 8},
-}};
 
 constexpr uint16_t kHalfSign = 0x8000;
 constexpr uint16_t kFloat16Infinity = 0x7c00;
@@ -64,13 +41,13 @@ uint32_t encode_bfloat16(float magnitude) {
   return shift_rounding(std::bit_cast<uint32_t>(magnitude), 16);
 }
 
-int unused_bits(DType t) { return 64 - 8 * size_of(t); }
+int unused_bits(DType t) { return 64 - info(t).bits; }
 
 }  // namespace
 
-int size_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).size; }
+int size_of(DType dtype) { return info(dtype).bytes(); }
 
-std::string_view name_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).name; }
+std::string_view name_of(DType dtype) { return info(dtype).name; }
 
 double round_to(DType t, double value) {
   if (t == DType::F64) return value;

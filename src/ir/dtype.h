@@ -1,15 +1,34 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 
 #include "braze/tensor.h"
+#include "support/dtypes.h"
 
 namespace braze {
 
-constexpr bool is_float(DType t) { return t >= DType::F16; }
-constexpr bool is_half(DType t) { return t == DType::F16 || t == DType::BF16; }
-constexpr bool is_signed(DType t) { return t >= DType::I8 && t <= DType::I64; }
-constexpr bool is_unsigned(DType t) { return t >= DType::U8 && t <= DType::U64; }
+constexpr const DTypeInfo& info(DType t) { return kDTypes.at(static_cast<size_t>(t)); }
+
+inline constexpr auto kAllDTypes = [] {
+  std::array<DType, kDTypes.size()> all{};
+  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i);
+  return all;
+}();
+
+/// The first dtype whose row of the table satisfies `is_wanted`.
+constexpr std::optional<DType> find_dtype(auto is_wanted) {
+  for (const DType t : kAllDTypes) {
+    if (is_wanted(info(t))) return t;
+  }
+  return std::nullopt;
+}
+
+constexpr bool is_float(DType t) { return info(t).kind == NumberKind::Float; }
+constexpr bool is_half(DType t) { return is_float(t) && info(t).bits == 16; }
+constexpr bool is_signed(DType t) { return info(t).kind == NumberKind::Signed; }
+constexpr bool is_unsigned(DType t) { return info(t).kind == NumberKind::Unsigned; }
 constexpr bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
 
 /// The type that arithmetic on `t` is done in: halves are only a storage format.

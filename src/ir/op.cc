@@ -1,20 +1,8 @@
 #include "ir/op.h"
 
-#include <array>
-
 #include "ir/dtype.h"
 
 namespace braze {
-
-const OpInfo& info(Op op) {
-  static constexpr std::array kTable = {
-#define BRAZE_OP_ROW(name, text, kind, arity, domain, cost) \
-  OpInfo{text, OpKind::kind, arity, Domain::domain, cost},
-      BRAZE_OPS(BRAZE_OP_ROW)
-#undef BRAZE_OP_ROW
-  };
-  return kTable[static_cast<size_t>(op)];
-}
 
 bool accepts(Op op, DType dtype) {
   switch (info(op).domain) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -21,11 +22,13 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
 // vector instructions. `braze/primitives.h` gives the semantics. Fma arises only in kernels. In a
 // graph, Bitcast reads a float's bits as an integer. An integer power with a negative exponent is
 // 0, unless the base is 1 or -1. Random is Threefry-2x32-20, of a uint64 counter and key.
-#define BRAZE_OPS(X)                               \
-  X(Input, "input", Source, 0, Any, 0)             \
-  X(Constant, "constant", Source, 0, Any, 0)       \
-  X(Sizes, "sizes", Source, 0, Any, 0)             \
-  X(Iota, "iota", Source, 0, Any, 1)               \
+#define BRAZE_SOURCE_OPS(X)                  \
+  X(Input, "input", Source, 0, Any, 0)       \
+  X(Constant, "constant", Source, 0, Any, 0) \
+  X(Sizes, "sizes", Source, 0, Any, 0)       \
+  X(Iota, "iota", Source, 0, Any, 1)
+
+#define BRAZE_ELEMENTWISE_OPS(X)                   \
   X(Neg, "neg", Elementwise, 1, Number, 1)         \
   X(Not, "not", Elementwise, 1, Bits, 1)           \
   X(Abs, "abs", Elementwise, 1, Number, 1)         \
@@ -60,19 +63,32 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Lt, "lt", Elementwise, 2, Any, 1)              \
   X(Le, "le", Elementwise, 2, Any, 1)              \
   X(Select, "select", Elementwise, 3, Any, 1)      \
-  X(Fma, "fma", Elementwise, 3, Float, 1)          \
-  X(Reshape, "reshape", View, 1, Any, 0)           \
-  X(Transpose, "transpose", View, 1, Any, 0)       \
-  X(Broadcast, "broadcast", View, 1, Any, 0)       \
-  X(Slice, "slice", View, 1, Any, 0)               \
-  X(Strided, "strided", View, 1, Any, 0)           \
-  X(Concat, "concat", Other, -1, Any, 0)           \
-  X(Gather, "gather", Other, -1, Any, 2)           \
-  X(Scatter, "scatter", Other, -1, Any, 2)         \
-  X(Scan, "scan", Other, 1, Any, 1)                \
-  X(Reduce, "reduce", Other, 1, Any, 1)            \
-  X(Dot, "dot", Other, 2, Number, 1)               \
+  X(Fma, "fma", Elementwise, 3, Float, 1)
+
+#define BRAZE_VIEW_OPS(X)                    \
+  X(Reshape, "reshape", View, 1, Any, 0)     \
+  X(Transpose, "transpose", View, 1, Any, 0) \
+  X(Broadcast, "broadcast", View, 1, Any, 0) \
+  X(Slice, "slice", View, 1, Any, 0)         \
+  X(Strided, "strided", View, 1, Any, 0)
+
+#define BRAZE_OTHER_OPS(X)                 \
+  X(Concat, "concat", Other, -1, Any, 0)   \
+  X(Gather, "gather", Other, -1, Any, 2)   \
+  X(Scatter, "scatter", Other, -1, Any, 2) \
+  X(Scan, "scan", Other, 1, Any, 1)        \
+  X(Reduce, "reduce", Other, 1, Any, 1)    \
+  X(Dot, "dot", Other, 2, Number, 1)       \
   X(Recur, "recur", Other, -1, Any, 1)
+
+#define BRAZE_OPS(X) \
+  BRAZE_SOURCE_OPS(X) BRAZE_ELEMENTWISE_OPS(X) BRAZE_VIEW_OPS(X) BRAZE_OTHER_OPS(X)
+#define BRAZE_STRUCTURAL_OPS(X) BRAZE_SOURCE_OPS(X) BRAZE_VIEW_OPS(X) BRAZE_OTHER_OPS(X)
+
+// A switch on an op has no `default`, so that the compiler finds each place that a new op must
+// reach. Where a whole group is treated alike, `BRAZE_CASES(BRAZE_VIEW_OPS)` gives its case labels.
+#define BRAZE_CASE(name, ...) case Op::name:
+#define BRAZE_CASES(group) group(BRAZE_CASE)
 
 enum class Op : uint8_t {
 #define BRAZE_OP_NAME(name, ...) name,
@@ -91,12 +107,22 @@ struct OpInfo {
   int cost;
 };
 
-const OpInfo& info(Op op);
+#define BRAZE_OP_ROW(name, text, kind, arity, domain, cost) \
+  OpInfo{text, OpKind::kind, arity, Domain::domain, cost},
+inline constexpr std::array kOps = {BRAZE_OPS(BRAZE_OP_ROW)};
+#undef BRAZE_OP_ROW
+
+constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }
 bool accepts(Op op, DType dtype);
 
 inline bool is_elementwise(Op op) { return info(op).kind == OpKind::Elementwise; }
 inline bool is_view(Op op) { return info(op).kind == OpKind::View; }
 constexpr bool is_comparison(Op op) { return op == Op::Eq || op == Op::Lt || op == Op::Le; }
+/// Whether `op` is never computed within a consumer's expression, however it is used.
+constexpr bool is_always_a_stage(Op op) {
+  return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Scatter ||
+         op == Op::Recur;
+}
 /// Whether the last bit of an operand may change the result by more than a rounding.
 constexpr bool jumps(Op op) {
   return is_comparison(op) || op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Rem;

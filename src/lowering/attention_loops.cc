@@ -4,9 +4,9 @@ namespace braze {
 
 AttentionLoops::AttentionLoops(Sketch& sketch, const Index& query, int64_t query_block,
                                int64_t key_block)
-    : sketch_(sketch), tasks_(static_cast<int>(sketch.kernel().outer.size())) {
+    : sketch_(sketch), tasks_{name_of(query) + ".o"} {
   const Kernel& kernel = sketch.kernel();
-  const Stages all = sketch.all_stages();
+  const StageNames all = sketch.all_stages();
   softmax_.assign(all.begin(), all.begin() + kAttentionStages);
   results_.assign(all.begin() + kAttentionStages, all.end());
   const Index& key = kernel.stages[kPeak].reduced[0];
@@ -17,8 +17,8 @@ AttentionLoops::AttentionLoops(Sketch& sketch, const Index& query, int64_t query
   sketch.add(softmax_, Split{name_of(key), key_block});
 
   for (size_t i = 0; i < all.size(); ++i) {
-    Reorder order{{name_of(query) + ".o", queries_}};
-    if (i < kAttentionStages) order.loops = {order.loops[0], blocks_, queries_, keys_};
+    Reorder order{{tasks_.loop, queries_}};
+    if (i < kAttentionStages) order.loops = {tasks_.loop, blocks_, queries_, keys_};
     for (const Index& axis : kernel.stages[i].all_axes()) {
       if (axis != key && !contains(kernel.outer, axis)) order.loops.push_back(name_of(axis));
     }
@@ -33,13 +33,13 @@ void AttentionLoops::go_online() {
 
 std::string AttentionLoops::keep_queries() {
   const std::string& product = softmax_[kProduct];
-  return sketch_.keep(product, sketch_.statement(product).stage.value[0], sketch_.all_stages()[0],
+  return sketch_.keep(product, sketch_.scheduled(product).stage.value[0], sketch_.all_stages()[0],
                       tasks_);
 }
 
 std::string AttentionLoops::keep_block(AttentionStage product) {
   const std::string& stage = softmax_[product];
-  return sketch_.keep(stage, sketch_.statement(stage).stage.value[1], stage, tasks_ + 1);
+  return sketch_.keep(stage, sketch_.scheduled(stage).stage.value[1], stage, {blocks_});
 }
 
 }  // namespace braze

@@ -22,9 +22,9 @@ class AttentionLoops {
 
   Sketch& sketch_;
   /// By `AttentionStage`, and then the rest.
-  Stages softmax_;
-  Stages results_;
-  int tasks_;
+  StageNames softmax_;
+  StageNames results_;
+  LoopLevel tasks_;
   std::string queries_;
   std::string blocks_;
   std::string keys_;

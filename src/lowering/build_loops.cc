@@ -7,30 +7,26 @@
 #include "ir/kernel/attention.h"
 #include "lowering/passes.h"
 #include "lowering/storage.h"
-#include "target/cost.h"
+#include "target/kernel_cost.h"
 
 namespace braze {
 namespace {
 
-Index estimate_cycles(const Nest& nest) {
+/// The kernel's cycles on one core, as a formula of its sizes. The runtime decides from this how
+/// many threads a launch is worth.
+Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
+  // An index is a whole number, so the sum counts fractions of a cycle.
   constexpr int kTicksPerCycle = 16;
-  constexpr int kInstructionTicks = 8;
-  constexpr int kAccessTicks = 24;
   Index ticks = 0;
-  for (const Statement& statement : nest.statements) {
-    const Stage& stage = statement.stage;
-    int64_t cost = kInstructionTicks;
-    if (!stage.is_contraction) {
-      cost =
-          cost * total_cost(stage.value) + kAccessTicks * (std::ssize(loads_of(stage.value)) + 1);
-    }
+  for (const ScheduledStage& scheduled : nest.stages) {
+    int64_t cost = std::llround(step_cycles(scheduled.stage, machine) * kTicksPerCycle);
     // An uneven extent counts as its first value.
     Substitution first;
     Index points = 1;
-    for (const NestLoop& loop : statement.loops) {
+    for (const NestLoop& loop : scheduled.loops) {
       points = points * substitute(extent_of(loop.variable), first);
       first.emplace(name_of(loop.variable), 0);
-      cost = (cost + loop.tiling.lanes - 1) / loop.tiling.lanes;
+      cost = (cost + loop.stepping.lanes - 1) / loop.stepping.lanes;
     }
     ticks = ticks + points * cost;
   }
@@ -43,16 +39,16 @@ Expr term_of(const Stage& stage) {
                                                          : stage.value;
 }
 
-/// Whether the statement is a plain sum of floats, of so many subtotals that their total may drift.
-bool adds_many_subtotals(const Statement& statement) {
+/// Whether the stage is a plain sum of floats, of so many subtotals that their total may drift.
+bool adds_many_subtotals(const ScheduledStage& scheduled) {
   constexpr int64_t kFewSubtotals = 128;
-  const Stage& stage = statement.stage;
+  const Stage& stage = scheduled.stage;
   if (stage.combiner != Op::Add || !is_float(stage.value->dtype) || stage.is_contraction ||
-      statement.relative_to) {
+      scheduled.relative_to) {
     return false;
   }
   Index count = 1;
-  for (const NestLoop& loop : statement.loops) {
+  for (const NestLoop& loop : scheduled.loops) {
     if (loop.subtotals) return !prove_at_most(count, kFewSubtotals);
     if (loop.is_reduced) count = count * extent_of(loop.variable);
   }
@@ -77,27 +73,27 @@ void append(Block& block, const Block& more) {
 class LoopBuilder {
  public:
   explicit LoopBuilder(const Nest& nest) : nest_(nest), buffers_(nest.buffers) {
-    for (size_t place = 0; place < nest.statements.size(); ++place) {
-      const BufferId buffer = nest.statements[place].stage.buffer;
+    for (size_t place = 0; place < nest.stages.size(); ++place) {
+      const BufferId buffer = nest.stages[place].stage.buffer;
       if (buffers_[buffer].storage == Storage::Local)
         folds_.emplace(buffer, fold_storage(nest, place));
-      targets_.push_back({buffer, offset_of(nest.statements[place].stage)});
+      targets_.push_back({buffer, offset_of(nest.stages[place].stage)});
     }
   }
 
   Function build() && {
-    const Statement& first = nest_.statements[0];
+    const ScheduledStage& first = nest_.stages[0];
     Axes tasks;
     for (int depth = 0; depth < first.parallel_depth; ++depth)
       tasks.push_back(first.loops[depth].variable);
-    Block body = block(0, nest_.statements.size(), first.parallel_depth);
+    Block body = block(0, nest_.stages.size(), first.parallel_depth);
     if (nest_.team) check_sizes_are_fixed(body);
     return {nest_.name,
             std::move(buffers_),
             std::move(tasks),
             std::move(body),
             nest_.packings,
-            estimate_cycles(nest_),
+            estimate_cycles(nest_, nest_.team ? kGpuModel : kCpuModel),
             0,
             nest_.team,
             {simplify_guard(nest_.precondition.sizes), nest_.precondition.is_aligned}};
@@ -114,49 +110,48 @@ class LoopBuilder {
     });
   }
 
-  /// Statements [begin, end), which share the loops outside `depth`.
+  /// Stages [begin, end), which share the loops outside `depth`.
   Block block(size_t begin, size_t end, int depth) {
     Block out;
     std::vector<size_t> published;
     for (const auto& [buffer, fold] : folds_) {
       if (fold.depth != depth || fold.producer < begin || fold.producer >= end) continue;
-      const bool is_shared = nest_.statements[fold.producer].padding.has_value();
+      const bool is_shared = nest_.stages[fold.producer].padding.has_value();
       out.emplace_back(Allocate{buffer, product(fold.shape), std::nullopt, is_shared});
       if (is_shared) published.push_back(fold.producer);
     }
-    // Statements before this one have passed a barrier.
+    // Stages before this one have passed a barrier.
     size_t visible = begin;
     while (begin < end) {
       size_t next = begin + 1;
-      while (next < end && nest_.statements[next].shared_depth > depth) ++next;
+      while (next < end && nest_.stages[next].shared_depth > depth) ++next;
       if (std::ranges::any_of(published, [&](size_t producer) {
             return producer >= visible && is_read(producer, begin, next);
           })) {
         out.emplace_back(Barrier{});
         visible = begin;
       }
-      if (depth == std::ssize(nest_.statements[begin].loops)) {
-        const Statement& statement = nest_.statements[begin];
+      if (depth == std::ssize(nest_.stages[begin].loops)) {
+        const ScheduledStage& scheduled = nest_.stages[begin];
         // Ahead of the run of stores that it is in, so that they stay one register tile.
-        out.insert(out.begin(), statement.prefetches.begin(), statement.prefetches.end());
+        out.insert(out.begin(), scheduled.prefetches.begin(), scheduled.prefetches.end());
         out.emplace_back(Store{targets_[begin].buffer, targets_[begin].offset,
-                               flat_(term_of(statement.stage)), statement.stage.combiner});
+                               flat_(term_of(scheduled.stage)), scheduled.stage.combiner});
       } else {
         add_loop(begin, next, depth, out);
       }
       begin = next;
     }
     // The next iteration overwrites what others may still be reading.
-    if (!published.empty() && depth > nest_.statements[0].parallel_depth)
-      out.emplace_back(Barrier{});
+    if (!published.empty() && depth > nest_.stages[0].parallel_depth) out.emplace_back(Barrier{});
     return out;
   }
 
   [[nodiscard]] bool is_read(size_t producer, size_t begin, size_t end) const {
-    return std::ranges::any_of(
-        std::span(nest_.statements).subspan(begin, end - begin), [&](const Statement& reader) {
-          return reads(reader.stage, nest_.statements[producer].stage.buffer);
-        });
+    return std::ranges::any_of(std::span(nest_.stages).subspan(begin, end - begin),
+                               [&](const ScheduledStage& reader) {
+                                 return reads(reader.stage, nest_.stages[producer].stage.buffer);
+                               });
   }
 
   void add_loop(size_t begin, size_t end, int depth, Block& out) {
@@ -164,38 +159,38 @@ class LoopBuilder {
     const std::vector<Element> outer_targets = targets_;
     std::optional<Index> idle;
     for (size_t place = begin; place < end; ++place) {
-      const Statement& statement = nest_.statements[place];
-      const NestLoop& loop = statement.loops[depth];
+      const ScheduledStage& scheduled = nest_.stages[place];
+      const NestLoop& loop = scheduled.loops[depth];
       if (loop.idle) idle = loop.idle;
-      if (!statement.stage.combiner) continue;
-      if (depth == statement.first_reduced()) start_reduction(place, depth, out, after);
-      if (statement.stage.is_scan && loop.binding.is_bound()) start_members(statement, depth, out);
+      if (!scheduled.stage.combiner) continue;
+      if (depth == scheduled.first_reduced()) start_reduction(place, depth, out, after);
+      if (scheduled.stage.is_scan && loop.binding.is_bound()) start_members(scheduled, depth, out);
       if (loop.subtotals) start_subtotal(place, depth, out, after);
     }
-    const NestLoop& loop = nest_.statements[begin].loops[depth];
+    const NestLoop& loop = nest_.stages[begin].loops[depth];
     Block body = block(begin, end, depth + 1);
     if (idle) body = {Loop{variable("$live", min(max(-*idle, 0), 1)), std::move(body)}};
-    out.emplace_back(Loop{loop.variable, std::move(body), loop.tiling, loop.binding});
+    out.emplace_back(Loop{loop.variable, std::move(body), loop.stepping, loop.binding});
     append(out, after);
     targets_ = outer_targets;
   }
 
   void start_reduction(size_t place, int depth, Block& before, Block& after) {
-    const Statement& statement = nest_.statements[place];
-    const Stage& stage = statement.stage;
+    const ScheduledStage& scheduled = nest_.stages[place];
+    const Stage& stage = scheduled.stage;
     const Expr identity = identity_of(*stage.combiner, stage.value->dtype);
     const Index size = product(folds_.at(stage.buffer).shape);
     append(before,
-           over_elements(statement, depth, {Store{stage.buffer, offset_of(stage), identity}}));
-    if (statement.is_running)
+           over_elements(scheduled, depth, {Store{stage.buffer, offset_of(stage), identity}}));
+    if (scheduled.is_running)
       decay_ = {add_local("decay", identity->dtype, size, before), offset_of(stage)};
-    if (adds_many_subtotals(statement)) {
+    if (adds_many_subtotals(scheduled)) {
       const Element lost{add_local("lost", identity->dtype, size, before), offset_of(stage)};
-      append(before, over_elements(statement, depth, {Store{lost.buffer, lost.offset, identity}}));
+      append(before, over_elements(scheduled, depth, {Store{lost.buffer, lost.offset, identity}}));
       lost_.insert_or_assign(stage.buffer, lost);
     }
     const bool by_team = std::ranges::any_of(
-        statement.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
+        scheduled.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
     if (by_team && stage.is_scan) {
       carry_ = add_scalar("carry", identity, before);
     } else if (by_team) {
@@ -204,10 +199,10 @@ class LoopBuilder {
   }
 
   void start_subtotal(size_t place, int depth, Block& before, Block& after) {
-    const Statement& statement = nest_.statements[place];
-    const Stage& stage = statement.stage;
+    const ScheduledStage& scheduled = nest_.stages[place];
+    const Stage& stage = scheduled.stage;
     const DType dtype = stage.value->dtype;
-    const Fold fold = fold_subtotal(nest_, place, depth);
+    const FoldedStorage fold = fold_subtotal(nest_, place, depth);
     const Element part{add_local("subtotal", dtype, product(fold.shape), before),
                        fold.offset(stage.subscripts)};
     const Element whole = std::exchange(targets_[place], part);
@@ -215,31 +210,31 @@ class LoopBuilder {
     const auto lost = lost_.find(whole.buffer);
     const Expr start =
         lost == lost_.end() ? identity_of(*stage.combiner, dtype) : read(lost->second);
-    append(before, over_elements(statement, depth, {Store{part.buffer, part.offset, start}}));
+    append(before, over_elements(scheduled, depth, {Store{part.buffer, part.offset, start}}));
 
     Block merge = {Store{whole.buffer, whole.offset, read(part), stage.combiner}};
     if (lost != lost_.end()) {
       merge.insert(merge.begin(), Store{lost->second.buffer, lost->second.offset,
                                         lost_in_sum(read(whole), read(part))});
-    } else if (statement.is_running) {
+    } else if (scheduled.is_running) {
       const Expr peak = apply(Op::Max, {read(whole), read(part)});
       merge = {Store{decay_.buffer, decay_.offset, softmax_weight(read(whole), peak)},
                Store{whole.buffer, whole.offset, peak}};
-    } else if (statement.relative_to) {
+    } else if (scheduled.relative_to) {
       merge = {Store{whole.buffer, whole.offset, fma(read(whole), read(decay_), read(part))}};
     }
-    const Block wrapped = over_elements(statement, depth, std::move(merge));
+    const Block wrapped = over_elements(scheduled, depth, std::move(merge));
     after.insert(after.begin(), wrapped.begin(), wrapped.end());
   }
 
   /// Each member first folds its own steps of a scan, so that all can learn where to start from.
-  void start_members(const Statement& statement, int depth, Block& out) {
-    const Stage& stage = statement.stage;
+  void start_members(const ScheduledStage& scheduled, int depth, Block& out) {
+    const Stage& stage = scheduled.stage;
     const BufferId part = add_scalar("part", identity_of(*stage.combiner, stage.value->dtype), out);
     Stmt fold = Store{part, 0, stage.value, stage.combiner};
-    for (int level = static_cast<int>(statement.loops.size()) - 1; level >= depth; --level) {
-      const NestLoop& loop = statement.loops[level];
-      fold = Loop{loop.variable, {std::move(fold)}, loop.tiling, loop.binding};
+    for (int level = static_cast<int>(scheduled.loops.size()) - 1; level >= depth; --level) {
+      const NestLoop& loop = scheduled.loops[level];
+      fold = Loop{loop.variable, {std::move(fold)}, loop.stepping, loop.binding};
     }
     out.push_back(std::move(fold));
     out.emplace_back(Prefix{stage.buffer, part, carry_, *stage.combiner});
@@ -258,12 +253,12 @@ class LoopBuilder {
     return buffer;
   }
 
-  /// `body` within those loops of `statement`, from `depth` on, that are not reduced.
-  static Block over_elements(const Statement& statement, int depth, Block body) {
-    for (int level = static_cast<int>(statement.loops.size()) - 1; level >= depth; --level) {
-      const NestLoop& loop = statement.loops[level];
+  /// `body` within those loops of `scheduled`, from `depth` on, that are not reduced.
+  static Block over_elements(const ScheduledStage& scheduled, int depth, Block body) {
+    for (int level = static_cast<int>(scheduled.loops.size()) - 1; level >= depth; --level) {
+      const NestLoop& loop = scheduled.loops[level];
       if (!loop.is_reduced)
-        body = {Loop{loop.variable, std::move(body), loop.tiling, loop.binding}};
+        body = {Loop{loop.variable, std::move(body), loop.stepping, loop.binding}};
     }
     return body;
   }
@@ -275,8 +270,8 @@ class LoopBuilder {
 
   const Nest& nest_;
   std::vector<Buffer> buffers_;
-  std::map<BufferId, Fold> folds_;
-  /// For each statement, where it stores at present.
+  std::map<BufferId, FoldedStorage> folds_;
+  /// For each stage, where it stores at present.
   std::vector<Element> targets_;
   /// For a total of many subtotals: what its last addition rounded away. The next subtotal starts
   /// from that, as in Kahan's method.

@@ -23,34 +23,34 @@ namespace {
 constexpr unsigned long kMostOperations = 5'000'000;
 
 void check_structure(const Nest& nest, size_t place) {
-  const Statement& statement = nest.statements[place];
+  const ScheduledStage& scheduled = nest.stages[place];
   const auto require = [&](bool holds, const NestLoop& loop, std::string_view problem) {
-    if (!holds) refuse("loop {} of {} {}", loop.variable, nest.name_of(statement), problem);
+    if (!holds) refuse("loop {} of {} {}", loop.variable, nest.name_of(scheduled), problem);
   };
-  const int tasks = nest.statements[0].parallel_depth;
-  if (statement.parallel_depth != tasks || (place > 0 && statement.shared_depth < tasks)) {
-    refuse("{} does not share the parallel loops", nest.name_of(statement));
+  const int tasks = nest.stages[0].parallel_depth;
+  if (scheduled.parallel_depth != tasks || (place > 0 && scheduled.shared_depth < tasks)) {
+    refuse("{} does not share the parallel loops", nest.name_of(scheduled));
   }
-  const auto& loops = statement.loops;
+  const auto& loops = scheduled.loops;
   for (int depth = 0; depth < std::ssize(loops); ++depth) {
     const NestLoop& loop = loops[depth];
-    if (depth < statement.shared_depth) {
-      const auto& before = nest.statements[std::max<size_t>(place, 1) - 1].loops;
+    if (depth < scheduled.shared_depth) {
+      const auto& before = nest.stages[std::max<size_t>(place, 1) - 1].loops;
       require(place > 0 && depth < std::ssize(before) && before[depth].variable == loop.variable &&
-                  before[depth].tiling == loop.tiling && before[depth].binding == loop.binding,
+                  before[depth].stepping == loop.stepping && before[depth].binding == loop.binding,
               loop, "differs from the loop that it is to share");
     }
     const Index& extent = extent_of(loop.variable);
-    require(depth >= tasks ||
-                (loop.tiling.is_plain() && !loop.binding.is_bound() && !mentions_variables(extent)),
+    require(depth >= tasks || (loop.stepping.is_plain() && !loop.binding.is_bound() &&
+                               !mentions_variables(extent)),
             loop, "is tiled, bound or uneven, and cannot be parallel");
-    require(!loop.is_reduced || loop.tiling.lanes == 1 || depth + 1 == std::ssize(loops), loop,
+    require(!loop.is_reduced || loop.stepping.lanes == 1 || depth + 1 == std::ssize(loops), loop,
             "is a vector reduction, and has to be innermost");
     for (int other = 0; other < std::ssize(loops); ++other) {
       require(!mentions(extent, loops[other].variable) ||
-                  (other < depth && (nest.team || loops[other].tiling.is_plain())),
+                  (other < depth && (nest.team || loops[other].stepping.is_plain())),
               loop, "has an extent that is not known where it starts");
-      require(other == depth || loop.tiling.lanes == 1 || loops[other].tiling.lanes == 1, loop,
+      require(other == depth || loop.stepping.lanes == 1 || loops[other].stepping.lanes == 1, loop,
               "is not its only vector loop");
     }
   }
@@ -58,48 +58,48 @@ void check_structure(const Nest& nest, size_t place) {
 
 /// Bound loops give each member its own iterations, and what waits for the whole team is reached
 /// by all of it.
-void check_bindings(const Nest& nest, const Statement& statement) {
+void check_bindings(const Nest& nest, const ScheduledStage& scheduled) {
   const Team team = nest.team.value_or(Team{});
   const auto require = [&](bool holds, std::string_view problem) {
-    if (!holds) refuse("{} {}", nest.name_of(statement), problem);
+    if (!holds) refuse("{} {}", nest.name_of(scheduled), problem);
   };
-  std::vector<NestLoop> bound = statement.loops;
+  std::vector<NestLoop> bound = scheduled.loops;
   std::erase_if(bound, [](const NestLoop& loop) { return !loop.binding.is_bound(); });
   std::ranges::sort(bound, {}, [](const NestLoop& loop) { return loop.binding.stride; });
   int members = 1;
   for (const NestLoop& loop : bound) {
-    require(loop.binding.stride == members && loop.tiling.lanes == 1,
+    require(loop.binding.stride == members && loop.stepping.lanes == 1,
             "binds loops that overlap, or a vector");
     require(loop.is_reduced == bound[0].is_reduced, "binds both reduced loops and others");
     members *= loop.binding.count;
   }
   require(bound.empty() || members == team.size, "binds other than the whole team");
   require(
-      bound.empty() || !bound[0].is_reduced || statement.loops[statement.parallel_depth].is_reduced,
+      bound.empty() || !bound[0].is_reduced || scheduled.loops[scheduled.parallel_depth].is_reduced,
       "is reduced by the team within another loop");
-  require(!statement.padding || (nest.team && team.per_block == 1),
+  require(!scheduled.padding || (nest.team && team.per_block == 1),
           "is published, but its team has no block of its own");
-  for (const NestLoop& loop : statement.loops) {
-    require(!nest.team || loop.tiling.lanes == 1 ||
-                (&loop == &statement.loops.back() &&
-                 prove_at_most(extent_of(loop.variable), loop.tiling.lanes)),
+  for (const NestLoop& loop : scheduled.loops) {
+    require(!nest.team || loop.stepping.lanes == 1 ||
+                (&loop == &scheduled.loops.back() &&
+                 prove_at_most(extent_of(loop.variable), loop.stepping.lanes)),
             "has a vector loop that is not innermost, or is longer than its lanes");
   }
 }
 
 /// A scan's reader sees every step, in order. On a CPU, no two threads or lanes update one element.
 void check_order(const Nest& nest) {
-  const Statement& first = nest.statements[0];
+  const ScheduledStage& first = nest.stages[0];
   const Stage& stage = first.stage;
   const std::vector<NestLoop>& loops = first.loops;
   if (!stage.is_scan && !stage.is_scatter()) return;
-  if (stage.is_scan && nest.common_depth(0, nest.statements.size() - 1) != std::ssize(loops)) {
+  if (stage.is_scan && nest.common_depth(0, nest.stages.size() - 1) != std::ssize(loops)) {
     refuse("a scan has to share all of its loops with its reader");
   }
   for (int depth = 0; depth < std::ssize(loops); ++depth) {
     const NestLoop& loop = loops[depth];
     if (!loop.is_reduced) continue;
-    const bool is_serial = depth >= first.parallel_depth && loop.tiling.is_plain();
+    const bool is_serial = depth >= first.parallel_depth && loop.stepping.is_plain();
     const bool is_uneven =
         loop.binding.is_bound() &&
         (nest.team->is_interleaved || !prove_at_most(extent_of(loop.variable), loop.binding.count));
@@ -126,21 +126,21 @@ class DependenceCheck {
   }
 
   void run() {
-    for (size_t from = 0; from < nest_.statements.size(); ++from) {
-      const Statement& producer = nest_.statements[from];
+    for (size_t from = 0; from < nest_.stages.size(); ++from) {
+      const ScheduledStage& producer = nest_.stages[from];
       if (nest_.buffers[producer.stage.buffer].storage != Storage::Local) continue;
       const isl::map writes = access_map(producer, producer.stage.subscripts);
       if (producer.stage.combiner) {
         require_not_carried(writes, writes, producer.parallel_depth, producer, producer);
       }
-      for (size_t to = 0; to < nest_.statements.size(); ++to) check_flow(writes, from, to);
+      for (size_t to = 0; to < nest_.stages.size(); ++to) check_flow(writes, from, to);
     }
   }
 
  private:
   void check_flow(const isl::map& writes, size_t from, size_t to) {
-    const Statement& producer = nest_.statements[from];
-    const Statement& reader = nest_.statements[to];
+    const ScheduledStage& producer = nest_.stages[from];
+    const ScheduledStage& reader = nest_.stages[to];
     for (const Expr& read : loads_of(reader.stage.value)) {
       if (read->number != producer.stage.buffer) continue;
       if (to <= from)
@@ -162,7 +162,7 @@ class DependenceCheck {
 
   /// A member has room for one iteration of the producer's bound `loop`, and has to read just that.
   static bool stays_on_thread(const isl::map& writes, const isl::map& reads, int level,
-                              const NestLoop& loop, const Statement& reader) {
+                              const NestLoop& loop, const ScheduledStage& reader) {
     const auto twin = std::ranges::find(reader.loops, loop.variable, &NestLoop::variable);
     return twin != reader.loops.end() && twin->binding == loop.binding &&
            prove_at_most(extent_of(loop.variable), loop.binding.count) &&
@@ -180,7 +180,7 @@ class DependenceCheck {
 
   /// Iterations that touch one element have to agree on each of the first `depth` loops.
   void require_not_carried(const isl::map& writes, const isl::map& reads, int depth,
-                           const Statement& producer, const Statement& reader) {
+                           const ScheduledStage& producer, const ScheduledStage& reader) {
     for (int level = 0; level < depth; ++level) {
       if (agree(writes, level, reads, level)) continue;
       refuse("loop {} carries the dependence from {} to {}", producer.loops[level].variable,
@@ -189,10 +189,10 @@ class DependenceCheck {
   }
 
   /// From iterations to elements. Only numeric bounds are stated, so it holds for all sizes.
-  isl::map access_map(const Statement& statement, const std::vector<Index>& subscripts) {
+  isl::map access_map(const ScheduledStage& scheduled, const std::vector<Index>& subscripts) {
     std::vector<std::string> iterators;
     std::vector<std::string> constraints = {"true"};
-    for (const NestLoop& loop : statement.loops) {
+    for (const NestLoop& loop : scheduled.loops) {
       const std::string& x = iterators.emplace_back(fmt::format("x{}", iterators.size()));
       const int64_t last = last_value(loop.variable);
       constraints.push_back(last == Interval::kNoMax ? "0 <= " + x
@@ -202,13 +202,13 @@ class DependenceCheck {
     for (Index rest : subscripts) {
       std::string text;
       for (size_t i = 0; i < iterators.size(); ++i) {
-        const Index& axis = statement.loops[i].variable;
+        const Index& axis = scheduled.loops[i].variable;
         const int64_t stride = coefficient_of(rest, axis).value_or(0).constant().value_or(0);
         if (stride != 0) text += fmt::format("{} * {} + ", stride, iterators[i]);
         rest = rest - axis * stride;
       }
       if (!rest.constant())
-        refuse("{} collapses loops that index a local", nest_.name_of(statement));
+        refuse("{} collapses loops that index a local", nest_.name_of(scheduled));
       elements.push_back(text + to_string(rest));
     }
     return isl::map(context_.get(),
@@ -223,7 +223,7 @@ class DependenceCheck {
 }  // namespace
 
 void check_machine(const Nest& nest, const Target& target) {
-  // Each statement's copies in the code, all of its loops' steps together.
+  // Each stage's copies in the code, all of its loops' steps together.
   const double most_copies = target.is_gpu() ? 1 << 16 : 1 << 11;
   constexpr int kMostLanes = 64;
   const auto require = [&](bool holds, std::string_view problem) {
@@ -232,13 +232,13 @@ void check_machine(const Nest& nest, const Target& target) {
   require(nest.team.has_value() == target.is_gpu(), "must run in teams on a GPU, and only there");
   require(target.is_gpu() ? nest.packings.empty() : !nest.precondition.is_aligned,
           "packs on a GPU, or aligns on a CPU");
-  for (const Statement& statement : nest.statements) {
-    require(!target.is_gpu() || statement.prefetches.empty(), "reads ahead on a GPU");
+  for (const ScheduledStage& scheduled : nest.stages) {
+    require(!target.is_gpu() || scheduled.prefetches.empty(), "reads ahead on a GPU");
     double copies = 1;
-    for (const NestLoop& loop : statement.loops) {
-      const std::vector<int>& steps = loop.tiling.copies;
+    for (const NestLoop& loop : scheduled.loops) {
+      const std::vector<int>& steps = loop.stepping.copies;
       copies *= std::accumulate(steps.begin(), steps.end(), 0.0);
-      require(loop.tiling.lanes <= kMostLanes, "has a vector of more than 64 lanes");
+      require(loop.stepping.lanes <= kMostLanes, "has a vector of more than 64 lanes");
     }
     require(copies <= most_copies, "unrolls too much");
   }
@@ -246,8 +246,8 @@ void check_machine(const Nest& nest, const Target& target) {
 
 void prove_legal(const Nest& nest) {
   try {
-    for (size_t place = 0; place < nest.statements.size(); ++place) check_structure(nest, place);
-    for (const Statement& statement : nest.statements) check_bindings(nest, statement);
+    for (size_t place = 0; place < nest.stages.size(); ++place) check_structure(nest, place);
+    for (const ScheduledStage& scheduled : nest.stages) check_bindings(nest, scheduled);
     check_order(nest);
     check_online(nest);
     DependenceCheck(nest).run();

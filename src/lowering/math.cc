@@ -33,9 +33,33 @@ Expr expand_math(const Expr& e, const Target& target) {
     case Op::Cast:
       return is_half(e->dtype) || is_half(e[0]->dtype) ? math::half_cast(e[0], e->dtype, target)
                                                        : e;
-    default:
-      return e;
+    case Op::Neg:
+    case Op::Not:
+    case Op::Abs:
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Sqrt:
+    case Op::Bitcast:
+    case Op::Add:
+    case Op::Sub:
+    case Op::Mul:
+    case Op::Div:
+    case Op::Min:
+    case Op::Max:
+    case Op::And:
+    case Op::Or:
+    case Op::Xor:
+    case Op::Shl:
+    case Op::Shr:
+    case Op::Eq:
+    case Op::Lt:
+    case Op::Le:
+    case Op::Select:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  return e;
 }
 
 }  // namespace braze

@@ -4,8 +4,8 @@
 #include <ranges>
 
 #include "ir/interruption.h"
+#include "ir/kernel/estimate.h"
 #include "lowering/passes.h"
-#include "target/cost.h"
 
 namespace braze {
 namespace {
@@ -188,7 +188,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {
     poll_interruption();
-    Call call{launch.kernel, {}, static_cast<int>(module.sites.size())};
+    PlacedLaunch call{launch.kernel, {}, static_cast<int>(module.sites.size())};
     const std::vector<Packing>& packings = module.routines[launch.kernel].variants.back().packings;
     for (const TensorId argument : launch.arguments) {
       const Slot& part = program.tensors[argument];

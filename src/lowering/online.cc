@@ -78,11 +78,11 @@ Expr result_of(const Stage& stage) {
   return load(stage.buffer, stage.value->dtype, stage.subscripts);
 }
 
-bool has_loop(const Statement& statement, const Index& variable) {
-  return std::ranges::count(statement.loops, variable, &NestLoop::variable) > 0;
+bool has_loop(const ScheduledStage& scheduled, const Index& variable) {
+  return std::ranges::count(scheduled.loops, variable, &NestLoop::variable) > 0;
 }
 
-void mark_idle_blocks(Statement& score, const Index& blocks) {
+void mark_idle_blocks(ScheduledStage& score, const Index& blocks) {
   const auto loop = std::ranges::find(score.loops, blocks, &NestLoop::variable);
   Axes inner;
   for (auto other = loop + 1; other < score.loops.end(); ++other) inner.push_back(other->variable);
@@ -92,18 +92,18 @@ void mark_idle_blocks(Statement& score, const Index& blocks) {
 }  // namespace
 
 void make_online(Nest& nest, size_t place, const Index& blocks) {
-  Statement& peak = nest.statements[place];
+  ScheduledStage& peak = nest.stages[place];
   const Expr weight = softmax_weight(peak.stage.value, result_of(peak.stage));
   const auto weights =
-      std::ranges::find(nest.statements, weight, [](auto& s) { return s.stage.value; });
+      std::ranges::find(nest.stages, weight, [](auto& s) { return s.stage.value; });
   if (peak.stage.combiner != Op::Max || !contains(peak.stage.reduced, blocks) ||
-      weights == nest.statements.end() ||
+      weights == nest.stages.end() ||
       nest.buffers[weights->stage.buffer].storage != Storage::Local) {
     refuse("it is not the peak of a softmax over {}", blocks);
   }
   peak.is_running = true;
   const Expr term = result_of(weights->stage);
-  for (Statement& other : nest.statements) {
+  for (ScheduledStage& other : nest.stages) {
     const Stage& stage = other.stage;
     if (!has_loop(other, blocks) || &other == &*weights) continue;
     const bool is_sum =
@@ -118,8 +118,8 @@ void make_online(Nest& nest, size_t place, const Index& blocks) {
 }
 
 void check_online(const Nest& nest) {
-  const auto& all = nest.statements;
-  const auto peak = std::ranges::find_if(all, &Statement::is_running);
+  const auto& all = nest.stages;
+  const auto peak = std::ranges::find_if(all, &ScheduledStage::is_running);
   if (peak == all.end()) return;
   const int depth = peak->first_reduced();
   for (auto other = peak; other != all.end(); ++other) {

@@ -13,7 +13,7 @@ Function build_loops(const Nest& nest);
 /// A vector loop that chooses the same side throughout gets a copy for each side.
 Function split_at_guards(Function function);
 
-/// Writes out every tiling: whole vectors with no mask, and last at most one masked vector.
+/// Writes out every stepping: whole vectors with no mask, and last at most one masked vector.
 Function vectorize(Function function);
 
 /// Replaces the ops that `target` has no instruction for.

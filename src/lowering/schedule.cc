@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 
 #include "ir/diagnostics.h"
 #include "ir/graph/access.h"
@@ -19,11 +20,11 @@ Index fixed_bound(const Index& extent) {
 }
 
 /// The loops that `offset` depends on, with a vector loop last.
-Axes packing_axes(const Statement& statement, const Index& offset) {
+Axes packing_axes(const ScheduledStage& scheduled, const Index& offset) {
   Axes axes;
   for (const bool vector : {false, true}) {
-    for (const NestLoop& loop : statement.loops) {
-      if ((loop.tiling.lanes > 1) == vector && mentions(offset, loop.variable))
+    for (const NestLoop& loop : scheduled.loops) {
+      if ((loop.stepping.lanes > 1) == vector && mentions(offset, loop.variable))
         axes.push_back(loop.variable);
     }
   }
@@ -39,33 +40,33 @@ Index offset_ahead(const std::vector<NestLoop>& loops, const NestLoop& repeat, I
   Index within = 0;
   for (const NestLoop& loop : loops) {
     const Index stride = coefficient_of(offset, loop.variable).value_or(0);
-    if (&loop < &repeat && loop.tiling.lanes == 1) {
+    if (&loop < &repeat && loop.stepping.lanes == 1) {
       if (stride != 0) next = stride;
       continue;
     }
     offset = offset - stride * loop.variable;
     size = max(size, stride * fixed_bound(extent_of(loop.variable)));
-    if (loop.tiling.lanes == 1) within = within + stride * loop.variable;
+    if (loop.stepping.lanes == 1) within = within + stride * loop.variable;
   }
-  const Index pass = min(repeat.variable / repeat.tiling.copies[0], passes - 1);
+  const Index pass = min(repeat.variable / repeat.stepping.copies[0], passes - 1);
   return offset + next + pass * (size / passes) + within / passes;
 }
 
-void replace_value(Statement& statement, const Expr& from, const Expr& to) {
-  statement.stage.value =
-      Rewriter([&](const Expr& e) { return e == from ? to : e; })(statement.stage.value);
+void replace_value(ScheduledStage& scheduled, const Expr& from, const Expr& to) {
+  scheduled.stage.value =
+      Rewriter([&](const Expr& e) { return e == from ? to : e; })(scheduled.stage.value);
 }
 
-void substitute_in(Statement& statement, const Substitution& values) {
-  statement.stage = substitute(statement.stage, values);
-  for (NestLoop& loop : statement.loops) loop.variable = substitute(loop.variable, values);
-  for (Prefetch& hint : statement.prefetches) hint.offset = substitute(hint.offset, values);
+void substitute_in(ScheduledStage& scheduled, const Substitution& values) {
+  scheduled.stage = substitute(scheduled.stage, values);
+  for (NestLoop& loop : scheduled.loops) loop.variable = substitute(loop.variable, values);
+  for (Prefetch& hint : scheduled.prefetches) hint.offset = substitute(hint.offset, values);
 }
 
-/// Holds if those of `statement`'s loops that are not among `others` have any iterations.
-Guard runs_beyond(const Statement& statement, const Axes& others) {
+/// Holds if those of `scheduled`'s loops that are not among `others` have any iterations.
+Guard runs_beyond(const ScheduledStage& scheduled, const Axes& others) {
   Guard guard;
-  for (const NestLoop& loop : statement.loops) {
+  for (const NestLoop& loop : scheduled.loops) {
     const Index& extent = extent_of(loop.variable);
     if (!contains(others, loop.variable) && !mentions_variables(extent))
       guard.push_back(extent - 1);
@@ -104,7 +105,7 @@ class Applier {
     *position = {inner, position->is_reduced};
     loops().insert(position, {outer, position->is_reduced});
 
-    substitute_in(statement(), {{step.loop, outer * step.factor + inner}});
+    substitute_in(scheduled(), {{step.loop, outer * step.factor + inner}});
   }
 
   void operator()(const Reorder& step) {
@@ -114,19 +115,23 @@ class Applier {
     }
   }
 
-  void operator()(const Tile& step) {
-    const auto& [lanes, copies] = step.tiling;
-    if (!is_power_of_two(lanes) || copies.empty() || copies.back() != 1 ||
-        std::ranges::adjacent_find(copies, std::less_equal()) != copies.end()) {
-      refuse("{} is not a tiling: copies fall to 1, and lanes are a power of 2",
-             to_string(step.tiling));
-    }
-    find_loop(step.loop)->tiling = step.tiling;
+  void operator()(const Vectorize& step) {
+    if (!is_power_of_two(step.lanes)) refuse("lanes are a power of 2");
+    if (step.copies.empty() || step.copies.back() != 1 ||
+        std::ranges::adjacent_find(step.copies, std::less_equal()) != step.copies.end())
+      refuse("the numbers of copies have to fall to 1, as in 4|2|1");
+    find_loop(step.loop)->stepping = {step.lanes, step.copies};
   }
 
-  void operator()(const Parallel& step) { statement().parallel_depth = checked_depth(step.depth); }
+  void operator()(const Unroll& step) { (*this)(Vectorize{step.loop, 1, step.copies}); }
 
-  void operator()(const Share& step) { statement().shared_depth = checked_depth(step.depth); }
+  void operator()(const Parallel& step) {
+    scheduled().parallel_depth = scheduled().depth_of(step.level);
+  }
+
+  void operator()(const Share& step) {
+    scheduled().shared_depth = scheduled().depth_of(step.level);
+  }
 
   void operator()(const Subtotal& step) {
     const auto loop = find_loop(step.loop);
@@ -140,10 +145,10 @@ class Applier {
 
   void operator()(const ReadAhead& step) {
     const auto passes = find_loop(step.loop);
-    for (const Expr& read : loads_of(statement().stage.value)) {
+    for (const Expr& read : loads_of(scheduled().stage.value)) {
       const auto buffer = static_cast<BufferId>(read->number);
       if (nest_.buffers[buffer].name != step.buffer || step.passes < 1) continue;
-      statement().prefetches.push_back(
+      scheduled().prefetches.push_back(
           {buffer, offset_ahead(loops(), *passes, read->indices[0], step.passes)});
       return;
     }
@@ -151,19 +156,20 @@ class Applier {
   }
 
   void operator()(const Keep& step) {
-    const std::vector<Expr> parts = subexpressions(statement().stage.value);
+    const std::vector<Expr> parts = subexpressions(scheduled().stage.value);
     const size_t before = find_stage(step.before);
     if (step.value < 0 || step.value >= std::ssize(parts) || before > place_ ||
         !can_keep(parts[step.value])) {
       refuse("value {} cannot be kept ahead of {}", step.value, step.before);
     }
     const Expr& value = parts[step.value];
+    const int shared = scheduled().depth_of(step.level);
     const auto id = static_cast<BufferId>(nest_.buffers.size());
-    Statement kept{{id, {}, {}, {}, std::nullopt, value}, {}};
+    ScheduledStage kept{{id, {}, {}, {}, std::nullopt, value}, {}};
     Buffer buffer{fmt::format("kept{}", id), value->dtype, Storage::Local};
     for (int depth = 0; depth < std::ssize(loops()); ++depth) {
       const Index& axis = loops()[depth].variable;
-      if (depth >= step.depth && !mentions(value, axis)) continue;
+      if (depth >= shared && !mentions(value, axis)) continue;
       kept.loops.push_back({axis});
       kept.stage.axes.push_back(axis);
       buffer.shape.push_back(fixed_bound(extent_of(axis)));
@@ -171,11 +177,10 @@ class Applier {
     kept.stage.subscripts = kept.stage.axes;
 
     // A subscript drops an axis of at most one element, and is out of bounds if that has none.
-    const Guard is_read = runs_beyond(statement(), kept.stage.axes);
-    const auto shared = std::clamp<ptrdiff_t>(step.depth, 0, std::ssize(kept.stage.axes));
+    const Guard is_read = runs_beyond(scheduled(), kept.stage.axes);
     const Axes own(kept.stage.axes.begin() + shared, kept.stage.axes.end());
     kept.stage.value = guard_fixed_loads(nest_, value, own, is_read);
-    const auto can_read = [&](const Statement& later) {
+    const auto can_read = [&](const ScheduledStage& later) {
       const Axes axes = later.stage.all_axes();
       const Guard runs = runs_beyond(later, kept.stage.axes);
       return std::ranges::all_of(kept.stage.axes, [&](auto& i) { return contains(axes, i); }) &&
@@ -184,21 +189,21 @@ class Applier {
     };
 
     const Expr read = load(id, value->dtype, kept.stage.axes);
-    for (Statement& later : std::span(nest_.statements).subspan(place_)) {
+    for (ScheduledStage& later : std::span(nest_.stages).subspan(place_)) {
       if (can_read(later)) replace_value(later, value, read);
     }
     nest_.buffers.push_back(std::move(buffer));
-    nest_.statements.insert(nest_.statements.begin() + static_cast<int>(before), std::move(kept));
+    nest_.stages.insert(nest_.stages.begin() + static_cast<int>(before), std::move(kept));
   }
 
   void operator()(const Pack& step) {
-    for (const Expr& read : loads_of(statement().stage.value)) {
+    for (const Expr& read : loads_of(scheduled().stage.value)) {
       if (nest_.buffers[read->number].name != step.buffer) continue;
-      const auto packing = find_packing(nest_, statement(), read);
+      const auto packing = find_packing(nest_, scheduled(), read);
       if (!packing) break;
       const Shape shape(packing->extents.begin(), packing->extents.end());
-      const Index offset = flatten(packing_axes(statement(), read->indices[0]), shape);
-      replace_value(statement(), read, load(packing->buffer, read->dtype, {offset}));
+      const Index offset = flatten(packing_axes(scheduled(), read->indices[0]), shape);
+      replace_value(scheduled(), read, load(packing->buffer, read->dtype, {offset}));
       nest_.packings.push_back(*packing);
       return;
     }
@@ -206,12 +211,12 @@ class Applier {
   }
 
   void operator()(const Inline& /*step*/) {
-    const Stage stage = statement().stage;
+    const Stage stage = scheduled().stage;
     if (stage.combiner || nest_.buffers[stage.buffer].storage != Storage::Local) {
       refuse("it is a reduction or an output");
     }
-    nest_.statements.erase(nest_.statements.begin() + static_cast<int>(place_));
-    for (Statement& reader : nest_.statements) {
+    nest_.stages.erase(nest_.stages.begin() + static_cast<int>(place_));
+    for (ScheduledStage& reader : nest_.stages) {
       replace_value(reader, load(stage.buffer, stage.value->dtype, stage.subscripts), stage.value);
       if (reads(reader.stage, stage.buffer)) refuse("{} has other loops", nest_.name_of(reader));
     }
@@ -237,19 +242,20 @@ class Applier {
     for (size_t i = axes.size(); i-- > 0; rest = rest / extent_of(axes[i])) {
       values.emplace(step.loops[i], i == 0 ? rest : rest % extent_of(axes[i]));
     }
-    substitute_in(statement(), values);
-    statement().stage = map_indices(statement().stage, join_remainders);
+    substitute_in(scheduled(), values);
+    scheduled().stage = map_indices(scheduled().stage, join_remainders);
   }
 
-  void operator()(const Team& step) {
-    const int64_t threads = int64_t{step.size} * step.per_block;
-    const bool spans_warps = step.size > kWarpThreads && !step.is_interleaved;
-    if (!is_power_of_two(step.size) || !is_power_of_two(step.per_block) || threads < kWarpThreads ||
-        threads > kMostThreads || (spans_warps && step.per_block > 1) ||
-        (step.is_interleaved && step.per_block > kWarpThreads)) {
+  void operator()(const RunIn& step) {
+    const Team& team = step.team;
+    const int64_t threads = int64_t{team.size} * team.per_block;
+    const bool spans_warps = team.size > kWarpThreads && !team.is_interleaved;
+    if (!is_power_of_two(team.size) || !is_power_of_two(team.per_block) || threads < kWarpThreads ||
+        threads > kMostThreads || (spans_warps && team.per_block > 1) ||
+        (team.is_interleaved && team.per_block > kWarpThreads)) {
       refuse("they do not fill a block's warps");
     }
-    nest_.team = step;
+    nest_.team = team;
   }
 
   void operator()(const Bind& step) {
@@ -260,12 +266,12 @@ class Applier {
   }
 
   void operator()(const Publish& step) {
-    const Stage& stage = statement().stage;
+    const Stage& stage = scheduled().stage;
     if (stage.combiner || nest_.buffers[stage.buffer].storage != Storage::Local ||
         step.padding < 0) {
       refuse("it is a reduction or an output, or the padding is negative");
     }
-    statement().padding = step.padding;
+    scheduled().padding = step.padding;
   }
 
   void operator()(const Align& step) {
@@ -273,7 +279,7 @@ class Applier {
     const Index axis = find_loop(step.loop)->variable;
     const Index& extent = extent_of(axis);
     nest_.precondition.is_aligned = true;
-    for (Statement& other : nest_.statements) {
+    for (ScheduledStage& other : nest_.stages) {
       other.stage =
           assume_aligned(other.stage, nest_.buffers, axis, step.lanes, nest_.precondition.sizes);
     }
@@ -301,15 +307,15 @@ class Applier {
  private:
   void set_extent(const Index& axis, const Index& extent) {
     const Substitution values = {{name_of(axis), variable(name_of(axis), extent)}};
-    for (Statement& other : nest_.statements) substitute_in(other, values);
+    for (ScheduledStage& other : nest_.stages) substitute_in(other, values);
   }
 
-  Statement& statement() { return nest_.statements[place_]; }
-  std::vector<NestLoop>& loops() { return statement().loops; }
+  ScheduledStage& scheduled() { return nest_.stages[place_]; }
+  std::vector<NestLoop>& loops() { return scheduled().loops; }
 
   [[nodiscard]] size_t find_stage(const std::string& name) const {
-    for (size_t i = 0; i < nest_.statements.size(); ++i) {
-      if (nest_.name_of(nest_.statements[i]) == name) return i;
+    for (size_t i = 0; i < nest_.stages.size(); ++i) {
+      if (nest_.name_of(nest_.stages[i]) == name) return i;
     }
     refuse("there is no stage {}", name);
   }
@@ -321,33 +327,45 @@ class Applier {
     return found;
   }
 
-  int checked_depth(int depth) {
-    if (depth < 0 || depth > std::ssize(loops())) refuse("there are not {} loops", depth);
-    return depth;
-  }
-
   Nest& nest_;
   size_t place_;
 };
 
 }  // namespace
 
-int Statement::first_reduced() const {
+int ScheduledStage::first_reduced() const {
   return static_cast<int>(std::ranges::find(loops, true, &NestLoop::is_reduced) - loops.begin());
 }
 
+int ScheduledStage::depth_of(const LoopLevel& level) const {
+  if (level.loop == LoopLevel().loop) return 0;
+  const auto found =
+      std::ranges::find(loops, level.loop, [](auto& loop) { return name_of(loop.variable); });
+  if (found != loops.end()) return static_cast<int>(found - loops.begin()) + 1;
+  unsigned count = 0;
+  const char* end = level.loop.data() + level.loop.size();
+  if (std::from_chars(level.loop.data(), end, count) != std::from_chars_result{end, {}})
+    refuse("there is no loop {}", level.loop);
+  if (count > loops.size()) refuse("there are not {} loops", count);
+  return static_cast<int>(count);
+}
+
+LoopLevel ScheduledStage::level_at(int depth) const {
+  return depth == 0 ? LoopLevel() : LoopLevel{name_of(loops.at(depth - 1).variable)};
+}
+
 int Nest::common_depth(size_t first, size_t second) const {
-  int depth = static_cast<int>(statements[first].loops.size());
-  for (size_t i = first + 1; i <= second; ++i) depth = std::min(depth, statements[i].shared_depth);
+  int depth = static_cast<int>(stages[first].loops.size());
+  for (size_t i = first + 1; i <= second; ++i) depth = std::min(depth, stages[i].shared_depth);
   return depth;
 }
 
 Nest unscheduled(const Kernel& kernel) {
   Nest nest{kernel.name, kernel.buffers, {}, {}};
   for (const Stage& stage : kernel.stages) {
-    Statement& statement = nest.statements.emplace_back(Statement{stage, {}});
+    ScheduledStage& scheduled = nest.stages.emplace_back(ScheduledStage{stage, {}});
     for (const Index& axis : stage.all_axes())
-      statement.loops.push_back({axis, contains(stage.reduced, axis)});
+      scheduled.loops.push_back({axis, contains(stage.reduced, axis)});
   }
   return nest;
 }
@@ -372,13 +390,13 @@ std::string collapsed_name(const Collapse& step) {
   return name;
 }
 
-std::optional<Packing> find_packing(const Nest& nest, const Statement& statement,
+std::optional<Packing> find_packing(const Nest& nest, const ScheduledStage& scheduled,
                                     const Expr& load) {
   if (load->kind != ExprKind::Load || !load->operands.empty() || !load->guard.empty())
     return std::nullopt;
   const auto buffer = static_cast<BufferId>(load->number);
   ptrdiff_t uses = std::ranges::count(nest.packings, buffer, &Packing::buffer);
-  for (const Statement& other : nest.statements) {
+  for (const ScheduledStage& other : nest.stages) {
     uses +=
         std::ranges::count(loads_of(other.stage.value), buffer, [](auto& e) { return e->number; });
   }
@@ -386,7 +404,7 @@ std::optional<Packing> find_packing(const Nest& nest, const Statement& statement
 
   Packing packing{buffer, 0, {}, {}};
   Index start = load->indices[0];
-  for (const Index& axis : packing_axes(statement, start)) {
+  for (const Index& axis : packing_axes(scheduled, start)) {
     const auto stride = coefficient_of(start, axis).value_or(axis).constant();
     const auto extent = fixed_bound(extent_of(axis)).constant();
     if (!stride || !extent) return std::nullopt;

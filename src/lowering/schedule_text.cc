@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "ir/diagnostics.h"
-#include "lowering/schedule.h"
+#include "lowering/steps.h"
 
 namespace braze {
 namespace {
@@ -17,25 +17,31 @@ struct ActionText {
   std::string operator()(const Reorder& s) const {
     return fmt::format("reorder {}", fmt::join(s.loops, " "));
   }
-  std::string operator()(const Tile& s) const {
-    return fmt::format("tile {} in {}", s.loop, to_string(s.tiling));
+  std::string operator()(const Vectorize& s) const {
+    const std::string text = fmt::format("vectorize {} by {}", s.loop, s.lanes);
+    return s.copies == std::vector{1}
+               ? text
+               : fmt::format("{} unrolled {}", text, fmt::join(s.copies, "|"));
   }
-  std::string operator()(const Parallel& s) const { return fmt::format("parallel {}", s.depth); }
-  std::string operator()(const Share& s) const { return fmt::format("share {}", s.depth); }
+  std::string operator()(const Unroll& s) const {
+    return fmt::format("unroll {} by {}", s.loop, fmt::join(s.copies, "|"));
+  }
+  std::string operator()(const Parallel& s) const { return "parallel " + s.level.loop; }
+  std::string operator()(const Share& s) const { return "share " + s.level.loop; }
   std::string operator()(const Subtotal& s) const { return "subtotal " + s.loop; }
   std::string operator()(const Online& s) const { return "online over " + s.loop; }
   std::string operator()(const ReadAhead& s) const {
     return fmt::format("read {} ahead in {} steps of {}", s.buffer, s.passes, s.loop);
   }
   std::string operator()(const Keep& s) const {
-    return fmt::format("keep %{} before {} at depth {}", s.value, s.before, s.depth);
+    return fmt::format("keep %{} before {} at {}", s.value, s.before, s.level.loop);
   }
   std::string operator()(const Pack& s) const { return "pack " + s.buffer; }
   std::string operator()(const Inline& /*s*/) const { return "inline"; }
   std::string operator()(const Collapse& s) const {
     return fmt::format("collapse {}", fmt::join(s.loops, " "));
   }
-  std::string operator()(const Team& s) const { return "run in " + to_string(s); }
+  std::string operator()(const RunIn& s) const { return "run in " + to_string(s.team); }
   std::string operator()(const Bind& s) const {
     return fmt::format("bind {} to {}", s.loop, to_string(s.binding));
   }
@@ -95,18 +101,20 @@ bool match(const Words& words, std::string_view form, auto&... fields) {
   return (read(*next++, fields) && ...);
 }
 
-std::optional<decltype(Step::action)> parse_action(const Words& w) {
+std::optional<Action> parse_action(const Words& w) {
   if (w.size() > 1 && w[0] == "reorder") return Reorder{{w.begin() + 1, w.end()}};
   if (w.size() > 1 && w[0] == "collapse") return Collapse{{w.begin() + 1, w.end()}};
   if (match(w, "inline")) return Inline{};
   if (Split s{}; match(w, "split _ by _", s.loop, s.factor)) return s;
-  if (Tile s{}; match(w, "tile _ in _ x _", s.loop, s.tiling.copies, s.tiling.lanes)) return s;
-  if (Parallel s{}; match(w, "parallel _", s.depth)) return s;
-  if (Share s{}; match(w, "share _", s.depth)) return s;
+  if (Vectorize s{}; match(w, "vectorize _ by _", s.loop, s.lanes)) return s;
+  if (Vectorize s{}; match(w, "vectorize _ by _ unrolled _", s.loop, s.lanes, s.copies)) return s;
+  if (Unroll s{}; match(w, "unroll _ by _", s.loop, s.copies)) return s;
+  if (Parallel s{}; match(w, "parallel _", s.level.loop)) return s;
+  if (Share s{}; match(w, "share _", s.level.loop)) return s;
   if (Subtotal s{}; match(w, "subtotal _", s.loop)) return s;
   if (Online s{}; match(w, "online over _", s.loop)) return s;
   if (ReadAhead s{}; match(w, "read _ ahead in _ steps of _", s.buffer, s.passes, s.loop)) return s;
-  if (Keep s{}; match(w, "keep %_ before _ at depth _", s.value, s.before, s.depth)) return s;
+  if (Keep s{}; match(w, "keep %_ before _ at _", s.value, s.before, s.level.loop)) return s;
   if (Pack s{}; match(w, "pack _", s.buffer)) return s;
   if (Bind s{}; match(w, "bind _ to _ threads _ apart", s.loop, s.binding.count, s.binding.stride))
     return s;
@@ -116,8 +124,11 @@ std::optional<decltype(Step::action)> parse_action(const Words& w) {
   if (When s{}; match(w, "when _ runs _ to _ times", s.loop, s.least, s.most)) return s;
   for (const std::string_view kind : {"team", "teams", "interleaved team", "interleaved teams"}) {
     Team s{.is_interleaved = kind.starts_with("interleaved")};
-    if (match(w, fmt::format("run in _ {} of _", kind), s.per_block, s.size)) return s;
+    if (match(w, fmt::format("run in _ {} of _", kind), s.per_block, s.size)) return RunIn{s};
   }
+  // Stored schedules have these spellings.
+  if (Vectorize s{}; match(w, "tile _ in _ x _", s.loop, s.copies, s.lanes)) return s;
+  if (Keep s{}; match(w, "keep %_ before _ at depth _", s.value, s.before, s.level.loop)) return s;
   return std::nullopt;
 }
 

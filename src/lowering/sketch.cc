@@ -1,9 +1,9 @@
 #include "lowering/sketch.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "ir/diagnostics.h"
+#include "target/kernel_cost.h"
 
 namespace braze {
 namespace {
@@ -28,18 +28,18 @@ Sketch::Sketch(const Kernel& kernel, const Target& target, Settings settings)
       nest_(unscheduled(kernel)),
       lanes_(target.vector_bytes / main_type_bytes(kernel)) {}
 
-Stages Sketch::all_stages() const {
-  Stages stages;
-  for (const Statement& statement : nest_.statements) stages.push_back(nest_.name_of(statement));
+StageNames Sketch::all_stages() const {
+  StageNames stages;
+  for (const ScheduledStage& scheduled : nest_.stages) stages.push_back(nest_.name_of(scheduled));
   return stages;
 }
 
-const Statement& Sketch::statement(const std::string& stage) const {
-  return *std::ranges::find(nest_.statements, stage, [&](auto& s) { return nest_.name_of(s); });
+const ScheduledStage& Sketch::scheduled(const std::string& stage) const {
+  return *std::ranges::find(nest_.stages, stage, [&](auto& s) { return nest_.name_of(s); });
 }
 
 bool Sketch::has_loop(const std::string& stage, const std::string& loop) const {
-  return std::ranges::any_of(statement(stage).loops, [&](const NestLoop& other) {
+  return std::ranges::any_of(scheduled(stage).loops, [&](const NestLoop& other) {
     return name_of(other.variable) == loop;
   });
 }
@@ -60,12 +60,12 @@ Variant Sketch::finish(std::string suffix) && {
   return {std::move(suffix), std::move(steps_), std::move(knobs_)};
 }
 
-void Sketch::add(const Stages& stages, const decltype(Step::action)& action) {
+void Sketch::add(const StageNames& stages, const Action& action) {
   for (const std::string& stage : stages)
     apply_step(steps_.emplace_back(Step{stage, action}), nest_);
 }
 
-std::string Sketch::block(const Stages& stages, const Index& axis, int64_t size,
+std::string Sketch::block(const StageNames& stages, const Index& axis, int64_t size,
                           std::vector<std::string>* outer) {
   std::string name = name_of(axis);
   if (prove_at_most(extent_of(axis), size)) return name;
@@ -75,10 +75,10 @@ std::string Sketch::block(const Stages& stages, const Index& axis, int64_t size,
 }
 
 std::string Sketch::keep(const std::string& stage, const Expr& value, const std::string& before,
-                         int depth) {
-  const std::vector<Expr> parts = subexpressions(statement(stage).stage.value);
+                         const LoopLevel& level) {
+  const std::vector<Expr> parts = subexpressions(scheduled(stage).stage.value);
   add({stage},
-      Keep{static_cast<int>(std::ranges::find(parts, value) - parts.begin()), before, depth});
+      Keep{static_cast<int>(std::ranges::find(parts, value) - parts.begin()), before, level});
   return nest_.buffers.back().name;
 }
 
@@ -86,71 +86,88 @@ std::vector<std::string> Sketch::pack(const std::string& stage, const Expr& valu
                                       const std::function<bool(const Expr&)>& is_wanted) {
   std::vector<std::string> packed;
   for (const Expr& read : loads_of(value)) {
-    if (!find_packing(nest_, statement(stage), read) || !is_wanted(read)) continue;
+    if (!find_packing(nest_, scheduled(stage), read) || !is_wanted(read)) continue;
     add({stage}, Pack{packed.emplace_back(nest_.buffers[read->number].name)});
   }
   return packed;
 }
 
-std::vector<Stages> Sketch::sweeps() const {
-  std::vector<Stages> sweeps;
-  Axes axes;
-  std::unordered_set<int64_t> unfinished;
-  for (const Statement& statement : nest_.statements) {
-    const Stage& stage = statement.stage;
-    const Stages alone = {nest_.name_of(statement)};
-    const bool waits = std::ranges::any_of(loads_of(stage.value),
-                                           [&](auto& e) { return unfinished.contains(e->number); });
-    if (sweeps.empty() || waits || !same_axes(axes, loops_from(alone, 0))) {
-      sweeps.emplace_back();
-      axes = loops_from(alone, 0);
-      unfinished.clear();
-    }
-    sweeps.back().push_back(alone[0]);
-    if (stage.combiner) unfinished.insert(stage.buffer);
+std::vector<StageNames> Sketch::sweeps() const {
+  std::vector<StageSummary> stages;
+  for (const ScheduledStage& scheduled : nest_.stages) {
+    stages.push_back(summary_of(scheduled.stage));
+    stages.back().axes = loops_within({nest_.name_of(scheduled)});
+  }
+  std::vector<StageNames> sweeps;
+  for (const std::vector<size_t>& places : cut_into_sweeps(stages)) {
+    StageNames& sweep = sweeps.emplace_back();
+    for (const size_t place : places) sweep.push_back(nest_.name_of(nest_.stages[place]));
   }
   return sweeps;
 }
 
-Sweep Sketch::describe(const Stages& sweep) const {
-  Sweep result{loops_from(sweep, 0), {}, {}};
+Sweep Sketch::describe(const StageNames& sweep) const {
+  Sweep result{loops_within(sweep), {}, {}};
   const auto is_flat = [&](BufferId id) { return nest_.buffers[id].storage != Storage::Local; };
   std::vector<Expr> values;
   for (const std::string& name : sweep) {
-    const Stage& stage = statement(name).stage;
+    const Stage& stage = scheduled(name).stage;
     result.reduced = joined(std::move(result.reduced), stage.reduced);
     for (const Access& access : accesses_of(stage, is_flat)) result.accesses.push_back(access);
     values.push_back(stage.value);
   }
-  for (const Expr& part : subexpressions(values)) result.instructions += own_cost(part);
+  for (const Expr& part : subexpressions(values)) result.instructions += own_instructions(part);
   return result;
 }
 
-Axes Sketch::loops_from(const Stages& sweep, int depth) const {
+LoopLevel Sketch::outer_level(const std::string& stage,
+                              const std::vector<std::string>& excluded) const {
+  LoopLevel level;
+  for (const NestLoop& loop : scheduled(stage).loops) {
+    const std::string& name = name_of(loop.variable);
+    // A loop that `Split` made has its axis's name, up to the first dot.
+    const std::string axis = name.substr(0, name.find('.'));
+    const bool is_outer =
+        std::ranges::any_of(kernel_.outer, [&](const Index& i) { return name_of(i) == axis; });
+    if (!is_outer || std::ranges::count(excluded, name) > 0) break;
+    level = {name};
+  }
+  return level;
+}
+
+LoopLevel Sketch::innermost_level(const std::string& stage) const {
+  return scheduled(stage).level_at(static_cast<int>(scheduled(stage).loops.size()));
+}
+
+Axes Sketch::loops_within(const StageNames& sweep, const LoopLevel& level) const {
+  const ScheduledStage& first = scheduled(sweep[0]);
   Axes axes;
-  for (const NestLoop& loop : std::span(statement(sweep[0]).loops).subspan(depth))
+  for (const NestLoop& loop : std::span(first.loops).subspan(first.depth_of(level)))
     axes.push_back(loop.variable);
   return axes;
 }
 
-void Sketch::join(const std::vector<Stages>& sweeps, int tasks, int shared) {
-  for (const Stages& stages : sweeps) {
+void Sketch::join(const std::vector<StageNames>& sweeps, const LoopLevel& tasks,
+                  const std::optional<LoopLevel>& shared) {
+  for (const StageNames& stages : sweeps) {
     add(stages, Parallel{tasks});
-    if (&stages != sweeps.data()) add({stages[0]}, Share{tasks + shared});
-    add({stages.begin() + 1, stages.end()},
-        Share{static_cast<int>(statement(stages[0]).loops.size())});
+    if (&stages != sweeps.data()) add({stages[0]}, Share{shared.value_or(tasks)});
+    for (const std::string& stage : std::span(stages).subspan(1))
+      add({stage}, Share{innermost_level(stage)});
   }
 }
 
-void Sketch::share_alike(int tasks, int most) {
-  const Stages all = all_stages();
+void Sketch::share_alike(const LoopLevel& tasks, const LoopLevel& deepest) {
+  const int most = scheduled(kernel_.buffers[kernel_.stages[0].buffer].name).depth_of(deepest);
+  const StageNames all = all_stages();
   add(all, Parallel{tasks});
   for (size_t i = 1; i < all.size(); ++i) {
-    const std::vector<NestLoop>& loops = statement(all[i]).loops;
-    const auto alike = std::ranges::mismatch(
-        loops, statement(all[i - 1]).loops,
-        [](auto& a, auto& b) { return a.variable == b.variable && a.tiling == b.tiling; });
-    add({all[i]}, Share{std::min(static_cast<int>(alike.in1 - loops.begin()), most)});
+    const ScheduledStage& scheduled = this->scheduled(all[i]);
+    const auto differing = std::ranges::mismatch(
+        scheduled.loops, this->scheduled(all[i - 1]).loops,
+        [](auto& a, auto& b) { return a.variable == b.variable && a.stepping == b.stepping; });
+    const auto alike = static_cast<int>(differing.in1 - scheduled.loops.begin());
+    add({all[i]}, Share{scheduled.level_at(std::min(alike, most))});
   }
 }
 

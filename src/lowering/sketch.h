@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "ir/kernel/estimate.h"
+#include "ir/kernel/memory_access.h"
 #include "lowering/variants.h"
-#include "target/cost.h"
+#include "target/vector_plan.h"
 
 namespace braze {
 
 /// The names of stages that get the same loops.
-using Stages = std::vector<std::string>;
+using StageNames = std::vector<std::string>;
 
 class Sketch {
  public:
@@ -22,36 +24,48 @@ class Sketch {
   [[nodiscard]] const Nest& nest() const { return nest_; }
   /// Lanes in a vector of the kernel's main type.
   [[nodiscard]] int lanes() const { return lanes_; }
-  [[nodiscard]] Stages all_stages() const;
-  [[nodiscard]] const Statement& statement(const std::string& stage) const;
+  [[nodiscard]] StageNames all_stages() const;
+  [[nodiscard]] const ScheduledStage& scheduled(const std::string& stage) const;
   [[nodiscard]] bool has_loop(const std::string& stage, const std::string& loop) const;
 
   /// The value of a knob: its setting if it has one, and otherwise `usual`.
   int choose(const std::string& name, int64_t usual, std::vector<int64_t> choices);
 
-  void add(const Stages& stages, const decltype(Step::action)& action);
+  void add(const StageNames& stages, const Action& action);
 
   /// The stages, in runs that can share all of their loops.
-  [[nodiscard]] std::vector<Stages> sweeps() const;
-  [[nodiscard]] Sweep describe(const Stages& sweep) const;
-  /// The variables of the sweep's loops from `depth` on.
-  [[nodiscard]] Axes loops_from(const Stages& sweep, int depth) const;
-  /// Makes the first `tasks` loops parallel, and all the loops within each sweep one. The sweeps
-  /// have the next `shared` loops in common too.
-  void join(const std::vector<Stages>& sweeps, int tasks, int shared = 0);
+  [[nodiscard]] std::vector<StageNames> sweeps() const;
+  [[nodiscard]] Sweep describe(const StageNames& sweep) const;
 
-  /// Makes the first `tasks` loops parallel. Each stage shares with the one before it all the
-  /// outer loops that they have alike, but no more than `most`.
-  void share_alike(int tasks, int most);
+  /// The level inside the stage's leading loops over the kernel's outer axes. It stops short of any
+  /// loop that is named in `excluded`.
+  [[nodiscard]] LoopLevel outer_level(const std::string& stage,
+                                      const std::vector<std::string>& excluded = {}) const;
+  [[nodiscard]] LoopLevel innermost_level(const std::string& stage) const;
+  /// The variables of the sweep's loops that lie within `level`.
+  [[nodiscard]] Axes loops_within(const StageNames& sweep, const LoopLevel& level = {}) const;
+  /// The variables of the sweep's loops that lie within its `outer_level`.
+  [[nodiscard]] Axes inner_loops(const StageNames& sweep) const {
+    return loops_within(sweep, outer_level(sweep[0]));
+  }
+
+  /// Makes the loops down to `tasks` parallel. The stages of a sweep share all of their loops, and
+  /// the sweeps share those down to `shared`, which is `tasks` by default.
+  void join(const std::vector<StageNames>& sweeps, const LoopLevel& tasks,
+            const std::optional<LoopLevel>& shared = {});
+
+  /// Makes the loops down to `tasks` parallel. Each stage shares with the one before it the leading
+  /// loops that both have alike, but none deeper than `deepest` lies in the kernel's first stage.
+  void share_alike(const LoopLevel& tasks, const LoopLevel& deepest);
 
   /// Splits `axis`, unless it is surely no longer than `size`. Returns the inner loop's name, and
   /// adds the outer one's, if there is one, to `outer`.
-  std::string block(const Stages& stages, const Index& axis, int64_t size,
+  std::string block(const StageNames& stages, const Index& axis, int64_t size,
                     std::vector<std::string>* outer = nullptr);
 
   /// Returns the name of the new stage.
   std::string keep(const std::string& stage, const Expr& value, const std::string& before,
-                   int depth);
+                   const LoopLevel& level);
 
   /// Packs those constants in `value`, a part of the stage, that can be and that `is_wanted`.
   /// Returns their names.
@@ -71,9 +85,9 @@ class Sketch {
   int lanes_;
 };
 
-/// Steps of `copies`, and then single ones.
-inline Tiling unrolled(int copies, int lanes = 1) {
-  return {lanes, copies > 1 ? std::vector{copies, 1} : std::vector{1}};
+/// For `Unroll` and `Vectorize`: steps of `copies` while they fit, and then single ones.
+inline std::vector<int> unrolled(int copies) {
+  return copies > 1 ? std::vector{copies, 1} : std::vector{1};
 }
 
 /// The kernel's names for its axes are in order of stride.
@@ -91,7 +105,7 @@ std::optional<Index> transposed_axis(const Access& access, const Axes& axes,
 void hoist_invariants(Sketch& sketch);
 
 /// What costs more than `least_cost`, and an earlier sweep computed at the same point, is saved
-/// there. The sweeps share their first `depth` loops.
-void keep_between_sweeps(Sketch& sketch, int depth, int least_cost);
+/// there.
+void keep_between_sweeps(Sketch& sketch, int least_cost);
 
 }  // namespace braze

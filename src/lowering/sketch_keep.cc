@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "lowering/sketch.h"
-#include "target/cost.h"
+#include "target/kernel_cost.h"
 
 namespace braze {
 namespace {
@@ -17,14 +17,15 @@ std::optional<Expr> find_largest(const Expr& e, const std::function<bool(const E
   return std::nullopt;
 }
 
-void keep_all(Sketch& sketch, const Stages& sweep, const std::string& before, int depth,
+void keep_all(Sketch& sketch, const StageNames& sweep, const std::string& before,
+              const std::function<LoopLevel(const std::string& stage)>& level_in,
               const std::function<bool(const Expr&)>& wanted) {
   for (const std::string& stage : sweep) {
     while (true) {
       ExprSet seen;
-      const auto value = find_largest(sketch.statement(stage).stage.value, wanted, seen);
+      const auto value = find_largest(sketch.scheduled(stage).stage.value, wanted, seen);
       if (!value) break;
-      sketch.keep(stage, *value, before, depth);
+      sketch.keep(stage, *value, before, level_in(stage));
     }
   }
 }
@@ -32,38 +33,38 @@ void keep_all(Sketch& sketch, const Stages& sweep, const std::string& before, in
 }  // namespace
 
 void hoist_invariants(Sketch& sketch) {
-  const int outer = static_cast<int>(sketch.kernel().outer.size());
-  for (const Stages& sweep : sketch.sweeps()) {
-    const Axes inner = sketch.loops_from(sweep, outer);
+  const auto outer = [&](const std::string& stage) { return sketch.outer_level(stage); };
+  for (const StageNames& sweep : sketch.sweeps()) {
+    const Axes inner = sketch.inner_loops(sweep);
     if (inner.empty()) continue;
     // A fault must not be reported for a sweep that has no iterations.
     const bool runs = prove_at_most(1, product(extents_of(inner)));
     keep_all(sketch, sweep, sweep[0], outer, [&](const Expr& e) {
-      return total_cost(e) > 1 && (runs || !may_fault(e)) &&
+      return total_instructions(e) > 1 && (runs || !may_fault(e)) &&
              std::ranges::none_of(inner, [&](auto& axis) { return mentions(e, axis); });
     });
   }
 }
 
-void keep_between_sweeps(Sketch& sketch, int depth, int least_cost) {
-  const std::vector<Stages> sweeps = sketch.sweeps();
+void keep_between_sweeps(Sketch& sketch, int least_cost) {
+  const auto innermost = [&](const std::string& stage) { return sketch.innermost_level(stage); };
+  const std::vector<StageNames> sweeps = sketch.sweeps();
   const auto is_kept = [&](const Expr& e) {
     return e->kind == ExprKind::Load && sketch.nest().buffers[e->number].storage == Storage::Local;
   };
   for (auto later = sweeps.begin(); later != sweeps.end(); ++later) {
-    const Axes inner = sketch.loops_from(*later, depth);
+    const Axes inner = sketch.inner_loops(*later);
     for (auto earlier = std::reverse_iterator(later); earlier != sweeps.rend(); ++earlier) {
-      if (inner.empty() || !same_axes(sketch.loops_from(*earlier, depth), inner)) continue;
+      if (inner.empty() || !same_axes(sketch.inner_loops(*earlier), inner)) continue;
       std::vector<Expr> values;
       for (const std::string& stage : *earlier)
-        values.push_back(sketch.statement(stage).stage.value);
+        values.push_back(sketch.scheduled(stage).stage.value);
       const std::vector<Expr> parts = subexpressions(values);
       const ExprSet computed(parts.begin(), parts.end());
-      keep_all(sketch, *later, earlier->front(), depth + static_cast<int>(inner.size()),
-               [&](const Expr& e) {
-                 return computed.contains(e) && total_cost(e) > least_cost && !is_kept(e) &&
-                        std::ranges::all_of(inner, [&](auto& axis) { return mentions(e, axis); });
-               });
+      keep_all(sketch, *later, earlier->front(), innermost, [&](const Expr& e) {
+        return computed.contains(e) && total_instructions(e) > least_cost && !is_kept(e) &&
+               std::ranges::all_of(inner, [&](auto& axis) { return mentions(e, axis); });
+      });
     }
   }
 }

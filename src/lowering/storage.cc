@@ -8,9 +8,10 @@ namespace braze {
 namespace {
 
 /// The first of `uses` is the producer's own.
-Fold fold_at(const Nest& nest, size_t place, int depth, const std::vector<Position>& uses) {
-  const Statement& producer = nest.statements[place];
-  Fold fold{place, depth, {}, {}, {}};
+FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
+                      const std::vector<Position>& uses) {
+  const ScheduledStage& producer = nest.stages[place];
+  FoldedStorage fold{place, depth, {}, {}, {}};
   for (int level = 0; level < std::ssize(producer.loops); ++level) {
     const NestLoop& loop = producer.loops[level];
     if (level < depth || (loop.binding.is_bound() && !producer.padding))
@@ -20,7 +21,8 @@ Fold fold_at(const Nest& nest, size_t place, int depth, const std::vector<Positi
   // The subscript of the vector loop, or else of the innermost, is the contiguous one.
   const std::vector<Index>& subscripts = producer.stage.subscripts;
   std::vector<NestLoop> inner(producer.loops.begin() + depth, producer.loops.end());
-  const auto vector = std::ranges::find_if(inner, [](auto& loop) { return loop.tiling.lanes > 1; });
+  const auto vector =
+      std::ranges::find_if(inner, [](auto& loop) { return loop.stepping.lanes > 1; });
   if (vector != inner.end()) std::rotate(vector, vector + 1, inner.end());
   for (const NestLoop& loop : inner) {
     for (size_t i = 0; i < subscripts.size(); ++i) {
@@ -44,7 +46,7 @@ Fold fold_at(const Nest& nest, size_t place, int depth, const std::vector<Positi
   Index& row = fold.shape.back();
   row = row + producer.padding.value_or(0);
   // Each row starts a vector.
-  if (const int lanes = inner.back().tiling.lanes;
+  if (const int lanes = inner.back().stepping.lanes;
       !nest.team && fold.shape.size() > 1 && !inner.back().is_reduced)
     row = ceil_div(row, lanes) * lanes;
   return fold;
@@ -52,24 +54,24 @@ Fold fold_at(const Nest& nest, size_t place, int depth, const std::vector<Positi
 
 }  // namespace
 
-Index Fold::within(Index subscript) const {
+Index FoldedStorage::within(Index subscript) const {
   for (const Index& axis : shared)
     subscript = subscript - coefficient_of(subscript, axis).value_or(0) * axis;
   return subscript;
 }
 
-Index Fold::offset(const std::vector<Index>& subscripts) const {
+Index FoldedStorage::offset(const std::vector<Index>& subscripts) const {
   Position position;
   for (const size_t i : order) position.push_back(within(subscripts[i]));
   return flatten(position, shape);
 }
 
-Fold fold_storage(const Nest& nest, size_t place) {
-  const Statement& producer = nest.statements[place];
+FoldedStorage fold_storage(const Nest& nest, size_t place) {
+  const ScheduledStage& producer = nest.stages[place];
   int depth = producer.first_reduced();
   std::vector<Position> uses = {producer.stage.subscripts};
-  for (size_t later = place + 1; later < nest.statements.size(); ++later) {
-    for (const Expr& read : loads_of(nest.statements[later].stage.value)) {
+  for (size_t later = place + 1; later < nest.stages.size(); ++later) {
+    for (const Expr& read : loads_of(nest.stages[later].stage.value)) {
       if (read->number != producer.stage.buffer) continue;
       depth = std::min(depth, nest.common_depth(place, later));
       uses.push_back(read->indices);
@@ -78,8 +80,8 @@ Fold fold_storage(const Nest& nest, size_t place) {
   return fold_at(nest, place, depth, uses);
 }
 
-Fold fold_subtotal(const Nest& nest, size_t place, int depth) {
-  return fold_at(nest, place, depth, {nest.statements[place].stage.subscripts});
+FoldedStorage fold_subtotal(const Nest& nest, size_t place, int depth) {
+  return fold_at(nest, place, depth, {nest.stages[place].stage.subscripts});
 }
 
 }  // namespace braze

@@ -7,7 +7,7 @@
 namespace braze {
 
 /// Where a local is declared, and how its subscripts become an offset.
-struct Fold {
+struct FoldedStorage {
   size_t producer;
   int depth;
   /// The loops around the declaration, and those for whose iterations threads have their own
@@ -22,8 +22,8 @@ struct Fold {
 };
 
 /// For the result of the statement at `place`, as deep as its readers allow.
-Fold fold_storage(const Nest& nest, size_t place);
+FoldedStorage fold_storage(const Nest& nest, size_t place);
 /// For a subtotal of that statement, declared within its first `depth` loops.
-Fold fold_subtotal(const Nest& nest, size_t place, int depth);
+FoldedStorage fold_subtotal(const Nest& nest, size_t place, int depth);
 
 }  // namespace braze

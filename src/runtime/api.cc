@@ -8,12 +8,12 @@
 #include "braze/runtime.h"
 #include "runtime/artifact/loaded_artifact.h"
 #include "runtime/cuda/executor.h"
-#include "runtime/dtypes.h"
 #include "runtime/execution/run.h"
 #include "runtime/execution/signature.h"
 #include "runtime/execution/workspace.h"
 #include "runtime/failure.h"
 #include "runtime/threads/threads.h"
+#include "support/dtypes.h"
 
 using namespace braze::runtime;
 
@@ -178,10 +178,10 @@ const char* braze_last_error() { return last_error.c_str(); }
 
 const char* braze_dtype_name(braze_dtype dtype) { return dtype_info(dtype).name; }
 
-size_t braze_dtype_size(braze_dtype dtype) { return dtype_info(dtype).size; }
+size_t braze_dtype_size(braze_dtype dtype) { return dtype_info(dtype).bytes(); }
 
 size_t braze_tensor_bytes(const braze_tensor* tensor) {
-  size_t bytes = dtype_info(tensor->dtype).size;
+  size_t bytes = dtype_info(tensor->dtype).bytes();
   for (int axis = 0; axis < tensor->rank; ++axis) bytes *= tensor->shape[axis];
   return bytes;
 }

@@ -1,31 +1,25 @@
 #pragma once
 
-// What a node of the graph costs before there are loops, in the instructions of `OpInfo::cost`.
-
-#include <algorithm>
+// What a node of the graph costs, before there are loops.
 
 #include "ir/graph/graph.h"
-#include "target/cost.h"
+#include "target/machine_model.h"
 
 namespace braze {
 
-/// A wider concat becomes a tree of them. One of at least half as many parts is stored.
-constexpr size_t kMostParts = 64;
+/// The estimated number of elements in the node's result; at least 1.
+double estimate_elements(const Node& node);
 
-inline double estimate_elements(const Node& node) {
-  return std::max(estimate(product(node.shape)), 1.0);
+/// The cycles for one element of a tensor, if `work` counts the instructions and the bytes of one.
+/// The graph is priced on one typical CPU, whatever the target, so that all store the same values.
+constexpr double cycles_per_element(const Work& work) {
+  constexpr double kTypicalLanes = 8;
+  return kCpuModel.cycles({work.instructions / kTypicalLanes, work.bytes});
 }
 
-/// Moving one vector of its elements to or from memory.
-inline double traffic(const Node& node) {
-  constexpr double kInstructionsPerByte = 2;
-  return kInstructionsPerByte * size_of(node.dtype);
-}
-
-/// Whether `op` is never computed within a consumer's expression, however it is used.
-constexpr bool is_always_a_stage(Op op) {
-  return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Scatter ||
-         op == Op::Recur;
-}
+/// The cycles to write the node's result to memory once, or to read it.
+double transfer_cycles(const Node& node);
+/// The cycles to compute `node` from its operands.
+double compute_cycles(const Graph& graph, const Node& node);
 
 }  // namespace braze

@@ -73,7 +73,8 @@ std::optional<Target> cuda(const std::string& name) {
                 .l2_bytes = 256 << 10,
                 .cores = 128,
                 .cuda_architecture = architecture,
-                .code_budget = 40'000};
+                .code_budget = 40'000,
+                .machine = kGpuModel};
 }
 
 }  // namespace

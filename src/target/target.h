@@ -4,6 +4,7 @@
 #include <string>
 
 #include "braze/precision.h"
+#include "target/machine_model.h"
 
 namespace braze {
 
@@ -35,6 +36,7 @@ struct Target {
   /// A model whose kernels have more instructions than this is fused less, if that halves them, so
   /// as to compile sooner. With 0, every model is fused less.
   int64_t code_budget = 80'000;
+  MachineModel machine = kCpuModel;
   /// Graph passes and fusion read this. Kernels then state their own rounding.
   Precision precision = Precision::Exact;
 

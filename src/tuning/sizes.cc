@@ -4,7 +4,7 @@
 #include <random>
 
 #include "ir/diagnostics.h"
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
 #include "tunables/tuning_key.h"
 
 namespace braze::tuning {

@@ -26,10 +26,10 @@ Forecast forecast(const Nest& nest, const Sizes& sizes) {
                   .tasks = value_at(product(extents_of(function.tasks)), sizes),
                   .cycles = value_at(function.cycles, sizes),
                   .accumulators = 0};
-  for (const Statement& statement : nest.statements) {
-    if (!statement.stage.combiner) continue;
+  for (const ScheduledStage& scheduled : nest.stages) {
+    if (!scheduled.stage.combiner) continue;
     int64_t copies = 1;
-    for (const NestLoop& loop : statement.loops) copies *= loop.tiling.copies[0];
+    for (const NestLoop& loop : scheduled.loops) copies *= loop.tiling.copies[0];
     result.accumulators = std::max(result.accumulators, copies);
   }
   return result;

@@ -27,7 +27,7 @@ TEST(GeneratedCode, EveryStageIsDumped) {
   EXPECT_THAT(dump["shapes.txt"], HasSubstr("float32[M, N]"));
   EXPECT_THAT(dump["fusion.txt"], HasSubstr("kernel reduce0"));
   EXPECT_THAT(dump["fusion_decisions.txt"], HasSubstr("merged"));
-  EXPECT_THAT(dump["schedule.txt"], HasSubstr("parallel 1"));
+  EXPECT_THAT(dump["schedule.txt"], HasSubstr("parallel $i0"));
   EXPECT_THAT(dump["loops.txt"], HasSubstr("parallel $i0 < M"));
   EXPECT_THAT(dump["vectorize.txt"], HasSubstr("$lane"));
   EXPECT_THAT(dump["code.ll"], HasSubstr("<8 x float>"));

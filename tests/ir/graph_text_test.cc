@@ -87,7 +87,7 @@ TEST(GraphText, KeepsEveryBitOfAConstant) {
       byte = static_cast<std::byte>(tensor.dtype() == DType::Bool ? random() % 2 : random());
     if (size_of(tensor.dtype()) == 2) {
       for (int i = 0; i < tensor.size(); ++i) tensor.elements<uint16_t>()[i] = i;
-    } else if (tensor.dtype() >= DType::F32) {
+    } else if (is_float(tensor.dtype()) && !is_half(tensor.dtype())) {
       int i = 0;
       for (const double x : {-0.0, 5e-324, 1e-45, HUGE_VAL, -HUGE_VAL}) tensor.set_real(i++, x);
     }

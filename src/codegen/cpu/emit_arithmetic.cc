@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "codegen/cpu/emitter.h"
+#include "codegen/cpu/value_emitter.h"
 #include "ir/diagnostics.h"
 #include "runtime/descriptor.h"
 
@@ -43,24 +43,16 @@ llvm::Function* fault_reporter(llvm::Module& module) {
 
 }  // namespace
 
-llvm::Type* ValueEmitter::type(DType dtype, int lanes) {
-  llvm::Type* scalar = b_.getIntNTy(dtype == DType::Bool ? 1 : 8 * size_of(dtype));
-  if (dtype == DType::F32) scalar = b_.getFloatTy();
-  if (dtype == DType::F64) scalar = b_.getDoubleTy();
-  return lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, lanes);
-}
-
-int ValueEmitter::lanes(const Value* x) {
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
-  return vector ? static_cast<int>(vector->getNumElements()) : 1;
-}
-
-Value* ValueEmitter::splat(Value* x, int count) {
-  return lanes(x) < count ? b_.CreateVectorSplat(count, x) : x;
-}
-
-llvm::BasicBlock* ValueEmitter::new_block(const llvm::Twine& name) {
-  return llvm::BasicBlock::Create(b_.getContext(), name, b_.GetInsertBlock()->getParent());
+Value* ValueEmitter::with_gathered(const Expr& e, const std::function<Value*()>& emit) {
+  std::vector<Value*> operands;
+  for (const Expr& operand : e->operands) operands.push_back(value(operand));
+  for (int k = 0; k < std::ssize(operands); ++k) {
+    bind(gathered(k, 1), operands[k]);
+    gathered_.add(e[k]->digest);
+  }
+  Value* result = emit();
+  gathered_ = {};
+  return result;
 }
 
 Value* ValueEmitter::value(const Expr& e) {
@@ -162,9 +154,29 @@ Value* ValueEmitter::float_op(Op op, std::span<Value* const> x) {
       return b_.CreateBitCast(b_.CreateOr(b_.CreateBitCast(chosen, bits), not_a_number),
                               first->getType());
     }
-    default:
-      internal_error("no instruction for float {}", info(op).name);
+    case Op::Not:
+    case Op::Exp:
+    case Op::Log:
+    case Op::Tanh:
+    case Op::Erf:
+    case Op::Sigmoid:
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Cast:
+    case Op::Bitcast:
+    case Op::Rem:
+    case Op::Pow:
+    case Op::And:
+    case Op::Or:
+    case Op::Xor:
+    case Op::Shl:
+    case Op::Shr:
+    case Op::Random:
+    case Op::Select:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  internal_error("no instruction for float {}", info(op).name);
 }
 
 Value* ValueEmitter::integer_op(Op op, DType dtype, std::span<Value* const> x) {
@@ -217,9 +229,27 @@ Value* ValueEmitter::integer_op(Op op, DType dtype, std::span<Value* const> x) {
       return b_.CreateSelect(
           fits, op == Op::Shl ? b_.CreateShl(x[0], x[1]) : b_.CreateLShr(x[0], x[1]), constant(0));
     }
-    default:
-      internal_error("no instruction for integer {}", info(op).name);
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Sqrt:
+    case Op::Exp:
+    case Op::Log:
+    case Op::Tanh:
+    case Op::Erf:
+    case Op::Sigmoid:
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Cast:
+    case Op::Bitcast:
+    case Op::Pow:
+    case Op::Random:
+    case Op::Select:
+    case Op::Fma:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  internal_error("no instruction for integer {}", info(op).name);
 }
 
 Value* ValueEmitter::convert(Value* x, DType from, DType to) {

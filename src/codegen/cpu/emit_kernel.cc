@@ -1,6 +1,9 @@
+#include "codegen/cpu/emit_kernel.h"
+
 #include <algorithm>
 
-#include "codegen/cpu/emitter.h"
+#include "codegen/cpu/value_emitter.h"
+#include "codegen/kernel_words.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
@@ -124,9 +127,11 @@ class KernelEmitter {
   ValueEmitter values_;
 };
 
-/// A function of the type `braze_kernel`.
-llvm::Function* emit_kernel(llvm::Module& out, const Function& function, const std::string& label,
-                            std::span<const Index> symbols, const Target& target) {
+}  // namespace
+
+llvm::Function* emit_cpu_kernel(llvm::Module& out, const Function& function,
+                                const std::string& label, std::span<const Index> symbols,
+                                const Target& target) {
   llvm::IRBuilder<> b(out.getContext());
   llvm::Type* word = b.getInt64Ty();
   llvm::Type* pointer = b.getPtrTy();
@@ -156,35 +161,6 @@ llvm::Function* emit_kernel(llvm::Module& out, const Function& function, const s
   b.CreateCall(body, arguments);
   b.CreateRetVoid();
   return entry;
-}
-
-class CpuLauncher : Launcher {
- public:
-  using Launcher::Launcher;
-
-  llvm::Function* emit(const Routine& routine, std::span<llvm::Function* const> kernels) {
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      const Function& variant = routine.variants[i];
-      finish_if(b_.getTrue(), variant.precondition.sizes, [&] {
-        call_runtime(
-            offsetof(braze_call, launch), b_.getVoidTy(),
-            {kernels[i], function_->getArg(1), values_.index(product(extents_of(variant.tasks))),
-             values_.index(variant.cycles)});
-      });
-    }
-    return finish();
-  }
-};
-
-}  // namespace
-
-llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
-                                  std::span<const Index> symbols, const Target& target) {
-  std::vector<llvm::Function*> kernels;
-  kernels.reserve(routine.variants.size());
-  for (const Function& variant : routine.variants)
-    kernels.push_back(emit_kernel(out, variant, routine.label, symbols, target));
-  return CpuLauncher(out, routine.variants.back().name, symbols, target).emit(routine, kernels);
 }
 
 }  // namespace braze

@@ -1,7 +1,7 @@
 #include <array>
 
-#include "codegen/cpu/emitter.h"
-#include "target/cost.h"
+#include "codegen/cpu/value_emitter.h"
+#include "ir/kernel/memory_access.h"
 
 namespace braze {
 namespace {

@@ -204,14 +204,14 @@ class KernelEmitter {
 
   void emit(const Loop& loop) {
     if (loop.binding.is_bound()) return emit_bound(loop);
-    if (loop.tiling.lanes == 1) return emit_serial(loop, loop.tiling.copies[0]);
-    const Index missing = loop.tiling.lanes - extent_of(loop.variable);
+    if (loop.stepping.lanes == 1) return emit_serial(loop, loop.stepping.copies[0]);
+    const Index missing = loop.stepping.lanes - extent_of(loop.variable);
     if (prove_at_most(missing, 0)) return emit_vector(loop);
     if (!may_overrun(loop) && !prove_at_most(1, missing)) {
       w_.braces("if " + w_.condition({-missing}), [&] { emit_vector(loop); });
-      return w_.braces("else", [&] { emit_serial(loop, loop.tiling.lanes); });
+      return w_.braces("else", [&] { emit_serial(loop, loop.stepping.lanes); });
     }
-    emit_serial(loop, loop.tiling.lanes);
+    emit_serial(loop, loop.stepping.lanes);
   }
 
   void emit_bound(const Loop& loop) {
@@ -246,7 +246,7 @@ class KernelEmitter {
   }
 
   void emit_for(const Loop& loop, const std::string& first, const std::string& end, int step) {
-    if (loop.tiling.copies[0] > 1) w_.line("#pragma unroll {}", loop.tiling.copies[0]);
+    if (loop.stepping.copies[0] > 1) w_.line("#pragma unroll {}", loop.stepping.copies[0]);
     w_.braces(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", w_.index_type(),
                           cuda_name(loop.variable), first, end, step),
               [&] { emit_block(loop.body); });
@@ -276,7 +276,7 @@ class KernelEmitter {
 
   /// Whole vectors are loaded ahead of a loop over the lanes, and stored after it.
   void emit_vector(const Loop& loop) {
-    const int lanes = loop.tiling.lanes;
+    const int lanes = loop.stepping.lanes;
     const Index lane = variable(name_of(loop.variable), lanes);
     const Block body =
         with_whole_vector_guards(substitute(loop.body, {{name_of(lane), lane}}), lane, lanes);

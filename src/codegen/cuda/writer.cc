@@ -1,17 +1,19 @@
 #include "codegen/cuda/writer.h"
 
 #include <algorithm>
-#include <array>
 
 namespace braze {
 
-std::string_view cuda_type(DType dtype) {
-  constexpr std::array kNames = {"bool", "i8",  "i16",     "int",      "i64",   "u8",    "u16",
-                                 "u32",  "u64", "float16", "bfloat16", "float", "double"};
-  return kNames[static_cast<size_t>(dtype)];
+std::string cuda_type(DType dtype) {
+  if (dtype == DType::I32) return "int";
+  if (dtype == DType::F32) return "float";
+  if (dtype == DType::F64) return "double";
+  // prelude.cuh declares the rest.
+  const DTypeInfo& type = info(dtype);
+  return is_integer(dtype) ? fmt::format("{}{}", type.numpy_kind, type.bits) : type.name;
 }
 
-std::string_view cuda_stored_type(DType dtype) {
+std::string cuda_stored_type(DType dtype) {
   return cuda_type(dtype == DType::Bool ? DType::U8 : dtype);
 }
 

@@ -15,8 +15,8 @@
 namespace braze {
 
 /// The type of a value, and of an element in memory.
-std::string_view cuda_type(DType dtype);
-std::string_view cuda_stored_type(DType dtype);
+std::string cuda_type(DType dtype);
+std::string cuda_stored_type(DType dtype);
 std::string cuda_name(const Index& variable);
 /// `text` without the parentheses around all of it.
 std::string bare(const std::string& text);

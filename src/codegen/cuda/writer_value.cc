@@ -128,9 +128,14 @@ std::string_view pattern(Op op, DType dtype) {
       return "({0} ? {1} : {2})";
     case Op::Fma:
       return "fma{f}({0}, {1}, {2})";
-    default:
-      internal_error("CUDA has no {}", info(op).name);
+    case Op::Cast:
+    case Op::Bitcast:
+    case Op::Pow:
+    case Op::Random:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  internal_error("CUDA has no {}", info(op).name);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The reverse sweep.
+// The reverse pass.
 
 #include "braze/grad.h"
 
@@ -18,9 +18,9 @@ std::optional<Value> both(const std::optional<Value>& a, const std::optional<Val
   return a ? a : b;
 }
 
-class Sweep {
+class ReversePass {
  public:
-  Sweep(Builder& builder, const std::vector<Value>& xs)
+  ReversePass(Builder& builder, const std::vector<Value>& xs)
       : builder_(builder), varies_(builder.graph().size()) {
     NodeId first = builder.graph().size();
     for (const Value& x : xs) {
@@ -115,12 +115,12 @@ std::vector<std::optional<Value>> gradients_if_any(const std::vector<Value>& ys,
                                                    const std::vector<Value>& seeds) {
   if (xs.empty()) return {};
   Builder& builder = Builder::of(xs[0]);
-  Sweep sweep(builder, xs);
-  for (size_t i = 0; i < ys.size(); ++i) sweep.add(builder.id(ys[i]), seeds[i]);
-  sweep.run();
+  ReversePass pass(builder, xs);
+  for (size_t i = 0; i < ys.size(); ++i) pass.add(builder.id(ys[i]), seeds[i]);
+  pass.run();
   std::vector<std::optional<Value>> gradients;
   gradients.reserve(xs.size());
-  for (const Value& x : xs) gradients.push_back(sweep.gradient_of(x));
+  for (const Value& x : xs) gradients.push_back(pass.gradient_of(x));
   return gradients;
 }
 

@@ -92,9 +92,22 @@ std::optional<Gradient> of_elementwise(const Node& node, const Backward& at, int
       return of_extreme(node.op, x, at.operands[1 - operand], seed);
     case Op::Select:
       return of_select(node, at, operand == 1);
-    default:
-      internal_error("{} has no derivative", info(node.op).name);
+    case Op::Not:
+    case Op::Bitcast:
+    case Op::And:
+    case Op::Or:
+    case Op::Xor:
+    case Op::Shl:
+    case Op::Shr:
+    case Op::Random:
+    case Op::Eq:
+    case Op::Lt:
+    case Op::Le:
+    case Op::Fma:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  internal_error("{} has no derivative", info(node.op).name);
 }
 
 // Views.
@@ -283,9 +296,13 @@ std::optional<Gradient> primitive_gradient(const Node& node, const Backward& at,
       return of_reduce(node, at);
     case Op::Dot:
       return of_dot(at, operand);
-    default:
+    BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
       return of_elementwise(node, at, operand);
+    case Op::Recur:  // Each loop brings a derivative of its own.
+    BRAZE_CASES(BRAZE_SOURCE_OPS)
+      break;
   }
+  internal_error("{} has no derivative", info(node.op).name);
 }
 
 }  // namespace braze

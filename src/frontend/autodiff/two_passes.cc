@@ -39,13 +39,15 @@ const Port* port_of(std::span<const Port> ports, NodeId id) {
   return found == ports.end() ? nullptr : &*found;
 }
 
-double cost_to_compute(const Graph& graph, const Node& node) {
+/// The cut's capacities are whole numbers, so they count fractions of a cycle.
+double capacity(double cycles) {
+  constexpr double kUnitsPerCycle = 16;
+  return std::ceil(cycles * kUnitsPerCycle);
+}
+
+double cost_to_repeat(const Graph& graph, const Node& node) {
   if (node.op == Op::Input || node.op == Op::Recur) return MinCut::kUncuttable;
-  double steps = estimate_elements(node);
-  if (node.op == Op::Reduce) steps = estimate_elements(graph[node.operands[0]]);
-  if (node.op == Op::Dot) steps *= estimate(graph[node.operands[0]].shape.back());
-  const double moves = is_always_a_stage(node.op) ? 2 * estimate_elements(node) : 0;
-  return steps * info(node.op).cost + moves * traffic(node);
+  return capacity(compute_cycles(graph, node));
 }
 
 /// Each node is two vertices: its computation, and its result. Those on the sink's side belong to
@@ -74,12 +76,12 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
     }
     // What only the backward pass needs is computed once, on either side.
     if (is_forward[id] || node.op == Op::Input)
-      cut.add_edge(MinCut::kSource, computation(id), std::ceil(cost_to_compute(graph, node)));
+      cut.add_edge(MinCut::kSource, computation(id), cost_to_repeat(graph, node));
     const bool is_written =
         node.op == Op::Input || is_always_a_stage(node.op) || port_of(results, id) != nullptr;
     // A write to new memory moves each line twice, and the backward pass then reads it.
-    const double moves = (is_written ? 1 : 3) * estimate_elements(node);
-    cut.add_edge(computation(id), result(id), std::ceil(moves * traffic(node)));
+    cut.add_edge(computation(id), result(id),
+                 capacity((is_written ? 1 : 3) * transfer_cycles(node)));
   }
   const std::vector<bool> is_early = cut.solve();
   std::vector<bool> is_saved(graph.size());

@@ -85,9 +85,27 @@ std::optional<Index> combine(const Node& node, Op op, const Contents& x) {
       return 1 - is_positive(x[0] - x[1]);
     case Op::Select:
       return x[0] * x[1] + (1 - x[0]) * x[2];
-    default:
-      return std::nullopt;
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Sqrt:
+    case Op::Exp:
+    case Op::Log:
+    case Op::Tanh:
+    case Op::Erf:
+    case Op::Sigmoid:
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Bitcast:
+    case Op::Pow:
+    case Op::Shl:
+    case Op::Shr:
+    case Op::Random:
+    case Op::Fma:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  return std::nullopt;
 }
 
 std::optional<Contents> fold_elementwise(const Node& node, const std::vector<Contents>& operands) {

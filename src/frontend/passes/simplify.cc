@@ -5,7 +5,7 @@
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "ir/dtype.h"
-#include "target/node_cost.h"
+#include "ir/limits.h"
 
 namespace braze {
 namespace {
@@ -74,13 +74,18 @@ std::optional<NodeId> copied_operand(const Graph& graph, const Node& node) {
     case Op::Transpose:
       copies = std::ranges::is_sorted(node.axes);
       break;
-    case Op::Mul:
-      if (uniform_value(graph, x) == 1) return node.operands[1];
-      [[fallthrough]];
-    case Op::Div:
-      copies = uniform_value(graph, node.operands[1]) == 1;
+    BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
+      if (node.op == Op::Mul && uniform_value(graph, x) == 1) return node.operands[1];
+      copies =
+          (node.op == Op::Mul || node.op == Op::Div) && uniform_value(graph, node.operands[1]) == 1;
       break;
-    default:
+    case Op::Strided:
+    case Op::Gather:
+    case Op::Scatter:
+    case Op::Scan:
+    case Op::Dot:
+    case Op::Recur:
+    BRAZE_CASES(BRAZE_SOURCE_OPS)
       break;
   }
   return copies ? std::optional(x) : std::nullopt;

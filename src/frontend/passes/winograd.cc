@@ -10,7 +10,7 @@
 #include "frontend/builder/contents.h"
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
-#include "target/cost.h"
+#include "ir/kernel/estimate.h"
 
 namespace braze {
 namespace {

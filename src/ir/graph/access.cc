@@ -103,9 +103,18 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
         moved = moved + position[axis] * node.indices[axis];
       }
       return out;
-    default:
-      internal_error("{} is not a view", info(node.op).name);
+    case Op::Concat:
+    case Op::Gather:
+    case Op::Scatter:
+    case Op::Scan:
+    case Op::Reduce:
+    case Op::Dot:
+    case Op::Recur:
+    BRAZE_CASES(BRAZE_SOURCE_OPS)
+    BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
+      break;
   }
+  internal_error("{} is not a view", info(node.op).name);
 }
 
 bool joins_axes(const Shape& source, const Shape& result) {

@@ -65,7 +65,11 @@ class Conditions {
           if (takes_rows(graph_, node_, i)) at_most(shape[0] - 1, operand(i)[0]);
         }
         return;
-      default:
+      case Op::Transpose:
+      case Op::Scan:
+      case Op::Reduce:
+      BRAZE_CASES(BRAZE_SOURCE_OPS)
+      BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
         return;
     }
   }

@@ -189,7 +189,9 @@ void check_form(const Graph& graph, NodeId id) {
       return check_product(x, graph[node.operands[1]], node);
     case Op::Recur:
       return check_recurrence(graph, node);
-    default:
+    case Op::Reshape:
+    BRAZE_CASES(BRAZE_SOURCE_OPS)
+    BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
       return;
   }
 }

@@ -115,8 +115,12 @@ int64_t evaluate_atom(const Atom& atom, const std::function<int64_t(const Atom&)
       case AtomKind::Max:
         result = std::max(result, next);
         break;
-      default:
+      case AtomKind::Broadcast:
         result = result == 1 ? next : result;
+        break;
+      case AtomKind::Symbol:
+      case AtomKind::Variable:
+        break;
     }
   }
   return result;

@@ -79,9 +79,21 @@ double compute(Op op, DType dtype, double a, double b) {
       return a < b ? 1 : 0;
     case Op::Le:
       return a <= b ? 1 : 0;
-    default:
-      internal_error("cannot interpret {} on {}", info(op).name, name_of(dtype));
+    case Op::Not:
+    case Op::Cast:
+    case Op::Bitcast:
+    case Op::And:
+    case Op::Or:
+    case Op::Xor:
+    case Op::Shl:
+    case Op::Shr:
+    case Op::Random:
+    case Op::Select:
+    case Op::Fma:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  internal_error("cannot interpret {} on {}", info(op).name, name_of(dtype));
 }
 
 uint64_t power(uint64_t base, uint64_t exponent) {
@@ -156,9 +168,25 @@ T compute(Op op, DType dtype, T a, T b) {
       return a < b;
     case Op::Le:
       return a <= b;
-    default:
-      internal_error("cannot interpret {} on {}", info(op).name, name_of(dtype));
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round:
+    case Op::Sqrt:
+    case Op::Exp:
+    case Op::Log:
+    case Op::Tanh:
+    case Op::Erf:
+    case Op::Sigmoid:
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Cast:
+    case Op::Bitcast:
+    case Op::Select:
+    case Op::Fma:
+    BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
+      break;
   }
+  internal_error("cannot interpret {} on {}", info(op).name, name_of(dtype));
 }
 
 template <typename T>

@@ -106,11 +106,11 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
       return from_integers(node.dtype, shape, symbols(node.indices));
     case Op::Iota:
       return iota(shape);
-    case Op::Cast:
+    BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
+      if (node.op == Op::Bitcast) return reference::bits_of(operands[0], node.dtype);
+      if (node.op != Op::Cast) return finish(reference::elementwise(node.op, operands));
       return is_explicit_cast(node) ? reference::cast(operands[0], node.dtype)
                                     : finish(operands[0]);
-    case Op::Bitcast:
-      return reference::bits_of(operands[0], node.dtype);
     case Op::Reshape:
       return reference::reshape(operands[0], shape);
     case Op::Transpose:
@@ -145,10 +145,10 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
       return finish(reference::dot(operands[0], operands[1], shape));
     case Op::Recur:
       return recur(node, operands, symbols, floats);
-    default:
-      if (!is_elementwise(node.op)) internal_error("cannot interpret {}", info(node.op).name);
-      return finish(reference::elementwise(node.op, operands));
+    case Op::Input:
+      break;
   }
+  internal_error("cannot interpret {}", info(node.op).name);
 }
 
 constexpr NodeId kUnused = -1;

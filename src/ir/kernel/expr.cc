@@ -43,7 +43,11 @@ std::optional<Expr> simplified(const ExprNode& node) {
         return node.operands[0][0];
       }
       break;
-    default:
+    case ExprKind::Literal:
+    case ExprKind::SafeIndex:
+    case ExprKind::Shuffle:
+    case ExprKind::FoldLanes:
+    case ExprKind::Update:
       break;
   }
   return std::nullopt;

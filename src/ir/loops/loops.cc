@@ -16,7 +16,7 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
   for (const Stmt& stmt : block) {
     if (const auto* loop = std::get_if<Loop>(&stmt)) {
       text += fmt::format("{}for {} < {}{}{}:\n", indent, loop->variable, extent_of(loop->variable),
-                          loop->tiling.is_plain() ? "" : " in " + to_string(loop->tiling),
+                          loop->stepping.is_plain() ? "" : " in " + to_string(loop->stepping),
                           loop->binding.is_bound() ? " on " + to_string(loop->binding) : "");
       print(loop->body, buffers, indent + "  ", text);
     } else if (const auto* store = std::get_if<Store>(&stmt)) {
@@ -143,11 +143,11 @@ Block substitute(Block block, const Substitution& values) {
   return block;
 }
 
-std::string to_string(const Tiling& tiling) {
-  return fmt::format("{} x {}", fmt::join(tiling.copies, "|"), tiling.lanes);
+std::string to_string(const Stepping& stepping) {
+  return fmt::format("{} x {}", fmt::join(stepping.copies, "|"), stepping.lanes);
 }
 
-std::string to_string(const Binding& binding) {
+std::string to_string(const ThreadBinding& binding) {
   return fmt::format("{} threads {} apart", binding.count, binding.stride);
 }
 

@@ -18,14 +18,14 @@ namespace braze {
 
 /// How a loop's iterations are grouped. Grouped iterations go through the whole body together,
 /// inner loops included.
-struct Tiling {
+struct Stepping {
   /// Iterations in one vector.
   int lanes = 1;
   /// Vectors, or single iterations, in one step: the first for as long as it fits, then the next.
   std::vector<int> copies = {1};
 
   [[nodiscard]] bool is_plain() const { return lanes == 1 && copies.size() == 1; }
-  friend bool operator==(const Tiling&, const Tiling&) = default;
+  friend bool operator==(const Stepping&, const Stepping&) = default;
 };
 
 /// On a GPU, the threads that run a task together. A block holds one team, or several.
@@ -38,12 +38,12 @@ struct Team {
 
 /// Deals a loop's iterations to a team: member m takes those equal to m / stride, modulo `count`.
 /// Every member runs whatever is in no such loop.
-struct Binding {
+struct ThreadBinding {
   int count = 1;
   int stride = 1;
 
   [[nodiscard]] bool is_bound() const { return count > 1; }
-  friend bool operator==(const Binding&, const Binding&) = default;
+  friend bool operator==(const ThreadBinding&, const ThreadBinding&) = default;
 };
 
 /// When a function may be called.
@@ -71,8 +71,8 @@ struct Loop {
   Block body;
   /// For a CPU, plain once the function is vectorised. For a GPU, a loop with lanes runs at most
   /// that many times, and copies ask for unrolling.
-  Tiling tiling = {};
-  Binding binding = {};
+  Stepping stepping = {};
+  ThreadBinding binding = {};
 };
 
 /// Where `guard` holds, `buffer[offset] = value`, or `combiner(buffer[offset], value)`.
@@ -162,8 +162,8 @@ Block rewrite_values(Block block, Rewriter& rewriter);
 /// `block` with `values` put into every index.
 Block substitute(Block block, const Substitution& values);
 
-std::string to_string(const Tiling& tiling);
-std::string to_string(const Binding& binding);
+std::string to_string(const Stepping& stepping);
+std::string to_string(const ThreadBinding& binding);
 std::string to_string(const Team& team);
 std::string to_string(const Function& function);
 /// Throws unless every variable and local is in scope where it is used, and stores fit their

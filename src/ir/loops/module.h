@@ -32,7 +32,7 @@ struct Routine {
   std::string label = {};
 };
 
-struct Call {
+struct PlacedLaunch {
   int routine;
   std::vector<Address> arguments;
   /// Added to the routine's site numbers.
@@ -58,7 +58,7 @@ struct Module {
   std::vector<Requirement> requirements;
   std::vector<std::string> sites;
   std::vector<Routine> routines;
-  std::vector<Call> calls;
+  std::vector<PlacedLaunch> calls;
   std::vector<Repetition> repetitions;
   std::vector<Weight> weights;
   int64_t weights_bytes = 0;

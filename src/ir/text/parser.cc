@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 #include "ir/graph/node_rules.h"
 #include "ir/limits.h"
 #include "ir/text/elements.h"
@@ -29,8 +30,8 @@ Op parse_op(Scanner& line) {
 }
 
 DType parse_dtype(Scanner& line) {
-  for (int number = 0; number <= static_cast<int>(DType::F64); ++number) {
-    if (line.accept(name_of(static_cast<DType>(number)))) return static_cast<DType>(number);
+  for (const DType dtype : kAllDTypes) {
+    if (line.accept(name_of(dtype))) return dtype;
   }
   line.refuse_for_lack_of("a dtype");
 }

@@ -48,7 +48,7 @@ ProductLoops::ProductLoops(Sketch& sketch)
       panel_vectors_(sketch.choose("panel_vectors", 2, {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
-    if (sketch.statement(stage).stage.is_contraction) products_.push_back(stage);
+    if (sketch.scheduled(stage).stage.is_contraction) products_.push_back(stage);
   }
 }
 
@@ -59,7 +59,7 @@ void ProductLoops::cut_panels() {
   columns_ = column + ".i";
   sketch_.add(all_, Split{column, int64_t{panel_vectors_} * sketch_.lanes()});
   sketch_.add(all_, Reorder{{panels_, columns_}});
-  sketch_.add(all_, Tile{columns_, {sketch_.lanes(), {panel_vectors_, 1}}});
+  sketch_.add(all_, Vectorize{columns_, sketch_.lanes(), {panel_vectors_, 1}});
   sketch_.add(products_, Reorder{depth_loops()});
   for (const std::string& product : products_) {
     packed_.push_back(sketch_.pack(product, operand(product, 1), [&](const Expr& read) {
@@ -72,13 +72,13 @@ bool ProductLoops::can_pack() const {
   return std::ranges::all_of(products_, [&](const std::string& product) {
     return std::ranges::all_of(loads_of(operand(product, 1)), [&](const Expr& read) {
       return !mentions_any(read, shape_.depth) ||
-             find_packing(sketch_.nest(), sketch_.statement(product), read);
+             find_packing(sketch_.nest(), sketch_.scheduled(product), read);
     });
   });
 }
 
 Expr ProductLoops::operand(const std::string& product, int side) const {
-  return sketch_.statement(product).stage.value[side];
+  return sketch_.scheduled(product).stage.value[side];
 }
 
 std::vector<std::string> ProductLoops::depth_loops() const {

@@ -50,8 +50,8 @@ class ProductLoops {
   /// Across a panel of columns.
   int panel_vectors_;
   /// The kernel's own stages, and those of them that are products.
-  Stages all_;
-  Stages products_;
+  StageNames all_;
+  StageNames products_;
   /// After `cut_panels`: the loop over panels, the one across a panel, and each product's packed
   /// buffers.
   std::string panels_;

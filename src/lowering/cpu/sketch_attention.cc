@@ -18,35 +18,34 @@ class AttentionSketch : AttentionLoops {
  public:
   AttentionSketch(Sketch& sketch, const Index& query)
       : AttentionLoops(sketch, query, int64_t{vectors(sketch)} * sketch.lanes(),
-                       sketch.choose("key_block", kKeyBlock, {32, 48, 64, 96, 128, 256})),
-        across_{sketch.lanes(), {}} {
-    for (int width = vectors(sketch); width > 0; --width) across_.copies.push_back(width);
+                       sketch.choose("key_block", kKeyBlock, {32, 48, 64, 96, 128, 256})) {
+    for (int width = vectors(sketch); width > 0; --width) across_.push_back(width);
     const int rows = sketch.choose("tile_rows", sketch.target().has_fma ? 6 : 4, {4, 6, 8, 12});
-    down_.copies = rows > 4 ? std::vector{rows, 4, 1} : std::vector{4, 1};
+    down_ = rows > 4 ? std::vector{rows, 4, 1} : std::vector{4, 1};
   }
 
   void run() {
-    sketch_.add(softmax_, Tile{queries_, across_});
-    sketch_.add({softmax_[kProduct], softmax_[kScore]}, Tile{keys_, down_});
+    sketch_.add(softmax_, Vectorize{queries_, sketch_.lanes(), across_});
+    sketch_.add({softmax_[kProduct], softmax_[kScore]}, Unroll{keys_, down_});
     sketch_.add({softmax_[kMix]}, Reorder{{keys_}});
-    const Axes features = sketch_.loops_from({softmax_[kMix]}, tasks_ + 2);
+    const Axes features = sketch_.loops_within({softmax_[kMix]}, {queries_});
     if (features.size() > 1)
-      sketch_.add({softmax_[kMix]}, Tile{name_of(features.end()[-2]), down_});
+      sketch_.add({softmax_[kMix]}, Unroll{name_of(features.end()[-2]), down_});
     go_online();
 
     copy_along(sketch_, keep_queries(), tasks_, queries_);
     for (const AttentionStage stage : {kProduct, kMix}) {
-      if (!can_read_in_place(stage)) copy_as_it_lies(sketch_, keep_block(stage), tasks_ + 1);
+      if (!can_read_in_place(stage)) copy_as_it_lies(sketch_, keep_block(stage), {blocks_});
     }
     keep_transposed_terms();
     for (const std::string& result : results_) {
-      const Axes inner = sketch_.loops_from({result}, tasks_);
+      const Axes inner = sketch_.loops_within({result}, tasks_);
       const std::string along = name_of(inner.back());
-      sketch_.add({result}, Tile{along, {sketch_.lanes(), {1}}});
-      if (along != queries_) sketch_.add({result}, Tile{queries_, {1, {sketch_.lanes(), 1}}});
+      sketch_.add({result}, Vectorize{along, sketch_.lanes()});
+      if (along != queries_) sketch_.add({result}, Unroll{queries_, {sketch_.lanes(), 1}});
     }
-    sketch_.share_alike(tasks_, tasks_ + 1);
-    sketch_.add({softmax_[kScore]}, Share{tasks_ + 3});
+    sketch_.share_alike(tasks_, {blocks_});
+    sketch_.add({softmax_[kScore]}, Share{{keys_}});
   }
 
  private:
@@ -71,20 +70,21 @@ class AttentionSketch : AttentionLoops {
   /// A mask or a bias with a row for each query would be gathered across the lanes.
   void keep_transposed_terms() {
     const std::string& score = softmax_[kScore];
-    const Axes block = sketch_.loops_from({score}, tasks_ + 1);
+    const Axes block = sketch_.loops_within({score}, {blocks_});
     const auto is_transposed = [&](const Expr& e) {
       return sketch_.nest().buffers[e->number].storage != Storage::Local && e->operands.empty() &&
              mentions(e, block[0]) && coefficient_of(e->indices[0], block[1]) == Index(1);
     };
-    for (const Expr& read : loads_of(sketch_.statement(score).stage.value)) {
+    for (const Expr& read : loads_of(sketch_.scheduled(score).stage.value)) {
       if (is_transposed(read))
-        copy_along(sketch_, sketch_.keep(score, read, softmax_[kProduct], tasks_ + 1), tasks_ + 1,
+        copy_along(sketch_, sketch_.keep(score, read, softmax_[kProduct], {blocks_}), {blocks_},
                    queries_);
     }
   }
 
-  Tiling across_;
-  Tiling down_;
+  /// A register tile's vectors across the queries, and its rows down the keys or the features.
+  std::vector<int> across_;
+  std::vector<int> down_;
 };
 
 }  // namespace

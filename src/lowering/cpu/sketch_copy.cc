@@ -4,9 +4,9 @@ namespace braze::cpu {
 namespace {
 
 std::optional<std::string> contiguous_loop(const Sketch& sketch, const std::string& copy,
-                                           int depth) {
-  for (const Expr& read : loads_of(sketch.statement(copy).stage.value)) {
-    for (const Index& loop : sketch.loops_from({copy}, depth)) {
+                                           const LoopLevel& level) {
+  for (const Expr& read : loads_of(sketch.scheduled(copy).stage.value)) {
+    for (const Index& loop : sketch.loops_within({copy}, level)) {
       if (coefficient_of(read->indices[0], loop) == Index(1)) return name_of(loop);
     }
   }
@@ -15,18 +15,20 @@ std::optional<std::string> contiguous_loop(const Sketch& sketch, const std::stri
 
 }  // namespace
 
-void copy_along(Sketch& sketch, const std::string& copy, int depth, const std::string& loop) {
+void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,
+                const std::string& loop) {
   if (!sketch.has_loop(copy, loop)) return;
   sketch.add({copy}, Reorder{{loop}});
-  const auto source = contiguous_loop(sketch, copy, depth);
+  const auto source = contiguous_loop(sketch, copy, level);
   const bool transposes = source && source != loop;
-  sketch.add({copy}, Tile{loop, {sketch.lanes(), transposes ? std::vector{1} : std::vector{2, 1}}});
-  if (transposes) sketch.add({copy}, Tile{*source, {1, {sketch.lanes(), 1}}});
+  sketch.add({copy},
+             Vectorize{loop, sketch.lanes(), transposes ? std::vector{1} : std::vector{2, 1}});
+  if (transposes) sketch.add({copy}, Unroll{*source, {sketch.lanes(), 1}});
 }
 
-void copy_as_it_lies(Sketch& sketch, const std::string& copy, int depth) {
-  if (const auto loop = contiguous_loop(sketch, copy, depth))
-    copy_along(sketch, copy, depth, *loop);
+void copy_as_it_lies(Sketch& sketch, const std::string& copy, const LoopLevel& level) {
+  if (const auto loop = contiguous_loop(sketch, copy, level))
+    copy_along(sketch, copy, level, *loop);
 }
 
 }  // namespace braze::cpu

@@ -16,7 +16,7 @@ class FewRowsSketch : ProductLoops {
   explicit FewRowsSketch(Sketch& sketch) : ProductLoops(sketch) {
     for (int rows = few_rows(sketch.target()); rows > 1; --rows) {
       if (!shape_.rows.empty() && !prove_at_most(extent_of(shape_.rows[0]), rows - 1))
-        down_.copies.insert(down_.copies.end() - 1, rows);
+        down_.insert(down_.end() - 1, rows);
     }
   }
 
@@ -25,10 +25,10 @@ class FewRowsSketch : ProductLoops {
     const bool is_along_depth = std::ranges::any_of(right, [&](const Expr& read) {
       return coefficient_of(read->indices[0], shape_.depth.back()) == Index(1);
     });
-    const int tasks = static_cast<int>(sketch_.kernel().outer.size() - shape_.rows.size());
+    const LoopLevel tasks = {name_of(shape_.column) + ".o"};
     if (can_pack()) {
       walk_panels();
-      return sketch_.share_alike(tasks, static_cast<int>(sketch_.kernel().outer.size()) + 1);
+      return sketch_.share_alike(tasks, sketch_.outer_level(products_[0]));
     }
     if (is_along_depth) {
       walk_columns();
@@ -39,16 +39,16 @@ class FewRowsSketch : ProductLoops {
   }
 
  private:
-  void tile_rows(const Stages& stages) {
+  void unroll_rows(const StageNames& stages) {
     for (const Index& row : shape_.rows) {
       sketch_.add(stages, Reorder{{name_of(row)}});
-      sketch_.add(stages, Tile{name_of(row), down_});
+      sketch_.add(stages, Unroll{name_of(row), down_});
     }
   }
 
   void walk_panels() {
     cut_panels();
-    tile_rows(all_);
+    unroll_rows(all_);
     sketch_.add(products_, Reorder{depth_loops()});
     cut_depth();
     bound_sum(1);
@@ -69,8 +69,8 @@ class FewRowsSketch : ProductLoops {
     sketch_.add(products_, Split{run, streams});
     if (is_long) sketch_.add(products_, Subtotal{run + ".o"});
     sketch_.add(all_, Reorder{{columns}});
-    sketch_.add(all_, Tile{columns, {sketch_.lanes(), {kChains / 2, 1}}});
-    tile_rows(all_);
+    sketch_.add(all_, Vectorize{columns, sketch_.lanes(), {kChains / 2, 1}});
+    unroll_rows(all_);
     sketch_.add(products_, Reorder{{run + ".i"}});
     sketch_.add(products_, Subtotal{run + ".i"});
   }
@@ -83,7 +83,7 @@ class FewRowsSketch : ProductLoops {
     while (length % parts != 0) parts /= 2;
     if (parts == 1 || parts == length) return;
     sketch_.add(products_, Split{name_of(depth), length / parts});
-    sketch_.add(products_, Tile{name_of(depth) + ".o", {1, {parts, 1}}});
+    sketch_.add(products_, Unroll{name_of(depth) + ".o", {parts, 1}});
     sketch_.add(products_, Subtotal{name_of(depth) + ".i"});
   }
 
@@ -94,25 +94,27 @@ class FewRowsSketch : ProductLoops {
     const std::string& column = name_of(shape_.column);
     sketch_.add(all_, Split{column, int64_t{panel_vectors_} * sketch_.lanes()});
     sketch_.add(all_, Reorder{{column + ".o", column + ".i"}});
-    sketch_.add(all_, Tile{column + ".i", {sketch_.lanes(), {1}}});
+    sketch_.add(all_, Vectorize{column + ".i", sketch_.lanes()});
     for (const Index& row : shape_.rows) sketch_.add(all_, Reorder{{name_of(row), column + ".i"}});
-    sketch_.add(products_, Tile{column + ".i", unrolled(columns)});
-    tile_rows(products_);
+    sketch_.add(products_, Unroll{column + ".i", unrolled(columns)});
+    unroll_rows(products_);
     sketch_.add(products_, Reorder{depth_loops()});
-    sketch_.add(products_, Tile{bound_sum(sketch_.lanes()), unrolled(vectors, sketch_.lanes())});
+    sketch_.add(products_,
+                Vectorize{bound_sum(sketch_.lanes()), sketch_.lanes(), unrolled(vectors)});
   }
 
   /// Sums the innermost loop in runs if it is long for that many `lanes`. Returns the new
   /// innermost.
   std::string bound_sum(int lanes) {
-    const Index loop = sketch_.statement(products_[0]).loops.back().variable;
+    const Index loop = sketch_.scheduled(products_[0]).loops.back().variable;
     if (prove_at_most(extent_of(loop), 2 * kLongestSum * lanes)) return name_of(loop);
     std::string run = sketch_.block(products_, loop, kLongestSum * lanes);
     sketch_.add(products_, Subtotal{run});
     return run;
   }
 
-  Tiling down_;
+  /// How many rows a step takes.
+  std::vector<int> down_ = {1};
 };
 
 }  // namespace

@@ -9,15 +9,14 @@ bool sketch_in_order(Sketch& sketch) {
   constexpr int64_t kStrip = 256;
   const Kernel& kernel = sketch.kernel();
   if (!kernel.stages[0].is_scan && !kernel.stages[0].is_scatter()) return false;
-  const Stages all = sketch.all_stages();
-  int tasks = static_cast<int>(kernel.outer.size());
+  const StageNames all = sketch.all_stages();
+  std::string strip;
   if (const auto axis = contiguous_outer_axis(kernel)) {
-    const std::string strip = sketch.block(all, *axis, kStrip);
-    if (strip == name_of(*axis)) --tasks;
+    strip = sketch.block(all, *axis, kStrip);
     sketch.add(all, Reorder{{strip}});
-    sketch.add(all, Tile{strip, {sketch.lanes(), {1}}});
+    sketch.add(all, Vectorize{strip, sketch.lanes()});
   }
-  sketch.join({all}, tasks);
+  sketch.join({all}, sketch.outer_level(all[0], {strip}));
   return true;
 }
 

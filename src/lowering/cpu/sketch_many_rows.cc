@@ -90,18 +90,18 @@ class ManyRowsSketch : ProductLoops {
     }
     order_loops();
 
-    const int chunk_depth = tasks_ + static_cast<int>(chunks_.size());
-    const int panel_depth = chunk_depth + static_cast<int>(group_.size());
+    const LoopLevel chunk_level = {chunks_.empty() ? panels_ : chunks_.back()};
+    const LoopLevel panel_level = group_.empty() ? chunk_level : LoopLevel{group_.back()};
     const std::string first = chunks_.empty() ? all_[0] : products_[0];
     if (copies_left_)
       copy_as_it_lies(sketch_,
-                      sketch_.keep(products_[0], operand(products_[0], 0), first, chunk_depth),
-                      chunk_depth);
+                      sketch_.keep(products_[0], operand(products_[0], 0), first, chunk_level),
+                      chunk_level);
     for (size_t i = 0; i < products_.size(); ++i) {
       const Expr right = operand(products_[i], 1);
       if (!is_packed || (right->kind != ExprKind::Load && has_many_tiles())) {
         if (is_kept(right)) continue;
-        copy_along(sketch_, sketch_.keep(products_[i], right, first, panel_depth), panel_depth,
+        copy_along(sketch_, sketch_.keep(products_[i], right, first, panel_level), panel_level,
                    columns_);
       } else if (!packed_[i].empty()) {
         const int passes = sketch_.choose("read_ahead", kReadAheadPasses, {0, 1, 2, 4, 8});
@@ -109,7 +109,7 @@ class ManyRowsSketch : ProductLoops {
           sketch_.add({products_[i]}, ReadAhead{packed_[i][0], row_loops_[0], passes});
       }
     }
-    share_loops(chunk_depth, panel_depth);
+    share_loops(chunk_level, panel_level);
   }
 
  private:
@@ -205,16 +205,13 @@ class ManyRowsSketch : ProductLoops {
     tile.insert(tile.end() - 1, columns_);
     sketch_.add(all_, in_order({row_blocks_, {panels_}, group_, tile}));
     sketch_.add(products_, in_order({chunks_, group_, tile, depth_}));
-    sketch_.add(chunks_.empty() ? all_ : products_, Tile{tile.back(), {1, heights_}});
-    tasks_ =
-        static_cast<int>(sketch_.statement(all_.back()).loops.size() - group_.size() - tile.size());
+    sketch_.add(chunks_.empty() ? all_ : products_, Unroll{tile.back(), heights_});
   }
 
   /// Copies share only the loops that they were made in.
-  void share_loops(int chunk_depth, int panel_depth) {
-    const int tile_depth = panel_depth + static_cast<int>(row_loops_.size()) + 1;
-    sketch_.share_alike(tasks_, tile_depth);
-    const Stages stages = sketch_.all_stages();
+  void share_loops(const LoopLevel& chunk_level, const LoopLevel& panel_level) {
+    sketch_.share_alike({panels_}, {row_loops_.back()});
+    const StageNames stages = sketch_.all_stages();
     const auto is_copy = [&](const std::string& stage) {
       return std::ranges::count(all_, stage) == 0;
     };
@@ -222,8 +219,11 @@ class ManyRowsSketch : ProductLoops {
       if (!is_copy(stages[i]) && !is_copy(stages[i - 1])) continue;
       const bool has_panel =
           sketch_.has_loop(stages[i - 1], columns_) && sketch_.has_loop(stages[i], columns_);
-      const int shared = sketch_.statement(stages[i]).shared_depth;
-      sketch_.add({stages[i]}, Share{std::min(shared, has_panel ? panel_depth : chunk_depth)});
+      const LoopLevel& level = has_panel ? panel_level : chunk_level;
+      const ScheduledStage& scheduled = sketch_.scheduled(stages[i]);
+      if (sketch_.has_loop(stages[i], level.loop) &&
+          scheduled.shared_depth > scheduled.depth_of(level))
+        sketch_.add({stages[i]}, Share{level});
     }
   }
 
@@ -231,7 +231,6 @@ class ManyRowsSketch : ProductLoops {
   bool copies_left_;
   int group_size_;
   std::vector<int> heights_;
-  int tasks_ = 0;
   /// Loops, from the outside in. Any of these but the last two may be empty.
   std::vector<std::string> row_blocks_;
   std::vector<std::string> chunks_;

@@ -25,25 +25,24 @@ bool moves_input(const Kernel& kernel, const Index& axis) {
 
 bool sketch_stencil(Sketch& sketch) {
   const Kernel& kernel = sketch.kernel();
-  const auto outer = static_cast<int>(kernel.outer.size());
   std::vector<Sweep> sweeps;
   double instructions = 0;
   bool has_windows = false;
-  for (const Stages& stages : sketch.sweeps()) {
-    const Axes inner = sketch.loops_from(stages, outer);
+  for (const StageNames& stages : sketch.sweeps()) {
+    const Axes inner = sketch.inner_loops(stages);
     if (!is_small_window(inner)) return false;
     has_windows = has_windows || !inner.empty();
     instructions +=
         sweeps.emplace_back(sketch.describe(stages)).instructions * estimate_points(inner);
   }
-  const auto axis = plan_vectors(kernel.outer, sweeps, sketch.lanes()).outer_axis;
+  const auto axis =
+      plan_vectors(kernel.outer, sweeps, sketch.lanes(), sketch.target().machine).outer_axis;
   if (!has_windows || !axis || instructions > kMostInstructions) return false;
 
-  const Stages all = sketch.all_stages();
+  const StageNames all = sketch.all_stages();
   Reorder order;
   const std::string strip = sketch.block(
       all, *axis, sketch.choose("strip", kLongestStrip, {32, 64, 256, 1024, 4096}), &order.loops);
-  const int tasks = outer - 1 + static_cast<int>(order.loops.size());
   // Tasks that read the same window follow each other.
   for (const Index& other : kernel.outer) {
     if (other != *axis && !moves_input(kernel, other)) order.loops.push_back(name_of(other));
@@ -59,17 +58,17 @@ bool sketch_stencil(Sketch& sketch) {
       if (contains(kernel.outer, inner)) continue;
       own.loops.push_back(name_of(inner));
       const auto count = static_cast<int>(Polynomial::offset(extent_of(inner)));
-      if (count > 1) sketch.add({all[i]}, Tile{name_of(inner), {1, {count, 1}}});
+      if (count > 1) sketch.add({all[i]}, Unroll{name_of(inner), {count, 1}});
     }
     sketch.add({all[i]}, own);
-    sketch.add({all[i]}, Tile{strip, unrolled(copies, sketch.lanes())});
-    const Index lanes = sketch.loops_from({all[i]}, tasks)[0];
-    sketch.pack(all[i], sketch.statement(all[i]).stage.value, [&](const Expr& read) {
+    sketch.add({all[i]}, Vectorize{strip, sketch.lanes(), unrolled(copies)});
+    const Index lanes = sketch.loops_within({all[i]}, sketch.outer_level(all[i], {strip}))[0];
+    sketch.pack(all[i], sketch.scheduled(all[i]).stage.value, [&](const Expr& read) {
       const auto stride = coefficient_of(read->indices[0], lanes);
       return stride != Index(0) && stride != Index(1);
     });
   }
-  sketch.share_alike(tasks, tasks + 1);
+  sketch.share_alike(sketch.outer_level(all[0], {strip}), {strip});
   return true;
 }
 

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/kernel/estimate.h"
+#include "ir/kernel/memory_access.h"
 #include "lowering/cpu/sketches.h"
-#include "target/cost.h"
+#include "target/vector_plan.h"
 
 namespace braze::cpu {
 namespace {
@@ -40,9 +42,9 @@ int usual_copies(const Sweep& sweep, const Index& axis, int lanes) {
   return copies;
 }
 
-Stages float_sums_along(const Sketch& sketch, Stages stages, const Index& axis) {
+StageNames float_sums_along(const Sketch& sketch, StageNames stages, const Index& axis) {
   std::erase_if(stages, [&](const std::string& name) {
-    const Stage& stage = sketch.statement(name).stage;
+    const Stage& stage = sketch.scheduled(name).stage;
     return stage.combiner != Op::Add || !is_float(stage.value->dtype) ||
            !contains(stage.reduced, axis);
   });
@@ -70,12 +72,12 @@ class SweepSketch {
  public:
   explicit SweepSketch(Sketch& sketch) : sketch_(sketch), outer_(sketch.kernel().outer) {
     hoist_invariants(sketch);
-    keep_between_sweeps(sketch, static_cast<int>(outer_.size()),
-                        sketch.choose("keep_above", kKeepCost, {1, 4, 16, 1000}));
+    keep_between_sweeps(sketch, sketch.choose("keep_above", kKeepCost, {1, 4, 16, 1000}));
     stages_ = sketch.sweeps();
-    for (const Stages& stages : stages_) sweeps_.push_back(sketch.describe(stages));
+    for (const StageNames& stages : stages_) sweeps_.push_back(sketch.describe(stages));
     lanes_ = std::max(sketch.lanes() / sketch.choose("narrowing", 1, {1, 2, 4}), 1);
-    const std::vector<VectorPlan> plans = vector_plans(outer_, sweeps_, lanes_);
+    const std::vector<VectorPlan> plans =
+        vector_plans(outer_, sweeps_, lanes_, sketch.target().machine);
     const size_t rank = sketch.choose("vector_plan", 0, {0, 1, 2});
     const bool is_viable =
         rank < plans.size() && plans[rank].cycles <= kViablePlan * plans[0].cycles;
@@ -89,7 +91,10 @@ class SweepSketch {
       interleave_rows();
     }
     for (size_t i = 0; i < sweeps_.size(); ++i) arrange(i);
-    sketch_.join(stages_, static_cast<int>(outer_.size()) - unsplit_, rows_ > 1 ? 1 : 0);
+    const std::string& first = stages_[0][0];
+    if (row_loop_)
+      return sketch_.join(stages_, sketch_.outer_level(first, {*row_loop_}), LoopLevel{*row_loop_});
+    sketch_.join(stages_, sketch_.outer_level(first, strip_loops_));
   }
 
  private:
@@ -101,19 +106,15 @@ class SweepSketch {
         !prove_at_most(extent_of(outer_.back()), kShortRowsAtOnce - 1);
     rows_ = sketch_.choose("rows", pays ? kShortRowsAtOnce : 1, {1, 2, 4, 8});
     if (rows_ == 1) return;
-    const Stages all = sketch_.all_stages();
-    const std::string loop = sketch_.block(all, outer_.back(), rows_);
-    if (loop == name_of(outer_.back())) ++unsplit_;
-    sketch_.add(all, Tile{loop, unrolled(rows_)});
+    const StageNames all = sketch_.all_stages();
+    row_loop_ = sketch_.block(all, outer_.back(), rows_);
+    sketch_.add(all, Unroll{*row_loop_, unrolled(rows_)});
   }
 
   void cut_strips(const Index& axis) {
-    const Stages all = sketch_.all_stages();
+    const StageNames all = sketch_.all_stages();
     const auto cut = [&](const Index& along, int64_t size) {
-      const std::string loop = sketch_.block(all, along, size);
-      if (loop == name_of(along)) ++unsplit_;
-      strip_loops_.push_back(loop);
-      return loop;
+      return strip_loops_.emplace_back(sketch_.block(all, along, size));
     };
     const bool pointwise = sweeps_.size() == 1 && sweeps_[0].axes.size() == outer_.size();
     if (!pointwise) {
@@ -121,11 +122,11 @@ class SweepSketch {
                                {16, 32, 64, 128, 256, 512, 1024, 2048, 4096}));
     } else if (const auto parts = find_interleaved_axis(sweeps_[0], axis)) {
       const auto count = static_cast<int>(Polynomial::offset(extent_of(*parts)));
-      sketch_.add(all, Tile{cut(*parts, count), unrolled(count)});
+      sketch_.add(all, Unroll{cut(*parts, count), unrolled(count)});
       cut(axis, sketch_.choose("block", kPointwiseBlock, {256, 1024, 4096, 16384}));
     } else if (const auto across = find_transposed_axis(sweeps_[0], axis)) {
       const int width = sketch_.choose("transpose_width", kTransposeWidth, {16, 32, 64, 128});
-      sketch_.add(all, Tile{cut(*across, width), unrolled(lanes_)});
+      sketch_.add(all, Unroll{cut(*across, width), unrolled(lanes_)});
       cut(axis, sketch_.choose("transpose_length", kTransposeLength, {16, 64, 256, 1024, 4096}));
     } else {
       cut(axis, sketch_.choose("block", kPointwiseBlock, {256, 1024, 4096, 16384}));
@@ -162,7 +163,7 @@ class SweepSketch {
   }
 
   void arrange(size_t number) {
-    const Stages& stages = stages_[number];
+    const StageNames& stages = stages_[number];
     const Sweep& sweep = sweeps_[number];
     const std::optional<Index>& vector_axis = plan_.axes[number];
     Axes inner = in_memory_order({sweep.axes.begin() + std::ssize(outer_), sweep.axes.end()});
@@ -170,44 +171,43 @@ class SweepSketch {
 
     std::vector<std::string> order;
     for (const Index& axis : inner) {
-      const Stages sums = float_sums_along(sketch_, stages, axis);
+      const StageNames sums = float_sums_along(sketch_, stages, axis);
       const bool is_long =
           !sums.empty() && !prove_at_most(product(extents_of(inner)), 2 * kLongestSum);
       order.push_back(is_long ? sketch_.block(stages, axis, kLongestSum, &order) : name_of(axis));
       if (is_long && (order.size() > 1)) sketch_.add(sums, Subtotal{order.back()});
     }
     if (vector_axis) {
-      Tiling tiling = unrolled(
-          sketch_.choose(
-              fmt::format("copies{}", number),
-              std::max(usual_copies(sweep, *vector_axis, lanes_) * 2 / std::max(rows_, 2), 1),
-              {1, 2, 4, 8}),
-          lanes_);
+      int copies = sketch_.choose(
+          fmt::format("copies{}", number),
+          std::max(usual_copies(sweep, *vector_axis, lanes_) * 2 / std::max(rows_, 2), 1),
+          {1, 2, 4, 8});
       if (plan_.outer_axis) {
         order.insert(order.end(), strip_loops_.begin(), strip_loops_.end());
-        if (strip_loops_.size() > 1) tiling.copies = {1};
-      } else if (const Stages sums = float_sums_along(sketch_, stages, *vector_axis);
+        if (strip_loops_.size() > 1) copies = 1;
+      } else if (const StageNames sums = float_sums_along(sketch_, stages, *vector_axis);
                  sums.empty()) {
         order.push_back(name_of(*vector_axis));
       } else {
-        const int64_t block = kLongestSum * tiling.lanes * tiling.copies[0];
+        const int64_t block = kLongestSum * lanes_ * copies;
         order.push_back(sketch_.block(stages, *vector_axis, block, &order));
         if (!prove_at_most(extent_of(*vector_axis), kLongestSum * block))
           sketch_.add(sums, Subtotal{order.back()});
       }
-      sketch_.add(stages, Tile{order.back(), tiling});
+      sketch_.add(stages, Vectorize{order.back(), lanes_, unrolled(copies)});
     }
     if (!order.empty()) sketch_.add(stages, Reorder{order});
   }
 
   Sketch& sketch_;
   const Axes& outer_;
-  std::vector<Stages> stages_;
+  std::vector<StageNames> stages_;
   std::vector<Sweep> sweeps_;
   VectorPlan plan_;
-  /// The loops over one strip, with the vector loop last; and how many of them are a whole axis.
+  /// The loops over one strip, with the vector loop last.
   std::vector<std::string> strip_loops_;
-  int unsplit_ = 0;
+  /// If a task takes several rows at once, the loop over them.
+  std::optional<std::string> row_loop_;
   int rows_ = 1;
   int lanes_;
 };

@@ -8,11 +8,12 @@
 
 namespace braze::cpu {
 
-/// Gives the stage `copy`, whose first `depth` loops are shared, vectors along `loop`. If its
+/// Gives the stage `copy`, whose first `level` loops are shared, vectors along `loop`. If its
 /// source is contiguous along another loop, it transposes in registers.
-void copy_along(Sketch& sketch, const std::string& copy, int depth, const std::string& loop);
+void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,
+                const std::string& loop);
 /// The same, along whichever loop the source is contiguous.
-void copy_as_it_lies(Sketch& sketch, const std::string& copy, int depth);
+void copy_as_it_lies(Sketch& sketch, const std::string& copy, const LoopLevel& level);
 
 /// Small, fixed windows at each point, as in pooling. Does nothing, and returns false, if the
 /// kernel is not that.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "lowering/passes.h"
-#include "target/cost.h"
+#include "target/kernel_cost.h"
 
 namespace braze {
 namespace {
@@ -70,20 +70,20 @@ class GuardSplitter {
     const bool may_cut = cuts_ < kMostCuts && count_atoms(extent) <= kMostAtomsInExtent;
     // In a loop that is written out, each copy knows its side.
     const bool is_written_out =
-        loop.tiling.lanes == 1 && extent == loop.tiling.copies[0] && extent != 1;
+        loop.stepping.lanes == 1 && extent == loop.stepping.copies[0] && extent != 1;
     const auto seam = may_cut && !is_written_out ? find_seam(loop, plain) : std::nullopt;
     if (const auto slack = may_cut && !seam ? find_fixed_choice(loop, plain) : std::nullopt) {
       ++cuts_;
       for (const Index& fact : {*slack, -*slack - 1}) {
         Loop branch{variable("$side", min(max(fact + 1, 0), 1)), {}};
-        split({loop.variable, assuming(loop.body, fact), loop.tiling}, plain, branch.body);
+        split({loop.variable, assuming(loop.body, fact), loop.stepping}, plain, branch.body);
         out.emplace_back(std::move(branch));
       }
       return;
     }
     if (!seam) {
       loop.body = split(std::move(loop.body),
-                        loop.tiling.is_plain() ? joined(plain, {loop.variable}) : plain);
+                        loop.stepping.is_plain() ? joined(plain, {loop.variable}) : plain);
       out.emplace_back(std::move(loop));
       return;
     }
@@ -94,7 +94,7 @@ class GuardSplitter {
     const auto add_piece = [&](const Index& begin, const Index& end, const Index& fact) {
       const Index counter = variable(name, end - begin);
       Block body = substitute(assuming(loop.body, fact), {{name, begin + counter}});
-      split({counter, std::move(body), loop.tiling}, plain, out);
+      split({counter, std::move(body), loop.stepping}, plain, out);
     };
     add_piece(0, cut, early);
     add_piece(cut, extent, -early - 1);
@@ -103,12 +103,12 @@ class GuardSplitter {
   /// The condition of a choice between a costly value and another that is no number, if it is the
   /// same throughout a vector loop.
   static std::optional<Index> find_fixed_choice(const Loop& loop, const Axes& plain) {
-    if (loop.tiling.lanes == 1) return std::nullopt;
+    if (loop.stepping.lanes == 1) return std::nullopt;
     std::vector<Expr> outermost_first = subexpressions(stored_values(loop.body));
     std::ranges::reverse(outermost_first);
     for (const Expr& e : outermost_first) {
       if (!e.is(Op::Select) || e[0]->kind != ExprKind::Holds) continue;
-      const auto [light, heavy] = std::minmax({total_cost(e[1]), total_cost(e[2])});
+      const auto [light, heavy] = std::minmax({total_instructions(e[1]), total_instructions(e[2])});
       if (light == 0 || heavy < kCostlySide) continue;
       if (is_known_in(plain, e[0]->guard[0])) return e[0]->guard[0];
     }

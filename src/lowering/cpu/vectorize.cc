@@ -38,7 +38,7 @@ class StepBuilder {
               const std::map<BufferId, BufferId>& partials)
       : variable_(loop.variable),
         start_(start),
-        lanes_(loop.tiling.lanes),
+        lanes_(loop.stepping.lanes),
         lane_(lanes_ > 1 ? lane(lanes_) : 0),
         copies_(copies),
         mask_(std::move(mask)),
@@ -234,13 +234,13 @@ class Vectorizer {
  public:
   explicit Vectorizer(std::vector<Buffer>& buffers) : buffers_(buffers) {}
 
-  /// Inner loops go first, so that an outer tiling finds only plain loops.
+  /// Inner loops go first, so that an outer stepping finds only plain loops.
   Block run(Block block) {
     Block out;
     for (Stmt& stmt : block) {
       auto* loop = std::get_if<Loop>(&stmt);
       if (loop) loop->body = run(std::move(loop->body));
-      if (loop && !loop->tiling.is_plain()) {
+      if (loop && !loop->stepping.is_plain()) {
         expand(*loop, out);
       } else {
         out.push_back(std::move(stmt));
@@ -253,7 +253,7 @@ class Vectorizer {
   void expand(const Loop& loop, Block& out) {
     Block after;
     const std::map<BufferId, BufferId> partials = add_partials(loop, out, after);
-    const int lanes = loop.tiling.lanes;
+    const int lanes = loop.stepping.lanes;
     const std::string& name = name_of(loop.variable);
     const auto add_steps = [&](const Index& count, const Index& start, int copies,
                                const Guard& mask) {
@@ -267,7 +267,7 @@ class Vectorizer {
     Index left = extent;
     // Where a step of every width is allowed, the last takes all that is left, part vector
     // included.
-    const std::vector<int>& widths = loop.tiling.copies;
+    const std::vector<int>& widths = loop.stepping.copies;
     const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths);
     for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
       add_steps(left / (copies * lanes), extent - left, copies, {});
@@ -285,8 +285,8 @@ class Vectorizer {
   /// Gives each reduction along a vector loop an accumulator for every copy and lane.
   std::map<BufferId, BufferId> add_partials(const Loop& loop, Block& before, Block& after) {
     std::map<BufferId, BufferId> partials;
-    const int lanes = loop.tiling.lanes;
-    const int copies = loop.tiling.copies[0];
+    const int lanes = loop.stepping.lanes;
+    const int copies = loop.stepping.copies[0];
     for (const Stmt& stmt : loop.body) {
       const auto* store = std::get_if<Store>(&stmt);
       if (lanes == 1 || !store || !store->combiner || mentions(store->offset, loop.variable) ||

@@ -58,8 +58,8 @@ int choose_lanes(const std::vector<Walk>& walks, const Case& which) {
   return std::min(lanes, (is_led_by_bytes ? kVectorAlignment : kMostThreadBytes) / widest);
 }
 
-std::vector<std::string> split_lanes(Sketch& sketch, const Stages& stages, const std::string& loop,
-                                     int lanes) {
+std::vector<std::string> split_lanes(Sketch& sketch, const StageNames& stages,
+                                     const std::string& loop, int lanes) {
   if (lanes == 1) return {loop};
   sketch.add(stages, Split{loop, lanes});
   return {loop + ".o", loop + ".i"};

@@ -18,7 +18,7 @@ class AttentionSketch : AttentionLoops {
                        sketch.choose("key_block", kKeyBlock, {8, 16, 32})) {}
 
   void run() {
-    sketch_.add({softmax_[0]}, Team{threads(sketch_)});
+    sketch_.add({softmax_[0]}, RunIn{{threads(sketch_)}});
     go_online();
     keep_queries();
     for (const std::string& stage : sketch_.all_stages()) {
@@ -27,7 +27,7 @@ class AttentionSketch : AttentionLoops {
       unroll(stage);
     }
     for (const AttentionStage product : {kProduct, kMix}) publish(keep_block(product));
-    sketch_.share_alike(tasks_, tasks_ + 1);
+    sketch_.share_alike(tasks_, {blocks_});
   }
 
  private:
@@ -37,18 +37,18 @@ class AttentionSketch : AttentionLoops {
   /// A local is in registers only if all of its subscripts are numbers, so features are written
   /// out. A few keys at a time are enough to overlap their sums, and keep the code short.
   void unroll(const std::string& stage) {
-    for (const Index& axis : sketch_.loops_from({stage}, tasks_)) {
+    for (const Index& axis : sketch_.loops_within({stage}, tasks_)) {
       const std::string& loop = name_of(axis);
       const int64_t copies = loop == keys_
                                  ? sketch_.choose("keys_at_once", kKeysAtOnce, {1, 2, 4, 8})
                                  : interval_of(extent_of(axis)).max;
       if (loop != blocks_ && loop != queries_ && copies > 1)
-        sketch_.add({stage}, Tile{loop, {1, {static_cast<int>(copies), 1}}});
+        sketch_.add({stage}, Unroll{loop, {static_cast<int>(copies), 1}});
     }
   }
 
   void publish(const std::string& copy) {
-    const Axes inner = sketch_.loops_from({copy}, tasks_ + 1);
+    const Axes inner = sketch_.loops_within({copy}, {blocks_});
     sketch_.add({copy}, Publish{0});
     if (!inner.empty()) sketch_.add({copy}, Bind{name_of(inner.back()), {threads(sketch_), 1}});
   }

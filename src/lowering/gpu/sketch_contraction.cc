@@ -23,10 +23,10 @@ int per_thread(const Index& axis) {
 
 /// Copies an operand's tile to shared memory, reading along whichever axis is contiguous.
 void stage_operand(Sketch& sketch, const std::string& product, int side, const Index& width,
-                   const Index& depth, int level) {
-  const Expr operand = sketch.statement(product).stage.value[side];
+                   const Index& depth, const LoopLevel& level) {
+  const Expr operand = sketch.scheduled(product).stage.value[side];
   if (!mentions(operand, width) || !mentions(operand, depth)) return;
-  const Stages tile = {sketch.keep(product, operand, sketch.all_stages()[0], level)};
+  const StageNames tile = {sketch.keep(product, operand, sketch.all_stages()[0], level)};
   const bool along_depth = std::ranges::any_of(loads_of(operand), [&](const Expr& e) {
     return coefficient_of(e->indices[0], depth) == Index(1);
   });
@@ -45,15 +45,15 @@ bool sketch_contraction(Sketch& sketch) {
   const auto [row, column] = find_product_axes(stage, kernel.stages.back().subscripts[0]);
   if (!row || !column) return false;
 
-  const Stages all = sketch.all_stages();
-  const Stages product = {all[0]};
-  const Stages epilogue(all.begin() + 1, all.end());
+  const StageNames all = sketch.all_stages();
+  const StageNames product = {all[0]};
+  const StageNames epilogue(all.begin() + 1, all.end());
   const std::string i = name_of(*row);
   const std::string j = name_of(*column);
   const std::string k = name_of(stage.reduced.back());
   const int rows = sketch.choose("tile_rows", per_thread(*row), {1, 2, kMostPerThread});
   const int columns = sketch.choose("tile_columns", per_thread(*column), {1, 2, kMostPerThread});
-  sketch.add(product, Team{kBlockThreads});
+  sketch.add(product, RunIn{{kBlockThreads}});
   sketch.add(all, Split{i, int64_t{kSide} * rows});
   sketch.add(all, Split{j, int64_t{kSide} * columns});
   sketch.add(all, Reorder{{i + ".o", j + ".o", i + ".i", j + ".i"}});
@@ -63,26 +63,26 @@ bool sketch_contraction(Sketch& sketch) {
   sketch.add(product, Split{k, kSide});
   sketch.add(product, Reorder{{i + ".i", j + ".i", k + ".i"}});
 
-  const auto tasks = static_cast<int>(kernel.outer.size());
-  const int level = tasks + static_cast<int>(stage.reduced.size());
-  const Axes tile = sketch.loops_from(product, level);
+  const LoopLevel tasks = {j + ".o"};
+  const LoopLevel level = {k + ".o"};
+  const Axes tile = sketch.loops_within(product, level);
   for (const int side : {0, 1}) stage_operand(sketch, all[0], side, tile[side], tile[2], level);
 
   sketch.add(all, Split{i + ".i", rows});
   sketch.add(all, Split{j + ".i", columns});
   sketch.add(all, Bind{i + ".i.o", {kSide, kSide}});
   sketch.add(all, Bind{j + ".i.o", {kSide, 1}});
-  sketch.add(all, Tile{i + ".i.i", {1, {kMostPerThread, 1}}});
-  sketch.add(all, Tile{j + ".i.i", {1, {kMostPerThread, 1}}});
-  sketch.add(product, Tile{k + ".i", {1, {kSide, 1}}});
+  sketch.add(all, Unroll{i + ".i.i", {kMostPerThread, 1}});
+  sketch.add(all, Unroll{j + ".i.i", {kMostPerThread, 1}});
+  sketch.add(product, Unroll{k + ".i", {kSide, 1}});
   sketch.add(product, Reorder{{k + ".i"}});
   sketch.add(all, Reorder{{i + ".i.i", j + ".i.i"}});
 
-  const Stages stages = sketch.all_stages();
+  const StageNames stages = sketch.all_stages();
   sketch.add(stages, Parallel{tasks});
   sketch.add({stages.begin() + 1, stages.end() - std::ssize(epilogue)}, Share{level});
   sketch.add({epilogue[0]}, Share{tasks});
-  sketch.add({epilogue.begin() + 1, epilogue.end()}, Share{tasks + 4});
+  sketch.add({epilogue.begin() + 1, epilogue.end()}, Share{{j + ".i.i"}});
   return true;
 }
 

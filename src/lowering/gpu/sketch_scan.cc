@@ -35,14 +35,14 @@ std::vector<int64_t> scan_buckets(const Kernel& kernel) {
 void sketch_scan(Sketch& sketch, const Case& which) {
   constexpr int kColumnCopies = 8;
   constexpr int64_t kFewestMembers = 4;
-  const Stages all = sketch.all_stages();
+  const StageNames all = sketch.all_stages();
   const Kernel& kernel = sketch.kernel();
   const Index& axis = kernel.stages[0].reduced[0];
   const std::string along = name_of(axis);
   if (const auto column = find_columns(kernel)) {
-    sketch.add({all[0]}, Team{1, kBlockThreads / 2});
+    sketch.add({all[0]}, RunIn{{1, kBlockThreads / 2}});
     sketch.add(all, Reorder{{name_of(*column), along}});
-    sketch.add(all, Tile{along, {1, {kColumnCopies, 1}}});
+    sketch.add(all, Unroll{along, {kColumnCopies, 1}});
   } else {
     const int lanes = choose_lanes({{sketch.describe(all), axis}}, which);
     const int64_t length = which.longest_row.value_or(interval_of(extent_of(axis)).max);
@@ -50,15 +50,15 @@ void sketch_scan(Sketch& sketch, const Case& which) {
         static_cast<uint64_t>(std::clamp<int64_t>(length / lanes, kFewestMembers, kWarpThreads));
     const int members =
         length > kLongestWarpScan ? kBlockThreads : static_cast<int>(std::bit_ceil(vectors));
-    sketch.add({all[0]}, team_for_rows(members));
+    sketch.add({all[0]}, RunIn{team_for_rows(members)});
     if (lanes > 1) sketch.add({all[0]}, Align{along, lanes});
     const std::vector<std::string> loops = split_lanes(sketch, all, along, lanes);
     if (which.longest_row) sketch.add({all[0]}, Limit{loops[0], length / lanes});
     sketch.add(all, Split{loops[0], members});
     sketch.add(all, Bind{loops[0] + ".i", {members, 1}});
-    if (lanes > 1) sketch.add(all, Tile{loops[1], {lanes, {1}}});
+    if (lanes > 1) sketch.add(all, Vectorize{loops[1], lanes});
   }
-  sketch.join({all}, static_cast<int>(kernel.outer.size()));
+  sketch.join({all}, sketch.outer_level(all[0]));
 }
 
 }  // namespace braze::gpu

@@ -6,15 +6,15 @@ namespace braze::gpu {
 
 bool sketch_scatter(Sketch& sketch) {
   if (!sketch.kernel().stages[0].is_scatter()) return false;
-  const Stages all = sketch.all_stages();
+  const StageNames all = sketch.all_stages();
   Reorder order;
   for (const Index& axis : sketch.kernel().stages[0].all_axes())
     order.loops.push_back(name_of(axis));
   if (const auto axis = contiguous_outer_axis(sketch.kernel()))
     order.loops.push_back(name_of(*axis));
-  sketch.add(all, Team{1, kBlockThreads});
+  sketch.add(all, RunIn{{1, kBlockThreads}});
   sketch.add(all, order);
-  sketch.join({all}, static_cast<int>(sketch.loops_from(all, 0).size()));
+  sketch.join({all}, sketch.innermost_level(all[0]));
   return true;
 }
 

@@ -30,8 +30,7 @@ int threads_for_a_line(int lanes) { return kWarpThreads / std::min(lanes, 4); }
 
 class TeamSketch {
  public:
-  explicit TeamSketch(Sketch& sketch)
-      : sketch_(sketch), outer_(sketch.kernel().outer), tasks_(static_cast<int>(outer_.size())) {
+  explicit TeamSketch(Sketch& sketch) : sketch_(sketch), outer_(sketch.kernel().outer) {
     // A team has nowhere to store a whole row of an intermediate.
     for (const Stage& stage : sketch.kernel().stages) {
       const Buffer& buffer = sketch.kernel().buffers[stage.buffer];
@@ -40,14 +39,14 @@ class TeamSketch {
     }
     hoist_invariants(sketch);
     std::vector<Sweep> sweeps;
-    for (const Stages& stages : sketch.sweeps()) sweeps.push_back(sketch.describe(stages));
-    plan_ = plan_vectors(outer_, sweeps, kWarpThreads);
+    for (const StageNames& stages : sketch.sweeps()) sweeps.push_back(sketch.describe(stages));
+    plan_ = plan_vectors(outer_, sweeps, kWarpThreads, sketch.target().machine);
     for (size_t i = 0; i < sweeps.size(); ++i) {
       instructions_ = std::max(instructions_, sweeps[i].instructions);
       if (sweeps[i].axes.size() == outer_.size()) continue;
       rows_.push_back({sweeps[i], plan_.axes[i].value_or(sweeps[i].axes.back())});
       const Index length =
-          product(extents_of({sweeps[i].axes.begin() + tasks_, sweeps[i].axes.end()}));
+          product(extents_of({sweeps[i].axes.begin() + std::ssize(outer_), sweeps[i].axes.end()}));
       longest_ = max(longest_, length);
     }
     if (rows_.empty() && !outer_.empty()) plan_.outer_axis = outer_.back();
@@ -73,7 +72,9 @@ class TeamSketch {
     } else {
       arrange_rows(choose_lanes(rows_, which), which.longest_row);
     }
-    sketch_.join(sketch_.sweeps(), tasks_);
+    // A column's lanes belong to one task.
+    const std::string lanes = plan_.outer_axis ? name_of(*plan_.outer_axis) + ".i" : "";
+    sketch_.join(sketch_.sweeps(), sketch_.outer_level(sketch_.all_stages()[0], {lanes}));
   }
 
  private:
@@ -83,9 +84,9 @@ class TeamSketch {
     const int members =
         fits ? row_members(length, lanes)
              : sketch_.choose("team", largest_block(kRoomyThreads), {64, 128, 256, 512, 1024});
-    sketch_.add({sketch_.all_stages()[0]}, team_for_rows(members));
+    sketch_.add({sketch_.all_stages()[0]}, RunIn{team_for_rows(members)});
 
-    const std::vector<Stages> sweeps = sweeps_with_rows();
+    const std::vector<StageNames> sweeps = sweeps_with_rows();
     for (size_t i = 0; i < sweeps.size() && lanes > 1; ++i)
       sketch_.add({sweeps[i][0]}, Align{name_of(rows_[i].axis), lanes});
     std::vector<std::string> vectors;
@@ -101,21 +102,21 @@ class TeamSketch {
     }
     if (fits) {
       for (size_t i = 0; i < sweeps.size(); ++i) sketch_.add(sweeps[i], Split{vectors[i], members});
-      keep_between_sweeps(sketch_, tasks_, 0);
+      keep_between_sweeps(sketch_, 0);
     }
 
     // The loops are now: copies if the row fits, members, and lanes if there are several.
-    for (const Stages& stages : sweeps_with_rows()) {
-      const Axes loops = sketch_.loops_from(stages, tasks_);
+    for (const StageNames& stages : sweeps_with_rows()) {
+      const Axes loops = sketch_.inner_loops(stages);
       unroll(stages, name_of(loops[0]),
              fits ? interval_of(extent_of(loops[0])).max : stream_copies(lanes));
       sketch_.add(stages, Bind{name_of(loops[fits ? 1 : 0]), {members, 1}});
-      if (lanes > 1) sketch_.add(stages, Tile{name_of(loops.back()), {lanes, {1}}});
+      if (lanes > 1) sketch_.add(stages, Vectorize{name_of(loops.back()), lanes});
     }
   }
 
   void arrange_columns(int lanes) {
-    const Stages all = sketch_.all_stages();
+    const StageNames all = sketch_.all_stages();
     const int across = threads_for_a_line(lanes);
     const auto wanted = static_cast<unsigned>(
         std::clamp<double>(estimate(longest_) / kRowsPerMember, 1, kMostThreads));
@@ -123,16 +124,16 @@ class TeamSketch {
         std::min(static_cast<int>(std::bit_floor(wanted)), largest_block(kBlockThreads) / across);
     if (!rows_.empty()) members = sketch_.choose("team", members, {1, 4, 8, 16, 32, 64, 128});
     const int per_block = std::clamp(kBlockThreads / 2 / members, across, kWarpThreads);
-    sketch_.add({all[0]}, members == 1 ? Team{1, sketch_.choose("block", kBlockThreads,
-                                                                {64, 128, 256, 512, 1024})}
-                                       : Team{members, per_block, true});
+    sketch_.add({all[0]}, RunIn{members == 1 ? Team{1, sketch_.choose("block", kBlockThreads,
+                                                                      {64, 128, 256, 512, 1024})}
+                                             : Team{members, per_block, true}});
 
     const std::string axis = name_of(*plan_.outer_axis);
     if (lanes > 1) sketch_.add({all[0]}, Align{axis, lanes});
-    for (const Stages& stages : sketch_.sweeps()) {
+    for (const StageNames& stages : sketch_.sweeps()) {
       const std::string row = collapse(stages, "");
       std::vector<std::string> order = split_lanes(sketch_, stages, axis, lanes);
-      if (lanes > 1) sketch_.add(stages, Tile{order[1], {lanes, {1}}});
+      if (lanes > 1) sketch_.add(stages, Vectorize{order[1], lanes});
       if (!row.empty()) {
         order.insert(order.begin() + 1, row);
         sketch_.add(stages, Bind{row, {members, 1}});
@@ -143,9 +144,9 @@ class TeamSketch {
   }
 
   /// Makes the sweep's inner loops one, in which `last` moves fastest. Empty if there are none.
-  std::string collapse(const Stages& stages, const std::string& last) {
+  std::string collapse(const StageNames& stages, const std::string& last) {
     Collapse step;
-    for (const Index& axis : in_memory_order(sketch_.loops_from(stages, tasks_)))
+    for (const Index& axis : in_memory_order(sketch_.inner_loops(stages)))
       step.loops.push_back(name_of(axis));
     if (std::erase(step.loops, last) > 0) step.loops.push_back(last);
     if (step.loops.size() > 1) {
@@ -155,14 +156,14 @@ class TeamSketch {
     return collapsed_name(step);
   }
 
-  void unroll(const Stages& stages, const std::string& loop, int64_t copies) {
-    if (copies > 1) sketch_.add(stages, Tile{loop, {1, {static_cast<int>(copies), 1}}});
+  void unroll(const StageNames& stages, const std::string& loop, int64_t copies) {
+    if (copies > 1) sketch_.add(stages, Unroll{loop, {static_cast<int>(copies), 1}});
   }
 
-  [[nodiscard]] std::vector<Stages> sweeps_with_rows() const {
-    std::vector<Stages> sweeps = sketch_.sweeps();
+  [[nodiscard]] std::vector<StageNames> sweeps_with_rows() const {
+    std::vector<StageNames> sweeps = sketch_.sweeps();
     std::erase_if(sweeps,
-                  [&](const Stages& stages) { return sketch_.loops_from(stages, tasks_).empty(); });
+                  [&](const StageNames& stages) { return sketch_.inner_loops(stages).empty(); });
     return sweeps;
   }
 
@@ -221,7 +222,6 @@ class TeamSketch {
 
   Sketch& sketch_;
   const Axes& outer_;
-  int tasks_;
   VectorPlan plan_;
   /// The sweeps that have inner axes; and every sweep, if the plan is for columns.
   std::vector<Walk> rows_;

@@ -29,20 +29,20 @@ std::optional<std::pair<Index, Index>> find_axes(const Sweep& sweep) {
 }
 
 /// Neighbouring threads take neighbouring vectors of `fast`.
-void deal(Sketch& sketch, const Stages& stages, const std::string& slow, const std::string& fast,
-          int edge, int lanes) {
+void deal(Sketch& sketch, const StageNames& stages, const std::string& slow,
+          const std::string& fast, int edge, int lanes) {
   sketch.add(stages, Reorder{{slow, fast}});
   const std::vector<std::string> loops = split_lanes(sketch, stages, fast, lanes);
   const int across = edge / lanes;
   sketch.add(stages, Bind{loops[0], {across, 1}});
   sketch.add(stages, Bind{slow, {kBlockThreads / across, across}});
-  if (lanes > 1) sketch.add(stages, Tile{loops[1], {lanes, {1}}});
+  if (lanes > 1) sketch.add(stages, Vectorize{loops[1], lanes});
 }
 
 }  // namespace
 
 bool sketch_transpose(Sketch& sketch, const Case& which) {
-  const Stages all = sketch.all_stages();
+  const StageNames all = sketch.all_stages();
   const Sweep sweep = sketch.describe(all);
   const auto axes = find_axes(sweep);
   if (!axes) return false;
@@ -50,7 +50,7 @@ bool sketch_transpose(Sketch& sketch, const Case& which) {
   const int lanes = std::min(choose_lanes({{sweep, along}, {sweep, across}}, which), kMostLanes);
   const int edge = std::max(kWarpThreads, kMostLanes * lanes);
 
-  sketch.add({all[0]}, Team{kBlockThreads});
+  sketch.add({all[0]}, RunIn{{kBlockThreads}});
   for (const Index& axis : {across, along}) {
     if (lanes > 1) sketch.add({all[0]}, Align{name_of(axis), lanes});
     sketch.add(all, Split{name_of(axis), edge});
@@ -58,13 +58,13 @@ bool sketch_transpose(Sketch& sketch, const Case& which) {
   const std::string loaded = name_of(across) + ".i";
   const std::string stored = name_of(along) + ".i";
   sketch.add(all, Reorder{{loaded, stored}});
-  const auto tasks = static_cast<int>(sweep.axes.size());
-  const Axes square = sketch.loops_from(all, tasks);
+  const LoopLevel tasks = sketch.outer_level(all[0], {loaded});
+  const Axes square = sketch.loops_within(all, tasks);
 
-  Stages squares;
+  StageNames squares;
   int room = kMostSharedBytes;
   for (const std::string& stage : all) {
-    for (const Expr& read : loads_of(sketch.statement(stage).stage.value)) {
+    for (const Expr& read : loads_of(sketch.scheduled(stage).stage.value)) {
       if (sketch.nest().buffers[read->number].storage == Storage::Local) continue;
       const int size = size_of(read->dtype);
       const Access access{.buffer = 0,
@@ -81,8 +81,9 @@ bool sketch_transpose(Sketch& sketch, const Case& which) {
   }
   deal(sketch, squares, stored, loaded, edge, lanes);
   deal(sketch, all, loaded, stored, edge, lanes);
-  sketch.join(squares.empty() ? std::vector<Stages>{all} : std::vector<Stages>{squares, all},
-              tasks);
+  sketch.join(
+      squares.empty() ? std::vector<StageNames>{all} : std::vector<StageNames>{squares, all},
+      tasks);
   return true;
 }
 

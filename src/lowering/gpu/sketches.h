@@ -56,7 +56,7 @@ struct Walk {
 int choose_lanes(const std::vector<Walk>& walks, const Case& which);
 
 /// Splits a vector off `loop`, unless there is one lane. Returns the loops that take its place.
-std::vector<std::string> split_lanes(Sketch& sketch, const Stages& stages, const std::string& loop,
-                                     int lanes);
+std::vector<std::string> split_lanes(Sketch& sketch, const StageNames& stages,
+                                     const std::string& loop, int lanes);
 
 }  // namespace braze::gpu

@@ -4,8 +4,8 @@
 #include <limits>
 #include <tuple>
 
-#include "runtime/dtypes.h"
 #include "runtime/failure.h"
+#include "support/dtypes.h"
 
 namespace braze::runtime {
 namespace {
@@ -169,7 +169,7 @@ void Binding::bind_buffer(size_t port) {
   if (bytes == 0) return;
   if (tensor.data == nullptr) refuse(label(port), ": expected ", bytes, " bytes of data, got null");
   const auto address = reinterpret_cast<uintptr_t>(tensor.data);
-  if (const size_t alignment = dtype_info(tensor.dtype).size; (address & (alignment - 1)) != 0) {
+  if (const size_t alignment = dtype_info(tensor.dtype).bytes(); (address & (alignment - 1)) != 0) {
     refuse(label(port), ": its data must be aligned to ", alignment, " bytes");
   }
   extents_.push_back({address, address + bytes, port});
@@ -194,7 +194,7 @@ std::span<const int64_t> Binding::measured_shape(size_t port) const {
 }
 
 size_t Binding::measured_bytes(size_t port) const {
-  auto bytes = static_cast<int64_t>(dtype_info(signature_.ports()[port].dtype).size);
+  auto bytes = static_cast<int64_t>(dtype_info(signature_.ports()[port].dtype).bytes());
   for (const int64_t size : measured_shape(port)) {
     if (__builtin_mul_overflow(bytes, size, &bytes)) {
       refuse(label(port), ": its size overflows", symbol_values());

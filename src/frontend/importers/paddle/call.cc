@@ -207,7 +207,7 @@ int Call::axis(std::string_view name, int rank) { return normalize_axis(integer(
 
 DType Call::dtype(std::string_view name, std::optional<DType> fallback) {
   if (fallback && (!has(name) || text(name).starts_with("Undefined"))) return *fallback;
-  const auto dtype = dtype_named(text(name));
+  const auto dtype = find_dtype([&](const DTypeInfo& row) { return row.name == text(name); });
   if (!dtype) refuse("the dtype '{}' is not supported", text(name));
   return *dtype;
 }

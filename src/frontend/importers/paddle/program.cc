@@ -8,6 +8,7 @@
 #include "frontend/importers/source_files.h"
 #include "frontend/importers/within.h"
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 
 namespace braze::paddle {
 namespace {
@@ -21,9 +22,16 @@ constexpr int kMostNesting = 32;
 /// By the numbers that stand for them in names such as "1.matmul".
 constexpr std::string_view kDialects[] = {"builtin", "pd_op", "cf", "custom_op", "pd_dist"};
 
-/// In the order of DType.
-constexpr std::string_view kElementTypes[] = {"bool", "i8",   "i16", "i32",  "i64", "ui8", "ui16",
-                                              "ui32", "ui64", "f16", "bf16", "f32", "f64"};
+/// The type that a program's JSON calls `tag`, such as "f32" or "ui8".
+std::optional<DType> dtype_tagged(std::string_view tag) {
+  if (tag == "bool") return DType::Bool;
+  if (tag == "bf16") return DType::BF16;
+  return find_dtype([&](const DTypeInfo& row) {
+    return tag ==
+               fmt::format("{}{}{}", row.numpy_kind, row.numpy_kind == 'u' ? "i" : "", row.bits) &&
+           row.kind != NumberKind::Bool && row.numpy_kind != 'V';
+  });
+}
 
 /// Attributes that say where an operation came from or runs, and not what it computes.
 constexpr std::string_view kAnnotations[] = {"chunk_id",     "op_callstack", "op_device",
@@ -79,8 +87,7 @@ Type parse_type(const Json& json, bool is_element = false) {
     type.kind = Type::Kind::Tensor;
     type.name = tag_of(element(field(json, "D"), 0));
     type.shape = integers_of(element(field(json, "D"), 1));
-    const auto* found = std::ranges::find(kElementTypes, type.name);
-    if (found != std::end(kElementTypes)) type.dtype = static_cast<DType>(found - kElementTypes);
+    type.dtype = dtype_tagged(type.name);
   } else if (type.name == "vec" && !is_element) {
     type.kind = Type::Kind::List;
     for (const Json& part : elements_of(field(json, "D")))
@@ -302,13 +309,6 @@ std::string describe(const Operation& operation) {
   if (!operation.results.empty()) text += fmt::format(" %{}", operation.results[0].id);
   if (operation.layer.size() > 1) text += " in " + operation.layer;
   return text;
-}
-
-std::optional<DType> dtype_named(std::string_view name) {
-  for (size_t i = 0; i < std::size(kElementTypes); ++i) {
-    if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
-  }
-  return std::nullopt;
 }
 
 DType dtype_of(const Type& type) {

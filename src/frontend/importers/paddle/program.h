@@ -84,8 +84,6 @@ Program parse_program(std::string_view text);
 std::vector<ValueId> values_read_by(const Operation& operation);
 /// As "pd_op.matmul %7 in /Encoder/Linear/".
 std::string describe(const Operation& operation);
-/// For a name such as "float32".
-std::optional<DType> dtype_named(std::string_view name);
 /// The dtype of a `type` that must be a tensor that braze can hold.
 DType dtype_of(const Type& type);
 

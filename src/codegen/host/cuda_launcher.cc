@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "codegen/cpu/emitter.h"
+#include "codegen/host/launcher.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
@@ -53,12 +53,12 @@ class CudaLauncher : Launcher {
     std::vector<Value*> words = {b_.getInt64(static_cast<int64_t>(product.dtype)),
                                  b_.getInt64(product.allows_tf32 ? 1 : 0)};
     for (const Index& size : {product.batch, product.m, product.n, product.k})
-      words.push_back(values_.index(size));
+      words.push_back(indices_.index(size));
     for (const Matrices& x : {product.a, product.b, product.c}) {
       words.push_back(
-          b_.CreateAdd(pointers_[x.buffer], values_.index(x.offset * size_of(product.dtype))));
+          b_.CreateAdd(pointers_[x.buffer], indices_.index(x.offset * size_of(product.dtype))));
       for (const Index& stride : {x.batch_stride, x.row_stride, x.column_stride})
-        words.push_back(values_.index(stride));
+        words.push_back(indices_.index(stride));
     }
     return call_runtime(offsetof(braze_call, matmul_cuda), b_.getInt64Ty(), {record(words)});
   }
@@ -67,7 +67,7 @@ class CudaLauncher : Launcher {
     std::vector<Value*> words = pointers_;
     for (const CudaArgument& argument : kernel.arguments) words.push_back(value_of(argument));
     Value* blocks =
-        values_.index(ceil_div(product(extents_of(variant.tasks)), variant.team->per_block));
+        indices_.index(ceil_div(product(extents_of(variant.tasks)), variant.team->per_block));
     call_runtime(offsetof(braze_call, launch_cuda), b_.getVoidTy(),
                  {b_.getInt64(number), blocks, record(words)});
   }
@@ -79,13 +79,13 @@ class CudaLauncher : Launcher {
       case CudaArgument::Kind::FirstSite:
         return word(kFirstSiteArgument);
       case CudaArgument::Kind::Size:
-        return values_.index(argument.size);
+        return indices_.index(argument.size);
       case CudaArgument::Kind::Divisor:
         break;
     }
     // With 2^s the first power of 2 that is at least d, x / d = (x + high(x * m)) >> s for
     // m = 2^32 * (2^s - d) / d + 1.
-    Value* d = values_.index(argument.size);
+    Value* d = indices_.index(argument.size);
     Value* one = b_.getInt64(1);
     Value* s = b_.CreateSub(
         b_.getInt64(64),
@@ -103,9 +103,9 @@ class CudaLauncher : Launcher {
 }  // namespace
 
 llvm::Function* emit_cuda_launcher(llvm::Module& out, const Routine& routine,
-                                   std::span<const Index> symbols, const Target& target,
-                                   const CudaProgram& program, int64_t first_kernel) {
-  return CudaLauncher(out, routine.variants.back().name, symbols, target)
+                                   std::span<const Index> symbols, const CudaProgram& program,
+                                   int64_t first_kernel) {
+  return CudaLauncher(out, routine.variants.back().name, symbols)
       .emit(routine, program, first_kernel);
 }
 

@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <numeric>
 
-#include "codegen/cpu/emitter.h"
-#include "codegen/cpu/host_tables.h"
+#include "codegen/host/descriptor.h"
+#include "codegen/host/tables.h"
+#include "codegen/kernel_words.h"
+#include "codegen/llvm/index_emitter.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
@@ -21,8 +23,8 @@ constexpr int kBase = 0, kUnit = 1, kMultiple = 2, kConstant = 3, kArgumentColum
 
 class RunEmitter {
  public:
-  RunEmitter(llvm::Module& out, const Module& module, const Target& target)
-      : out_(out), module_(module), b_(out.getContext()), values_(b_, target) {}
+  RunEmitter(llvm::Module& out, const Module& module)
+      : out_(out), module_(module), b_(out.getContext()), indices_(b_) {}
 
   llvm::Function* emit(std::span<llvm::Function* const> launchers) {
     llvm::Function* function = begin_host_function(b_, out_, "run", b_.getVoidTy(), 1);
@@ -30,22 +32,22 @@ class RunEmitter {
     const std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
     launchers_ = private_constant(out_, llvm::ConstantStruct::getAnon(b_.getContext(), pointers));
     size_t most_arguments = 0;
-    for (const Call& launch : module_.calls)
+    for (const PlacedLaunch& launch : module_.calls)
       most_arguments = std::max(most_arguments, launch.arguments.size());
     words_ = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(kFirstParameter + most_arguments));
     Value* symbols = field(offsetof(braze_call, symbols));
-    values_.load_symbols(module_.symbols, symbols);
+    indices_.load_symbols(module_.symbols, symbols);
     set_word(b_.getInt64(kSymbolsArgument), symbols);
     set_word(b_.getInt64(kFaultArgument), field(offsetof(braze_call, fault)));
 
     size_t next = 0;
     for (const Repetition& loop : module_.repetitions) {
       emit_launches(next, loop.first);
-      values_.emit_loop("steps", b_.getInt64(0), values_.index(extent_of(loop.step)),
-                        [&](Value* step) {
-                          values_.bind(loop.step, step);
-                          emit_launches(loop.first, loop.end);
-                        });
+      indices_.emit_loop("steps", b_.getInt64(0), indices_.index(extent_of(loop.step)),
+                         [&](Value* step) {
+                           indices_.bind(loop.step, step);
+                           emit_launches(loop.first, loop.end);
+                         });
       next = loop.end;
     }
     emit_launches(next, module_.calls.size());
@@ -77,7 +79,7 @@ class RunEmitter {
       constant += Polynomial::offset(address.place);
       const Index start = address.place - Polynomial::offset(address.place);
       base = slots.add(Polynomial::digest(start).add(static_cast<int64_t>(space)),
-                       [&] { return b_.CreatePtrAdd(field(space), values_.index(start)); });
+                       [&] { return b_.CreatePtrAdd(field(space), indices_.index(start)); });
     }
     const auto terms = Polynomial::terms(address.offset);
     std::vector<Term> reduced(terms.begin(), terms.end());
@@ -86,7 +88,7 @@ class RunEmitter {
     for (Term& term : reduced) term.coefficient /= multiple;
     const Index unit = Polynomial::from(std::move(reduced), 0);
     table.insert(table.end(),
-                 {base, slots.add(Polynomial::digest(unit), [&] { return values_.index(unit); }),
+                 {base, slots.add(Polynomial::digest(unit), [&] { return indices_.index(unit); }),
                   multiple, constant});
   }
 
@@ -95,7 +97,7 @@ class RunEmitter {
     Slots slots(b_);
     std::vector<int64_t> launches;
     std::vector<int64_t> arguments;
-    for (const Call& launch : std::span(module_.calls).subspan(first, end - first)) {
+    for (const PlacedLaunch& launch : std::span(module_.calls).subspan(first, end - first)) {
       launches.insert(launches.end(), {launch.routine, launch.first_site,
                                        std::ssize(arguments) / kArgumentColumns});
       for (const Address& address : launch.arguments) add_argument(address, slots, arguments);
@@ -106,13 +108,14 @@ class RunEmitter {
     Value* ports = field(offsetof(braze_call, tensors));
     Value* launch_table = word_table(out_, launches);
     Value* argument_table = word_table(out_, arguments);
-    values_.emit_loop("launches", b_.getInt64(0), b_.getInt64(end - first), [&](Value* i) {
+    indices_.emit_loop("launches", b_.getInt64(0), b_.getInt64(end - first), [&](Value* i) {
       const auto launch = row(launch_table, i, kLaunchColumns);
       Value* begin = launch(kFirstArgument);
-      values_.emit_loop("arguments", begin, launch(kLaunchColumns + kFirstArgument), [&](Value* j) {
-        set_word(b_.CreateAdd(b_.CreateSub(j, begin), b_.getInt64(kFirstParameter)),
-                 pointer_of(row(argument_table, j, kArgumentColumns), known, ports));
-      });
+      indices_.emit_loop(
+          "arguments", begin, launch(kLaunchColumns + kFirstArgument), [&](Value* j) {
+            set_word(b_.CreateAdd(b_.CreateSub(j, begin), b_.getInt64(kFirstParameter)),
+                     pointer_of(row(argument_table, j, kArgumentColumns), known, ports));
+          });
       set_word(b_.getInt64(kFirstSiteArgument), launch(kFirstSite));
       Value* launcher =
           b_.CreateLoad(b_.getPtrTy(), word_address(b_, launchers_, launch(kRoutine)));
@@ -134,7 +137,7 @@ class RunEmitter {
   llvm::Module& out_;
   const Module& module_;
   llvm::IRBuilder<> b_;
-  ValueEmitter values_;
+  IndexEmitter indices_;
   Value* call_ = nullptr;
   Value* launchers_ = nullptr;
   /// What a launcher is passed.
@@ -144,8 +147,8 @@ class RunEmitter {
 }  // namespace
 
 llvm::Function* emit_run(llvm::Module& out, const Module& module,
-                         std::span<llvm::Function* const> launchers, const Target& target) {
-  return RunEmitter(out, module, target).emit(launchers);
+                         std::span<llvm::Function* const> launchers) {
+  return RunEmitter(out, module).emit(launchers);
 }
 
 }  // namespace braze

@@ -1,10 +1,12 @@
 // The host's side of an artifact, laid out as runtime/descriptor.h declares it.
 
+#include "codegen/host/descriptor.h"
+
 #include <algorithm>
 #include <cstddef>
 
-#include "codegen/cpu/emitter.h"
-#include "codegen/cpu/host_tables.h"
+#include "codegen/host/tables.h"
+#include "codegen/llvm/index_emitter.h"
 #include "ir/diagnostics.h"
 #include "runtime/descriptor.h"
 
@@ -41,7 +43,7 @@ class DescriptorEmitter {
         table(module_.requirements, [&](const Requirement& r) { return text(r.message); }),
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
-        emit_run(out_, module_, launchers, target_),
+        emit_run(out_, module_, launchers),
         target_.is_gpu() ? cuda_code(device) : llvm::ConstantPointerNull::get(b_.getPtrTy()),
     });
     new llvm::GlobalVariable(out_, descriptor->getType(), true, llvm::GlobalValue::ExternalLinkage,
@@ -125,9 +127,9 @@ class DescriptorEmitter {
 
   llvm::Function* emit_measure() {
     llvm::Function* function = begin_host_function(b_, out_, "measure", b_.getInt64Ty(), 2);
-    ValueEmitter values(b_, target_);
-    values.load_symbols(module_.symbols, function->getArg(0));
-    values.check_overflow();
+    IndexEmitter indices(b_);
+    indices.load_symbols(module_.symbols, function->getArg(0));
+    indices.check_overflow();
 
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
@@ -143,20 +145,20 @@ class DescriptorEmitter {
     slot_numbers.reserve(sizes.size());
     for (const Index& size : sizes)
       slot_numbers.push_back(
-          slots.add(Polynomial::digest(size), [&] { return values.index(size); }));
+          slots.add(Polynomial::digest(size), [&] { return indices.index(size); }));
     Value* known = slots.store();
     Value* choices = word_table(out_, slot_numbers);
-    values.emit_loop("sizes", number(0), number(std::ssize(sizes)), [&](Value* i) {
+    indices.emit_loop("sizes", number(0), number(std::ssize(sizes)), [&](Value* i) {
       b_.CreateStore(load_word(b_, known, load_word(b_, choices, i)),
                      word_address(b_, function->getArg(1), i));
     });
 
     Value* verdict = number(BRAZE_MEASURE_OK);
     for (int64_t i = std::ssize(module_.requirements) - 1; i >= 0; --i) {
-      verdict = b_.CreateSelect(b_.CreateIsNeg(values.index(module_.requirements[i].slack)),
+      verdict = b_.CreateSelect(b_.CreateIsNeg(indices.index(module_.requirements[i].slack)),
                                 number(i), verdict);
     }
-    b_.CreateRet(b_.CreateSelect(values.overflowed(), number(BRAZE_MEASURE_OVERFLOW), verdict));
+    b_.CreateRet(b_.CreateSelect(indices.overflowed(), number(BRAZE_MEASURE_OVERFLOW), verdict));
     return function;
   }
 
@@ -169,45 +171,6 @@ class DescriptorEmitter {
 };
 
 }  // namespace
-
-Launcher::Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols,
-                   const Target& target)
-    : b_(out.getContext()),
-      function_(begin_host_function(b_, out, name + ".launch", b_.getVoidTy(), 2)),
-      values_(b_, target) {
-  values_.load_symbols(symbols, b_.CreateIntToPtr(word(kSymbolsArgument), b_.getPtrTy()));
-}
-
-Value* Launcher::word(unsigned position) {
-  return b_.CreateLoad(b_.getInt64Ty(),
-                       b_.CreateConstGEP1_64(b_.getInt64Ty(), function_->getArg(1), position));
-}
-
-Value* Launcher::call_runtime(size_t offset, llvm::Type* result, std::vector<Value*> arguments) {
-  Value* call = function_->getArg(0);
-  arguments.insert(arguments.begin(), call);
-  std::vector<llvm::Type*> types(arguments.size());
-  std::ranges::transform(arguments, types.begin(), &Value::getType);
-  Value* callee = b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset)));
-  return b_.CreateCall(llvm::FunctionType::get(result, types, false), callee, arguments);
-}
-
-void Launcher::finish_if(Value* condition, const Guard& sizes, const std::function<void()>& emit) {
-  for (const Index& slack : sizes)
-    condition = b_.CreateAnd(condition, b_.CreateIsNotNeg(values_.index(slack)));
-  auto* taken = llvm::BasicBlock::Create(b_.getContext(), "taken", function_);
-  auto* next = llvm::BasicBlock::Create(b_.getContext(), "next", function_);
-  b_.CreateCondBr(condition, taken, next);
-  b_.SetInsertPoint(taken);
-  values_.in_scope(emit);
-  b_.CreateRetVoid();
-  b_.SetInsertPoint(next);
-}
-
-llvm::Function* Launcher::finish() {
-  b_.CreateRetVoid();
-  return function_;
-}
 
 void emit_descriptor(llvm::Module& out, const Module& module,
                      std::span<llvm::Function* const> launchers, const CudaProgram& device,

@@ -14,8 +14,10 @@
 #include <mutex>
 
 #include "codegen/codegen.h"
-#include "codegen/cpu/emitter.h"
+#include "codegen/cpu/emit_kernel.h"
 #include "codegen/cpu/mask_workarounds.h"
+#include "codegen/host/descriptor.h"
+#include "codegen/host/launcher.h"
 #include "ir/diagnostics.h"
 #include "ir/interruption.h"
 
@@ -126,6 +128,16 @@ std::string generate(llvm::Module& module, LLVMTargetMachineRef machine,
   return std::string(bytes);
 }
 
+/// The routine's kernels, and the launcher that is returned.
+llvm::Function* emit_cpu_routine(llvm::Module& out, const Routine& routine,
+                                 std::span<const Index> symbols, const Target& target) {
+  std::vector<llvm::Function*> kernels;
+  kernels.reserve(routine.variants.size());
+  for (const Function& variant : routine.variants)
+    kernels.push_back(emit_cpu_kernel(out, variant, routine.label, symbols, target));
+  return emit_cpu_launcher(out, routine, symbols, kernels);
+}
+
 }  // namespace
 
 std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
@@ -145,9 +157,9 @@ std::string emit_object(const Module& module, const CudaProgram& device, const T
   int64_t kernels = 0;
   for (const Routine& routine : module.routines) {
     poll_interruption();
-    launchers.push_back(
-        target.is_gpu() ? emit_cuda_launcher(out, routine, module.symbols, target, device, kernels)
-                        : emit_cpu_launcher(out, routine, module.symbols, target));
+    launchers.push_back(target.is_gpu()
+                            ? emit_cuda_launcher(out, routine, module.symbols, device, kernels)
+                            : emit_cpu_routine(out, routine, module.symbols, target));
     kernels += std::ssize(routine.variants);
   }
   emit_descriptor(out, module, launchers, device, target);

@@ -1,26 +1,25 @@
-#include <algorithm>
+#include "codegen/llvm/index_emitter.h"
 
-#include "codegen/cpu/emitter.h"
-#include "ir/diagnostics.h"
+#include <algorithm>
 
 namespace braze {
 
 using llvm::Value;
 
-void ValueEmitter::load_symbols(std::span<const Index> symbols, Value* values) {
+void IndexEmitter::load_symbols(std::span<const Index> symbols, Value* values) {
   for (size_t i = 0; i < symbols.size(); ++i) {
     bind(symbols[i],
          b_.CreateLoad(b_.getInt64Ty(), b_.CreateConstGEP1_64(b_.getInt64Ty(), values, i)));
   }
 }
 
-void ValueEmitter::in_scope(const std::function<void()>& emit) {
+void IndexEmitter::in_scope(const std::function<void()>& emit) {
   const size_t outer = known_order_.size();
   emit();
   for (; known_order_.size() > outer; known_order_.pop_back()) known_.erase(known_order_.back());
 }
 
-void ValueEmitter::emit_loop(const std::string& name, Value* begin, Value* end,
+void IndexEmitter::emit_loop(const std::string& name, Value* begin, Value* end,
                              const std::function<void(Value*)>& emit_body) {
   llvm::BasicBlock* before = b_.GetInsertBlock();
   llvm::BasicBlock* body = new_block(name);
@@ -37,26 +36,14 @@ void ValueEmitter::emit_loop(const std::string& name, Value* begin, Value* end,
   b_.SetInsertPoint(after);
 }
 
-Value* ValueEmitter::remember(const Digest& key, const std::function<Value*()>& emit) {
+Value* IndexEmitter::remember(const Digest& key, const std::function<Value*()>& emit) {
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   Value* result = emit();
   known_order_.push_back(key);
   return known_[key] = result;
 }
 
-Value* ValueEmitter::with_gathered(const Expr& e, const std::function<Value*()>& emit) {
-  std::vector<Value*> operands;
-  for (const Expr& operand : e->operands) operands.push_back(value(operand));
-  for (int k = 0; k < std::ssize(operands); ++k) {
-    bind(gathered(k, 1), operands[k]);
-    gathered_.add(e[k]->digest);
-  }
-  Value* result = emit();
-  gathered_ = {};
-  return result;
-}
-
-Value* ValueEmitter::index(const Index& e) {
+Value* IndexEmitter::index(const Index& e) {
   const int64_t offset = Polynomial::offset(e);
   if (e.constant()) return b_.getInt64(offset);
   // Unrolled copies differ only in the constant, and so share the rest.
@@ -81,7 +68,7 @@ Value* ValueEmitter::index(const Index& e) {
   });
 }
 
-Value* ValueEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a, Value* b) {
+Value* IndexEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a, Value* b) {
   if (!overflowed_) return b_.CreateBinOp(op, splat(a, lanes(b)), splat(b, lanes(a)));
   Value* pair =
       b_.CreateBinaryIntrinsic(op == llvm::Instruction::Add ? llvm::Intrinsic::sadd_with_overflow
@@ -91,7 +78,7 @@ Value* ValueEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a,
   return b_.CreateExtractValue(pair, 0);
 }
 
-Value* ValueEmitter::atom(const Atom& atom) {
+Value* IndexEmitter::atom(const Atom& atom) {
   if (atom.kind == AtomKind::Div || atom.kind == AtomKind::Mod) return divide(atom);
   if (atom.kind == AtomKind::Variable && atom.name == name_of(lane(2))) {
     return b_.CreateStepVector(type(DType::I64, static_cast<int>(atom.interval.max + 1)));
@@ -113,7 +100,7 @@ Value* ValueEmitter::atom(const Atom& atom) {
   return result;
 }
 
-Value* ValueEmitter::divide(const Atom& atom) {
+Value* IndexEmitter::divide(const Atom& atom) {
   Value* x = index(atom.args[0]);
   // A divisor of 0 comes only with nothing to compute, but must not trap.
   Value* d = index(atom.args[1]);
@@ -130,7 +117,7 @@ Value* ValueEmitter::divide(const Atom& atom) {
   return atom.kind == AtomKind::Div ? quotient : b_.CreateSub(x, b_.CreateMul(quotient, d));
 }
 
-std::optional<Index> ValueEmitter::lane_stride(const Index& e, int count) {
+std::optional<Index> IndexEmitter::lane_stride(const Index& e, int count) {
   bool gathers_lanes = false;
   for_each_atom(e, [&](const AtomRef& atom) {
     const auto leaf = leaves_.find(atom->name);
@@ -139,7 +126,7 @@ std::optional<Index> ValueEmitter::lane_stride(const Index& e, int count) {
   return gathers_lanes ? std::nullopt : coefficient_of(e, lane(count));
 }
 
-Value* ValueEmitter::is_nonnegative(const Index& slack) {
+Value* IndexEmitter::is_nonnegative(const Index& slack) {
   constexpr int64_t kSmall = 1 << 20;
   const int count = lanes_of(slack);
   const int64_t stride = lane_stride(slack, count).value_or(0).constant().value_or(0);
@@ -152,7 +139,7 @@ Value* ValueEmitter::is_nonnegative(const Index& slack) {
   return b_.CreateICmpSGE(steps, splat(b_.CreateTrunc(bound, b_.getInt32Ty()), count));
 }
 
-Value* ValueEmitter::condition(const Guard& guard) {
+Value* IndexEmitter::condition(const Guard& guard) {
   Value* all = nullptr;
   for (const Index& slack : guard) {
     Value* holds = remember(Polynomial::digest(slack).add(gathered_).add("holds"),
@@ -160,6 +147,26 @@ Value* ValueEmitter::condition(const Guard& guard) {
     all = all ? b_.CreateAnd(splat(all, lanes(holds)), splat(holds, lanes(all))) : holds;
   }
   return all;
+}
+
+llvm::Type* IndexEmitter::type(DType dtype, int lanes) {
+  llvm::Type* scalar = b_.getIntNTy(dtype == DType::Bool ? 1 : 8 * size_of(dtype));
+  if (dtype == DType::F32) scalar = b_.getFloatTy();
+  if (dtype == DType::F64) scalar = b_.getDoubleTy();
+  return lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, lanes);
+}
+
+int IndexEmitter::lanes(const Value* x) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
+  return vector ? static_cast<int>(vector->getNumElements()) : 1;
+}
+
+Value* IndexEmitter::splat(Value* x, int count) {
+  return lanes(x) < count ? b_.CreateVectorSplat(count, x) : x;
+}
+
+llvm::BasicBlock* IndexEmitter::new_block(const llvm::Twine& name) {
+  return llvm::BasicBlock::Create(b_.getContext(), name, b_.GetInsertBlock()->getParent());
 }
 
 }  // namespace braze

@@ -1,0 +1,24 @@
+#pragma once
+
+// The host's code for a whole artifact. It is the same for every target.
+
+#include <llvm/IR/Module.h>
+
+#include <span>
+
+#include "codegen/cuda/program.h"
+#include "ir/loops/module.h"
+#include "target/target.h"
+
+namespace braze {
+
+/// The descriptor's `run` function.
+llvm::Function* emit_run(llvm::Module& out, const Module& module,
+                         std::span<llvm::Function* const> launchers);
+
+/// The descriptor, with its `measure` and `run` functions.
+void emit_descriptor(llvm::Module& out, const Module& module,
+                     std::span<llvm::Function* const> launchers, const CudaProgram& device,
+                     const Target& target);
+
+}  // namespace braze

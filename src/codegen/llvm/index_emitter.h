@@ -1,0 +1,65 @@
+#pragma once
+
+// Indices and loops as LLVM IR, for both the host's code and a CPU's kernels.
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <functional>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/kernel/expr.h"
+
+namespace braze {
+
+/// Emits into one function. A value is emitted once, and serves for the rest of its scope.
+class IndexEmitter {
+ public:
+  explicit IndexEmitter(llvm::IRBuilder<>& builder) : b_(builder) {}
+
+  /// Binds each symbol to its place in the int64 array `values`.
+  void load_symbols(std::span<const Index> symbols, llvm::Value* values);
+  void bind(const Index& variable, llvm::Value* value) { leaves_[name_of(variable)] = value; }
+  /// Runs `emit`, and then forgets the values that it made.
+  void in_scope(const std::function<void()>& emit);
+  /// Calls `emit_body` with each counter from `begin` up to `end`.
+  void emit_loop(const std::string& name, llvm::Value* begin, llvm::Value* end,
+                 const std::function<void(llvm::Value*)>& emit_body);
+
+  /// From now on, index arithmetic that leaves 64 bits makes `overflowed()` true.
+  void check_overflow() { overflowed_ = b_.getFalse(); }
+  [[nodiscard]] llvm::Value* overflowed() const { return overflowed_; }
+
+  /// An i64, or a vector of them if `e` mentions a lane.
+  llvm::Value* index(const Index& e);
+
+ protected:
+  llvm::Value* remember(const Digest& key, const std::function<llvm::Value*()>& emit);
+  /// Whether `guard` holds, as an i1 or a vector of them; null if the guard is empty.
+  llvm::Value* condition(const Guard& guard);
+  /// The step of `e` from one lane to the next, if that is the same between all lanes.
+  std::optional<Index> lane_stride(const Index& e, int lanes);
+
+  llvm::Type* type(DType dtype, int lanes = 1);
+  static int lanes(const llvm::Value* x);
+  llvm::Value* splat(llvm::Value* x, int lanes);
+  llvm::BasicBlock* new_block(const llvm::Twine& name);
+
+  llvm::IRBuilder<>& b_;
+  /// Identifies the values that gathered subscripts are bound to at present.
+  Digest gathered_;
+
+ private:
+  llvm::Value* atom(const Atom& atom);
+  llvm::Value* divide(const Atom& atom);
+  llvm::Value* index_arithmetic(llvm::Instruction::BinaryOps op, llvm::Value* a, llvm::Value* b);
+  llvm::Value* is_nonnegative(const Index& slack);
+
+  std::map<std::string, llvm::Value*> leaves_;
+  std::unordered_map<Digest, llvm::Value*, DigestHash> known_;
+  std::vector<Digest> known_order_;
+  llvm::Value* overflowed_ = nullptr;
+};
+
+}  // namespace braze

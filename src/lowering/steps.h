@@ -1,0 +1,280 @@
+#pragma once
+
+// A schedule is a list of steps, each of which changes the loops of one stage. A stage goes by the
+// name of its buffer, and a loop by the name of its variable.
+//
+// `apply_step` refuses a step that does not fit its stage. `prove_legal` then refuses a schedule
+// that would change a result. Each step below gives its text form, its loops before and after, and
+// what those two ask of it.
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/loops/loops.h"
+
+namespace braze {
+
+/// A place in a stage's loops: just inside `loop`. The default, the root, is outside them all.
+/// Stored schedules may give the number of loops around the place, in digits, in place of a name.
+struct LoopLevel {
+  std::string loop = "root";
+};
+
+/// `split $i by 8` cuts a loop in two. The last run of the inner loop may be short.
+///
+///     for i < N                 for i.o < ceil(N / 8)
+///       f(i)             ->       for i.i < min(8, N - 8*i.o)
+///                                   f(8*i.o + i.i)
+///
+/// Always legal, for a factor of at least 1.
+struct Split {
+  std::string loop;
+  int64_t factor;
+};
+
+/// `reorder $j $i` makes these loops the innermost, in this order.
+///
+///     for i                     for j
+///       for j            ->       for i
+///         f(i, j)                   f(i, j)
+///
+/// Legal if each loop stays inside those that its extent depends on, as `i.i` does on `i.o`, and a
+/// scan or a scatter keeps the order of its steps.
+struct Reorder {
+  std::vector<std::string> loops;
+};
+
+/// `vectorize $i by 8 unrolled 4|1` runs a loop in vectors: several in each step while they fit,
+/// and then fewer. On a CPU, one masked vector takes the rest. Without `unrolled`, a step is one
+/// vector. The step replaces an earlier `vectorize` or `unroll` of that loop.
+///
+///     for i < N                 while 32 remain:  f(i:i+8) f(i+8:i+16) f(i+16:i+24) f(i+24:i+32)
+///       f(i)             ->     while 8 remain:   f(i:i+8)
+///                               if any remain:    f(i:N), masked
+///
+/// Legal if `lanes` is a power of 2, the `copies` fall to 1, and the iterations are independent or
+/// fold into one reduction.
+struct Vectorize {
+  std::string loop;
+  int lanes;
+  std::vector<int> copies = {1};
+};
+
+/// `unroll $i by 2|1` runs several iterations in each step, and jams their inner loops together.
+///
+///     for i < N                 while 2 remain:  for j: f(i, j) f(i + 1, j)
+///       for j            ->     while 1 remains: for j: f(i, j)
+///         f(i, j)
+///
+/// Legal as `Vectorize` is, of which it is the case with one lane.
+struct Unroll {
+  std::string loop;
+  std::vector<int> copies;
+};
+
+/// `parallel $j` makes a task of each iteration of the loops down to `level`. Threads take tasks.
+///
+///     for i                     parallel i, j
+///       for j            ->       for k
+///         for k                     f(i, j, k)
+///           f(i, j, k)
+///
+/// Legal if every stage has the same tasks and shares those loops, and no task reads what another
+/// writes. So a reduced loop cannot be among them.
+struct Parallel {
+  LoopLevel level;
+};
+
+/// `share $i` fuses the loops down to `level` with those of the stage before, as Halide's
+/// `compute_with` does. A local then needs only the elements of one iteration.
+///
+///     for i                     for i
+///       for j: f(i, j)   ->       for j: f(i, j)
+///     for i                       for j: g(i, j)
+///       for j: g(i, j)
+///
+/// Legal if both stages have those loops, stepped alike, and `g` reads nothing that a later
+/// iteration of them writes. So a reduction's reader cannot share its reduced loop.
+struct Share {
+  LoopLevel level;
+};
+
+/// `subtotal $k.i` folds each run of a loop apart, as Halide's `rfactor` does. A long sum then
+/// drifts less, and the part can stay in registers.
+///
+///     for k.o                   for k.o
+///       for k.i          ->       part = 0
+///         sum += x                for k.i: part += x
+///                                 sum += part
+///
+/// Legal if the loop is reduced.
+struct Subtotal {
+  std::string loop;
+};
+
+/// `online over $k.o` takes an attention's softmax in one pass over blocks of keys. A block is
+/// skipped if its scores are provably all minus infinity.
+///
+///     for k: peak = max(..)     for k.o
+///     for k: total +=    ->       old = peak; for k.i: peak = max(peak, score)
+///       exp(score - peak)         total *= exp(old - peak)
+///                                 for k.i: total += exp(score - peak)
+///
+/// Legal on the peak of a kernel in the form of `ir/kernel/attention.h`, once the peak and the two
+/// sums have subtotals within the reduced `loop`.
+struct Online {
+  std::string loop;
+};
+
+/// `read w0 ahead in 4 steps of $i` prefetches the next panel of a packed constant, while each step
+/// of `loop` reads the present one. The first `passes` steps each fetch a part.
+///
+///     for p                     for p
+///       for i            ->       for i
+///         f(i, w0[p])               prefetch quarter min(i, 3) of w0[p + 1]
+///                                   f(i, w0[p])
+///
+/// Legal if the stage loads `buffer`, and `passes` is at least 1. It never changes a result.
+struct ReadAhead {
+  std::string buffer;
+  std::string loop;
+  int passes;
+};
+
+/// `keep %3 before out0 at $i` gives subexpression number `value` a stage of its own, ahead of the
+/// stage `before`, as Halide's `compute_at` and TVM's `cache_read` do. The new stage has this
+/// stage's loops down to `level`, and any others that the value depends on. This stage and later
+/// ones then load the value.
+///
+///     for i                     for i: kept[i] = 1 / s[i]
+///       for j            ->     for i
+///         x[i, j] * (1 / s[i])    for j: x[i, j] * kept[i]
+///
+/// Legal if `before` is not after this stage, and comes after every stage that the value reads.
+struct Keep {
+  int value;
+  std::string before;
+  LoopLevel level;
+};
+
+/// `pack w0` stores a constant, at compile time, in the order that the loops read it.
+///
+///     for j.o, k, j.i           for j.o, k, j.i
+///       w0[k, 8*j.o + j.i]  ->    w0[j.o, k, j.i]
+///
+/// Legal if this is the kernel's only load of the constant, and its strides and extents are fixed.
+struct Pack {
+  std::string buffer;
+};
+
+/// `inline` removes a stage, and computes its value wherever it is read.
+///
+///     for i: t[i] = exp(x[i])   ->     for i: y[i] = exp(x[i]) + 1
+///     for i: y[i] = t[i] + 1
+///
+/// Legal if the stage fills a local, reduces nothing, and its readers still have its loops.
+struct Inline {};
+
+/// `collapse $i $j` makes one loop of several, and names it after them all.
+///
+///     for i < M                 for i_j < M*N
+///       for j < N        ->       f(i_j / N, i_j % N)
+///         f(i, j)
+///
+/// Legal if the loops are neighbours, all reduced or all not, and none's extent depends on another.
+/// None of them may index a local.
+struct Collapse {
+  std::vector<std::string> loops;
+};
+
+/// `run in 4 teams of 32` makes the kernel a GPU's. Each task runs on a team of threads, and a
+/// block holds some teams. The step applies to the whole kernel, whichever stage it names.
+///
+///     parallel i                for each of 4 teams in a block, i = 4*block + team
+///       f(i)             ->       all 32 threads of the team: f(i)
+///
+/// Legal only for a GPU, where it is required. Both numbers are powers of 2, and a block has 32 to
+/// 1,024 threads. A team of more than a warp is alone in its block, unless teams are interleaved.
+struct RunIn {
+  Team team;
+};
+
+/// `bind $j to 32 threads 1 apart` deals a loop's iterations to the threads of a team.
+///
+///     for j < N          ->     for j = thread; j < N; j += 32
+///       f(j)                      f(j)
+///
+/// Legal if the threads are all in one team, and a local that is not in shared memory is read only
+/// by the thread that wrote it. If the loop is reduced, the team combines its results afterwards.
+struct Bind {
+  std::string loop;
+  ThreadBinding binding;
+};
+
+/// `publish, padded by 1` puts a stage's result in the team's shared memory, with `padding` unused
+/// elements after each row. Barriers are added wherever they are needed.
+///
+///     t[32, 32] = f(..)         shared t[32, 33] = f(..)
+///     g(t)               ->     barrier
+///                               g(t)
+///
+/// Legal on a GPU, if the stage fills a local and reduces nothing.
+struct Publish {
+  int padding;
+};
+
+// The last three steps assume something about a run's sizes. The kernel then needs a later variant
+// that assumes nothing.
+
+/// `align $j to 4` assumes what it takes for each run of `lanes` iterations to be one aligned
+/// access, in every stage: that the buffers are aligned, and that strides are multiples of `lanes`.
+///
+///     for j < N                 if N % 4 == 0
+///       x[i*N + j]       ->       for j < 4*(N/4): x[i*4*(N/4) + j]
+///
+/// Legal if `lanes` is a power of 2.
+struct Align {
+  std::string loop;
+  int lanes;
+};
+
+/// `limit $j to 256` assumes that a loop has at most this many iterations, in every stage. The loop
+/// then has a fixed bound, so its locals can be registers.
+///
+///     for j < N          ->     if N <= 256: for j < min(N, 256)
+///
+/// Legal if the loop's extent depends on no other loop.
+struct Limit {
+  std::string loop;
+  int64_t most;
+};
+
+/// `when $i runs 16 to 63 times` keeps the schedule for those sizes, and changes no loop.
+///
+///     for i < N          ->     if 16 <= N <= 63: for i < N
+///
+/// Legal if the loop's extent depends on no other loop.
+struct When {
+  std::string loop;
+  int64_t least;
+  int64_t most;
+};
+
+using Action =
+    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online, ReadAhead,
+                 Keep, Pack, Inline, Collapse, RunIn, Bind, Publish, Align, Limit, When>;
+
+struct Step {
+  std::string stage;
+  Action action;
+};
+
+using Schedule = std::vector<Step>;
+
+std::string to_string(const Step& step);
+std::string to_string(const Schedule& schedule);
+/// The reverse of `to_string`. Throws Error for any other text.
+Step parse_step(std::string_view text);
+
+}  // namespace braze

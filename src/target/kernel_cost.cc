@@ -1,0 +1,88 @@
+#include "target/kernel_cost.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/kernel/estimate.h"
+#include "target/vector_plan.h"
+
+namespace braze {
+namespace {
+
+/// The pieces of work that threads leave uneven at the end.
+constexpr double kUnevenPieces = 0.1;
+/// A reduction whose rows are not all tasks runs on few threads when the batch is small, and keeps
+/// whole arrays where it could keep scalars.
+constexpr double kSerialRowsPenalty = 1.5;
+
+/// The code of a stage's loops, and of a product's tiles and variants.
+constexpr int64_t kLoopCode = 16;
+constexpr int64_t kProductCode = 200;
+
+}  // namespace
+
+int own_instructions(const Expr& e) {
+  switch (e->kind) {
+    case ExprKind::Literal:
+      return 0;
+    case ExprKind::Apply:
+      return info(e->op).cost;
+    case ExprKind::SafeIndex:
+    case ExprKind::SafeDivisor:
+      return 4;
+    case ExprKind::Position:
+    case ExprKind::Holds:
+    case ExprKind::Load:
+    case ExprKind::Shuffle:
+    case ExprKind::FoldLanes:
+    case ExprKind::Update:
+      break;
+  }
+  return 1;
+}
+
+int total_instructions(const Expr& e) {
+  int cost = 0;
+  for (const Expr& part : subexpressions(e)) cost += own_instructions(part);
+  return cost;
+}
+
+double step_cycles(const Stage& stage, const MachineModel& machine) {
+  // A product's operands stay in registers.
+  if (stage.is_contraction) return machine.cycles({.instructions = 1});
+  // Each access counts as the dearest kind.
+  const auto accesses = static_cast<double>(loads_of(stage.value).size() + 1);
+  return machine.cycles({.instructions = static_cast<double>(total_instructions(stage.value))}) +
+         accesses * machine.element_store;
+}
+
+double launch_cycles(const KernelWork& kernel, const Target& target) {
+  const MachineModel& machine = target.machine;
+  const Axes& outer = kernel.outer;
+  const VectorPlan plan = plan_vectors(outer, kernel.sweeps, target.vector_bytes / 4, machine);
+  const double working_set = kernel.repeated_bytes / estimate_points(outer);
+  const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
+  const double bytes = kernel.first_bytes + (stays_cached ? 0 : kernel.repeated_bytes);
+  const double work = (plan.cycles + machine.cycles({.bytes = bytes})) *
+                      std::lerp(1.0, kSerialRowsPenalty, kernel.serial_row_share) * kernel.growth;
+  const auto cycles_in = [&](double pieces) {
+    const double threads = std::min(
+        {pieces, work / machine.cycles_per_core, machine.cores / (1 + kUnevenPieces / pieces)});
+    return machine.launch + work / std::max(threads, 1.0);
+  };
+  const double whole = cycles_in(estimate_parallelism(outer, plan, machine.batch));
+  // A lone sweep of reductions can be cut into pieces, for a second launch to finish.
+  const auto long_sweeps = std::ranges::count_if(
+      kernel.sweeps, [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); });
+  const bool can_be_cut = target.is_gpu() && long_sweeps == 1 && !kernel.sweeps[0].reduced.empty();
+  return can_be_cut ? std::min(whole, machine.launch + cycles_in(machine.cores)) : whole;
+}
+
+int64_t code_size(const Kernel& kernel) {
+  int64_t size = 0;
+  for (const Stage& stage : kernel.stages)
+    size += total_instructions(stage.value) + (stage.is_contraction ? kProductCode : kLoopCode);
+  return size;
+}
+
+}  // namespace braze

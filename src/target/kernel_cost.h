@@ -1,0 +1,40 @@
+#pragma once
+
+// What a kernel costs, to run and to compile.
+
+#include <vector>
+
+#include "ir/kernel/sweeps.h"
+#include "target/target.h"
+
+namespace braze {
+
+/// The vector instructions for the top node of `e` alone.
+int own_instructions(const Expr& e);
+/// The vector instructions for all of `e`, with each common subexpression counted once.
+int total_instructions(const Expr& e);
+
+/// The cycles of one step of the stage's innermost loop, whatever the strides of its accesses.
+double step_cycles(const Stage& stage, const MachineModel& machine);
+
+/// A kernel that has no schedule yet, as the loops and the memory traffic that it would have.
+struct KernelWork {
+  Axes outer;
+  std::vector<Sweep> sweeps;
+  /// The bytes that must come from memory or go there.
+  double first_bytes = 0;
+  /// The bytes that a later sweep needs again, and may find in the cache.
+  double repeated_bytes = 0;
+  /// The share of the iterations that are in reductions of several rows for each task.
+  double serial_row_share = 0;
+  /// How many times as much work there is if the symbolic sizes are large.
+  double growth = 1;
+};
+
+/// The cycles from the kernel's launch to its end, on all cores.
+double launch_cycles(const KernelWork& kernel, const Target& target);
+
+/// The instructions that the kernel's code holds. Compile time is about proportional to this.
+int64_t code_size(const Kernel& kernel);
+
+}  // namespace braze

@@ -1,0 +1,133 @@
+#include "target/vector_plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/kernel/estimate.h"
+
+namespace braze {
+namespace {
+
+/// Lanes on an outer axis keep a row's values in memory, not in registers.
+constexpr double kStripPenalty = 1.25;
+/// Threads that split a contiguous axis take whole cache lines.
+constexpr int kElementsPerLine = 16;
+
+/// Whether pointwise work over `axes` gets its vectors along `axis` by shuffles.
+bool is_shuffled(const Access& access, const Axes& axes, const Index& axis, int lanes) {
+  if (!access.gathered_by.empty()) return false;
+  if (interleaved_axis(access, axes, axis)) return true;
+  return !access.is_store && std::ranges::any_of(axes, [&](const Index& other) {
+    return coefficient_of(access.offset, other) == Index(1) && estimate(extent_of(other)) >= lanes;
+  });
+}
+
+double access_cycles(const Access& access, const Index& axis, int lanes,
+                     const MachineModel& machine) {
+  switch (stride_along(access, axis)) {
+    case Stride::Zero:
+      return machine.broadcast_load;
+    case Stride::Unit:
+      return access.is_store ? machine.vector_store : machine.vector_load;
+    case Stride::Other:
+      break;
+  }
+  const double step = std::abs(
+      static_cast<double>(coefficient_of(access.offset, axis).value_or(0).constant().value_or(0)));
+  const bool is_picked =
+      !access.is_store && access.is_exact && step > 1 && step <= kLongestShuffledStride;
+  if (is_picked) return std::min<double>(step, lanes) * machine.element_load;
+  return lanes * (access.is_store ? machine.element_store : machine.element_load);
+}
+
+double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes,
+                    const MachineModel& machine, bool is_pointwise = false) {
+  const double points = estimate_points(sweep.axes);
+  double per_step = machine.cycles({.instructions = static_cast<double>(sweep.instructions)});
+  if (!axis)
+    return points * (per_step + static_cast<double>(sweep.accesses.size()) * machine.element_load);
+  for (const Access& access : sweep.accesses) {
+    const double cycles = access_cycles(access, *axis, lanes, machine);
+    const bool shuffles =
+        is_pointwise && cycles > machine.shuffle && is_shuffled(access, sweep.axes, *axis, lanes);
+    per_step += shuffles ? machine.shuffle : cycles;
+  }
+  const double extent = std::max(estimate(extent_of(*axis)), 1.0);
+  const double per_run = std::ceil(extent / lanes) * per_step +
+                         (contains(sweep.reduced, *axis) ? machine.lane_fold : 1);
+  return points / extent * per_run;
+}
+
+/// Lanes run inner loops together, so those must be equally long.
+bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
+  return std::ranges::any_of(sweeps, [&](const Sweep& sweep) {
+    return std::ranges::any_of(sweep.axes,
+                               [&](auto& other) { return mentions(extent_of(other), axis); });
+  });
+}
+
+VectorPlan plan_inner(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
+                      const MachineModel& machine) {
+  const auto has_inner_axes = [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); };
+  const bool has_rows = std::ranges::any_of(sweeps, has_inner_axes);
+  VectorPlan plan;
+  for (const Sweep& sweep : sweeps) {
+    std::optional<Index> best;
+    double least = sweep_cycles(sweep, best, lanes, machine);
+    // A row's scalar work overlaps with its loops.
+    if (has_rows && !has_inner_axes(sweep)) least /= 2 * lanes;
+    for (const Index& axis : sweep.axes) {
+      const double cycles = sweep_cycles(sweep, axis, lanes, machine);
+      if (contains(outer, axis) || cycles > least) continue;
+      best = axis;
+      least = cycles;
+    }
+    plan.axes.push_back(best);
+    plan.cycles += least;
+  }
+  return plan;
+}
+
+}  // namespace
+
+bool is_small_window(const Axes& axes) {
+  constexpr int kMostTaps = 49;
+  constexpr int kLongestSide = 9;
+  return std::ranges::all_of(axes,
+                             [](const Index& axis) {
+                               return extent_of(axis).constant().value_or(kLongestSide + 1) <=
+                                      kLongestSide;
+                             }) &&
+         estimate_points(axes) <= kMostTaps;
+}
+
+std::vector<VectorPlan> vector_plans(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
+                                     const MachineModel& machine) {
+  std::vector<VectorPlan> plans = {plan_inner(outer, sweeps, lanes, machine)};
+  for (const Index& axis : outer) {
+    if (bounds_another(axis, sweeps)) continue;
+    VectorPlan plan{axis, {sweeps.size(), axis}};
+    for (const Sweep& sweep : sweeps) {
+      const bool has_inner_axes = sweep.axes.size() > outer.size();
+      plan.cycles +=
+          sweep_cycles(sweep, axis, lanes, machine, sweeps.size() == 1 && !has_inner_axes) *
+          (has_inner_axes ? kStripPenalty : 1);
+    }
+    // Of equals, the later axis has the shorter strides.
+    plans.insert(std::ranges::lower_bound(plans, plan.cycles, {}, &VectorPlan::cycles), plan);
+  }
+  for (VectorPlan& plan : plans) plan.lanes = lanes;
+  return plans;
+}
+
+double estimate_parallelism(const Axes& outer, const VectorPlan& plan, int64_t symbol_value) {
+  double pieces = 1;
+  for (const Index& axis : outer) {
+    const double extent = estimate(extent_of(axis), symbol_value);
+    const bool by_lines = axis == plan.outer_axis && extent_of(axis).constant();
+    pieces *= std::max(by_lines ? extent / std::max(plan.lanes, kElementsPerLine) : extent, 1.0);
+  }
+  return pieces;
+}
+
+}  // namespace braze
