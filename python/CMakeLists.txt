@@ -5,9 +5,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+file(GLOB operator_inputs CONFIGURE_DEPENDS
+  ../include/braze/*.h ../src/frontend/builder/*.h ../src/frontend/ops/*.h ../tools/op_*.py)
+add_custom_command(OUTPUT operators.cc DEPENDS ${operator_inputs} VERBATIM
+  COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tools/op_bindings.py --bindings operators.cc)
+
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(braze_python STABLE_ABI NB_DOMAIN braze NB_SUPPRESS_WARNINGS NOMINSIZE
-  ${sources})
+  ${sources} ${CMAKE_CURRENT_BINARY_DIR}/operators.cc)
+target_include_directories(braze_python PRIVATE native)
 target_compile_definitions(braze_python PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(braze_python PRIVATE braze_cli braze_driver braze_rt Python::NumPy)
 

@@ -17,7 +17,7 @@ target_include_directories(value_tests PRIVATE .)
 target_link_libraries(value_tests PRIVATE GTest::gmock braze_cli)
 
 braze_test(ir braze_ir)
-braze_test(frontend braze_frontend)
+braze_test(frontend braze_importers)
 braze_test(compiler value_tests braze_driver)
 # The linker lets compiler/targets.cc add a target that braze itself does not have.
 set(find_target _ZN5braze11find_targetERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE)

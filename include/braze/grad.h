@@ -20,6 +20,6 @@ std::vector<Value> grad(const std::vector<Value>& ys, const std::vector<Value>& 
                         const std::vector<Value>& seeds);
 
 /// The same elements, as something that no gradient passes through.
-Value stop_gradient(const Value& x);
+Value stop_gradient(const Value& x);  // braze.ops
 
 }  // namespace braze

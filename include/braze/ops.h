@@ -4,6 +4,8 @@
 //
 // Given float16 or bfloat16, activations, means, softmaxes and norms compute in float32 and round
 // once, at the end.
+//
+// Python's `braze.ops` is derived from the declarations that are marked with its name.
 
 #include <vector>
 
@@ -14,18 +16,18 @@ namespace braze {
 Value not_equal(const Operand& a, const Operand& b);
 Value greater(const Operand& a, const Operand& b);
 Value greater_equal(const Operand& a, const Operand& b);
-Value is_nan(const Value& x);
+Value is_nan(const Value& x);  // braze.ops.isnan
 /// Gives `high` wherever `low` exceeds it.
-Value clamp(const Value& x, const Operand& low, const Operand& high);
-Value rsqrt(const Value& x);
+Value clamp(const Value& x, const Operand& low, const Operand& high);  // braze.ops.clip
+Value rsqrt(const Value& x);                                           // braze.ops
 
-Value relu(const Value& x);
-Value silu(const Value& x);
+Value relu(const Value& x);  // braze.ops
+Value silu(const Value& x);  // braze.ops
 /// The exact form, with `erf`.
-Value gelu(const Value& x);
+Value gelu(const Value& x);  // braze.ops
 /// The approximation with `tanh` that GPT-2 uses.
-Value gelu_tanh(const Value& x);
-Value softplus(const Value& x);
+Value gelu_tanh(const Value& x);  // braze.ops
+Value softplus(const Value& x);   // braze.ops
 
 /// Removes `axes`, whose sizes must be 1.
 Value squeeze(const Value& x, const std::vector<int>& axes);
@@ -53,8 +55,8 @@ Value variance(const Value& x, const std::vector<int>& axes);
 Value argmax(const Value& x, int axis);
 Value argmin(const Value& x, int axis);
 
-Value softmax(const Value& x, int axis);
-Value log_softmax(const Value& x, int axis);
+Value softmax(const Value& x, int axis = -1);      // braze.ops
+Value log_softmax(const Value& x, int axis = -1);  // braze.ops
 /// Zero mean and unit variance over `axes`. A scale and a bias are `* gamma + beta`.
 Value layer_norm(const Value& x, const std::vector<int>& axes, double epsilon = 1e-5);
 /// Unit root mean square over `axes`.

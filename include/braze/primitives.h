@@ -26,18 +26,18 @@ Value operator-(const Value& x);
 /// Logical for bool and bitwise for integers, as are `&`, `|` and `^`.
 Value operator~(const Value& x);
 Value abs(const Value& x);
-Value floor(const Value& x);
-Value ceil(const Value& x);
+Value floor(const Value& x);  // braze.ops
+Value ceil(const Value& x);   // braze.ops
 /// Halves go to the even neighbour.
-Value round(const Value& x);
-Value sqrt(const Value& x);
-Value exp(const Value& x);
-Value log(const Value& x);
-Value tanh(const Value& x);
-Value erf(const Value& x);
-Value sigmoid(const Value& x);
-Value sin(const Value& x);
-Value cos(const Value& x);
+Value round(const Value& x);    // braze.ops
+Value sqrt(const Value& x);     // braze.ops
+Value exp(const Value& x);      // braze.ops
+Value log(const Value& x);      // braze.ops
+Value tanh(const Value& x);     // braze.ops
+Value erf(const Value& x);      // braze.ops
+Value sigmoid(const Value& x);  // braze.ops
+Value sin(const Value& x);      // braze.ops
+Value cos(const Value& x);      // braze.ops
 /// Floats become integers by truncation. NaN, or a float out of range, gives an unspecified value.
 Value cast(const Value& x, DType dtype);
 
@@ -50,8 +50,8 @@ Value operator/(const Operand& a, const Operand& b);
 Value operator%(const Operand& a, const Operand& b);
 Value pow(const Operand& a, const Operand& b);
 /// NaN in either operand gives NaN.
-Value minimum(const Operand& a, const Operand& b);
-Value maximum(const Operand& a, const Operand& b);
+Value minimum(const Operand& a, const Operand& b);  // braze.ops
+Value maximum(const Operand& a, const Operand& b);  // braze.ops
 Value operator&(const Operand& a, const Operand& b);
 Value operator|(const Operand& a, const Operand& b);
 Value operator^(const Operand& a, const Operand& b);

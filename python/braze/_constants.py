@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from braze import _native
 from braze._dim import Dim, RunTimeNumber
 from braze._native import DType, Error
-from braze._tensor_types import FLOATS, native_dtype
+from braze._tensor_types import native_dtype
 
 
 def own_dtype(x: object) -> DType:
@@ -17,7 +17,7 @@ def own_dtype(x: object) -> DType:
     if isinstance(x, RunTimeNumber):
         return DType.int64 if isinstance(x, Dim) else DType.float32
     dtype = native_dtype(_as_array(x).dtype)
-    return DType.float32 if dtype in FLOATS and not hasattr(x, "dtype") else dtype
+    return DType.float32 if dtype.is_float and not hasattr(x, "dtype") else dtype
 
 
 def constant(builder: _native.Builder, x: object, dtype: DType) -> _native.Value:
@@ -37,7 +37,7 @@ def converted(x: object, dtype: DType) -> NDArray[Any]:
     if dtype == DType.bfloat16:
         return array
     result = array.astype(dtype.name, copy=False)
-    if dtype not in FLOATS and not np.array_equal(result, array):
+    if not dtype.is_float and not np.array_equal(result, array):
         raise Error(f"{_describe(x)} is out of range for {dtype.name}")
     return result
 
@@ -51,7 +51,7 @@ def _as_array(x: object) -> NDArray[Any]:
 
 
 def _check_kind(x: object, own: DType, wanted: DType) -> None:
-    if (own in FLOATS and wanted not in FLOATS) or (wanted == DType.bool and own != wanted):
+    if (own.is_float and not wanted.is_float) or (wanted == DType.bool and own != wanted):
         raise Error(
             f"{_describe(x)} cannot become {wanted.name}, and nothing is promoted: use astype"
         )

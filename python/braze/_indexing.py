@@ -54,7 +54,7 @@ def _sliced(x: Value, axis: int, part: slice) -> Value:
     start, stop = (None if end is None else to_native(end) for end in (part.start, part.stop))
     if step < 0:
         # Forwards through the reverse, since ONNX's clamping of a backward slice is not NumPy's.
-        x = x.slice(axis, x.shape[axis] - 1, x.shape[axis], -1)
+        x = x.reversed(axis)
         start, stop = (None if end is None else -1 - end for end in (start, stop))
     if start is None and stop is None and abs(step) == 1:
         return x

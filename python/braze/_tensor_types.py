@@ -9,8 +9,6 @@ from numpy.typing import DTypeLike
 
 from braze._native import DType, Error
 
-FLOATS = frozenset({DType.float16, DType.bfloat16, DType.float32, DType.float64})
-
 
 def native_dtype(dtype: DTypeLike) -> DType:
     """Takes a name, or a NumPy dtype or scalar type."""

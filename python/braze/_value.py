@@ -17,16 +17,19 @@ from braze._constants import constant, own_dtype
 from braze._dim import Dim, RunTimeNumber, ShapeLike, Size, from_native, native_shape
 from braze._indexing import indexed
 from braze._native import DType, Error
-from braze._tensor_types import FLOATS, native_dtype
+from braze._tensor_types import native_dtype
 
 Axes: TypeAlias = int | Sequence[int] | None
 _Binary: TypeAlias = Callable[[_native.Value, _native.Value], _native.Value]
 _Method: TypeAlias = "Callable[[Value, Operand], Value]"
 
 
-def binary(operation: _Binary, a: Operand, b: Operand) -> Value:
-    like = first_value(a, b)
-    return like._derive(operation(*like._operands(a, b)))
+def apply(
+    operation: Callable[..., _native.Value], operands: Sequence[Operand], *settings: object
+) -> Value:
+    """Calls a function of the operator library. Numbers and arrays take the first value's dtype."""
+    like = first_value(*operands)
+    return like._derive(operation(*like._operands(*operands), *settings))
 
 
 def first_value(*operands: object) -> Value:
@@ -46,11 +49,11 @@ def axis_list(axis: Axes, rank: int) -> list[int]:
 
 def _operator(operation: _Binary) -> tuple[_Method, _Method]:
     """A binary method and its reflection."""
-    return lambda a, b: binary(operation, a, b), lambda b, a: binary(operation, a, b)
+    return lambda a, b: apply(operation, [a, b]), lambda b, a: apply(operation, [a, b])
 
 
 def _true_divide(a: _native.Value, b: _native.Value) -> _native.Value:
-    if a.dtype not in FLOATS:
+    if not a.dtype.is_float:
         raise Error(f"/ needs floats, not {a.dtype.name}: use astype, or //")
     return a / b
 
@@ -117,7 +120,7 @@ class Value:
             dtype = values[0]._node.dtype
         else:
             dtypes = [own_dtype(x) for x in arrays or operands]
-            dtype = max(dtypes, key=lambda dtype: dtype.value)
+            dtype = max(dtypes, key=lambda dtype: (dtype.is_float, dtype.value))
         return [as_node(self._builder, x, dtype) for x in operands]
 
     __add__, __radd__ = _operator(operator.add)
@@ -137,10 +140,10 @@ class Value:
     __le__, __ge__ = _operator(operator.le)
 
     def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
-        return binary(_native.Value.equal, self, other)
+        return apply(_native.Value.equal, [self, other])
 
     def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
-        return binary(_native.Value.not_equal, self, other)
+        return apply(_native.Value.not_equal, [self, other])
 
     __hash__ = object.__hash__
 
@@ -243,12 +246,12 @@ class Value:
         return self._position(_native.Value.argmax, axis, keepdims)
 
     def _floats(self, operation: str) -> Value:
-        if self._node.dtype not in FLOATS:
+        if not self._node.dtype.is_float:
             raise Error(f"{operation} needs floats, not {self.dtype}: use astype")
         return self
 
     def _widened(self) -> Value:
-        if self._node.dtype in FLOATS:
+        if self._node.dtype.is_float:
             return self
         return self.astype("uint64" if self.dtype.startswith("uint") else "int64")
 

@@ -1,7 +1,6 @@
 """Convolution and pooling of `[batch, channels, *lengths]`, over any number of lengths."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from braze import _native
@@ -23,16 +22,7 @@ def conv(
     """`weight` is `[outputs, channels / groups, *sizes]`. The padding is zeros, at both ends."""
     like = first_value(x, weight)
     data, filters = like._operands(x, weight)
-    if (
-        filters.rank != data.rank
-        or data.rank < 3
-        or _differ(data.shape[1], filters.shape[1] * groups)
-    ):
-        raise Error(
-            "conv needs [batch, channels, *lengths] and [outputs, channels / groups, *sizes], "
-            f"got {data.shape} and {filters.shape} with {groups=}"
-        )
-    window = _window(data, filters.shape[2:], stride, padding, dilation)
+    window = _window(data, data.filter_sizes(filters, groups), stride, padding, dilation)
     return like._derive(data.convolution(filters, window, groups))
 
 
@@ -40,34 +30,27 @@ def max_pool(
     x: Value, size: _PerAxis, *, stride: _PerAxis | None = None, padding: _PerAxis = 0
 ) -> Value:
     """The stride is the size by default."""
-    floats = first_value(x)._floats("max_pool")
-    return _pool(_native.Value.max, -math.inf, floats, size, stride, padding)
+    node, pooling = _pooling("max_pool", x, size, stride, padding)
+    return x._derive(node.max_pool(pooling, _native.PeakRules()).values)
 
 
 def avg_pool(
     x: Value, size: _PerAxis, *, stride: _PerAxis | None = None, padding: _PerAxis = 0
 ) -> Value:
     """The stride is the size by default. The padding is zeros, which count."""
-    return _pool(_native.Value.mean, 0, first_value(x)._floats("avg_pool"), size, stride, padding)
+    node, pooling = _pooling("avg_pool", x, size, stride, padding)
+    return x._derive(node.average_pool(pooling, counts_padding=True))
 
 
-def _differ(a: _native.Dim, b: _native.Dim) -> bool:
-    return (a - b).constant not in (None, 0)
-
-
-def _pool(
-    reduction: Callable[[_native.Value, list[int]], _native.Value],
-    fill: float,
-    x: Value,
-    size: _PerAxis,
-    stride: _PerAxis | None,
-    padding: _PerAxis,
-) -> Value:
+def _pooling(
+    name: str, x: Value, size: _PerAxis, stride: _PerAxis | None, padding: _PerAxis
+) -> tuple[_native.Value, _native.Pooling]:
+    node = first_value(x)._floats(name)._use()
     if x.ndim < 3:
         raise Error(f"pooling needs [batch, channels, *lengths], got {x}")
     sizes = _per_axis("size", size, x.ndim - 2, least=1)
-    window = _window(x._node, sizes, size if stride is None else stride, padding, 1)
-    return x._derive(x._use().windows(window, fill))._reduce(reduction, range(2, x.ndim), False)
+    window = _window(node, sizes, size if stride is None else stride, padding, 1)
+    return node, _native.Pooling(window)
 
 
 def _window(
@@ -86,10 +69,9 @@ def _window(
         _per_axis("dilation", dilation, len(sizes), least=1),
         strict=True,
     ):
-        room = length + 2 * margin - ((size - 1) * spacing + 1)
-        if room.is_surely_at_most(-1):
-            raise Error(f"a window of {size} taps does not fit in a length of {length}")
-        window.append(_native.WindowAxis(size, room // step + 1, step, spacing, margin, margin))
+        along = _native.WindowAxis(size, 0, step, spacing, margin, margin)
+        count = x.window_count(along, length, ceil_mode=False)
+        window.append(_native.WindowAxis(size, count, step, spacing, margin, margin))
     return window
 
 

@@ -15,57 +15,23 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "braze/grad.h"
-#include "braze/runtime.h"
-#include "frontend/composites.h"
-#include "frontend/composites_windows.h"
-#include "frontend/floor_division.h"
-#include "frontend/inverse_functions.h"
+#include "braze/ops.h"
 #include "frontend/passes/passes.h"
-#include "frontend/rearranging.h"
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 #include "ir/text/graph_text.h"
 #include "names.h"
+#include "operators.h"
 
 namespace braze::python {
 namespace {
 
 namespace nb = nanobind;
 
-/// A number takes the dtype of the value beside it.
-Operand operand_of(nb::handle x) {
-  if (nb::isinstance<Value>(x)) return nb::cast<Value>(x);
-  if (nb::isinstance<nb::float_>(x)) return nb::cast<double>(x);
-  return nb::cast<int64_t>(nb::int_(x));
-}
-
-std::vector<Subscript> subscripts_of(const nb::list& items) {
-  std::vector<Subscript> subscripts;
-  for (const nb::handle item : items) {
-    subscripts.push_back(nb::isinstance<Value>(item) ? Subscript(nb::cast<Value>(item))
-                                                     : nb::cast<int>(item));
-  }
-  return subscripts;
-}
-
-/// `a * b + c` as one operator, so that a target with an FMA rounds it once.
-Value multiply_add(const Value& a, const Value& b, const Value& c) {
-  const Builder::OneOperator scope(Builder::of(a));
-  // A product that is broadcast would be rounded first.
-  const Value full = broadcast_to(a, broadcast_shapes(Builder::of(a), a.shape(), c.shape()));
-  return full * b + c;
-}
-
-void bind_types(nb::module_& module) {
+void bind_dtype(nb::module_& module) {
   nb::enum_<DType> dtype(module, "DType");
-  for (int i = BRAZE_BOOL; i <= BRAZE_FLOAT64; ++i) {
-    dtype.value(braze_dtype_name(static_cast<braze_dtype>(i)), static_cast<DType>(i));
-  }
-  nb::enum_<ScatterMode>(module, "ScatterMode")
-      .value("replace", ScatterMode::Replace)
-      .value("add", ScatterMode::Add)
-      .value("multiply", ScatterMode::Multiply)
-      .value("min", ScatterMode::Min)
-      .value("max", ScatterMode::Max);
+  for (const DType t : kAllDTypes) dtype.value(info(t).name, t);
+  dtype.def_prop_ro("is_float", is_float).def_prop_ro("arithmetic", arithmetic_type);
 }
 
 void bind_dim(nb::module_& module) {
@@ -94,48 +60,11 @@ void bind_dim(nb::module_& module) {
   }
 }
 
-void bind_elementwise(nb::class_<Value>& value) {
-  using Unary = Value (*)(const Value&);
-  for (const auto& [name, op] :
-       std::initializer_list<std::pair<const char*, Unary>>{{"__neg__", (operator-)},
-                                                            {"__invert__", (operator~)},
-                                                            {"abs", abs},
-                                                            {"floor", floor},
-                                                            {"ceil", ceil},
-                                                            {"round", round},
-                                                            {"sqrt", sqrt},
-                                                            {"rsqrt", rsqrt},
-                                                            {"exp", exp},
-                                                            {"expm1", expm1},
-                                                            {"log", log},
-                                                            {"log1p", log1p},
-                                                            {"tanh", tanh},
-                                                            {"erf", erf},
-                                                            {"sigmoid", sigmoid},
-                                                            {"sin", sin},
-                                                            {"cos", cos},
-                                                            {"tan", tan},
-                                                            {"sinh", sinh},
-                                                            {"cosh", cosh},
-                                                            {"asin", asin},
-                                                            {"acos", acos},
-                                                            {"atan", atan},
-                                                            {"asinh", asinh},
-                                                            {"acosh", acosh},
-                                                            {"atanh", atanh},
-                                                            {"sign", sign},
-                                                            {"is_negative", is_negative},
-                                                            {"is_nan", is_nan},
-                                                            {"relu", relu},
-                                                            {"silu", silu},
-                                                            {"gelu", gelu},
-                                                            {"gelu_tanh", gelu_tanh},
-                                                            {"softplus", softplus},
-                                                            {"stop_gradient", stop_gradient},
-                                                            {"alias", alias},
-                                                            {"widen", widen}}) {
-    value.def(name, op);
-  }
+/// Python's own operators, such as `+`.
+void bind_syntax(nb::class_<Value>& value) {
+  value.def("__neg__", [](const Value& x) { return -x; })
+      .def("__invert__", [](const Value& x) { return ~x; })
+      .def("__matmul__", matmul);
   using Binary = Value (*)(const Operand&, const Operand&);
   using Table = std::initializer_list<std::pair<std::string, Binary>>;
   for (const auto& [name, op] : Table{{"add", (operator+)},
@@ -157,104 +86,9 @@ void bind_elementwise(nb::class_<Value>& value) {
   for (const auto& [name, op] : Table{{"__lt__", less},
                                       {"__le__", less_equal},
                                       {"__gt__", greater},
-                                      {"__ge__", greater_equal},
-                                      {"equal", equal},
-                                      {"not_equal", not_equal},
-                                      {"minimum", minimum},
-                                      {"maximum", maximum}}) {
+                                      {"__ge__", greater_equal}}) {
     value.def(name.c_str(), [op](const Value& a, nb::handle b) { return op(a, operand_of(b)); });
   }
-  value
-      .def("where", [](const Value& c, nb::handle a,
-                       nb::handle b) { return where(c, operand_of(a), operand_of(b)); })
-      .def("cast", [](const Value& x, DType dtype) { return cast(x, dtype); })
-      .def("narrow", narrow)
-      .def("clamp",
-           [](const Value& x, const Value& low, const Value& high) { return clamp(x, low, high); })
-      .def("leaky_relu", [](const Value& x, const Value& slope) { return leaky_relu(x, slope); })
-      .def("atan2", [](const Value& y, const Value& x) { return atan2(y, x); })
-      .def("logarithm", logarithm)
-      .def("multiply_add", multiply_add)
-      .def("copy_sign", copy_sign)
-      .def("floor_divide", floor_divide)
-      .def("floor_mod", floor_mod)
-      .def("random_bits", random_bits);
-}
-
-void bind_movement(nb::class_<Value>& value) {
-  value.def("reshape", reshape)
-      .def("transpose", transpose)
-      .def("swap_axes", swap_axes)
-      .def("broadcast_to", broadcast_to)
-      .def("squeeze", squeeze)
-      .def("unsqueeze", unsqueeze)
-      .def("slice", slice)
-      .def("slice_between", slice_between)
-      .def("split", split)
-      .def("exact_quotient", exact_quotient)
-      .def("tile", tile)
-      .def_static("concat", concat)
-      .def("pad", [](const Value& x, int axis, const Dim& before, const Dim& after,
-                     nb::handle fill) { return pad(x, axis, before, after, operand_of(fill)); })
-      .def("strided",
-           [](const Value& x, const std::vector<std::tuple<Dim, int, Dim>>& axes) {
-             std::vector<ViewAxis> view;
-             view.reserve(axes.size());
-             for (const auto& [size, along, step] : axes) view.push_back({size, along, step});
-             return strided(x, view);
-           })
-      .def("positions", positions)
-      .def("take", take)
-      .def("from_front_only", from_front_only)
-      .def("gather", [](const Value& x, const nb::list& at,
-                        const Shape& shape) { return gather(x, subscripts_of(at), shape); })
-      .def("scatter",
-           [](const Value& x, const nb::list& at, const Value& updates, ScatterMode mode) {
-             return scatter(x, subscripts_of(at), updates, mode);
-           });
-}
-
-void bind_reductions(nb::class_<Value>& value) {
-  value.def("sum", reduce_sum)
-      .def("prod", reduce_prod)
-      .def("min", reduce_min)
-      .def("max", reduce_max)
-      .def("mean", mean)
-      .def("variance", variance)
-      .def("layer_norm", layer_norm)
-      .def("rms_norm", rms_norm)
-      .def("log_sum_exp", log_sum_exp)
-      .def("argmax", [](const Value& x, int axis) { return argmax(x, axis); })
-      .def("argmin", [](const Value& x, int axis) { return argmin(x, axis); })
-      .def("first_in_order", first_in_order)
-      .def("take_along_axis", take_along_axis)
-      .def("cumulative_sum", cumulative_sum)
-      .def("cumulative_prod", cumulative_prod)
-      .def("softmax", softmax)
-      .def("log_softmax", log_softmax)
-      .def("masked_softmax", masked_softmax)
-      .def("normalized",
-           [](const Value& x, const std::vector<int>& axes, double epsilon) {
-             const auto [result, centre, spread, scale] = normalized(x, axes, epsilon);
-             return std::tuple(result, centre, spread, scale);
-           })
-      .def("__matmul__", matmul);
-}
-
-void bind_windows(nb::module_& module, nb::class_<Value>& value) {
-  nb::class_<WindowAxis>(module, "WindowAxis")
-      .def(nb::init<Dim, Dim, Dim, Dim, Dim, Dim>())
-      .def_ro("size", &WindowAxis::size)
-      .def_ro("count", &WindowAxis::count)
-      .def_ro("stride", &WindowAxis::stride)
-      .def_ro("before", &WindowAxis::before);
-  value
-      .def("windows", [](const Value& x, const Window& window,
-                         nb::handle fill) { return windows(x, window, operand_of(fill)); })
-      .def("overlap_add", overlap_add)
-      .def("convolution", convolution)
-      .def("transposed_convolution", transposed_convolution)
-      .def("convolution_weight_gradient", convolution_weight_gradient);
 }
 
 Value constant_of(Builder& builder, nb::handle array) {
@@ -321,16 +155,15 @@ void bind_builder(nb::module_& module) {
 }  // namespace
 
 void bind_graph(nb::module_& module) {
-  bind_types(module);
+  bind_dtype(module);
   bind_dim(module);
   nb::class_<Value> value(module, "Value");
   value.def_prop_ro("dtype", &Value::dtype)
       .def_prop_ro("shape", &Value::shape)
       .def_prop_ro("rank", &Value::rank);
-  bind_elementwise(value);
-  bind_movement(value);
-  bind_reductions(value);
-  bind_windows(module, value);
+  value.def("alias", alias);
+  bind_syntax(value);
+  bind_operators(module, value);
   bind_builder(module);
 }
 

@@ -1,1 +1,1 @@
-braze_layer(driver USES frontend fusion lowering codegen records rt_static)
+braze_layer(driver USES importers fusion lowering codegen records rt_static)

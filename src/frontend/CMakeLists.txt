@@ -1,2 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-braze_layer(frontend USES target LINKS nlohmann_json::nlohmann_json)
+foreach(layer builder passes ops autodiff importers)
+  add_subdirectory(${layer})
+endforeach()

@@ -176,12 +176,12 @@ int braze_get_num_threads() { return thread_limit().count; }
 
 const char* braze_last_error() { return last_error.c_str(); }
 
-const char* braze_dtype_name(braze_dtype dtype) { return dtype_info(dtype).name; }
+const char* braze_dtype_name(braze_dtype dtype) { return braze::dtype_info(dtype).name; }
 
-size_t braze_dtype_size(braze_dtype dtype) { return dtype_info(dtype).bytes(); }
+size_t braze_dtype_size(braze_dtype dtype) { return braze::dtype_info(dtype).bytes(); }
 
 size_t braze_tensor_bytes(const braze_tensor* tensor) {
-  size_t bytes = dtype_info(tensor->dtype).bytes();
+  size_t bytes = braze::dtype_info(tensor->dtype).bytes();
   for (int axis = 0; axis < tensor->rank; ++axis) bytes *= tensor->shape[axis];
   return bytes;
 }

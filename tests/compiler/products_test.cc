@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "frontend/builder/builder.h"
-#include "frontend/composites.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 #include "values/dump.h"
 #include "values/reference.h"
 

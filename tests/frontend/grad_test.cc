@@ -10,10 +10,20 @@
 #include <random>
 #include <set>
 
-#include "frontend/composites_windows.h"
-#include "frontend/control_flow.h"
-#include "frontend/inverse_functions.h"
-#include "frontend/norms.h"
+#include "frontend/builder/private_primitives.h"
+#include "frontend/ops/activations.h"
+#include "frontend/ops/arithmetic.h"
+#include "frontend/ops/control_flow.h"
+#include "frontend/ops/convolution.h"
+#include "frontend/ops/inverse_functions.h"
+#include "frontend/ops/math.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/norms.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/reductions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/softmax.h"
+#include "frontend/ops/windows.h"
 #include "frontend/passes/passes.h"
 #include "ir/interpreter/interpreter.h"
 

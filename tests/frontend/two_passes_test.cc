@@ -9,7 +9,9 @@
 
 #include "braze/grad.h"
 #include "frontend/autodiff/min_cut.h"
-#include "frontend/composites.h"
+#include "frontend/builder/private_primitives.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 #include "frontend/passes/passes.h"
 #include "ir/interpreter/interpreter.h"
 

@@ -4,7 +4,10 @@
 #include <functional>
 #include <limits>
 
-#include "frontend/composites.h"
+#include "frontend/ops/attention.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/softmax.h"
 #include "values/reference.h"
 
 namespace braze::test {

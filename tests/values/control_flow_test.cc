@@ -1,8 +1,9 @@
-#include "frontend/control_flow.h"
-
 #include <gmock/gmock.h>
 
-#include "frontend/composites.h"
+#include "braze/ops.h"
+#include "frontend/builder/builder.h"
+#include "frontend/ops/control_flow.h"
+#include "frontend/ops/recurrent.h"
 #include "values/reference.h"
 
 namespace braze::test {

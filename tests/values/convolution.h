@@ -1,6 +1,9 @@
 #pragma once
 
-#include "frontend/composites_windows.h"
+#include "frontend/ops/convolution.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/resampling.h"
+#include "frontend/ops/windows.h"
 #include "values/reference.h"
 
 namespace braze::test {

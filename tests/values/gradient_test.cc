@@ -1,8 +1,9 @@
 // Compiled gradients. tests/frontend/grad_test.cc checks that the graphs themselves are right.
 
 #include "braze/grad.h"
-#include "frontend/composites_windows.h"
-#include "frontend/control_flow.h"
+#include "frontend/ops/control_flow.h"
+#include "frontend/ops/convolution.h"
+#include "frontend/ops/windows.h"
 #include "values/reference.h"
 
 namespace braze::test {

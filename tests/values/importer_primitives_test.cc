@@ -2,7 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "frontend/composites.h"
+#include "braze/ops.h"
+#include "frontend/builder/private_primitives.h"
 #include "values/reference.h"
 
 namespace braze::test {

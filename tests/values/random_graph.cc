@@ -4,9 +4,12 @@
 #include <cmath>
 #include <optional>
 
-#include "frontend/composites.h"
-#include "frontend/composites_windows.h"
-#include "frontend/control_flow.h"
+#include "frontend/builder/private_primitives.h"
+#include "frontend/ops/control_flow.h"
+#include "frontend/ops/convolution.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/windows.h"
 #include "frontend/passes/passes.h"
 #include "values/random_operands.h"
 

@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "frontend/composites.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 #include "values/reference.h"
 
 namespace braze::test {

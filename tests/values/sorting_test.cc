@@ -4,7 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "frontend/composites.h"
+#include "braze/ops.h"
+#include "frontend/builder/builder.h"
+#include "frontend/ops/sorting.h"
+#include "ir/dtype.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -38,7 +41,8 @@ TEST(FirstInOrder, IsTheStartOfAStableSortAtEveryLength) {
   for (const auto& [dtype, descending] :
        {std::pair{DType::F32, true}, {DType::F16, false}, {DType::U8, true}, {DType::I32, false}}) {
     Model model;
-    model.output("y", first_in_order(model.input("x", dtype, {"N"}), 0, kCount, descending));
+    model.output("y",
+                 first_in_order(model.input("x", dtype, {"N"}), 0, kCount, descending).indices);
     const CompiledModel compiled(model);
     for (const int length : {kCount, 41, 2003}) {
       for (const int kinds : {0, 2, 250}) {

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from braze._native import Dim, DType, Value
+from braze._native import Dim, DType, Value, ViewAxis
 from braze._torch.metadata import Sizes, dtype_of
 
 
@@ -68,7 +68,7 @@ class Layout:
         if (order := self.memory_order()) is not None:
             return stored.transpose([order.index(axis) for axis in range(len(order))])
         return stored.strided(
-            [(n, 0, step) for n, step in zip(self.sizes, self.strides, strict=True)]
+            [ViewAxis(n, 0, step) for n, step in zip(self.sizes, self.strides, strict=True)]
         )
 
 

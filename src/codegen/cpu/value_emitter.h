@@ -3,6 +3,8 @@
 // The loop IR as target-neutral LLVM vector IR. A bool is an i1 in registers and a byte in memory,
 // and a half is an i16.
 
+#include <llvm/IR/Module.h>
+
 #include <functional>
 #include <map>
 

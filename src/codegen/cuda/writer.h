@@ -41,7 +41,7 @@ class CudaWriter {
   std::string condition(const Guard& guard);
   /// Runs `write` with the gathered subscripts of `e` standing for its operands.
   void with_gathered(const Expr& e, const std::function<void()>& write);
-  [[nodiscard]] std::string_view index_type() const { return cuda_type(function_.index_type); }
+  [[nodiscard]] std::string index_type() const { return cuda_type(function_.index_type); }
 
   // writer_value.cc
   std::string value(const Expr& e);

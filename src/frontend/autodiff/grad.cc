@@ -5,10 +5,15 @@
 #include <algorithm>
 #include <map>
 
+#include "braze/ops.h"
 #include "frontend/autodiff/gradient_sum.h"
+#include "frontend/autodiff/gradients.h"
+#include "frontend/autodiff/loop_rule.h"
 #include "frontend/autodiff/primitive_rules.h"
-#include "frontend/composites.h"
+#include "frontend/builder/builder.h"
+#include "frontend/ops/movement.h"
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 
 namespace braze {
 namespace {
@@ -115,6 +120,7 @@ std::vector<std::optional<Value>> gradients_if_any(const std::vector<Value>& ys,
                                                    const std::vector<Value>& seeds) {
   if (xs.empty()) return {};
   Builder& builder = Builder::of(xs[0]);
+  add_loop_derivatives(builder);
   ReversePass pass(builder, xs);
   for (size_t i = 0; i < ys.size(); ++i) pass.add(builder.id(ys[i]), seeds[i]);
   pass.run();

@@ -7,8 +7,10 @@
 #include <set>
 
 #include "braze/grad.h"
-#include "frontend/composites.h"
+#include "braze/ops.h"
+#include "frontend/builder/builder.h"
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 
 namespace braze {
 namespace {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "frontend/composites.h"
+#include "braze/ops.h"
+#include "frontend/builder/builder.h"
+#include "frontend/ops/movement.h"
 
 namespace braze {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "frontend/autodiff/derivative.h"
+#include "frontend/builder/derivative.h"
 
 namespace braze {
 

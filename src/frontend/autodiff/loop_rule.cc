@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
-#include "frontend/composites.h"
-#include "frontend/control_flow.h"
+#include "braze/ops.h"
+#include "frontend/autodiff/gradients.h"
+#include "frontend/builder/builder.h"
+#include "frontend/ops/control_flow.h"
+#include "frontend/ops/movement.h"
 
 namespace braze {
 namespace {
@@ -107,8 +111,6 @@ class AllSteps {
   std::map<NodeId, Value> fixed_;
 };
 
-Value row(const Value& x, const Index& position) { return squeeze(slice(x, 0, position, 1), {0}); }
-
 /// The gradient for every state, given the part of it, `seed`, that does not come from later ones.
 Value state_gradients(const StepNodes& nodes, const AllSteps& all, const Value& seed) {
   Builder& builder = Builder::of(seed);
@@ -117,7 +119,7 @@ Value state_gradients(const StepNodes& nodes, const AllSteps& all, const Value& 
   const Value later = row_parameter(seed);
   const Value direct = row_parameter(seeds);
   std::vector<NodeId> parameters = {builder.id(later), builder.id(direct)};
-  std::vector<Value> operands = {row(seed, steps), reversed(seeds, 0)};
+  std::vector<Value> operands = {at_position(seed, 0, steps), reversed(seeds, 0)};
 
   // Products are done once for all steps and read back. The rest costs less to do again.
   std::vector<NodeId> read = nodes.step.parameters;
@@ -145,7 +147,7 @@ Gradients of_loop(const StepNodes& nodes, const Backward& at) {
     if (at.wanted[i]) wanted.push_back(operands[i]);
   }
   const auto found = gradients_if_any({all[nodes.step.next]}, wanted, {slice(states, 0, 1, steps)});
-  Gradients gradients = {row(states, 0)};
+  Gradients gradients = {at_position(states, 0, 0)};
   auto gradient = found.begin();
   for (size_t i = 1; i < operands.size(); ++i)
     gradients.emplace_back(at.wanted[i] ? *gradient++ : std::nullopt);
@@ -154,12 +156,14 @@ Gradients of_loop(const StepNodes& nodes, const Backward& at) {
 
 }  // namespace
 
-Value with_loop_derivative(const Value& states, std::vector<Value> operands, const LoopStep& step) {
-  Builder& builder = Builder::of(states);
-  const StepNodes nodes = nodes_of(builder, step);
-  for (const NodeId id : nodes.fixed) operands.push_back(builder.value(id));
-  return with_derivative(states, operands,
-                         [nodes](const Backward& at) { return of_loop(nodes, at); });
+void add_loop_derivatives(Builder& builder) {
+  for (BuiltLoop& loop : std::exchange(builder.new_loops(), {})) {
+    const StepNodes nodes = nodes_of(builder, loop.step);
+    loop.operands.insert(loop.operands.end(), nodes.fixed.begin(), nodes.fixed.end());
+    const auto rule = [nodes](const Backward& at) { return of_loop(nodes, at); };
+    builder.set_derivative(builder.value(loop.states),
+                           {std::move(loop.operands), rule, Reach::Anywhere});
+  }
 }
 
 }  // namespace braze

@@ -1,22 +1,13 @@
 #pragma once
 
-#include <vector>
-
-#include "frontend/autodiff/derivative.h"
+#include "frontend/builder/builder.h"
 
 namespace braze {
 
-/// A loop's step, as nodes of the model around it.
-struct LoopStep {
-  /// What stands for the state, and then for a row of each sequence.
-  std::vector<NodeId> parameters;
-  NodeId next;
-};
-
-/// `states`, which `step` makes from `operands`: the initial state, and then each sequence.
+/// Gives a derivative to each of the builder's loops that has none.
 ///
-/// Its gradient is a second loop, backwards, that carries only the gradient for the state. The
-/// others then come from every step at once, so that a weight's is one large product.
-Value with_loop_derivative(const Value& states, std::vector<Value> operands, const LoopStep& step);
+/// A loop's gradient is a second loop, backwards, that carries only the gradient for the state. The
+/// other gradients then come from every step at once, so that a weight's is one large product.
+void add_loop_derivatives(Builder& builder);
 
 }  // namespace braze

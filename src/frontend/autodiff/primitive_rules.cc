@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <numbers>
 
-#include "frontend/composites.h"
+#include "frontend/builder/private_primitives.h"
+#include "frontend/ops/arithmetic.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
 
 namespace braze {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/autodiff/derivative.h"
+#include "frontend/builder/derivative.h"
 
 namespace braze {
 

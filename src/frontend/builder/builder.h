@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "braze/model.h"
-#include "frontend/autodiff/derivative.h"
+#include "frontend/builder/derivative.h"
 #include "frontend/builder/size_facts.h"
 #include "ir/graph/graph.h"
 
@@ -73,6 +73,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// What stands in for the rules of the primitives that made a node, or null.
   [[nodiscard]] const Derivative* derivative(NodeId id) const;
   void set_derivative(const Value& value, Derivative derivative);
+  /// The loops that have no derivative yet. Autodiff takes them from here.
+  std::vector<BuiltLoop>& new_loops() { return new_loops_; }
 
   /// Names the model's node that the following calls build, as "Softmax 'attn.probs'".
   void set_origin(std::string origin) { facts_.set_origin(std::move(origin)); }
@@ -92,6 +94,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   std::set<std::string> input_names_;
   std::set<std::string> output_names_;
   std::map<NodeId, Derivative> derivatives_;
+  std::vector<BuiltLoop> new_loops_;
   std::string source_;
   std::optional<NodeId> condition_;
   int within_ = 0;

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "frontend/passes/rewrite.h"
 #include "ir/dtype.h"
 #include "ir/interpreter/interpreter.h"
 

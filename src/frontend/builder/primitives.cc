@@ -9,8 +9,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "frontend/builder/builder.h"
 #include "frontend/builder/plain_size.h"
-#include "frontend/composites.h"
+#include "frontend/builder/private_primitives.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 

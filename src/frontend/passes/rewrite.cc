@@ -33,11 +33,6 @@ bool rounds_less(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-NodeId append(Graph& graph, Node node) {
-  graph.nodes.push_back(std::move(node));
-  return graph.size() - 1;
-}
-
 Graph rewrite(const Graph& graph, const GraphRule& rule) {
   Graph result{{}, graph.inputs, graph.outputs, graph.requirements};
   std::vector<NodeId> renamed;

@@ -16,6 +16,4 @@ Graph rewrite(const Graph& graph, const GraphRule& rule);
 /// `graph`, with the body of each loop passed through `change`.
 Graph map_bodies(Graph graph, const std::function<Graph(const Graph&)>& change);
 
-NodeId append(Graph& graph, Node node);
-
 }  // namespace braze

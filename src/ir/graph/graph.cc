@@ -40,4 +40,9 @@ std::string type_of(const Node& node) {
   return fmt::format("{}{}", name_of(node.dtype), to_string(node.shape));
 }
 
+NodeId append(Graph& graph, Node node) {
+  graph.nodes.push_back(std::move(node));
+  return graph.size() - 1;
+}
+
 }  // namespace braze

@@ -101,4 +101,6 @@ std::string to_string(const Graph& graph);
 /// Throws unless every node has the operands, dtype and shape that its op calls for.
 void verify(const Graph& graph);
 
+NodeId append(Graph& graph, Node node);
+
 }  // namespace braze

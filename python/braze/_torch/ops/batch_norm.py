@@ -5,18 +5,11 @@ from collections.abc import Sequence
 from braze._native import Value
 from braze._torch.metadata import example_of
 from braze._torch.ops.call import Call, Operand, aten, count, lowers
-from braze._torch.ops.reductions import affine, per_channel
 
 
 def other_axes(x: Value) -> list[int]:
     """All but the channels."""
     return [0, *range(2, x.rank)]
-
-
-def _spread(x: Value, statistic: Value | None) -> Value:
-    column = per_channel(x, statistic)
-    assert column is not None
-    return column.cast(x.dtype)
 
 
 @lowers(aten._native_batch_norm_legit_no_training.default, composite=True)
@@ -30,11 +23,10 @@ def with_running_statistics(
     momentum: Operand,
     eps: float,
 ) -> tuple[Operand, ...]:
-    x = x.widen()
-    centre, scale = _spread(x, mean), (_spread(x, variance) + eps).rsqrt()
-    result = affine((x - centre) * scale, per_channel(x, weight), per_channel(x, bias))
+    norm = x.folded_batch_norm(mean, variance, weight, bias, eps)
     # On a CPU, the saved statistics are empty.
-    return (result, centre, scale) if example_of(call.node)[1].numel() else (result, 0, 0)
+    saved = (norm.mean, norm.scale) if example_of(call.node)[1].numel() else (0, 0)
+    return norm.result, *saved
 
 
 @lowers(aten._native_batch_norm_legit.no_stats, composite=True)
@@ -47,8 +39,8 @@ def with_batch_statistics(
     momentum: Operand,
     eps: float,
 ) -> tuple[Value, ...]:
-    result, centre, _, scale = x.normalized(other_axes(x), eps)
-    return affine(result, per_channel(x, weight), per_channel(x, bias)), centre, scale
+    norm = x.batch_normalized(eps)
+    return norm.result.channel_affine(weight, bias), norm.mean, norm.scale
 
 
 @lowers(aten._native_batch_norm_legit_functional.default, composite=True)
@@ -66,14 +58,14 @@ def with_update(
     if not training:
         results = with_running_statistics(call, x, weight, bias, mean, variance, momentum, eps)
         return *results, mean, variance
-    result, centre, biased, scale = x.normalized(other_axes(x), eps)
+    norm = x.batch_normalized(eps)
     n, share = call.promoted(count([x.shape[0], *x.shape[2:]])), call.promoted(momentum)
     return (
-        affine(result, per_channel(x, weight), per_channel(x, bias)),
-        centre,
-        scale,
-        share * centre + (1 - share) * _spread(result, mean),
-        share * biased * (n / (n - 1)) + (1 - share) * _spread(result, variance),
+        norm.result.channel_affine(weight, bias),
+        norm.mean,
+        norm.scale,
+        mean.moving_average(1 - share, norm.mean, share),
+        variance.moving_average(1 - share, norm.variance * (n / (n - 1)), share),
     )
 
 
@@ -92,10 +84,13 @@ def batch_norm_backward(
     wanted: Sequence[bool],
 ) -> tuple[Value, ...]:
     gradient, x, axes = gradient.widen(), x.widen(), other_axes(x)
-    scale = _spread(x, saved_scale) if training else (_spread(x, running_variance) + eps).rsqrt()
-    normal = (x - _spread(x, saved_mean if training else running_mean)) * scale
+    mean, spread = (saved_mean, saved_scale) if training else (running_mean, running_variance)
+    assert mean is not None and spread is not None
+    scale = x.per_channel(spread) if training else (x.per_channel(spread) + eps).rsqrt()
+    normal = (x - x.per_channel(mean)) * scale
     of_weight, of_bias = (gradient * normal).sum(axes), gradient.sum(axes)
     if training:
         n = call.value(count([x.shape[axis] for axis in axes]), x.dtype)
         gradient = gradient - of_bias / n - normal * (of_weight / n)
-    return gradient * affine(scale, per_channel(x, weight), None), of_weight, of_bias
+    factor = scale if weight is None else scale * x.per_channel(weight)
+    return gradient * factor, of_weight, of_bias

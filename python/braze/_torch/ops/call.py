@@ -24,12 +24,6 @@ Size: TypeAlias = Dim | int
 Operand: TypeAlias = Value | Dim | float | int | bool
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
-FLOATS = (DType.float16, DType.bfloat16, DType.float32, DType.float64)
-
-
-def arithmetic_type(dtype: DType) -> DType:
-    return DType.float32 if dtype in (DType.float16, DType.bfloat16) else dtype
-
 
 def as_dim(size: Size) -> Dim:
     return size if isinstance(size, Dim) else Dim(size)
@@ -96,7 +90,7 @@ class Call:
         dtype = self.dtype if dtype is None else dtype
         if isinstance(x, Value) and x.rank:
             x = x.cast(dtype)
-        return self.value(x, arithmetic_type(dtype))
+        return self.value(x, dtype.arithmetic)
 
     def conform(self, results: Any) -> Any:
         example = example_of(self.node)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from braze._native import Dim, Value, WindowAxis
 from braze._torch.ops.batch_norm import other_axes
 from braze._torch.ops.call import Call, Size, always, aten, lowers
-from braze._torch.ops.reductions import affine, per_channel
 
 
 def per_axis(option: Sequence[Size] | Size, rank: int) -> Sequence[Size]:
@@ -41,7 +40,7 @@ def convolution(
         result = x.transposed_convolution(weight, window, groups, sizes)
     else:
         result = x.convolution(weight, window, groups)
-    return affine(result, None, per_channel(result, bias))
+    return result.with_bias(bias and bias.widen())
 
 
 @lowers(aten.convolution_backward.default, slower=always)

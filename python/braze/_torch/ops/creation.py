@@ -3,7 +3,7 @@
 from typing import Any
 
 from braze._native import DType, Value
-from braze._torch.ops.call import FLOATS, Call, Operand, Size, aten, lowers
+from braze._torch.ops.call import Call, Operand, Size, aten, lowers
 
 
 @lowers(aten.full.default, aten.full_like.default, aten.fill.Scalar)
@@ -30,7 +30,7 @@ def empty(call: Call, *arguments: object, **options: object) -> Operand:
 
 @lowers(aten.arange.start_step)
 def arange(call: Call, start: Operand, end: Operand, step: Operand = 1, **options: object) -> Value:
-    is_whole = call.dtype not in FLOATS or not any(
+    is_whole = not call.dtype.is_float or not any(
         isinstance(x, float | Value) for x in (start, step)
     )
     dtype = DType.int64 if is_whole else DType.float64

@@ -12,7 +12,7 @@ def _distances(a: Value, b: Value, p: float) -> Value:
         return gaps.sign().sum([-1])
     if p == math.inf:
         return gaps.max([-1]).maximum(0)
-    return (gaps**p).sum([-1]) ** (1 / p)
+    return gaps.p_norm(p, [-1])
 
 
 @lowers(aten._cdist_forward.default, composite=True)

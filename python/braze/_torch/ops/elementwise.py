@@ -9,17 +9,13 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from braze._native import DType, Value
+from braze._native import DType, Side, Value
 from braze._torch.metadata import dtype_of, example_of
-from braze._torch.ops.call import FLOATS, Call, Operand, aten, lowers, never, prims
+from braze._torch.ops.call import Call, Operand, aten, lowers, never, prims
 
 
 def _whole(rounding: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    return lambda x: rounding(x) if x.dtype in FLOATS else x
-
-
-def _truncate(x: Value) -> Value:
-    return (x < 0).where(x.ceil(), x.floor())
+    return lambda x: rounding(x) if x.dtype.is_float else x
 
 
 def _add(a: Value, b: Value) -> Value:
@@ -35,11 +31,7 @@ def _hypotenuse(a: Value, b: Value) -> Value:
     longer = a.maximum(b)
     ratio = a.equal(b).where(1, a.minimum(b) / longer)
     length = longer * (1 + ratio * ratio).sqrt()
-    return (a.equal(math.inf) | b.equal(math.inf)).where(math.inf, length)
-
-
-def _ignoring_nan(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda a, b: choose(a.is_nan().where(b, a), b.is_nan().where(a, b))
+    return (a.is_infinite() | b.is_infinite()).where(math.inf, length)
 
 
 # Operands are promoted to the result's type.
@@ -68,8 +60,8 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.expm1: Value.expm1,
     aten.floor: _whole(Value.floor),
     aten.floor_divide: Value.floor_divide,
-    aten.fmax: _ignoring_nan(Value.maximum),
-    aten.fmin: _ignoring_nan(Value.minimum),
+    aten.fmax: Value.maximum_number,
+    aten.fmin: Value.minimum_number,
     aten.fmod: operator.mod,
     aten.hypot: _hypotenuse,
     aten.log: Value.log,
@@ -93,7 +85,7 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     aten.sqrt: Value.sqrt,
     aten.tan: Value.tan,
     aten.tanh: Value.tanh,
-    aten.trunc: _whole(_truncate),
+    aten.trunc: _whole(Value.truncate),
 }
 # Operands are promoted to their common type.
 _COMPARISONS: dict[Any, Callable[[Value, Value], Value]] = {
@@ -201,12 +193,12 @@ def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = No
     x, y = call.promoted(a), call.promoted(b)
     if rounding_mode == "floor":
         return x.floor_divide(y)
-    return _whole(_truncate)(x / y) if rounding_mode == "trunc" else x / y
+    return _whole(Value.truncate)(x / y) if rounding_mode == "trunc" else x / y
 
 
 def _bound(call: Call, bound: Operand) -> Value:
     """A number that an integer type cannot hold stands for that end of the type."""
-    if isinstance(bound, Value) or call.dtype in (*FLOATS, DType.bool, DType.uint64):
+    if isinstance(bound, Value) or call.dtype.is_float or call.dtype in (DType.bool, DType.uint64):
         return call.promoted(bound)
     limits = torch.iinfo(call.example.dtype)
     return call.value(bound, DType.int64).maximum(limits.min).minimum(limits.max).cast(call.dtype)
@@ -233,24 +225,19 @@ def gelu(call: Call, x: Value, *, approximate: str = "none") -> Value:
 
 @lowers(aten.leaky_relu.default)
 def leaky_relu(call: Call, x: Value, negative_slope: Operand = 0.01) -> Value:
-    return (x > 0).where(x.widen(), x.widen() * call.promoted(negative_slope))
+    return x.widen().leaky_relu(call.promoted(negative_slope), Side.left)
 
 
 @lowers(aten.elu.default, composite=True)
 def elu(
     call: Call, x: Value, alpha: Operand = 1, scale: Operand = 1, input_scale: Operand = 1
 ) -> Value:
-    x = x.widen()
-    below = (x * call.promoted(input_scale)).expm1() * call.promoted(alpha)
-    return (x > 0).where(x, below) * call.promoted(scale)
+    return x.elu(*map(call.promoted, (alpha, scale, input_scale)))
 
 
 @lowers(aten.round.decimals)
 def round_to_decimals(call: Call, x: Value, *, decimals: int) -> Value:
-    if x.dtype not in FLOATS:
-        return x
-    x, unit = x.widen(), 10.0 ** abs(decimals)
-    return (x * unit).round() / unit if decimals >= 0 else (x / unit).round() * unit
+    return x.round_to_decimals(decimals)
 
 
 @lowers(aten.sign.default)
@@ -262,19 +249,19 @@ def sign(call: Call, x: Value) -> Value:
 
 @lowers(aten.signbit.default)
 def sign_bit(call: Call, x: Value) -> Operand:
-    if x.dtype not in FLOATS:
+    if not x.dtype.is_float:
         return x.dtype != DType.bool and x < 0
     return x.is_negative()
 
 
 @lowers(aten.isnan.default)
 def is_nan(call: Call, x: Value) -> Value:
-    return x.not_equal(x)
+    return x.is_nan()
 
 
 @lowers(aten.isinf.default)
 def is_infinite(call: Call, x: Value) -> Operand:
-    return x.dtype in FLOATS and x.abs().equal(math.inf)
+    return x.dtype.is_float and x.is_infinite()
 
 
 @lowers(

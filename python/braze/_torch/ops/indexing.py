@@ -9,7 +9,6 @@ from torch.fx import Node
 from braze._native import Dim, DType, ScatterMode, Value
 from braze._torch.metadata import UnsupportedError, example_of
 from braze._torch.ops.call import (
-    FLOATS,
     Call,
     Operand,
     Size,
@@ -212,7 +211,7 @@ def scatter_reduce(
         return total
     own = call.value(int(include_self), DType.int64).broadcast_to(x.shape)
     counts = scatter(call, own, dim, index, 1, reduce="add").maximum(1).cast(total.dtype)
-    return total / counts if x.dtype in FLOATS else total.floor_divide(counts)
+    return total / counts if x.dtype.is_float else total.floor_divide(counts)
 
 
 @lowers(aten.index_reduce.default, faults=always)

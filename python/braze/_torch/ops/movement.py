@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from braze._native import Dim, Value
+from braze._native import Dim, Value, ViewAxis
 from braze._torch.metadata import example_of
 from braze._torch.ops.call import Call, Operand, Size, as_dim, aten, lowers
 
@@ -36,16 +36,8 @@ def permute(call: Call, x: Value, axes: Sequence[int]) -> Value:
     return x.transpose([axis % x.rank for axis in axes])
 
 
-def from_start(index: Size, size: Dim) -> Dim:
-    """An index that may count from the end."""
-    position = as_dim(index)
-    if Dim(0).is_surely_at_most(position):
-        return position
-    return position + size * (-position).max(0).min(1)
-
-
 def _slice_start(start: Size | None, size: Dim) -> Dim:
-    return Dim(0) if start is None else from_start(start, size).max(0).min(size)
+    return Dim(0) if start is None else Value.from_front(start, size).max(0).min(size)
 
 
 @lowers(aten.slice.Tensor)
@@ -62,13 +54,13 @@ def slice_(
         return x.slice(dim, first, length, step)
     rest = x.slice(dim, first, x.shape[dim] - first, 1)
     return rest.strided(
-        [(n, axis, step if axis == dim % x.rank else 1) for axis, n in enumerate(call.shape)]
+        [ViewAxis(n, i, step if i == dim % x.rank else 1) for i, n in enumerate(call.shape)]
     )
 
 
 @lowers(aten.select.int)
 def select(call: Call, x: Value, dim: int, index: Size) -> Value:
-    return x.slice(dim, from_start(index, x.shape[dim]), 1, 1).squeeze([dim])
+    return x.at_position(dim, Value.from_front(index, x.shape[dim]))
 
 
 @lowers(aten.split_with_sizes.default)
@@ -91,7 +83,7 @@ def concatenate(call: Call, tensors: Sequence[Value], dim: int = 0) -> Operand:
 @lowers(aten.flip.default)
 def flip(call: Call, x: Value, axes: Sequence[int]) -> Value:
     for axis in axes if x.rank else ():
-        x = x.slice(axis, x.shape[axis] - 1, x.shape[axis], -1)
+        x = x.reversed(axis)
     return x
 
 
@@ -142,4 +134,4 @@ def slice_scatter(
 
 @lowers(aten.select_scatter.default)
 def select_scatter(call: Call, x: Value, part: Value, dim: int, index: Size) -> Value:
-    return _overwrite(x, part.unsqueeze([dim]), dim, from_start(index, x.shape[dim]), 1)
+    return _overwrite(x, part.unsqueeze([dim]), dim, Value.from_front(index, x.shape[dim]), 1)

@@ -25,9 +25,8 @@ def add_product(
     if call.example.is_cpu:
         # Halves are then rounded once, after the sum. A card's tensor cores need them narrow.
         a, b = a.widen(), b.widen()
-    result = (a @ b).widen() * call.promoted(alpha)
-    # With a factor of 0, even a NaN in `x` is ignored.
-    return result if beta == 0 else result + call.promoted(x) * call.promoted(beta)
+    addend = None if beta == 0 else call.promoted(x)
+    return a.gemm(b, addend, call.promoted(alpha), call.promoted(beta))
 
 
 @lowers(aten.addbmm.default, slower=takes_halves_on_a_cpu)

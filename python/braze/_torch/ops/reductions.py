@@ -88,11 +88,12 @@ def variance_and_mean(
     keepdim: bool = False,
 ) -> tuple[Value, Value]:
     axes = _axes(x, dim)
-    _, centre, variance, _ = x.normalized(axes, 0)
+    statistics = x.normalized(axes, 0)
+    variance = statistics.variance
     if correction != 0:
         n = call.promoted(count([x.shape[axis] for axis in axes]))
         variance *= n / (n - call.promoted(1 if correction is None else correction)).maximum(0)
-    return variance, centre
+    return variance, statistics.mean
 
 
 @lowers(aten.var.correction, composite=True)
@@ -132,17 +133,6 @@ def log_softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
     return at_least_1d(x).widen().log_softmax(dim)
 
 
-def affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
-    if weight is not None and bias is not None:
-        return x.multiply_add(weight.cast(x.dtype), bias.cast(x.dtype))
-    x = x if weight is None else x * weight.cast(x.dtype)
-    return x if bias is None else x + bias.cast(x.dtype)
-
-
-def per_channel(x: Value, parameter: Value | None) -> Value | None:
-    return parameter and parameter.reshape([x.shape[1], *[1] * (x.rank - 2)])
-
-
 @lowers(aten.native_layer_norm.default, composite=True)
 def layer_norm(
     call: Call,
@@ -152,8 +142,8 @@ def layer_norm(
     bias: Value | None,
     eps: float,
 ) -> tuple[Value, ...]:
-    result, centre, _, scale = x.normalized(list(range(x.rank - len(shape), x.rank)), eps)
-    return affine(result, weight, bias), centre, scale
+    norm = x.normalized(range(x.rank - len(shape), x.rank), eps)
+    return norm.result.affine(weight, bias), norm.mean, norm.scale
 
 
 @lowers(aten.native_group_norm.default, composite=True)
@@ -168,10 +158,5 @@ def group_norm(
     groups: int,
     eps: float,
 ) -> tuple[Value, ...]:
-    grouped = x.reshape([n, groups, x.shape[1] // groups, *x.shape[2:]])
-    result, centre, _, scale = grouped.normalized(list(range(2, grouped.rank)), eps)
-    return (
-        affine(result.reshape(x.shape), per_channel(x, weight), per_channel(x, bias)),
-        centre,
-        scale,
-    )
+    norm = x.group_normalized(groups, eps)
+    return norm.result.channel_affine(weight, bias), norm.mean, norm.scale

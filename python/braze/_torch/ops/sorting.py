@@ -5,8 +5,8 @@ from braze._torch.ops.call import Call, Size, always, at_least_1d, aten, lowers
 
 
 def _first_in_order(x: Value, dim: int, length: Dim, descending: bool) -> tuple[Value, Value]:
-    places = x.first_in_order(dim, length, descending)
-    return x.take_along_axis(places, dim), places
+    first = x.first_in_order(dim, length, descending)
+    return first.values, first.indices
 
 
 @lowers(aten.sort.default, aten.sort.stable, slower=always)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch.fx import Node
 
-from braze._native import Dim, ScatterMode, Value
+from braze._native import Dim, ScatterMode, Value, ViewAxis
 from braze._torch.layout import Layout
 from braze._torch.metadata import UnsupportedError
 from braze._torch.ops.call import Call, Size, always, as_dim, at_least_1d, aten, count, lowers
@@ -22,10 +22,7 @@ def _last(x: Value, *axes: int) -> list[int]:
 
 @lowers(aten.diagonal.default)
 def diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
-    x, length = x.transpose(_last(x, dim1, dim2)), call.shape[-1]
-    for axis, start in ((-2, -offset), (-1, offset)):
-        x = x.slice(axis, x.shape[axis].min(max(start, 0)), length, 1)
-    return x.gather([*range(x.rank - 1), x.rank - 2], call.shape)
+    return x.diagonal(dim1 % x.rank, dim2 % x.rank, offset)
 
 
 @lowers(aten.diagonal_scatter.default)
@@ -36,7 +33,7 @@ def diagonal_scatter(
     x = x.transpose(order)
     before = x.shape[-1].min(max(offset, 0))
     row = part.cast(x.dtype).pad(-1, before, x.shape[-1] - before - part.shape[-1], 0)
-    is_on_it = (x.positions(-1) - x.positions(-2)).equal(offset)
+    is_on_it = x.diagonal_numbers().equal(offset)
     return is_on_it.where(row.unsqueeze([-2]), x).transpose(_inverse(order))
 
 
@@ -45,8 +42,8 @@ def unfold(call: Call, x: Value, dim: int, size: Size, step: Size) -> Value:
     if not x.rank:
         return at_least_1d(x).slice(0, 0, size, 1)
     dim %= x.rank
-    starts = [(n, axis, step if axis == dim else 1) for axis, n in enumerate(call.shape[:-1])]
-    return x.strided([*starts, (size, dim, 1)])
+    starts = [ViewAxis(n, i, step if i == dim else 1) for i, n in enumerate(call.shape[:-1])]
+    return x.strided([*starts, ViewAxis(size, dim, 1)])
 
 
 def _memory_order(call: Call, offset: Size | None) -> list[int]:
@@ -83,7 +80,7 @@ def as_strided(
     if not _end(sizes, strides, start).is_surely_at_most(length):
         raise UnsupportedError("it may reach beyond its operand, into the rest of the storage")
     rest = stored.reshape([length]).slice(0, start, length - start, 1)
-    return rest.strided([(n, 0, step) for n, step in zip(sizes, strides, strict=True)])
+    return rest.strided([ViewAxis(n, 0, step) for n, step in zip(sizes, strides, strict=True)])
 
 
 @lowers(aten.as_strided_scatter.default, slower=always, faults=always)

@@ -1,5 +1,5 @@
-#include "frontend/control_flow.h"
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/control_flow.h"
 
 namespace braze::onnx {
 namespace {

@@ -1,5 +1,5 @@
-#include "frontend/einsum.h"
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/einsum.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {

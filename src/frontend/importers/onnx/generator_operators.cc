@@ -4,8 +4,11 @@
 #include <cmath>
 
 #include "frontend/builder/contents.h"
-#include "frontend/composites.h"
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/diagonals.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -113,25 +116,16 @@ Value range(Call& call) {
   });
 }
 
-/// For each element of the matrices `x`, how many diagonals above the main one it lies.
-Value diagonal_of(const Value& x) {
-  const Value row = positions(x, -2);
-  return positions(x, -1) - row;
-}
-
 Value eye_like(Call& call) {
   const Value x = call.input(0);
   if (x.rank() != 2) refuse("the input must be a matrix, not {}", to_string(x.shape()));
-  return cast(equal(diagonal_of(x), call.integer("k", 0)), call.dtype("dtype").value_or(x.dtype()));
+  return cast(equal(diagonal_numbers(x), call.integer("k", 0)),
+              call.dtype("dtype").value_or(x.dtype()));
 }
 
-Value triangle(Call& call) {
-  const Value x = call.input(0);
-  const Value diagonal = diagonal_of(x);
+Value trilu(Call& call) {
   const auto k = call.optional_input(1);
-  const Operand edge = k ? Operand(*k) : Operand(0);
-  return where(
-      call.flag("upper", true) ? greater_equal(diagonal, edge) : less_equal(diagonal, edge), x, 0);
+  return triangle(call.input(0), k ? Operand(*k) : 0, call.flag("upper", true));
 }
 
 Value one_hot(Call& call) {
@@ -150,7 +144,7 @@ constexpr Operator kOperators[] = {
     {"Constant", constant},  {"ConstantOfShape", constant_of_shape},
     {"EyeLike", eye_like},   {"OneHot", one_hot},
     {"Range", range},        {"Shape", shape_of},
-    {"Size", element_count}, {"Trilu", triangle},
+    {"Size", element_count}, {"Trilu", trilu},
 };
 
 }  // namespace

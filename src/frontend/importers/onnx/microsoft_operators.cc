@@ -1,7 +1,11 @@
 // The fused operators that onnxruntime's optimiser writes, in the domain com.microsoft.
 
-#include "frontend/composites.h"
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/norms.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/products.h"
+#include "frontend/ops/recurrent.h"
+#include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -23,7 +27,7 @@ std::vector<Value> skip_layer_normalization(Call& call) {
   const Value x = call.input(0);
   const Value sum = plus_optional(call, widen(x) + widen(call.input(1)), 4);
   const Normalized norm = normalized(sum, {-1}, call.real("epsilon", 1e-12F));
-  const Value y = plus_optional(call, norm.result * widen(call.input(2)), 3);
+  const Value y = affine(norm.result, call.input(2), call.optional_input(3));
   return {cast(y, x.dtype()), norm.mean, norm.scale, cast(sum, x.dtype())};
 }
 
@@ -36,13 +40,12 @@ Value oriented(Call& call, int position, std::string_view batch, std::string_vie
     order.insert(order.end() - 1, 0);
     x = transpose(x, order);
   }
-  return call.flag(transposed) && x.rank() > 1 ? swap_axes(x, -2, -1) : x;
+  return transposed_if(x, call.flag(transposed));
 }
 
 Value fused_matmul(Call& call) {
   const Value a = oriented(call, 0, "transBatchA", "transA");
-  return rounded_once(matmul(a, oriented(call, 1, "transBatchB", "transB")),
-                      [&](const Value& sums) { return sums * call.real("alpha", 1); });
+  return gemm(a, oriented(call, 1, "transBatchB", "transB"), std::nullopt, call.real("alpha", 1));
 }
 
 constexpr Operator kOperators[] = {

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
-#include "frontend/composites.h"
+#include "braze/ops.h"
 #include "frontend/importers/onnx/operators.h"
-#include "frontend/rearranging.h"
+#include "frontend/ops/control_flow.h"
+#include "frontend/ops/indexing.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rearranging.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -108,13 +112,13 @@ Value pad_axes(Call& call) {
     const Index& before = pads[i];
     const Index& after = pads[i + axes.size()];
     x = mode == "constant" ? pad(x, axes[i], before, after, fill)
-                           : pad(x, axes[i], before, after, border);
+                           : pad_with_own(x, axes[i], before, after, border);
   }
   return x;
 }
 
 template <Value (*Take)(const Value&, const Value&, int)>
-Value along_axis(Call& call) {
+Value gather_by(Call& call) {
   const Value x = call.input(0);
   return Take(x, call.input(1), call.axis(x.rank(), 0));
 }
@@ -154,10 +158,7 @@ Value scatter_elements(Call& call) {
   const Value indices = call.input(1);
   if (indices.rank() != rank)
     refuse("the indices must have {} axes, not {}", rank, to_string(indices.shape()));
-  const std::vector<int> axes = axis_range(0, rank);
-  std::vector<Subscript> subscripts(axes.begin(), axes.end());
-  subscripts[call.axis(rank, 0)] = indices;
-  return scatter_updates(call, subscripts, indices.shape());
+  return scatter_updates(call, along_axis(indices, call.axis(rank, 0)), indices.shape());
 }
 
 template <Value (*Move)(const Value&, const Index&, bool)>
@@ -217,8 +218,8 @@ constexpr Operator kOperators[] = {
     {"DepthToSpace", pixel_blocks<depth_to_space>},
     {"Expand", expand},
     {"Flatten", flatten},
-    {"Gather", along_axis<take>},
-    {"GatherElements", along_axis<take_along_axis>},
+    {"Gather", gather_by<take>},
+    {"GatherElements", gather_by<take_along_axis>},
     {"GatherND", gather_nd},
     {"Pad", pad_axes},
     {"Reshape", reshape_to_input},

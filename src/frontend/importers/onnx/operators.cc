@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "frontend/ops/movement.h"
+#include "ir/diagnostics.h"
+
 namespace braze::onnx {
 namespace {
 
 constexpr Family kFamilies[] = {
     {"Elementwise", elementwise_operators},
-    {"Inverse functions", inverse_operators},
+    {"Activations", activation_operators},
     {"Sizes and positions", generator_operators},
     {"Movement", movement_operators},
     {"Reductions", reduction_operators},
@@ -35,6 +38,15 @@ const Operator* find_operator(std::string_view domain, std::string_view name) {
     if (found != table.end()) return &*found;
   }
   return nullptr;
+}
+
+Value aligned_at(Call& call, int axis) {
+  const Value a = call.input(0);
+  const Value b = call.input(1);
+  if (product(b.shape()) == 1) return reshape(b, {});
+  if (axis + b.rank() > a.rank())
+    refuse("{} does not fit {} at axis {}", to_string(b.shape()), to_string(a.shape()), axis);
+  return broadcast_to(append_axes(b, a.rank() - axis - b.rank()), a.shape());
 }
 
 }  // namespace braze::onnx

@@ -1,7 +1,7 @@
 #pragma once
 
-// The standard operators, each as a formula over composites. To add one, add a row to its family's
-// table and a case to tests/python/onnx_cases.py, and run `./dev tables`.
+// ONNX's operators. Each reads its inputs and attributes, and calls the library in frontend/ops.
+// docs/contributing.md says how to add one.
 
 #include <span>
 #include <string_view>
@@ -30,6 +30,7 @@ std::span<const Family> families();
 const Operator* find_operator(std::string_view domain, std::string_view name);
 
 std::span<const Operator> elementwise_operators();
+std::span<const Operator> activation_operators();
 std::span<const Operator> generator_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> reduction_operators();
@@ -42,8 +43,17 @@ std::span<const Operator> control_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();
-std::span<const Operator> inverse_operators();
 std::span<const Operator> microsoft_operators();
+
+// What several families share.
+
+template <Value (*Function)(const Value&)>
+Value unary(Call& call) {
+  return Function(call.input(0));
+}
+
+/// Input 1, with its axes lined up with those of input 0 from `axis` on.
+Value aligned_at(Call& call, int axis);
 
 /// The convolution that the attributes of `call` describe. The quantised operators share it.
 Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias);

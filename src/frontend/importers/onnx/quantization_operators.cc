@@ -1,7 +1,9 @@
 // Integers that stand for real numbers.
 
-#include "frontend/composites.h"
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {

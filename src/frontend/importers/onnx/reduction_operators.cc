@@ -1,6 +1,10 @@
-#include "frontend/composites.h"
 #include "frontend/importers/onnx/operators.h"
-#include "frontend/norms.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/reductions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/softmax.h"
+#include "frontend/ops/sorting.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -71,19 +75,12 @@ Value lp_normalization(Call& call) {
   });
 }
 
-template <Value (*Scan)(const Value&, int), int kIdentity>
+template <Value (*Scan)(const Value&, int, const ScanOrder&)>
 Value cumulative(Call& call) {
-  Value x = call.input(0);
+  const Value x = call.input(0);
   const std::vector<int64_t> axes = call.numbers(1);
   if (axes.size() != 1) refuse("the axis must be one number");
-  const int axis = normalize_axis(axes[0], x.rank());
-  const Index size = x.dim(axis);
-  const auto oriented = [&](const Value& v) {
-    return call.flag("reverse") ? slice(v, axis, size - 1, size, -1) : v;
-  };
-  x = oriented(x);
-  if (call.flag("exclusive")) x = slice(pad(x, axis, 1, 0, kIdentity), axis, 0, size);
-  return oriented(Scan(x, axis));
+  return Scan(x, normalize_axis(axes[0], x.rank()), {call.flag("reverse"), call.flag("exclusive")});
 }
 
 std::vector<Value> top_k(Call& call) {
@@ -92,16 +89,15 @@ std::vector<Value> top_k(Call& call) {
   const int axis = call.axis(x.rank(), -1);
   const Shape k = call.opset() < 10 ? Shape{call.integer("k")} : call.sizes(1);
   if (k.size() != 1) refuse("k must be one number");
-
-  const Value indices = first_in_order(x, axis, k.front(), call.flag("largest", true));
-  return {take_along_axis(x, indices, axis), indices};
+  const auto [values, indices] = first_in_order(x, axis, k.front(), call.flag("largest", true));
+  return {values, indices};
 }
 
 constexpr Operator kOperators[] = {
-    {"ArgMax", extreme_position<argmax>},
-    {"ArgMin", extreme_position<argmin>},
-    {"CumProd", cumulative<cumulative_prod, 1>},
-    {"CumSum", cumulative<cumulative_sum, 0>},
+    {"ArgMax", extreme_position<position_of_max>},
+    {"ArgMin", extreme_position<position_of_min>},
+    {"CumProd", cumulative<running_product>},
+    {"CumSum", cumulative<running_sum>},
     {"GlobalAveragePool", global_pool<mean>},
     {"GlobalMaxPool", global_pool<reduce_max>},
     {"Hardmax", hardmax},

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/composites.h"
 #include "frontend/importers/onnx/operators.h"
-#include "frontend/resampling.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/resampling.h"
+#include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {

@@ -2,10 +2,15 @@
 
 #include <algorithm>
 
-#include "frontend/composites_windows.h"
 #include "frontend/importers/onnx/operators.h"
-#include "frontend/norms.h"
-#include "frontend/pooling.h"
+#include "frontend/ops/convolution.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/norms.h"
+#include "frontend/ops/pooling.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/reductions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/windows.h"
 #include "ir/diagnostics.h"
 
 namespace braze::onnx {
@@ -82,27 +87,15 @@ int64_t group_count(Call& call) {
   return groups;
 }
 
-/// The spatial sizes of `weight`, with which kernel_shape must agree.
-Shape filter_sizes(Call& call, const Value& weight) {
-  const int rank = spatial_rank(weight);
-  const Shape filters = weight.shape();
-  Shape sizes =
-      kernel_shape(call, rank).value_or(Shape(filters.begin() + kFirstSpatialAxis, filters.end()));
-  for (int i = 0; i < rank; ++i) {
-    if (!call.builder().facts().assume_equal(filters[kFirstSpatialAxis + i], sizes[i])) {
-      refuse("kernel_shape {} is not that of the weight {}", to_string(sizes), to_string(filters));
-    }
+/// The `sizes` of the filters, as kernel_shape gives them if it is there. The two must agree.
+Shape declared_sizes(Call& call, const Value& weight, const Shape& sizes) {
+  Shape declared = kernel_shape(call, spatial_rank(weight)).value_or(sizes);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (!call.builder().facts().assume_equal(sizes[i], declared[i]))
+      refuse("kernel_shape {} is not that of the weight {}", to_string(declared),
+             to_string(weight.shape()));
   }
-  return sizes;
-}
-
-Value with_bias(const Value& y, const std::optional<Value>& bias) {
-  if (!bias) return y;
-  if (bias->rank() != 1 || !Builder::of(y).facts().assume_equal(bias->dim(0), y.dim(1))) {
-    refuse("the bias {} does not give one value for each of {} filters", to_string(bias->shape()),
-           y.dim(1));
-  }
-  return y + append_axes(*bias, spatial_rank(y));
+  return declared;
 }
 
 Value conv(Call& call) {
@@ -114,12 +107,7 @@ Value conv_transpose(Call& call) {
   const Value x = call.input(0);
   const Value weight = call.input(1);
   const int rank = spatial_rank(x);
-  SizeFacts& facts = call.builder().facts();
-  if (weight.rank() != x.rank() || !facts.assume_equal(x.dim(1), weight.dim(0))) {
-    refuse("the weight {} does not fit the input {}", to_string(weight.shape()),
-           to_string(x.shape()));
-  }
-  const Shape sizes = filter_sizes(call, weight);
+  const Shape sizes = declared_sizes(call, weight, transposed_filter_sizes(x, weight));
   const std::vector<int64_t> strides = per_axis(call, "strides", rank, 1);
   const std::vector<int64_t> dilations = per_axis(call, "dilations", rank, 1);
   const std::vector<int64_t> pads = per_axis(call, "pads", 2 * rank, 0);
@@ -133,7 +121,7 @@ Value conv_transpose(Call& call) {
   for (int i = 0; i < rank; ++i) {
     WindowAxis along = {
         sizes[i], x.dim(kFirstSpatialAxis + i), strides[i], dilations[i], pads[i], pads[rank + i]};
-    const Index full = (along.count - 1) * along.stride + span_of(along) + extra[i];
+    const Index full = reach_of(along) + extra[i];
     Index length = full - along.before - along.after;
     if (has_shape || mode.starts_with("SAME")) {
       length = has_shape ? wanted[i] : along.count * along.stride;
@@ -141,16 +129,14 @@ Value conv_transpose(Call& call) {
       along.before = mode == "SAME_UPPER" ? total / 2 : ceil_div(total, 2);
       along.after = total - along.before;
     }
-    const std::string what = fmt::format("a result of size {} not to be negative", length);
-    if (!facts.assume(length, what)) refuse("it needs {}", what);
     window.push_back(along);
-    lengths.push_back(max(length, 0));
+    lengths.push_back(length);
   }
   return with_bias(transposed_convolution(x, weight, window, group_count(call), lengths),
                    call.optional_input(2));
 }
 
-Window pooling_window(Call& call, const Value& x) {
+Pooling pooling_of(Call& call, const Value& x) {
   const auto sizes = kernel_shape(call, spatial_rank(x));
   if (!sizes) refuse("attribute 'kernel_shape' is missing");
   Window window = declared_window(call, x, *sizes, call.flag("ceil_mode"));
@@ -159,39 +145,23 @@ Window pooling_window(Call& call, const Value& x) {
       refuse("padding of {} would fill a whole window of {}", most, span_of(along));
     }
   }
-  return window;
+  return {std::move(window), call.flag("ceil_mode")};
 }
 
-/// The axes of `pooled_taps` that run within a window.
-std::vector<int> tap_axes(const Value& x) { return axis_range(kFirstSpatialAxis, x.rank()); }
-
-Operand lowest_of(DType dtype) {
-  if (is_float(dtype)) return -kInfinity;
-  if (dtype == DType::I8) return std::numeric_limits<int8_t>::min();
-  if (dtype == DType::U8) return 0;
-  refuse("input 0 must hold floats, int8 or uint8, not {}", name_of(dtype));
-}
-
-std::vector<Value> max_pool(Call& call) {
+std::vector<Value> greatest(Call& call) {
   const Value x = call.input(0);
-  const Window window = pooling_window(call, x);
-  const std::vector<int> axes = tap_axes(x);
-  const Value taps = pooled_taps(x, window, call.flag("ceil_mode"), lowest_of(x.dtype()));
-  const Value peak = reduce_max(taps, axes);
-  const bool column_major = call.flag("storage_order");
-  if (!call.wants_output(1)) return {squeeze(peak, axes)};
-
-  if (column_major) refuse("storage_order=1 is not supported with the Indices output");
-  const Value offsets = reshape(call.builder().iota(product(x.shape())), x.shape());
-  const Value places = pooled_taps(offsets, window, call.flag("ceil_mode"), kNowhere);
-  return {squeeze(peak, axes), first_peak(taps, peak, places, axes)};
+  if (!is_float(x.dtype()) && x.dtype() != DType::I8 && x.dtype() != DType::U8)
+    refuse("input 0 must hold floats, int8 or uint8, not {}", name_of(x.dtype()));
+  if (call.flag("storage_order") && call.wants_output(1))
+    refuse("storage_order=1 is not supported with the Indices output");
+  const auto [peaks, indices] = max_pool(x, pooling_of(call, x), {.indexes_whole_tensor = true});
+  return {peaks, indices};
 }
 
 Value average(Call& call) {
   const Value x = call.input(0);
   if (!is_float(x.dtype())) refuse("input 0 must hold floats, not {}", name_of(x.dtype()));
-  const Window window = pooling_window(call, x);
-  return average_pool(x, window, call.flag("ceil_mode"), call.flag("count_include_pad"));
+  return average_pool(x, pooling_of(call, x), call.flag("count_include_pad"));
 }
 
 /// The norm that the attribute "p" names, over `axes`.
@@ -203,23 +173,21 @@ Value lp_norm(Call& call, const Value& x, const std::vector<int>& axes) {
 
 Value lp_pool(Call& call) {
   const Value x = call.input(0);
-  const Value taps = pooled_taps(x, pooling_window(call, x), call.flag("ceil_mode"), 0);
-  return squeeze(lp_norm(call, taps, tap_axes(x)), tap_axes(x));
+  const Pooling pooling = pooling_of(call, x);
+  const std::vector<int> axes = pooled_axes(x, pooling);
+  return squeeze(lp_norm(call, pooled_taps(x, pooling, 0), axes), axes);
 }
 
-Value global_lp_pool(Call& call) { return lp_norm(call, call.input(0), tap_axes(call.input(0))); }
+Value global_lp_pool(Call& call) {
+  const Value x = call.input(0);
+  return lp_norm(call, x, axis_range(kFirstSpatialAxis, x.rank()));
+}
 
-/// Its window slides over the channels.
 Value local_response_normalization(Call& call) {
   const int64_t size = call.integer("size");
   if (size < 1) refuse("attribute 'size' must be at least 1, not {}", size);
-  return rounded_once(call.input(0), [&](const Value& x) {
-    const Value squares = swap_axes(x * x, 1, -1);
-    const Value taps = windows(squares, {{size, x.dim(1), 1, 1, (size - 1) / 2, size / 2}}, 0);
-    const Value energy = swap_axes(squeeze(mean(taps, {-2}), {-2}), 1, -1);
-    const Value base = call.real("bias", 1) + call.real("alpha", 1e-4F) * energy;
-    return x / pow(base, call.real("beta", 0.75));
-  });
+  return local_response_norm(call.input(0), size, call.real("alpha", 1e-4F),
+                             call.real("beta", 0.75), call.real("bias", 1));
 }
 
 std::vector<Value> causal_conv_with_state(Call& call) {
@@ -244,7 +212,7 @@ std::vector<Value> causal_conv_with_state(Call& call) {
   return {cast(y, x.dtype()), slice(samples, 2, x.dim(2), history)};
 }
 
-Value columns_to_image(Call& call) {
+Value fold_columns(Call& call) {
   const Value columns = call.input(0);
   const Shape lengths = call.sizes(1);
   const Shape sizes = call.sizes(2);
@@ -252,39 +220,30 @@ Value columns_to_image(Call& call) {
     refuse("columns {} with blocks of {} do not make an image of {}", to_string(columns.shape()),
            to_string(sizes), to_string(lengths));
   }
-  Shape shape = {columns.dim(0), exact_quotient(columns, columns.dim(1), product(sizes))};
-  Shape image = shape;
+  Shape image = {1, 1};
   image.insert(image.end(), lengths.begin(), lengths.end());
-  const Window window =
-      declared_window(call, broadcast_to(size_scalar(columns, 0), image), sizes, false);
-  shape.insert(shape.end(), sizes.begin(), sizes.end());
-  for (const WindowAxis& along : window) shape.push_back(along.count);
-  return overlap_add(reshape(columns, shape), window, lengths);
+  return columns_to_image(columns, declared_window(call, filled(columns, image, 0), sizes, false),
+                          lengths);
 }
 
 constexpr Operator kOperators[] = {
     {"AveragePool", average},
     {"CausalConvWithState", causal_conv_with_state},
-    {"Col2Im", columns_to_image},
+    {"Col2Im", fold_columns},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},
     {"GlobalLpPool", global_lp_pool},
     {"LRN", local_response_normalization},
     {"LpPool", lp_pool},
-    {"MaxPool", max_pool},
+    {"MaxPool", greatest},
 };
 
 }  // namespace
 
 Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias) {
-  const int rank = kFirstSpatialAxis + spatial_rank(x);
   const int64_t groups = group_count(call);
-  if (weight.rank() != rank ||
-      !call.builder().facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
-    refuse("the weight {} does not fit the input {} with group = {}", to_string(weight.shape()),
-           to_string(x.shape()), groups);
-  }
-  const Window window = declared_window(call, x, filter_sizes(call, weight), false);
+  const Shape sizes = declared_sizes(call, weight, filter_sizes(x, weight, groups));
+  const Window window = declared_window(call, x, sizes, false);
   return with_bias(convolution(x, weight, window, groups), bias);
 }
 

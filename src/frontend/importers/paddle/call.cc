@@ -7,6 +7,8 @@
 
 #include "braze/grad.h"
 #include "frontend/builder/contents.h"
+#include "frontend/ops/random.h"
+#include "frontend/ops/rounding.h"
 
 namespace braze::paddle {
 namespace {
@@ -242,8 +244,7 @@ Value Call::draw_bits(const Shape& shape, int64_t fixed_seed) {
   const uint64_t stream = (place << 24) + draws_++;
   const Value seed =
       fixed_seed != 0 ? builder().integer_scalar(DType::U64, fixed_seed) : scope_.seed();
-  const Value counters = cast(reshape(builder().iota(product(shape)), shape), DType::U64);
-  return random_bits(counters, seed + stream * kSpacing);
+  return random_field(seed + stream * kSpacing, shape);
 }
 
 void Call::check_all_read() const {

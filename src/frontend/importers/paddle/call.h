@@ -7,7 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/composites.h"
+#include "braze/ops.h"
+#include "frontend/builder/builder.h"
 #include "frontend/importers/paddle/scope.h"
 #include "ir/diagnostics.h"
 

@@ -1,7 +1,7 @@
 // Branches, and lists of tensors.
 
-#include "frontend/control_flow.h"
 #include "frontend/importers/paddle/operators.h"
+#include "frontend/ops/control_flow.h"
 
 namespace braze::paddle {
 namespace {

@@ -1,11 +1,12 @@
 // Arithmetic, comparisons and logic. Paddle casts operands to one dtype as it builds a program.
 
-#include <cmath>
-
 #include "braze/grad.h"
-#include "frontend/floor_division.h"
 #include "frontend/importers/paddle/operators.h"
-#include "frontend/inverse_functions.h"
+#include "frontend/ops/arithmetic.h"
+#include "frontend/ops/inverse_functions.h"
+#include "frontend/ops/math.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 
 namespace braze::paddle {
 namespace {
@@ -60,10 +61,8 @@ Value logical(Call& call) {
 Value same(X x) { return x; }
 Value square(X x) { return x * x; }
 Value reciprocal(X x) { return 1 / x; }
-Value truncate(X x) { return where(less(x, 0), ceil(x), floor(x)); }
 Value log_base_2(X x) { return logarithm(x, 2); }
 Value log_base_10(X x) { return logarithm(x, 10); }
-Value is_finite(X x) { return less(abs(x), kInfinity); }
 
 template <Value (*test)(X)>
 Value classify(Call& call) {
@@ -75,15 +74,6 @@ Value angle(Call& call) {
   return atan2(y, real_input(call, 1));
 }
 
-Value round_to_decimals(Call& call) {
-  const int64_t decimals = call.integer("decimals", 0);
-  if (decimals == 0 || !is_float(call.input(0).dtype())) return rounding<round>(call);
-  const double unit = std::pow(10, std::abs(static_cast<double>(decimals)));
-  return rounded_once(call.input(0), [&](X x) {
-    return decimals > 0 ? round(x * unit) / unit : round(x / unit) * unit;
-  });
-}
-
 Value logit(Call& call) {
   const double epsilon = call.real("eps");
   return rounded_once(call.input(0), [&](X x) {
@@ -93,23 +83,8 @@ Value logit(Call& call) {
 }
 
 Value remainder(X a, X b) { return floor_mod(a, size_divisor(a, b)); }
+Value floor_quotient(X a, X b) { return floor_divide(a, size_divisor(a, b)); }
 
-Value floor_quotient(X a, X given) {
-  const Value b = size_divisor(a, given);
-  Builder& builder = Builder::of(a);
-  auto dividends = builder.contents(a);
-  const auto divisors = builder.contents(b);
-  // The index algebra has this very quotient, so that sizes stay sizes.
-  if (dividends && divisors && divisors->size() == 1 && prove_at_most(1, divisors->front())) {
-    for (Index& dividend : *dividends) dividend = dividend / divisors->front();
-    return cast(builder.sizes(*dividends, broadcast_shapes(builder, a.shape(), b.shape())),
-                a.dtype());
-  }
-  return floor_divide(a, b);
-}
-
-Value larger_number(X a, X b) { return where(is_nan(b) | greater_equal(a, b), a, b); }
-Value smaller_number(X a, X b) { return where(is_nan(b) | less_equal(a, b), a, b); }
 Value heaviside(X x, X at_zero) {
   return where(equal(x, 0), at_zero, cast(greater(x, 0), x.dtype()));
 }
@@ -200,8 +175,9 @@ Value shift_left(Call& call) {
 Value shift_right(Call& call) {
   const Value x = call.input(0);
   if (call.flag("is_arithmetic") || !is_signed(x.dtype())) return x >> call.input(1);
-  const auto bits = static_cast<DType>(static_cast<int>(x.dtype()) - static_cast<int>(DType::I8) +
-                                       static_cast<int>(DType::U8));
+  const DType bits = *find_dtype([&](const DTypeInfo& row) {
+    return row.kind == NumberKind::Unsigned && row.bits == info(x.dtype()).bits;
+  });
   const Value shifted = cast(x, bits);
   return cast(shifted >> cast(call.input(1), bits), x.dtype());
 }
@@ -251,8 +227,8 @@ constexpr Operator kOperators[] = {
     {"expm1", real_function<expm1>},
     {"floor", rounding<floor>},
     {"floor_divide", of_values<floor_quotient>},
-    {"fmax", of_values<larger_number>},
-    {"fmin", of_values<smaller_number>},
+    {"fmax", of_values<maximum_number>},
+    {"fmin", of_values<minimum_number>},
     {"greater_equal", binary<greater_equal>},
     {"greater_than", binary<greater>},
     {"heaviside", of_values<heaviside>},
@@ -281,7 +257,8 @@ constexpr Operator kOperators[] = {
     {"pow", power},
     {"reciprocal", real_function<reciprocal>},
     {"remainder", of_values<remainder>},
-    {"round", round_to_decimals},
+    {"round",
+     [](Call& call) { return round_to_decimals(call.input(0), call.integer("decimals", 0)); }},
     {"rsqrt", real_function<rsqrt>},
     {"scale", scale},
     {"share_data", unary<stop_gradient>},

@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include "frontend/importers/paddle/operators.h"
-#include "frontend/rearranging.h"
+#include "frontend/ops/diagonals.h"
+#include "frontend/ops/indexing.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 
 namespace braze::paddle {
 namespace {
@@ -112,48 +116,15 @@ Value eye(Call& call) {
   return cast(equal(row, call.builder().iota(columns)), call.dtype("dtype"));
 }
 
-/// For each element of the matrices `x`, how many diagonals above the main one it lies.
-Value diagonal_of(const Value& x) {
-  const Value row = positions(x, -2);
-  return positions(x, -1) - row;
-}
-
-template <Value (*is_kept)(const Operand&, const Operand&)>
-Value triangle(Call& call) {
-  const Value x = call.input(0);
-  return where(is_kept(diagonal_of(x), call.integer("diagonal")), x, 0);
-}
-
-/// The diagonal of two axes of `x`, as a last axis in their place.
-Value diagonal(const Value& x, int first, int second, int64_t offset) {
-  if (first == second) refuse("a diagonal needs two axes, but axis {} is named twice", first);
-  const Value corner =
-      slice_between(x, offset < 0 ? first : second, max(offset, -Index(offset)), INT64_MAX);
-  const Index length = min(corner.dim(first), corner.dim(second));
-  Shape shape;
-  std::vector<Subscript> subscripts;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_paired = axis == first || axis == second;
-    subscripts.emplace_back(is_paired ? x.rank() - 2 : static_cast<int>(shape.size()));
-    if (!is_paired) shape.push_back(x.dim(axis));
-  }
-  shape.push_back(length);
-  return gather(corner, subscripts, shape);
+template <bool kKeepsUpper>
+Value triangular(Call& call) {
+  return triangle(call.input(0), call.integer("diagonal"), kKeepsUpper);
 }
 
 Value named_diagonal(Call& call) {
   const Value x = call.input(0);
   return diagonal(x, call.axis("axis1", x.rank()), call.axis("axis2", x.rank()),
                   call.integer("offset"));
-}
-
-/// Makes the last axis of `x` a diagonal of two axes.
-Value on_diagonal(const Value& x, int64_t offset, const Operand& fill) {
-  const Value row = pad(x, -1, max(offset, Index(0)), max(-Index(offset), 0));
-  Shape shape = row.shape();
-  shape.push_back(row.dim(-1));
-  const Value rows = broadcast_to(unsqueeze(row, {-2}), shape);
-  return where(equal(diagonal_of(rows), offset), rows, fill);
 }
 
 Value diag(Call& call) {
@@ -222,8 +193,8 @@ constexpr Operator kOperators[] = {
     {"shape", [](Call& call) { return cast(shape_of(call), DType::I32); }},
     {"shape64", shape_of},
     {"trace", [](Call& call) { return squeeze(reduce_sum(named_diagonal(call), {-1}), {-1}); }},
-    {"tril", triangle<less_equal>},
-    {"triu", triangle<greater_equal>},
+    {"tril", triangular<false>},
+    {"triu", triangular<true>},
 };
 
 }  // namespace

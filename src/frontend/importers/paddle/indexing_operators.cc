@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "frontend/importers/paddle/operators.h"
-#include "frontend/rearranging.h"
+#include "frontend/ops/indexing.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
 
 namespace braze::paddle {
 namespace {
@@ -164,8 +167,7 @@ Value put_along(Call& call) {
                            : how == "amin" ? ScatterMode::Min
                            : how == "amax" ? ScatterMode::Max
                                            : ScatterMode::Multiply;
-  std::vector<Subscript> subscripts = in_place(x);
-  subscripts[call.axis("axis", x.rank())] = indices;
+  const std::vector<Subscript> subscripts = along_axis(indices, call.axis("axis", x.rank()));
   Value updates = with_rank(call.input(2), x.rank(), x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) updates = slice(updates, axis, 0, indices.dim(axis));
   if (!call.flag("include_self") && mode != ScatterMode::Replace)

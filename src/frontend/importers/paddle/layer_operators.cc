@@ -2,31 +2,31 @@
 
 #include <algorithm>
 
-#include "frontend/einsum.h"
 #include "frontend/importers/paddle/operators.h"
+#include "frontend/ops/einsum.h"
+#include "frontend/ops/norms.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/products.h"
+#include "frontend/ops/rounding.h"
 
 namespace braze::paddle {
 namespace {
 
 using X = const Value&;
 
-Value transposed_if(bool transposes, X x) {
-  return transposes && x.rank() >= 2 ? swap_axes(x, -1, -2) : x;
-}
-
 Value product_of(Call& call) {
-  const Value a = transposed_if(call.flag("transpose_x", false), call.input(0));
-  return matmul(a, transposed_if(call.flag("transpose_y", false), call.input(1)));
+  const Value a = transposed_if(call.input(0), call.flag("transpose_x", false));
+  return matmul(a, transposed_if(call.input(1), call.flag("transpose_y", false)));
 }
 
 Value linear(Call& call) {
-  const Value weight = transposed_if(call.flag("transpose_weight", false), call.input(1));
+  const Value weight = transposed_if(call.input(1), call.flag("transpose_weight", false));
   return matmul(call.input(0), weight) + call.input(2);
 }
 
 Value fused_linear(Call& call) {
-  const Value x = transposed_if(call.flag("trans_x"), call.input(0));
-  const Value sums = matmul(x, transposed_if(call.flag("trans_y"), call.input(1)));
+  const Value x = transposed_if(call.input(0), call.flag("trans_x"));
+  const Value sums = matmul(x, transposed_if(call.input(1), call.flag("trans_y")));
   call.choice("activation", {"none"});
   return sums + call.input(2);
 }
@@ -71,12 +71,7 @@ Value inner_product(Call& call) {
 }
 
 Value add_product(Call& call) {
-  return rounded_once(matmul(call.input(1), call.input(2)), [&](X sums) {
-    Value scaled = sums * call.real("alpha");
-    const Value addend = broadcast_to(widen(call.input(0)), sums.shape());
-    // As in BLAS, a factor of 0 drops even NaN.
-    return call.real("beta") == 0 ? scaled : scaled + addend * call.real("beta");
-  });
+  return gemm(call.input(1), call.input(2), call.input(0), call.real("alpha"), call.real("beta"));
 }
 
 Value bilinear(Call& call) {
@@ -85,25 +80,16 @@ Value bilinear(Call& call) {
   return bias ? sums + *bias : sums;
 }
 
-/// `x * scale + bias`, by the optional operands at `first` and after it, each taken as `shape`.
-Value affine(Call& call, Value x, int first, const Shape& shape) {
-  if (const auto scale = call.optional_input(first))
-    x = x * reshape(cast(*scale, x.dtype()), shape);
-  if (const auto bias = call.optional_input(first + 1))
-    x = x + reshape(cast(*bias, x.dtype()), shape);
-  return x;
+/// The optional operand at `position`, as `shape`.
+std::optional<Value> parameter(Call& call, int position, const Shape& shape) {
+  const auto given = call.optional_input(position);
+  return given ? std::optional(reshape(*given, shape)) : std::nullopt;
 }
 
-/// That of a number for each channel, to broadcast against `[batch, channels, ...]`.
-Shape per_channel(X x) {
-  Shape shape(x.rank() - 1, 1);
-  shape[0] = x.dim(1);
-  return shape;
-}
-
-Shape sizes_from(X x, int first) {
-  const Shape shape = x.shape();
-  return {shape.begin() + first, shape.end()};
+/// The normalised `y`, with the scale and the bias for each channel that start at operand `first`.
+Value with_channel_parameters(Call& call, X y, int first) {
+  const std::optional<Value> scale = parameter(call, first, {y.dim(1)});
+  return channel_affine(y, scale, parameter(call, first + 1, {y.dim(1)}));
 }
 
 /// The result, the mean and the variance.
@@ -112,63 +98,53 @@ Values layer_normalization(Call& call) {
   const int first = call.axis("begin_norm_axis", x.rank());
   const std::vector<int> axes = axis_range(first, x.rank());
   const Normalized norm = normalized(x, axes, call.real("epsilon"));
-  return {cast(affine(call, norm.result, 1, sizes_from(x, first)), x.dtype()),
-          squeeze(norm.mean, axes), squeeze(norm.variance, axes)};
+  const std::optional<Value> scale = parameter(call, 1, sizes_from(x, first));
+  const Value y = affine(norm.result, scale, parameter(call, 2, sizes_from(x, first)));
+  return {cast(y, x.dtype()), squeeze(norm.mean, axes), squeeze(norm.variance, axes)};
 }
 
 /// The result, the mean and the variance.
 Values group_normalization(Call& call) {
   const Value x = channels_first_input(call);
   const int64_t groups = call.positive("groups");
-  const Value grouped = reshape_axes(x, 1, 2, {groups, exact_quotient(x, x.dim(1), groups)});
-  const std::vector<int> axes = axis_range(2, grouped.rank());
-  const Normalized norm = normalized(grouped, axes, call.real("epsilon"));
-  const Value y = cast(affine(call, reshape(norm.result, x.shape()), 1, per_channel(x)), x.dtype());
-  return {in_data_format(call, y), squeeze(norm.mean, axes), squeeze(norm.variance, axes)};
+  const Normalized norm = group_normalized(x, groups, call.real("epsilon"));
+  const Value y = cast(with_channel_parameters(call, norm.result, 1), x.dtype());
+  const Shape statistics = {x.dim(0), groups};
+  return {in_data_format(call, y), reshape(norm.mean, statistics),
+          reshape(norm.variance, statistics)};
 }
 
 /// The result, the mean and the reciprocal of the deviation.
 Values instance_normalization(Call& call) {
   const Value x = with_rank(call.input(0), 2);
   const Normalized norm = normalized(x, axis_range(2, x.rank()), call.real("epsilon"));
-  const Shape flat = {x.dim(0) * x.dim(1)};
-  return {cast(affine(call, norm.result, 1, per_channel(x)), x.dtype()), reshape(norm.mean, flat),
-          reshape(norm.scale, flat)};
+  return {cast(with_channel_parameters(call, norm.result, 1), x.dtype()), flat(norm.mean),
+          flat(norm.scale)};
 }
 
 /// The result, the running mean and variance, and the mean and reciprocal deviation that it used.
 Values batch_normalization(Call& call) {
   const Value x = channels_first_input(call);
-  const Value running_mean = call.input(1);
-  const Value running_variance = call.input(2);
+  const Shape channels = {x.dim(1)};
+  const Value stored_mean = reshape(call.input(1), channels);
+  const Value stored_variance = reshape(call.input(2), channels);
   const double epsilon = call.real("epsilon");
   const double momentum = call.real("momentum");
   const bool is_test = call.flag("is_test");
   const bool always_learns = call.flag("trainable_statistics");
-  const Shape shape = per_channel(x);
   const auto result = [&](X y) { return in_data_format(call, cast(y, x.dtype())); };
 
   if (call.flag("use_global_stats") || (is_test && !always_learns)) {
-    const Value wide = widen(x);
-    const Value mean = reshape(cast(running_mean, wide.dtype()), shape);
-    const Value scale = rsqrt(reshape(cast(running_variance, wide.dtype()), shape) + epsilon);
-    const auto gain = call.optional_input(3);
-    const Value factor = gain ? scale * reshape(cast(*gain, wide.dtype()), shape) : scale;
-    // One multiply-add for each element.
-    const Value offset = affine(call, -mean * scale, 3, shape);
-    return {result(wide * factor + offset), running_mean, running_variance, running_mean,
-            reshape(scale, {x.dim(1)})};
+    const std::optional<Value> scale = parameter(call, 3, channels);
+    const Normalized norm = folded_batch_norm(x, stored_mean, stored_variance, scale,
+                                              parameter(call, 4, channels), epsilon);
+    return {result(norm.result), stored_mean, stored_variance, stored_mean, flat(norm.scale)};
   }
-  std::vector<int> axes = axis_range(0, x.rank());
-  axes.erase(axes.begin() + 1);
-  const Normalized norm = normalized(x, axes, epsilon);
-  const auto updated = [&](X running, X latest) {
-    const Value row = reshape(latest, running.shape());
-    return cast(cast(running, row.dtype()) * momentum + row * (1 - momentum), running.dtype());
-  };
-  return {result(affine(call, norm.result, 3, shape)), updated(running_mean, norm.mean),
-          updated(running_variance, norm.variance), squeeze(norm.mean, axes),
-          squeeze(norm.scale, axes)};
+  const Normalized norm = batch_normalized(x, epsilon);
+  return {result(with_channel_parameters(call, norm.result, 3)),
+          moving_average(stored_mean, momentum, norm.mean, 1 - momentum),
+          moving_average(stored_variance, momentum, norm.variance, 1 - momentum), flat(norm.mean),
+          flat(norm.scale)};
 }
 
 constexpr Operator kOperators[] = {

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 #include "frontend/importers/paddle/operators.h"
-#include "frontend/rearranging.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rearranging.h"
 
 namespace braze::paddle {
 namespace {
@@ -178,7 +180,7 @@ Value pad_volume(Call& call) {
     const Index& before = amounts[2 * i];
     const Index& after = amounts[2 * i + 1];
     x = mode == "constant" ? pad(x, last - i, before, after, fill)
-                           : pad(x, last - i, before, after, border);
+                           : pad_with_own(x, last - i, before, after, border);
   }
   return x;
 }

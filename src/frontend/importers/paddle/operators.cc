@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "frontend/pooling.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
 
 namespace braze::paddle {
 namespace {
@@ -92,23 +93,6 @@ Value paddle_slice(const Value& x, int axis, const Index& start, const Index& st
   if (step > 0 || !prove_at_most(start, -2)) return part;
   // Going backwards from before the first element gives nothing.
   return slice(part, axis, 0, min(part.dim(axis), max(max(start, INT32_MIN) + x.dim(axis) + 1, 0)));
-}
-
-Value first_maximum(const Value& x, const std::vector<int>& axes) {
-  const auto rule = [axes](const Backward& at) {
-    const Value& all = at.operands[0];
-    Value place = size_scalar(all, 0);
-    for (const int axis : axes)
-      place = place * size_scalar(all, all.dim(axis)) + positions(all, axis);
-    const Value first = unsqueeze(first_peak(all, at.result, place, axes), axes);
-    return Gradients{where(equal(place, first), at.seed, 0)};
-  };
-  return with_derivative(reduce_max(x, axes), {x}, rule);
-}
-
-Value stack(Values parts, int axis) {
-  for (Value& part : parts) part = unsqueeze(part, {axis});
-  return concat(parts, axis);
 }
 
 }  // namespace braze::paddle

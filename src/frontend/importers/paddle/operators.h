@@ -1,7 +1,7 @@
 #pragma once
 
-// Paddle's operators, each as a formula over composites. To add one, add a row to its family's
-// table and a case to tests/python/paddle_cases.py, and run `./dev tables`.
+// Paddle's operators. Each reads its operands and attributes, and calls the library in
+// frontend/ops. docs/contributing.md says how to add one.
 
 #include <span>
 #include <string_view>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "frontend/importers/paddle/call.h"
+#include "frontend/ops/movement.h"
 
 namespace braze::paddle {
 
@@ -60,12 +61,5 @@ Value in_data_format(Call& call, const Value& x);
 /// `x[start:stop:step]` along `axis`, where a limit of int32 stands for an open end.
 Value paddle_slice(const Value& x, int axis, const Index& start, const Index& stop, int64_t step);
 inline Value flat(const Value& x) { return merge_axes(x, 0, x.rank()); }
-/// `reduce_max`, whose gradient all goes to the first of equal elements.
-Value first_maximum(const Value& x, const std::vector<int>& axes);
-Value stack(Values parts, int axis);
-/// True with a probability of `1 - rate`, for each element of `shape`.
-Value survivors(Call& call, const Shape& shape, const Value& rate, int64_t fixed_seed);
-/// `x / (1 - rate)` where it is `kept`, and otherwise 0.
-Value upscaled(const Value& x, const Value& kept, const Value& rate);
 
 }  // namespace braze::paddle

@@ -3,7 +3,10 @@
 #include <cmath>
 
 #include "frontend/importers/paddle/operators.h"
-#include "frontend/norms.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/reductions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/sorting.h"
 
 namespace braze::paddle {
 namespace {
@@ -100,32 +103,24 @@ Value position(Call& call) {
   return finished(call, cast(find(x, axis), dtype), {axis}, "keepdims");
 }
 
-Value scanned(Call& call, X x, int64_t along, Value (*scan)(X, int), int identity) {
+Value scanned(Call& call, X x, int64_t along, Value (*scan)(X, int, const ScanOrder&)) {
   const Value line = x.rank() == 0 ? flat(x) : x;
-  const int axis = normalize_axis(along, line.rank());
-  const Index length = line.dim(axis);
-  const auto in_order = [&](X v) { return call.flag("reverse", false) ? reversed(v, axis) : v; };
-  Value terms = in_order(line);
-  if (call.flag("exclusive", false))
-    terms = slice(pad(terms, axis, 1, 0, identity), axis, 0, length);
-  return reshape(in_order(scan(terms, axis)), x.shape());
+  const ScanOrder order = {call.flag("reverse", false), call.flag("exclusive", false)};
+  return reshape(scan(line, normalize_axis(along, line.rank()), order), x.shape());
 }
 
-Value running_sum(Call& call) {
+Value cumsum(Call& call) {
   const Value x = call.input(0);
-  return scanned(call, call.flag("flatten") ? flat(x) : x, call.number(1), cumulative_sum, 0);
+  return scanned(call, call.flag("flatten") ? flat(x) : x, call.number(1), running_sum);
 }
 
-Value running_product(Call& call) {
-  return scanned(call, call.input(0), call.integer("dim"), cumulative_prod, 1);
+Value cumprod(Call& call) {
+  return scanned(call, call.input(0), call.integer("dim"), running_product);
 }
 
-/// The first `count` elements in order along `axis`, and their positions.
 Values ranked(X x, int axis, const Index& count, bool descending) {
-  if (!Builder::of(x).facts().assume_at_most(count, x.dim(axis)))
-    refuse("there are not {} elements on an axis of {}", count, x.dim(axis));
-  const Value order = first_in_order(x, axis, count, descending);
-  return {take_along_axis(x, order, axis), order};
+  const auto [values, indices] = first_in_order(x, axis, count, descending);
+  return {values, indices};
 }
 
 Values argsort(Call& call) {
@@ -159,8 +154,8 @@ constexpr Operator kOperators[] = {
     {"argmin", position<argmin>},
     {"argsort", argsort},
     {"clip_by_norm", clip_by_norm},
-    {"cumprod", running_product},
-    {"cumsum", running_sum},
+    {"cumprod", cumprod},
+    {"cumsum", cumsum},
     {"dist", distance},
     {"frobenius_norm", frobenius_norm},
     {"kthvalue", kth_value},

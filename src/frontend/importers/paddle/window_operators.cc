@@ -3,8 +3,13 @@
 #include <algorithm>
 
 #include "frontend/importers/paddle/operators.h"
-#include "frontend/pooling.h"
-#include "frontend/resampling.h"
+#include "frontend/ops/convolution.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/pooling.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/resampling.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/windows.h"
 
 namespace braze::paddle {
 namespace {
@@ -14,11 +19,6 @@ using X = const Value&;
 constexpr int kFirstSpatialAxis = 2;
 
 std::vector<int> spatial_axes(X x) { return axis_range(kFirstSpatialAxis, x.rank()); }
-
-Shape spatial_sizes(X x) {
-  const Shape shape = x.shape();
-  return {shape.begin() + kFirstSpatialAxis, shape.end()};
-}
 
 template <int rank>
 Value image_input(Call& call) {
@@ -61,7 +61,7 @@ Window declared_window(Call& call, X x, const Shape& sizes) {
       along.after = pads[i * ends + ends - 1];
     } else if (rule == "SAME") {
       along.dilation = 1;  // Paddle drops it.
-      pad_to_cover(along, spatial_sizes(x)[i], true);
+      pad_to_cover(along, x.dim(kFirstSpatialAxis + static_cast<int>(i)), true);
     }
     window.push_back(along);
   }
@@ -84,12 +84,8 @@ Value convolve(Call& call) {
   const Value x = image_input<rank>(call);
   const Value weight = call.input(1);
   const int64_t groups = call.positive("groups");
-  if (weight.rank() != x.rank() ||
-      !call.builder().facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
-    refuse("the weight {} does not fit {} channels in {} groups", to_string(weight.shape()),
-           x.dim(1), groups);
-  }
-  const Window window = counted(declared_window(call, x, spatial_sizes(weight)), x, false);
+  const Window window =
+      counted(declared_window(call, x, filter_sizes(x, weight, groups)), x, false);
   return in_data_format(call, convolution(x, weight, window, groups));
 }
 
@@ -97,104 +93,38 @@ template <int rank>
 Value convolve_transposed(Call& call) {
   const Value x = image_input<rank>(call);
   const Value weight = call.input(1);
-  SizeFacts& facts = call.builder().facts();
-  if (weight.rank() != x.rank() || !facts.assume_equal(x.dim(1), weight.dim(0)))
-    refuse("the weight {} does not fit {} channels", to_string(weight.shape()), x.dim(1));
+  const Shape sizes = transposed_filter_sizes(x, weight);
   Shape extra = listed(call, "output_padding");
   extra = extra.empty() ? Shape(rank, 0) : checked("output_padding", extra, rank, 0);
   const Shape wanted = call.has("output_size") ? listed(call, "output_size") : call.sizes(2);
   if (!wanted.empty()) checked("output_size", wanted, rank, 0);
 
-  Window window = declared_window(call, x, spatial_sizes(weight));
+  Window window = declared_window(call, x, sizes);
   Shape lengths;
   for (int i = 0; i < rank; ++i) {
     WindowAxis& along = window[i];
     along.count = x.dim(kFirstSpatialAxis + i);
-    const Index reach = (along.count - 1) * along.stride + span_of(along);
-    const Index length = wanted.empty() ? reach - along.before - along.after + extra[i] : wanted[i];
-    const std::string what = fmt::format("a result of size {} not to be negative", length);
-    if (!facts.assume(length, what)) refuse("it needs {}", what);
-    lengths.push_back(max(length, 0));
+    lengths.push_back(wanted.empty() ? reach_of(along) - along.before - along.after + extra[i]
+                                     : wanted[i]);
   }
   return in_data_format(
       call, transposed_convolution(x, weight, window, call.positive("groups"), lengths));
 }
 
-/// Each of `counts` cells covers an equal share of its axis, rounded outwards. Gives
-/// `[batch, channels, *taps, *counts]`, with `fill` for the taps that a shorter cell lacks.
-Value adaptive_taps(Value x, const Shape& counts, const Operand& fill) {
-  const int rank = static_cast<int>(counts.size());
-  const auto number = [&](const Index& size) { return size_scalar(x, size); };
-  std::vector<int> order = axis_range(0, kFirstSpatialAxis + 2 * rank);
-  for (int i = 0; i < rank; ++i) {
-    const int axis = kFirstSpatialAxis + 2 * i;
-    order[kFirstSpatialAxis + i] = axis + 1;
-    order[kFirstSpatialAxis + rank + i] = axis;
-    const Index length = x.dim(axis);
-    if (const auto size = divide_exactly(length, counts[i])) {
-      x = reshape_axes(x, axis, axis + 1, {counts[i], *size});
-      continue;
-    }
-    const Value cell = append_axes(Builder::of(x).iota(counts[i]), 1);
-    const Value start = cell * number(length) / number(counts[i]);
-    const Value stop = ((cell + 1) * number(length) + number(counts[i] - 1)) / number(counts[i]);
-    const Value tap = start + Builder::of(x).iota(ceil_div(length, counts[i]) + 1);
-    const Value is_inside = append_axes(less(tap, stop), x.rank() - axis - 1);
-    x = where(is_inside, take(x, minimum(tap, stop - 1), axis), fill);
+/// What the attributes of a pool say, where `given` is its "kernel_size".
+Pooling pooling_of(Call& call, X x, const Shape& given) {
+  Shape sizes = checked("kernel_size", given, x.rank() - kFirstSpatialAxis, 1);
+  const Window window = declared_window(call, x, sizes);
+  const bool ceil_mode = call.flag("ceil_mode", false);
+  const bool is_adaptive = call.flag("adaptive");
+  if (call.flag("global_pooling")) return {.bins = Shape(sizes.size(), 1)};
+  for (Index& size : sizes) {
+    if (!call.builder().facts().assume_at_most(1, size))
+      refuse("a pool cannot have the size {}", size);
+    size = max(size, 1);
   }
-  return transpose(x, order);
+  return is_adaptive ? Pooling{.bins = sizes} : Pooling{counted(window, x, ceil_mode), ceil_mode};
 }
-
-/// What the attributes of a pool say, where `sizes` is its "kernel_size".
-class Pool {
- public:
-  Pool(Call& call, X x, const Shape& sizes)
-      : sizes_(checked("kernel_size", sizes, x.rank() - kFirstSpatialAxis, 1)),
-        is_adaptive_(call.flag("adaptive")),
-        ceil_mode_(call.flag("ceil_mode", false)),
-        window_(declared_window(call, x, sizes_)) {
-    if (call.flag("global_pooling")) {
-      is_adaptive_ = true;
-      sizes_.assign(sizes_.size(), 1);
-    }
-    for (Index& size : sizes_) {
-      if (!call.builder().facts().assume_at_most(1, size))
-        refuse("a pool cannot have the size {}", size);
-      size = max(size, 1);
-    }
-    if (!is_adaptive_) window_ = counted(window_, x, ceil_mode_);
-  }
-
-  [[nodiscard]] Value taps(X x, const Operand& fill) const {
-    return is_adaptive_ ? adaptive_taps(x, sizes_, fill)
-                        : pooled_taps(x, window_, ceil_mode_, fill);
-  }
-
-  [[nodiscard]] Value average(X x, bool counts_padding) const {
-    if (!is_adaptive_) return average_pool(x, window_, ceil_mode_, counts_padding);
-    const std::vector<int> axes = spatial_axes(x);
-    return rounded_once(x, [&](X v) {
-      Value divisor = size_scalar(v, 1);
-      for (const int axis : axes) {
-        const Value length = size_scalar(v, v.dim(axis));
-        const Index& count = sizes_[axis - kFirstSpatialAxis];
-        const Value cells = size_scalar(v, count);
-        const Value start = Builder::of(v).iota(count) * length;
-        const auto even = divide_exactly(v.dim(axis), count);
-        divisor =
-            append_axes(divisor, 1) *
-            (even ? size_scalar(v, *even) : (start + length + cells - 1) / cells - start / cells);
-      }
-      return squeeze(reduce_sum(taps(v, 0), axes), axes) / cast(divisor, v.dtype());
-    });
-  }
-
- private:
-  Shape sizes_;
-  bool is_adaptive_;
-  bool ceil_mode_;
-  Window window_;
-};
 
 Value floats_only(X x) {
   if (!is_float(x.dtype())) refuse("operand 0 must hold floats, not {}", name_of(x.dtype()));
@@ -202,17 +132,18 @@ Value floats_only(X x) {
 }
 
 /// A window that lies wholly in the padding gives the lowest float32.
-constexpr double kNoPeak = std::numeric_limits<float>::lowest();
+constexpr PeakRules kPeakRules = {.padding = std::numeric_limits<float>::lowest(),
+                                  .first_takes_gradient = true};
 
 template <int rank>
 Value pool(Call& call) {
   const Value x = floats_only(image_input<rank>(call));
-  const Pool pool(call, x, call.has("kernel_size") ? listed(call, "kernel_size") : call.sizes(1));
+  const Pooling pooling =
+      pooling_of(call, x, call.has("kernel_size") ? listed(call, "kernel_size") : call.sizes(1));
   const bool counts_padding = !call.flag("exclusive");
-  if (call.choice("pooling_type", {"avg", "max"}) == "avg")
-    return in_data_format(call, pool.average(x, counts_padding));
-  const std::vector<int> axes = spatial_axes(x);
-  return in_data_format(call, squeeze(first_maximum(pool.taps(x, kNoPeak), axes), axes));
+  const bool averages = call.choice("pooling_type", {"avg", "max"}) == "avg";
+  return in_data_format(call, averages ? average_pool(x, pooling, counts_padding)
+                                       : max_pool(x, pooling, kPeakRules).values);
 }
 
 /// The peaks, and their int32 places within a channel.
@@ -220,14 +151,9 @@ template <int rank>
 Values max_pool_with_index(Call& call) {
   const Value x =
       floats_only(with_rank(call.input(0), kFirstSpatialAxis + rank, kFirstSpatialAxis + rank));
-  const Pool pool(call, x, listed(call, "kernel_size"));
-  const std::vector<int> axes = spatial_axes(x);
-  const Value taps = pool.taps(x, kNoPeak);
-  const Value peak = first_maximum(taps, axes);
-  const Shape plane = spatial_sizes(x);
-  const Value offsets = unsqueeze(reshape(call.builder().iota(product(plane)), plane), {0, 1});
-  return {squeeze(peak, axes),
-          cast(first_peak(taps, peak, pool.taps(offsets, kNowhere), axes), DType::I32)};
+  const auto [peaks, places] =
+      max_pool(x, pooling_of(call, x, listed(call, "kernel_size")), kPeakRules);
+  return {peaks, cast(places, DType::I32)};
 }
 
 /// The blocks that `unfold` cuts from `images`. Their padding is before both axes, then after both.
@@ -247,13 +173,8 @@ Value unfold(Call& call) {
 Value fold(Call& call) {
   const Value x = with_rank(call.input(0), 3, 3);
   const Shape lengths = checked("output_sizes", listed(call, "output_sizes"), 2, 0);
-  const Window window = blocks_of(call, filled(x, {1, 1, lengths[0], lengths[1]}, 0));
-  const WindowAxis& down = window[0];
-  const WindowAxis& across = window[1];
-  const Index channels = exact_quotient(x, x.dim(1), down.size * across.size);
-  return overlap_add(
-      reshape(x, {x.dim(0), channels, down.size, across.size, down.count, across.count}), window,
-      lengths);
+  return columns_to_image(x, blocks_of(call, filled(x, {1, 1, lengths[0], lengths[1]}, 0)),
+                          lengths);
 }
 
 /// Sizes in operands come first, then scales, and then sizes in attributes.

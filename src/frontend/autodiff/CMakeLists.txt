@@ -1,0 +1,1 @@
+braze_layer(autodiff USES ops passes target)

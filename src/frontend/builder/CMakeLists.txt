@@ -1,0 +1,1 @@
+braze_layer(builder USES ir)

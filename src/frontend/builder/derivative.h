@@ -1,0 +1,89 @@
+#pragma once
+
+// How a gradient passes from a value back to what it was made from.
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "braze/model.h"
+#include "ir/graph/graph.h"
+
+namespace braze {
+
+/// What one use of a value adds to its gradient.
+struct Gradient {
+  /// A run along `axis` of the value, reshaped to `whole`.
+  struct Piece {
+    Shape whole;
+    int axis;
+    Index start;
+  };
+
+  Gradient(Value value) : value(std::move(value)) {}
+  Gradient(Value value, std::optional<Value> mask)
+      : value(std::move(value)), mask(std::move(mask)) {}
+  Gradient(Value value, Piece piece) : value(std::move(value)), piece(std::move(piece)) {}
+
+  Value value;
+  /// It is zero where this is false, even if `value` is NaN there. Elementwise ops hand the mask
+  /// on, so that the side that a select did not take cannot spoil the side that it did.
+  std::optional<Value> mask;
+  /// It is zero outside this.
+  std::optional<Piece> piece;
+  /// A mask of no axes, as a branch has. Every op hands it on.
+  std::optional<Value> condition;
+};
+
+struct Backward {
+  std::vector<Value> operands;
+  Value result;
+  /// The gradient for the result.
+  Value seed;
+  /// Which operands need a gradient.
+  std::vector<bool> wanted;
+};
+
+/// One for each operand, where nothing stands for zero. Those at the end may be left out.
+using Gradients = std::vector<std::optional<Gradient>>;
+/// A rule must not capture a Value, which would keep its own model alive.
+using Rule = std::function<Gradients(const Backward&)>;
+
+/// What one element of a result depends on.
+enum class Reach : uint8_t {
+  Element,  ///< The operands at its own position, whatever their shape.
+  Anywhere,
+};
+
+/// A rule for a whole composite, in place of the rules of its primitives: one that is cheaper, or
+/// that is right where the formula has a kink and the function has none.
+struct Derivative {
+  std::vector<NodeId> operands;
+  Rule rule;
+  Reach reach;
+};
+
+/// A loop's step, as nodes of the model around it.
+struct LoopStep {
+  /// What stands for the state, and then for a row of each sequence.
+  std::vector<NodeId> parameters;
+  NodeId next;
+};
+
+/// How a loop was built, which autodiff needs to make its derivative.
+struct BuiltLoop {
+  NodeId states;
+  /// The initial state, and then each sequence.
+  std::vector<NodeId> operands;
+  LoopStep step;
+};
+
+/// `result`, whose gradient goes to `operands` by `rule`.
+Value with_derivative(const Value& result, const std::vector<Value>& operands, Rule rule,
+                      Reach reach = Reach::Anywhere);
+/// The elementwise `y`, whose derivative for `x` is `slope(x, y)`.
+Value with_slope(const Value& y, const Value& x, Value (*slope)(const Value& x, const Value& y));
+/// The same elements in a new node, whose gradient is not mixed with that of other uses of `x`.
+Value alias(const Value& x);
+
+}  // namespace braze

@@ -1,0 +1,118 @@
+#include "frontend/ops/attention.h"
+
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/softmax.h"
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+/// Multiplies each head of `a` by the head of `b` that its group shares, without repeating `b`.
+Value grouped_dot(const Value& a, const Value& b) {
+  const Index heads = a.dim(1);
+  if (heads == b.dim(1)) return dot(a, b);
+  return reshape_axes(dot(grouped(a, 1, b.dim(1)), b), 1, 3, {heads});
+}
+
+/// Adds up the heads of each of `groups`.
+Value sum_over_groups(const Value& x, const Index& groups) {
+  return x.dim(1) == groups ? x : squeeze(reduce_sum(grouped(x, 1, groups), {2}), {2});
+}
+
+Value scale_of(const Value& query, const AttentionOptions& options) {
+  if (options.scale) return cast(*options.scale, query.dtype());
+  return rsqrt(cast(size_scalar(query, query.dim(3)), query.dtype()));
+}
+
+Value with_mask(const Value& scores, const Value& mask) {
+  const Value whole = broadcast_to(mask, scores.shape());
+  if (mask.dtype() == DType::Bool) return where(whole, scores, -kInfinity);
+  return scores + cast(whole, scores.dtype());
+}
+
+/// Hides the keys that are padding, in the future, or outside the window.
+Value with_position_limits(Value scores, const AttentionOptions& options) {
+  const auto keep_only = [&](const Value& visible) { scores = where(visible, scores, -kInfinity); };
+  const Value key = positions(scores, 3);
+  Value query = positions(scores, 2);
+  if (options.past_length != 0) query = query + size_scalar(scores, options.past_length);
+  if (options.key_lengths) {
+    const Value lengths = append_axes(*options.key_lengths, 3);
+    keep_only(less(key, lengths));
+    query = query + (lengths - size_scalar(scores, scores.dim(2)));
+  }
+  if (options.is_causal) keep_only(less_equal(key, query));
+  if (options.left_window >= 0) keep_only(less_equal(query - key, options.left_window));
+  if (options.right_window >= 0) keep_only(less_equal(key - query, options.right_window));
+  return scores;
+}
+
+struct Scores {
+  Value products;
+  Value capped;
+  Value masked;
+};
+
+Scores scores_of(const Value& query, const Value& key, const AttentionOptions& options) {
+  const Value wide = widen(query);
+  const Value sums = grouped_dot(wide, swap_axes(widen(key), 2, 3));
+  const Value products = sums * scale_of(wide, options);
+  const double cap = options.soft_cap;
+  const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
+  return {products, capped,
+          with_position_limits(options.mask ? with_mask(capped, *options.mask) : capped, options)};
+}
+
+}  // namespace
+
+Attention attention(const Value& query, const Value& key, const Value& value,
+                    const AttentionOptions& options) {
+  const Builder::OneOperator scope(Builder::of(query));
+  const auto [products, capped, masked] = scores_of(query, key, options);
+  const Value logits = options.has_float64_softmax ? cast(masked, DType::F64) : masked;
+  const Value weights =
+      cast(options.zeros_hidden_rows ? masked_softmax(logits, -1) : softmax(logits, -1),
+           products.dtype());
+  return {grouped_dot(weights, widen(value)), products, capped, masked, weights};
+}
+
+Value log_softmax_total(const Value& masked) {
+  // The softmax's own peak and total, so that one kernel gives both this and the result.
+  const Value peak = reduce_max(masked, {-1});
+  const Value log_total = log(reduce_sum(exp(masked - peak), {-1})) + peak;
+  return squeeze(where(equal(peak, -kInfinity), 0, log_total), {-1});
+}
+
+AttentionGradients attention_gradients(const Value& gradient, const Value& query, const Value& key,
+                                       const Value& value, const Value& result,
+                                       const Value& log_total, const AttentionOptions& options) {
+  if (options.soft_cap > 0) refuse("an attention with a soft cap has no closed-form gradient");
+  const Builder::OneOperator scope(Builder::of(query));
+  const Value seed = widen(gradient);
+  const Value weights = exp(scores_of(query, key, options).masked - unsqueeze(log_total, {-1}));
+  const Value of_weights = grouped_dot(seed, swap_axes(widen(value), 2, 3));
+  const Value along_result = reduce_sum(seed * widen(result), {-1});
+  const Value of_products = weights * (of_weights - along_result) * scale_of(widen(query), options);
+  return {grouped_dot(of_products, widen(key)),
+          sum_over_groups(dot(swap_axes(of_products, 2, 3), widen(query)), key.dim(1)),
+          sum_over_groups(dot(swap_axes(weights, 2, 3), seed), value.dim(1))};
+}
+
+Value rotary_embedding(const Value& x, const Value& cosine, const Value& sine, const Index& pairs,
+                       bool is_interleaved) {
+  return rounded_once(x, [&](const Value& v) {
+    const Value first = slice(v, 3, 0, pairs, is_interleaved ? 2 : 1);
+    const Value second = is_interleaved ? slice(v, 3, 1, pairs, 2) : slice(v, 3, pairs, pairs);
+    const Value c = broadcast_to(widen(cosine), first.shape());
+    const Value s = broadcast_to(widen(sine), first.shape());
+    std::vector<Value> parts = {first * c - second * s, first * s + second * c};
+    if (is_interleaved) parts = {merge_axes(stack(parts, 4), 3, 5)};
+    const Index rest = v.dim(3) - 2 * pairs;
+    if (rest != 0) parts.push_back(slice(v, 3, 2 * pairs, rest));
+    return concat(parts, 3);
+  });
+}
+
+}  // namespace braze

@@ -1,0 +1,71 @@
+#pragma once
+
+// Scaled dot-product attention, on `[batch, heads, sequence, head size]`. Keys and values may have
+// fewer heads than the queries: each then serves a run of query heads.
+
+#include <cstdint>
+#include <optional>
+
+#include "braze/ops.h"
+#include "ir/index/index.h"
+
+namespace braze {
+
+/// How the scores are made, and which keys a query sees.
+struct AttentionOptions {
+  /// A scalar for the products. The default is one over the root of the head size.
+  std::optional<Value> scale = {};
+  /// If this is positive, a score becomes `soft_cap * tanh(score / soft_cap)`.
+  double soft_cap = 0;
+  /// A bool mask is true for the keys that are seen. Any other is added to the scores.
+  std::optional<Value> mask = {};
+  /// For each row of the batch, how many keys are not padding. The queries are the last of those.
+  std::optional<Value> key_lengths = {};
+  /// How many keys come before the first query.
+  Index past_length = 0;
+  bool is_causal = false;
+  /// How far before and after itself a query sees. A negative number sets no limit.
+  int64_t left_window = -1;
+  int64_t right_window = -1;
+  /// Whether a query whose scores are all -inf gives zeros. Otherwise it gives NaN.
+  bool zeros_hidden_rows = false;
+  bool has_float64_softmax = false;
+};
+
+/// An attention's result and its steps, all in the type that arithmetic on it is done in. Only
+/// those that the model uses are computed.
+struct Attention {
+  Value result;
+  /// The scores: as scaled, then as capped, and then as masked.
+  Value products;
+  Value capped;
+  Value masked;
+  Value weights;
+};
+
+Attention attention(const Value& query, const Value& key, const Value& value,
+                    const AttentionOptions& options);
+
+/// For each query, the logarithm of the sum of the exponentials of its `masked` scores; or 0 if
+/// they are all -inf. A backward pass needs this to find the weights again.
+Value log_softmax_total(const Value& masked);
+
+struct AttentionGradients {
+  Value query;
+  Value key;
+  Value value;
+};
+
+/// The gradients, given the one for the `result` and the `log_total` of each query. The options may
+/// have no soft cap.
+AttentionGradients attention_gradients(const Value& gradient, const Value& query, const Value& key,
+                                       const Value& value, const Value& result,
+                                       const Value& log_total, const AttentionOptions& options);
+
+/// Turns pairs of the first features of `x` by angles that have this `cosine` and `sine`, whose
+/// last axis has an element for each pair. A pair is two neighbours if `is_interleaved`, and
+/// otherwise one feature from each half.
+Value rotary_embedding(const Value& x, const Value& cosine, const Value& sine, const Index& pairs,
+                       bool is_interleaved);
+
+}  // namespace braze

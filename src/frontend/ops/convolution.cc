@@ -1,0 +1,177 @@
+#include "frontend/ops/convolution.h"
+
+#include <algorithm>
+
+#include "frontend/builder/private_primitives.h"
+#include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
+#include "frontend/ops/rounding.h"
+#include "frontend/ops/windows.h"
+#include "ir/diagnostics.h"
+
+namespace braze {
+namespace {
+
+/// Adds `count` axes of size 1 before `axis`.
+Value with_unit_axes(const Value& x, int axis, int count) {
+  return unsqueeze(x, axis_range(axis, axis + count));
+}
+
+/// With one channel in a group, a matrix product would have a side of 1 and copy every window.
+Value sum_of_products(const Value& a, const Value& b, const std::vector<int>& axes) {
+  return rounded_once(
+      a, [&](const Value& v) { return squeeze(reduce_sum(v * widen(b), axes), axes); });
+}
+
+/// `[batch, groups, channels in a group, *sizes, *counts]`
+Value patches(const Value& x, const Window& window, const Index& groups) {
+  return windows(grouped(x, 1, groups), window, 0);
+}
+
+/// Moves axis `from` to the end.
+Value moved_last(const Value& x, int from) {
+  std::vector<int> order = axis_range(0, x.rank());
+  std::rotate(order.begin() + from, order.begin() + from + 1, order.end());
+  return transpose(x, order);
+}
+
+/// A convolution as `[batch, groups, outputs in a group, *counts]`. It is computed with the
+/// channels last, where a window is a few dense runs that a product can read in place.
+Value product_over_channels(const Value& x, const Value& filters, const Window& window) {
+  const int rank = rank_of(window);
+  const Index inputs = exact_quotient(x, x.dim(1), filters.dim(0));
+  std::vector<ViewAxis> view = {{filters.dim(0), rank + 1, inputs}, {x.dim(0), 0, 1}};
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].count, 1 + i, window[i].stride});
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 1 + i, window[i].dilation});
+  view.push_back({inputs, rank + 1, 1});
+  const Value taps = strided(padded(moved_last(x, 1), 1, window, 0), view);
+  const Value sums = dot(merge_axes(taps, 2 + rank, taps.rank()),
+                         swap_axes(merge_axes(moved_last(filters, 2), 2, 3 + rank), 1, 2));
+  std::vector<int> order = {1, 0, 2 + rank};
+  for (int axis : axis_range(2, 2 + rank)) order.push_back(axis);
+  return transpose(sums, order);
+}
+
+void check_ranks(const Value& a, const Value& b, const Window& window) {
+  if (a.rank() != rank_of(window) + 2 || b.rank() != a.rank()) {
+    refuse("a convolution over {} axes needs operands of rank {}, but got {} and {}", window.size(),
+           window.size() + 2, to_string(a.shape()), to_string(b.shape()));
+  }
+}
+
+Rule convolution_rule(const Window& window, const Index& groups) {
+  return [=](const Backward& at) {
+    const Value& x = at.operands[0];
+    Gradients gradients(2);
+    if (at.wanted[0]) {
+      gradients[0] =
+          transposed_convolution(at.seed, at.operands[1], window, groups, lengths_of(x, window));
+    }
+    if (at.wanted[1]) gradients[1] = convolution_weight_gradient(x, at.seed, window, groups);
+    return gradients;
+  };
+}
+
+Rule transposed_convolution_rule(Window window, const Index& groups, const Shape& lengths) {
+  for (int i = 0; i < rank_of(window); ++i) {
+    WindowAxis& along = window[i];
+    along.after = overhang(along, lengths.at(i));
+  }
+  return [=](const Backward& at) {
+    Gradients gradients(2);
+    if (at.wanted[0]) gradients[0] = convolution(at.seed, at.operands[1], window, groups);
+    if (at.wanted[1])
+      gradients[1] = convolution_weight_gradient(at.seed, at.operands[0], window, groups);
+    return gradients;
+  };
+}
+
+Shape nonnegative(const Value& like, Shape lengths) {
+  for (Index& length : lengths) {
+    const std::string what = fmt::format("a result of size {} not to be negative", length);
+    if (!Builder::of(like).facts().assume(length, what)) refuse("it needs {}", what);
+    length = max(length, 0);
+  }
+  return lengths;
+}
+
+}  // namespace
+
+Shape filter_sizes(const Value& x, const Value& weight, const Index& groups) {
+  if (x.rank() < 3 || weight.rank() != x.rank() ||
+      !Builder::of(x).facts().assume_equal(x.dim(1), weight.dim(1) * groups)) {
+    refuse("the weight {} does not fit the input {} with group = {}", to_string(weight.shape()),
+           to_string(x.shape()), groups);
+  }
+  return sizes_from(weight, 2);
+}
+
+Shape transposed_filter_sizes(const Value& x, const Value& weight) {
+  if (x.rank() < 3 || weight.rank() != x.rank() ||
+      !Builder::of(x).facts().assume_equal(x.dim(1), weight.dim(0))) {
+    refuse("the weight {} does not fit the input {}", to_string(weight.shape()),
+           to_string(x.shape()));
+  }
+  return sizes_from(weight, 2);
+}
+
+Value convolution(const Value& x, const Value& weight, const Window& window, const Index& groups) {
+  check_ranks(x, weight, window);
+  const int rank = rank_of(window);
+  const Value filters = grouped(weight, 0, groups);
+  const Value result =
+      exact_quotient(x, x.dim(1), groups) == 1
+          ? sum_of_products(patches(x, window, groups), append_axes(squeeze(filters, {2}), rank),
+                            axis_range(3, 3 + rank))
+          : product_over_channels(x, filters, window);
+  const Shape shape = extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count);
+  return with_derivative(reshape(result, shape), {x, weight}, convolution_rule(window, groups));
+}
+
+Value transposed_convolution(const Value& y, const Value& weight, const Window& window,
+                             const Index& groups, const Shape& lengths) {
+  check_ranks(y, weight, window);
+  const Shape sizes = nonnegative(y, lengths);
+  const int rank = rank_of(window);
+  const Value sources = grouped(y, 1, groups);
+  const Value filters = grouped(weight, 0, groups);
+  const Value taps = filters.dim(1) == 1 ? with_unit_axes(sources, 3, rank) *
+                                               append_axes(squeeze(filters, {1}), rank)
+                                         : matmul(swap_axes(merge_axes(filters, 2, 3 + rank), 1, 2),
+                                                  merge_axes(sources, 3, 3 + rank));
+  const Shape shape = extended({y.dim(0), groups * weight.dim(1)}, window, &WindowAxis::size);
+  const Value x =
+      overlap_add(reshape(taps, extended(shape, window, &WindowAxis::count)), window, sizes);
+  return with_derivative(x, {y, weight}, transposed_convolution_rule(window, groups, sizes));
+}
+
+Value convolution_weight_gradient(const Value& x, const Value& y, const Window& window,
+                                  const Index& groups) {
+  check_ranks(x, y, window);
+  const int rank = rank_of(window);
+  const Value taps = patches(x, window, groups);
+  const Value sources = grouped(y, 1, groups);
+  const Shape shape = extended({y.dim(1), taps.dim(2)}, window, &WindowAxis::size);
+  if (taps.dim(2) == 1) {
+    std::vector<int> axes = axis_range(3 + rank, taps.rank());
+    axes.push_back(0);
+    return reshape(sum_of_products(taps, with_unit_axes(sources, 3, rank), axes), shape);
+  }
+  // `[batch, groups, rows, *counts]` as a matrix for each group, with a column for each window.
+  const auto matrices = [&](const Value& v) {
+    return merge_axes(transpose(merge_axes(v, 3, 3 + rank), {1, 2, 0, 3}), 2, 4);
+  };
+  return reshape(dot(matrices(sources), swap_axes(matrices(merge_axes(taps, 2, 3 + rank)), 1, 2)),
+                 shape);
+}
+
+Value with_bias(const Value& y, const std::optional<Value>& bias) {
+  if (!bias) return y;
+  if (bias->rank() != 1 || !Builder::of(y).facts().assume_equal(bias->dim(0), y.dim(1))) {
+    refuse("the bias {} does not give one value for each of {} filters", to_string(bias->shape()),
+           y.dim(1));
+  }
+  return y + append_axes(*bias, y.rank() - 2);
+}
+
+}  // namespace braze

@@ -1,0 +1,60 @@
+#pragma once
+
+// Resizing a tensor one axis at a time, with coordinates in float64 so that ties are exact, and
+// sampling it on a grid.
+
+#include <optional>
+#include <string_view>
+
+#include "braze/ops.h"
+#include "ir/index/index.h"
+
+namespace braze {
+
+/// One axis of the result: `count` elements, at `numerator / denominator` times the input's
+/// density.
+struct Stretch {
+  int axis;
+  Index count;
+  Value numerator;
+  Value denominator;
+  /// That ratio, unless it depends on a named size.
+  std::optional<double> scale;
+};
+
+/// Where the result's elements lie in the input, along one axis.
+using Coordinates = Value;
+
+struct Filter {
+  bool is_cubic = false;
+  double cubic_slope = 0;
+  /// Shrinking widens the filter, so that every input counts.
+  bool antialias = false;
+  bool exclude_outside = false;
+};
+
+/// A size, as a float64 scalar.
+Value real_size(const Value& like, const Index& size);
+/// The stretch of `axis` by a float32 `scale`. Its count rounds down.
+Stretch by_scale(const Value& x, int axis, double scale);
+/// `transform` is one of ONNX's names for how the two grids line up, such as "half_pixel".
+Coordinates coordinates(const Value& x, const Stretch& along, std::string_view transform);
+/// The elements at whole coordinates, with the edge repeated beyond either end.
+Value sampled(const Value& x, int axis, const Coordinates& at);
+/// Keys's cubic convolution kernel, whose slope at a distance of 1 is `a`.
+Value cubic_weight(const Value& distance, double a);
+Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
+                   const Filter& filter);
+
+struct GridSampling {
+  /// "nearest", or a name that ends in "linear" or "cubic".
+  std::string_view mode;
+  /// "zeros", "border" or "reflection".
+  std::string_view padding;
+  bool aligns_corners;
+};
+/// Reads `[batch, channels, *lengths]` at `[batch, *counts, axes]`, whose coordinates run from -1
+/// to 1.
+Value sampled_on_grid(const Value& images, const Value& points, const GridSampling& sampling);
+
+}  // namespace braze
