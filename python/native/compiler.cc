@@ -20,7 +20,7 @@
 #include "names.h"
 #include "signals.h"
 #include "target/target.h"
-#include "tuning/program_json.h"
+#include "tuning/protocol/program_json.h"
 
 namespace braze::python {
 namespace {

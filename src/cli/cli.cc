@@ -11,14 +11,14 @@
 
 #include "cli/commands.h"
 #include "support/visible.h"
-#include "tuning/worker.h"
+#include "tuning/workers/worker.h"
 
 namespace braze {
 namespace {
 
 enum ExitStatus { kSuccess, kRefusal, kUsage };
 
-/// A script that was saved on Windows ends each line's last argument with a carriage return.
+/// Includes the carriage return that a script saved on Windows leaves on a line's last argument.
 constexpr std::string_view kSpace = " \t\r\n";
 
 std::string_view trimmed(std::string_view text) {
@@ -58,7 +58,7 @@ void add_dim(DimRanges& dims, const std::string& text) {
   if (!dims.emplace(text.substr(0, equals), range).second) throw mistake("each name once");
 }
 
-/// Such as 90, 90s, 5m or 1.5h.
+/// Adds an option that takes a duration, such as 90, 90s, 5m or 1.5h.
 void add_duration(CLI::App& command, const std::string& name, double& seconds, const char* help) {
   const std::map<std::string, double> units = {
       {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
@@ -120,7 +120,7 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
       ->type_name("FILE");
 }
 
-/// Parsing the command line then fills `request` and runs the chosen command on it.
+/// Registers the subcommands. Parsing then fills `request` and runs the chosen command on it.
 void add_commands(CLI::App& app, Request& request) {
   auto add = [&](const char* name, void (*command)(const Request&), const char* help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&request, command] { command(request); });
@@ -186,7 +186,7 @@ void add_commands(CLI::App& app, Request& request) {
   add(tuning::kWorkerCommand, [](const Request&) { tuning::serve(); }, "").group("");
 }
 
-/// A cause that names none of the request's files is about the model.
+/// Prints `message`, after the model's path unless it already starts with a file of the request.
 void print_refusal(const Request& request, std::string_view message) {
   const std::string cause = visible(message);
   auto names = [&](const std::filesystem::path& file) {
@@ -216,7 +216,7 @@ int run_cli(int argc, char** argv, std::vector<std::string> own_command) {
 
   try {
     app.parse(argc, argv);
-    // Not left to CLI11, which would say this of a misspelt command too, without naming it.
+    // CLI11's own check would also report a misspelt command as a missing one, without naming it.
     if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
     return kSuccess;
   } catch (const CLI::ParseError& error) {

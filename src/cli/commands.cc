@@ -46,7 +46,7 @@ void print_types(std::string_view role, const auto& tensors) {
 std::string read_schedules(const std::filesystem::path& file) {
   return within(file.native(), [&] {
     std::string text = read_file(file);
-    // Here, so that a mistake is reported with the file's name.
+    // Parse the text now, so that a mistake is reported with the file's name.
     std::ignore = ScheduleFile(text);
     return text;
   });
@@ -77,7 +77,8 @@ void refuse_compile_options(const Request& request) {
     refuse("already compiled, so records and schedules do not apply");
 }
 
-/// Loads none of the code, so it serves for any target, and for a file that is not trusted.
+/// Checks an artifact's format and hashes. No code is loaded, so this works for any target, and is
+/// safe for an untrusted file.
 void verify_artifact(const Request& request) {
   refuse_compile_options(request);
   if (!request.inputs.empty())
@@ -90,7 +91,7 @@ void verify_artifact(const Request& request) {
                           : "code ok; the weights of this format have no hash to check");
 }
 
-/// Returns whether all are within their tolerances.
+/// Returns whether all the outputs are within their tolerances.
 bool print_comparisons(const std::vector<Comparison>& outputs, const std::string& prefix) {
   bool agrees = true;
   for (const auto& [name, error, tolerance] : outputs) {
@@ -150,7 +151,7 @@ CompileOptions compile_options(const Request& request) {
 void protect_sources(const Request& request) {
   const auto protect = [&](const std::filesystem::path& file, std::string_view what) {
     std::error_code ignored;
-    // The records may not exist yet.
+    // Compare the paths too, since the records file may not exist yet.
     const auto resolved = [&](const auto& path) {
       return weakly_canonical(absolute(path), ignored);
     };
@@ -176,7 +177,7 @@ void compile_command(const Request& request) {
 
 void run_command(const Request& request) {
   protect_sources(request);
-  // Before the compile, which may be long.
+  // Read the inputs first, so that a bad file is reported before a long compile.
   const InputFile file = request.inputs.empty() ? InputFile() : InputFile(request.inputs);
   const Executable executable =
       is_artifact(request.model) ? load_artifact(request) : compile_and_load(request);

@@ -12,7 +12,7 @@
 
 namespace braze {
 
-/// The command line's arguments. One that was not given is empty.
+/// The parsed command line. An argument that was not given is empty, or has the default below.
 struct Request {
   std::filesystem::path model;
   std::filesystem::path inputs;
@@ -21,11 +21,11 @@ struct Request {
   bool allow_tf32 = false;
   std::optional<Precision> precision;
   DimRanges dims;
-  /// What --grad names.
+  /// The inputs and weights that --grad names.
   std::vector<std::string> variables;
   /// How long `bench` and `explain` measure for.
   double seconds = 1;
-  /// Empty, and not absent, for --no-records.
+  /// The file that --records names. --no-records gives an empty path.
   std::optional<std::filesystem::path> records;
   std::filesystem::path schedules;
   /// For `tune`, in seconds.
@@ -33,22 +33,23 @@ struct Request {
   double time_limit = 60;
   /// The records that `merge` reads.
   std::vector<std::filesystem::path> sources;
-  /// What runs this program again.
+  /// The command that runs this program again, for the tuner's workers.
   std::vector<std::string> own_command;
 };
 
-/// The extension counts too, so that a damaged artifact is refused as one and not as a bad model.
+/// Judges by the file's first bytes, or by a ".so" extension, so that a damaged artifact is refused
+/// as an artifact and not as a bad model.
 bool is_artifact(const std::filesystem::path& file);
 Executable load_artifact(const Request& request);
 Model load_model(const Request& request);
 NamedTensors given_inputs(const Executable& executable, const Request& request);
 NamedTensors given_or_sample_inputs(const Model& model, const Request& request);
 CompileOptions compile_options(const Request& request);
-/// Throws if the output is the model, or its records or schedules.
+/// Throws Error if writing the output would overwrite the model, the records or the schedules.
 void protect_sources(const Request& request);
 /// As "1 kernel" or "2 kernels".
 std::string count_of(size_t count, std::string_view noun);
-/// A line such as "input x: float32[3, 37]" for each.
+/// Prints a line such as "input x: float32[3, 37]" for each input.
 void print_inputs(const NamedTensors& inputs);
 
 void compile_command(const Request& request);

@@ -77,7 +77,7 @@ std::optional<std::string> obstacle(const std::string& target) {
       return error.what();
     }
   } else if (find_target(target).name > find_target("native").name) {
-    // Each level includes those whose names sort before it.
+    // Each x86-64 level includes the levels whose names sort before it.
     return "this processor cannot run it";
   }
   return std::nullopt;

@@ -18,10 +18,10 @@ namespace braze {
 namespace {
 
 void print_timing(const Executable& executable, const NamedTensors& inputs,
-                  const std::vector<explain::Run>& runs) {
+                  const std::vector<explain::TimedRun>& runs) {
   std::vector<double> times;
   times.reserve(runs.size());
-  for (const explain::Run& run : runs) times.push_back(run.whole.seconds());
+  for (const explain::TimedRun& run : runs) times.push_back(run.whole.seconds());
   print_inputs(inputs);
   print_line("median {}, best {} in {} runs ({}, {})", tuning::format_time(explain::median(times)),
              tuning::format_time(std::ranges::min(times)), times.size(), executable.target(),

@@ -20,7 +20,7 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
 }
 
 NamedTensors InputFile::arrays_for(std::span<const std::string> names) const {
-  // What numpy.savez calls an array that it is given without a name.
+  // numpy.savez gives the name "arr_0" to an array that is passed without a name.
   if (names.size() == 1 && named_.size() == 1 && named_.contains("arr_0"))
     return {{names.front(), named_.begin()->second}};
   if (!unnamed_) return named_;

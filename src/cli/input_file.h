@@ -15,10 +15,11 @@ class InputFile {
  public:
   /// Holds no arrays.
   InputFile() = default;
-  /// Tells the format from the contents.
+  /// Detects the format from the file's contents.
   explicit InputFile(std::filesystem::path path);
 
-  /// For a model whose inputs have these `names`. An unnamed array needs there to be just one.
+  /// The arrays for a model whose inputs have these `names`. An unnamed array is accepted only if
+  /// the model has one input.
   [[nodiscard]] NamedTensors arrays_for(std::span<const std::string> names) const;
 
  private:

@@ -78,7 +78,7 @@ class HeaderParser {
       if (size < 0) malformed();
       if (header_.shape.size() == kMostAxes) refuse("it has more than {} axes", kMostAxes);
       header_.shape.push_back(size);
-      // Python 2 wrote long integers so.
+      // Python 2 wrote long integers with this suffix.
       accept("L");
       accept(",");
     }

@@ -74,8 +74,9 @@ bool is_utf8(std::string_view text) {
   return text.empty();
 }
 
-/// libzip does not mark a name as UTF-8 if it has a control character, and NumPy would then read
-/// its other characters as code page 437. `sizes` are those of the entries, which are stored.
+/// Sets the UTF-8 flag on each entry whose name is UTF-8. libzip omits the flag if a name has a
+/// control character, and NumPy would then decode the name as code page 437. `sizes` has the size
+/// of each entry, and entries must be uncompressed.
 void mark_utf8_names(std::span<std::byte> zip, std::span<const size_t> sizes) {
   size_t header = 0;
   const auto number_at = [&](size_t field) {
@@ -83,7 +84,7 @@ void mark_utf8_names(std::span<std::byte> zip, std::span<const size_t> sizes) {
     std::memcpy(&number, &zip[header + field], sizeof number);
     return number;
   };
-  // Takes where the header has its flags, its name's length and its name, and moves past it.
+  // Marks the current header and moves past it. The arguments are the offsets of its fields.
   const auto mark = [&](size_t flags, size_t lengths, size_t name) {
     const std::string_view text(reinterpret_cast<char*>(&zip[header + name]), number_at(lengths));
     if (is_utf8(text)) zip[header + flags + 1] |= std::byte{0x08};
@@ -113,7 +114,7 @@ std::vector<std::byte> encode_npz(std::span<const std::pair<std::string, Tensor>
   if (zip_close(archive.get()) < 0) {
     refuse("cannot archive the arrays: {}", zip_strerror(archive.get()));
   }
-  // Closing has freed it.
+  // zip_close has freed the archive.
   std::ignore = archive.release();
   std::vector<size_t> sizes(entries.size());
   std::ranges::transform(entries, sizes.begin(), &std::string::size);

@@ -1,6 +1,7 @@
 #pragma once
 
-// The commands print only through these, so that no name or path can drive the terminal.
+// The commands print only through these functions, which escape control characters, so that a name
+// or a path cannot send escape sequences to the terminal.
 
 #include <fmt/format.h>
 

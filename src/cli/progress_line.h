@@ -9,8 +9,8 @@
 
 namespace braze {
 
-/// While one lives, and once a second has passed, a terminal shows what the compiler is doing. The
-/// line is wiped at the end, so nothing else may print until then.
+/// Shows on a terminal what the compiler is doing, from one second after construction. The line is
+/// erased on destruction, and nothing else may print until then.
 class ProgressLine {
  public:
   ProgressLine();
@@ -21,7 +21,7 @@ class ProgressLine {
   std::mutex mutex_;
   std::string activity_ = "reading the model";
   ProgressListener listener_;
-  /// A thread of its own keeps the clock going through a long pass.
+  /// Drawing has its own thread, so that the clock keeps going during a long pass.
   std::jthread painter_;
 };
 

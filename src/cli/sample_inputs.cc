@@ -11,7 +11,7 @@
 namespace braze {
 namespace {
 
-/// What free dimensions should be, where their ranges allow.
+/// The sizes to give symbolic dimensions, where their ranges allow.
 struct Preference {
   int64_t batch;
   int64_t other;
@@ -29,7 +29,7 @@ class SampleSizes {
       const Shape shape = facts_.resolve(builder.graph()[input.node].shape);
       if (shape.size() > 1 && as_atom(shape[0])) batch_symbols_.insert(as_atom(shape[0])->name);
     }
-    // If none satisfies the model, the run's refusal says what it needs.
+    // If no preference meets the model's requirements, the run will say what they are.
     for (const Preference& preference : kPreferences) {
       preference_ = preference;
       if (satisfies(facts_.requirements()) && satisfies(builder.graph().requirements)) break;

@@ -45,9 +45,9 @@ void merge_command(const Request& request) {
   const std::filesystem::path file = Records::locate(request.records);
   if (file.empty()) refuse("merging needs a file for its records");
   for (const std::filesystem::path& path : request.sources) {
-    const Records source(path, Records::Use::Read);
+    const Records source(path, Records::Mode::Read);
     print_line("{}: {} trials merged into {}", path.native(),
-               Records(file, Records::Use::Write).merge(source), file.native());
+               Records(file, Records::Mode::Write).merge(source), file.native());
   }
 }
 

@@ -16,7 +16,7 @@ Tensor copy_of(const Tensor& tensor) {
   return copy;
 }
 
-/// The numbers that meet `input` itself in an elementwise op, as 255 does in `x / 255`.
+/// The constants that an elementwise op combines directly with `input`, as 255 in `x / 255`.
 std::vector<double> numbers_beside(const Graph& graph, NodeId input) {
   constexpr double kLargest = 1e4;
   const auto is_input = [&](NodeId id) { return skip_views(graph, id) == input; };
@@ -31,7 +31,7 @@ std::vector<double> numbers_beside(const Graph& graph, NodeId input) {
   return numbers;
 }
 
-/// The middle third of every row, and the whole of the last one.
+/// Whether `element` is to be zero. The zeros are the middle third of each row, and the last row.
 bool is_in_zeros(const Tensor& tensor, int64_t element) {
   if (tensor.shape().empty()) return false;
   const int64_t length = tensor.shape().back();
@@ -40,7 +40,7 @@ bool is_in_zeros(const Tensor& tensor, int64_t element) {
 }
 
 void add_ties(Tensor& tensor, const std::vector<double>& numbers) {
-  // Every input draws the same sequence.
+  // Every input uses the same seed, so that some elements are equal across inputs.
   std::mt19937 random(1);
   std::normal_distribution normal;
   for (int64_t i = 0; i < tensor.size(); ++i) {
@@ -77,7 +77,7 @@ NamedTensors with_outliers(const NamedTensors& ordinary) {
   for (auto& [name, tensor] : inputs) {
     if (!is_float(tensor.dtype()) || tensor.size() < kFewestElements) continue;
     tensor = copy_of(tensor);
-    // Each in its own third, which for a batch of three is its own sample.
+    // Each outlier goes in its own third of the tensor: its own sample, in a batch of three.
     const std::array<double, 3> outliers = {tensor.dtype() == DType::F16 ? 1e3 : 1e6, NAN,
                                             INFINITY};
     const int64_t third = tensor.size() / 3;

@@ -1,18 +1,18 @@
 #pragma once
 
-// Inputs that normal random numbers never are, and on which a departure from the model's own
-// arithmetic shows. Only floats are changed.
+// Inputs with cases that normal random numbers never hit, such as ties and NaN. They expose
+// generated code that departs from the model's own arithmetic. Only float inputs are changed.
 
 #include "ir/graph/graph.h"
 
 namespace braze {
 
-/// `ordinary` with bands and rows of zeros, neighbours that tie, elements that several inputs
-/// share, and elements that equal a number which `graph` combines them with.
+/// A copy of `ordinary` with runs of zeros, equal neighbours, elements that are equal across
+/// inputs, and elements equal to a constant that `graph` combines them with.
 NamedTensors with_ties(const Graph& graph, const NamedTensors& ordinary);
 
-/// `ordinary` with one huge number, one NaN and one infinity in each input that is large enough
-/// for some of its results to be beyond their reach.
+/// A copy of `ordinary` with one huge number, one NaN and one infinity in each input. Small inputs
+/// are left alone, since the outliers would reach all of their results.
 NamedTensors with_outliers(const NamedTensors& ordinary);
 
 }  // namespace braze

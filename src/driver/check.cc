@@ -17,7 +17,7 @@
 namespace braze {
 namespace {
 
-/// A result is only as exact as the narrowest float that it was computed through.
+/// Each node's tolerance, which is that of the narrowest float that its value was computed through.
 std::vector<double> tolerances(const Graph& graph) {
   std::vector<double> tolerance;
   for (const Node& node : graph.nodes) {
@@ -39,7 +39,7 @@ Tensors interpret_outputs(const Graph& graph, const NamedTensors& inputs,
   return interpret(graph, inputs, wanted, floats);
 }
 
-/// One for each output of `graph`, which are the first of `results`.
+/// One comparison for each output of `graph`. Any further `results` are ignored.
 std::vector<Comparison> compare(const Graph& graph, const Executable::Outputs& results,
                                 const Tensors& expected) {
   const std::vector<double> tolerance = tolerances(graph);
@@ -54,7 +54,7 @@ std::vector<Comparison> compare(const Graph& graph, const Executable::Outputs& r
 
 bool differs(const Comparison& comparison) { return comparison.error > comparison.tolerance; }
 
-/// The first launch that stores a result for which `comparisons`, by output, show a difference.
+/// The first launch that stores an output that differs. `comparisons` is indexed by output.
 std::optional<std::pair<KernelSummary, Comparison>> first_difference(
     const Compilation& compilation, const std::vector<Comparison>& comparisons) {
   const Program& program = compilation.program;
@@ -68,7 +68,7 @@ std::optional<std::pair<KernelSummary, Comparison>> first_difference(
   return std::nullopt;
 }
 
-/// NaN, or a float out of range, has no particular value as an integer.
+/// A cast of NaN or an out-of-range float to an integer has no defined result to compare.
 bool casts_floats_to_integers(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     if (node.body) return casts_floats_to_integers(*node.body);
@@ -102,7 +102,8 @@ class Checker {
     report.first_difference = first_difference(
         exposed, compare(exposed.graph, Executable::load(exposed.artifact.bytes()).run(inputs_),
                          interpret_outputs(exposed.graph, inputs_)));
-    // The kernels agree with the rewritten graph, or differ only when memory is shared.
+    // No exposed tensor differs, so the fault is in a graph rewrite or in the sharing of memory.
+    // Name the launch that stores the wrong output.
     if (!report.first_difference)
       report.first_difference = first_difference(plain_, report.outputs);
     return report;
@@ -116,7 +117,8 @@ class Checker {
   }
 
  private:
-  /// A tie may be one in the model's own floats and not in float64, so either reference will do.
+  /// Two values may tie in the model's own float types and not in float64, so an output passes if
+  /// it matches the interpreter at either precision.
   [[nodiscard]] std::vector<Comparison> compare_on_ties() const {
     const Graph& graph = plain_.source;
     const NamedTensors inputs = with_ties(graph, inputs_);
@@ -130,13 +132,13 @@ class Checker {
     return wide;
   }
 
-  /// What an outlier reaches may be too ill-conditioned to compare, so it only has to keep a NaN or
-  /// an infinity. Everything else has to be as accurate as before.
+  /// A result that an outlier changes may be too ill-conditioned to compare, so it is only checked
+  /// to be non-finite where the interpreter's is. Every other result must be as accurate as usual.
   [[nodiscard]] std::vector<Comparison> compare_on_outliers() const {
     const NamedTensors inputs = with_outliers(inputs_);
     Executable::Outputs results = executable_.run(inputs);
     Tensors expected = interpret_outputs(plain_.source, inputs);
-    // An attention never reads the blocks that its mask hides.
+    // An attention kernel skips fully masked blocks, so it may rightly miss a NaN within one.
     const bool may_skip = std::ranges::any_of(plain_.program.kernels, is_attention);
     for (size_t i = 0; i < expected.size(); ++i) {
       Tensor& got = results[i].second;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Compares a compiled model with the interpreter. The plain `check` is in braze/compiler.h.
+
 #include <string>
 #include <vector>
 
@@ -19,7 +21,7 @@ struct ThoroughReport {
   std::vector<AwkwardReport> awkward;
 };
 
-/// As `check`. If that passes at Precision::Exact, the same code then runs on awkward variations
+/// Runs `check`. If that passes at Precision::Exact, also runs the same code on awkward variations
 /// of the float `inputs`.
 ThoroughReport check_thoroughly(const Model& model, const NamedTensors& inputs,
                                 const CompileOptions& options);

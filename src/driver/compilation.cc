@@ -27,7 +27,8 @@ void check_ports(const Graph& graph) {
   }
 }
 
-/// A node whose row-major elements are those of `slot` in memory.
+/// A node whose value, in row-major order, is what `slot` holds in memory. Appends a cast or a
+/// transpose to `graph` if one is needed.
 NodeId as_stored(Graph& graph, const Slot& slot) {
   NodeId id = slot.node;
   if (graph[id].dtype != slot.dtype)
@@ -40,7 +41,7 @@ NodeId as_stored(Graph& graph, const Slot& slot) {
   return append(graph, std::move(turned));
 }
 
-/// The names in a list with commas, from the least capable target to the most.
+/// Splits a comma-separated list of targets, and sorts it from the least capable to the most.
 std::vector<std::string> ranked_targets(const std::string& list) {
   std::map<std::pair<int, std::string>, std::string> ranked;
   for (size_t begin = 0, end = 0; end < list.size(); begin = end + 1) {

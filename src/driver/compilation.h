@@ -9,7 +9,7 @@
 
 namespace braze {
 
-/// An artifact, and the stages of it that `check` looks into.
+/// One run of the compiler: the artifact, and the intermediate forms for `check` and `explain`.
 struct Compilation {
   enum class Goal : uint8_t {
     Artifact,
@@ -17,25 +17,26 @@ struct Compilation {
     ExposeEveryTensor,
     /// Stops before lowering.
     Schedules,
-    /// Stops before making the file, which is to hold other targets too.
+    /// Stops after linking, so that `bundle` can put several targets in one file.
     Module,
-    /// The artifact, with its schedules, its listings and the reasons for its launches.
+    /// Also keeps the schedules, the code listings, and fusion's reasons for separate launches.
     Explanation,
   };
 
-  /// For one target.
+  /// `options` must name a single target.
   Compilation(const Model& model, const CompileOptions& options, Goal goal);
 
-  /// For each of `targets`, which have the most preferred last, and is described by that one.
+  /// One artifact with code for each of `targets`, which have the most preferred last. The
+  /// artifact's op count and kernel list are those of the last target.
   static Artifact bundle(const Model& model, CompileOptions options,
                          const std::vector<std::string>& targets);
 
-  /// As the model states it, before any rewrite.
+  /// The graph as the model states it, before any rewrite.
   Graph source;
-  /// As the kernels compute it.
+  /// The graph after the rewrites, as the kernels compute it.
   Graph graph;
   Program program;
-  /// Only if the goal has them.
+  /// Goal::Schedules fills `schedules`, and Goal::Explanation fills `listings` too.
   ScheduleFile schedules;
   std::map<std::string, std::string> listings;
   LinkedModule linked;

@@ -32,8 +32,8 @@ void write_all(const FileDescriptor& file, std::span<const std::byte> bytes) {
   }
 }
 
-/// A name for a new file to have until it takes the place of the old. Signals wait meanwhile, so
-/// that Ctrl-C does not leave it behind.
+/// A temporary name for a new file, until it is renamed over the old one. Signals are blocked while
+/// the name exists, so that Ctrl-C does not leave the file behind.
 class TemporaryName {
  public:
   explicit TemporaryName(const fs::path& folder) {
@@ -53,11 +53,11 @@ class TemporaryName {
 
 void replace_file(const fs::path& path, std::span<const std::byte> bytes, mode_t mode) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  // A private file stays private.
+  // Give the group and others no more access than they had to the old file.
   struct stat old = {};
   if (stat(path.c_str(), &old) == 0) mode &= old.st_mode | 0600;
 
-  // A file with no name goes with its process, however that ends.
+  // Write to an unnamed file, which vanishes if the process dies.
   const FileDescriptor unnamed(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
   if (unnamed) write_all(unnamed, bytes);
 
@@ -66,7 +66,7 @@ void replace_file(const fs::path& path, std::span<const std::byte> bytes, mode_t
     require(linkat(AT_FDCWD, unnamed.path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) ==
             0);
   } else {
-    // NFS, for one, has no such files.
+    // Some file systems, such as NFS, have no O_TMPFILE.
     FileDescriptor named(open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
     write_all(named, bytes);
     require(named.close());

@@ -35,7 +35,7 @@ std::string kind_of(std::string_view node) {
 std::vector<std::string> kernel_labels(const Program& program) {
   std::vector<std::string> labels(program.kernels.size());
   for (const Launch& launch : std::views::reverse(program.launches)) {
-    // The last say most about a kernel, since the first are often only views of its operands.
+    // Keep the last nodes, since a launch's first nodes are often only views of its operands.
     std::vector<std::string> kinds;
     for (const std::string& node : std::views::reverse(launch.nodes)) {
       if (kinds.size() == kMostKinds) break;

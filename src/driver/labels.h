@@ -7,8 +7,8 @@
 
 namespace braze {
 
-/// For each kernel, the kinds of the model's nodes in its first launch, as "MatMul.Add.Relu". Only
-/// letters, digits, dots and underscores remain, so a label may be part of any symbol.
+/// A label for each kernel, such as "MatMul.Add.Relu", from the model's operators in its first
+/// launch. A label has only letters, digits, dots and underscores, so it can be part of a symbol.
 std::vector<std::string> kernel_labels(const Program& program);
 
 }  // namespace braze

@@ -20,7 +20,7 @@ void PassLog::dump(const std::string& name, const std::string& text) {
   if (text == last_text_) return;
   last_text_ = text;
   const std::string file =
-      fmt::format("{:03}_{}{}", files_++, subject_.empty() ? "" : subject_ + "_", name);
+      fmt::format("{:03}_{}{}", files_++, kernel_.empty() ? "" : kernel_ + "_", name);
   write_file_atomically(folder_ / file, std::as_bytes(std::span(text)));
 }
 

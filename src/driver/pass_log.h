@@ -14,14 +14,14 @@ namespace braze {
 /// pass that changed something, and the times.
 class PassLog {
  public:
-  /// With `kept`, the passes write notes and listings whether or not they are dumped, and the
-  /// listings go there too, by their file extensions.
+  /// If `kept` is given, passes write their notes and listings even without `BRAZE_DUMP`, and each
+  /// listing is stored in `kept` under its file extension.
   explicit PassLog(std::map<std::string, std::string>* kept = nullptr);
 
-  /// For a pass whose result is not IR.
+  /// Runs and times a pass whose result is not IR, so is neither dumped nor verified.
   template <typename Pass, typename... Args>
   auto time(const std::string& name, const Pass& pass, Args&&... args) {
-    const Timer timer{seconds_[name]};
+    const ScopedTimer timer{seconds_[name]};
     poll_interruption();
     return pass(std::forward<Args>(args)...);
   }
@@ -31,22 +31,22 @@ class PassLog {
     auto result = time(name, pass, std::forward<Args>(args)...);
     if (!folder_.empty()) dump(name + ".txt", to_string(result));
     if constexpr (requires { verify(result); }) {
-      const Timer timer{seconds_["verify"]};
+      const ScopedTimer timer{seconds_["verify"]};
       verify(result);
     }
     return result;
   }
 
-  /// Names the kernel that the next passes work on.
-  void set_subject(std::string kernel) { subject_ = std::move(kernel); }
+  /// Names the kernel that the next passes work on, for the names of their dump files.
+  void set_kernel(std::string kernel) { kernel_ = std::move(kernel); }
   /// Text that a pass may add to, or null if nothing is dumped or kept.
   std::string* notes(const std::string& name);
   ListingSink listings();
   void finish();
 
  private:
-  struct Timer {
-    ~Timer() {
+  struct ScopedTimer {
+    ~ScopedTimer() {
       total += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
     double& total;
@@ -57,7 +57,7 @@ class PassLog {
 
   std::map<std::string, std::string>* kept_;
   std::filesystem::path folder_;
-  std::string subject_;
+  std::string kernel_;
   std::string last_text_;
   int files_ = 0;
   std::map<std::string, std::string> notes_;

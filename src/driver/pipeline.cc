@@ -3,10 +3,10 @@
 #include "driver/pipeline.h"
 
 #include "codegen/codegen.h"
-#include "driver/advice.h"
 #include "driver/compilation.h"
 #include "driver/labels.h"
 #include "driver/progress.h"
+#include "driver/record_lookup.h"
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "fusion/fusion.h"
@@ -41,12 +41,12 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
   if (routine.matmul) routine.matmul->allows_tf32 = allow_tf32;
 
   for (const Variant& variant : variants) {
-    log.set_subject(kernel.name + variant.suffix);
+    log.set_kernel(kernel.name + variant.suffix);
     Function function = lower(kernel, variant, &variant == &variants.back(), target, log);
     if (never_holds(function.precondition.sizes)) continue;
     if (routine.variants.emplace_back(std::move(function)).precondition.always_holds()) break;
   }
-  log.set_subject("");
+  log.set_kernel("");
   if (routine.variants.empty() || !routine.variants.back().precondition.always_holds())
     refuse("the last variant of kernel {} has to serve every size", kernel.name);
   for (const Function& variant : routine.variants) {
@@ -101,7 +101,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   target.precision = options.precision;
   ScheduleFile edited(options.schedules);
   const std::optional<Records> records = Records::open_to_read(options.records);
-  const Advice advice(records, target);
+  const RecordLookup lookup(records, target);
   PassLog log(goal == Goal::Explanation ? &listings : nullptr);
   announce("simplifying");
   // Composites became primitives, and broadcasts explicit, as the model was built.
@@ -109,13 +109,13 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   graph = optimize(source, target, log);
   announce("fusing");
   program =
-      log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), advice.overrule());
+      log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), lookup.overrule());
   if (goal == Goal::ExposeEveryTensor) expose_temporaries();
 
   edited.fit(program.kernels, target);
   const auto schedule = [&](const Kernel& kernel) {
     const std::vector<Variant>* given = edited.find(kernel);
-    if (given == nullptr) return advice.variants(kernel, target);
+    if (given == nullptr) return lookup.variants(kernel, target);
     if (reachable(kernel, *given).size() < given->size())
       refuse("a variant of kernel {} comes after one that serves every size", kernel.name);
     return *given;

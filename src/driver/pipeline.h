@@ -1,6 +1,6 @@
 #pragma once
 
-// The two halves of the compiler, which the tuner also runs apart.
+// The compiler before and after fusion. The tuner calls these two halves separately.
 
 #include <functional>
 
@@ -9,13 +9,13 @@
 
 namespace braze {
 
-/// The graph as kernels are to compute it.
+/// Runs the graph rewrites that come before fusion.
 Graph optimize(Graph graph, const Target& target, PassLog& log);
 
 using Scheduler = std::function<std::vector<Variant>(const Kernel&)>;
 
-/// An artifact's code and weights for one target. Of `graph`, only the ports and the requirements
-/// count.
+/// Lowers, compiles and links `program` for one target. `graph` supplies only the ports and the
+/// requirements on sizes.
 LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
                           const Target& target, bool allow_tf32, PassLog& log);
 

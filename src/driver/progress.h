@@ -5,8 +5,8 @@
 
 namespace braze {
 
-/// While one lives, it hears what its own thread's compiles are doing, as "fusing". It is kept
-/// for the thread so that `compile`, which is public, need take no callback.
+/// While a listener exists, it is told what compiles on its own thread are doing, such as "fusing".
+/// It is thread-local so that the public `compile` needs no callback parameter.
 class ProgressListener {
  public:
   explicit ProgressListener(std::function<void(const std::string&)> hear);

@@ -11,7 +11,7 @@
 namespace braze::explain {
 namespace {
 
-/// The code of each function in an assembly listing, by its name up to any label.
+/// The code of each function in an assembly listing, keyed by its name without the ".label" suffix.
 std::map<std::string, std::string> split_assembly(const std::string& listing) {
   std::map<std::string, std::string> functions;
   std::string* current = nullptr;
@@ -20,7 +20,7 @@ std::map<std::string, std::string> split_assembly(const std::string& listing) {
     if (line.starts_with(".Lfunc_end")) current = nullptr;
     const size_t colon = line.find(':');
     if (current == nullptr && colon != std::string::npos && line[0] >= 'a' && line[0] <= 'z') {
-      // A kernel's body comes before its entry and its launcher, which are named after it.
+      // The first function of a name is the kernel's body. Its entry and launcher follow.
       const auto [entry, is_new] = functions.try_emplace(line.substr(0, line.find_first_of(".:")));
       if (is_new) current = &entry->second;
     }
@@ -85,20 +85,20 @@ std::string steps_of(const Schedule& schedule) {
   return text;
 }
 
-Port port_of(const Compilation& compilation, TensorId id) {
+TensorText describe_tensor(const Compilation& compilation, TensorId id) {
   const Slot& slot = compilation.program.tensors[id];
   const Slot& whole = slot.whole >= 0 ? compilation.program.tensors[slot.whole] : slot;
   const std::string type = fmt::format("{}{}", name_of(slot.dtype), to_string(slot.shape));
   const Graph& graph = compilation.graph;
   switch (whole.kind) {
     case Slot::Kind::Input:
-      return {Port::Kind::Input, graph.inputs[whole.port].name, type};
+      return {TensorText::Kind::Input, graph.inputs[whole.port].name, type};
     case Slot::Kind::Output:
-      return {Port::Kind::Output, graph.outputs[whole.port - graph.inputs.size()].name, type};
+      return {TensorText::Kind::Output, graph.outputs[whole.port - graph.inputs.size()].name, type};
     case Slot::Kind::Constant:
-      return {Port::Kind::Constant, "", type};
+      return {TensorText::Kind::Constant, "", type};
     default:
-      return {Port::Kind::Temporary, "", type};
+      return {TensorText::Kind::Temporary, "", type};
   }
 }
 
@@ -124,13 +124,13 @@ std::vector<KernelText> describe_kernels(const Compilation& compilation, const T
     for (const Variant& variant : *compilation.schedules.find(kernel)) {
       Nest nest = replay(kernel, variant.schedule);
       nest.name += variant.suffix;
-      // One that no sizes select has no code.
+      // A variant that no sizes can select was not compiled.
       if (!code.contains(nest.name)) continue;
       const Function loops = build_loops(nest);
       text.variants.push_back({nest.name, condition_of(loops.precondition),
                                steps_of(variant.schedule), to_string(loops), code.at(nest.name)});
     }
-    // On a GPU, all but the last also need sizes that 32-bit indices can hold.
+    // On a GPU, every variant but the last also needs sizes that 32-bit indices can hold.
     for (size_t i = 0; target.is_gpu() && i + 1 < text.variants.size(); ++i) {
       std::string& condition = text.variants[i].condition;
       condition += condition.empty() ? "indices fit in 32 bits" : " and indices fit in 32 bits";
@@ -161,7 +161,8 @@ std::vector<LaunchText> describe_launches(const Compilation& compilation) {
       }
       const Storage use = program.kernels[launch.kernel].buffers[i].storage;
       const bool writes = use == Storage::Output || use == Storage::Updated;
-      (writes ? text.writes : text.reads).push_back(port_of(compilation, launch.arguments[i]));
+      (writes ? text.writes : text.reads)
+          .push_back(describe_tensor(compilation, launch.arguments[i]));
       if (writes) last_writer[tensor] = position;
     }
   }

@@ -15,12 +15,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-void check_matches(const Run& run, const std::vector<size_t>& order) {
+void check_matches(const TimedRun& run, const std::vector<size_t>& order) {
   if (run.launches.size() != order.size())
     internal_error("a run made {} launches, not {}", run.launches.size(), order.size());
 }
 
-/// Nothing if this machine's CPU cannot run it.
+/// Returns nothing if this machine's CPU cannot run the artifact.
 std::optional<Executable> load_here(const Artifact& artifact, const Target& target) {
   if (target.is_gpu()) return std::nullopt;
   try {
@@ -49,7 +49,7 @@ Explainer::Explainer(const Model& model, const CompileOptions& options)
       target_(resolve_target(options.target)),
       compilation_(model, options, Compilation::Goal::Explanation) {}
 
-tuning::Sizes Explainer::sizes_of(const NamedTensors& inputs) const {
+tuning::SymbolValues Explainer::sizes_of(const NamedTensors& inputs) const {
   tuning::InputShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
   return tuning::sizes_from(compilation_.graph, shapes);
@@ -69,7 +69,7 @@ Explanation Explainer::describe() const {
 Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const {
   Explanation explanation = describe();
   const Program& program = compilation_.program;
-  const tuning::Sizes sizes = sizes_of(inputs);
+  const tuning::SymbolValues sizes = sizes_of(inputs);
   for (const Index& symbol : symbols_of(compilation_.graph))
     explanation.sizes[given_name(*as_atom(symbol))] = sizes.at(name_of(symbol));
   const std::vector<size_t> order = launches_of_a_run(program, sizes);
@@ -78,8 +78,8 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
   if (const auto executable = load_here(artifact(), target_)) {
     announce("timing");
     const size_t observed = runs_to_observe(inputs);
-    const std::vector<Run> runs = time_runs(*executable, inputs, seconds, observed);
-    for (const Run& run : std::span(runs).first(std::min(observed, runs.size()))) {
+    const std::vector<TimedRun> runs = time_runs(*executable, inputs, seconds, observed);
+    for (const TimedRun& run : std::span(runs).first(std::min(observed, runs.size()))) {
       check_matches(run, order);
       for (std::vector<double>& samples : times) samples.push_back(0);
       for (size_t i = 0; i < order.size(); ++i) times[order[i]].back() += run.launches[i].seconds();
@@ -102,15 +102,16 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
   return explanation;
 }
 
-std::string Explainer::trace(const NamedTensors& inputs, const std::vector<Run>& runs) const {
+std::string Explainer::trace(const NamedTensors& inputs, const std::vector<TimedRun>& runs) const {
   const Program& program = compilation_.program;
-  const tuning::Sizes sizes = sizes_of(inputs);
+  const tuning::SymbolValues sizes = sizes_of(inputs);
   const std::vector<size_t> order = launches_of_a_run(program, sizes);
   const std::vector<std::string> labels = kernel_labels(program);
 
   Json events = {
       {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", source_}}}}};
-  for (const Run& run : std::span(runs).first(std::min(runs_to_observe(inputs), runs.size()))) {
+  for (const TimedRun& run :
+       std::span(runs).first(std::min(runs_to_observe(inputs), runs.size()))) {
     check_matches(run, order);
     events.push_back(trace_event("run", run.whole, {{"sizes", tuning::describe(sizes)}}));
     for (size_t i = 0; i < order.size(); ++i) {

@@ -16,15 +16,16 @@ class Explainer {
 
   [[nodiscard]] const Artifact& artifact() const { return compilation_.artifact; }
   [[nodiscard]] Explanation describe() const;
-  /// With each launch's work on `inputs`, and its time if this machine's CPU can run it.
+  /// `describe`, plus each launch's work on `inputs`, and its time if this CPU can run the code.
   [[nodiscard]] Explanation measure(const NamedTensors& inputs, double seconds) const;
   /// The launches of `runs` on `inputs`, as a trace in the JSON format that Perfetto opens.
-  [[nodiscard]] std::string trace(const NamedTensors& inputs, const std::vector<Run>& runs) const;
-  /// How many runs are worth observing: enough for a median, and not too many launches in all.
+  [[nodiscard]] std::string trace(const NamedTensors& inputs,
+                                  const std::vector<TimedRun>& runs) const;
+  /// How many runs to record launch times for: up to 100, and fewer if each has many launches.
   [[nodiscard]] size_t runs_to_observe(const NamedTensors& inputs) const;
 
  private:
-  [[nodiscard]] tuning::Sizes sizes_of(const NamedTensors& inputs) const;
+  [[nodiscard]] tuning::SymbolValues sizes_of(const NamedTensors& inputs) const;
 
   std::string source_;
   Target target_;

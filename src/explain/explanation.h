@@ -1,6 +1,7 @@
 #pragma once
 
-// What the compiler made of a model, and why, as plain data. Any text may come from the model.
+// What the compiler made of a model, and why, as plain data. Any string may hold text from the
+// model, so escape it before showing it.
 
 #include <cstddef>
 #include <cstdint>
@@ -14,7 +15,7 @@ namespace braze::explain {
 /// One way to run a kernel. The first whose condition holds is taken.
 struct VariantText {
   std::string name;
-  /// Empty for the last.
+  /// Empty for the last variant, which serves every size.
   std::string condition;
   /// A step on each line.
   std::string schedule;
@@ -23,11 +24,11 @@ struct VariantText {
   std::string code;
 };
 
-/// Equal launches, such as those of a model's repeated layers, share one.
+/// A distinct kernel. Several launches may share it, as those of a model's repeated layers do.
 struct KernelText {
   /// As "reduce3". The letters are its kind: map, reduce, dot, attention, scan or scatter.
   std::string name;
-  /// Its loops' extents, as "[batch, seq] by [768]".
+  /// The extents of the outer loops and then the inner ones, as "[batch, seq] by [768]".
   std::string shape;
   /// A formula on each line.
   std::string definition;
@@ -35,7 +36,7 @@ struct KernelText {
 };
 
 /// A tensor that a launch reads or writes.
-struct Port {
+struct TensorText {
   enum class Kind : uint8_t { Input, Output, Constant, Temporary };
   Kind kind;
   /// The model's name for an input or an output, and otherwise empty.
@@ -44,19 +45,19 @@ struct Port {
   std::string type;
 };
 
-/// An earlier launch whose result this one reads.
+/// An earlier launch whose result a launch reads.
 struct Producer {
   size_t launch;
   /// Why the two are not one kernel.
   std::string reason;
 };
 
-/// Of a launch in one run, with all of its repeats.
+/// What one launch does in one run of the model, summed over its repeats.
 struct Work {
   double bytes = 0;
   /// Arithmetic on elements. A multiply-add is two.
   double operations = 0;
-  /// Nothing if it could not be timed, as on CUDA.
+  /// Empty if the launch could not be timed, as on CUDA.
   std::optional<double> seconds = {};
 };
 
@@ -64,22 +65,22 @@ struct LaunchText {
   size_t kernel;
   /// The model's nodes whose work it does, as "Softmax 'attn.probs'".
   std::vector<std::string> nodes;
-  std::vector<Port> reads;
-  std::vector<Port> writes;
-  /// What it reads and writes each time, in terms of the named dimensions.
+  std::vector<TensorText> reads;
+  std::vector<TensorText> writes;
+  /// The bytes that one execution reads and writes, as a formula in the named dimensions.
   std::string bytes;
-  /// How often a loop repeats it. Empty outside a loop.
+  /// How often a loop repeats the launch. Empty outside a loop.
   std::string repeats;
   std::vector<Producer> producers;
-  /// Only given inputs.
+  /// Present only if inputs were given.
   std::optional<Work> work = {};
 };
 
-/// What braze's own kernels reach on this machine.
+/// The limits of the roofline plot: the peak speeds of braze's own kernels on this machine.
 struct Roof {
-  /// A copy of more than the caches hold.
+  /// Measured by streaming a tensor that is larger than the caches.
   double bytes_per_second;
-  /// A large float32 matrix product.
+  /// Measured on a large float32 matrix product.
   double operations_per_second;
   int threads;
 };
@@ -94,7 +95,7 @@ struct Explanation {
   std::vector<LaunchText> launches;
   /// The size of each named dimension in the given inputs.
   std::map<std::string, int64_t> sizes = {};
-  /// Only if the launches were timed.
+  /// Present only if the launches were timed.
   std::optional<Roof> roof = {};
 };
 

@@ -16,11 +16,11 @@ constexpr std::string_view kPlaceholder = "{{explanation}}";
 
 }  // namespace
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Port::Kind, {{Port::Kind::Input, "input"},
-                                          {Port::Kind::Output, "output"},
-                                          {Port::Kind::Constant, "constant"},
-                                          {Port::Kind::Temporary, "temporary"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Port, kind, name, type)
+NLOHMANN_JSON_SERIALIZE_ENUM(TensorText::Kind, {{TensorText::Kind::Input, "input"},
+                                                {TensorText::Kind::Output, "output"},
+                                                {TensorText::Kind::Constant, "constant"},
+                                                {TensorText::Kind::Temporary, "temporary"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorText, kind, name, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Producer, launch, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VariantText, name, condition, schedule, loops, code)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelText, name, shape, definition, variants)
@@ -58,8 +58,8 @@ Json json_of(const Explanation& explanation) {
   return json;
 }
 
-/// Only "<" can end a script element or start a comment in one, and JSON has it only in strings.
-/// Bytes that are not UTF-8 become U+FFFD.
+/// `json` as text that is safe inside a script element. Only "<" can end the element or start a
+/// comment in it, so that character is escaped. Bytes that are not UTF-8 become U+FFFD.
 std::string script_text(const Json& json) {
   std::string text;
   for (char c : json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace)) {

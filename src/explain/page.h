@@ -6,7 +6,7 @@
 
 namespace braze::explain {
 
-/// One HTML file that needs nothing else. Its sources are in page/.
+/// The explanation as one self-contained HTML file. The page's sources are in page/.
 std::string html_page(const Explanation& explanation);
 
 }  // namespace braze::explain

@@ -23,10 +23,11 @@ std::string with_prefix(double amount) {
   return fmt::format("{:.3g} {}", amount, kPrefixes[power]);
 }
 
-std::string to_string(const Port& port) {
-  if (port.kind == Port::Kind::Constant) return "constant " + port.type;
-  return port.kind == Port::Kind::Temporary ? port.type
-                                            : fmt::format("'{}' {}", port.name, port.type);
+std::string to_string(const TensorText& tensor) {
+  if (tensor.kind == TensorText::Kind::Constant) return "constant " + tensor.type;
+  return tensor.kind == TensorText::Kind::Temporary
+             ? tensor.type
+             : fmt::format("'{}' {}", tensor.name, tensor.type);
 }
 
 class Writer {
@@ -59,7 +60,7 @@ class Writer {
   }
 
  private:
-  /// One on each line.
+  /// Prints each value on its own line, with `heading` beside the first.
   void add_field(std::string_view heading, const std::vector<std::string>& values) {
     for (const std::string& value : values) {
       text_ += fmt::format("  {:<9} {}\n", heading, visible(value));
@@ -67,10 +68,10 @@ class Writer {
     }
   }
 
-  void add_ports(std::string_view heading, const std::vector<Port>& ports) {
+  void add_tensors(std::string_view heading, const std::vector<TensorText>& tensors) {
     std::vector<std::string> lines;
-    lines.reserve(ports.size());
-    for (const Port& port : ports) lines.push_back(to_string(port));
+    lines.reserve(tensors.size());
+    for (const TensorText& tensor : tensors) lines.push_back(to_string(tensor));
     add_field(heading, lines);
   }
 
@@ -84,8 +85,8 @@ class Writer {
     if (!launch.repeats.empty()) add_field("repeats", {launch.repeats + " times"});
     if (first == position) {
       add_field("shape", {kernel.shape});
-      add_ports("reads", launch.reads);
-      add_ports("writes", launch.writes);
+      add_tensors("reads", launch.reads);
+      add_tensors("writes", launch.writes);
       for (const VariantText& variant : kernel.variants) add_schedule(variant, kernel);
     }
     add_field("bytes", {launch.bytes});

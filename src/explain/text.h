@@ -6,7 +6,7 @@
 
 namespace braze::explain {
 
-/// For a terminal, once its control characters are made visible.
+/// The explanation as plain text. Print it through `visible`, which escapes control characters.
 std::string to_string(const Explanation& explanation);
 
 }  // namespace braze::explain

@@ -14,7 +14,8 @@ namespace {
 using tuning::Clock;
 using tuning::seconds_since;
 
-/// A copy of an executable for the CPU, run below the C API, which shows no launches.
+/// A copy of a CPU executable that runs through the runtime's internals, because the C API cannot
+/// report each launch.
 class ObservedModel {
  public:
   explicit ObservedModel(std::span<const std::byte> bytes)
@@ -52,15 +53,15 @@ double best_seconds(const std::vector<int64_t>& shape, Formula formula) {
   Model model;
   model.output("y", formula(model, model.input("x", DType::F32, {shape.begin(), shape.end()})));
   const Executable executable = Executable::load(compile(model, {.records = ""}).bytes());
-  const std::vector<Run> runs = time_runs(executable, {{"x", zeros(shape)}}, 0.15);
-  return std::ranges::min(runs, {}, [](const Run& run) { return run.whole.seconds(); })
+  const std::vector<TimedRun> runs = time_runs(executable, {{"x", zeros(shape)}}, 0.15);
+  return std::ranges::min(runs, {}, [](const TimedRun& run) { return run.whole.seconds(); })
       .whole.seconds();
 }
 
 }  // namespace
 
-std::vector<Run> time_runs(const Executable& executable, const NamedTensors& inputs, double seconds,
-                           size_t observed) {
+std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors& inputs,
+                                double seconds, size_t observed) {
   const Executable::Outputs outputs = executable.run(inputs);
   const std::vector<braze_tensor> in = views_of(inputs);
   const std::vector<braze_tensor> out = views_of(outputs);
@@ -68,9 +69,9 @@ std::vector<Run> time_runs(const Executable& executable, const NamedTensors& inp
   const auto model = observed > 0 ? std::make_unique<ObservedModel>(executable.bytes()) : nullptr;
   if (model) model->run(in, out, nullptr);
 
-  std::vector<Run> runs;
+  std::vector<TimedRun> runs;
   for (const auto origin = Clock::now(); runs.size() < 5 || seconds_since(origin) < seconds;) {
-    Run run;
+    TimedRun run;
     const runtime::Observer record = [&](bool has_ended, int64_t tasks) {
       if (!has_ended) run.launches.push_back({.tasks = tasks});
       Span& span = run.launches.back();

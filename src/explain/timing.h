@@ -10,25 +10,26 @@
 
 namespace braze::explain {
 
-/// In seconds, from the start of the first run.
+/// An interval of time, in seconds from the start of the first run.
 struct Span {
   double start = 0;
   double end = 0;
-  /// Of a launch: how many pieces the threads could share.
+  /// For a launch, the number of tasks that the threads shared.
   int64_t tasks = 0;
 
   [[nodiscard]] double seconds() const { return end - start; }
 };
 
-struct Run {
+struct TimedRun {
   Span whole;
   std::vector<Span> launches;
 };
 
-/// At least five runs, for about `seconds`, into the same output buffers. The first `observed` of
-/// them list their launches on the CPU, which costs a little time.
-std::vector<Run> time_runs(const Executable& executable, const NamedTensors& inputs, double seconds,
-                           size_t observed = 0);
+/// Runs `executable` into the same output buffers for about `seconds`, and at least five times. The
+/// first `observed` runs also time each launch, which adds a little overhead and needs a CPU
+/// target.
+std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors& inputs,
+                                double seconds, size_t observed = 0);
 
 double median(std::vector<double> values);
 

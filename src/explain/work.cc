@@ -29,7 +29,7 @@ Index elements_visited(const Kernel& kernel, BufferId buffer) {
 
 }  // namespace
 
-Index bytes_moved(const Program& program, const Launch& launch, const tuning::Sizes* sizes) {
+Index bytes_moved(const Program& program, const Launch& launch, const tuning::SymbolValues* sizes) {
   const auto value_of = [&](const Index& e) {
     return sizes != nullptr ? static_cast<double>(tuning::value_at(e, *sizes)) : estimate(e);
   };
@@ -44,7 +44,7 @@ Index bytes_moved(const Program& program, const Launch& launch, const tuning::Si
   return bytes;
 }
 
-double count_operations(const Kernel& kernel, const tuning::Sizes& sizes) {
+double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes) {
   double operations = 0;
   for (const Stage& stage : kernel.stages) {
     const auto is_arithmetic = [](const Expr& e) {
@@ -52,7 +52,7 @@ double count_operations(const Kernel& kernel, const tuning::Sizes& sizes) {
     };
     double count = stage.combiner ? 1 : 0;
     count += static_cast<double>(std::ranges::count_if(subexpressions(stage.value), is_arithmetic));
-    // A product's operands are worked on as they are packed, and not for each multiplication.
+    // A product counts one multiply-add: ops on its operands run once, as they are packed.
     if (stage.is_contraction) count = 2;
     for (const Index& axis : stage.all_axes())
       count *= static_cast<double>(tuning::value_at(extent_of(axis), sizes));
@@ -66,7 +66,7 @@ const Repetition* repetition_of(const Program& program, size_t position) {
   return found != program.repetitions.end() && found->first <= position ? &*found : nullptr;
 }
 
-std::vector<size_t> launches_of_a_run(const Program& program, const tuning::Sizes& sizes) {
+std::vector<size_t> launches_of_a_run(const Program& program, const tuning::SymbolValues& sizes) {
   std::vector<size_t> order;
   for (size_t first = 0; first < program.launches.size();) {
     const Repetition* loop = repetition_of(program, first);

@@ -7,15 +7,15 @@
 
 namespace braze::explain {
 
-/// The bytes of its tensors that it touches, each counted once. Where it depends on sizes whether
-/// that is a whole tensor or a part, this takes what is less at `sizes`, or else at typical ones.
-Index bytes_moved(const Program& program, const Launch& launch, const tuning::Sizes* sizes);
+/// The bytes that `launch` touches. Each tensor counts as the smaller of its whole size and the
+/// elements visited. The two are compared at `sizes`, or at typical sizes if that is null.
+Index bytes_moved(const Program& program, const Launch& launch, const tuning::SymbolValues* sizes);
 
-double count_operations(const Kernel& kernel, const tuning::Sizes& sizes);
+double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes);
 
 /// The loop that the launch at `position` is in, or null.
 const Repetition* repetition_of(const Program& program, size_t position);
-/// The position of each launch that one run makes, in order.
-std::vector<size_t> launches_of_a_run(const Program& program, const tuning::Sizes& sizes);
+/// The launches that one run executes, as indices into `program.launches`, with loops unrolled.
+std::vector<size_t> launches_of_a_run(const Program& program, const tuning::SymbolValues& sizes);
 
 }  // namespace braze::explain

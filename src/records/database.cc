@@ -20,27 +20,30 @@ int bind(sqlite3_stmt* statement, int place, const Database::Parameter& paramete
 
 }  // namespace
 
-int64_t Database::Row::integer(int column) const {
+int64_t Database::ResultRow::integer(int column) const {
   return sqlite3_column_int64(statement_, column);
 }
 
-double Database::Row::real(int column) const { return sqlite3_column_double(statement_, column); }
+double Database::ResultRow::real(int column) const {
+  return sqlite3_column_double(statement_, column);
+}
 
-std::string Database::Row::text(int column) const {
+std::string Database::ResultRow::text(int column) const {
   const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement_, column));
   return text != nullptr ? text : "";
 }
 
 Database::Database(std::filesystem::path file, bool may_create)
     : file_(std::move(file)), handle_(nullptr, sqlite3_close) {
-  // SQLite gives names such as ":memory:" and "file:..." meanings of their own.
+  // An absolute path, because SQLite treats names such as ":memory:" and "file:..." specially.
   const std::filesystem::path absolute = std::filesystem::absolute(file_);
   std::error_code ignored;
   if (exists(absolute, ignored) && !is_regular_file(absolute, ignored))
     refuse("{}: tuning records must be a regular file", file_.native());
   if (may_create) create_directories(absolute.parent_path(), ignored);
   sqlite3* handle = nullptr;
-  // Even a reader may have to undo what a killed writer began. A protected file still opens.
+  // Even a reader asks for write access, as it may have to roll back a killed writer's transaction.
+  // SQLite still opens a write-protected file, for reading.
   const int status =
       sqlite3_open_v2(absolute.c_str(), &handle,
                       SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0), nullptr);
@@ -50,7 +53,7 @@ Database::Database(std::filesystem::path file, bool may_create)
 }
 
 void Database::run(const std::string& sql, const std::vector<Parameter>& parameters,
-                   const std::function<void(const Row&)>& visit) const {
+                   const std::function<void(const ResultRow&)>& visit) const {
   sqlite3_stmt* statement = nullptr;
   check(sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &statement, nullptr));
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
@@ -58,14 +61,8 @@ void Database::run(const std::string& sql, const std::vector<Parameter>& paramet
   for (int status = sqlite3_step(statement); status != SQLITE_DONE;
        status = sqlite3_step(statement)) {
     if (status != SQLITE_ROW) check(status);
-    if (visit) visit(Row(statement));
+    if (visit) visit(ResultRow(statement));
   }
-}
-
-int64_t Database::number(const std::string& sql) const {
-  int64_t result = 0;
-  run(sql, {}, [&](const Row& row) { result = row.integer(0); });
-  return result;
 }
 
 void Database::transact(const std::function<void()>& action) const {

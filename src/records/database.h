@@ -13,15 +13,15 @@ struct sqlite3_stmt;
 
 namespace braze {
 
-/// An SQLite file, for one thread at a time. It waits for other processes' locks, and every failure
-/// is an Error that names the file.
+/// An SQLite file. Not thread-safe. It waits for other processes' locks, and every failure is an
+/// Error that names the file.
 class Database {
  public:
   using Parameter = std::variant<int64_t, double, std::string>;
 
-  class Row {
+  class ResultRow {
    public:
-    explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+    explicit ResultRow(sqlite3_stmt* statement) : statement_(statement) {}
     [[nodiscard]] int64_t integer(int column) const;
     [[nodiscard]] double real(int column) const;
     [[nodiscard]] std::string text(int column) const;
@@ -34,10 +34,8 @@ class Database {
 
   /// Runs one statement, and calls `visit` on each row that it gives.
   void run(const std::string& sql, const std::vector<Parameter>& parameters = {},
-           const std::function<void(const Row&)>& visit = {}) const;
-  /// The number that a query gives.
-  [[nodiscard]] int64_t number(const std::string& sql) const;
-  /// All of `action`'s changes happen, or none do.
+           const std::function<void(const ResultRow&)>& visit = {}) const;
+  /// Runs `action` in a transaction, which is rolled back if `action` throws.
   void transact(const std::function<void()>& action) const;
 
   [[noreturn]] void refuse_as_damaged(std::string_view cause) const;

@@ -12,7 +12,7 @@
 namespace braze {
 namespace {
 
-/// A virtual machine may give a whole line of processors one name, so the numbers count too.
+/// Includes the family and model numbers, as a virtual machine may give many processors one name.
 std::string processor_model() {
   std::map<std::string, std::string> fields;
   std::ifstream file("/proc/cpuinfo");

@@ -55,12 +55,12 @@ std::string to_string(const Settings& settings) {
   return text;
 }
 
-Records::Records(const std::filesystem::path& file, Use use)
-    : database_(file, use == Use::Write), has_table_(check_format()) {
-  if (use == Use::Read) return;
+Records::Records(const std::filesystem::path& file, Mode mode)
+    : database_(file, mode == Mode::Write), has_table_(check_format()) {
+  if (mode == Mode::Read) return;
   check_integrity();
   database_.transact([&] {
-    // Another process may have just made it.
+    // Another process may have created the table since the check above.
     if (check_format()) return;
     database_.run(kTable);
     database_.run(fmt::format("PRAGMA application_id = {}", kApplication));
@@ -74,12 +74,12 @@ bool Records::check_format() const {
   database_.run(
       "SELECT (SELECT count(*) FROM sqlite_master), application_id, user_version "
       "FROM pragma_application_id, pragma_user_version",
-      {}, [&](const Database::Row& row) {
+      {}, [&](const Database::ResultRow& row) {
         std::tie(tables, application, format) =
             std::tuple(row.integer(0), row.integer(1), row.integer(2));
       });
   const std::string& name = database_.file().native();
-  // SQLite fills a last page that was cut short with zeros.
+  // SQLite would not notice a truncated last page: it pads the page with zeros.
   if (std::error_code error; file_size(database_.file(), error) % kSmallestPage != 0 && !error)
     database_.refuse_as_damaged("the file is cut short");
   if (tables == 0 && application == 0) return false;
@@ -91,7 +91,7 @@ bool Records::check_format() const {
 }
 
 void Records::check_integrity() const {
-  database_.run("PRAGMA quick_check(1)", {}, [&](const Database::Row& row) {
+  database_.run("PRAGMA quick_check(1)", {}, [&](const Database::ResultRow& row) {
     if (row.text(0) != "ok") database_.refuse_as_damaged("they fail SQLite's check");
   });
 }
@@ -112,23 +112,23 @@ std::optional<Records> Records::open_to_read(const std::optional<std::filesystem
   const std::filesystem::path file = locate(chosen);
   std::error_code ignored;
   if (file.empty() || (!chosen && !exists(file, ignored))) return std::nullopt;
-  return Records(file, Use::Read);
+  return Records(file, Mode::Read);
 }
 
 void Records::add(const Hardware& hardware, const std::string& structure,
                   const Trial& trial) const {
   database_.run(kInsert, {hardware.target, hardware.machine, hardware.threads, structure,
                           fmt::to_string(fmt::join(trial.bucket, " ")), trial.variant,
-                          to_string(trial.settings), static_cast<int64_t>(trial.verdict),
+                          to_string(trial.settings), static_cast<int64_t>(trial.result),
                           trial.default_seconds, trial.ratio, trial.note});
 }
 
 int64_t Records::merge(const Records& other) const {
   if (!other.has_table_) return 0;
   other.check_integrity();
-  // All is read first: the two may be one file.
+  // Read every row before writing any, since `other` may be this same file.
   std::vector<std::vector<Database::Parameter>> rows;
-  other.database_.run("SELECT * FROM trials", {}, [&](const Database::Row& r) {
+  other.database_.run("SELECT * FROM trials", {}, [&](const Database::ResultRow& r) {
     rows.push_back({r.text(0), r.text(1), r.integer(2), r.text(3), r.text(4), r.text(5), r.text(6),
                     r.integer(7), r.real(8), r.real(9), r.text(10)});
   });
@@ -146,11 +146,11 @@ std::vector<Trial> Records::trials(const Hardware& hardware, const std::string& 
       "WHERE target = ? AND machine = ? AND threads = ? AND structure = ? "
       "AND verdict BETWEEN 0 AND 3 AND ratio + 0 > 0 AND default_seconds >= 0",
       {hardware.target, hardware.machine, hardware.threads, structure},
-      [&](const Database::Row& row) {
+      [&](const Database::ResultRow& row) {
         const auto bucket = parse_bucket(row.text(0));
         const auto settings = parse_settings(row.text(2));
         if (!bucket || !settings) return;
-        found.push_back({*bucket, row.text(1), *settings, static_cast<Verdict>(row.integer(3)),
+        found.push_back({*bucket, row.text(1), *settings, static_cast<TrialResult>(row.integer(3)),
                          row.real(4), row.real(5), row.text(6)});
       });
   return found;
@@ -162,8 +162,9 @@ std::vector<Hardware> Records::hardware_with_gains(const std::string& target) co
   database_.run(
       "SELECT machine, threads FROM trials WHERE target = ? AND verdict = ? "
       "GROUP BY machine, threads ORDER BY count(*) DESC, machine, threads",
-      {target, static_cast<int64_t>(Verdict::Faster)},
-      [&](const Database::Row& row) { found.push_back({target, row.text(0), row.integer(1)}); });
+      {target, static_cast<int64_t>(TrialResult::Faster)}, [&](const Database::ResultRow& row) {
+        found.push_back({target, row.text(0), row.integer(1)});
+      });
   return found;
 }
 
@@ -171,8 +172,8 @@ std::string Records::revision() const {
   Digest digest;
   if (has_table_) {
     database_.run("SELECT * FROM trials WHERE verdict = ? OR settings = ?",
-                  {static_cast<int64_t>(Verdict::Faster), to_string(kOverruled)},
-                  [&](const Database::Row& row) {
+                  {static_cast<int64_t>(TrialResult::Faster), to_string(kOverruled)},
+                  [&](const Database::ResultRow& row) {
                     for (int column = 0; column < 10; ++column) digest.add(row.text(column));
                   });
   }

@@ -14,28 +14,28 @@
 
 namespace braze {
 
-/// The only setting of a choice in fusion.
+/// The settings of every trial of a choice in fusion: do the opposite of what the cost model says.
 inline const Settings kOverruled = {{"overrule", 1}};
 
-/// Later ones are more settled.
-enum class Verdict : uint8_t {
-  Failed,  ///< It crashed, took too long, or gave other values.
-  Timed,   ///< It has had one short look.
-  Even,    ///< A longer look found no gain above the noise.
+/// Stored by number in the `verdict` column. Of two results for one candidate, the higher is kept.
+enum class TrialResult : uint8_t {
+  Failed,  ///< The candidate was illegal, crashed, took too long, or gave other values.
+  Timed,   ///< The candidate has been timed briefly, and not confirmed.
+  NoGain,  ///< The longer, confirming measurement found no gain above the noise.
   Faster,
 };
 
-/// One setting of a subject's knobs, measured in turns with the default.
+/// A candidate, measured against the default: a setting of a kernel's knobs, or a choice in fusion.
 struct Trial {
   Bucket bucket;
-  /// The suffix of the variant that was set.
+  /// The suffix of the variant that `settings` apply to.
   std::string variant;
   Settings settings;
-  Verdict verdict = Verdict::Failed;
+  TrialResult result = TrialResult::Failed;
   double default_seconds = 0;
-  /// Its time over the default's.
+  /// The candidate's time divided by the default's.
   double ratio = 1;
-  /// Why it failed.
+  /// The cause, if the trial failed.
   std::string note = {};
 };
 
@@ -43,32 +43,34 @@ std::string to_string(const Settings& settings);
 
 class Records {
  public:
-  enum class Use : uint8_t { Read, Write };
+  enum class Mode : uint8_t { Read, Write };
 
-  /// To write makes the file if there is none. Throws Error, and changes nothing, if it is damaged,
-  /// newer than this release, or another program's.
-  Records(const std::filesystem::path& file, Use use);
+  /// Mode::Write creates the file if it is missing. Throws Error, and changes nothing, if the file
+  /// is damaged, newer than this release, or another program's.
+  Records(const std::filesystem::path& file, Mode mode);
 
-  /// The file that `chosen` names, or else the user's own. Empty if there is none.
+  /// `chosen` if it is given, or else the user's default file. An empty path means no records.
   static std::filesystem::path locate(const std::optional<std::filesystem::path>& chosen);
-  /// Nothing if the user's own file is meant and does not exist, or if `chosen` is empty.
+  /// Opens the file that `locate` gives. Returns nothing if that path is empty, or is the default
+  /// file and does not exist.
   static std::optional<Records> open_to_read(const std::optional<std::filesystem::path>& chosen);
 
-  /// Is on disk when this returns. Of two trials of one setting, the more settled stays.
+  /// The trial is on disk when this returns. It replaces an earlier trial of the same candidate
+  /// only if its TrialResult is higher.
   void add(const Hardware& hardware, const std::string& structure, const Trial& trial) const;
-  /// Adds all of `other`'s trials, or none. Returns how many it has.
+  /// Adds all of `other`'s trials in one transaction. Returns how many trials `other` has.
   int64_t merge(const Records& other) const;  // NOLINT(modernize-use-nodiscard)
 
-  /// Leaves out rows that make no sense.
+  /// The trials of one kernel or choice in fusion. Rows with malformed values are skipped.
   [[nodiscard]] std::vector<Trial> trials(const Hardware& hardware,
                                           const std::string& structure) const;
-  /// All that has found a gain for this target, with the most gains first.
+  /// Each Hardware that has a gain recorded for `target`, the one with the most gains first.
   [[nodiscard]] std::vector<Hardware> hardware_with_gains(const std::string& target) const;
-  /// Changes whenever something that could change a compile does.
+  /// A hash of the rows that can affect a compile, for use in cache keys.
   [[nodiscard]] std::string revision() const;
 
  private:
-  /// Whether the file has its table yet.
+  /// Returns whether the file has its table yet. Throws Error if it is not a file that we can read.
   [[nodiscard]] bool check_format() const;
   void check_integrity() const;
 

@@ -7,13 +7,13 @@
 
 namespace braze {
 
-/// A number that a sketch leaves open to tuning. Stored records name knobs and their values, so a
-/// name keeps its meaning.
+/// A number that a sketch leaves open to tuning. Stored records refer to knobs by name, so never
+/// change what a name means.
 struct Knob {
   std::string name;
-  /// What the machine model chooses.
+  /// The default value, which the sketch derives from the target and the kernel.
   int64_t usual;
-  /// In rising order.
+  /// The values that the tuner may try, in rising order.
   std::vector<int64_t> choices;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What tuning records are about. Stored records depend on how these are made: a change here leaves
-// them readable, but unused.
+// The keys that tuning records are stored under. If the way a key is computed changes, existing
+// records stay readable but no longer match anything.
 
 #include <string>
 #include <vector>
@@ -10,21 +10,20 @@
 
 namespace braze {
 
-/// A kernel or a choice in fusion, with the names and ranges of its symbols left out.
+/// Identifies a kernel or a choice in fusion, whatever the names and ranges of its symbols.
 struct TuningKey {
-  /// A hash of its ops, types, fixed sizes and strides.
+  /// A hash of the ops, types, fixed sizes and strides.
   std::string structure;
-  /// Those whose extents are symbolic.
+  /// The axes whose extents depend on symbols alone. A Bucket has an entry for each.
   Axes axes;
 };
 
-/// Builds a key.
 class TuningKeyBuilder {
  public:
   void add(std::string_view text) { digest_.add(text); }
   void add(int64_t number) { digest_.add(number); }
   void add_axes(const Axes& axes);
-  /// How `offset` moves along each of the axes so far.
+  /// Adds the stride of `offset` along each axis that has been added so far.
   void add_strides(const Index& offset);
 
   [[nodiscard]] TuningKey finish() const;
@@ -36,13 +35,14 @@ class TuningKeyBuilder {
 
 TuningKey tuning_key_of(const Kernel& kernel);
 
-/// For each of a key's axes, the least extent that is tuned together with it: 0, 4, 16, 64...
+/// A range of sizes that share one tuned schedule. For each of a key's axes, it holds the least
+/// extent of the range: 0, 4, 16, 64...
 using Bucket = std::vector<int64_t>;
 
 int64_t bucket_start(int64_t extent);
 /// The greatest extent of the bucket that has this `start`.
 int64_t bucket_end(int64_t start);
-/// Whether the ranges of the key's extents reach into `bucket`.
+/// Whether each of the key's axes can have an extent within `bucket`.
 bool may_fall_in(const TuningKey& key, const Bucket& bucket);
 
 }  // namespace braze

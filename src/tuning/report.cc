@@ -43,7 +43,8 @@ std::string table(std::span<const Finding> findings) {
                           visible(finding.failures.back()));
     total.trials += finding.trials;
     if (!finding.before || !finding.after) continue;
-    // The kernels' own lines are those of the better fusion.
+    // The kernels' lines already count the time of the better fusion, so a fusion's line adds only
+    // the time that it saved.
     const auto launches = static_cast<double>(finding.launches);
     const double replaced = finding.is_fusion ? *finding.after : 0;
     total.before = total.before.value_or(0) + (*finding.before - replaced) * launches;

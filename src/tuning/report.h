@@ -1,5 +1,7 @@
 #pragma once
 
+// What tuning found, as data and as the table that `braze tune` prints.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,21 +10,21 @@
 
 namespace braze::tuning {
 
-/// How one kernel, or one choice in fusion, stands at some sizes.
+/// The outcome for one kernel, or one choice in fusion, at one set of sizes.
 struct Finding {
   Hardware hardware;
   /// A kernel's name, or "fusion".
   std::string kernel;
   std::string sizes;
-  /// In one run of the model.
+  /// How often one run of the model launches the kernel.
   int64_t launches = 1;
-  /// The seconds of one launch. Nothing if the budget did not reach it.
+  /// Seconds for one launch, before and after tuning. Empty if the kernel was not measured.
   std::optional<double> before = {};
   std::optional<double> after = {};
-  /// Empty where the default stays.
+  /// The best knob settings, or empty if none beat the default.
   std::string settings = {};
   int64_t trials = 0;
-  /// Why, for each trial that failed.
+  /// The cause of each failed trial.
   std::vector<std::string> failures = {};
   bool is_fusion = false;
 };
@@ -33,7 +35,7 @@ struct Report {
   int64_t measured = 0;
 };
 
-/// A table for each hardware and sizes, with a total.
+/// One table for each combination of hardware and sizes, each with a total.
 std::string to_string(const Report& report);
 
 /// As "1.25 ms".

@@ -12,12 +12,13 @@ namespace {
 
 constexpr size_t kMostSamples = 8;
 constexpr size_t kMostPerSymbol = 4;
-/// For a symbol with no bound.
+/// These three choose the size of a symbol that has no upper bound.
 constexpr int64_t kUsualLength = 128;
 constexpr int64_t kMostRows = 512;
 constexpr double kUsualElements = 1 << 18;
 
-/// A leading axis is a batch of 1 beside other symbols. Alone, it makes its input a fair size.
+/// The size to tune an unbounded symbol at. An input's leading axis is taken for a batch: 1 if
+/// another of its axes is symbolic, and otherwise enough for about kUsualElements elements.
 int64_t usual_size(const Graph& graph, const Index& symbol) {
   for (const Port& input : graph.inputs) {
     const Shape& shape = graph[input.node].shape;
@@ -42,7 +43,7 @@ std::vector<int64_t> sizes_of(const Graph& graph, const Index& symbol) {
   return sizes;
 }
 
-const Requirement* unmet_requirement(const Graph& graph, const Sizes& sizes) {
+const Requirement* unmet_requirement(const Graph& graph, const SymbolValues& sizes) {
   const auto found = std::ranges::find_if(
       graph.requirements, [&](const Requirement& r) { return value_at(r.slack, sizes) < 0; });
   return found == graph.requirements.end() ? nullptr : &*found;
@@ -50,13 +51,13 @@ const Requirement* unmet_requirement(const Graph& graph, const Sizes& sizes) {
 
 }  // namespace
 
-int64_t value_at(const Index& e, const Sizes& sizes) {
+int64_t value_at(const Index& e, const SymbolValues& sizes) {
   return evaluate(
       e, [&](const Atom& leaf) { return leaf.kind == AtomKind::Symbol ? sizes.at(leaf.name) : 0; });
 }
 
-Sizes sizes_from(const Graph& graph, const InputShapes& shapes) {
-  Sizes sizes;
+SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes) {
+  SymbolValues sizes;
   for (const auto& [name, shape] : shapes) {
     const auto input = std::ranges::find(graph.inputs, name, &Port::name);
     if (input == graph.inputs.end()) refuse("the model has no input '{}'", name);
@@ -81,13 +82,13 @@ Sizes sizes_from(const Graph& graph, const InputShapes& shapes) {
   return sizes;
 }
 
-std::vector<Sizes> sample_sizes(const Graph& graph) {
+std::vector<SymbolValues> sample_sizes(const Graph& graph) {
   constexpr int kDraws = 1000;
   std::map<std::string, std::vector<int64_t>> choices;
   for (const Index& symbol : symbols_of(graph)) choices[name_of(symbol)] = sizes_of(graph, symbol);
   std::mt19937 random(1);
-  std::vector<Sizes> samples;
-  Sizes sizes;
+  std::vector<SymbolValues> samples;
+  SymbolValues sizes;
   for (int draw = 0; draw < kDraws && samples.size() < kMostSamples; ++draw) {
     for (const auto& [name, values] : choices) sizes[name] = values[random() % values.size()];
     if (std::ranges::count(samples, sizes) == 0 && !unmet_requirement(graph, sizes))
@@ -101,7 +102,7 @@ std::vector<Sizes> sample_sizes(const Graph& graph) {
   return samples;
 }
 
-std::string describe(const Sizes& sizes) {
+std::string describe(const SymbolValues& sizes) {
   std::string text;
   for (const auto& [name, size] : sizes)
     text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, size);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The sizes that a model is tuned at.
+// Concrete values for a model's symbolic sizes: where they come from, and how they are printed.
 
 #include <map>
 #include <string>
@@ -10,22 +10,23 @@
 
 namespace braze::tuning {
 
-/// A value for each symbol.
-using Sizes = std::map<std::string, int64_t>;
+/// The value of each symbol, by name.
+using SymbolValues = std::map<std::string, int64_t>;
 /// The shape of each input, or of enough of them to give every symbol.
 using InputShapes = std::map<std::string, std::vector<int64_t>>;
 
-/// Variables count as 0.
-int64_t value_at(const Index& e, const Sizes& sizes);
+/// Evaluates `e` at `sizes`, with every loop variable at 0.
+int64_t value_at(const Index& e, const SymbolValues& sizes);
 
-/// Throws Error unless `graph` can run on such inputs.
-Sizes sizes_from(const Graph& graph, const InputShapes& shapes);
+/// The values that inputs of these `shapes` give the symbols. Throws Error unless `graph` can run
+/// on such inputs.
+SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes);
 
-/// A few sizes that spread over the buckets of each bounded symbol. Throws Error if the graph
-/// accepts none of them.
-std::vector<Sizes> sample_sizes(const Graph& graph);
+/// A few combinations of sizes to tune at, spread over the buckets of each bounded symbol. Throws
+/// Error if `graph` accepts none of the combinations tried.
+std::vector<SymbolValues> sample_sizes(const Graph& graph);
 
 /// As "batch=1 seq=128".
-std::string describe(const Sizes& sizes);
+std::string describe(const SymbolValues& sizes);
 
 }  // namespace braze::tuning

@@ -12,17 +12,17 @@
 #include "frontend/passes/passes.h"
 #include "ir/diagnostics.h"
 #include "ir/interruption.h"
-#include "tuning/campaign.h"
 #include "tuning/clock.h"
+#include "tuning/tuning_run.h"
 
 namespace braze::tuning {
 namespace {
 
-/// Of the budget, at most.
+/// No new close call in fusion is measured after this share of the budget.
 constexpr double kFusionShare = 0.25;
-/// A worker that is lost so often in a row is given up.
+/// A worker that is lost this many times in a row is dropped.
 constexpr int kMostLosses = 3;
-/// For a worker to start, and to compile and run next to nothing.
+/// The time limit for a worker to start, and to compile and run a trivial model.
 constexpr double kGreetingSeconds = 120;
 constexpr std::chrono::milliseconds kHeartbeat(200);
 
@@ -53,23 +53,24 @@ std::filesystem::path records_file(const TuneOptions& options) {
   return file;
 }
 
-std::vector<Sizes> samples_of(const Graph& graph, const std::vector<InputShapes>& inputs) {
+std::vector<SymbolValues> samples_of(const Graph& graph, const std::vector<InputShapes>& inputs) {
   if (inputs.empty()) return sample_sizes(graph);
-  std::vector<Sizes> samples;
+  std::vector<SymbolValues> samples;
   for (const InputShapes& shapes : inputs) {
-    const Sizes sizes = sizes_from(graph, shapes);
+    const SymbolValues sizes = sizes_from(graph, shapes);
     if (std::ranges::count(samples, sizes) == 0) samples.push_back(sizes);
   }
   return samples;
 }
 
-class Tuner {
+/// Hands each worker assignments from the TuningRun for its hardware, until time or work runs out.
+class Dispatcher {
  public:
-  Tuner(const Model& model, const TuneOptions& options)
+  Dispatcher(const Model& model, const TuneOptions& options)
       : options_(options),
         source_(infer_shapes(Builder::of(model))),
         samples_(samples_of(source_, options.inputs)),
-        records_(records_file(options), Records::Use::Write) {}
+        records_(records_file(options), Records::Mode::Write) {}
 
   Report run(const std::vector<Worker>& workers) && {
     {
@@ -87,15 +88,15 @@ class Tuner {
       attempt([&] { watch(); });
     }
     if (failure_) std::rethrow_exception(failure_);
-    if (campaigns_.empty()) refuse("no tuning worker could start: {}", last_excuse_);
+    if (tuning_runs_.empty()) refuse("no tuning worker could start: {}", last_start_failure_);
     Report report{{}, measured_};
-    for (auto& [hardware, campaign] : campaigns_)
-      std::ranges::move(campaign.findings(), std::back_inserter(report.findings));
+    for (auto& [hardware, tuning_run] : tuning_runs_)
+      std::ranges::move(tuning_run.findings(), std::back_inserter(report.findings));
     return report;
   }
 
  private:
-  /// The first failure stops all work.
+  /// Runs `action`. The first exception on any thread stops all work, and `run` rethrows it.
   void attempt(const std::function<void()>& action) {
     try {
       action();
@@ -121,24 +122,26 @@ class Tuner {
       const auto greeting = ask(worker, {options_.target}, kGreetingSeconds);
       std::unique_lock lock(mutex_);
       if (!greeting || !greeting->failure.empty()) {
-        last_excuse_ = greeting ? greeting->failure : "it was lost";
+        last_start_failure_ = greeting ? greeting->failure : "it was lost";
         if (greeting || is_over()) return;
         continue;
       }
       Target target = greeting->target;
       target.precision = options_.precision;
-      Campaign& campaign = campaigns_
-                               .try_emplace(greeting->hardware, source_, samples_,
-                                            greeting->hardware, target, records_, options_.strategy)
-                               .first->second;
+      TuningRun& tuning_run =
+          tuning_runs_
+              .try_emplace(greeting->hardware, source_, samples_, greeting->hardware, target,
+                           records_, options_.strategy)
+              .first->second;
       while (true) {
-        const auto assignment = wait_for_work(campaign, lock);
+        const auto assignment = wait_for_work(tuning_run, lock);
         if (!assignment) return;
         lock.unlock();
         const auto began = Clock::now();
-        const auto answer = ask(worker, {options_.target, assignment->job}, options_.time_limit);
+        const auto answer =
+            ask(worker, {options_.target, assignment->request}, options_.time_limit);
         lock.lock();
-        campaign.finish(*assignment, answer, seconds_since(began));
+        tuning_run.finish(*assignment, answer, seconds_since(began));
         changed_.notify_all();
         if (!answer) break;
         ++measured_;
@@ -147,16 +150,18 @@ class Tuner {
     }
   }
 
-  /// Nothing once there will be no more.
-  std::optional<Assignment> wait_for_work(Campaign& campaign, std::unique_lock<std::mutex>& lock) {
+  /// Blocks until there is an assignment. Returns nothing once there will be no more.
+  std::optional<Assignment> wait_for_work(TuningRun& tuning_run,
+                                          std::unique_lock<std::mutex>& lock) {
     for (; !is_over(); changed_.wait_for(lock, kHeartbeat)) {
-      auto assignment = campaign.next(seconds_since(start_) < kFusionShare * options_.budget);
-      if (assignment || !campaign.is_waiting()) return assignment;
+      auto assignment = tuning_run.next(seconds_since(start_) < kFusionShare * options_.budget);
+      if (assignment || !tuning_run.is_waiting()) return assignment;
     }
     return std::nullopt;
   }
 
-  /// Stops waiting for a local worker once anything has failed, as Ctrl-C makes `watch` do.
+  /// Returns nothing if the worker was lost. The wait for a local worker ends early if another
+  /// thread fails, as `watch` does on Ctrl-C.
   std::optional<Answer> ask(const Worker& worker, const Question& question, double limit) {
     const InterruptionScope scope([&] {
       const std::scoped_lock lock(mutex_);
@@ -173,16 +178,16 @@ class Tuner {
   const TuneOptions& options_;
   const Clock::time_point start_ = Clock::now();
   const Graph source_;
-  const std::vector<Sizes> samples_;
+  const std::vector<SymbolValues> samples_;
 
-  /// Guards all that follows.
+  /// Guards the members below.
   std::mutex mutex_;
   std::condition_variable changed_;
   Records records_;
-  std::map<Hardware, Campaign> campaigns_;
+  std::map<Hardware, TuningRun> tuning_runs_;
   int64_t busy_ = 0;
   int64_t measured_ = 0;
-  std::string last_excuse_ = "there is none";
+  std::string last_start_failure_ = "there is none";
   std::exception_ptr failure_;
 };
 
@@ -195,7 +200,7 @@ Report tune(const Model& model, const TuneOptions& options, const std::vector<Wo
   }
   if (options.target.find(',') != std::string::npos)
     refuse("only one target can be tuned at a time, got '{}'", options.target);
-  return Tuner(model, options).run(workers);
+  return Dispatcher(model, options).run(workers);
 }
 
 }  // namespace braze::tuning

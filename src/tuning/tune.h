@@ -1,5 +1,7 @@
 #pragma once
 
+// The tuner's entry point. docs/tuning.md describes the search.
+
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -9,30 +11,30 @@
 #include "braze/model.h"
 #include "braze/precision.h"
 #include "tuning/report.h"
-#include "tuning/search.h"
+#include "tuning/search/search.h"
 #include "tuning/sizes.h"
-#include "tuning/worker.h"
+#include "tuning/workers/worker.h"
 
 namespace braze::tuning {
 
 struct TuneOptions {
   std::string target = "native";
   Precision precision = Precision::Exact;
-  /// As for `compile`, but it cannot be empty.
+  /// The file of records, chosen as in CompileOptions. An empty path is refused.
   std::optional<std::filesystem::path> records = {};
-  /// In seconds: no measurement starts after it.
+  /// Seconds after which no new measurement starts.
   double budget = 60;
-  /// In seconds, for one measurement with its compiles.
+  /// Seconds that one measurement may take, compiling included.
   double time_limit = 60;
-  /// With none, the dimensions' ranges are sampled.
+  /// The input shapes to tune for. If there are none, sizes are sampled from each symbol's range.
   std::vector<InputShapes> inputs = {};
   Strategy strategy = Strategy::Learn;
-  /// Draws a bar on standard error, if that is a terminal.
+  /// Whether to draw a progress bar, when standard error is a terminal.
   bool shows_progress = true;
 };
 
-/// Each worker is driven from a thread of its own, and each kind of hardware among them is tuned
-/// apart. Every measurement is in the records as soon as it is made.
+/// Tunes `model`, with one thread to drive each worker, and a separate search for each kind of
+/// hardware among the workers. Every measurement is stored in the records as soon as it ends.
 Report tune(const Model& model, const TuneOptions& options, const std::vector<Worker>& workers);
 
 }  // namespace braze::tuning

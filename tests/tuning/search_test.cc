@@ -1,10 +1,10 @@
-#include "tuning/search.h"
+#include "tuning/search/search.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "tuning/verdict.h"
+#include "tuning/measure/judge.h"
 
 namespace braze::tuning {
 namespace {
@@ -55,18 +55,18 @@ TEST(Search, OffersEachWorthwhilePointOnceAndThenEnds) {
   EXPECT_EQ(offered.size(), 7);
 }
 
-Verdict verdict_on(bool is_long_look, const std::vector<double>& ratios) {
+TrialResult result_of(bool is_confirmation, const std::vector<double>& ratios) {
   const Answer answer{.usual_seconds = std::vector<double>(ratios.size(), 1),
                       .candidate_seconds = ratios};
-  return judge({.usual = {}, .is_long_look = is_long_look}, {}, answer).verdict;
+  return judge({.usual = {}, .is_confirmation = is_confirmation}, {}, answer).result;
 }
 
-TEST(Verdict, NeedsALongLookAndAGainAboveTheNoise) {
-  EXPECT_EQ(verdict_on(true, {0.9, 0.92, 0.88, 0.9, 0.91}), Verdict::Faster);
-  EXPECT_EQ(verdict_on(false, {0.5, 0.5, 0.5, 0.5, 0.5}), Verdict::Timed);
-  EXPECT_EQ(verdict_on(true, {0.99, 0.99, 0.99, 0.99, 0.99}), Verdict::Even);
-  EXPECT_EQ(verdict_on(true, {0.7, 1.2, 0.8, 1.1, 0.9}), Verdict::Even);
-  EXPECT_EQ(judge({}, {}, {.failure = "it died"}).verdict, Verdict::Failed);
+TEST(TrialResult, NeedsAConfirmationAndAGainAboveTheNoise) {
+  EXPECT_EQ(result_of(true, {0.9, 0.92, 0.88, 0.9, 0.91}), TrialResult::Faster);
+  EXPECT_EQ(result_of(false, {0.5, 0.5, 0.5, 0.5, 0.5}), TrialResult::Timed);
+  EXPECT_EQ(result_of(true, {0.99, 0.99, 0.99, 0.99, 0.99}), TrialResult::NoGain);
+  EXPECT_EQ(result_of(true, {0.7, 1.2, 0.8, 1.1, 0.9}), TrialResult::NoGain);
+  EXPECT_EQ(judge({}, {}, {.failure = "it died"}).result, TrialResult::Failed);
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
-#include "tuning/space.h"
+#include "tuning/search/knob_space.h"
 
 #include <gmock/gmock.h>
 
 #include "braze/ops.h"
 #include "driver/compilation.h"
 #include "tunables/tuning_key.h"
-#include "tuning/contest.h"
-#include "tuning/excerpt.h"
+#include "tuning/measure/measurer.h"
+#include "tuning/measure/subprogram.h"
 
 namespace braze::tuning {
 namespace {
@@ -19,12 +19,12 @@ struct Fused {
         compilation(model, {.target = target_name, .records = ""}, Compilation::Goal::Schedules) {}
 
   [[nodiscard]] const Kernel& kernel() const { return compilation.program.kernels.at(0); }
-  [[nodiscard]] Space space(const Sizes& sizes) const {
+  [[nodiscard]] KnobSpace space(const SymbolValues& sizes) const {
     return {kernel(), designs_for(kernel(), target).back(), target, sizes, 2};
   }
-  [[nodiscard]] Program excerpt() const {
-    return excerpt_of(compilation.program, compilation.program.launches[0],
-                      symbols_of(compilation.graph));
+  [[nodiscard]] Program subprogram() const {
+    return subprogram_of(compilation.program, compilation.program.launches[0],
+                         symbols_of(compilation.graph));
   }
 
   Target target;
@@ -45,7 +45,7 @@ Model softmax_of(const Shape& shape) {
   return model;
 }
 
-TEST(Space, PrunesATileThatWouldSpill) {
+TEST(KnobSpace, PrunesATileThatWouldSpill) {
   const Fused fused(product_by_constant(480));
   const Settings spilling = {{"panel_vectors", 4}, {"tile_rows", 12}};
   EXPECT_FALSE(fused.space({}).admit(spilling, true));
@@ -53,20 +53,20 @@ TEST(Space, PrunesATileThatWouldSpill) {
   EXPECT_TRUE(fused.space({}).admit({{"panel_vectors", 4}}, true));
 }
 
-TEST(Space, PrunesWhatLeavesAThreadIdle) {
+TEST(KnobSpace, PrunesWhatLeavesAThreadIdle) {
   const Fused fused(softmax_of({"M", "N"}));
   EXPECT_FALSE(fused.space({{"M", 4}, {"N", 100'000}}).admit({{"rows", 4}}, true));
   EXPECT_TRUE(fused.space({{"M", 400}, {"N", 1000}}).admit({{"rows", 4}}, true));
 }
 
-TEST(Space, KeepsTheLayoutOfConstantsThatOtherSizesShare) {
+TEST(KnobSpace, KeepsTheLayoutOfConstantsThatOtherSizesShare) {
   EXPECT_FALSE(
       Fused(product_by_constant("M")).space({{"M", 480}}).admit({{"panel_vectors", 4}}, true));
 }
 
-TEST(Space, AdmitsAScheduleOnce) {
+TEST(KnobSpace, AdmitsAScheduleOnce) {
   const Fused fused(softmax_of({"M", 64}));
-  Space space = fused.space({{"M", 100}});
+  KnobSpace space = fused.space({{"M", 100}});
   EXPECT_FALSE(space.admit({}, true));
   EXPECT_TRUE(space.admit({{"rows", 2}}, true));
   EXPECT_FALSE(space.admit({{"rows", 2}}, true));
@@ -86,24 +86,25 @@ TEST(Messages, CarryAKernelWhole) {
   const Value table = model.input("table", DType::F16, {"$odd\xff", 8});
   const Value rows = take(table, model.input("ids", DType::I64, {Dim::named("\\n", {2, 99})}), 0);
   model.output("y", softmax(pad(rows, 0, 1, table.dim(0) / 3), 0));
-  const Program sent = Fused(model).excerpt();
-  const Question question = decode_question(encode(Question{"native", Job{.usual = sent}}));
-  EXPECT_EQ(to_string(question.job.value().usual.kernels.at(0)), to_string(sent.kernels[0]));
+  const Program sent = Fused(model).subprogram();
+  const Question question =
+      decode_question(encode(Question{"native", MeasureRequest{.usual = sent}}));
+  EXPECT_EQ(to_string(question.request.value().usual.kernels.at(0)), to_string(sent.kernels[0]));
 }
 
-TEST(Contest, RefusesACandidateThatGivesOtherValues) {
+TEST(Measurer, RefusesACandidateThatGivesOtherValues) {
   const auto scaled = [](double factor) {
     Model model;
     model.output("y", log(model.input("x", f32, {"N"})) * factor);
-    return Fused(model, "native").excerpt();
+    return Fused(model, "native").subprogram();
   };
-  Job job{.usual = scaled(2), .rival = scaled(2), .sizes = {{"N", 100}}};
-  const Contest contest(job, find_target("native"));
+  MeasureRequest request{.usual = scaled(2), .rival = scaled(2), .sizes = {{"N", 100}}};
+  const Measurer measurer(request, find_target("native"));
   Answer answer;
-  contest.hold(job, answer);
+  measurer.measure(request, answer);
   EXPECT_GE(answer.candidate_seconds.size(), 2);
-  job.rival = scaled(2.01);
-  EXPECT_THAT([&] { contest.hold(job, answer); },
+  request.rival = scaled(2.01);
+  EXPECT_THAT([&] { measurer.measure(request, answer); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("its values differ")));
 }
 

@@ -1,4 +1,4 @@
-// All that is known of the chosen launch and its kernel.
+// The detail panel, which describes the chosen launch and its kernel.
 
 function titled(title, id, ...content) {
   return html("section", { id }, html("h3", {}, title), content);
@@ -34,8 +34,8 @@ function factsOf({ kernel, bytes, repeats, work }, model) {
   return html("dl", { id: "facts" }, facts.filter(([, value]) => value).map(draw));
 }
 
-function tensorRows(verb, ports) {
-  return ports.map(({ kind, name, type }) => [
+function tensorRows(verb, tensors) {
+  return tensors.map(({ kind, name, type }) => [
     verb,
     html("span", { class: "note" }, kind),
     [name && html("b", {}, name, " "), type],
@@ -70,7 +70,8 @@ function variantsOf({ variants }, isCuda) {
     );
   };
   const tabs = variants.map((one) => html("button", { click: () => open(one) }, one.name));
-  // The usual one: a GPU's variants go from fast to general, and a CPU's from small to large sizes.
+  // Open the variant that usually runs: the first on a GPU, where they go from fast to general, and
+  // the last on a CPU, where they go from small sizes to large.
   open(variants.at(isCuda ? 0 : -1));
   return [html("div", { id: "variants", role: "group", "aria-label": "Variants" }, tabs), body];
 }

@@ -1,4 +1,4 @@
-// Builds the document. A string becomes a text node and never markup, whatever the model named.
+// Builds the DOM. Strings always become text nodes, so a model's names cannot inject markup.
 
 const byId = (id) => document.getElementById(id);
 
@@ -21,7 +21,8 @@ function fill(parent, ...children) {
   return parent;
 }
 
-// A function is a listener, "--name" is a CSS variable, and the rest are attributes.
+// Applies `settings` to `node`: a function becomes an event listener, a "--name" key a CSS
+// variable, and anything else an attribute.
 function configure(node, settings) {
   for (const [key, value] of Object.entries(settings)) {
     if (typeof value === "function") node.addEventListener(key, value);

@@ -2,12 +2,12 @@
 
 // Keeps the search linear in the number of launches.
 const LONGEST_LAYER = 1000;
-// Three equal projections side by side are not layers.
+// A fold must hide this many launches, so that three equal projections are not taken for layers.
 const FEWEST_HIDDEN = 3;
 
 const hiddenBy = (length, period) => (Math.floor(length / period) - 1) * period;
 
-// Every longest stretch in which each item equals the one `period` after it.
+// Every maximal stretch of `items` that repeats with some `period`, and is worth folding.
 function periodicStretches(items) {
   const stretches = [];
   for (let period = 1; period <= Math.min(LONGEST_LAYER, items.length / 2); period++) {
@@ -22,9 +22,9 @@ function periodicStretches(items) {
   return stretches;
 }
 
-// The fold that each launch is in, if any. A fold is `count` repeats of `period` launches from
-// `start`. Unless it is `open`, only the repeat numbered `shown` is drawn. Where stretches overlap,
-// the one that hides more goes first, and the other gets what is left.
+// For each launch, its fold or null. A fold is `count` repeats of `period` launches from `start`.
+// Unless it is `open`, only the repeat numbered `shown` is drawn. Where two stretches overlap, the
+// one that hides more launches is folded first, and the other gets the remainder.
 function findFolds(launches) {
   const stretches = periodicStretches(launches.map((launch) => launch.kernel));
   stretches.sort((a, b) => b.hidden - a.hidden || a.period - b.period);
@@ -46,7 +46,8 @@ function findFolds(launches) {
 
 const repeatOf = (fold, index) => Math.floor((index - fold.start) / fold.period);
 
-// The index of the launch that is drawn in the place of the one at `index`.
+// The index of the launch that is drawn for the one at `index`: itself, or, in a closed fold, its
+// counterpart in the shown repeat.
 function standIn(foldOf, index) {
   const fold = foldOf[index];
   if (!fold || fold.open) return index;

@@ -94,7 +94,7 @@ class Graph {
     }).observe(this.#canvas);
   }
 
-  // A closed fold turns to the repeat that holds `launch`.
+  // Marks `launch` and scrolls to it. A closed fold switches to the repeat that holds the launch.
   show(launch) {
     this.#chosen = launch;
     if (standIn(this.#foldOf, launch.index) !== launch.index) {
@@ -143,7 +143,7 @@ class Graph {
     this.#layout.edges.forEach(({ from, to }, index) => {
       const touches = from === chosenRow || to === chosenRow;
       this.#drawnEdges[index].classList.toggle("chosen", touches);
-      // Last, so that the others in its lane do not cover it.
+      // Draw these edges last, so that other edges in the same lane do not cover them.
       if (touches) this.#edgeLayer.append(this.#drawnEdges[index]);
     });
   }

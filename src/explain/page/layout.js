@@ -9,8 +9,8 @@ function appendTo(map, key, value) {
   map.get(key).push(value);
 }
 
-// The model's inputs or outputs, each with the drawn launches that use it. Those with the same
-// users, as the caches of folded layers, are one terminal.
+// A terminal is a box for the model's inputs or outputs. Ports that the same drawn launches use,
+// such as the caches of folded layers, share one terminal.
 function findTerminals(launches, foldOf, side, kind) {
   const byName = new Map();
   for (const launch of launches) {
@@ -53,7 +53,7 @@ function arrangeRows(launches, foldOf) {
   });
 }
 
-// Edges between rows. One that is `carried` leads from a repeat of a closed fold to a later one.
+// The edges between rows. A `carried` edge leads from one repeat of a closed fold to a later one.
 function connectRows(rows, launches, foldOf) {
   const rowOfDrawn = new Map(rows.map((row, place) => [row.launch?.index, place]));
   const rowOf = (index) => rowOfDrawn.get(standIn(foldOf, index));
@@ -81,7 +81,7 @@ function connectRows(rows, launches, foldOf) {
 }
 
 // Sets `lane` on the edges that need one, and returns how many lanes are used. Edges from one row
-// share a lane, and the shortest get the nearest, so that few cross.
+// share a lane. Shorter edges get nearer lanes, so that few cross.
 function assignLanes(edges, rowCount) {
   const bySource = new Map();
   for (const edge of edges) {

@@ -1,4 +1,4 @@
-// Draws each part of the page, and keeps them on the same launch.
+// Draws each part of the page, and keeps all parts showing the same chosen launch.
 
 function drawMasthead({ source, target, opCount, kernels, launches, sizes, seconds, roof }) {
   document.title = printable(`${source} · braze explain`);

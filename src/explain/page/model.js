@@ -1,8 +1,8 @@
-// Turns the explanation's indices into references, and adds what follows from them.
+// Replaces the explanation's indices with references, and derives colours, consumers and totals.
 
 const HUE_OF_KIND = { dot: 255, attention: 315, reduce: 55, map: 155, scan: 200, scatter: 10 };
 
-// Kernels of one kind are shades of one hue. Irrational steps keep the first few far apart.
+// Kernels of one kind get shades of one hue. Irrational steps keep the first few shades far apart.
 function colourOf(kind, ordinal) {
   const spread = (step) => ((0.5 + ordinal * step) % 1) - 0.5;
   const hue = HUE_OF_KIND[kind] ?? 100;
@@ -45,7 +45,7 @@ function splitNode(text) {
   return { op: op ?? text, name: quoted ?? numbered ?? "" };
 }
 
-// The path that all of `names` are under, as "/layer.0/attention/…", or else the names.
+// The path prefix that all `names` share, as "/layer.0/attention/…". With none, lists the names.
 function scopeOf(names) {
   if (names.length < 2) return names.join("");
   let length = names[0].length;

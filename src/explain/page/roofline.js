@@ -43,7 +43,7 @@ function drawRoof({ bytesPerSecond, operationsPerSecond }, x, y) {
   ];
 }
 
-// Returns a function that marks a kernel.
+// Returns a function that highlights a given kernel's point.
 function drawRoofline({ slowestFirst, roof, seconds }, select) {
   const points = slowestFirst
     .filter(({ work }) => work.operations > 0 && work.bytes > 0)

@@ -1,4 +1,4 @@
-// Finds launches by kernel or node. Enter goes to the next, and with Shift to the one before.
+// Finds launches by kernel or node name. Enter goes to the next match, Shift+Enter to the previous.
 
 function offerSearch(launches, select) {
   const field = byId("search");

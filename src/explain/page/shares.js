@@ -1,6 +1,6 @@
 // Each kernel's share of the time, the largest first.
 
-// Returns a function that marks a kernel.
+// Returns a function that highlights a given kernel's row.
 function drawShares({ slowestFirst, seconds }, select) {
   const list = byId("shares");
   const rows = slowestFirst.map(({ name, colour, launches, work }) =>

@@ -48,7 +48,7 @@ std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, cons
   const Index from = max(x.dim(chosen->axis), 1);
   for (Stretch& along : stretches) {
     const Index rounded = (x.dim(along.axis) * to * 2 + from) / (from * 2);
-    along = {along.axis, rounded, chosen->to, chosen->from, chosen->scale};
+    along = {along.axis, rounded, chosen->numerator, chosen->denominator, chosen->scale};
   }
   return stretches;
 }

@@ -1,4 +1,4 @@
-#include "tuning/verdict.h"
+#include "tuning/measure/judge.h"
 
 #include <algorithm>
 
@@ -12,16 +12,20 @@ double quantile(std::vector<double> values, double share) {
 
 }  // namespace
 
-Trial judge(const Job& job, const Bucket& bucket, const Answer& answer) {
-  Trial trial{
-      .bucket = bucket, .variant = job.variant, .settings = job.settings, .note = answer.failure};
+Trial judge(const MeasureRequest& request, const Bucket& bucket, const Answer& answer) {
+  Trial trial{.bucket = bucket,
+              .variant = request.variant,
+              .settings = request.settings,
+              .note = answer.failure};
   if (!answer.failure.empty()) return trial;
   std::vector<double> ratios = answer.candidate_seconds;
   for (size_t turn = 0; turn < ratios.size(); ++turn) ratios[turn] /= answer.usual_seconds[turn];
   trial.default_seconds = quantile(answer.usual_seconds, 0.5);
   trial.ratio = quantile(ratios, 0.5);
   const bool is_faster = trial.ratio <= 1 - kLeastGain && quantile(ratios, 0.8) < 1;
-  trial.verdict = !job.is_long_look ? Verdict::Timed : is_faster ? Verdict::Faster : Verdict::Even;
+  trial.result = !request.is_confirmation ? TrialResult::Timed
+                 : is_faster              ? TrialResult::Faster
+                                          : TrialResult::NoGain;
   return trial;
 }
 

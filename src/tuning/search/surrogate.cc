@@ -1,4 +1,4 @@
-#include "tuning/surrogate.h"
+#include "tuning/search/surrogate.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,9 @@
 namespace braze::tuning {
 namespace {
 
-/// The deviation of a short look's cost, and the least that knobs are taken to cause.
+/// The standard deviation of one measured cost.
 constexpr double kNoise = 0.02;
+/// The least standard deviation that costs are assumed to have across the grid.
 constexpr double kLeastSpread = 0.05;
 
 double inner_product(const std::vector<double>& a, const std::vector<double>& b) {
@@ -36,8 +37,8 @@ Surrogate::Surrogate(const std::vector<int>& lengths, const std::vector<Point>& 
   whitened_costs_ = whitened(centred);
 }
 
-/// Half of a cost is a sum of one effect for each knob, which few points teach. The rest is how
-/// knobs interact.
+/// The mean of two terms. The additive term models one independent effect for each knob, which a
+/// few points are enough to learn. The product term models how knobs interact.
 double Surrogate::correlation(const Point& a, const Point& b) const {
   double sum = 0;
   double product = 1;

@@ -1,24 +1,25 @@
-#include "tuning/space.h"
+#include "tuning/search/knob_space.h"
 
 #include <algorithm>
 
-#include "driver/advice.h"
+#include "driver/record_lookup.h"
 #include "lowering/passes.h"
 
 namespace braze::tuning {
 namespace {
 
-/// Less work than this stays on one thread anyway.
+/// A kernel of fewer cycles runs on one thread anyway, so idle threads do not count against it.
 constexpr int64_t kSharedCycles = 100'000;
+/// A candidate is pruned if it is estimated at more than this many times the default's cycles.
 constexpr int64_t kHopelessCycles = 3;
-/// Beside its sums, a tile holds operands.
+/// The vector registers that a tile needs for operands, in addition to its accumulators.
 constexpr int kOperandRegisters = 4;
 
 Digest digest_of(const Variant& variant) { return Digest().add(to_string(variant.schedule)); }
 
 }  // namespace
 
-Forecast forecast(const Nest& nest, const Sizes& sizes) {
+Forecast forecast(const Nest& nest, const SymbolValues& sizes) {
   const Function function = build_loops(nest);
   Forecast result{.applies = std::ranges::all_of(
                       function.precondition.sizes,
@@ -35,8 +36,8 @@ Forecast forecast(const Nest& nest, const Sizes& sizes) {
   return result;
 }
 
-Space::Space(const Kernel& kernel, Design design, const Target& target, Sizes sizes,
-             int64_t threads)
+KnobSpace::KnobSpace(const Kernel& kernel, Design design, const Target& target, SymbolValues sizes,
+                     int64_t threads)
     : kernel_(kernel),
       design_(std::move(design)),
       target_(target),
@@ -49,7 +50,7 @@ Space::Space(const Kernel& kernel, Design design, const Target& target, Sizes si
   find_knobs(usual);
 }
 
-void Space::find_knobs(const Variant& usual) {
+void KnobSpace::find_knobs(const Variant& usual) {
   const auto add = [&](Knob knob) {
     if (std::ranges::count(knobs_, knob.name, &Knob::name) > 0) return;
     if (std::ranges::count(knob.choices, knob.usual) == 0)
@@ -61,7 +62,7 @@ void Space::find_knobs(const Variant& usual) {
       const auto turned = draw({{knob.name, value}});
       if (!turned || schedules_.contains(digest_of(*turned))) continue;
       add(knob);
-      // One knob may bring another into play.
+      // Changing one knob may make the sketch ask for knobs that the default does not use.
       for (const Knob& other : turned->knobs) {
         if (std::ranges::count(usual.knobs, other.name, &Knob::name) == 0) add(other);
       }
@@ -69,14 +70,14 @@ void Space::find_knobs(const Variant& usual) {
   }
 }
 
-std::vector<int> Space::lengths() const {
+std::vector<int> KnobSpace::lengths() const {
   std::vector<int> result;
   result.reserve(knobs_.size());
   for (const Knob& knob : knobs_) result.push_back(static_cast<int>(knob.choices.size()));
   return result;
 }
 
-Settings Space::settings_at(const Point& point) const {
+Settings KnobSpace::settings_at(const Point& point) const {
   Settings settings;
   for (size_t i = 0; i < knobs_.size(); ++i) {
     const int64_t value = knobs_[i].choices[point[i]];
@@ -85,7 +86,7 @@ Settings Space::settings_at(const Point& point) const {
   return settings;
 }
 
-std::optional<Point> Space::point_of(const Settings& settings) const {
+std::optional<Point> KnobSpace::point_of(const Settings& settings) const {
   Point point;
   for (const auto& [name, usual, choices] : knobs_) {
     const auto found =
@@ -96,7 +97,7 @@ std::optional<Point> Space::point_of(const Settings& settings) const {
   return settings_at(point) == settings ? std::optional(point) : std::nullopt;
 }
 
-std::optional<Variant> Space::draw(const Settings& settings) const {
+std::optional<Variant> KnobSpace::draw(const Settings& settings) const {
   try {
     return design_.draw(settings);
   } catch (const Error&) {
@@ -104,7 +105,7 @@ std::optional<Variant> Space::draw(const Settings& settings) const {
   }
 }
 
-bool Space::admit(const Settings& settings, bool prunes) {
+bool KnobSpace::admit(const Settings& settings, bool prunes) {
   const auto variant = draw(settings);
   if (!variant || !schedules_.insert(digest_of(*variant)).second) return false;
   const Nest nest = replay(kernel_, variant->schedule);
@@ -113,7 +114,7 @@ bool Space::admit(const Settings& settings, bool prunes) {
   return candidate.applies && !(prunes && is_hopeless(candidate));
 }
 
-bool Space::is_hopeless(const Forecast& candidate) const {
+bool KnobSpace::is_hopeless(const Forecast& candidate) const {
   if (target_.is_gpu()) return false;
   const bool idles =
       usual_.cycles > kSharedCycles && candidate.tasks < std::min(usual_.tasks, threads_);

@@ -1,4 +1,4 @@
-#include "driver/advice.h"
+#include "driver/record_lookup.h"
 
 #include <algorithm>
 
@@ -10,7 +10,8 @@ namespace braze {
 
 namespace {
 
-/// Nothing if the sketch has changed since the trial, so that it no longer applies.
+/// The variant that `trial` measured. Returns nothing if the sketch has since changed, so that the
+/// trial's settings no longer give a usable schedule.
 std::optional<Variant> redraw(const Kernel& kernel, const Design& design, const Trial& trial,
                               const Target& target) {
   try {
@@ -27,37 +28,37 @@ std::optional<Variant> redraw(const Kernel& kernel, const Design& design, const 
 
 }  // namespace
 
-Advice::Advice(const std::optional<Records>& records, const Target& target) {
+RecordLookup::RecordLookup(const std::optional<Records>& records, const Target& target) {
   if (!records) return;
   const std::vector<Hardware> tuned = records->hardware_with_gains(target_key(target));
   if (tuned.empty()) return;
   const Hardware local = local_hardware(target, braze_get_num_threads());
   const bool is_tuned_here = std::ranges::count(tuned, local) > 0;
   if (is_tuned_here || local.target != "native")
-    *this = Advice(*records, is_tuned_here ? local : tuned.front());
+    *this = RecordLookup(*records, is_tuned_here ? local : tuned.front());
 }
 
-std::vector<Trial> Advice::trials(const TuningKey& subject) const {
-  std::vector<Trial> found = records_->trials(hardware_, subject.structure);
-  std::erase_if(found, [&](const Trial& trial) { return !may_fall_in(subject, trial.bucket); });
+std::vector<Trial> RecordLookup::trials(const TuningKey& key) const {
+  std::vector<Trial> found = records_->trials(hardware_, key.structure);
+  std::erase_if(found, [&](const Trial& trial) { return !may_fall_in(key, trial.bucket); });
   return found;
 }
 
-Overrule Advice::overrule() const {
+Overrule RecordLookup::overrule() const {
   if (records_ == nullptr) return {};
-  return [this](const TuningKey& subject) {
-    const std::vector<Trial> found = trials(subject);
+  return [this](const TuningKey& key) {
+    const std::vector<Trial> found = trials(key);
     return !found.empty() && std::ranges::all_of(found, [](const Trial& trial) {
-      return trial.verdict == Verdict::Faster;
+      return trial.result == TrialResult::Faster;
     });
   };
 }
 
-std::vector<Variant> Advice::variants(const Kernel& kernel, const Target& target) const {
-  TuningKey subject;
+std::vector<Variant> RecordLookup::variants(const Kernel& kernel, const Target& target) const {
+  TuningKey key;
   std::vector<Trial> gains;
-  if (records_ != nullptr) gains = trials(subject = tuning_key_of(kernel));
-  std::erase_if(gains, [](const Trial& trial) { return trial.verdict != Verdict::Faster; });
+  if (records_ != nullptr) gains = trials(key = tuning_key_of(kernel));
+  std::erase_if(gains, [](const Trial& trial) { return trial.result != TrialResult::Faster; });
   std::ranges::sort(gains, {},
                     [](const Trial& t) { return std::tie(t.bucket, t.ratio, t.settings); });
 
@@ -71,9 +72,9 @@ std::vector<Variant> Advice::variants(const Kernel& kernel, const Target& target
       served = &gain.bucket;
       Variant& variant = result.emplace_back(std::move(*tuned));
       variant.suffix += fmt::format("_tuned{}", result.size());
-      for (size_t i = subject.axes.size(); i-- > 0;) {
-        const When when{name_of(subject.axes[i]), gain.bucket[i], bucket_end(gain.bucket[i])};
-        variant.schedule.insert(variant.schedule.begin(), step_on(kernel, subject.axes[i], when));
+      for (size_t i = key.axes.size(); i-- > 0;) {
+        const When when{name_of(key.axes[i]), gain.bucket[i], bucket_end(gain.bucket[i])};
+        variant.schedule.insert(variant.schedule.begin(), step_on(kernel, key.axes[i], when));
       }
     }
     result.push_back(design.draw({}));

@@ -1,4 +1,4 @@
-#include "tuning/channel.h"
+#include "tuning/protocol/channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -14,10 +14,11 @@ namespace braze::tuning {
 namespace {
 
 constexpr uint64_t kLongestMessage = uint64_t{1} << 30;
-/// In seconds, between two looks for an interruption.
+/// The most seconds between two checks for an interruption.
 constexpr double kLongestWait = 0.25;
 
-/// Calls `move` with the bytes done so far, whenever the socket is ready, until all `size` are.
+/// Calls `move` whenever the socket is ready, until `size` bytes have moved. `move` takes the count
+/// so far, and returns what `send` or `recv` does.
 template <typename Move>
 bool transfer(pollfd socket, size_t size, double patience, Move move) {
   const auto start = Clock::now();

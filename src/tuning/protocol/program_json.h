@@ -8,10 +8,10 @@
 
 namespace braze {
 
-/// All but the elements of constants. The program has no loop.
+/// Leaves out the elements of constants. `program` must have no repetitions.
 nlohmann::json encode_program(const Program& program);
 Program decode_program(const nlohmann::json& json);
-/// `encode_program`, written out.
+/// The result of `encode_program`, as text.
 std::string program_text(const Program& program);
 
 }  // namespace braze

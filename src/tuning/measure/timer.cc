@@ -1,4 +1,4 @@
-#include "tuning/track.h"
+#include "tuning/measure/timer.h"
 
 #include <algorithm>
 #include <random>
@@ -15,13 +15,13 @@ constexpr int kLinesInPage = 64;
 
 }  // namespace
 
-Track::Track(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu)
+Timer::Timer(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu)
     : is_gpu_(is_gpu) {
   for (const auto& [name, tensor] : inputs) in_.push_back(place(name, tensor));
   for (const auto& [name, tensor] : outputs) out_.push_back(place(name, tensor));
 }
 
-braze_tensor Track::place(const std::string& name, const Tensor& tensor) {
+braze_tensor Timer::place(const std::string& name, const Tensor& tensor) {
   braze_tensor view = Executable::view(name, tensor);
   const std::span<const std::byte> bytes = tensor.bytes();
   if (!is_gpu_) {
@@ -41,9 +41,9 @@ braze_tensor Track::place(const std::string& name, const Tensor& tensor) {
   return view;
 }
 
-double Track::time(std::span<const Executable> executables, int64_t laps) const {
+double Timer::time(std::span<const Executable> executables, int64_t repeats) const {
   const auto start = Clock::now();
-  for (int64_t lap = 0; lap < laps; ++lap) {
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
     for (const Executable& executable : executables) {
       const braze_executable* handle = executable.handle();
       throw_if_failed(
@@ -53,7 +53,7 @@ double Track::time(std::span<const Executable> executables, int64_t laps) const 
     }
   }
   if (is_gpu_) throw_if_failed(braze_cuda_synchronize(executables.back().handle(), &kQueue));
-  return seconds_since(start) / static_cast<double>(laps * std::ssize(executables));
+  return seconds_since(start) / static_cast<double>(repeats * std::ssize(executables));
 }
 
 }  // namespace braze::tuning

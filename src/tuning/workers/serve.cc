@@ -1,3 +1,5 @@
+// The worker's side: the loop that answers the tuner's questions.
+
 #include <poll.h>
 #include <unistd.h>
 
@@ -7,9 +9,9 @@
 
 #include "braze/ops.h"
 #include "driver/compilation.h"
-#include "tuning/channel.h"
-#include "tuning/contest.h"
-#include "tuning/worker.h"
+#include "tuning/measure/measurer.h"
+#include "tuning/protocol/channel.h"
+#include "tuning/workers/worker.h"
 
 namespace braze::tuning {
 namespace {
@@ -22,7 +24,7 @@ void try_out(const std::string& target) {
       .run({{"x", Tensor(DType::F32, {1})}});
 }
 
-/// Keeps the last few contests, since tasks take turns.
+/// Answers questions. It caches the last few measurers, since requests alternate between kernels.
 class Server {
  public:
   Answer answer(std::string_view bytes) {
@@ -30,8 +32,8 @@ class Server {
     try {
       const Question question = decode_question(bytes);
       answer.target = resolve_target(question.target);
-      if (question.job) {
-        contest_for(question, answer.target).hold(*question.job, answer);
+      if (question.request) {
+        measurer_for(question, answer.target).measure(*question.request, answer);
       } else {
         try_out(question.target);
         answer.hardware = local_hardware(answer.target, braze_get_num_threads());
@@ -43,31 +45,31 @@ class Server {
   }
 
  private:
-  static constexpr size_t kMostContests = 4;
+  static constexpr size_t kMostMeasurers = 4;
 
-  const Contest& contest_for(Question question, const Target& target) {
-    Job& job = question.job.value();
-    job.settings = {};
-    job.is_long_look = false;
+  const Measurer& measurer_for(Question question, const Target& target) {
+    MeasureRequest& request = question.request.value();
+    request.settings = {};
+    request.is_confirmation = false;
     const std::string key = encode(question);
     const auto known =
-        std::ranges::find(contests_, key, [](auto& entry) -> auto& { return entry.first; });
-    if (known != contests_.end()) {
-      contests_.splice(contests_.begin(), contests_, known);
+        std::ranges::find(measurers_, key, [](auto& entry) -> auto& { return entry.first; });
+    if (known != measurers_.end()) {
+      measurers_.splice(measurers_.begin(), measurers_, known);
     } else {
-      if (contests_.size() == kMostContests) contests_.pop_back();
-      contests_.emplace_front(std::piecewise_construct, std::tie(key), std::tie(job, target));
+      if (measurers_.size() == kMostMeasurers) measurers_.pop_back();
+      measurers_.emplace_front(std::piecewise_construct, std::tie(key), std::tie(request, target));
     }
-    return contests_.front().second;
+    return measurers_.front().second;
   }
 
-  std::list<std::pair<std::string, Contest>> contests_;
+  std::list<std::pair<std::string, Measurer>> measurers_;
 };
 
 }  // namespace
 
 void serve() {
-  // Even a candidate that never ends must not outlive the tuner.
+  // Exit as soon as the tuner closes the socket, even if a candidate is stuck in an endless loop.
   std::thread([] {
     pollfd tuner = {STDIN_FILENO, 0, 0};
     while (poll(&tuner, 1, -1) < 0) {

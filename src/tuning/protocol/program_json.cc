@@ -1,4 +1,4 @@
-#include "tuning/program_json.h"
+#include "tuning/protocol/program_json.h"
 
 #include <nlohmann/json.hpp>
 
@@ -92,7 +92,7 @@ Index decode_atom(const Json& json) {
   return result;
 }
 
-/// A number, or else an offset and terms.
+/// A constant becomes a number, and any other index an offset with a list of terms.
 Json encode_index(const Index& e) {
   if (e.constant()) return Polynomial::offset(e);
   const auto encode_term = [](const Term& term) {
@@ -116,7 +116,7 @@ Index decode_index(const Json& json) {
 Json encode_indices(std::span<const Index> list) { return encode_each(list, encode_index); }
 std::vector<Index> decode_indices(const Json& list) { return decode_each(list, decode_index); }
 
-/// Its subexpressions, each after its operands, which it gives by position.
+/// A list of the subexpressions, operands first. Each gives its operands as list positions.
 Json encode_expr(const Expr& root) {
   ExprMap<size_t> places;
   return encode_each(subexpressions(root), [&](const Expr& e) {

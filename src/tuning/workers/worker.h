@@ -1,6 +1,7 @@
 #pragma once
 
-// Candidates run in processes of their own, so that a crash or a hang costs only one.
+// Workers measure candidates in separate processes, so that a crash or a hang loses one candidate
+// and not the whole run.
 
 #include <sys/types.h>
 
@@ -11,31 +12,32 @@
 
 namespace braze::tuning {
 
-/// Takes an encoded Question and a time limit, and gives the encoded Answer. Nothing means that the
-/// worker was lost, through no fault of the candidate; the next call may reach another machine.
+/// Takes an encoded Question and a time limit in seconds, and returns the encoded Answer. Returns
+/// nothing if the worker was lost through no fault of the candidate; the next call may then reach
+/// another machine.
 using Worker = std::function<std::optional<std::string>(const std::string&, double)>;
 
 /// The argument that makes the `braze` command a worker.
 constexpr const char* kWorkerCommand = "tuning-worker";
 
-/// Answers the questions that arrive on standard input, a socket, until it closes.
+/// A worker's main loop. Answers questions from standard input, which is a socket, until it closes.
 void serve();
 
 /// A worker on this machine. Its process starts when it is needed, and again after it has died.
 class WorkerProcess {
  public:
-  /// `command` runs `braze`. The process keeps to `cores`, unless there are none.
+  /// `command` runs `braze`. The process is pinned to `cores`, unless that list is empty.
   WorkerProcess(std::vector<std::string> command, std::vector<int> cores, int threads);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() { stop(); }
 
-  /// A crash or a timeout is an Answer too.
+  /// Returns the encoded Answer. A crash or a timeout becomes an Answer with a `failure`.
   std::string ask(const std::string& question, double time_limit);
 
  private:
   void start();
-  /// Returns its wait status.
+  /// Kills the process, and returns its wait status.
   int stop();
 
   std::vector<std::string> command_;
@@ -45,7 +47,7 @@ class WorkerProcess {
   int socket_ = -1;
 };
 
-/// As many as there are whole sets of cores for this process's thread count, or one for a GPU.
+/// One worker for each `braze_get_num_threads()` usable cores, and at least one. A GPU gets one.
 std::vector<Worker> local_workers(const std::vector<std::string>& command, bool is_gpu);
 
 }  // namespace braze::tuning

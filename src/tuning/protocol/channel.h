@@ -1,6 +1,6 @@
 #pragma once
 
-// Whole messages over a socket. These return false, or nothing, once the other end has gone.
+// Sends and receives length-prefixed messages over a socket.
 
 #include <optional>
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace braze::tuning {
 
-/// They also give up after `patience` seconds.
+/// These return false, or nothing, if the other end has closed or `patience` seconds run out.
 bool send_message(int socket, std::string_view message, double patience);
 std::optional<std::string> receive_message(int socket, double patience);
 

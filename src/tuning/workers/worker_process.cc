@@ -1,3 +1,5 @@
+// The tuner's side of a local worker: starting its process, asking it, and stopping it.
+
 #include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -12,15 +14,15 @@
 #include "braze/runtime.h"
 #include "ir/diagnostics.h"
 #include "runtime/host.h"
-#include "tuning/channel.h"
 #include "tuning/clock.h"
-#include "tuning/messages.h"
-#include "tuning/worker.h"
+#include "tuning/protocol/channel.h"
+#include "tuning/protocol/messages.h"
+#include "tuning/workers/worker.h"
 
 namespace braze::tuning {
 namespace {
 
-/// With a null at the end. They borrow from `words`.
+/// A null-terminated array, as for `argv`, that points into `words`.
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
@@ -63,7 +65,8 @@ void WorkerProcess::start() {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-  // In a group of its own, Ctrl-C does not pass for a candidate's crash.
+  // The worker gets its own process group, so that Ctrl-C does not kill it and get recorded as a
+  // candidate's crash.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
@@ -81,7 +84,8 @@ void WorkerProcess::start() {
   process_ = process;
   socket_ = ends[0];
 
-  // It starts no thread of ours before its first job.
+  // Pinning after the spawn is soon enough: the worker starts its thread pool only after its first
+  // question, and those threads inherit the affinity.
   cpu_set_t reserved;
   CPU_ZERO(&reserved);
   for (const int core : cores_) CPU_SET(core, &reserved);

@@ -1,13 +1,15 @@
 #pragma once
 
+// The model that predicts the cost of points that the search has not measured.
+
 #include <vector>
 
-#include "tuning/search.h"
+#include "tuning/search/search.h"
 
 namespace braze::tuning {
 
-/// A Gaussian process over a grid: what costs are to be expected, given those that were measured.
-/// It borrows `lengths` and `points`.
+/// A Gaussian process over a grid, fitted to the `costs` measured at `points`. Borrows `lengths`
+/// and `points`.
 class Surrogate {
  public:
   Surrogate(const std::vector<int>& lengths, const std::vector<Point>& points,
@@ -21,7 +23,7 @@ class Surrogate {
 
  private:
   [[nodiscard]] double correlation(const Point& a, const Point& b) const;
-  /// Multiplies `column` by the inverse of as many rows of the factor as it has elements.
+  /// Solves L x = `column`, where L is the first `column.size()` rows of `factor_`.
   [[nodiscard]] std::vector<double> whitened(std::vector<double> column) const;
 
   const std::vector<int>& lengths_;

@@ -1,9 +1,9 @@
-#include "tuning/messages.h"
+#include "tuning/protocol/messages.h"
 
 #include <nlohmann/json.hpp>
 
 #include "ir/diagnostics.h"
-#include "tuning/program_json.h"
+#include "tuning/protocol/program_json.h"
 
 namespace braze {
 
@@ -21,7 +21,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// As CBOR, whose strings may hold any bytes.
+/// Messages are CBOR, because names may hold bytes that JSON text cannot.
 std::string to_bytes(Json json) {
   json["release"] = BRAZE_VERSION;
   std::string bytes;
@@ -40,14 +40,14 @@ Json from_bytes(std::string_view bytes) {
 
 std::string encode(const Question& question) {
   Json json = {{"target", question.target}};
-  if (const auto& job = question.job) {
-    json["job"] = {{"usual", encode_program(job->usual)},
-                   {"rival", job->rival ? encode_program(*job->rival) : Json()},
-                   {"variant", job->variant},
-                   {"settings", job->settings},
-                   {"sizes", job->sizes},
-                   {"model_bytes", job->model_bytes},
-                   {"is_long_look", job->is_long_look}};
+  if (const auto& request = question.request) {
+    json["request"] = {{"usual", encode_program(request->usual)},
+                       {"rival", request->rival ? encode_program(*request->rival) : Json()},
+                       {"variant", request->variant},
+                       {"settings", request->settings},
+                       {"sizes", request->sizes},
+                       {"model_bytes", request->model_bytes},
+                       {"is_confirmation", request->is_confirmation}};
   }
   return to_bytes(std::move(json));
 }
@@ -57,16 +57,17 @@ std::string encode(const Answer& answer) { return to_bytes(answer); }
 Question decode_question(std::string_view bytes) {
   const Json json = from_bytes(bytes);
   Question question{json.at("target")};
-  if (!json.contains("job")) return question;
-  const Json& job = json.at("job");
-  const Json& rival = job.at("rival");
-  question.job = {.usual = decode_program(job.at("usual")),
-                  .rival = rival.is_null() ? std::nullopt : std::optional(decode_program(rival)),
-                  .variant = job.at("variant"),
-                  .settings = job.at("settings").get<Settings>(),
-                  .sizes = job.at("sizes").get<Sizes>(),
-                  .model_bytes = job.at("model_bytes"),
-                  .is_long_look = job.at("is_long_look")};
+  if (!json.contains("request")) return question;
+  const Json& request = json.at("request");
+  const Json& rival = request.at("rival");
+  question.request = {
+      .usual = decode_program(request.at("usual")),
+      .rival = rival.is_null() ? std::nullopt : std::optional(decode_program(rival)),
+      .variant = request.at("variant"),
+      .settings = request.at("settings").get<Settings>(),
+      .sizes = request.at("sizes").get<SymbolValues>(),
+      .model_bytes = request.at("model_bytes"),
+      .is_confirmation = request.at("is_confirmation")};
   return question;
 }
 

@@ -1,4 +1,4 @@
-#include "tuning/excerpt.h"
+#include "tuning/measure/subprogram.h"
 
 #include <algorithm>
 #include <map>
@@ -12,17 +12,18 @@
 namespace braze::tuning {
 namespace {
 
-struct Part {
+struct LaunchSubset {
   const Program& program;
   std::vector<const Launch*> launches;
 };
 
-/// Parts share a tensor that has the same number and holds the same node. Others are their own.
-using TensorKey = std::tuple<const Part*, TensorId, NodeId>;
+/// Identifies a tensor across subsets. Two subsets share a tensor if it has the same id and holds
+/// the same graph node. A tensor that holds no node is private to its subset.
+using TensorKey = std::tuple<const LaunchSubset*, TensorId, NodeId>;
 
-TensorKey key_of(const Part& part, TensorId id) {
-  const NodeId node = part.program.tensors[id].node;
-  return {node >= 0 ? nullptr : &part, id, node};
+TensorKey key_of(const LaunchSubset& subset, TensorId id) {
+  const NodeId node = subset.program.tensors[id].node;
+  return {node >= 0 ? nullptr : &subset, id, node};
 }
 
 void number_ports(std::vector<Slot>& tensors) {
@@ -34,28 +35,29 @@ void number_ports(std::vector<Slot>& tensors) {
   }
 }
 
-/// What every part writes is an output.
-std::vector<Program> excerpts_of(const std::vector<Part>& parts,
-                                 const std::vector<Index>& symbols) {
+/// One subprogram for each subset, all with the same tensors. A tensor that every subset writes is
+/// an output, and one that only some write is a temporary.
+std::vector<Program> subprograms_of(const std::vector<LaunchSubset>& subsets,
+                                    const std::vector<Index>& symbols) {
   std::vector<Slot> tensors;
   for (const Shape& shape : carrier_shapes(symbols))
     tensors.push_back({Slot::Kind::Input, DType::U8, shape});
   std::map<TensorKey, TensorId> places;
   std::map<TensorId, size_t> writers;
   std::vector<Program> programs;
-  for (const Part& part : parts) {
+  for (const LaunchSubset& subset : subsets) {
     Program& program = programs.emplace_back();
     std::map<int, int> kernels;
-    for (const Launch* original : part.launches) {
+    for (const Launch* original : subset.launches) {
       Launch& launch = program.launches.emplace_back(*original);
-      const Kernel& kernel = part.program.kernels[launch.kernel];
+      const Kernel& kernel = subset.program.kernels[launch.kernel];
       const auto [entry, is_new_kernel] = kernels.emplace(launch.kernel, kernels.size());
       if (is_new_kernel) program.kernels.push_back(kernel);
       launch.kernel = entry->second;
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         TensorId& id = launch.arguments[i];
-        const Slot& slot = part.program.tensors[id];
-        const auto [place, is_new] = places.emplace(key_of(part, id), tensors.size());
+        const Slot& slot = subset.program.tensors[id];
+        const auto [place, is_new] = places.emplace(key_of(subset, id), tensors.size());
         if (is_new) {
           tensors.push_back({slot.kind == Slot::Kind::Constant ? slot.kind : Slot::Kind::Input,
                              slot.dtype,
@@ -67,13 +69,13 @@ std::vector<Program> excerpts_of(const std::vector<Part>& parts,
     }
   }
   for (const auto& [id, count] : writers)
-    tensors[id].kind = count == parts.size() ? Slot::Kind::Output : Slot::Kind::Temporary;
+    tensors[id].kind = count == subsets.size() ? Slot::Kind::Output : Slot::Kind::Temporary;
   number_ports(tensors);
   for (Program& program : programs) program.tensors = tensors;
   return programs;
 }
 
-/// Each launch by what it computes, and on which of the graph's nodes.
+/// The launches, each keyed by its kernel's structure and the graph nodes of its arguments.
 std::multimap<std::string, const Launch*> signatures(const Program& program) {
   std::vector<std::string> structures;
   structures.reserve(program.kernels.size());
@@ -89,7 +91,7 @@ std::multimap<std::string, const Launch*> signatures(const Program& program) {
   return found;
 }
 
-Part only_in(const Program& program, const Program& other) {
+LaunchSubset only_in(const Program& program, const Program& other) {
   const auto others = signatures(other);
   std::set<const Launch*> launches;
   for (const auto& [signature, launch] : signatures(program)) {
@@ -100,20 +102,20 @@ Part only_in(const Program& program, const Program& other) {
 
 }  // namespace
 
-Program excerpt_of(const Program& program, const Launch& launch,
-                   const std::vector<Index>& symbols) {
-  return excerpts_of({{program, {&launch}}}, symbols)[0];
+Program subprogram_of(const Program& program, const Launch& launch,
+                      const std::vector<Index>& symbols) {
+  return subprograms_of({{program, {&launch}}}, symbols)[0];
 }
 
-std::pair<Program, Program> differences(const Program& a, const Program& b,
-                                        const std::vector<Index>& symbols) {
-  const std::vector<Program> both = excerpts_of({only_in(a, b), only_in(b, a)}, symbols);
+std::pair<Program, Program> differing_subprograms(const Program& a, const Program& b,
+                                                  const std::vector<Index>& symbols) {
+  const std::vector<Program> both = subprograms_of({only_in(a, b), only_in(b, a)}, symbols);
   return {both[0], both[1]};
 }
 
-Graph ports_of(const Program& excerpt) {
+Graph ports_of(const Program& subprogram) {
   Graph graph;
-  for (const Slot& slot : excerpt.tensors) {
+  for (const Slot& slot : subprogram.tensors) {
     if (slot.port < 0) continue;
     const NodeId node = append(graph, {.op = Op::Input, .dtype = slot.dtype, .shape = slot.shape});
     (slot.kind == Slot::Kind::Input ? graph.inputs : graph.outputs)

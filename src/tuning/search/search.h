@@ -1,6 +1,6 @@
 #pragma once
 
-// Choosing the next point of a grid to measure. It knows nothing of kernels.
+// Chooses the next point of a grid to measure. The search knows nothing of kernels.
 
 #include <functional>
 #include <optional>
@@ -14,25 +14,26 @@ namespace braze::tuning {
 using Point = std::vector<int>;
 
 enum class Strategy : uint8_t {
+  /// Follows a Surrogate that is fitted to the measurements so far.
   Learn,
-  /// The yardstick: uniform draws, with no learning and no cost model.
+  /// Uniform draws, with no surrogate and no cost model: the baseline to compare Learn with.
   Random,
 };
 
 class Search {
  public:
-  /// `lengths` are those of the grid's axes. Costs are relative to that of `start`.
+  /// `lengths` has the length of each axis of the grid. Costs are relative to the cost of `start`.
   Search(std::vector<int> lengths, const Point& start, Strategy strategy, uint32_t seed);
 
-  /// `ratio` is the point's cost over the start's. It replaces any earlier one.
+  /// `ratio` is the cost of `point` over the start's. It replaces any earlier ratio for `point`.
   void observe(const Point& point, double ratio);
 
-  /// The most promising point that was neither observed nor offered before, and that
-  /// `is_worthwhile`.
+  /// The most promising point that passes `is_worthwhile` and was neither observed nor offered
+  /// before. Returns nothing if no such point is found.
   std::optional<Point> next(const std::function<bool(const Point&)>& is_worthwhile);
 
  private:
-  /// Each of its positions is drawn anew with this `chance`.
+  /// `point`, with each coordinate redrawn at random with probability `chance`.
   Point scrambled(Point point, double chance);
   [[nodiscard]] std::vector<Point> neighbourhood();
 

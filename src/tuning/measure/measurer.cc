@@ -1,4 +1,4 @@
-#include "tuning/contest.h"
+#include "tuning/measure/measurer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,26 +9,28 @@
 #include "driver/pipeline.h"
 #include "ir/diagnostics.h"
 #include "tuning/clock.h"
-#include "tuning/excerpt.h"
-#include "tuning/track.h"
+#include "tuning/measure/subprogram.h"
+#include "tuning/measure/timer.h"
 
 namespace braze::tuning {
 namespace {
 
-/// More than a last cache gives a few cores.
+/// Enough bytes to overflow a few cores' share of the last-level cache.
 constexpr int64_t kColdBytes = 48 << 20;
 constexpr int64_t kMostCopies = 32;
 
-constexpr int kShortLookTurns = 7;
-constexpr int kLongLookTurns = 30;
-constexpr int kTurnsOnATrack = 6;
-/// A turn is the best of a few short samples, since an interruption spoils only some.
+constexpr int kScreeningTurns = 7;
+constexpr int kConfirmationTurns = 30;
+constexpr int kTurnsPerTimer = 6;
+/// A turn lasts kTurnSeconds and keeps its fastest sample. Samples are short, so that an
+/// interruption spoils only some of them.
 constexpr double kSampleSeconds = 200e-6;
 constexpr double kTurnSeconds = 2e-3;
-/// A candidate that takes this many times the default's time needs no more turns.
+/// Timing stops early if the candidate's best turn is this many times the default's worst.
 constexpr double kHopeless = 1.5;
 
-/// A result may differ by this many times what the last bits of the inputs do to it.
+/// A result may differ from the default's by this many times the change that comes from flipping
+/// the last bit of every float input.
 constexpr double kMostRoundings = 4;
 
 struct Filling {
@@ -36,12 +38,13 @@ struct Filling {
   int lowest_integer;
   int highest_integer;
 };
-/// Tried in order, until nothing is a bad logarithm, divisor or index.
+/// Ranges for random operands. They are tried in order until the default runs with finite results:
+/// no logarithm of a negative, no zero divisor, no index out of range.
 constexpr std::array<Filling, 3> kFillings = {{{-1, 0, 1}, {0.25, 1, 1}, {0.25, 0, 0}}};
 
 Tensor random_tensor(DType dtype, std::vector<int64_t> shape, const Filling& filling,
                      std::minstd_rand& random) {
-  // A prime, so that no row repeats another.
+  // The random values repeat with this period. It is prime, so that rows do not repeat each other.
   constexpr int64_t kPeriod = 65'521;
   Tensor tensor(dtype, std::move(shape));
   std::uniform_real_distribution real(filling.lowest_float, 1.0);
@@ -78,23 +81,23 @@ bool are_finite(const Executable::Outputs& outputs) {
 
 }  // namespace
 
-Contest::Contest(const Job& job, const Target& target)
-    : target_(target), tensors_(job.usual.tensors) {
+Measurer::Measurer(const MeasureRequest& request, const Target& target)
+    : target_(target), tensors_(request.usual.tensors) {
   std::minstd_rand random(1);
   for (const Filling& filling : kFillings) {
     int64_t constant_bytes = 0;
     for (Slot& slot : tensors_) {
       if (slot.kind != Slot::Kind::Constant && slot.kind != Slot::Kind::Input) continue;
       std::vector<int64_t> shape;
-      for (const Index& size : slot.shape) shape.push_back(value_at(size, job.sizes));
+      for (const Index& size : slot.shape) shape.push_back(value_at(size, request.sizes));
       Tensor& tensor = slot.port < 0 ? slot.constant : inputs_[std::to_string(slot.port)];
       tensor = random_tensor(slot.dtype, shape, filling, random);
       constant_bytes += std::ssize(slot.constant.bytes());
     }
-    copies_ = std::min(job.model_bytes, kColdBytes) / std::max<int64_t>(constant_bytes, 1);
-    // Small constants matter little, and could not fill a cache.
+    copies_ = std::min(request.model_bytes, kColdBytes) / std::max<int64_t>(constant_bytes, 1);
+    // If the constants are too small for copies to fill the cache, one copy will do.
     copies_ = copies_ > 4 * kMostCopies ? 1 : std::clamp<int64_t>(copies_, 1, kMostCopies);
-    usual_ = load(compile(job, false));
+    usual_ = load(compile(request, false));
     try {
       expected_ = usual_[0].run(inputs_);
       if (are_finite(expected_)) break;
@@ -104,16 +107,16 @@ Contest::Contest(const Job& job, const Target& target)
   }
 }
 
-Tensor Contest::compile(const Job& job, bool is_candidate) const {
-  Program program = is_candidate && job.rival ? *job.rival : job.usual;
+Tensor Measurer::compile(const MeasureRequest& request, bool is_candidate) const {
+  Program program = is_candidate && request.rival ? *request.rival : request.usual;
   program.tensors = tensors_;
   const auto schedule = [&](const Kernel& kernel) {
     const std::vector<Design> designs = designs_for(kernel, target_);
     std::vector<Variant> variants;
     for (const Design& design : designs) {
-      const bool is_set = !job.rival && design.suffix == job.variant;
-      if (!is_set && !job.rival && &design != &designs.back()) continue;
-      variants.push_back(design.draw(is_set && is_candidate ? job.settings : Settings()));
+      const bool is_set = !request.rival && design.suffix == request.variant;
+      if (!is_set && !request.rival && &design != &designs.back()) continue;
+      variants.push_back(design.draw(is_set && is_candidate ? request.settings : Settings()));
     }
     return variants;
   };
@@ -122,13 +125,13 @@ Tensor Contest::compile(const Job& job, bool is_candidate) const {
       {{build_module(ports_of(program), program, schedule, target_, false, log)}});
 }
 
-std::vector<Executable> Contest::load(const Tensor& artifact) const {
+std::vector<Executable> Measurer::load(const Tensor& artifact) const {
   std::vector<Executable> copies;
   while (std::ssize(copies) < copies_) copies.push_back(Executable::load(artifact.bytes()));
   return copies;
 }
 
-void Contest::check_values(const Executable& candidate) const {
+void Measurer::check_values(const Executable& candidate) const {
   double tolerance = 0;
   for (const Slot& slot : tensors_) tolerance = std::max(tolerance, tolerance_of(slot.dtype));
   const Executable::Outputs results = candidate.run(inputs_);
@@ -138,33 +141,36 @@ void Contest::check_values(const Executable& candidate) const {
     if (std::memcmp(got.bytes().data(), want.bytes().data(), got.bytes().size()) == 0) continue;
     const double error = relative_error(got, want);
     if (error <= (is_float(got.dtype()) ? tolerance : 0)) continue;
-    // Some results are all rounding, as a sum of deviations from the mean is.
+    // Some results are pure rounding error, such as a sum of deviations from the mean. Compare the
+    // error with the default's own sensitivity to rounding.
     const Tensor shaken = usual_[0].run(with_last_bits_flipped(inputs_))[i].second;
     if (!std::isfinite(error) || error > kMostRoundings * relative_error(shaken, want))
       refuse("its values differ from the default's by {:.1e}", error);
   }
 }
 
-void Contest::hold(const Job& job, Answer& answer) const {
-  const std::vector<Executable> candidate = load(compile(job, true));
+void Measurer::measure(const MeasureRequest& request, Answer& answer) const {
+  const std::vector<Executable> candidate = load(compile(request, true));
   check_values(candidate[0]);
 
-  Track track(inputs_, expected_, target_.is_gpu());
-  int64_t laps = 1;
+  Timer timer(inputs_, expected_, target_.is_gpu());
+  int64_t repeats = 1;
   const auto take_turn = [&](const std::vector<Executable>& executables) {
     double best = INFINITY;
     for (const auto start = Clock::now(); seconds_since(start) < kTurnSeconds || best == INFINITY;)
-      best = std::min(best, track.time(executables, laps));
+      best = std::min(best, timer.time(executables, repeats));
     return best;
   };
   std::ignore = take_turn(candidate);
-  laps = std::llround(std::ceil(kSampleSeconds / take_turn(usual_) / static_cast<double>(copies_)));
-  for (int turn = 0; turn < (job.is_long_look ? kLongLookTurns : kShortLookTurns); ++turn) {
-    if (job.is_long_look && turn > 0 && turn % kTurnsOnATrack == 0) {
-      track = Track(inputs_, expected_, target_.is_gpu());
+  repeats =
+      std::llround(std::ceil(kSampleSeconds / take_turn(usual_) / static_cast<double>(copies_)));
+  for (int turn = 0; turn < (request.is_confirmation ? kConfirmationTurns : kScreeningTurns);
+       ++turn) {
+    if (request.is_confirmation && turn > 0 && turn % kTurnsPerTimer == 0) {
+      timer = Timer(inputs_, expected_, target_.is_gpu());
       std::ignore = take_turn(usual_);
     }
-    // Neither always finds the caches as the other left them.
+    // Alternate which goes first, so that neither always inherits the other's cache contents.
     for (const bool is_candidate : {turn % 2 == 0, turn % 2 != 0}) {
       (is_candidate ? answer.candidate_seconds : answer.usual_seconds)
           .push_back(take_turn(is_candidate ? candidate : usual_));

@@ -1,18 +1,18 @@
-#include "tuning/search.h"
+#include "tuning/search/search.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
 
-#include "tuning/surrogate.h"
+#include "tuning/search/surrogate.h"
 
 namespace braze::tuning {
 namespace {
 
-/// How much worse than this a point is says nothing about where good ones are.
+/// Ratios are clamped to this: how bad a bad point is says nothing about where the good ones are.
 constexpr double kWorstRatio = 1.4;
-/// How many deviations below its mean a point is hoped to be.
+/// Points are ranked by their predicted mean less this many standard deviations.
 constexpr double kOptimism = 1;
 constexpr size_t kLeaders = 3;
 constexpr int kJumps = 32;
@@ -43,7 +43,8 @@ Point Search::scrambled(Point point, double chance) {
   return point;
 }
 
-/// Every turn of one knob from the best few points, and some longer jumps from them.
+/// The candidates: every point that differs from one of the best few in a single knob, and some
+/// random jumps that change several knobs.
 std::vector<Point> Search::neighbourhood() {
   std::vector<size_t> leaders(points_.size());
   std::iota(leaders.begin(), leaders.end(), 0);
@@ -55,7 +56,8 @@ std::vector<Point> Search::neighbourhood() {
       for (int position = 0; position < lengths_[axis]; ++position)
         found.emplace_back(points_[leader])[axis] = position;
     }
-    // Until each knob has been felt, a jump would confound them.
+    // Jumps wait until there are more measurements than knobs. Before that, the surrogate could not
+    // tell which of the changed knobs had the effect.
     for (int jump = 0; jump < kJumps && points_.size() > lengths_.size(); ++jump)
       found.push_back(scrambled(points_[leader], 0.4));
   }
