@@ -44,7 +44,7 @@ def export(file: Path, source: str = REPOSITORY) -> None:
     layers, heads, width = model.config.n_layer, model.config.n_head, model.config.n_embd
     slots = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
 
-    # Sizes above 1 and some padding, so that the trace takes no short cut.
+    # Use sizes above 1 and some padding, so that the trace records the general case.
     batch, past, seq = 2, 5, 3
     mask = torch.ones(batch, past + seq, dtype=torch.int64)
     mask[0, 0] = 0

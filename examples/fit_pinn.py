@@ -20,16 +20,16 @@ def solution(weights: list[Value], x: Value, y: Value) -> Value:
     hidden = 4 * ops.stack([x, y], axis=1) - 2
     for matrix, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
         hidden = ops.tanh(hidden @ matrix + bias)
-    # The first factors make it 0 on the boundary, whatever the weights.
+    # The leading factors make the solution 0 on the boundary, whatever the weights.
     return 16 * x * (1 - x) * y * (1 - y) * (hidden @ weights[-2] + weights[-1])[:, 0]
 
 
 def second_derivative(u: Value, x: Value) -> Value:
-    """Each element of `u` depends on its own point alone, so a seed of ones finds every slope."""
+    """Each element of `u` depends only on its own point, so a seed of 1 gives all derivatives."""
     return braze.grad(braze.grad(u, x, seed=1), x, seed=1)
 
 
-# The state takes its types from the first call.
+# The weights and Adam's state have no declared types, so they take those of the first call.
 @braze.trace(x="float32[points]", y="float32[points]", rate="float32[]")
 def step(
     weights: list[Value], means: list[Value], squares: list[Value], x: Value, y: Value, rate: Value
@@ -38,7 +38,7 @@ def step(
     source = -5 * np.pi**2 * ops.sin(np.pi * x) * ops.sin(2 * np.pi * y)
     loss = ((second_derivative(u, x) + second_derivative(u, y) - source) ** 2).mean()
 
-    # Adam, without its correction of the first steps.
+    # Adam, without bias correction.
     gradients = braze.grad(loss, weights)
     means = [0.9 * mean + 0.1 * g for mean, g in zip(means, gradients, strict=True)]
     squares = [0.99 * square + 0.01 * g**2 for square, g in zip(squares, gradients, strict=True)]

@@ -24,7 +24,7 @@ REPOSITORY = "openai-community/gpt2"
 
 
 def generate(executable: braze.Executable, prompt: list[int]) -> Iterator[int]:
-    # Each is [batch, heads, past, head size].
+    # Each cached tensor is [batch, heads, past, head size].
     cache = {
         spec.name: np.empty((1, int(spec.shape[1]), 0, int(spec.shape[3])), np.float32)
         for spec in executable.inputs

@@ -17,7 +17,7 @@ int main() try {
   const Artifact artifact = compile(model);
   std::printf("ops: %d, kernels: %zu\n", artifact.op_count(), artifact.kernels().size());
 
-  // `save(artifact, path)` would keep it for another process.
+  // `save(artifact, path)` would keep the artifact for another process.
   const Executable executable = Executable::load(artifact.bytes());
   for (const int columns : {2, 1001}) {
     Tensor ramp(DType::F32, {3, columns});

@@ -21,18 +21,18 @@ struct CompileOptions {
   /// On CUDA, lets float32 matrix products round their operands to 11 bits, for speed.
   bool allow_tf32 = false;
   /// The file of tuning records. By default it is the user's own, if that exists. An empty path
-  /// asks for none.
+  /// means no records.
   std::optional<std::filesystem::path> records = std::nullopt;
-  /// What `schedules_of` gave, after any edits. A kernel that it leaves out is scheduled as usual.
+  /// Text from `schedules_of`, after any edits. A kernel that the text omits is scheduled as usual.
   std::string schedules = {};
   Precision precision = Precision::Exact;
 };
 
 /// One kernel launch.
 struct KernelSummary {
-  /// The generated function. Launches of identical kernels share one.
+  /// The name of the generated function. Launches of identical kernels share one function.
   std::string name;
-  /// The model's nodes whose work it does.
+  /// The model's nodes that this launch computes.
   std::vector<std::string> nodes;
 };
 
@@ -40,9 +40,9 @@ struct KernelSummary {
 class Artifact {
  public:
   [[nodiscard]] std::span<const std::byte> bytes() const { return file_.bytes(); }
-  /// Primitive operations left after simplification.
+  /// The number of primitive operations left after simplification.
   [[nodiscard]] int op_count() const { return op_count_; }
-  /// In launch order.
+  /// One entry for each launch, in order.
   [[nodiscard]] const std::vector<KernelSummary>& kernels() const { return kernels_; }
 
  private:
@@ -55,24 +55,26 @@ class Artifact {
 /// Safe to call from several threads. With `BRAZE_DUMP` set, writes every stage's IR there.
 Artifact compile(const Model& model, const CompileOptions& options = {});
 
-/// The schedule of each kernel that `compile` would make, as text to edit. For one target.
+/// The schedule of each kernel that `compile` would make, as text to edit. `options` must name a
+/// single target.
 std::string schedules_of(const Model& model, const CompileOptions& options = {});
 
-/// Writes the file in one step: after a failure, whatever was at `path` is still whole.
+/// Writes the file atomically: after a failure, any earlier file at `path` is unchanged.
 void save(const Artifact& artifact, const std::filesystem::path& path);
 
 /// How one compiled tensor compares with the reference interpreter's.
 struct Comparison {
   /// An output's name, or the node that a kernel stores.
   std::string name;
-  /// The largest difference, over the largest finite reference value.
+  /// The largest absolute difference, divided by the largest finite magnitude in the reference.
   double error = 0;
   double tolerance = 0;
 };
 
 struct CheckReport {
   std::vector<Comparison> outputs;
-  /// Set when an output is out of tolerance: the first kernel whose result is, and that result.
+  /// Set when an output is out of tolerance: the first kernel with a result that is out of
+  /// tolerance, and that result's comparison.
   std::optional<std::pair<KernelSummary, Comparison>> first_difference;
 };
 

@@ -22,7 +22,7 @@ class Dim {
   Dim(int64_t value = 0) : constant_(value) {}
   Dim(int value) : constant_(value) {}
   Dim(const char* name) : Dim(named(name)) {}
-  /// A range of one size gives that number.
+  /// A named dimension. If `range` holds only one size, the result is that constant.
   static Dim named(const std::string& name, DimRange range = {});
 
   /// The value, if it is known at compile time.

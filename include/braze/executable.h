@@ -1,5 +1,7 @@
 #pragma once
 
+// The C++ wrapper of the runtime's C API, which is in runtime.h.
+
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
@@ -26,7 +28,7 @@ inline void throw_if_failed(braze_status status) {
 ///   Tensor y = executable.run({{"x", x}})[0].second;
 class Executable {
  public:
-  /// In the graph's order.
+  /// The outputs with their names, in the graph's order.
   using Outputs = std::vector<std::pair<std::string, Tensor>>;
 
   static Executable load(const std::filesystem::path& file) {
@@ -63,7 +65,7 @@ class Executable {
     return {static_cast<const std::byte*>(start), size};
   }
 
-  /// For the C API, whose `braze_run` writes to buffers that the caller reuses.
+  /// The handle for the C API. Use it with `braze_run` to write into buffers that you reuse.
   [[nodiscard]] const braze_executable* handle() const { return handle_.get(); }
 
   /// The C API's view of a tensor. It borrows both arguments.

@@ -6,8 +6,8 @@
 
 namespace braze {
 
-/// Reads the .json program that `paddle.jit.save` writes, and the .pdiparams file beside it.
-/// An unknown axis 0 of the input "x" is the dimension "x.0".
+/// Reads the .json program that `paddle.jit.save` writes, and the .pdiparams file beside it. An
+/// axis of unknown size is named after its input and position: "x.0" is axis 0 of the input "x".
 Model load_paddle(const std::filesystem::path& file, const DimRanges& dims = {});
 
 }  // namespace braze

@@ -7,15 +7,15 @@ namespace braze {
 
 /// How far compiled code may depart from the model's own arithmetic. See docs/numerics.md.
 enum class Precision : uint8_t {
-  /// Each operator rounds as it is written, and a result depends only on the inputs that its
-  /// definition names.
+  /// Each operator rounds as the model writes it, and each element of a result depends only on the
+  /// elements that the operator's definition uses.
   Exact,
-  /// A product and a sum may also share a rounding, a division by a constant may multiply by its
-  /// reciprocal, and a 3x3 convolution may use Winograd's method.
+  /// A multiplication and an addition may also round once, a division by a constant may multiply by
+  /// its reciprocal, and a 3x3 convolution may use Winograd's method.
   Fast,
 };
 
-/// From "exact" or "fast". Throws Error for any other name.
+/// Parses "exact" or "fast". Throws Error for any other name.
 Precision parse_precision(std::string_view name);
 
 }  // namespace braze

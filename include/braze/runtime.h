@@ -87,13 +87,14 @@ BRAZE_API braze_status braze_load(const char* path, braze_executable** executabl
 /* Verifies the file, but uses its weights in place, so that processes share one copy. While it is
  * loaded, the file may be replaced or deleted but must not be rewritten, as `cp` would. */
 BRAZE_API braze_status braze_load_mapped(const char* path, braze_executable** executable);
-/* Copies what it needs from `bytes`. */
+/* Copies and verifies `bytes`, which the caller may then free. */
 BRAZE_API braze_status braze_load_memory(const void* bytes, size_t size,
                                          braze_executable** executable);
-/* No call may be using it. Waits for every card that it has run on. Null is ignored. */
+/* Frees an executable that no other call is using, after waiting for every card that it has run on.
+ * Null is ignored. */
 BRAZE_API void braze_free(braze_executable* executable);
 
-/* Valid, with all that it points to, until the executable is freed. */
+/* The signature, and all that it points to, is valid until the executable is freed. */
 BRAZE_API const braze_signature* braze_get_signature(const braze_executable* executable);
 /* The bytes that were loaded, for saving or sending. Valid until the executable is freed. */
 BRAZE_API const void* braze_get_artifact(const braze_executable* executable, size_t* size);
@@ -111,17 +112,16 @@ BRAZE_API braze_status braze_run(const braze_executable* executable, const braze
                                  size_t input_count, const braze_tensor* outputs,
                                  size_t output_count);
 
-/* Takes helpers from the OpenMP team that the process has loaded, and not from the runtime's own
- * threads. It is for a run between a framework's parallel operations, after which that team spins.
- */
+/* A flag: run on the threads of the process's OpenMP library, and not on the runtime's own. Use it
+ * between a framework's parallel operations, when its threads are still spinning on the cores. */
 #define BRAZE_RUN_ON_OPENMP 1
 
 /* How a model runs on the CPU. All zeros is what braze_run does. */
 typedef struct braze_run_options {
-  /* Each field that is ever appended will be read only if a new flag says that it is there. */
+  /* 0 or BRAZE_RUN_ON_OPENMP. A field added in future will be read only if a new flag is set. */
   uint64_t flags;
-  /* If not null, the calling thread asks it after every few milliseconds of work. Anything but 0
-   * ends the run with BRAZE_STOPPED. The executable can then run again. */
+  /* If not null, the run's own thread calls this every few milliseconds of work. A result other
+   * than 0 ends the run with BRAZE_STOPPED. The executable can then run again. */
   int (*should_stop)(void* context);
   void* context;
 } braze_run_options;
@@ -153,20 +153,21 @@ BRAZE_API braze_status braze_cuda_synchronize(const braze_executable* executable
                                               const braze_cuda_queue* queue);
 
 /* Memory on the queue's card, for callers that have no CUDA allocator. Both are ordered on the
- * queue's stream. No bytes give null, and freeing null does nothing. */
+ * queue's stream. Allocating 0 bytes gives null, and freeing null does nothing. */
 BRAZE_API braze_status braze_cuda_allocate(const braze_cuda_queue* queue, size_t bytes,
                                            void** data);
 BRAZE_API braze_status braze_cuda_free(const braze_cuda_queue* queue, void* data);
 
-/* The most threads that one run uses, its caller included. No count changes a result. One below 1
- * restores the default: BRAZE_NUM_THREADS, or else the processors that this process may use. */
+/* The most threads that one run uses, its caller included. The count never changes a result.
+ * A count below 1 restores the default: BRAZE_NUM_THREADS, or else the processors that this process
+ * may use. */
 BRAZE_API void braze_set_num_threads(int count);
 BRAZE_API int braze_get_num_threads(void);
 
-/* Why this thread's last failed call failed. Valid until its next failure. */
+/* The message of this thread's last failed call. Valid until the thread's next failure. */
 BRAZE_API const char* braze_last_error(void);
 
-/* NumPy's spelling, such as "float32". */
+/* The dtype's name as NumPy spells it, such as "float32". */
 BRAZE_API const char* braze_dtype_name(braze_dtype dtype);
 BRAZE_API size_t braze_dtype_size(braze_dtype dtype);
 BRAZE_API size_t braze_tensor_bytes(const braze_tensor* tensor);

@@ -1,4 +1,4 @@
-"""From a model to an executable, or to a verdict on one."""
+"""Compiles a model, lists its schedules, or checks it against the reference interpreter."""
 
 import operator
 import os
@@ -21,7 +21,7 @@ class ModelProto(Protocol):
 
 @runtime_checkable
 class Traceable(Protocol):
-    """All that we need of a traced function, whose own module compiles through this one."""
+    """The part of `Traced` that compiling needs. `_trace` imports this module, not the reverse."""
 
     def _to_graph(self) -> Graph: ...
 
@@ -39,7 +39,7 @@ class Comparison(NamedTuple):
 
     name: str
     error: float
-    """The largest difference, over the largest finite reference value."""
+    """The largest absolute difference, divided by the largest finite magnitude in the reference."""
     tolerance: float
 
     @property
@@ -48,11 +48,11 @@ class Comparison(NamedTuple):
 
 
 class CheckReport(NamedTuple):
-    """True when every output is within its tolerance."""
+    """The result of `check`. It is true when every output is within its tolerance."""
 
     outputs: tuple[Comparison, ...]
     first_difference: tuple[Kernel, Comparison] | None
-    """When an output is out of tolerance: the first kernel whose result is, and that result."""
+    """If an output is out of tolerance: the first kernel that goes wrong, and its comparison."""
 
     def __bool__(self) -> bool:
         return all(output.ok for output in self.outputs)
@@ -75,8 +75,8 @@ def compile(
     `dims` pins some dimensions or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
     `grad` names inputs and weights, and adds an output "NAME.grad" for each.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
-    `records` names a file of tuning records in place of the user's own, and "" asks for none.
-    `schedules` is what the function of that name returned, after any edits.
+    `records` names a file of tuning records in place of the user's own, and "" means no records.
+    `schedules` is text from `braze.schedules`, after any edits.
     """
     return build(
         read(model, dims, grad), options(target, allow_tf32, records, schedules, precision)
@@ -117,7 +117,7 @@ def check(
 
 def build(model: _native.Model, chosen: _native.CompileOptions) -> Executable:
     artifact = model.compile(chosen)
-    del model  # Loading copies the weights once more.
+    del model  # Free the model's weights first, since loading makes another copy.
     executable = Executable(artifact)
     executable.op_count = artifact.op_count
     executable.kernels = tuple(map(Kernel._make, artifact.kernels))
@@ -136,7 +136,7 @@ def options(
 
 
 def checked_precision(precision: Precision) -> Precision:
-    """For a front end that compiles later, so that a mistake is reported where it is made."""
+    """Validates `precision` at once, for front ends that do not compile until the first call."""
     if precision not in get_args(Precision):
         raise _native.Error(f"precision: expected 'exact' or 'fast', got {precision!r}")
     return precision

@@ -9,7 +9,7 @@ from braze._native import DeviceMemory, Error, Queue, Runner
 from braze._torch_tensors import readable, writable
 
 _DLPACK_CUDA = 2
-# What DLPack passes for a stream, besides handles.
+# DLPack's special values for `stream`.
 _LEGACY_STREAM = 1
 _NO_SYNCHRONISATION = -1
 
@@ -17,9 +17,9 @@ _NO_SYNCHRONISATION = -1
 class DeviceArray:
     """An output in CUDA memory, which `torch.from_dlpack` and its like wrap without a copy.
 
-    Its run may still be queued. A consumer on the run's stream is ordered after it at no cost; for
-    one on any other stream, the export waits. The memory is freed in the order of the stream that
-    took it last, once this and every wrapper are gone.
+    The run that writes it may still be queued. Exporting it to the run's own stream costs nothing;
+    exporting it to any other stream waits for the run. Once this object and every wrapper are gone,
+    the memory is freed on the last stream that it was exported to.
     """
 
     __slots__ = ("_memory", "_producer")
@@ -47,7 +47,7 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """The capsule is of the unversioned kind, which serves any `max_version`."""
+        """Returns an unversioned capsule, which is valid for any `max_version`."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a braze.DeviceArray cannot be copied or moved to another device")
         queue = self._memory.queue
@@ -61,7 +61,7 @@ class DeviceArray:
 
 
 class Placement:
-    """The queue of one run on `tensors`, and the way to make them safe to use there."""
+    """Chooses the queue for one run on `tensors`, and exports them for use on that queue."""
 
     def __init__(self, device: int, stream: object, tensors: Iterable[object]) -> None:
         torch_stream = None
@@ -85,11 +85,11 @@ class Placement:
 
     def _capsule(self, tensor: Any) -> object:
         if _is_torch(tensor):
-            # PyTorch's __dlpack__ takes longer than a launch, to find that it has nothing to order.
+            # PyTorch's own stream needs no ordering, and its __dlpack__ is slower than a launch.
             if self._is_torch_stream:
                 return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
             if isinstance(self._stream, sys.modules["torch"].cuda.Stream):
-                # Or else PyTorch could reuse a freed tensor's memory while the run is queued.
+                # Otherwise PyTorch could reuse a freed tensor's memory while the run is queued.
                 tensor.record_stream(self._stream)
             tensor = tensor.detach()
         stream = self.queue.stream or _LEGACY_STREAM
@@ -107,12 +107,12 @@ class BusyQueues:
         self._latest: dict[tuple[int, int], Queue] = {}
 
     def add(self, queue: Queue) -> None:
-        """To be called after each run is queued, with an object that no other run has."""
+        """Call after queueing each run, with a new `Queue`, since `drain` compares identities."""
         with self._lock:
             self._latest[queue.device, queue.stream] = queue
 
     def drain(self, wait: Callable[[Queue], None]) -> None:
-        """Waits for all of them, and then raises the first error."""
+        """Waits for every busy queue, and then raises the first error, if any."""
         errors = []
         for key, queue in self._latest.copy().items():
             try:
@@ -120,7 +120,7 @@ class BusyQueues:
             except Error as error:
                 errors.append(error)
             with self._lock:
-                # It is still busy if another thread has used it meanwhile.
+                # The stream is still busy if another thread has queued a run on it meanwhile.
                 if self._latest.get(key) is queue:
                     del self._latest[key]
         if errors:
@@ -163,7 +163,7 @@ def _place(device: int | None) -> str:
 
 
 def _handle_of(stream: object) -> int:
-    """The legacy default stream, which has two handles, is always 0."""
+    """The stream's handle. The legacy default stream has two, 0 and 1, and always gives 0."""
     handle = getattr(stream, "cuda_stream", stream)
     if hasattr(handle, "__cuda_stream__"):
         _version, handle = handle.__cuda_stream__()

@@ -17,7 +17,7 @@ _Method: TypeAlias = Callable[[Any, Any], Any]
 
 
 def _arithmetic(operation: _Operation, *, keeps_sizes: bool = False) -> tuple[_Method, _Method]:
-    """A binary method and its reflection."""
+    """A binary method and its reflected form, such as `__add__` and `__radd__`."""
 
     def apply(a: object, b: object) -> Any:
         if keeps_sizes and isinstance(a, Dim | Integral) and isinstance(b, Dim | Integral):
@@ -49,7 +49,7 @@ def _division(operation: _Operation) -> tuple[_Method, _Method]:
 
 
 class RunTimeNumber:
-    """A number such as `batch ** -0.5`. It belongs to no graph until it meets a value."""
+    """A number such as `batch ** -0.5`. It joins a graph only when it is used with a value."""
 
     # NumPy then leaves arithmetic with its scalars to the methods here.
     __array_ufunc__ = None
@@ -84,10 +84,11 @@ class RunTimeNumber:
 
 
 class Dim(RunTimeNumber):
-    """A named dimension, whose size the inputs give at run time, or arithmetic on such.
+    """A named dimension, whose size the inputs give at run time, or arithmetic on dimensions.
 
     `+`, `-`, `*`, `//` and `%` with whole numbers give sizes. Any other arithmetic gives a number
-    to use beside a value. `==` compares formulas, so two different names are unequal.
+    that can be an operand of a value, but not a size. `==` compares formulas, so two different
+    names are unequal.
     """
 
     def __init__(self, name: str) -> None:
@@ -117,7 +118,7 @@ ShapeLike: TypeAlias = Size | str | Iterable[Size | str]
 
 
 def from_native(size: _native.Dim) -> Size:
-    """An `int` if it is known at compile time."""
+    """An `int` if the size is known at compile time, and otherwise a `Dim`."""
     if size.constant is not None:
         return size.constant
     dim = Dim.__new__(Dim)
@@ -134,6 +135,6 @@ def to_native(size: object) -> _native.Dim:
 
 
 def native_shape(shape: ShapeLike) -> list[_native.Dim]:
-    """Text names a dimension, and a lone size is the shape of a vector."""
+    """Converts a shape. A string names a dimension, and a single size means a vector."""
     sizes = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else [shape]
     return [to_native(Dim(size) if isinstance(size, str) else size) for size in sizes]

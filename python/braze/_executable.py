@@ -24,18 +24,18 @@ class Kernel(NamedTuple):
     """One kernel launch."""
 
     name: str
-    """The generated function. Launches of identical kernels share one."""
+    """The name of the generated function. Launches of identical kernels share one function."""
     nodes: tuple[str, ...]
-    """The model's nodes whose work it does."""
+    """The model's nodes that this launch computes."""
 
 
 class Executable(_native.Runner):
     """A compiled model, from `compile` or `load`. Many threads may `run` it at once."""
 
     op_count: int | None = None
-    """Primitive operations left after simplification. Only `compile` knows it."""
+    """The number of primitive operations left after simplification. None after `load`."""
     kernels: tuple[Kernel, ...] | None = None
-    """In launch order. Only `compile` knows them."""
+    """One entry for each launch, in order. None after `load`."""
 
     def __init__(self, source: _native.Artifact | bytes | Path, /, mmap: bool = False) -> None:
         if isinstance(source, Path):
@@ -65,7 +65,7 @@ class Executable(_native.Runner):
         stream: object,
         graph: bool,
     ) -> dict[str, Any]:
-        """`run`, for a CUDA model or with any option."""
+        """The part of `run` that handles a CUDA model, or any of `out`, `stream` and `graph`."""
         if not self._is_cuda:
             raise _native.Error(f"out, stream and graph need a model for CUDA, not {self.target}")
         device = _cuda.common_device(inputs, out)

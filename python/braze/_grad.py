@@ -1,4 +1,4 @@
-"""Derivatives, as more of the same graph."""
+"""Automatic differentiation, which adds a gradient's operations to the same graph."""
 
 from typing import TypeVar, cast
 
@@ -10,9 +10,11 @@ _Values = TypeVar("_Values")
 
 
 def grad(y: Value, x: _Values, seed: Operand | None = None) -> _Values:
-    """The gradient of `y` for `x`: a value, or tuples, lists and dicts of them, nested as `x` is.
+    """The gradient of `y` with respect to `x`.
 
-    Without a `seed`, `y` must have one element. With one, which broadcasts to `y`'s shape, this is
+    `x` is a value, or tuples, lists and dicts of values, and the result is nested in the same way.
+
+    Without a `seed`, `y` must have one element. A `seed` broadcasts to `y`'s shape, and gives
     the gradient of `(y * seed).sum()` with the seed held constant. The results are ordinary values,
     so they can be differentiated again.
     """

@@ -1,4 +1,4 @@
-"""Which of PyTorch's tensors are what their memory holds. DLPack exports others all the same."""
+"""Checks that a PyTorch tensor's memory really holds its elements, which DLPack does not check."""
 
 import sys
 from typing import Any
@@ -12,15 +12,15 @@ def readable(name: str, tensor: Any) -> Any:
 
 
 def writable(name: str, tensor: Any) -> Any:
-    """The output `tensor`."""
+    """Returns the output `tensor`, or raises if writing its memory would not set its elements."""
     if _is_lazy("output", name, tensor):
         raise Error(f"output '{name}' is a lazily negated or conjugated view of its memory")
     return tensor
 
 
 def _is_lazy(role: str, name: str, tensor: Any) -> bool:
-    """Raises if it has no memory at all."""
-    # DLPack exports the tensor that a subclass is made of, whatever the subclass says of itself.
+    """Whether a negation or conjugation is pending. Raises if no memory holds the elements."""
+    # DLPack exports a subclass's underlying tensor, so inspect that and bypass any overrides.
     with sys.modules["torch"]._C.DisableTorchFunctionSubclass():
         if obstacle := _obstacle(tensor):
             raise Error(f"{role} '{name}' has no memory that holds its elements: {obstacle}")
@@ -46,7 +46,7 @@ def _obstacle(tensor: Any) -> str | None:
 
 
 def _reach(tensor: Any) -> int:
-    """How many of its storage's elements lie before the end of the tensor's last."""
+    """The number of elements that the tensor's storage must have, counting its offset."""
     count: int = tensor.numel()
     if count == 0:
         return 0

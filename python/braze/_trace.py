@@ -1,4 +1,4 @@
-"""Python functions as models."""
+"""`braze.trace`, which turns a Python function of values into a model."""
 
 import functools
 import inspect
@@ -38,7 +38,7 @@ class _Compiled(NamedTuple):
 class Traced:
     """A function of values, from `trace`.
 
-    Called on arrays it is compiled and run. Called on values it adds to their graph.
+    A call on arrays compiles and runs the function. A call on values adds it to their graph.
     """
 
     def __init__(self, function: Callable[..., Any], types: dict[str, Any], /) -> None:
@@ -47,7 +47,7 @@ class Traced:
         self._name = getattr(function, "__name__", type(function).__name__)
         self._signature = inspect.signature(function)
         self._precision: Precision = "exact"
-        # Given a type, `precision` declares a parameter of that name like any other.
+        # `precision=` is the compile option, unless it gives the type of a parameter of that name.
         if "precision" not in self._signature.parameters or types.get("precision") in _PRECISIONS:
             types = types.copy()
             self._precision = checked_precision(types.pop("precision", "exact"))
@@ -82,7 +82,7 @@ class Traced:
         return map_leaves(lambda _, name: None if name is None else outputs[name], results)
 
     def _to_graph(self) -> Graph:
-        """For the declared types and the defaults or, if those leave gaps, for the first call."""
+        """Traces with the declared types and defaults, or as first called if a type is missing."""
         bound = self._signature.bind_partial()
         bound.apply_defaults()
         known = bound.arguments | self._declared
@@ -129,7 +129,7 @@ class Traced:
         return self._function(*bound.args, **bound.kwargs)
 
     def _join(self, like: Value, path: str, leaf: object) -> object:
-        """An argument as the function sees it within the graph of `like`."""
+        """Brings an argument into the graph of `like`. An undeclared constant stays as it is."""
         declared = self._types.get(path)
         if declared is None and not isinstance(leaf, Value) and not _is_array(leaf):
             return leaf
@@ -190,10 +190,11 @@ def trace(
     ...     return x - x.mean(axis=0)
 
     `types` gives a parameter's type, or tuples, lists and dicts of types. One compile then serves
-    every size of the named dimensions. For any other parameter, an array is an input of exactly its
-    dtype and shape, and the rest is constant: a call that differs in those compiles again.
+    every size of the named dimensions. For a parameter with no declared type, an array becomes an
+    input of exactly its dtype and shape, and any other argument becomes a constant. A call with
+    another dtype, shape or constant compiles again.
 
-    `precision="fast"` compiles its calls on arrays as that option of `compile` does.
+    `precision` is as for `compile`, and applies to calls on arrays.
     """
     if function is None:
         return lambda function: Traced(function, types)

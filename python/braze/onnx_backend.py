@@ -22,7 +22,11 @@ _Constants = tuple[tuple[str, bytes], ...]
 
 
 class _PreparedModel(base.BackendRep):
-    """Compiles at once, or, if an input's values decide a shape, for each set of such values."""
+    """A model that is compiled when it is prepared, if that is possible.
+
+    If an input's values decide a shape, the model is instead compiled at `run`, once for each set
+    of those values.
+    """
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = onnx.ModelProto()
@@ -37,7 +41,7 @@ class _PreparedModel(base.BackendRep):
         self._try_compiling(())
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes arrays by name or in the graph's order, and gives outputs that allow both."""
+        """Takes arrays by name or in the graph's order. Outputs are indexed in either way too."""
         feed = self._by_name(inputs)
         executable = None
         while executable is None:
@@ -65,7 +69,7 @@ class _PreparedModel(base.BackendRep):
         return bytes(onnx.numpy_helper.from_array(array.astype(dtype), name).SerializeToString())
 
     def _try_compiling(self, constants: _Constants) -> braze.Executable | None:
-        """None if more inputs must be constants, which `_deciding` then includes."""
+        """Returns None if more inputs must be constants, and adds their names to `_deciding`."""
         try:
             return self._compile(constants)
         except braze.Error as error:
@@ -76,7 +80,7 @@ class _PreparedModel(base.BackendRep):
             return None
 
     def _compile_with(self, constants: _Constants) -> braze.Executable:
-        # Protobuf reads two messages that are joined as one.
+        # Protobuf merges concatenated messages, so this adds initializers to the model's graph.
         extra = onnx.ModelProto()
         extra.graph.initializer.extend(onnx.TensorProto.FromString(data) for _, data in constants)
         return braze.compile(self._model.SerializeToString() + extra.SerializeToString())

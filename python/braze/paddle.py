@@ -24,7 +24,7 @@ __all__ = ["Report", "StaticFunction", "to_static"]
 
 _log = logging.getLogger(__name__)
 _MANY_TRACES = 10
-# For each set of arguments.
+# The most traced programs that are kept for each set of arguments.
 _PROGRAMS_KEPT = 8
 
 
@@ -72,7 +72,7 @@ class StaticFunction:
         self._forgotten_compiles = 0
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Paddle itself is tracing, something around this.
+        # Paddle is tracing an enclosing function, so let it trace through this one too.
         if not paddle.in_dynamic_mode():
             return with_traceable_branches(self._function)(*args, **kwargs)
         arguments = Arguments(self._function, args, kwargs, self._input_spec)
@@ -98,10 +98,10 @@ class StaticFunction:
         return programs[0]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """As a method, it compiles anew for each instance."""
+        """When used as a method, each instance gets its own `StaticFunction`."""
         if instance is None:
             return self
-        # Not under the method's own name, where it would hide a subclass's.
+        # Stored under the method's own name, the function would hide a subclass's override.
         key = f"_compiled {self._function.__module__}.{self._function.__qualname__}"
         if key not in vars(instance):
             bound = self._function.__get__(instance, owner)
@@ -109,7 +109,7 @@ class StaticFunction:
         return vars(instance)[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy traces for itself."""
+        """Leaves out the traces, so that a copy or an unpickled function traces again."""
         return vars(self) | {
             "_programs": {},
             "_latest": None,
@@ -131,7 +131,7 @@ class StaticFunction:
 
 
 def _compiled_view(layer: Any, function: StaticFunction) -> Any:
-    """An object with the very attributes of `layer`, and its class but for how it is called."""
+    """An object that shares the attributes and methods of `layer`, but calls `function`."""
 
     def call(_: object, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
@@ -163,8 +163,8 @@ def to_static(
 
     `input_spec` has an `InputSpec` for each leading argument, whose `None` sizes may vary with no
     new compile. The operators in `deny`, such as "mean", stay with Paddle, as do those that braze
-    lacks. With `strict` that is an error. `precision` is as for `braze.compile`. Without
-    `function`, this gives a decorator.
+    lacks. With `strict`, leaving an operator to Paddle is an error. `precision` is as for
+    `braze.compile`. Without `function`, this gives a decorator.
     """
     if function is None:
         return functools.partial(

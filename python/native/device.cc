@@ -24,10 +24,10 @@ braze_cuda_queue c_queue(const Queue& queue, bool use_graphs = false) {
   return {.device = queue.device, .use_graphs = use_graphs, .stream = stream};
 }
 
-/// An output that we allocated. It is freed in the order of `queue`, its latest user.
+/// An output that braze allocated. Its free is queued on `queue`, the last stream to use it.
 class DeviceMemory {
  public:
-  /// Sets the `data` of `tensor`.
+  /// Allocates memory for `tensor`, and sets its `data`.
   DeviceMemory(braze_tensor& tensor, Queue first_user)
       : queue(std::move(first_user)),
         dtype_(tensor.dtype),
@@ -39,7 +39,8 @@ class DeviceMemory {
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
 
-  // This fails only once the context is lost or the driver has shut down, and the memory with it.
+  // The status is ignored: the free fails only if the context is lost or the driver has shut down,
+  // and then the memory is already gone.
   ~DeviceMemory() {
     const braze_cuda_queue where = c_queue(queue);
     braze_cuda_free(&where, data_);
@@ -53,7 +54,7 @@ class DeviceMemory {
     return nb::tuple(sizes);
   }
 
-  /// Python sees a DLPack capsule, which shares the ownership of this.
+  /// Returned to Python as a DLPack capsule, which keeps this object alive.
   [[nodiscard]] nb::ndarray<> capsule() const {
     return {data_,   shape_.size(),        shape_.data(),           nb::find(this),
             nullptr, dlpack_dtype(dtype_), nb::device::cuda::value, queue.device};
@@ -77,13 +78,14 @@ bool is_dense(const DLPackTensor& tensor) {
   return true;
 }
 
-/// What views point into.
+/// Keeps alive the names and tensors that the `braze_tensor` views point into.
 struct Owners {
   std::vector<nb::object> names;
   std::vector<DLPackTensor> tensors;
 };
 
-/// Views each of `capsules`, whose tensors go to `owners`. `Capsule` says if they must be writable.
+/// Makes a view of each of `capsules`, and adds its tensor to `owners`. The type `Capsule` says
+/// whether the tensors must be writable.
 template <typename Capsule>
 std::vector<braze_tensor> views_of(const char* role, const nb::dict& capsules, Owners& owners) {
   std::vector<braze_tensor> views;
@@ -108,7 +110,8 @@ std::vector<braze_tensor> views_of(const char* role, const nb::dict& capsules, O
   return views;
 }
 
-/// Replaces each of `outputs` by the one of its name that was given. The runtime checks the rest.
+/// Replaces each of `outputs` by the `given` tensor of the same name. The runtime later checks
+/// their dtypes and shapes.
 void substitute(std::span<braze_tensor> outputs, std::span<const braze_tensor> given) {
   const auto name_of = [](const braze_tensor& tensor) { return std::string_view(tensor.name); };
   for (const braze_tensor& tensor : given) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Runs on tensors in a CUDA card's memory. `_cuda.py` chooses the stream and speaks DLPack's
-// protocol; only capsules come here. Everything needs the GIL.
+// Runs models on tensors in a CUDA card's memory. `_cuda.py` chooses the stream and handles the
+// DLPack protocol, so this code sees only capsules. Every function needs the GIL.
 
 #include <nanobind/nanobind.h>
 
@@ -16,12 +16,12 @@ namespace braze::python {
 struct Queue {
   int32_t device = 0;
   uintptr_t stream = 0;
-  /// Whatever keeps the stream alive, if the caller gave more than its handle.
+  /// The caller's stream object, if it gave more than a handle. It keeps the stream alive.
   nanobind::object owner;
 };
 
-/// Queues a run on DLPack capsules by name. Without `outputs` it allocates them, and returns a
-/// `DeviceMemory` for each by name; with them, it returns an empty dict.
+/// Queues a run. `inputs` and `outputs` map names to DLPack capsules. Without `outputs`, allocates
+/// the outputs and returns a `DeviceMemory` for each by name; otherwise returns an empty dict.
 nanobind::dict enqueue(const Executable& executable, const Queue& queue,
                        const nanobind::dict& inputs, const std::optional<nanobind::dict>& outputs,
                        bool use_graphs);

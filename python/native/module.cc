@@ -29,7 +29,8 @@ std::string visible_text(nb::handle text) {
   return visible(text_of(nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"))));
 }
 
-/// The package's own messages quote the caller's names too, and some of them have several lines.
+/// Implements `Error.__str__`. Errors raised by braze's Python code quote the caller's names too,
+/// so they need escaping. Each line is escaped separately, to keep the message's line breaks.
 nb::object error_text(nb::handle error) {
   nb::list lines;
   for (const nb::handle line :

@@ -35,7 +35,7 @@ const char* text_of_name(const char* role, nb::handle name, std::vector<nb::obje
     text = bytes.c_str();
     size = static_cast<Py_ssize_t>(bytes.size());
   }
-  // The runtime would see only the part before it, which may be another tensor's name.
+  // The runtime would see only the part before the NUL, which may be another tensor's name.
   if (std::memchr(text, '\0', size) != nullptr) {
     refuse("unknown {} {}: a name cannot hold a NUL character", role, nb::repr(name).c_str());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-// A model's names are any bytes. Python sees those that are not UTF-8 as it does such file names,
-// with surrogate escapes.
+// Converts a model's names, which may be any bytes, to and from Python strings. Bytes that are not
+// UTF-8 become surrogate escapes, as they do in Python's file names.
 
 #include <nanobind/nanobind.h>
 
@@ -18,7 +18,8 @@ nb::str name_from_text(std::string_view text);
 inline std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 std::vector<std::string> texts_of(const std::vector<nb::bytes>& list);
 
-/// Ends in a zero, and is valid as long as `owners` is. `role`, such as "input", is for a refusal.
+/// The bytes of `name` as a C string, valid as long as `owners` is. `role`, such as "input", is
+/// used in error messages.
 const char* text_of_name(const char* role, nb::handle name, std::vector<nb::object>& owners);
 
 }  // namespace braze::python

@@ -23,15 +23,16 @@ namespace {
 
 namespace nb = nanobind;
 
-/// A symbol's name, and where its value is: `max(sign * x, 0)`, where x is the argument itself, or
-/// else what this method of it gives for this axis.
-using Source = std::tuple<std::string, int, size_t, std::optional<nb::str>, int>;
-/// For an input: its argument, if it has elements; its shape in the artifact; and PyTorch's sizes,
-/// strides and dtype.
+/// Where a symbol's value comes from: (name, sign, argument, method, axis). The value is `max(sign
+/// * x, 0)`, where x is `argument.method(axis)`, or the argument itself if there is no method.
+using SymbolSource = std::tuple<std::string, int, size_t, std::optional<nb::str>, int>;
+/// An input: the position of its argument, unless it only carries sizes; its shape in the artifact;
+/// and PyTorch's sizes, strides and dtype.
 using Input = std::tuple<std::optional<size_t>, Shape, Shape, Shape, nb::object>;
-/// For an output: PyTorch's sizes, strides and dtype.
+/// An output: PyTorch's sizes, strides and dtype.
 using Output = std::tuple<Shape, Shape, nb::object>;
-/// Something to return: a size; an argument or, past their end, an output; or None.
+/// One item that a call returns: None; a position among the arguments followed by the outputs; or a
+/// size.
 using Result = std::variant<std::monostate, size_t, Dim>;
 
 nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
@@ -40,9 +41,10 @@ class Region {
  public:
   /// `allocate(sizes, strides, dtype)` makes an output. An input that is not of one of the
   /// `plain_types`, or differs from what was compiled for, goes through `conform(name, tensor,
-  /// sizes, strides, dtype)`, which mends or refuses it. A `card` has a `current_stream(card)`.
-  /// A run on it is only queued, unless `should_wait()`: then it ends, and reports any fault.
-  Region(const nb::bytes& artifact, std::vector<Source> sources, std::vector<Input> inputs,
+  /// sizes, strides, dtype)`, which returns a usable copy or raises. On CUDA, `card` is the device
+  /// and `current_stream(card)` gives the stream. A run there is only queued, unless
+  /// `should_wait()` is true: then the call waits for the run, and reports any fault.
+  Region(const nb::bytes& artifact, std::vector<SymbolSource> sources, std::vector<Input> inputs,
          std::vector<Output> outputs, std::vector<Result> results, nb::object allocate,
          nb::object conform, nb::tuple plain_types, nb::object device, nb::object fault_type,
          std::optional<int> card, nb::object current_stream, nb::object should_wait)
@@ -61,20 +63,20 @@ class Region {
         current_stream_(std::move(current_stream)),
         should_wait_(std::move(should_wait)) {}
 
-  /// Empties `arguments`, so that what nothing else holds is freed when the run ends.
+  /// Empties `arguments`, so that a tensor with no other reference is freed when the call ends.
   nb::list call(nb::list arguments) {
     std::vector<nb::object> values;
     values.reserve(arguments.size() + outputs_.size());
     for (const nb::handle argument : arguments) values.push_back(nb::borrow(argument));
     arguments.clear();
 
-    const std::shared_ptr<const Plan> plan = plan_for(values);
-    std::vector<braze_tensor> tensors = plan->tensors;
+    const std::shared_ptr<const ResolvedShapes> resolved = shapes_for(values);
+    std::vector<braze_tensor> tensors = resolved->tensors;
     std::vector<nb::object> copies;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const auto argument = std::get<0>(inputs_[i]);
       if (!argument) continue;
-      const auto& [sizes, strides] = plan->layouts[i];
+      const auto& [sizes, strides] = resolved->layouts[i];
       const nb::handle dtype = std::get<4>(inputs_[i]);
       const nb::handle tensor = values.at(*argument);
       if (is_as_compiled(tensor, sizes, strides, dtype)) tensors[i].data = address_of(tensor);
@@ -84,7 +86,7 @@ class Region {
           address_of(copies.emplace_back(conform_(tensors[i].name, tensor, sizes, strides, dtype)));
     }
     for (size_t i = inputs_.size(); i < tensors.size(); ++i) {
-      const auto& [sizes, strides] = plan->layouts[i];
+      const auto& [sizes, strides] = resolved->layouts[i];
       tensors[i].data = address_of(values.emplace_back(
           allocate_(sizes, strides, std::get<2>(outputs_[i - inputs_.size()]))));
     }
@@ -92,24 +94,25 @@ class Region {
 
     nb::list results;
     for (size_t i = 0; i < results_.size(); ++i) {
-      const size_t* place = std::get_if<size_t>(&results_[i]);
-      results.append(place ? values.at(*place) : plan->numbers[i]);
+      const size_t* position = std::get_if<size_t>(&results_[i]);
+      results.append(position ? values.at(*position) : resolved->numbers[i]);
     }
     return results;
   }
 
  private:
-  /// All that follows from the symbols' values.
-  struct Plan {
+  /// The shapes, strides and returned sizes for one set of the symbols' values.
+  struct ResolvedShapes {
     std::vector<int64_t> symbols;
     /// Inputs, then outputs.
     std::vector<braze_tensor> tensors;
     std::vector<std::pair<nb::tuple, nb::tuple>> layouts;
-    /// For each result.
+    /// For each result, its value if it is a size, and otherwise None.
     std::vector<nb::object> numbers;
   };
 
-  /// Dynamo guards a graph's inputs, but nothing guards what an operator or autograd hands over.
+  /// Whether `tensor` can be used as it is. Dynamo guards a graph's inputs, but nothing guards the
+  /// tensors that come from an eager operator or from autograd.
   [[nodiscard]] bool is_as_compiled(nb::handle tensor, nb::handle sizes, nb::handle strides,
                                     nb::handle dtype) const {
     const auto is_its_type = [&](nb::handle type) { return tensor.type().is(type); };
@@ -125,7 +128,7 @@ class Region {
     return address;
   }
 
-  std::shared_ptr<const Plan> plan_for(const std::vector<nb::object>& arguments) {
+  std::shared_ptr<const ResolvedShapes> shapes_for(const std::vector<nb::object>& arguments) {
     std::vector<int64_t> symbols;
     symbols.reserve(sources_.size());
     for (const auto& [name, sign, argument, method, axis] : sources_) {
@@ -134,16 +137,16 @@ class Region {
           sign * nb::cast<int64_t>(method ? holder.attr(*method)(axis) : holder), 0));
     }
     if (!last_ || last_->symbols != symbols)
-      last_ = std::make_shared<const Plan>(make_plan(std::move(symbols)));
+      last_ = std::make_shared<const ResolvedShapes>(resolve(std::move(symbols)));
     return last_;
   }
 
-  [[nodiscard]] Plan make_plan(std::vector<int64_t> symbols) const {
+  [[nodiscard]] ResolvedShapes resolve(std::vector<int64_t> symbols) const {
     const auto value_of = [&](const Dim& size) {
       return evaluate(size, [&](const Atom& symbol) {
         return symbols.at(
             std::ranges::find(sources_, symbol.name,
-                              [](const Source& s) -> auto& { return std::get<0>(s); }) -
+                              [](const SymbolSource& s) -> auto& { return std::get<0>(s); }) -
             sources_.begin());
       });
     };
@@ -152,27 +155,28 @@ class Region {
       for (const Dim& size : sizes) list.append(value_of(size));
       return nb::tuple(list);
     };
-    Plan plan{.symbols = symbols, .tensors = {}, .layouts = {}, .numbers = {}};
+    ResolvedShapes resolved{.symbols = symbols, .tensors = {}, .layouts = {}, .numbers = {}};
     for (const auto& [argument, shape, sizes, strides, dtype] : inputs_) {
-      const braze_tensor_spec& spec = executable_.inputs()[plan.tensors.size()];
-      plan.tensors.push_back({.name = spec.name,
-                              .dtype = spec.dtype,
-                              .rank = spec.rank,
-                              .shape = {},
-                              .data = nullptr});
-      std::ranges::transform(shape, plan.tensors.back().shape, value_of);
-      plan.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
+      const braze_tensor_spec& spec = executable_.inputs()[resolved.tensors.size()];
+      resolved.tensors.push_back({.name = spec.name,
+                                  .dtype = spec.dtype,
+                                  .rank = spec.rank,
+                                  .shape = {},
+                                  .data = nullptr});
+      std::ranges::transform(shape, resolved.tensors.back().shape, value_of);
+      resolved.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
     }
-    plan.tensors.resize(inputs_.size() + outputs_.size());
-    throw_if_failed(braze_infer_outputs(executable_.handle(), plan.tensors.data(), inputs_.size(),
-                                        plan.tensors.data() + inputs_.size(), outputs_.size()));
+    resolved.tensors.resize(inputs_.size() + outputs_.size());
+    throw_if_failed(braze_infer_outputs(executable_.handle(), resolved.tensors.data(),
+                                        inputs_.size(), resolved.tensors.data() + inputs_.size(),
+                                        outputs_.size()));
     for (const auto& [sizes, strides, dtype] : outputs_)
-      plan.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
+      resolved.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
     for (const Result& result : results_) {
       const Dim* size = std::get_if<Dim>(&result);
-      plan.numbers.push_back(size ? nb::cast(value_of(*size)) : nb::none());
+      resolved.numbers.push_back(size ? nb::cast(value_of(*size)) : nb::none());
     }
-    return plan;
+    return resolved;
   }
 
   void run(const std::vector<braze_tensor>& tensors) const {
@@ -203,7 +207,7 @@ class Region {
   }
 
   Executable executable_;
-  std::vector<Source> sources_;
+  std::vector<SymbolSource> sources_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::vector<Result> results_;
@@ -221,16 +225,16 @@ class Region {
   nb::object is_neg_ = interned("is_neg");
   nb::object shape_ = interned("shape");
   nb::object stride_ = interned("stride");
-  std::shared_ptr<const Plan> last_;
+  std::shared_ptr<const ResolvedShapes> last_;
 };
 
 }  // namespace
 
 void bind_region(nb::module_& module) {
   nb::class_<Region>(module, "Region", nb::dynamic_attr(), nb::is_weak_referenceable())
-      .def(nb::init<const nb::bytes&, std::vector<Source>, std::vector<Input>, std::vector<Output>,
-                    std::vector<Result>, nb::object, nb::object, nb::tuple, nb::object, nb::object,
-                    std::optional<int>, nb::object, nb::object>(),
+      .def(nb::init<const nb::bytes&, std::vector<SymbolSource>, std::vector<Input>,
+                    std::vector<Output>, std::vector<Result>, nb::object, nb::object, nb::tuple,
+                    nb::object, nb::object, std::optional<int>, nb::object, nb::object>(),
            nb::arg("artifact"), nb::arg("sources"), nb::arg("inputs"), nb::arg("outputs"),
            nb::arg("results"), nb::arg("allocate"), nb::arg("conform"), nb::arg("plain_types"),
            nb::arg("device"), nb::arg("fault_type"), nb::arg("card").none(),

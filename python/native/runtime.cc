@@ -28,7 +28,7 @@ Executable load_file(const std::filesystem::path& file, bool is_mapped) {
   return is_mapped ? Executable::load_mapped(file) : Executable::load(file);
 }
 
-/// A loaded artifact, with what its runs need from Python made once.
+/// A loaded artifact, with the Python objects that every run needs made in advance.
 class Runner {
  public:
   Runner(const std::filesystem::path& file, bool is_mapped) : Runner(load_file(file, is_mapped)) {}
@@ -49,8 +49,9 @@ class Runner {
                                     });
   }
 
-  /// For a framework's own tensors, which have a `shape` and a `data_ptr()`. They are dense, in the
-  /// order of the inputs, and of their dtypes. `allocate(position, shape)` makes an output.
+  /// Runs on a framework's own tensors, which have a `shape` and a `data_ptr()`. They must be
+  /// dense, in the order of the inputs, and of the inputs' dtypes. `allocate(position, shape)`
+  /// makes an output.
   [[nodiscard]] nb::list run_on_addresses(const nb::list& tensors, nb::handle allocate) const {
     const auto address_of = [](nb::handle tensor) {
       return std::bit_cast<void*>(nb::cast<uintptr_t>(tensor.attr("data_ptr")()));
@@ -96,8 +97,8 @@ class Runner {
   std::vector<nb::str> output_names_;
 };
 
-/// A plain run on the CPU takes a few hundred nanoseconds, so it stays clear of Python. Any other
-/// goes to `_run_anywhere`, which `braze.Executable` defines.
+/// A run on the CPU with no options can take as little as a few hundred nanoseconds, so it executes
+/// no Python code. Any other run goes to `_run_anywhere`, which `braze.Executable` defines.
 nb::object run(nb::pointer_and_handle<Runner> self, nb::handle inputs, nb::handle out,
                nb::handle stream, bool graph) {
   if (self.p->is_cuda() || !out.is_none() || !stream.is_none() || graph) {

@@ -5,8 +5,8 @@
 namespace braze::python {
 
 void check_signals() {
-  // Only the main thread runs handlers. Another must not even ask for the GIL, since that would
-  // end it in the middle of its work if Python were exiting.
+  // Only the main thread runs handlers. Other threads must not even ask for the GIL: if Python is
+  // exiting, that would end them in the middle of their work.
   if (gettid() != getpid()) return;
   const nanobind::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw nanobind::python_error();

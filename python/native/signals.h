@@ -1,6 +1,6 @@
 #pragma once
 
-// Long work without the GIL, which Ctrl-C can still stop.
+// Lets Ctrl-C stop long work that runs without the GIL.
 
 #include <nanobind/nanobind.h>
 
@@ -12,16 +12,18 @@
 
 namespace braze::python {
 
-/// Runs Python's signal handlers, with or without the GIL, and throws what they raise.
+/// Runs Python's signal handlers, and throws what they raise. The caller need not hold the GIL.
 void check_signals();
 
-/// While one lives, the GIL is released, and polls for an interruption run the signal handlers.
+/// Until the end of the scope, releases the GIL and makes `poll_interruption` run Python's signal
+/// handlers.
 struct Interruptible {
   InterruptionScope scope{check_signals};
   nanobind::gil_scoped_release unlocked;
 };
 
-/// `braze_run_with` for these flags. It needs the GIL, and releases it meanwhile.
+/// Calls `braze_run_with` so that Ctrl-C stops it. The caller holds the GIL, which is released
+/// during the run.
 braze_status run_interruptibly(const braze_executable* executable, uint64_t flags,
                                std::span<const braze_tensor> inputs,
                                std::span<const braze_tensor> outputs);

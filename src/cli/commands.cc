@@ -22,8 +22,8 @@
 #include "ir/diagnostics.h"
 #include "lowering/schedule_file.h"
 #include "records/records.h"
+#include "runtime/artifact/artifact_bytes.h"
 #include "runtime/artifact/format.h"
-#include "runtime/artifact/image.h"
 #include "runtime/container.h"
 #include "tuning/clock.h"
 #include "tuning/report.h"
@@ -83,10 +83,10 @@ void verify_artifact(const Request& request) {
   refuse_compile_options(request);
   if (!request.inputs.empty())
     refuse("an artifact holds no model to interpret, so --inputs does not apply");
-  const auto image = runtime::Image::read(request.model.c_str());
-  const auto [version, members] = runtime::read_contents(image.bytes());
+  const auto file = runtime::ArtifactBytes::read(request.model.c_str());
+  const auto [version, targets] = runtime::parse_artifact(file.bytes());
   print_line("{}: format {}, {}, {}", request.model.native(), version,
-             count_of(members.size(), "target"),
+             count_of(targets.size(), "target"),
              version >= 3 ? "code and weights ok"
                           : "code ok; the weights of this format have no hash to check");
 }

@@ -19,10 +19,10 @@ using tuning::seconds_since;
 class ObservedModel {
  public:
   explicit ObservedModel(std::span<const std::byte> bytes)
-      : artifact_(runtime::Image::copy(bytes)) {}
+      : artifact_(runtime::ArtifactBytes::copy(bytes)) {}
 
   void run(std::span<const braze_tensor> inputs, std::span<const braze_tensor> outputs,
-           const runtime::Observer* observer) {
+           const runtime::LaunchObserver* observer) {
     workspace_.binding().bind_shapes(inputs);
     workspace_.binding().bind_buffers(outputs);
     runtime::run(artifact_, workspace_, {}, observer);
@@ -72,7 +72,7 @@ std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors
   std::vector<TimedRun> runs;
   for (const auto origin = Clock::now(); runs.size() < 5 || seconds_since(origin) < seconds;) {
     TimedRun run;
-    const runtime::Observer record = [&](bool has_ended, int64_t tasks) {
+    const runtime::LaunchObserver record = [&](bool has_ended, int64_t tasks) {
       if (!has_ended) run.launches.push_back({.tasks = tasks});
       Span& span = run.launches.back();
       (has_ended ? span.end : span.start) = seconds_since(origin);

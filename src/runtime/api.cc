@@ -18,7 +18,7 @@
 using namespace braze::runtime;
 
 struct braze_executable {
-  explicit braze_executable(Image image) : artifact(std::move(image)) {}
+  explicit braze_executable(ArtifactBytes file) : artifact(std::move(file)) {}
 
   LoadedArtifact artifact;
   Signature signature{artifact.descriptor()};
@@ -68,7 +68,7 @@ cuda::Executor& cards_of(const braze_executable* executable) {
   return executable->cards;
 }
 
-braze_status load_file(const char* path, Image (*open)(const char*),
+braze_status load_file(const char* path, ArtifactBytes (*open)(const char*),
                        braze_executable** executable) {
   return guarded([&] {
     required(executable, "executable") = nullptr;
@@ -84,18 +84,18 @@ braze_status load_file(const char* path, Image (*open)(const char*),
 }  // namespace
 
 braze_status braze_load(const char* path, braze_executable** executable) {
-  return load_file(path, Image::read, executable);
+  return load_file(path, ArtifactBytes::read, executable);
 }
 
 braze_status braze_load_mapped(const char* path, braze_executable** executable) {
-  return load_file(path, Image::map, executable);
+  return load_file(path, ArtifactBytes::map, executable);
 }
 
 braze_status braze_load_memory(const void* bytes, size_t size, braze_executable** executable) {
   return guarded([&] {
     required(executable, "executable") = nullptr;
     const auto original = required(static_cast<const std::byte*>(bytes), size, "bytes");
-    *executable = new braze_executable(Image::copy(original));
+    *executable = new braze_executable(ArtifactBytes::copy(original));
   });
 }
 

@@ -8,7 +8,8 @@
 //   Trailer
 //
 // A file holds 1 to kMostTargets targets, the most preferred last. Each has one code section: an
-// ELF shared object, as descriptor.h describes. The first starts the file, where binutils find it.
+// ELF shared object, as descriptor.h describes. The first code section starts the file, so that
+// binutils can read it.
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -34,19 +35,19 @@ struct Section {
   enum class Kind : uint64_t {
     Code = 1,
     /// A target's kernels take one pointer, to the first of its weights sections, and may read up
-    /// to the end of the last. So targets can share some sections and not others.
+    /// to the end of the last. This lets targets share some sections and not others.
     Weights = 2,
   };
 
   Kind kind;
-  /// Has bit `i` set if target `i` uses it.
+  /// Bit `i` is set if target `i` uses this section.
   uint64_t targets;
   uint64_t offset;
   uint64_t bytes;
   uint64_t hash;
 };
 
-/// The last bytes of a file of any format.
+/// The last bytes of an artifact's file, in every version of the format.
 struct Ending {
   uint64_t version = kVersion;
   std::array<char, 8> magic = kMagic;
@@ -56,7 +57,7 @@ struct Trailer {
   /// The size of one of the table's rows. Fields may be appended to Section.
   uint64_t section_size = sizeof(Section);
   uint64_t section_count = 0;
-  /// Of the table, and of the two fields above.
+  /// The hash of the table and of the two fields above.
   uint64_t hash = 0;
   Ending ending = {};
 };

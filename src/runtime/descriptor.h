@@ -13,7 +13,8 @@
 #include <stdint.h>
 
 #define BRAZE_DESCRIPTOR_SYMBOL "braze_descriptor"
-/* Of the arena and of each thread's scratch memory. Tensors need only their element's alignment. */
+/* The alignment of the arena and of each thread's scratch memory. Inputs and outputs need only the
+ * alignment of one element. */
 #define BRAZE_BUFFER_ALIGNMENT 64
 
 /* A named dimension. Its value comes from the first input axis that has it as `symbol`, or else
@@ -53,12 +54,12 @@ typedef struct braze_port {
 
 enum { BRAZE_FAULT_NONE, BRAZE_FAULT_INDEX, BRAZE_FAULT_DIVISOR };
 
-/* A kernel that meets a bad index or divisor records the first here, and goes on with a safe one.
- */
+/* The first bad index or zero divisor that a run's kernels meet. The kernel goes on with a safe
+ * value in its place. */
 typedef struct braze_fault {
   int64_t code;
-  int64_t site;  /* into braze_descriptor.sites */
-  int64_t value; /* the index */
+  int64_t site;  /* a position in braze_descriptor.sites */
+  int64_t value; /* the bad index */
   int64_t limit; /* the size of the indexed axis */
 } braze_fault;
 
@@ -99,30 +100,30 @@ typedef struct braze_call {
                       const int64_t* arguments);
   /* Queues the product with a library. Returns 0 if it cannot, and a kernel is then launched. */
   int64_t (*matmul_cuda)(struct braze_call* call, const braze_matmul* product);
-  /* Formats 1 and 2 end here, which is why this does not come first. */
+  /* The record's size. It is not the first field because formats 1 and 2 have only those above. */
   int64_t size;
-  /* Both need "allocation", and return null if the run has failed or been stopped, which must then
-   * return. An output has its port's rank. Working memory is aligned as the arena is, and lasts
-   * until the run ends or asks for the same `slot` again. */
+  /* Both need "allocation". They return null if the run has failed or been stopped, and the
+   * generated code must then return. `shape` has the port's rank. Working memory is aligned as the
+   * arena is, and lasts until the run ends or asks for the same `slot` again. */
   void* (*allocate_output)(struct braze_call* call, int64_t port, const int64_t* shape);
   void* (*allocate_working_memory)(struct braze_call* call, int64_t slot, int64_t bytes);
   /* Needs "control-flow". Copies what launches have written, such as a size or a condition, to the
-   * host, and on CUDA waits for them. Returns 0 if the run has failed or been stopped, which must
-   * then return. */
+   * host, and on CUDA waits for them. Returns 0 if the run has failed or been stopped, and the
+   * generated code must then return. */
   int64_t (*read)(struct braze_call* call, void* host, const void* source, int64_t bytes);
 } braze_call;
 
-/* Blocks and the grid have one dimension. */
+/* A CUDA kernel. Its blocks and its grid are one-dimensional. */
 typedef struct braze_cuda_kernel {
   int64_t size;
   const char* name;
   int64_t threads;
   int64_t argument_count;
-  /* Needs "dynamic-shared-memory". What each block gets besides its static shared memory. */
+  /* Needs "dynamic-shared-memory". The bytes that each block gets besides its static ones. */
   int64_t shared_bytes;
 } braze_cuda_kernel;
 
-/* All the kernels, for cuModuleLoadData. */
+/* All the kernels, compiled for one architecture, as cuModuleLoadData takes them. */
 typedef struct braze_cuda_image {
   int64_t architecture; /* 90 for sm_90 */
   int64_t is_ptx;       /* otherwise a cubin; cubins come first */
@@ -136,22 +137,23 @@ typedef struct braze_cuda_code {
   const braze_cuda_image* images;
 } braze_cuda_code;
 
-/* What `measure` writes first. The sizes of all input axes follow, then those of output axes. */
+/* Positions in the `sizes` that `measure` writes. From BRAZE_MEASURE_AXES on come the sizes of all
+ * input axes, then those of all output axes. */
 enum { BRAZE_MEASURE_ARENA_BYTES, BRAZE_MEASURE_SCRATCH_BYTES, BRAZE_MEASURE_AXES };
 enum { BRAZE_MEASURE_OK = -1, BRAZE_MEASURE_OVERFLOW = -2 };
 
 typedef struct braze_descriptor {
   int64_t size;
   const char* target;
-  /* What the CPU must have, between commas, from: sse4.2, avx, avx2, fma, f16c, bmi, bmi2,
-   * avx512f, avx512bw, avx512cd, avx512dq, avx512vl; or neon. The ELF header gives its family. */
+  /* The required CPU features, comma-separated, from: sse4.2, avx, avx2, fma, f16c, bmi, bmi2,
+   * avx512f, avx512bw, avx512cd, avx512dq, avx512vl; or neon. The ELF header gives the family. */
   const char* features;
   int64_t symbol_count;
   const braze_symbol* symbols;
   int64_t input_count;
   int64_t output_count;
   const braze_port* ports; /* inputs, then outputs */
-  /* Each a sentence such as "Reshape 'heads' needs hidden % 8 == 0". */
+  /* What `measure` checks, each as a sentence such as "Reshape 'heads' needs hidden % 8 == 0". */
   const char* const* requirements;
   /* The nodes that can fault, such as "Gather 'embed'". */
   const char* const* sites;
@@ -162,7 +164,7 @@ typedef struct braze_descriptor {
   void (*run)(braze_call* call);
   /* Null unless the kernels run on a CUDA device. `features` is then empty. */
   const braze_cuda_code* cuda;
-  /* What the runtime must be able to do, between commas, or null for nothing. These are names and
+  /* The capabilities that the runtime must have, comma-separated, or null. These are names and
    * not bits so that an older runtime can say what it lacks. */
   const char* needs;
 } braze_descriptor;

@@ -25,7 +25,7 @@ class Failure : public std::runtime_error {
 inline void append(std::string& text, std::string_view part) { text += part; }
 void append(std::string& text, std::integral auto part) { text += std::to_string(part); }
 
-/// Strings and integers, one after another.
+/// Joins strings and integers into one string.
 template <typename... Parts>
 std::string concat(const Parts&... parts) {
   std::string text;

@@ -11,14 +11,14 @@ namespace braze::runtime {
 /// The `e_machine` of the code that this process can load.
 int elf_machine();
 
-/// False for a name that `braze_descriptor::features` does not list.
+/// Whether this CPU has `feature`. False for a name that descriptor.h does not list.
 bool cpu_has(std::string_view feature);
 
-/// The least quota of this process's control groups and their ancestors, rounded up, by the files
-/// under `root`. The greatest int64 if there is none.
+/// The smallest CPU quota of this process's control groups and their ancestors, in processors,
+/// rounded up; INT64_MAX if there is no quota. `root` is a prefix for /proc and /sys, for tests.
 int64_t processors_in_quota(const std::string& root);
 
-/// Those of the affinity mask, or fewer if a control group's quota pays for fewer. At least 1.
+/// The number of processors in the affinity mask, lowered to the control groups' quota. At least 1.
 int usable_processors();
 
 }  // namespace braze::runtime

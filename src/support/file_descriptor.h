@@ -10,8 +10,8 @@
 
 namespace braze {
 
-/// Owns the result of a call such as `open`, and is false if that failed. Its own calls return
-/// false when they fail, and leave the cause in `errno`.
+/// Owns the descriptor that a call such as `open` returned, and converts to false if that call
+/// failed. `read`, `write` and `close` return false on failure, and leave the cause in `errno`.
 class FileDescriptor {
  public:
   explicit FileDescriptor(int number) : number_(number) {}
@@ -22,10 +22,10 @@ class FileDescriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   [[nodiscard]] int number() const { return number_; }
-  /// Leads to the open file itself, whatever has become of its name.
+  /// A path to the open file that works even after the file is renamed or deleted.
   [[nodiscard]] std::string path() const { return "/proc/self/fd/" + std::to_string(number_); }
 
-  /// Fills `bytes`. If the file ends first, the cause is ENODATA.
+  /// Fills all of `bytes` from `offset` on. If the file ends first, fails with ENODATA.
   [[nodiscard]] bool read(size_t offset, std::span<std::byte> bytes) const {
     while (!bytes.empty()) {
       const ssize_t count = TEMP_FAILURE_RETRY(pread(number_, bytes.data(), bytes.size(), offset));
@@ -46,7 +46,7 @@ class FileDescriptor {
     return true;
   }
 
-  /// A network's file system may report a failed write only now.
+  /// Check the result: a network file system may report a failed write only at the close.
   [[nodiscard]] bool close() { return ::close(std::exchange(number_, -1)) == 0; }
 
  private:

@@ -5,7 +5,8 @@
 
 namespace braze {
 
-/// While one lives, its thread takes no signal but those of its own crashes.
+/// Blocks the calling thread's signals until the end of the scope, except those that report a
+/// crash.
 class SignalsBlocked {
  public:
   SignalsBlocked() {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Names and paths may hold any bytes, and must not drive the terminal that shows them. This is a
-// header alone, because the compiler and the runtime share no library.
+// Escapes text for messages: names and paths may hold any bytes, and must not control the terminal
+// that shows them. Header-only, because the compiler and the runtime share no library.
 
 #include <cstddef>
 #include <optional>
@@ -15,7 +15,8 @@ struct Utf8Character {
   size_t bytes;
 };
 
-/// What `text`, which is not empty, starts with. Nothing if that is not well-formed UTF-8.
+/// Decodes the first character of `text`, which must not be empty. Returns nothing if `text` does
+/// not start with well-formed UTF-8.
 constexpr std::optional<Utf8Character> first_character(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return Utf8Character{lead, 1};
@@ -32,7 +33,8 @@ constexpr std::optional<Utf8Character> first_character(std::string_view text) {
   return Utf8Character{code, bytes};
 }
 
-/// C0, DEL and C1; Unicode's line and paragraph separators; and all that set the text's direction.
+/// True for C0, DEL and C1, for Unicode's line and paragraph separators, and for the characters
+/// that set the direction of text.
 constexpr bool is_control(char32_t code) {
   const auto is_in = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
   return code < 0x20 || is_in(0x7f, 0x9f) || code == 0x61c || is_in(0x200e, 0x200f) ||

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a caller of the runtime does for itself: contexts, streams and tensors on the emulated card.
+// Test helpers for what a caller of the runtime provides: contexts, streams and tensors on the
+// emulated card.
 
 #include <cuda.h>
 #include <gtest/gtest.h>
@@ -17,7 +18,8 @@ inline void check_driver(CUresult result) {
   if (result != CUDA_SUCCESS) throw Error(braze_emulator_last_failure());
 }
 
-/// Tests enter a context only for their own calls, so that the runtime cannot lean on it.
+/// Makes a card's context current for a scope. Tests use it only around their own driver calls, so
+/// that the runtime cannot come to rely on a current context.
 class OnCard {
  public:
   explicit OnCard(int card = 0) {
@@ -53,7 +55,7 @@ struct Queue : braze_cuda_queue {
   [[nodiscard]] CUstream handle() const { return static_cast<CUstream>(stream); }
 };
 
-/// A copy of a tensor in a card's memory. Its own work is ordered on the queue's stream.
+/// A copy of a tensor in a card's memory. It allocates, copies and frees on the queue's stream.
 class CardTensor {
  public:
   CardTensor(const braze_cuda_queue& queue, const Tensor& contents)

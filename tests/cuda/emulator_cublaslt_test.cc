@@ -59,7 +59,7 @@ class Multiplier {
     return cublasLtMatmulPreferenceSetAttribute(preference_, attribute, &value, sizeof value);
   }
 
-  /// "done", "declined", or why a call failed.
+  /// Returns "done", "declined", or the message of the call that failed.
   std::string multiply(CUdeviceptr a, CUdeviceptr b, CUdeviceptr c) {
     cublasLtMatmulHeuristicResult_t choice;
     int found = 0;

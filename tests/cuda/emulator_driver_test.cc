@@ -97,7 +97,8 @@ TEST_F(EmulatedDriver, LimitsTheSharedMemoryOfEachKernel) {
 
 TEST_F(EmulatedDriver, RefusesLaunchesBeyondTheLimits) {
   const CUdeviceptr y = allocate(4);
-  for (const Launch where : {Launch{0, 1}, Launch{1, 0}, Launch{1U << 31, 1}, Launch{1, 1025}}) {
+  for (const LaunchConfig where :
+       {LaunchConfig{0, 1}, LaunchConfig{1, 0}, LaunchConfig{1U << 31, 1}, LaunchConfig{1, 1025}}) {
     EXPECT_THAT(launch(add_one(), where, y), FailsWith(CUDA_ERROR_INVALID_VALUE, "cannot have"));
   }
   EXPECT_THAT(launch(set_one(), {1, 65}, y), FailsWith(CUDA_ERROR_INVALID_VALUE, "launch bounds"));

@@ -12,7 +12,7 @@
 
 namespace braze::test {
 
-/// "CUDA_SUCCESS", or the error's name and the emulator's account of it.
+/// "CUDA_SUCCESS", or the error's name and the emulator's message.
 std::string describe(CUresult result);
 
 MATCHER(Succeeds, "") {
@@ -40,7 +40,8 @@ class EmulatorTest : public testing::Test {
   void SetUp() override;
   void TearDown() override;
 
-  /// The kernel `subject`, which may use `t` for its thread's index and the type `Float4`.
+  /// Compiles and loads a kernel named `subject`. Its body may use `t`, the thread's index, and the
+  /// type `Float4`.
   CUfunction kernel(const std::string& parameters, const std::string& body);
   CUfunction load(const std::string& source, const char* name);
   CUstream make_stream(unsigned flags = CU_STREAM_NON_BLOCKING);
@@ -61,20 +62,20 @@ class EmulatorTest : public testing::Test {
     return values;
   }
 
-  struct Launch {
+  struct LaunchConfig {
     unsigned blocks = 1;
     unsigned threads = 1;
     CUstream stream = nullptr;
   };
 
-  static CUresult launch(CUfunction kernel, Launch where, auto... arguments) {
+  static CUresult launch(CUfunction kernel, LaunchConfig where, auto... arguments) {
     void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
     return cuLaunchKernel(kernel, where.blocks, 1, 1, where.threads, 1, 1, 0, where.stream,
                           addresses, nullptr);
   }
 
-  /// Launches, which must succeed, and waits.
-  static CUresult run(CUfunction kernel, Launch where, auto... arguments) {
+  /// Launches the kernel, expects the launch to succeed, and returns the result of waiting for it.
+  static CUresult run(CUfunction kernel, LaunchConfig where, auto... arguments) {
     EXPECT_THAT(launch(kernel, where, arguments...), Succeeds());
     return cuCtxSynchronize();
   }

@@ -6,7 +6,7 @@
 namespace braze::test {
 namespace {
 
-/// The refusal, if any.
+/// Returns the run's error message, or an empty string if it succeeds.
 std::string run_slice_from(int start) {
   const Artifact artifact = compile(unchecked_element(start), {.target = targets()[0]});
   const auto refusal = [&]() -> std::string {

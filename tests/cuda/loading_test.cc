@@ -14,11 +14,11 @@ namespace braze::test {
 namespace {
 
 namespace fs = std::filesystem;
-using runtime::cuda::Kernels;
 using runtime::cuda::Library;
+using runtime::cuda::LoadedKernels;
 
-/// Whether a library is found at `place` in the folder that `variable` names. Each try is a child
-/// process, since a library that has been loaded stays so.
+/// Whether a library is found at `place` in the folder that `variable` names. Each try runs in a
+/// child process, since a library stays loaded once it is found.
 bool is_found(const char* variable, const fs::path& place, const char* override_file = "") {
   const fs::path root = fs::path(testing::TempDir()) / ("braze-finder-" + std::to_string(getpid()));
   fs::create_directories((root / place).parent_path());
@@ -84,11 +84,11 @@ CudaBinary compile_stamp(int mark, int architecture) {
       architecture);
 }
 
-/// What the kernel stored, or 0.
+/// Loads the best of `images` and launches it. Returns the mark that the kernel stored, or 0.
 int64_t launch_stamp(std::span<const braze_cuda_image> images, int64_t blocks = 1) {
   const OnCard on_card;
   const braze_cuda_code code = {1, &kStamp, std::ssize(images), images.data()};
-  const Kernels kernels(code, 0);
+  const LoadedKernels kernels(code, 0);
   const CardTensor result({}, integers({0}));
   const auto argument = reinterpret_cast<int64_t>(result.data());
   std::vector<void*> pointers;

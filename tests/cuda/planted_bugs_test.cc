@@ -14,8 +14,8 @@ namespace {
 
 using testing::ContainsRegex;
 
-/// Runs a model of an `x` of M by N, first as it is and then with `text` in its source replaced.
-/// Returns the second run's error.
+/// Runs `function` on an M by N input, first unchanged and then with `text` replaced in the CUDA
+/// source. Returns the second run's error.
 std::string error_after_edit(Value (*function)(const Value&), const Sizes& sizes, const char* text,
                              const char* replacement) {
   Model model;

@@ -7,9 +7,9 @@
 namespace braze::test {
 namespace {
 
-using runtime::cuda::Buffer;
+using runtime::cuda::DeviceBuffer;
+using runtime::cuda::ProductLauncher;
 using runtime::cuda::ProductLibrary;
-using runtime::cuda::Products;
 
 constexpr int64_t kElements = 256;
 
@@ -26,7 +26,7 @@ braze_matrix padded(int64_t rows, int64_t columns, bool is_row_major) {
                       : braze_matrix{nullptr, 64, 1, rows + 2};
 }
 
-/// Bits 0, 1 and 2 of `row_major` are for a, b and c.
+/// Bits 0, 1 and 2 of `row_major` say whether a, b and c are row-major.
 braze_matmul product_of(int64_t m, int64_t n, int64_t k, int row_major = 7) {
   return {.dtype = BRAZE_FLOAT32,
           .allows_tf32 = 0,
@@ -93,8 +93,8 @@ class CudaProducts : public testing::Test {
   OnCard on_card_;
   Queue queue_;
   ProductLibrary library_;
-  Products products_{library_};
-  Buffer workspace_;
+  ProductLauncher products_{library_};
+  DeviceBuffer workspace_;
 };
 
 TEST_F(CudaProducts, TakeEveryMixOfRowAndColumnMajorMatrices) {

@@ -21,7 +21,7 @@ using testing::HasSubstr;
 constexpr int64_t kWords = 11;
 constexpr int64_t kWidth = 8;
 
-/// Has weights, a product, a kernel that can fault, and intermediates in the arena.
+/// A model with weights, a product, a kernel that can fault, and intermediates in the arena.
 Model embedder() {
   Model model;
   const Value ids = model.input("ids", DType::I64, {"rows"});
@@ -164,7 +164,7 @@ TEST_F(CudaRuntime, KeepsNoArenaForStreamsThatAreLongGone) {
     }
     return counts().live_bytes;
   };
-  // Its run is still unfinished when its arena is taken away, and it has another afterwards.
+  // The first stream loses its arena while its run is unfinished, and runs again afterwards.
   const Queue first;
   const Request request(first, ids_from(1, 200));
   request.run(executable);

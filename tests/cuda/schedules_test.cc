@@ -193,7 +193,8 @@ TEST(CudaSchedules, NamesFromTheModelStayInComments) {
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{name_of(rows), 5}}), kClose));
 }
 
-/// The default schedule of a model's one kernel, less the steps that `is_dropped`.
+/// Tries to prove the default schedule of a model's one kernel legal, without the steps for which
+/// `is_dropped` is true.
 void prove_without(const Model& model, const std::function<bool(const Step&)>& is_dropped) {
   const Target target = find_target(targets()[0]);
   const Kernel kernel =

@@ -11,12 +11,12 @@ const std::vector<std::string>& targets() {
   return names;
 }
 
-/// Each goes through NVRTC twice, and through the host's compiler.
+/// Few, because each graph goes through NVRTC twice, and through the host's compiler.
 int random_graph_count() { return 50; }
 
 Runner load(const Artifact& artifact) { return load_in_this_process(artifact); }
 
-/// Each tensor is an allocation of its own, and the emulator lets no access out of one.
+/// Gives each tensor an allocation of its own, so that the emulator catches any access outside it.
 Runner load_guarded(const Artifact& artifact) {
   return [executable = Executable::load(artifact.bytes())](const NamedTensors& inputs) {
     const braze_cuda_queue queue = {};

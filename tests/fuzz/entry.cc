@@ -8,8 +8,9 @@
 
 namespace {
 
-/// A reader may put a place before the words. libFuzzer would learn them from a library's search,
-/// and write them into an input for a refusal to quote.
+/// Whether `message` reports an internal error. The marker may follow a location, so it is searched
+/// for, and with an inline search: libFuzzer intercepts libc's, would learn the marker, and would
+/// put it in an input for an ordinary refusal to quote.
 bool is_internal(std::string_view message) {
   return !std::ranges::search(message, std::string_view("internal error in braze: ")).empty();
 }

@@ -1,4 +1,4 @@
-// There is no schema here: bytes that parse as a message are taken for one.
+// Mutates protobuf without a schema: any bytes that parse as a message are treated as one.
 
 #include <algorithm>
 #include <bit>
@@ -19,7 +19,7 @@ using Wire = protozero::pbf_wire_type;
 
 constexpr int kMostDepth = 16;
 
-/// It holds a `number`, `bytes` or `fields`.
+/// One field of a message. Only one of `number`, `bytes` and `fields` is in use.
 struct Field {
   uint32_t tag;
   Wire wire;
@@ -34,7 +34,8 @@ bool is_text(std::string_view bytes) {
 }
 
 std::optional<Message> parse(std::string_view bytes, int depth) {
-  // No field has the number 0. Seeing that here saves an exception for most tensors.
+  // A first byte below 8 would be field number 0, which is invalid. Testing for that here saves an
+  // exception for most tensors' data.
   if (depth > kMostDepth || is_text(bytes) || static_cast<uint8_t>(bytes[0]) < 8) return {};
   Message message;
   try {
@@ -67,17 +68,17 @@ std::string encode(const Message& message) {
   return bytes;
 }
 
-struct Place {
+struct FieldRef {
   Message* message;
   size_t position;
 
   [[nodiscard]] Field& field() const { return (*message)[position]; }
 };
 
-void collect(Message& message, std::vector<Place>& places) {
+void collect(Message& message, std::vector<FieldRef>& refs) {
   for (size_t i = 0; i < message.size(); ++i) {
-    places.push_back({&message, i});
-    collect(message[i].fields, places);
+    refs.push_back({&message, i});
+    collect(message[i].fields, refs);
   }
 }
 
@@ -87,7 +88,7 @@ uint32_t awkward_float_bits(Random& random) {
                                                    : static_cast<float>(awkward_real(random)));
 }
 
-/// Of int64 or float32.
+/// Treats `bytes` as an array of int64 or float32, and changes one element.
 void change_element(std::string& bytes, Random& random) {
   const size_t width = bytes.size() % 8 == 0 && random() % 4 != 0 ? 8 : 4;
   if (bytes.size() < width) return;
@@ -95,17 +96,17 @@ void change_element(std::string& bytes, Random& random) {
   std::memcpy(&bytes[random() % (bytes.size() / width) * width], &bits, width);
 }
 
-void change_value(Field& field, const std::vector<Place>& places, Random& random) {
+void change_value(Field& field, const std::vector<FieldRef>& refs, Random& random) {
   if (field.wire != Wire::length_delimited) {
     field.number =
         field.wire == Wire::fixed32 ? awkward_float_bits(random) : awkward_integer(random);
   } else if (!is_text(field.bytes)) {
     change_element(field.bytes, random);
   } else if (random() % 4 == 0) {
-    // So a dimension's name becomes a size.
+    // Field 1 of an ONNX dimension is its size, so this turns a dimension's name into a size.
     field = {1, Wire::varint, static_cast<uint64_t>(awkward_integer(random))};
   } else {
-    field.bytes = pick(places, random).field().bytes;
+    field.bytes = pick(refs, random).field().bytes;
   }
 }
 
@@ -114,20 +115,20 @@ void change_value(Field& field, const std::vector<Place>& places, Random& random
 std::string mutate_protobuf(std::string_view bytes, Random& random) {
   std::optional<Message> root = parse(bytes, 0);
   if (!root) return std::string(bytes);
-  std::vector<Place> places;
-  collect(*root, places);
+  std::vector<FieldRef> refs;
+  collect(*root, refs);
   if (random() % 4 == 0) {
-    const auto [message, position] = pick(places, random);
+    const auto [message, position] = pick(refs, random);
     const auto field = message->begin() + static_cast<ptrdiff_t>(position);
     random() % 2 == 0 ? message->erase(field) : message->insert(field, Field(*field));
   } else {
-    std::erase_if(places, [](const Place& place) { return !place.field().fields.empty(); });
-    // Most leaves are names, and most faults come of numbers.
-    const auto is_name = [](const Place& place) {
-      return place.field().wire == Wire::length_delimited && is_text(place.field().bytes);
+    std::erase_if(refs, [](const FieldRef& ref) { return !ref.field().fields.empty(); });
+    // Usually skip the names: they are most of the leaves, but numbers cause most of the faults.
+    const auto is_name = [](const FieldRef& ref) {
+      return ref.field().wire == Wire::length_delimited && is_text(ref.field().bytes);
     };
-    if (random() % 4 != 0 && !std::ranges::all_of(places, is_name)) std::erase_if(places, is_name);
-    change_value(pick(places, random).field(), places, random);
+    if (random() % 4 != 0 && !std::ranges::all_of(refs, is_name)) std::erase_if(refs, is_name);
+    change_value(pick(refs, random).field(), refs, random);
   }
   return encode(*root);
 }

@@ -49,7 +49,7 @@ Pieces items_of(std::string_view text) {
   return items;
 }
 
-/// With their ends.
+/// The lines of `text`, each with its newline.
 Pieces lines_of(std::string_view text) {
   Pieces lines;
   for (size_t end = 0; (end = text.find('\n')) != std::string::npos; text.remove_prefix(end + 1))
@@ -57,7 +57,7 @@ Pieces lines_of(std::string_view text) {
   return lines;
 }
 
-/// `pieces` are in order, and do not overlap.
+/// `text` with each of `pieces` replaced by `with`. The pieces must be in order, and not overlap.
 std::string replaced(std::string_view text, const Pieces& pieces, std::string_view with) {
   std::string result;
   const char* rest = text.begin();
@@ -80,7 +80,7 @@ std::string change_token(std::string_view text, bool is_a_number, Random& random
   std::string token = is_a_number ? number_for(old, random) : std::string(pick(tokens, random));
   if (old == "true" || old == "false") token = old == "true" ? "false" : "true";
   if (random() % 4 != 0) return replaced(text, {old}, token);
-  // A size has to change everywhere for the shapes to go on agreeing.
+  // Change every occurrence: shapes still agree only if a size changes everywhere.
   std::erase_if(tokens, [&](std::string_view other) { return other != old; });
   return replaced(text, tokens, token);
 }
@@ -90,7 +90,7 @@ std::string change_item(std::string_view text, Random& random) {
   if (items.empty()) return std::string(text);
   const std::string_view item = pick(items, random);
   if (random() % 2 == 0) return replaced(text, {item}, fmt::format("{0},{0}", item));
-  // It goes with a comma beside it, if there is one.
+  // Remove the item together with one neighbouring comma, if there is one.
   const char* begin = item.begin() - (item.begin()[-1] == ',' ? 1 : 0);
   const char* end = item.end() + (begin == item.begin() && *item.end() == ',' ? 1 : 0);
   return replaced(text, {std::string_view(begin, end)}, "");

@@ -1,6 +1,6 @@
 #pragma once
 
-// Edits that keep an input's syntax, so that it reaches what lies behind the parser.
+// Edits that keep an input's syntax valid, so that the input reaches the code behind the parser.
 
 #include <array>
 #include <cstdint>
@@ -20,7 +20,7 @@ std::string mutate_protobuf(std::string_view bytes, Random& random);
 /// One of `choices`, which is not empty.
 auto& pick(auto& choices, Random& random) { return choices[random() % std::size(choices)]; }
 
-/// Small, or near a limit of some type.
+/// An integer that is small, or near the limit of some type.
 inline int64_t awkward_integer(Random& random) {
   if (random() % 2 == 0) return static_cast<int64_t>(random() % 12) - 3;
   constexpr std::array kBits = {4, 6, 8, 16, 24, 31, 31, 32, 40, 62, 63, 63, 63, 63};

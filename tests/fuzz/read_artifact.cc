@@ -18,15 +18,15 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 void read_artifact(std::string_view input) {
   const auto file = std::as_bytes(std::span(input));
-  std::vector<runtime::Member> members;
+  std::vector<runtime::TargetSections> targets;
   try {
-    members = runtime::read_contents(file).members;
+    targets = runtime::parse_artifact(file).targets;
   } catch (const runtime::Failure& failure) {
     if (failure.status() != BRAZE_BAD_ARTIFACT) throw;
     refuse("{}", failure.what());
   }
-  if (members.empty()) internal_error("an artifact has no members");
-  for (const auto& [code, weights] : members) {
+  if (targets.empty()) internal_error("an artifact has no members");
+  for (const auto& [code, weights] : targets) {
     for (const auto part : {code, weights}) {
       if (part.empty()) continue;
       const auto start = static_cast<size_t>(part.data() - file.data());
@@ -35,9 +35,9 @@ void read_artifact(std::string_view input) {
     }
   }
   // Targets may share weights, but never code.
-  for (size_t i = 0; i < members.size(); ++i) {
-    for (const runtime::Member& earlier : std::span(members).first(i)) {
-      if (overlap(earlier.code, members[i].code)) internal_error("two targets' code overlaps");
+  for (size_t i = 0; i < targets.size(); ++i) {
+    for (const runtime::TargetSections& earlier : std::span(targets).first(i)) {
+      if (overlap(earlier.code, targets[i].code)) internal_error("two targets' code overlaps");
     }
   }
 }

@@ -13,8 +13,8 @@
 namespace braze::fuzz {
 namespace {
 
-struct Machine {
-  explicit Machine(const std::string& name) : target(find_target(name)) {
+struct TargetKernels {
+  explicit TargetKernels(const std::string& name) : target(find_target(name)) {
     PassLog log;
     const Graph graph = infer_shapes(Builder::of(load_text_graph(BRAZE_SCHEDULED_MODEL, {})));
     kernels = fuse(optimize(graph, target, log), target, nullptr).kernels;
@@ -54,7 +54,7 @@ void check_reads_back(const ScheduleFile& file) {
 void read_schedules(std::string_view input) {
   ScheduleFile file(input);
   check_reads_back(file);
-  static const Machine cpu("x86-64-v3"), gpu("cuda:sm_90");
+  static const TargetKernels cpu("x86-64-v3"), gpu("cuda:sm_90");
   const auto& [target, kernels] = input.find("run in") == std::string_view::npos ? cpu : gpu;
   file.fit(kernels, target);
   for (const Kernel& kernel : kernels) {

@@ -11,9 +11,9 @@ void read_artifact(std::string_view input);
 void read_graph(std::string_view input);
 void read_npy(std::string_view input);
 void read_onnx(std::string_view input);
-/// The program, and then a NUL and the parameters if it has any.
+/// `input` is the program's JSON, optionally followed by a NUL and the parameters' file.
 void read_paddle(std::string_view input);
-/// For the model in `scheduled.braze`.
+/// `input` is a file of schedules for the model in `scheduled.braze`.
 void read_schedules(std::string_view input);
 
 }  // namespace braze::fuzz

@@ -65,7 +65,7 @@ TEST(Aarch64, LoadsWithPagesOfEverySize) {
   for (const int page_bytes : {16 << 10, 64 << 10})
     EXPECT_TRUE(same_bits(Guest(artifact, {.page_bytes = page_bytes}).run(rows(5)), expected));
 
-  // qemu would also map segments that a kernel with such pages cannot.
+  // qemu also maps segments that Linux with such pages could not, so check the alignment directly.
   Elf64_Ehdr header;
   std::memcpy(&header, artifact.bytes().data(), sizeof header);
   std::vector<Elf64_Phdr> segments(header.e_phnum);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs artifacts on other CPUs, in a child process under qemu.
+
 #include <sys/types.h>
 
 #include <string>
@@ -14,23 +16,23 @@ namespace braze::test {
 /// A CPU for qemu to emulate, and how the runtime is used on it.
 struct Machine {
   CpuFamily family = CpuFamily::Arm;
-  /// qemu's name for it. This one has nothing beyond ARMv8.0-A.
+  /// qemu's name for the CPU. The default has nothing beyond ARMv8.0-A.
   std::string cpu = "cortex-a53";
   int page_bytes = 4096;
   int threads = 2;
-  /// In every run after the first.
+  /// Whether every run after the first rounds floats upward.
   bool rounds_upward = false;
 };
 
-/// An artifact that libbraze_rt has loaded under qemu. The runtime's refusals throw Error; if the
-/// process dies, as of an illegal instruction, a std::runtime_error that is no Error is thrown.
+/// An artifact that libbraze_rt has loaded under qemu. The runtime's refusals throw Error. If the
+/// process dies, for example of an illegal instruction, a plain std::runtime_error is thrown.
 class Guest {
  public:
   explicit Guest(const Artifact& artifact, const Machine& machine = {});
 
   [[nodiscard]] const std::string& target() const { return target_; }
   [[nodiscard]] Executable::Outputs run(const NamedTensors& inputs) const;
-  /// The emulator's own included.
+  /// The number of threads in the process, including qemu's own.
   [[nodiscard]] int thread_count() const;
 
  private:
@@ -45,7 +47,7 @@ class Guest {
     int socket = -1;
   };
 
-  /// An artifact's file, for as long as this exists.
+  /// Saves an artifact to a temporary file, and deletes the file on destruction.
   struct Saved {
     explicit Saved(const Artifact& artifact);
     Saved(const Saved&) = delete;

@@ -17,7 +17,8 @@ const Machine kV2{.family = CpuFamily::X86, .cpu = "Nehalem"};
 const Machine kV3{.family = CpuFamily::X86, .cpu = "max,-avx512f"};
 const Machine kV3WithoutFma{.family = CpuFamily::X86, .cpu = "max,-avx512f,-fma"};
 
-/// A product, rounding, halves and a tail, which each level does with other instructions.
+/// A model with a product, rounding, halves and a tail, for which each level uses different
+/// instructions.
 Artifact compiled_for(const std::string& targets) {
   Model model;
   const Value x = model.input("x", DType::F32, {"M", 37});

@@ -122,9 +122,9 @@ TEST(Faults, IncludeIntegerDivisionByZero) {
 }
 
 /// A correct call of the C API, for each test to spoil.
-class Call : public ::testing::Test {
+class RunArguments : public ::testing::Test {
  protected:
-  Call() {
+  RunArguments() {
     EXPECT_EQ(braze_infer_outputs(handle_, inputs_.data(), 2, outputs_.data(), 2), BRAZE_OK);
     outputs_[0].data = &memory_[12];
     outputs_[1].data = &memory_[24];
@@ -144,26 +144,26 @@ class Call : public ::testing::Test {
   std::array<braze_tensor, 2> outputs_ = {};
 };
 
-TEST_F(Call, TakesInputsInAnyOrderThatShareMemory) {
+TEST_F(RunArguments, TakesInputsInAnyOrderThatShareMemory) {
   ASSERT_EQ(braze_run(handle_, inputs_.data(), 2, outputs_.data(), 2), BRAZE_OK);
   EXPECT_EQ(braze_tensor_bytes(outputs_.data()), 48);
   EXPECT_EQ(memory_[12], 6);
   EXPECT_EQ(memory_[24], 9);
 }
 
-TEST_F(Call, RefusesAnInputGivenTwice) {
+TEST_F(RunArguments, RefusesAnInputGivenTwice) {
   inputs_[0].name = "x";
   EXPECT_EQ(refusal(), "input 'x' is given twice");
 }
 
-TEST_F(Call, RefusesImpossibleShapes) {
+TEST_F(RunArguments, RefusesImpossibleShapes) {
   inputs_[1].shape[0] = -3;
   EXPECT_THAT(refusal(), HasSubstr("axis 0 is negative"));
   inputs_[1].rank = 1000;
   EXPECT_THAT(refusal(), HasSubstr("got float32 of rank 1000"));
 }
 
-TEST_F(Call, RefusesOutputsThatAreNotAsInferred) {
+TEST_F(RunArguments, RefusesOutputsThatAreNotAsInferred) {
   EXPECT_EQ(refusal(1), "expected a tensor for each of the outputs 'sum', 'product', got 1");
   outputs_[1].shape[0] = 2;
   EXPECT_THAT(refusal(),
@@ -172,21 +172,21 @@ TEST_F(Call, RefusesOutputsThatAreNotAsInferred) {
   EXPECT_THAT(refusal(), HasSubstr("got 'product' in place of 'sum'"));
 }
 
-TEST_F(Call, RefusesMissingOrUnalignedData) {
+TEST_F(RunArguments, RefusesMissingOrUnalignedData) {
   outputs_[0].data = nullptr;
   EXPECT_EQ(refusal(), "output 'sum': expected 48 bytes of data, got null");
   inputs_[1].data = reinterpret_cast<char*>(memory_.data()) + 1;
   EXPECT_EQ(refusal(), "input 'x': its data must be aligned to 4 bytes");
 }
 
-TEST_F(Call, RefusesAnOutputThatOverlapsAnotherTensor) {
+TEST_F(RunArguments, RefusesAnOutputThatOverlapsAnotherTensor) {
   outputs_[1].data = &memory_[23];
   EXPECT_EQ(refusal(), "output 'product' overlaps output 'sum' in memory");
   outputs_[0].data = &memory_[11];
   EXPECT_THAT(refusal(), HasSubstr("output 'sum' overlaps input"));
 }
 
-TEST_F(Call, KeepsEachThreadsErrorApart) {
+TEST_F(RunArguments, KeepsEachThreadsErrorApart) {
   const std::string own = refusal(1);
   std::thread([&] { EXPECT_NE(refusal(0), own); }).join();
   EXPECT_EQ(braze_last_error(), own);

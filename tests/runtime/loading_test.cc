@@ -60,7 +60,7 @@ struct Parts {
     sections[section].hash = container::hash_of(code);
   }
 
-  /// Puts it together, with a hash that vouches for whatever the table now says.
+  /// Reassembles the file, with a hash that matches whatever the table now says.
   [[nodiscard]] Bytes file() const {
     Bytes bytes = body;
     const auto append = [&](const auto& record, size_t size) {
@@ -187,7 +187,8 @@ TEST(Loading, RefusesDamagedCode) {
 TEST(Loading, RefusesAChangeToAnyByte) {
   Bytes bytes = good_bytes();
   for (size_t place = 0; place < bytes.size(); ++place) {
-    // Every bit of the last bytes, since some would make the file one of an older format.
+    // In the trailer, flip every bit, since some flips would make the file look like an older
+    // format.
     for (int bit = 0; bit < (bytes.size() - place <= sizeof(Trailer) ? 8 : 1); ++bit) {
       bytes[place] ^= std::byte{1} << bit;
       braze_executable* executable = nullptr;
@@ -292,11 +293,11 @@ TEST_F(Bundle, RunsTheBestTargetThatTheCpuHas) {
 
 TEST_F(Bundle, StoresWeightsOnceForTargetsThatLayThemOutAlike) {
   const Bytes bytes = parts_.file();
-  const std::vector<runtime::Member> members = runtime::read_contents(bytes).members;
-  ASSERT_EQ(members.size(), 3);
-  EXPECT_GE(members[0].weights.size(), 100 * sizeof(float));
-  for (const runtime::Member& member : members)
-    EXPECT_EQ(member.weights.data(), members[0].weights.data());
+  const std::vector<runtime::TargetSections> targets = runtime::parse_artifact(bytes).targets;
+  ASSERT_EQ(targets.size(), 3);
+  EXPECT_GE(targets[0].weights.size(), 100 * sizeof(float));
+  for (const runtime::TargetSections& target : targets)
+    EXPECT_EQ(target.weights.data(), targets[0].weights.data());
 }
 
 TEST_F(Bundle, IsRefusedIfAMemberThatIsNotNeededIsDamaged) {

@@ -12,7 +12,8 @@ using Words = std::vector<int64_t>;
 
 int64_t address(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
-/// The records of a CUDA artifact with two ports and two kernels, each passed through `store`.
+/// Lays out the records of a CUDA artifact with two ports and two kernels, each through `store`,
+/// and checks that they migrate to the same values.
 void expect_read_alike(uint64_t version, Words (*store)(Words)) {
   const auto table = [&](const Words& first, const Words& second) {
     Words words = store(first);

@@ -18,7 +18,7 @@ namespace {
 std::atomic<int64_t> allocations = 0;
 }
 
-// A sanitizer has its own.
+// Counts allocations, except under a sanitizer, which has its own `operator new`.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 void* operator new(size_t size) {
   ++allocations;
@@ -32,7 +32,7 @@ void* operator new(size_t size) {
 namespace braze {
 namespace {
 
-/// Has row and column reductions, and needs both the arena and scratch memory.
+/// A model with row and column reductions, which needs both the arena and scratch memory.
 const Executable& normaliser() {
   static const Executable executable = [] {
     Model model;

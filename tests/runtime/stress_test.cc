@@ -1,4 +1,4 @@
-// What shows only after many runs, loads or compiles, or at a great size.
+// Tests for faults that show only after many runs, loads or compiles, or at a great size.
 
 #include <gtest/gtest.h>
 #include <malloc.h>
@@ -56,7 +56,7 @@ TEST_F(Stress, EightThreadsAtMixedShapesGiveTheBitsOfOneInFlatMemory) {
   constexpr int kThreads = 8;
   constexpr int kRunsEach = 100'000 / kThreads;
   const Executable executable = Executable::load(compile_normaliser().bytes());
-  // The last is large enough to be shared between workers.
+  // The last input is large enough to be shared between workers.
   const std::vector<Tensor> inputs = {sample({1, 1}),  sample({0, 5}),   sample({3, 37}),
                                       sample({17, 8}), sample({2, 130}), sample({90, 200})};
   std::vector<Tensor> expected;
@@ -83,7 +83,7 @@ TEST_F(Stress, EightThreadsAtMixedShapesGiveTheBitsOfOneInFlatMemory) {
   const int64_t before = heap_bytes_in_use();
   run_all(kRunsEach);
   EXPECT_EQ(wrong, 0);
-  // Each caller may yet get a workspace of its own. A leak of 32 bytes a run is more than that.
+  // The bound leaves room for each caller to get a workspace, but not for a leak of 32 bytes a run.
   EXPECT_LT(heap_bytes_in_use() - before, 2'000'000);
 }
 
@@ -130,7 +130,7 @@ TEST_F(Stress, AThousandLoadsLeakNothing) {
   const int64_t heap = heap_bytes_in_use();
   const int64_t maps = mappings();
   load_and_run(1000);
-  // Less than the smallest block for each.
+  // Less than the heap's smallest block for each load.
   EXPECT_LT(heap_bytes_in_use() - heap, 16 * 1000);
   EXPECT_LT(mappings() - maps, 10);
 }
@@ -143,7 +143,7 @@ TEST_F(Stress, IdleWorkersSleep) {
     std::this_thread::sleep_for(100ms);
     return std::clock() - before > CLOCKS_PER_SEC / 500;
   };
-  // They spin briefly first, in case another launch follows.
+  // Workers spin briefly before they sleep, in case another launch follows.
   int waits = 0;
   while (waits < 20 && uses_the_processor()) ++waits;
   EXPECT_LT(waits, 20);
@@ -171,7 +171,7 @@ TEST_F(Stress, ATensorMayHaveMoreElementsThanAnInt32Counts) {
   EXPECT_EQ(outputs[3].second.integer(0), 7);
 }
 
-/// The quota under a root that has these files.
+/// The CPU quota that the runtime reads from a fake root folder with these files.
 int64_t quota_with(const std::map<std::string, std::string>& files) {
   const auto root =
       std::filesystem::path(testing::TempDir()) / ("groups" + std::to_string(getpid()));

@@ -15,12 +15,12 @@
 
 namespace braze {
 
-/// Matches a function that throws Error with this in its message.
+/// Matches a function that throws an Error whose message contains `part`.
 inline auto Refuses(const std::string& part) {
   return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(part));
 }
 
-/// A child that hangs is killed, and counts as false.
+/// Evaluates `predicate` in a forked child. A child that hangs is killed, and counts as false.
 bool holds_in_forked_child(auto predicate) {
   const pid_t child = fork();
   if (child == 0) {

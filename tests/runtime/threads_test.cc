@@ -32,10 +32,10 @@ constexpr int kMostThreads = 8;
 
 using Body = std::function<void(int64_t begin, int64_t end, std::byte* scratch)>;
 
-/// Gives each thread one byte of scratch memory.
-struct TestLaunch : Launch {
+/// A launch that runs `body`, and gives each thread one byte of scratch memory.
+struct TestLaunch : CpuLaunch {
   TestLaunch(int64_t tasks, int64_t cycles, Body body, StopPoll& poll = never)
-      : Launch{call, this, tasks, cycles, bytes.data(), 1, poll}, body(std::move(body)) {}
+      : CpuLaunch{call, this, tasks, cycles, bytes.data(), 1, poll}, body(std::move(body)) {}
 
   static void call(const void* self, int64_t begin, int64_t end, void* scratch) {
     static_cast<const TestLaunch*>(self)->body(begin, end, static_cast<std::byte*>(scratch));
@@ -46,12 +46,12 @@ struct TestLaunch : Launch {
   Body body;
 };
 
-void run_on(int threads, const Launch& launch, Helpers helpers = Helpers::Own) {
+void run_on(int threads, const CpuLaunch& launch, Helpers helpers = Helpers::Own) {
   run_tasks(launch, {.count = threads, .is_explicit = true}, helpers);
 }
 
-/// Runs two tasks, of which the caller's waits for the other. Returns whether another thread came,
-/// and has it call `visit` once, though it may take both tasks.
+/// Runs two tasks, and makes the calling thread's task wait for a helper thread. Returns whether a
+/// helper came. The helper calls `visit` once, even if it takes both tasks.
 bool meet_a_helper(const std::function<void()>& visit = [] {}, Helpers helpers = Helpers::Own) {
   const auto caller = std::this_thread::get_id();
   const auto deadline = std::chrono::steady_clock::now() + 20s;
@@ -77,7 +77,7 @@ std::string name_of_helper(Helpers helpers) {
   return name.data();
 }
 
-TEST(Launch, RunsEveryTaskOnce) {
+TEST(CpuLaunch, RunsEveryTaskOnce) {
   for (const int threads : {1, 2, 3, kMostThreads}) {
     for (const int64_t tasks : {0, 1, 2, 7, 8, 9, 1000, 4099}) {
       for (const int64_t cycles : {int64_t{0}, int64_t{40'000}, kLong}) {
@@ -92,7 +92,7 @@ TEST(Launch, RunsEveryTaskOnce) {
   }
 }
 
-TEST(Launch, GivesConcurrentPiecesTheirOwnScratch) {
+TEST(CpuLaunch, GivesConcurrentPiecesTheirOwnScratch) {
   std::array<std::atomic<int>, kMostThreads> users = {};
   run_on(kMostThreads, TestLaunch(64, kLong, [&](int64_t, int64_t, std::byte* scratch) {
            std::atomic<int>& count = users.at(scratch - TestLaunch::bytes.data());
@@ -102,7 +102,7 @@ TEST(Launch, GivesConcurrentPiecesTheirOwnScratch) {
          }));
 }
 
-TEST(Launch, StaysInOnePieceOnTheCallerWhenShort) {
+TEST(CpuLaunch, StaysInOnePieceOnTheCallerWhenShort) {
   int pieces = 0;
   const auto caller = std::this_thread::get_id();
   run_on(kMostThreads, TestLaunch(1000, 10'000, [&](int64_t, int64_t, std::byte*) {
@@ -112,7 +112,7 @@ TEST(Launch, StaysInOnePieceOnTheCallerWhenShort) {
   EXPECT_EQ(pieces, 1);
 }
 
-TEST(Launch, RunsAloneWhenTheTeamIsBusy) {
+TEST(CpuLaunch, RunsAloneWhenTheHelpersAreBusy) {
   int pieces = 0;
   ASSERT_TRUE(meet_a_helper([&] {
     run_on(2, TestLaunch(1000, kLong, [&](int64_t, int64_t, std::byte*) { ++pieces; }));
@@ -120,7 +120,7 @@ TEST(Launch, RunsAloneWhenTheTeamIsBusy) {
   EXPECT_EQ(pieces, 1);
 }
 
-TEST(Launch, StopsInTheMiddleWhenItsPollSaysSo) {
+TEST(CpuLaunch, StopsInTheMiddleWhenItsPollSaysSo) {
   for (const int threads : {1, 3}) {
     StopPoll poll({.flags = 0, .should_stop = [](void*) { return 1; }, .context = nullptr});
     std::atomic<int64_t> done = 0;
@@ -140,12 +140,12 @@ TEST(Launch, StopsInTheMiddleWhenItsPollSaysSo) {
   }
 }
 
-TEST(Job, StartsAMemberOnItsOwnShareAndLetsItFinishTheOthers) {
+TEST(Job, StartsAThreadOnItsOwnShareAndLetsItFinishTheOthers) {
   std::vector<int64_t> order;
   const TestLaunch launch(9, kLong, [&](int64_t begin, int64_t end, std::byte*) {
     for (int64_t task = begin; task < end; ++task) order.push_back(task);
   });
-  std::array<Share, 3> shares;
+  std::array<TaskShare, 3> shares;
   Job(launch, shares).work(1);
   EXPECT_THAT(order, ::testing::ElementsAre(3, 4, 5, 6, 7, 8, 0, 1, 2));
 }
@@ -170,7 +170,7 @@ TEST(Workers, StartAgainInAForkedChild) {
   EXPECT_TRUE(holds_in_forked_child([] { return meet_a_helper(); }));
 }
 
-/// Loading libgomp changes a process for good.
+/// Run this in a child process, because loading libgomp cannot be undone.
 bool openmp_helps_on_request_until_a_fork() {
   const auto is_own = [](Helpers helpers) { return name_of_helper(helpers) == "braze-worker"; };
   const bool own_before = is_own(Helpers::OpenMP);

@@ -25,12 +25,12 @@ class Workspaces : public ::testing::Test {
     return workspace->reserve(1).arena;
   }
 
-  /// Runs at the large size, and gives a place far into the arena.
+  /// Runs at the large size, and returns an address in the middle of the arena.
   static std::byte* run_large(const WorkspacePool::Lease& workspace) {
     return run(workspace, kLarge) + kLarge / 2;
   }
 
-  /// Whether the page at `place` leaves memory in the end, while `meanwhile` is called repeatedly.
+  /// Whether the page at `place` is given back within 30 s, while `meanwhile` is called repeatedly.
   static bool is_given_back(std::byte* place, auto meanwhile) {
     *place = std::byte{1};
     for (const auto end = std::chrono::steady_clock::now() + 30s;

@@ -1,5 +1,7 @@
 #pragma once
 
+// File access whose failures become BRAZE_BAD_ARTIFACT.
+
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -10,15 +12,15 @@
 
 namespace braze::runtime {
 
-/// Refuses an artifact because the system call just made, to do `action`, failed.
+/// Fails with "cannot `action`" and the text of `errno`. Call it straight after the system call.
 [[noreturn]] inline void fail_to(const char* action) {
   fail(BRAZE_BAD_ARTIFACT, "cannot ", action, ": ", std::generic_category().message(errno));
 }
 
-/// A file that is open.
+/// An open file.
 class File : public FileDescriptor {
  public:
-  /// Takes the result of the system call that did `action`, and fails if that did.
+  /// Takes the descriptor that a system call returned. If that is -1, fails with "cannot `action`".
   File(int number, const char* action) : FileDescriptor(number) {
     if (number < 0) fail_to(action);
   }

@@ -52,7 +52,7 @@ const char* mismatch_of(Section::Kind kind) {
   return "one of its sections does not match its checksum";
 }
 
-/// Accounts for every byte of `file`.
+/// Reads the table of sections, and verifies every byte of `file`: by a hash, or as zero padding.
 std::vector<Section> verified_sections(Bytes file) {
   const auto trailer = last_record<Trailer>(file);
   const size_t room = file.size() - sizeof trailer;
@@ -79,13 +79,13 @@ std::vector<Section> verified_sections(Bytes file) {
   return sections;
 }
 
-std::vector<Member> read_format_3(Bytes file) {
+std::vector<TargetSections> read_format_3(Bytes file) {
   const std::vector<Section> sections = verified_sections(file);
-  uint64_t targets = 0;
-  for (const Section& section : sections) targets |= section.targets;
-  std::vector<Member> members(std::max<size_t>(std::bit_width(targets), 1));
-  for (size_t i = 0; i < members.size(); ++i) {
-    auto& [code, weights] = members[i];
+  uint64_t target_mask = 0;
+  for (const Section& section : sections) target_mask |= section.targets;
+  std::vector<TargetSections> targets(std::max<size_t>(std::bit_width(target_mask), 1));
+  for (size_t i = 0; i < targets.size(); ++i) {
+    auto& [code, weights] = targets[i];
     int code_sections = 0;
     for (const Section& section : sections) {
       if ((section.targets >> i & 1) == 0) continue;
@@ -102,46 +102,46 @@ std::vector<Member> read_format_3(Bytes file) {
     if (code_sections != 1)
       fail(BRAZE_BAD_ARTIFACT, "damaged: target ", i, " has ", code_sections, " sections of code");
   }
-  return members;
+  return targets;
 }
 
-/// The code, padding, the weights and a trailer. The weights have no hash.
-Member read_format_1(Bytes file) {
+/// Format 1 is the code, padding, the weights and a trailer. The weights have no hash.
+TargetSections read_format_1(Bytes file) {
   struct OldTrailer {
     uint64_t code_bytes, code_hash, weights_offset, weights_bytes;
     Ending ending;
   };
   const auto [code_bytes, code_hash, offset, bytes, ending] = last_record<OldTrailer>(file);
   const Bytes body = file.first(file.size() - sizeof(OldTrailer));
-  const Member member = {part_of(body, 0, code_bytes), part_of(body, offset, bytes)};
+  const TargetSections target = {part_of(body, 0, code_bytes), part_of(body, offset, bytes)};
   require_sizes(ending.version == 1 && ending.magic == container::kMagic && code_bytes <= offset &&
                 offset % kSectionAlignment == 0 && offset + bytes == body.size());
-  require_hash(member.code, code_hash, mismatch_of(Section::Kind::Code));
-  return member;
+  require_hash(target.code, code_hash, mismatch_of(Section::Kind::Code));
+  return target;
 }
 
-/// A table, a whole file of format 1 for each target, and an Ending.
-std::vector<Member> read_format_2(Bytes file) {
-  struct Place {
+/// Format 2 is a directory, a whole file of format 1 for each target, and an Ending.
+std::vector<TargetSections> read_format_2(Bytes file) {
+  struct FileRange {
     uint64_t offset, bytes;
   };
-  struct Table {
+  struct TargetDirectory {
     std::array<char, 8> magic;
     uint64_t count;
-    std::array<Place, kMostTargets> places;
+    std::array<FileRange, kMostTargets> ranges;
   };
   const Bytes body = file.first(file.size() - sizeof(Ending));
-  const auto table = record_at<Table>(body, 0);
-  require_sizes(table.count >= 1 && table.count <= kMostTargets);
-  std::vector<Member> members;
-  uint64_t end = sizeof table;
-  for (const auto& [offset, bytes] : std::span(table.places).first(table.count)) {
+  const auto directory = record_at<TargetDirectory>(body, 0);
+  require_sizes(directory.count >= 1 && directory.count <= kMostTargets);
+  std::vector<TargetSections> targets;
+  uint64_t end = sizeof directory;
+  for (const auto& [offset, bytes] : std::span(directory.ranges).first(directory.count)) {
     require_sizes(offset >= end && offset % kSectionAlignment == 0);
-    members.push_back(read_format_1(part_of(body, offset, bytes)));
+    targets.push_back(read_format_1(part_of(body, offset, bytes)));
     end = offset + bytes;
   }
   require_sizes(end == body.size());
-  return members;
+  return targets;
 }
 
 }  // namespace
@@ -162,7 +162,7 @@ uint64_t format_version(Bytes start, Bytes end) {
   return version;
 }
 
-Contents read_contents(Bytes file) {
+ParsedArtifact parse_artifact(Bytes file) {
   const uint64_t version = format_version(file, file);
   if (version == 1) return {version, {read_format_1(file)}};
   return {version, version == 2 ? read_format_2(file) : read_format_3(file)};

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading an artifact's file, with none of its code loaded.
+// Parses and verifies an artifact's file, without loading any of its code.
 
 #include <cstddef>
 #include <cstdint>
@@ -10,24 +10,25 @@
 namespace braze::runtime {
 
 /// What an artifact holds for one target.
-struct Member {
+struct TargetSections {
   std::span<const std::byte> code;
   std::span<const std::byte> weights;
 };
 
-struct Contents {
+struct ParsedArtifact {
   uint64_t version;
-  /// At least one, the most preferred last.
-  std::vector<Member> members;
+  /// At least one target, the most preferred last.
+  std::vector<TargetSections> targets;
 };
 
-/// How much of each end of a file `format_version` looks at.
+/// The number of bytes that `format_version` needs from each end of a file.
 inline constexpr size_t kEndBytes = 16;
 
-/// Fails unless a file that starts and ends so is an artifact of a format that this runtime reads.
+/// The format version of a file, given its first and last bytes. Fails if the file is not an
+/// artifact, or if this runtime does not read that version.
 uint64_t format_version(std::span<const std::byte> start, std::span<const std::byte> end);
 
-/// Fails unless all of `file` is whole, as far as its format has hashes to tell.
-Contents read_contents(std::span<const std::byte> file);
+/// Finds each target's code and weights within `file`. Fails if the layout or a hash shows damage.
+ParsedArtifact parse_artifact(std::span<const std::byte> file);
 
 }  // namespace braze::runtime

@@ -23,7 +23,7 @@ std::string missing_cpu_features(const braze_descriptor& descriptor) {
   return missing;
 }
 
-/// Why the code cannot be used here, card or no card. Empty if it can.
+/// Why this CPU or this runtime cannot run the code, or empty if they can. Ignores CUDA cards.
 std::string obstacle_to(const braze_descriptor& descriptor) {
   // This runtime has none of the capabilities that the format has room for.
   if (descriptor.needs != nullptr && *descriptor.needs != '\0') {
@@ -42,13 +42,13 @@ bool runs_here(const braze_descriptor& descriptor) {
 
 }  // namespace
 
-// A shared object has no initialisers, so loading it executes none of its instructions.
-LoadedArtifact::LoadedArtifact(Image image) : image_(std::move(image)) {
-  const auto [version, members] = read_contents(image_.bytes());
-  // The first member is the last resort. If it is for CUDA, only running it needs a card.
-  for (size_t i = members.size(); i-- > 0;) {
-    weights_ = members[i].weights;
-    descriptor_.emplace(code_.emplace(members[i].code).symbol(BRAZE_DESCRIPTOR_SYMBOL), version);
+// An artifact's code has no initialisers, so it is safe to load before its CPU features are known.
+LoadedArtifact::LoadedArtifact(ArtifactBytes file) : file_(std::move(file)) {
+  const auto [version, targets] = parse_artifact(file_.bytes());
+  // Target 0 is the last resort. If it is for CUDA, it loads without a card and needs one to run.
+  for (size_t i = targets.size(); i-- > 0;) {
+    weights_ = targets[i].weights;
+    descriptor_.emplace(code_.emplace(targets[i].code).symbol(BRAZE_DESCRIPTOR_SYMBOL), version);
     if (i > 0 && runs_here(descriptor())) return;
   }
   if (const std::string obstacle = obstacle_to(descriptor()); !obstacle.empty())

@@ -8,7 +8,7 @@ namespace braze::runtime {
 
 class File;
 
-/// Owns whole pages of memory.
+/// Owns pages of memory from `mmap`.
 class Mapping {
  public:
   Mapping() = default;
@@ -21,7 +21,7 @@ class Mapping {
 
   /// At least `size` writable bytes, on huge pages where the system grants them.
   static Mapping allocate(size_t size);
-  /// Read-only, and shared with every other process that maps the file.
+  /// Maps `file` read-only. The pages are shared with every other process that maps it.
   static Mapping of_file(const File& file, size_t size);
 
   [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }

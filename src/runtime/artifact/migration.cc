@@ -7,7 +7,8 @@
 namespace braze::runtime {
 namespace {
 
-/// Formats 1 and 2 have the same records, without `size`, and ending before this field.
+/// The offset of the first field that format 3 added. The records of formats 1 and 2 end before
+/// that field, and have no `size` at their start.
 template <typename Record>
 constexpr size_t kFirstNewField = 0;
 template <>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lets the runtime read the descriptors of older and newer artifacts.
+
 #include <cstdint>
 #include <vector>
 
@@ -7,12 +9,12 @@
 
 namespace braze::runtime {
 
-/// An artifact's descriptor, with each record in this runtime's own layout, whichever format or
-/// compiler it is from. Fields that the artifact lacks are zero, and those that this runtime does
-/// not know are left out. Nothing else in the runtime depends on an artifact's age.
+/// A copy of an artifact's descriptor, with each record in this runtime's own layout. Fields that
+/// the artifact lacks are zero, and fields that this runtime does not know are dropped. The rest of
+/// the runtime therefore need not know which compiler wrote the artifact.
 class MigratedDescriptor {
  public:
-  /// `stored` is what the code exports. It has to outlive this.
+  /// `stored` is the descriptor that the code exports, and must outlive this object.
   MigratedDescriptor(const void* stored, uint64_t format_version);
   MigratedDescriptor(const MigratedDescriptor&) = delete;
   MigratedDescriptor& operator=(const MigratedDescriptor&) = delete;

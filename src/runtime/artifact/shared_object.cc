@@ -22,7 +22,7 @@ std::string machine_name(int machine) {
   return concat("ELF machine ", machine);
 }
 
-// dlopen would say that another machine's file does not exist.
+// Checked here because dlopen reports code for another CPU family as a file that does not exist.
 void require_own_machine(std::span<const std::byte> elf) {
   Elf64_Ehdr header;
   if (elf.size() < sizeof header) fail(BRAZE_BAD_ARTIFACT, "damaged: its code has no ELF header");
@@ -37,9 +37,9 @@ void write_all(const File& file, std::span<const std::byte> bytes) {
   if (!file.write(bytes)) fail_to("copy its code");
 }
 
-// dlopen answers a path that it has seen with the object that it loaded then, and descriptor
-// numbers are reused. Spelling the inode's number in redundant separators makes the path unique,
-// without costing every loaded model an open descriptor.
+// Given a path that is already loaded, dlopen returns the old object, and /proc/self/fd/N repeats
+// because descriptor numbers are reused. So the bits of the inode's number are spelt into the path
+// as redundant "./" and "/". Keeping the file open would also work, but costs a descriptor a model.
 std::string unique_path(const File& file) {
   std::string path = "/proc/self/fd/";
   for (ino_t bits = file.status().st_ino; bits != 0; bits >>= 1) path += bits & 1 ? "./" : "/";

@@ -5,7 +5,7 @@
 
 namespace braze::runtime {
 
-/// An ELF shared object, loaded from memory. It is always distinct from every other one.
+/// An ELF shared object, loaded from memory. Each instance is a separate load, even of equal bytes.
 class SharedObject {
  public:
   /// Fails if `elf` is for another family of CPU.

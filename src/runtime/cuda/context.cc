@@ -5,8 +5,8 @@
 namespace braze::runtime::cuda {
 namespace {
 
-/// Retained for the life of the process, as CUDA's own runtime does: memory from
-/// braze_cuda_allocate lives in it, and belongs to no executable.
+/// The context is retained for the life of the process, as CUDA's own runtime does, because memory
+/// from braze_cuda_allocate lives in it and belongs to no executable.
 Context primary_context(int card) {
   static std::mutex mutex;
   // Never destroyed, because a static object's destructor may free an executable.

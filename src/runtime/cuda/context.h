@@ -6,8 +6,8 @@
 
 namespace braze::runtime::cuda {
 
-/// Makes a card's primary context this thread's current one, and then restores the caller's.
-/// Everything else in this folder that reaches a card must happen inside one, destructors too.
+/// Makes a card's primary context current on this thread until the end of the scope. All code in
+/// this folder that uses a card, destructors included, must run inside such a scope.
 class ContextScope {
  public:
   /// Fails if there is no driver or no such card.
@@ -17,7 +17,8 @@ class ContextScope {
   ~ContextScope();
 };
 
-/// Held to capture a graph, and to wait for a whole card, which would spoil a capture.
+/// Hold this lock to capture a graph, and also to synchronise a whole card, because doing that
+/// during a capture would invalidate the capture.
 std::unique_lock<std::mutex> lock_captures();
 
 }  // namespace braze::runtime::cuda

@@ -28,7 +28,7 @@ enum class Status {
   NotSupported = 15,
 };
 
-/// Whether the library has only declined this product.
+/// Whether `status` means only that the library declines this product, so a kernel can do it.
 constexpr bool is_refusal(Status status) {
   return status == Status::InvalidValue || status == Status::ArchitectureMismatch ||
          status == Status::NotSupported;
@@ -37,7 +37,7 @@ constexpr bool is_refusal(Status status) {
 enum class DataType { Float32 = 0, Float64 = 1, Float16 = 2, BFloat16 = 14 };
 enum class ComputeType { Float32 = 68, Float64 = 70, Tf32 = 77 };
 
-/// Each an int32_t: 1 to transpose the operand.
+/// Each value is an int32_t: 1 to transpose the operand.
 enum class OperationAttribute { TransposeA = 3, TransposeB = 4 };
 
 enum class LayoutAttribute {
@@ -45,7 +45,7 @@ enum class LayoutAttribute {
   BatchStride = 6,  // int64_t, in elements
 };
 
-/// Each a uint32_t, but for the workspace's uint64_t.
+/// Each value is a uint32_t, except that MaxWorkspaceBytes is a uint64_t.
 enum class PreferenceAttribute {
   MaxWorkspaceBytes = 1,
   ReductionSchemes = 3,
@@ -87,7 +87,7 @@ class Function {
     fail(BRAZE_DEVICE_ERROR, name_, " failed with status ", static_cast<int>(status));
   }
 
-  /// For a caller that expects some failures, or is cleaning up and has nobody to tell.
+  /// Returns the status without failing: for callers that expect some errors, and for clean-up.
   Status attempt(Parameters... arguments) const { return function_(arguments...); }
 
  private:
@@ -107,7 +107,7 @@ struct Api {
       library, "cublasLtMatmulDescSetAttribute"};
   Function<Operation> destroy_operation{library, "cublasLtMatmulDescDestroy"};
 
-  /// Rows, columns, and the distance between columns.
+  /// The numbers are the rows, the columns, and the stride between columns.
   Function<Layout*, DataType, uint64_t, uint64_t, int64_t> create_layout{
       library, "cublasLtMatrixLayoutCreate"};
   Function<Layout, LayoutAttribute, const void*, size_t> set_layout{
@@ -119,7 +119,8 @@ struct Api {
       library, "cublasLtMatmulPreferenceSetAttribute"};
   Function<Preference> destroy_preference{library, "cublasLtMatmulPreferenceDestroy"};
 
-  /// The layouts of A, B, C and D; then how many results are wanted, where, and how many came.
+  /// The layouts are of A, B, C and D. The last three arguments are the number of results wanted,
+  /// the array for them, and the number found.
   Function<Handle, Operation, Layout, Layout, Layout, Layout, Preference, int, HeuristicResult*,
            int*>
       choose_algorithm{library, "cublasLtMatmulAlgoGetHeuristic"};

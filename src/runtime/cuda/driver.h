@@ -16,7 +16,7 @@ using Module = struct ModuleOpaque*;
 using Kernel = struct KernelOpaque*;
 using Graph = struct GraphOpaque*;
 using GraphExec = struct GraphExecOpaque*;
-/// A CUdeviceptr, which is passed as a pointer is. The host must not follow it.
+/// A CUdeviceptr, which the ABI passes like a pointer. The host must not dereference it.
 using Address = std::byte*;
 
 enum class Result {
@@ -41,7 +41,7 @@ inline constexpr int kCaptureStatusNone = 0;
 /// Fails if the driver lacks the function.
 void* find_driver_function(const Library& library, const char* name);
 
-/// Such as "CUDA_ERROR_INVALID_VALUE: invalid argument".
+/// The error's name and meaning, such as "CUDA_ERROR_INVALID_VALUE: invalid argument".
 std::string describe(Result result);
 
 [[noreturn]] void fail_driver_call(const char* function, Result result);
@@ -56,7 +56,7 @@ class DriverFunction {
   /// Fails unless the call succeeds.
   void operator()(Parameters... arguments) const { check(function_(arguments...)); }
 
-  /// For a caller that expects some failures, or is cleaning up and has nobody to tell.
+  /// Returns the result without failing: for callers that expect some errors, and for clean-up.
   Result attempt(Parameters... arguments) const { return function_(arguments...); }
 
   void check(Result result) const {
@@ -68,8 +68,8 @@ class DriverFunction {
   const char* name_;
 };
 
-/// The names are those that libcuda exports. Without a `_ptsz` suffix, they take a null stream for
-/// the legacy default stream.
+/// The driver's functions, by the names that libcuda exports. None has the `_ptsz` suffix, so a
+/// null stream means the legacy default stream.
 struct Driver {
   template <typename... Parameters>
   using Function = DriverFunction<Parameters...>;
@@ -94,7 +94,7 @@ struct Driver {
   Function<Module*, const void*> load_module{library, "cuModuleLoadData"};
   Function<Module> unload_module{library, "cuModuleUnload"};
   Function<Kernel*, Module, const char*> get_kernel{library, "cuModuleGetFunction"};
-  /// The grid's and the block's three sizes, dynamic shared memory, the stream, the arguments.
+  /// Takes the grid's and the block's three sizes, dynamic shared bytes, the stream and arguments.
   Function<Kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
            void**, void**>
       launch_kernel{library, "cuLaunchKernel"};
@@ -133,7 +133,7 @@ const Driver& driver();
 /// Initialises the driver and returns a card's CUdevice. Fails if there is no such card.
 int find_device(int ordinal);
 
-/// 90 for sm_90.
+/// A card's compute capability as one number: 90 for sm_90.
 int architecture_of(int device);
 
 }  // namespace braze::runtime::cuda

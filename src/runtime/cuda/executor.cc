@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/cuda/context.h"
-#include "runtime/cuda/resident.h"
+#include "runtime/cuda/resident_model.h"
 #include "runtime/cuda/resources.h"
 #include "runtime/failure.h"
 
@@ -13,19 +13,20 @@ namespace {
 
 Stream stream_of(const braze_cuda_queue& queue) { return static_cast<Stream>(queue.stream); }
 
-void unload(int card, std::unique_ptr<Resident> resident) {
+void unload(int card, std::unique_ptr<ResidentModel> resident) {
   try {
     const ContextScope scope(card);
-    // Held throughout, because destroying cuBLASLt's handle waits for the card too.
+    // The lock is held throughout, because destroying cuBLASLt's handle waits for the card too.
     const auto lock = lock_captures();
-    // The streams that ran it may have been destroyed with their work still in flight.
+    // Wait for the whole card: streams that ran the model may have been destroyed with work in
+    // flight.
     driver().synchronize_context();
     resident.reset();
     // The driver's pool hands freed memory back to the card at a synchronisation.
     driver().synchronize_context();
   } catch (const Failure&) {
-    // Either the context is gone or broken, and its memory with it, or the caller is capturing
-    // and kernels may still be running. To leak is safe in both cases.
+    // Either the context is gone or broken, and the model's memory with it, or the caller is
+    // capturing and kernels may still be running. Leaking the model is safe in both cases.
     std::ignore = resident.release();
   }
 }
@@ -38,9 +39,9 @@ Executor::~Executor() {
   for (auto& [card, resident] : residents_) unload(card, std::move(resident));
 }
 
-void Executor::run(const Binding& binding, const braze_cuda_queue& queue) {
+void Executor::run(const TensorBinding& binding, const braze_cuda_queue& queue) {
   const ContextScope scope(queue.device);
-  Resident* resident = find(queue.device);
+  ResidentModel* resident = find(queue.device);
   if (resident == nullptr) {
     if (is_capturing(stream_of(queue))) {
       fail(BRAZE_BAD_ARGUMENT, "the stream is being captured, and the model is not yet on card ",
@@ -51,28 +52,28 @@ void Executor::run(const Binding& binding, const braze_cuda_queue& queue) {
   resident->run(binding, stream_of(queue), queue.use_graphs != 0);
 }
 
-void Executor::run_with_copies(const Binding& binding) {
+void Executor::run_with_copies(const TensorBinding& binding) {
   const ContextScope scope(0);
   load(0).run_with_copies(binding);
 }
 
 void Executor::synchronize(const braze_cuda_queue& queue) {
   const ContextScope scope(queue.device);
-  // The long wait happens here, where it keeps no other thread from queueing runs.
+  // Wait here, with no lock held, so that other threads can go on queueing runs.
   driver().synchronize_stream(stream_of(queue));
-  if (Resident* resident = find(queue.device)) resident->check_faults(stream_of(queue));
+  if (ResidentModel* resident = find(queue.device)) resident->check_faults(stream_of(queue));
 }
 
-Resident* Executor::find(int card) {
+ResidentModel* Executor::find(int card) {
   const std::scoped_lock lock(mutex_);
   const auto found = residents_.find(card);
   return found == residents_.end() ? nullptr : found->second.get();
 }
 
-Resident& Executor::load(int card) {
+ResidentModel& Executor::load(int card) {
   const std::scoped_lock lock(mutex_);
   if (!residents_.contains(card)) {
-    residents_.emplace(card, std::make_unique<Resident>(artifact_, card));
+    residents_.emplace(card, std::make_unique<ResidentModel>(artifact_, card));
   }
   return *residents_.at(card);
 }

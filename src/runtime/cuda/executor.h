@@ -1,6 +1,6 @@
 #pragma once
 
-// What the C API does on CUDA. Each function enters the card's context for itself.
+// Implements the C API's CUDA calls. Each function enters the card's context itself.
 
 #include <cstddef>
 #include <map>
@@ -9,11 +9,11 @@
 
 #include "braze/runtime.h"
 #include "runtime/artifact/loaded_artifact.h"
-#include "runtime/execution/binding.h"
+#include "runtime/execution/tensor_binding.h"
 
 namespace braze::runtime::cuda {
 
-class Resident;
+class ResidentModel;
 
 /// Runs a model on any card. Until the first run it needs no driver.
 class Executor {
@@ -24,18 +24,18 @@ class Executor {
   /// Waits for each card that has run the model.
   ~Executor();
 
-  void run(const Binding& binding, const braze_cuda_queue& queue);
-  /// On card 0, for tensors in host memory.
-  void run_with_copies(const Binding& binding);
+  void run(const TensorBinding& binding, const braze_cuda_queue& queue);
+  /// Runs on card 0 with tensors in host memory, which it copies in and out.
+  void run_with_copies(const TensorBinding& binding);
   void synchronize(const braze_cuda_queue& queue);
 
  private:
-  Resident* find(int card);
-  Resident& load(int card);
+  ResidentModel* find(int card);
+  ResidentModel& load(int card);
 
   const LoadedArtifact& artifact_;
   std::mutex mutex_;
-  std::map<int, std::unique_ptr<Resident>> residents_;
+  std::map<int, std::unique_ptr<ResidentModel>> residents_;
 };
 
 void* allocate_on(const braze_cuda_queue& queue, size_t bytes);

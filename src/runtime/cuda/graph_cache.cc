@@ -13,7 +13,8 @@ constexpr size_t kMostEntries = 32;
 Owned<Graph> record(const std::function<void(Stream)>& enqueue) {
   const Owned<Stream> stream = create_stream();
   const auto lock = lock_captures();
-  // The other modes would forbid allocations meanwhile, the default one even on other threads.
+  // The stricter modes forbid allocation during a capture, and the default one does so on every
+  // thread.
   driver().begin_capture(stream.get(), kCaptureModeRelaxed);
   Graph graph = nullptr;
   try {

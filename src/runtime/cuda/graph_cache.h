@@ -9,21 +9,22 @@
 
 namespace braze::runtime::cuda {
 
-/// Builds a graph from the work that `enqueue` gives to the stream that it is passed. That stream
-/// is a new one, because the legacy default stream cannot be captured, and other threads may be
-/// giving work to the caller's.
+/// Builds a CUDA graph from the work that `enqueue` puts on the stream passed to it. That stream is
+/// a new one, because the legacy default stream cannot be captured, and other threads may be using
+/// the caller's stream.
 Owned<GraphExec> capture(const std::function<void(Stream)>& enqueue);
 
-/// The most recent runs on one stream, and graphs of those that came twice.
+/// Remembers the most recent runs on one stream, and a CUDA graph for each run that has repeated.
 class GraphCache {
  public:
   /// Every size and address that a run's launches depend on.
   using Key = std::vector<uintptr_t>;
 
-  /// Null for a run that is not among them. Otherwise the place for its graph, which may be empty.
+  /// Returns null for a run that is not remembered. Otherwise returns the slot for its graph, which
+  /// is empty until the caller fills it.
   Owned<GraphExec>* find(const Key& key);
 
-  /// May forget the run that was least recently found, even while its graph is still running.
+  /// Adds a run. A full cache drops its least recently used entry, even if that graph is running.
   void remember(const Key& key);
 
  private:

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kMostBlocks = std::numeric_limits<int32_t>::max();
 
-/// PTX is for every later card, but a cubin only for those of its own major version.
+/// PTX runs on every later card, but a cubin only on later cards of its own major version.
 bool runs_on(const braze_cuda_image& image, int architecture) {
   return image.architecture <= architecture &&
          (image.is_ptx != 0 || image.architecture / 10 == architecture / 10);
@@ -63,7 +63,8 @@ Owned<Module> load_best_image(std::span<const braze_cuda_image> images, int card
 
 }  // namespace
 
-Kernels::Kernels(const braze_cuda_code& code, int card) : code_(code), kernels_(code.kernel_count) {
+LoadedKernels::LoadedKernels(const braze_cuda_code& code, int card)
+    : code_(code), kernels_(code.kernel_count) {
   if (kernels_.empty()) return;
   module_ = load_best_image(std::span(code.images, code.image_count), card);
   for (size_t i = 0; i < kernels_.size(); ++i) {
@@ -71,8 +72,8 @@ Kernels::Kernels(const braze_cuda_code& code, int card) : code_(code), kernels_(
   }
 }
 
-void Kernels::launch(int64_t kernel, int64_t blocks, const int64_t* arguments, Stream stream,
-                     std::vector<void*>& pointers) const {
+void LoadedKernels::launch(int64_t kernel, int64_t blocks, const int64_t* arguments, Stream stream,
+                           std::vector<void*>& pointers) const {
   if (blocks <= 0) return;
   const braze_cuda_kernel& declared = code_.kernels[kernel];
   if (blocks > kMostBlocks) {

@@ -10,12 +10,13 @@
 namespace braze::runtime::cuda {
 
 /// An artifact's kernels, loaded on one card.
-class Kernels {
+class LoadedKernels {
  public:
-  /// Takes the newest cubin that the card runs, or else the newest PTX that is not too new for it.
-  Kernels(const braze_cuda_code& code, int card);
+  /// Loads the newest cubin that the card runs, or else the newest PTX that it can compile.
+  LoadedKernels(const braze_cuda_code& code, int card);
 
-  /// As braze_call::launch_cuda. `pointers` is storage that the caller keeps between launches.
+  /// Implements braze_call::launch_cuda. `pointers` is scratch space that the caller keeps between
+  /// launches, to save an allocation.
   void launch(int64_t kernel, int64_t blocks, const int64_t* arguments, Stream stream,
               std::vector<void*>& pointers) const;
 
@@ -25,7 +26,7 @@ class Kernels {
   std::vector<Kernel> kernels_;
 };
 
-/// False too if there is no driver or no card.
+/// Whether card 0 can run one of the images of `code`. False if there is no driver or no card.
 bool first_card_runs(const braze_cuda_code& code);
 
 }  // namespace braze::runtime::cuda

@@ -17,7 +17,8 @@ namespace fs = std::filesystem;
 constexpr int kLoadFlags = RTLD_NOW | RTLD_LOCAL;
 constexpr const char* kVersions[] = {"13", "12"};
 
-/// In a wheel, this code is in site-packages/braze or in its lib folder.
+/// Adds the candidates for site-packages: in a wheel, this code is in site-packages/braze or in
+/// site-packages/braze/lib.
 void add_folders_above_braze(std::vector<fs::path>& folders) {
   Dl_info self;
   if (dladdr(&kLoadFlags, &self) == 0) return;
@@ -59,7 +60,7 @@ std::vector<fs::path> library_folders(const char* package) {
     folders.push_back(fs::path(toolkit) / "lib64");
     folders.push_back(fs::path(toolkit) / "lib");
   }
-  // Code is never loaded from wherever the program happens to run.
+  // A relative path would load code from the current directory, which is not to be trusted.
   std::erase_if(folders, [](const fs::path& folder) { return folder.is_relative(); });
   return folders;
 }

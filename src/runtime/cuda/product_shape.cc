@@ -7,8 +7,9 @@
 namespace braze::runtime::cuda {
 namespace {
 
-/// cuBLASLt's fastest kernels ask for no more. Telling it more would let the algorithm, and so the
-/// rounding, vary with where an allocator happened to put a tensor.
+/// The most alignment that is reported to cuBLASLt, and all that its fastest kernels need.
+/// Reporting more would let the algorithm, and so the rounding, vary with where a tensor was
+/// allocated.
 constexpr uintptr_t kBestAlignment = 16;
 
 bool is_blas_size(int64_t size) { return size >= 1 && size <= std::numeric_limits<int32_t>::max(); }
@@ -23,7 +24,8 @@ braze_matrix transposed(braze_matrix matrix) {
   return matrix;
 }
 
-/// The stride of an axis of size 1 means nothing, and may be anything.
+/// Describes `matrix` as column-major, or returns nothing if it is not stored that way. The stride
+/// of an axis of size 1 is ignored.
 std::optional<StoredMatrix> as_stored(const braze_matrix& matrix, int64_t batch, int64_t rows,
                                       int64_t columns) {
   const StoredMatrix stored = {.rows = rows,
@@ -43,7 +45,7 @@ std::optional<StoredMatrix> as_operand(const braze_matrix& matrix, int64_t batch
                                        int64_t columns) {
   const auto direct = as_stored(matrix, batch, rows, columns);
   auto flipped = as_stored(transposed(matrix), batch, columns, rows);
-  // A single row fits either way, but only as one long column can it be loaded in vectors.
+  // A single row is valid in both forms, but loads in vectors only as one long column.
   if (!flipped || (direct && rows > 1)) return direct;
   flipped->is_transposed = true;
   return flipped;

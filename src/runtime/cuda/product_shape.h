@@ -1,5 +1,7 @@
 #pragma once
 
+// Restates a strided matrix product in the column-major terms of cuBLASLt.
+
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -20,7 +22,7 @@ struct StoredMatrix {
   auto operator<=>(const StoredMatrix&) const = default;
 };
 
-/// All that the choice of an algorithm depends on.
+/// Everything that cuBLASLt's choice of an algorithm depends on.
 struct ProductShape {
   int64_t dtype;
   bool allows_tf32;

@@ -5,9 +5,9 @@
 namespace braze::runtime::cuda {
 namespace {
 
-/// What NVIDIA recommends for Hopper. Only as much as an algorithm asks for is allocated.
+/// The workspace that NVIDIA recommends for Hopper. Only what an algorithm asks for is allocated.
 constexpr uint64_t kMostWorkspaceBytes = 32 << 20;
-constexpr size_t kMostPlans = 4096;
+constexpr size_t kMostPreparedProducts = 4096;
 
 lt::DataType data_type(int64_t dtype) {
   if (dtype == BRAZE_FLOAT16) return lt::DataType::Float16;
@@ -93,50 +93,56 @@ void ProductLibrary::load() {
   api_ = lt::Api{*library};
   lt::Handle handle = nullptr;
   const lt::Status status = api_->create.attempt(&handle);
-  // As when the library is for a newer CUDA than the driver is.
+  // This happens when, for example, the library is for a newer CUDA than the driver supports.
   if (status == lt::Status::NotInitialized) return;
   api_->create.check(status);
   handle_ = {handle, {&*api_}};
 }
 
-std::optional<Products::Plan> Products::make_plan(const ProductShape& shape) const {
+std::optional<ProductLauncher::PreparedProduct> ProductLauncher::prepare(
+    const ProductShape& shape) const {
   const lt::Api& api = library_.api();
-  Plan plan = {.operation = make_operation(api, shape),
-               .a = make_layout(api, shape, shape.a),
-               .b = make_layout(api, shape, shape.b),
-               .c = make_layout(api, shape, shape.c),
-               .choice = {}};
+  PreparedProduct prepared = {.operation = make_operation(api, shape),
+                              .a = make_layout(api, shape, shape.a),
+                              .b = make_layout(api, shape, shape.b),
+                              .c = make_layout(api, shape, shape.c),
+                              .choice = {}};
   int found = 0;
-  const lt::Status status = api.choose_algorithm.attempt(
-      library_.handle(), plan.operation.get(), plan.a.get(), plan.b.get(), plan.c.get(),
-      plan.c.get(), make_preference(api, shape).get(), 1, &plan.choice, &found);
+  const lt::Status status =
+      api.choose_algorithm.attempt(library_.handle(), prepared.operation.get(), prepared.a.get(),
+                                   prepared.b.get(), prepared.c.get(), prepared.c.get(),
+                                   make_preference(api, shape).get(), 1, &prepared.choice, &found);
   if (lt::is_refusal(status)) return std::nullopt;
   api.choose_algorithm.check(status);
-  if (found == 0 || plan.choice.status != lt::Status::Success) return std::nullopt;
-  return plan;
+  if (found == 0 || prepared.choice.status != lt::Status::Success) return std::nullopt;
+  return prepared;
 }
 
-std::optional<Products::Plan>& Products::plan_for(const ProductShape& shape) {
-  if (const auto found = plans_.find(shape); found != plans_.end()) return found->second;
-  // Queued products no longer need their plans, and a sequence may take every length in turn.
-  if (plans_.size() == kMostPlans) plans_.clear();
-  return plans_.emplace(shape, make_plan(shape)).first->second;
+std::optional<ProductLauncher::PreparedProduct>& ProductLauncher::find_or_prepare(
+    const ProductShape& shape) {
+  if (const auto found = prepared_.find(shape); found != prepared_.end()) return found->second;
+  // Bound the cache, since a growing sequence gives a new shape at each run. Clearing it is safe: a
+  // product that is already queued no longer needs its descriptors.
+  if (prepared_.size() == kMostPreparedProducts) prepared_.clear();
+  return prepared_.emplace(shape, prepare(shape)).first->second;
 }
 
-bool Products::multiply(const braze_matmul& product, Buffer& workspace, Stream stream) {
+bool ProductLauncher::multiply(const braze_matmul& product, DeviceBuffer& workspace,
+                               Stream stream) {
   const auto operands = to_column_major(product);
   if (!operands || !library_.is_available()) return false;
-  std::optional<Plan>& plan = plan_for(operands->shape);
-  if (!plan) return false;
+  std::optional<PreparedProduct>& prepared = find_or_prepare(operands->shape);
+  if (!prepared) return false;
 
   const Scales scales = scales_for(product.dtype);
-  const size_t workspace_bytes = plan->choice.workspace_bytes;
+  const size_t workspace_bytes = prepared->choice.workspace_bytes;
   const lt::Status status = library_.api().multiply.attempt(
-      library_.handle(), plan->operation.get(), scales.one, operands->a, plan->a.get(), operands->b,
-      plan->b.get(), scales.zero, operands->c, plan->c.get(), operands->c, plan->c.get(),
-      &plan->choice.algorithm, workspace.reserve(workspace_bytes, stream), workspace_bytes, stream);
+      library_.handle(), prepared->operation.get(), scales.one, operands->a, prepared->a.get(),
+      operands->b, prepared->b.get(), scales.zero, operands->c, prepared->c.get(), operands->c,
+      prepared->c.get(), &prepared->choice.algorithm, workspace.reserve(workspace_bytes, stream),
+      workspace_bytes, stream);
   if (lt::is_refusal(status)) {
-    plan.reset();
+    prepared.reset();
     return false;
   }
   library_.api().multiply.check(status);

@@ -17,7 +17,7 @@ namespace braze::runtime::cuda {
 /// cuBLASLt, started on one card. Threads may share it.
 class ProductLibrary {
  public:
-  /// Whether it is installed and works with this driver. The first call loads it.
+  /// Whether cuBLASLt is installed and works with this driver. The first call loads it.
   bool is_available();
 
   [[nodiscard]] const lt::Api& api() const { return *api_; }
@@ -33,25 +33,25 @@ class ProductLibrary {
 };
 
 /// Queues products, and remembers the algorithm for each shape. For one thread at a time.
-class Products {
+class ProductLauncher {
  public:
-  explicit Products(ProductLibrary& library) : library_(library) {}
+  explicit ProductLauncher(ProductLibrary& library) : library_(library) {}
 
   /// Returns false, having queued nothing, if the library is absent or cannot take this product.
-  bool multiply(const braze_matmul& product, Buffer& workspace, Stream stream);
+  bool multiply(const braze_matmul& product, DeviceBuffer& workspace, Stream stream);
 
  private:
-  struct Plan {
+  struct PreparedProduct {
     lt::Owned<lt::Operation> operation;
     lt::Owned<lt::Layout> a, b, c;
     lt::HeuristicResult choice;
   };
 
-  [[nodiscard]] std::optional<Plan> make_plan(const ProductShape& shape) const;
-  std::optional<Plan>& plan_for(const ProductShape& shape);
+  [[nodiscard]] std::optional<PreparedProduct> prepare(const ProductShape& shape) const;
+  std::optional<PreparedProduct>& find_or_prepare(const ProductShape& shape);
 
   ProductLibrary& library_;
-  std::map<ProductShape, std::optional<Plan>> plans_;
+  std::map<ProductShape, std::optional<PreparedProduct>> prepared_;
 };
 
 }  // namespace braze::runtime::cuda

@@ -37,13 +37,14 @@ Address allocate(size_t bytes, Stream stream) {
   return address;
 }
 
-Buffer::~Buffer() {
+DeviceBuffer::~DeviceBuffer() {
   if (address_ != nullptr) driver().free_now.attempt(address_);
 }
 
-Address Buffer::reserve(size_t bytes, Stream stream) {
+Address DeviceBuffer::reserve(size_t bytes, Stream stream) {
   if (bytes <= capacity_) return address_;
-  // Free first, and leave room to grow: a sequence that lengthens by one should rarely come here.
+  // Free the old memory first. Grow by at least a quarter, so that a sequence that lengthens by one
+  // at each run rarely reallocates.
   const size_t capacity = std::max(bytes, capacity_ + capacity_ / 4);
   release(stream);
   address_ = allocate(capacity, stream);
@@ -51,7 +52,7 @@ Address Buffer::reserve(size_t bytes, Stream stream) {
   return address_;
 }
 
-void Buffer::trim(size_t bytes, Stream stream) {
+void DeviceBuffer::trim(size_t bytes, Stream stream) {
   constexpr auto kTimeToKeep = std::chrono::seconds(2);
   if (std::max(capacity_, bytes) <= kAlwaysKeptBytes) return;
   const auto now = std::chrono::steady_clock::now();
@@ -62,7 +63,7 @@ void Buffer::trim(size_t bytes, Stream stream) {
   }
 }
 
-void Buffer::release(Stream stream) {
+void DeviceBuffer::release(Stream stream) {
   capacity_ = 0;
   if (address_ != nullptr) driver().free(std::exchange(address_, nullptr), stream);
 }

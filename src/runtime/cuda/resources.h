@@ -22,7 +22,7 @@ struct Destroy {
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
 
-/// It neither waits for the legacy default stream nor holds that up.
+/// Makes a non-blocking stream: one that does not synchronise with the legacy default stream.
 Owned<Stream> create_stream();
 
 Owned<Event> create_event();
@@ -30,25 +30,25 @@ Owned<Event> create_event();
 /// Whether work given to `stream` goes into a graph instead of running.
 bool is_capturing(Stream stream);
 
-/// Memory for whatever is queued on `stream` from now on. Null for no bytes.
+/// Allocates memory that work queued on `stream` from now on may use. Returns null for 0 bytes.
 Address allocate(size_t bytes, Stream stream);
 
-/// Memory on the card. No work that uses it may remain when it is destroyed.
-class Buffer {
+/// A growable block of the card's memory. All work that uses it must end before it is destroyed.
+class DeviceBuffer {
  public:
-  Buffer() = default;
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  ~Buffer();
+  DeviceBuffer() = default;
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  ~DeviceBuffer();
 
   [[nodiscard]] Address address() const { return address_; }
   [[nodiscard]] size_t capacity() const { return capacity_; }
 
-  /// Grows if it must, and then loses its contents. Work that is already on `stream` keeps the old
-  /// memory until it is done, and nothing waits.
+  /// Makes room for `bytes`. Growing loses the contents, but does not wait: work that is already on
+  /// `stream` keeps the old memory until it is done.
   Address reserve(size_t bytes, Stream stream);
-  /// Comes before a use of `bytes`. Releases a large buffer that no use has half filled for
-  /// seconds.
+  /// Call before each use of `bytes` bytes. Releases a large buffer if no use has needed half of it
+  /// for two seconds.
   void trim(size_t bytes, Stream stream);
   /// Frees the memory once the work that is already on `stream` is done.
   void release(Stream stream);

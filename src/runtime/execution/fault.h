@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns a kernel's record of a bad index or a zero divisor into a Failure.
+
 #include "runtime/descriptor.h"
 #include "runtime/failure.h"
 

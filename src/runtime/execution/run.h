@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs a model on the CPU.
+
 #include <cstdint>
 #include <functional>
 
@@ -8,12 +10,12 @@
 
 namespace braze::runtime {
 
-/// Is called just before and just after each launch, on the thread that runs the model.
-using Observer = std::function<void(bool has_ended, int64_t tasks)>;
+/// Called just before and just after each launch, on the thread that runs the model.
+using LaunchObserver = std::function<void(bool has_ended, int64_t tasks)>;
 
 /// Calls the artifact's code on the tensors that `workspace` has bound. Fails if a kernel faults,
 /// or if the run is stopped.
 void run(const LoadedArtifact& artifact, Workspace& workspace, const braze_run_options& options,
-         const Observer* observer = nullptr);
+         const LaunchObserver* observer = nullptr);
 
 }  // namespace braze::runtime

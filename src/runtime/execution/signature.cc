@@ -24,7 +24,7 @@ braze_tensor_spec spec_of(const braze_port& port) {
   return spec;
 }
 
-Signature::Source source_of(const braze_descriptor& descriptor, int64_t symbol) {
+Signature::InputAxis origin_of(const braze_descriptor& descriptor, int64_t symbol) {
   for (int64_t input = 0; input < descriptor.input_count; ++input) {
     const braze_port& port = descriptor.ports[input];
     for (int axis = 0; axis < port.rank; ++axis) {
@@ -50,7 +50,7 @@ Signature::Signature(const braze_descriptor& descriptor) : descriptor_(descripto
                   .outputs = ports_.data() + input_count};
   for (size_t input = 0; input < input_count; ++input) inputs_by_name_[ports_[input].name] = input;
   for (int64_t symbol = 0; symbol < descriptor.symbol_count; ++symbol) {
-    sources_.push_back(source_of(descriptor, symbol));
+    symbol_origins_.push_back(origin_of(descriptor, symbol));
   }
 }
 

@@ -15,8 +15,8 @@ namespace braze::runtime {
 /// A descriptor's inputs and outputs, arranged for callers and for checking their tensors.
 class Signature {
  public:
-  /// Where a symbol's value is read.
-  struct Source {
+  /// One axis of one input.
+  struct InputAxis {
     size_t input;
     int axis;
   };
@@ -36,22 +36,23 @@ class Signature {
   [[nodiscard]] std::span<const braze_tensor_spec> outputs() const {
     return ports().last(for_callers_.output_count);
   }
-  /// One for each symbol.
-  [[nodiscard]] std::span<const Source> sources() const { return sources_; }
+  /// For each symbol, the input axis that gives its value.
+  [[nodiscard]] std::span<const InputAxis> symbol_origins() const { return symbol_origins_; }
 
-  /// Tries position `guess` first, which spares a caller who keeps the graph's order the hashing.
+  /// The position of the input called `name`. Tries position `guess` first, which saves a hash
+  /// look-up when the caller passes inputs in the graph's order.
   [[nodiscard]] std::optional<size_t> find_input(const char* name, size_t guess) const;
 
-  /// Where a port's axes start among the sizes that `measure` writes, and how many there are in
-  /// all.
+  /// The position of a port's first axis among the sizes that `measure` writes.
   [[nodiscard]] size_t first_size(size_t port) const { return first_sizes_[port]; }
+  /// The number of sizes that `measure` writes.
   [[nodiscard]] size_t size_count() const { return first_sizes_.back(); }
 
  private:
   const braze_descriptor& descriptor_;
   std::vector<braze_tensor_spec> ports_;
   braze_signature for_callers_;
-  std::vector<Source> sources_;
+  std::vector<InputAxis> symbol_origins_;
   std::vector<size_t> first_sizes_ = {BRAZE_MEASURE_AXES};
   std::unordered_map<std::string_view, size_t> inputs_by_name_;
 };

@@ -6,10 +6,10 @@
 
 namespace braze::runtime {
 
-/// Some milliseconds of work: the most that a thread does, if tasks allow, without looking up.
+/// Some milliseconds of work. A run polls `should_stop` this often, if its tasks are small enough.
 inline constexpr int64_t kCyclesBetweenPolls = 50'000'000;
 
-/// Asks a run's `should_stop`, each time that the calling thread has done that much more work.
+/// Calls a run's `should_stop` after every kCyclesBetweenPolls of the calling thread's work.
 class StopPoll {
  public:
   explicit StopPoll(const braze_run_options& options)

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/execution/sweeper.h"
+#include "runtime/execution/memory_reclaimer.h"
 #include "runtime/failure.h"
 
 namespace braze::runtime {
 
-Workspace::~Workspace() { Sweeper::current().forget(this); }
+Workspace::~Workspace() { MemoryReclaimer::current().forget(this); }
 
 Workspace::Memory Workspace::reserve(int threads) {
   static_assert(kCacheSeparation % BRAZE_BUFFER_ALIGNMENT == 0);
@@ -20,23 +20,25 @@ Workspace::Memory Workspace::reserve(int threads) {
     fail(BRAZE_OUT_OF_MEMORY, "the run needs more memory than can be addressed");
   }
   if (const size_t capacity = memory_.bytes().size(); total > capacity) {
-    // Free first, and leave room to grow: a sequence that lengthens by one should rarely come here.
+    // Free the old memory first. Grow by at least a quarter, so that a sequence that lengthens by
+    // one at each run rarely reallocates.
     memory_ = Mapping();
     memory_ = Mapping::allocate(std::max(total, capacity + capacity / 4));
   }
   recent_need_ = std::max(recent_need_, total);
   if (memory_.bytes().size() > kAlwaysKeptBytes) {
-    if (Sweeper& sweeper = Sweeper::current(); watcher_ != &sweeper) {
-      sweeper.watch(this);
-      watcher_ = &sweeper;
+    if (MemoryReclaimer& reclaimer = MemoryReclaimer::current(); watcher_ != &reclaimer) {
+      reclaimer.watch(this);
+      watcher_ = &reclaimer;
     }
   }
   std::byte* start = memory_.bytes().data();
   return {.arena = start + scratch, .scratch = start, .scratch_stride = stride};
 }
 
-// A workspace that is being used shrinks itself. If this took it from between two runs, the second
-// would have to make another.
+// A tick frees only a workspace that has been idle since the previous tick; a busy one shrinks in
+// `release`. If a tick held a busy workspace between two runs, the second would have to make
+// another.
 bool Workspace::tick() {
   const bool is_idle = has_ticked_.exchange(true, std::memory_order_relaxed) && try_acquire();
   if (!is_idle) return true;

@@ -5,21 +5,22 @@
 #include <memory>
 
 #include "runtime/artifact/mapping.h"
-#include "runtime/execution/binding.h"
 #include "runtime/execution/signature.h"
+#include "runtime/execution/tensor_binding.h"
 #include "runtime/threads/job.h"
 
 namespace braze::runtime {
 
-class Sweeper;
+class MemoryReclaimer;
 
-/// So little working memory is not worth giving back.
+/// Working memory of up to this size is never given back, because the gain would be too small.
 inline constexpr size_t kAlwaysKeptBytes = size_t{8} << 20;
 
 /// Everything that one run writes, apart from its outputs.
 ///
-/// Its memory grows at once, and shrinks late: only when every run between two of the Sweeper's
-/// ticks has left more than half of it unused. So sizes that alternate keep the larger's memory.
+/// Its memory grows as soon as a run needs more. It shrinks only when every run between two of the
+/// MemoryReclaimer's ticks has left more than half of it unused, so runs that alternate between two
+/// sizes keep the memory of the larger.
 class alignas(kCacheSeparation) Workspace {
  public:
   struct Memory {
@@ -33,11 +34,12 @@ class alignas(kCacheSeparation) Workspace {
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
-  Binding& binding() { return binding_; }
-  /// What the bound shapes need on that many threads. It holds whatever earlier runs left there.
+  TensorBinding& binding() { return binding_; }
+  /// Returns the memory that the bound shapes need on `threads` threads. It is not cleared.
   Memory reserve(int threads);
 
-  /// For the Sweeper's thread. Returns whether there is still memory to watch.
+  /// Called by the MemoryReclaimer's thread. Frees the memory if no run has ended since the
+  /// previous tick and none is under way. Returns whether there is still memory to watch.
   bool tick();
 
  private:
@@ -45,7 +47,7 @@ class alignas(kCacheSeparation) Workspace {
 
   bool try_acquire() { return !in_use_.exchange(true, std::memory_order_acquire); }
   void release() {
-    // A use that only measures shapes says nothing of what runs need.
+    // braze_infer_outputs reserves no memory, so such a use must not shrink the workspace.
     if (has_ticked_.load(std::memory_order_relaxed) && recent_need_ > 0) shrink();
     in_use_.store(false, std::memory_order_release);
   }
@@ -55,15 +57,15 @@ class alignas(kCacheSeparation) Workspace {
   /// Set by a tick, and cleared when the next run ends.
   std::atomic<bool> has_ticked_ = false;
   Workspace* next_ = nullptr;
-  Binding binding_;
+  TensorBinding binding_;
   Mapping memory_;
-  /// The most that a run has needed since the last chance to shrink.
+  /// The most bytes that a run has needed since the last `shrink`.
   size_t recent_need_ = 0;
-  Sweeper* watcher_ = nullptr;
+  MemoryReclaimer* watcher_ = nullptr;
 };
 
-/// As many workspaces as there have ever been runs at once. It is a list that only grows, so it
-/// needs no lock that a forked child could find held.
+/// Lends a workspace to each concurrent run. The list of workspaces only grows, so it needs no
+/// lock, which a forked child could otherwise inherit in the locked state.
 class WorkspacePool {
   struct Release {
     void operator()(Workspace* workspace) const { workspace->release(); }

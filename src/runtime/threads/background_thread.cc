@@ -11,7 +11,7 @@
 namespace braze::runtime {
 
 bool start_background_thread(const char* name, std::function<void()> body) {
-  // A new thread inherits its maker's mask.
+  // A new thread inherits its creator's signal mask.
   const SignalsBlocked blocked;
   try {
     std::thread([name, body = std::move(body)] {

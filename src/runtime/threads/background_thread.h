@@ -4,8 +4,8 @@
 
 namespace braze::runtime {
 
-/// Starts a detached thread that takes none of the host program's signals. Returns false if the
-/// system refuses one.
+/// Starts a detached thread that blocks the host program's signals. Returns false if the system
+/// cannot create the thread.
 bool start_background_thread(const char* name, std::function<void()> body);
 
 }  // namespace braze::runtime

@@ -26,7 +26,7 @@ class BorrowedFloatMode {
 
 }  // namespace
 
-Job::Job(const Launch& launch, std::span<Share> shares) : launch_(launch), shares_(shares) {
+Job::Job(const CpuLaunch& launch, std::span<TaskShare> shares) : launch_(launch), shares_(shares) {
   const auto tasks_in = [&](int64_t cycles) {
     return std::max<int64_t>(launch.tasks / std::max<int64_t>(launch.cycles / cycles, 1), 1);
   };
@@ -36,23 +36,23 @@ Job::Job(const Launch& launch, std::span<Share> shares) : launch_(launch), share
   fegetmode(&float_mode_);
 
   int64_t next = 0;
-  for (int member = 0; member < members(); ++member) {
-    shares[member].next.store(next, std::memory_order_relaxed);
-    next += launch.tasks / members() + (member < launch.tasks % members() ? 1 : 0);
-    shares[member].end = next;
+  for (int thread_index = 0; thread_index < thread_count(); ++thread_index) {
+    shares[thread_index].next.store(next, std::memory_order_relaxed);
+    next += launch.tasks / thread_count() + (thread_index < launch.tasks % thread_count() ? 1 : 0);
+    shares[thread_index].end = next;
   }
 }
 
-void Job::work(int member) const {
+void Job::work(int thread_index) const {
   const BorrowedFloatMode mode(float_mode_);
-  for (Share& share : shares_.subspan(member)) drain(share, member);
-  for (Share& share : shares_.first(member)) drain(share, member);
+  for (TaskShare& share : shares_.subspan(thread_index)) drain(share, thread_index);
+  for (TaskShare& share : shares_.first(thread_index)) drain(share, thread_index);
 }
 
-// Relaxed order is enough: tasks are independent, and whoever runs the job orders its start and
-// end.
-void Job::drain(Share& share, int member) const {
-  void* scratch = launch_.scratch + member * launch_.scratch_stride;
+// Relaxed order is enough: tasks are independent, and WorkerPool and OpenMP synchronise the threads
+// at the job's start and end.
+void Job::drain(TaskShare& share, int thread_index) const {
+  void* scratch = launch_.scratch + thread_index * launch_.scratch_stride;
   int64_t begin = share.next.load(std::memory_order_relaxed);
   while (begin < share.end) {
     const int64_t left = share.end - begin;
@@ -61,14 +61,14 @@ void Job::drain(Share& share, int member) const {
       continue;
     launch_.kernel(launch_.arguments, begin, begin + piece, scratch);
     begin += piece;
-    if (member != 0) continue;
+    if (thread_index != 0) continue;
     launch_.poll.count(piece * cycles_per_task_);
     if (launch_.poll.has_stopped()) return discard_tasks();
   }
 }
 
 void Job::discard_tasks() const {
-  for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
+  for (TaskShare& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
 }
 
 }  // namespace braze::runtime

@@ -1,5 +1,7 @@
 #pragma once
 
+// Divides the tasks of one launch among threads, with work stealing.
+
 #include <atomic>
 #include <cfenv>
 #include <cstddef>
@@ -15,7 +17,7 @@ namespace braze::runtime {
 inline constexpr size_t kCacheSeparation = 128;
 
 /// One call of `braze_call::launch`.
-struct Launch {
+struct CpuLaunch {
   braze_kernel kernel;
   const void* arguments;
   int64_t tasks;
@@ -23,39 +25,39 @@ struct Launch {
   /// Thread `i` works at `scratch + i * scratch_stride`.
   std::byte* scratch;
   size_t scratch_stride;
-  /// Only for the thread that makes the launch.
+  /// Only the thread that makes the launch may use the poll.
   StopPoll& poll;
 };
 
 /// The tasks of one thread's share that nobody has taken yet.
-struct alignas(kCacheSeparation) Share {
+struct alignas(kCacheSeparation) TaskShare {
   std::atomic<int64_t> next;
   int64_t end;
 };
 
-/// A launch, divided among members that may come late or never.
+/// A launch, divided among threads. A helper thread may start late, or never.
 ///
-/// A member starts on its own contiguous share, which is the same at every launch of that size, so
-/// that it finds its data still in its cache. Then it helps with the others' shares. Everyone takes
-/// half of what is left of a share at a time: few pieces, and small ones at the end. No piece is
-/// so long that it would keep a run from stopping.
+/// Each thread starts on its own contiguous share of the tasks. The shares are the same at every
+/// launch of that size, so a thread finds its data still in its cache. Then it helps with the
+/// others' shares. Each piece that a thread takes is half of what is left of a share, which gives
+/// few pieces, and small ones at the end. Pieces are capped so that a run can still be stopped.
 class Job {
  public:
-  /// Has one member for each of `shares`, which it borrows.
-  Job(const Launch& launch, std::span<Share> shares);
+  /// The job has one thread for each of `shares`, which must outlive it.
+  Job(const CpuLaunch& launch, std::span<TaskShare> shares);
 
-  [[nodiscard]] int members() const { return static_cast<int>(shares_.size()); }
+  [[nodiscard]] int thread_count() const { return static_cast<int>(shares_.size()); }
 
-  /// Returns when no task is left to take. Member 0 is the thread that made the job. If its
-  /// poll says to stop, it discards the tasks that are left.
-  void work(int member) const;
+  /// Runs tasks until none is left to take. Thread 0 must be the one that made the job: it polls,
+  /// and discards the remaining tasks if the run is stopped.
+  void work(int thread_index) const;
 
  private:
-  void drain(Share& share, int member) const;
+  void drain(TaskShare& share, int thread_index) const;
   void discard_tasks() const;
 
-  Launch launch_;
-  std::span<Share> shares_;
+  CpuLaunch launch_;
+  std::span<TaskShare> shares_;
   int64_t smallest_piece_;
   int64_t largest_piece_;
   int64_t cycles_per_task_;

@@ -12,7 +12,7 @@
 namespace braze::runtime {
 namespace {
 
-/// Grows with every library that the process loads, and takes nanoseconds to read.
+/// A count that grows with every library that the process loads. It takes nanoseconds to read.
 unsigned long long libraries_ever_loaded() {
   unsigned long long count = 0;
   dl_iterate_phdr(
@@ -24,8 +24,9 @@ unsigned long long libraries_ever_loaded() {
   return count;
 }
 
-/// Empty if there is none. Python packages bundle copies under names like libgomp-a34b3233.so.1,
-/// privately, so no symbol look-up finds them. Of several, PyTorch's is the one at work.
+/// The path of a loaded libgomp, or empty. Python packages load their own copies privately, under
+/// names like libgomp-a34b3233.so.1, so a symbol look-up would miss them. PyTorch's copy is
+/// preferred, since its threads are the ones that spin.
 std::string path_of_libgomp() {
   std::string found;
   dl_iterate_phdr(
@@ -49,7 +50,7 @@ bool resolve(void* library, const char* name, Function*& function) {
 }
 
 /// Tells TSan of the barriers at both ends of a parallel region, which it cannot see in libgomp.
-struct Barrier {
+struct TsanBarrier {
 #ifdef __SANITIZE_THREAD__
   void arrive() { __tsan_release(this); }
   void leave() { __tsan_acquire(this); }
@@ -61,44 +62,45 @@ struct Barrier {
 
 }  // namespace
 
-OpenMP::Entries OpenMP::find_entries() {
+OpenMP::EntryPoints OpenMP::find_entry_points() {
   const std::string path = path_of_libgomp();
   if (path.empty()) return {};
-  // Never closed, so the entries stay valid.
+  // The library is never closed, so the entry points stay valid.
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  Entries entries;
-  const bool complete = library != nullptr && resolve(library, "GOMP_parallel", entries.parallel) &&
-                        resolve(library, "omp_get_max_threads", entries.get_max_threads) &&
-                        resolve(library, "omp_get_thread_num", entries.get_thread_num);
-  return complete ? entries : Entries{};
+  EntryPoints entry_points;
+  const bool complete = library != nullptr &&
+                        resolve(library, "GOMP_parallel", entry_points.parallel) &&
+                        resolve(library, "omp_get_max_threads", entry_points.get_max_threads) &&
+                        resolve(library, "omp_get_thread_num", entry_points.get_thread_num);
+  return complete ? entry_points : EntryPoints{};
 }
 
 bool OpenMP::is_loaded() {
   if (const auto count = libraries_ever_loaded(); count != libraries_seen_) {
-    entries_ = find_entries();
+    entry_points_ = find_entry_points();
     libraries_seen_ = count;
   }
-  return entries_.parallel != nullptr;
+  return entry_points_.parallel != nullptr;
 }
 
 void OpenMP::run(const Job& job) const {
-  struct Region {
-    Barrier start;
-    Barrier end;
+  struct SharedJob {
+    TsanBarrier start;
+    TsanBarrier end;
     const Job& job;
     int (*get_thread_num)();
-  } region = {{}, {}, job, entries_.get_thread_num};
+  } shared_job = {{}, {}, job, entry_points_.get_thread_num};
   const auto body = [](void* data) {
-    auto& shared = *static_cast<Region*>(data);
+    auto& shared = *static_cast<SharedJob*>(data);
     shared.start.leave();
-    if (const int member = shared.get_thread_num(); member < shared.job.members())
-      shared.job.work(member);
+    if (const int thread_index = shared.get_thread_num(); thread_index < shared.job.thread_count())
+      shared.job.work(thread_index);
     shared.end.arrive();
   };
-  region.start.arrive();
+  shared_job.start.arrive();
   // libgomp ends the threads that a smaller team leaves out, so keep the host's team whole.
-  entries_.parallel(body, &region, team_size(), 0);
-  region.end.leave();
+  entry_points_.parallel(body, &shared_job, team_size(), 0);
+  shared_job.end.leave();
 }
 
 }  // namespace braze::runtime

@@ -4,30 +4,31 @@
 
 namespace braze::runtime {
 
-/// The threads of a libgomp that the host program has loaded, as PyTorch does. They spin for
-/// milliseconds after each of the host's operations, so a second pool would fight them for cores.
-/// One thread may use this at a time.
+/// Runs jobs on the threads of a libgomp that the host program has loaded, as PyTorch does. Those
+/// threads spin for milliseconds after each of the host's operations, so a second pool would fight
+/// them for cores. Only one thread may use this object at a time.
 class OpenMP {
  public:
-  /// Looks for the library, unless nothing was loaded since the last look. The rest needs a yes.
+  /// Whether the process has loaded libgomp. Searches again only if a library was loaded since the
+  /// last search. Call the other methods only after this has returned true.
   bool is_loaded();
 
   /// How many threads the host's own parallel regions get on the calling thread.
-  [[nodiscard]] int team_size() const { return entries_.get_max_threads(); }
+  [[nodiscard]] int team_size() const { return entry_points_.get_max_threads(); }
 
-  /// The job has no more members than that.
+  /// `job` must have at most `team_size()` threads.
   void run(const Job& job) const;
 
  private:
-  struct Entries {
+  struct EntryPoints {
     void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
     int (*get_max_threads)() = nullptr;
     int (*get_thread_num)() = nullptr;
   };
 
-  static Entries find_entries();
+  static EntryPoints find_entry_points();
 
-  Entries entries_;
+  EntryPoints entry_points_;
   unsigned long long libraries_seen_ = 0;
 };
 

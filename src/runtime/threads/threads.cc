@@ -18,20 +18,20 @@ namespace braze::runtime {
 namespace {
 
 constexpr int kMostThreads = 1024;
-/// With less work than this, a thread saves less time than it takes to call it in.
+/// The least work for each thread. With less, involving a thread costs more time than it saves.
 constexpr int64_t kCyclesPerThread = 12'000;
 
-/// In a child, libgomp would wait for ever for threads that only the parent has.
+/// A forked child must avoid libgomp, which would wait for ever for the parent's threads.
 bool is_forked_child = false;
 
-class Team {
+class HelperThreads {
  public:
-  void run(const Launch& launch, int members, ThreadLimit limit, Helpers helpers) {
+  void run(const CpuLaunch& launch, int thread_count, ThreadLimit limit, Helpers helpers) {
     const bool use_openmp = helpers == Helpers::OpenMP && openmp_serves(limit);
-    if (use_openmp) members = std::min(members, openmp_.team_size());
-    if (std::ssize(shares_) < members) shares_ = std::vector<Share>(members);
+    if (use_openmp) thread_count = std::min(thread_count, openmp_.team_size());
+    if (std::ssize(shares_) < thread_count) shares_ = std::vector<TaskShare>(thread_count);
 
-    const Job job(launch, std::span(shares_).first(members));
+    const Job job(launch, std::span(shares_).first(thread_count));
     if (use_openmp) {
       openmp_.run(job);
     } else {
@@ -40,8 +40,9 @@ class Team {
   }
 
  private:
-  // The host's team is never made larger. A child that was forked before this library was loaded
-  // is not known as one, and there only a team of one is safe, which such a host asks for.
+  // Never asks for more threads than the host's OpenMP team has. `is_forked_child` misses a child
+  // that was forked before this library was loaded; only a team of one is safe there, and such a
+  // host sets that size itself.
   bool openmp_serves(ThreadLimit limit) {
     return !is_forked_child && openmp_.is_loaded() &&
            (!limit.is_explicit || limit.count <= openmp_.team_size());
@@ -49,44 +50,46 @@ class Team {
 
   OpenMP openmp_;
   WorkerPool workers_;
-  std::vector<Share> shares_;
+  std::vector<TaskShare> shares_;
 };
 
-/// Has a count of 0 until it is first read or set.
+/// A ThreadLimit that fits one atomic word. Its count is 0 until the limit is first read or set.
 struct alignas(8) PackedLimit {
   int32_t count;
   int32_t is_explicit;
 };
 std::atomic<PackedLimit> current_limit;
 
-/// Only the thread that set `team_is_busy` may touch `team`, which is made on first use.
-alignas(kCacheSeparation) std::atomic<bool> team_is_busy;
-Team* team;
+/// Only the thread that set `helpers_are_busy` may touch `helper_threads`, which is made on first
+/// use.
+alignas(kCacheSeparation) std::atomic<bool> helpers_are_busy;
+HelperThreads* helper_threads;
 
 /// A child has none of its parent's threads, and may have been forked in the middle of a launch.
-[[gnu::constructor]] void abandon_team_in_forked_children() {
+[[gnu::constructor]] void abandon_helpers_in_forked_children() {
   pthread_atfork(nullptr, nullptr, [] {
     is_forked_child = true;
-    team = nullptr;
-    team_is_busy = false;
+    helper_threads = nullptr;
+    helpers_are_busy = false;
   });
 }
 
-/// Returns false if the team was busy or lacked memory, and then has run nothing.
-bool try_on_team(const Launch& launch, int members, ThreadLimit limit, Helpers helpers) {
-  if (team_is_busy.exchange(true, std::memory_order_acquire)) return false;
+/// Returns false, having run nothing, if the helpers are busy or memory runs out.
+bool try_with_helpers(const CpuLaunch& launch, int thread_count, ThreadLimit limit,
+                      Helpers helpers) {
+  if (helpers_are_busy.exchange(true, std::memory_order_acquire)) return false;
   bool ran = true;
   try {
-    if (team == nullptr) team = new Team;
-    team->run(launch, members, limit, helpers);
+    if (helper_threads == nullptr) helper_threads = new HelperThreads;
+    helper_threads->run(launch, thread_count, limit, helpers);
   } catch (const std::bad_alloc&) {
     ran = false;
   }
-  team_is_busy.store(false, std::memory_order_release);
+  helpers_are_busy.store(false, std::memory_order_release);
   return ran;
 }
 
-/// 0 unless the variable holds a whole number.
+/// The value of BRAZE_NUM_THREADS, or 0 unless it holds a whole number.
 int count_from_environment() {
   const char* variable = std::getenv("BRAZE_NUM_THREADS");
   const std::string_view text = variable != nullptr ? variable : "";
@@ -113,13 +116,14 @@ ThreadLimit thread_limit() {
 
 void set_thread_limit(int count) { current_limit = choose_limit(count); }
 
-void run_tasks(const Launch& launch, ThreadLimit limit, Helpers helpers) noexcept {
+void run_tasks(const CpuLaunch& launch, ThreadLimit limit, Helpers helpers) noexcept {
   if (launch.tasks <= 0 || launch.poll.has_stopped()) return;
-  const auto members =
+  const auto thread_count =
       std::min<int64_t>({limit.count, launch.tasks, launch.cycles / kCyclesPerThread});
-  if (members > 1 && try_on_team(launch, static_cast<int>(members), limit, helpers)) return;
+  if (thread_count > 1 && try_with_helpers(launch, static_cast<int>(thread_count), limit, helpers))
+    return;
   if (launch.cycles > 2 * kCyclesBetweenPolls) {
-    Share all;
+    TaskShare all;
     return Job(launch, {&all, 1}).work(0);
   }
   launch.kernel(launch.arguments, 0, launch.tasks, launch.scratch);

@@ -1,12 +1,14 @@
 #pragma once
 
+// The process's thread limit, and the choice of threads for each launch.
+
 #include "runtime/threads/job.h"
 
 namespace braze::runtime {
 
 struct ThreadLimit {
   int count;
-  /// Asked for by the user, and so not lowered to the size of the host's OpenMP team.
+  /// Whether the user set the count. If so, the size of the host's OpenMP team does not lower it.
   bool is_explicit;
 };
 
@@ -17,13 +19,13 @@ void set_thread_limit(int count);
 /// Whose threads help the caller.
 enum class Helpers : uint8_t {
   Own,
-  /// Those of the libgomp that the process has loaded, unless it has none that can serve.
+  /// The threads of the process's libgomp, or the runtime's own if those cannot be used.
   OpenMP,
 };
 
-/// Runs every task, unless the launch's poll stops it, on as many threads within `limit` as the
-/// work pays for. The process has one team of threads: a launch that finds it busy runs on the
-/// calling thread alone.
-void run_tasks(const Launch& launch, ThreadLimit limit, Helpers helpers) noexcept;
+/// Runs every task, unless the launch's poll stops the run. Uses as many threads, up to `limit`, as
+/// the estimated cost justifies. The process has one set of helper threads: a launch that finds
+/// them busy runs on the calling thread alone.
+void run_tasks(const CpuLaunch& launch, ThreadLimit limit, Helpers helpers) noexcept;
 
 }  // namespace braze::runtime

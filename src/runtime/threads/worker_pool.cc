@@ -14,21 +14,22 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Long enough to span a serial kernel, or a caller's own work between two runs.
+/// How long an idle worker spins: long enough to span a serial kernel, or a caller's own work
+/// between two runs.
 constexpr auto kTimeBeforeSleeping = std::chrono::milliseconds(1);
-/// After this a waiting thread yields, in case the one that it waits for needs its processor.
+/// After spinning this long a thread yields, in case the thread it waits for needs its processor.
 constexpr auto kTimeBeforeYielding = std::chrono::microseconds(50);
 
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  // `yield` does nothing on a core with one thread; this stalls for some cycles.
+  // `yield` does nothing on a core with one hardware thread, whereas `isb` stalls for some cycles.
   asm volatile("isb");
 #endif
 }
 
-/// Returns false if `done` stayed false for as long as spinning is worth it.
+/// Spins until `done()` is true. Returns false if it gives up, after kTimeBeforeSleeping.
 bool spin_until(auto done) {
   constexpr int kSpinsPerClockReading = 32;
   for (const auto start = Clock::now();;) {
@@ -49,15 +50,16 @@ void futex(void* word, int operation, uint32_t value) {
 }  // namespace
 
 void WorkerPool::run(const Job& job) {
-  const int helpers = job.members() - 1;
+  const int helpers = job.thread_count() - 1;
   while (std::ssize(workers_) < helpers) workers_.emplace_back(workers_.size() + 1);
   for (int i = 0; i < helpers; ++i) workers_[i].offer(job);
   job.work(0);
   for (int i = 0; i < helpers; ++i) workers_[i].dismiss();
 }
 
-WorkerPool::Worker::Worker(int member) {
-  if (!start_background_thread("braze-worker", [this, member] { serve(member); })) state_ = Asleep;
+WorkerPool::Worker::Worker(int thread_index) {
+  if (!start_background_thread("braze-worker", [this, thread_index] { serve(thread_index); }))
+    state_ = Asleep;
 }
 
 void WorkerPool::Worker::offer(const Job& job) {
@@ -70,10 +72,10 @@ void WorkerPool::Worker::dismiss() {
   while (!spin_until([&] { return state_ != Working; })) std::this_thread::yield();
 }
 
-void WorkerPool::Worker::serve(int member) {
+void WorkerPool::Worker::serve(int thread_index) {
   while (true) {
     if (spin_until([&] { return advance(Offered, Working); })) {
-      job_->work(member);
+      job_->work(thread_index);
       state_.store(Idle, std::memory_order_release);
     } else if (advance(Idle, Asleep)) {
       while (state_ == Asleep) futex(&state_, FUTEX_WAIT_PRIVATE, Asleep);

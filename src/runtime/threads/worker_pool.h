@@ -12,24 +12,26 @@ namespace braze::runtime {
 /// destroyed. One thread may use it at a time.
 class WorkerPool {
  public:
-  /// Does the job as its member 0, and waits only for those workers that have joined in.
+  /// Works on `job` as its thread 0, and then waits only for the workers that have started on it.
   void run(const Job& job);
 
  private:
   /// A thread and its mailbox. After a job it spins for a while, then sleeps.
   class alignas(kCacheSeparation) Worker {
    public:
-    /// If the system refuses a thread, this worker never takes an offer, and others do its share.
-    explicit Worker(int member);
+    /// If the system cannot create the thread, this worker never takes an offer, and the other
+    /// threads do its share.
+    explicit Worker(int thread_index);
 
     void offer(const Job& job);
-    /// Takes the offer back, or waits until the worker is done with it.
+    /// Withdraws the offer or, if the worker has already taken the job, waits until it has
+    /// finished.
     void dismiss();
 
    private:
     enum State : uint32_t { Idle, Asleep, Offered, Working };
 
-    [[noreturn]] void serve(int member);
+    [[noreturn]] void serve(int thread_index);
     bool advance(State from, State to);
 
     std::atomic<State> state_ = Idle;

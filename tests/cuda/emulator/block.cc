@@ -13,7 +13,7 @@ constexpr size_t kWarpSize = 32;
 /// What a shuffle reads from a lane that has exited: a NaN, or -1.
 constexpr uint64_t kUndefinedBits = ~uint64_t{0};
 
-/// Hands out the stack that was used last, so that threads that never wait all share one.
+/// Reuses the most recently freed stack, so that threads that never wait all run on one stack.
 class RecycledStacks {
  public:
   static context::stack_context allocate() {

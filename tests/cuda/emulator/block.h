@@ -12,7 +12,8 @@
 
 namespace braze::emulator {
 
-/// A barrier or a shuffle. All is inlined and nothing is merged, so each has its own address.
+/// Where a kernel calls a barrier or a shuffle. Kernels are fully inlined and calls are never
+/// merged, so each site has its own address.
 struct Site {
   const void* address = nullptr;
   int line = 0;
@@ -24,16 +25,17 @@ class Block {
   /// Every thread runs `body`.
   Block(unsigned size, std::function<void()> body);
 
-  /// Runs all threads to their end. Throws the first thread's Failure, or one for divergence.
+  /// Runs all threads to their end. Throws a Failure for the first thread that faults, or if
+  /// threads wait at different sites.
   void run();
 
   [[nodiscard]] unsigned size() const { return threads_.size(); }
-  /// Changes whenever all threads meet: at each barrier, and when the block starts. Never 0.
+  /// A counter that advances at each barrier, and when a block starts. Never 0 during a run.
   [[nodiscard]] uint32_t phase() const { return phase_; }
   /// The phase in which the block started.
   [[nodiscard]] uint32_t first_phase() const { return first_phase_; }
 
-  // For the running thread.
+  // Called by the running thread.
   [[nodiscard]] unsigned thread_index() const { return running_; }
   void barrier(Site site);
   uint64_t shuffle_xor(uint64_t bits, int distance, Site site);
@@ -47,7 +49,7 @@ class Block {
     int distance = 0;
     uint64_t offered = 0;
     uint64_t received = 0;
-    /// The thread while it waits, and the scheduler while the thread runs.
+    /// The fibre to switch to: the thread's own while it waits, and the scheduler's while it runs.
     boost::context::fiber other_side;
   };
 

@@ -3,7 +3,7 @@
 namespace braze::emulator {
 namespace {
 
-bool is_pending(const std::shared_ptr<Task>& task) { return task && task->work; }
+bool is_pending(const std::shared_ptr<QueuedWork>& queued) { return queued && queued->work; }
 
 }  // namespace
 
@@ -46,29 +46,29 @@ Stream& Context::per_thread_stream() {
   return *stream;
 }
 
-void Context::enqueue(Stream& stream, Work work, std::shared_ptr<Task> prerequisite) {
+void Context::enqueue(Stream& stream, Work work, std::shared_ptr<QueuedWork> prerequisite) {
   if (stream.capture) {
     require(!stream.capture->is_invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
             "an earlier error spoiled the capture");
     stream.capture->recorded.push_back(std::move(work));
     return;
   }
-  Task task = {std::move(work), {stream.last, std::move(prerequisite)}};
+  QueuedWork queued = {std::move(work), {stream.last, std::move(prerequisite)}};
   if (&stream == &streams_.front()) {
     for (const Stream& other : streams_) {
-      if (other.is_blocking) task.prerequisites.push_back(other.last);
+      if (other.is_blocking) queued.prerequisites.push_back(other.last);
     }
   } else if (stream.is_blocking) {
-    task.prerequisites.push_back(streams_.front().last);
+    queued.prerequisites.push_back(streams_.front().last);
   }
-  stream.last = std::make_shared<Task>(std::move(task));
+  stream.last = std::make_shared<QueuedWork>(std::move(queued));
 }
 
-void Context::run(const std::shared_ptr<Task>& task) {
+void Context::run(const std::shared_ptr<QueuedWork>& queued) {
   // Not recursive, because a queue may be very long.
-  std::vector<std::shared_ptr<Task>> path = {task};
+  std::vector<std::shared_ptr<QueuedWork>> path = {queued};
   while (!path.empty()) {
-    const std::shared_ptr<Task> next = path.back();
+    const std::shared_ptr<QueuedWork> next = path.back();
     if (!is_pending(next)) {
       path.pop_back();
     } else if (!next->prerequisites.empty()) {
@@ -84,8 +84,8 @@ void Context::run(const std::shared_ptr<Task>& task) {
   }
 }
 
-void Context::wait_for(const std::shared_ptr<Task>& task) {
-  run(task);
+void Context::wait_for(const std::shared_ptr<QueuedWork>& queued) {
+  run(queued);
   check_health();
 }
 

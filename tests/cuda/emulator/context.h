@@ -1,6 +1,7 @@
 #pragma once
 
-// Streams are lazy: queued work forms a graph of tasks, and a wait runs only those that it needs.
+// Contexts and streams. Streams are lazy: queued work forms a graph of dependences, and a wait runs
+// only the work that it depends on.
 
 #include <functional>
 #include <list>
@@ -14,13 +15,13 @@
 
 namespace braze::emulator {
 
-/// Throws a Failure to fault the context.
+/// Something that a stream does. It throws a Failure to fault the context.
 using Work = std::function<void()>;
 
-struct Task {
+struct QueuedWork {
   Work work;
-  /// Cleared, with `work`, once the task has run.
-  std::vector<std::shared_ptr<Task>> prerequisites;
+  /// Cleared, as `work` is, once the work has run.
+  std::vector<std::shared_ptr<QueuedWork>> prerequisites;
 };
 
 struct Capture {
@@ -33,13 +34,14 @@ struct Capture {
 struct Stream {
   int card;
   unsigned long long id;
-  /// Whether it takes turns with the legacy default stream.
+  /// Whether the stream synchronises with the legacy default stream.
   bool is_blocking;
   bool is_destroyed = false;
-  std::shared_ptr<Task> last = {};
+  std::shared_ptr<QueuedWork> last = {};
   std::optional<Capture> capture = {};
 
-  /// For what a capture forbids: if there is one, spoils it and fails.
+  /// Call before an operation that a capture forbids. If the stream is capturing, invalidates the
+  /// capture and fails.
   void forbid_capture();
 };
 
@@ -55,26 +57,27 @@ class Context {
   void recover();
 
   Stream& create_stream(bool is_blocking);
-  /// Fails while a stream that takes turns with it is capturing, and spoils that capture.
+  /// Fails if any blocking stream is capturing, and invalidates that capture.
   Stream& legacy_stream();
   Stream& per_thread_stream();
 
-  /// Queues `work` to run after `prerequisite` too, or records it if the stream is capturing.
-  void enqueue(Stream& stream, Work work, std::shared_ptr<Task> prerequisite = {});
-  /// These throw any fault.
-  void wait_for(const std::shared_ptr<Task>& task);
+  /// Queues `work` after the stream's earlier work and after `prerequisite`. If the stream is
+  /// capturing, records `work` instead.
+  void enqueue(Stream& stream, Work work, std::shared_ptr<QueuedWork> prerequisite = {});
+  /// Each wait throws the context's fault, if there is one.
+  void wait_for(const std::shared_ptr<QueuedWork>& queued);
   void wait_for(Stream& stream);
   void wait_for_all();
 
-  /// For a call that may synchronise: spoils the captures that forbid it, and fails if there are
-  /// any.
+  /// Call before an operation that may synchronise. If a capture's mode forbids that, invalidates
+  /// the capture and fails.
   void forbid_unsafe_call();
 
  private:
-  void run(const std::shared_ptr<Task>& task);
+  void run(const std::shared_ptr<QueuedWork>& queued);
 
   int card_;
-  /// The first is the legacy default stream. A destroyed one stays until its work is done.
+  /// The first is the legacy default stream. A destroyed stream stays until its work is done.
   std::list<Stream> streams_;
   std::map<std::thread::id, Stream*> per_thread_streams_;
   std::optional<Failure> fault_;

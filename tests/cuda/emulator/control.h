@@ -36,9 +36,9 @@
 extern "C" {
 #endif
 
-/* All but the last two are since the last reset. */
+/* All but the last two fields count from the last reset. */
 typedef struct braze_emulator_counts {
-  int64_t calls; /* to the driver and cuBLASLt, but for cuGetErrorName and cuGetErrorString */
+  int64_t calls; /* to the driver and cuBLASLt, except cuGetErrorName and cuGetErrorString */
   int64_t allocations;
   int64_t synchronizations; /* calls that block the host, copies to the host included */
   int64_t launches;         /* calls of cuLaunchKernel, captured or not */
@@ -54,19 +54,19 @@ typedef struct braze_emulator_counts {
 void braze_emulator_reset(void);
 
 braze_emulator_counts braze_emulator_get_counts(void);
-/* Why this thread's last failed call failed. cuBLASLt's statuses cannot say. */
+/* The message of this thread's last failed call, which a cuBLASLt status cannot carry. */
 const char* braze_emulator_last_failure(void);
 
-/* Default 1. With none, cuInit fails. */
+/* Default 1. With 0 cards, cuInit fails. */
 void braze_emulator_set_cards(int count);
 /* Default 90, for sm_90. */
 void braze_emulator_set_architecture(int architecture);
-/* For all cards together. Default 4 GiB. */
+/* The limit is for all cards together. Default 4 GiB. */
 void braze_emulator_set_memory_limit(int64_t bytes);
 /* If not 0, cuBLASLt's heuristic finds no algorithm. Default 0. */
 void braze_emulator_decline_products(int declines);
-/* Plants a bug: modules that load from now on have each `text` in their source replaced. One that
- * has none fails to load. Default "", which leaves sources as they are. */
+/* Plants a bug: modules that load from now on have each `text` in their source replaced. A module
+ * without `text` fails to load. Default "", which leaves sources as they are. */
 void braze_emulator_edit_source(const char* text, const char* replacement);
 /* Makes the n-th call from now, counting from 1, return the CUresult `code` or cuBLASLt's nearest
  * status. A call that releases something still releases it, so a leak is the caller's fault. */

@@ -1,4 +1,5 @@
-// The cuBLASLt double. Its one algorithm demands all that the caller's preferences allow.
+// The cuBLASLt double. It has one algorithm, which demands all the alignment that the caller's
+// preferences allow, and all the workspace up to kMostWorkspace.
 
 #include <algorithm>
 #include <bit>
@@ -23,7 +24,7 @@ constexpr uint64_t kMostWorkspace = 64 << 10;
 constexpr uint32_t kWorkspaceAlignment = 256;
 
 struct Library {
-  /// Each is the card that was current when it was made.
+  /// Maps each handle to the card that was current when the handle was made.
   Handles<cublasLtHandle_t, int> handles{"cuBLASLt handle"};
   Handles<cublasLtMatmulDesc_t, Operation> operations{"operation"};
   Handles<cublasLtMatrixLayout_t, Layout> layouts{"layout"};

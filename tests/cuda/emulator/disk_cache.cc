@@ -33,7 +33,7 @@ fs::path cached_file(const std::string& key, std::string_view extension,
       cache_folder() / fmt::format("{:016x}{:016x}.{}", hash.high64, hash.low64, extension);
   if (fs::exists(path)) return path;
 
-  // Rivals each write their own draft, and either may win the rename.
+  // Concurrent writers each use their own temporary file, and any of them may win the rename.
   fs::create_directories(path.parent_path());
   const fs::path draft = fmt::format("{}.{}", path.string(), gettid());
   write(draft);

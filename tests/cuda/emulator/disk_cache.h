@@ -7,8 +7,8 @@
 
 namespace braze::emulator {
 
-/// The file that `write` makes, now or in any process that earlier gave the same `key`. The key
-/// must hold all that decides the contents. Nothing is kept if `write` throws.
+/// Returns the path of the cached file for `key`, and calls `write` to make it if no process has
+/// yet. The key must hold everything that decides the contents. Nothing is kept if `write` throws.
 std::filesystem::path cached_file(const std::string& key, std::string_view extension,
                                   const std::function<void(const std::filesystem::path&)>& write);
 

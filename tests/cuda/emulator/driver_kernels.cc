@@ -1,13 +1,13 @@
 // The driver's calls for modules and launches.
 
 #include "image.h"
-#include "launch.h"
+#include "kernel_run.h"
 #include "machine.h"
 #include "module.h"
 
 using namespace braze::emulator;
 
-/// Outlives its module, so that a launch can tell that the module is gone.
+/// A kernel's handle. It outlives its module, so that a launch can tell that the module is gone.
 struct CUfunc_st {
   std::weak_ptr<Module> module;
   const KernelEntry* kernel;
@@ -93,7 +93,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* bytes) {
   });
 }
 
-/// Waits for nothing, since the documentation does not promise that it will.
+/// Does not wait for queued work, since NVIDIA's documentation does not promise that it does.
 CUresult cuModuleUnload(CUmodule module) {
   return releasing_call([&] {
     check_owner(modules()[module].card, "module");
@@ -136,7 +136,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
     const Work run = [function, request] {
       require(!function->module.expired(), CUDA_ERROR_LAUNCH_FAILED,
               "its module was unloaded before it ran");
-      Launch(request, machine().memory).run();
+      KernelRun(request, machine().memory).run();
     };
     context.enqueue(find_stream(stream), named(fmt::format("kernel '{}'", kernel.name), run));
     ++machine().counts.launches;

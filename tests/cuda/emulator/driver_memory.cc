@@ -24,7 +24,7 @@ void check_host_pointer(const void* pointer) {
           CUDA_ERROR_INVALID_VALUE, "the host's pointer is null or in device memory");
 }
 
-/// As on a card, the source is staged at once, but arrives only in its turn.
+/// As on a card, the source is copied at once, but reaches device memory only in stream order.
 void upload(CUdeviceptr to, const void* from, size_t size, Stream& stream) {
   Context& context = healthy_context();
   if (size == 0) return;
@@ -66,13 +66,14 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
   return call([&] {
     Stream& stream = find_stream(handle);
     result(address) = size > 0 ? allocate(size) : 0;
-    // Memory from a capture is the graph's. It is not counted, and serves every launch.
+    // Memory allocated in a capture belongs to the graph. It does not count as live, and every
+    // launch of the graph reuses it.
     if (stream.capture && size > 0) memory().release(*address);
     current_context().enqueue(stream, [start = *address] { memory().set_ready(start, true); });
   });
 }
 
-/// Waits for nothing, since the documentation does not promise that it will.
+/// Does not wait for queued work, since NVIDIA's documentation does not promise that it does.
 CUresult cuMemFree(CUdeviceptr address) {
   return releasing_call([&] {
     current_context().forbid_unsafe_call();

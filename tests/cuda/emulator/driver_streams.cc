@@ -8,7 +8,7 @@ namespace {
 
 struct Event {
   int card;
-  std::shared_ptr<Task> recorded;
+  std::shared_ptr<QueuedWork> recorded;
 };
 
 auto& events() {

@@ -8,7 +8,7 @@
 
 namespace braze::emulator {
 
-/// Thrown inside the emulator, and turned into a status where the call entered it.
+/// Thrown inside the emulator, and turned into a status at the API's boundary.
 struct Failure {
   CUresult code = CUDA_SUCCESS;
   std::string message;

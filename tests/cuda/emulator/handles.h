@@ -13,14 +13,14 @@ struct HandleCount {
   static inline uintptr_t made = 0;
 };
 
-/// The objects behind one kind of opaque handle. No handle is made twice, so a stale one shows.
+/// The objects behind one kind of opaque handle. No handle is reused, so a stale one is caught.
 template <typename Handle, typename Object>
 class Handles {
  public:
   explicit Handles(const char* kind) : kind_(kind) {}
 
   Handle add(Object object) {
-    // Small numbers name the default streams.
+    // The shift avoids the small numbers that name the default streams.
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto handle = reinterpret_cast<Handle>(++HandleCount::made << 8);
     objects_.emplace(handle, std::move(object));

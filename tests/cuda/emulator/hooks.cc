@@ -1,7 +1,7 @@
 // What a kernel calls on the host: its built-ins, and the checks that the plug-in inserts.
 
 #include "ir/dtype.h"
-#include "launch.h"
+#include "kernel_run.h"
 
 using namespace braze::emulator;
 
@@ -23,7 +23,7 @@ void check_alignment(uintptr_t address, size_t alignment, unsigned line) {
 void check(Access access, const void* address, size_t size, size_t alignment, unsigned line) {
   check_alignment(reinterpret_cast<uintptr_t>(address), alignment, line);
   try {
-    Launch::running().check(access, address, size);
+    KernelRun::running().check(access, address, size);
   } catch (const Failure& failure) {
     fail_on_line(failure, line);
   }
@@ -37,20 +37,21 @@ struct SourceLocation {
 
 }  // namespace
 
-unsigned emulated_thread_index() { return Launch::running().block().thread_index(); }
-unsigned emulated_block_index() { return Launch::running().block_index(); }
-unsigned emulated_block_size() { return Launch::running().block().size(); }
-unsigned emulated_grid_size() { return Launch::running().grid_size(); }
+unsigned emulated_thread_index() { return KernelRun::running().block().thread_index(); }
+unsigned emulated_block_index() { return KernelRun::running().block_index(); }
+unsigned emulated_block_size() { return KernelRun::running().block().size(); }
+unsigned emulated_grid_size() { return KernelRun::running().grid_size(); }
 
 void emulated_barrier(int line) {
-  Launch::running().block().barrier({__builtin_return_address(0), line});
+  KernelRun::running().block().barrier({__builtin_return_address(0), line});
 }
 
 unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, int distance,
                                         int line) {
   require(mask == 0xffffffff, CUDA_ERROR_NOT_SUPPORTED,
           "shuffles within part of a warp, which is not emulated");
-  return Launch::running().block().shuffle_xor(bits, distance, {__builtin_return_address(0), line});
+  return KernelRun::running().block().shuffle_xor(bits, distance,
+                                                  {__builtin_return_address(0), line});
 }
 
 unsigned long long emulated_compare_and_swap(unsigned long long* address,

@@ -21,7 +21,8 @@ using Words = std::vector<std::string>;
 Words compile_command() {
   return {BRAZE_KERNEL_COMPILER, "-xc++", "-std=c++17", "-w", "-fPIC", "-shared", "-nostdlib",
           "-fvisibility=hidden", "-Wl,--no-undefined",
-          // The plug-in optimises enough, as the checks take most of the time.
+          // No optimisation beyond the plug-in's own passes, since the checks take most of the
+          // time.
           "-O0", "-Xclang", "-disable-O0-optnone",
           "-Rpass=none",  // Keeps line numbers for the plug-in, but writes no debugging tables.
           "-fno-exceptions", "-fasynchronous-unwind-tables",  // A fault unwinds the kernel.
@@ -33,7 +34,8 @@ Words compile_command() {
           "-Wl,--wrap=__ubsan_handle_out_of_bounds_abort"};
 }
 
-/// Describes each `__global__ void [__launch_bounds__(N)] name(` in the source.
+/// Generates the source of `emulated_module`, with an entry for each `__global__ void
+/// [__launch_bounds__(N)] name(` in `source`.
 std::string module_entry(std::string_view source) {
   constexpr std::string_view kBounds = "__launch_bounds__";
   const auto word_before = [&](size_t end) {

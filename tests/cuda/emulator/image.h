@@ -4,15 +4,17 @@
 
 namespace braze::emulator {
 
-/// What the NVRTC shim hands to the driver double, by way of the product, in place of machine code.
+/// The emulator's stand-in for a cubin or PTX: just the source. The NVRTC shim makes it, braze
+/// stores it in an artifact, and the driver double loads it.
 struct Image {
   bool is_ptx;
   int architecture;
   std::string source;
 
-  /// One line, which is a comment in PTX and which no search for an instruction matches.
+  /// Encodes the image as one line of PTX comment. The source is in hexadecimal, so that a test
+  /// that searches the PTX for an instruction cannot match it.
   [[nodiscard]] std::string encode() const;
-  /// Ignores what follows the line. Fails on anything that `encode` did not write.
+  /// Reads the line that `encode` wrote, and ignores what follows. Fails on anything else.
   static Image decode(const char* bytes);
 
   /// A cubin runs within its major version, and PTX on any later card.

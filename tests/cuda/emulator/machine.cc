@@ -3,7 +3,7 @@
 namespace braze::emulator {
 namespace {
 
-/// What each thread has. Never destroyed, for the same reason as the machine.
+/// The state of one host thread. It is never destroyed, since static destructors may still call in.
 struct ThreadState {
   Failure last_failure;
   std::vector<Context*> context_stack;

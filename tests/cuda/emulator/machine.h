@@ -11,7 +11,7 @@
 
 namespace braze::emulator {
 
-/// As control.h describes them.
+/// What tests have set through control.h.
 struct Settings {
   int cards = 1;
   int architecture = 90;
@@ -24,26 +24,26 @@ struct Settings {
 };
 
 struct Machine {
-  /// Held through every call, and so while kernels run.
+  /// Held throughout every call, which includes running the kernels.
   std::mutex mutex;
   Settings settings;
   braze_emulator_counts counts = {};
   bool is_initialized = false;
   Memory memory;
-  /// By card, for those whose primary context has been retained.
+  /// The primary contexts that have been retained, by card.
   std::map<int, Context> contexts;
   Handles<CUstream, Stream*> streams{"stream"};
 };
 
-/// Never destroyed, since the product may call in from its own static destructors.
+/// The one machine. It is never destroyed, since braze may call in from its static destructors.
 Machine& machine();
 
-// For the calling thread.
+// These four are specific to the calling thread.
 Failure& last_failure();
 std::vector<Context*>& context_stack();
-/// Fails if there is none.
+/// Fails if no context is current.
 Context& current_context();
-/// Also fails if the context has faulted.
+/// As `current_context`, but also fails if the context has faulted.
 Context& healthy_context();
 
 /// Fails unless the stream belongs to the current context.
@@ -51,24 +51,24 @@ Stream& find_stream(CUstream handle);
 /// Fails unless `card` is that of the current context.
 void check_owner(int card, const char* kind);
 
-/// Throws if a test asked for this call to fail.
+/// Counts a call, and throws if a test asked for this one to fail.
 void count_call();
 
 /// Runs `body` under the lock, and turns what it throws into a status.
 CUresult guarded(const std::function<void()>& body);
-/// An ordinary call, which does nothing if a test asked for it to fail.
+/// Runs an ordinary API call. Skips `body` if a test asked for this call to fail.
 CUresult call(const std::function<void()>& body);
-/// A call that releases something, even if a test asked for it to fail.
+/// Runs an API call that releases something. Runs `body` even if a test asked for it to fail.
 CUresult releasing_call(const std::function<void()>& body);
 
-/// Where a call stores a result. Fails on null.
+/// Dereferences a call's output parameter. Fails on null.
 template <typename T>
 T& result(T* pointer) {
   require(pointer != nullptr, CUDA_ERROR_INVALID_VALUE, "the pointer for the result is null");
   return *pointer;
 }
 
-/// `work`, with `name` before the message of its fault.
+/// Wraps `work` so that the message of any fault in it gives `name`.
 Work named(std::string name, Work work);
 
 }  // namespace braze::emulator

@@ -8,13 +8,13 @@
 
 namespace braze::emulator {
 
-/// Fresh memory holds this, so that it reads as NaN in every float type.
+/// Fresh memory is filled with this byte, so that it reads as NaN in every float type.
 inline constexpr int kPoison = 0xff;
 
 /// The host memory behind an allocation, far enough from any other that overruns do not reach it.
 class Storage {
  public:
-  /// Unused addresses on each side.
+  /// The bytes of unused address space on each side.
   static constexpr size_t kGap = 16 << 20;
 
   explicit Storage(size_t size);
@@ -35,9 +35,9 @@ struct Allocation {
   CUdeviceptr address;
   int card;
   Storage storage;
-  /// Whether the stream or the graph that allocates it has got that far.
+  /// Whether the stream or the graph that allocates this memory has reached the allocation.
   bool is_ready = false;
-  /// Whether it has been freed, perhaps on a stream that has not got that far.
+  /// Whether a free has been requested, though its stream may not have reached it yet.
   bool is_released = false;
 };
 
@@ -52,7 +52,8 @@ class Memory {
 
   /// The allocation that `address` is in or just past, or null.
   [[nodiscard]] const Allocation* find(CUdeviceptr address) const;
-  /// Null if work that runs now on `card` may use `address`. Otherwise what is there instead.
+  /// Null if work that runs now on `card` may use `address`. Otherwise describes what is at that
+  /// address, for an error message.
   [[nodiscard]] const char* obstacle(CUdeviceptr address, int card) const;
   /// For work that is being queued: fails unless the range is within one allocation.
   void check_range(CUdeviceptr address, size_t size) const;
@@ -63,7 +64,7 @@ class Memory {
   [[nodiscard]] size_t allocated_bytes() const { return allocated_bytes_; }
 
  private:
-  /// Above the host's addresses, and aligned no better than a card promises.
+  /// Above any host address, and aligned only to the 256 bytes that a card guarantees.
   static constexpr CUdeviceptr kFirstAddress = (CUdeviceptr{1} << 56) + 256;
 
   std::map<CUdeviceptr, Allocation> allocations_;

@@ -59,24 +59,24 @@ nvrtcResult compile(_nvrtcProgram& program, std::vector<std::string> options) {
   return NVRTC_SUCCESS;
 }
 
-using Product = std::string _nvrtcProgram::*;
+using OutputField = std::string _nvrtcProgram::*;
 
-/// Text counts its final zero, and a cubin has none.
-size_t size_of(nvrtcProgram program, Product product) {
-  return (program->*product).size() + (product == &_nvrtcProgram::cubin ? 0 : 1);
+/// The size of the log or the PTX includes a final NUL, and that of a cubin does not.
+size_t size_of(nvrtcProgram program, OutputField field) {
+  return (program->*field).size() + (field == &_nvrtcProgram::cubin ? 0 : 1);
 }
 
-nvrtcResult get_size(nvrtcProgram program, Product product, size_t* size) {
+nvrtcResult get_size(nvrtcProgram program, OutputField field, size_t* size) {
   if (!program) return NVRTC_ERROR_INVALID_PROGRAM;
   if (!size) return NVRTC_ERROR_INVALID_INPUT;
-  *size = size_of(program, product);
+  *size = size_of(program, field);
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult get_bytes(nvrtcProgram program, Product product, char* bytes) {
+nvrtcResult get_bytes(nvrtcProgram program, OutputField field, char* bytes) {
   if (!program) return NVRTC_ERROR_INVALID_PROGRAM;
   if (!bytes) return NVRTC_ERROR_INVALID_INPUT;
-  std::memcpy(bytes, (program->*product).c_str(), size_of(program, product));
+  std::memcpy(bytes, (program->*field).c_str(), size_of(program, field));
   return NVRTC_SUCCESS;
 }
 

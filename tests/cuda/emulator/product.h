@@ -20,7 +20,7 @@ struct Layout {
   int64_t batch_stride = 0;
 
   [[nodiscard]] size_t element_bytes() const;
-  /// From the first element to the end of the last.
+  /// The bytes from the first element to the end of the last.
   [[nodiscard]] size_t extent_bytes() const;
 };
 
@@ -33,7 +33,7 @@ struct Operation {
 
 struct Product {
   Operation operation;
-  /// Of A, B, C and D.
+  /// The layouts of A, B, C and D.
   std::array<Layout, 4> layouts;
 
   /// Fails unless the documentation allows these types and sizes together.

@@ -33,7 +33,8 @@ NvrtcOutput compile(const std::string& name, const std::string& source,
   return output;
 }
 
-/// NVRTC finds its builtins by its own search path, which is lost when a sanitizer wraps dlopen.
+/// Loads NVRTC's builtins first: NVRTC finds them by its own search path, which is lost when a
+/// sanitizer wraps dlopen.
 void* load_real_nvrtc() {
   std::error_code missing;
   const auto folder = std::filesystem::path(BRAZE_REAL_NVRTC).parent_path();

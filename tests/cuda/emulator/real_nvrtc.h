@@ -20,7 +20,7 @@ struct NvrtcOutput {
   std::string ptx;
 };
 
-/// Successes are remembered on disk.
+/// Successful compiles are cached on disk.
 NvrtcOutput compile_with_real_nvrtc(const std::string& name, const std::string& source,
                                     const std::vector<std::string>& options);
 

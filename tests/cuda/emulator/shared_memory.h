@@ -24,7 +24,8 @@ class SharedMemory {
     return offset < bytes_.size() && size <= bytes_.size() - offset;
   }
 
-  /// Call before the running thread makes the access. Poisons what is new to this block.
+  /// Call before the running thread makes the access. Fails on a race, and fills a byte with poison
+  /// when this block first uses it.
   void record(Access access, uintptr_t address, size_t size);
 
  private:

@@ -1,10 +1,10 @@
-/* Runs a model for the tests outside the emulator.
+/* Runs a model under qemu, for tests that talk to it over standard input and output.
  *
  *   guest ARTIFACT THREADS nearest|upward
  *
- * The last is the rounding of every run after the first.
+ * The last argument is the rounding mode of every run after the first.
  *
- * It writes the error from loading, and the target. Then, for all the inputs that it reads, it
+ * The guest writes the error from loading, and the target. Then, for each list of inputs read, it
  * writes the run's error and the outputs. An error is a text, and nothing follows one that is not
  * empty. A text is its length in 8 bytes and its characters; a tensor is a braze_tensor, whose
  * pointers mean nothing, then its name and its elements; a list starts with its length. */
@@ -90,7 +90,7 @@ int main(int argc, char** argv) {
     braze_tensor* inputs = allocate(count * sizeof *inputs);
     for (size_t i = 0; i < count; ++i) inputs[i] = receive_tensor();
     run(model, inputs, count);
-    /* Only now, so that the helpers have started in the usual mode. */
+    /* Set after the first run, so that the helper threads start in the default mode. */
     fesetround(rounding);
     for (size_t i = 0; i < count; ++i) {
       free((void*)inputs[i].name);

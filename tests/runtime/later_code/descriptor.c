@@ -1,5 +1,4 @@
-/* Stands in for the code of a later compiler, which uses more of the format than the runtime has.
- */
+/* Stands in for a later compiler's code, which needs capabilities that this runtime lacks. */
 
 #include "runtime/descriptor.h"
 

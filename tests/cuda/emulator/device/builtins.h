@@ -1,7 +1,8 @@
 #pragma once
 
-// The part of CUDA C++ that braze emits, for the host's compiler. It comes before each module's
-// source, and includes no standard header, because those would take longer than the module.
+// The part of CUDA C++ that braze emits, defined for the host's compiler. It is included before
+// each module's source. It uses no standard header, as one would take longer to compile than the
+// module.
 
 #include "interface.h"
 
@@ -14,8 +15,8 @@
 // Blocks run one at a time, so one copy serves them all.
 #define __shared__ static __attribute__((section("emulated_shared")))
 
-// Clang lowers the alignment of an access to what it can see of a variable through a cast, where
-// NVRTC trusts the type. It cannot see through a call.
+// Clang lowers an access's alignment to that of the variable that it sees through a cast, whereas
+// NVRTC trusts the type. Casting inside a call hides the variable from clang.
 template <typename To, typename From>
 To emulated_cast(From&& from) {
   return reinterpret_cast<To>(from);
@@ -46,7 +47,7 @@ inline unsigned long long atomicCAS(unsigned long long* address, unsigned long l
   return emulated_compare_and_swap(address, expected, value);
 }
 
-// Fibres change only at barriers and shuffles, so these need do nothing to be atomic.
+// Fibres switch only at barriers and shuffles, so plain code is already atomic.
 inline unsigned atomicCAS(unsigned* address, unsigned expected, unsigned value) {
   const unsigned found = *address;
   if (found == expected) *address = value;

@@ -21,9 +21,9 @@ struct KernelEntry {
 
 /// A module exports one, as `emulated_module`.
 struct ModuleEntry {
-  /// The last has no name.
+  /// An array that ends with an entry whose name is null.
   const KernelEntry* kernels;
-  /// All of its kernels' shared arrays lie between these.
+  /// The shared arrays of all the module's kernels lie in this range.
   char *shared_begin, *shared_end;
 };
 
@@ -41,7 +41,7 @@ unsigned emulated_block_index();
 unsigned emulated_block_size();
 unsigned emulated_grid_size();
 
-// The plug-in replaces each `line`, which only messages use.
+// The plug-in sets each `line` to the line of the call in the kernel, for error messages.
 void emulated_barrier(int line = 0);
 unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, int distance,
                                         int line = 0);

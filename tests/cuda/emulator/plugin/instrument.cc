@@ -20,14 +20,14 @@ namespace {
 
 using namespace llvm;
 
-// As device/builtins.h marks them.
+// device/builtins.h marks kernels and shared arrays by putting them in these sections.
 bool is_kernel(const Function& function) { return function.getSection() == "emulated_kernels"; }
 bool is_shared(const Value* object) {
   const auto* global = dyn_cast<GlobalVariable>(object);
   return global && global->getSection() == "emulated_shared";
 }
 
-/// Once all is inlined, a pointer can be traced to the array that it came from.
+/// Inlines everything into the kernels, so that a pointer can be traced to its array.
 struct MarkForInlining : PassInfoMixin<MarkForInlining> {
   static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
     if (is_kernel(function)) return PreservedAnalyses::all();
@@ -66,7 +66,7 @@ SmallVector<Access, 2> accesses_of(Instruction& instruction) {
   return accesses;
 }
 
-/// Known for local, shared and constant variables.
+/// The size of `object` in bytes, if it is a local, shared or constant variable.
 std::optional<uint64_t> size_of(const Value* object, const DataLayout& layout) {
   if (const auto* local = dyn_cast<AllocaInst>(object)) return local->getAllocationSize(layout);
   if (const auto* global = dyn_cast<GlobalVariable>(object)) {
@@ -82,7 +82,7 @@ bool is_surely_within(const Access& access, const Value* object, const DataLayou
          *offset + size->getZExtValue() <= size_of(object, layout);
 }
 
-/// In the kernel itself, not in a function that it calls.
+/// The instruction's line in the kernel's source. For inlined code, that is the line of the call.
 Value* line_of(const Instruction& instruction) {
   const DILocation* location = instruction.getDebugLoc();
   while (location && location->getInlinedAt()) location = location->getInlinedAt();
@@ -103,8 +103,8 @@ Value* word(const Instruction& instruction, uint64_t value) {
   return ConstantInt::get(Type::getInt64Ty(instruction.getContext()), value);
 }
 
-/// Checks the accesses that can be traced to a variable. A second run takes only those that are
-/// new.
+/// Checks the bounds of the accesses that can be traced to a variable. A second run of the pass
+/// skips the accesses that the first has checked.
 struct CheckArrays : PassInfoMixin<CheckArrays> {
   static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
     if (!is_kernel(function)) return PreservedAnalyses::all();
@@ -143,7 +143,7 @@ struct CheckMemory : PassInfoMixin<CheckMemory> {
   }
 };
 
-/// A division that is undefined on a card would kill the host's process.
+/// Checks integer divisions, because one that is merely undefined on a card would kill the host.
 struct CheckDivisions : PassInfoMixin<CheckDivisions> {
   static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
     if (!is_kernel(function)) return PreservedAnalyses::all();
@@ -181,7 +181,7 @@ struct NumberLinesOfBuiltIns : PassInfoMixin<NumberLinesOfBuiltIns> {
   }
 };
 
-/// Real NVRTC has the same limit, but it may have been skipped.
+/// Refuses more than 48 KB of static shared memory. Real NVRTC does too, but a test may skip it.
 struct LimitSharedMemory : PassInfoMixin<LimitSharedMemory> {
   static PreservedAnalyses run(Function& function, FunctionAnalysisManager&) {
     if (!is_kernel(function)) return PreservedAnalyses::all();
@@ -208,8 +208,8 @@ void add_passes(ModulePassManager& passes, OptimizationLevel) {
 
   FunctionPassManager checks;
   checks.addPass(PromotePass());
-  // Both before SROA, which deletes an overrun at a constant offset, and after it, when the
-  // pointers that lambdas capture can be traced.
+  // CheckArrays runs twice: before SROA, which deletes an overrun at a constant offset, and after
+  // it, when the pointers that lambdas capture can be traced.
   checks.addPass(CheckArrays());
   checks.addPass(SROAPass(SROAOptions::PreserveCFG));
   checks.addPass(CheckArrays());

@@ -1,4 +1,4 @@
-#include "launch.h"
+#include "kernel_run.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -15,7 +15,7 @@ bool is_within(uintptr_t address, size_t size, uintptr_t begin, uintptr_t end) {
 
 }  // namespace
 
-Launch::Launch(LaunchRequest request, const Memory& memory)
+KernelRun::KernelRun(LaunchRequest request, const Memory& memory)
     : request_(std::move(request)),
       memory_(memory),
       stack_tops_(request_.threads),
@@ -31,16 +31,16 @@ Launch::Launch(LaunchRequest request, const Memory& memory)
   }
 }
 
-void Launch::translate_pointer(size_t argument) {
+void KernelRun::translate_pointer(size_t argument) {
   CUdeviceptr address = 0;
   std::memcpy(&address, request_.arguments[argument].data(), sizeof address);
   if (memory_.obstacle(address, request_.card)) return;
   const uintptr_t translated = number(memory_.access(address, request_.card));
   std::memcpy(request_.arguments[argument].data(), &translated, sizeof translated);
-  windows_.push_back({memory_.find(address)->storage.bytes(), argument});
+  argument_memory_.push_back({memory_.find(address)->storage.bytes(), argument});
 }
 
-void Launch::run() {
+void KernelRun::run() {
   running_ = this;
   try {
     for (block_index_ = 0; block_index_ < request_.blocks; ++block_index_) block_.run();
@@ -49,27 +49,28 @@ void Launch::run() {
   }
 }
 
-void Launch::check(Access access, const void* pointer, size_t size) {
+void KernelRun::check(Access access, const void* pointer, size_t size) {
   const uintptr_t address = number(pointer);
   if (shared_.contains(address, size)) return shared_.record(access, address, size);
   const uintptr_t stack_top = stack_tops_[block_.thread_index()];
   if (is_within(address, size, number(__builtin_frame_address(0)), stack_top)) return;
-  for (const Window& window : windows_) {
-    const uintptr_t begin = number(window.bytes.data());
-    if (is_within(address, size, begin, begin + window.bytes.size())) return;
+  for (const ArgumentMemory& allowed : argument_memory_) {
+    const uintptr_t begin = number(allowed.bytes.data());
+    if (is_within(address, size, begin, begin + allowed.bytes.size())) return;
   }
   report_wild_access(access, address, size);
 }
 
-void Launch::report_wild_access(Access access, uintptr_t address, size_t size) const {
-  const auto offset_in = [&](const Window& window) {
-    return static_cast<int64_t>(address - number(window.bytes.data()));
+void KernelRun::report_wild_access(Access access, uintptr_t address, size_t size) const {
+  const auto offset_in = [&](const ArgumentMemory& allowed) {
+    return static_cast<int64_t>(address - number(allowed.bytes.data()));
   };
-  const auto distance_to = [&](const Window& window) {
-    return std::max(-offset_in(window), offset_in(window) - std::ssize(window.bytes));
+  const auto distance_to = [&](const ArgumentMemory& allowed) {
+    return std::max(-offset_in(allowed), offset_in(allowed) - std::ssize(allowed.bytes));
   };
-  const auto nearest = std::ranges::min_element(windows_, {}, distance_to);
-  if (nearest != windows_.end() && distance_to(*nearest) < static_cast<int64_t>(Storage::kGap)) {
+  const auto nearest = std::ranges::min_element(argument_memory_, {}, distance_to);
+  if (nearest != argument_memory_.end() &&
+      distance_to(*nearest) < static_cast<int64_t>(Storage::kGap)) {
     fail(CUDA_ERROR_ILLEGAL_ADDRESS,
          "{} {} bytes at offset {}, {} of the allocation of {} bytes that argument {} points into",
          verb(access), size, offset_in(*nearest),

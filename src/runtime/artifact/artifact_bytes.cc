@@ -1,4 +1,4 @@
-#include "runtime/artifact/image.h"
+#include "runtime/artifact/artifact_bytes.h"
 
 #include <fcntl.h>
 
@@ -38,7 +38,8 @@ class ArtifactFile : public File {
     fail_to("read the file");
   }
 
-  /// The weights of formats 1 and 2 have no hash that would show a mixture of two files.
+  /// Fails if the file was modified since it was opened. Formats 1 and 2 have no hash of their
+  /// weights, so nothing else would notice a read that mixed old and new bytes.
   void require_unchanged() const {
     const timespec now = status().st_mtim;
     if (now.tv_sec != opened_.st_mtim.tv_sec || now.tv_nsec != opened_.st_mtim.tv_nsec)
@@ -51,23 +52,23 @@ class ArtifactFile : public File {
 
 }  // namespace
 
-Image Image::read(const char* path) {
+ArtifactBytes ArtifactBytes::read(const char* path) {
   const ArtifactFile file(path);
-  Image image(Mapping::allocate(file.size()), file.size());
-  file.fill(0, image.bytes());
+  ArtifactBytes result(Mapping::allocate(file.size()), file.size());
+  file.fill(0, result.bytes());
   file.require_unchanged();
-  return image;
+  return result;
 }
 
-Image Image::map(const char* path) {
+ArtifactBytes ArtifactBytes::map(const char* path) {
   const ArtifactFile file(path);
   return {Mapping::of_file(file, file.size()), file.size()};
 }
 
-Image Image::copy(std::span<const std::byte> bytes) {
-  Image image(Mapping::allocate(bytes.size()), bytes.size());
-  std::ranges::copy(bytes, image.bytes().begin());
-  return image;
+ArtifactBytes ArtifactBytes::copy(std::span<const std::byte> bytes) {
+  ArtifactBytes result(Mapping::allocate(bytes.size()), bytes.size());
+  std::ranges::copy(bytes, result.bytes().begin());
+  return result;
 }
 
 }  // namespace braze::runtime

@@ -22,15 +22,16 @@ struct LaunchRequest {
 };
 
 /// One run of a kernel, block after block.
-class Launch {
+class KernelRun {
  public:
-  Launch(LaunchRequest request, const Memory& memory);
+  KernelRun(LaunchRequest request, const Memory& memory);
 
   /// Throws a Failure that names the block and the thread at fault.
   void run();
 
-  /// For the hooks, which kernels call with no context. One launch runs at a time.
-  static Launch& running() { return *running_; }
+  /// The run in progress, for the hooks, which kernels call with no context. Only one runs at a
+  /// time.
+  static KernelRun& running() { return *running_; }
 
   [[nodiscard]] Block& block() { return block_; }
   [[nodiscard]] unsigned block_index() const { return block_index_; }
@@ -41,21 +42,22 @@ class Launch {
 
  private:
   /// The allocation that an argument points into.
-  struct Window {
+  struct ArgumentMemory {
     std::span<std::byte> bytes;
     size_t argument;
   };
 
-  /// Turns a device address into the host's. One that the kernel must not use is left as it is.
+  /// Replaces a pointer argument's device address by the host's. An address that the kernel must
+  /// not use is left unchanged, so that any access through it faults.
   void translate_pointer(size_t argument);
   [[noreturn]] void report_wild_access(Access access, uintptr_t address, size_t size) const;
 
-  static inline Launch* running_ = nullptr;
+  static inline KernelRun* running_ = nullptr;
 
   LaunchRequest request_;
   const Memory& memory_;
   std::vector<void*> argument_addresses_;
-  std::vector<Window> windows_;
+  std::vector<ArgumentMemory> argument_memory_;
   /// For each thread, an address above its local variables.
   std::vector<uintptr_t> stack_tops_;
   unsigned block_index_ = 0;

@@ -11,15 +11,16 @@
 
 namespace braze::runtime {
 
-/// A caller's tensors, checked against a signature, in the form that generated code takes. Whatever
-/// is wrong fails with what was expected and what came. Reusable, and allocates only to fail.
-class Binding {
+/// A caller's tensors, checked against a signature, in the form that generated code takes. A
+/// mismatch fails with a message that gives what was expected and what was received. One binding
+/// serves many runs, and allocates only to build such a message.
+class TensorBinding {
  public:
-  explicit Binding(const Signature& signature);
+  explicit TensorBinding(const Signature& signature);
 
-  /// Comes first. Reads the symbols off the inputs' shapes, and derives every other size.
+  /// Call this first. Reads the symbols from the inputs' shapes, and derives every other size.
   void bind_shapes(std::span<const braze_tensor> inputs);
-  /// Writes all but `data`.
+  /// Writes every field of `outputs` except `data`.
   void describe_outputs(std::span<braze_tensor> outputs) const;
   /// Checks the outputs' types, and the memory of inputs and outputs alike.
   void bind_buffers(std::span<const braze_tensor> outputs);
@@ -32,11 +33,11 @@ class Binding {
   [[nodiscard]] size_t port_count() const { return buffers_.size(); }
   [[nodiscard]] bool is_output(size_t port) const { return port >= signature_.inputs().size(); }
   [[nodiscard]] size_t measured_bytes(size_t port) const;
-  /// Such as "input 'x'".
+  /// The port's name for messages, such as "input 'x'".
   [[nodiscard]] std::string label(size_t port) const;
 
  private:
-  struct Extent {
+  struct AddressRange {
     uintptr_t begin;
     uintptr_t end;
     size_t port;
@@ -62,7 +63,7 @@ class Binding {
   std::vector<void*> buffers_;                // by port
   std::vector<int64_t> symbols_;
   std::vector<int64_t> sizes_;
-  std::vector<Extent> extents_;
+  std::vector<AddressRange> ranges_;
 };
 
 }  // namespace braze::runtime

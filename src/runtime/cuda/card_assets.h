@@ -7,11 +7,11 @@
 
 namespace braze::runtime::cuda {
 
-/// What all the runs of a model on one card share.
-struct Program {
+/// The code, weights and cuBLASLt handle that all the runs of a model on one card share.
+struct CardAssets {
   const braze_descriptor& descriptor;
-  Kernels kernels;
-  Buffer weights = {};
+  LoadedKernels kernels;
+  DeviceBuffer weights = {};
   ProductLibrary library = {};
 };
 

@@ -1,4 +1,4 @@
-#include "runtime/execution/binding.h"
+#include "runtime/execution/tensor_binding.h"
 
 #include <algorithm>
 #include <limits>
@@ -47,23 +47,23 @@ std::string range_text(const braze_symbol& symbol) {
 
 }  // namespace
 
-Binding::Binding(const Signature& signature)
+TensorBinding::TensorBinding(const Signature& signature)
     : signature_(signature),
       tensors_(signature.ports().size()),
       buffers_(signature.ports().size()),
-      symbols_(signature.sources().size()),
+      symbols_(signature.symbol_origins().size()),
       sizes_(signature.size_count()) {
-  extents_.reserve(signature.ports().size());
+  ranges_.reserve(signature.ports().size());
 }
 
-void Binding::bind_shapes(std::span<const braze_tensor> inputs) {
+void TensorBinding::bind_shapes(std::span<const braze_tensor> inputs) {
   match_names(inputs);
   for (size_t port = 0; port < inputs.size(); ++port) check_declared_type(port);
   read_symbols();
   measure();
 }
 
-void Binding::describe_outputs(std::span<braze_tensor> outputs) const {
+void TensorBinding::describe_outputs(std::span<braze_tensor> outputs) const {
   check_output_count(outputs.size());
   size_t port = signature_.inputs().size();
   for (braze_tensor& output : outputs) {
@@ -77,7 +77,7 @@ void Binding::describe_outputs(std::span<braze_tensor> outputs) const {
   }
 }
 
-void Binding::bind_buffers(std::span<const braze_tensor> outputs) {
+void TensorBinding::bind_buffers(std::span<const braze_tensor> outputs) {
   check_output_count(outputs.size());
   for (size_t port = signature_.inputs().size(); const braze_tensor& output : outputs) {
     const char* name = signature_.ports()[port].name;
@@ -89,12 +89,12 @@ void Binding::bind_buffers(std::span<const braze_tensor> outputs) {
     check_declared_type(port);
     check_measured_shape(port++);
   }
-  extents_.clear();
+  ranges_.clear();
   for (size_t port = 0; port < tensors_.size(); ++port) bind_buffer(port);
   check_overlaps();
 }
 
-void Binding::match_names(std::span<const braze_tensor> inputs) {
+void TensorBinding::match_names(std::span<const braze_tensor> inputs) {
   const auto specs = signature_.inputs();
   std::ranges::fill(tensors_, nullptr);
   for (size_t position = 0; position < inputs.size(); ++position) {
@@ -114,7 +114,7 @@ void Binding::match_names(std::span<const braze_tensor> inputs) {
   refuse(missing.size() == 1 ? "missing input " : "missing inputs ", comma_separated(missing));
 }
 
-void Binding::check_declared_type(size_t port) const {
+void TensorBinding::check_declared_type(size_t port) const {
   const braze_tensor_spec& spec = signature_.ports()[port];
   const braze_tensor& tensor = *tensors_[port];
   if (tensor.dtype != spec.dtype) refuse_type(port);
@@ -127,10 +127,10 @@ void Binding::check_declared_type(size_t port) const {
   }
 }
 
-void Binding::read_symbols() {
+void TensorBinding::read_symbols() {
   for (size_t i = 0; i < symbols_.size(); ++i) {
     const braze_symbol& symbol = signature_.descriptor().symbols[i];
-    const auto [input, axis] = signature_.sources()[i];
+    const auto [input, axis] = signature_.symbol_origins()[i];
     symbols_[i] = tensors_[input]->shape[axis];
     if (symbols_[i] < symbol.min || symbols_[i] > symbol.max) {
       refuse_type(input, concat(symbol.name, " must be ", range_text(symbol)));
@@ -138,16 +138,17 @@ void Binding::read_symbols() {
   }
 }
 
-void Binding::measure() {
+void TensorBinding::measure() {
   const braze_descriptor& descriptor = signature_.descriptor();
   const int64_t verdict = descriptor.measure(symbols_.data(), sizes_.data());
   if (verdict == BRAZE_MEASURE_OVERFLOW) refuse("the model's sizes overflow", symbol_values());
-  // Inputs that disagree are the likelier mistake, and may be why a requirement fails.
+  // Check the inputs' shapes before the requirements: inputs that disagree with each other are the
+  // likelier mistake, and may be why a requirement fails.
   for (size_t port = 0; !is_output(port); ++port) check_measured_shape(port);
   if (verdict != BRAZE_MEASURE_OK) refuse(descriptor.requirements[verdict], symbol_values());
 }
 
-void Binding::check_measured_shape(size_t port) const {
+void TensorBinding::check_measured_shape(size_t port) const {
   const auto expected = measured_shape(port);
   for (int axis = 0; axis < std::ssize(expected); ++axis) {
     if (tensors_[port]->shape[axis] == expected[axis]) continue;
@@ -156,13 +157,13 @@ void Binding::check_measured_shape(size_t port) const {
   }
 }
 
-void Binding::check_output_count(size_t count) const {
+void TensorBinding::check_output_count(size_t count) const {
   const auto specs = signature_.outputs();
   if (count == specs.size()) return;
   refuse("expected a tensor for each of the outputs ", quoted_names(specs), ", got ", count);
 }
 
-void Binding::bind_buffer(size_t port) {
+void TensorBinding::bind_buffer(size_t port) {
   const braze_tensor& tensor = *tensors_[port];
   buffers_[port] = tensor.data;
   const size_t bytes = measured_bytes(port);
@@ -172,28 +173,29 @@ void Binding::bind_buffer(size_t port) {
   if (const size_t alignment = dtype_info(tensor.dtype).bytes(); (address & (alignment - 1)) != 0) {
     refuse(label(port), ": its data must be aligned to ", alignment, " bytes");
   }
-  extents_.push_back({address, address + bytes, port});
+  ranges_.push_back({address, address + bytes, port});
 }
 
-// Only inputs may share memory. Until two extents clash, an output ends before whatever follows it
-// starts, so it is enough to compare each with the one that reaches furthest.
-void Binding::check_overlaps() {
-  std::ranges::sort(extents_, {}, &Extent::begin);
-  Extent furthest = {};
-  for (const Extent& extent : extents_) {
-    if (extent.begin < furthest.end && (is_output(extent.port) || is_output(furthest.port))) {
-      const auto [first, second] = std::minmax(extent.port, furthest.port);
+// Inputs may overlap each other, but an output may overlap nothing. With the ranges sorted by
+// start, it is enough to compare each with the earlier range that ends last: up to the first clash,
+// every output ends before the next range starts.
+void TensorBinding::check_overlaps() {
+  std::ranges::sort(ranges_, {}, &AddressRange::begin);
+  AddressRange furthest = {};
+  for (const AddressRange& range : ranges_) {
+    if (range.begin < furthest.end && (is_output(range.port) || is_output(furthest.port))) {
+      const auto [first, second] = std::minmax(range.port, furthest.port);
       refuse(label(second), " overlaps ", label(first), " in memory");
     }
-    if (extent.end > furthest.end) furthest = extent;
+    if (range.end > furthest.end) furthest = range;
   }
 }
 
-std::span<const int64_t> Binding::measured_shape(size_t port) const {
+std::span<const int64_t> TensorBinding::measured_shape(size_t port) const {
   return std::span(sizes_).subspan(signature_.first_size(port), signature_.ports()[port].rank);
 }
 
-size_t Binding::measured_bytes(size_t port) const {
+size_t TensorBinding::measured_bytes(size_t port) const {
   auto bytes = static_cast<int64_t>(dtype_info(signature_.ports()[port].dtype).bytes());
   for (const int64_t size : measured_shape(port)) {
     if (__builtin_mul_overflow(bytes, size, &bytes)) {
@@ -203,11 +205,11 @@ size_t Binding::measured_bytes(size_t port) const {
   return bytes;
 }
 
-std::string Binding::label(size_t port) const {
+std::string TensorBinding::label(size_t port) const {
   return concat(is_output(port) ? "output '" : "input '", signature_.ports()[port].name, "'");
 }
 
-std::string Binding::symbol_values() const {
+std::string TensorBinding::symbol_values() const {
   std::vector<std::string> values(symbols_.size());
   for (size_t i = 0; i < symbols_.size(); ++i) {
     values[i] = concat(signature_.descriptor().symbols[i].name, " = ", symbols_[i]);
@@ -215,14 +217,14 @@ std::string Binding::symbol_values() const {
   return values.empty() ? "" : concat(" (with ", comma_separated(values), ")");
 }
 
-std::string Binding::origin_of_size(size_t port, int axis) const {
+std::string TensorBinding::origin_of_size(size_t port, int axis) const {
   const int64_t symbol = signature_.descriptor().ports[port].axes[axis].symbol;
   if (symbol < 0) return symbol_values();
-  const Signature::Source source = signature_.sources()[symbol];
-  return concat(", like axis ", source.axis, " of ", label(source.input));
+  const Signature::InputAxis origin = signature_.symbol_origins()[symbol];
+  return concat(", like axis ", origin.axis, " of ", label(origin.input));
 }
 
-void Binding::refuse_type(size_t port, const std::string& detail) const {
+void TensorBinding::refuse_type(size_t port, const std::string& detail) const {
   refuse(label(port), ": expected ", type_text(signature_.ports()[port]), ", got ",
          type_text(*tensors_[port]), detail.empty() ? "" : ": ", detail);
 }

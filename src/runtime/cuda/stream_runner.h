@@ -1,0 +1,75 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "runtime/cuda/card_assets.h"
+#include "runtime/cuda/graph_cache.h"
+#include "runtime/cuda/products.h"
+#include "runtime/cuda/resources.h"
+#include "runtime/execution/tensor_binding.h"
+
+namespace braze::runtime::cuda {
+
+/// Queues a model's runs on one stream, and owns all that they write apart from their outputs. The
+/// stream orders the runs, so they can share that memory. Threads take turns under a lock, so each
+/// run's launches stay together.
+class StreamRunner {
+ public:
+  explicit StreamRunner(CardAssets& assets);
+
+  /// Allocates and clears the fault record, on the first call only. A run does this itself, but it
+  /// must not happen within a capture, so call this before `add_to_capture`.
+  void prepare(Stream stream);
+
+  /// Queues a run. With `use_graphs`, the first run with given sizes and addresses launches its
+  /// kernels one by one, and later ones launch a CUDA graph.
+  void run(const TensorBinding& binding, Stream stream, bool use_graphs);
+
+  /// Adds a run to the graph that the caller is capturing from `stream`. That graph may later run
+  /// on any stream, at any time, so it gets its own working memory and shares only the fault
+  /// record.
+  void add_to_capture(const TensorBinding& binding, Stream stream);
+
+  /// Runs on tensors in host memory, and returns once the outputs are copied back. Fails if a
+  /// kernel faulted.
+  void run_with_copies(const TensorBinding& binding, Stream stream);
+
+  /// Frees the working memory once the last run has ended. The frees are queued on `other`, since
+  /// this runner's stream may have been destroyed. A later run allocates the memory again.
+  void give_back_memory(Stream other);
+
+  /// Waits for the stream, and fails if a kernel has faulted since the last check.
+  void check_faults(Stream stream);
+
+ private:
+  struct WorkingMemory {
+    DeviceBuffer arena;
+    DeviceBuffer product_workspace;
+  };
+  struct RunState;
+
+  void enqueue(const TensorBinding& binding, void* const* tensors, WorkingMemory& memory,
+               Stream stream);
+  void enqueue_or_replay(const TensorBinding& binding, Stream stream);
+  const GraphCache::Key& key_of(const TensorBinding& binding);
+  void wait_and_report(Stream stream);
+
+  std::mutex mutex_;
+  CardAssets& assets_;
+  DeviceBuffer fault_;
+  bool is_prepared_ = false;
+  WorkingMemory memory_;
+  /// Recorded after the last run that used `memory_`.
+  Owned<Event> last_run_;
+  std::vector<DeviceBuffer> copies_;  // of host tensors, by port
+  ProductLauncher products_;
+  GraphCache graphs_;
+
+  // Kept between runs only to save allocating them.
+  std::vector<void*> copy_addresses_;
+  std::vector<void*> argument_pointers_;
+  GraphCache::Key key_;
+};
+
+}  // namespace braze::runtime::cuda
