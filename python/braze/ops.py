@@ -204,7 +204,7 @@ def sqrt(x: Value) -> Value:
 
 
 def stop_gradient(x: Value) -> Value:
-    """The same elements, as something that no gradient passes through."""
+    """A value equal to `x`, through which no gradient passes."""
     return apply(_native.Value.stop_gradient, [x])
 
 

@@ -11,8 +11,6 @@ from braze._native import Builder, Dim, DType, Error, Model, PaddleScope, Value
 from braze._paddle.partition import Stage
 from braze._paddle.trace import Id, Trace
 
-_FLOATS = (DType.float16, DType.bfloat16, DType.float32, DType.float64)
-
 
 class OperationError(Error):
     """This operation cannot be compiled; or not until the elements of `needs` are known."""
@@ -127,7 +125,7 @@ class Lowering:
             if result.id not in self._trace.used or not result.is_tensor:
                 continue
             value = self._scope.tensor(result.id)
-            if result.stops_gradient and value.dtype in _FLOATS and result.id not in in_place:
+            if result.stops_gradient and value.dtype.is_float and result.id not in in_place:
                 self._scope.define(result.id, value.stop_gradient())
 
     def passes(self, differentiates: bool) -> Passes:
@@ -177,4 +175,4 @@ class Lowering:
 
     def _has_gradient(self, id: Id) -> bool:
         result = self._trace.results[id]
-        return result.dtype in _FLOATS and not result.stops_gradient
+        return result.dtype is not None and result.dtype.is_float and not result.stops_gradient

@@ -63,7 +63,7 @@ class KernelEmitter {
     for (size_t i = 0; i < w_.arguments().size(); ++i) {
       using enum CudaArgument::Kind;
       const auto& [kind, size] = w_.arguments()[i];
-      const std::string_view type = kind == Fault       ? "Fault*"
+      const std::string type = kind == Fault       ? "Fault*"
                                     : kind == FirstSite ? "int"
                                     : kind == Size      ? w_.index_type()
                                                         : "Divisor";

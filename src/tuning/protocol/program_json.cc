@@ -41,12 +41,11 @@ Enum named(const Json& name, std::span<const std::string_view> names) {
 }
 
 DType decode_dtype(const Json& name) {
-  return named<DType>(name, static_cast<size_t>(DType::F64) + 1,
-                      [](DType t) { return name_of(t); });
+  return named<DType>(name, kDTypes.size(), [](DType t) { return name_of(t); });
 }
 
 Op decode_op(const Json& name) {
-  return named<Op>(name, static_cast<size_t>(Op::Recur) + 1, [](Op op) { return info(op).name; });
+  return named<Op>(name, kOps.size(), [](Op op) { return info(op).name; });
 }
 
 template <typename Items, typename Encode>
