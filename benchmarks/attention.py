@@ -21,7 +21,7 @@ import braze
 
 HEADS, WIDTH = 12, 64
 TOLERANCE = 1e-5
-# The ways from `scores` to `masked`.
+# The ONNX text that computes `masked` from `scores`, for each kind of mask.
 MASKS = {
     "none": "masked = Identity(scores)",
     "padding": "masked = Where(keep, scores, hidden)",
@@ -54,7 +54,7 @@ def attention_model(mask: str) -> onnx.ModelProto:
 
 
 def error_of(y: NDArray[np.float32], feed: Feed, mask: str) -> float:
-    """Against float64, over some queries of every head."""
+    """The error against float64, over some queries of every head."""
     q, k, v = (feed[name].astype(np.float64) for name in "qkv")
     tokens = len(feed["keep"])
     queries = np.linspace(0, tokens - 1, 37).astype(int)

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from runtimes import HAS_OPENVINO, Feed, load_onnxruntime, load_openvino
 from timing import Call
 from torch import Tensor
+from workloads import WORKLOADS
 
 import braze
 from braze._compiler import Source, options, read
 from braze._tuning import search
-from braze._workloads import WORKLOADS, Axes, Function, as_tuple, by_name, to_onnx
+from braze.gpu_check.workload import Axes, Function, as_tuple, by_name, to_onnx
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def through_braze(problem: Problem) -> Call:
 
 
 def tuned(model: Source, feed: Feed, seconds: float, is_random: bool = False) -> braze.Executable:
-    """After a search for the sizes of `feed` that starts from empty records."""
+    """Tunes the model for the sizes of `feed`, starting from empty records, and compiles it."""
     shapes = {name: x.shape for name, x in feed.items()}
     with tempfile.TemporaryDirectory() as folder:
         records = f"{folder}/records"
@@ -123,7 +124,7 @@ def tuned(model: Source, feed: Feed, seconds: float, is_random: bool = False) ->
 
 
 def contenders(name: str) -> dict[str, Callable[[Problem], Call]]:
-    """Those that can run the workload `name`."""
+    """The contenders that can run the workload `name`."""
     return {
         "eager": through_eager,
         "inductor": partial(through_torch, backend="inductor"),

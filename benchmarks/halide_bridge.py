@@ -47,7 +47,7 @@ class Tensor:
         self.array = self.padded[MARGIN : MARGIN + self.size].reshape(shape)
 
     def view(self, start: int, extents: Sequence[int], strides: Sequence[int]) -> hl.Buffer | None:
-        """None if it would reach past the margins."""
+        """Returns None if the view would reach past the margins."""
         reaches = [(extent - 1) * stride for extent, stride in zip(extents, strides, strict=True)]
         first = start + sum(reach for reach in reaches if reach < 0)
         last = start + sum(reach for reach in reaches if reach > 0)
@@ -59,7 +59,7 @@ class Tensor:
 
 
 def promise_layout(parameters: Sequence[hl.OutputImageParam], buffers: Sequence[hl.Buffer]) -> None:
-    """Of one buffer, or of a tuple's, which all take their bounds from the first."""
+    """Fixes the layout of one buffer, or of a tuple's, which take their bounds from the first."""
     for d in range(buffers[0].dimensions()):
         extent = buffers[0].dim(d).extent()
         parameters[0].dim(d).set_bounds(0, extent)

@@ -16,8 +16,7 @@ from contenders import Problem, through_braze, tuned
 from halide_autoschedule import AUTOSCHEDULERS, autoscheduled
 from record import Row, add_selection, record, show, summary, table
 from timing import Call, keep_freed_memory, take_turns
-
-from braze._workloads import WORKLOADS
+from workloads import KINDS, WORKLOADS
 
 Times = dict[str, float]
 Contender = Callable[[Problem], Call]
@@ -34,7 +33,7 @@ def through_tuned(problem: Problem) -> Call:
 
 
 PEERS: dict[str, Contender] = {name: partial(through_halide, name) for name in AUTOSCHEDULERS}
-# Each is compared with the best peer, in the column that is named beside it.
+# braze's contenders, and the column that compares each with the best peer.
 OURS: dict[str, tuple[Contender, str]] = {
     "braze": (through_braze, "Speed"),
     "tuned braze": (through_tuned, "Speed, tuned"),
@@ -82,7 +81,7 @@ def main() -> str | None:
     keep_freed_memory()
 
     results, rows = [], []
-    for name in args.only or [name for name in WORKLOADS if WORKLOADS[name].kind == "fusion"]:
+    for name in args.only or KINDS["fusion"]:
         results.append(race(name))
         rows.append(show(describe(name, results[-1])))
 

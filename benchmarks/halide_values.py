@@ -15,7 +15,7 @@ import halide as hl
 import numpy as np
 
 Json = Any
-# An index stays a Python number for as long as its leaves are.
+# An index is a Python number if all its leaves are numbers, and otherwise a Halide expression.
 Index = int | hl.Expr
 # The values of symbols and variables, by name.
 Leaves = Mapping[str, Index]
@@ -116,7 +116,7 @@ def erf(x: hl.Expr) -> hl.Expr:
 
 
 def shift(by: Callable[..., hl.Expr], x: hl.Expr, count: hl.Expr) -> hl.Expr:
-    """Halide leaves a count of the width or more undefined, so that takes two shifts."""
+    """Shifts in two steps, since Halide leaves a shift by the type's width or more undefined."""
     last = x.type().bits() - 1
     count = hl.cast(hl.UInt(last + 1), count)
     shifted = by(x, hl.min(count, last))

@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 from record import record, show, table
+from workloads import KINDS
 
 import braze
-from braze._workloads import WORKLOADS, Workload, to_onnx
+from braze.gpu_check.workload import Workload, to_onnx
 
 COMPILES = 3
 # One run is too short for the clock, so runs are timed in batches.
@@ -62,7 +63,7 @@ def main() -> None:
 
     add = braze.compile(onnx.parser.parse_model(ADD))
     from_c, from_python = (statistics.median(runs(add)) for runs in (runs_from_c, runs_from_python))
-    compiles = [compile_seconds(each) for each in WORKLOADS.values() if each.kind == "fusion"]
+    compiles = [compile_seconds(each) for each in KINDS["fusion"].values()]
     costs = {
         "Compile, median workload": f"{statistics.median(compiles) * 1e3:.0f} ms",
         "Compile, slowest workload": f"{max(compiles) * 1e3:.0f} ms",

@@ -140,7 +140,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     keep_freed_memory()
     paddle.seed(0)
-    # Paddle starts with one.
+    # Paddle starts with one thread.
     paddle.base.core.set_num_threads(len(CORES))
 
     raced = [race_subgraph(name, SUBGRAPHS[name]) for name in chosen if name in SUBGRAPHS]

@@ -18,13 +18,14 @@ from models import TOLERANCE, error_of
 from record import Row, add_selection, record, show, table
 from runtimes import Feed, Run, load_onnxruntime
 from timing import keep_freed_memory, take_turns
+from workloads import KINDS
 
 import braze
 from braze._compiler import Precision, Source
-from braze._workloads import WORKLOADS
 
 MODEL = "resnet"
-NAMES = [name for name in WORKLOADS if WORKLOADS[name].kind in ("fusion", "matrix")] + [MODEL]
+KIND_OF = {name: kind for kind in ("fusion", "matrix") for name in KINDS[kind]}
+NAMES = [*KIND_OF, MODEL]
 
 
 def at_each_precision(model: Source) -> dict[str, Run]:
@@ -74,7 +75,7 @@ def main() -> None:
     rows: list[Row] = []
     costs: dict[str, list[float]] = {}
     for name in args.only or NAMES:
-        group = MODELS[name].title if name == MODEL else f"The {WORKLOADS[name].kind} workloads"
+        group = MODELS[name].title if name == MODEL else f"The {KIND_OF[name]} workloads"
         for row, cost in race_model(name) if name == MODEL else race_workload(name):
             rows.append(row)
             costs.setdefault(group, []).append(cost)

@@ -15,17 +15,15 @@ import tempfile
 import time
 import warnings
 from collections.abc import Sequence
-from typing import get_args
 
 import torch
 from contenders import Problem, contenders, copy_of_same_bytes
 from record import Row, add_selection, record, shortfall, summary, table
 from timing import Call, keep_freed_memory, take_turns
 from torch._inductor.cpu_vec_isa import pick_vec_isa
+from workloads import KINDS, WORKLOADS
 
-from braze._workloads import WORKLOADS, Kind
-
-# With their headings in the docs.
+# The peers, and their column headings in the docs.
 PEERS = {
     "eager": "Eager",
     "inductor": "Inductor",
@@ -55,7 +53,7 @@ def race(name: str) -> Times:
             calls[who] = call
         except Exception as error:
             notes.append(f"{who} FAILED: {' '.join(str(error).split())[:120]}")
-    if WORKLOADS[name].kind != "matrix":
+    if name not in KINDS["matrix"]:
         calls["copy"] = copy_of_same_bytes(problem)
 
     times = take_turns(calls)
@@ -97,7 +95,7 @@ def record_race(kind: str, who: str, results: dict[str, Times]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kind", choices=get_args(Kind), default="fusion")
+    parser.add_argument("--kind", choices=KINDS, default="fusion")
     add_selection(parser, WORKLOADS)
     parser.add_argument("--judge", choices=["braze", "braze-torch"], default="braze")
     parser.add_argument("--geomean", type=float, default=0, help="fail below this mean speed-up")
@@ -107,7 +105,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> str | None:
     args = parse_arguments()
-    names = args.only or [name for name in WORKLOADS if WORKLOADS[name].kind == args.kind]
+    names = args.only or list(KINDS[args.kind])
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     keep_freed_memory()

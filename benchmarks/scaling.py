@@ -30,7 +30,7 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
 
 
 def chain(count: int) -> Iterator[Node]:
-    """Each node reads the last, in an order that has no period."""
+    """A chain in which each node reads the one before. The operators never repeat a pattern."""
     choices = np.random.default_rng(0).choice(["Add", "Cos", "Mul", "Softmax", "Tanh"], count)
     for i, op in enumerate(choices):
         yield str(op), (i - 1, -1) if op in ("Add", "Mul") else (i - 1,)

@@ -1,7 +1,7 @@
 """How contenders are timed: in one process, taking turns in short blocks.
 
-A contender's time is its best block median. Turns expose every contender to the same drift in
-clock speed and in load, and the median of a block ignores its interruptions.
+Turns expose every contender to the same drift in clock speed and in load. On a CPU, a contender's
+time is its best block median: the median ignores interruptions. gpu_race.py times blocks on a card.
 """
 
 import ctypes
@@ -28,7 +28,7 @@ def keep_freed_memory() -> None:
 
 
 def wait_until_idle() -> None:
-    """The last contender's workers spin for up to 200 ms, which can slow the next threefold."""
+    """Waits out the last contender's spinning threads, which can slow the next one threefold."""
     for _ in range(100):
         before = time.process_time()
         time.sleep(0.02)
@@ -50,7 +50,12 @@ def block_median(call: Call) -> float:
     return statistics.median(times)
 
 
-def take_turns(calls: Mapping[str, Call]) -> dict[str, float]:
-    """The seconds that each call takes."""
-    rounds = [{who: block_median(call) for who, call in calls.items()} for _ in range(ROUNDS)]
-    return {who: min(times[who] for times in rounds) for who in calls}
+def take_turns(
+    calls: Mapping[str, Call],
+    time_block: Callable[[Call], float] = block_median,
+    rounds: int = ROUNDS,
+    choose: Callable[[list[float]], float] = min,
+) -> dict[str, float]:
+    """The seconds that each call takes. `choose` makes one time of the times of its blocks."""
+    blocks = [{who: time_block(call) for who, call in calls.items()} for _ in range(rounds)]
+    return {who: choose([times[who] for times in blocks]) for who in calls}

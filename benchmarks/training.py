@@ -22,9 +22,9 @@ from timing import Call, keep_freed_memory, take_turns
 from torch import Tensor, nn
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch.nn import functional
+from workloads import KINDS
 
 from braze._torch import backend
-from braze._workloads import WORKLOADS
 
 BATCH, TOKENS, WIDTH, HEADS = 8, 128, 768, 12
 
@@ -51,7 +51,7 @@ def stepper(layer: nn.Module, x: Tensor, name: str) -> Callable[[], tuple[Tensor
 
 
 def check(name: str) -> None:
-    """With no dropout, since no two backends draw the same numbers."""
+    """Checks a backend without dropout, since no two backends draw the same random numbers."""
     layer, x = BertLayer(0), torch.randn(BATCH, TOKENS, WIDTH)
     for got, want in zip(stepper(layer, x, name)(), stepper(layer, x, "eager")(), strict=True):
         if not (got - want).norm() <= 1e-4 * want.norm():
@@ -59,7 +59,7 @@ def check(name: str) -> None:
 
 
 def peak_mib(name: str) -> float:
-    """In a new process, so that no other contender's memory counts."""
+    """Call this in a new process, so that no other contender's memory counts."""
     # Every tensor is then mapped on its own, and leaves the resident set when it is freed.
     m_mmap_threshold = -3
     ctypes.CDLL(None).mallopt(m_mmap_threshold, 1 << 16)
@@ -93,9 +93,7 @@ def race_compiles() -> None:
     backend.compile_graph = timed(backend.compile_graph)
     inductor = partial(compile_fx, inner_compile=timed(compile_fx_inner))
     times: dict[str, list[float]] = {"inductor": [], "braze": [], "braze, cached": []}
-    for workload in WORKLOADS.values():
-        if workload.kind != "fusion":
-            continue
+    for workload in KINDS["fusion"].values():
         function, inputs = workload.make()
         for x, axes in zip(inputs, workload.dynamic, strict=True):
             torch._dynamo.maybe_mark_dynamic(x, list(axes))

@@ -18,10 +18,10 @@ from model_cases import model_file, sentences
 from record import Row, add_selection, record, show, summary, table
 from runtimes import Feed
 from timing import block_median, keep_freed_memory
+from workloads import WORKLOADS
 
 import braze
 from braze._compiler import Source
-from braze._workloads import WORKLOADS
 
 WORKLOAD_SECONDS, MINILM_SECONDS = 3, 30
 PAIRS = 15

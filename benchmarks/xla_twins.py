@@ -1,4 +1,4 @@
-"""The fusion and unseen workloads, written in JAX, so that XLA can race too."""
+"""The fusion workloads and the parts of models, written in JAX, so that XLA can race too."""
 
 from collections.abc import Callable, Iterable
 

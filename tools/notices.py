@@ -28,9 +28,9 @@ LEADING_COMMENT = re.compile(rb"\s*/\*.*?\*/", re.DOTALL)
 class Package(NamedTuple):
     name: str
     source: str
-    """Where its source is, for the licences that promise it."""
+    """Where to get the package's source, for the licences that require saying so."""
     notices: dict[str, bytes]
-    """By file name."""
+    """The text of each notice, by file name."""
 
 
 def output_of(*command: str | Path) -> str:
@@ -64,16 +64,17 @@ def bundled_files(build: Path, wheel: Path) -> set[Path]:
 
 def take_python(files: set[Path]) -> list[Package]:
     """Removes from `files` those of the interpreter and of its packages."""
-    packages = []
+    packages, names = [], {file.name for file in files}
     for distribution in importlib.metadata.distributions():
-        contents = {Path(file.locate()).resolve(): file for file in distribution.files or []}
-        used = files & contents.keys()
+        contents = distribution.files or []
+        # Resolving every installed file would take seconds.
+        used = files & {Path(file.locate()).resolve() for file in contents if file.name in names}
         if not used:
             continue
         files -= used
         notices = {
             str(Path(*file.parts[2:])): file.read_binary()
-            for file in contents.values()
+            for file in contents
             if file.match("*.dist-info/licenses/*")
         }
         if notices:
@@ -106,7 +107,7 @@ def take_debian(files: set[Path]) -> list[Package]:
     spellings = {
         name: file for file in files for name in (str(file), str(file).removeprefix("/usr"))
     }
-    # It fails for each spelling that it does not know, and still lists the others.
+    # dpkg fails if it does not know one of the paths, but still lists the others.
     search = subprocess.run(
         ["dpkg-query", "--search", *spellings], capture_output=True, text=True, check=False
     )

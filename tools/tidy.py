@@ -56,7 +56,7 @@ def included_files(database: Path) -> dict[str, list[str]]:
 
 @functools.cache
 def digest_of(file: str) -> str:
-    """Of a file's contents, less the place of the checkout, which generated headers spell out."""
+    """Hashes a file's contents without the checkout's path, which generated headers contain."""
     return hashlib.sha256(Path(file).read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 

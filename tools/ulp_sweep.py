@@ -28,7 +28,7 @@ Doubles = NDArray[np.float64]
 ALLOWED_ULPS = 4
 # A block of arguments, its results and their reference stay in the second-level cache.
 BLOCK = 1 << 15
-# What a stride must not step over.
+# Arguments that are always checked, whatever the stride.
 LIMITS = np.finfo(np.float32)
 LANDMARKS = np.array(
     [0, LIMITS.smallest_subnormal, LIMITS.smallest_normal, 1, LIMITS.max, np.inf, np.nan],
@@ -110,7 +110,7 @@ def compile_function(name: str, target: str) -> braze.Executable:
 
 
 def sweep(name: str, targets: Sequence[str], stride: int) -> dict[str, Worst]:
-    """The targets share the reference, which costs the most."""
+    """Checks all targets in one pass, so that the costly reference is computed only once."""
     function = FUNCTIONS[name]
     executables = {target: compile_function(name, target) for target in targets}
     worst = dict.fromkeys(targets, Worst())

@@ -5,7 +5,7 @@ import signal
 import sys
 
 from braze import _native
-from braze._tuning import own_command
+from braze._workers import own_command
 
 
 def main() -> int:

@@ -13,14 +13,14 @@ import ray
 from ray.exceptions import GetTimeoutError, RayActorError, RayTaskError
 
 from braze import _native
-from braze._tuning import Worker, own_command
+from braze._workers import Worker, own_command
 
-# For Ray to place an actor, or to deliver an answer.
+# The seconds that Ray may take to place an actor, or to deliver an answer.
 _PATIENCE = 30
 
 
 def _reserve_cores(count: int) -> list[int]:
-    """Ray only counts cores. A lock on a file for each, held until exit, says who has which."""
+    """Ray counts cores but does not assign them, so an actor claims each by locking a file."""
     folder = Path(tempfile.gettempdir(), f"braze-cores-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     cores: list[int] = []
@@ -50,7 +50,7 @@ class TuningActor:
 
 
 class _RemoteWorker:
-    """Starts an actor when it is asked, and another after that one is lost."""
+    """Sends requests to an actor, which it starts on first use and replaces if it is lost."""
 
     def __init__(self, threads: int, is_gpu: bool) -> None:
         self._threads = threads
@@ -77,7 +77,7 @@ class _RemoteWorker:
 
 @contextmanager
 def ray_workers(is_gpu: bool) -> Iterator[list[Worker]]:
-    """One for each card of the cluster, or for each set of as many cores as braze has threads."""
+    """A worker for each card of the cluster, or for each `braze.get_num_threads()` cores."""
     if not ray.is_initialized():
         ray.init()
     threads = 1 if is_gpu else _native.get_num_threads()

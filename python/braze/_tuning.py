@@ -1,28 +1,24 @@
 """Searching for faster schedules."""
 
-import os
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from braze import _native
 from braze._compiler import DimRange, Precision, RecordsFile, Source, encode, options, read
-
-Worker = Callable[[bytes, float], bytes | None]
+from braze._workers import Worker, own_command
 
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "": 1}
 
 
 class Finding(NamedTuple):
-    """How one kernel stands at some sizes."""
+    """One kernel's times before and after tuning, at one set of sizes."""
 
     kernel: str
-    """Its name, or "fusion" for other kernels in place of the usual ones."""
+    """The kernel's name, or "fusion" if the row compares another way to fuse the model."""
     sizes: str
     machine: str
     launches: int
@@ -30,14 +26,14 @@ class Finding(NamedTuple):
     """The seconds of one launch, or None if it was not measured."""
     after: float | None
     settings: str
-    """Empty where the default stays."""
+    """The best knob settings found. Empty if the default schedule stays."""
     trials: int
     failures: int
 
 
 @dataclass(frozen=True)
 class TuningReport:
-    """As text, it is the table that `braze tune` prints."""
+    """What a tuning run found. `str(report)` is the table that `braze tune` prints."""
 
     findings: tuple[Finding, ...]
     measured: int
@@ -77,7 +73,7 @@ def tune(
     with ExitStack() as stack:
         remote: list[Worker] = []
         if workers == "ray":
-            try:
+            try:  # Ray is optional, and slow to import.
                 from braze._ray import ray_workers
             except ImportError as error:
                 raise _native.Error(
@@ -98,20 +94,12 @@ def search(
     *,
     is_random: bool = False,
 ) -> TuningReport:
-    """`is_random` draws candidates blindly, as a yardstick for the search."""
+    """Tunes a model that is already read. `is_random` picks candidates at random, as a baseline."""
     named = [{encode(name): shape for name, shape in feed.items()} for feed in shapes]
     findings, measured, table = _native.tune(
         model, settings, budget, time_limit, named, is_random, progress, own_command(), list(remote)
     )
     return TuningReport(tuple(map(Finding._make, findings)), measured, table)
-
-
-def own_command() -> list[bytes]:
-    """Runs this very package as the `braze` command, however it was found."""
-    script = "import sys; sys.path.insert(0, sys.argv.pop(1)); from braze.__main__ import main; "
-    script += "sys.exit(main())"
-    words = [sys.executable, "-P", "-c", script, Path(__file__).parents[1]]
-    return [os.fsencode(str(word)) for word in words]
 
 
 def _seconds(name: str, time: float | str) -> float:

@@ -120,7 +120,7 @@ class StaticFunction:
     def report(self) -> Report:
         if self._latest is None:
             raise Error("there is nothing to report before the first call")
-        ran = [stage.latest for stage in self._latest.stages if isinstance(stage, Region)]
+        ran = [segment.latest for segment in self._latest.segments if isinstance(segment, Region)]
         compiles = sum(program.compiles for known in self._programs.values() for program in known)
         return Report(
             tuple(k for each in ran if each for k in each.forward.kernels),

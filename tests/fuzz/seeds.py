@@ -1,6 +1,6 @@
 """Writes a fuzzer's first inputs into a folder. Most are the test suite's own cases.
 
-It needs braze, tests/python and benchmarks on the PYTHONPATH.
+It needs braze, tests/python/support and benchmarks on the PYTHONPATH.
 """
 
 import argparse
@@ -86,7 +86,7 @@ def onnx_seeds() -> Iterator[bytes]:
     with warnings.catch_warnings(action="ignore"):
         cases = load_model_tests(kind="node")
     for case in cases:
-        # A larger one is an operator's definition, written out.
+        # A model with more nodes is only an operator's definition, expanded.
         if len(case.model.graph.node) <= 12:
             yield with_fixed_integers(case.model, case.data_sets[0][0]).SerializeToString()
 

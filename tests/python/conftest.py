@@ -1,29 +1,57 @@
-"""Finds what the tests run: the build in $BRAZE_BUILD_DIR or build/, MiniLM and a CUDA emulator."""
+"""The `--full` option, and fixtures for the build's programs, MiniLM and the CUDA emulator."""
 
+import gc
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import cuda_emulator
 import pytest
+from folders import BUILD, ROOT
 from huggingface_hub import hf_hub_download
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("BRAZE_BUILD_DIR", ROOT / "build")).resolve()
 
 # The build's package comes before any that is installed, here and in child processes.
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")])
 )
+# Other test processes share the cores, so PyTorch's idle threads must sleep and not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `exhaustive`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        left_out = [item for item in items if item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+
+
+def pytest_collection_finish():
+    # The frameworks are imported by now. Every full garbage collection would walk their objects.
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    # Otherwise nanobind reports the frozen objects as leaks.
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """So that tests compile what they test, and leave the user's cache alone."""
+    """An empty cache, so that tests compile what they test and leave the user's cache alone."""
     os.environ["BRAZE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("BRAZE_RECORDS", None)
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """A test's random tensors must not depend on which tests its worker ran before."""
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture
@@ -74,7 +102,7 @@ def emulated_card(emulated_cuda):
 
 @pytest.fixture
 def emulated_torch(emulated_card, monkeypatch):
-    """Gives PyTorch that card."""
+    """Makes `torch.cuda` use the emulated card."""
     import cuda_torch  # Here, because it needs braze on the path and is slow to import.
 
     cuda_torch.install(monkeypatch)
@@ -82,7 +110,7 @@ def emulated_torch(emulated_card, monkeypatch):
 
 @pytest.fixture
 def regions(monkeypatch, tmp_path):
-    """Starts torch.compile afresh, and names the kernels that braze makes of each region."""
+    """Resets torch.compile. Returns a list that gets the kernel names of each compiled region."""
     import torch  # Here, because it is slow to import.
 
     from braze import _native

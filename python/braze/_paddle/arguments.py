@@ -10,7 +10,7 @@ import paddle
 from paddle.static import InputSpec
 
 from braze._native import Error
-from braze._paddle.nests import is_dataclass, map_leaves
+from braze._trees import is_dataclass, map_leaves
 
 _HAS_DEVICES = (
     paddle.is_compiled_with_cuda()
@@ -20,14 +20,14 @@ _HAS_DEVICES = (
 
 
 def is_on_host(tensor: paddle.Tensor) -> bool:
-    # To ask takes microseconds.
+    # Asking a tensor for its place takes microseconds, so a CPU-only Paddle skips it.
     return not _HAS_DEVICES or bool(tensor.place.is_cpu_place())
 
 
 def _in_order(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """With all that can be given by position so given, since specs go by position."""
+    """Turns keyword arguments into positional ones where possible, since specs go by position."""
     target = function.forward if isinstance(function, paddle.nn.Layer) else function
     bound = inspect.signature(target).bind(*args, **kwargs)
     bound.apply_defaults()
@@ -49,7 +49,7 @@ class Arguments:
             self._visit(self._args, specs),
             (kwargs and self._visit(self._kwargs, None)) or (),
         )
-        """Equal for calls that one trace serves."""
+        """Calls with equal keys can share a trace."""
 
     def specs(self) -> list[InputSpec]:
         return [
@@ -60,8 +60,9 @@ class Arguments:
     def with_tensors(self, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         others = iter(tensors)
         args, kwargs = map_leaves(
-            lambda leaf: next(others) if isinstance(leaf, paddle.Tensor | np.ndarray) else leaf,
+            lambda _, leaf: next(others) if isinstance(leaf, paddle.Tensor | np.ndarray) else leaf,
             (self._args, self._kwargs),
+            copy_objects=True,
         )
         return args, kwargs
 

@@ -1,4 +1,4 @@
-"""The Python state that a trace builds in, and the check that it has not changed since."""
+"""Records the Python state that a trace depends on, and checks that it has not changed."""
 
 import contextlib
 import dis
@@ -40,16 +40,16 @@ def _is_same(a: object, b: object) -> bool:
 
 
 class Guards:
-    """Each variable, and each list or dict, as the traced function first found it.
+    """The value that each variable, list and dict had when the traced function first read it.
 
-    Make one, trace within `watching`, and ask before each later call whether they `hold`.
+    Trace within `watching()`. Before each later call, `hold()` says if the trace is still valid.
     """
 
     def __init__(self) -> None:
         self._seen: set[tuple[int, str]] = set()
         self._variables: list[_Guard] = []
         self._contents: list[tuple[Collection[object], list[object]]] = []
-        # Those that are kept, in the form that is quickest to check.
+        # The guards that `_settle` keeps, in the form that is quickest to check.
         self._readers: list[Callable[[], object]] = []
         self._collections: list[Collection[object]] = []
         self._expected: list[object] = []
@@ -100,7 +100,7 @@ class Guards:
             self._contents.append((live, list(live)))
 
     def _add_names(self, function: object) -> None:
-        """The globals and the closure of a function, and of its own module's that it names."""
+        """Guards a function's globals and closure, and recurses into functions of its module."""
         function = getattr(function, "__func__", function)
         if not inspect.isfunction(function) or not self._is_new(function, ""):
             return
@@ -116,9 +116,9 @@ class Guards:
                 self._add_names(value)
 
     def _settle(self) -> None:
-        """Drops what the function itself changes, such as a counter: that would never hold.
+        """Drops the guards on what the function itself changes, such as a counter.
 
-        A flag stays, since it has only two values to be traced for.
+        Such a guard would always fail. One on a bool stays, since it causes at most two traces.
         """
         kept = [
             _Guard(read, value)

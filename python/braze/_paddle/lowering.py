@@ -1,4 +1,4 @@
-"""From a stage of a traced program to the models of its forward and backward passes."""
+"""From a segment of a traced program to the models of its forward and backward passes."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -8,12 +8,12 @@ from typing import NamedTuple
 from braze import _native
 from braze._dim import LARGEST_SIZE
 from braze._native import Builder, Dim, DType, Error, Model, PaddleScope, Value
-from braze._paddle.partition import Stage
+from braze._paddle.partition import Segment
 from braze._paddle.trace import Id, Trace
 
 
 class OperationError(Error):
-    """This operation cannot be compiled; or not until the elements of `needs` are known."""
+    """An operation cannot be compiled. If `needs` is set, it can once that tensor is read."""
 
     def __init__(self, position: int, reason: str, needs: Id | None = None) -> None:
         super().__init__(reason)
@@ -29,30 +29,30 @@ def _blaming(position: int) -> Iterator[None]:
         raise OperationError(position, str(error)) from error
 
 
-class Variant(NamedTuple):
-    """What a stage's artifacts assume."""
+class Assumptions(NamedTuple):
+    """What a segment's artifacts assume."""
 
     is_general: bool = False
-    """An unknown size may be a 1 that broadcasts, or a 0 that a reshape copies."""
+    """Whether an unknown size may be a 1 that broadcasts, or a 0 that a reshape copies."""
     negatives: tuple[tuple[str, int], ...] = ()
-    """Those elements that are read as sizes and cannot be, such as a -1 in a shape."""
+    """The negative elements of size tensors, such as a -1 in a shape. They are compiled in."""
 
 
 class Passes(NamedTuple):
     forward: Model
     backward: Model | None
     outputs: list[Id]
-    """The forward pass starts with these."""
+    """The first outputs of the forward pass. The rest are saved for the backward pass."""
     seeded: list[Id]
     """The outputs that have a gradient."""
     variables: list[Id]
-    """The inputs that have one, in the order of the backward pass's outputs."""
+    """The inputs that have a gradient, in the order of the backward pass's outputs."""
     reached: dict[Id, set[Id]]
     """For each of `seeded`, the variables that it may depend on."""
 
 
 def element_name(id: Id, position: int) -> str:
-    """An empty input, whose second size is that element."""
+    """The name of the input that passes one element of a size tensor, as the shape [0, element]."""
     return f"%{id}[{position}]"
 
 
@@ -61,34 +61,34 @@ def seed_name(id: Id) -> str:
 
 
 def flag_name(id: Id) -> str:
-    """A bool input: whether this output has a gradient at all in a backward pass."""
+    """The name of the bool input that tells a backward pass whether this output has a gradient."""
     return f"use of %{id}"
 
 
 class Lowering:
-    """Builds a stage's operations. It throws `OperationError` for the first that braze cannot."""
+    """Builds a segment's operations. Raises `OperationError` at the first that braze refuses."""
 
-    def __init__(self, trace: Trace, stage: Stage, variant: Variant) -> None:
+    def __init__(self, trace: Trace, segment: Segment, assumptions: Assumptions) -> None:
         self._trace = trace
-        self._stage = stage
+        self._segment = segment
         self._model = Model()
         self._builder = Builder.of(self._model)
         self._scope = PaddleScope(self._builder)
         self._inputs: dict[Id, Value] = {}
-        if not variant.is_general:
+        if not assumptions.is_general:
             self._scope.assume_ordinary_sizes()
-        # A recurrent layer has a buffer for its dropout's state that holds nothing.
+        # Skip uninitialised buffers, such as a recurrent layer's dropout state.
         unread = {
             id
-            for id in stage.inputs
+            for id in segment.inputs
             if id not in trace.parameters or trace.parameters[id]._is_initialized()
         }
-        for position in stage.operations:
+        for position in segment.operations:
             operation = trace.operations[position]
             with _blaming(position):
                 for id in sorted(unread.intersection(operation.reads)):
                     unread.remove(id)
-                    self._add_input(id, dict(variant.negatives))
+                    self._add_input(id, dict(assumptions.negatives))
                 needs = self._scope.try_build(operation)
             if needs is not None:
                 raise OperationError(position, f"{operation} needs the elements of %{needs}", needs)
@@ -99,7 +99,7 @@ class Lowering:
         result = self._trace.results[id]
         if result.dtype is None:
             raise Error(f"braze has no type for its operand %{id}")
-        if id in self._stage.sizes:
+        if id in self._segment.sizes:
             names = [element_name(id, i) for i in range(math.prod(result.shape))]
             elements = [self._element(name, negatives.get(name)) for name in names]
             value = Value.concat(elements, 0).reshape(result.shape).cast(result.dtype)
@@ -129,8 +129,8 @@ class Lowering:
                 self._scope.define(result.id, value.stop_gradient())
 
     def passes(self, differentiates: bool) -> Passes:
-        changed = [id for id in self._scope.updated() if id in self._stage.inputs]
-        owners = {self._trace.owner(id): id for id in [*changed, *self._stage.outputs]}
+        changed = [id for id in self._scope.updated() if id in self._segment.inputs]
+        owners = {self._trace.owner(id): id for id in [*changed, *self._segment.outputs]}
         outputs = list(owners.values())
         for id in outputs:
             self._builder.output(f"result %{id}", self._scope.tensor(id))
@@ -162,7 +162,7 @@ class Lowering:
     def _reached(self, outputs: list[Id]) -> dict[Id, set[Id]]:
         owner = self._trace.owner
         sources = {owner(id): {id} for id in self._inputs}
-        for position in self._stage.operations:
+        for position in self._segment.operations:
             operation = self._trace.operations[position]
             read = set().union(*(sources.get(owner(id), ()) for id in operation.reads))
             for result in operation.results:

@@ -1,4 +1,4 @@
-"""Cuts a traced program, in its own order, into stages for braze and stages for Paddle."""
+"""Cuts a traced program, in its own order, into segments for braze and segments for Paddle."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from braze._native import PaddleOperation
 from braze._paddle.trace import Id, Trace
 
-# These cost nothing, and a region has to see them to know its shapes: each stage gets its own copy.
+# Operations that compute sizes. They cost nothing and braze needs them to infer shapes, so each
+# segment that uses one gets its own copy.
 _SIZE_SOURCES = {"full", "full_int_array", "shape", "shape64", "combine"}
 _SIZE_ARITHMETIC = {
     *("add", "subtract", "multiply", "floor_divide", "remainder", "scale", "maximum", "minimum"),
@@ -27,20 +28,22 @@ def with_nested(operation: PaddleOperation) -> Iterator[PaddleOperation]:
 
 
 @dataclass
-class Stage:
+class Segment:
+    """Consecutive operations that braze compiles together, or that Paddle runs together."""
+
     is_compiled: bool
     operations: list[int] = field(default_factory=list)
     inputs: list[Id] = field(default_factory=list)
     outputs: list[Id] = field(default_factory=list)
-    """Its results that are needed later."""
+    """The results that later segments or the caller need."""
     sizes: set[Id] = field(default_factory=set)
-    """Inputs whose elements decide a shape, and are read before the stage runs."""
+    """Inputs whose elements decide a shape, and are read before the segment runs."""
     overwritten: list[Id] = field(default_factory=list)
-    """Inputs that it may change in place."""
+    """Inputs that the segment may change in place."""
 
 
 class Partition:
-    """What is known so far of who can run each operation."""
+    """Tracks which operations braze can compile, and which must stay with Paddle."""
 
     def __init__(self, trace: Trace, denied: Collection[str]) -> None:
         self._trace = trace
@@ -55,7 +58,7 @@ class Partition:
                     self.left.setdefault(position, f"braze does not have {operation.name}")
 
     def read_first(self, position: int, id: Id) -> None:
-        """The operation can be compiled only if it gets the elements of `id` as sizes."""
+        """Notes that an operation needs the elements of `id` as sizes, read before it runs."""
         result = self._trace.results[id]
         known = self._sizes.setdefault(position, set())
         is_sizes = result.dtype is not None and result.dtype.name in ("int32", "int64")
@@ -64,10 +67,10 @@ class Partition:
         else:
             self.left[position] = "it depends on the elements of a tensor"
 
-    def stages(self) -> list[Stage]:
+    def segments(self) -> list[Segment]:
         shared = self._shared()
         self._keep_lists_together(shared)
-        stages: list[Stage] = []
+        segments: list[Segment] = []
         written: set[Id] = set()
         for position in self._trace.computations:
             if position in shared:
@@ -75,26 +78,26 @@ class Partition:
             is_compiled = position not in self.left
             sizes = self._sizes.get(position, set()) if is_compiled else set()
             waits = not written.isdisjoint(map(self._trace.owner, sizes))
-            if not stages or stages[-1].is_compiled != is_compiled or waits:
-                stages.append(Stage(is_compiled))
+            if not segments or segments[-1].is_compiled != is_compiled or waits:
+                segments.append(Segment(is_compiled))
                 written.clear()
-            stages[-1].operations.append(position)
-            stages[-1].sizes |= sizes
+            segments[-1].operations.append(position)
+            segments[-1].sizes |= sizes
             written.update(map(self._trace.owner, self._results_of([position])))
 
         needed = set(self._trace.outputs)
-        for stage in reversed(stages):
-            stage.outputs = [id for id in self._results_of(stage.operations) if id in needed]
-            self._complete(stage, shared)
-            needed.update(stage.inputs)
-        return stages
+        for segment in reversed(segments):
+            segment.outputs = [id for id in self._results_of(segment.operations) if id in needed]
+            self._complete(segment, shared)
+            needed.update(segment.inputs)
+        return segments
 
     def _results_of(self, positions: Iterable[int]) -> list[Id]:
         return [r.id for position in positions for r in self._trace.operations[position].results]
 
     def _shared(self) -> set[int]:
         trace = self._trace
-        # A copy of what is changed in place, returned or read as sizes would not be the same value.
+        # Values that are changed in place, returned or read as sizes must not be duplicated.
         unique = trace.overwritten.union(trace.outputs, *self._sizes.values())
         shared: set[int] = set()
         for position in trace.computations:
@@ -111,12 +114,12 @@ class Partition:
 
     def _holds_sizes(self, id: Id, shared: set[int]) -> bool:
         maker = self._trace.operations[self._trace.makers[id]]
-        # A list is shared whatever is in it.
+        # A list is always shared, so its members must be checked too.
         members = [id, *maker.reads] if maker.name == "builtin.combine" else [id]
         return all(self._trace.makers[member] in shared for member in members)
 
     def _keep_lists_together(self, shared: set[int]) -> None:
-        """Only tensors pass between stages."""
+        """Keeps a list's maker and readers together, since only tensors pass between segments."""
         trace = self._trace
         spans = [
             range(trace.makers[id], position + 1)
@@ -132,10 +135,10 @@ class Partition:
                     for position in set(span) - shared:
                         self.left.setdefault(position, "a list joins it to what stays with Paddle")
 
-    def _complete(self, stage: Stage, shared: set[int]) -> None:
-        """Adds the shared operations that the stage needs, and finds its inputs."""
+    def _complete(self, segment: Segment, shared: set[int]) -> None:
+        """Adds the shared operations that the segment needs, and finds its inputs."""
         trace = self._trace
-        members = set(stage.operations)
+        members = set(segment.operations)
         inputs: set[Id] = set()
         unvisited = list(members)
         while unvisited:
@@ -146,11 +149,11 @@ class Partition:
                     unvisited.append(maker)
                 elif maker not in members:
                     inputs.add(id)
-        stage.operations = sorted(members)
-        stage.inputs = sorted(inputs)
-        stage.overwritten = [
+        segment.operations = sorted(members)
+        segment.inputs = sorted(inputs)
+        segment.overwritten = [
             id
-            for position in stage.operations
+            for position in segment.operations
             for operation in with_nested(trace.operations[position])
             for _, id in operation.overwrites
             if id in inputs

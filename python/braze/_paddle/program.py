@@ -1,4 +1,4 @@
-"""A traced program as a sequence of stages, ready to call."""
+"""A traced program as a sequence of segments, ready to call."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -10,9 +10,9 @@ from braze._compiler import Precision
 from braze._native import Error
 from braze._paddle.arguments import is_on_host
 from braze._paddle.fallback import Fallback
-from braze._paddle.lowering import Lowering, OperationError, Variant
+from braze._paddle.lowering import Assumptions, Lowering, OperationError
 from braze._paddle.overlap import overlap
-from braze._paddle.partition import Partition, Stage
+from braze._paddle.partition import Partition, Segment
 from braze._paddle.recording import Recording
 from braze._paddle.region import Context, Region
 from braze._paddle.trace import Id, Trace
@@ -27,19 +27,19 @@ class Options(NamedTuple):
     precision: Precision
 
 
-def _settle(trace: Trace, partition: Partition) -> list[Stage]:
-    """Only building an operation shows whether braze takes its attributes and operands."""
+def _settle(trace: Trace, partition: Partition) -> list[Segment]:
+    """Partitions until every compiled segment builds. Only building shows what braze refuses."""
     while True:
-        stages = partition.stages()
+        segments = partition.segments()
         failures: dict[int, OperationError] = {}
-        for stage in stages:
+        for segment in segments:
             try:
-                if stage.is_compiled:
-                    Lowering(trace, stage, Variant(is_general=True))
+                if segment.is_compiled:
+                    Lowering(trace, segment, Assumptions(is_general=True))
             except OperationError as error:
                 failures[error.position] = error
         if not failures:
-            return stages
+            return segments
         for position, failure in failures.items():
             if failure.needs is None:
                 reason = str(failure).removeprefix(f"{trace.operations[position]}: ")
@@ -64,7 +64,7 @@ class Program:
             if not is_on_host(tensor):
                 raise Error(f"'{tensor.name}' is on {tensor.place}: braze.paddle runs on the CPU")
         partition = Partition(trace, options.denied)
-        stages = _settle(trace, partition)
+        segments = _settle(trace, partition)
         self.left = {str(trace.operations[i]): why for i, why in sorted(partition.left.items())}
         if self.left:
             listed = "".join(f"\n  {operation}: {why}" for operation, why in self.left.items())
@@ -73,7 +73,7 @@ class Program:
             _log.warning("these stay with Paddle:%s", listed)
 
         endpoints = {*trace.inputs, *trace.parameters}
-        self._mutable = {trace.owner(id) for s in stages for id in s.overwritten} & endpoints
+        self._mutable = {trace.owner(id) for s in segments for id in s.overwritten} & endpoints
         self._contiguous = [
             id for id in endpoints if any(map(trace.pir_values[id].is_same, aliasing.reshaped))
         ]
@@ -93,17 +93,17 @@ class Program:
                 and not result.stops_gradient
             ):
                 raise Error(f"{trace.name_of(owner)} is changed in place, which loses its gradient")
-        stages = [s for s in stages if s.outputs or s.overwritten or not s.is_compiled]
-        compiled = {id for stage in stages if stage.is_compiled for id in stage.outputs}
-        self.stages: list[Region | Fallback] = [
+        segments = [s for s in segments if s.outputs or s.overwritten or not s.is_compiled]
+        compiled = {id for segment in segments if segment.is_compiled for id in segment.outputs}
+        self.segments: list[Region | Fallback] = [
             Region(
-                trace, stage, Context(differentiates, self._mutable, compiled, options.precision)
+                trace, segment, Context(differentiates, self._mutable, compiled, options.precision)
             )
-            if stage.is_compiled
-            else Fallback(trace, stage, differentiates)
-            for stage in stages
+            if segment.is_compiled
+            else Fallback(trace, segment, differentiates)
+            for segment in segments
         ]
-        self._reads = [[trace.owner(id) for id in stage.inputs] for stage in stages]
+        self._reads = [[trace.owner(id) for id in segment.inputs] for segment in segments]
         self._outputs = [trace.owner(id) for id in trace.outputs]
         last_reads = {id: i for i, reads in enumerate(self._reads) for id in reads}
         self._freed = [
@@ -113,7 +113,9 @@ class Program:
 
     @property
     def compiles(self) -> int:
-        return sum(len(stage.variants) for stage in self.stages if isinstance(stage, Region))
+        return sum(
+            len(segment.compiled) for segment in self.segments if isinstance(segment, Region)
+        )
 
     def is_current(self) -> bool:
         """False once a guard fails, or a parameter is cast, moved, resized or frozen."""
@@ -137,8 +139,8 @@ class Program:
                     f"{trace.name_of(id)} must be contiguous: it shares a write with its reshape"
                 )
         values = given.copy()
-        for stage, reads, freed in zip(self.stages, self._reads, self._freed, strict=True):
-            for id, tensor in stage([values[id] for id in reads]).items():
+        for segment, reads, freed in zip(self.segments, self._reads, self._freed, strict=True):
+            for id, tensor in segment([values[id] for id in reads]).items():
                 values[trace.owner(id)] = tensor
             for id in freed:
                 del values[id]

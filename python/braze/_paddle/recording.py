@@ -1,4 +1,4 @@
-"""Has Paddle record a function's program, and guards against what it would silently get wrong."""
+"""Records a function with Paddle's tracer, and corrects what the tracer silently gets wrong."""
 
 import contextlib
 import inspect
@@ -15,11 +15,11 @@ from paddle.pir import Value as PirValue
 from braze._native import Error
 from braze._paddle.arguments import Arguments
 from braze._paddle.guards import Guards
-from braze._paddle.nests import map_leaves
 from braze._paddle.scalars import exact_scalars
+from braze._trees import map_leaves
 
 _NOT_IN_PLACE = "In static graph mode, .* does not perform inplace operation"
-# The tensor that each reassigned buffer of a layer was at first.
+# The original tensor of each buffer that the function reassigns, by layer and name.
 _Rebound = dict[tuple[Layer, str], paddle.Tensor]
 
 
@@ -34,12 +34,12 @@ class Recording(NamedTuple):
 
 
 def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Paddle rewrites the source, so that `if` and `while` may depend on tensors."""
-    # It would rewrite the inner function, and drop the wrapper.
+    """Has Paddle rewrite the function's source, so that `if` and `while` may depend on tensors."""
+    # Given a decorated function, Paddle would rewrite the inner one and drop the decorator.
     if hasattr(function, "__wrapped__"):
         return function
     converted: Callable[..., Any] = convert_call(function)
-    # That passes over a function that is defined within another.
+    # `convert_call` skips a function that is defined within another.
     if converted is function and inspect.isfunction(function) and function.__name__ != "<lambda>":
         with contextlib.suppress(OSError):
             converted = program_translator.convert_to_static(function)
@@ -48,7 +48,7 @@ def with_traceable_branches(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def _replacing(*replacements: tuple[object, str, object]) -> Iterator[None]:
-    """Each is an owner, the name of its attribute, and what stands in for that."""
+    """Replaces attributes for a while. Each replacement is (owner, attribute name, new value)."""
     with contextlib.ExitStack() as stack:
         for owner, name, replacement in replacements:
             stack.callback(setattr, owner, name, getattr(owner, name))
@@ -88,9 +88,13 @@ def _rebinding_buffers() -> Iterator[_Rebound]:
 
 
 def _with_buffers_stored(result: Any, rebound: _Rebound) -> Any:
-    """Ends the program by copying each buffer's last value into it. `result` may view it."""
+    """Stores each rebound buffer's last value. `result` may view a buffer, so is copied first."""
     if rebound:
-        result = map_leaves(lambda x: paddle.assign(x) if isinstance(x, PirValue) else x, result)
+        result = map_leaves(
+            lambda _, x: paddle.assign(x) if isinstance(x, PirValue) else x,
+            result,
+            copy_objects=True,
+        )
     for (layer, name), original in rebound.items():
         last, layer._buffers[name] = layer._buffers[name], original
         paddle.assign(last, getattr(layer, name))
@@ -100,14 +104,14 @@ def _with_buffers_stored(result: Any, rebound: _Rebound) -> Any:
 def _tensors_in(result: Any) -> list[PirValue]:
     tensors = []
 
-    def visit(leaf: Any) -> None:
+    def visit(_: str, leaf: Any) -> None:
         if isinstance(leaf, PirValue):
             tensors.append(leaf)
         elif any(isinstance(item, PirValue) for item in getattr(leaf, "__dict__", {}).values()):
             kind = type(leaf).__name__
             raise Error(f"a {kind} holds tensors: return them in a tuple, list, dict or dataclass")
 
-    map_leaves(visit, result)
+    map_leaves(visit, result, copy_objects=True)
     return tensors
 
 

@@ -1,4 +1,4 @@
-"""Runs a compiled stage on Paddle's tensors, as one node of Paddle's autograd."""
+"""Runs a compiled segment on Paddle's tensors, as one node of Paddle's autograd."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple, TypeAlias
@@ -10,16 +10,16 @@ from braze import _compiler, _native
 from braze._compiler import Precision
 from braze._executable import Kernel, TensorSpec
 from braze._native import Error, Model
-from braze._paddle.lowering import Lowering, Passes, Variant, element_name, flag_name, seed_name
-from braze._paddle.partition import Stage
+from braze._paddle.lowering import Assumptions, Lowering, Passes, element_name, flag_name, seed_name
+from braze._paddle.partition import Segment
 from braze._paddle.trace import Id, Trace
 
 _HOST = paddle.CPUPlace()
-# It skips the checks of `paddle.empty`, which take longer than a small kernel.
+# This binding skips the checks of `paddle.empty`, which take longer than a small kernel.
 _empty = vars(paddle._C_ops)["empty"]
 
 Named = dict[str, paddle.Tensor]
-# None if nothing that the loss depends on has used the tensor.
+# A gradient is None if the loss does not depend on the tensor.
 Gradient: TypeAlias = paddle.Tensor | None
 
 
@@ -35,7 +35,7 @@ class Context(NamedTuple):
 
 
 def _dtype_of(spec: TensorSpec) -> paddle.dtype:
-    """Only random bits are uint64, and Paddle has no kernels for that."""
+    """Paddle has no kernels for uint64, so it gets int64. Only random bits have that dtype."""
     dtype: paddle.dtype = getattr(paddle, spec.dtype.replace("uint64", "int64"))
     return dtype
 
@@ -61,45 +61,45 @@ class _Pass:
 
 
 class _Backward:
-    """A stage's backward pass, compiled for each set of outputs that a loss turns out to use."""
+    """A segment's backward pass, compiled for each set of outputs that a loss turns out to use."""
 
     def __init__(self, passes: Passes, context: Context) -> None:
         assert passes.backward is not None
         self._model = passes.backward
         self._passes = passes
         self._context = context
-        self._variants: dict[frozenset[Id], _Pass] = {}
+        self._by_used_outputs: dict[frozenset[Id], _Pass] = {}
         self.seeded = self._latest = frozenset(passes.seeded)
         given = {name(id) for id in passes.seeded for name in (seed_name, flag_name)}
         self.saved = [name for name in _native.input_names(self._model) if name not in given]
-        """The inputs and results of the forward pass that it reads."""
+        """The inputs and results of the forward pass that the backward pass reads."""
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
-        return self._variant(self._latest).kernels
+        return self._pass_for(self._latest).kernels
 
-    def _variant(self, used: frozenset[Id]) -> _Pass:
-        if used not in self._variants:
+    def _pass_for(self, used: frozenset[Id]) -> _Pass:
+        if used not in self._by_used_outputs:
             flags = {flag_name(id): id in used for id in self.seeded}
             model = _native.with_flags(self._model, flags)
-            self._variants[used] = _Pass(model, self._context.precision)
-        return self._variants[used]
+            self._by_used_outputs[used] = _Pass(model, self._context.precision)
+        return self._by_used_outputs[used]
 
     def __call__(self, named: Named, used: frozenset[Id], are_leaves: list[bool]) -> list[Gradient]:
         self._latest = used
-        gradients: list[Gradient] = [*self._variant(used)(named)]
+        gradients: list[Gradient] = [*self._pass_for(used)(named)]
         if used == self.seeded:
             return gradients
         reached = set().union(*(self._passes.reached[id] for id in used))
         for i, id in enumerate(self._passes.variables):
-            # Paddle's own operators fail if their gradient is missing, and so get zeros.
+            # An input that one of Paddle's own operators made keeps its zeros: None would fail.
             if id not in reached and (are_leaves[i] or id in self._context.compiled):
                 gradients[i] = None
         return gradients
 
 
 class _Compiled:
-    """One variant of a stage."""
+    """A segment, compiled under one set of assumptions."""
 
     def __init__(self, trace: Trace, passes: Passes, context: Context) -> None:
         self.outputs = passes.outputs
@@ -169,7 +169,7 @@ class _Call:
         self.is_spent = False
 
     def refuse_repeat(self, _: paddle.Tensor) -> None:
-        """Paddle would crash: it frees a PyLayer after one pass, even under `retain_graph`."""
+        """Refuses a second backward pass. Paddle frees a PyLayer even under `retain_graph`."""
         if self.is_spent:
             raise Error("a call of a compiled function has only one backward pass")
 
@@ -187,42 +187,42 @@ class _Node(PyLayer):
 
 
 class Region:
-    def __init__(self, trace: Trace, stage: Stage, context: Context) -> None:
+    def __init__(self, trace: Trace, segment: Segment, context: Context) -> None:
         self._trace = trace
-        self._stage = stage
+        self._segment = segment
         self._context = context
-        self._names = [trace.name_of(id) for id in stage.inputs]
+        self._names = [trace.name_of(id) for id in segment.inputs]
         self._unknown_axes = [
             (trace.name_of(id), axis)
-            for id in stage.inputs
+            for id in segment.inputs
             for axis, size in enumerate(trace.results[id].shape)
             if size < 0
         ]
-        self.variants: dict[Variant, _Compiled] = {}
+        self.compiled: dict[Assumptions, _Compiled] = {}
         self.latest: _Compiled | None = None
         self._is_always_general = False
 
     def __call__(self, tensors: list[paddle.Tensor]) -> dict[Id, paddle.Tensor]:
         named = dict(zip(self._names, tensors, strict=True))
-        negatives = self._read_sizes(named) if self._stage.sizes else ()
+        negatives = self._read_sizes(named) if self._segment.sizes else ()
         try:
-            return self._run(Variant(self._is_always_general, negatives), named)
+            return self._run(Assumptions(self._is_always_general, negatives), named)
         except Error:
-            if self._is_always_general or (self.variants and not self._has_unusual_size(named)):
+            if self._is_always_general or (self.compiled and not self._has_unusual_size(named)):
                 raise
-        self._is_always_general = not self.variants
-        return self._run(Variant(True, negatives), named)
+        self._is_always_general = not self.compiled
+        return self._run(Assumptions(True, negatives), named)
 
     def _has_unusual_size(self, named: Named) -> bool:
-        """Whether a 0 or a 1 may be why the usual variant refused a call."""
-        read = (named[self._trace.name_of(id)].numpy() for id in self._stage.sizes)
+        """Whether a 0 or a 1 may be why the usual artifacts refused a call."""
+        read = (named[self._trace.name_of(id)].numpy() for id in self._segment.sizes)
         return any(named[name].shape[axis] <= 1 for name, axis in self._unknown_axes) or any(
             0 in sizes or 1 in sizes for sizes in read
         )
 
     def _read_sizes(self, named: Named) -> tuple[tuple[str, int], ...]:
         negatives = []
-        for id in sorted(self._stage.sizes):
+        for id in sorted(self._segment.sizes):
             for position, size in enumerate(
                 named[self._trace.name_of(id)].numpy().ravel().tolist()
             ):
@@ -232,11 +232,11 @@ class Region:
                     named[element_name(id, position)] = _empty([0, size], paddle.bool, _HOST)
         return tuple(negatives)
 
-    def _run(self, variant: Variant, named: Named) -> dict[Id, paddle.Tensor]:
-        if variant not in self.variants:
-            passes = Lowering(self._trace, self._stage, variant).passes(
+    def _run(self, assumptions: Assumptions, named: Named) -> dict[Id, paddle.Tensor]:
+        if assumptions not in self.compiled:
+            passes = Lowering(self._trace, self._segment, assumptions).passes(
                 self._context.differentiates
             )
-            self.variants[variant] = _Compiled(self._trace, passes, self._context)
-        compiled = self.latest = self.variants[variant]
+            self.compiled[assumptions] = _Compiled(self._trace, passes, self._context)
+        compiled = self.latest = self.compiled[assumptions]
         return dict(zip(compiled.outputs, compiled(named), strict=True))

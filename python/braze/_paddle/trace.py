@@ -10,8 +10,8 @@ from paddle.pir import Value as PirValue
 
 from braze import _native
 from braze._native import Error, PaddleResult
-from braze._paddle.nests import map_leaves
 from braze._paddle.recording import Recording
+from braze._trees import map_leaves
 
 Id: TypeAlias = int
 """The number that a program gives a value."""
@@ -28,7 +28,7 @@ def _read(program: Any) -> list[_native.PaddleOperation]:
 
 
 class Trace:
-    """An operation is known by its position."""
+    """A recorded program. Operations are identified by position, and values by `Id`."""
 
     def __init__(self, recording: Recording) -> None:
         self.guards = recording.guards
@@ -54,12 +54,12 @@ class Trace:
         ids = {value.hash(): id for id, value in self.pir_values.items()}
         self.inputs = [ids[value.hash()] for value in recording.inputs]
         self.parameters = {ids[value.hash()]: tensor for tensor, value in recording.parameters}
-        """Every tensor that the function found for itself, buffers included."""
+        """Every tensor that the function reads and that is not an argument, buffers included."""
         self._result = recording.result
         self.outputs = [ids[value.hash()] for value in recording.outputs]
         self.used = set(self.outputs)
         self.computations = sorted(self._live_operations())
-        """The operations that have to run."""
+        """The positions of the operations that have to run."""
         self.overwritten = {
             self.owner(id) for i in self.computations for _, id in self.operations[i].overwrites
         }
@@ -72,7 +72,7 @@ class Trace:
         return self._owners.get(id, id)
 
     def _live_operations(self) -> Iterator[int]:
-        """From last to first. What braze does not know may have effects besides its results."""
+        """Yields positions from last to first. An unknown operation may have effects, so stays."""
         for position, operation in reversed(list(enumerate(self.operations))):
             is_pure = operation.is_supported and not operation.overwrites and not operation.blocks
             is_used = any(result.id in self.used for result in operation.results)
@@ -81,7 +81,7 @@ class Trace:
                 yield position
 
     def name_of(self, id: Id) -> str:
-        """For the inputs of an artifact, and so for its messages."""
+        """The value's name as an artifact's input, which error messages show."""
         if id in self.inputs:
             return f"argument {self.inputs.index(id)}"
         return f"%{id} ({self.parameters[id].name})" if id in self.parameters else f"%{id}"
@@ -89,4 +89,8 @@ class Trace:
     def returned(self, outputs: Sequence[paddle.Tensor]) -> Any:
         """What the function returns, given a tensor for each of `self.outputs`."""
         tensors = iter(outputs)
-        return map_leaves(lambda x: next(tensors) if isinstance(x, PirValue) else x, self._result)
+        return map_leaves(
+            lambda _, x: next(tensors) if isinstance(x, PirValue) else x,
+            self._result,
+            copy_objects=True,
+        )

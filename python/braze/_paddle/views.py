@@ -17,31 +17,31 @@ from braze._native import Error, PaddleOperation
 from braze._paddle.partition import short_name
 from braze._paddle.trace import Id, Trace
 
-# These are views only of a tensor whose strides allow it.
+# These operations give a view only if the operand's strides allow it.
 _RESHAPES = {"reshape", "flatten"}
 _KEEP_ORDER = {*_RESHAPES, "squeeze", "unsqueeze", "share_data"}
 _VIEWS = {*_KEEP_ORDER, "slice", "strided_slice", "transpose", "diagonal"}
 
 
 class _Step(NamedTuple):
-    """An operation, in a list of all of them that has those of branches and loops too."""
+    """An entry in the flat list of all operations, including those in branches and loops."""
 
     operation: PaddleOperation
     pir: Any
     is_nested: bool
     repeats_until: int
-    """The index of the loop around it, which comes after its body. Otherwise its own."""
+    """The index of the enclosing loop, which follows its body. Outside a loop, this step's."""
 
 
 class _View(NamedTuple):
     base: Id
     made: int
-    """The index of its step."""
+    """The index of the step that made the view."""
     is_dense: bool
     doubt: str | None = None
     """Why eager Paddle may have made a copy instead."""
     piece: int | None = None
-    """Which result of an `unbind` it is."""
+    """Which result of an `unbind` the view is."""
 
 
 def _steps(
@@ -123,7 +123,7 @@ class Aliasing:
         return _View(base, index, is_dense and _keeps_dense(name, pir.attrs()), doubt)
 
     def _note_choices(self, index: int) -> None:
-        """A branch may hand on a tensor from outside it, or a view of one."""
+        """Notes each result of an `if` as a possible view: a branch may return an outer tensor."""
         operation = self._steps[index].operation
         for position, result in enumerate(operation.results):
             given = [self._owner(block[-1].operands[position]) for block in operation.blocks]
@@ -135,7 +135,7 @@ class Aliasing:
         self._children.setdefault(view.base, []).append(id)
 
     def _ancestry(self, id: Id) -> list[Id]:
-        """It, its base, the base of that, and so on."""
+        """The tensor, its base, the base of that, and so on."""
         return [id, *self._ancestry(self._views[id].base)] if id in self._views else [id]
 
     def _family(self, root: Id) -> Iterator[Id]:
@@ -211,7 +211,7 @@ class Aliasing:
         _overwrite(whole, flat.reshape(shape).astype(whole.dtype))
 
     def _take_view(self, id: Id, of: PirValue) -> PirValue:
-        """The view of `of` that `id` is of its base."""
+        """Applies to `of` the operation that made the view `id` from its base."""
         view = self._views[id]
         pir = self._steps[view.made].pir
         if view.piece is not None:

@@ -1,1 +1,1 @@
-"""Tests and races braze on a CUDA card: `python -m braze.gpu_check`. It needs PyTorch."""
+"""Checks braze's values on a CUDA card: `python -m braze.gpu_check`. It needs PyTorch."""

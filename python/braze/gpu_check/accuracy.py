@@ -1,13 +1,13 @@
-"""Whether results are right."""
+"""Compares a case's results with the expected ones."""
 
 from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
 
-from braze.gpu_check.programs import Program
+from braze.gpu_check.cases import Case
 
-# Half types round the model's constants too, and whatever one kernel stores for the next.
+# In a half type, the model's constants and the tensors between kernels are rounded too.
 _TOLERANCES = {"float64": 1e-12, "float32": 3e-5, "float16": 4e-3, "bfloat16": 3e-2}
 _TF32_TOLERANCE = 4e-3
 
@@ -32,8 +32,8 @@ def error_of(result: Tensor, expected: Tensor) -> float:
     return float(errors.nan_to_num(torch.inf, torch.inf).max())
 
 
-def require_right(program: Program, results: Iterable[Tensor], expected: Sequence[Tensor]) -> None:
-    tolerance = _TF32_TOLERANCE if program.allow_tf32 else _TOLERANCES.get(program.dtype, 0)
+def require_right(case: Case, results: Iterable[Tensor], expected: Sequence[Tensor]) -> None:
+    tolerance = _TF32_TOLERANCE if case.allow_tf32 else _TOLERANCES.get(case.dtype, 0)
     for index, (result, exact) in enumerate(zip(results, expected, strict=True)):
         if result.shape != exact.shape:
             raise WrongResult(f"output {index} is {list(result.shape)}, not {list(exact.shape)}")

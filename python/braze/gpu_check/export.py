@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from braze.gpu_check import race, values
+from braze.gpu_check import values
 
 
 def main() -> None:
@@ -11,9 +11,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    checked = (check.program for checks in values.CHECKS.values() for check in checks)
-    for program in {*checked, *race.PROGRAMS}:
-        (folder / program.file_name).write_bytes(program.model())
+    for case in {check.case for checks in values.CHECKS.values() for check in checks}:
+        (folder / case.file_name).write_bytes(case.model())
 
 
 if __name__ == "__main__":

@@ -4,11 +4,13 @@ import torch
 from torch import Tensor, rand, randn
 from torch.nn import functional
 
-from braze._workloads import ROWS, Instance, Results, Workload
+from braze.gpu_check.workload import ROWS, Instance, Results, Workloads
 
+PROBES = Workloads()
 MATRIX = {0: "rows", 1: "columns"}
 
 
+@PROBES.add([MATRIX])
 def along_rows() -> Instance:
     def fn(x: Tensor) -> Results:
         return torch.softmax(x, -1), x.argmax(-1)
@@ -16,6 +18,7 @@ def along_rows() -> Instance:
     return fn, (randn(64, 64),)
 
 
+@PROBES.add([MATRIX])
 def along_columns() -> Instance:
     def fn(x: Tensor) -> Results:
         return x.sum(0), (x * x).sum()
@@ -23,6 +26,7 @@ def along_columns() -> Instance:
     return fn, (randn(64, 64),)
 
 
+@PROBES.add([MATRIX])
 def transpose() -> Instance:
     def fn(x: Tensor) -> Results:
         return (x + x).T.contiguous()
@@ -30,8 +34,9 @@ def transpose() -> Instance:
     return fn, (randn(64, 64),)
 
 
+@PROBES.add([MATRIX])
 def scan_and_scatter() -> Instance:
-    """Every update meets the others of its column."""
+    """All the updates of a column go to one element."""
 
     def fn(x: Tensor) -> Results:
         first_row = torch.zeros_like(x, dtype=torch.int64)
@@ -40,8 +45,9 @@ def scan_and_scatter() -> Instance:
     return fn, (rand(64, 64),)
 
 
+@PROBES.add([MATRIX, MATRIX])
 def arithmetic() -> Instance:
-    """Its inputs fit in every dtype."""
+    """The inputs are small enough for every dtype."""
 
     def fn(x: Tensor, y: Tensor) -> Results:
         return x * y + x, x < y, x.amax(-1)
@@ -49,6 +55,7 @@ def arithmetic() -> Instance:
     return fn, (rand(64, 64) * 100, rand(64, 64) * 100)
 
 
+@PROBES.add([ROWS, {}])
 def lookup() -> Instance:
     def fn(ids: Tensor, table: Tensor) -> Results:
         return functional.embedding(ids, table)
@@ -56,8 +63,10 @@ def lookup() -> Instance:
     return fn, (torch.randint(50, (64,)), randn(50, 24))
 
 
+@PROBES.add([ROWS, {}])
 def dense_layer() -> Instance:
-    # Not random: the model may have been exported by another PyTorch. Every float type holds these.
+    # The weights are not random, because another version of PyTorch may have exported the model.
+    # They are exact in every float type.
     weight = (torch.arange(96 * 160).reshape(96, 160) * 7919 % 61 - 30) / 256
 
     def fn(x: Tensor, bias: Tensor) -> Results:
@@ -66,27 +75,9 @@ def dense_layer() -> Instance:
     return fn, (randn(64, 160), randn(96))
 
 
+@PROBES.add([{0: "batch", 1: "rows", 2: "depth"}, {0: "batch", 1: "columns", 2: "depth"}])
 def batched_product() -> Instance:
     def fn(a: Tensor, b: Tensor) -> Results:
         return a @ b.transpose(1, 2)
 
     return fn, (randn(2, 8, 64), randn(2, 16, 64))
-
-
-PROBES = {
-    probe.make.__name__: probe
-    for probe in (
-        Workload("fusion", along_rows, [MATRIX]),
-        Workload("fusion", along_columns, [MATRIX]),
-        Workload("fusion", transpose, [MATRIX]),
-        Workload("fusion", scan_and_scatter, [MATRIX]),
-        Workload("fusion", arithmetic, [MATRIX, MATRIX]),
-        Workload("fusion", lookup, [ROWS, {}]),
-        Workload("matrix", dense_layer, [ROWS, {}]),
-        Workload(
-            "matrix",
-            batched_product,
-            [{0: "batch", 1: "rows", 2: "depth"}, {0: "batch", 1: "columns", 2: "depth"}],
-        ),
-    )
-}

@@ -1,4 +1,4 @@
-"""The value checks. Each runs a compiled program and raises unless it agrees with PyTorch."""
+"""The value checks. Each runs one case's executable, and raises unless it agrees with PyTorch."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -8,24 +8,24 @@ import torch
 from torch import Tensor
 
 import braze
-from braze._workloads import by_name
 from braze.gpu_check.accuracy import WrongResult, require_right
-from braze.gpu_check.programs import FUSION_WORKLOADS, WORKLOAD_DTYPES, Program, Sizes
-from braze.gpu_check.timing import occupy_stream
+from braze.gpu_check.cases import WORKLOAD_DTYPES, Case, Sizes
+from braze.gpu_check.fusion_workloads import FUSION_WORKLOADS
+from braze.gpu_check.workload import by_name
 
 ODD = {"batch": 3, "seq": 37, "rows": 37, "columns": 131, "depth": 67}
 ALIGNED = {"batch": 2, "seq": 64, "rows": 64, "columns": 128, "depth": 256}
-# On each side of the sizes at which rows change hands: from a warp to a block, and to streaming.
+# Around the lengths at which a row's schedule changes: from a warp to a block, and to streaming.
 ROW_LENGTHS = (2, 31, 32, 33, 255, 256, 260, 1024, 1025, 4096, 4100, 16384, 40001)
 
 
 class Check(NamedTuple):
-    program: Program
-    function: Callable[[Program, braze.Executable], None]
+    case: Case
+    function: Callable[[Case, braze.Executable], None]
     topic: str = "shapes"
 
     def __str__(self) -> str:
-        return f"{self.program} {self.topic}"
+        return f"{self.case} {self.topic}"
 
 
 class Fenced:
@@ -56,51 +56,49 @@ def _fenced_outputs(
     }
 
 
-def _check_one_shape(
-    program: Program, executable: braze.Executable, sizes: Sizes, shift: int
-) -> None:
-    inputs = program.inputs(sizes)
-    expected = program.expected(inputs)
+def _check_one_shape(case: Case, executable: braze.Executable, sizes: Sizes, shift: int) -> None:
+    inputs = case.inputs(sizes)
+    expected = case.expected(inputs)
     fenced = _fenced_outputs(executable, expected, shift)
     results = executable.run(
         by_name([Fenced(x.shape, x.dtype, shift).tensor.copy_(x) for x in inputs]),
         out={name: output.tensor for name, output in fenced.items()},
     )
     executable.synchronize()
-    require_right(program, results.values(), expected)
+    require_right(case, results.values(), expected)
     if not all(output.is_intact() for output in fenced.values()):
         raise WrongResult("a kernel wrote outside its output")
 
 
 def check_sizes(
-    program: Program, executable: braze.Executable, shapes: Iterable[Sizes], shift: int = 0
+    case: Case, executable: braze.Executable, shapes: Iterable[Sizes], shift: int = 0
 ) -> None:
     for sizes in shapes:
         try:
-            _check_one_shape(program, executable, sizes, shift)
+            _check_one_shape(case, executable, sizes, shift)
         except (WrongResult, braze.Error) as error:
-            where = [f"{name}={sizes[name]}" for name in program.symbols]
+            where = [f"{name}={sizes[name]}" for name in case.symbols]
             alignment = "misaligned" if shift else "aligned"
             raise WrongResult(f"{', '.join([*where, alignment])}: {error}") from error
 
 
-def check_shapes(program: Program, executable: braze.Executable) -> None:
-    """At aligned, odd, single and empty shapes, and at misaligned addresses."""
+def check_shapes(case: Case, executable: braze.Executable) -> None:
+    """Checks at aligned, odd, single and empty shapes, and at misaligned addresses."""
     shapes = [ALIGNED]
-    if program.symbols:
-        shapes += [ODD, dict.fromkeys(ODD, 1), {**ODD, program.symbols[0]: 0}]
-    check_sizes(program, executable, shapes)
-    check_sizes(program, executable, [ALIGNED], shift=1)
+    if case.symbols:
+        shapes += [ODD, dict.fromkeys(ODD, 1), {**ODD, case.symbols[0]: 0}]
+    check_sizes(case, executable, shapes)
+    check_sizes(case, executable, [ALIGNED], shift=1)
 
 
-def check_host_arrays(program: Program, executable: braze.Executable) -> None:
-    inputs = program.inputs(ODD)
+def check_host_arrays(case: Case, executable: braze.Executable) -> None:
+    inputs = case.inputs(ODD)
     results = executable.run(by_name(inputs)).values()
-    require_right(program, map(torch.from_numpy, results), program.expected(inputs))
+    require_right(case, map(torch.from_numpy, results), case.expected(inputs))
 
 
-def check_bad_index(program: Program, executable: braze.Executable) -> None:
-    ids, table = program.inputs(ODD)
+def check_bad_index(case: Case, executable: braze.Executable) -> None:
+    ids, table = case.inputs(ODD)
     ids[5] = bad = 1_000_003
     executable.run(by_name([ids.cuda(), table.cuda()]))
     try:
@@ -110,16 +108,21 @@ def check_bad_index(program: Program, executable: braze.Executable) -> None:
             raise
     else:
         raise WrongResult("an index out of range was not reported")
-    check_sizes(program, executable, [ODD])
+    check_sizes(case, executable, [ODD])
 
 
-def check_side_stream(program: Program, executable: braze.Executable) -> None:
+def occupy_stream() -> None:
+    """Keeps the current stream busy for about 10 ms, so that the host gets ahead of the card."""
+    torch.cuda._sleep(20_000_000)
+
+
+def check_side_stream(case: Case, executable: braze.Executable) -> None:
     """The inputs arrive late, so a run or a consumer that is out of order reads other values."""
     current, side = torch.cuda.current_stream(), torch.cuda.Stream()
-    on_card = [x.cuda() for x in program.inputs(ODD)]
+    on_card = [x.cuda() for x in case.inputs(ODD)]
     # Twice, because a stream's first run may wait, which would hide a race.
     for producer, stream in [(side, None), (current, side)] * 2:
-        inputs = program.inputs(ODD)
+        inputs = case.inputs(ODD)
         staged = [x.cuda() for x in inputs]
         torch.cuda.synchronize()
         with torch.cuda.stream(producer):
@@ -128,69 +131,69 @@ def check_side_stream(program: Program, executable: braze.Executable) -> None:
                 x.copy_(contents)
             outputs = executable.run(by_name(on_card), stream=stream)
         results = [torch.from_dlpack(y).clone() for y in outputs.values()]
-        require_right(program, results, program.expected(inputs))
+        require_right(case, results, case.expected(inputs))
 
 
-def check_graph_replay(program: Program, executable: braze.Executable) -> None:
+def check_graph_replay(case: Case, executable: braze.Executable) -> None:
     """Two shapes take turns, with new values at the same addresses."""
     steady = []
     for sizes in (ODD, ALIGNED):
-        inputs = program.inputs(sizes)
-        outputs = _fenced_outputs(executable, program.expected(inputs))
+        inputs = case.inputs(sizes)
+        outputs = _fenced_outputs(executable, case.expected(inputs))
         out = {name: output.tensor for name, output in outputs.items()}
         steady.append((sizes, [x.cuda() for x in inputs], out))
 
     for stream in (torch.cuda.current_stream(), torch.cuda.Stream()):
         for sizes, on_card, out in steady * 3:
-            inputs = program.inputs(sizes)
+            inputs = case.inputs(sizes)
             for x, contents in zip(on_card, inputs, strict=True):
                 x.copy_(contents)
             results = executable.run(by_name(on_card), out=out, stream=stream, graph=True)
             executable.synchronize()
-            require_right(program, results.values(), program.expected(inputs))
+            require_right(case, results.values(), case.expected(inputs))
 
 
-def _at(*shapes: tuple[int, int]) -> Callable[[Program, braze.Executable], None]:
+def _at(*shapes: tuple[int, int]) -> Callable[[Case, braze.Executable], None]:
     return partial(check_sizes, shapes=[{"rows": m, "columns": n} for m, n in shapes])
 
 
 _OTHER_DTYPES = ("float16", "float64", "int8", "uint8", "int16", "int32", "int64")
 _PRODUCTS = ("dense_layer", "batched_product")
 
-# By the groups that the command line can choose.
+# The checks of each part that `--only` can name.
 CHECKS = {
     "workloads": [
-        Check(Program(name, dtype), check_shapes)
-        for name in FUSION_WORKLOADS
+        Check(Case(name, dtype), check_shapes)
+        for name in (*FUSION_WORKLOADS, "rms_norm_one_token_batched")
         for dtype in WORKLOAD_DTYPES
     ],
     "schedules": [
-        *(Check(Program(n), check_shapes) for n in ("along_rows", "along_columns", "transpose")),
-        Check(Program("along_rows"), _at(*((5, n) for n in ROW_LENGTHS)), "row lengths"),
-        Check(Program("along_rows"), _at((70001, 3)), "many rows"),
-        Check(Program("along_columns"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
-        Check(Program("transpose"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
-        Check(Program("scan_and_scatter"), check_shapes),
-        Check(Program("scan_and_scatter"), _at((3, 5001), (1030, 516)), "long axes"),
+        *(Check(Case(n), check_shapes) for n in ("along_rows", "along_columns", "transpose")),
+        Check(Case("along_rows"), _at(*((5, n) for n in ROW_LENGTHS)), "row lengths"),
+        Check(Case("along_rows"), _at((70001, 3)), "many rows"),
+        Check(Case("along_columns"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
+        Check(Case("transpose"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
+        Check(Case("scan_and_scatter"), check_shapes),
+        Check(Case("scan_and_scatter"), _at((3, 5001), (1030, 516)), "long axes"),
     ],
-    "dtypes": [Check(Program("arithmetic", dtype), check_shapes) for dtype in _OTHER_DTYPES],
+    "dtypes": [Check(Case("arithmetic", dtype), check_shapes) for dtype in _OTHER_DTYPES],
     "products": [
         *(
-            Check(Program(name, dtype), check_shapes)
+            Check(Case(name, dtype), check_shapes)
             for name in _PRODUCTS
             for dtype in ("float32", "bfloat16", "float16", "float64")
         ),
-        Check(Program("dense_layer", allow_tf32=True), check_shapes),
+        Check(Case("dense_layer", allow_tf32=True), check_shapes),
         Check(
-            Program("batched_product"),
+            Case("batched_product"),
             partial(check_sizes, shapes=[{**ODD, "depth": 0}]),
             "no depth",
         ),
     ],
     "runtime": [
-        Check(Program("lookup"), check_bad_index, "index out of range"),
+        Check(Case("lookup"), check_bad_index, "index out of range"),
         *(
-            Check(Program(name), function, topic)
+            Check(Case(name), function, topic)
             for name in ("layer_norm_backward", "dense_layer")
             for function, topic in (
                 (check_host_arrays, "host arrays"),
