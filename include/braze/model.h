@@ -1,5 +1,7 @@
 #pragma once
 
+// Building a model in C++, or reading one from ONNX.
+
 #include <cstddef>
 #include <filesystem>
 #include <map>
@@ -41,7 +43,7 @@ class Model {
  public:
   Model();
 
-  /// Each dimension is a number or a name. Equal names have equal sizes.
+  /// Adds an input. Each dimension is a number or a name, and equal names have equal sizes.
   Value input(const std::string& name, DType dtype, const Shape& shape);
   Value constant(const Tensor& tensor);
   void output(const std::string& name, const Value& value);
@@ -51,7 +53,7 @@ class Model {
   std::shared_ptr<Builder> builder_;
 };
 
-/// Pins or bounds on a model's named dimensions.
+/// The range of sizes that each named dimension may take. A range of one size fixes it.
 using DimRanges = std::map<std::string, DimRange>;
 
 /// Reads an ONNX file, and any external weights beside it.

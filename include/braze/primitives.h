@@ -80,7 +80,8 @@ Value gather(const Value& x, const std::vector<Subscript>& subscripts, const Sha
 
 enum class ScatterMode : uint8_t { Replace, Add, Multiply, Min, Max };
 /// A copy of `x`, with each element of `updates` put where `gather(x, subscripts, updates.shape())`
-/// would read it. Updates that meet are combined in any order; to `Replace`, any one of them wins.
+/// would read it. Updates to the same element are combined in any order; with `Replace`, any one of
+/// them wins.
 Value scatter(const Value& x, const std::vector<Subscript>& subscripts, const Value& updates,
               ScatterMode mode = ScatterMode::Replace);
 
@@ -88,7 +89,7 @@ Value scatter(const Value& x, const std::vector<Subscript>& subscripts, const Va
 Value cumulative_sum(const Value& x, int axis);
 Value cumulative_prod(const Value& x, int axis);
 
-/// Reduced axes stay, with size 1. No axes means no reduction. An empty one gives the identity.
+/// Reduced axes stay, with size 1. No axes means no reduction. An empty axis gives the identity.
 Value reduce_sum(const Value& x, const std::vector<int>& axes);
 Value reduce_prod(const Value& x, const std::vector<int>& axes);
 Value reduce_min(const Value& x, const std::vector<int>& axes);

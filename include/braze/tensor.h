@@ -23,7 +23,7 @@ std::string_view name_of(DType dtype);
 class Tensor {
  public:
   Tensor() = default;
-  /// Allocates zeros, aligned to 64 bytes.
+  /// Allocates a tensor of zeros, aligned to 64 bytes.
   Tensor(DType dtype, std::vector<int64_t> shape);
 
   [[nodiscard]] DType dtype() const { return dtype_; }

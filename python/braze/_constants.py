@@ -28,7 +28,7 @@ def constant(builder: _native.Builder, x: object, dtype: DType) -> _native.Value
 
 
 def converted(x: object, dtype: DType) -> NDArray[Any]:
-    """`x` in `dtype`, which may round it but must hold its kind and its integers.
+    """`x` as an array of `dtype`. Floats may round, but never become integers; integers must fit.
 
     For bfloat16, which NumPy lacks, the array keeps the dtype that it has.
     """

@@ -10,7 +10,7 @@ from braze._native import DType, Error, Value
 
 
 def indexed(builder: _native.Builder, x: Value, key: Sequence[object]) -> Value:
-    """Tensors in `key` are already values of the graph."""
+    """`x[key]`. Any tensors in `key` must already be values of the graph."""
     tensors: dict[int, Value] = {}
     axis = 0
     for item in _without_ellipsis(key, x.rank):
@@ -53,7 +53,7 @@ def _sliced(x: Value, axis: int, part: slice) -> Value:
     step = 1 if part.step is None else operator.index(part.step)
     start, stop = (None if end is None else to_native(end) for end in (part.start, part.stop))
     if step < 0:
-        # Forwards through the reverse, since ONNX's clamping of a backward slice is not NumPy's.
+        # Reverse, then slice forwards: `slice_between` clamps a backward slice unlike NumPy.
         x = x.reversed(axis)
         start, stop = (None if end is None else -1 - end for end in (start, stop))
     if start is None and stop is None and abs(step) == 1:
@@ -63,7 +63,7 @@ def _sliced(x: Value, axis: int, part: slice) -> Value:
 
 
 def _gathered(x: Value, tensors: dict[int, Value], place: int) -> Value:
-    """The axes that the `tensors` broadcast to start at `place`, among those that have none."""
+    """Indexes `x` by a tensor on some axes. The tensors' broadcast axes go in at `place`."""
     for tensor in tensors.values():
         if tensor.dtype == DType.bool:
             raise Error("a mask cannot index, since values would decide a shape: use ops.where")

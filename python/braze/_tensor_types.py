@@ -38,7 +38,7 @@ class TensorType:
 
     @staticmethod
     def of(array: Any) -> "TensorType":
-        """Of a NumPy array or scalar, or a tensor whose dtype prints like "torch.float32"."""
+        """The type of a NumPy array or scalar, or of a tensor with a dtype like "torch.float32"."""
         dtype = array.dtype
         name = dtype if isinstance(dtype, np.dtype) else str(dtype).rpartition(".")[2]
         return TensorType(native_dtype(name), tuple(array.shape))

@@ -33,7 +33,7 @@ def apply(
 
 
 def first_value(*operands: object) -> Value:
-    """It says which graph the other operands are to join."""
+    """The first `Value` among `operands`. It decides which graph the others join."""
     for operand in operands:
         if isinstance(operand, Value):
             return operand
@@ -104,7 +104,7 @@ class Value:
         return f"<braze.Value {self.dtype}{list(self.shape)}>"
 
     def _use(self) -> _native.Value:
-        """The node, to build on. What is built next is blamed on the caller's line."""
+        """The native node. Errors in the ops that are built next will name the caller's line."""
         self._builder.set_origin(_calling_line())
         return self._node
 
@@ -112,7 +112,7 @@ class Value:
         return Value(self._builder, node)
 
     def _operands(self, *operands: object) -> list[_native.Value]:
-        """As nodes of this graph. Numbers and arrays take the dtype of the first value there."""
+        """`operands` as nodes of this graph. Numbers and arrays take the first value's dtype."""
         self._use()
         values = [x for x in operands if isinstance(x, Value)]
         arrays = [x for x in operands if isinstance(x, np.ndarray | np.generic)]
@@ -205,7 +205,7 @@ class Value:
         return self._derive(x.reshape(sizes))
 
     def transpose(self, *axes: int | Sequence[int]) -> Value:
-        """With no axes, it reverses their order."""
+        """Permutes the axes. With no arguments, it reverses their order."""
         order = [axis for part in axes for axis in axis_list(part, self.ndim)]
         return self._derive(self._use().transpose(order if axes else range(self.ndim)[::-1]))
 
@@ -220,7 +220,7 @@ class Value:
         return self._derive(self._use().squeeze(axis_list(axis, self.ndim)))
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        """Booleans and integers add up in 64 bits, as they multiply in `prod`."""
+        """Booleans and integers are widened to 64 bits first, here and in `prod`."""
         return self._widened()._reduce(_native.Value.sum, axis, keepdims)
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
@@ -236,7 +236,7 @@ class Value:
         return self._floats("mean")._reduce(_native.Value.mean, axis, keepdims)
 
     def var(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        """It divides by the count, with no correction."""
+        """The variance, divided by the count with no correction."""
         return self._floats("var")._reduce(_native.Value.variance, axis, keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Value:
@@ -277,7 +277,7 @@ Operand: TypeAlias = Value | RunTimeNumber | ArrayLike
 
 
 def as_node(builder: _native.Builder, x: object, dtype: DType | None = None) -> _native.Value:
-    """`x` in that graph. Unless it is a value it becomes a constant, of `dtype` or of its own."""
+    """`x` as a node of `builder`. A number or an array becomes a constant, of `dtype` if given."""
     if not isinstance(x, Value):
         return constant(builder, x, own_dtype(x) if dtype is None else dtype)
     if x._builder is not builder:

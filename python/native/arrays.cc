@@ -44,7 +44,7 @@ std::optional<braze_dtype> dtype_of(PyArrayObject* array) {
     const bool is_bfloat16 = std::string_view(name.c_str()).ends_with("bfloat16");
     return is_bfloat16 ? std::optional(BRAZE_BFLOAT16) : std::nullopt;
   }
-  // Opaque bytes are no number.
+  // Kind 'V' is opaque bytes, which must not match the table's row for bfloat16.
   if (descr.kind == 'V') return std::nullopt;
   return as_c_dtype(find_dtype([&](const DTypeInfo& row) {
     return row.numpy_kind == descr.kind && row.bytes() == PyArray_ITEMSIZE(array);
@@ -74,7 +74,7 @@ int numpy_type(braze_dtype dtype) {
   return kNumbers[dtype];
 }
 
-/// A new reference.
+/// NumPy's descriptor for the dtype of `output`, as a new reference.
 PyArray_Descr* descr_of(const braze_tensor& output) {
   if (output.dtype != BRAZE_BFLOAT16) {
     return PyArray_DescrFromType(numpy_type(output.dtype));

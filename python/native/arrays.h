@@ -17,10 +17,10 @@ namespace nb = nanobind;
 
 using DLPackTensor = nb::ndarray<nb::ro>;
 
-/// All of `tensor` but its strides and its device, which the caller must check.
+/// `tensor` as a runtime tensor. The caller must check its strides and device, which this ignores.
 braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor);
 
-/// `view` is dense, in host memory.
+/// A copy of `view`, which must be dense and in host memory.
 Tensor copy_of(const braze_tensor& view);
 
 nb::dlpack::dtype dlpack_dtype(braze_dtype dtype);

@@ -1,5 +1,5 @@
-// The graph builder, under braze.Value and the importers that are written in Python. Operations are
-// methods of Value.
+// The graph builder, for braze.Value and the importers that are written in Python. The generated
+// `bind_operators` makes the operator library's functions methods of Value.
 
 #include <fmt/ranges.h>
 #include <nanobind/operators.h>
@@ -97,11 +97,11 @@ Value constant_of(Builder& builder, nb::handle array) {
   return builder.constant(copy_of(Inputs(named).tensors().front()));
 }
 
-/// False if that contradicts what the model assumes of `size`.
+/// Confines `size` to `range`. Returns false if that contradicts what the model assumes.
 bool confine(SizeFacts& facts, const Index& size, const DimRange& range) {
   if (range.min == range.max) return facts.assume_equal(size, range.min);
   if (!facts.assume_at_most(range.min, size)) return false;
-  // Put as a clamp that changes nothing, the limit becomes part of the symbol's own range.
+  // Stated as `min(size, max) == size`, the limit becomes part of the symbol's own range.
   return range.max == DimRange().max ||
          facts.assume_equal(min(facts.resolve(size), range.max), size);
 }

@@ -47,7 +47,7 @@ void bind_program(nb::module_& module) {
   });
 }
 
-/// Gives the value whose elements the operation has to know first, if there is one.
+/// Builds `operation`. If a shape depends on tensor data, it returns the id of that tensor instead.
 std::optional<paddle::ValueId> try_build(Scope& scope, const Operation& operation) {
   try {
     scope.build(operation);
@@ -57,7 +57,7 @@ std::optional<paddle::ValueId> try_build(Scope& scope, const Operation& operatio
   }
 }
 
-/// `model` with these scalar bool inputs made constant, and each choice by them made.
+/// `model` with these scalar bool inputs made constant, and the selects on them resolved.
 Model with_flags(const Model& model, const std::map<std::string, bool>& flags) {
   Graph graph = Builder::of(model).graph();
   for (const Port& input : graph.inputs) {

@@ -17,7 +17,8 @@ namespace {
 using container::Section;
 using container::Trailer;
 
-/// Writes the axes of `packing` from `axis` on, and advances `out`, which starts as zeros.
+/// Copies the elements that the axes of `packing` from `axis` on select, and advances `out` past
+/// them. `out` must start as zeros, since padding is skipped.
 template <typename Element>
 void pack(const Packing& packing, std::span<const Element> source, size_t axis, int64_t start,
           Element*& out) {
@@ -72,7 +73,7 @@ bool is_same(const Weight& a, const Weight& b) {
          std::ranges::equal(a.source.bytes(), b.source.bytes());
 }
 
-/// The table, but for its hashes. Targets whose weights are all the same share one section.
+/// The table of sections, with no hashes yet. Targets with identical weights share a section.
 std::vector<Section> plan_sections(std::span<const LinkedModule> targets) {
   std::vector<Section> sections;
   const auto add = [&](Section::Kind kind, size_t target, uint64_t bytes) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The steps from a module to an artifact's bytes, in order: device code, host code, linking and
+// assembling the file.
+
 #include <functional>
 #include <span>
 #include <string>
@@ -16,15 +19,15 @@ namespace braze {
 /// Receives a listing of the code, with its file extension. An empty function asks for none.
 using ListingSink = std::function<void(std::string_view extension, const std::string& text)>;
 
-/// The kernels as CUDA C++, and what NVRTC makes of that.
+/// Prints the module's kernels as CUDA C++, and compiles them with NVRTC.
 CudaProgram build_cuda(const Module& module, const Target& target, const ListingSink& listings);
 
-/// The host's code and the descriptor, as an ELF object. For a GPU, it holds the `device` program.
+/// Compiles the CPU's code and the descriptor to an ELF object. For a GPU, it embeds `device`.
 std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
                         const ListingSink& listings);
 
-/// Links in this process. The result needs no other library, and its segments are aligned for the
-/// largest pages that its CPU may use: 64 KiB on aarch64.
+/// Links `object` into a shared library, within this process. The result needs no other library,
+/// and its segments are aligned for the largest pages that its CPU may use: 64 KiB on aarch64.
 std::string link_shared_object(const std::string& object);
 
 /// What an artifact holds for one target, with the weights not yet packed.
@@ -34,7 +37,7 @@ struct LinkedModule {
   int64_t weights_bytes = 0;
 };
 
-/// The bytes of the file, for one target or several, the most preferred last.
+/// The bytes of the artifact's file. `targets` are in order of preference, with the best last.
 Tensor assemble_artifact(std::span<const LinkedModule> targets);
 
 }  // namespace braze

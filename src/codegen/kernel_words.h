@@ -1,9 +1,10 @@
 #pragma once
 
+// The layout of the array of 64-bit words that a launcher or a CPU kernel is passed.
+
 namespace braze {
 
-/// The array that a launcher or a CPU kernel is passed has these words, and then a pointer for each
-/// parameter.
+/// Positions in the array. From `kFirstParameter` on, it has a pointer for each parameter.
 constexpr unsigned kSymbolsArgument = 0;
 constexpr unsigned kFaultArgument = 1;
 constexpr unsigned kFirstSiteArgument = 2;

@@ -28,8 +28,8 @@ void require(bool succeeded, const char* thing) {
     refuse("cannot make {} for linking: {}", thing, std::generic_category().message(errno));
 }
 
-/// What comes through `pipe` until `is_done` is signalled. The end of the pipe would not do as the
-/// signal, because a process forked meanwhile keeps it open.
+/// Reads `pipe` until `is_done` is signalled. Waiting for the pipe's end would not do, because a
+/// process that is forked meanwhile keeps it open.
 std::string collect(const FileDescriptor& pipe, const FileDescriptor& is_done) {
   std::string bytes;
   std::array<char, 1 << 16> chunk;
@@ -47,7 +47,8 @@ std::string collect(const FileDescriptor& pipe, const FileDescriptor& is_done) {
 std::string link_shared_object(const std::string& object) {
   const FileDescriptor input(memfd_create("braze-object", MFD_CLOEXEC));
   require(input && input.write(std::as_bytes(std::span(object))), "a file in memory");
-  // Given a regular file, even one in memory, lld would make another beside it.
+  // The output goes to a pipe. Given a regular file, even one in memory, lld would make a temporary
+  // file beside it.
   std::array<int, 2> ends = {};
   require(pipe2(ends.data(), O_CLOEXEC) == 0, "a pipe");
   const FileDescriptor reading(ends[0]);

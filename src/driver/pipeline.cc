@@ -28,7 +28,7 @@ Function lower(const Kernel& kernel, const Variant& variant, bool is_last, const
     function = log.run("narrow_indices", narrow_indices, function, !is_last);
     return log.run("inline_math", inline_math, function, target);
   }
-  // Before vectorising, so that each piece gets whole vectors.
+  // Split before vectorising, so that each piece of a loop gets whole vectors.
   function = log.run("split_at_guards", split_at_guards, function);
   function = log.run("vectorize", vectorize, function);
   function = log.run("inline_math", inline_math, function, target);
@@ -63,12 +63,12 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = map_bodies(graph, [&](const Graph& body) { return optimize(body, target, log); });
   // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
   graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
-  // While a convolution still has the views that it was built with.
+  // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
   if (!target.is_gpu() && target.precision == Precision::Fast)
     graph = log.run("winograd", use_winograd, graph);
   graph = log.run("simplify", simplify, graph);
   graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
-  // What is dead would count as a use of its operands.
+  // Before `reciprocals`, where even a dead comparison would keep a division from being replaced.
   graph = log.run("dead_code", remove_dead_code, graph);
   graph = log.run("reciprocals", use_reciprocals, graph, target.precision);
   return log.run("dead_code", remove_dead_code, graph);

@@ -9,7 +9,7 @@ namespace braze {
 namespace {
 
 constexpr size_t kMostStages = 16;
-/// On a GPU, one query and one result, which a thread has to hold in its registers.
+/// On a GPU, the most bytes in one query and its result, which a thread holds in registers.
 constexpr int64_t kMostHeadBytes = 1024;
 
 /// Finds the stages between two products.
@@ -18,7 +18,7 @@ class Search {
   Search(const Dataflow& flow, const Uses& uses, int last)
       : flow_(flow), uses_(uses), last_(last) {}
 
-  /// Or -1.
+  /// The stage of the product whose scores feed the second product, or -1 if there is none.
   int first_product() {
     const Stage& second = flow_.stages[last_];
     if (!second.is_contraction) return -1;
@@ -28,9 +28,11 @@ class Search {
     return find_first(uses_.producer[left[0]->number], 0);
   }
 
-  /// Empty if the scores are needed elsewhere.
+  /// The attention's stages, from the product `first` on. Empty if they are too many, or if the
+  /// scores are needed elsewhere.
   [[nodiscard]] std::set<int> stages_from(int first) const {
-    // Whatever reads all the scores has to be inside, and so has whatever leads back to them.
+    // Take in every reader of a full matrix of scores. A smaller result, such as a row's maximum,
+    // brings in only its readers up to the second product.
     std::set<int> members = {first};
     for (auto member = members.begin(); member != members.end(); ++member) {
       const TensorId result = flow_.stages[*member].buffer;

@@ -17,8 +17,9 @@ struct Uses {
   std::vector<std::set<int>> readers;
 };
 
-/// The attention whose second product is stage `last`. Other stages read its results only after
-/// all of its own. A refusal has no reason if `last` does not look like one at all.
+/// The attention whose second product is stage `last`. Outside stages that read its results all
+/// come after its last stage. The refusal's reason is empty if `last` does not resemble the end of
+/// an attention at all.
 std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& uses, int last,
                                             const Target& target);
 

@@ -26,7 +26,7 @@ Expr replaced(const Expr& e, const ExprMap<Expr>& values) {
   })(e);
 }
 
-/// Leaves only reductions and stores.
+/// Inlines each elementwise local into its readers, which leaves only reductions and stores.
 Draft with_locals_inlined(const Draft& draft) {
   Draft result;
   ExprMap<Expr> values;
@@ -41,7 +41,8 @@ Draft with_locals_inlined(const Draft& draft) {
   return result;
 }
 
-/// `e` in terms of the stage `score`, and with no rounding to halves on the way from there.
+/// `e`, reading the stage `score` in place of that stage's value, and with every round trip through
+/// a half type removed.
 Expr from_score(const Expr& e, const Stage& score) {
   return Rewriter([](const Expr& part) {
     const bool rounds = part.is(Op::Cast) && part[0].is(Op::Cast) && is_half(part[0]->dtype) &&
@@ -58,7 +59,7 @@ std::optional<Index> as_index(const Expr& e) {
   return std::nullopt;
 }
 
-/// Makes guards of comparisons between positions, which the index algebra can then reason about.
+/// Turns comparisons between positions into guards, which the index algebra can reason about.
 Expr with_guards(const Expr& score) {
   return Rewriter([](const Expr& e) {
     if (e->kind != ExprKind::Apply || e->operands.size() != 2) return e;
@@ -135,7 +136,8 @@ class RowSteps {
     return e == weight_ * (1 / total_) || e == weight_ / total_;
   }
 
-  /// If one normalised weight is NaN then all are, and so is the total when normalised.
+  /// Rewrites a test of one normalised weight for NaN as a test of the normalised total, which is
+  /// the same for every key. If one weight is NaN, then all are.
   [[nodiscard]] Expr for_whole_row(const Expr& condition) const {
     if (condition.is(Op::Not)) return ~for_whole_row(condition[0]);
     if (!condition.is(Op::Eq) || condition[0] != condition[1] || !has_part(condition, total_))
@@ -206,7 +208,8 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
   };
   const auto mix = steps.sum(stages[kMix].value[0], result_of(stages[kMix]));
   if (!mix) return std::nullopt;
-  // The mix is of a share of each value, and grows back only after the model's division.
+  // The mix sums `value / shares`, so that it cannot overflow. It is multiplied by `shares` again
+  // only after the model's division by the total.
   const Expr shares = power_of_two_above(keys, stages[kMix].value->dtype);
   const ExprMap<Expr> mixed = {{result_of(stages[kMix]), select(has_keys, *mix * shares, 0)}};
   const ExprMap<Expr> sums = {{result_of(stages[kMix]), as_written(stages[kMix])},

@@ -6,8 +6,8 @@
 
 namespace braze {
 
-/// `draft` with the stages that `ir/kernel/attention.h` describes, if it computes the same as some
-/// such.
+/// `draft` rewritten to the stages that `ir/kernel/attention.h` describes, or nothing if it is not
+/// such an attention.
 std::optional<Draft> in_attention_form(const Draft& draft);
 
 }  // namespace braze

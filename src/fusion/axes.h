@@ -11,7 +11,7 @@ namespace braze {
 /// `axis = high * factor + low`, if `factor` properly divides the extent of `axis`.
 std::optional<Substitution> factor_axis(const Index& axis, const Index& factor);
 
-/// Makes one axis of any two that every index walks as one.
+/// Merges any two axes that every index uses only as `high * extent(low) + low`.
 void coalesce_axes(std::vector<Stage>& stages);
 
 /// Factors the axes that are divided, so that `f / T` and `f % T` become plain axes; then

@@ -10,7 +10,8 @@
 namespace braze {
 namespace {
 
-/// Arithmetic that hides behind the memory traffic of whatever it is broadcast into.
+/// Up to this many instructions hide behind the memory traffic of the op that they are broadcast
+/// into.
 constexpr double kFreeInstructions = 4;
 /// A node that loads fewer bytes than this for each element reads only broadcast operands.
 constexpr double kNoTraffic = 0.125;
@@ -23,9 +24,9 @@ constexpr int kMostSeams = 1;
 
 /// How often each element of a node would be asked for.
 struct Demand {
-  /// In separate passes over it.
+  /// The number of separate passes over the node.
   double passes = 0;
-  /// In all, with the repeats of broadcasts.
+  /// The total, which also counts the repeats that broadcasts cause.
   double evaluations = 0;
 };
 
@@ -41,8 +42,9 @@ std::set<NodeId> distinct_operands(const Node& node) {
   return {node.operands.begin(), node.operands.end()};
 }
 
-/// A product reads its left operand many times, so that is in memory, with a stride for each axis.
-/// On a GPU so is the right one, which a CPU packs. A CPU also reads sliding windows in place.
+/// The node that has to be in memory for a product to read its operand `id` with one stride for
+/// each axis. Views are skipped, unless a reshape would make their offsets need division. A CPU
+/// reads sliding windows in place.
 NodeId stored_operand(const Graph& graph, NodeId id, const Target& target) {
   bool joined = false;
   for (; is_view(graph[id].op); id = graph[id].operands[0]) {
@@ -67,7 +69,7 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (is_always_a_stage(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
-    // Every tap of a window would test the borders again.
+    // Store a padded input, or every tap of a window would test the borders again.
     if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())
       required[node.operands[0]] = true;
     if (node.op != Op::Dot) continue;
@@ -99,7 +101,7 @@ Expense expense_of(const Graph& graph, const Node& node, const std::vector<Expen
   for (const NodeId id : distinct_operands(node)) {
     const Expense& operand = known[id];
     expense.work.instructions += operand.work.instructions;
-    // What is broadcast stays in the cache.
+    // A broadcast operand stays in the cache, so each of its elements counts once.
     expense.work.bytes +=
         operand.work.bytes * std::min(estimate_elements(graph[id]) / estimate_elements(node), 1.0);
     expense.depth = std::max(expense.depth, operand.depth + 1);

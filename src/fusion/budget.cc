@@ -10,10 +10,12 @@
 namespace braze {
 namespace {
 
-/// How many times larger than a kernel's arguments its values may be, if they are to be stored.
+/// Unfusing a kernel stores its intermediates. They may be at most this many times as large as its
+/// largest argument.
 constexpr double kMostGrowth = 8;
 
-/// As attention does, or a sum over all pairs of elements.
+/// Whether the launch avoids storing intermediates far larger than its arguments, as attention or a
+/// sum over all pairs does.
 bool saves_much_memory(const Program& program, const Launch& launch) {
   double largest = 0;
   for (const TensorId id : launch.arguments)
@@ -49,7 +51,8 @@ std::vector<bool> kernels_within(const Program& program, int64_t budget) {
   return kept;
 }
 
-/// Which kinds of kernel compute a node.
+/// Whether a node is computed by a kernel that stays fused (`kept`), by one that does not
+/// (`dropped`), or by both.
 struct Users {
   bool kept = false;
   bool dropped = false;
@@ -62,7 +65,8 @@ std::vector<Users> users_of_stored_nodes(const Graph& graph, const Program& prog
   std::vector<bool> is_in_loop(program.launches.size());
   for (const Repetition& loop : program.repetitions)
     std::fill(is_in_loop.begin() + loop.first, is_in_loop.begin() + loop.end, true);
-  // The pieces of a long reduction are no node, and the launch that finishes it comes next.
+  // The partial results of a split reduction belong to no node. If their kernel is dropped, so is
+  // the next launch, which finishes the reduction.
   bool drops_pieces = false;
   for (size_t number = 0; number < program.launches.size(); ++number) {
     // A loop's body is another graph, with a budget of its own.

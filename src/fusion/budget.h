@@ -1,7 +1,7 @@
 #pragma once
 
-// Compiling takes time in proportion to the code of the distinct kernels. Long kernels seldom come
-// twice, but those of one op do, so a huge model that never repeats itself runs partly op by op.
+// Compile time grows with the code of the distinct kernels. Long fused kernels seldom repeat, but
+// kernels of one op do. So a model that is over its budget of code runs partly op by op.
 
 #include <cstdint>
 #include <vector>
@@ -11,12 +11,12 @@
 
 namespace braze {
 
-/// In the instructions of `OpInfo::cost`.
+/// The size of the distinct kernels, in instructions as `OpInfo::cost` counts them.
 int64_t code_size(const Program& program);
 
-/// Keeps the kernels whose values would take much more memory than their arguments do, and those
-/// that do the most work for their code, up to `budget`. Marks the nodes of the others. A constant
-/// is marked only if no kept kernel has it.
+/// Marks the nodes to leave unfused. A kernel stays fused if its intermediates would be far larger
+/// than its arguments. So do the kernels with the most work for their code, up to `budget`. The
+/// nodes of all other kernels are marked, except a constant that a kept kernel also uses.
 std::vector<bool> nodes_beyond_budget(const Graph& graph, const Program& program, int64_t budget);
 
 }  // namespace braze

@@ -15,10 +15,11 @@
 namespace braze {
 namespace {
 
-/// `x` for arithmetic. A half that this kernel computed has not been rounded.
+/// `x` in the type that arithmetic uses. A half that this stage computed keeps its extra bits.
 Expr widened(const Expr& x) { return unrounded_cast(x, arithmetic_type(x->dtype)); }
 
-/// The terms of a running sum or product of floats, whose roundings would otherwise pile up.
+/// Widens the term of a running sum or product of floats to float64, so that roundings do not pile
+/// up.
 Expr as_running(const Expr& term, Op combiner) {
   const bool drifts = is_float(term->dtype) && (combiner == Op::Add || combiner == Op::Mul);
   return drifts ? cast(term, DType::F64) : term;
@@ -65,7 +66,8 @@ class StageBuilder {
   StageBuilder(const Context& context, int number)
       : context_(context), graph_(context.graph), number_(number) {}
 
-  /// The stage that writes node `id` to `target`: a copy, if the node has another tensor.
+  /// The stage that writes node `id` to `target`. If the node already has another tensor, the stage
+  /// copies that tensor.
   Stage build(NodeId id, TensorId target) {
     const Node& node = graph_[id];
     Stage stage{
@@ -130,7 +132,8 @@ class StageBuilder {
     return stage;
   }
 
-  /// Of the element that `build`'s stage stores, which it lays out row-major.
+  /// The position of the element that `build`'s stage stores. That stage lays its result out
+  /// row-major.
   [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] std::vector<NodeId> nodes() const { return {nodes_.begin(), nodes_.end()}; }
 
@@ -186,7 +189,7 @@ class StageBuilder {
 
   Expr compute(NodeId id, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
-    // Equal numbers are one node, whichever of the model's nodes they came from.
+    // Equal constants share one node, whatever their origins, so no stage lists them as its own.
     if (!node.operands.empty() && node.op != Op::Broadcast && !context_.is_uniform[id])
       nodes_.insert(id);
     if (is_view(node.op)) {
@@ -234,7 +237,8 @@ class StageBuilder {
     x.reserve(node.operands.size());
     for (const NodeId operand : node.operands) {
       const Expr value = read(operand, position, guard);
-      // A jump sees a half as that would be stored, since the other side may have been.
+      // An op that `jumps`, such as a comparison, gets its halves rounded, because its other
+      // operand may have been rounded by a store.
       x.push_back(jumps(node.op) ? cast(value, arithmetic_type(value->dtype)) : widened(value));
     }
     if (const auto fused = multiply_add(node, x)) return *fused;
@@ -249,8 +253,9 @@ class StageBuilder {
     return braze::apply(node.op, std::move(x));
   }
 
-  /// The sum or difference `node` of `x` as one op, if either of those is a product. It is one op
-  /// however often it rounds, so that a kernel has the same schedules at each precision.
+  /// The sum or difference `node`, with operands `x`, as an Fma if either operand is a lone
+  /// product. It is an Fma even where it must round twice, so that a kernel has the same schedules
+  /// at every precision.
   [[nodiscard]] std::optional<Expr> multiply_add(const Node& node,
                                                  const std::vector<Expr>& x) const {
     if (node.op != Op::Add && node.op != Op::Sub) return std::nullopt;
@@ -263,7 +268,8 @@ class StageBuilder {
     return may_share_rounding(graph_[*product], node) ? sum : in_form(Form::RoundsTwice, sum);
   }
 
-  /// A product with a second use must round alike in both.
+  /// Whether `id` is a float multiplication that is used once and not stored. One with several uses
+  /// cannot fuse into a sum, since every use must see the same rounding.
   [[nodiscard]] bool is_lone_product(NodeId id) const {
     const Node& node = graph_[id];
     return node.op == Op::Mul && is_float(node.dtype) && !is_empty(node) &&
@@ -301,7 +307,8 @@ class StageBuilder {
     return unrounded_cast(value.value(), node.dtype);
   }
 
-  /// Where in its first operand the gather or scatter `id` reaches. Its indices start at `first`.
+  /// The position in its first operand that the gather or scatter `id` accesses. The operands from
+  /// number `first` on are its index tensors.
   Position subscripts(NodeId id, int first, const Position& position, const Guard& guard) {
     const Node& node = graph_[id];
     const Shape& source = graph_[node.operands[0]].shape;
@@ -321,7 +328,7 @@ class StageBuilder {
       const Index fixed = index->number < 0 ? size + index->number : index->number;
       if (prove_nonnegative(fixed) && prove_at_most(fixed, size - 1)) return fixed;
     }
-    // Under a guard, an unused gather may be from an empty axis, which must be no fault.
+    // A gather whose guard fails may be from an empty axis, and must not report a fault.
     const Index limit = guard.empty() ? size : max(size, 1);
     // A huge unsigned index must not pass for a negative one.
     const Expr wide = index->dtype == DType::U64 ? index : cast(index, DType::I64);
@@ -335,7 +342,7 @@ class StageBuilder {
     return variable(name, size);
   }
 
-  /// `x` where `guard` holds, and elsewhere a value that is no fault.
+  /// `x` where `guard` holds, and elsewhere `harmless`, a value that causes no fault.
   Expr guarded(const Expr& x, const Guard& guard, int harmless) {
     return select(condition(guard), x, harmless);
   }
@@ -348,7 +355,7 @@ class StageBuilder {
     return with_gathered({.kind = ExprKind::Holds, .dtype = DType::Bool, .guard = guard});
   }
 
-  /// Makes the gathered subscripts that `node` mentions its operands.
+  /// Builds `node`, with an operand for each gathered subscript that its indices or guard mention.
   Expr with_gathered(ExprNode node) {
     Substitution renamed;
     for (const Index& e : joined(node.indices, node.guard)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The second step of fusion: from a graph's boundary nodes to stages.
+
 #include <map>
 #include <vector>
 
@@ -17,11 +19,11 @@ struct Dataflow {
   std::vector<Stage> stages;
   /// For each stage, the nodes that it computes, in order.
   std::vector<std::vector<NodeId>> nodes;
-  /// For a tensor that a scatter or a loop updates, its contents before that. The two are one in
-  /// memory, and are told apart only so that each tensor has one stage.
+  /// For a tensor that a scatter or a loop updates, the tensor of its earlier contents. The two
+  /// share memory, and have separate ids only so that one stage writes each tensor.
   std::map<TensorId, TensorId> initial;
-  /// For the result of a loop, its operands. Its stage computes nothing, and only holds the loop's
-  /// place among the others.
+  /// For the result of a loop, the loop's operands. The result's stage computes nothing, and only
+  /// marks the loop's place among the stages.
   std::map<TensorId, std::vector<TensorId>> loop_operands;
 };
 

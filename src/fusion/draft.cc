@@ -12,9 +12,10 @@
 namespace braze {
 namespace {
 
-/// With fewer independent pieces than this, a long reduction is cut up.
+/// On a CPU, a long reduction is split if its kernel has fewer independent pieces than this.
 constexpr double kEnoughPieces = 8;
-/// Fixed, so that the order of additions does not depend on the number of threads.
+/// The size of a piece. It is fixed, so that the order of additions does not depend on the number
+/// of threads.
 constexpr int64_t kPieceElements = 16384;
 /// On a GPU, a block takes this many columns.
 constexpr int kBlockColumns = 32;
@@ -83,7 +84,8 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
   }
   const VectorPlan plan =
       plan_vectors(outer, {sweep}, target.is_gpu() ? kBlockColumns : 8, target.machine);
-  // Rows are presumed to be many if their number is open, but columns seldom fill a GPU.
+  // A symbolic number of rows is presumed to be large. On a GPU a symbolic number of columns is
+  // not, since columns seldom fill the device.
   const bool gpu_columns = target.is_gpu() && plan.outer_axis;
   const bool is_open = !product(extents_of(outer)).constant() && !gpu_columns;
   const double enough = target.is_gpu() ? 2 * target.cores : kEnoughPieces;
@@ -125,7 +127,7 @@ Draft draft_of(const Dataflow& flow, const Group& group,
       const auto producer =
           std::ranges::find(locals, local_for(static_cast<TensorId>(e->number)), &Stage::buffer);
       if (producer == locals.end()) return e;
-      // What is stored has one value, here and in later kernels.
+      // A stored result is rounded here too, so that this kernel and later ones see the same value.
       const auto convert = is_stored(static_cast<TensorId>(e->number)) ? cast : unrounded_cast;
       return convert(value_of(*producer, stage.all_axes()), e->dtype);
     })(stage.value);

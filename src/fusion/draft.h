@@ -9,19 +9,21 @@
 
 namespace braze {
 
-/// Buffers below 0 are locals, read and written with no subscripts: they follow from the axes.
-/// The others are tensors. Stages are sorted by depth: the reductions that must end before them.
+/// Negative buffer ids are locals, which have no subscripts yet: a local's subscripts follow from
+/// its stage's axes. Other ids are tensors. Producers come first, and stages that can share loops
+/// are neighbours.
 using Draft = std::vector<Stage>;
 
 constexpr bool is_local(int64_t buffer) { return buffer < 0; }
 
-/// Substitutes elementwise members into their readers, keeps the others in locals, and adds a store
-/// for each tensor that `is_stored`.
+/// Inlines each elementwise stage into the readers that have its axes, keeps other results in
+/// locals, and adds a store for each tensor that `is_stored`.
 Draft draft_of(const Dataflow& flow, const Group& group,
                const std::function<bool(TensorId)>& is_stored);
 
-/// If `draft` is a few long reductions, one draft that reduces fixed-size pieces in parallel into
-/// new `tensors`, and one that finishes. Otherwise `draft` alone.
+/// Splits a draft of a few long reductions in two. The first reduces fixed-size pieces in parallel,
+/// into temporaries that are added to `tensors`, and the second combines the pieces. Any other
+/// draft is returned alone.
 std::vector<Draft> split_long_reductions(Draft draft, const Target& target,
                                          std::vector<Slot>& tensors);
 

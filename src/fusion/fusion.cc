@@ -27,9 +27,11 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
     *decisions += fmt::format("{} instructions are over the budget of {}: trying with fewer\n",
                               code, target.code_budget);
   }
-  // Most of the budget is left for the kernels of single ops, and for the time of this attempt.
+  // Fused kernels get only an eighth of the budget. The rest pays for the kernels of single ops,
+  // and for the time that a second attempt takes.
   Program partly = fuse_all_but(nodes_beyond_budget(graph, fused, target.code_budget / 8));
-  // Kernels that differ in their sizes differ as single ops too, and then this gains nothing.
+  // Unfusing gains nothing if the kernels differ in their sizes, since their single ops then differ
+  // too.
   const bool pays = code_size(partly) <= code / 2 || target.code_budget == 0;
   if (decisions) *decisions += pays ? "the second attempt stays\n" : "the first attempt stays\n";
   return pays ? std::move(partly) : std::move(fused);

@@ -10,13 +10,13 @@
 
 namespace braze {
 
-/// Is shown each merge whose gain or loss the cost model finds small, and says whether to do the
-/// opposite of what that model would.
+/// Called for each merge whose estimated gain or loss is small. Returns true to reverse the cost
+/// model's decision.
 using Overrule = std::function<bool(const TuningKey&)>;
 
-/// Groups the ops of `graph` into kernels. If `decisions` is not null, adds to it a
-/// line for each merge that was considered, with its gain or the reason against it, and gives the
-/// launches their reasons. Past the target's budget for code, some ops stay unfused, if that halves
+/// Groups the ops of `graph` into kernels. If `decisions` is not null, it gets a line for each
+/// merge that was considered, with the gain or the reason against it, and `Launch::reasons` is
+/// filled in. Past the target's budget for code, some ops stay unfused, provided that this halves
 /// the code.
 Program fuse(const Graph& graph, const Target& target, std::string* decisions,
              const Overrule& overrule = {});

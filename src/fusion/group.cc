@@ -40,21 +40,22 @@ void rename(Group& group, const Substitution& values) {
   }
 }
 
-/// Whether both start by reading the same elements. A left operand that is only a number passes
-/// for its right one, which is harmless.
+/// Whether two products read the same elements of the same left operand, judged by their first
+/// loads. If a left operand is a literal, the right operand's load is compared instead. That is
+/// harmless: the products still share an operand and their reduced axes.
 bool share_left_operand(const GroupedStage& x, const GroupedStage& y) {
   return !x.reads.empty() && !y.reads.empty() && x.reads[0].buffer == y.reads[0].buffer &&
          x.reads[0].offset == y.reads[0].offset && same_axes(x.reduced, y.reduced);
 }
 
-/// Makes the axes of two groups the same ones, a pair of accesses at a time.
+/// Renames and factors the axes of two groups until they match, a pair of accesses at a time.
 class Aligner {
  public:
   Aligner(Group a, Group b) : a_(std::move(a)), b_(std::move(b)) {}
 
   /// Without `siblings`, reading the same tensor is no reason to match axes.
   Group align(bool siblings) && {
-    // What one group reads from the other has to match, so it goes first.
+    // Match producers with their readers first, since a merge is refused unless those match.
     for (const bool stores : {true, false}) {
       if (!stores && !siblings) break;
       for (const GroupedStage& x : a_) {
@@ -77,12 +78,13 @@ class Aligner {
     for (const Access& first : x.reads) {
       for (const Access& second : y.reads) align_accesses(x, first, y, second);
     }
-    // Products of one left operand are left with only their columns unmatched.
+    // Products that share a left operand now differ only in their columns. Match those by their
+    // stores.
     if (x.is_contraction && y.is_contraction && share_left_operand(x, y))
       align_strides(x, x.store, y, y.store);
   }
 
-  /// The arguments lie in the groups, and so follow each renaming.
+  /// The arguments must be references into `a_` and `b_`, so that each renaming updates them.
   void align_accesses(const GroupedStage& x, const Access& first, const GroupedStage& y,
                       const Access& second) {
     if (first.buffer == second.buffer) align_strides(x, first, y, second);
@@ -96,7 +98,8 @@ class Aligner {
     }
   }
 
-  /// Two axes of equal stride become one; if one is longer, it is first factored.
+  /// The next renaming that aligns the accesses, if any. Two axes of equal stride become one, after
+  /// the longer has been factored to fit the shorter.
   [[nodiscard]] std::optional<Substitution> next_change(const GroupedStage& x, const Access& first,
                                                         const GroupedStage& y,
                                                         const Access& second) const {
@@ -144,8 +147,8 @@ Axes query_axes(Group group) {
   return common_axes(group);
 }
 
-/// A product's kernel takes only what can be done to a finished register tile, and on a CPU, other
-/// products of the same left operand and size.
+/// A product's kernel accepts only elementwise work on a finished register tile. On a CPU it also
+/// accepts other products of the same left operand and size.
 std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& product,
                                       const Target& target) {
   const auto column = std::ranges::find_if(product.axes, [&](const Index& axis) {
@@ -166,7 +169,7 @@ std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& pr
   }
   for (const GroupedStage& member : group) {
     if (!is_epilogue(member)) continue;
-    // Such as the logarithm of a softmax's total.
+    // An attention may also compute one value for each query, such as the logarithm of its total.
     if (is_attention(group) && member.reduced.empty() && same_axes(member.axes, query_axes(group)))
       continue;
     const bool is_sibling =

@@ -23,19 +23,20 @@ struct GroupedStage {
   Access store;
   int instructions;
   bool is_contraction;
-  /// Whether a BLAS could compute it.
+  /// Whether a BLAS could compute the stage.
   bool is_matmul;
   /// Scans, scatters and recurrences have loops of their own.
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;
-  /// In an attention, whether it is other than the second product.
+  /// True for every stage of an attention, except its second product and any epilogue.
   bool is_softmax_part = false;
 
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
 
-/// Members are in dataflow order. One reads another's result only at its own point of their axes.
+/// The stages are in dataflow order. A stage reads another's result only at the point of their
+/// shared axes where that result was computed.
 using Group = std::vector<GroupedStage>;
 
 Group group_of(const Dataflow& flow, int stage);
@@ -50,7 +51,8 @@ Axes common_axes(const std::vector<Part>& parts) {
   return common;
 }
 
-/// One group of `stages`, whatever it costs, if each reads the others only at its own points.
+/// Puts `stages` in one group, whatever the cost. Fails if one of them stands alone, or reads
+/// another's result at a different point.
 std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages);
 
 bool is_attention(const Group& group);

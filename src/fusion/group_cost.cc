@@ -10,7 +10,7 @@
 namespace braze {
 namespace {
 
-/// The number of each member's sweep. Sweeps are numbered in the order of their first members.
+/// The number of each stage's sweep. Sweeps are numbered in the order of their first stages.
 std::vector<size_t> sweep_numbers(const Group& group) {
   std::vector<StageSummary> stages;
   for (const GroupedStage& member : group) {
@@ -72,8 +72,9 @@ KernelWork work_of(const Group& group, const std::function<bool(const GroupedSta
   return work;
 }
 
-/// People bring larger problems to a GPU, where one that runs in a few blocks loses far more than
-/// a small one does by another launch.
+/// How much more work `group` has if its symbolic sizes are large. A GPU's costs assume that they
+/// are: a large problem confined to a few blocks loses far more than a small one loses to an extra
+/// launch.
 double growth_on_a_gpu(const Group& group) {
   constexpr int64_t kLargeSize = 8192;
   double usual = 1;
@@ -92,7 +93,7 @@ double estimate_cycles(const Group& group,
                        const std::function<bool(const GroupedStage&)>& is_stored,
                        const Target& target) {
   KernelWork work = work_of(group, is_stored);
-  // A product's own time is the same in any group.
+  // A product takes the same time in any group, so its sweep is left out of the comparison.
   if (std::ranges::any_of(group, &GroupedStage::is_contraction))
     std::erase_if(work.sweeps, [](const Sweep& sweep) { return !sweep.reduced.empty(); });
   if (target.is_gpu()) work.growth = growth_on_a_gpu(group);

@@ -7,8 +7,8 @@
 
 namespace braze {
 
-/// The cycles from launching `group` as one kernel to its end, for comparing groupings.
-/// `is_stored` tells whether a member's result is needed outside the group.
+/// The cycles from launching `group` as one kernel to its end, for comparing groupings. `is_stored`
+/// tells whether a stage's result is needed outside the group.
 double estimate_cycles(const Group& group,
                        const std::function<bool(const GroupedStage&)>& is_stored,
                        const Target& target);

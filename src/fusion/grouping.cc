@@ -20,7 +20,7 @@ constexpr int kLongestSearch = 2048;
 /// A gain or loss of less than this share of two groups' time is within the cost model's error.
 constexpr double kCloseCall = 0.3;
 
-/// The merge that adds `part` to the rest of `merged`.
+/// The key under which tuning records the merge of `part` with the rest of `merged`.
 TuningKey tuning_key_of(const Group& merged, const Group& part) {
   TuningKeyBuilder key;
   key.add("merge");
@@ -38,7 +38,7 @@ TuningKey tuning_key_of(const Group& merged, const Group& part) {
   return key.finish();
 }
 
-/// A group goes by the number of its last stage.
+/// A group is identified by the number of its last stage.
 using GroupId = int;
 
 class Grouper {
@@ -144,7 +144,8 @@ class Grouper {
     return true;
   }
 
-  /// From the groups as they ended up, since an earlier verdict was on other groups.
+  /// Records why group `id` is apart from each of its producers. The merges are tried again,
+  /// because the search judged them before the groups were final.
   void add_reasons(GroupId id, Grouping& grouping) const {
     std::map<GroupId, std::string> by_producer;
     for (const GroupId other : producers(id)) by_producer[other] = why_apart(other, id);
@@ -178,7 +179,7 @@ class Grouper {
     return merged;
   }
 
-  /// The groups so far that feed `id`, are fed by it, or read what it reads.
+  /// The groups visited so far that feed group `id`, are fed by it, or read a tensor that it reads.
   [[nodiscard]] std::set<GroupId> neighbours(GroupId id) const {
     std::set<GroupId> found = consumers(id);
     found.merge(producers(id));
@@ -206,7 +207,8 @@ class Grouper {
     return found;
   }
 
-  /// Calls `visit` with the group of each reader that has one, for as long as it returns true.
+  /// Calls `visit` with the group of each visited reader of group `id`. Stops, and returns false,
+  /// as soon as `visit` returns false.
   template <typename Visit>
   bool visit_consumers(GroupId id, const Visit& visit) const {
     for (const GroupedStage& member : groups_[id]) {
@@ -231,7 +233,8 @@ class Grouper {
 
   /// Whether `from` feeds `to` by way of a third group.
   [[nodiscard]] Detour find_detour(GroupId from, GroupId to) const {
-    // These two tests spare a fan's branches a walk over each other, and a chain one to its end.
+    // There is no detour if `to` has no other producer, or if `to` feeds `from`. These shortcuts
+    // avoid walking every branch of a wide fan-out, and walking a long chain to its end.
     if (const auto feeders = producers(to); feeders.size() == feeders.count(from))
       return Detour::None;
     if (producers(from).contains(to)) return Detour::None;
@@ -257,7 +260,8 @@ class Grouper {
                return std::ranges::count(group, reader, &GroupedStage::stage) == 0;
              });
     };
-    // An attention's time is its own, whatever is done to its results on their way out.
+    // An attention takes about the same time with or without an epilogue. Counting it as 0 makes
+    // every legal merge with it a gain.
     return is_attention(group) ? 0 : estimate_cycles(group, is_stored, target_);
   }
 
@@ -299,11 +303,11 @@ class Grouper {
   const Overrule& overrule_;
   /// Empty where a stage is dead, or has moved to another group.
   std::vector<Group> groups_;
-  /// Of each group that has been taken.
+  /// The estimated cycles of each group that the search has visited.
   std::vector<double> cycles_;
-  /// The groups up to this one have been taken.
+  /// The search has visited the groups up to this one.
   GroupId taken_ = -1;
-  /// For each stage that has been taken, its group.
+  /// For each stage, its group, or -1 until the search has visited it.
   std::vector<GroupId> owner_;
   Uses uses_;
 };

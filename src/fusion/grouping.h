@@ -1,5 +1,7 @@
 #pragma once
 
+// The third step of fusion: a greedy search for the stages that should share a kernel.
+
 #include <map>
 #include <string>
 #include <vector>
@@ -13,8 +15,8 @@ namespace braze {
 struct Grouping {
   /// In an order that they can run in.
   std::vector<Group> groups;
-  /// Only with `decisions`: for a group's last stage and a tensor that the group reads, why the
-  /// tensor is made in another.
+  /// Filled only if `decisions` is not null. For a group's last stage and a tensor that the group
+  /// reads, why another group computes that tensor.
   std::map<std::pair<int, TensorId>, std::string> reasons;
 };
 

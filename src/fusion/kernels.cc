@@ -200,8 +200,8 @@ class ProgramBuilder {
     program_.launches.push_back(std::move(launch));
   }
 
-  /// Repeats the launches of `body`, whose ports become `operands`, or their rows. The first of
-  /// those is updated in place.
+  /// Adds the launches of `body` as a loop. Each port of the body becomes one of `operands`, or the
+  /// current row of one. The first operand is updated in place.
   void add_loop(const Program& body, const std::vector<TensorId>& operands) {
     const Index step = variable("$step", tensors()[operands[0]].shape[0] - 1);
     std::vector<TensorId> renamed;
@@ -267,7 +267,8 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
       return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
     };
     Draft whole = draft_of(flow, group, is_stored);
-    // It had that form when it was gathered, and has since taken in only what reads its results.
+    // This cannot fail: `find_attention` checked the form, and later merges added only readers of
+    // the attention's results.
     if (is_attention(group)) whole = in_attention_form(whole).value();
     for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors())) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};

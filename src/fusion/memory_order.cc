@@ -27,7 +27,7 @@ std::vector<bool> find_reorderable(const Graph& graph, const Target& target) {
     const Node& node = graph[id];
     reorderable[id] = is_elementwise(node.op) || node.op == Op::Concat || node.op == Op::Reduce;
     if (node.op != Op::Dot) continue;
-    // A left operand already has its depth last.
+    // A product's left operand stays row-major, which already puts its reduced axis last.
     NodeId left = node.operands[0];
     while (is_view(graph[left].op) && graph[left].op != Op::Transpose)
       left = graph[left].operands[0];
@@ -45,7 +45,8 @@ std::vector<int> order_of_reading(const Stage& stage, const Position& position,
   const Index offset =
       std::ranges::max(reads, {}, [&](auto& read) { return estimate_bytes(read, axes); }).offset;
 
-  // The first step along an axis, since an offset may divide it.
+  // An offset may divide an axis, and so have no one stride along it. Measure the first step
+  // instead.
   std::vector<double> steps;
   for (const Index& axis : position) {
     const double step =

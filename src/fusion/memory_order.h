@@ -1,7 +1,7 @@
 #pragma once
 
 // A product writes its columns side by side, whatever transposes follow. The temporaries after it
-// keep that order, so a network of convolutions stays channels-last from its first to its last.
+// keep that order, so a network stays channels-last from its first convolution to its last.
 
 #include <vector>
 
@@ -11,14 +11,15 @@
 
 namespace braze {
 
-/// Where `slot` has the element at `position`.
+/// The offset in `slot` of the element at `position`.
 Index offset_in(const Slot& slot, const Position& position);
 
 /// For each node, whether its tensor may be other than row-major.
 std::vector<bool> find_reorderable(const Graph& graph, const Target& target);
 
-/// The order in which the largest load of `stage` from a tensor that `leads` walks `position`, as
-/// in `Slot`. It is empty unless that changes which axis is contiguous.
+/// A `Slot::order` for the result of `stage`, whose subscripts are `position`. It follows the
+/// strides of the stage's largest load from a tensor for which `leads` is true. Empty, which means
+/// row-major, unless the order changes which axis is contiguous.
 std::vector<int> order_of_reading(const Stage& stage, const Position& position,
                                   const std::function<bool(TensorId)>& leads);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Throwing errors, with a separate function for the user's faults and for the compiler's.
+
 #include <fmt/core.h>
 
 #include <string>
@@ -16,7 +18,7 @@ template <typename... Args>
   throw Error(visible(fmt::format(message, std::forward<Args>(args)...)));
 }
 
-/// Reports a fault of the compiler's own.
+/// Throws an Error for a bug in the compiler itself.
 template <typename... Args>
 [[noreturn]] void internal_error(fmt::format_string<Args...> message, Args&&... args) {
   throw Error("internal error in braze: " +

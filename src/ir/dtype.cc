@@ -14,10 +14,10 @@ constexpr uint16_t kFloat16MinNormal = 0x0400;
 constexpr uint16_t kBFloat16NaN = 0x7fc0;
 /// How many more fraction bits float32 has than float16.
 constexpr int kFloat16Gap = 13;
-/// The difference of their exponent biases, in float32's exponent field.
+/// The difference between the exponent biases of float32 and float16, in float32's exponent field.
 constexpr uint32_t kFloat16Rebias = (127 - 15) << 23;
 
-/// `bits / 2^count`, to the nearest, ties to even.
+/// `bits / 2^count`, rounded to the nearest, ties to even.
 uint32_t shift_rounding(uint32_t bits, int count) {
   return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Properties of element types, and rounding or wrapping a number to fit one.
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -17,7 +19,7 @@ inline constexpr auto kAllDTypes = [] {
   return all;
 }();
 
-/// The first dtype whose row of the table satisfies `is_wanted`.
+/// The first dtype whose row of `kDTypes` satisfies `is_wanted`.
 constexpr std::optional<DType> find_dtype(auto is_wanted) {
   for (const DType t : kAllDTypes) {
     if (is_wanted(info(t))) return t;
@@ -41,7 +43,7 @@ double round_to(DType t, double value);
 /// `value` reduced to the width of integer or bool type `t`. A uint64 keeps its bits.
 int64_t wrap_to(DType t, int64_t value);
 
-/// The ends of integer or bool type `t`. A uint64 is given by its bits.
+/// The least and greatest values of integer or bool type `t`. A uint64 is given by its bits.
 int64_t lowest_integer(DType t);
 int64_t highest_integer(DType t);
 

@@ -10,7 +10,7 @@
 
 namespace braze {
 
-/// A byte, not a `bool`, since a caller's tensor may spell true in any nonzero way.
+/// A stored bool. It is a byte, since a caller's tensor may hold any nonzero value for true.
 struct BoolElement {
   uint8_t byte;
 };
@@ -58,8 +58,8 @@ auto with_element_type(DType dtype, Function function) {
   internal_error("{} is not a dtype", static_cast<int>(dtype));
 }
 
-/// Integers wrap, and floats truncate on their way to integers. Where no 64-bit integer can hold
-/// the float, the result is 0.
+/// Converts one element. Integers wrap, and a float that becomes an integer is truncated. A float
+/// that no 64-bit integer can hold becomes 0.
 template <typename To, typename From>
 To cast_element(From x) {
   if constexpr (std::same_as<From, BoolElement>) {

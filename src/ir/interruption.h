@@ -11,8 +11,8 @@
 
 namespace braze {
 
-/// While one lives, its thread's polls call `check`, about ten times a second. To stop the job,
-/// `check` throws anything but an Error, which a pass might catch.
+/// While a scope lives, `poll_interruption` on its thread calls `check`, at most ten times a
+/// second. To stop the job, `check` throws, but not an Error, which a pass might catch.
 class InterruptionScope {
  public:
   explicit InterruptionScope(std::function<void()> check);
@@ -25,19 +25,19 @@ class InterruptionScope {
 
   std::function<void()> check_;
   InterruptionScope* outer_;
-  /// The first poll sets it, so that a short job never reads the clock.
+  /// When `check_` is next due. The first poll sets it, so opening a scope does not read the clock.
   std::optional<std::chrono::steady_clock::time_point> next_check_;
 };
 
-/// Costs a reading of the clock, or less.
+/// Calls the innermost scope's `check`, if that is due. Otherwise it at most reads the clock.
 void poll_interruption();
 
 /// Polls from within code that no exception may pass through, such as LLVM's or an artifact's.
 class DeferredInterruption {
  public:
-  /// Whether that code should give up. Its own threads may ask too.
+  /// Whether the job was interrupted, so that the caller should give up. Any thread may call this.
   bool poll() noexcept;
-  /// For when it has returned.
+  /// Throws the exception that `poll` caught, if any. Call this once exceptions are safe again.
   void rethrow() const {
     if (exception_) std::rethrow_exception(exception_);
   }

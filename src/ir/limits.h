@@ -7,7 +7,7 @@
 namespace braze {
 
 constexpr int kMostNodes = 1'000'000;
-/// A composite may need several axes for each of an input's 16.
+/// The highest rank of a node. An input has at most 16 axes, but a composite may split each.
 constexpr size_t kMostAxes = 64;
 
 /// A concat of more parts than this becomes a tree of concats.

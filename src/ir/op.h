@@ -1,5 +1,7 @@
 #pragma once
 
+// The table of primitive ops, which graphs and kernels share.
+
 #include <array>
 #include <cstdint>
 #include <string_view>
@@ -96,7 +98,7 @@ enum class Op : uint8_t {
 #undef BRAZE_OP_NAME
 };
 
-/// As a combiner: the new value takes the old one's place.
+/// The combiner of a scatter that overwrites: the new value replaces the old one.
 constexpr Op kReplace = Op::Scatter;
 
 struct OpInfo {
@@ -118,7 +120,7 @@ bool accepts(Op op, DType dtype);
 inline bool is_elementwise(Op op) { return info(op).kind == OpKind::Elementwise; }
 inline bool is_view(Op op) { return info(op).kind == OpKind::View; }
 constexpr bool is_comparison(Op op) { return op == Op::Eq || op == Op::Lt || op == Op::Le; }
-/// Whether `op` is never computed within a consumer's expression, however it is used.
+/// Whether `op` always gets a stage of its own, and is never inlined into a consumer's expression.
 constexpr bool is_always_a_stage(Op op) {
   return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Scatter ||
          op == Op::Recur;

@@ -13,7 +13,8 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 
-/// Null on failure. Unlike an aligned allocation and a fill, calloc leaves fresh pages untouched.
+/// Returns aligned zeros, or null on failure. It uses calloc, which leaves fresh pages untouched,
+/// as an aligned allocation and a fill would not.
 std::shared_ptr<std::byte> allocate_zeros(size_t bytes) {
   size_t space = bytes + kAlignment;
   void* start = std::calloc(space, 1);

@@ -47,7 +47,7 @@ class Aligner {
 
 Index assume_multiple(const Index& size, int factor, Guard& assumed) {
   if (size.constant() || size % factor == 0) return size;
-  // So that a size and its negation round alike.
+  // Round the positive form, so that a size and its negation round alike.
   if (Polynomial::terms(size)[0].coefficient < 0) return -assume_multiple(-size, factor, assumed);
   assumed.push_back(-(size % factor));
   return size / factor * factor;

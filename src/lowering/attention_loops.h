@@ -7,21 +7,22 @@
 
 namespace braze {
 
-/// What every machine's sketch of attention does. A task is a block of queries. The stages of the
-/// softmax get a loop over blocks of keys, and within it `queries_`, `keys_` and their own axes.
+/// The loops that the CPU's and the GPU's sketches of attention share. A task is a block of
+/// queries. The stages of the softmax get a loop over blocks of keys, and within it `queries_`,
+/// `keys_` and their own axes.
 class AttentionLoops {
  protected:
   AttentionLoops(Sketch& sketch, const Index& query, int64_t query_block, int64_t key_block);
 
-  /// Comes after the loops are in their final order.
+  /// Makes the softmax online. Call it once the loops are in their final order.
   void go_online();
-  /// These copy the task's queries, and one block of the keys or values that `product` reads. They
-  /// return the new stage.
+  /// `keep_queries` copies the task's queries, and `keep_block` one block of the keys or values
+  /// that `product` reads. Each returns the name of the new stage.
   std::string keep_queries();
   std::string keep_block(AttentionStage product);
 
   Sketch& sketch_;
-  /// By `AttentionStage`, and then the rest.
+  /// `softmax_` is indexed by `AttentionStage`. `results_` has the stages after those.
   StageNames softmax_;
   StageNames results_;
   LoopLevel tasks_;

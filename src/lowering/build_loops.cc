@@ -20,7 +20,7 @@ Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
   Index ticks = 0;
   for (const ScheduledStage& scheduled : nest.stages) {
     int64_t cost = std::llround(step_cycles(scheduled.stage, machine) * kTicksPerCycle);
-    // An uneven extent counts as its first value.
+    // An extent that depends on outer loops is taken at their first iteration.
     Substitution first;
     Index points = 1;
     for (const NestLoop& loop : scheduled.loops) {
@@ -33,7 +33,8 @@ Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
   return ticks / kTicksPerCycle;
 }
 
-/// A contraction is one operator, so its products need not round.
+/// The value that `stage` stores or folds. A contraction is one operator, so its multiplications
+/// need not round before they are added.
 Expr term_of(const Stage& stage) {
   return stage.is_contraction && stage.value.is(Op::Mul) ? in_form(Form::Unrounded, stage.value)
                                                          : stage.value;
@@ -100,7 +101,7 @@ class LoopBuilder {
   }
 
  private:
-  /// A GPU has no scratch memory.
+  /// Throws Error for a local of symbolic size, since a GPU has no scratch memory to put it in.
   void check_sizes_are_fixed(const Block& body) const {
     for_each_stmt(body, [&](const Stmt& stmt) {
       const auto* local = std::get_if<Allocate>(&stmt);
@@ -110,7 +111,7 @@ class LoopBuilder {
     });
   }
 
-  /// Stages [begin, end), which share the loops outside `depth`.
+  /// The statements of stages [begin, end), which share their first `depth` loops.
   Block block(size_t begin, size_t end, int depth) {
     Block out;
     std::vector<size_t> published;
@@ -120,7 +121,7 @@ class LoopBuilder {
       out.emplace_back(Allocate{buffer, product(fold.shape), std::nullopt, is_shared});
       if (is_shared) published.push_back(fold.producer);
     }
-    // Stages before this one have passed a barrier.
+    // A barrier has already followed the stages before index `visible`.
     size_t visible = begin;
     while (begin < end) {
       size_t next = begin + 1;
@@ -133,7 +134,7 @@ class LoopBuilder {
       }
       if (depth == std::ssize(nest_.stages[begin].loops)) {
         const ScheduledStage& scheduled = nest_.stages[begin];
-        // Ahead of the run of stores that it is in, so that they stay one register tile.
+        // Prefetches go first in the block. Between stores they would break up a register tile.
         out.insert(out.begin(), scheduled.prefetches.begin(), scheduled.prefetches.end());
         out.emplace_back(Store{targets_[begin].buffer, targets_[begin].offset,
                                flat_(term_of(scheduled.stage)), scheduled.stage.combiner});
@@ -142,7 +143,8 @@ class LoopBuilder {
       }
       begin = next;
     }
-    // The next iteration overwrites what others may still be reading.
+    // Without a barrier, the next iteration would overwrite shared memory that other threads are
+    // still reading.
     if (!published.empty() && depth > nest_.stages[0].parallel_depth) out.emplace_back(Barrier{});
     return out;
   }
@@ -227,7 +229,8 @@ class LoopBuilder {
     after.insert(after.begin(), wrapped.begin(), wrapped.end());
   }
 
-  /// Each member first folds its own steps of a scan, so that all can learn where to start from.
+  /// In a team's scan, each thread first folds its own steps. A `Prefix` then gives each thread the
+  /// value to start from.
   void start_members(const ScheduledStage& scheduled, int depth, Block& out) {
     const Stage& stage = scheduled.stage;
     const BufferId part = add_scalar("part", identity_of(*stage.combiner, stage.value->dtype), out);
@@ -273,10 +276,11 @@ class LoopBuilder {
   std::map<BufferId, FoldedStorage> folds_;
   /// For each stage, where it stores at present.
   std::vector<Element> targets_;
-  /// For a total of many subtotals: what its last addition rounded away. The next subtotal starts
-  /// from that, as in Kahan's method.
+  /// For each total of many subtotals, the error that its last addition rounded away. The next
+  /// subtotal starts from that error, as in Kahan's method.
   std::map<BufferId, Element> lost_;
-  /// How much the last block of an online softmax has shrunk the weights before it.
+  /// The factor, exp(old peak - new peak), by which an online softmax rescales its sums after each
+  /// block.
   Element decay_ = {-1, 0};
   /// What a team's scan has folded in its rounds so far.
   BufferId carry_ = -1;

@@ -19,7 +19,7 @@
 namespace braze {
 namespace {
 
-/// Far above what a kernel needs, but a bound on the time that any takes.
+/// Limits ISL's work, and so the time of a proof. Real kernels need far less.
 constexpr unsigned long kMostOperations = 5'000'000;
 
 void check_structure(const Nest& nest, size_t place) {
@@ -56,8 +56,8 @@ void check_structure(const Nest& nest, size_t place) {
   }
 }
 
-/// Bound loops give each member its own iterations, and what waits for the whole team is reached
-/// by all of it.
+/// Checks that bound loops give each thread of the team its own iterations, and that every thread
+/// reaches each point where the team synchronises.
 void check_bindings(const Nest& nest, const ScheduledStage& scheduled) {
   const Team team = nest.team.value_or(Team{});
   const auto require = [&](bool holds, std::string_view problem) {
@@ -87,7 +87,8 @@ void check_bindings(const Nest& nest, const ScheduledStage& scheduled) {
   }
 }
 
-/// A scan's reader sees every step, in order. On a CPU, no two threads or lanes update one element.
+/// Checks the reduced loops of a scan or a scatter. A scan's reader has to see every step, and on a
+/// CPU no two threads or lanes may update one element.
 void check_order(const Nest& nest) {
   const ScheduledStage& first = nest.stages[0];
   const Stage& stage = first.stage;
@@ -107,8 +108,9 @@ void check_order(const Nest& nest) {
   }
 }
 
-/// A split's inner loop has to be seen to stay below the factor. Where `min` proved that, it left
-/// no trace in the extent, and an interval alone may be wider.
+/// The least upper bound on `axis` that can be proved. ISL has to know that a split's inner loop
+/// stays below the factor. The interval alone may not show that: where the algebra proved
+/// `min(factor, x)` to be `x`, the factor is gone from the extent.
 int64_t last_value(const Index& axis) {
   const int64_t last = interval_of(axis).max;
   const auto is_too_low = [&](int64_t bound) { return !prove_at_most(extent_of(axis), bound); };
@@ -160,7 +162,8 @@ class DependenceCheck {
     }
   }
 
-  /// A member has room for one iteration of the producer's bound `loop`, and has to read just that.
+  /// Whether each thread reads only what it wrote in the producer's bound `loop`. A thread's copy
+  /// of the local has room for just one iteration of that loop.
   static bool stays_on_thread(const isl::map& writes, const isl::map& reads, int level,
                               const NestLoop& loop, const ScheduledStage& reader) {
     const auto twin = std::ranges::find(reader.loops, loop.variable, &NestLoop::variable);
@@ -188,7 +191,8 @@ class DependenceCheck {
     }
   }
 
-  /// From iterations to elements. Only numeric bounds are stated, so it holds for all sizes.
+  /// The map from the stage's iterations to the elements at `subscripts`. It states only numeric
+  /// bounds, so it holds for all sizes.
   isl::map access_map(const ScheduledStage& scheduled, const std::vector<Index>& subscripts) {
     std::vector<std::string> iterators;
     std::vector<std::string> constraints = {"true"};
@@ -223,7 +227,7 @@ class DependenceCheck {
 }  // namespace
 
 void check_machine(const Nest& nest, const Target& target) {
-  // Each stage's copies in the code, all of its loops' steps together.
+  // The limit on how many times unrolling may repeat one stage's body in the code.
   const double most_copies = target.is_gpu() ? 1 << 16 : 1 << 11;
   constexpr int kMostLanes = 64;
   const auto require = [&](bool holds, std::string_view problem) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The checks that a schedule has to pass before its loops are built.
+
 #include "lowering/schedule.h"
 #include "target/target.h"
 

@@ -19,7 +19,8 @@ Index whole_lines(const Index& bytes) { return ceil_div(bytes, kCacheLine) * kCa
 
 Index bytes_of(const Slot& slot) { return product(slot.shape) * size_of(slot.dtype); }
 
-/// Locals of blocks that are never active together share memory. Returns the end of what is used.
+/// Gives the large locals of `block` scratch offsets from `used` on. Sibling loops are never active
+/// together, so their locals share memory. Returns the end of the memory used.
 Index place_block(Block& block, const std::vector<Buffer>& buffers, Index used) {
   Index end = used;
   for (Stmt& stmt : block) {
@@ -40,7 +41,8 @@ Index place_block(Block& block, const std::vector<Buffer>& buffers, Index used) 
 class Arena {
  public:
   int take(const Index& bytes) {
-    // Best is a bin that surely fits, then one near in size; and the last freed, as it is cached.
+    // Prefer a bin that surely fits, then the nearest in size, then the last freed, which is
+    // likeliest to be in the cache.
     const auto misfit = [&](int bin) {
       return std::pair(!prove_at_most(bytes, sizes_[bin]),
                        std::abs(estimate(sizes_[bin]) - estimate(bytes)));
@@ -58,8 +60,8 @@ class Arena {
 
   void release(int bin) { free_.push_back(bin); }
 
-  /// Where each bin lies, and last where they end. Bins of one size are neighbours, so that the
-  /// host computes only two numbers for all of them.
+  /// The address of each bin, and then the end of the arena. Bins of equal size are neighbours, so
+  /// that the host computes only one start and one size for all of them.
   [[nodiscard]] std::vector<Address> addresses() const {
     std::vector<std::vector<size_t>> runs;
     std::map<Digest, size_t> run_of_size;
@@ -105,7 +107,7 @@ std::vector<std::vector<TensorId>> find_deaths(const Program& program) {
   std::vector<std::vector<TensorId>> deaths(program.launches.size());
   for (auto& [id, life] : lives) {
     auto& [birth, death] = life;
-    // What enters a loop is needed again by the next step.
+    // A temporary from before a loop is read again by every step, so it lives to the loop's end.
     for (const Repetition& loop : program.repetitions) {
       if (birth < loop.first && death >= loop.first) death = std::max(death, loop.end - 1);
     }

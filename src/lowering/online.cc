@@ -9,18 +9,20 @@
 namespace braze {
 namespace {
 
-/// A condition on the loops outside a block, which holds where it is at least 0. None never does.
+/// A condition on the loops outside a block, which holds where the index is at least 0. An empty
+/// Slack never holds.
 using Slack = std::optional<Index>;
 
 Slack either(const Slack& a, const Slack& b) { return a && b ? max(*a, *b) : a ? a : b; }
 Slack both(const Slack& a, const Slack& b) { return a && b ? Slack(min(*a, *b)) : std::nullopt; }
 
-/// Proves things of every point of a block.
+/// Finds conditions under which a fact holds at every point of a block, whose loops are `inner`.
 class BlockProver {
  public:
   explicit BlockProver(Axes inner) : inner_(std::move(inner)) {}
 
-  /// Where `score` is minus infinity, given that what is added to that is finite.
+  /// The condition under which `score` is minus infinity throughout the block. Terms that are added
+  /// to a mask are assumed to be finite.
   Slack is_masked(const Expr& score) {
     if (score->kind == ExprKind::Literal)
       return real_value(score) == -INFINITY ? Slack(0) : std::nullopt;

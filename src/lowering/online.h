@@ -6,8 +6,9 @@
 
 namespace braze {
 
-/// Makes the maximum at `place` a running one over `blocks`, and the sums of its weights relative
-/// to it. Throws Error unless they are related as in `ir/kernel/attention.h`.
+/// Makes the stage at `place` a running maximum over the loop `blocks`, and marks the sums of its
+/// weights to be rescaled as it grows. Throws Error unless the stages are related as in
+/// `ir/kernel/attention.h`.
 void make_online(Nest& nest, size_t place, const Index& blocks);
 
 /// Throws Error unless a running maximum and its sums share their loop over blocks, and take one

@@ -1,5 +1,7 @@
 #pragma once
 
+// The passes from a scheduled nest to a module. `driver/pipeline.cc` gives their order.
+
 #include "ir/loops/module.h"
 #include "lowering/variants.h"
 #include "target/target.h"
@@ -9,11 +11,13 @@ namespace braze {
 /// The loops of a legal nest. Each local shrinks to what one iteration of its shared loops needs.
 Function build_loops(const Nest& nest);
 
-/// Cuts loops where a guard changes, as at the seam of a concat, so that the pieces need none.
-/// A vector loop that chooses the same side throughout gets a copy for each side.
+/// Cuts loops where a guard changes, as at the seam of a concat, so that the pieces need no guard.
+/// A select whose condition is fixed throughout a vector loop becomes a branch around two copies of
+/// the loop.
 Function split_at_guards(Function function);
 
-/// Writes out every stepping: whole vectors with no mask, and last at most one masked vector.
+/// Expands each vectorised or unrolled loop into plain loops: whole vectors with no mask, and then
+/// at most one masked vector.
 Function vectorize(Function function);
 
 /// Replaces the ops that `target` has no instruction for.
@@ -22,8 +26,8 @@ Function inline_math(Function function, const Target& target);
 /// Moves locals that are large, or of a size known only at run time, to scratch memory.
 Function place_locals(Function function);
 
-/// Gives a GPU's function 32-bit indices. If sizes could outgrow them, it does so only if it
-/// `may_assume` that they do not.
+/// Gives a GPU's function 32-bit indices. If some sizes would overflow them, then with `may_assume`
+/// the precondition excludes those sizes, and without it the function is unchanged.
 Function narrow_indices(Function function, bool may_assume);
 
 /// Lays out the weights, and shares the arena between temporaries that are never live together.

@@ -14,7 +14,7 @@
 namespace braze {
 namespace {
 
-/// `extent`, or a number above it if it changes with other loops.
+/// `extent`, or its numeric upper bound if it depends on other loops.
 Index fixed_bound(const Index& extent) {
   return mentions_variables(extent) ? Index(interval_of(extent).max) : extent;
 }
@@ -31,8 +31,19 @@ Axes packing_axes(const ScheduledStage& scheduled, const Index& offset) {
   return axes;
 }
 
-/// Each step of `repeat` reads one dense panel at `offset`. Returns a place in the next panel,
-/// which goes through that once during the first `passes` steps.
+/// The offset to prefetch, for a load at `offset` that reads the same dense panel in each step of
+/// the loop `repeat`. Each of the first `passes` steps fetches one part of the next panel.
+///
+/// Take loops p, j < 16 (vectorised), i (`repeat`, unrolled by 6) and k < 64, with 4 passes:
+///
+///     offset = 1024*p + 16*k + j
+///     next   = 1024             the stride of p, the innermost loop that changes the panel
+///     size   = 1024             the elements in a panel
+///     within = 16*k             how far the load is into its panel, without the lanes
+///     pass   = min(i / 6, 3)
+///     result = 1024*p + 1024 + 256*pass + 4*k
+///
+/// So while k walks all of panel p, the prefetch walks a quarter of panel p + 1.
 Index offset_ahead(const std::vector<NestLoop>& loops, const NestLoop& repeat, Index offset,
                    int passes) {
   Index next = 0;
@@ -63,7 +74,8 @@ void substitute_in(ScheduledStage& scheduled, const Substitution& values) {
   for (Prefetch& hint : scheduled.prefetches) hint.offset = substitute(hint.offset, values);
 }
 
-/// Holds if those of `scheduled`'s loops that are not among `others` have any iterations.
+/// A guard that holds if each loop of `scheduled` that is not among `others` runs at least once.
+/// Loops whose extents depend on other loops are ignored.
 Guard runs_beyond(const ScheduledStage& scheduled, const Axes& others) {
   Guard guard;
   for (const NestLoop& loop : scheduled.loops) {
@@ -176,7 +188,9 @@ class Applier {
     }
     kept.stage.subscripts = kept.stage.axes;
 
-    // A subscript drops an axis of at most one element, and is out of bounds if that has none.
+    // The new stage runs even if a loop that it was hoisted out of is empty. A load omits an axis
+    // of at most one element, and would be out of bounds if that axis were empty, so guard such
+    // loads.
     const Guard is_read = runs_beyond(scheduled(), kept.stage.axes);
     const Axes own(kept.stage.axes.begin() + shared, kept.stage.axes.end());
     kept.stage.value = guard_fixed_loads(nest_, value, own, is_read);
@@ -283,8 +297,8 @@ class Applier {
       other.stage =
           assume_aligned(other.stage, nest_.buffers, axis, step.lanes, nest_.precondition.sizes);
     }
-    // A kernel's only loop can end in a part of a vector; among others, that would misalign the
-    // next.
+    // A stage's only loop may end in a partial vector. With more loops, a partial vector would
+    // misalign the next row, so assume that the extent is a multiple too.
     if (loops().size() > 1 && !mentions_variables(extent)) {
       set_extent(axis, assume_multiple(extent, step.lanes, nest_.precondition.sizes));
     }

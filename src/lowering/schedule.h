@@ -16,7 +16,7 @@ struct NestLoop {
   Stepping stepping = {};
   bool subtotals = false;
   ThreadBinding binding = {};
-  /// An iteration has no effect where this is at least 0.
+  /// An iteration is skipped where this index is at least 0, since it would have no effect.
   std::optional<Index> idle = {};
 };
 
@@ -26,11 +26,11 @@ struct ScheduledStage {
   std::vector<NestLoop> loops;
   int shared_depth = 0;
   int parallel_depth = 0;
-  /// Set if the result is in shared memory.
+  /// Set if the result is in shared memory: the unused elements after each row.
   std::optional<int> padding = {};
-  /// Of a maximum: readers within its reduced loops see it so far.
+  /// For an online maximum: readers within its reduced loops see the maximum so far.
   bool is_running = false;
-  /// Of a sum: the running maximum that its terms are relative to.
+  /// For an online sum: the running maximum that its terms are relative to.
   std::optional<BufferId> relative_to = {};
   std::vector<Prefetch> prefetches = {};
 
@@ -61,18 +61,19 @@ struct Nest {
 
 /// One stage after another, each with its own loops.
 Nest unscheduled(const Kernel& kernel);
-/// Throws Error for a step that does not fit. Whether the result is legal is `prove_legal`'s to
-/// say.
+/// Throws Error for a step that does not fit its stage. `prove_legal` checks the finished nest.
 void apply_step(const Step& step, Nest& nest);
 Nest replay(const Kernel& kernel, const Schedule& schedule);
 
-/// A masked lane reads 0 from a local, so a divisor's check has to stay with its division.
+/// Whether `Keep` accepts `value`. A checked divisor has to stay with its division: a masked lane
+/// would load 0 from the kept local, and divide by it.
 inline bool can_keep(const Expr& value) { return value->kind != ExprKind::SafeDivisor; }
 
 /// The name of the loop that `step` makes.
 std::string collapsed_name(const Collapse& step);
 
-/// The layout that `Pack` would give the constant that `load` reads, if it can.
+/// The layout that `Pack` would give the constant that `load` reads, or nothing if it cannot be
+/// packed.
 std::optional<Packing> find_packing(const Nest& nest, const ScheduledStage& scheduled,
                                     const Expr& load);
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kHeading = "braze schedules ";
 constexpr std::string_view kVersion = "2";
 
-/// Without its comment, and with single spaces.
+/// `line` without its comment, and with single spaces.
 std::string tidied(const std::string& line) {
   std::istringstream words(line.substr(0, line.find('#')));
   std::string text;
@@ -33,7 +33,7 @@ bool is_legal(const Kernel& kernel, const Variant& variant, const Target& target
   }
 }
 
-/// It becomes part of a function's name.
+/// Whether `text` can name a variant, which makes it part of a function's name.
 bool is_suffix(std::string_view text) {
   return text.empty() ||
          (text[0] == '_' &&

@@ -16,9 +16,9 @@ class ScheduleFile {
   explicit ScheduleFile(std::string_view text = "");
 
   void add(const Kernel& kernel, std::vector<Variant> variants);
-  /// Throws unless each kernel here is one of these. Format 1 names kernels whose arithmetic has
-  /// changed since, so there a schedule stays if it is legal for the kernel of its name, and is
-  /// dropped if it is not.
+  /// Throws Error unless each entry matches one of `kernels`, by name and hash. A file of format 1
+  /// has outdated hashes, so there an entry that does not match stays if its schedules are legal
+  /// for the kernel of its name, and is dropped otherwise.
   void fit(const std::vector<Kernel>& kernels, const Target& target);
   /// Null if the file leaves that kernel out.
   [[nodiscard]] const std::vector<Variant>* find(const Kernel& kernel) const;

@@ -76,7 +76,7 @@ bool read(std::string_view word, std::integral auto& field) {
   return error == std::errc() && end == word.end() && field >= 0;
 }
 
-/// Numbers with bars between them.
+/// Reads numbers with bars between them, as in `4|2|1`.
 bool read(std::string_view word, std::vector<int>& field) {
   field.clear();
   for (size_t begin = 0, end = 0; end < word.size(); begin = end + 1) {
@@ -86,7 +86,8 @@ bool read(std::string_view word, std::vector<int>& field) {
   return true;
 }
 
-/// Whether `words` are those of `form`, in which a word that ends in `_` is a prefix and a field.
+/// Whether `words` match `form`. Each `_` in the form is read into the next of `fields`, and may
+/// have a prefix, as in `%_`.
 bool match(const Words& words, std::string_view form, auto&... fields) {
   const Words expected = words_of(form);
   if (words.size() != expected.size()) return false;
@@ -126,7 +127,7 @@ std::optional<Action> parse_action(const Words& w) {
     Team s{.is_interleaved = kind.starts_with("interleaved")};
     if (match(w, fmt::format("run in _ {} of _", kind), s.per_block, s.size)) return RunIn{s};
   }
-  // Stored schedules have these spellings.
+  // Older spellings, which stored schedules still have.
   if (Vectorize s{}; match(w, "tile _ in _ x _", s.loop, s.copies, s.lanes)) return s;
   if (Keep s{}; match(w, "keep %_ before _ at depth _", s.value, s.before, s.level.loop)) return s;
   return std::nullopt;

@@ -54,8 +54,9 @@ class Sketch {
   void join(const std::vector<StageNames>& sweeps, const LoopLevel& tasks,
             const std::optional<LoopLevel>& shared = {});
 
-  /// Makes the loops down to `tasks` parallel. Each stage shares with the one before it the leading
-  /// loops that both have alike, but none deeper than `deepest` lies in the kernel's first stage.
+  /// Makes the loops down to `tasks` parallel. Each stage then shares with the stage before it the
+  /// leading loops that both have with equal stepping. The sharing goes no deeper than the level
+  /// `deepest` of the kernel's first stage.
   void share_alike(const LoopLevel& tasks, const LoopLevel& deepest);
 
   /// Splits `axis`, unless it is surely no longer than `size`. Returns the inner loop's name, and
@@ -63,16 +64,16 @@ class Sketch {
   std::string block(const StageNames& stages, const Index& axis, int64_t size,
                     std::vector<std::string>* outer = nullptr);
 
-  /// Returns the name of the new stage.
+  /// Adds a `Keep` of `value`, a subexpression of `stage`. Returns the name of the new stage.
   std::string keep(const std::string& stage, const Expr& value, const std::string& before,
                    const LoopLevel& level);
 
-  /// Packs those constants in `value`, a part of the stage, that can be and that `is_wanted`.
-  /// Returns their names.
+  /// Packs each constant that `value`, a subexpression of `stage`, loads, if it can be packed and
+  /// its load `is_wanted`. Returns the names of the packed buffers.
   std::vector<std::string> pack(const std::string& stage, const Expr& value,
                                 const std::function<bool(const Expr&)>& is_wanted);
 
-  /// Throws if a setting was for no knob.
+  /// Throws Error if a setting names a knob that the sketch never asked for.
   Variant finish(std::string suffix) &&;
 
  private:
@@ -90,22 +91,24 @@ inline std::vector<int> unrolled(int copies) {
   return copies > 1 ? std::vector{copies, 1} : std::vector{1};
 }
 
-/// The kernel's names for its axes are in order of stride.
+/// Sorts `axes` from long strides to short. It goes by their names, since fusion numbers a kernel's
+/// outer axes, and then its inner ones, in that order.
 Axes in_memory_order(Axes axes);
 
 /// The outer axis along which the kernel's last stage stores neighbouring elements.
 std::optional<Index> contiguous_outer_axis(const Kernel& kernel);
 
-/// An axis along which `access` is an exact, contiguous load, when it is not along `vector_axis`.
+/// If `access` is an exact load that is strided along `vector_axis`, the one of `axes` along which
+/// it is contiguous.
 std::optional<Index> transposed_axis(const Access& access, const Axes& axes,
                                      const Index& vector_axis);
 
-/// What a whole sweep has in common gets a stage ahead of it. Only the outer loops may be shared
-/// yet.
+/// Moves each value that is invariant in a sweep's inner loops to a stage ahead of the sweep. Call
+/// it before any inner loops are shared.
 void hoist_invariants(Sketch& sketch);
 
-/// What costs more than `least_cost`, and an earlier sweep computed at the same point, is saved
-/// there.
+/// Where a sweep recomputes a value that an earlier sweep computed at the same point, keeps the
+/// value in a local instead, if it costs more than `least_cost` instructions.
 void keep_between_sweeps(Sketch& sketch, int least_cost);
 
 }  // namespace braze

@@ -6,7 +6,7 @@
 namespace braze {
 namespace {
 
-/// The first of the largest subexpressions of `e` that are `wanted`.
+/// The first subexpression of `e`, searching from the root down, that is `wanted` and can be kept.
 std::optional<Expr> find_largest(const Expr& e, const std::function<bool(const Expr&)>& wanted,
                                  ExprSet& seen) {
   if (!seen.insert(e).second) return std::nullopt;

@@ -27,7 +27,8 @@ struct LoopLevel {
 ///       f(i)             ->       for i.i < min(8, N - 8*i.o)
 ///                                   f(8*i.o + i.i)
 ///
-/// Always legal, for a factor of at least 1.
+/// Legal for a factor from 1 to 2^31 - 1. Both new loops are plain: an earlier `vectorize`,
+/// `unroll`, `bind` or `subtotal` of the old loop is lost.
 struct Split {
   std::string loop;
   int64_t factor;
@@ -40,21 +41,24 @@ struct Split {
 ///         f(i, j)                   f(i, j)
 ///
 /// Legal if each loop stays inside those that its extent depends on, as `i.i` does on `i.o`, and a
-/// scan or a scatter keeps the order of its steps.
+/// vectorised reduced loop stays innermost. The reduced loops of a scan or a scatter must also keep
+/// their order, which `prove_legal` does not check.
 struct Reorder {
   std::vector<std::string> loops;
 };
 
 /// `vectorize $i by 8 unrolled 4|1` runs a loop in vectors: several in each step while they fit,
-/// and then fewer. On a CPU, one masked vector takes the rest. Without `unrolled`, a step is one
-/// vector. The step replaces an earlier `vectorize` or `unroll` of that loop.
+/// and then fewer. On a CPU, one masked vector takes the rest. If the copies count down by ones, as
+/// in `3|2|1`, one step takes all that the widest steps leave, and ends in that vector. Without
+/// `unrolled`, a step is one vector. This replaces an earlier `vectorize` or `unroll` of the loop.
 ///
 ///     for i < N                 while 32 remain:  f(i:i+8) f(i+8:i+16) f(i+16:i+24) f(i+24:i+32)
 ///       f(i)             ->     while 8 remain:   f(i:i+8)
 ///                               if any remain:    f(i:N), masked
 ///
-/// Legal if `lanes` is a power of 2, the `copies` fall to 1, and the iterations are independent or
-/// fold into one reduction.
+/// Legal if `Unroll` would be, `lanes` is a power of 2 up to 64, and the stage has no other vector
+/// loop. A reduced loop has to be innermost. On a GPU, any vector loop has to be innermost and
+/// unbound, with at most `lanes` iterations.
 struct Vectorize {
   std::string loop;
   int lanes;
@@ -67,7 +71,9 @@ struct Vectorize {
 ///       for j            ->     while 1 remains: for j: f(i, j)
 ///         f(i, j)
 ///
-/// Legal as `Vectorize` is, of which it is the case with one lane.
+/// Legal if the `copies` fall strictly to 1, the loop is not parallel, and the code stays within
+/// the limit of `check_machine`. On a CPU, no other loop's extent may depend on this loop, and it
+/// cannot be a reduced loop of a scan or a scatter. On a GPU, the step only asks NVRTC to unroll.
 struct Unroll {
   std::string loop;
   std::vector<int> copies;
@@ -81,7 +87,8 @@ struct Unroll {
 ///           f(i, j, k)
 ///
 /// Legal if every stage has the same tasks and shares those loops, and no task reads what another
-/// writes. So a reduced loop cannot be among them.
+/// writes. The loops cannot be vectorised, unrolled or bound, or have extents that depend on other
+/// loops. Nor can they be reduced, except in a GPU's scatter, whose updates are atomic.
 struct Parallel {
   LoopLevel level;
 };
@@ -94,8 +101,9 @@ struct Parallel {
 ///     for i                       for j: g(i, j)
 ///       for j: g(i, j)
 ///
-/// Legal if both stages have those loops, stepped alike, and `g` reads nothing that a later
-/// iteration of them writes. So a reduction's reader cannot share its reduced loop.
+/// Legal if both stages have those loops, stepped and bound alike, and `g` reads only what the same
+/// iteration of them writes. So a reduction's reader cannot share its reduced loop, except with
+/// `Online`. A scan is the opposite: its reader has to share all of its loops.
 struct Share {
   LoopLevel level;
 };
@@ -108,7 +116,8 @@ struct Share {
 ///         sum += x                for k.i: part += x
 ///                                 sum += part
 ///
-/// Legal if the loop is reduced.
+/// Legal if the loop is reduced. The stage must not be a scan, whose reader needs every running
+/// total; `prove_legal` does not check that.
 struct Subtotal {
   std::string loop;
 };
@@ -118,11 +127,12 @@ struct Subtotal {
 ///
 ///     for k: peak = max(..)     for k.o
 ///     for k: total +=    ->       old = peak; for k.i: peak = max(peak, score)
-///       exp(score - peak)         total *= exp(old - peak)
-///                                 for k.i: total += exp(score - peak)
+///       exp(score - peak)         part = 0; for k.i: part += exp(score - peak)
+///                                 total = total * exp(old - peak) + part
 ///
-/// Legal on the peak of a kernel in the form of `ir/kernel/attention.h`, once the peak and the two
-/// sums have subtotals within the reduced `loop`.
+/// Legal on the peak of a kernel in the form of `ir/kernel/attention.h`, where `loop` is the peak's
+/// outermost reduced loop. The peak and the two sums have to share `loop`, and each needs exactly
+/// one `Subtotal`, on its next reduced loop.
 struct Online {
   std::string loop;
 };
@@ -135,7 +145,7 @@ struct Online {
 ///         f(i, w0[p])               prefetch quarter min(i, 3) of w0[p + 1]
 ///                                   f(i, w0[p])
 ///
-/// Legal if the stage loads `buffer`, and `passes` is at least 1. It never changes a result.
+/// Legal on a CPU, if the stage loads `buffer` and `passes` is at least 1. It changes no result.
 struct ReadAhead {
   std::string buffer;
   std::string loop;
@@ -144,26 +154,30 @@ struct ReadAhead {
 
 /// `keep %3 before out0 at $i` gives subexpression number `value` a stage of its own, ahead of the
 /// stage `before`, as Halide's `compute_at` and TVM's `cache_read` do. The new stage has this
-/// stage's loops down to `level`, and any others that the value depends on. This stage and later
-/// ones then load the value.
+/// stage's loops down to `level`, and any others that the value depends on. Those loops start out
+/// plain and unshared. This stage, and later ones that have those loops, then load the value.
 ///
 ///     for i                     for i: kept[i] = 1 / s[i]
 ///       for j            ->     for i
 ///         x[i, j] * (1 / s[i])    for j: x[i, j] * kept[i]
 ///
-/// Legal if `before` is not after this stage, and comes after every stage that the value reads.
+/// Legal if `before` is not after this stage, and comes after every stage that the value reads. The
+/// value cannot be a checked divisor: see `can_keep`.
 struct Keep {
   int value;
   std::string before;
   LoopLevel level;
 };
 
-/// `pack w0` stores a constant, at compile time, in the order that the loops read it.
+/// `pack w0` stores a constant, at compile time, in the order that the loops read it, but with a
+/// vector loop last.
 ///
 ///     for j.o, k, j.i           for j.o, k, j.i
 ///       w0[k, 8*j.o + j.i]  ->    w0[j.o, k, j.i]
 ///
-/// Legal if this is the kernel's only load of the constant, and its strides and extents are fixed.
+/// Legal on a CPU, if this is the kernel's only load of the constant, the load is neither guarded
+/// nor gathered, and its start, strides and loop bounds are numbers. Every variant of a kernel has
+/// to pack alike.
 struct Pack {
   std::string buffer;
 };
@@ -173,7 +187,8 @@ struct Pack {
 ///     for i: t[i] = exp(x[i])   ->     for i: y[i] = exp(x[i]) + 1
 ///     for i: y[i] = t[i] + 1
 ///
-/// Legal if the stage fills a local, reduces nothing, and its readers still have its loops.
+/// Legal if the stage fills a local and reduces nothing, and its readers load the local at the very
+/// subscripts that it stores. So `inline` comes before steps that split their loops differently.
 struct Inline {};
 
 /// `collapse $i $j` makes one loop of several, and names it after them all.
@@ -182,8 +197,8 @@ struct Inline {};
 ///       for j < N        ->       f(i_j / N, i_j % N)
 ///         f(i, j)
 ///
-/// Legal if the loops are neighbours, all reduced or all not, and none's extent depends on another.
-/// None of them may index a local.
+/// Legal for two or more neighbouring loops, named from the outside in, and all reduced or all not.
+/// Their extents cannot depend on each other, and none may index a local. The new loop is plain.
 struct Collapse {
   std::vector<std::string> loops;
 };
@@ -195,7 +210,8 @@ struct Collapse {
 ///       f(i)             ->       all 32 threads of the team: f(i)
 ///
 /// Legal only for a GPU, where it is required. Both numbers are powers of 2, and a block has 32 to
-/// 1,024 threads. A team of more than a warp is alone in its block, unless teams are interleaved.
+/// 1,024 threads. A team of more than a warp is alone in its block, unless teams are interleaved,
+/// and a block has at most 32 interleaved teams. Every local needs a fixed size.
 struct RunIn {
   Team team;
 };
@@ -205,8 +221,16 @@ struct RunIn {
 ///     for j < N          ->     for j = thread; j < N; j += 32
 ///       f(j)                      f(j)
 ///
-/// Legal if the threads are all in one team, and a local that is not in shared memory is read only
-/// by the thread that wrote it. If the loop is reduced, the team combines its results afterwards.
+/// If the loop is reduced, the team combines its results afterwards.
+///
+/// Legal if the loop is neither parallel nor vectorised, and:
+/// - the stage's bound loops cover the team exactly: one has stride 1, and each further stride is
+///   the product of the counts before it. Counts and strides are powers of 2.
+/// - those loops are all reduced or all not. If they are reduced, so is the task's outermost loop.
+/// - a local that is not in shared memory is read only by the thread that wrote it. So its readers
+///   bind an unreduced loop alike, and that loop has at most one iteration for each thread.
+/// - if it is a reduced loop of a scan or a scatter, it has at most one iteration for each thread,
+///   and teams are not interleaved.
 struct Bind {
   std::string loop;
   ThreadBinding binding;
@@ -219,7 +243,8 @@ struct Bind {
 ///     g(t)               ->     barrier
 ///                               g(t)
 ///
-/// Legal on a GPU, if the stage fills a local and reduces nothing.
+/// Legal on a GPU whose blocks hold one team each, if the stage fills a local and reduces nothing.
+/// The stage cannot share a bound loop with its readers.
 struct Publish {
   int padding;
 };
@@ -233,7 +258,7 @@ struct Publish {
 ///     for j < N                 if N % 4 == 0
 ///       x[i*N + j]       ->       for j < 4*(N/4): x[i*4*(N/4) + j]
 ///
-/// Legal if `lanes` is a power of 2.
+/// Legal on a GPU, if `lanes` is a power of 2.
 struct Align {
   std::string loop;
   int lanes;

@@ -7,7 +7,7 @@
 namespace braze {
 namespace {
 
-/// The first of `uses` is the producer's own.
+/// `uses` has the subscripts of each access to the local, the producer's first.
 FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
                       const std::vector<Position>& uses) {
   const ScheduledStage& producer = nest.stages[place];
@@ -45,7 +45,7 @@ FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
   if (fold.shape.empty()) return fold;
   Index& row = fold.shape.back();
   row = row + producer.padding.value_or(0);
-  // Each row starts a vector.
+  // On a CPU, pad each row to whole vectors.
   if (const int lanes = inner.back().stepping.lanes;
       !nest.team && fold.shape.size() > 1 && !inner.back().is_reduced)
     row = ceil_div(row, lanes) * lanes;

@@ -10,8 +10,8 @@ namespace braze {
 struct FoldedStorage {
   size_t producer;
   int depth;
-  /// The loops around the declaration, and those for whose iterations threads have their own
-  /// copies. Their terms drop out of the subscripts.
+  /// The loops around the declaration, and the bound loops of a local that each thread has its own
+  /// copy of. Their terms drop out of the subscripts.
   Axes shared;
   /// Subscripts from outermost to innermost, and their sizes.
   std::vector<size_t> order;
@@ -21,9 +21,9 @@ struct FoldedStorage {
   [[nodiscard]] Index offset(const std::vector<Index>& subscripts) const;
 };
 
-/// For the result of the statement at `place`, as deep as its readers allow.
+/// Storage for the result of the stage at `place`, declared as deep as its readers allow.
 FoldedStorage fold_storage(const Nest& nest, size_t place);
-/// For a subtotal of that statement, declared within its first `depth` loops.
+/// Storage for a subtotal of that stage, declared within its first `depth` loops.
 FoldedStorage fold_subtotal(const Nest& nest, size_t place, int depth);
 
 }  // namespace braze

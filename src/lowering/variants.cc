@@ -49,7 +49,7 @@ class Designer {
          }});
   }
 
-  /// For when `axis` is no longer than `most`.
+  /// Adds a design for the sizes at which `axis` is no longer than `most`.
   void add_limited(const std::string& suffix, const Index& axis, int64_t most, const Draw& draw) {
     const Step limit = step_on(kernel_, axis, Limit{name_of(axis), most});
     const Substitution shorter = {
@@ -65,7 +65,8 @@ class Designer {
   }
 
   void design_attention() {
-    // So few queries would leave most lanes idle, and one row of scores is little to keep.
+    // Up to this many queries run as rows: as lanes they would leave most of a vector idle, and one
+    // row of scores is cheap to keep.
     constexpr int64_t kFewQueries = 3;
     const auto query = find_query_axis(kernel_.stages, kernel_.outer);
     if (!query) return add("", cpu::sketch_sweeps);
@@ -86,7 +87,7 @@ class Designer {
   }
 
   void design_for_gpu() {
-    // These differ only in the width of their indices.
+    // The two variants have one schedule, and differ only in the width of their indices.
     const auto in_both_widths = [&](const Draw& draw) {
       add("_narrow", draw);
       add("_general", draw);
@@ -99,14 +100,16 @@ class Designer {
       if (Sketch sketch(kernel_, target_); draw(sketch)) return in_both_widths(draw);
     }
 
-    // An unaligned pointer is rare, so that case alone is left to the general variant.
+    // Scalar variants serve unaligned sizes. If only a pointer can be unaligned, which is rare, the
+    // general variant is enough.
     const Precondition assumed = add_gpu_family("_aligned", true);
     if (!assumed.is_aligned || !simplify_guard(assumed.sizes).empty())
       add_gpu_family("_scalar", false);
     add_gpu_case("_general", {false, std::nullopt});
   }
 
-  /// Returns what the one for the longest rows assumes.
+  /// Adds a design for each bucket of row lengths, and one for rows of any length. Returns the
+  /// precondition of that last design.
   Precondition add_gpu_family(const std::string& name, bool is_aligned) {
     for (const int64_t longest : kernel_.stages[0].is_scan ? gpu::scan_buckets(kernel_)
                                                            : gpu::row_buckets(kernel_, target_))
@@ -141,7 +144,8 @@ std::vector<Variant> reachable(const Kernel& kernel, std::vector<Variant> varian
     const Nest nest = replay(kernel, variant.schedule);
     const bool assumes =
         nest.precondition.is_aligned || !simplify_guard(nest.precondition.sizes).empty();
-    // On a GPU, the first such is for the sizes that 32-bit indices reach.
+    // On a GPU, the first schedule that assumes nothing gets 32-bit indices, so only the second
+    // serves every size.
     return !assumes && (!nest.team || std::exchange(has_narrow, true));
   });
   if (general != variants.end()) variants.erase(general + 1, variants.end());

@@ -1,5 +1,8 @@
 #pragma once
 
+// A kernel may have several schedules, each for some of its sizes. A run takes the first whose
+// assumptions hold.
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -15,7 +18,7 @@ struct Variant {
   /// Added to the kernel's name.
   std::string suffix;
   Schedule schedule;
-  /// Those that the sketch turned to.
+  /// The knobs that the sketch asked for.
   std::vector<Knob> knobs = {};
 };
 
@@ -26,8 +29,8 @@ struct Design {
   std::function<Variant(const Settings&)> draw;
 };
 
-/// First the one that assumes the most about sizes, and last one that assumes nothing. They borrow
-/// both arguments.
+/// The kernel's designs, from the one that assumes the most about sizes to one that assumes
+/// nothing. They hold references to `kernel` and `target`.
 std::vector<Design> designs_for(const Kernel& kernel, const Target& target);
 
 /// `variants`, up to the first that serves every size.

@@ -9,13 +9,13 @@
 namespace braze {
 namespace {
 
-/// The pieces of work that threads leave uneven at the end.
+/// Threads do not all finish together, which costs as much as this many extra pieces of work.
 constexpr double kUnevenPieces = 0.1;
-/// A reduction whose rows are not all tasks runs on few threads when the batch is small, and keeps
-/// whole arrays where it could keep scalars.
+/// The slowdown of a reduction that has several rows in each task. It runs on few threads when the
+/// batch is small, and keeps arrays of results where it could keep scalars.
 constexpr double kSerialRowsPenalty = 1.5;
 
-/// The code of a stage's loops, and of a product's tiles and variants.
+/// The code, in instructions, for a stage's loops, and for a product's tiles and variants.
 constexpr int64_t kLoopCode = 16;
 constexpr int64_t kProductCode = 200;
 
@@ -50,7 +50,7 @@ int total_instructions(const Expr& e) {
 double step_cycles(const Stage& stage, const MachineModel& machine) {
   // A product's operands stay in registers.
   if (stage.is_contraction) return machine.cycles({.instructions = 1});
-  // Each access counts as the dearest kind.
+  // Strides are not known here, so each access is priced as the dearest kind.
   const auto accesses = static_cast<double>(loads_of(stage.value).size() + 1);
   return machine.cycles({.instructions = static_cast<double>(total_instructions(stage.value))}) +
          accesses * machine.element_store;
@@ -71,7 +71,7 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
     return machine.launch + work / std::max(threads, 1.0);
   };
   const double whole = cycles_in(estimate_parallelism(outer, plan, machine.batch));
-  // A lone sweep of reductions can be cut into pieces, for a second launch to finish.
+  // On a GPU, a lone sweep of reductions can be cut into pieces, for a second launch to finish.
   const auto long_sweeps = std::ranges::count_if(
       kernel.sweeps, [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); });
   const bool can_be_cut = target.is_gpu() && long_sweeps == 1 && !kernel.sweeps[0].reduced.empty();

@@ -27,14 +27,14 @@ struct KernelWork {
   double repeated_bytes = 0;
   /// The share of the iterations that are in reductions of several rows for each task.
   double serial_row_share = 0;
-  /// How many times as much work there is if the symbolic sizes are large.
+  /// A factor on the work, by which a GPU's estimate allows for symbolic sizes being large.
   double growth = 1;
 };
 
 /// The cycles from the kernel's launch to its end, on all cores.
 double launch_cycles(const KernelWork& kernel, const Target& target);
 
-/// The instructions that the kernel's code holds. Compile time is about proportional to this.
+/// The estimated instructions in the kernel's code. Compile time is about proportional to this.
 int64_t code_size(const Kernel& kernel);
 
 }  // namespace braze

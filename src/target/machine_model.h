@@ -30,7 +30,7 @@ struct MachineModel {
   double vector_store = 1;
   double element_load = 1;
   double element_store = 1.5;
-  /// For each vector that is transposed or interleaved in registers.
+  /// The cycles to transpose or interleave one vector in registers.
   double shuffle = 4;
 
   /// The cycles to set up an accumulator, and to fold its lanes at the end.
@@ -40,9 +40,9 @@ struct MachineModel {
 
   /// The cycles of work that are worth one more core.
   double cycles_per_core = 20'000;
-  /// How many cores fusion provides for.
+  /// The number of cores that fusion's estimates assume.
   double cores = 4;
-  /// What a symbolic size counts as, where it decides how many pieces of work there are.
+  /// The value assumed for a symbolic size when counting the pieces of parallel work.
   int64_t batch = 4;
 
   [[nodiscard]] constexpr double cycles(const Work& work) const {

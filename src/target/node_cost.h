@@ -10,8 +10,8 @@ namespace braze {
 /// The estimated number of elements in the node's result; at least 1.
 double estimate_elements(const Node& node);
 
-/// The cycles for one element of a tensor, if `work` counts the instructions and the bytes of one.
-/// The graph is priced on one typical CPU, whatever the target, so that all store the same values.
+/// The cycles for one element of a tensor, given the `work` for one element. Graphs are priced on a
+/// typical CPU whatever the target, so that every target chooses to store the same values.
 constexpr double cycles_per_element(const Work& work) {
   constexpr double kTypicalLanes = 8;
   return kCpuModel.cycles({work.instructions / kTypicalLanes, work.bytes});

@@ -14,36 +14,36 @@ enum class CpuFamily : uint8_t { X86, Arm };
 struct Target {
   /// The CPU level or CUDA architecture whose instructions may be used.
   std::string name;
-  /// For a GPU, that of the code which launches its kernels.
+  /// The CPU's family. For a GPU, this is the family of the host that launches its kernels.
   CpuFamily family = CpuFamily::X86;
   /// The processor that instruction selection favours.
   std::string tuning;
-  /// As in braze_descriptor.
+  /// The CPU features that the code needs, separated by commas, as in `braze_descriptor`.
   std::string features;
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
-  /// Casts between float16 and float32.
+  /// Whether there are instructions that cast between float16 and float32.
   bool has_f16_casts = false;
 
   int l1_ways = 8;
   int64_t l2_bytes = 512 << 10;
   /// How many threads kernels are shaped for. Any number can run them.
   int cores = 8;
-  /// 90 for sm_90, and 0 for a CPU. In the model of a GPU, a core is a multiprocessor, a vector is
-  /// a warp's, and the second cache is one core's share.
+  /// 90 for sm_90, and 0 for a CPU. For a GPU, `cores` counts multiprocessors, `vector_bytes` is a
+  /// warp's width, and `l2_bytes` is one multiprocessor's share.
   int cuda_architecture = 0;
-  /// A model whose kernels have more instructions than this is fused less, if that halves them, so
-  /// as to compile sooner. With 0, every model is fused less.
+  /// The instructions that a model's kernels may total. Past it, some ops are left unfused so as to
+  /// compile sooner, provided that this halves the code. With 0, they always are.
   int64_t code_budget = 80'000;
   MachineModel machine = kCpuModel;
-  /// Graph passes and fusion read this. Kernels then state their own rounding.
+  /// Only graph passes and fusion read this. After them, each expression states its own rounding.
   Precision precision = Precision::Exact;
 
   [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }
 };
 
-/// Throws Error for a name that is not a target's.
+/// The target called `name`, such as "native" or "cuda:sm_90". Throws Error if there is none.
 Target find_target(const std::string& name);
 
 }  // namespace braze

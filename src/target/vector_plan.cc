@@ -8,12 +8,15 @@
 namespace braze {
 namespace {
 
-/// Lanes on an outer axis keep a row's values in memory, not in registers.
+/// The slowdown from vectorising an outer axis, which moves a row's values from registers to
+/// memory.
 constexpr double kStripPenalty = 1.25;
 /// Threads that split a contiguous axis take whole cache lines.
 constexpr int kElementsPerLine = 16;
 
-/// Whether pointwise work over `axes` gets its vectors along `axis` by shuffles.
+/// Whether, in pointwise work over `axes`, `access` can get its vectors along `axis` from
+/// contiguous accesses and shuffles: it is interleaved, or it is a load that can be transposed in
+/// registers.
 bool is_shuffled(const Access& access, const Axes& axes, const Index& axis, int lanes) {
   if (!access.gathered_by.empty()) return false;
   if (interleaved_axis(access, axes, axis)) return true;
@@ -58,7 +61,8 @@ double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int la
   return points / extent * per_run;
 }
 
-/// Lanes run inner loops together, so those must be equally long.
+/// Whether a loop's extent depends on `axis`. Such an axis cannot be vectorised, since all lanes
+/// run the inner loops together.
 bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
   return std::ranges::any_of(sweeps, [&](const Sweep& sweep) {
     return std::ranges::any_of(sweep.axes,
@@ -113,7 +117,7 @@ std::vector<VectorPlan> vector_plans(const Axes& outer, const std::vector<Sweep>
           sweep_cycles(sweep, axis, lanes, machine, sweeps.size() == 1 && !has_inner_axes) *
           (has_inner_axes ? kStripPenalty : 1);
     }
-    // Of equals, the later axis has the shorter strides.
+    // On a tie the later axis goes first, since it has the shorter strides.
     plans.insert(std::ranges::lower_bound(plans, plan.cycles, {}, &VectorPlan::cycles), plan);
   }
   for (VectorPlan& plan : plans) plan.lanes = lanes;

@@ -10,7 +10,7 @@
 
 namespace braze {
 
-/// Whether loops over `axes` are short enough to write out, as a pool's or a small filter's are.
+/// Whether loops over `axes` are short enough to unroll fully, as a pool's or a small filter's are.
 bool is_small_window(const Axes& axes);
 
 /// Where the vector lanes go: on one outer axis throughout, or on an inner axis of each sweep.

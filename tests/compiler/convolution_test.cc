@@ -50,7 +50,7 @@ TEST(Convolution, ANetworkIsTransposedOnlyAtItsEnds) {
     model.output("y", reduce_sum(x, {2, 3}));
     return model;
   };
-  // A block is two products, which take the bias, the ReLU and the sum, and one padding.
+  // A block is three kernels: one that pads, and two products with the bias, ReLU and sum fused in.
   EXPECT_EQ(compile(network(3)).kernels().size(), compile(network(2)).kernels().size() + 3);
   EXPECT_THAT(Dump(network(2), "x86-64-v3")["schedule.txt"], Not(HasSubstr("keep")));
   expect_right_at(network(2), {{{"N", 3}}});

@@ -115,7 +115,7 @@ Trial large_failure(const Judge& judge) {
   }
 }
 
-/// Of those that are not sources.
+/// The op of each node that has operands.
 std::vector<Op> ops_of(const Graph& graph) {
   std::vector<Op> ops;
   for (const Node& node : graph.nodes) {
@@ -161,7 +161,8 @@ TEST(Shrinking, LeavesOnlyTheOpThatIsWrongInFilesThatReplayIt) {
   for (const char* extension : {".braze", ".npz"}) std::filesystem::remove(stem + extension);
 }
 
-/// Stands for turned schedules of a concat that crash on several threads, once a size exceeds 4.
+/// Stands for a compiler that crashes on a concat, but only with random knobs, several threads and
+/// a size above 4.
 Verdict judge_crashing_concats(const Trial& trial) {
   try {
     for (const NamedTensors& inputs : trial.runs)

@@ -10,7 +10,7 @@ namespace {
 
 constexpr DType f32 = DType::F32;
 
-/// Checks the model at each pairing of M and N that a vector's width makes special.
+/// Expects `count` kernels, and right values at sizes on both sides of a vector's width.
 void expect_kernels(const Model& model, size_t count) {
   for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);

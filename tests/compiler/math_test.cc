@@ -75,7 +75,8 @@ class Math : public testing::TestWithParam<std::tuple<DType, std::string>> {
     return values;
   }
 
-  /// In equal shares: any bits at all, numbers up to `reach`, and the binades just below it.
+  /// A random argument. It is equally likely to be any bit pattern, uniform within `reach` of 0, or
+  /// such a number scaled down by a random power of two.
   double draw(double reach) {
     const double fraction = std::uniform_real_distribution<double>(-1, 1)(random_);
     const uint64_t bits = random_();
@@ -97,7 +98,7 @@ class Math : public testing::TestWithParam<std::tuple<DType, std::string>> {
     return values;
   }
 
-  /// In ULPs. A wrong NaN, infinity or sign is infinitely wrong.
+  /// The error of `actual`, in ULPs. A wrong NaN, infinity or sign counts as an infinite error.
   [[nodiscard]] double error_of(double actual, Wide exact) const {
     const double rounded = round_to(dtype, static_cast<double>(exact));
     if (std::isnan(rounded)) return std::isnan(actual) ? 0 : kInfinity;
@@ -139,7 +140,7 @@ class Math : public testing::TestWithParam<std::tuple<DType, std::string>> {
     }
   }
 
-  /// Multiples of pi / 2, and the float32 and float64 that come closest to one.
+  /// Multiples of pi / 4, and the float32 and float64 that come closest to a multiple of pi / 2.
   static Reals right_angles() {
     Reals angles = {0x1.f37c8ap+95, 0x1.6ac5b262ca1ffp+849};
     for (int i = 1; i < 500; ++i) angles.push_back(i * std::numbers::pi / 4);

@@ -23,7 +23,7 @@ void expect_right(const CompiledModel& compiled, Tolerance tolerance = {}) {
     EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"M", m}}), tolerance));
 }
 
-/// Each step has a number of its own, so no two runs of them are alike.
+/// A chain of `steps` ops on `x`. Each has its own constant, so no two fused kernels are alike.
 Value without_repeats(Value x, int steps) {
   for (int i = 0; i < steps; ++i) x = tanh(x + (1 + i * 1e-4));
   return x;

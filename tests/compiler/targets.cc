@@ -6,7 +6,8 @@
 
 namespace braze::test {
 
-// The linker sends every call of find_target to the second, and calls of the first to find_target.
+// The linker redirects every call of find_target to find_test_target, which reaches the original as
+// find_real_target.
 Target find_real_target(const std::string& name) asm("__real_" FIND_TARGET);
 Target find_test_target(const std::string& name) asm("__wrap_" FIND_TARGET);
 
@@ -29,7 +30,7 @@ Target find_test_target(const std::string& name) {
   return target;
 }
 
-/// The oldest level has four lanes, no Fma and no float16 instructions.
+/// x86-64-v2 is here because it has only four lanes, no Fma and no float16 instructions.
 const std::vector<std::string>& targets() {
   static const std::vector<std::string> names = {"native", "x86-64-v2", "v4-split"};
   return names;

@@ -72,7 +72,7 @@ class Function {
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
-  /// Each element is between 0.2 and 1.7 in size, and about a third are negative.
+  /// Random inputs at `sizes`. Magnitudes are from 0.2 to 1.7, and about a third are negative.
   [[nodiscard]] NamedTensors inputs_at(const Sizes& sizes) const {
     const auto size_of = [&](const Atom& symbol) { return sizes.at(symbol.name); };
     for (const auto& [slack, message] : graph_.requirements)
@@ -328,7 +328,7 @@ INSTANTIATE_TEST_SUITE_P(, FiniteDifferences, testing::ValuesIn(all_cases()),
                          testing::PrintToStringParamName());
 
 TEST(Grad, IsCheckedForEveryPrimitiveThatMakesFloats) {
-  std::set<Op> seen = {Op::Bitcast, Op::Fma};  // One makes integers, and one is for kernels.
+  std::set<Op> seen = {Op::Bitcast, Op::Fma};  // Bitcast makes integers; only kernels have Fma.
   for (const Case& each : all_cases()) {
     const Function f(each.shapes, [&](const Values& x) { return weighed(each.formula(x)); });
     for (const Node& node : f.graph().nodes) seen.insert(node.op);

@@ -29,8 +29,8 @@ NamedTensors outputs_of(const Graph& graph, const NamedTensors& available) {
   return outputs;
 }
 
-/// The types of what the forward pass of `formula` writes only for the backward pass. The two
-/// passes have to give the gradient that one does.
+/// The types of the tensors that the forward pass of `formula` saves for the backward pass. Also
+/// checks that the two passes give the same gradient as the joint graph.
 std::vector<std::string> saved_by(const std::function<Value(const Value&)>& formula) {
   Model model;
   const Value x = model.input("x", DType::F32, {"n", 64});

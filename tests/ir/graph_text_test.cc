@@ -154,7 +154,7 @@ TEST(GraphText, NarrowsSymbols) {
 }
 
 TEST(GraphText, RequiresWhatTheTextLeavesUnsaid) {
-  // Each stays within its operand if N is 2, and not if it is 1.
+  // Each node below stays within its operand if N is 2, and not if N is 1.
   for (const char* lines : {
            "%1: float32[8] = reshape %0",
            "%1: float32[2, 4] = slice %0 axes [0] indices [0]",

@@ -69,7 +69,7 @@ constexpr int kPoints = 24;
 
 struct Sampled {
   Index index;
-  /// As written, before any simplification.
+  /// The index as it was written, before any simplification.
   std::string text;
   std::array<int64_t, kPoints> values = {};
 };
@@ -126,7 +126,7 @@ class RandomIndices : public testing::Test {
     add_variable("k", number(4));
     add_variable("triangular", leaf("i") + number(1));
     add_variable("ragged", leaf("C") / number(4) + number(1));
-    // Equal to the flattening of i and j at every point, so that one may replace the other.
+    // "flat" equals i*B + j at every point, so that one may be substituted for the other.
     leaves_["flat"] = {variable("flat", (leaf("A") * leaf("B")).index), "flat", flattened().values};
   }
 
@@ -203,7 +203,7 @@ class RandomIndices : public testing::Test {
     return std::next(leaves_.begin(), between(0, std::ssize(leaves_) - 1))->second;
   }
 
-  /// Favours the ends, where bounds go wrong.
+  /// A number from `low` to `high` that favours the ends, where bounds go wrong.
   int64_t sample(int64_t low, int64_t high) {
     return std::clamp(between(low - 2, high + 2), low, high);
   }

@@ -176,7 +176,7 @@ TEST(Interpreter, MultipliesBatchesOfMatrices) {
               ElementsAre(0, 0));
 }
 
-/// x and y of shape [n], and node 2, which applies `op` to them.
+/// A graph of the inputs x and y, of shape [n], and node 2, which applies `op` to them.
 Graph binary_graph(Op op, DType dtype) {
   const Node input{.op = Op::Input, .dtype = dtype, .shape = {"n"}};
   const Node result{

@@ -1,5 +1,7 @@
 #pragma once
 
+// Convolution layers and checks that the tests of convolutions share.
+
 #include "frontend/ops/convolution.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/resampling.h"
@@ -16,7 +18,8 @@ struct Filter {
   int64_t groups = 1;
 };
 
-/// With a bias, a ReLU, and the padding that keeps the size at a stride of 1.
+/// A convolution by random filters, with a bias, a ReLU, and the padding that keeps the size at a
+/// stride of 1.
 inline Value layer(Model& model, const Value& x, const Filter& filter) {
   Random random(filter.outputs + filter.size);
   std::vector<int64_t> shape = {filter.outputs, x.dim(1).constant().value() / filter.groups};

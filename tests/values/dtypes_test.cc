@@ -13,7 +13,7 @@
 namespace braze::test {
 namespace {
 
-/// Empty, shorter than a vector, whole vectors, and vectors with a tail.
+/// Lengths that are empty, shorter than a vector, whole vectors, and vectors with a tail.
 constexpr std::array<int64_t, 6> kLengths = {0, 1, 3, 64, 77, 1001};
 
 /// The values where an implementation is most likely to slip.
@@ -67,7 +67,7 @@ class EveryDType : public testing::TestWithParam<DType> {
     return {model.input("x", dtype, {"n"}), model.input("y", dtype, {"n"})};
   }
 
-  /// Floats are small whole numbers, so that the order of a sum cannot matter.
+  /// A random tensor. Its floats are small whole numbers, so that the order of a sum cannot matter.
   Tensor summable(const std::vector<int64_t>& shape) {
     return is_float(dtype) ? random_integers(dtype, shape, -4, 4, random_)
                            : random_tensor(dtype, shape, random_);

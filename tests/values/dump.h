@@ -13,7 +13,7 @@ class Dump {
  public:
   Dump(const Model& model, const std::string& target, Precision precision = Precision::Exact);
 
-  /// The text of the last file whose name ends so. Throws if there is none.
+  /// The text of the last file whose name ends in `ending`. Throws if there is none.
   [[nodiscard]] const std::string& operator[](const std::string& ending) const;
 
  private:

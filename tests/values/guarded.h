@@ -1,12 +1,13 @@
 #pragma once
 
-// Running so that a stray access is seen, and so is an element that was never written.
+// Runs models between guard pages and on poisoned outputs, to catch stray accesses and elements
+// that are never written.
 
 #include "values/reference.h"
 
 namespace braze::test {
 
-/// As `load`, with the best guards that the program's machine has.
+/// As `load`, with the best guards that this test program's machine offers.
 Runner load_guarded(const Artifact& artifact);
 
 /// Runs twice: with each tensor ending at a page that cannot be touched, and then starting after
@@ -22,7 +23,7 @@ Executable::Outputs poisoned_outputs(const Executable& executable, const NamedTe
 /// A model that copies element `start` of its input "x", an int32[8], even if there is none.
 Model unchecked_element(int start);
 
-/// As an element of any dtype, it is far from every small number.
+/// Fills outputs before a run. As an element of any dtype, it is far from every small number.
 constexpr std::byte kPoison{0x5a};
 
 }  // namespace braze::test

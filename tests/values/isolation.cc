@@ -19,7 +19,8 @@ int checked(int result) {
   return result;
 }
 
-/// An exception ends the process, and so does not return into the parent's test.
+/// The child's side: runs `work`, and writes its result to `pipe`. It is noexcept so that an
+/// exception ends the child, instead of unwinding into its copy of the parent's test.
 [[noreturn]] void serve(const std::function<std::string()>& work, int cpu_seconds,
                         int pipe) noexcept {
   const rlimit no_core = {0, 0};

@@ -5,8 +5,8 @@
 
 namespace braze::test {
 
-/// What `work` returns in a child process; or, if that dies, "crash: " and how. It is killed after
-/// `cpu_seconds` of its own, or ten times as long by the clock.
+/// Runs `work` in a child process and returns its result, or "crash: " and the cause if the child
+/// dies. The child is killed after `cpu_seconds` of CPU time, or ten times as long by the clock.
 std::string isolated(const std::function<std::string()>& work, int cpu_seconds);
 
 }  // namespace braze::test

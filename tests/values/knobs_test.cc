@@ -34,13 +34,13 @@ std::vector<Model> models() {
   return all;
 }
 
-/// For each model.
+/// The number of schedules to try for each model.
 int attempts() {
   const char* count = std::getenv("BRAZE_SCHEDULE_ATTEMPTS");
   return count != nullptr ? std::stoi(count) : std::max(random_graph_count() / 25, 1);
 }
 
-/// Returns false if the schedules are refused.
+/// Checks the model's values under the schedules in `text`. Returns false if those are refused.
 bool check_schedules(const Model& model, const std::string& text) {
   SCOPED_TRACE(text);
   std::optional<CompiledModel> compiled;
@@ -68,7 +68,7 @@ TEST(Knobs, NeverChangeAResult) {
         file.add(kernel, with_random_knobs(kernel, resolve_target(targets()[0]), random));
         accepted += check_schedules(model, file.text());
       } catch (const Error&) {
-        continue;  // One knob put another out of play.
+        continue;  // One knob's setting removed another knob from the design.
       }
     }
   }

@@ -16,9 +16,10 @@
 namespace braze::test {
 namespace {
 
-/// Of a loop.
+/// The most steps that a recurrence may take.
 constexpr int kMaxSteps = 67;
-/// Of attention. A mean of so many whole numbers is either whole, or over 1/512 from being so.
+/// The most keys in an attention. A mean of so few whole numbers is either whole, or over 1/512
+/// away from a whole number, so its floor is safe from rounding errors.
 constexpr int kMaxKeys = 300;
 
 /// Grows a graph by applying random steps to the values so far.
@@ -117,7 +118,8 @@ class Generator : RandomOperands {
     return x.with(one_in(2) ? -x.value : abs(x.value));
   }
 
-  /// For whole numbers up to kSmall, none of these comes near enough to a tie for errors to show.
+  /// A math function of `operand`, scaled and rounded to a whole number. For whole numbers up to
+  /// kSmall, no result is near enough to a tie for an error in the function to show.
   Bounded rounded_math(const Bounded& operand) {
     const Value x = within(convert(operand, one_in(4) ? DType::F64 : DType::F32), kSmall).value;
     const auto rounded = [](const Value& y) { return Bounded{round(y * 7), 21}; };
@@ -194,7 +196,7 @@ class Generator : RandomOperands {
     }
   }
 
-  /// By an odd number up to 7, so that no quotient is near a tie.
+  /// Divides by an odd number up to 7, so that no quotient is near a tie.
   Bounded divide(const Bounded& operand) {
     const Bounded x = within(operand, 30);
     const Value odd = cast((partner(DType::I32, x->shape()).value & 7) | 1, x->dtype());
@@ -203,7 +205,7 @@ class Generator : RandomOperands {
     return x.with(is_float(x->dtype()) ? round(quotient) : quotient);
   }
 
-  /// Integers with every bit in play.
+  /// Random bits made from `x`, so that integers use their whole width.
   Bounded scramble(const Bounded& x) {
     const Value counter = convert(x, DType::U64).value;
     const Value bits = random_bits(counter, partner(DType::U64, x->shape()).value);
@@ -380,7 +382,7 @@ class Generator : RandomOperands {
                   : std::nullopt;
   }
 
-  /// Indices repeat, so only updates whose order cannot matter will do.
+  /// A scatter into `x`. Indices repeat, so it uses only updates whose order cannot matter.
   std::optional<Bounded> update(const Bounded& x) {
     const auto chosen = select(x);
     if (!chosen) return std::nullopt;
@@ -442,7 +444,7 @@ class Generator : RandomOperands {
     return axes;
   }
 
-  /// Halves accumulate in float32, so that is what has to hold the partial sums.
+  /// A sum that is exact in any order. Halves accumulate in float32, so that type's limit applies.
   Bounded sum(const Bounded& x, const std::vector<int>& axes) {
     Dim count = 1;
     for (const int axis : axes) count = count * x->dim(axis);
@@ -451,8 +453,8 @@ class Generator : RandomOperands {
     return rounded_to_dtype({reduce_sum(term.value, axes), term.bound * terms});
   }
 
-  /// A long sum may be too large for a half. Whether a fused kernel rounds it there is open, so it
-  /// is clamped to where that cannot show.
+  /// Clamps `x` to the whole numbers that its dtype holds exactly. A long sum may exceed those of a
+  /// half, and a fused kernel may or may not round it.
   static Bounded rounded_to_dtype(const Bounded& x) {
     const double limit = exact_limit(x->dtype());
     return x.bound <= limit ? x : Bounded{minimum(maximum(x.value, -limit), limit), limit};
@@ -500,7 +502,8 @@ class Generator : RandomOperands {
     return rounded_to_dtype({dot(a.value, b->value), a.bound * b->bound * depth});
   }
 
-  /// Scores are so far apart that each weight is 0 or an equal share, and the result is a mean.
+  /// An attention whose scores are so far apart that each weight is 0 or an equal share, so that
+  /// the result is a mean.
   std::optional<Bounded> attend(const Bounded& operand) {
     if (operand->rank() < 2) return std::nullopt;
     const Dim length = any_dim(), width = any_dim();

@@ -17,7 +17,7 @@ namespace braze::test {
 constexpr int kRuns = 6;
 constexpr int kMaxRank = 5;
 constexpr int64_t kMaxElements = 100'000;
-/// Sources hold numbers up to this size.
+/// The largest magnitude in a random input or constant.
 constexpr int kSmall = 6;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -30,7 +30,7 @@ struct Bounded {
   [[nodiscard]] Bounded with(const Value& other) const { return {other, bound}; }
 };
 
-/// Up to here, a float type holds every whole number.
+/// The limit up to which `dtype` holds every whole number exactly. It is infinite unless a float.
 inline double exact_limit(DType dtype) {
   return is_float(dtype) ? 1 / ulp(dtype, 1) * 2 : kUnbounded;
 }
@@ -40,7 +40,8 @@ inline Shape replaced(Shape shape, int axis, const Dim& size) {
   return shape;
 }
 
-/// The sizes of every run are chosen first, so a step can see whether it suits them all.
+/// The base of the graph generator. It chooses the sizes of every run first, so that a step can see
+/// whether it suits them all.
 class RandomOperands {
  protected:
   explicit RandomOperands(uint64_t seed) : random_(seed) { choose_sizes(); }
@@ -58,7 +59,7 @@ class RandomOperands {
   Dim any_dim() {
     if (one_in(40)) return pick<Dim>({0, 64, 130});
     if (one_in(2)) return pick(symbols_);
-    // The former leave a vector with one lane on, or one off.
+    // Sizes in the first list leave the last vector with just one lane on, or just one off.
     return one_in(4) ? pick<Dim>({7, 9, 15, 17, 33}) : pick<Dim>({1, 2, 3, 4, 6, 8, 16, 35});
   }
 
@@ -167,7 +168,7 @@ class RandomOperands {
     return source(dtype, shape);
   }
 
-  /// `x`, or else a function of it that is within `limit`, which is at least 1.
+  /// `x`, clamped or wrapped if its magnitude may exceed `limit`, which must be at least 1.
   Bounded within(const Bounded& x, double limit) {
     if (!is_float(x->dtype()) || x.bound <= limit) return x;
     const double bound = std::floor(std::min<double>(limit, kSmall));

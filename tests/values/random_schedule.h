@@ -7,8 +7,9 @@
 
 namespace braze::test {
 
-/// One of the kernel's designs with about half of its knobs turned, and then the general design's
-/// usual variant, where that is still reachable. Throws Error if one knob puts another out of play.
+/// Variants for `kernel`: a random design with about half of its knobs set at random, and then the
+/// general design's default, if that is still reachable. Throws Error if one knob's setting removes
+/// another knob from the design.
 std::vector<Variant> with_random_knobs(const Kernel& kernel, const Target& target, Random& random);
 
 }  // namespace braze::test

@@ -21,13 +21,14 @@ inline constexpr std::array kAllDTypes = {
     DType::Bool, DType::I8,  DType::I16, DType::I32,  DType::I64, DType::U8, DType::U16,
     DType::U32,  DType::U64, DType::F16, DType::BF16, DType::F32, DType::F64};
 
-/// What the program that these tests are linked into compiles for. The first is the usual one.
+/// The targets to test, with the usual one first. Each test program defines this and the two
+/// functions below for its own machine.
 const std::vector<std::string>& targets();
-/// How many random graphs that program tries by default.
+/// How many random graphs the test program tries by default.
 int random_graph_count();
 
 using Runner = std::function<Executable::Outputs(const NamedTensors&)>;
-/// Loads an artifact where that program runs them.
+/// Loads an artifact wherever the test program runs its code, which may be an emulator.
 Runner load(const Artifact& artifact);
 Runner load_in_this_process(const Artifact& artifact);
 

@@ -31,7 +31,8 @@ Tensor result_of(const Model& model, const std::string& target, const NamedTenso
   return CompiledModel(model, target).run(inputs)[0].second;
 }
 
-/// A quarter of the elements of each input are the same as in all the others.
+/// Mixes special values and repeats into `inputs`. A quarter of the positions get the same value in
+/// every input.
 void make_awkward(NamedTensors& inputs, int seed) {
   constexpr std::array<double, 9> kSpecial = {0,     -0.0, 1e6,      -1e30,    3e38,
                                               1e-40, NAN,  INFINITY, -INFINITY};

@@ -11,7 +11,8 @@ namespace {
 
 std::string kind_of(const Verdict& verdict) { return verdict.substr(0, verdict.find(':')); }
 
-/// For each node, whether its last bits are open: from a math function up to the next rounding.
+/// For each node, whether its last bits may differ from the interpreter's. That holds from a math
+/// function up to the next rounding to a whole number.
 std::vector<bool> find_inexact(const Graph& graph) {
   constexpr std::array kMath = {Op::Sqrt,    Op::Exp, Op::Log, Op::Tanh, Op::Erf,
                                 Op::Sigmoid, Op::Sin, Op::Cos, Op::Pow,  Op::Div};
@@ -33,7 +34,7 @@ Tensor resized(const Tensor& tensor, const std::vector<int64_t>& shape) {
   return result;
 }
 
-/// Lowers a symbol of `slack` other than `kept` until that is at least 0, if one can.
+/// Makes `slack` at least 0 again by lowering one of its symbols other than `kept`, if any will do.
 void restore(const Index& slack, const std::string& kept, Sizes& sizes) {
   for (auto other = sizes.rbegin(); other != sizes.rend(); ++other) {
     auto& [name, size] = *other;
@@ -55,7 +56,7 @@ class Shrinker {
     simplify_settings();
     drop_outputs();
     while (move_an_output_up()) continue;
-    // Before any cut, since a value that was cut off suits only the sizes that it was made at.
+    // Lower sizes before cutting off nodes, whose saved values suit only the sizes that made them.
     while (lower_a_size()) continue;
     while (cut_off_a_node()) continue;
     while (move_an_output_up()) continue;
@@ -128,7 +129,7 @@ class Shrinker {
     return lowered;
   }
 
-  /// The symbols that have to follow it do.
+  /// Sets the symbol `name` to `size`, and lowers other symbols as the graph's requirements demand.
   static void set_size(const std::string& name, int64_t size, Trial& trial) {
     Sizes sizes = sizes_of(trial.graph, trial.runs[0]);
     sizes[name] = size;
@@ -139,7 +140,7 @@ class Shrinker {
     }
   }
 
-  /// Makes a node an input that holds its values.
+  /// Replaces one node by an input that holds its values. Returns whether the failure survived any.
   bool cut_off_a_node() {
     const std::vector<bool> inexact = find_inexact(best_.graph);
     for (NodeId id = best_.graph.size() - 1; id >= 0; --id) {
@@ -162,7 +163,7 @@ class Shrinker {
     trial.graph.inputs.push_back({name, id});
   }
 
-  /// One that gives a symbol its size stays, as the graph is refused without it.
+  /// An unused input stays if it gives a symbol its size, since the graph is refused without it.
   void drop_unused_inputs() {
     for (size_t i = best_.graph.inputs.size(); i-- > 0;) {
       const Port input = best_.graph.inputs[i];

@@ -8,7 +8,7 @@ namespace braze::test {
 
 using Judge = std::function<Verdict(const Trial&)>;
 
-/// A smaller trial, of one run, that `judge` finds to fail in the same way as a random `trial`.
+/// Shrinks a failing random `trial` to a single small run that `judge` fails in the same way.
 ///
 /// Every node that remains computes what it did, from such inputs as the generator gives. So the
 /// results stay exact, and a failure cannot turn into a mere difference of rounding.

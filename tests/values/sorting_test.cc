@@ -13,7 +13,7 @@
 namespace braze::test {
 namespace {
 
-/// Mostly ties, and for floats the values that an order can trip on.
+/// A row that is mostly ties. A row of floats also has NaNs and infinities.
 Tensor awkward_row(DType dtype, int64_t length, int64_t kinds, Random& random) {
   Tensor x = random_integers(dtype, {length}, 0, kinds, random);
   constexpr std::array kSpecials = {NAN, INFINITY, -INFINITY};

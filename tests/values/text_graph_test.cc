@@ -27,7 +27,7 @@ constexpr const char* kInputs = R"(braze graph 1
 TEST(TextGraphs, MayHaveFormsThatTheBuilderAvoids) {
   std::string text = kInputs;
   int count = 0;
-  // Each makes %9, perhaps by way of %3. They share a graph, so that one compile serves them all.
+  // Each case defines %9, perhaps by way of %3. They share a graph, so one compile serves them all.
   for (const char* lines : {
            "%9: int32[N, 4] = reduce %0 by add axes []",
            "%9: int32[] = reduce %2 by max axes []",
@@ -139,7 +139,7 @@ bool fits(const Graph& graph, const NamedTensors& inputs) {
   });
 }
 
-// The results need no longer be exact, nor the subscripts in range.
+// After an edit, results may be inexact and subscripts out of range, so those verdicts pass.
 TEST(TextGraphs, AreSafeToCompileAndRunAfterAnyEditThatParses) {
   const char* setting = std::getenv("BRAZE_EDIT_ATTEMPTS");
   const int count = setting != nullptr ? std::stoi(setting) : random_graph_count() / 10;

@@ -30,7 +30,7 @@ std::string random_schedules(const Model& model, const Trial& trial) {
   const Target target = resolve_target(trial.target);
   ScheduleFile file;
   for (const Kernel& kernel : fused.program.kernels) {
-    // Afresh, so that a kernel keeps its knobs as others are shrunk away.
+    // Reseed for each kernel, so that it keeps its knobs when shrinking removes other kernels.
     Random random(*trial.knobs);
     try {
       file.add(kernel, with_random_knobs(kernel, target, random));

@@ -15,7 +15,7 @@ struct Trial {
   Graph graph;
   std::vector<NamedTensors> runs;
   std::string target = targets()[0];
-  /// Seeds the turning of each kernel's knobs. Without it, the schedules are the usual ones.
+  /// The seed for each kernel's random knobs. Without one, the default schedules are used.
   std::optional<uint64_t> knobs = std::nullopt;
   int threads = 1;
 };
@@ -30,11 +30,11 @@ void warm_up();
 /// results exactly. It does so in a child process, so a crash or a hang is a verdict too.
 Verdict examine(const Trial& trial);
 
-/// Nothing if the trial turns no knobs, or they ask for more than the machine has. The usual
-/// schedules are then examined.
+/// Compiles with the trial's random knobs. Returns nothing if it has none, or if the compiler
+/// refuses them, and `examine` then uses the default schedules.
 std::optional<Artifact> compile_with_knobs(const Model& model, const Trial& trial);
 
-/// What `inputs` make of the graph's symbols.
+/// The sizes that `inputs` give to the graph's symbols.
 Sizes sizes_of(const Graph& graph, const NamedTensors& inputs);
 
 /// Writes the graph, the first run's inputs and the schedules to files whose names start with

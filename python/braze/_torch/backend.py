@@ -20,7 +20,7 @@ _AUTOTUNE_SECONDS = 5
 
 
 def _split_keeping_draws(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """A checkpoint would draw again by rewinding PyTorch's generator, which a region cannot do."""
+    """Splits forward from backward, and saves random draws: a region cannot replay them."""
     for node in joint.graph.nodes:
         lowering = LOWERINGS.get(node.target)
         if lowering and lowering.is_random and "recompute" in node.meta:

@@ -1,4 +1,4 @@
-"""Artifacts on disk, by a hash of all that decides them. A failure here is only a miss."""
+"""Artifacts on disk, keyed by a hash of their sources. Any I/O failure counts as a miss."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ def _most_bytes() -> int:
 
 @functools.cache
 def _build() -> bytes:
-    """Changes with the compiler."""
+    """Identifies this build of the compiler, so that a new build misses old entries."""
     status = Path(_native.__file__).stat()
     return repr((_native.__version__, status.st_size, status.st_mtime_ns)).encode()
 

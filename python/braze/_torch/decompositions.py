@@ -17,7 +17,7 @@ aten = torch.ops.aten
 
 Table = dict[Any, Callable[..., Any]]
 
-# Beyond PyTorch's own table for core ATen.
+# The decompositions to add to PyTorch's table for core ATen.
 _EXTRA = [
     *BORROWED,
     aten.native_layer_norm_backward,
@@ -39,7 +39,7 @@ def _allowed(table: Table, options: Options) -> Table:
 
 
 def strict_rules(options: Options) -> Table:
-    """For operators that are otherwise better left to PyTorch's own kernels."""
+    """Decompositions for strict mode only. Otherwise PyTorch's own kernels run these layers."""
     return _allowed(FUSED_LAYERS, options) if options.strict else {}
 
 

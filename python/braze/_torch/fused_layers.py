@@ -44,7 +44,7 @@ def _attend(
 
 
 def _laid_out(x: Tensor, order: list[int]) -> Tensor:
-    """With its axes in this order in memory. Dynamo has traced the fused operator's strides."""
+    """`x` with its axes in this order in memory, to match the strides that Dynamo traced."""
     return x.permute(order).contiguous().permute([order.index(axis) for axis in range(x.ndim)])
 
 
@@ -55,7 +55,7 @@ def _like_query(result: Tensor, query: Tensor, return_debug_mask: bool) -> Tenso
 
 
 def _unused(query: Tensor, *shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
-    """In place of what only the fused gradient reads."""
+    """A placeholder for a result that only the fused operator's gradient would read."""
     return query.new_zeros(shape, dtype=dtype)
 
 
@@ -70,7 +70,7 @@ def _flash(
     scale: float | None = None,
 ) -> tuple[Any, ...]:
     queries, keys = query.shape[2], key.shape[2]
-    # This kernel alone aligns its triangle with the last key.
+    # Unlike the other kernels, flash attention aligns its causal mask with the last key.
     diagonal = keys - queries if is_causal else None
     result, log_total = _attend(query, key, value, None, dropout_p, diagonal, scale)
     state = _unused(query, 2, dtype=torch.uint64), _unused(query, dtype=torch.uint64)

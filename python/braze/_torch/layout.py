@@ -73,7 +73,7 @@ class Layout:
 
 
 def restride(tensor: torch.Tensor, sizes: Sequence[int], strides: Sequence[int]) -> torch.Tensor:
-    """`tensor` with the strides of its example, which PyTorch's kernels do not all keep to."""
+    """`tensor`, copied to the traced `strides` if a PyTorch kernel gave it other ones."""
     actual = tensor.stride()
     if 0 in sizes or all(n == 1 or a == b for n, a, b in zip(sizes, actual, strides, strict=True)):
         return tensor

@@ -60,7 +60,7 @@ class Symbol(NamedTuple):
     bounds: tuple[int, int]
 
     def traced(self) -> int | None:
-        """Its value in the call that PyTorch traced, unless it depends on data."""
+        """The symbol's value in the call that PyTorch traced, or None if it depends on data."""
         hint = self.source.example.node.hint
         return None if hint is None else max(self.sign * int(hint), 0)
 

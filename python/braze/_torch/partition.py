@@ -45,7 +45,7 @@ def _tensor_problem(x: torch.Tensor, device: torch.device, is_input: bool) -> st
 
 def _reason_to_stay(node: Node, device: torch.device, options: Options) -> str | None:
     if is_number(node):
-        # Its expression says all that there is to it, unless it is read from a tensor's data.
+        # A region can compute a number from its expression, unless it is read from tensor data.
         example = example_of(node)
         is_read = (
             "unbacked_bindings" in node.meta
@@ -87,10 +87,10 @@ def _is_ours(node: Node, reasons: Mapping[Node, str]) -> bool:
 
 
 def partition(graph: Graph, reasons: Mapping[Node, str]) -> list[list[Node]]:
-    """Runs of nodes, in an order that they can run in: PyTorch's, a region, PyTorch's, and so on.
+    """Splits the graph into runs of nodes that alternate between PyTorch and braze, PyTorch first.
 
-    Each node takes the first turn that its inputs allow, so there are as few turns as can be. Ours
-    then move to the last turn that their users allow, to fuse with those.
+    Each node joins the earliest run that its inputs allow, which gives the fewest runs. braze's
+    nodes then move to the latest run that their users allow, to fuse with those users.
     """
     turns: dict[Node, int] = {}
     for node in graph.nodes:

@@ -24,7 +24,7 @@ from braze._torch.storage import inputs_at_start
 
 log = logging.getLogger("braze.torch")
 
-# Takes one list of arguments.
+# PyTorch's "boxed" calling convention: all the arguments come in one list.
 Boxed = Callable[[list[Any]], Any]
 
 
@@ -47,7 +47,7 @@ def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options
 
 
 def _checking_offsets(program: Boxed, module: GraphModule, options: Options) -> Boxed:
-    """A call that breaks what `program` assumes of its inputs' storage is left to PyTorch."""
+    """Wraps `program`, so that PyTorch runs a call whose storage offsets it cannot handle."""
     places = inputs_at_start(module.graph)
     if not places:
         return program
@@ -73,7 +73,7 @@ def _is_view(node: Node) -> bool:
 
 
 def _computes(node: Node) -> bool:
-    """Views, arithmetic on sizes and assertions touch no element."""
+    """Whether `node` touches elements, unlike views, arithmetic on sizes and assertions."""
     return bool(tensors_of(node)) and not _is_view(node)
 
 

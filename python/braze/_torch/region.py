@@ -71,7 +71,7 @@ def _conform(
     strides: tuple[int, ...],
     dtype: torch.dtype,
 ) -> torch.Tensor:
-    """The input `x` as plain memory with these strides, unless it is not what was compiled for."""
+    """The input `x` as plain memory with these strides. Raises if it is not the traced type."""
     if x._is_zerotensor():
         x = torch.zeros(x.shape, dtype=x.dtype, device=x.device)
     x = readable(name, x)
@@ -90,13 +90,13 @@ def _target(device: torch.device) -> str:
 
 
 def _may_wait(card: torch.device) -> bool:
-    """To wait for a stream would break its capture into a CUDA graph."""
+    """False while the stream is being captured into a CUDA graph, which a wait would break."""
     with torch.cuda.device(card):
         return not torch.cuda.is_current_stream_capturing()
 
 
 class Region:
-    """`nodes`, of which `exports` are needed outside. Any `earlier` node can give it a size."""
+    """Compiles `nodes`, of which `exports` are needed outside. `earlier` nodes may supply sizes."""
 
     def __init__(
         self,
@@ -137,10 +137,10 @@ class Region:
 
         holders = (symbol.source.node for symbol in self._sizes.symbols)
         self.arguments = list(dict.fromkeys([*self._inputs, *holders]))
-        """What a call needs, apart from a seed."""
+        """The nodes whose values a call takes, apart from a seed."""
 
     def _translate_sizes(self, node: Node, is_member: bool) -> None:
-        """Makes a symbol of each size that the node needs, before any is built on."""
+        """Translates the node's sizes, so that every symbol exists before the model is built."""
         example = example_of(node)
         if node in self._layouts:
             return
@@ -202,7 +202,7 @@ class Region:
         return model
 
     def _artifact(self) -> bytes:
-        """The key in the cache is the built graph, and so covers all that any formula has read."""
+        """Compiles or reads the cache. The key is the built graph, so it covers every argument."""
         model, target = self._model(), _target(self._device)
         allow_tf32 = self._device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
         options = _compiler.options(target, allow_tf32, precision=self._precision)
@@ -219,7 +219,7 @@ class Region:
         return artifact
 
     def _tune(self, model: Model, options: _native.CompileOptions, description: str) -> None:
-        """At the sizes that PyTorch traced, if it knows them, and once for all processes."""
+        """Tunes at the traced sizes, if known. A cache entry tells later processes to skip this."""
         sizes = [symbol.traced() for symbol in self._sizes.symbols]
         done = cache.Entry(
             repr((description, sizes, self._tune_seconds, _native.get_num_threads()))
@@ -232,7 +232,7 @@ class Region:
         done.write(b"")
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:
-        """The function from a list of `arguments`, and then any seed, to one of `results`."""
+        """A function that takes a list of `arguments`, then any seed, and returns `results`."""
         places = {node: i for i, node in enumerate(arguments)}
         inputs: list[Any] = [(None, shape, [], [], None) for shape in self._symbol_shapes()]
         for node in self._inputs:
@@ -275,6 +275,6 @@ class Region:
             current_stream=torch._C._cuda_getCurrentRawStream if is_cuda else None,
             should_wait=partial(_may_wait, self._device) if self._waits else None,
         )
-        # PyTorch reads the first to know that it takes one list, and FX the others to call it.
+        # `_boxed_call` tells PyTorch to pass one list. FX needs the names to generate the call.
         vars(function).update(_boxed_call=True, __name__="region", __qualname__="region")
         return function

@@ -29,7 +29,7 @@ def _is_dense(x: torch.Tensor) -> bool:
 
 
 def _chain(node: Node) -> list[Node]:
-    """If `node` addresses a storage: it, and the views and copies that hand that storage on."""
+    """An `as_strided` node, and the views and copies that pass it its storage. Otherwise empty."""
     if not str(node.target).startswith("aten.as_strided"):
         return []
     chain = [node]
@@ -48,7 +48,7 @@ def keepers_of_storage(node: Node) -> list[Node]:
 
 
 def inputs_at_start(graph: Graph) -> list[int]:
-    """The inputs that are taken to start their storage. Dynamo has no guard for that."""
+    """The inputs whose storage offset is assumed to be 0. Dynamo has no guard for that."""
     chains = (chain for chain in map(_chain, graph.nodes) if any(map(_copies_storage, chain)))
     roots = {chain[-1].all_input_nodes[0] for chain in chains}
     inputs = graph.find_nodes(op="placeholder")

@@ -25,7 +25,7 @@ _RESIZES = (
 
 
 def _resize(operator: Any, stock: Rule, image: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-    """Eager resizes bytes in fixed point, and PyTorch's rule rounds otherwise: they stay whole."""
+    """Leaves uint8 resizes undecomposed: eager uses fixed point, which `stock` does not match."""
     if image.dtype != torch.uint8:
         return stock(image, *args, **kwargs)
     if operator is operator.overloadpacket.vec:
@@ -42,7 +42,7 @@ def _install(tables: dict[Any, dict[DispatchKey, Rule]]) -> None:
 
 @contextmanager
 def own_rules(options: Options) -> Iterator[None]:
-    """They hold for all of the process's tracing, which Dynamo does under a lock."""
+    """Installs braze's rules for the whole process, which is safe as Dynamo traces under a lock."""
     tables = {
         operator: {**operator.py_kernels, DispatchKey.Autograd: rule}
         for operator, rule in strict_rules(options).items()

@@ -12,7 +12,8 @@ namespace {
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
-/// Fills a braze_fault with its other arguments, unless another thread has been first.
+/// The function `report_fault(record, code, site, value, limit)`, which fills a braze_fault unless
+/// a fault is already recorded there.
 llvm::Function* fault_reporter(llvm::Module& module) {
   if (llvm::Function* existing = module.getFunction("report_fault")) return existing;
   llvm::IRBuilder<> b(module.getContext());
@@ -138,10 +139,11 @@ Value* ValueEmitter::float_op(Op op, std::span<Value* const> x) {
     case Op::Min:
     case Op::Max: {
       if (target_.family == CpuFamily::Arm) {
-        // NEON's own pass on a NaN in either operand.
+        // NEON's minimum and maximum already propagate a NaN from either operand.
         return op == Op::Min ? b_.CreateMinimum(x[0], x[1]) : b_.CreateMaximum(x[0], x[1]);
       }
-      // One instruction, which passes on a NaN in `second`. A NaN in `first` is added as all ones.
+      // The select becomes one x86 instruction, which propagates a NaN only from `second`. For a
+      // NaN in `first`, the result is ORed with all ones, which is a NaN too.
       const bool swaps = llvm::isa<llvm::Constant>(x[1]);
       Value* first = x[swaps ? 1 : 0];
       Value* second = x[swaps ? 0 : 1];
@@ -273,7 +275,8 @@ Value* ValueEmitter::convert(Value* x, DType from, DType to) {
     return is_signed(from) ? b_.CreateSIToFP(x, result) : b_.CreateUIToFP(x, result);
   }
   if (is_float(to)) return b_.CreateFPCast(x, result);
-  // Out of range the value is unspecified, but it may become a subscript, so it must be some value.
+  // A float that is out of range gives an unspecified integer. That may become a subscript, so it
+  // is frozen, and never left as LLVM's poison.
   if (size_of(to) < 4) return b_.CreateTrunc(convert(x, from, DType::I32), result);
   return b_.CreateFreeze(is_signed(to) ? b_.CreateFPToSI(x, result) : b_.CreateFPToUI(x, result));
 }

@@ -11,7 +11,8 @@ namespace {
 
 using llvm::Value;
 
-/// The body's arguments: those of the entry point but for the first, and then the words it holds.
+/// The positions of the body's arguments: the entry point's begin, end and scratch, and from
+/// `kWords` on, the words of its argument array (see kernel_words.h).
 constexpr unsigned kBegin = 0;
 constexpr unsigned kEnd = 1;
 constexpr unsigned kScratch = 2;
@@ -50,7 +51,8 @@ class KernelEmitter {
     return slot;
   }
 
-  /// The first task's number is divided into its counters, which then turn like an odometer.
+  /// Emits the loop over tasks. Only the first task's number is divided into a counter for each
+  /// axis. After that, the counters advance like an odometer.
   void emit_tasks() {
     const Axes& axes = function_.tasks;
     std::vector<Value*> counters(axes.size());

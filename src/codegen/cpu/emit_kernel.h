@@ -10,7 +10,8 @@
 
 namespace braze {
 
-/// `function` as an LLVM function of the type `braze_kernel`. Profilers show `label` in its name.
+/// Emits `function` as an LLVM function of the type `braze_kernel`. `label` goes into a symbol's
+/// name, for profilers to show.
 llvm::Function* emit_cpu_kernel(llvm::Module& out, const Function& function,
                                 const std::string& label, std::span<const Index> symbols,
                                 const Target& target);

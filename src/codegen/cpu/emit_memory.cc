@@ -8,7 +8,7 @@ namespace {
 
 using llvm::Value;
 
-/// What a load reads where its guard fails. No vector is longer.
+/// The block of zeros that a load is pointed at when its guard fails. It is as long as any vector.
 Value* zeros(llvm::IRBuilder<>& b) {
   llvm::Module& module = *b.GetInsertBlock()->getModule();
   llvm::Type* type = llvm::ArrayType::get(b.getInt64Ty(), 64);

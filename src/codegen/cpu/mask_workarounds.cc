@@ -22,8 +22,9 @@ Value* lanes(llvm::IRBuilder<>& b, Value* vector, unsigned first, unsigned count
   return b.CreateShuffleVector(vector, llvm::createSequentialMask(first, count, padding));
 }
 
-/// A register of the mask, by way of empty assembly. That is put where the mask is computed, which
-/// may be outside a loop.
+/// `count` lanes of `mask` from `first`, widened to `bits` each and passed through empty assembly,
+/// so that LLVM cannot see their values. The assembly goes next to the mask's definition, which may
+/// be outside a loop.
 Value* hidden_register(llvm::Instruction& mask, unsigned bits, unsigned first, unsigned count) {
   llvm::IRBuilder<> b(mask.getContext());
   b.SetInsertPoint(mask.getInsertionPointAfterDef().value_or(mask.getIterator()));
@@ -34,7 +35,8 @@ Value* hidden_register(llvm::Instruction& mask, unsigned bits, unsigned first, u
   return b.CreateCall(identity, b.CreateSExt(lanes(b, &mask, first, count, width - count), type));
 }
 
-/// With AVX2, a whole register may be loaded once the back end finds that all its lanes are off.
+/// Hides the mask of `load` from LLVM. With AVX2, the back end may load a whole register without a
+/// mask once it finds that all of that register's lanes are off.
 void hide_mask(llvm::IntrinsicInst& load) {
   constexpr unsigned kPointer = 0, kMask = 1, kOtherwise = 2;
   auto* mask = llvm::dyn_cast<llvm::Instruction>(load.getArgOperand(kMask));
@@ -57,8 +59,8 @@ void hide_mask(llvm::IntrinsicInst& load) {
   load.eraseFromParent();
 }
 
-/// With AVX-512, a truncating store of one lane writes the element as wide as it was before
-/// (llvm-project issue 179489).
+/// Turns a masked store of one lane into a scalar store. With AVX-512, LLVM's truncating store of
+/// one lane writes the element at its original width (llvm-project issue 179489).
 void unmask_if_single(llvm::IntrinsicInst& store) {
   constexpr unsigned kValue = 0, kPointer = 1, kMask = 2;
   if (!llvm::isa<llvm::Constant>(store.getArgOperand(kMask))) return;

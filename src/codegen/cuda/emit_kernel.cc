@@ -10,7 +10,8 @@
 namespace braze {
 namespace {
 
-/// The model's names for its sizes are any text, and go only into comments.
+/// Makes `text` safe for a comment in the generated code. A model's names for its sizes can hold
+/// any characters.
 std::string harmless(std::string text) {
   constexpr size_t kLongest = 80;
   constexpr std::string_view kPunctuation = "_ +-*/%(),.";
@@ -24,7 +25,8 @@ std::string harmless(std::string text) {
   return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
 }
 
-/// `block` with each guard that is the same for all `lanes` of `lane` written without it.
+/// `block` with `lane` removed from each guard that is the same for all `lanes`, so that one test
+/// serves the whole vector. With 4 lanes, `4*n - 4*i - lane - 1 >= 0` becomes `n - i - 1 >= 0`.
 Block with_whole_vector_guards(Block block, const Index& lane, int lanes) {
   Rewriter rewriter([&](const Expr& e) {
     ExprNode node = *e;
@@ -178,8 +180,9 @@ class KernelEmitter {
     w_.line("{}{} = {};", in_registers ? "" : only_once(), place, bare(value));
   }
 
-  /// The assembler spills a few registers where that fits one more large block on a multiprocessor.
-  /// Asking for only one block stops it, for a kernel whose threads hold long runs of a row.
+  /// The arguments of `__launch_bounds__`. The assembler spills registers if that fits one more
+  /// large block on a multiprocessor. Where each thread holds a long run of a row, asking for a
+  /// minimum of one block prevents that.
   [[nodiscard]] std::string launch_bounds() const {
     constexpr int kLargeBlock = 512;
     constexpr int64_t kLongRun = 32;
@@ -192,7 +195,8 @@ class KernelEmitter {
     return fmt::format("{}{}", threads, threads >= kLargeBlock && holds_long_runs ? ", 1" : "");
   }
 
-  /// What every member computes, one of them stores.
+  /// The prefix of a store to memory. Where all members of a team compute the same value, only
+  /// member 0 stores it.
   [[nodiscard]] const char* only_once() const {
     return members_bound_ < team_.size ? "if (member == 0) " : "";
   }
@@ -233,7 +237,7 @@ class KernelEmitter {
     members_bound_ /= count;
   }
 
-  /// A loop of at most `copies` iterations is written out, so that its locals can be registers.
+  /// A loop of at most `copies` iterations is fully unrolled, so that its locals can be registers.
   void emit_serial(const Loop& loop, int copies) {
     const Index& extent = extent_of(loop.variable);
     const int64_t most = interval_of(extent).max;
@@ -259,7 +263,8 @@ class KernelEmitter {
               emit_body);
   }
 
-  /// Whether further iterations, up to the loop's bound, only fill registers that nothing reads.
+  /// Whether `loop` may run past its extent, up to its fixed bound, because the extra iterations
+  /// only fill registers that nothing reads.
   [[nodiscard]] bool may_overrun(const Loop& loop) const {
     bool is_harmless = true;
     for_each_stmt(loop.body, [&](const Stmt& stmt) {
@@ -274,7 +279,7 @@ class KernelEmitter {
     return is_harmless;
   }
 
-  /// Whole vectors are loaded ahead of a loop over the lanes, and stored after it.
+  /// Emits a vectorised loop as vector loads, an unrolled loop over the lanes, and vector stores.
   void emit_vector(const Loop& loop) {
     const int lanes = loop.stepping.lanes;
     const Index lane = variable(name_of(loop.variable), lanes);
@@ -333,7 +338,8 @@ class KernelEmitter {
     return varies;
   }
 
-  /// The template arguments of `load` or `store`; empty unless lanes are adjacent and aligned.
+  /// The template arguments of the prelude's `load` or `store` for this access. They are empty
+  /// unless the lanes are adjacent and aligned.
   [[nodiscard]] std::string vector_access(int64_t id, const Index& offset,
                                           const Index& lane) const {
     const Buffer& buffer = function_.buffers[id];
@@ -359,9 +365,9 @@ class KernelEmitter {
   Team team_;
   CudaWriter w_;
   std::set<BufferId> shared_;
-  /// How many members the loops around the present statement tell apart.
+  /// The product of the thread counts of the bound loops around the current statement.
   int members_bound_ = 1;
-  /// Where the stores of the present vector loop put their lanes.
+  /// For each store of the current vectorised loop, the lane of a vector variable that it writes.
   std::map<const Store*, std::string> vector_stores_;
   int results_ = 0;
 };

@@ -20,7 +20,7 @@ using runtime::cuda::Library;
 using Program = struct ProgramOpaque*;
 
 constexpr int kOldestArchitecture = 75;
-/// No program calls all of the prelude.
+/// Silences the warnings about unused functions, since no program calls all of the prelude.
 constexpr const char* kNoUnusedWarnings = "--diag-suppress=177";
 
 template <typename Result, typename... Parameters>
@@ -47,7 +47,7 @@ struct Function {
   const char* name;
 };
 
-/// Something that compiling leaves in a program.
+/// An output of NVRTC, such as the PTX or the log, as the two functions that fetch it.
 struct Product {
   Function<Program, size_t*> get_size;
   Function<Program, char*> get;
@@ -73,7 +73,7 @@ struct Nvrtc {
   Function<int*, int*> get_version{library, "nvrtcVersion"};
   Function<int*> count_architectures{library, "nvrtcGetNumSupportedArchs"};
   Function<int*> get_architectures{library, "nvrtcGetSupportedArchs"};
-  /// The source, its name, and the number, texts and names of its headers.
+  /// Takes the program, its source, its name, and the number, texts and names of its headers.
   Function<Program*, const char*, const char*, int, const char* const*, const char* const*> create{
       library, "nvrtcCreateProgram"};
   Function<Program*> destroy{library, "nvrtcDestroyProgram"};
@@ -93,7 +93,7 @@ struct Nvrtc {
     return fmt::format("{}.{}", release().first, release().second);
   }
 
-  /// Those that braze supports, oldest first.
+  /// The architectures that both NVRTC and braze support, oldest first.
   [[nodiscard]] std::vector<int> architectures() const {
     int count = 0;
     count_architectures(&count);
@@ -156,7 +156,7 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
         &interruption);
   }
 
-  // The defaults keep subnormals, and round divisions and square roots correctly.
+  // NVRTC's defaults already keep subnormals, and round divisions and square roots correctly.
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
   std::vector<const char*> options = {target.c_str(), "--std=c++17", "--fmad=false",
                                       kNoUnusedWarnings};
@@ -166,7 +166,7 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
   const int status = nvrtc().compile.attempt(program, options.size(), options.data());
   interruption.rethrow();
   if (status != 0) {
-    // A verbose assembler's errors do not reach the log.
+    // Compile again without the last option, since a verbose assembler's errors miss the log.
     nvrtc().compile.attempt(program, options.size() - 1, options.data());
     internal_error("NVRTC {} failed for sm_{} with {}:\n{}", nvrtc().version(), architecture,
                    nvrtc().compile.explain(status), nvrtc().log.text(program));

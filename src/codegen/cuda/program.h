@@ -1,5 +1,7 @@
 #pragma once
 
+// A module's CUDA kernels, and the arguments that the host's code must pass to them.
+
 #include <string>
 #include <vector>
 
@@ -8,7 +10,7 @@
 
 namespace braze {
 
-/// What the host passes to a kernel after a pointer for each of its function's parameters.
+/// An extra argument of a kernel. These follow the pointers to its function's parameters.
 struct CudaArgument {
   enum class Kind : uint8_t {
     Fault,
@@ -30,12 +32,12 @@ struct CudaKernel {
 
 /// A module's device code.
 struct CudaProgram {
-  /// For each variant of each routine, in order.
+  /// A kernel for each variant of each routine, in order.
   std::vector<CudaKernel> kernels;
   CudaBinary binary;
 };
 
-/// `function` as CUDA C++ that follows `prelude.cuh`.
+/// `function` as CUDA C++, to be compiled after the text of `prelude.cuh`.
 CudaKernel emit_cuda_kernel(const Function& function);
 
 }  // namespace braze

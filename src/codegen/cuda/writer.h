@@ -1,6 +1,7 @@
 #pragma once
 
-// Indices and expressions as CUDA C++. Every piece of text is a whole operand, of exactly its type.
+// Indices and expressions as CUDA C++. Each string that is returned can serve as an operand with no
+// more parentheses, and has exactly the C++ type of its dtype.
 
 #include <fmt/format.h>
 
@@ -14,7 +15,7 @@
 
 namespace braze {
 
-/// The type of a value, and of an element in memory.
+/// The C++ type of a value, and of an element in memory. They differ only for a bool.
 std::string cuda_type(DType dtype);
 std::string cuda_stored_type(DType dtype);
 std::string cuda_name(const Index& variable);
@@ -30,14 +31,14 @@ class CudaWriter {
   void line(fmt::format_string<Args...> format, Args&&... args) {
     text_ += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
   }
-  /// Writes `head {`, what `write` does, and `}`; and then forgets the names made within.
+  /// Writes `head {`, the lines that `write` adds, and `}`. Forgets the names made in between.
   void braces(const std::string& head, const std::function<void()>& write);
   /// Declares a constant, and returns its name.
   std::string name(std::string_view type, const std::string& value);
 
   // writer_index.cc
   std::string index(const Index& e);
-  /// Empty if the guard is.
+  /// The C++ condition that `guard` holds, or an empty string for an empty guard.
   std::string condition(const Guard& guard);
   /// Runs `write` with the gathered subscripts of `e` standing for its operands.
   void with_gathered(const Expr& e, const std::function<void()>& write);
@@ -45,14 +46,14 @@ class CudaWriter {
 
   // writer_value.cc
   std::string value(const Expr& e);
-  /// In this scope, `e` is `text`.
+  /// Makes `value(e)` return `text` for the rest of the current scope.
   void define(const Expr& e, const std::string& text) {
     remember(e->digest, [&] { return text; });
   }
   static std::string operate(Op op, DType dtype, const std::vector<std::string>& x);
 
   [[nodiscard]] const std::string& text() const { return text_; }
-  /// Those that the lines so far have used.
+  /// The extra kernel arguments that the lines so far have used.
   [[nodiscard]] const std::vector<CudaArgument>& arguments() const { return arguments_; }
   [[nodiscard]] std::string name_of_argument(size_t position) const;
 
@@ -72,7 +73,7 @@ class CudaWriter {
   ExprMap<int> uses_;
   std::unordered_map<Digest, std::string, DigestHash> known_;
   std::vector<Digest> known_order_;
-  /// The gathered subscripts that are bound at present, and a digest of them.
+  /// The text of each gathered subscript that is bound at present, and a digest of their operands.
   std::map<std::string, std::string> gathered_;
   Digest gathered_key_;
 };

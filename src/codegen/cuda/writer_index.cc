@@ -1,4 +1,5 @@
-// Whatever mentions no variable is the same in every thread, so the host computes it.
+// Indices as CUDA C++. A size that mentions no variable is the same in every thread, so the host
+// computes it and passes it as an argument.
 
 #include <algorithm>
 
@@ -10,7 +11,7 @@ std::string CudaWriter::size(const Index& e) {
   const auto number = e.constant();
   if (!number) return argument({CudaArgument::Kind::Size, e});
 
-  // A number that does not fit is in code that the precondition keeps from running.
+  // A number too wide for the index type occurs only in code that the precondition rules out.
   return value(integer_literal(function_.index_type, *number));
 }
 
@@ -60,7 +61,7 @@ std::string CudaWriter::atom(const Atom& atom) {
 std::string CudaWriter::quotient(const Index& x, const Index& divisor) {
   return remember(
       Polynomial::digest(x).add(Polynomial::digest(divisor)).add(gathered_key_).add("/"), [&] {
-        // A divisor of 0 comes only with nothing to compute.
+        // A divisor is 0 only when there is nothing to compute, so 1 can stand in.
         const Index safe = max(divisor, 1);
         const bool has_multiplier =
             function_.index_type == DType::I32 && !safe.constant() && !mentions_variables(safe);
@@ -75,7 +76,7 @@ std::string CudaWriter::quotient(const Index& x, const Index& divisor) {
 std::string CudaWriter::condition(const Guard& guard) {
   std::string text;
   for (const Index& slack : guard) {
-    // As `low <= high`, with no negative terms.
+    // Write `slack >= 0` as `low <= high`, with the negative terms moved to the left.
     Index low = 0;
     for (const auto& [factor, scale] : by_variables(slack)) {
       if (interval_of(scale).max < 0) low = low - factor * scale;

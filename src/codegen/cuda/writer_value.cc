@@ -7,7 +7,7 @@
 namespace braze {
 namespace {
 
-/// Longer text gets a name.
+/// An expression whose text is longer than this is given a name.
 constexpr size_t kLongestOperand = 56;
 
 template <typename... Operands>
@@ -59,8 +59,8 @@ std::string reinterpret(const std::string& x, DType from, DType to) {
   return call(cuda_type(to), from == DType::F64 ? call("__double_as_longlong", x) : x);
 }
 
-/// With {0}, {1} and {2} for the operands, and {t} for the type. In a function's name, {f} is the
-/// suffix for float32.
+/// The format string for `op`, with {0}, {1} and {2} for the operands, and {t} for the type. In a
+/// function's name, {f} is the suffix for float32.
 std::string_view pattern(Op op, DType dtype) {
   const auto either = [&](std::string_view of_floats, std::string_view of_integers) {
     return is_float(dtype) ? of_floats : of_integers;
@@ -153,7 +153,7 @@ std::string CudaWriter::value(const Expr& e) {
   if (e->kind == ExprKind::Literal) return literal(e);
   return remember(e->digest, [&] {
     const std::string text = compute(e);
-    // A check runs whether or not a choice then takes its value.
+    // A check gets its own statement, so that it runs even if a select then discards its value.
     const bool is_check = e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor;
     const bool reads_memory =
         e->kind == ExprKind::Load && function_.buffers[e->number].storage != Storage::Local;

@@ -83,8 +83,9 @@ class CudaLauncher : Launcher {
       case CudaArgument::Kind::Divisor:
         break;
     }
-    // With 2^s the first power of 2 that is at least d, x / d = (x + high(x * m)) >> s for
-    // m = 2^32 * (2^s - d) / d + 1.
+    // The kernel divides by d with a multiply and a shift. With 2^s the first power of 2 that is at
+    // least d, and m = 2^32 * (2^s - d) / d + 1, x / d is (x + (x * m >> 32)) >> s. The argument
+    // has m in its low 32 bits, and s above them.
     Value* d = indices_.index(argument.size);
     Value* one = b_.getInt64(1);
     Value* s = b_.CreateSub(
@@ -95,7 +96,7 @@ class CudaLauncher : Launcher {
     return b_.CreateOr(m, b_.CreateShl(s, 32));
   }
 
-  /// Of the parameters, as integers.
+  /// The addresses of the kernel's parameters, as integers.
   std::vector<Value*> pointers_;
   Value* record_ = nullptr;
 };

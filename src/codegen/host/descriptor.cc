@@ -16,7 +16,7 @@ namespace {
 using llvm::Constant;
 using llvm::Value;
 
-/// A name may hold a NUL, at which a C string would end.
+/// `text` with each NUL spelt out, since a C string would end there.
 std::string c_string(std::string text) {
   for (size_t at = text.find('\0'); at != std::string::npos; at = text.find('\0', at))
     text.replace(at, 1, "\\0");
@@ -51,13 +51,13 @@ class DescriptorEmitter {
   }
 
  private:
-  /// Equal contents share one.
+  /// A global constant that holds `contents`. Equal contents share one global.
   llvm::GlobalVariable* global(Constant* contents) {
     llvm::GlobalVariable*& known = globals_[contents];
     return known = known ? known : private_constant(out_, contents);
   }
   Constant* number(int64_t value) { return b_.getInt64(value); }
-  /// With a zero after them.
+  /// A global that holds `bytes` and a terminating NUL.
   llvm::GlobalVariable* raw(const std::string& bytes) {
     return global(llvm::ConstantDataArray::getString(b_.getContext(), bytes));
   }
@@ -66,7 +66,8 @@ class DescriptorEmitter {
     return llvm::ConstantStruct::getAnon(b_.getContext(), fields);
   }
 
-  /// Its `size`, and then these fields of a word each. Those that it ends before count as zero.
+  /// A `Record` made of its `size` and then `fields`, of one word each. The runtime reads any later
+  /// fields as zero.
   template <typename Record>
   Constant* sized_record(std::vector<Constant*> fields) {
     static_assert(offsetof(Record, size) == 0);

@@ -12,11 +12,11 @@
 
 namespace braze {
 
-/// The descriptor's `run` function.
+/// Emits the descriptor's `run` function. `launchers` has one function for each routine.
 llvm::Function* emit_run(llvm::Module& out, const Module& module,
                          std::span<llvm::Function* const> launchers);
 
-/// The descriptor, with its `measure` and `run` functions.
+/// Emits the descriptor, with its `measure` and `run` functions.
 void emit_descriptor(llvm::Module& out, const Module& module,
                      std::span<llvm::Function* const> launchers, const CudaProgram& device,
                      const Target& target);

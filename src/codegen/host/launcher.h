@@ -14,15 +14,15 @@
 
 namespace braze {
 
-/// Builds the host's function for one routine, which takes a `braze_call` and the words above.
+/// Builds one launcher, which takes a `braze_call` and the array that kernel_words.h lays out.
 class Launcher {
  public:
   Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols);
 
  protected:
-  /// Calls the function at `offset` in the `braze_call`, with that as its first argument.
+  /// Calls the function at `offset` in the `braze_call`, passing the `braze_call` first.
   llvm::Value* call_runtime(size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
-  /// Where `condition` holds and no index of `sizes` is negative, runs `emit`'s code and returns.
+  /// Emits a branch that runs `emit`'s code and returns, if both `condition` and `sizes` hold.
   void finish_if(llvm::Value* condition, const Guard& sizes, const std::function<void()>& emit);
   llvm::Function* finish();
   llvm::Value* word(unsigned position);

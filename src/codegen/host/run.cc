@@ -1,4 +1,5 @@
-// The function that makes a run's launches, from a table of them and one of their arguments.
+// Emits `run`, which makes a model's launches by looping over a table of the launches and a table
+// of their arguments.
 
 #include <algorithm>
 #include <cstddef>
@@ -15,10 +16,12 @@ namespace {
 
 using llvm::Value;
 
-/// The words of a launch's row. It has the arguments from its own first up to the next row's.
+/// The columns of the table of launches. A launch's arguments run from its own `kFirstArgument` up
+/// to the next row's.
 constexpr int kRoutine = 0, kFirstSite = 1, kFirstArgument = 2, kLaunchColumns = 3;
-/// An argument is `base + multiple * unit + constant`. The unit is a slot's number. So is the base,
-/// or else it is the complement of a port's.
+/// The columns of the table of arguments. An address is `base + multiple * unit + constant`.
+/// `kUnit` holds the number of a slot (see `Slots`). `kBase` holds one too, or `~port` for an input
+/// or output.
 constexpr int kBase = 0, kUnit = 1, kMultiple = 2, kConstant = 3, kArgumentColumns = 4;
 
 class RunEmitter {
@@ -64,7 +67,7 @@ class RunEmitter {
     b_.CreateStore(word, word_address(b_, words_, position));
   }
 
-  /// Reads the columns of one row of a table.
+  /// Returns a function that loads a given column from row `number` of `table`.
   auto row(Value* table, Value* number, int columns) {
     Value* start = word_address(b_, table, b_.CreateMul(number, b_.getInt64(columns)));
     return [this, start](int column) { return load_word(b_, start, b_.getInt64(column)); };
@@ -140,7 +143,7 @@ class RunEmitter {
   IndexEmitter indices_;
   Value* call_ = nullptr;
   Value* launchers_ = nullptr;
-  /// What a launcher is passed.
+  /// The array that each launcher is passed, as kernel_words.h lays it out.
   Value* words_ = nullptr;
 };
 

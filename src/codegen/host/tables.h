@@ -13,7 +13,7 @@
 
 namespace braze {
 
-/// Starts a function that takes that many pointers, and points `b` into it.
+/// Creates a function whose parameters are `pointers` pointers, and moves `b` to its entry block.
 inline llvm::Function* begin_host_function(llvm::IRBuilder<>& b, llvm::Module& out,
                                            const llvm::Twine& name, llvm::Type* result,
                                            size_t pointers) {
@@ -41,19 +41,19 @@ inline llvm::Value* load_word(llvm::IRBuilder<>& b, llvm::Value* words, llvm::Va
   return b.CreateLoad(b.getInt64Ty(), word_address(b, words, i));
 }
 
-/// Words that are known only at run time, for a table to name by number.
+/// Numbered words that are computed at run time. A constant table refers to one by its number.
 class Slots {
  public:
   explicit Slots(llvm::IRBuilder<>& b) : b_(b) {}
 
-  /// Calls `emit` only if `key` is new.
+  /// The number of the slot for `key`. Calls `emit` for the slot's value only if `key` is new.
   int64_t add(const Digest& key, const std::function<llvm::Value*()>& emit) {
     const auto [entry, is_new] = numbers_.emplace(key, words_.size());
     if (is_new) words_.push_back(emit());
     return entry->second;
   }
 
-  /// Puts them in an array on the stack.
+  /// Stores the slots in an array on the stack, and returns its address.
   llvm::Value* store() {
     llvm::BasicBlock& first = b_.GetInsertBlock()->getParent()->getEntryBlock();
     llvm::Value* array = llvm::IRBuilder<>(&first, first.begin())

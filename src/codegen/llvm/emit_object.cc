@@ -24,7 +24,8 @@
 namespace braze {
 namespace {
 
-/// LLVM's names for a family, and for the processor that has only what all of that family have.
+/// LLVM's names for a CPU family. `baseline` is the processor with only the features that the whole
+/// family has.
 struct MachineNames {
   const char* backend;
   const char* triple;
@@ -36,8 +37,8 @@ MachineNames names_of(CpuFamily family) {
   return {"x86-64", "x86_64-unknown-linux-gnu", "x86-64"};
 }
 
-/// The loops arrive tiled and vectorised, so all that is left is to put accumulators in registers
-/// and move invariants out. More passes take longer and gain nothing.
+/// The loops arrive vectorised and unrolled, so all that is left is to put accumulators in
+/// registers and move invariants out. More passes take longer and gain nothing.
 constexpr const char* kPasses =
     "sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>";
 
@@ -62,7 +63,7 @@ Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
       LLVMDisposeTargetMachine};
 }
 
-/// Exactly the features that the runtime checks for.
+/// Lets `function` use exactly the CPU features that the runtime checks for.
 void set_machine_attributes(llvm::Function& function, const Target& target) {
   function.addFnAttr("no-builtins");
   function.addFnAttr("probe-stack", "inline-asm");
@@ -92,8 +93,8 @@ void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
   }
 }
 
-/// Follows the code generator's passes on each function. LLVM has no way to stop, so after an
-/// interruption this takes the bodies from the functions that are left, which it then skips.
+/// Runs after the code generator has finished each function. LLVM cannot be told to stop, so on an
+/// interruption this deletes the bodies of the remaining functions, which LLVM then skips.
 class InterruptionPass : public llvm::FunctionPass {
  public:
   explicit InterruptionPass(DeferredInterruption& interruption)
@@ -128,7 +129,7 @@ std::string generate(llvm::Module& module, LLVMTargetMachineRef machine,
   return std::string(bytes);
 }
 
-/// The routine's kernels, and the launcher that is returned.
+/// Emits a kernel for each of the routine's variants, and returns the launcher that picks one.
 llvm::Function* emit_cpu_routine(llvm::Module& out, const Routine& routine,
                                  std::span<const Index> symbols, const Target& target) {
   std::vector<llvm::Function*> kernels;

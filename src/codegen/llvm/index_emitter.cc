@@ -102,7 +102,7 @@ Value* IndexEmitter::atom(const Atom& atom) {
 
 Value* IndexEmitter::divide(const Atom& atom) {
   Value* x = index(atom.args[0]);
-  // A divisor of 0 comes only with nothing to compute, but must not trap.
+  // A divisor is 0 only when there is nothing to compute, but the division must not trap.
   Value* d = index(atom.args[1]);
   if (!prove_at_most(1, atom.args[1])) {
     d = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, d, llvm::ConstantInt::get(d->getType(), 1));
@@ -131,7 +131,8 @@ Value* IndexEmitter::is_nonnegative(const Index& slack) {
   const int count = lanes_of(slack);
   const int64_t stride = lane_stride(slack, count).value_or(0).constant().value_or(0);
   if (stride == 0 || std::abs(stride) * count >= kSmall) return b_.CreateIsNotNeg(index(slack));
-  // Lanes compare in 32 bits, against a clamped bound.
+  // The slack is `stride * lane + rest`, so test `stride * lane >= -rest`. With the scalar `-rest`
+  // clamped, the lanes can be compared in 32 bits.
   Value* bound = index(min(max(lane(count) * stride - slack, -kSmall), kSmall));
   llvm::Type* narrow = type(DType::I32, count);
   Value* steps =

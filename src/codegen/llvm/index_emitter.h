@@ -23,7 +23,7 @@ class IndexEmitter {
   void bind(const Index& variable, llvm::Value* value) { leaves_[name_of(variable)] = value; }
   /// Runs `emit`, and then forgets the values that it made.
   void in_scope(const std::function<void()>& emit);
-  /// Calls `emit_body` with each counter from `begin` up to `end`.
+  /// Emits a loop from `begin` up to `end`. `emit_body` is given the loop's counter.
   void emit_loop(const std::string& name, llvm::Value* begin, llvm::Value* end,
                  const std::function<void(llvm::Value*)>& emit_body);
 
@@ -31,7 +31,7 @@ class IndexEmitter {
   void check_overflow() { overflowed_ = b_.getFalse(); }
   [[nodiscard]] llvm::Value* overflowed() const { return overflowed_; }
 
-  /// An i64, or a vector of them if `e` mentions a lane.
+  /// The value of `e`: an i64, or a vector of them if `e` mentions a lane.
   llvm::Value* index(const Index& e);
 
  protected:

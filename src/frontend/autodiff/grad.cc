@@ -72,7 +72,7 @@ class ReversePass {
   }
 
   void pass_back(NodeId id, const Gradient& sum) {
-    // The rules add nodes, which moves those that there are.
+    // Copy these: the rules add nodes, which invalidates references into the graph.
     const Node node = builder_.graph()[id];
     const std::vector<NodeId> operands = operands_of(id);
     const Derivative* derivative = builder_.derivative(id);
@@ -135,7 +135,7 @@ std::vector<Value> grad(const std::vector<Value>& ys, const std::vector<Value>& 
   if (ys.size() != seeds.size()) refuse("{} values have {} seeds", ys.size(), seeds.size());
   for (const Value& x : xs) {
     check_is_float(x);
-    // What is computed from it may have been folded already.
+    // Ops on a constant may have been folded already, so its gradient would be incomplete.
     if (Builder::of(x).node(x).op == Op::Constant)
       refuse("the constant {} has no gradient: make it an input", type_of(x));
   }

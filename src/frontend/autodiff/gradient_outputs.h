@@ -7,10 +7,11 @@
 
 namespace braze {
 
-/// Adds an output "NAME.grad" for each input in `variables`. If just one float output has one
-/// element, that is the loss. Otherwise each float output's seed is a new input, named likewise.
+/// Adds an output "NAME.grad" for each input in `variables`. If exactly one float output has one
+/// element, that is the loss. Otherwise each float output gets a new input "OUTPUT.grad" as its
+/// seed.
 ///
-/// The message for an unknown name offers `weights` too.
+/// The error for an unknown variable lists the inputs and `weights`.
 void add_gradient_outputs(Builder& builder, const std::vector<std::string>& variables,
                           const std::vector<std::string>& weights = {});
 

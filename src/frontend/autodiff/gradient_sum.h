@@ -6,8 +6,8 @@
 
 namespace braze {
 
-/// The sum of `terms`, of which there is at least one, for a value of `shape`. It is no piece, and
-/// has a mask or a condition if every term has. Pieces that do not overlap are joined and not
+/// The sum of one or more `terms`, for a value of `shape`. The sum covers the whole value, and has
+/// a mask or a condition only if every term has one. Pieces that do not overlap are joined and not
 /// added, so the gradient of a split is one concat.
 Gradient sum_of(std::vector<Gradient> terms, const Shape& shape);
 

@@ -16,13 +16,14 @@ namespace {
 
 struct StepNodes {
   LoopStep step;
-  /// Those between the parameters and the next state, in order.
+  /// The nodes between the parameters and the next state, in order.
   std::vector<NodeId> varying;
-  /// Those that they read, and that are the same at every step.
+  /// The nodes that `varying` reads, and that are the same at every step.
   std::vector<NodeId> fixed;
 };
 
-/// Only an elementwise derivative still holds when its operands gain an axis.
+/// The node's custom derivative, if it is elementwise. No other kind stays valid once the operands
+/// gain an axis for the steps.
 const Derivative* elementwise_derivative(const Builder& builder, NodeId id) {
   const Derivative* derivative = builder.derivative(id);
   return derivative != nullptr && derivative->reach == Reach::Element ? derivative : nullptr;
@@ -50,7 +51,7 @@ StepNodes nodes_of(const Builder& builder, const LoopStep& step) {
   return nodes;
 }
 
-/// The values of a step at every time, along a new first axis.
+/// A loop's step, computed for all iterations at once along a new first axis.
 class AllSteps {
  public:
   /// `operands` has a sequence for each parameter, and then each fixed value.
@@ -111,7 +112,7 @@ class AllSteps {
   std::map<NodeId, Value> fixed_;
 };
 
-/// The gradient for every state, given the part of it, `seed`, that does not come from later ones.
+/// The total gradient for every state. `seed` is the part that comes from outside the loop.
 Value state_gradients(const StepNodes& nodes, const AllSteps& all, const Value& seed) {
   Builder& builder = Builder::of(seed);
   const Index steps = seed.dim(0) - 1;
@@ -121,7 +122,8 @@ Value state_gradients(const StepNodes& nodes, const AllSteps& all, const Value& 
   std::vector<NodeId> parameters = {builder.id(later), builder.id(direct)};
   std::vector<Value> operands = {at_position(seed, 0, steps), reversed(seeds, 0)};
 
-  // Products are done once for all steps and read back. The rest costs less to do again.
+  // Matrix products are computed once for all steps, and the backward loop reads them. Other nodes
+  // are cheaper to recompute.
   std::vector<NodeId> read = nodes.step.parameters;
   std::ranges::copy_if(nodes.varying, std::back_inserter(read),
                        [&](NodeId id) { return builder.graph()[id].op == Op::Dot; });

@@ -25,7 +25,7 @@ std::optional<Gradient> of_power(const Node& node, const Backward& at, int opera
   const Value& exponent = at.operands[1];
   if (operand == 1)
     return Gradient(at.seed * (at.result * log(base)), not_equal(base, 0) | less(exponent, 0));
-  // A plain number stays one, so that small powers still become products.
+  // A constant exponent stays constant, so that `simplify` still turns small powers into products.
   const auto number = uniform_value(Builder::of(base).graph(), node.operands[1]);
   if (!number)
     return Gradient(at.seed * (exponent * pow(base, exponent - 1)), not_equal(exponent, 0));
@@ -129,7 +129,7 @@ Value of_broadcast(const Value& x, const Value& seed) {
     const Index size = x.dim(axis);
     if (size != 1 || size == seed.dim(axis)) view.push_back({size, axis, 1});
     if (size == seed.dim(axis)) continue;
-    // Each element has this many copies, whether or not its axis is stretched at run time.
+    // This axis counts each element's copies. It has size 1 in a run that does not broadcast.
     summed.push_back(static_cast<int>(view.size()));
     view.push_back({max(seed.dim(axis) - size + 1, 0), axis, 1});
   }
@@ -158,7 +158,7 @@ Gradient of_slice(const Node& node, const Value& x, Value seed) {
     seed = reshape_axes(pad(column, axis + 1, 0, step - 1), axis, axis + 2, {count * step});
     seed = slice(seed, axis, 0, max(count * step - (step - 1), 0));
   }
-  // An empty slice may start anywhere.
+  // Clamp the start, since an empty slice may start outside the axis.
   return {seed, {x.shape(), axis, min(max(start, 0), size - seed.dim(axis))}};
 }
 
@@ -194,7 +194,7 @@ Value product_of_others(const Value& x, Product product, Sum sum) {
   const Value is_zero = equal(factors, 0);
   const auto sum_of_others = [&](const Value& terms) { return sum(terms) - terms; };
   const Value zeros = sum_of_others(indicator(is_zero, x));
-  // A lone zero stays a factor, and so has a second derivative.
+  // If just one other factor is zero, multiply by it, so that the second derivative is right.
   const Value lone_zero = where(equal(zeros, 1), sum_of_others(where(is_zero, factors, 0)), 0);
   const Value nonzero = where(is_zero, 1, factors);
   return cast(product(nonzero) / nonzero * where(equal(zeros, 0), 1, lone_zero), x.dtype());
@@ -217,7 +217,8 @@ Value of_scan(const Node& node, const Backward& at) {
     return reversed(cumulative_sum(reversed(terms, axis), axis), axis);
   };
   if (node.combiner == Op::Add) return sum_to_end(at.seed);
-  // A zero cannot be divided out. Only the first has a gradient, which is found without it.
+  // A zero factor cannot be divided out. Only the first zero has a gradient, which comes from a
+  // scan with 1 in its place.
   const Value& x = at.operands[0];
   const Value is_zero = equal(x, 0);
   const Value is_first = is_zero & equal(cumulative_sum(indicator(is_zero, x), axis), 1);
@@ -227,7 +228,7 @@ Value of_scan(const Node& node, const Backward& at) {
 
 // Indexing.
 
-/// Those of a gather or a scatter, whose tensor subscripts are its last operands.
+/// The subscripts of a gather or a scatter. Its tensor subscripts are its last operands.
 std::vector<Subscript> subscripts_of(const Node& node, const Backward& at) {
   auto tensor = at.operands.end() - std::ranges::count(node.axes, -1);
   std::vector<Subscript> subscripts;

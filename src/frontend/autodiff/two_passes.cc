@@ -50,8 +50,9 @@ double cost_to_repeat(const Graph& graph, const Node& node) {
   return capacity(compute_cycles(graph, node));
 }
 
-/// Each node is two vertices: its computation, and its result. Those on the sink's side belong to
-/// the backward pass, so a cut between the two saves the result, and one before both repeats it.
+/// Marks the results that the forward pass saves, by a minimum cut. Each node is two vertices: its
+/// computation and its result. The sink's side is the backward pass, so a cut between the two
+/// vertices saves the result, and a cut before both recomputes it.
 std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs) {
   const auto results = std::span(graph.outputs).first(outputs);
   const auto gradients = std::span(graph.outputs).subspan(outputs);
@@ -74,7 +75,7 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
       cut.add_edge(computation(id), MinCut::kSink, MinCut::kUncuttable);
       continue;
     }
-    // What only the backward pass needs is computed once, on either side.
+    // A node that only the backward pass needs runs once on either side, so it has no repeat cost.
     if (is_forward[id] || node.op == Op::Input)
       cut.add_edge(MinCut::kSource, computation(id), cost_to_repeat(graph, node));
     const bool is_written =
@@ -90,7 +91,7 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
   return is_saved;
 }
 
-/// Hands on the symbols that no input of `backward` shows, as the sizes of empty tensors.
+/// Passes `backward` the symbols that none of its inputs has, as the sizes of empty tensors.
 void pass_symbols(Graph& forward, Graph& backward) {
   const std::vector<Index> shown = symbols_of(backward);
   std::vector<Index> hidden = symbols_of(forward);

@@ -9,16 +9,16 @@
 namespace braze {
 
 struct TwoPasses {
-  /// Its outputs end with what it saves.
+  /// The forward pass. Its last outputs are the values that it saves for `backward`.
   Model forward;
   /// Each input is a seed, or has the name of an input or an output of `forward`.
   Model backward;
 };
 
-/// Splits a model whose last inputs are `seeds`, and whose last outputs are `gradients`. No input
-/// may have the name of an output.
+/// Splits a model whose last `seeds` inputs are seeds, and whose last `gradients` outputs are
+/// gradients. No input may have the name of an output.
 ///
-/// What the backward pass needs is saved or computed again, whichever costs least in all.
+/// Each value that the backward pass needs is saved or recomputed, for the least total cost.
 TwoPasses split_passes(const Model& joint, size_t seeds, size_t gradients);
 
 }  // namespace braze

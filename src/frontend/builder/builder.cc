@@ -13,7 +13,7 @@
 namespace braze {
 namespace {
 
-/// Whether it matters to `node` that it is a step of a composite.
+/// Whether `Node::within` can affect `node`: a cast to a half, or float arithmetic that may fuse.
 bool may_round_less(const Node& node) {
   if (node.op == Op::Cast) return is_half(node.dtype);
   const Op op = node.op == Op::Reduce ? node.combiner : node.op;
@@ -37,7 +37,7 @@ Value Model::input(const std::string& name, DType dtype, const Shape& shape) {
 }
 
 Value Model::constant(const Tensor& tensor) {
-  // The caller may go on to change its elements.
+  // Copy the tensor, since the caller may change its elements later.
   const Tensor copy(tensor.dtype(), tensor.shape());
   std::ranges::copy(tensor.bytes(), copy.bytes().begin());
   return builder_->constant(copy);
@@ -76,7 +76,7 @@ Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
   for (const Index& size : shape) {
     const Atom* symbol = as_atom(size);
     if (!symbol || symbol->kind != AtomKind::Symbol) continue;
-    // The model may have narrowed the range since.
+    // Compare the resolved sizes: the symbol's range may have narrowed since its first use.
     const Index& first = symbols_.emplace(symbol->name, size).first->second;
     if (facts_.resolve(first) != facts_.resolve(size)) {
       refuse("input '{}': dimension '{}' already has another range", name, symbol->name);
@@ -142,7 +142,7 @@ std::vector<Value> Builder::only_if(const Value& condition,
 }
 
 Value Builder::guarded(const Value& x, int64_t harmless) {
-  // Shape arithmetic has to go on folding.
+  // A value that sizes decide stays unguarded, so that shape arithmetic still folds.
   if (!condition_ || contents(x)) return x;
   return where(value(*condition_), x, harmless);
 }

@@ -23,7 +23,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
  public:
   static Builder& of(const Model& model) { return *model.builder_; }
   static Builder& of(const Value& value) { return *value.builder_; }
-  /// A model that is complete already.
+  /// Wraps a finished `graph` as a model.
   static Model model_of(Graph graph);
 
   Value add(Node node);
@@ -34,12 +34,12 @@ class Builder : public std::enable_shared_from_this<Builder> {
   }
 
   Value constant(const Tensor& tensor);
-  /// Rank 0, converted to `dtype`.
+  /// A constant of rank 0 that holds `value`, converted to `dtype`.
   Value real_scalar(DType dtype, double value);
   Value integer_scalar(DType dtype, int64_t value);
   /// An int64 tensor of fixed `shape` that holds `elements`.
   Value sizes(std::vector<Index> elements, const Shape& shape);
-  /// int64 0, 1, ... up to `length`.
+  /// The int64 vector 0, 1, ... `length - 1`.
   Value iota(const Index& length);
 
   /// Throws if `value` belongs to another model.
@@ -52,7 +52,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// Calls `build`, whose results are used only if the scalar `condition` holds.
   std::vector<Value> only_if(const Value& condition,
                              const std::function<std::vector<Value>()>& build);
-  /// The index or divisor `x`; but within `only_if`, `harmless` where the condition fails.
+  /// The index or divisor `x`. Within `only_if`, it becomes `harmless` where the condition fails,
+  /// so that a branch that is not taken cannot fault.
   Value guarded(const Value& x, int64_t harmless);
 
   /// While this lives, new nodes are the steps of one operator: see `Node::within`.
@@ -70,7 +71,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// Calls `build`, each of whose primitives rounds as it is written, even within an operator.
   Value as_written(const std::function<Value()>& build);
 
-  /// What stands in for the rules of the primitives that made a node, or null.
+  /// The node's custom derivative, which replaces the rules of its primitives; or null.
   [[nodiscard]] const Derivative* derivative(NodeId id) const;
   void set_derivative(const Value& value, Derivative derivative);
   /// The loops that have no derivative yet. Autodiff takes them from here.
@@ -84,7 +85,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
 
   SizeFacts& facts() { return facts_; }
   [[nodiscard]] const SizeFacts& facts() const { return facts_; }
-  /// As built: earlier nodes do not yet reflect later facts.
+  /// The graph as built. Its earlier nodes do not reflect facts learnt later: see `infer_shapes`.
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
  private:
@@ -101,7 +102,7 @@ class Builder : public std::enable_shared_from_this<Builder> {
   int operator_count_ = 0;
 };
 
-/// As "float32[batch, 768]".
+/// The type of `x` for a message, as "float32[batch, 768]".
 std::string type_of(const Value& x);
 /// `axis` counted from the front. Throws unless it is in [-rank, rank).
 int normalize_axis(int64_t axis, int rank);

@@ -10,7 +10,7 @@
 namespace braze {
 namespace {
 
-/// Shapes, pads and axes are no longer than this.
+/// The most elements that fold during building: enough for any shape, or list of pads or axes.
 constexpr int64_t kSmall = 64;
 
 using Contents = std::vector<Index>;
@@ -34,7 +34,8 @@ Index is_positive(const Index& e) { return min(max(e, 0), 1); }
 
 Index is_nonzero(const Index& e) { return is_positive(e) + is_positive(-e); }
 
-/// A divisor that may be 0 is the run's to report, unless it cancels, as in `batch*seq / batch`.
+/// C's `a / b`. Gives nothing if `b` may be 0, so that the run reports the fault; unless `b`
+/// cancels, as in `batch*seq / batch`.
 std::optional<Index> truncated_quotient(const Index& a, const Index& b) {
   if (!prove_nonnegative(b)) return std::nullopt;
   if (auto exact = divide_exactly(a, b)) return exact;
@@ -119,7 +120,7 @@ std::optional<Contents> fold_elementwise(const Node& node, const std::vector<Con
   return result;
 }
 
-/// Only of a whole tensor, which is what counting elements needs.
+/// Folds only a reduction to one element, such as the product of a shape.
 std::optional<Contents> fold_reduction(const Node& node, const Contents& operand) {
   if (product(node.shape) != 1 || operand.empty()) return std::nullopt;
   std::optional<Index> total = operand[0];
@@ -129,7 +130,8 @@ std::optional<Contents> fold_reduction(const Node& node, const Contents& operand
   return total ? std::optional(Contents{*total}) : std::nullopt;
 }
 
-/// Lets the interpreter move the elements' positions, and then looks the elements up.
+/// Folds a view, a concat or a gather. The interpreter cannot hold symbols, so it runs the op on
+/// the elements' positions, which then select the symbolic elements.
 std::optional<Contents> fold_movement(const Graph& graph, Node node,
                                       const std::vector<Contents>& operands) {
   if (!fixed(node.indices)) return std::nullopt;
@@ -173,7 +175,7 @@ std::optional<Contents> fold_contents(const Graph& graph, const Node& node) {
     if (node.op == Op::Reduce) return fold_reduction(node, operands[0]);
     return fold_movement(graph, node, operands);
   } catch (const Error&) {
-    return std::nullopt;  // An overflow or a bad index is left to the run.
+    return std::nullopt;  // The run reports an overflow or a bad index.
   }
 }
 
@@ -212,7 +214,7 @@ std::optional<Node> fold_node(const Graph& graph, const Node& node) {
   try {
     return constant_like(node, evaluate_node(node, operands));
   } catch (const Error&) {
-    return std::nullopt;  // A fault is the run's to report, if the value is ever needed.
+    return std::nullopt;  // The run reports the fault, if it ever needs the value.
   }
 }
 

@@ -13,7 +13,8 @@ Value with_derivative(const Value& result, const std::vector<Value>& operands, R
   Builder& builder = Builder::of(result);
   Derivative derivative{{}, std::move(rule), reach};
   for (const Value& operand : operands) derivative.operands.push_back(builder.id(operand));
-  // A formula may come down to one of its operands, whose own derivative has to stay.
+  // A formula may simplify to one of its operands. Mark an alias then, so that the operand keeps
+  // its own derivative.
   const auto is_earlier = [&](NodeId id) { return id < builder.id(result); };
   Value marked = std::ranges::all_of(derivative.operands, is_earlier) ? result : alias(result);
   builder.set_derivative(marked, std::move(derivative));

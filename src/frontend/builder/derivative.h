@@ -13,7 +13,7 @@ namespace braze {
 
 /// What one use of a value adds to its gradient.
 struct Gradient {
-  /// A run along `axis` of the value, reshaped to `whole`.
+  /// A slice along `axis` from `start`, of the value reshaped to `whole`.
   struct Piece {
     Shape whole;
     int axis;
@@ -26,12 +26,12 @@ struct Gradient {
   Gradient(Value value, Piece piece) : value(std::move(value)), piece(std::move(piece)) {}
 
   Value value;
-  /// It is zero where this is false, even if `value` is NaN there. Elementwise ops hand the mask
-  /// on, so that the side that a select did not take cannot spoil the side that it did.
+  /// The gradient is zero where the mask is false, even if `value` is NaN there. Elementwise ops
+  /// pass the mask on, so that a NaN on the unchosen side of a select cannot spoil the chosen side.
   std::optional<Value> mask;
-  /// It is zero outside this.
+  /// If set, `value` covers only this piece, and the gradient is zero elsewhere.
   std::optional<Piece> piece;
-  /// A mask of no axes, as a branch has. Every op hands it on.
+  /// A scalar mask, from a branch. Unlike `mask`, it passes through every op.
   std::optional<Value> condition;
 };
 
@@ -44,7 +44,7 @@ struct Backward {
   std::vector<bool> wanted;
 };
 
-/// One for each operand, where nothing stands for zero. Those at the end may be left out.
+/// A gradient for each operand, where nullopt means zero. Trailing zeros may be left out.
 using Gradients = std::vector<std::optional<Gradient>>;
 /// A rule must not capture a Value, which would keep its own model alive.
 using Rule = std::function<Gradients(const Backward&)>;
@@ -65,7 +65,7 @@ struct Derivative {
 
 /// A loop's step, as nodes of the model around it.
 struct LoopStep {
-  /// What stands for the state, and then for a row of each sequence.
+  /// The placeholders for the state, and then for a row of each sequence.
   std::vector<NodeId> parameters;
   NodeId next;
 };

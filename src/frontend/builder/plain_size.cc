@@ -26,7 +26,8 @@ struct Census {
   std::map<std::string, Index> symbols;
 };
 
-/// The form that `e` takes once `symbol` is past every clamp, if that is right before them too.
+/// `e` in the simpler form that it has for large values of `symbol`, where its mins and maxes are
+/// decided. Gives `e` unchanged unless that form is right for every small value too.
 Index without_clamps(const Index& e, const Index& symbol) {
   const Census census(e);
   const int64_t cases = std::min(2 * census.largest + 2, kMostCases);

@@ -92,7 +92,7 @@ Value reduce(Op combiner, const Value& x, const std::vector<int>& axes) {
   return axes.empty() ? x : Builder::of(x).add(std::move(node));
 }
 
-/// At least 0 when `slack` is, or when `count` is 0.
+/// The requirement `slack >= 0`, waived when `count` is 0.
 Index unless_empty(const Index& count, const Index& slack) { return max(slack, -count); }
 
 /// Adds to the gather or scatter `node` the subscripts into `x` for each position of `shape`.
@@ -106,7 +106,7 @@ Value with_subscripts(Node node, const Value& x, const std::vector<Subscript>& s
     if (const auto* indices = std::get_if<Value>(&subscripts[axis])) {
       if (!is_integer(indices->dtype()))
         refuse("indices must be integers, not {}", type_of(*indices));
-      // A bad index is replaced by 0, so that element has to exist.
+      // A kernel reads element 0 in place of a bad index, so the axis must not be empty.
       if (!builder.facts().assume(unless_empty(product(shape), x.dim(axis) - 1),
                                   fmt::format("{} >= 1, to be indexed", x.dim(axis)))) {
         refuse("axis {} of {} is empty, and cannot be indexed", axis, type_of(x));

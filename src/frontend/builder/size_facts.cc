@@ -75,7 +75,7 @@ bool SizeFacts::assume_equal(const Index& a, const Index& b) {
   const Index y = resolve(b);
   if (x == y) return true;
   if (prove_at_most(x + 1, y) || prove_at_most(y + 1, x)) return false;
-  // A table cut to a length, as position embeddings are, bounds that length.
+  // `n == min(n, limit)`, as from slicing a table of position embeddings, bounds n by the limit.
   for (const auto& [clamped, size] : {std::pair(x, y), std::pair(y, x)}) {
     const Atom* symbol = as_atom(size);
     const auto limit = clamp_limit(clamped, size);

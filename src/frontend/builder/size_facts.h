@@ -15,18 +15,18 @@ class SizeFacts {
   [[nodiscard]] Index resolve(const Index& e) const;
   [[nodiscard]] Shape resolve(const Shape& shape) const;
 
-  /// These return false, and record nothing, if no sizes can satisfy them.
+  /// Each `assume` function returns false, and records nothing, if no sizes can satisfy it.
   [[nodiscard]] bool assume_equal(const Index& a, const Index& b);
   [[nodiscard]] bool assume_at_most(const Index& a, const Index& b);
-  /// `size` is `target` or 1.
+  /// Assumes that `size` is `target` or 1.
   [[nodiscard]] bool assume_stretches(const Index& size, const Index& target);
-  /// `slack` is at least 0. `what` completes the sentence "<node> needs ...".
+  /// Assumes that `slack` is at least 0. `what` completes the sentence "<node> needs ...".
   [[nodiscard]] bool assume(const Index& slack, const std::string& what);
   /// The size that `a` and `b` broadcast to, or nothing if they cannot.
   std::optional<Index> broadcast(const Index& a, const Index& b);
 
-  /// From now on a lone symbol is not taken to be a 1 that stretches: to broadcast it against
-  /// another size makes the two equal. A run that needed the stretch is then refused.
+  /// From now on, assumes that a lone symbol is never a 1 that broadcasts: to broadcast it against
+  /// another size makes the two equal. A run that needed the broadcast is then refused.
   void forbid_stretching_symbols() { symbols_stretch_ = false; }
 
   void set_origin(std::string origin) { origin_ = std::move(origin); }

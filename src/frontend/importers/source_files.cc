@@ -43,8 +43,8 @@ auto version_of(const struct stat& file) {
                     file.st_mtim.tv_nsec);
 }
 
-/// A file's times are set as a write begins, and for a mapped page only when it first gets dirty.
-/// So for a while afterwards, its bytes can change with no sign but themselves.
+/// Whether `file` changed so recently that another write might not show in its timestamps. Those
+/// are set as a write begins, and for a mapped page only when it first gets dirty.
 bool is_new(const struct stat& file) {
   constexpr time_t kSecondsToSettle = 60;
   return std::time(nullptr) - file.st_ctim.tv_sec < kSecondsToSettle;
@@ -83,7 +83,7 @@ void SourceFile::read(size_t offset, std::span<std::byte> bytes) const {
 
 ModelFiles::ModelFiles(const fs::path& model) : model_(model) {}
 
-// It is the open file that is asked where it lies, so a link cannot be swapped after the check.
+// The path that is checked comes from the open file, so a link cannot be swapped after the check.
 SourceFile ModelFiles::open_beside(const fs::path& location) const {
   if (location.is_absolute() || std::ranges::count(location, "..") > 0)
     refuse("the location must be relative to the model's folder, with no '..'");
@@ -92,8 +92,8 @@ SourceFile ModelFiles::open_beside(const fs::path& location) const {
   const fs::path real = file.resolved();
   std::error_code unknown;
   if (is_under(real, fs::canonical(folder / ".", unknown))) return file;
-  // In a model hub's cache, the model and its weights are both links into one folder of blobs. A
-  // model that has no name, as one in memory has none, is in no folder.
+  // In a model hub's cache, the model and its weights are both links into one folder of blobs. An
+  // unlinked model, such as one in memory, has no such folder.
   if (model_.status_.st_nlink > 0 && is_under(real, model_.resolved().parent_path())) return file;
   refuse("a link leads to {}, which is outside the model's folder", real.native());
 }
@@ -123,7 +123,7 @@ void ModelFiles::check_unchanged() const {
     } else if (seen_.size() > 1) {
       check_unchanged(SourceFile(path), seen);
     } else {
-      // With no other file to disagree with, it is no harm if another has taken its name.
+      // Only the model was read, so it may have been replaced by a rename: check the open file.
       check_unchanged(model_, seen);
     }
   }

@@ -52,7 +52,8 @@ class ModelFiles {
   void read(const SourceFile& file, size_t offset, std::span<std::byte> bytes);
   std::string read_all(const SourceFile& file);
 
-  /// Comes after the last read, and before anything that was read is trusted.
+  /// Throws if any file changed since it was first read. Call this after the last read, and before
+  /// trusting the data.
   void check_unchanged() const;
 
  private:
@@ -61,10 +62,10 @@ class ModelFiles {
     size_t bytes;
     Digest digest;
   };
-  /// A file as it first was. It is not kept open, since a model may have thousands.
+  /// A file's state when first read. The file is not kept open, since a model may have thousands.
   struct Seen {
     struct stat status;
-    /// What was read, if the file is so new that its times may not show another write.
+    /// Digests of the parts read, kept only if the file is too new for its times to show a write.
     std::vector<Part> parts = {};
   };
 
@@ -74,7 +75,7 @@ class ModelFiles {
   std::map<std::filesystem::path, Seen> seen_;
 };
 
-/// All of a file that stands alone.
+/// The contents of a single file. Throws if the file changes during the read.
 std::string read_file(const std::filesystem::path& path);
 
 /// Whether `bytes` are the note that a clone made without Git LFS holds in place of a large file.

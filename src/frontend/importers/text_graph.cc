@@ -8,7 +8,7 @@ namespace braze {
 
 Model load_text_graph(const std::filesystem::path& file, const ImportOptions& options) {
   return within(file.string(), [&] {
-    // The rules for composites and loops are the builder's, and the text has only primitives.
+    // Autodiff needs the builder's derivatives for composites and loops, which the text lacks.
     if (!options.variables.empty()) refuse("a text graph cannot be differentiated");
     const Model model = Builder::model_of(parse_graph(read_file(file), options.dims));
     Builder::of(model).set_source(file.string());

@@ -22,7 +22,7 @@ Value shifted(const Value& x, double amount) {
 }  // namespace
 
 Value relu(const Value& x) {
-  // From the result, which a next layer keeps in any case.
+  // The gradient reads the result and not `x`, since the next layer saves the result anyway.
   const auto rule = [](const Backward& at) {
     return Gradients{where(greater(at.result, 0), at.seed, 0)};
   };
@@ -92,7 +92,7 @@ Value gelu_tanh(const Value& x) {
   const auto slope = [](const Value& v, const Value&) {
     const Value gate = kGate(v);
     const Value bell = gate * (1 - gate);
-    // Where the gate is shut or wide open, the cube may have overflowed.
+    // Where the sigmoid has saturated, the cubic term may have overflowed, and 0 * inf is NaN.
     return gate + where(equal(bell, 0), 0, bell * v * (kScale + 3 * kCubic * (v * v)));
   };
   return rounded_once(x, [&](const Value& v) { return with_slope(v * kGate(v), v, slope); });

@@ -48,7 +48,7 @@ Value swiglu(const Value& gate, const Value& x, double alpha = 1);
 Value shrink(const Value& x, double threshold, double bias);
 /// 0 where `abs(x)` is below `threshold`, and `x` elsewhere.
 Value hard_shrink(const Value& x, double threshold);
-/// As `shrink` by the threshold itself, except that NaN stays NaN.
+/// As `shrink` with `bias` equal to `threshold`, except that NaN stays NaN.
 Value soft_shrink(const Value& x, double threshold);
 /// `x - tanh(x)`
 Value tanh_shrink(const Value& x);

@@ -10,8 +10,8 @@
 namespace braze {
 namespace {
 
-/// The index algebra has Python's quotient and remainder, so sizes stay sizes whatever their sign.
-/// Gives nothing unless `a` holds sizes, and `b` is one positive size.
+/// Applies `divide` in the index algebra, which rounds as Python does, so that the result is still
+/// known as sizes. Gives nothing unless `a` holds sizes, and `b` is one positive size.
 std::optional<Value> divide_sizes(const Value& a, const Value& b,
                                   Index (*divide)(const Index&, const Index&)) {
   Builder& builder = Builder::of(a);
@@ -97,7 +97,7 @@ Value size_divisor(const Value& a, const Value& b) {
   const auto divisors = builder.contents(b);
   if (!dividends || !divisors || divisors->size() != 1) return b;
   const Index& divisor = divisors->front();
-  // What cancels, as in `batch*seq / batch`, is right even at 0.
+  // A divisor that cancels, as in `batch*seq / batch`, may be 0 and needs no requirement.
   const auto cancels = [&](const Index& dividend) {
     return divide_exactly(dividend, divisor).has_value();
   };
@@ -117,7 +117,8 @@ Value floor_divide(const Value& a, const Value& b) {
         cast(not_equal(rest, 0) & (less(rest, 0) ^ less(divisor, 0)), rest.dtype());
     const Value plain = dividend / divisor;
     if (!is_float(plain.dtype())) return plain - overshoots;
-    // `plain` may have rounded up to the next whole number. This is whole, but for its rounding.
+    // `plain` may have rounded up to the next whole number, so its floor could be wrong. `quotient`
+    // is within a rounding error of the right whole number.
     const Value quotient = (dividend - rest) / divisor - overshoots;
     const Value below = floor(quotient);
     const Value whole = where(greater(quotient - below, 0.5), below + 1, below);

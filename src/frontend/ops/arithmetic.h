@@ -27,8 +27,8 @@ Value truncate(const Value& x);
 /// Rounds to a multiple of `10^-decimals`. Integers stay as they are.
 Value round_to_decimals(const Value& x, int64_t decimals);
 
-/// The divisor `b`, made evidently positive if it and `a` are sizes, so that their quotient is a
-/// size too. A run in which it is 0 is then refused at the start.
+/// The divisor `b`, made provably positive if `a` and `b` hold sizes, so that their quotient is a
+/// size too. A run in which `b` is 0 is then refused at the start.
 Value size_divisor(const Value& a, const Value& b);
 /// `a // b`, step for step as Python, NumPy, PyTorch and Paddle compute it.
 Value floor_divide(const Value& a, const Value& b);

@@ -16,7 +16,7 @@ Value grouped_dot(const Value& a, const Value& b) {
   return reshape_axes(dot(grouped(a, 1, b.dim(1)), b), 1, 3, {heads});
 }
 
-/// Adds up the heads of each of `groups`.
+/// Sums the heads within each group, which leaves `groups` heads.
 Value sum_over_groups(const Value& x, const Index& groups) {
   return x.dim(1) == groups ? x : squeeze(reduce_sum(grouped(x, 1, groups), {2}), {2});
 }
@@ -79,7 +79,7 @@ Attention attention(const Value& query, const Value& key, const Value& value,
 }
 
 Value log_softmax_total(const Value& masked) {
-  // The softmax's own peak and total, so that one kernel gives both this and the result.
+  // These repeat the softmax's maximum and sum exactly, so one kernel gives both results.
   const Value peak = reduce_max(masked, {-1});
   const Value log_total = log(reduce_sum(exp(masked - peak), {-1})) + peak;
   return squeeze(where(equal(peak, -kInfinity), 0, log_total), {-1});

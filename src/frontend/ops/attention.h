@@ -19,7 +19,8 @@ struct AttentionOptions {
   double soft_cap = 0;
   /// A bool mask is true for the keys that are seen. Any other is added to the scores.
   std::optional<Value> mask = {};
-  /// For each row of the batch, how many keys are not padding. The queries are the last of those.
+  /// For each row of the batch, how many keys are not padding. The last query lines up with the
+  /// last such key.
   std::optional<Value> key_lengths = {};
   /// How many keys come before the first query.
   Index past_length = 0;
@@ -32,8 +33,8 @@ struct AttentionOptions {
   bool has_float64_softmax = false;
 };
 
-/// An attention's result and its steps, all in the type that arithmetic on it is done in. Only
-/// those that the model uses are computed.
+/// An attention's result and its intermediate values, with halves widened to float32. Only those
+/// that the model uses are computed.
 struct Attention {
   Value result;
   /// The scores: as scaled, then as capped, and then as masked.
@@ -56,15 +57,15 @@ struct AttentionGradients {
   Value value;
 };
 
-/// The gradients, given the one for the `result` and the `log_total` of each query. The options may
-/// have no soft cap.
+/// The gradients for the query, key and value, given the `gradient` for the `result`. `log_total`
+/// comes from `log_softmax_total`. Throws if the options have a soft cap.
 AttentionGradients attention_gradients(const Value& gradient, const Value& query, const Value& key,
                                        const Value& value, const Value& result,
                                        const Value& log_total, const AttentionOptions& options);
 
-/// Turns pairs of the first features of `x` by angles that have this `cosine` and `sine`, whose
-/// last axis has an element for each pair. A pair is two neighbours if `is_interleaved`, and
-/// otherwise one feature from each half.
+/// Rotates the first `2 * pairs` features of `x`, in pairs. The last axis of `cosine` and `sine`
+/// has an angle for each pair. A pair is two neighbours if `is_interleaved`, and otherwise one
+/// feature from each half.
 Value rotary_embedding(const Value& x, const Value& cosine, const Value& sine, const Index& pairs,
                        bool is_interleaved);
 

@@ -10,8 +10,9 @@
 namespace braze {
 namespace {
 
-/// Moves into a loop's body what varies with its steps. Constants and views go there too, where
-/// they can be packed and cost nothing. Whatever else the body reads becomes an operand.
+/// Copies into a loop's body the nodes that vary with its steps. Constants and views go there too,
+/// so that the body can pack the constants and fuse the views. Any other node that the body reads
+/// becomes an operand of the loop.
 class BodyBuilder {
  public:
   BodyBuilder(const Graph& outer, Node& loop, const std::vector<NodeId>& parameters)
@@ -67,7 +68,7 @@ class BodyBuilder {
   const Graph& outer_;
   Node& loop_;
   Graph body_;
-  /// For each outer node, the most changeable thing that it depends on.
+  /// For each outer node, the greatest `Source` that it depends on.
   std::vector<Source> sources_;
   std::map<NodeId, NodeId> inner_;
 };
@@ -119,7 +120,7 @@ Value recur(const Value& initial, const Index& steps, const std::vector<Value>& 
   const Value next = advance(state, rows);
   if (!assume_alike(next, initial))
     refuse("a step turns the state {} into {}", type_of(initial), type_of(next));
-  // Sizes that only the run can tell to be equal may be spelt differently.
+  // The reshape is for sizes that were assumed equal but are different expressions.
   return repeat(operands, steps, {parameters, builder.id(reshape(next, initial.shape()))});
 }
 
@@ -138,7 +139,7 @@ std::vector<Value> choose(const Value& condition, const Branch& if_true, const B
     refuse("the branches give {} and {} results", results.size(), others.size());
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].dtype() != others[i].dtype() || results[i].shape() != others[i].shape()) {
-      // As they were built, since each branch's assumptions have since narrowed the other's sizes.
+      // Report the types as built: each branch's assumptions have since narrowed the other's sizes.
       refuse("the branches give {} and {}, and the condition depends on {}",
              type_of(builder.node(results[i])), type_of(builder.node(others[i])),
              contents ? "sizes: pin or bound them so that it is known" : "tensor data");

@@ -15,18 +15,19 @@ using Advance = std::function<Value(const Value& state, const std::vector<Value>
 Value recur(const Value& initial, const Index& steps, const std::vector<Value>& sequences,
             const Advance& advance);
 
-// The two halves of `recur`. A step is built among the model's nodes, and then copied out.
+// The two halves of `recur`, which autodiff calls separately. A step is first built among the
+// model's own nodes, and then copied into the loop's body.
 
-/// An input that no port has, to stand for any one row of `sequence`.
+/// A placeholder for any one row of `sequence`: an Input node that is not an input of the model.
 Value row_parameter(const Value& sequence);
 /// The loop that `step` makes from `operands`: the initial state, and then each sequence.
 Value repeat(const std::vector<Value>& operands, const Index& steps, const LoopStep& step);
 
 using Branch = std::function<std::vector<Value>()>;
 
-/// The results of one branch, by a `condition` of one element. If that is not known yet, both
-/// branches are computed, and have to agree in types and shapes. The idle one then reports no
-/// fault, but what it assumes of sizes still has to hold.
+/// The results of the branch that the one-element `condition` picks. If the condition is unknown at
+/// compile time, both branches are computed, and must agree in types and shapes. The branch not
+/// taken then reports no fault, but its assumptions about sizes must still hold.
 std::vector<Value> choose(const Value& condition, const Branch& if_true, const Branch& if_false);
 
 }  // namespace braze

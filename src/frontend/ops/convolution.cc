@@ -17,13 +17,14 @@ Value with_unit_axes(const Value& x, int axis, int count) {
   return unsqueeze(x, axis_range(axis, axis + count));
 }
 
-/// With one channel in a group, a matrix product would have a side of 1 and copy every window.
+/// Sums `a * b` over `axes`, for depthwise convolutions. With one channel in a group, a matrix
+/// product would have a side of 1 and copy every window.
 Value sum_of_products(const Value& a, const Value& b, const std::vector<int>& axes) {
   return rounded_once(
       a, [&](const Value& v) { return squeeze(reduce_sum(v * widen(b), axes), axes); });
 }
 
-/// `[batch, groups, channels in a group, *sizes, *counts]`
+/// The windows over `x`, as `[batch, groups, channels in a group, *sizes, *counts]`.
 Value patches(const Value& x, const Window& window, const Index& groups) {
   return windows(grouped(x, 1, groups), window, 0);
 }

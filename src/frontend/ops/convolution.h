@@ -10,7 +10,7 @@ namespace braze {
 
 /// The sizes of the filters' window. Throws unless `weight` fits `x` in a convolution of `groups`.
 Shape filter_sizes(const Value& x, const Value& weight, const Index& groups);
-/// The same, for a transposed convolution.
+/// As `filter_sizes`, for a transposed convolution.
 Shape transposed_filter_sizes(const Value& x, const Value& weight);
 
 /// `[batch, inputs, *lengths]` and `[outputs, inputs / groups, *sizes]` give

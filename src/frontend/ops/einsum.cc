@@ -24,7 +24,7 @@ constexpr int kLongestEllipsis = 32;
 
 bool has(std::string_view labels, char label) { return labels.find(label) != std::string::npos; }
 
-/// Those of `labels` that are also in `others`, or that are not.
+/// The `labels` that are in `others` if `keep_shared`, and otherwise those that are not.
 std::string filtered(std::string labels, std::string_view others, bool keep_shared) {
   std::erase_if(labels, [&](char label) { return has(others, label) != keep_shared; });
   return labels;

@@ -10,7 +10,7 @@ namespace braze {
 Value take(const Value& x, const Value& indices, int axis) {
   axis = normalize_axis(axis, x.rank());
 
-  // One index that sizes decide needs no look-up: it is a view.
+  // A single index that follows from sizes needs no gather: a slice will do.
   const auto known = Builder::of(x).contents(indices);
   if (known && known->size() == 1 && is_integer(indices.dtype())) {
     const Index size = x.dim(axis);

@@ -17,10 +17,10 @@ struct Picked {
 
 /// The subscripts that take `indices` on `axis`, and each element's own position on the others.
 std::vector<Subscript> along_axis(const Value& indices, int axis);
-/// `indices`, of which a negative one fails the run, and does not count from the end.
+/// `indices` as unsigned, so that a negative index fails the run instead of counting from the end.
 Value from_front_only(const Value& indices);
-/// Each row of `indices` subscripts the axes of `x` that follow the `batch` axes that they share.
-/// Returns the subscripts, and the shape of what they select.
+/// For GatherND and its like: the last axis of `indices` holds coordinates into `x`, after the
+/// `batch` leading axes that both share. Returns the subscripts, and the shape that they select.
 std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Value& indices,
                                                         int64_t batch);
 

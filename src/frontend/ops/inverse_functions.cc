@@ -25,7 +25,7 @@ Value angle(const Value& opposite, const Operand& adjacent) {
   return where(greater(opposite, adjacent), std::numbers::pi / 2 - smaller, smaller);
 }
 
-/// `near`, until `x` is so large that asinh and acosh are both `log(2 * x)`.
+/// `log(2 * x)` where `x` is so large that asinh and acosh both equal that, and `near` elsewhere.
 Value unless_huge(const Value& x, const Value& near) {
   return where(greater(x, 0x1p28), log(x) + std::numbers::ln2, near);
 }
@@ -55,7 +55,8 @@ Value odd(const Value& x) {
   return sign(x) * magnitude;
 }
 
-/// The formulas have kinks, at 0 and where their cases meet, that the functions do not.
+/// `Function`, with `Slope` as its derivative. Autodiff of the formula itself would be wrong at 0
+/// and where its cases meet.
 template <Value (*Function)(const Value&), Value (*Slope)(const Value&)>
 Value smooth(const Value& x) {
   return rounded_once(x, [](const Value& v) {
@@ -81,7 +82,7 @@ Value atanh(const Value& x) { return smooth<odd<wide_atanh>, atanh_slope>(x); }
 
 Value atan2(const Value& y, const Value& x) {
   const Value rise = widen(y), run = widen(x);
-  // The smaller is divided by the larger, so neither the ratio nor its derivative overflows.
+  // Divide the smaller side by the larger, so neither the ratio nor its derivative overflows.
   const Value is_steep = greater(abs(rise), abs(run));
   const Value larger = where(is_steep, rise, run);
   const Value quotient = where(is_steep, run, rise) / where(equal(larger, 0), 1, larger);

@@ -20,13 +20,13 @@ struct WeightedLosses {
 WeightedLosses negative_log_likelihood(const Value& log_probabilities, const Value& labels,
                                        int axis, const std::optional<Value>& class_weights,
                                        const std::optional<int64_t>& ignored);
-/// The same for labels that are distributions along `axis`, which stays with size 1. A class of no
-/// weight adds nothing, even if it is impossible.
+/// Cross entropy for `targets` that are distributions along `axis`, which stays with size 1. A
+/// class whose target is 0 adds nothing, even if its log-probability is -inf.
 Value soft_cross_entropy(const Value& log_probabilities, const Value& targets, int axis);
 
 /// The loss of the probability `p`. Each logarithm is at least -100.
 Value binary_cross_entropy(const Value& p, const Value& target);
-/// The same, with `epsilon` added within each logarithm in place of that bound.
+/// As `binary_cross_entropy`, but each logarithm has `epsilon` added inside, and no lower bound.
 Value log_loss(const Value& p, const Value& target, double epsilon);
 /// The loss of the probability `sigmoid(x)`. A `weight` takes the place of the target as the factor
 /// of the positive case.

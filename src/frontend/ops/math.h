@@ -10,7 +10,8 @@ namespace braze {
 Value log1p(const Value& x);  // braze.ops
 /// `exp(x) - 1`, accurate near zero.
 Value expm1(const Value& x);  // braze.ops
-/// Exact at the powers of `base`, since a floor or a ceiling often follows.
+/// The logarithm of `x` to `base`. It is exact at powers of `base`, since a floor or a ceiling
+/// often follows.
 Value logarithm(const Value& x, double base);
 
 Value tan(const Value& x);   // braze.ops

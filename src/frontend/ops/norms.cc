@@ -35,8 +35,8 @@ Value channel_affine(const Value& x, const std::optional<Value>& scale,
 }
 
 Normalized normalized(const Value& x, const std::vector<int>& axes, double epsilon) {
-  // The mean has rounded, and a small epsilon would blow what is left of a constant row up to 1.
-  // The sweep that finds the variance also finds that error.
+  // The first mean has a rounding error, which a small epsilon would magnify to about 1 in a
+  // constant row. The sweep that finds the variance also measures that error, to subtract it.
   const Builder::OneOperator scope(Builder::of(x));
   const Value wide = widen(x);
   const Value rough = mean(wide, axes);
@@ -83,7 +83,7 @@ Normalized folded_batch_norm(const Value& x, const Value& mean, const Value& var
   const auto column = [&](const std::optional<Value>& vector, int fallback) {
     return vector ? Operand(per_channel(wide, *vector)) : fallback;
   };
-  // Both have an element for each channel, so they are constants if the parameters are.
+  // The factor and the shift are per channel, so they fold to constants if the parameters are.
   const Value factor = column(scale, 1) / sqrt(spread + epsilon);
   const Value shift = column(bias, 0) - centre * factor;
   return {affine(wide, factor, shift), centre, spread, rsqrt(spread + epsilon)};

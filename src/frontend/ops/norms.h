@@ -18,8 +18,8 @@ Value affine(const Value& x, const std::optional<Value>& scale, const std::optio
 Value channel_affine(const Value& x, const std::optional<Value>& scale,
                      const std::optional<Value>& bias);
 
-/// A normalised tensor with its statistics, all in the type that arithmetic on it is done in. The
-/// axes that the statistics were taken over have size 1.
+/// A normalised tensor and its statistics, with halves widened to float32. The axes that the
+/// statistics were taken over have size 1.
 struct Normalized {
   Value result;
   Value mean;

@@ -25,7 +25,7 @@ std::pair<Value, Value> bin_bounds(const Value& like, const Index& length, const
   return {start, (scaled_start + number(length + bins - 1)) / number(max(bins, 1))};
 }
 
-/// The elements in each bin, if all bins surely have as many.
+/// The number of elements in each bin, if all bins provably have the same number.
 std::optional<Index> even_bin_size(const Index& length, const Index& bins) {
   return bins == 0 ? std::nullopt : divide_exactly(length, bins);
 }
@@ -141,7 +141,8 @@ Value average_pool_gradient(const Value& gradient, const Shape& lengths, const P
   const Value counts = divisor ? *divisor : tap_counts(gradient, lengths, pooling, counts_padding);
   return rounded_once(gradient, [&](const Value& v) {
     const Value shares = v / cast(counts, v.dtype());
-    // Bin i holds element j just when bin j holds element i, with the two lengths exchanged.
+    // An adaptive pool's gradient is the same pool with its input and output lengths exchanged: bin
+    // i holds element j exactly when, in that pool, bin j holds element i.
     if (!pooling.bins.empty()) return pooled_sums(shares, {.bins = lengths});
     const std::vector<int> axes = pooled_axes(v, pooling);
     Shape shape = v.shape();

@@ -15,12 +15,12 @@ struct Pooling {
   Window window = {};
   /// Whether the last window may reach beyond the padding.
   bool ceil_mode = false;
-  /// For an adaptive pool, the results along each axis. Each covers an equal share of that axis,
-  /// rounded outwards.
+  /// For an adaptive pool, the number of results along each axis. Each result covers an equal share
+  /// of its axis, rounded outwards.
   Shape bins = {};
 };
 
-/// The axes of `x` that are pooled. In `pooled_taps`, these are the axes within a window.
+/// The axes of `x` that are pooled. The same numbers name the tap axes of `pooled_taps`.
 std::vector<int> pooled_axes(const Value& x, const Pooling& pooling);
 /// `[..., *taps, *counts]`, with `fill` for each tap that lies outside `x` or outside its bin.
 Value pooled_taps(const Value& x, const Pooling& pooling, const Operand& fill);
@@ -31,7 +31,8 @@ struct PeakRules {
   std::optional<double> padding = {};
   /// Whether the first of equal maxima gets all of the gradient. Otherwise they share it.
   bool first_takes_gradient = false;
-  /// Which of a window's NaNs is reported. Of equal numbers, the first is.
+  /// Whether a window with NaNs reports the index of its first NaN or its last. Of equal numbers,
+  /// the first is always reported.
   Tie nan = Tie::First;
   /// Whether an index counts through the whole tensor, and not only through the pooled axes.
   bool indexes_whole_tensor = false;

@@ -10,7 +10,7 @@ namespace braze {
 /// Random bits for each element of `shape`. They follow from the uint64 scalar `key` alone.
 Value random_field(const Value& key, const Shape& shape);
 
-// A float result has the type that arithmetic on `dtype` is done in.
+// The float distributions return `arithmetic_type(dtype)`, which is float32 for a half.
 
 /// Uniform in [0, 1), with only as many digits as `dtype` holds, so that none rounds up to 1.
 Value random_fraction(const Value& bits, DType dtype);

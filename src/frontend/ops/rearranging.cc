@@ -16,8 +16,8 @@ void check_blocks(const Value& images, const Index& side) {
   if (prove_at_most(side, 0)) refuse("the block size must be positive, not {}", side);
 }
 
-/// Whether `size`, of a reshape's `target`, regroups the sizes in `source`. Its being 0 then means
-/// that the tensor is empty, or that the target has the wrong number of elements.
+/// Whether `size`, one of a reshape's `target` sizes, is made only from the symbols in `source`. If
+/// such a size is 0, the tensor is empty or the target has the wrong number of elements.
 bool regroups(const Index& size, const Shape& source, const Shape& target) {
   const Index elements = product(source);
   bool is_foreign = false;
@@ -36,7 +36,7 @@ Shape with_zeros_copied(const Value& x, Shape target, const ZeroRule& rule) {
   for (int axis = 0; axis < std::ssize(target); ++axis) {
     const Index size = target[axis];
     const bool has_axis = axis < x.rank();
-    // Where this is 0 too, a 0 stays 0.
+    // A 0 in the target copies a size only where `witness` is not 0.
     const Index witness = !rule.copies_when_empty ? product(x.shape()) : has_axis ? x.dim(axis) : 1;
     if (size == 0 && witness != 0) target[axis] = x.dim(axis);
     if (size.constant() || prove_at_most(1, size) || divide_exactly(witness, size)) continue;

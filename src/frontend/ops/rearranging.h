@@ -1,6 +1,6 @@
 #pragma once
 
-// Rearrangements that file formats define alike, as composites.
+// Reshapes and block rearrangements, as ONNX and Paddle define them.
 
 #include <utility>
 #include <vector>
@@ -10,14 +10,15 @@
 
 namespace braze {
 
-/// One size may be -1, for whatever the others leave.
+/// `reshape`, where one size may be -1 and is then inferred from the others.
 Value reshape_inferring(const Value& x, Shape shape);
 
 /// What a format says of a 0 in a reshape's target, which copies the size of the input's own axis.
 struct ZeroRule {
-  /// Otherwise a 0 means 0 if the input has no elements, as in Paddle.
+  /// Whether a 0 copies even if the input has no elements. In Paddle it then stays 0.
   bool copies_when_empty = true;
-  /// Every run that needs a symbolic 0 copied is refused, for the sake of simpler sizes.
+  /// Whether to assume that no symbolic size in the target is a 0 to copy. That keeps sizes simple,
+  /// and a run that breaks the assumption is refused.
   bool expects_no_zero = false;
 };
 /// `target` with its zeros copied from `x`, including those that only a run can know.
@@ -27,11 +28,11 @@ struct ZeroRule {
 Shape with_zeros_copied(const Value& x, Shape target, const ZeroRule& rule);
 
 /// Removes those of `axes` whose size is 1. A rank cannot depend on run-time sizes, so a symbolic
-/// size has to be one that stays.
+/// axis stays, and a run in which its size is 1 is refused.
 Value squeeze_ones(const Value& x, const std::vector<int>& axes);
 
-/// Between images `[batch, channels, height, width]` and ones whose channels hold square blocks of
-/// their pixels. `channel_first`: the channel varies more slowly than the position in the block.
+/// These move square blocks of pixels out of, and into, the channels of `[batch, channels, height,
+/// width]`. If `channel_first`, the channel varies more slowly than the position in the block.
 Value depth_to_space(const Value& x, const Index& side, bool channel_first);
 Value space_to_depth(const Value& x, const Index& side, bool channel_first);
 

@@ -69,7 +69,7 @@ class Gates {
 
   const Cell& cell_;
   Index size_;
-  /// Each of these has an element for each gate.
+  /// Indexed by gate. `peepholes_` is empty, or covers the first three gates of an LSTM.
   Values weights_;
   Values biases_;
   Values peepholes_;

@@ -17,15 +17,15 @@ using Activation = std::function<Value(const Value&)>;
 
 struct Cell {
   CellKind kind;
-  /// A simple cell has one. A GRU has one for its gates and one for its candidate. An LSTM has
-  /// those two, and one for the cell state on its way out.
+  /// A simple cell has one activation. A GRU has one for its gates and one for its candidate. An
+  /// LSTM has those two, and a third that it applies to the cell state to make the output.
   std::vector<Activation> activations;
-  /// Which block of the weights each gate has, if they are in another order than this: a GRU's
-  /// update, reset and candidate; an LSTM's input, output, forget and candidate.
+  /// Each gate's block of the weights; or empty if the blocks are in gate order. For a GRU that is
+  /// update, reset, candidate; for an LSTM, input, output, forget, candidate.
   std::vector<int> blocks = {};
-  /// The bound on what goes into a gate.
+  /// Each gate's input is clamped to `[-clip, clip]` before its activation.
   double clip = kInfinity;
-  /// Whether a GRU resets the product of its hidden state, and not that state itself.
+  /// Whether a GRU applies its reset gate after the product with the hidden weights, or before it.
   bool resets_product = true;
   /// Whether an LSTM's forget gate is one minus its input gate.
   bool couples_gates = false;

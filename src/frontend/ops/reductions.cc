@@ -12,7 +12,7 @@
 namespace braze {
 namespace {
 
-/// Where `x` has its `extreme` along `axis`. If that is NaN it equals nothing, and any NaN is it.
+/// The position along `axis` at which `x` equals `extreme`. A NaN extreme matches any NaN.
 Value position_of(const Value& x, const Value& extreme, int axis, Tie tie) {
   if (!Builder::of(x).facts().assume(x.dim(axis) - 1, "an axis that is not empty")) {
     refuse("an empty axis has no extreme element");
@@ -31,7 +31,7 @@ Value root_of_sum(const Value& x, double order, const std::vector<int>& axes) {
 
 Gradient norm_gradient(const Backward& at, double order) {
   const Value& x = at.operands[0];
-  // No infinity is made at a kink, where it would spoil a second derivative.
+  // Never divide by a zero norm: the infinity would spoil a second derivative, even if masked.
   const Value is_zero = equal(at.result, 0);
   const Value norm = where(is_zero, 1, at.result);
   if (order == 2) return x * where(is_zero, 0, at.seed / norm);
@@ -55,7 +55,7 @@ Value total(const Value& x) { return reshape(reduce_sum(x, axis_range(0, x.rank(
 Value mean(const Value& x, const std::vector<int>& axes) {
   Index count = 1;
   for (int axis : normalize_axes(axes, x.rank())) count = count * x.dim(axis);
-  // The sum is a step of the caller's operator, if there is one, as its terms are.
+  // The sum stays within the caller's operator, if any, so it may share a rounding with its terms.
   const Value sum = reduce_sum(widen(x), axes);
   // A true division, so that equal elements whose sum is exact are their own mean.
   return narrow(sum / cast(size_scalar(x, count), sum.dtype()), x.dtype());
@@ -100,7 +100,8 @@ Value place_of_peak(const Value& x, const Value& peak, const Value& places,
   constexpr int64_t kNowhere = std::numeric_limits<int64_t>::max();
   if (nan == Tie::First)
     return reduce_min(where(equal(x, peak) | is_nan(x), places, kNowhere), axes);
-  // The last place has the least complement, and a complement is below every place.
+  // One minimum serves both cases. A NaN's place is complemented, which makes it negative, so it
+  // beats every number's place, and the last NaN beats the others.
   const Value least =
       reduce_min(where(is_nan(x), ~places, where(equal(x, peak), places, kNowhere)), axes);
   return maximum(least, ~least);

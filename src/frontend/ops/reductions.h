@@ -23,8 +23,8 @@ enum class Tie : uint8_t { First, Last };
 /// As `argmax` and `argmin`, with a choice between ties.
 Value position_of_max(const Value& x, int axis, Tie tie);
 Value position_of_min(const Value& x, int axis, Tie tie);
-/// The least of `places` at which `x` equals its `peak` over `axes`. If the peak is NaN, `nan` says
-/// whether that is the least place of a NaN or the greatest.
+/// The least of `places` at which `x` equals its `peak` over `axes`. If the peak is NaN, `nan`
+/// chooses between the least and the greatest place that holds a NaN.
 Value place_of_peak(const Value& x, const Value& peak, const Value& places,
                     const std::vector<int>& axes, Tie nan = Tie::First);
 /// `reduce_max`, whose gradient all goes to the first of equal elements.

@@ -11,8 +11,8 @@
 namespace braze {
 namespace {
 
-/// The simplest fraction that rounds to the float32 `scale`, as 7 / 10 does to 0.7, if one is
-/// simple.
+/// The simplest fraction that rounds to the float32 `scale`, as 7 / 10 does to 0.7; or nothing if
+/// it would need a large denominator.
 std::optional<std::pair<int64_t, int64_t>> as_fraction(double scale) {
   constexpr int64_t kLargestDenominator = 4096;
   for (int64_t denominator = 1; denominator <= kLargestDenominator; ++denominator) {
@@ -54,7 +54,7 @@ std::pair<Value, Value> grid_taps(const GridSampling& sampling, const Value& uni
                   : is_cubic        ? cubic_weight(distance, -0.75)
                                     : 1 - distance;
   if (padding == "zeros") weights = where(equal(taps, clamp(taps, 0, last)), weights, 0);
-  // The second clamp is for NaN, which becomes any integer.
+  // Clamp again after the cast, since a NaN coordinate casts to an arbitrary integer.
   const Value positions = cast(clamp(is_cubic ? folded(taps) : taps, 0, last), DType::I64);
   return {clamp(positions, 0, size_scalar(unit, size - 1)), weights};
 }
@@ -160,7 +160,7 @@ Value sampled_on_grid(const Value& images, const Value& points, const GridSampli
     refuse("the grid {} does not fit the input {}", to_string(grid.shape()), to_string(x.shape()));
   }
 
-  // What is read has the shape [*taps, batch, channels, *points].
+  // The gathered elements have the shape [*taps, batch, channels, *points].
   std::vector<Subscript> subscripts = {rank, rank + 1};
   Shape shape = {x.dim(0), x.dim(1)};
   for (int axis = 1; axis <= rank; ++axis) shape.push_back(grid.dim(axis));

@@ -18,7 +18,7 @@ struct Stretch {
   Index count;
   Value numerator;
   Value denominator;
-  /// That ratio, unless it depends on a named size.
+  /// `numerator / denominator`, if that is known at compile time.
   std::optional<double> scale;
 };
 
@@ -28,7 +28,7 @@ using Coordinates = Value;
 struct Filter {
   bool is_cubic = false;
   double cubic_slope = 0;
-  /// Shrinking widens the filter, so that every input counts.
+  /// Whether to widen the filter when shrinking, so that every input element counts.
   bool antialias = false;
   bool exclude_outside = false;
 };
@@ -53,8 +53,8 @@ struct GridSampling {
   std::string_view padding;
   bool aligns_corners;
 };
-/// Reads `[batch, channels, *lengths]` at `[batch, *counts, axes]`, whose coordinates run from -1
-/// to 1.
+/// Samples `images`, `[batch, channels, *lengths]`, at `points`, `[batch, *counts, axes]`.
+/// Coordinates run from -1 to 1 across an image.
 Value sampled_on_grid(const Value& images, const Value& points, const GridSampling& sampling);
 
 }  // namespace braze

@@ -15,7 +15,7 @@ Value explicit_cast(const Value& x, DType dtype) {
 
 Value multiply_add(const Value& a, const Value& b, const Value& c) {
   const Builder::OneOperator scope(Builder::of(a));
-  // A product that is broadcast would be rounded first.
+  // Broadcast `a` first: a broadcast between the product and the sum would prevent the FMA.
   const Value full = broadcast_to(a, broadcast_shapes(Builder::of(a), a.shape(), c.shape()));
   return full * b + c;
 }

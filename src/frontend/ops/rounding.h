@@ -13,7 +13,7 @@ namespace braze {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// `x` in the type that its arithmetic is done in.
+/// `x` in its arithmetic type: a half becomes float32, and any other dtype stays.
 Value widen(const Value& x);
 /// An operator's wide result, as the `dtype` that the operator gives. Unlike `cast`, this rounds to
 /// a half only where the result is stored.

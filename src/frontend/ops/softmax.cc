@@ -28,7 +28,7 @@ Value joint_log_softmax(const Value& x, const std::vector<int>& axes) {
   return rounded_once(x, [&](const Value& v) {
     const Value shifted = v - reduce_max(v, axes);
     const Value weight = exp(shifted);
-    // The weights that are 1 are summed apart, so that they do not swallow the small ones.
+    // The maxima, whose weights are exactly 1, are summed apart, so log1p keeps the small weights.
     const Value ones = floor(weight);
     const Value ties = reduce_sum(ones, axes) - 1;
     const Value y = shifted - log1p(reduce_sum(weight - ones, axes) + ties);

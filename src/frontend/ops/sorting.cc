@@ -1,6 +1,6 @@
-// An element's place in the order is the number that precede it, which takes n * n comparisons for
-// a row of n. So a long row is first cut into blocks: its first k elements lie within the k blocks
-// whose own first elements come first.
+// An element's rank is the number of elements that precede it, which takes n * n comparisons for a
+// row of n. So a long row is first cut into blocks: its top k elements all lie within the k blocks
+// that have the best leading elements.
 
 #include "frontend/ops/sorting.h"
 
@@ -16,18 +16,18 @@
 namespace braze {
 namespace {
 
-/// What a row of unbounded length is planned for.
+/// The length to plan for when a row's length has no upper bound.
 constexpr int64_t kLongRow = 1 << 16;
 constexpr int64_t kShortestBlock = 4;
-/// Comparing every pair of so few elements takes no longer than further kernels would.
+/// Up to this length, comparing every pair is no slower than the extra kernels that blocks need.
 constexpr int64_t kShortRow = 128;
 
-/// Selects from rows along the last axis.
+/// Finds the positions of the first `count` elements, in sorted order, along the last axis.
 class Selection {
  public:
   Selection(const Index& count, bool descending) : count_(count), descending_(descending) {}
 
-  /// `length` is about that of the rows.
+  /// The chosen positions in each row. `length` estimates the rows' length, to size the blocks.
   [[nodiscard]] Value first(const Value& rows, int64_t length) const {
     const int64_t most = std::max<int64_t>(interval_of(count_).max, 1);
     if (length <= kShortRow || most >= length / (2 * kShortestBlock))
@@ -50,7 +50,7 @@ class Selection {
     return is_float(a.dtype()) ? ~(less_equal(high, low) | is_nan(low)) : less(low, high);
   }
 
-  /// The first of the `places`, in the order of their `keys`.
+  /// The first `count_` of `places`, when sorted by their `keys`.
   [[nodiscard]] Value by_counting(const Value& keys, const Value& places) const {
     const Value own = unsqueeze(keys, {-1});
     const Value other = unsqueeze(keys, {-2});

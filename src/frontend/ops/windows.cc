@@ -12,7 +12,7 @@ namespace braze {
 namespace {
 
 /// `overlap_add` along one axis, whose taps lie along `tap_axis` and windows along `window_axis`.
-/// Each element looks for its taps, so no two writes meet and the order of a sum is fixed.
+/// Each element gathers its own taps, so no writes collide and the order of each sum is fixed.
 Value overlap_add_along(const Value& taps, int tap_axis, int window_axis, const WindowAxis& along,
                         const Index& length) {
   Shape shape = taps.shape();
@@ -105,7 +105,7 @@ Value overlap_add(const Value& taps, const Window& window, const Shape& lengths)
   const int rank = rank_of(window);
   const int first = taps.rank() - 2 * rank;
   return rounded_once(taps, [&](Value sums) {
-    // Each step removes a tap axis, which brings the next pair to the same two places.
+    // Each step removes a tap axis, which shifts the next tap and window axes to the same numbers.
     for (int i = 0; i < rank; ++i) {
       sums = overlap_add_along(sums, first, first + rank, window[i], lengths.at(i));
     }

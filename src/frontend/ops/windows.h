@@ -1,6 +1,7 @@
 #pragma once
 
-// Sliding windows. A window slides over the last axes of a tensor, one for each of its own.
+// Sliding windows. A window of n axes slides over the last n axes of a tensor. A *tap* is one
+// element of a window.
 
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace braze {
 
 /// Tap `t` of window `w` is the element at `w * stride + t * dilation - before`.
 struct WindowAxis {
-  /// The taps in a window.
+  /// The number of taps in a window.
   Index size;
   /// The number of windows. Frameworks differ in how they round it, so the caller gives it.
   Index count;
@@ -25,17 +26,17 @@ using Window = std::vector<WindowAxis>;
 
 inline int rank_of(const Window& window) { return static_cast<int>(window.size()); }
 
-/// The elements from a window's first tap to its last.
+/// The number of elements from a window's first tap to its last.
 Index span_of(const WindowAxis& along);
-/// The elements from the first window's first tap to the last window's last, padding included.
+/// The number of elements that all the windows together span, padding included.
 Index reach_of(const WindowAxis& along);
 /// How far the last window reaches beyond the end of `length` elements.
 Index overhang(const WindowAxis& along, const Index& length);
-/// Sets the count and the padding, so that a window starts at each stride of `length`. An odd
-/// element of padding goes after or before.
+/// Sets the count and the padding for "SAME" mode: one window for each stride of `length`. If the
+/// padding is odd, its extra element goes at the end if `odd_after`, and otherwise at the start.
 void pad_to_cover(WindowAxis& along, const Index& length, bool odd_after);
-/// How many windows fit in `length` and its padding, which must be at least one. Under `ceil_mode`
-/// the last may reach beyond the padding, but it starts before the end of `length`.
+/// How many windows fit in `length` and its padding. At least one must fit. Under `ceil_mode` the
+/// last window may reach beyond the padding, but it starts before the end of `length`.
 Index window_count(const Value& like, const WindowAxis& along, const Index& length, bool ceil_mode);
 
 /// `shape`, and then one field of each of the window's axes.

@@ -6,24 +6,25 @@
 
 namespace braze {
 
-/// The graph with everything that was learnt about its sizes put into every node, and what remains
-/// to be checked as its requirements. Throws if a symbol is not an input's dimension.
+/// The builder's graph, with every size resolved by all the facts learnt. Unproved assumptions
+/// become the graph's requirements. Throws if a symbol is not an input's dimension.
 Graph infer_shapes(const Builder& builder);
 
-/// Evaluates what depends only on constants, unless that would make them much larger; or, if it
-/// `keeps_weights_narrow`, would widen a large one of halves or bytes.
+/// Evaluates each node that depends only on constants, unless its result would be larger than they
+/// are. With `keeps_weights_narrow`, it does not widen a large constant of halves or bytes.
 Graph fold_constants(const Graph& graph, bool keeps_weights_narrow);
 
-/// Drops ops that do nothing, joins chains of views, nests wide concats, and makes small powers
-/// products.
+/// Drops ops that do nothing, joins chains of views, nests wide concats, and turns small powers
+/// into multiplications.
 Graph simplify(const Graph& graph);
 
-/// Multiplies by a constant's reciprocal in place of dividing, where that gives the same bits; or,
-/// for Precision::Fast, where the last bit is not rounded or compared.
+/// Multiplies by a constant's reciprocal in place of dividing, where that gives the same bits.
+/// Precision::Fast also allows it where no later op, such as a floor or a comparison, would magnify
+/// a change in the last bit.
 Graph use_reciprocals(const Graph& graph, Precision precision);
 
 /// Computes 3x3 convolutions by constant filters with a quarter of the multiplications, where that
-/// outweighs the transforms. Inputs from outside a result's window then reach its rounding, and a
+/// outweighs the transforms. A result's rounding then depends on inputs outside its window, and a
 /// NaN or an infinity spoils a whole tile, so this is only for Precision::Fast.
 Graph use_winograd(const Graph& graph);
 

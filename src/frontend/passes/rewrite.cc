@@ -1,4 +1,4 @@
-// Rewriting a graph, and the two passes that need no more than that.
+// Graph rewriting, common subexpression elimination and dead code removal.
 
 #include "frontend/passes/rewrite.h"
 

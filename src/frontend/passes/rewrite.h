@@ -6,8 +6,8 @@
 
 namespace braze {
 
-/// Adds to `result` what stands for `node`, and returns it. The node's operands are `result`'s
-/// already; `original` is its number in the old graph.
+/// Adds the replacement for `node` to `result`, and returns its id. The node's operands already
+/// refer to `result`; `original` is the node's id in the old graph.
 using GraphRule = std::function<NodeId(Graph& result, Node node, NodeId original)>;
 
 /// A new graph, made by passing each node of `graph` to `rule`.

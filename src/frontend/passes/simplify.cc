@@ -38,7 +38,7 @@ class Arithmetic {
   const Node& model_;
 };
 
-/// The exponents that PyTorch also treats apart.
+/// Replaces a power by cheaper ops, for the constant exponents that PyTorch also special-cases.
 std::optional<NodeId> simplify_power(Graph& graph, const Node& node) {
   const auto exponent = uniform_value(graph, node.operands[1]);
   const NodeId x = node.operands[0];
@@ -104,7 +104,7 @@ void drop_empty_parts(const Graph& graph, Node& node) {
   std::erase_if(node.operands, [&](NodeId id) { return graph[id].shape[node.axes[0]] == 0; });
 }
 
-/// A kernel tests for each part of a concat, so a wide one first joins runs of its parts.
+/// A kernel has a test for each part of a concat, so a wide concat becomes a tree of narrow ones.
 void nest_wide_concat(Graph& graph, Node& node) {
   while (node.op == Op::Concat && node.operands.size() > kMostParts) {
     const std::vector<NodeId> parts = std::exchange(node.operands, {});
@@ -158,7 +158,7 @@ Graph use_reciprocals(const Graph& graph, Precision precision) {
     }
     int exponent = 0;
     const bool exact = std::abs(std::frexp(divisor, &exponent)) == 0.5;
-    // The mean of equal numbers has to be that number.
+    // A reduction's result keeps its true division, so that the mean of equal numbers is exact.
     if (!exact &&
         (sensitive[id] || result[skip_views(result, node.operands[0])].op == Op::Reduce)) {
       return append(result, std::move(node));

@@ -21,19 +21,19 @@ enum WindowsAxis : uint8_t { kGroup, kBatch, kRow, kColumn, kTapRow, kTapColumn,
 constexpr int kTaps = 3;
 constexpr int kResults = 4;
 constexpr int kInputs = kResults + kTaps - 1;
-/// And infinity. They give a third of the rounding error that the usual 0, 1 and 2 do, and every
-/// entry of A and B is still exact in a float.
+/// The five finite points; the sixth is infinity. These give a third of the rounding error that the
+/// usual 0, 1 and 2 do, and every entry of A and B is still exact in a float.
 constexpr std::array<double, kInputs - 1> kPoints = {0, 0.625, -0.625, 1.5, -1.5};
 
 /// With fewer tiles, loading filters that are four times as large takes longer than was saved.
 constexpr double kFewestTiles = 32;
-/// With fewer channels, the transforms do.
+/// With fewer channels, the transforms take longer than was saved.
 constexpr int64_t kFewestChannels = 32;
-/// The error grows with the length of the sum.
+/// The rounding error grows with the number of input channels that are summed.
 constexpr int64_t kMostChannels = 1024;
 
 using Row = std::array<double, kInputs>;
-/// Has a row for each point.
+/// A transform, with a row for each point.
 using Matrix = std::array<Row, kInputs>;
 
 /// The values at each point of the first `terms` powers of x.
@@ -61,7 +61,7 @@ Matrix vanishing() {
   return result;
 }
 
-/// G, which takes the divisions that interpolation needs.
+/// G: the filter's transform, which also absorbs the divisions that interpolation needs.
 Matrix filter_transform() {
   Matrix result = powers(kTaps);
   for (size_t i = 0; i < kPoints.size(); ++i) {
@@ -72,7 +72,7 @@ Matrix filter_transform() {
   return result;
 }
 
-/// `[3, 3, inputs, outputs]` as `[6, 6, inputs, outputs]`.
+/// Applies G along both axes: `[3, 3, inputs, outputs]` becomes `[6, 6, inputs, outputs]`.
 Tensor transformed(const Tensor& filters, int64_t inputs, int64_t outputs) {
   const Matrix g = filter_transform();
   const int64_t plane = inputs * outputs;

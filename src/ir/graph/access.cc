@@ -7,7 +7,7 @@
 namespace braze {
 namespace {
 
-/// One use of `c*d*(x / d) + c*(x % d) = c*x`, if `e` has any.
+/// `e` with `c*d*(x / d) + c*(x % d) = c*x` applied once, or nothing if that pattern is absent.
 std::optional<Index> join_one_remainder(const Index& e) {
   const auto size = [](const Index& x) { return std::ssize(Polynomial::terms(x)); };
   for (const Term& term : Polynomial::terms(e)) {
@@ -26,7 +26,8 @@ std::optional<Index> join_one_remainder(const Index& e) {
   return std::nullopt;
 }
 
-/// Runs of axes, before and after a reshape, that hold the same elements.
+/// Consecutive axes of a reshape's source, and of its result, that hold the same elements. [A, B,
+/// C] to [A*B, C] has two runs: [A, B] with [A*B], and [C] with [C].
 struct AxisRun {
   size_t source_begin, source_end, result_begin, result_end;
 };
@@ -88,7 +89,7 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
       for (size_t axis = 0; axis < out.size(); ++axis) out[node.axes[axis]] = position[axis];
       return out;
     case Op::Broadcast:
-      // A size that may turn out to be 1 gets a stride that is then 0.
+      // The source's size may be 1 at run time. `min(size - 1, 1)` is then 0, and otherwise 1.
       for (size_t axis = 0; axis < out.size(); ++axis) {
         if (source[axis] != node.shape[axis]) out[axis] = out[axis] * min(source[axis] - 1, 1);
       }

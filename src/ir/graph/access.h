@@ -1,6 +1,6 @@
 #pragma once
 
-// Access maps: which element of an operand, and which address, a position stands for.
+// Access maps: from a position in a view to the position in its operand, and on to an offset.
 
 #include <span>
 #include <vector>

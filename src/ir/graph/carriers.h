@@ -1,5 +1,8 @@
 #pragma once
 
+// A run learns its symbols only from the shapes of its inputs. A carrier is an input with no
+// elements, whose other axes pass symbols that no real input has.
+
 #include <vector>
 
 #include "braze/runtime.h"
@@ -7,7 +10,7 @@
 
 namespace braze {
 
-/// The shapes of empty inputs that give a run the values of `symbols`.
+/// The shapes of the carriers for `symbols`: each is [0, symbol, ...], up to the highest rank.
 inline std::vector<Shape> carrier_shapes(const std::vector<Index>& symbols) {
   std::vector<Shape> shapes;
   for (const Index& symbol : symbols) {

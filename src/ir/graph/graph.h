@@ -16,7 +16,8 @@ using NodeId = int;
 
 struct Graph;
 
-/// With `p` a position in the result and `x` the first operand:
+/// One primitive. Its op says which attributes apply. With `p` a position in the result and `x` the
+/// first operand:
 ///
 ///   Constant   `tensor`.
 ///   Sizes      An integer or bool tensor of fixed shape whose elements are `indices`, row-major.
@@ -28,15 +29,15 @@ struct Graph;
 ///   Strided    A step along result axis i is `indices[i]` steps along axis `axes[i]` of x.
 ///   Concat     Along `axes[0]`.
 ///   Gather     For each axis d of x, the subscript is p[`axes[d]`]; or, where `axes[d]` is -1,
-///              the next further operand at p. Those are integers of the result's shape.
+///              the next subscript operand at p. Those follow x: integers of the result's shape.
 ///   Scatter    x, with each element of the second operand combined into the one that a Gather of
-///              its shape would read. Elements that meet are combined in any order.
+///              its shape would read. Updates of one element are combined in any order.
 ///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
 ///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
 ///   Dot        [batch..., rows..., K] by [batch..., K, N].
-///   Recur      x, with each row after the first replaced, in order, by the output of `body`. That
-///              has an input for each operand. At the step that makes row t + 1, the input is row t
-///              of an operand that has one more axis, as x has, and otherwise the whole operand.
+///   Recur      x, with each row after the first replaced, in order, by the output of `body`, which
+///              has an input for each operand. At the step that makes row t + 1, an input gets row
+///              t of its operand if that has one more axis, as x has, and otherwise all of it.
 struct Node {
   Op op;
   DType dtype;
@@ -47,22 +48,24 @@ struct Node {
   int64_t step = 1;
   Op combiner = Op::Add;
   Tensor tensor = {};
-  /// It shares the symbols of the graph around it, and has no body of its own.
+  /// One step of a Recur. It shares the symbols of the graph around it, and contains no Recur.
   std::shared_ptr<const Graph> body = {};
   /// The model's node that this came from, such as "Softmax 'attn.probs'".
   std::string origin = {};
-  /// Unless it is 0, the steps of one composite operator share this number. Their roundings are
-  /// not the model's: a product may share one with a sum, and a cast to a half may be left out.
+  /// The number of the composite operator that this node is a step of, or 0 for none. The model did
+  /// not ask for the roundings between such steps, so a multiply and an add may round once, and a
+  /// cast to a half may be left out.
   int within = 0;
 };
 
-/// Whether both are steps of one composite operator.
+/// Whether `a` and `b` are steps of one composite operator.
 inline bool are_one_operator(const Node& a, const Node& b) {
   return a.within != 0 && a.within == b.within;
 }
 /// Whether `node` is a cast that has to round, even where its result stays within a kernel.
 inline bool is_explicit_cast(const Node& node) { return node.op == Op::Cast && node.within == 0; }
 
+/// A named input or output.
 struct Port {
   std::string name;
   NodeId node;
@@ -87,7 +90,7 @@ struct Graph {
 
 /// The symbols that are some input's dimension, in order of appearance.
 std::vector<Index> symbols_of(const Graph& graph);
-/// The node under any chain of views that ends at `id`.
+/// The first node that is not a view, going from `id` back through its operands.
 NodeId skip_views(const Graph& graph, NodeId id);
 /// The value of every element of `id`, if it is a view of a constant whose elements are all equal.
 std::optional<double> uniform_value(const Graph& graph, NodeId id);
@@ -95,7 +98,7 @@ std::optional<double> uniform_value(const Graph& graph, NodeId id);
 /// Whether the Recur `node` gives its body one row of that operand at each step.
 bool takes_rows(const Graph& graph, const Node& node, size_t operand);
 
-/// As "float32[batch, 768]".
+/// The node's dtype and shape, as in "float32[batch, 768]".
 std::string type_of(const Node& node);
 std::string to_string(const Graph& graph);
 /// Throws unless every node has the operands, dtype and shape that its op calls for.

@@ -1,7 +1,7 @@
 #pragma once
 
-// What each op calls for. `verify` holds every pass to the first of these, and a graph that comes
-// from outside is held to both.
+// The rules that a node must follow. `verify` applies `check_form` after every pass, and a graph
+// that is parsed from text must also meet its `size_conditions`.
 
 #include <vector>
 
@@ -9,12 +9,12 @@
 
 namespace braze {
 
-/// Throws Error, with the cause alone, unless the node has the operands, dtype, rank and attributes
-/// of its op. The nodes before it, and those of its body, must have passed.
+/// Throws Error unless the node has the operands, dtype, rank and attributes that its op needs. The
+/// message does not name the node. Earlier nodes, and the node's body, must have passed already.
 void check_form(const Graph& graph, NodeId id);
 
-/// What the sizes of a well-formed node must satisfy for it to stay within its operands, apart from
-/// what is proved. Throws Error, with the cause alone, if no sizes can.
+/// The conditions on sizes that keep a well-formed node within its operands, less those that are
+/// proved. Throws Error, without naming the node, if one can never hold.
 std::vector<Requirement> size_conditions(const Graph& graph, NodeId id);
 
 }  // namespace braze

@@ -1,5 +1,5 @@
-// The slacks have the forms that the builder gives them, so that most are among the requirements of
-// a graph that it built.
+// Each condition is written as the builder writes it. So when a built graph is printed and parsed,
+// most conditions match a requirement that it already states, and are not added twice.
 
 #include "ir/diagnostics.h"
 #include "ir/graph/node_rules.h"
@@ -80,7 +80,8 @@ class Conditions {
         fmt::format("{} to be {} or 1, to broadcast", from, to));
   }
 
-  /// Proofs take a divisor to be positive.
+  /// Requires each divisor in the node's indices to be positive, as the index algebra assumes,
+  /// unless `count` is 0.
   void of_divisors(const Index& count) {
     for (const Index& index : node_.indices) {
       for_each_atom(index, [&](const AtomRef& atom) {

@@ -1,4 +1,4 @@
-// The form that each op calls for.
+// Checks that each node has the operands, dtype, shape and attributes that its op needs.
 
 #include <algorithm>
 #include <numeric>
@@ -92,7 +92,7 @@ void check_reduction(const Node& x, const Node& node) {
   expect(shape == node.shape, "its shape is not its operand's with 1 on those axes");
 }
 
-/// Of a gather or a scatter, whose operands from `first` on are subscripts of that `shape`.
+/// Checks the subscripts of a gather or scatter: the operands from `first` on, each of `shape`.
 void check_subscripts(const Graph& graph, const Node& node, size_t first, const Shape& shape) {
   const auto subscripts = std::span(node.operands).subspan(first);
   expect(node.axes.size() == graph[node.operands[0]].shape.size() &&

@@ -80,14 +80,14 @@ Index rebuild(const Atom& atom, const std::vector<Index>& args) {
   internal_error("a symbol has no arguments");
 }
 
-/// Whether `values` has a leaf of `e`, or of the extents of its variables.
+/// Whether `values` replaces a leaf of `e`, or a leaf in the extent of one of its variables.
 bool is_touched(const Index& e, const Substitution& values) {
   return any_leaf(e, [&](const Atom& leaf) {
     return values.contains(leaf.name) || (!leaf.args.empty() && is_touched(leaf.args[0], values));
   });
 }
 
-/// Nothing if the atom is untouched.
+/// `atom` with `values` substituted, or nothing if that leaves it unchanged.
 std::optional<Index> substitute_atom(const Atom& atom, const Substitution& values) {
   if (is_leaf(atom)) {
     if (auto found = values.find(atom.name); found != values.end()) return found->second;

@@ -48,12 +48,13 @@ struct Interval {
   int64_t max = kNoMax;
 };
 
+/// A factor that polynomial arithmetic cannot break down. Symbols and variables are called leaves.
 struct Atom {
   AtomKind kind;
   std::string name;
   std::vector<Index> args;
   Interval interval;
-  /// Greater than that of every atom in `args`.
+  /// The depth of nesting: 0 for a symbol, and otherwise greater than that of every atom in `args`.
   int depth = 0;
   Digest digest;
 };
@@ -61,7 +62,7 @@ using AtomRef = std::shared_ptr<const Atom>;
 
 struct Term {
   int64_t coefficient;
-  /// Sorted, and repeated for a power.
+  /// Sorted by `atom_before`. A power repeats its atom.
   std::vector<AtomRef> factors;
 };
 
@@ -76,7 +77,8 @@ struct Polynomial {
 
 // Construction.
 
-/// Leaves are told apart by name. The compiler's variables start with `$`, and no symbol does.
+/// A counter from 0 up to, but not including, `extent`. Leaves are told apart by name: the names of
+/// the compiler's variables start with `$`, and no symbol's does.
 Index variable(const std::string& name, const Index& extent);
 Index ceil_div(const Index& a, const Index& b);
 /// The size that `a` and `b` broadcast to, given that they are equal or one of them is 1.
@@ -89,9 +91,10 @@ std::optional<Index> divide_exactly(const Index& a, const Index& b);
 
 /// The atom that `e` consists of, or null if it is anything more.
 const Atom* as_atom(const Index& e);
-/// Of a lone variable or symbol.
+/// The name of `leaf`, which must be a single variable or symbol.
 const std::string& name_of(const Index& leaf);
-/// What was passed to `Dim::named`, which escapes a name that could pass for a variable's.
+/// The name that was passed to `Dim::named`, without the escape that keeps a name such as "$i" from
+/// clashing with a variable's.
 std::string given_name(const Atom& symbol);
 const Index& extent_of(const Index& variable);
 /// Calls `visit` on every atom, outer ones first. Does not look into the extents of variables.
@@ -106,10 +109,11 @@ struct Summand {
   Index factor;
   Index size;
 };
-/// `e` as a sum with distinct factors. What mentions no variable has the factor 1, and comes last.
+/// `e` as a sum with distinct factors: `i*N + i + j + M` gives {i, N + 1}, {j, 1} and {1, M}. The
+/// summand with no variable comes last.
 std::vector<Summand> by_variables(const Index& e);
 
-// Proof. False means unknown.
+// Proof. A result of false means "not proved", and not "disproved".
 
 Interval interval_of(const Index& e);
 bool prove_nonnegative(const Index& e);
@@ -125,7 +129,7 @@ std::vector<Index> substitute(std::span<const Index> list, const Substitution& v
 /// The number that `e` is when every leaf has the value that `leaf_value` gives.
 int64_t evaluate(const Index& e, const std::function<int64_t(const Atom&)>& leaf_value);
 
-/// As "[a, b]".
+/// The text of `list`, as in "[a, b]".
 std::string to_string(std::span<const Index> list);
 
 }  // namespace braze

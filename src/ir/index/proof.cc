@@ -10,7 +10,7 @@ namespace {
 
 __extension__ using Wide = __int128;
 
-/// Beyond any product of two finite ends.
+/// Greater than any product of two finite bounds.
 constexpr Wide kInfinity = Wide{1} << 126;
 
 Wide widen(int64_t end) {
@@ -18,7 +18,7 @@ Wide widen(int64_t end) {
   return end == Interval::kNoMax ? kInfinity : end;
 }
 
-/// Rounds outwards.
+/// The smallest Interval that contains [min, max]. A bound that is too wide becomes infinite.
 Interval narrow(Wide min, Wide max) {
   return {static_cast<int64_t>(std::clamp<Wide>(min, Interval::kNoMin, Interval::kNoMax - 1)),
           static_cast<int64_t>(std::clamp<Wide>(max, Interval::kNoMin + 1, Interval::kNoMax))};
@@ -113,7 +113,7 @@ class Prover {
     return widen(end) == end && holds_at(end);
   }
 
-  /// Choices multiply, so the search is cut short.
+  /// The eliminations that one proof may still try. Each can branch, so the search needs a limit.
   int budget_ = 100;
 };
 

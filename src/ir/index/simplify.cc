@@ -1,4 +1,4 @@
-// The rules for atoms: division, remainder, extremes and broadcast sizes.
+// The simplification rules for division, remainder, minimum, maximum and broadcast sizes.
 
 #include <algorithm>
 #include <numeric>
@@ -35,7 +35,8 @@ struct Division {
   Index rest;
 };
 
-/// `a` as quotient * d + rest, taking into the quotient only what makes the rest shorter.
+/// Writes `a` as quotient * d + rest, by moving multiples of `d` into the quotient where that
+/// simplifies the rest. The rest need not be below `d`.
 Division take_multiples(const Index& a, const Index& d) {
   if (const auto divisor = d.constant()) {
     std::vector<Term> quotient;
@@ -65,14 +66,15 @@ bool is_remainder(const Index& r, const Index& d) {
   return prove_nonnegative(r) && prove_at_most(r, d - 1);
 }
 
-/// Like take_multiples, but the rest is proved to be in [0, d).
+/// Adjusts a result of `take_multiples` so that its rest is provably in [0, d), if it can.
 std::optional<Division> divide_fully(const Division& taken, const Index& d) {
   if (is_remainder(taken.rest, d)) return taken;
   if (is_remainder(taken.rest + d, d)) return Division{taken.quotient - 1, taken.rest + d};
   return std::nullopt;
 }
 
-/// a = high * unit + low with low in [0, unit), where d = unit * scale.
+/// A dividend a and a divisor d, split at a common `unit`: a = high * unit + low with low in [0,
+/// unit), and d = unit * scale. For k < 8, (i*8 + k) / 32 has unit 8 and scale 4, so it is i / 4.
 struct Digits {
   Index high, low, unit, scale;
 };
@@ -139,7 +141,8 @@ Index extreme(AtomKind kind, const Index& a, const Index& b) {
   return args.size() == 1 ? args[0] : make_atom(kind, std::move(args));
 }
 
-/// A size of 0 divides only where there is nothing to compute. Any answer will do, but no trap.
+/// Whether `divisor` is never positive. That happens only with empty tensors, where any quotient
+/// will do so long as nothing traps.
 bool is_degenerate(const Index& divisor) { return interval_of(divisor).max <= 0; }
 
 }  // namespace
@@ -190,7 +193,7 @@ Dim operator%(const Dim& a, const Dim& b) {
     if (inner->kind == AtomKind::Mod && divide_exactly(inner->args[1], b)) {
       return inner->args[0] % b;
     }
-    // A choice among multiples of b is one too.
+    // The minimum or maximum of multiples of b is a multiple of b.
     if ((inner->kind == AtomKind::Min || inner->kind == AtomKind::Max) &&
         std::ranges::all_of(inner->args, [&](const Index& arg) { return arg % b == 0; })) {
       return 0;

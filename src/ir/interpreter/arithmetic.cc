@@ -28,7 +28,7 @@ void with_wide_type(DType dtype, Function function) {
   return is_signed(dtype) ? function(int64_t{}) : function(uint64_t{});
 }
 
-/// The arithmetic below takes the narrow type's values, widened. A unary op ignores `b`.
+/// Applies `op` to one pair of `dtype` values, which arrive widened. A unary op ignores `b`.
 double compute(Op op, DType dtype, double a, double b) {
   switch (op) {
     case Op::Neg:

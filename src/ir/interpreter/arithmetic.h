@@ -11,7 +11,7 @@
 
 namespace braze::reference {
 
-/// `x` itself if it has that dtype already.
+/// `x` converted to `dtype`. If it has that dtype already, the result shares its elements.
 Tensor cast(const Tensor& x, DType dtype);
 /// The bits of the floats `x`, as float32 for a `dtype` of int32 and as float64 for int64.
 Tensor bits_of(const Tensor& x, DType dtype);
@@ -20,7 +20,7 @@ Tensor elementwise(Op op, std::span<const Tensor> operands);
 /// Folds the axes of `x` that have size 1 in `shape`.
 Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape);
 Tensor scan(Op combiner, const Tensor& x, int axis);
-/// `x`, with each of `updates` in turn combined into the element at its place.
+/// `x`, with each `updates[i]` in turn combined into the element at the offset `places[i]`.
 Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& updates);
 Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape);
 

@@ -21,12 +21,12 @@ using reference::Sizes;
 /// The sizes that one run's inputs give to the symbols.
 class Symbols {
  public:
-  /// Every symbol is the whole of some input's dimension.
+  /// Binds each symbol that is a whole dimension of `declared`. Every symbol is one, in some input.
   void bind(const Shape& declared, const Sizes& actual) {
     for (size_t axis = 0; axis < declared.size() && axis < actual.size(); ++axis) {
       const Atom* atom = as_atom(declared[axis]);
       if (atom == nullptr || atom->kind != AtomKind::Symbol) continue;
-      // Out of range, the nearest size stands in, and the input is then seen not to fit.
+      // A size out of range is clamped, so that `bind_inputs` then finds that the shapes differ.
       values_.emplace(atom->name, std::clamp(actual[axis], atom->interval.min, atom->interval.max));
     }
   }
@@ -91,8 +91,8 @@ Tensor iota(const Sizes& shape) {
 Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
              Floats floats);
 
-/// Under Floats::Wide a float stays in its own dtype for as long as that holds it exactly, so
-/// that a table is not widened for the sake of the few rows gathered from it.
+/// The value of one node. Under Floats::Wide, a view or a gather keeps its operand's dtype, so that
+/// a large table is not widened for the sake of a few rows.
 Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
                Floats floats) {
   const Sizes shape = symbols(node.shape);
@@ -153,7 +153,8 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
 
 constexpr NodeId kUnused = -1;
 
-/// For each node, the last one that reads it on the way to `wanted`, which are read after them all.
+/// For each node, its last reader among the nodes that `wanted` depends on, or kUnused. A wanted
+/// node gets `graph.size()`, so that its value is never freed.
 std::vector<NodeId> last_readers(const Graph& graph, std::span<const NodeId> wanted) {
   std::vector<NodeId> last(graph.size(), kUnused);
   for (const NodeId id : wanted) last[id] = graph.size();
@@ -164,7 +165,7 @@ std::vector<NodeId> last_readers(const Graph& graph, std::span<const NodeId> wan
   return last;
 }
 
-/// `inputs` are in the graph's order.
+/// The values of `wanted`. `inputs` are in the order of `graph.inputs`.
 std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs,
                               std::span<const NodeId> wanted, const Symbols& symbols,
                               Floats floats) {

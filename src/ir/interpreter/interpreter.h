@@ -1,7 +1,7 @@
 #pragma once
 
-// The reference for everything after the graph. It shares no indexing or math with generated code.
-// Constants are folded with it.
+// The reference interpreter for graphs, which compiled code is tested against. It shares no
+// indexing or math with generated code. Constant folding uses it too.
 
 #include <span>
 #include <vector>
@@ -12,8 +12,8 @@ namespace braze {
 
 /// What the interpreter computes floats in.
 enum class Floats : uint8_t {
-  /// They are computed and returned in float64. They round only at an explicit cast, and where the
-  /// last bit decides a jump: before a comparison, a rounding or a cast to an integer.
+  /// Floats are computed and returned in float64. They round only at an explicit cast, before an op
+  /// that `jumps`, and before a cast to an integer or bool.
   Wide,
   /// Each node's result rounds to its dtype.
   Declared,
@@ -24,7 +24,7 @@ enum class Floats : uint8_t {
 std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
                               std::span<const NodeId> wanted, Floats floats);
 
-/// One node that mentions no symbol, from its operands' values, rounded to its dtype.
+/// The value of `node`, which must mention no symbol, rounded to its dtype.
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands);
 
 }  // namespace braze

@@ -8,7 +8,7 @@
 namespace braze::reference {
 namespace {
 
-/// Copies a box of `shape`. Large ones are halved until they fit in cache, whatever their strides.
+/// Copies a box of `shape` between two layouts. A large box is halved until it fits in the cache.
 void copy_box(Sizes shape, const Tensor& source, Layout from, const Tensor& target, Layout to) {
   constexpr int64_t kCachedElements = 4096;
   while (element_count(shape) > kCachedElements) {

@@ -19,8 +19,8 @@ Tensor row(const Tensor& x, int64_t position);
 Tensor strided(const Tensor& x, const std::vector<int>& axes, const Sizes& steps,
                const Sizes& shape);
 Tensor concat(std::span<const Tensor> parts, int axis, const Sizes& shape);
-/// For each position in `shape`, the element of a tensor of shape `source` that a gather or scatter
-/// reaches. Throws Error for an index out of range.
+/// For each position in `shape`, the row-major offset that a gather or scatter reaches in a tensor
+/// of shape `source`. Throws Error for an index out of range.
 Sizes indexed_places(const Sizes& source, const std::vector<int>& axes,
                      std::span<const Tensor> subscripts, const Sizes& shape);
 Tensor gather(const Tensor& x, const Sizes& places, const Sizes& shape);

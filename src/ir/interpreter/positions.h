@@ -22,8 +22,8 @@ struct Layout {
   int64_t offset = 0;
 };
 
-/// Row-major, with a stride of 0 on axes of size 1, so that it also serves any shape that `shape`
-/// broadcasts to.
+/// The row-major layout of `shape`. Axes of size 1 get a stride of 0, so the layout also serves any
+/// shape that `shape` broadcasts to.
 inline Layout dense_layout(const Sizes& shape) {
   Layout layout{Sizes(shape.size())};
   int64_t stride = 1;
@@ -34,7 +34,7 @@ inline Layout dense_layout(const Sizes& shape) {
   return layout;
 }
 
-/// Calls `visit(i, j)` with the places in `a` and `b` of each position in `shape`, row-major.
+/// Calls `visit(i, j)` with the offsets under `a` and `b` of each position in `shape`, row-major.
 template <typename Visit>
 void for_each_position(const Sizes& shape, const Layout& a, const Layout& b, Visit visit) {
   if (element_count(shape) == 0) return;

@@ -9,9 +9,9 @@
 //   total      = add over j of weight[j]
 //   mix[e]     = dot over j of weight[j] * (value[j, e] * share)
 //
-// `share` is a power of two below one over the number of keys, so that `mix` cannot overflow.
-// The rest store functions of the last three reductions. Nothing that depends on `peak` is within
-// a sum but `weight`, so the sums can be taken before the peak is known, and corrected.
+// `share` is a power of two below 1 / (number of keys), so that `mix` cannot overflow. Any later
+// stages store functions of `peak`, `total` and `mix`. The sums depend on `peak` only through
+// `weight`, so they can start before the peak is final, and be rescaled as it rises.
 
 #include <optional>
 

@@ -17,7 +17,7 @@ bool is_unrounded_cast(const ExprNode& node) {
   return node.op == Op::Cast && node.form == Form::Unrounded;
 }
 
-/// Something simpler that `node` always equals.
+/// A simpler expression that always equals `node`, if there is one.
 std::optional<Expr> simplified(const ExprNode& node) {
   switch (node.kind) {
     case ExprKind::Position:
@@ -188,7 +188,7 @@ Expr cast(const Expr& x, DType dtype) {
     const bool via_real = is_float(x->dtype) || is_float(dtype);
     return via_real ? real_literal(dtype, real_value(x)) : integer_literal(dtype, x->number);
   }
-  // Widening a half is exact.
+  // A half that is widened and narrowed again is unchanged.
   if (x.is(Op::Cast) && is_half(dtype) && x->dtype == DType::F32 && x[0]->dtype == dtype)
     return x[0];
   return Expr({.kind = ExprKind::Apply, .dtype = dtype, .op = Op::Cast, .operands = {x}});

@@ -37,16 +37,17 @@ enum class ExprKind : uint8_t {
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
   FoldLanes,    ///< The operand's lanes combined by `op`: a scalar.
-  Update,       ///< Stored only: operand 0, combined by `op`, `indices[0]` elements further on.
+  Update,       ///< Only as a stored value: a scatter of operand 0, combined by `op` into the
+                ///< element that is `indices[0]` past the store's own offset.
 };
 
-/// How an op is carried out. Schedules and tuning records do not tell these apart.
+/// A variation in how an op is computed. Schedules and tuning records ignore it.
 enum class Form : uint8_t {
   Plain,
   UpToOne,      ///< An Exp whose operand is never positive, which takes fewer instructions.
   RoundsTwice,  ///< An Fma that rounds its product, as a Mul and an Add do.
-  /// A Mul that need not round, if it is the term of a sum. Or a Cast between float32 and a half,
-  /// which cancels against such a Cast the other way.
+  /// On a Mul: a sum that adds it may use a fused multiply-add. On a Cast between float32 and a
+  /// half: it cancels against an unrounded Cast in the other direction.
   Unrounded,
 };
 
@@ -68,18 +69,22 @@ class Expr {
   std::shared_ptr<const ExprNode> node_;
 };
 
-/// The indices and guard of a Position, Holds, Load or Update may mention `gathered(k, ...)`, which
-/// stands for the value of operand k. A fault is reported at site `number`.
+/// One node of an expression. `ExprKind` says which fields each kind uses. The indices and guard of
+/// a Position, Holds, Load or Update may mention `gathered(k, ...)`, the value of operand k.
 struct ExprNode {
   ExprKind kind;
   DType dtype;
   Op op = Op::Input;
   std::vector<Expr> operands = {};
+  /// Literal: the integer, or the bits of the double.
+  /// Load: the BufferId.
+  /// SafeIndex and SafeDivisor: the fault site. That is a position in `Launch::sites`; until fusion
+  /// has numbered a kernel's sites, it is the NodeId to blame.
   int64_t number = 0;
   std::vector<Index> indices = {};
   Guard guard = {};
   Form form = Form::Plain;
-  /// Derived from the rest.
+  /// Expr's constructor computes `lanes` and `digest` from the other fields.
   int lanes = 1;
   Digest digest = {};
 };
@@ -95,29 +100,32 @@ using ExprSet = std::unordered_set<Expr, ExprHash>;
 template <typename T>
 using ExprMap = std::unordered_map<Expr, T, ExprHash>;
 
+/// The variable that counts the lanes of a vector.
 Index lane(int lanes);
 /// The lane count that `e` implies: 1 unless it mentions a lane.
 int lanes_of(const Index& e);
+/// The variable that stands for the value of a node's `operand` in that node's indices and guard.
 Index gathered(int operand, const Index& extent);
-/// Drops what provably holds. What provably fails becomes {-1}.
+/// `guard` without the conditions that provably hold, or {-1} if one provably fails.
 Guard simplify_guard(const Guard& guard);
 inline bool never_holds(const Guard& simplified) { return simplified == Guard{-1}; }
 
 // Construction.
 
-/// `value` converted to `dtype`.
+/// A literal of `value`, converted to `dtype`.
 Expr real_literal(DType dtype, double value);
 Expr integer_literal(DType dtype, int64_t value);
 double real_value(const Expr& literal);
-/// What leaves a reduction by `combiner` unchanged.
+/// The value that a reduction by `combiner` starts from: 0 for Add, 1 for Mul, and so on.
 Expr identity_of(Op combiner, DType dtype);
 Expr load(BufferId buffer, DType dtype, std::vector<Index> subscripts);
 Expr holds(Guard guard);
-/// Any elementwise op but a cast or bitcast. Operands have one dtype, apart from Select's first.
+/// Applies any elementwise op but a cast or bitcast. The operands must have one dtype, apart from
+/// Select's condition.
 Expr apply(Op op, std::vector<Expr> operands);
 Expr in_form(Form form, const Expr& applied);
 Expr cast(const Expr& x, DType dtype);
-/// As `cast`, but a half that goes on to more arithmetic keeps all of its float32 bits.
+/// As `cast`, but narrowing float32 to a half and widening it again cancel out, with no rounding.
 Expr unrounded_cast(const Expr& x, DType dtype);
 Expr bitcast(const Expr& x, DType dtype);
 
@@ -156,7 +164,7 @@ std::vector<Expr> subexpressions(std::span<const Expr> roots);
 inline std::vector<Expr> subexpressions(const Expr& root) { return subexpressions({&root, 1}); }
 bool mentions(const Expr& e, const Index& variable);
 bool may_fault(const Expr& e);
-/// Whether a sum may take in `term` with one fused multiply-add.
+/// Whether `term` is a product that may be added to a sum by a fused multiply-add.
 inline bool is_unrounded_product(const Expr& term) {
   return term.is(Op::Mul) && term->form == Form::Unrounded && is_float(term->dtype);
 }
@@ -173,9 +181,9 @@ class Rewriter {
   ExprMap<Expr> done_;
 };
 
-/// A copy of the node `e` with `values` put into its own indices and guard.
+/// `e` with `values` substituted in its own indices and guard, but not in those of its operands.
 Expr substitute_node(const Expr& e, const Substitution& values);
-/// Puts `values` into every index and guard.
+/// A rewriter that substitutes `values` in every index and guard.
 Rewriter substituter(Substitution values);
 
 }  // namespace braze

@@ -1,5 +1,7 @@
 #pragma once
 
+// Expressions as text, for the dumps of kernels and loops.
+
 #include <span>
 #include <string>
 
@@ -7,13 +9,13 @@
 
 namespace braze {
 
-/// The text of `value`. Subexpressions that it uses twice are first bound to names, by lines that
-/// are added to `text` at `indent`.
+/// Returns the text of `value`. Each subexpression that is used more than once gets a name, whose
+/// definition is appended to `text` as a line at `indent`.
 std::string print_expr(const Expr& value, std::span<const Buffer> buffers,
                        const std::string& indent, std::string& text);
-/// As " if a >= 0 and b >= 0", or nothing.
+/// The text of `guard`, as in " if a >= 0 and b >= 0". It is empty for an empty guard.
 std::string print_guard(const Guard& guard);
-/// As "(in0: float32, out0: float32)".
+/// The buffers that are not locals, as in "(in0: float32, out0: float32)".
 std::string print_parameters(std::span<const Buffer> buffers);
 
 }  // namespace braze

@@ -12,7 +12,7 @@
 
 namespace braze {
 
-/// Variables, each of which runs over its extent.
+/// Loop variables, each of which runs over its extent.
 using Axes = std::vector<Index>;
 
 bool contains(const Axes& axes, const Index& axis);
@@ -20,9 +20,9 @@ bool same_axes(const Axes& a, const Axes& b);
 Axes joined(Axes a, const Axes& b);
 Shape extents_of(const Axes& axes);
 
-/// `buffer[subscripts] = value` at every point of `axes`; or, with a combiner, `value` folded over
-/// `reduced`. Such a fold may be done in any order. A value that is an Update has no combiner, but
-/// `reduced` has the axes along which two updates may meet.
+/// Computes `buffer[subscripts] = value` at every point of `axes`. With a combiner, `value` is
+/// first folded over `reduced`, in any order. A scatter has an Update as its value and no combiner,
+/// and its `reduced` lists the axes along which two updates may hit the same element.
 struct Stage {
   BufferId buffer;
   std::vector<Index> subscripts;
@@ -30,9 +30,9 @@ struct Stage {
   Axes reduced;
   std::optional<Op> combiner;
   Expr value;
-  /// A sum of products of two operands that is worth tiling.
+  /// Whether this is a matrix product: a sum of products of two operands that is worth tiling.
   bool is_contraction = false;
-  /// The fold runs in order, and its reader sees each step of it.
+  /// Whether the fold runs in order and gives every running result, and not only the last.
   bool is_scan = false;
 
   [[nodiscard]] bool is_scatter() const { return value->kind == ExprKind::Update; }
@@ -42,7 +42,8 @@ struct Stage {
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
 
-/// Puts `values` into the subscripts and value. An axis gives way to the variables in its value.
+/// Substitutes `values` in the stage's subscripts and value. Each axis that is replaced gives way
+/// to the variables of its replacement: with i = io*4 + ii, the axis i becomes io and ii.
 Stage substitute(const Stage& stage, const Substitution& values);
 Axes substitute_axes(const Axes& axes, const Substitution& values);
 /// `stage` with its subscripts, and every index and guard of its value, passed through `change`.
@@ -63,7 +64,7 @@ struct Buffer {
   std::string name;
   DType dtype;
   Storage storage;
-  /// Of a local only.
+  /// The shape of a local. It is empty for a parameter, which is addressed by a flat offset.
   Shape shape = {};
 };
 
@@ -75,7 +76,7 @@ struct Buffer {
 ///   out0[i*N+j] = exp(in0[i*N + j] - l0[i]) * (1 / l1[i])
 struct Kernel {
   std::string name;
-  /// Parameters first.
+  /// The parameters, and then the locals.
   std::vector<Buffer> buffers;
   Axes outer;
   /// Producers come first, and stages that can share loops are neighbours.
@@ -90,14 +91,14 @@ struct Slot {
   Kind kind;
   DType dtype;
   Shape shape;
-  /// The graph's node that it holds, or -1.
+  /// The graph node whose value the tensor holds, or -1.
   NodeId node = -1;
   Tensor constant = {};
-  /// Of an input or output: its place among the inputs followed by the outputs.
+  /// For an Input or Output: its position in the list of the inputs followed by the outputs.
   int port = -1;
-  /// Its axes from the longest stride to the shortest. Empty if it is row-major, as ports are.
+  /// The axes, from the longest stride to the shortest. Empty means row-major, as every port is.
   std::vector<int> order = {};
-  /// Of a row: it is the one at `row` in the tensor `whole`, and moves on with each step of a loop.
+  /// For a Row: the tensor is `whole[row]`, where `row` depends on the step of a repetition.
   TensorId whole = -1;
   Index row = 0;
 };
@@ -111,21 +112,23 @@ struct Repetition {
 
 struct Launch {
   int kernel;
-  /// One for each parameter.
+  /// A tensor for each of the kernel's parameters.
   std::vector<TensorId> arguments;
-  /// The model's nodes that the kernel's fault sites stand for here.
+  /// For each of the kernel's fault sites, the model's node to blame in this launch.
   std::vector<std::string> sites;
+  /// The model's nodes that this launch computes.
   std::vector<std::string> nodes;
-  /// If fusion kept notes: by position among the arguments, why the launch that made one is apart.
+  /// By position in `arguments`: why the launch that produces that tensor was not fused with this
+  /// one. It is filled only if fusion was asked to record its decisions.
   std::map<size_t, std::string> reasons = {};
 };
 
 struct Program {
   std::vector<Slot> tensors;
-  /// No two are alike.
+  /// The distinct kernels. Several launches may share one.
   std::vector<Kernel> kernels;
   std::vector<Launch> launches;
-  /// In order, and none within another.
+  /// In the order of their launches. They do not nest.
   std::vector<Repetition> repetitions = {};
 };
 

@@ -8,7 +8,7 @@
 namespace braze {
 namespace {
 
-/// An axis that is missing has the size 1.
+/// An axis of a product. One that is absent counts as having size 1.
 using Axis = std::optional<Index>;
 
 Index size_of(const Axis& axis) { return axis ? extent_of(*axis) : 1; }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Products that are plain enough for a BLAS.
+// Recognises the matrix products that are plain enough to hand to a BLAS, such as cuBLASLt.
 
 #include <optional>
 
@@ -8,25 +8,25 @@
 
 namespace braze {
 
-/// Matrices in a buffer, with a stride of 1 along their rows or their columns.
+/// A batch of matrices in a buffer. `row_stride` or `column_stride` is 1.
 struct Matrices {
   BufferId buffer;
   Index offset;
   Index batch_stride, row_stride, column_stride;
 };
 
-/// c[m, n] = a[m, k] times b[k, n], for each of `batch`.
+/// c[m, n] = a[m, k] times b[k, n], for each of `batch` sets of matrices.
 struct Matmul {
   DType dtype;
   Index batch, m, n, k;
   Matrices a, b, c;
-  /// Whether float32 operands may lose bits for speed.
+  /// Whether float32 operands may be rounded to TF32, for speed.
   bool allows_tf32 = false;
 };
 
-/// The float product that `stage`, whose buffers all have flat offsets, is.
+/// `stage` as a float Matmul, if it is one. All of its buffers must be addressed by flat offsets.
 std::optional<Matmul> find_matmul(const Stage& stage);
-/// The float product that `kernel` stores, if it does nothing else.
+/// `kernel` as a float Matmul, if it only computes and stores one.
 std::optional<Matmul> find_matmul(const Kernel& kernel);
 
 }  // namespace braze

@@ -47,7 +47,7 @@ Stride stride_along(const Access& access, const Index& axis) {
   const auto stride = coefficient_of(access.offset, axis);
   if (!stride || contains(access.gathered_by, axis)) return Stride::Other;
   if (*stride == 0) return Stride::Zero;
-  // Reversed, or 0 or 1 as a run-time broadcast decides.
+  // A stride of -1 counts as unit, and so does one that a run-time broadcast makes 0 or 1.
   const Interval range = interval_of(*stride);
   return range.min >= -1 && range.max <= 1 ? Stride::Unit : Stride::Other;
 }

@@ -21,14 +21,15 @@ struct Access {
   bool is_exact = true;
 };
 
-/// What `stage` loads from, and stores to, buffers that have a flat offset; the store comes last.
+/// The loads of `stage`, and then its store, in the buffers for which `is_flat` holds: those that
+/// are addressed by a single offset.
 std::vector<Access> accesses_of(const Stage& stage, const std::function<bool(BufferId)>& is_flat);
-/// Adds `access` unless one of the same elements is there. Returns whether it did.
+/// Appends `access` unless one with the same buffer and offset is there. Returns whether it did.
 bool add_once(std::vector<Access>& accesses, const Access& access);
-/// The bytes that `access` touches while `axes` run.
+/// The estimated bytes that `access` touches during loops over `axes`.
 double estimate_bytes(const Access& access, const Axes& axes);
 
-/// Up to this stride, loading the whole span and picking lanes beats loading each.
+/// Up to this stride, one wide load and a shuffle beat a load for each lane.
 constexpr int64_t kLongestShuffledStride = 4;
 
 enum class Stride : uint8_t { Zero, Unit, Other };

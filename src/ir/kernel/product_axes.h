@@ -1,18 +1,20 @@
 #pragma once
 
+// Finds which axes of a contraction are the rows and the columns of its matrix product.
+
 #include <optional>
 
 #include "ir/kernel/kernel.h"
 
 namespace braze {
 
-/// A contraction's row axis moves only its left operand, and its column axis only its right one.
+/// Only a contraction's left operand varies along `row`, and only its right one along `column`.
 struct ProductAxes {
   std::optional<Index> row;
   std::optional<Index> column;
 };
 
-/// Where several axes qualify, takes the one along which the `output` offset moves least.
+/// If several axes qualify, picks the one with the smallest stride in the offset `output`.
 ProductAxes find_product_axes(const Stage& product, const Index& output);
 
 }  // namespace braze

@@ -24,7 +24,7 @@ StageSummary summary_of(const Stage& stage);
 /// For each stage, the length of the longest chain of reductions that must end before it starts.
 std::vector<int> reduction_depths(std::span<const StageSummary> stages);
 
-/// For each sweep, the places of its stages in the list that was given.
+/// For each sweep, the positions of its stages in the list that was passed in.
 using SweepPlaces = std::vector<std::vector<size_t>>;
 
 /// Cuts `stages` into sweeps, and keeps their order.

@@ -16,12 +16,13 @@
 
 namespace braze {
 
-/// How a loop's iterations are grouped. Grouped iterations go through the whole body together,
-/// inner loops included.
+/// How a loop is vectorised and unrolled. The iterations of one step go through the whole body
+/// together, inner loops included.
 struct Stepping {
   /// Iterations in one vector.
   int lanes = 1;
-  /// Vectors, or single iterations, in one step: the first for as long as it fits, then the next.
+  /// Unroll factors, in vectors (or in iterations, if `lanes` is 1). Each is used for as long as it
+  /// fits, and then the next: {4, 1} takes four vectors at a time, and the remainder one by one.
   std::vector<int> copies = {1};
 
   [[nodiscard]] bool is_plain() const { return lanes == 1 && copies.size() == 1; }
@@ -36,8 +37,8 @@ struct Team {
   bool is_interleaved = false;
 };
 
-/// Deals a loop's iterations to a team: member m takes those equal to m / stride, modulo `count`.
-/// Every member runs whatever is in no such loop.
+/// Spreads a loop's iterations over a team: member m runs those that equal m / stride, modulo
+/// `count`. Code outside any bound loop is run by every member.
 struct ThreadBinding {
   int count = 1;
   int stride = 1;
@@ -48,7 +49,7 @@ struct ThreadBinding {
 
 /// When a function may be called.
 struct Precondition {
-  /// In terms of symbols alone.
+  /// Conditions on sizes. They mention symbols, and no variables.
   Guard sizes;
   /// Whether every parameter has to be aligned to `kVectorAlignment`.
   bool is_aligned = false;
@@ -59,7 +60,7 @@ struct Precondition {
 /// The bytes in a GPU thread's widest access.
 constexpr int kVectorAlignment = 16;
 constexpr int kWarpThreads = 32;
-/// In a block.
+/// The most threads that a GPU's block may have.
 constexpr int kMostThreads = 1024;
 
 struct Stmt;
@@ -69,8 +70,8 @@ using Block = std::vector<Stmt>;
 struct Loop {
   Index variable;
   Block body;
-  /// For a CPU, plain once the function is vectorised. For a GPU, a loop with lanes runs at most
-  /// that many times, and copies ask for unrolling.
+  /// On a CPU, `vectorize` applies the stepping and leaves it plain. On a GPU it stays: a loop with
+  /// lanes runs at most that many times, and copies ask NVRTC to unroll.
   Stepping stepping = {};
   ThreadBinding binding = {};
 };
@@ -88,13 +89,14 @@ struct Store {
 struct Allocate {
   BufferId buffer;
   Index size;
-  /// In bytes within the thread's scratch memory; without it, registers or the stack.
+  /// The local's offset in bytes within the thread's scratch memory. Without one, the local is in
+  /// registers or on the stack.
   std::optional<Index> scratch_offset = {};
-  /// Whether a team has one copy between them, and not one for each member.
+  /// Whether the team shares one copy, instead of each member having its own.
   bool is_shared = false;
 };
 
-/// Asks a CPU to fetch `buffer[offset]`, which need not exist, into its second cache.
+/// Asks a CPU to fetch `buffer[offset]` into its L2 cache. The offset may be out of bounds.
 struct Prefetch {
   BufferId buffer;
   Index offset;
@@ -103,7 +105,8 @@ struct Prefetch {
 /// Waits for the whole team, whose stores to shared locals are then visible.
 struct Barrier {};
 
-/// Makes each of the local's `size` elements, in every member's copy, the fold of all the copies.
+/// An all-reduce within a team: each of the local's `size` elements becomes, in every member's
+/// copy, the fold of that element over all the copies.
 struct Combine {
   BufferId buffer;
   Index size;
@@ -123,8 +126,8 @@ struct Stmt : std::variant<Loop, Store, Allocate, Prefetch, Barrier, Combine, Pr
   using variant::variant;
 };
 
-/// A constant parameter laid out anew: the element at row-major position p of `extents` is the
-/// original's at `start + p . strides`, or 0 past its ends.
+/// A new layout for a constant parameter. Position p of the row-major shape `extents` holds the
+/// original's element at the offset `start + dot(p, strides)`, or 0 if that is out of bounds.
 struct Packing {
   BufferId buffer;
   int64_t start;
@@ -137,19 +140,19 @@ struct Packing {
 /// A kernel as loops.
 struct Function {
   std::string name;
-  /// Parameters first.
+  /// The parameters, and then the locals.
   std::vector<Buffer> buffers;
   /// `body` runs once for each point of these axes, in any order and on any thread.
   Axes tasks;
   Block body;
   std::vector<Packing> packings;
-  /// Roughly, for all tasks on one core.
+  /// The estimated cycles to run all of the tasks on one core.
   Index cycles;
   Index scratch_bytes;
-  /// Set for a GPU.
+  /// The threads that run each task on a GPU. A CPU's function has no team.
   std::optional<Team> team = {};
   Precondition precondition = {};
-  /// The type that holds every index.
+  /// An integer type that is wide enough for every index in the function.
   DType index_type = DType::I64;
 };
 

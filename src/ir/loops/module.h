@@ -1,6 +1,6 @@
 #pragma once
 
-// All that a code generator needs: functions, the calls of one run, and where every tensor lies.
+// All that a code generator needs: functions, the launches of one run, and where every tensor lies.
 
 #include <optional>
 #include <string>
@@ -16,26 +16,27 @@ struct Address {
   Space space;
   /// A port's number, or else an offset in bytes.
   Index place;
-  /// Bytes on from there. They may depend on the step of a repetition.
+  /// Further bytes from `place`, which may depend on the step of a repetition.
   Index offset = 0;
 
   friend bool operator==(const Address&, const Address&) = default;
 };
 
-/// The ways to run one kernel. All have its parameters.
+/// The ways to run one kernel. They all take the kernel's parameters.
 struct Routine {
-  /// The first whose precondition holds is run. The last has none.
+  /// The first variant whose precondition holds is run. The last one's always holds.
   std::vector<Function> variants;
-  /// Tried first, where a library for it is present.
+  /// The kernel as a library's product, which is tried before the variants if the library is there.
   std::optional<Matmul> matmul = {};
-  /// What it is for, as part of its functions' symbols, which a profiler shows.
+  /// What the kernel computes. It goes into its functions' symbol names, for profilers to show.
   std::string label = {};
 };
 
+/// A launch whose tensors have been given addresses.
 struct PlacedLaunch {
   int routine;
   std::vector<Address> arguments;
-  /// Added to the routine's site numbers.
+  /// Where this launch's fault sites start in `Module::sites`. The routine numbers them from 0.
   int first_site;
 };
 
@@ -65,9 +66,10 @@ struct Module {
   Index arena_bytes;
 };
 
-/// The memory plan and the calls.
+/// The memory plan and the launches, as text.
 std::string to_string(const Module& module);
-/// Throws unless each call has its function's parameters, and writes nothing that it also reads.
+/// Throws unless each launch has an argument for every parameter, and no output has the same
+/// address as another argument.
 void verify(const Module& module);
 
 }  // namespace braze

@@ -9,9 +9,9 @@
 
 namespace braze::text {
 
-/// The shortest decimal that reads back the same; but for a NaN, its bits in hexadecimal.
+/// The shortest decimal that reads back as the same element. A NaN is written as its bits, in hex.
 std::string element_text(const Tensor& tensor, int64_t position);
-/// Throws Error unless `text` is a value of the tensor's dtype.
+/// Parses `text` into the element at `position`. Throws Error unless it is a value of the dtype.
 void read_element(std::string_view text, Tensor& tensor, int64_t position);
 
 }  // namespace braze::text

@@ -10,12 +10,12 @@
 
 namespace braze {
 
-/// Loses nothing. `to_string` gives the same, but without the elements of large constants.
+/// The whole graph as text. `to_string` differs only in leaving out large constants' elements.
 std::string print_graph(const Graph& graph);
 
-/// The graph that was printed, with its symbols narrowed to `dims`. It is safe to compile and run:
-/// whatever a node needs of sizes, and the text neither proves nor states, follows the text's own
-/// requirements. Throws Error, naming the line, for any other text.
+/// Parses a printed graph, and narrows its symbols to `dims`. The result is safe to compile and
+/// run: each condition on sizes that a node needs, and that is neither proved nor stated, is
+/// appended to the requirements. Throws Error, naming the line, if the text is invalid.
 Graph parse_graph(std::string_view text, const DimRanges& dims = {});
 
 }  // namespace braze

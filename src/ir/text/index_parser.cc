@@ -20,7 +20,8 @@ constexpr size_t kMostTerms = 1000;
 constexpr size_t kMostFactors = 64;
 constexpr double kMostExpandedTerms = 1e6;
 
-/// How many terms `e` has if each atom is the sum of its arguments. A proof may expand it so.
+/// The number of terms in `e` if each atom were expanded to the sum of its arguments. That
+/// estimates the work of a proof, which replaces atoms by their arguments.
 double expanded_terms(const Index& e) {
   double sum = Polynomial::offset(e) != 0 ? 1 : 0;
   for (const Term& term : Polynomial::terms(e)) {
@@ -54,7 +55,8 @@ class IndexParser {
   Index sum() { return rest_of_sum(signed_factor()); }
 
  private:
-  /// A factor, whose sign waits for a number to join: the least integer has no opposite.
+  /// A factor with its minus sign not yet applied. The sign goes into the term's first number as
+  /// that is parsed, because INT64_MIN cannot be parsed as a positive number and then negated.
   struct Signed {
     Index value;
     bool is_negated;

@@ -9,16 +9,16 @@
 
 namespace braze::text {
 
-/// By the names that the text gives them.
+/// The declared symbols, by their names in the text.
 using Symbols = std::map<std::string, Index>;
 
-/// A word, or any bytes in quotes.
+/// Parses a symbol's name: a word, or any bytes in quotes.
 std::string parse_symbol_name(Scanner& line);
 
-/// Refuses what is nested too deeply, or is too involved for the algebra to be quick with it.
+/// Parses an index. Refuses one that is nested too deeply, or is large enough to slow the algebra.
 Index parse_index(Scanner& line, const Symbols& symbols);
 
-/// Refuses if the product of `factors` would be too involved.
+/// Refuses `factors` if their product would be so large that the algebra would be slow.
 void check_product_is_modest(std::span<const Index> factors);
 
 }  // namespace braze::text

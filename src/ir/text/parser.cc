@@ -36,7 +36,7 @@ DType parse_dtype(Scanner& line) {
   line.refuse_for_lack_of("a dtype");
 }
 
-/// The items in square brackets, each of which `item` takes.
+/// Parses a list in square brackets, calling `item` to parse each entry.
 template <typename Item>
 auto parse_list(Scanner& line, Item item) {
   std::vector<decltype(item())> items;
@@ -69,7 +69,7 @@ Tensor parse_elements(Scanner& line, const Node& node) {
     if (!size.constant()) refuse("a constant needs a fixed shape");
     shape.push_back(*size.constant());
   }
-  // Before allocating, so that the text's length bounds the memory.
+  // Check the count before allocating, so that the text's length bounds the memory.
   if (product(node.shape) != std::ssize(elements))
     refuse("{} does not have {} elements", type_of(node), elements.size());
   Tensor tensor(node.dtype, shape);
@@ -80,7 +80,7 @@ Tensor parse_elements(Scanner& line, const Node& node) {
 /// The graph, or the body of a loop, as far as it has been read.
 struct Block {
   Graph graph;
-  /// By label.
+  /// The node that each label, such as %3, stands for.
   std::unordered_map<int64_t, NodeId> ids;
   /// The input nodes that no port names yet, and their lines.
   std::map<NodeId, int64_t> unnamed_inputs;
@@ -108,7 +108,7 @@ class Parser {
   }
 
  private:
-  /// Skips those that are blank. Returns false at the end of the text.
+  /// Moves to the next line that is not blank. Returns false at the end of the text.
   bool next_line() {
     if (!line_.at_end()) line_.refuse_for_lack_of("the end of the line");
     while (!rest_.empty() && line_.at_end()) {
@@ -120,7 +120,7 @@ class Parser {
     return !line_.at_end();
   }
 
-  /// Blames a line that has been read already.
+  /// Refuses the text, and blames the earlier line `line_number`.
   [[noreturn]] void refuse_at(int64_t line_number, const std::string& cause) {
     line_number_ = line_number;
     refuse("{}", cause);

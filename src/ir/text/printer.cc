@@ -23,7 +23,7 @@ std::string symbol_text(const Atom& symbol) {
 
 class Printer {
  public:
-  /// Constants of more than `most_elements` are elided.
+  /// A constant with more than `most_elements` is printed without its elements.
   explicit Printer(int64_t most_elements) : most_elements_(most_elements) {}
 
   std::string print(const Graph& graph) && {

@@ -78,7 +78,7 @@ std::string Scanner::quoted() {
   refuse("a quotation does not end");
 }
 
-/// What follows a backslash.
+/// Takes the escape that follows a backslash, and returns the byte that it stands for.
 char Scanner::escaped() {
   const std::string_view text = rest_.substr(0, rest_.starts_with('x') ? 3 : 1);
   rest_.remove_prefix(text.size());

@@ -1,5 +1,7 @@
 #pragma once
 
+// The tokens of a graph's text form.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,7 +11,7 @@ namespace braze::text {
 /// `bytes` in quotes, with escapes for all but printable ASCII.
 std::string quote(std::string_view bytes);
 
-/// Takes tokens from the front of one line. Refusals give the cause alone.
+/// Takes tokens from the front of one line. Its errors leave the line number for the caller to add.
 class Scanner {
  public:
   explicit Scanner(std::string_view line) : rest_(line) {}
@@ -23,14 +25,14 @@ class Scanner {
   void expect(std::string_view tokens);
   [[noreturn]] void refuse_for_lack_of(std::string_view what);
 
-  /// Letters, digits and underscores. `what` says what it stands for, should there be none.
+  /// Takes a run of letters, digits and underscores. If there is none, the error expects `what`.
   std::string_view word(std::string_view what);
   /// As `word`, but with signs and points too.
   std::string_view numeral();
-  /// Digits with no sign.
+  /// Takes digits with no sign, and returns their value, negated if `is_negative`.
   int64_t magnitude(bool is_negative);
   int64_t integer() { return magnitude(accept("-")); }
-  /// The inverse of `quote`.
+  /// Takes text in quotes, and undoes the escapes of `quote`.
   std::string quoted();
 
  private:

@@ -34,7 +34,7 @@ constexpr bool is_word_character(char c) {
   return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-/// A symbol of such a name has to be in quotes.
+/// Whether `name` is a function in an index. A symbol with such a name has to be in quotes.
 constexpr bool is_function(std::string_view name) {
   return name == "min" || name == "max" || name == "broadcast";
 }

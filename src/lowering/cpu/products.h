@@ -12,11 +12,11 @@ namespace braze::cpu {
 
 /// The roles of the axes in a kernel of products.
 struct ProductShape {
-  /// Only the left operand moves along these. A convolution has several, and the last is the one
-  /// along which results lie closest.
+  /// The axes that only the left operand depends on. A convolution has several. The last has the
+  /// shortest stride in the result.
   Axes rows;
   Index column;
-  /// From long strides in the left operand to short ones.
+  /// The reduced axes, from long strides in the left operand to short ones.
   Axes depth;
 };
 
@@ -25,29 +25,31 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel);
 /// The most rows that `sketch_few_rows` is for.
 inline int few_rows(const Target& target) { return target.vector_registers >= 32 ? 3 : 1; }
 
-/// Register tiles within cache blocks, bound by arithmetic.
+/// For a product that is bound by arithmetic: register tiles within cache blocks.
 void sketch_many_rows(Sketch& sketch);
-/// Reads the right operand once, in the order that it lies in, and is bound by that.
+/// For a product that is bound by memory: reads the right operand once, in memory order.
 void sketch_few_rows(Sketch& sketch);
 
-/// What both sketches start from, so that they agree on how constants are laid out.
+/// The base of both sketches, so that they agree on how constants are packed.
 class ProductLoops {
  protected:
-  /// Long sums drift, so one of more than twice this many terms is taken in runs of this many.
+  /// Long float sums lose accuracy, so a sum of more than twice this many terms is taken in
+  /// subtotals of this many.
   static constexpr int64_t kLongestSum = 1024;
 
   explicit ProductLoops(Sketch& sketch);
 
   /// Cuts the columns into panels, and stores constant right operands one panel after another.
   void cut_panels();
-  /// Whether the right operands are constants, give or take what is the same down a column.
+  /// Whether every load in the right operands that varies along the depth is of a constant that can
+  /// be packed.
   [[nodiscard]] bool can_pack() const;
   [[nodiscard]] Expr operand(const std::string& product, int side) const;
   [[nodiscard]] std::vector<std::string> depth_loops() const;
 
   Sketch& sketch_;
   ProductShape shape_;
-  /// Across a panel of columns.
+  /// The width of a panel of columns, in vectors.
   int panel_vectors_;
   /// The kernel's own stages, and those of them that are products.
   StageNames all_;

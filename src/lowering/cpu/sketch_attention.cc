@@ -1,6 +1,6 @@
 // A task is a block of queries, which walks the keys a block at a time. Queries lie along the
-// vector lanes. So each has its peak and its total in a lane of its own, nothing is ever folded
-// across lanes, and only the queries are transposed, once for all of their keys.
+// vector lanes. So each query has its peak and its total in a lane of its own, nothing is ever
+// folded across lanes, and only the queries are transposed, once for all of their keys.
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@
 namespace braze::cpu {
 namespace {
 
-/// The scores of a block, and either product's operands, about fill the first cache.
+/// With this many keys, a block's scores and either product's operands about fill the first cache.
 constexpr int64_t kKeyBlock = 64;
 
 class AttentionSketch : AttentionLoops {
@@ -54,8 +54,9 @@ class AttentionSketch : AttentionLoops {
                          {1, 2, 3, 4});
   }
 
-  /// Keys and values are best read while they are multiplied, which hides the wait for them. But a
-  /// tile reads down a whole block of values, whose rows must then spread over the first cache.
+  /// Whether the keys or values that `product` reads need no copy. Reading them in place hides
+  /// their latency behind the multiplications. But a register tile reads down a whole block of
+  /// values, so their rows must not collide in the first cache.
   [[nodiscard]] bool can_read_in_place(AttentionStage product) const {
     constexpr int64_t kCollidingBytes = 1024;
     const Expr& operand = sketch_.kernel().stages[product].value[1];
@@ -67,7 +68,8 @@ class AttentionSketch : AttentionLoops {
     return stride && *stride * size_of(operand->dtype) % kCollidingBytes != 0;
   }
 
-  /// A mask or a bias with a row for each query would be gathered across the lanes.
+  /// Copies each block of a mask or bias that has a row for each query, and transposes it. Read in
+  /// place, it would need a gather across the lanes.
   void keep_transposed_terms() {
     const std::string& score = softmax_[kScore];
     const Axes block = sketch_.loops_within({score}, {blocks_});
@@ -82,7 +84,8 @@ class AttentionSketch : AttentionLoops {
     }
   }
 
-  /// A register tile's vectors across the queries, and its rows down the keys or the features.
+  /// The steps of a register tile: its vectors across the queries, and its rows down the keys or
+  /// the features.
   std::vector<int> across_;
   std::vector<int> down_;
 };

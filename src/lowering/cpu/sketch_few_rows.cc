@@ -1,5 +1,5 @@
-// Each element of the right operand is used only a few times, so it is not worth copying, and a sum
-// has to be cut into several chains to keep up with the memory.
+// A product of few rows uses each element of its right operand only a few times, so that operand is
+// not worth copying. Each sum is cut into several independent chains, to keep up with the memory.
 
 #include <algorithm>
 
@@ -75,7 +75,8 @@ class FewRowsSketch : ProductLoops {
     sketch_.add(products_, Subtotal{run + ".i"});
   }
 
-  /// Sums equal parts of a panel side by side, which also gives the memory several streams.
+  /// Cuts the depth into equal parts that are summed side by side. That also reads the panel as
+  /// several streams.
   void cut_depth() {
     const Index& depth = shape_.depth.back();
     const int64_t length = extent_of(depth).constant().value_or(1);
@@ -87,7 +88,8 @@ class FewRowsSketch : ProductLoops {
     sketch_.add(products_, Subtotal{name_of(depth) + ".i"});
   }
 
-  /// The vectors run down a few columns at once, and the epilogue's across a block of them.
+  /// For a right operand that is contiguous along the depth. The product's vectors run down a few
+  /// columns at once, and the epilogue's vectors run across a block of columns.
   void walk_columns() {
     const int vectors = sketch_.choose("depth_vectors", 2, {1, 2, 4});
     const int columns = sketch_.choose("columns", kChains / vectors, {1, 2, 4, 8});
@@ -103,8 +105,8 @@ class FewRowsSketch : ProductLoops {
                 Vectorize{bound_sum(sketch_.lanes()), sketch_.lanes(), unrolled(vectors)});
   }
 
-  /// Sums the innermost loop in runs if it is long for that many `lanes`. Returns the new
-  /// innermost.
+  /// Cuts the innermost loop into subtotals, if each of `lanes` lanes would otherwise sum too many
+  /// terms. Returns the name of the loop that is then innermost.
   std::string bound_sum(int lanes) {
     const Index loop = sketch_.scheduled(products_[0]).loops.back().variable;
     if (prove_at_most(extent_of(loop), 2 * kLongestSum * lanes)) return name_of(loop);
@@ -113,7 +115,7 @@ class FewRowsSketch : ProductLoops {
     return run;
   }
 
-  /// How many rows a step takes.
+  /// The copies by which the loops over rows are unrolled.
   std::vector<int> down_ = {1};
 };
 

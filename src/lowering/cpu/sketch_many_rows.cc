@@ -1,13 +1,16 @@
 // A tile of rows by one panel of columns is summed in registers. The panel is dense, and stays in
-// the cache for a block of rows: it is packed at compile time if it is a constant, and else by the
-// task. A task's loops are
+// the cache for a block of rows. A constant panel is packed at compile time, and any other is
+// copied by the task. A task's loops are
 //
 //   for each chunk of a long depth:
 //     copy the left operand's block, if it cannot be read in place
-//     for each panel of a group, which is one panel unless that copy has to be repaid:
-//       copy the panel, or fetch the next packed one
+//     for each panel of a group:
+//       copy the panel, or prefetch the next packed one
 //       for each tile: sum it, and if the depth is whole, run the epilogue on it
 //   run the epilogue, if the depth was cut
+//
+// A group has several panels if the left operand is copied, so that they share the cost of the
+// copy. Otherwise it has one.
 
 #include <algorithm>
 #include <cmath>
@@ -28,7 +31,8 @@ constexpr int kReadAheadPasses = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/// The rows in a tile, and then in the tiles that take what is left.
+/// The height of a full register tile, and then the heights of the tiles that take the remaining
+/// rows.
 std::vector<int> tile_heights(int tallest, const Index& rows) {
   constexpr int kUsualTallest = 12;
   const int usual = std::min(tallest, kUsualTallest);
@@ -40,7 +44,8 @@ std::vector<int> tile_heights(int tallest, const Index& rows) {
     return heights;
   }
 
-  // A tile of fewer than four rows waits for its own sums. That matters only if tiles are few.
+  // A tile of fewer than four rows stalls on the latency of its multiply-adds, and so costs as much
+  // as one of four. Other heights are worth trying only if there are few tiles.
   const auto cycles = [&](int height) {
     const auto tile = [](int64_t n) { return n == 0 ? 0 : std::max<int64_t>(n, 4) + 1; };
     return *count / height * tile(height) + tile(*count % height);
@@ -113,7 +118,8 @@ class ManyRowsSketch : ProductLoops {
   }
 
  private:
-  /// It is read an element at a time and again for every panel, so it had better be dense and wide.
+  /// The left operand is read an element at a time, and again for every panel. So with several
+  /// panels, copy it unless it is a literal, or a plain load that is contiguous along the depth.
   [[nodiscard]] bool should_copy_left() const {
     const Expr left = operand(products_[0], 0);
     if (prove_at_most(extent_of(shape_.column), int64_t{panel_vectors_} * sketch_.lanes()))
@@ -122,10 +128,11 @@ class ManyRowsSketch : ProductLoops {
     return coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
   }
 
-  /// Rows that fall into one set of the first cache must not be more than it has ways.
+  /// The most rows whose sums fit in registers. If the left operand's rows all fall into one set of
+  /// the first cache, the cache's ways are a limit too.
   [[nodiscard]] int tallest_tile() const {
     const Target& target = sketch_.target();
-    // Beside the sums, there are the panel's vectors and one or two of the left operand's.
+    // Besides the sums, registers hold the panel's vectors and one or two of the left operand's.
     const int fitting = (target.vector_registers - 4) / panel_vectors_ - (target.has_fma ? 0 : 2);
     const Expr left = operand(products_[0], 0);
     if (copies_left_ || left->kind != ExprKind::Load) return fitting;
@@ -138,15 +145,16 @@ class ManyRowsSketch : ProductLoops {
     return !prove_at_most(product(extents_of(shape_.rows)), heights_[0]);
   }
 
-  /// Siblings may have one right operand too.
+  /// Whether `e` already reads a copy, as it does when sibling products share their right operand.
   [[nodiscard]] bool is_kept(const Expr& e) const {
     return e->kind == ExprKind::Load && sketch_.nest().buffers[e->number].storage == Storage::Local;
   }
 
-  /// Returns about how deep a tile's sum then is.
+  /// Cuts a long depth into chunks. Returns about how many terms a tile then sums at a time.
   int64_t cut_depth(bool is_packed) {
     const int64_t panel_row = int64_t{panel_vectors_} * sketch_.target().vector_bytes;
-    // A panel shares the second cache with the next one and with the rows, or with a copy of them.
+    // The second cache has to hold a panel, the next panel, and the left operand's rows or their
+    // copy.
     const int64_t most = sketch_.choose(
         "chunk",
         std::min(kLongestSum, sketch_.target().l2_bytes / (copies_left_ ? 16 : 4) / panel_row),
@@ -165,8 +173,8 @@ class ManyRowsSketch : ProductLoops {
     return chunk;
   }
 
-  /// A block takes rows from the last two axes of them, and is the more worth its panel the more
-  /// it has. But there have to be tasks for every core.
+  /// Cuts the last two row axes into blocks. A taller block reuses each panel more, but there have
+  /// to be enough blocks to give every core tasks.
   void cut_rows(int64_t chunk) {
     int64_t most = kMostRows;
     if (copies_left_)
@@ -208,7 +216,7 @@ class ManyRowsSketch : ProductLoops {
     sketch_.add(chunks_.empty() ? all_ : products_, Unroll{tile.back(), heights_});
   }
 
-  /// Copies share only the loops that they were made in.
+  /// Shares the stages' loops. A copy shares only the loops down to the level that it was kept at.
   void share_loops(const LoopLevel& chunk_level, const LoopLevel& panel_level) {
     sketch_.share_alike({panels_}, {row_loops_.back()});
     const StageNames stages = sketch_.all_stages();
@@ -231,7 +239,7 @@ class ManyRowsSketch : ProductLoops {
   bool copies_left_;
   int group_size_;
   std::vector<int> heights_;
-  /// Loops, from the outside in. Any of these but the last two may be empty.
+  /// The names of loops, from the outside in. Only `row_loops_` and `depth_` are never empty.
   std::vector<std::string> row_blocks_;
   std::vector<std::string> chunks_;
   std::vector<std::string> group_;

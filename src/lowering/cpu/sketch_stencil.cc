@@ -1,5 +1,6 @@
-// Every stage is within one vector loop, with its own few iterations written out. So sums and
-// intermediate results stay in registers, where a strip would pass through memory for each tap.
+// All stages share one vector loop, and each stage's window is fully unrolled within it. So sums
+// and intermediate results stay in registers. `sketch_sweeps` would pass a strip of them through
+// memory for each tap.
 
 #include <algorithm>
 
@@ -9,7 +10,7 @@ namespace braze::cpu {
 namespace {
 
 constexpr int64_t kLongestStrip = 1024;
-/// In one vector's worth of the kernel, written out.
+/// The most instructions for one vector of results, with the windows unrolled.
 constexpr double kMostInstructions = 800;
 
 /// Whether anything but a constant is loaded along `axis`.

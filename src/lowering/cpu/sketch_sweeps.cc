@@ -1,6 +1,6 @@
-// Tasks are the outer axes. Each sweep runs its inner axes with the vector axis innermost. That is
-// one of its own (rows), or a strip of an outer axis, which every stage then walks in turn
-// (columns, and pointwise work, which has no inner axes).
+// Tasks are the outer axes. Each sweep runs its inner axes, with the vector axis innermost. For
+// rows, the vector axis is one of the sweep's inner axes. For columns and pointwise work, it is a
+// strip of an outer axis, which each sweep walks in turn.
 
 #include <algorithm>
 #include <cmath>
@@ -16,13 +16,15 @@ namespace {
 constexpr int64_t kPointwiseBlock = 4096;
 constexpr int64_t kNarrowestStrip = 32;
 constexpr int64_t kWidestStrip = 2048;
-/// A narrower one than this loses more to short runs of memory than a cache repays.
+/// The width of a strip that has to stay in the cache. A narrower strip loses more to short runs of
+/// memory than the cache repays.
 constexpr int64_t kCachedStrip = 512;
-/// The longest row whose sweeps mostly wait for each other, and how many such rows overlap.
+/// In a row of up to `kShortRow` elements, each sweep mostly waits for the result of the one
+/// before. So `kShortRowsAtOnce` such rows are interleaved.
 constexpr int64_t kShortRow = 256;
 constexpr int kShortRowsAtOnce = 4;
 constexpr int kLightInstructions = 48;
-/// Both sides of a transposed block stay in the first cache.
+/// The size of a transposed block, whose source and result both stay in the first cache.
 constexpr int64_t kTransposeLength = 256;
 constexpr int64_t kTransposeWidth = 16;
 /// The most terms that one float accumulator takes in a row.
@@ -32,7 +34,7 @@ constexpr int kKeepCost = 4;
 /// A plan that costs this many times the cheapest is not worth trying.
 constexpr double kViablePlan = 6;
 
-/// Enough to hide latency, but not so many that registers spill.
+/// How many vectors a step takes: enough to hide latency, but not so many that registers spill.
 int usual_copies(const Sweep& sweep, const Index& axis, int lanes) {
   const auto accumulators = std::ranges::count(sweep.reduced, axis);
   int copies = sweep.instructions <= 24 ? 4 : sweep.instructions <= 120 ? 2 : 1;
@@ -53,7 +55,8 @@ StageNames float_sums_along(const Sketch& sketch, StageNames stages, const Index
 
 std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vector_axis) {
   for (Access access : sweep.accesses) {
-    // Guards are cut away before the loads become vectors.
+    // A guarded load counts as exact, since `split_at_guards` removes guards before loops are
+    // vectorised.
     access.is_exact = access.gathered_by.empty();
     if (auto axis = transposed_axis(access, sweep.axes, vector_axis)) return axis;
   }
@@ -61,7 +64,7 @@ std::optional<Index> find_transposed_axis(const Sweep& sweep, const Index& vecto
 }
 
 std::optional<Index> find_interleaved_axis(const Sweep& sweep, const Index& vector_axis) {
-  // Stores come last, and gain the most.
+  // Search backwards: stores are listed last, and gain the most from interleaving.
   for (auto access = sweep.accesses.rbegin(); access != sweep.accesses.rend(); ++access) {
     if (auto axis = interleaved_axis(*access, sweep.axes, vector_axis)) return axis;
   }
@@ -133,13 +136,13 @@ class SweepSketch {
     }
   }
 
-  /// The sweeps that have loops of their own.
+  /// The number of sweeps that have inner loops.
   [[nodiscard]] int64_t passes() const {
     return std::ranges::count_if(
         sweeps_, [&](const Sweep& sweep) { return sweep.axes.size() > outer_.size(); });
   }
 
-  /// Whether no sweep's own loops run more often than this.
+  /// Whether every sweep's inner loops provably have at most `points` iterations in all.
   [[nodiscard]] bool have_at_most(int64_t points) const {
     return std::ranges::all_of(sweeps_, [&](const Sweep& sweep) {
       const Axes inner(sweep.axes.begin() + std::ssize(outer_), sweep.axes.end());
@@ -147,14 +150,14 @@ class SweepSketch {
     });
   }
 
-  /// Wide strips walk memory best, so they are only as many as the cores need.
+  /// Wide strips walk memory best, so cut only as many strips as the cores need.
   [[nodiscard]] int64_t strip_width(const Index& axis) const {
     Axes others = outer_;
     std::erase(others, axis);
     const double strips = std::ceil(sketch_.target().cores / estimate_parallelism(others, {}));
     const double share = std::min<double>(estimate(extent_of(axis)) / strips, kWidestStrip);
     const auto width = static_cast<int64_t>(std::ceil(share / kNarrowestStrip));
-    // A strip that is walked again had better stay in the second cache, beside the results.
+    // A strip that several sweeps read should stay in the second cache, beside the results.
     const int64_t rows = sketch_.target().l2_bytes / 2 / kCachedStrip * sketch_.lanes() /
                          sketch_.target().vector_bytes;
     const bool can_stay = passes() > 1 && have_at_most(rows) && !have_at_most(rows / 4);

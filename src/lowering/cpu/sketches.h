@@ -8,18 +8,19 @@
 
 namespace braze::cpu {
 
-/// Gives the stage `copy`, whose first `level` loops are shared, vectors along `loop`. If its
-/// source is contiguous along another loop, it transposes in registers.
+/// Vectorises the stage `copy` along `loop`, if it has that loop. Its loops down to `level` are
+/// shared, and stay as they are. If the source is contiguous along another loop, the copy
+/// transposes in registers.
 void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,
                 const std::string& loop);
-/// The same, along whichever loop the source is contiguous.
+/// `copy_along` the loop in which the source is contiguous, if there is one.
 void copy_as_it_lies(Sketch& sketch, const std::string& copy, const LoopLevel& level);
 
-/// Small, fixed windows at each point, as in pooling. Does nothing, and returns false, if the
-/// kernel is not that.
+/// A kernel with a small, fixed window at each point, as in pooling. Does nothing, and returns
+/// false, for any other kernel.
 bool sketch_stencil(Sketch& sketch);
 
-/// An attention kernel with that axis of queries.
+/// An attention kernel whose queries lie along the axis `query`.
 void sketch_attention(Sketch& sketch, const Index& query);
 
 /// A scan or a scatter. Does nothing, and returns false, if the kernel is neither.

@@ -6,12 +6,13 @@
 namespace braze {
 namespace {
 
-/// Each cut copies a loop's body.
+/// Limits the code of a function, since each cut copies a loop's body.
 constexpr int kMostCuts = 48;
-/// A cut that the algebra cannot place may double the next piece's extent, and what proofs cost.
+/// Limits the time of proofs. A cut whose place the algebra cannot simplify may double the atoms in
+/// the next piece's extent.
 constexpr int kMostAtomsInExtent = 32;
 
-/// Instructions that are worth a branch to skip.
+/// A side of a select with this many instructions is worth a branch to skip.
 constexpr int kCostlySide = 4;
 
 int count_atoms(const Index& e) {
@@ -44,7 +45,8 @@ Block assuming(Block block, const Index& fact) {
 
 class GuardSplitter {
  public:
-  /// An extent may depend on the `plain` loops around `block`, but not on tiled ones.
+  /// Splits the loops of `block`. A new extent may depend on the `plain` loops around the block,
+  /// but not on vectorised or unrolled ones.
   Block split(Block block, const Axes& plain) {
     Block out;
     for (Stmt& stmt : block) {
@@ -68,7 +70,7 @@ class GuardSplitter {
     const Index extent = extent_of(loop.variable);
     if (extent == 0) return;
     const bool may_cut = cuts_ < kMostCuts && count_atoms(extent) <= kMostAtomsInExtent;
-    // In a loop that is written out, each copy knows its side.
+    // A fully unrolled loop needs no cut, since its guards are constant in each copy.
     const bool is_written_out =
         loop.stepping.lanes == 1 && extent == loop.stepping.copies[0] && extent != 1;
     const auto seam = may_cut && !is_written_out ? find_seam(loop, plain) : std::nullopt;
@@ -100,8 +102,8 @@ class GuardSplitter {
     add_piece(cut, extent, -early - 1);
   }
 
-  /// The condition of a choice between a costly value and another that is no number, if it is the
-  /// same throughout a vector loop.
+  /// Finds a select whose condition is the same throughout the vector loop `loop`, and returns that
+  /// condition. One side has to be costly, and neither may be free, as a literal is.
   static std::optional<Index> find_fixed_choice(const Loop& loop, const Axes& plain) {
     if (loop.stepping.lanes == 1) return std::nullopt;
     std::vector<Expr> outermost_first = subexpressions(stored_values(loop.body));
@@ -115,7 +117,7 @@ class GuardSplitter {
     return std::nullopt;
   }
 
-  /// The earliest one, as far as can be proved.
+  /// The earliest seam in `loop`, as far as their order can be proved.
   static std::optional<Seam> find_seam(const Loop& loop, const Axes& plain) {
     std::optional<Seam> best;
     for (const Expr& e : subexpressions(stored_values(loop.body))) {

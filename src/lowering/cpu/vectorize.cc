@@ -1,6 +1,7 @@
-// A tiled loop becomes plain loops whose steps each do several iterations. A step's body is the old
-// one with `start + copy * lanes + lane` put for the variable, once for each copy; what does not
-// depend on the copy comes out equal, and so is computed once.
+// A vectorised or unrolled loop becomes plain loops whose steps each do several iterations. A
+// step's body is the old body once for each copy, with `start + copy * lanes + lane` in place of
+// the variable. Expressions that do not depend on the copy come out equal, and so are computed
+// once.
 
 #include <algorithm>
 #include <map>
@@ -29,11 +30,11 @@ std::vector<Expr> transposed(std::vector<Expr> rows) {
   return rows;
 }
 
-/// The body of one step of a tiled loop.
+/// Builds the body of one step of a vectorised or unrolled loop.
 class StepBuilder {
  public:
-  /// `mask` tells the last copy's lanes that are real. `partials` stand in for the buffers reduced
-  /// into.
+  /// `mask` holds in those lanes of the last copy that are within the loop's extent. `partials`
+  /// maps each buffer that the loop reduces into to its accumulators.
   StepBuilder(const Loop& loop, const Index& start, int copies, Guard mask,
               const std::map<BufferId, BufferId>& partials)
       : variable_(loop.variable),
@@ -73,8 +74,9 @@ class StepBuilder {
   }
 
  private:
-  /// One copy's stores stay together, so that their shared values die early. In a register tile
-  /// it is the other way about: each row's operand serves all of its vectors, and then dies.
+  /// Emits the stores copy by copy, so that the values which one copy's stores share die early. A
+  /// register tile goes store by store instead, so that the operand of each store serves all of the
+  /// copies, and then dies.
   void expand_stores(std::span<const Stmt> stores, Block& out) {
     const int count = static_cast<int>(stores.size());
     if (std::ranges::all_of(stores, [&](auto& s) { return interleaves(std::get<Store>(s)); })) {
@@ -234,7 +236,7 @@ class Vectorizer {
  public:
   explicit Vectorizer(std::vector<Buffer>& buffers) : buffers_(buffers) {}
 
-  /// Inner loops go first, so that an outer stepping finds only plain loops.
+  /// Inner loops go first, so that the body of a loop has only plain loops when it is expanded.
   Block run(Block block) {
     Block out;
     for (Stmt& stmt : block) {
@@ -265,8 +267,16 @@ class Vectorizer {
     };
     const Index& extent = extent_of(loop.variable);
     Index left = extent;
-    // Where a step of every width is allowed, the last takes all that is left, part vector
-    // included.
+    // Whole steps come first, and then a tail whose last vector is masked. If `widths` counts down
+    // by ones, only the widest step loops, and one tail step of the right width takes all the rest.
+    // With 8 lanes and an extent of 61:
+    //
+    //   4|1     32, then 8 + 8 + 8, then a tail of one vector with 5 live lanes
+    //   3|2|1   24 + 24, then a tail of two vectors, with 8 and 5 live lanes
+    //
+    // A tail of `copies` vectors runs if its last vector has 1 to 8 live lanes (`in_last`), which
+    // is when `fits` is positive. For the 13 left above, 3, 2 and 1 copies give an `in_last` of -3,
+    // 5 and 13, and a `fits` of -3, 4 and -4.
     const std::vector<int>& widths = loop.stepping.copies;
     const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths);
     for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {

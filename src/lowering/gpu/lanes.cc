@@ -6,10 +6,12 @@
 namespace braze::gpu {
 namespace {
 
-/// Of the widest type, whose accesses leave gaps between threads once they take several words.
+/// The most bytes that a thread takes of the widest type. Beyond one vector access, neighbouring
+/// threads' accesses have gaps between them.
 constexpr int kMostThreadBytes = 32;
 
-/// The widest vector, up to `lanes`, that the numbers in `access` could align.
+/// The widest vector, up to `lanes`, that the constant strides and offset of `access` leave
+/// aligned.
 int possible_lanes(const Access& access, const Index& axis, int lanes) {
   for (const auto& [factor, size] : by_variables(access.offset)) {
     if (factor != axis && size.constant())
@@ -53,7 +55,8 @@ int choose_lanes(const std::vector<Walk>& walks, const Case& which) {
   for (const Walk& walk : walks) {
     while (lanes > 1 && prove_at_most(extent_of(walk.axis), lanes - 1)) lanes /= 2;
   }
-  // A mask is too little of the traffic to be worth such gaps.
+  // If a one-byte type such as a mask set the lanes, limit the widest type to one access. A mask is
+  // too little of the traffic to justify gaps in the wider accesses.
   const bool is_led_by_bytes = lanes == kVectorAlignment;
   return std::min(lanes, (is_led_by_bytes ? kVectorAlignment : kMostThreadBytes) / widest);
 }

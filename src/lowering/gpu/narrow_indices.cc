@@ -1,6 +1,6 @@
-// 32 bits will do if the terms of every index, taken without their signs, add up to less than 2^31.
-// Then no order of evaluation overflows. Sizes are computed on the host, so only their values
-// count.
+// 32 bits are enough if the absolute values of every index's terms add up to less than 2^31, since
+// then no order of evaluation overflows. The host computes each expression of sizes alone, so only
+// its final value has to fit.
 
 #include <algorithm>
 
@@ -26,7 +26,8 @@ class Magnitudes {
       }
       sum = sum + term;
     }
-    // Unrolled copies differ only in their constants.
+    // Unrolled copies differ only in their constants. Rounding those up lets one condition serve
+    // them all.
     const int64_t constant = Polynomial::offset(sum);
     const bool is_small = constant >= 0 && constant < kSmall;
     fits_.push_back(kLargestIndex - (is_small ? sum - constant + kSmall : sum));
@@ -45,7 +46,7 @@ class Magnitudes {
     if (atom.kind == AtomKind::Mod) return add(atom.args[1]);
     if (atom.kind == AtomKind::Div && has_fixed_divisor)
       return add(atom.args[0]) / max(atom.args[1], 1) + 1;
-    // A loop within a tile has a number for a bound, though its extent mentions the whole.
+    // The inner loop of a split has a numeric bound, though its extent mentions the whole size.
     const bool is_tile = atom.kind == AtomKind::Variable && mentions_variables(atom.args[0]);
     return is_tile && atom.interval.max != Interval::kNoMax ? atom.interval.max + 1 : largest;
   }

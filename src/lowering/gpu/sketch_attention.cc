@@ -34,8 +34,9 @@ class AttentionSketch : AttentionLoops {
   static int threads(Sketch& sketch) {
     return sketch.choose("query_block", kQueryBlock, {32, 64, 128});
   }
-  /// A local is in registers only if all of its subscripts are numbers, so features are written
-  /// out. A few keys at a time are enough to overlap their sums, and keep the code short.
+  /// A local is in registers only if all of its subscripts are constants, so features are fully
+  /// unrolled. Keys are unrolled only a few at a time, which overlaps their sums and keeps the code
+  /// short.
   void unroll(const std::string& stage) {
     for (const Index& axis : sketch_.loops_within({stage}, tasks_)) {
       const std::string& loop = name_of(axis);

@@ -1,5 +1,5 @@
-// A team takes a row, in rounds of one vector for each member. But where many columns are scanned
-// side by side, a thread takes a column, and its neighbours the next ones.
+// A team takes a row, in rounds of one vector for each thread. But where many columns are scanned
+// side by side, each thread takes one column, and neighbouring threads take neighbouring columns.
 
 #include <algorithm>
 #include <bit>
@@ -13,7 +13,8 @@ namespace {
 /// A longer row is scanned by a whole block.
 constexpr int64_t kLongestWarpScan = 512;
 
-/// The axis that threads go along, if each can take a whole column and they are still enough.
+/// The axis across the columns, if each thread should scan a whole column: that is, if the columns
+/// are short or many.
 std::optional<Index> find_columns(const Kernel& kernel) {
   constexpr double kEnoughColumns = 2048;
   constexpr int64_t kShortColumn = 64;

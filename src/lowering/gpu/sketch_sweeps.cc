@@ -1,6 +1,7 @@
-// Neighbouring threads touch neighbouring memory. If that runs along an inner axis, a team takes a
-// row, and keeps it in registers between sweeps if it fits. If it runs along an outer axis, a team
-// takes a few columns, and the teams of a block interleave. Pointwise work is columns with no rows.
+// Neighbouring threads touch neighbouring memory. If memory is contiguous along an inner axis, a
+// team takes a row, and keeps it in registers between sweeps if it fits. If it is contiguous along
+// an outer axis, a team takes a few columns, and the teams of a block interleave. Pointwise work
+// counts as columns of one element.
 
 #include <algorithm>
 #include <array>
@@ -12,11 +13,12 @@ namespace braze::gpu {
 namespace {
 
 constexpr std::array<int64_t, 5> kBuckets = {64, 256, 1024, 4096, 16384};
-/// What one thread takes of a row, by preference and at most.
+/// The elements of a row that one thread takes, by preference and at most.
 constexpr int64_t kElementsPerThread = 16;
 constexpr int64_t kMostElementsPerThread = 32;
 constexpr int64_t kMostLive = 4;
-/// A larger block leaves a thread 64 registers, which only light work fits in.
+/// A block of more threads than this leaves each only 64 registers, which is enough only for light
+/// work.
 constexpr int kRoomyThreads = 512;
 constexpr int kLightInstructions = 24;
 /// The most iterations, and bytes, that a streaming thread has in flight.
@@ -143,7 +145,8 @@ class TeamSketch {
     }
   }
 
-  /// Makes the sweep's inner loops one, in which `last` moves fastest. Empty if there are none.
+  /// Collapses the sweep's inner loops into one, in which `last` moves fastest. Returns its name,
+  /// which is empty if there are no inner loops.
   std::string collapse(const StageNames& stages, const std::string& last) {
     Collapse step;
     for (const Index& axis : in_memory_order(sketch_.inner_loops(stages)))
@@ -185,8 +188,8 @@ class TeamSketch {
     return std::clamp<int64_t>(std::ssize(moving_loads()), 1, kMostLive);
   }
 
-  /// The longest row that a team's registers hold. A lone sweep keeps nothing, and gains only from
-  /// having its few loads written out.
+  /// The longest row that a team's registers hold. A lone sweep keeps nothing between sweeps, and
+  /// gains only from unrolling its few loads, so its limit is the lowest.
   [[nodiscard]] int64_t capacity() const {
     return kRoomyThreads * kMostElementsPerThread / (rows_.size() == 1 ? kMostLive : live_values());
   }
@@ -204,7 +207,8 @@ class TeamSketch {
                       kRoomyThreads);
   }
 
-  /// Few blocks fill the card only if they are as large as can be.
+  /// The threads in a block: `usual`, unless there are so few blocks that only the largest would
+  /// fill the device.
   [[nodiscard]] int largest_block(int usual) const {
     if (estimate_parallelism(outer_, plan_, kBlockThreads) >= 2 * sketch_.target().cores)
       return usual;
@@ -223,10 +227,11 @@ class TeamSketch {
   Sketch& sketch_;
   const Axes& outer_;
   VectorPlan plan_;
-  /// The sweeps that have inner axes; and every sweep, if the plan is for columns.
+  /// `rows_` has the sweeps with inner axes. `columns_` has every sweep, if the plan is for
+  /// columns.
   std::vector<Walk> rows_;
   std::vector<Walk> columns_;
-  /// The most points in a row, and the most instructions for one.
+  /// The most points in any sweep's row, and the most instructions for one point.
   Index longest_ = 0;
   int instructions_ = 0;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// The GPU's sketches, and the helpers that they share.
+
 #include <optional>
 #include <vector>
 
@@ -10,7 +12,8 @@ namespace braze::gpu {
 /// Threads in a block, where nothing calls for another number.
 constexpr int kBlockThreads = 256;
 
-/// Teams that need no barrier share a block.
+/// Teams of at most a warp need no barrier, so several share a block. A larger team has a block to
+/// itself.
 constexpr Team team_for_rows(int members) {
   return {members, members > kWarpThreads ? 1 : kBlockThreads / 2 / members};
 }
@@ -26,7 +29,7 @@ struct Case {
 /// kernel is not one.
 bool sketch_contraction(Sketch& sketch);
 
-/// An attention kernel with that axis of queries, and heads of a fixed size.
+/// An attention kernel whose queries lie along the axis `query`, and whose heads have a fixed size.
 void sketch_attention(Sketch& sketch, const Index& query);
 
 /// Does nothing, and returns false, if the kernel is no scatter.
@@ -42,8 +45,8 @@ std::vector<int64_t> row_buckets(const Kernel& kernel, const Target& target);
 
 std::vector<int64_t> scan_buckets(const Kernel& kernel);
 
-/// Pointwise work that loads across the axis that it stores along. Does nothing, and returns false,
-/// if the kernel's one sweep is not that.
+/// Pointwise work whose loads are contiguous along one axis and whose stores along another. Does
+/// nothing, and returns false, if the kernel's one sweep is not such a transpose.
 bool sketch_transpose(Sketch& sketch, const Case& which);
 
 /// A sweep, and the axis that neighbouring threads walk it along.

@@ -33,8 +33,9 @@ Rounded round_product(const Expr& x, double factor, const Expr& shifter) {
   return {sum - shifter, bits_of(sum) << format_of(x->dtype).fraction_bits};
 }
 
-/// The k for which 2^(n+k) is normal whenever e^r 2^n does not round to 0. One step lower, that
-/// power's exponent field is 0, so very negative arguments give 0 with no subnormal on the way.
+/// The k for which 2^(n+k) is normal whenever e^r 2^n does not round to 0. For the next lower n,
+/// the exponent field of 2^(n+k) is 0, so very negative arguments give 0 with no subnormal on the
+/// way.
 int subnormal_lift(const Format& format) { return format.fraction_bits + 1; }
 
 /// x - n ln 2
@@ -43,7 +44,8 @@ Expr reduce(const Expr& x, const Expr& n) {
   return fma(n, -fitted.ln2_low, fma(n, -fitted.ln2_high, x));
 }
 
-/// A polynomial's `terms` times a power of two, which then costs no instruction and no rounding.
+/// A polynomial's `terms` times `factor`, a power of two. Scaling them here costs no instruction
+/// and no rounding at run time.
 std::vector<double> scaled(std::vector<double> terms, double factor) {
   for (double& term : terms) term *= factor;
   return terms;
@@ -82,8 +84,9 @@ Expr sigmoid(const Expr& x) {
   // With c = r coth(r/2), e^r is (c + r) / (c - r). That quotient and the sigmoid's own share one
   // division, and c needs half the terms that e^r would.
   const Format format = format_of(x->dtype);
-  // Both sides of the quotient are lowered by 2^k, so 2^(n-k) is finite for any nonzero result.
-  // It is infinite at one clamp, and at the other too small to change a sum.
+  // The numerator and the denominator are both scaled by 2^-k, so that 2^(n-k) is finite for any
+  // nonzero result. That power is infinite at the lower clamp of x, and at the upper clamp too
+  // small to change a sum.
   const int lift = subnormal_lift(format);
   const double lowered = std::ldexp(1, -lift);
   const Expr negated = -clamp(x, -(format.bias + lift + 1) * ln2, (lift + 2) * ln2);

@@ -51,7 +51,8 @@ struct Scientific {
 Scientific decompose(const Expr& x, double low);
 /// For an int32 `exponent` that gives a normal number.
 Expr power_of_two(DType dtype, const Expr& exponent);
-/// `x * 2^exponent`, for an exponent of up to twice that size. Underflows gradually.
+/// `x * 2^exponent`, for an exponent of up to twice what `power_of_two` accepts. Underflows
+/// gradually.
 Expr scale(const Expr& x, const Expr& exponent);
 
 }  // namespace braze::math

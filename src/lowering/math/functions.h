@@ -9,7 +9,7 @@
 namespace braze::math {
 
 Expr exp(const Expr& x);
-/// For an `x` that is at most 0, or NaN. It flushes to 0 half a binade before the subnormals begin.
+/// A shorter `exp`, for an `x` that is at most 0, or NaN.
 Expr exp_of_nonpositive(const Expr& x);
 Expr sigmoid(const Expr& x);
 Expr tanh(const Expr& x);

@@ -26,7 +26,7 @@ DoubleDouble precise_log(const Expr& x, const Target& target) {
 }
 
 Expr precise_exp(const DoubleDouble& x, const Target& target) {
-  // Past this the result is 0 or infinite whatever the low part is.
+  // Past this magnitude the result is 0 or infinite, whatever the low part is.
   constexpr double kLimit = 1000;
   const Expr high = clamp(x.high, -kLimit, kLimit);
   const Expr low = select(less(abs(x.high), kLimit), x.low, 0);
@@ -41,7 +41,7 @@ Expr precise_exp(const DoubleDouble& x, const Target& target) {
 
 /// For finite, positive `x` and any `y` but NaN.
 Expr power_of_positive(const Expr& x, const Expr& y, const Target& target) {
-  // Large enough to take any base but 1 out of range, and small enough to multiply.
+  // 2^64 makes any base but 1 overflow or underflow, yet its product with a logarithm stays finite.
   const Expr exponent = cast(clamp(y, -0x1p64, 0x1p64), DType::F64);
   if (x->dtype == DType::F32) {
     return cast(exp(exponent * log_of_positive(cast(x, DType::F64))), DType::F32);
@@ -74,7 +74,7 @@ Expr integer_power(const Expr& x, const Expr& y) {
     }
   }
   if (!is_signed(x->dtype)) return result;
-  // The bits of a negative exponent have given the right power of 1 and of -1.
+  // A negative exponent gives 0, except for the bases 1 and -1, which the loop already got right.
   return select(less(y, 0) & ~equal(x, 1) & ~equal(x, -1), 0, result);
 }
 

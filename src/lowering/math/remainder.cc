@@ -17,7 +17,8 @@ class Residues {
   Residues(Expr modulus, DType source, const Target& target)
       : modulus_(std::move(modulus)), products_fit_(source == DType::F32), target_(target) {}
 
-  /// From at most twice the modulus in size to about half of it.
+  /// Reduces `a`, of magnitude at most twice the modulus, to a residue of magnitude up to about
+  /// half the modulus.
   [[nodiscard]] Expr centre(const Expr& a) const {
     return fma(-round(a * (1 / modulus_)), modulus_, a);
   }
@@ -31,7 +32,8 @@ class Residues {
     return product.high - multiple.high - multiple.low + product.low;
   }
 
-  /// Centred, for an int32 `exponent` that is the difference of two floats' exponents.
+  /// The centred residue of 2^exponent, for an int32 `exponent` that is the difference of two
+  /// floats' exponents.
   [[nodiscard]] Expr two_to_the(const Expr& exponent) const {
     // The exponent's remaining high bits give a power that is still below half the modulus.
     const int squarings = products_fit_ ? 4 : 6;

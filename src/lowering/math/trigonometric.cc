@@ -59,8 +59,8 @@ Words turns_of(const Expr& angle) {
     digits.insert(digits.begin(), cast(significand >> 32, DType::U32));
   const Expr exponent =
       cast(bits_of(angle) >> format.fraction_bits, DType::U32) - (format.bias - 1);
-  // A third of the product is spoilt by the window's end, and up to a third cancels when the angle
-  // is close to a multiple of pi / 2.
+  // Take three words for each digit. Truncating the table spoils the last third of the product, and
+  // up to another third cancels when the angle is close to a multiple of pi / 2.
   Words turns = multiply(digits, window(format.fitted.turn_words, exponent, 3 * digits.size()));
   turns.resize(2 * digits.size());
   return turns;

@@ -1,4 +1,4 @@
-"""ATen's operators as formulas over braze's composites. Importing a module registers its own."""
+"""ATen's operators, as calls to the operator library. Importing a module registers them."""
 
 import importlib
 import pkgutil

@@ -8,7 +8,7 @@ from braze._torch.ops.call import Call, Operand, aten, count, lowers
 
 
 def other_axes(x: Value) -> list[int]:
-    """All but the channels."""
+    """Every axis of `x` except the channels."""
     return [0, *range(2, x.rank)]
 
 

@@ -49,7 +49,7 @@ class Call:
     seed: Value | None
     """For a random operator: an int64 that is new in each run."""
     ordinal: int
-    """Differs between a region's nodes."""
+    """The node's position in its region, which gives each random node its own stream."""
 
     @property
     def example(self) -> torch.Tensor:
@@ -105,7 +105,7 @@ class Call:
         value = x.narrow(dtype) if isinstance(x, Value) else self.value(x, dtype)
         if value.shape == shape:
             return value
-        # A reduced axis that was kept, or a size that the two algebras spell differently.
+        # Reshape if a reduced axis was kept, or if braze and PyTorch write a size differently.
         has = value.shape
         is_reshape = (
             len(has) > len(shape)
@@ -121,7 +121,7 @@ class Call:
 class Lowering(NamedTuple):
     formula: Callable[..., Any]
     is_composite: bool
-    """Whether the options' lists for decomposition apply to it."""
+    """Whether `decompose_allow` and `decompose_deny` apply to this operator."""
     is_random: bool
     is_slower: Callable[[Node], bool]
     """Whether, unless the backend is strict, this node is better left to PyTorch."""

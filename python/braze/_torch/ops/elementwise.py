@@ -106,7 +106,7 @@ _LOGIC: dict[Any, Callable[..., Value]] = {
 
 
 def overloads(packet: Any) -> list[Any]:
-    """Those that take only tensors and numbers, and write to none."""
+    """The overloads of `packet` that take only tensors and numbers, and mutate nothing."""
     names = ("default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")
     found = [getattr(packet, name) for name in names if name in packet.overloads()]
     return [op for op in found if any("Tensor" in str(x.type) for x in op._schema.arguments)]
@@ -148,7 +148,7 @@ for _table, _register in (
         _register(_packet, _function)
 
 
-# Eager computes each of these products and the sum after it with one rounding.
+# Eager fuses the multiply and the add in the next four operators, so they use `multiply_add`.
 
 
 @lowers(aten.add.Tensor, aten.add.Scalar)
@@ -175,7 +175,7 @@ def add_scaled_product(call: Call, x: Value, a: Value, b: Value, *, value: Opera
 
 @lowers(aten.lerp.Scalar, aten.lerp.Tensor, composite=True)
 def interpolate(call: Call, a: Value, b: Value, weight: Operand) -> Value:
-    """From the nearer end, so that both ends are exact."""
+    """Interpolates from the nearer end, so that both ends are exact."""
     start, end, share = map(call.promoted, (a, b, weight))
     is_near = share.abs() < 0.5
     return (end - start).multiply_add(is_near.where(share, share - 1), is_near.where(start, end))
@@ -197,7 +197,7 @@ def divide(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = No
 
 
 def _bound(call: Call, bound: Operand) -> Value:
-    """A number that an integer type cannot hold stands for that end of the type."""
+    """A clamp's bound. A number outside an integer type's range saturates."""
     if isinstance(bound, Value) or call.dtype.is_float or call.dtype in (DType.bool, DType.uint64):
         return call.promoted(bound)
     limits = torch.iinfo(call.example.dtype)

@@ -47,7 +47,10 @@ def gather(call: Call, x: Value, dim: int, index: Value, *, sparse_grad: bool = 
 
 
 def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, list[Dim]]:
-    """As in NumPy, the indices' axes replace the indexed ones, or go first if those are apart."""
+    """The subscripts and the result's shape for NumPy's advanced indexing.
+
+    The indices' axes replace the indexed axes, or go first if the indexed axes are not adjacent.
+    """
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if any(index.dtype in (DType.bool, DType.uint8) for index in given.values()):
         raise UnsupportedError("a mask selects a number of elements that depends on data")
@@ -69,7 +72,7 @@ def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, li
 
 
 def _has_unchecked_index(node: Node) -> bool:
-    """PyTorch vouches for the indices of its "unsafe" operators, and a mask has none."""
+    """Whether an index may be out of range. Masks and "unsafe" operators' indices never are."""
     indices: Any = node.args[1]
     return "_unsafe_" not in str(node.target) and any(
         index is not None and example_of(index).dtype != torch.bool for index in indices
@@ -117,7 +120,7 @@ def put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = Fa
 
 
 def _ordinals(mask: Value, shape: Sequence[Dim]) -> Value:
-    """Counts the chosen elements from 1. The others get 0, where there must be a spare place."""
+    """Numbers the true elements of `mask` from 1. The others get 0, which is a spare slot."""
     chosen = mask.broadcast_to(shape).cast(DType.int64).reshape([count(shape)])
     return (chosen.cumulative_sum(0) * chosen).reshape(shape)
 

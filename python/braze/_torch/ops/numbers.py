@@ -39,7 +39,7 @@ _FUNCTIONS = {
 
 
 def translate_scalar(sizes: Sizes, e: sympy.Expr) -> None:
-    """Has `sizes` take in those that `e` mentions. Refuses what `scalar` cannot compute."""
+    """Adds the sizes in `e` to `sizes`. Raises UnsupportedError if `scalar` cannot compute `e`."""
     if e in (sympy.true, sympy.false) or e.is_Number:
         return
     if e.is_integer:
@@ -52,7 +52,7 @@ def translate_scalar(sizes: Sizes, e: sympy.Expr) -> None:
 
 
 def scalar(builder: Builder, sizes: Sizes, e: sympy.Expr) -> Value:
-    """A float64, or a bool."""
+    """`e` as a float64 or bool scalar."""
     kind = type(e).__name__
     if e in (sympy.true, sympy.false):
         return builder.integer(DType.bool, bool(e))

@@ -23,7 +23,7 @@ def add_product(
     call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
     if call.example.is_cpu:
-        # Halves are then rounded once, after the sum. A card's tensor cores need them narrow.
+        # Widened halves round once, after the sum. On a GPU they stay narrow, for the tensor cores.
         a, b = a.widen(), b.widen()
     addend = None if beta == 0 else call.promoted(x)
     return a.gemm(b, addend, call.promoted(alpha), call.promoted(beta))

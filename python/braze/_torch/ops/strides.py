@@ -47,14 +47,14 @@ def unfold(call: Call, x: Value, dim: int, size: Size, step: Size) -> Value:
 
 
 def _memory_order(call: Call, offset: Size | None) -> list[int]:
-    """Raw strides address a tensor's storage, of which a formula has only the tensor's elements."""
+    """The operand's axes in memory order. Raises unless its elements are the storage addressed."""
     order = Layout.of(call.argument(0), call.sizes).memory_order()
     if order is None:
         raise UnsupportedError("it addresses the storage of a tensor that has gaps or overlaps")
     source = call.node.args[0]
     assert isinstance(source, Node)
     is_fresh = hasattr(source.target, "is_view") and not source.target.is_view
-    # An input's place in its storage may change from call to call. For a write, it is checked.
+    # An input's storage offset may change between calls. Only for a write does each call check it.
     is_checked = source.op == "placeholder" and call.node.target is aten.as_strided_scatter.default
     if offset is not None and not (
         (is_fresh or is_checked) and call.sizes.of(call.argument(0).storage_offset()) == 0

@@ -10,7 +10,8 @@
 namespace braze::onnx {
 namespace {
 
-/// An input of either layout, with its heads on axis 1. The attribute `heads` counts them.
+/// An input of 3 or 4 axes, with its heads on axis 1. With 3 axes, the attribute that `heads` names
+/// gives their number.
 Value with_heads(Call& call, int position, std::string_view heads) {
   Value x = call.input(position);
   if (x.rank() == 4) {
@@ -82,7 +83,7 @@ Value rotate(Call& call) {
   const Value x = widen(with_heads(call, 0, "num_heads"));
   const int64_t width = call.integer("rotary_embedding_dim", 0);
   const Index pairs = exact_quotient(x, width == 0 ? x.dim(3) : width, 2);
-  // The specification gives a table the batch's size, but exporters also pass one to be shared.
+  // The specification has a table for each batch row, but exporters also pass one shared table.
   const auto table = [&](int position) {
     const Value angles = call.input(position);
     const auto ids = call.optional_input(3);

@@ -30,7 +30,7 @@ class Call {
 
   Value input(int position);
   std::optional<Value> optional_input(int position);
-  /// All of them: at least one.
+  /// Every input. There must be at least one.
   std::vector<Value> inputs();
 
   // Inputs that decide a shape. These are refused if they depend on a tensor's data.
@@ -43,7 +43,7 @@ class Call {
   std::vector<double> reals(int position);
   /// A list that was the attribute `name` until opset `since`, and then became an input.
   std::optional<std::vector<Index>> moved_sizes(std::string_view name, int64_t since, int position);
-  /// The same, for the list named "axes".
+  /// As `moved_sizes`, for the list named "axes".
   std::optional<std::vector<int>> axes(int64_t since, int position);
 
   // Attributes. With no fallback, one is required.
@@ -66,9 +66,9 @@ class Call {
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
   std::optional<DType> dtype(std::string_view name);
   std::optional<Tensor> tensor(std::string_view name);
-  /// Builds that graph, and returns its outputs.
+  /// Builds the graph in the attribute `name`, and returns its outputs.
   std::vector<Value> subgraph(std::string_view name);
-  /// For an attribute that cannot affect any result that braze computes.
+  /// Marks as read an attribute that cannot affect any result that braze computes.
   void ignore(std::string_view name) { find_attribute(name); }
 
   void check_all_read() const;

@@ -5,7 +5,7 @@ namespace braze::onnx {
 namespace {
 
 std::vector<Value> branch(Call& call) {
-  // A branch that cannot run is never built.
+  // Mark both attributes as read, since a branch that cannot run is never built.
   call.ignore("then_branch");
   call.ignore("else_branch");
   return choose(

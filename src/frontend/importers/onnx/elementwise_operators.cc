@@ -51,13 +51,13 @@ bool is_exact_in(DType dtype, const Value& x) {
 
 Value whole_power(const Value& base, const Value& exponent) {
   if (is_exact_in(base.dtype(), exponent)) return pow(base, cast(exponent, base.dtype()));
-  // Past 2^53 an odd exponent becomes an even one, so it gives the sign itself.
+  // Past 2^53 an odd exponent rounds to an even float64, so take the sign from the integer.
   const Value magnitude = pow(cast(base, DType::F64), cast(exponent, DType::F64));
   const Value flips = is_negative(base) & not_equal(exponent & 1, 0) & ~is_negative(magnitude);
   return where(flips, -magnitude, magnitude);
 }
 
-/// The exponent's type may differ from the base's, which is the result's. Neither is narrowed.
+/// The result has the base's type, and the exponent may have another. Neither operand is narrowed.
 Value power(Call& call) {
   const Value exponent = widen(second_operand(call));
   return rounded_once(call.input(0), [&](const Value& base) {

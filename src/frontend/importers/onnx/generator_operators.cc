@@ -63,7 +63,7 @@ Value element_count(Call& call) {
 /// Lengths up to here are whole numbers that a double holds exactly.
 constexpr double kLongestRange = 0x1p53;
 
-/// A scalar input that is a size. Exporters build `arange(n, dtype=float32)` from floats.
+/// A scalar input as a size. It may be a float, as exporters write `arange(n, dtype=float32)`.
 Index whole_number(Call& call, int position) {
   const Builder& builder = call.builder();
   const Node& node = builder.node(call.input(position));

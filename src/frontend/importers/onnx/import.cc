@@ -58,7 +58,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
   const std::vector<Value> results = scope.build();
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string name(graph.outputs[i].name);
-    // A function that returns one tensor twice exports so.
+    // Exporters repeat an output's name when a function returns one tensor twice.
     if (!builder.has_output(name)) builder.output(name, results[i]);
   }
   add_gradient_outputs(builder, options.variables, weights);
@@ -70,7 +70,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
 Model load(const std::filesystem::path& file, const ImportOptions& options) {
   return within(file.string(), [&] {
     ModelFiles files(file);
-    // The length of a protobuf message has 32 bits. This may be the weights, given by mistake.
+    // A protobuf message's length has 32 bits. A larger file may be the weights, given by mistake.
     if (files.model().size() > std::numeric_limits<uint32_t>::max())
       refuse("this is not an ONNX model, which cannot be as large as 4 GiB");
     Model model = import_model(files.read_all(files.model()), TensorReader(&files), options);

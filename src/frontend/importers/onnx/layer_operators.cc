@@ -22,7 +22,7 @@ Value stashed_input(Call& call) {
   return stash_type(call) == DType::F64 ? cast(x, DType::F64) : widen(x);
 }
 
-/// Before opset 7, a node was in training mode unless it said otherwise.
+/// Refuses training mode, which before opset 7 is the default.
 void check_is_test(Call& call) {
   if (call.opset() < 7 && call.integer("is_test", 0) == 0)
     refuse("in operator set {} it is in training mode, so 'is_test' must be set", call.opset());
@@ -31,7 +31,7 @@ void check_is_test(Call& call) {
 Value general_product(Call& call) {
   const Value b = call.input(1);
   if (b.rank() != 2) refuse("input 1 must be a matrix, not {}", to_string(b.shape()));
-  if (call.opset() < 7) call.ignore("broadcast");  // Without it, input 2 has the whole shape.
+  if (call.opset() < 7) call.ignore("broadcast");  // If unset, input 2 has the full shape.
   // Since opset 29, input 0 may be a vector or have leading axes.
   const Value a = transposed_if(call.input(0), call.flag("transA"));
   return gemm(a, transposed_if(b, call.flag("transB")), call.optional_input(2),

@@ -129,7 +129,7 @@ Value gather_nd(Call& call) {
   return gather(x, subscripts, shape);
 }
 
-/// The updates, input 2, have to have that `shape`.
+/// Scatters input 2, which must have `shape`, into input 0.
 Value scatter_updates(Call& call, const std::vector<Subscript>& subscripts, const Shape& shape) {
   const Value updates = call.input(2);
   if (!std::ranges::equal(updates.shape(), shape, [&](auto& a, auto& b) {

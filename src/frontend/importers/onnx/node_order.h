@@ -9,7 +9,7 @@ namespace braze::onnx {
 
 /// The node's name or, as many have none, its first output's.
 std::string_view name_of(const NodeProto& node);
-/// As "MatMul 'attn.qk'".
+/// The node's name for a message, as "MatMul 'attn.qk'".
 std::string describe(const NodeProto& node);
 
 /// The nodes, each after those that it reads from and otherwise in the file's order. The

@@ -26,7 +26,7 @@ struct Family {
 };
 
 std::span<const Family> families();
-/// Null if there is none.
+/// The operator of this domain and name, or null.
 const Operator* find_operator(std::string_view domain, std::string_view name);
 
 std::span<const Operator> elementwise_operators();

@@ -267,7 +267,7 @@ void parse_function(Reader reader, ModelProto& model) {
   }
 }
 
-/// Nothing if there is no graph.
+/// The model, or nothing if the message has no graph.
 std::optional<ModelProto> parse_fields_of_model(Reader reader) {
   ModelProto model;
   bool has_graph = false;
@@ -328,7 +328,7 @@ constexpr Signature kOtherFormats[] = {
       refuse("this is not an ONNX model: it looks like {}", format);
     }
   }
-  // Writers put the first field, ir_version, first.
+  // Writers start with ir_version, so bytes that start with its tag were probably a model.
   if (bytes.front() == static_cast<char>(varint(1))) refuse("the model is truncated or damaged");
   refuse("this is not an ONNX model");
 }

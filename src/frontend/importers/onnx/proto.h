@@ -56,7 +56,7 @@ struct NodeProto {
 };
 
 struct DimensionProto {
-  /// Negative if there is none.
+  /// Negative if the size is not fixed.
   int64_t value = -1;
   std::string_view param;
 };
@@ -76,7 +76,7 @@ struct GraphProto {
 };
 
 struct FunctionProto {
-  /// Its inputs and outputs have only names.
+  /// The body's inputs and outputs have names, but no types.
   GraphProto body;
   std::vector<AttributeProto> defaults;
   std::optional<int64_t> opset;

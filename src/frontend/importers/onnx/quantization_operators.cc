@@ -61,7 +61,7 @@ Value dequantize_linear(Call& call) {
   return cast(steps * spread_over(call, x, cast(scale, wide)), result);
 }
 
-/// The integer of `dtype` that is `steps`, rounded, above `zero`, or else the nearest one.
+/// `round(steps) + zero`, clamped to the range of the integer `dtype`.
 Value saturated(const Value& steps, const Value& zero, DType dtype) {
   const bool is_byte = dtype == DType::I8 || dtype == DType::U8;
   if (!is_byte && dtype != DType::I16 && dtype != DType::U16) {
@@ -96,14 +96,13 @@ std::vector<Value> dynamic_quantize_linear(Call& call) {
   return {saturated(x / scale, zero, DType::U8), scale, zero};
 }
 
-/// A scale or zero point for `x`. A vector is lined up with the axis that has `after` more after
-/// it.
+/// A scale or zero point, shaped to broadcast. A vector gets `after` trailing axes of size 1.
 Value lined_up(const Value& parameter, int after) {
   if (product(parameter.shape()) == 1) return reshape(parameter, {});
   return parameter.rank() == 1 ? append_axes(parameter, after) : parameter;
 }
 
-/// The int32 distance of one input from its zero point, which is another.
+/// The input at `position` minus the zero point at `zero_position`, as int32.
 Value centred(Call& call, int position, int zero_position, int after) {
   const Value given = call.input(position);
   if (!is_integer(given.dtype())) {
@@ -114,8 +113,8 @@ Value centred(Call& call, int position, int zero_position, int after) {
   return zero ? x - broadcast_to(lined_up(cast(*zero, DType::I32), after), x.shape()) : x;
 }
 
-/// A QLinear operator's result from its int32 `sums`. The scale of each operand, if it is a vector,
-/// lies along the axis of `sums` that has so many more after it.
+/// A QLinear operator's result from its int32 `sums`. `after_first` and `after_second` line up each
+/// operand's scale with `sums`, as in `lined_up`.
 Value requantized(Call& call, const Value& sums, int after_first, int after_second) {
   const auto scale = [&](int position, int after) {
     return lined_up(cast(call.input(position), DType::F32), after);

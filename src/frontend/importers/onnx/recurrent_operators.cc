@@ -50,11 +50,11 @@ Activation activation(std::string_view name, Parameters& alphas, Parameters& bet
   refuse("activation '{}' is not supported", name);
 }
 
-/// As many as there are `defaults`, for each direction in turn.
+/// The node's activations: `defaults.size()` of them for each direction in turn.
 std::vector<Activation> activations(Call& call, const Names& defaults, int directions) {
   const auto* names = call.find<Names>("activations");
   const size_t count = defaults.size() * directions;
-  // RNN's own default lists two, even for one direction.
+  // The specification's default for RNN lists two activations, even for one direction.
   if (names != nullptr && names->size() != count && names->size() != 2 * defaults.size())
     refuse("attribute 'activations' must hold {} names, not {}", count, names->size());
   Parameters alphas(call, "activation_alpha");

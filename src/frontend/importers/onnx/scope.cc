@@ -13,9 +13,9 @@
 namespace braze::onnx {
 namespace {
 
-/// A later set could change what an operator means without changing how it is written.
+/// Later operator sets are refused: one could change an operator's meaning but not its form.
 constexpr int64_t kNewestOpset = 29;
-/// Functions that each call the next twice make a small file expand without end.
+/// Bounds inlining: functions that each call the next twice make a small file grow exponentially.
 constexpr int64_t kMostInlinedNodes = 500'000;
 
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
@@ -111,7 +111,7 @@ std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional
   const Builder::OneOperator scope(context_.builder);
   auto results = std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
                             find_operator(node.domain, node.op_type)->formula);
-  // It only hinted that a result may overwrite an input.
+  // This old attribute only hinted that a result may overwrite an input.
   if (opset_ < 6) call.ignore("consumed_inputs");
   call.check_all_read();
   return results;
@@ -146,7 +146,7 @@ NodeProto Scope::with_arguments(NodeProto node) const {
   const auto argument = [&](const AttributeProto& attribute) {
     return std::ranges::find(arguments_, attribute.reference, &AttributeProto::name);
   };
-  // One that the call leaves out is absent.
+  // Drop each attribute that refers to an argument with no value and no default.
   std::erase_if(node.attributes, [&](const AttributeProto& attribute) {
     return !attribute.reference.empty() && argument(attribute) == arguments_.end();
   });

@@ -29,7 +29,7 @@ class Scope {
   [[nodiscard]] bool has_initializer(std::string_view name) const {
     return initializers_.contains(name);
   }
-  /// With no value, it is an optional input that is left out.
+  /// Gives `name` a value. Nullopt stands for an optional input that is left out.
   void define(std::string_view name, const std::optional<Value>& value);
   /// Once the inputs are defined, builds the graph and returns its outputs.
   std::vector<Value> build();
@@ -43,14 +43,14 @@ class Scope {
   [[nodiscard]] Scope nested(const GraphProto& graph, int64_t opset) const;
   /// `node`, with the values of the attributes that it takes from the call.
   [[nodiscard]] NodeProto with_arguments(NodeProto node) const;
-  /// `role` names the value in a refusal.
+  /// Looks `name` up here and in the outer scopes. A refusal calls it a `role`, such as "input".
   std::optional<Value> find(std::string_view name, std::string_view role);
 
   Context& context_;
   const GraphProto& graph_;
   int64_t opset_;
   int depth_ = 0;
-  /// Of a subgraph: the scope whose values it can read.
+  /// For a subgraph, the enclosing scope, whose values it can read. Otherwise null.
   Scope* outer_ = nullptr;
   /// The attributes of the call that is being expanded, and after them the function's defaults.
   std::vector<AttributeProto> arguments_;

@@ -36,9 +36,9 @@ class Call {
   std::vector<Value> list(int position);
   /// An operand that Paddle gives no gradient for, such as a label.
   Value fixed_input(int position);
-  /// The same, for one of one element: it comes with no axes, as `dtype`.
+  /// A `fixed_input` of one element, as a scalar of `dtype`.
   Value scalar(int position, DType dtype);
-  /// For an operand that cannot affect any result that braze computes.
+  /// Marks as read an operand that cannot affect any result that braze computes.
   void ignore_input(int position);
 
   // Operands that decide a shape. These throw DependsOnData if only a run can know them.
@@ -49,7 +49,7 @@ class Call {
   /// The elements, which must be numbers.
   std::vector<int64_t> numbers(int position);
   int64_t number(int position);
-  /// The elements of a constant, if it is one.
+  /// The operand's elements, if it is a constant.
   std::optional<std::vector<double>> constants(int position);
 
   // Attributes. Paddle writes them all, so a fallback is for one that older versions lack.
@@ -69,10 +69,10 @@ class Call {
   DType dtype(std::string_view name, std::optional<DType> fallback = std::nullopt);
   /// A tensor of the attributes "shape" and "values".
   Value listed_values(DType dtype);
-  /// For an attribute that cannot affect any result that braze computes.
+  /// Marks as read an attribute that cannot affect any result that braze computes.
   void ignore(std::string_view name) { attributes_read_.emplace(name); }
 
-  /// Rank 0. An integer saturates, since Paddle writes even the limits of int64 as doubles.
+  /// A scalar constant. An integer saturates, since Paddle writes even int64's limits as doubles.
   [[nodiscard]] Value constant(DType dtype, double value) const;
   /// New uint64 bits for each element of `shape`. They follow from the model's seed, or from
   /// `fixed_seed` unless that is 0.

@@ -13,7 +13,7 @@ namespace {
 
 using X = const Value&;
 
-/// Integers are taken as float32.
+/// The operand at `position`, cast to float32 unless it is a float already.
 Value real_input(Call& call, int position) {
   const Value x = call.input(position);
   return is_float(x.dtype()) ? x : cast(x, DType::F32);
@@ -94,7 +94,7 @@ Value product_plus(X a, X b, X c) {
   return Builder::of(a).as_written([&] { return a * b + c; });
 }
 
-/// An integer's scale and bias are cut to whole numbers.
+/// For an integer tensor, the scale and the bias are truncated to integers.
 Value scale(Call& call) {
   return rounded_once(call.input(0), [&](X x) {
     const Value factor = call.scalar(1, x.dtype());
@@ -117,7 +117,7 @@ Value clip(Call& call) {
   const Value low = call.scalar(1, x.dtype());
   const Value high = call.scalar(2, x.dtype());
   if (!is_float(x.dtype())) return clamp(x, low, high);
-  // A gradient passes whole at either bound.
+  // Unlike `clamp`, these selects give `x` the whole gradient where it equals a bound.
   const Value raised = where(less(x, low), low, x);
   return where(greater(raised, high), high, raised);
 }

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 NamedTensors read_parameters(const Program& program, ModelFiles& files, const fs::path& file) {
-  // Paddle then writes no file, so one that is there is left from another model.
+  // With no saved parameters Paddle writes no file, so any file there is another model's.
   if (std::ranges::none_of(program.parameters, &Endpoint::is_saved)) return {};
   return within(file.string(), [&] {
     return parse_parameters(files.read_all(files.open_beside(file.filename())), program.parameters);

@@ -33,7 +33,7 @@ std::vector<Range> ranges_of(Call& call, const Value& x, int first, bool has_ste
   return ranges;
 }
 
-/// A removed axis has an index, whose stop is one more and so says nothing.
+/// `x` sliced by `range` along `axis`. A `removed` axis takes the start as an index, with no stop.
 Value part_of(const Value& x, int axis, const Range& range, const std::vector<int>& removed) {
   if (std::ranges::count(removed, range.axis) != 0)
     return take(x, Builder::of(x).sizes({range.start}, {1}), axis);
@@ -45,7 +45,7 @@ Value slice_and_remove(Call& call) {
   call.ignore("infer_flags");
   const std::vector<int> removed = axes_of(x, call.integers("decrease_axis"));
   if (removed.size() == 1 && axes_of(x, call.integers("axes")) == removed) {
-    // One index decides no shape, so it may be data.
+    // A single index does not affect the result's shape, so it may come from tensor data.
     call.ignore_input(2);
     const Value index = call.is_list(1) ? call.list(1)[0] : call.input(1);
     return take(x, reshape(index, {}), removed[0]);
@@ -113,7 +113,7 @@ Value set_to_listed(Call& call) {
   return set_value(call, call.listed_values(call.input(0).dtype()), 1);
 }
 
-/// Paddle takes a column of indices for a vector.
+/// Paddle accepts indices of shape `[n, 1]` as a vector.
 Value index_vector(const Value& indices) {
   return with_rank(indices, 0, 2).rank() == 2 ? squeeze(indices, {1}) : indices;
 }
@@ -151,7 +151,7 @@ Value index_sample(Call& call) {
 Value embedding(Call& call) {
   const Value ids = call.input(0);
   const Value table = with_rank(call.input(1), 2, 2);
-  call.ignore("sparse");  // It is the form of Paddle's own gradient.
+  call.ignore("sparse");  // It only picks the format of Paddle's own gradient.
   const int64_t padding = call.integer("padding_idx");
   Value rows = take(table, from_front_only(ids), 0);
   if (padding == -1) return rows;
@@ -218,7 +218,7 @@ Value index_put(Call& call) {
   if (indices.size() == 1 && indices[0].dtype() == DType::Bool) {
     const int masked = with_rank(indices[0], 0, x.rank()).rank();
     const Shape shape = x.shape();
-    // One value for all that the mask selects, since their count depends on tensor data.
+    // The selected elements all get the same value, since their count depends on tensor data.
     const Value each = assigned(value, {shape.begin() + masked, shape.end()});
     const Value mask = broadcast_to(append_axes(indices[0], x.rank() - masked), shape);
     return where(mask, adds ? x + each : each, x);

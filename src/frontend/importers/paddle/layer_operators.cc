@@ -48,7 +48,7 @@ Value kronecker_product(Call& call) {
 Value cross_product(Call& call) {
   const Value a = call.input(0);
   const Shape shape = a.shape();
-  // This axis stands for the first one of size 3.
+  // Paddle's default for "axis", which means the first axis of size 3.
   constexpr int64_t kUnnamed = 9;
   const int64_t given = call.integer("axis");
   const int axis = normalize_axis(

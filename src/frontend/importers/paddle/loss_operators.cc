@@ -27,7 +27,7 @@ Values softmax_cross_entropy(Call& call) {
   const int axis = call.axis("axis", x.rank());
   const int64_t ignored = call.integer("ignore_index");
   const bool takes_logits = call.flag("use_softmax");
-  call.ignore("numeric_stable_mode");  // It always is.
+  call.ignore("numeric_stable_mode");  // braze's softmax is always stable.
 
   const auto loss = [&] {
     if (call.flag("soft_label")) {

@@ -25,7 +25,7 @@ Value flatten(Call& call) {
   return merge_axes(x, first, last);
 }
 
-/// A named axis stays if it cannot be 1. Paddle takes one of unknown size to be 1.
+/// A listed axis stays if its size cannot be 1. As in Paddle, an unknown size is assumed to be 1.
 Value squeeze_named(Call& call) {
   const Value x = call.input(0);
   const std::vector<int64_t> named = call.numbers(1);
@@ -35,7 +35,7 @@ Value squeeze_named(Call& call) {
   return squeeze(x, axes);
 }
 
-/// Each axis counts in the result of inserting those before it.
+/// Inserts the axes one at a time, so each number refers to the result so far.
 Value unsqueeze_in_turn(Call& call) {
   Value x = call.input(0);
   for (const int64_t axis : call.numbers(1)) x = unsqueeze(x, {normalize_axis(axis, x.rank() + 1)});
@@ -47,7 +47,7 @@ Value permute(Call& call) {
   return transpose(x, axes_of(x, call.integers("perm")));
 }
 
-/// A size of -1 is the input's.
+/// Broadcasts `x` to `shape`, where a size of -1 keeps the size that `x` has.
 Value expanded(const Value& x, Shape shape) {
   for (int axis = -1; axis >= -std::min<int64_t>(x.rank(), std::ssize(shape)); --axis) {
     if (shape.end()[axis] == -1) shape.end()[axis] = x.dim(axis);
@@ -153,7 +153,7 @@ Value roll(Call& call) {
   return x;
 }
 
-/// Two amounts for each axis, from the first.
+/// "paddings" has a before and an after for each axis, starting at the first axis.
 Value pad_with_value(Call& call) {
   Value x = call.input(0);
   const std::vector<int64_t>& amounts = call.integers("paddings");
@@ -165,7 +165,7 @@ Value pad_with_value(Call& call) {
   return x;
 }
 
-/// Two amounts for each spatial axis, from the last.
+/// Operand 1 has a before and an after for each spatial axis, starting at the last axis.
 Value pad_volume(Call& call) {
   Value x = with_rank(call.input(0), 5, 5);
   const std::vector<Index> amounts = call.sizes(1);

@@ -16,7 +16,7 @@ namespace braze::paddle {
 using Values = std::vector<Value>;
 
 struct Operator {
-  /// Without the dialect. It serves the in-place twin, whose name ends in an underscore, too.
+  /// The name, without its dialect. It also matches the in-place form, which ends in an underscore.
   std::string_view name;
   /// Gives the only result, or the tensors of the leading ones in order, with lists spread out.
   std::variant<Value (*)(Call&), Values (*)(Call&)> formula;
@@ -29,7 +29,7 @@ struct Family {
 };
 
 std::span<const Family> families();
-/// For a name with its dialect. Null if there is none.
+/// The operator for a full name such as "pd_op.matmul", or null.
 const Operator* find_operator(std::string_view name);
 
 std::span<const Operator> elementwise_operators();

@@ -13,7 +13,7 @@
 namespace braze::paddle {
 namespace {
 
-/// By their numbers in Paddle's `VarType`.
+/// The dtypes, by their numbers in Paddle's `VarType`.
 constexpr std::pair<uint64_t, DType> kElementTypes[] = {
     {0, DType::Bool}, {1, DType::I16}, {2, DType::I32}, {3, DType::I64}, {4, DType::F16},
     {5, DType::F32},  {6, DType::F64}, {20, DType::U8}, {21, DType::I8}, {22, DType::BF16}};
@@ -87,7 +87,7 @@ Tensor take_tensor(std::string_view& rest, const Type& declared) {
     if (size < 0 || __builtin_mul_overflow(length, size, &length))
       refuse("{} is not a shape", shape);
   }
-  // Before anything is allocated, so that a header cannot ask for more than the file holds.
+  // Take the bytes before allocating, so that a header cannot ask for more than the file holds.
   const std::string_view elements = take_bytes(rest, length);
   if (dtype == DType::Bool && elements.find_first_not_of({"\0\1", 2}) != std::string_view::npos)
     refuse("it holds a bool that is neither 0 nor 1");
@@ -100,7 +100,7 @@ Tensor take_tensor(std::string_view& rest, const Type& declared) {
 
 NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint>& parameters) {
   if (is_git_lfs_pointer(bytes)) refuse("this is a Git LFS pointer: fetch it with `git lfs pull`");
-  // Every pickle starts so.
+  // A pickle, as Paddle writes it, starts with this byte.
   if (bytes.starts_with('\x80'))
     refuse("this is a pickle, as paddle.save writes: braze reads what paddle.jit.save writes");
 

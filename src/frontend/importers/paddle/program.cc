@@ -15,11 +15,11 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// That of Paddle 3.3. A later one could change what an operator means.
+/// The PIR version of Paddle 3.3. A later version could change what an operator means.
 constexpr int64_t kNewestVersion = 4;
 constexpr int kMostNesting = 32;
 
-/// By the numbers that stand for them in names such as "1.matmul".
+/// The dialects, indexed by the numbers that stand for them in names such as "1.matmul".
 constexpr std::string_view kDialects[] = {"builtin", "pd_op", "cf", "custom_op", "pd_dist"};
 
 /// The type that a program's JSON calls `tag`, such as "f32" or "ui8".
@@ -103,7 +103,7 @@ Attribute parse_scalar(const Json& json) {
   return integer_of(json);
 }
 
-/// JSON has no numbers for these.
+/// Infinities and NaN, which Paddle writes as strings because JSON has no such numbers.
 double parse_special_real(const std::string& name) {
   if (name == "INF") return std::numeric_limits<double>::infinity();
   if (name == "-INF") return -std::numeric_limits<double>::infinity();
@@ -115,7 +115,7 @@ Attribute parse_single(const Json& json) {
   const std::string_view tag = tag_of(json);
   if (json.contains("VD")) return parse_special_real(text_of(json["VD"]));
   if (tag == "intarray") return integers_of(field(json, "D"));
-  // A dtype and then a number, or two for a complex one.
+  // A scalar is a dtype and one number. A complex scalar has two, and is not read.
   if (tag == "scalar" && elements_of(field(json, "D")).size() == 2)
     return parse_scalar(json["D"][1]);
   for (const std::string_view plain : {"bool", "i32", "i64", "f32", "f64", "str", "dtype"}) {

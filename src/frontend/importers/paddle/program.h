@@ -24,11 +24,11 @@ struct Type {
   enum class Kind : uint8_t { Tensor, List, Other };
 
   Kind kind = Kind::Other;
-  /// Of a tensor, unless braze has no such type.
+  /// A tensor's element type, if braze has that type.
   std::optional<DType> dtype;
-  /// Of a tensor. An unknown size is negative.
+  /// A tensor's sizes. An unknown size is negative.
   std::vector<int64_t> shape;
-  /// Of a list.
+  /// The types of a list's elements.
   std::vector<Type> elements;
   /// Paddle's name for the type, or for a tensor's elements.
   std::string name;
@@ -37,20 +37,21 @@ struct Type {
 struct Result {
   ValueId id = kNoValue;
   Type type;
-  /// No gradient flows back through it, as after `detach`.
+  /// Whether no gradient flows back through this result, as after `detach`.
   bool stops_gradient = false;
 };
 
-/// A dtype is its name, and an empty list holds integers. `monostate` is any other kind.
+/// An attribute's value. A dtype is held as its name, an empty list as a list of integers, and any
+/// kind that braze does not read as `monostate`.
 using Attribute = std::variant<std::monostate, bool, int64_t, double, std::string,
                                std::vector<int64_t>, std::vector<double>>;
 
 struct Operation {
-  /// With its dialect, as "pd_op.matmul" or "builtin.combine".
+  /// The operator's name with its dialect, as "pd_op.matmul" or "builtin.combine".
   std::string name;
   std::vector<ValueId> operands;
   std::vector<Result> results;
-  /// Without those that only describe it, such as its device.
+  /// The attributes, except for annotations such as the device.
   std::map<std::string, Attribute, std::less<>> attributes;
   /// The layers that made it, as "/Encoder/Linear/", if the program says.
   std::string layer;
@@ -64,12 +65,12 @@ struct Endpoint {
   ValueId id;
   /// Left empty for an output.
   Type type;
-  /// Of a parameter: whether the .pdiparams file holds it.
+  /// For a parameter, whether the .pdiparams file holds it.
   bool is_saved = false;
 };
 
 struct Program {
-  /// All of the outermost block's, in order, including those that declare the endpoints.
+  /// The outermost block's operations, in order, including those that declare the endpoints.
   std::vector<Operation> operations;
   std::vector<Endpoint> inputs;
   /// Weights and buffers. A name may come more than once.
@@ -77,12 +78,12 @@ struct Program {
   std::vector<Endpoint> outputs;
 };
 
-/// Knows nothing of what operators mean, so it reads those that braze does not support too.
+/// Parses only the program's structure, so it also accepts operators that braze does not support.
 Program parse_program(std::string_view text);
 
 /// The values that `operation` needs: its operands, and what its blocks take from around them.
 std::vector<ValueId> values_read_by(const Operation& operation);
-/// As "pd_op.matmul %7 in /Encoder/Linear/".
+/// The operation's name for a message, as "pd_op.matmul %7 in /Encoder/Linear/".
 std::string describe(const Operation& operation);
 /// The dtype of a `type` that must be a tensor that braze can hold.
 DType dtype_of(const Type& type);

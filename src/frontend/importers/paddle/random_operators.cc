@@ -1,4 +1,4 @@
-// Random numbers and dropout. They have Paddle's distributions, and not its very numbers.
+// Random numbers and dropout. The distributions match Paddle's, but the numbers drawn do not.
 
 #include "frontend/importers/paddle/operators.h"
 #include "frontend/ops/random.h"
@@ -49,7 +49,7 @@ Values drop(Call& call) {
     return {upscales ? x : rounded_once(x, downgraded),
             broadcast_to(call.constant(DType::U8, 1), x.shape())};
   }
-  // Here even a seed of 0 can be fixed.
+  // With "fix_seed" even 0 is a fixed seed. `draw_bits` reads 0 as none, so -1 stands in for it.
   const Value kept =
       dropout_mask(call.draw_bits(x.shape(), is_fixed ? (seed == 0 ? -1 : seed) : 0), rate);
   return {upscales ? dropout(x, kept, rate, false) : where(kept, x, 0), cast(kept, DType::U8)};

@@ -14,7 +14,7 @@ enum RecurrentOperand : uint8_t { kX, kStates, kWeights, kLengths, kDropoutState
 Cell cell_of(Call& call) {
   const auto mode = call.choice("mode", {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"});
   const Activation squash = [](const Value& x) { return tanh(x); };
-  // Paddle's blocks are input, forget, candidate and output; and reset, update and candidate.
+  // Paddle's blocks are input, forget, candidate, output (LSTM) and reset, update, candidate (GRU).
   if (mode == "LSTM") return {CellKind::Lstm, {sigmoid, squash, squash}, {0, 3, 1, 2}};
   if (mode == "GRU") return {CellKind::Gru, {sigmoid, squash}, {1, 0, 2}};
   return {CellKind::Simple, {mode == "RNN_TANH" ? squash : relu}};

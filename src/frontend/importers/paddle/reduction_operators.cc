@@ -16,7 +16,7 @@ using Axes = std::vector<int>;
 
 Axes all_axes(X x) { return axis_range(0, x.rank()); }
 
-/// They are operand 1 or the attribute "axis". None means all.
+/// The axes to reduce, from the attribute "axis" or else operand 1. An empty list means all.
 Axes reduced_axes(Call& call, X x) {
   const std::vector<int64_t> named = call.has("axis") ? call.integers("axis") : call.numbers(1);
   return call.flag("reduce_all", false) || named.empty() ? all_axes(x) : axes_of(x, named);
@@ -126,13 +126,13 @@ Values ranked(X x, int axis, const Index& count, bool descending) {
 Values argsort(Call& call) {
   const Value x = call.input(0);
   const int axis = call.axis("axis", x.rank());
-  call.ignore("stable");  // It always is.
+  call.ignore("stable");  // braze's sort is always stable.
   return ranked(x, axis, x.dim(axis), call.flag("descending"));
 }
 
 Values top_k(Call& call) {
   const Value x = call.input(0);
-  call.ignore("sorted");  // It always is.
+  call.ignore("sorted");  // braze's result is always sorted.
   return ranked(x, call.axis("axis", x.rank()), call.size(1), call.flag("largest"));
 }
 

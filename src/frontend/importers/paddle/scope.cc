@@ -112,7 +112,7 @@ void Scope::store_results(const Operation& operation, std::span<const Value> val
   for (const Result& result : operation.results) {
     const bool is_many = result.type.kind == Type::Kind::List;
     const size_t count = is_many ? result.type.elements.size() : 1;
-    // The rest are scratch space for Paddle's own backward pass.
+    // Results beyond those that the formula gives are scratch space for Paddle's backward pass.
     if (count > values.size()) break;
     if (is_many) {
       lists_[result.id] = {values.begin(), values.begin() + std::ssize(result.type.elements)};

@@ -35,14 +35,15 @@ class Scope {
 
   explicit Scope(Builder& builder) : builder_(builder) {}
 
-  /// For a name with its dialect. `build` may still refuse an operation's attributes or operands.
+  /// Whether braze has the operator `name`, given with its dialect. `build` may still refuse an
+  /// operation's attributes or operands.
   static bool is_supported(std::string_view name);
-  /// Throws, and lists them all, if any of `operations` or of those in their blocks is not.
+  /// Throws if `operations` or their blocks use unsupported operators, and lists them all.
   static void check_supported(std::span<const Operation> operations);
   /// Each result that `operation` may write into the memory of an operand, and that operand.
   static std::vector<std::pair<ValueId, ValueId>> overwrites(const Operation& operation);
 
-  /// Gives a value that is an input, a parameter, or the result of an operation not built here.
+  /// Defines `id`, which is an input, a parameter, or the result of an operation not built here.
   void define(ValueId id, const Value& value);
   void define(ValueId id, std::vector<Value> list);
   /// Operations that only declare an input, a parameter or an output build nothing.
@@ -56,8 +57,8 @@ class Scope {
   [[nodiscard]] std::vector<ValueId> members(ValueId id) const;
   [[nodiscard]] std::vector<Update> updates() const;
 
-  /// From now on an unknown size is taken to be neither a 1 that stretches nor a 0 that a reshape
-  /// copies. That makes simpler kernels, and a run that needed either is refused.
+  /// From now on, assumes that an unknown size is neither a 1 that broadcasts nor a 0 that a
+  /// reshape copies. That makes simpler kernels, and a run that breaks the assumption is refused.
   void assume_ordinary_sizes();
   [[nodiscard]] bool assumes_ordinary_sizes() const { return assumes_ordinary_sizes_; }
 

@@ -25,7 +25,7 @@ Value image_input(Call& call) {
   return with_rank(channels_first_input(call), kFirstSpatialAxis + rank, kFirstSpatialAxis + rank);
 }
 
-/// `count` sizes, none below `least`.
+/// `sizes`, after checking that there are `count` of them and that none is below `least`.
 Shape checked(std::string_view name, Shape sizes, size_t count, int64_t least) {
   if (sizes.size() != count) refuse("'{}' must hold {} numbers, not {}", name, count, sizes.size());
   for (const Index& size : sizes) {
@@ -47,7 +47,7 @@ Window declared_window(Call& call, X x, const Shape& sizes) {
   const Shape dilations = call.has("dilations")
                               ? checked("dilations", listed(call, "dilations"), rank, 1)
                               : Shape(rank, 1);
-  // An amount for each axis, or for each end of each.
+  // "paddings" has one amount for each axis, or one for each end of each axis.
   const size_t ends = call.integers("paddings").size() == rank ? 1 : 2;
   const Shape pads = checked("paddings", listed(call, "paddings"), rank * ends, 0);
   const auto rule = call.has("padding_algorithm")
@@ -60,7 +60,7 @@ Window declared_window(Call& call, X x, const Shape& sizes) {
       along.before = pads[i * ends];
       along.after = pads[i * ends + ends - 1];
     } else if (rule == "SAME") {
-      along.dilation = 1;  // Paddle drops it.
+      along.dilation = 1;  // Paddle ignores the dilation under "SAME".
       pad_to_cover(along, x.dim(kFirstSpatialAxis + static_cast<int>(i)), true);
     }
     window.push_back(along);
@@ -68,7 +68,8 @@ Window declared_window(Call& call, X x, const Shape& sizes) {
   return window;
 }
 
-/// Under `ceil_mode`, Paddle keeps a last window even if it starts beyond the end.
+/// `window` with its missing counts filled in. Under `ceil_mode`, Paddle keeps a last window even
+/// if it starts beyond the end.
 Window counted(Window window, X x, bool ceil_mode) {
   for (const int axis : spatial_axes(x)) {
     WindowAxis& along = window[axis - kFirstSpatialAxis];
@@ -131,7 +132,8 @@ Value floats_only(X x) {
   return x;
 }
 
-/// A window that lies wholly in the padding gives the lowest float32.
+/// In Paddle, a window that lies wholly in the padding gives the lowest float32, and the first of
+/// equal maxima takes the gradient.
 constexpr PeakRules kPeakRules = {.padding = std::numeric_limits<float>::lowest(),
                                   .first_takes_gradient = true};
 
@@ -156,7 +158,7 @@ Values max_pool_with_index(Call& call) {
   return {peaks, cast(places, DType::I32)};
 }
 
-/// The blocks that `unfold` cuts from `images`. Their padding is before both axes, then after both.
+/// The window of `unfold` and `fold`. Four paddings are in the order top, left, bottom, right.
 Window blocks_of(Call& call, X images) {
   Window window =
       declared_window(call, images, checked("kernel_sizes", listed(call, "kernel_sizes"), 2, 1));
@@ -177,7 +179,8 @@ Value fold(Call& call) {
                           lengths);
 }
 
-/// Sizes in operands come first, then scales, and then sizes in attributes.
+/// How each spatial axis is resized. Sizes in operands take precedence, then scales, and then sizes
+/// in attributes.
 std::vector<Stretch> stretches_of(Call& call, X x) {
   const size_t rank = x.rank() - kFirstSpatialAxis;
   Shape sizes = {call.integer("out_d"), call.integer("out_h"), call.integer("out_w")};
@@ -211,14 +214,14 @@ std::vector<Stretch> stretches_of(Call& call, X x) {
   return stretches;
 }
 
-/// The coordinates for one of `all` the axes, with Paddle's two exceptions.
+/// The source coordinates for `along`, which is one of `all`, with Paddle's two special cases.
 Coordinates source_of(X given, const Stretch& along, const std::vector<Stretch>& all,
                       std::string_view transform) {
   Coordinates at = coordinates(given, along, transform);
-  // In an image, a lone element lies before the first one, and not in the middle.
+  // In 2-D, an output axis of size 1 samples at -0.5, and not at the middle of the input.
   if (all.size() == 2 && transform == "half_pixel" && !prove_at_most(2, along.count))
     at = where(equal(size_scalar(given, along.count), 1), -0.5, at);
-  // Scales that are too slight to change any size change nothing.
+  // If the scales are too small to change any size, Paddle copies the input.
   Index growth = 0;
   for (const Stretch& other : all) {
     if (!other.scale || *other.scale < 1 || *other.scale >= 2) return at;
