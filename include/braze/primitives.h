@@ -51,6 +51,7 @@ Value operator%(const Operand& a, const Operand& b);
 Value pow(const Operand& a, const Operand& b);
 /// NaN in either operand gives NaN.
 Value minimum(const Operand& a, const Operand& b);  // braze.ops
+/// NaN in either operand gives NaN.
 Value maximum(const Operand& a, const Operand& b);  // braze.ops
 Value operator&(const Operand& a, const Operand& b);
 Value operator|(const Operand& a, const Operand& b);

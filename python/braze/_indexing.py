@@ -1,6 +1,5 @@
 """NumPy's indexing: by numbers, slices, `None`, `...` and integer tensors."""
 
-import functools
 import operator
 from collections.abc import Sequence
 
@@ -67,14 +66,4 @@ def _gathered(x: Value, tensors: dict[int, Value], place: int) -> Value:
     for tensor in tensors.values():
         if tensor.dtype == DType.bool:
             raise Error("a mask cannot index, since values would decide a shape: use ops.where")
-    wide = (tensor.cast(DType.int64) for tensor in tensors.values())
-    picked = functools.reduce(operator.add, wide).shape
-    kept = [axis for axis in range(x.rank) if axis not in tensors]
-    shape = [x.shape[axis] for axis in kept]
-    shape[place:place] = picked
-    subscripts: dict[int, Value | int] = {
-        axis: i if i < place else i + len(picked) for i, axis in enumerate(kept)
-    }
-    for axis, tensor in tensors.items():
-        subscripts[axis] = tensor.reshape([*tensor.shape, *[1] * (len(kept) - place)])
-    return x.gather([subscripts[axis] for axis in range(x.rank)], shape)
+    return x.gather(*x.advanced_subscripts([tensors.get(axis) for axis in range(x.rank)], place))

@@ -194,15 +194,8 @@ class Value:
 
     def reshape(self, *shape: ShapeLike) -> Value:
         """One size may be -1, which stands for what the others leave."""
-        x, sizes = self._use(), [size for part in shape for size in native_shape(part)]
-        unknown = [axis for axis, size in enumerate(sizes) if size.constant == -1]
-        if len(unknown) > 1:
-            raise Error(f"cannot reshape {self} to {sizes}: only one size can be -1")
-        for axis in unknown:
-            whole = math.prod(x.shape, start=_native.Dim(1))
-            known = math.prod(sizes[:axis] + sizes[axis + 1 :], start=_native.Dim(1))
-            sizes[axis] = x.exact_quotient(whole, known)
-        return self._derive(x.reshape(sizes))
+        sizes = [size for part in shape for size in native_shape(part)]
+        return self._derive(self._use().reshape_inferring(sizes))
 
     def transpose(self, *axes: int | Sequence[int]) -> Value:
         """Permutes the axes. With no arguments, it reverses their order."""

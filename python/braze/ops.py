@@ -149,6 +149,7 @@ def log_softmax(x: Value, axis: int = -1) -> Value:
 
 
 def maximum(a: Operand, b: Operand) -> Value:
+    """NaN in either operand gives NaN."""
     return apply(_native.Value.maximum, [a, b])
 
 

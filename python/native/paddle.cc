@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "frontend/autodiff/gradients.h"
 #include "frontend/autodiff/two_passes.h"
 #include "frontend/builder/contents.h"
 #include "frontend/importers/paddle/scope.h"

@@ -97,9 +97,11 @@ TensorText describe_tensor(const Compilation& compilation, TensorId id) {
       return {TensorText::Kind::Output, graph.outputs[whole.port - graph.inputs.size()].name, type};
     case Slot::Kind::Constant:
       return {TensorText::Kind::Constant, "", type};
-    default:
-      return {TensorText::Kind::Temporary, "", type};
+    case Slot::Kind::Temporary:
+    case Slot::Kind::Row:
+      break;
   }
+  return {TensorText::Kind::Temporary, "", type};
 }
 
 std::string why_apart(const Program& program, size_t producer, size_t consumer, size_t argument) {

@@ -13,9 +13,9 @@ constexpr size_t kMostStages = 16;
 constexpr int64_t kMostHeadBytes = 1024;
 
 /// Finds the stages between two products.
-class Search {
+class AttentionFinder {
  public:
-  Search(const Dataflow& flow, const Uses& uses, int last)
+  AttentionFinder(const Dataflow& flow, const Uses& uses, int last)
       : flow_(flow), uses_(uses), last_(last) {}
 
   /// The stage of the product whose scores feed the second product, or -1 if there is none.
@@ -96,7 +96,7 @@ bool suits_a_gpu(const Draft& draft) {
 
 std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& uses, int last,
                                             const Target& target) {
-  Search search(flow, uses, last);
+  AttentionFinder search(flow, uses, last);
   const int first = search.first_product();
   if (first < 0) return Refusal{};
   const std::set<int> stages = search.stages_from(first);

@@ -49,9 +49,9 @@ bool share_left_operand(const GroupedStage& x, const GroupedStage& y) {
 }
 
 /// Renames and factors the axes of two groups until they match, a pair of accesses at a time.
-class Aligner {
+class AxisMatcher {
  public:
-  Aligner(Group a, Group b) : a_(std::move(a)), b_(std::move(b)) {}
+  AxisMatcher(Group a, Group b) : a_(std::move(a)), b_(std::move(b)) {}
 
   /// Without `siblings`, reading the same tensor is no reason to match axes.
   Group align(bool siblings) && {
@@ -220,7 +220,7 @@ Group group_of(const Dataflow& flow, int stage) {
 std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages) {
   Group group;
   for (const int stage : stages)
-    group = Aligner(std::move(group), group_of(flow, stage)).align(false);
+    group = AxisMatcher(std::move(group), group_of(flow, stage)).align(false);
   const bool fits =
       all_read_in_step(group) && std::ranges::none_of(group, &GroupedStage::stands_alone);
   return fits ? std::optional(group) : std::nullopt;
@@ -240,7 +240,7 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target&
   if (a.size() + b.size() > kMostMembers || instructions > kMostInstructions) {
     return Refusal{"the kernel would be too long"};
   }
-  Group group = Aligner(a, b).align(!is_attention(a) && !is_attention(b));
+  Group group = AxisMatcher(a, b).align(!is_attention(a) && !is_attention(b));
   if (!all_read_in_step(group)) return Refusal{"a result is read at other points than its own"};
   for (const GroupedStage& member : group) {
     if (!member.is_contraction || member.is_softmax_part) continue;

@@ -43,7 +43,7 @@ void check_structure(const Nest& nest, size_t place) {
     const Index& extent = extent_of(loop.variable);
     require(depth >= tasks || (loop.stepping.is_plain() && !loop.binding.is_bound() &&
                                !mentions_variables(extent)),
-            loop, "is tiled, bound or uneven, and cannot be parallel");
+            loop, "is vectorised, unrolled, bound or uneven, and cannot be parallel");
     require(!loop.is_reduced || loop.stepping.lanes == 1 || depth + 1 == std::ssize(loops), loop,
             "is a vector reduction, and has to be innermost");
     for (int other = 0; other < std::ssize(loops); ++other) {

@@ -211,7 +211,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
       if (part.row != 0) offset = offset + part.row * bytes_of(part);
     }
     module.sites.insert(module.sites.end(), launch.sites.begin(), launch.sites.end());
-    module.calls.push_back(std::move(call));
+    module.launches.push_back(std::move(call));
   }
   return module;
 }

@@ -121,10 +121,13 @@ class Applier {
   }
 
   void operator()(const Reorder& step) {
+    const Axes folded = reduced_loops();
     for (const std::string& name : step.loops) {
       const auto position = find_loop(name);
       std::rotate(position, position + 1, loops().end());
     }
+    if (scheduled().stage.is_scan && reduced_loops() != folded)
+      refuse("a scan has to keep the order of its steps");
   }
 
   void operator()(const Vectorize& step) {
@@ -148,6 +151,7 @@ class Applier {
   void operator()(const Subtotal& step) {
     const auto loop = find_loop(step.loop);
     if (!loop->is_reduced) refuse("loop {} is not reduced", step.loop);
+    if (scheduled().stage.is_scan) refuse("a scan's reader needs every running total");
     loop->subtotals = true;
   }
 
@@ -326,6 +330,14 @@ class Applier {
 
   ScheduledStage& scheduled() { return nest_.stages[place_]; }
   std::vector<NestLoop>& loops() { return scheduled().loops; }
+
+  Axes reduced_loops() {
+    Axes axes;
+    for (const NestLoop& loop : loops()) {
+      if (loop.is_reduced) axes.push_back(loop.variable);
+    }
+    return axes;
+  }
 
   [[nodiscard]] size_t find_stage(const std::string& name) const {
     for (size_t i = 0; i < nest_.stages.size(); ++i) {

@@ -41,8 +41,7 @@ struct Split {
 ///         f(i, j)                   f(i, j)
 ///
 /// Legal if each loop stays inside those that its extent depends on, as `i.i` does on `i.o`, and a
-/// vectorised reduced loop stays innermost. The reduced loops of a scan or a scatter must also keep
-/// their order, which `prove_legal` does not check.
+/// vectorised reduced loop stays innermost. The reduced loops of a scan must keep their order.
 struct Reorder {
   std::vector<std::string> loops;
 };
@@ -117,7 +116,7 @@ struct Share {
 ///                                 sum += part
 ///
 /// Legal if the loop is reduced. The stage must not be a scan, whose reader needs every running
-/// total; `prove_legal` does not check that.
+/// total.
 struct Subtotal {
   std::string loop;
 };

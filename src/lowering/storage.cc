@@ -38,9 +38,9 @@ FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
     for (const Position& use : std::span(uses).first(nest.team ? uses.size() : 1)) {
       last = std::max(last, interval_of(fold.within(use[i])).max);
     }
-    const bool is_tile =
+    const bool is_split_part =
         nest.team || fold.within(subscripts[i]) != subscripts[i] || mentions_variables(whole);
-    fold.shape.push_back(is_tile && last != Interval::kNoMax ? last + 1 : whole);
+    fold.shape.push_back(is_split_part && last != Interval::kNoMax ? last + 1 : whole);
   }
   if (fold.shape.empty()) return fold;
   Index& row = fold.shape.back();

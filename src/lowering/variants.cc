@@ -152,7 +152,7 @@ std::vector<Variant> reachable(const Kernel& kernel, std::vector<Variant> varian
   return variants;
 }
 
-Step step_on(const Kernel& kernel, const Index& axis, const decltype(Step::action)& action) {
+Step step_on(const Kernel& kernel, const Index& axis, const Action& action) {
   const auto stage =
       std::ranges::find_if(kernel.stages, [&](auto& s) { return contains(s.all_axes(), axis); });
   return {kernel.buffers[stage->buffer].name, action};

@@ -37,6 +37,6 @@ std::vector<Design> designs_for(const Kernel& kernel, const Target& target);
 std::vector<Variant> reachable(const Kernel& kernel, std::vector<Variant> variants);
 
 /// `action`, as a step of the first stage of `kernel` that has `axis`.
-Step step_on(const Kernel& kernel, const Index& axis, const decltype(Step::action)& action);
+Step step_on(const Kernel& kernel, const Index& axis, const Action& action);
 
 }  // namespace braze

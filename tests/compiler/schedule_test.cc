@@ -94,6 +94,17 @@ TEST(Schedule, StoredSpellingsGiveTheSameLoops) {
   EXPECT_THAT([&] { loops({"l0: parallel 3"}); }, is_refused("there are not 3 loops"));
 }
 
+TEST(Schedule, AScanKeepsTheOrderOfItsSteps) {
+  Model model;
+  model.output("y", cumulative_sum(model.input("x", DType::F32, {"M", 16}), 1));
+  const Kernel kernel = only_kernel(model);
+  EXPECT_THAT([&] { replay(kernel, {{"l0", Split{"$i1", 4}}, {"l0", Reorder{{"$i1.o"}}}}); },
+              is_refused("a scan has to keep the order of its steps"));
+  EXPECT_THAT([&] { replay(kernel, {{"l0", Subtotal{"$i1"}}}); },
+              is_refused("a scan's reader needs every running total"));
+  EXPECT_NO_THROW(replay(kernel, {{"l0", Reorder{{"$i0"}}}}));
+}
+
 TEST(Schedule, LoopsThatIndexALocalCannotBeCollapsed) {
   const Nest nest = replay(centring(), {{"out0", Collapse{{"$i0", "$i1"}}}});
   EXPECT_THAT([&] { prove_legal(nest); }, is_refused("out0 collapses loops that index a local"));

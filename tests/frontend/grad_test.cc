@@ -39,8 +39,6 @@ using Values = std::vector<Value>;
 using Formula = std::function<Value(const Values&)>;
 using Sizes = std::map<std::string, int64_t>;
 
-Value total(const Value& x) { return reshape(reduce_sum(x, axis_range(0, x.rank())), {}); }
-
 /// A sum in which each element has its own weight, so that a misplaced gradient shows.
 Value weighed(const Value& y) {
   const Value flat = reshape(y, {product(y.shape())});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <random>
 
+#include "ir/dtype.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/limits.h"
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "frontend/ops/rounding.h"
 #include "ir/kernel/kernel.h"
 
 namespace braze::test {

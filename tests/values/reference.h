@@ -13,13 +13,10 @@
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
+#include "ir/dtype.h"
 #include "ir/graph/graph.h"
 
 namespace braze::test {
-
-inline constexpr std::array kAllDTypes = {
-    DType::Bool, DType::I8,  DType::I16, DType::I32,  DType::I64, DType::U8, DType::U16,
-    DType::U32,  DType::U64, DType::F16, DType::BF16, DType::F32, DType::F64};
 
 /// The targets to test, with the usual one first. Each test program defines this and the two
 /// functions below for its own machine.

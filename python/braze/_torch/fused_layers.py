@@ -1,4 +1,4 @@
-"""CUDA's attention and the transformer's fast paths, as simpler PyTorch operators.
+"""CUDA's attention and the transformer's fast paths, as simpler operators.
 
 Autograd differentiates these, so the fused gradients never appear, and dropout is braze's own.
 """
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from braze._torch.attention_op import attention, scores_shape, wide_type
 from braze._torch.metadata import UnsupportedError
 from braze._torch.ops.call import aten
 
@@ -25,22 +26,12 @@ def _attend(
     scale: float | None,
 ) -> tuple[Tensor, Tensor]:
     """The result, and the log of each row's sum. No query sees a key beyond `diagonal`."""
-    dtype, heads = torch.promote_types(query.dtype, torch.float32), query.shape[1]
-    key, value = (
-        x.to(dtype).unsqueeze(2).expand(-1, -1, heads // x.shape[1], -1, -1).flatten(1, 2)
-        for x in (key, value)
-    )
-    factor = 1 / torch.sym_sqrt(query.shape[-1]) if scale is None else scale
-    scores = query.to(dtype) @ key.mT * factor
-    if bias is not None:
-        scores = scores + bias
-    if diagonal is not None:
-        rows, columns = (torch.arange(n, device=query.device) for n in scores.shape[-2:])
-        scores = scores.masked_fill(columns > rows.unsqueeze(1) + diagonal, -math.inf)
-    weights = aten._safe_softmax(scores, -1)
+    factors = None
     if dropout:
-        weights = aten.native_dropout(weights, dropout, True)[0]
-    return (weights @ value).to(query.dtype), scores.detach().logsumexp(-1).float()
+        ones = query.new_ones(scores_shape(query, key), dtype=wide_type(query))
+        factors = aten.native_dropout(ones, dropout, True)[0]
+    result, _, log_total = attention(query, key, value, bias, factors, diagonal, scale, True)
+    return result, log_total.float()
 
 
 def _laid_out(x: Tensor, order: list[int]) -> Tensor:
@@ -136,13 +127,11 @@ def _multi_head(
             (query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True
         )
     )
-    scores = (query * (width // heads) ** -0.5) @ key.mT
     if mask is not None:
         # Type 1 is a row of padded keys for each sequence. Any value but 0 hides a key.
-        mask = mask[:, None, None] if mask_type == 1 and mask.ndim == 2 else mask
-        scores = scores.masked_fill(mask.bool(), -math.inf)
-    weights = scores.softmax(-1)
-    result = functional.linear((weights @ value).transpose(1, 2).flatten(2), out_weight, out_bias)
+        mask = ~(mask[:, None, None] if mask_type == 1 and mask.ndim == 2 else mask).bool()
+    mixed, weights, _ = attention(query, key, value, mask, None, None, None, False)
+    result = functional.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias)
     if not need_weights:
         return result, None
     return result, weights.mean(1) if average_attn_weights else weights

@@ -35,7 +35,7 @@ class RunEmitter {
     const std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
     launchers_ = private_constant(out_, llvm::ConstantStruct::getAnon(b_.getContext(), pointers));
     size_t most_arguments = 0;
-    for (const PlacedLaunch& launch : module_.calls)
+    for (const PlacedLaunch& launch : module_.launches)
       most_arguments = std::max(most_arguments, launch.arguments.size());
     words_ = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(kFirstParameter + most_arguments));
     Value* symbols = field(offsetof(braze_call, symbols));
@@ -53,7 +53,7 @@ class RunEmitter {
                          });
       next = loop.end;
     }
-    emit_launches(next, module_.calls.size());
+    emit_launches(next, module_.launches.size());
     b_.CreateRetVoid();
     return function;
   }
@@ -100,7 +100,7 @@ class RunEmitter {
     Slots slots(b_);
     std::vector<int64_t> launches;
     std::vector<int64_t> arguments;
-    for (const PlacedLaunch& launch : std::span(module_.calls).subspan(first, end - first)) {
+    for (const PlacedLaunch& launch : std::span(module_.launches).subspan(first, end - first)) {
       launches.insert(launches.end(), {launch.routine, launch.first_site,
                                        std::ssize(arguments) / kArgumentColumns});
       for (const Address& address : launch.arguments) add_argument(address, slots, arguments);

@@ -174,6 +174,16 @@ int normalize_axis(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+std::vector<int> normalize_axes(const std::vector<int>& axes, int rank) {
+  std::vector<int> result;
+  for (int given : axes) {
+    const int axis = normalize_axis(given, rank);
+    if (std::ranges::count(result, axis) != 0) refuse("axis {} is named twice", axis);
+    result.push_back(axis);
+  }
+  return result;
+}
+
 Shape broadcast_shapes(Builder& builder, const Shape& a, const Shape& b) {
   Shape result(std::max(a.size(), b.size()));
   for (size_t i = 1; i <= result.size(); ++i) {

@@ -106,6 +106,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
 std::string type_of(const Value& x);
 /// `axis` counted from the front. Throws unless it is in [-rank, rank).
 int normalize_axis(int64_t axis, int rank);
+/// `axes` counted from the front. Throws if one is out of range or repeated.
+std::vector<int> normalize_axes(const std::vector<int>& axes, int rank);
 /// The shape that NumPy's rule gives, recording what it assumes.
 Shape broadcast_shapes(Builder& builder, const Shape& a, const Shape& b);
 

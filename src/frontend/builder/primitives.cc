@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <numeric>
 
 #include "frontend/builder/builder.h"
@@ -74,19 +73,11 @@ Value binary(Op op, const Operand& a, const Operand& b) {
   return elementwise(op, operands);
 }
 
-std::vector<int> distinct_axes(std::vector<int> axes, int rank) {
-  for (int& axis : axes) axis = normalize_axis(axis, rank);
-  for (const int axis : axes) {
-    if (std::ranges::count(axes, axis) > 1) refuse("axis {} is repeated in {}", axis, axes);
-  }
-  return axes;
-}
-
 Value reduce(Op combiner, const Value& x, const std::vector<int>& axes) {
   if (!accepts(combiner, x.dtype())) refuse("{} does not take {}", info(combiner).name, type_of(x));
   Node node = derived(Op::Reduce, x, x.shape());
   node.combiner = combiner;
-  node.axes = distinct_axes(axes, x.rank());
+  node.axes = normalize_axes(axes, x.rank());
   std::ranges::sort(node.axes);
   for (const int axis : node.axes) node.shape[axis] = 1;
   return axes.empty() ? x : Builder::of(x).add(std::move(node));
@@ -193,7 +184,7 @@ Value transpose(const Value& x, const std::vector<int>& order) {
   if (std::ssize(order) != x.rank())
     refuse("{} is not an order of the axes of {}", order, type_of(x));
   Node node = derived(Op::Transpose, x, {});
-  node.axes = distinct_axes(order, x.rank());
+  node.axes = normalize_axes(order, x.rank());
   for (const int axis : node.axes) node.shape.push_back(x.dim(axis));
   return Builder::of(x).add(std::move(node));
 }

@@ -31,6 +31,8 @@ struct AttentionOptions {
   /// Whether a query whose scores are all -inf gives zeros. Otherwise it gives NaN.
   bool zeros_hidden_rows = false;
   bool has_float64_softmax = false;
+  /// What each weight is multiplied by after the softmax, as in a dropout.
+  std::optional<Value> weight_factors = {};
 };
 
 /// An attention's result and its intermediate values, with halves widened to float32. Only those
@@ -55,6 +57,8 @@ struct AttentionGradients {
   Value query;
   Value key;
   Value value;
+  /// The gradient for a mask that is added, before it is summed over any broadcast axes.
+  Value scores;
 };
 
 /// The gradients for the query, key and value, given the `gradient` for the `result`. `log_total`

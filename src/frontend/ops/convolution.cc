@@ -29,13 +29,6 @@ Value patches(const Value& x, const Window& window, const Index& groups) {
   return windows(grouped(x, 1, groups), window, 0);
 }
 
-/// Moves axis `from` to the end.
-Value moved_last(const Value& x, int from) {
-  std::vector<int> order = axis_range(0, x.rank());
-  std::rotate(order.begin() + from, order.begin() + from + 1, order.end());
-  return transpose(x, order);
-}
-
 /// A convolution as `[batch, groups, outputs in a group, *counts]`. It is computed with the
 /// channels last, where a window is a few dense runs that a product can read in place.
 Value product_over_channels(const Value& x, const Value& filters, const Window& window) {
@@ -45,9 +38,9 @@ Value product_over_channels(const Value& x, const Value& filters, const Window& 
   for (int i = 0; i < rank; ++i) view.push_back({window[i].count, 1 + i, window[i].stride});
   for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 1 + i, window[i].dilation});
   view.push_back({inputs, rank + 1, 1});
-  const Value taps = strided(padded(moved_last(x, 1), 1, window, 0), view);
+  const Value taps = strided(padded(move_axis(x, 1, rank + 1), 1, window, 0), view);
   const Value sums = dot(merge_axes(taps, 2 + rank, taps.rank()),
-                         swap_axes(merge_axes(moved_last(filters, 2), 2, 3 + rank), 1, 2));
+                         swap_axes(merge_axes(move_axis(filters, 2, rank + 2), 2, 3 + rank), 1, 2));
   std::vector<int> order = {1, 0, 2 + rank};
   for (int axis : axis_range(2, 2 + rank)) order.push_back(axis);
   return transpose(sums, order);

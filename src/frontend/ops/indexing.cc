@@ -38,11 +38,37 @@ Value take(const Value& x, const Value& indices, int axis) {
   return gather(x, subscripts, shape);
 }
 
-std::vector<Subscript> along_axis(const Value& indices, int axis) {
-  const std::vector<int> axes = axis_range(0, indices.rank());
+std::vector<Subscript> along_axis(const Value& x, const Value& indices, int axis) {
+  const std::vector<int> axes = axis_range(0, x.rank());
   std::vector<Subscript> subscripts(axes.begin(), axes.end());
-  subscripts[normalize_axis(axis, indices.rank())] = indices;
+  subscripts[normalize_axis(axis, x.rank())] = indices;
   return subscripts;
+}
+
+std::pair<std::vector<Subscript>, Shape> advanced_subscripts(
+    const Value& x, const std::vector<std::optional<Value>>& indices, int place) {
+  const auto is_indexed = [&](int axis) { return axis < std::ssize(indices) && indices[axis]; };
+  Shape shape, common;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (is_indexed(axis)) {
+      common = broadcast_shapes(Builder::of(x), common, indices[axis]->shape());
+    } else {
+      shape.push_back(x.dim(axis));
+    }
+  }
+  const int trailing = static_cast<int>(shape.size()) - place;
+  shape.insert(shape.begin() + place, common.begin(), common.end());
+
+  std::vector<Subscript> subscripts;
+  for (int axis = 0, kept = 0; axis < x.rank(); ++axis) {
+    if (is_indexed(axis)) {
+      subscripts.emplace_back(append_axes(*indices[axis], trailing));
+    } else {
+      subscripts.emplace_back(kept < place ? kept : kept + static_cast<int>(common.size()));
+      ++kept;
+    }
+  }
+  return {subscripts, shape};
 }
 
 Value take_along_axis(const Value& x, const Value& indices, int axis) {
@@ -50,7 +76,7 @@ Value take_along_axis(const Value& x, const Value& indices, int axis) {
     refuse("indices {} must have the rank of the data {}", to_string(indices.shape()),
            to_string(x.shape()));
   }
-  return gather(x, along_axis(indices, axis), indices.shape());
+  return gather(x, along_axis(x, indices, axis), indices.shape());
 }
 
 Value from_front_only(const Value& indices) {

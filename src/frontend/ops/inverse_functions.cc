@@ -1,6 +1,5 @@
 #include "frontend/ops/inverse_functions.h"
 
-#include <cmath>
 #include <numbers>
 
 #include "frontend/ops/arithmetic.h"

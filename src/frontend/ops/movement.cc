@@ -69,6 +69,13 @@ Value reversed(const Value& x, int axis) {
   return slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
 }
 
+Value move_axis(const Value& x, int source, int place) {
+  std::vector<int> order = axis_range(0, x.rank());
+  order.erase(order.begin() + source);
+  order.insert(order.begin() + place, source);
+  return transpose(x, order);
+}
+
 Value at_position(const Value& x, int axis, const Index& position) {
   return squeeze(slice(x, axis, position, 1), {axis});
 }

@@ -13,6 +13,8 @@ namespace braze {
 /// A tensor of the dtype of `like`, each of whose elements is `number`.
 Value filled(const Value& like, const Shape& shape, double number);
 Value reversed(const Value& x, int axis);
+/// Makes axis `source` the axis `place`. Both count from the front.
+Value move_axis(const Value& x, int source, int place);
 /// The slab at `position` along `axis`, without that axis.
 Value at_position(const Value& x, int axis, const Index& position);
 /// Joins `parts` along a new axis.

@@ -1,6 +1,7 @@
 #include "frontend/ops/positions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "braze/ops.h"
@@ -17,16 +18,6 @@ std::vector<int> axis_range(int first, int last) {
   return axes;
 }
 
-std::vector<int> normalize_axes(const std::vector<int>& axes, int rank) {
-  std::vector<int> result;
-  for (int given : axes) {
-    const int axis = normalize_axis(given, rank);
-    if (std::ranges::count(result, axis) != 0) refuse("axis {} is named twice", axis);
-    result.push_back(axis);
-  }
-  return result;
-}
-
 Shape sizes_from(const Value& x, int first) {
   const Shape shape = x.shape();
   return {shape.begin() + first, shape.end()};
@@ -37,6 +28,19 @@ Index from_front(const Index& index, const Index& size) {
   if (prove_at_most(index, -1)) return index + size;
   const Index is_negative = min(max(-index, 0), 1);
   return index + size * is_negative;
+}
+
+Index range_length(const Value& like, const Index& start, const Index& stop, const Index& step) {
+  if (prove_at_most(step, -1)) return ceil_div(max(start - stop, 0), -step);
+  if (!Builder::of(like).facts().assume_at_most(1, step)) refuse("the step cannot be 0");
+  return ceil_div(max(stop - start, 0), step);
+}
+
+Index real_range_length(double distance, double step) {
+  const double length = std::ceil(distance / step);
+  // A double holds every whole number up to 2^53.
+  if (!(std::abs(length) <= 0x1p53)) refuse("the range has no end");
+  return static_cast<int64_t>(std::max(length, 0.0));
 }
 
 Value size_scalar(const Value& like, const Index& size) {

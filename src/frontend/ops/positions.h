@@ -11,14 +11,18 @@ namespace braze {
 
 /// The axes from `first` up to, but not including, `last`.
 std::vector<int> axis_range(int first, int last);
-/// `axes` counted from the front. Throws if one is out of range or repeated.
-std::vector<int> normalize_axes(const std::vector<int>& axes, int rank);
 /// The sizes of the axes of `x` from `first` on.
 Shape sizes_from(const Value& x, int first);
 /// `size / divisor`, where the division must leave no remainder.
 Index exact_quotient(const Value& like, const Index& size, const Index& divisor);
 /// `index` counted from the front of an axis of `size`. A negative one counts from the end.
 Index from_front(const Index& index, const Index& size);
+
+/// How many numbers there are from `start` up to, but not including, `stop`, if they are `step`
+/// apart.
+Index range_length(const Value& like, const Index& start, const Index& stop, const Index& step);
+/// The same for floats, given the `distance` from the start to the stop.
+Index real_range_length(double distance, double step);
 
 /// A size, as an int64 scalar.
 Value size_scalar(const Value& like, const Index& size);

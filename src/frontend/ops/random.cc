@@ -49,7 +49,7 @@ Value dropout_mask(const Value& bits, const Value& rate) {
 
 Value dropout(const Value& x, const Value& kept, const Value& rate, bool multiplies) {
   return rounded_once(x, [&](const Value& v) {
-    const Value share = 1 - rate;
+    const Value share = cast(1 - rate, v.dtype() == DType::F64 ? DType::F64 : rate.dtype());
     const Value factor = cast(where(equal(share, 0), 0, 1 / share), v.dtype());
     return multiplies ? v * cast(kept, v.dtype()) * factor : where(kept, v * factor, 0);
   });

@@ -1,5 +1,6 @@
 #include "frontend/ops/reductions.h"
 
+#include <cmath>
 #include <limits>
 
 #include "braze/grad.h"
@@ -38,6 +39,14 @@ Gradient norm_gradient(const Backward& at, double order) {
   const Value is_smooth = not_equal(x, 0) & ~is_zero;
   const Value share = where(is_smooth, abs(x) / norm, 1);
   return {at.seed * sign(x) * pow(share, order - 1), is_smooth};
+}
+
+/// The extreme element. Equal extremes do not share the gradient: each gets all of it.
+Value extreme(const Value& x, const std::vector<int>& axes, bool is_greatest) {
+  const auto rule = [](const Backward& at) {
+    return Gradients{where(equal(at.operands[0], at.result), at.seed, 0)};
+  };
+  return with_derivative(is_greatest ? reduce_max(x, axes) : reduce_min(x, axes), {x}, rule);
 }
 
 Value scan_in_order(const Value& x, int axis, const ScanOrder& order,
@@ -93,6 +102,11 @@ Value p_norm(const Value& x, double order, const std::vector<int>& axes) {
   const auto rule = [order](const Backward& at) { return Gradients{norm_gradient(at, order)}; };
   return rounded_once(
       x, [&](const Value& v) { return with_derivative(root_of_sum(v, order, axes), {v}, rule); });
+}
+
+Value vector_norm(const Value& x, double order, const std::vector<int>& axes) {
+  if (order == 0) return reduce_sum(cast(not_equal(x, 0), x.dtype()), axes);
+  return std::isinf(order) ? extreme(abs(x), axes, order > 0) : p_norm(x, order, axes);
 }
 
 Value place_of_peak(const Value& x, const Value& peak, const Value& places,

@@ -16,6 +16,9 @@ Value log_sum_exp(const Value& x, const std::vector<int>& axes);
 /// `sum(abs(x)^order)^(1/order)`, for an `order` that is finite and not 0. As in PyTorch, the
 /// gradient is 0 for an element that is 0, and for every element of a norm that is 0.
 Value p_norm(const Value& x, double order, const std::vector<int>& axes);
+/// `p_norm`, for any order. Order 0 counts the elements that are not 0. An infinite order gives the
+/// extreme magnitude, and each element that has it gets the whole gradient, as in Paddle.
+Value vector_norm(const Value& x, double order, const std::vector<int>& axes);
 
 /// Which of several equal extremes to report.
 enum class Tie : uint8_t { First, Last };

@@ -11,6 +11,13 @@
 namespace braze {
 namespace {
 
+/// Keys's cubic convolution kernel, whose slope at a distance of 1 is `a`.
+Value cubic_weight(const Value& distance, double a) {
+  const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
+  return where(less(distance, 1), near, where(less(distance, 2), far, 0));
+}
+
 /// The simplest fraction that rounds to the float32 `scale`, as 7 / 10 does to 0.7; or nothing if
 /// it would need a large denominator.
 std::optional<std::pair<int64_t, int64_t>> as_fraction(double scale) {
@@ -101,12 +108,6 @@ Coordinates coordinates(const Value& x, const Stretch& along, std::string_view t
 
 Value sampled(const Value& x, int axis, const Coordinates& at) {
   return take(x, clamp(cast(at, DType::I64), 0, size_scalar(x, x.dim(axis) - 1)), axis);
-}
-
-Value cubic_weight(const Value& distance, double a) {
-  const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
-  return where(less(distance, 1), near, where(less(distance, 2), far, 0));
 }
 
 Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,

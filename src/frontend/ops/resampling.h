@@ -41,8 +41,6 @@ Stretch by_scale(const Value& x, int axis, double scale);
 Coordinates coordinates(const Value& x, const Stretch& along, std::string_view transform);
 /// The elements at whole coordinates, with the edge repeated beyond either end.
 Value sampled(const Value& x, int axis, const Coordinates& at);
-/// Keys's cubic convolution kernel, whose slope at a distance of 1 is `a`.
-Value cubic_weight(const Value& distance, double a);
 Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
                    const Filter& filter);
 

@@ -1,8 +1,7 @@
 #include "frontend/ops/windows.h"
 
-#include <algorithm>
-
 #include "frontend/builder/private_primitives.h"
+#include "frontend/ops/indexing.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
@@ -25,9 +24,7 @@ Value overlap_add_along(const Value& taps, int tap_axis, int window_axis, const 
       position(window_axis) + number(along.before) - position(tap_axis) * number(along.dilation);
   const Value nearest = minimum(maximum(start, 0) / number(along.stride), number(along.count - 1));
 
-  const std::vector<int> axes = axis_range(0, taps.rank());
-  std::vector<Subscript> subscripts(axes.begin(), axes.end());
-  subscripts[window_axis] = nearest;
+  const std::vector<Subscript> subscripts = along_axis(taps, nearest, window_axis);
   const Value found =
       where(equal(nearest * number(along.stride), start), gather(taps, subscripts, shape), 0);
   return squeeze(reduce_sum(found, {tap_axis}), {tap_axis});

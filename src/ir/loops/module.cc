@@ -11,7 +11,7 @@ namespace braze {
 std::string to_string(const Module& module) {
   std::string text =
       fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
-  for (const PlacedLaunch& call : module.calls) {
+  for (const PlacedLaunch& call : module.launches) {
     std::vector<std::string> arguments;
     for (const auto& [space, place, offset] : call.arguments) {
       const char* base = space == Address::Space::Port    ? "port"
@@ -28,7 +28,7 @@ std::string to_string(const Module& module) {
 }
 
 void verify(const Module& module) {
-  for (const PlacedLaunch& call : module.calls) {
+  for (const PlacedLaunch& call : module.launches) {
     const Function& function = module.routines[call.routine].variants.back();
 
     const auto locals = std::ranges::count(function.buffers, Storage::Local, &Buffer::storage);

@@ -59,7 +59,7 @@ struct Module {
   std::vector<Requirement> requirements;
   std::vector<std::string> sites;
   std::vector<Routine> routines;
-  std::vector<PlacedLaunch> calls;
+  std::vector<PlacedLaunch> launches;
   std::vector<Repetition> repetitions;
   std::vector<Weight> weights;
   int64_t weights_bytes = 0;

@@ -18,13 +18,8 @@ namespace text {
 namespace {
 
 Op parse_op(Scanner& line) {
-  static constexpr std::array kOps = {
-#define BRAZE_OP_VALUE(name, ...) Op::name,
-      BRAZE_OPS(BRAZE_OP_VALUE)
-#undef BRAZE_OP_VALUE
-  };
-  for (const Op op : kOps) {
-    if (line.accept(info(op).name)) return op;
+  for (size_t number = 0; number < kOps.size(); ++number) {
+    if (line.accept(kOps[number].name)) return static_cast<Op>(number);
   }
   line.refuse_for_lack_of("an op");
 }

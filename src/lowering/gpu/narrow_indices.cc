@@ -47,8 +47,8 @@ class Magnitudes {
     if (atom.kind == AtomKind::Div && has_fixed_divisor)
       return add(atom.args[0]) / max(atom.args[1], 1) + 1;
     // The inner loop of a split has a numeric bound, though its extent mentions the whole size.
-    const bool is_tile = atom.kind == AtomKind::Variable && mentions_variables(atom.args[0]);
-    return is_tile && atom.interval.max != Interval::kNoMax ? atom.interval.max + 1 : largest;
+    const bool is_split_part = atom.kind == AtomKind::Variable && mentions_variables(atom.args[0]);
+    return is_split_part && atom.interval.max != Interval::kNoMax ? atom.interval.max + 1 : largest;
   }
 
   std::unordered_map<Digest, Index, DigestHash> known_;

@@ -30,7 +30,7 @@ Forecast forecast(const Nest& nest, const SymbolValues& sizes) {
   for (const ScheduledStage& scheduled : nest.stages) {
     if (!scheduled.stage.combiner) continue;
     int64_t copies = 1;
-    for (const NestLoop& loop : scheduled.loops) copies *= loop.tiling.copies[0];
+    for (const NestLoop& loop : scheduled.loops) copies *= loop.stepping.copies[0];
     result.accumulators = std::max(result.accumulators, copies);
   }
   return result;

@@ -322,7 +322,7 @@ MISTAKES = {
     "an array of them, got 'one'": lambda x: x + "one",
     "do not broadcast": lambda x: x + np.ones(3),
     "axis 2 is out of range for rank 2": lambda x: x.sum(2),
-    "only one size can be -1": lambda x: x.reshape(-1, -1),
+    "has more than one -1": lambda x: x.reshape(-1, -1),
     "4 is not a multiple of 3": lambda x: ops.split(x, 3, axis=1),
     "index 4 is out of range": lambda x: x[:, 4],
     "3 indices were given for a value of rank 2": lambda x: x[0, 0, 0],
@@ -330,8 +330,10 @@ MISTAKES = {
     "a mask cannot index": lambda x: x[x > 0],
     "by 0, which is not positive": lambda x: x.shape[0] // 0,
     "expected a braze.Value, got ndarray": lambda x: ops.exp(ROW),
-    "does not fit in a length of 4": lambda x: ops.max_pool(x[None], 5),
-    "got [n, 4, 1] and [2, 3, 1]": lambda x: ops.conv(x[..., None], np.ones((2, 3, 1))),
+    "a window of 5 to fit in a padded size of 4": lambda x: ops.max_pool(x[None], 5),
+    "the weight [2, 3, 1] does not fit the input [n, 4, 1]": lambda x: ops.conv(
+        x[..., None], np.ones((2, 3, 1))
+    ),
     "got 'float'": lambda x: x.astype("float"),
     "returned no value": lambda x: None,
 }

@@ -26,6 +26,16 @@ def test_shrink_compares_integers_with_its_threshold_as_given(dtype, lambd, bias
     assert_array_equal(run("Shrink", x, lambd=lambd, bias=bias), wanted, strict=True)
 
 
+def test_training_batch_norm_gives_zeros_for_a_constant_channel():
+    """The mean of these rounds, and so small an epsilon would blow its error up to 1."""
+    x = np.full((7, 1, 11), 1000.1, np.float32)
+    one, zero = np.float32([1]), np.float32([0])
+    y = run(
+        "BatchNormalization", x, one, zero, zero, one, training_mode=1, epsilon=1e-20, outputs=3
+    )
+    assert_array_equal(y, np.zeros_like(x))
+
+
 def test_shrink_keeps_every_bit_of_an_int64():
     assert run("Shrink", np.int64([2**62 + 2]), bias=1.0).tolist() == [2**62 + 1]
 

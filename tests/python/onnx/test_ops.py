@@ -46,7 +46,7 @@ def test_the_documented_operators_are_current():
     tool = runpy.run_path(str(ROOT / "tools/operator_table.py"))
     for page in tool["PAGES"]:
         assert tool["HEADER"] in page.read_text()
-        assert tool["with_current_table"](page) == page.read_text(), "run ./dev tables"
+        assert tool["with_current_table"](page) == page.read_text(), "run ./dev generate"
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

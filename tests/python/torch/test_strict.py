@@ -182,6 +182,30 @@ class TestCudaOperators:
             with_gradients(lambda *x: functional.scaled_dot_product_attention(*x, mask), *inputs),
         )
 
+    def test_attention_differentiates_a_broadcast_bias(self):
+        inputs = *(torch.randn(2, 3, length, 8) for length in (5, 7, 7)), torch.randn(1, 3, 5, 7)
+
+        def fused(q, k, v, bias):
+            return aten._scaled_dot_product_efficient_attention(q, k, v, bias, True)[0]
+
+        assert_close(
+            with_gradients(compiled(fused), *inputs),
+            with_gradients(functional.scaled_dot_product_attention, *inputs),
+        )
+
+    def test_attention_and_its_gradients_drop_the_same_weights(self):
+        """With the identity for values, the result shows which weights were dropped."""
+        inputs = torch.randn(2, 3, 5, 8), torch.randn(2, 3, 8, 8), torch.eye(8).repeat(2, 3, 1, 1)
+        fused = compiled(lambda *x: aten._scaled_dot_product_flash_attention(*x, 0.25)[0])
+        result, gradients = with_gradients(fused, *inputs)
+        kept = result.detach() != 0
+        assert 0.6 < kept.float().mean() < 0.9
+
+        def plain(q, k, v):
+            return ((q @ k.mT / math.sqrt(8)).softmax(-1) * kept / 0.75) @ v
+
+        assert_close((result, gradients), with_gradients(plain, *inputs))
+
     @pytest.mark.parametrize("training", [False, True], ids=["eval", "train"])
     def test_batch_norm(self, training):
         inputs = torch.randn(3, 4, 5, 2), torch.randn(4), torch.randn(4)

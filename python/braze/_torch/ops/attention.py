@@ -1,15 +1,28 @@
 """Scaled dot-product attention over `[batch, heads, length, width]`, and its gradients."""
 
 from braze._native import AttentionOptions, Value
-from braze._torch.ops.call import Call, Operand, always, aten, lowers
+from braze._torch import attention_op
+from braze._torch.ops.call import Call, Operand, Size, always, aten, lowers
 from braze._torch.ops.products import takes_halves_on_a_cpu
 
 
 def _options(
-    call: Call, mask: Value | None, is_causal: bool, scale: Operand | None
+    call: Call,
+    mask: Value | None,
+    diagonal: Size | None,
+    scale: Operand | None,
+    factors: Value | None = None,
+    zeros_hidden_rows: bool = True,
 ) -> AttentionOptions:
-    factor = None if scale is None else call.promoted(scale)
-    return AttentionOptions(scale=factor, mask=mask, is_causal=is_causal, zeros_hidden_rows=True)
+    """No query sees a key beyond `diagonal`, if that is given."""
+    return AttentionOptions(
+        scale=None if scale is None else call.promoted(scale),
+        mask=mask,
+        past_length=0 if diagonal is None else diagonal,
+        is_causal=diagonal is not None,
+        zeros_hidden_rows=zeros_hidden_rows,
+        weight_factors=factors,
+    )
 
 
 @lowers(
@@ -28,7 +41,7 @@ def attention(
     attn_mask: Value | None = None,
     scale: Operand | None = None,
 ) -> tuple[Value, Value]:
-    found = query.attention(key, value, _options(call, attn_mask, is_causal, scale))
+    found = query.attention(key, value, _options(call, attn_mask, 0 if is_causal else None, scale))
     return found.result, found.masked.log_softmax_total()
 
 
@@ -51,6 +64,42 @@ def attention_backward(
     attn_mask: Value | None = None,
     scale: Operand | None = None,
 ) -> tuple[Value, Value, Value]:
-    options = _options(call, attn_mask, is_causal, scale)
+    options = _options(call, attn_mask, 0 if is_causal else None, scale)
     found = gradient.attention_gradients(query, key, value, result, log_total, options)
     return found.query, found.key, found.value
+
+
+@lowers(attention_op.attention)
+def general_attention(
+    call: Call,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    factors: Value | None,
+    diagonal: Size | None,
+    scale: float | None,
+    zeros_hidden_rows: bool,
+) -> tuple[Value, ...]:
+    options = _options(call, mask, diagonal, scale, factors, zeros_hidden_rows)
+    found = query.attention(key, value, options)
+    return found.result, found.weights, found.masked.log_softmax_total()
+
+
+@lowers(attention_op.attention_backward)
+def general_attention_backward(
+    call: Call,
+    gradient: Value,
+    result: Value,
+    log_total: Value,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    factors: Value | None,
+    diagonal: Size | None,
+    scale: float | None,
+) -> tuple[Value, ...]:
+    options = _options(call, mask, diagonal, scale, factors)
+    found = gradient.attention_gradients(query, key, value, result, log_total, options)
+    return found.query, found.key, found.value, found.scores

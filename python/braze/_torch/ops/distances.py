@@ -1,18 +1,13 @@
 """Distances between the rows of matrices."""
 
-import math
-
 from braze._native import ScatterMode, Value
 from braze._torch.ops.call import Call, always, aten, lowers
 
 
 def _distances(a: Value, b: Value, p: float) -> Value:
-    gaps = (a.widen().unsqueeze([-2]) - b.widen().unsqueeze([-3])).abs()
-    if p == 0:
-        return gaps.sign().sum([-1])
-    if p == math.inf:
-        return gaps.max([-1]).maximum(0)
-    return gaps.p_norm(p, [-1])
+    gaps = a.widen().unsqueeze([-2]) - b.widen().unsqueeze([-3])
+    # PyTorch's count of differing elements keeps a NaN, and rows with no elements are 0 apart.
+    return gaps.abs().sign().sum([-1]) if p == 0 else gaps.vector_norm(p, [-1]).maximum(0)
 
 
 @lowers(aten._cdist_forward.default, composite=True)

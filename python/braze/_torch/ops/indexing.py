@@ -23,9 +23,7 @@ Subscripts = list[Value | int]
 
 
 def _along(x: Value, dim: int, index: Value) -> Subscripts:
-    subscripts: Subscripts = list(range(x.rank))
-    subscripts[dim] = index.from_front_only()
-    return subscripts
+    return x.along_axis(index.from_front_only(), dim)
 
 
 @lowers(aten.embedding.default, faults=always)
@@ -54,21 +52,8 @@ def _advanced(x: Value, indices: Sequence[Value | None]) -> tuple[Subscripts, li
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if any(index.dtype in (DType.bool, DType.uint8) for index in given.values()):
         raise UnsupportedError("a mask selects a number of elements that depends on data")
-    common = sum(index.cast(DType.int64) for index in given.values())
-    assert isinstance(common, Value)
-    kept = [axis for axis in range(x.rank) if axis not in given]
     place = min(given) if max(given) - min(given) < len(given) else 0
-    shape = [x.shape[axis] for axis in kept]
-    shape[place:place] = common.shape
-    trailing = [Dim(1)] * (len(kept) - place)
-
-    def subscript(axis: int) -> Value | int:
-        if axis in given:
-            return given[axis].reshape(given[axis].shape + trailing)
-        position = kept.index(axis)
-        return position if position < place else position + common.rank
-
-    return [subscript(axis) for axis in range(x.rank)], shape
+    return x.advanced_subscripts(indices, place)
 
 
 def _has_unchecked_index(node: Node) -> bool:

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "frontend/importers/onnx/operators.h"
 #include "frontend/ops/arithmetic.h"

@@ -84,7 +84,7 @@ Index whole_number(Call& call, int position) {
   return call.sizes(position).front();
 }
 
-Index range_length(Call& call) {
+Index length_of_range(Call& call) {
   std::vector<double> reals;
   for (const Value& input : call.inputs()) {
     const Node& node = call.builder().node(input);
@@ -94,22 +94,15 @@ Index range_length(Call& call) {
   }
   if (reals.size() == 3) {
     const DType precision = arithmetic_type(call.input(0).dtype());
-    const double length = std::ceil(round_to(precision, reals[1] - reals[0]) / reals[2]);
-    if (!(std::abs(length) <= kLongestRange)) refuse("the range has no end");
-    return static_cast<int64_t>(std::max(length, 0.0));
+    return real_range_length(round_to(precision, reals[1] - reals[0]), reals[2]);
   }
-
-  const Index start = whole_number(call, 0);
-  const Index distance = whole_number(call, 1) - start;
-  const Index step = whole_number(call, 2);
-  if (prove_at_most(step, -1)) return ceil_div(max(-distance, 0), -step);
-  if (!call.builder().facts().assume_at_most(1, step)) refuse("the step cannot be 0");
-  return ceil_div(max(distance, 0), step);
+  const Index start = whole_number(call, 0), stop = whole_number(call, 1);
+  return range_length(call.input(0), start, stop, whole_number(call, 2));
 }
 
 Value range(Call& call) {
   call.ignore("stash_type");  // Elements are not accumulated, so they never drift.
-  const Value position = call.builder().iota(range_length(call));
+  const Value position = call.builder().iota(length_of_range(call));
   return rounded_once(call.input(0), [&](const Value& start) {
     const Value step = widen(call.input(2));
     return cast(position, start.dtype()) * step + start;

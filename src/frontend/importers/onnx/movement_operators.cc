@@ -158,7 +158,8 @@ Value scatter_elements(Call& call) {
   const Value indices = call.input(1);
   if (indices.rank() != rank)
     refuse("the indices must have {} axes, not {}", rank, to_string(indices.shape()));
-  return scatter_updates(call, along_axis(indices, call.axis(rank, 0)), indices.shape());
+  return scatter_updates(call, along_axis(call.input(0), indices, call.axis(rank, 0)),
+                         indices.shape());
 }
 
 template <Value (*Move)(const Value&, const Index&, bool)>
@@ -206,10 +207,7 @@ Value tensor_scatter(Call& call) {
   if (call.choice("mode", {"linear", "circular"}) == "circular") {
     place = place % size_scalar(cache, cache.dim(axis));
   }
-  const std::vector<int> axes = axis_range(0, cache.rank());
-  std::vector<Subscript> subscripts(axes.begin(), axes.end());
-  subscripts[axis] = place;
-  return scatter(cache, subscripts, broadcast_to(update, shape));
+  return scatter(cache, along_axis(cache, place, axis), broadcast_to(update, shape));
 }
 
 constexpr Operator kOperators[] = {

@@ -13,11 +13,6 @@ namespace {
 
 using X = const Value&;
 
-template <Value (*function)(X)>
-Value plain(Call& call) {
-  return rounded_once(call.input(0), function);
-}
-
 Value leaky(Call& call) {
   return rounded_once(call.input(0),
                       [&](X x) { return leaky_relu(x, call.real("negative_slope")); });
@@ -73,34 +68,34 @@ constexpr Operator kOperators[] = {
      [](Call& call) {
        return hard_sigmoid(call.input(0), call.real("slope"), call.real("offset"));
      }},
-    {"hardswish", plain<hard_swish>},
+    {"hardswish", unary<hard_swish>},
     {"hardtanh",
      [](Call& call) { return hard_tanh(call.input(0), call.real("t_min"), call.real("t_max")); }},
     {"leaky_relu", leaky},
     {"log_softmax", distribution<joint_log_softmax>},
-    {"logsigmoid", plain<log_sigmoid>},
+    {"logsigmoid", unary<log_sigmoid>},
     {"maxout", maxout},
     {"mish", [](Call& call) { return mish(call.input(0), call.real("lambda")); }},
     {"prelu", prelu},
-    {"relu", plain<relu>},
+    {"relu", unary<relu>},
     {"relu6", [](Call& call) { return hard_tanh(call.input(0), 0, 6); }},
     {"selu", [](Call& call) { return elu(call.input(0), call.real("alpha"), call.real("scale")); }},
-    {"sigmoid", plain<sigmoid>},
-    {"silu", plain<silu>},
+    {"sigmoid", unary<sigmoid>},
+    {"silu", unary<silu>},
     {"softmax", distribution<joint_softmax>},
     {"softplus",
      [](Call& call) {
        return scaled_softplus(call.input(0), call.real("beta"), call.real("threshold"));
      }},
     {"softshrink", [](Call& call) { return soft_shrink(call.input(0), call.real("threshold")); }},
-    {"softsign", plain<softsign>},
+    {"softsign", unary<softsign>},
     {"stanh",
      [](Call& call) {
        return scaled_tanh(call.input(0), call.real("scale_b"), call.real("scale_a"));
      }},
     {"swiglu", gated},
-    {"swish", plain<silu>},
-    {"tanh_shrink", plain<tanh_shrink>},
+    {"swish", unary<silu>},
+    {"tanh_shrink", unary<tanh_shrink>},
     {"thresholded_relu",
      [](Call& call) {
        return thresholded_relu(call.input(0), call.real("threshold"), call.real("value", 0));

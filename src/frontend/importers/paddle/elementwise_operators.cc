@@ -20,11 +20,6 @@ Value real_input(Call& call, int position) {
 }
 
 template <Value (*function)(X)>
-Value unary(Call& call) {
-  return function(call.input(0));
-}
-
-template <Value (*function)(X)>
 Value real_function(Call& call) {
   return rounded_once(real_input(call, 0), function);
 }

@@ -71,29 +71,21 @@ Value element_count(Call& call) {
   return size_scalar(x, product(x.shape()));
 }
 
-Index range_length(Call& call) {
+Index length_of_range(Call& call) {
   std::vector<double> given;
   for (int position = 0; position < 3; ++position) {
     const auto known = call.constants(position);
     if (known && known->size() == 1) given.push_back(known->front());
   }
-  if (given.size() == 3) {
-    const double length = std::ceil((given[1] - given[0]) / given[2]);
-    if (!(std::abs(length) <= 0x1p53)) refuse("the range has no end");
-    return static_cast<int64_t>(std::max(length, 0.0));
-  }
-  const Index start = call.size(0);
-  const Index distance = call.size(1) - start;
-  const Index step = call.size(2);
-  if (prove_at_most(step, -1)) return ceil_div(max(-distance, 0), -step);
-  if (!call.builder().facts().assume_at_most(1, step)) refuse("the step cannot be 0");
-  return ceil_div(max(distance, 0), step);
+  if (given.size() == 3) return real_range_length(given[1] - given[0], given[2]);
+  const Index start = call.size(0), stop = call.size(1);
+  return range_length(call.input(0), start, stop, call.size(2));
 }
 
 Value range(Call& call) {
   const DType dtype = call.dtype("dtype");
   const DType wide = arithmetic_type(dtype);
-  const Value position = cast(call.builder().iota(range_length(call)), wide);
+  const Value position = cast(call.builder().iota(length_of_range(call)), wide);
   const Value offset = position * call.scalar(2, wide);
   return cast(offset + call.scalar(0, wide), dtype);
 }

@@ -167,7 +167,7 @@ Value put_along(Call& call) {
                            : how == "amin" ? ScatterMode::Min
                            : how == "amax" ? ScatterMode::Max
                                            : ScatterMode::Multiply;
-  const std::vector<Subscript> subscripts = along_axis(indices, call.axis("axis", x.rank()));
+  const std::vector<Subscript> subscripts = along_axis(x, indices, call.axis("axis", x.rank()));
   Value updates = with_rank(call.input(2), x.rank(), x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) updates = slice(updates, axis, 0, indices.dim(axis));
   if (!call.flag("include_self") && mode != ScatterMode::Replace)

@@ -138,7 +138,8 @@ Values batch_normalization(Call& call) {
     const std::optional<Value> scale = parameter(call, 3, channels);
     const Normalized norm = folded_batch_norm(x, stored_mean, stored_variance, scale,
                                               parameter(call, 4, channels), epsilon);
-    return {result(norm.result), stored_mean, stored_variance, stored_mean, flat(norm.scale)};
+    // The very operands, so that the program is seen not to overwrite them.
+    return {result(norm.result), call.input(1), call.input(2), stored_mean, flat(norm.scale)};
   }
   const Normalized norm = batch_normalized(x, epsilon);
   return {result(with_channel_parameters(call, norm.result, 3)),

@@ -197,9 +197,8 @@ Value pixel_unshuffle(Call& call) {
 
 Value channel_shuffle(Call& call) {
   const Value x = channels_first_input(call);
-  const int64_t groups = call.positive("groups");
-  const Value grouped = reshape_axes(x, 1, 2, {groups, exact_quotient(x, x.dim(1), groups)});
-  return in_data_format(call, reshape(swap_axes(grouped, 1, 2), x.shape()));
+  const Value runs = grouped(x, 1, call.positive("groups"));
+  return in_data_format(call, reshape(swap_axes(runs, 1, 2), x.shape()));
 }
 
 constexpr Operator kOperators[] = {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "frontend/ops/movement.h"
-#include "frontend/ops/positions.h"
 
 namespace braze::paddle {
 namespace {
@@ -23,13 +22,6 @@ constexpr Family kFamilies[] = {
     {"Control flow", control_operators},
     {"Lists, in the `builtin` dialect", list_operators, "builtin."},
 };
-
-Value move_axis(const Value& x, int from, int to) {
-  std::vector<int> order = axis_range(0, x.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
-}
 
 }  // namespace
 

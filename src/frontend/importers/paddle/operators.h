@@ -48,6 +48,11 @@ std::span<const Operator> list_operators();
 
 // What several families share.
 
+template <Value (*function)(const Value&)>
+Value unary(Call& call) {
+  return function(call.input(0));
+}
+
 /// Distinct axes of `x`, counted from the front. In Paddle, a scalar has the axes 0 and -1.
 std::vector<int> axes_of(const Value& x, const std::vector<int64_t>& axes);
 /// Throws unless `x` has from `least` to `most` axes.

@@ -1,7 +1,5 @@
 // Reductions, scans and sorting.
 
-#include <cmath>
-
 #include "frontend/importers/paddle/operators.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/reductions.h"
@@ -50,44 +48,29 @@ Value all_true(X x, const Axes& axes) { return ~any_true(~cast(x, DType::Bool), 
 
 Value mean_of_all(Call& call) { return reshape(mean(call.input(0), all_axes(call.input(0))), {}); }
 
-/// In Paddle's norms, equal extremes do not share the gradient: each gets all of it.
-template <Value (*reduce)(X, const Axes&)>
-Value extreme(X x, const Axes& axes) {
-  const auto rule = [](const Backward& at) {
-    return Gradients{where(equal(at.operands[0], at.result), at.seed, 0)};
-  };
-  return with_derivative(reduce(x, axes), {x}, rule);
-}
-
-Value norm(X x, double order, const Axes& axes) {
-  if (order == 0) return reduce_sum(cast(not_equal(x, 0), x.dtype()), axes);
-  if (!std::isinf(order)) return p_norm(x, order, axes);
-  return order > 0 ? extreme<reduce_max>(abs(x), axes) : extreme<reduce_min>(abs(x), axes);
-}
-
-Value vector_norm(Call& call) {
+Value named_norm(Call& call) {
   const Value x = call.input(0);
   call.ignore("epsilon");  // Only Paddle's gradient uses it.
   const int64_t axis = call.integer("axis");
   const Axes axes = call.flag("asvector") ? all_axes(x) : axes_of(x, {axis});
-  return finished(call, norm(x, call.real("porder"), axes), axes);
+  return finished(call, vector_norm(x, call.real("porder"), axes), axes);
 }
 
 Value frobenius_norm(Call& call) {
   const Value x = call.input(0);
   const Axes axes = reduced_axes(call, x);
-  return finished(call, norm(x, 2, axes), axes, "keep_dim");
+  return finished(call, vector_norm(x, 2, axes), axes, "keep_dim");
 }
 
 Value distance(Call& call) {
   const Value difference = call.input(0) - call.input(1);
-  return reshape(norm(difference, call.real("p"), all_axes(difference)), {});
+  return reshape(vector_norm(difference, call.real("p"), all_axes(difference)), {});
 }
 
 Value clip_by_norm(Call& call) {
   const double most = call.real("max_norm");
   return rounded_once(call.input(0), [&](X x) {
-    const Value length = norm(x, 2, all_axes(x));
+    const Value length = vector_norm(x, 2, all_axes(x));
     return x * where(greater(length, most), most / length, 1);
   });
 }
@@ -164,7 +147,7 @@ constexpr Operator kOperators[] = {
     {"mean", reduction<mean>},
     {"mean_all", mean_of_all},
     {"min", reduction<reduce_min>},
-    {"p_norm", vector_norm},
+    {"p_norm", named_norm},
     {"prod", reduction<reduce_prod>},
     {"sum", sum},
     {"topk", top_k},
