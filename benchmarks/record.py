@@ -19,7 +19,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
 # The blocks whose "Speed" column is drawn.
 PANELS = {
     "fusion": "Fusion workloads, against the fastest peer",
-    "model_part": "Parts of models, against the fastest peer",
+    "model_part": "Parts of real models, against the fastest peer",
     "matrix": "Matrix workloads, against the fastest peer",
     "matmul": "Plain products, against the faster of MKL and OpenBLAS",
     "models": "Whole models, against onnxruntime",

@@ -44,7 +44,7 @@ struct Census {
   int longest_view_chain = 0;
 };
 
-TEST(RandomTrials, CoverEveryPrimitiveWithinTheSuitesSeeds) {
+TEST(RandomTrials, CoverEveryPrimitiveWithinAFullRunsSeeds) {
   Census census;
   std::set<int64_t> sizes, threads;
   for (int seed = 0; seed < random_graph_count(); ++seed) {

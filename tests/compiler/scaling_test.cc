@@ -7,6 +7,7 @@
 #include "braze/ops.h"
 #include "driver/compilation.h"
 #include "fusion/budget.h"
+#include "sweep_size.h"
 #include "values/random_graph.h"
 
 namespace braze::test {
@@ -86,7 +87,7 @@ TEST(Scaling, CodeThatRepeatsStaysFused) {
 }
 
 TEST(Scaling, RandomGraphsAgreeWithNothingFused) {
-  for (int seed = 0; seed < 30; ++seed) {
+  for (int seed = 0; seed < sweep_size(30); ++seed) {
     Trial trial = random_trial(seed);
     trial.target = "unfused";
     EXPECT_EQ(examine(trial), "") << "seed " << seed;

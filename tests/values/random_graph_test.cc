@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "sweep_size.h"
 #include "values/isolation.h"
 #include "values/shrink.h"
 
@@ -49,7 +50,7 @@ std::string report_on(int seed) {
 
 TEST(RandomGraphs, AgreeWithTheInterpreter) {
   const int first = setting("BRAZE_RANDOM_SEED", 0);
-  const int count = setting("BRAZE_RANDOM_COUNT", random_graph_count());
+  const int count = setting("BRAZE_RANDOM_COUNT", sweep_size(random_graph_count()));
   warm_up();
   for (int seed = first; seed < first + count; ++seed) {
     // The builder may crash too.

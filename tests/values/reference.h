@@ -21,7 +21,7 @@ namespace braze::test {
 /// The targets to test, with the usual one first. Each test program defines this and the two
 /// functions below for its own machine.
 const std::vector<std::string>& targets();
-/// How many random graphs the test program tries by default.
+/// How many random graphs the test program tries in a full run.
 int random_graph_count();
 
 using Runner = std::function<Executable::Outputs(const NamedTensors&)>;

@@ -9,11 +9,17 @@
 namespace braze {
 namespace {
 
-/// Multiplies each head of `a` by the head of `b` that its group shares, without repeating `b`.
+/// Multiplies each head of `a` by the head of `b` that its group shares, without copying `b`.
 Value grouped_dot(const Value& a, const Value& b) {
   const Index heads = a.dim(1);
   if (heads == b.dim(1)) return dot(a, b);
-  return reshape_axes(dot(grouped(a, 1, b.dim(1)), b), 1, 3, {heads});
+  if (b.dim(1) != 0 && divide_exactly(heads, b.dim(1)))
+    return reshape_axes(dot(grouped(a, 1, b.dim(1)), b), 1, 3, {heads});
+  // Fusion cannot tell that `groups * (heads / groups)` is `heads`, so the scores must not be
+  // reshaped between the two. The repeated `b` is still only a view.
+  const Shape repeated = {b.dim(0), b.dim(1), exact_quotient(a, heads, b.dim(1)), b.dim(2),
+                          b.dim(3)};
+  return dot(a, reshape_axes(broadcast_to(unsqueeze(b, {2}), repeated), 1, 3, {heads}));
 }
 
 /// Sums the heads within each group, which leaves `groups` heads.

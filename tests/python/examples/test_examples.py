@@ -1,10 +1,12 @@
 """The examples run and print the right values. Those with a model have their own tests."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
+from folders import ROOT
 
 
 @pytest.fixture
@@ -72,6 +74,7 @@ def lstm_losses(run_program, *arguments):
     return losses
 
 
+@pytest.mark.exhaustive
 def test_the_lstm_learns_with_dropout(run_program):
     losses = lstm_losses(run_program)
     assert losses[-5:].mean() < losses[0] / 4
@@ -80,3 +83,12 @@ def test_the_lstm_learns_with_dropout(run_program):
 def test_the_lstm_follows_eager_without_dropout(run_program):
     expected = lstm_losses(run_program, "--dropout=0", "--eager")
     np.testing.assert_allclose(lstm_losses(run_program, "--dropout=0"), expected, atol=1e-4)
+
+
+def test_the_architecture_page_shows_the_real_dumps(run_program):
+    run_program("examples/dump_softmax.py")
+    dumps = [file.read_text().expandtabs() for file in Path("dumps").iterdir()]
+    page = (ROOT / "docs/architecture.md").read_text()
+    excerpts = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert len(excerpts) == 9
+    assert [text for text in excerpts if not any(text in dump for dump in dumps)] == []

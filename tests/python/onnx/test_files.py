@@ -212,6 +212,7 @@ def test_a_model_in_the_working_folder_finds_its_external_data(tmp_path, monkeyp
     assert weight_in("modèle 1.onnx") == [1, 2, 3]
 
 
+@pytest.mark.exhaustive
 def test_external_data_may_be_over_2_gb(tmp_path):
     """The last row lies beyond 2^31 bytes in the artifact, and beyond 2^32 in a sparse file."""
     rows, width = 2**18 + 1, 1024

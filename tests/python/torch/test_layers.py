@@ -67,7 +67,9 @@ def spatial_rank(layer):
     return int(type(layer).__name__[-2])
 
 
-both_sizings = pytest.mark.parametrize("dynamic", [False, True], ids=["static", "symbolic"])
+both_sizings = pytest.mark.parametrize(
+    "dynamic", [pytest.param(False, marks=pytest.mark.exhaustive), True], ids=["static", "symbolic"]
+)
 
 
 @both_sizings

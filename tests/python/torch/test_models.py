@@ -144,11 +144,12 @@ def relative_error(got, expected, floor=0):
 
 # Tracing these takes PyTorch the longest.
 SLOW = [
-    pytest.param(x, marks=pytest.mark.exhaustive) for x in (t5, whisper, convnext, mobilenet_v2)
+    pytest.param(x, marks=pytest.mark.exhaustive)
+    for x in (gpt2, vit, t5, whisper, convnext, mobilenet_v2)
 ]
 
 
-@pytest.mark.parametrize("build", [bert, gpt2, llama, vit, resnet, *SLOW])
+@pytest.mark.parametrize("build", [bert, llama, resnet, *SLOW])
 def test_matches_eager(build, regions):
     model, make_inputs = build()
     twin = copy.deepcopy(disturbed(model, make_inputs))

@@ -11,6 +11,7 @@ import logging
 import math
 import os
 import random
+import zlib
 from collections import Counter
 from typing import NamedTuple
 
@@ -93,7 +94,7 @@ REFERENCES = {
 }
 
 
-def samples_of(op):
+def samples_of(op, is_full):
     reference = REFERENCES.get(op.name)
     chance = random.Random(op.full_name)
     variants = [
@@ -104,6 +105,8 @@ def samples_of(op):
     ]
     if DEPTH is None:
         variants[1:] = chance.sample(variants[1:], min(1, len(variants[1:])))
+        if not is_full and zlib.crc32(op.full_name.encode()) % 4:
+            del variants[1:]
     for dtype, form in variants:
         source = op.sample_inputs("cpu", dtype, requires_grad=form == "gradients")
         # Some OpInfos make thousands, which takes longer than to compile one.
@@ -122,9 +125,9 @@ class Report(NamedTuple):
 
 
 @functools.cache
-def sweep(name):
+def sweep(name, is_full):
     report = Report(Counter(), set(), [])
-    for sample in samples_of(OPINFOS[name]):
+    for sample in samples_of(OPINFOS[name], is_full):
         try:
             report.compiled.update(
                 check(sample, compare=None if name in UNSPECIFIED else as_close_as_eager)
@@ -144,8 +147,8 @@ def sweep(name):
 
 
 @pytest.mark.parametrize("name", OPINFOS)
-def test_samples_match_eager_or_are_refused(name, counts):
-    outcomes, _, faults = sweep(name)
+def test_samples_match_eager_or_are_refused(name, counts, pytestconfig):
+    outcomes, _, faults = sweep(name, pytestconfig.getoption("full"))
     counts.update({f"samples {outcome}": n for outcome, n in outcomes.items()})
     verdict = " and ".join(x for x in ("wrong", "right", "refused") if outcomes[x])
     counts[f"OpInfos {verdict or 'untraced'}"] += 1
@@ -223,9 +226,10 @@ def test_raw_strides_may_read_beyond_their_operand(view):
     check(call(lambda x: view(x + 1).as_strided((2,), (1,), 0), X))
 
 
+@pytest.mark.exhaustive
 def test_every_formula_is_reached_by_a_sample():
     reached = set().union(
-        *(sweep(name).compiled for name in OPINFOS), *map(check, OWN_SAMPLES.values())
+        *(sweep(name, True).compiled for name in OPINFOS), *map(check, OWN_SAMPLES.values())
     )
     # Only Dynamo spells a quotient this way.
     reached.add(aten.true_divide.Tensor)

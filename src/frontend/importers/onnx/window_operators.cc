@@ -18,11 +18,15 @@ namespace {
 
 constexpr int kFirstSpatialAxis = 2;
 
-int spatial_rank(const Value& x) {
+void check_has_lengths(const Value& x) {
   if (x.rank() <= kFirstSpatialAxis) {
     refuse("input 0 must have a batch, channels and at least one more axis, not {}",
            to_string(x.shape()));
   }
+}
+
+int spatial_rank(const Value& x) {
+  check_has_lengths(x);
   return x.rank() - kFirstSpatialAxis;
 }
 
@@ -241,6 +245,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Value convolve(Call& call, const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  check_has_lengths(x);
   const int64_t groups = group_count(call);
   const Shape sizes = declared_sizes(call, weight, filter_sizes(x, weight, groups));
   const Window window = declared_window(call, x, sizes, false);
