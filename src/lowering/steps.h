@@ -3,9 +3,9 @@
 // A schedule is a list of steps, each of which changes the loops of one stage. A stage goes by the
 // name of its buffer, and a loop by the name of its variable.
 //
-// `apply_step` refuses a step that does not fit its stage. `prove_legal` then refuses a schedule
-// that would change a result. Each step below gives its text form, its loops before and after, and
-// what those two ask of it.
+// `apply_step`, in schedule.h, refuses a step that does not fit its stage. `prove_legal`, in
+// legality.h, then refuses a schedule that would change a result. Each step below gives its text
+// form, its loops before and after, and when it is legal. docs/architecture.md has a glossary.
 
 #include <string>
 #include <variant>
@@ -203,7 +203,8 @@ struct Collapse {
 };
 
 /// `run in 4 teams of 32` makes the kernel a GPU's. Each task runs on a team of threads, and a
-/// block holds some teams. The step applies to the whole kernel, whichever stage it names.
+/// block holds some teams. The step applies to the whole kernel, whichever stage it names. In
+/// `run in 4 interleaved teams of 32`, neighbouring threads belong to different teams.
 ///
 ///     parallel i                for each of 4 teams in a block, i = 4*block + team
 ///       f(i)             ->       all 32 threads of the team: f(i)

@@ -10,6 +10,7 @@
 #include <random>
 #include <set>
 
+#include "frontend/builder/derivative.h"
 #include "frontend/builder/private_primitives.h"
 #include "frontend/ops/activations.h"
 #include "frontend/ops/arithmetic.h"
@@ -457,6 +458,29 @@ TEST(Grad, LeavesNothingThatKeepsItsModelAlive) {
     builder = Builder::of(model).weak_from_this();
   }
   EXPECT_TRUE(builder.expired());
+}
+
+Value product_with_its_own_rule(const Value& a, const Value& b, Reach reach) {
+  const auto rule = [](const Backward& at) {
+    return Gradients{at.seed * at.operands[1], at.seed * at.operands[0]};
+  };
+  return with_derivative(a * b, {a, b}, rule, reach);
+}
+
+TEST(Grad, OfAnElementwiseRuleIsSummedOverBroadcasts) {
+  const Function function({{"n", 1}, {"m"}}, [](const Values& x) {
+    return weighed(product_with_its_own_rule(x[0], x[1], Reach::Element));
+  });
+  function.check(function.inputs_at({{"n", 3}, {"m", 4}}));
+}
+
+TEST(Grad, RefusesARuleThatGivesAnotherShape) {
+  Model model;
+  const Value a = model.input("a", f64, {3, 4});
+  const Value b = model.input("b", f64, {4});
+  const Value y = total(product_with_its_own_rule(a, b, Reach::Anywhere));
+  EXPECT_THAT([&] { grad(y, b); },
+              ThrowsMessage<Error>(HasSubstr("cannot be the gradient of float64[4]")));
 }
 
 TEST(Grad, RefusesWhatHasNone) {

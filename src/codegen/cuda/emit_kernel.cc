@@ -66,9 +66,9 @@ class KernelEmitter {
       using enum CudaArgument::Kind;
       const auto& [kind, size] = w_.arguments()[i];
       const std::string type = kind == Fault       ? "Fault*"
-                                    : kind == FirstSite ? "int"
-                                    : kind == Size      ? w_.index_type()
-                                                        : "Divisor";
+                               : kind == FirstSite ? "int"
+                               : kind == Size      ? w_.index_type()
+                                                   : "Divisor";
       parameters.emplace_back(fmt::format("{} {}", type, w_.name_of_argument(i)),
                               size == 0 ? "" : "  // " + harmless(to_string(size)));
     }

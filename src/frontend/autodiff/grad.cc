@@ -23,6 +23,12 @@ std::optional<Value> both(const std::optional<Value>& a, const std::optional<Val
   return a ? a : b;
 }
 
+/// Whether two shapes differ in rank or in a fixed size. Symbolic sizes may be equal by assumption.
+bool is_unlike(const Shape& a, const Shape& b) {
+  return !std::ranges::equal(
+      a, b, [](const Dim& x, const Dim& y) { return !x.constant() || !y.constant() || x == y; });
+}
+
 class ReversePass {
  public:
   ReversePass(Builder& builder, const std::vector<Value>& xs)
@@ -96,6 +102,9 @@ class ReversePass {
       if (!at.wanted[i]) continue;
       auto gradient = derivative != nullptr ? gradients[i] : primitive_gradient(node, at, i);
       if (!gradient) continue;
+      if (!gradient->piece && is_unlike(gradient->value.shape(), at.operands[i].shape()))
+        refuse("{} cannot be the gradient of {}", type_of(gradient->value),
+               type_of(at.operands[i]));
       gradient->mask = both(gradient->mask, mask);
       gradient->condition = both(gradient->condition, sum.condition);
       add(operands[i], std::move(*gradient));

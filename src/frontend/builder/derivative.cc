@@ -12,7 +12,12 @@ Value with_derivative(const Value& result, const std::vector<Value>& operands, R
                       Reach reach) {
   Builder& builder = Builder::of(result);
   Derivative derivative{{}, std::move(rule), reach};
-  for (const Value& operand : operands) derivative.operands.push_back(builder.id(operand));
+  for (const Value& operand : operands) {
+    // The broadcast's own rule then sums the gradient to the operand's shape.
+    const bool is_broadcast = reach == Reach::Element;
+    derivative.operands.push_back(
+        builder.id(is_broadcast ? broadcast_to(operand, result.shape()) : operand));
+  }
   // A formula may simplify to one of its operands. Mark an alias then, so that the operand keeps
   // its own derivative.
   const auto is_earlier = [&](NodeId id) { return id < builder.id(result); };

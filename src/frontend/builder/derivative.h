@@ -51,8 +51,8 @@ using Rule = std::function<Gradients(const Backward&)>;
 
 /// What one element of a result depends on.
 enum class Reach : uint8_t {
-  Element,  ///< The operands at its own position, whatever their shape.
-  Anywhere,
+  Element,   ///< The operands at its own position. The rule sees them broadcast to the result.
+  Anywhere,  ///< Any of their elements. The rule gives each gradient its operand's shape.
 };
 
 /// A rule for a whole composite, in place of the rules of its primitives: one that is cheaper, or

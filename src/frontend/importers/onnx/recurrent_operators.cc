@@ -126,6 +126,7 @@ std::vector<Value> one_direction(Call& call, CellKind kind, const Value& x, int 
   if (kind == CellKind::Lstm && call.optional_input(kPeepholes))
     weights.peepholes = parameter(kPeepholes, {size * 3});
   std::vector<Value> initial;
+  initial.reserve(state_count(kind));
   for (int i = 0; i < state_count(kind); ++i) {
     initial.push_back(
         call.flag("layout")
