@@ -30,6 +30,15 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Sizes, "sizes", Source, 0, Any, 0)       \
   X(Iota, "iota", Source, 0, Any, 1)
 
+#define BRAZE_TRANSCENDENTAL_OPS(X)                \
+  X(Exp, "exp", Elementwise, 1, Float, 14)         \
+  X(Log, "log", Elementwise, 1, Float, 20)         \
+  X(Tanh, "tanh", Elementwise, 1, Float, 20)       \
+  X(Erf, "erf", Elementwise, 1, Float, 20)         \
+  X(Sigmoid, "sigmoid", Elementwise, 1, Float, 22) \
+  X(Sin, "sin", Elementwise, 1, Float, 30)         \
+  X(Cos, "cos", Elementwise, 1, Float, 30)
+
 #define BRAZE_ELEMENTWISE_OPS(X)                   \
   X(Neg, "neg", Elementwise, 1, Number, 1)         \
   X(Not, "not", Elementwise, 1, Bits, 1)           \
@@ -38,13 +47,7 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Ceil, "ceil", Elementwise, 1, Float, 1)        \
   X(Round, "round", Elementwise, 1, Float, 1)      \
   X(Sqrt, "sqrt", Elementwise, 1, Float, 12)       \
-  X(Exp, "exp", Elementwise, 1, Float, 14)         \
-  X(Log, "log", Elementwise, 1, Float, 20)         \
-  X(Tanh, "tanh", Elementwise, 1, Float, 20)       \
-  X(Erf, "erf", Elementwise, 1, Float, 20)         \
-  X(Sigmoid, "sigmoid", Elementwise, 1, Float, 22) \
-  X(Sin, "sin", Elementwise, 1, Float, 30)         \
-  X(Cos, "cos", Elementwise, 1, Float, 30)         \
+  BRAZE_TRANSCENDENTAL_OPS(X)                      \
   X(Cast, "cast", Elementwise, 1, Any, 1)          \
   X(Bitcast, "bitcast", Elementwise, 1, Any, 0)    \
   X(Add, "add", Elementwise, 2, Number, 1)         \

@@ -157,13 +157,7 @@ Value* ValueEmitter::float_op(Op op, std::span<Value* const> x) {
                               first->getType());
     }
     case Op::Not:
-    case Op::Exp:
-    case Op::Log:
-    case Op::Tanh:
-    case Op::Erf:
-    case Op::Sigmoid:
-    case Op::Sin:
-    case Op::Cos:
+    BRAZE_CASES(BRAZE_TRANSCENDENTAL_OPS)
     case Op::Cast:
     case Op::Bitcast:
     case Op::Rem:
@@ -235,13 +229,7 @@ Value* ValueEmitter::integer_op(Op op, DType dtype, std::span<Value* const> x) {
     case Op::Ceil:
     case Op::Round:
     case Op::Sqrt:
-    case Op::Exp:
-    case Op::Log:
-    case Op::Tanh:
-    case Op::Erf:
-    case Op::Sigmoid:
-    case Op::Sin:
-    case Op::Cos:
+    BRAZE_CASES(BRAZE_TRANSCENDENTAL_OPS)
     case Op::Cast:
     case Op::Bitcast:
     case Op::Pow:

@@ -89,13 +89,7 @@ std::optional<Index> combine(const Node& node, Op op, const Contents& x) {
     case Op::Ceil:
     case Op::Round:
     case Op::Sqrt:
-    case Op::Exp:
-    case Op::Log:
-    case Op::Tanh:
-    case Op::Erf:
-    case Op::Sigmoid:
-    case Op::Sin:
-    case Op::Cos:
+    BRAZE_CASES(BRAZE_TRANSCENDENTAL_OPS)
     case Op::Bitcast:
     case Op::Pow:
     case Op::Shl:

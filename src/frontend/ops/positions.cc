@@ -43,6 +43,17 @@ Index real_range_length(double distance, double step) {
   return static_cast<int64_t>(std::max(length, 0.0));
 }
 
+Value linspace(const Value& first, const Value& last, const Index& count) {
+  const Value start = cast(first, DType::F64);
+  if (count == 1) return reshape(start, {1});
+  const Value stop = cast(last, DType::F64);
+  const Value position = cast(Builder::of(first).iota(count), DType::F64);
+  const Value steps = cast(size_scalar(first, max(count - 1, 1)), DType::F64);
+  const Value step = (stop - start) / steps;
+  return where(less(2 * position, steps), start + step * position,
+               stop - step * (steps - position));
+}
+
 Value size_scalar(const Value& like, const Index& size) {
   return Builder::of(like).sizes({size}, {});
 }

@@ -24,6 +24,10 @@ Index range_length(const Value& like, const Index& start, const Index& stop, con
 /// The same for floats, given the `distance` from the start to the stop.
 Index real_range_length(double distance, double step);
 
+/// `count` evenly spaced float64 numbers, from the scalar `first` to the scalar `last`. Each half
+/// counts from its own end, so that both ends are exact.
+Value linspace(const Value& first, const Value& last, const Index& count);
+
 /// A size, as an int64 scalar.
 Value size_scalar(const Value& like, const Index& size);
 /// The int64 position along `axis`, shaped to broadcast against `x`.

@@ -172,13 +172,7 @@ T compute(Op op, DType dtype, T a, T b) {
     case Op::Ceil:
     case Op::Round:
     case Op::Sqrt:
-    case Op::Exp:
-    case Op::Log:
-    case Op::Tanh:
-    case Op::Erf:
-    case Op::Sigmoid:
-    case Op::Sin:
-    case Op::Cos:
+    BRAZE_CASES(BRAZE_TRANSCENDENTAL_OPS)
     case Op::Cast:
     case Op::Bitcast:
     case Op::Select:

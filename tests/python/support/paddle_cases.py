@@ -179,6 +179,11 @@ case("sizes", lambda x: [P.shape(x), P.numel(x), x / P.shape(x)[1], x * (P.shape
 case("arange", lambda x: [P.arange(P.shape(x)[1]), P.arange(1, P.shape(x)[1], 2, "float32")], X)
 case("arange-fixed", lambda x: [x[:, :4] + P.arange(0, 1, 0.25), P.arange(5, -3, -2)], X)
 case("linspace-eye", lambda x: [x[:, :4] + P.linspace(0, 1, 4), P.eye(3, 4)], X)
+case(
+    "linspace-counts",
+    lambda x: [x, *(P.linspace(-3, 11, n, t) for n in (1, 2, 7, 22) for t in ("float32", "int64"))],
+    X,
+)
 case("triangles", lambda x: [P.tril(x), P.triu(x, 1), P.tril(x, -1)], TOKENS)
 case("diagonals", lambda x: [P.diag(x), P.diag(x[0], 1), P.diagonal(x, -1), P.trace(x, 1)], X)
 case("diag-embed", lambda x: [P.diag_embed(x), P.diag_embed(x, -1, 2, 0)], X)

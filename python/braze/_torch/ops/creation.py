@@ -45,14 +45,8 @@ def _spacings(packet: Any) -> list[Any]:
 
 @lowers(*_spacings(aten.linspace))
 def linspace(call: Call, start: Operand, end: Operand, steps: Size, **options: object) -> Value:
-    if steps == 1:
-        return call.value(start, DType.float64)
     # Eager rounds both ends to the result's type first, which PyTorch's decomposition omits.
-    first, last = (call.value(x, call.dtype).cast(DType.float64) for x in (start, end))
-    i, n = call.builder.iota(steps).cast(DType.float64), call.value(steps, DType.float64)
-    step = (last - first) / (n - 1)
-    # Each half counts from its own end, so that both ends are exact.
-    return (2 * i + 1 < n).where(first + step * i, last - step * (n - 1 - i))
+    return call.value(start, call.dtype).linspace(call.value(end, call.dtype), steps)
 
 
 @lowers(*_spacings(aten.logspace))

@@ -90,15 +90,11 @@ Value range(Call& call) {
   return cast(offset + call.scalar(0, wide), dtype);
 }
 
-Value linspace(Call& call) {
+Value evenly_spaced(Call& call) {
   const DType dtype = call.dtype("dtype");
-  const Value start = cast(call.scalar(0, dtype), DType::F64);
-  const Value stop = cast(call.scalar(1, dtype), DType::F64);
-  const Index count = call.size(2);
-  const Value position = cast(call.builder().iota(count), DType::F64);
-  const Value steps = cast(size_scalar(start, max(count - 1, 1)), DType::F64);
-  return cast(where(equal(position, steps), stop, start + position * ((stop - start) / steps)),
-              dtype);
+  const Value first = call.scalar(0, dtype);
+  const Value last = call.scalar(1, dtype);
+  return cast(linspace(first, last, call.size(2)), dtype);
 }
 
 Value eye(Call& call) {
@@ -177,7 +173,7 @@ constexpr Operator kOperators[] = {
     {"full_like", full_like},
     {"full_with_tensor", full_with_tensor},
     {"is_empty", [](Call& call) { return equal(element_count(call), 0); }},
-    {"linspace", linspace},
+    {"linspace", evenly_spaced},
     {"meshgrid", meshgrid},
     {"numel", element_count},
     {"one_hot", one_hot},
