@@ -31,6 +31,7 @@ Function lower(const Kernel& kernel, const Variant& variant, bool is_last, const
   // Split before vectorising, so that each piece of a loop gets whole vectors.
   function = log.run("split_at_guards", split_at_guards, function);
   function = log.run("vectorize", vectorize, function);
+  function = log.run("pick_strided_lanes", pick_strided_lanes, function);
   function = log.run("inline_math", inline_math, function, target);
   return log.run("place_locals", place_locals, function);
 }

@@ -42,14 +42,35 @@ std::set<NodeId> distinct_operands(const Node& node) {
   return {node.operands.begin(), node.operands.end()};
 }
 
+/// The node that has to be in memory for sliding windows over `id` to have one stride for each axis.
+NodeId stored_under_windows(const Graph& graph, NodeId id) {
+  NodeId source = id;
+  for (; is_view(graph[source].op); source = graph[source].operands[0]) {
+    const Node& view = graph[source];
+    if (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape)) return id;
+  }
+  return source;
+}
+
+/// Whether the view `node` has two axes that move along one axis of its operand.
+bool slides(const Node& node) {
+  if (node.op != Op::Strided) return false;
+  std::set<int> moved;
+  for (size_t i = 0; i < node.axes.size(); ++i) {
+    if (node.shape[i] != 1 && node.indices[i] != 0 && !moved.insert(node.axes[i]).second) return true;
+  }
+  return false;
+}
+
 /// The node that has to be in memory for a product to read its operand `id` with one stride for
 /// each axis. Views are skipped, unless a reshape would make their offsets need division. A CPU
-/// reads sliding windows in place.
+/// reads sliding windows in place, and a GPU copies them.
 NodeId stored_operand(const Graph& graph, NodeId id, const Target& target) {
   bool joined = false;
   for (; is_view(graph[id].op); id = graph[id].operands[0]) {
     const Node& view = graph[id];
-    if (view.op == Op::Strided && !target.is_gpu()) joined = false;
+    if (view.op == Op::Strided)
+      return target.is_gpu() ? id : stored_under_windows(graph, view.operands[0]);
     if (view.op != Op::Reshape && joined) break;
     joined =
         joined || (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape));
@@ -69,9 +90,9 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (is_always_a_stage(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
-    // Store a padded input, or every tap of a window would test the borders again.
-    if (node.op == Op::Strided && graph[node.operands[0]].op == Op::Concat && !target.is_gpu())
-      required[node.operands[0]] = true;
+    // Store what windows slide over, or every tap would compute it, and test the borders, again.
+    if (!target.is_gpu() && slides(node))
+      required[stored_under_windows(graph, node.operands[0])] = true;
     if (node.op != Op::Dot) continue;
     required[stored_operand(graph, node.operands[0], target)] = true;
     if (target.is_gpu()) required[stored_operand(graph, node.operands[1], target)] = true;

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "fusion/axes.h"
-#include "fusion/memory_order.h"
 #include "fusion/unrounded_halves.h"
 #include "ir/diagnostics.h"
 #include "ir/graph/access.h"
 #include "ir/interruption.h"
-#include "ir/kernel/estimate.h"
-#include "ir/kernel/memory_access.h"
 
 namespace braze {
 namespace {
@@ -72,9 +68,9 @@ class StageBuilder {
     const Node& node = graph_[id];
     Stage stage{
         .buffer = target, .subscripts = {}, .axes = {}, .reduced = {}, .combiner = {}, .value = {}};
-    Position& position = position_;
+    Position position;
     for (const Index& size : node.shape) position.push_back(new_axis(size, stage.axes));
-    stage.subscripts = {flatten(position, node.shape)};
+    stage.subscripts = position;
     if (context_.tensor[id] != target) {
       stage.value = read(id, position, {});
     } else if (node.op == Op::Scan) {
@@ -123,18 +119,15 @@ class StageBuilder {
     for (size_t axis = 0; axis < to.size(); ++axis) {
       if (node.axes[axis] < 0) fixed[axis] = 0;
     }
-    stage.subscripts = {flatten(fixed, node.shape)};
+    stage.subscripts = fixed;
     stage.value = with_gathered({.kind = ExprKind::Update,
                                  .dtype = node.dtype,
                                  .op = node.combiner,
                                  .operands = {read(node.operands[1], position, {})},
-                                 .indices = {flatten(to, node.shape) - stage.subscripts[0]}});
+                                 .indices = {flatten(to, node.shape) - flatten(fixed, node.shape)}});
     return stage;
   }
 
-  /// The position of the element that `build`'s stage stores. That stage lays its result out
-  /// row-major.
-  [[nodiscard]] const Position& position() const { return position_; }
   [[nodiscard]] std::vector<NodeId> nodes() const { return {nodes_.begin(), nodes_.end()}; }
 
  private:
@@ -154,11 +147,13 @@ class StageBuilder {
 
   Expr dot_term(const Node& node, const Position& position, Axes& reduced) {
     const Shape& right_shape = graph_[node.operands[1]].shape;
-    const Index k = new_axis(right_shape.end()[-2], reduced);
-    Position left = position;
-    left.back() = k;
-    Position right(position.begin(), position.begin() + std::ssize(right_shape) - 2);
-    right.insert(right.end(), {k, position.back()});
+    const auto batch = std::ssize(right_shape) - depth_rank(node) - 1;
+    Position depth;
+    for (const Index& size : std::span(right_shape).subspan(batch, depth_rank(node)))
+      depth.push_back(new_axis(size, reduced));
+    const Position left = joined({position.begin(), position.end() - 1}, depth);
+    const Position right =
+        joined(joined({position.begin(), position.begin() + batch}, depth), {position.back()});
     return widened(read(node.operands[0], left, {})) * widened(read(node.operands[1], right, {}));
   }
 
@@ -180,7 +175,7 @@ class StageBuilder {
       value = unrounded_cast(with_gathered({.kind = ExprKind::Load,
                                             .dtype = slot.dtype,
                                             .number = context_.tensor[id],
-                                            .indices = {offset_in(slot, position)},
+                                            .indices = position,
                                             .guard = guard}),
                              node.dtype);
     }
@@ -376,7 +371,6 @@ class StageBuilder {
   const Graph& graph_;
   int number_;
   int axis_count_ = 0;
-  Position position_;
   std::unordered_map<Digest, Expr, DigestHash> known_;
   std::map<std::string, Expr> gathered_;
   std::set<NodeId> nodes_;
@@ -393,9 +387,7 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
                   find_uniform(graph),
                   flow.tensors,
                   machine.precision};
-  const std::vector<bool> reorderable = find_reorderable(graph, machine);
   const std::vector<bool> unrounded = find_unrounded_halves(graph);
-  std::set<TensorId> after_products;
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
     // Inputs and outputs are added first, in their order.
     const auto tensor = static_cast<TensorId>(flow.tensors.size());
@@ -406,16 +398,8 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
   };
   const auto add_stage = [&](auto build, NodeId id, TensorId target) {
     if (is_empty(graph[id])) return;
-    StageBuilder builder(context, static_cast<int>(flow.stages.size()));
-    Stage stage = (builder.*build)(id, target);
-    const auto leads = [&](TensorId tensor) { return after_products.contains(tensor); };
-    if (Slot& slot = flow.tensors[target];
-        reorderable[id] && context.tensor[id] == target && slot.kind == Slot::Kind::Temporary) {
-      slot.order = order_of_reading(stage, builder.position(), leads);
-      stage.subscripts = {offset_in(slot, builder.position())};
-    }
-    if (stage.is_contraction || !accesses_of(stage, leads).empty()) after_products.insert(target);
-    flow.stages.push_back(simplify_axes(std::move(stage)));
+    StageBuilder builder(context, static_cast<int>(flow.formulas.size()));
+    flow.formulas.push_back((builder.*build)(id, target));
     flow.nodes.push_back(builder.nodes());
   };
   const auto add_scatter = [&](NodeId id, TensorId target) {
@@ -431,12 +415,12 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
     std::vector<TensorId>& operands = flow.loop_operands[target];
     for (const NodeId x : graph[id].operands) {
       TensorId tensor = context.tensor[x];
-      if (operands.empty() || tensor < 0 || !flow.tensors[tensor].order.empty())
+      if (operands.empty() || tensor < 0)
         add_stage(&StageBuilder::build, x, tensor = add_tensor(Slot::Kind::Temporary, x));
       operands.push_back(tensor);
     }
     flow.initial[target] = operands[0];
-    flow.stages.push_back({target, {0}, {}, {}, {}, integer_literal(graph[id].dtype, 0)});
+    flow.formulas.push_back({target, Position(graph[id].shape.size()), {}, {}, {}, integer_literal(graph[id].dtype, 0)});
     flow.nodes.emplace_back();
   };
 

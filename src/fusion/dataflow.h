@@ -11,11 +11,14 @@
 
 namespace braze {
 
-/// A model as one stage for each stored tensor. Buffers are tensors, each with a flat offset; fault
-/// sites are nodes; and no two stages share an axis. A reduction of halves has a float32 value.
+/// A model as one stage for each stored tensor. Buffers are tensors, fault sites are nodes, and no
+/// two stages share an axis. A reduction of halves has a float32 value.
 struct Dataflow {
   std::vector<Slot> tensors;
-  /// Producers come first.
+  /// The stages before any layout is chosen: each access has a subscript for each axis of its
+  /// tensor. Producers come first.
+  std::vector<Stage> formulas;
+  /// The same stages with one flat offset for each access. `assign_layouts` fills them in.
   std::vector<Stage> stages;
   /// For each stage, the nodes that it computes, in order.
   std::vector<std::vector<NodeId>> nodes;

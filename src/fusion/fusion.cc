@@ -5,6 +5,7 @@
 #include "fusion/dataflow.h"
 #include "fusion/grouping.h"
 #include "fusion/kernels.h"
+#include "fusion/layouts.h"
 
 namespace braze {
 
@@ -15,7 +16,8 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
     if (graph[id].body) bodies[id] = fuse(*graph[id].body, target, decisions);
   }
   const auto fuse_all_but = [&](const std::vector<bool>& unfused) {
-    const Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
+    Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
+    assign_layouts(flow, target);
     return build_kernels(graph, flow, group_stages(flow, unfused, target, decisions, overrule),
                          bodies, target);
   };

@@ -198,23 +198,29 @@ std::optional<Refusal> check_for_gpu(const Group& group) {
 
 }  // namespace
 
-Group group_of(const Dataflow& flow, int stage) {
-  const Stage& source = flow.stages[stage];
-  std::vector<Access> reads = accesses_of(source, [](BufferId) { return true; });
+GroupedStage grouped(const Stage& stage, const std::vector<Slot>& tensors) {
+  std::vector<Access> reads = accesses_of(stage, [](BufferId) { return true; });
   const Access store = reads.back();
   reads.pop_back();
-  if (source.is_scatter())
-    reads.push_back({flow.initial.at(source.buffer), 0, store.element_bytes});
-  const auto loop = flow.loop_operands.find(source.buffer);
-  const bool is_loop = loop != flow.loop_operands.end();
-  if (is_loop) {
-    for (const TensorId operand : loop->second) reads.push_back({operand, 0, store.element_bytes});
-  }
+  for (Access& read : reads) read.is_constant = tensors[read.buffer].kind == Slot::Kind::Constant;
   Substitution renaming;
-  for (const Index& axis : source.all_axes()) renaming.emplace(name_of(axis), axis);
-  return {{stage, source.axes, source.reduced, std::move(reads), store,
-           total_instructions(source.value), source.is_contraction, find_matmul(source).has_value(),
-           source.is_scan || source.is_scatter() || is_loop, std::move(renaming)}};
+  for (const Index& axis : stage.all_axes()) renaming.emplace(name_of(axis), axis);
+  return {0, stage.axes, stage.reduced, std::move(reads), store,
+          total_instructions(stage.value), stage.is_contraction, find_matmul(stage).has_value(),
+          stage.is_scan || stage.is_scatter(), std::move(renaming)};
+}
+
+Group group_of(const Dataflow& flow, int stage) {
+  const Stage& source = flow.stages[stage];
+  GroupedStage member = grouped(source, flow.tensors);
+  member.stage = stage;
+  const int bytes = member.store.element_bytes;
+  if (source.is_scatter()) member.reads.push_back({flow.initial.at(source.buffer), 0, bytes});
+  if (const auto loop = flow.loop_operands.find(source.buffer); loop != flow.loop_operands.end()) {
+    for (const TensorId operand : loop->second) member.reads.push_back({operand, 0, bytes});
+    member.stands_alone = true;
+  }
+  return {std::move(member)};
 }
 
 std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages) {

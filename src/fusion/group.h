@@ -39,6 +39,8 @@ struct GroupedStage {
 /// shared axes where that result was computed.
 using Group = std::vector<GroupedStage>;
 
+/// Describes `stage`, which need not be one of a dataflow's, and so gets the number 0.
+GroupedStage grouped(const Stage& stage, const std::vector<Slot>& tensors);
 Group group_of(const Dataflow& flow, int stage);
 
 /// The axes that all of `parts` have and none reduces.

@@ -15,6 +15,7 @@ std::vector<size_t> sweep_numbers(const Group& group) {
   std::vector<StageSummary> stages;
   for (const GroupedStage& member : group) {
     stages.push_back({member.store.buffer, {}, member.all_axes(), !member.reduced.empty()});
+    stages.back().is_product = member.is_contraction;
     for (const Access& read : member.reads) stages.back().reads.push_back(read.buffer);
   }
   SweepPlaces sweeps = sort_into_sweeps(stages);
@@ -44,6 +45,7 @@ KernelWork work_of(const Group& group, const std::function<bool(const GroupedSta
   KernelWork work{.outer = common_axes(group), .sweeps = {}};
   work.serial_row_share = serial_row_share(group, work.outer);
   const std::vector<size_t> numbers = sweep_numbers(group);
+  std::vector<Sweep> stores;
   std::vector<Access> touched;
   std::map<BufferId, size_t> made_in_sweep;
   for (size_t place = 0; place < group.size(); ++place) {
@@ -53,6 +55,7 @@ KernelWork work_of(const Group& group, const std::function<bool(const GroupedSta
     if (number == work.sweeps.size()) work.sweeps.push_back({axes, {}, {}});
     Sweep& sweep = work.sweeps[number];
     sweep.reduced = joined(sweep.reduced, member.reduced);
+    sweep.is_product = member.is_contraction;
     sweep.instructions += member.instructions;
 
     for (const Access& read : member.reads) {
@@ -65,10 +68,15 @@ KernelWork work_of(const Group& group, const std::function<bool(const GroupedSta
     }
     if (is_stored(member)) {
       work.first_bytes += estimate_bytes(member.store, axes);
-      if (member.reduced.empty()) sweep.accesses.push_back(member.store);
+      if (member.reduced.empty()) {
+        sweep.accesses.push_back(member.store);
+      } else {
+        stores.push_back({member.axes, {}, {member.store}});
+      }
     }
     made_in_sweep[member.store.buffer] = number;
   }
+  work.sweeps.insert(work.sweeps.end(), stores.begin(), stores.end());
   return work;
 }
 
@@ -93,10 +101,11 @@ double estimate_cycles(const Group& group,
                        const std::function<bool(const GroupedStage&)>& is_stored,
                        const Target& target) {
   KernelWork work = work_of(group, is_stored);
-  // A product takes the same time in any group, so its sweep is left out of the comparison.
-  if (std::ranges::any_of(group, &GroupedStage::is_contraction))
-    std::erase_if(work.sweeps, [](const Sweep& sweep) { return !sweep.reduced.empty(); });
-  if (target.is_gpu()) work.growth = growth_on_a_gpu(group);
+  if (target.is_gpu()) {
+    // There a product takes the same time in any group, so it is left out of the comparison.
+    std::erase_if(work.sweeps, [](const Sweep& sweep) { return sweep.is_product; });
+    work.growth = growth_on_a_gpu(group);
+  }
   return launch_cycles(work, target);
 }
 

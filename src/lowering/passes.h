@@ -20,6 +20,9 @@ Function split_at_guards(Function function);
 /// at most one masked vector.
 Function vectorize(Function function);
 
+/// Turns each load whose lanes are a few elements apart into contiguous loads and shuffles.
+Function pick_strided_lanes(Function function);
+
 /// Replaces the ops that `target` has no instruction for.
 Function inline_math(Function function, const Target& target);
 

@@ -1,6 +1,7 @@
 #include "lowering/sketch.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/diagnostics.h"
 #include "target/kernel_cost.h"
@@ -36,6 +37,10 @@ StageNames Sketch::all_stages() const {
 
 const ScheduledStage& Sketch::scheduled(const std::string& stage) const {
   return *std::ranges::find(nest_.stages, stage, [&](auto& s) { return nest_.name_of(s); });
+}
+
+Index Sketch::loop_named(const std::string& stage, const std::string& loop) const {
+  return scheduled(stage).loops.at(scheduled(stage).depth_of({loop}) - 1).variable;
 }
 
 bool Sketch::has_loop(const std::string& stage, const std::string& loop) const {
@@ -92,6 +97,14 @@ std::vector<std::string> Sketch::pack(const std::string& stage, const Expr& valu
   return packed;
 }
 
+void Sketch::pack_strided(const std::string& stage, const std::string& vector_loop) {
+  const Index lanes = loop_named(stage, vector_loop);
+  pack(stage, scheduled(stage).stage.value, [&](const Expr& read) {
+    const auto stride = coefficient_of(read->indices[0], lanes);
+    return stride != Index(0) && stride != Index(1);
+  });
+}
+
 std::vector<StageNames> Sketch::sweeps() const {
   std::vector<StageSummary> stages;
   for (const ScheduledStage& scheduled : nest_.stages) {
@@ -113,11 +126,21 @@ Sweep Sketch::describe(const StageNames& sweep) const {
   for (const std::string& name : sweep) {
     const Stage& stage = scheduled(name).stage;
     result.reduced = joined(std::move(result.reduced), stage.reduced);
-    for (const Access& access : accesses_of(stage, is_flat)) result.accesses.push_back(access);
+    result.is_product = stage.is_contraction;
+    for (Access& access : accesses_of(stage, is_flat)) {
+      access.is_constant = nest_.buffers[access.buffer].storage == Storage::Constant;
+      result.accesses.push_back(std::move(access));
+    }
     values.push_back(stage.value);
   }
   for (const Expr& part : subexpressions(values)) result.instructions += own_instructions(part);
   return result;
+}
+
+std::vector<Sweep> Sketch::describe_all() const {
+  std::vector<Sweep> described;
+  for (const StageNames& sweep : sweeps()) described.push_back(describe(sweep));
+  return described;
 }
 
 LoopLevel Sketch::outer_level(const std::string& stage,
@@ -175,6 +198,14 @@ Axes in_memory_order(Axes axes) {
   std::ranges::sort(
       axes, {}, [](const Index& axis) { return std::pair(name_of(axis).size(), name_of(axis)); });
   return axes;
+}
+
+void sort_by_falling_stride(Axes& axes, const Index& offset) {
+  const Axes before = axes;
+  std::ranges::sort(axes, {}, [&](const Index& axis) {
+    return std::pair(-std::abs(estimate(coefficient_of(offset, axis).value_or(INT32_MAX))),
+                     std::ranges::find(before, axis));
+  });
 }
 
 std::optional<Index> contiguous_outer_axis(const Kernel& kernel) {

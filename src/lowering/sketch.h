@@ -26,6 +26,7 @@ class Sketch {
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] StageNames all_stages() const;
   [[nodiscard]] const ScheduledStage& scheduled(const std::string& stage) const;
+  [[nodiscard]] Index loop_named(const std::string& stage, const std::string& loop) const;
   [[nodiscard]] bool has_loop(const std::string& stage, const std::string& loop) const;
 
   /// The value of a knob: its setting if it has one, and otherwise `usual`.
@@ -36,6 +37,7 @@ class Sketch {
   /// The stages, in runs that can share all of their loops.
   [[nodiscard]] std::vector<StageNames> sweeps() const;
   [[nodiscard]] Sweep describe(const StageNames& sweep) const;
+  [[nodiscard]] std::vector<Sweep> describe_all() const;
 
   /// The level inside the stage's leading loops over the kernel's outer axes. It stops short of any
   /// loop that is named in `excluded`.
@@ -73,6 +75,9 @@ class Sketch {
   std::vector<std::string> pack(const std::string& stage, const Expr& value,
                                 const std::function<bool(const Expr&)>& is_wanted);
 
+  /// Packs the constants that `stage` would otherwise gather along `vector_loop`.
+  void pack_strided(const std::string& stage, const std::string& vector_loop);
+
   /// Throws Error if a setting names a knob that the sketch never asked for.
   Variant finish(std::string suffix) &&;
 
@@ -94,6 +99,9 @@ inline std::vector<int> unrolled(int copies) {
 /// Sorts `axes` from long strides to short. It goes by their names, since fusion numbers a kernel's
 /// outer axes, and then its inner ones, in that order.
 Axes in_memory_order(Axes axes);
+
+/// Sorts `axes` from long strides in `offset` to short. Equal ones keep their order.
+void sort_by_falling_stride(Axes& axes, const Index& offset);
 
 /// The outer axis along which the kernel's last stage stores neighbouring elements.
 std::optional<Index> contiguous_outer_axis(const Kernel& kernel);

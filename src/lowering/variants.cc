@@ -30,13 +30,8 @@ class Designer {
       design_for_gpu();
     } else if (is_attention(kernel_)) {
       design_attention();
-    } else if (const auto shape = cpu::find_product_shape(kernel_)) {
-      design_product(*shape);
     } else {
-      add("", [](Sketch& sketch) {
-        if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch))
-          cpu::sketch_sweeps(sketch);
-      });
+      design_for_cpu();
     }
     return std::move(designs_);
   }
@@ -74,16 +69,37 @@ class Designer {
     add("", [=](Sketch& sketch) { cpu::sketch_attention(sketch, *query); });
   }
 
-  void design_product(const cpu::ProductShape& shape) {
+  void design_for_cpu() {
+    const Sketch plain(kernel_, target_);
+    const std::vector<Sweep> sweeps = plain.describe_all();
+    if (const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_)) {
+      const auto shape = cpu::find_product_shape(kernel_, *tile);
+      // `sketch_few_rows` can put its lanes along the depth too.
+      const bool has_few_rows = shape && shape->rows.size() <= 1 &&
+                                prove_at_most(product(extents_of(shape->rows)), cpu::few_rows(target_));
+      if (has_few_rows ||
+          tile->cycles < plan_vectors(kernel_.outer, sweeps, plain.lanes(), target_.machine).cycles) {
+        if (shape) return design_product(*shape, *tile);
+        return add("", [=](Sketch& sketch) { cpu::sketch_tile(sketch, *tile); });
+      }
+    }
+    add("", [](Sketch& sketch) {
+      if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch)) cpu::sketch_sweeps(sketch);
+    });
+  }
+
+  void design_product(const cpu::ProductShape& shape, const TilePlan& tile) {
     // Up to this depth a sum needs no chunks, and its epilogue overlaps with the next tile's sum.
     constexpr int64_t kShallow = 512;
-    if (shape.rows.empty()) return add("", cpu::sketch_few_rows);
+    const Draw few_rows = [=](Sketch& sketch) { cpu::sketch_few_rows(sketch, tile); };
+    const Draw many_rows = [=](Sketch& sketch) { cpu::sketch_many_rows(sketch, tile); };
+    if (shape.rows.empty()) return add("", few_rows);
     if (const int few = cpu::few_rows(target_);
         shape.rows.size() == 1 && !prove_at_most(few + 1, extent_of(shape.rows[0])))
-      add_limited("_few", shape.rows[0], few, cpu::sketch_few_rows);
+      add_limited("_few", shape.rows[0], few, few_rows);
     if (shape.depth.size() == 1 && !extent_of(shape.depth[0]).constant())
-      add_limited("_shallow", shape.depth[0], kShallow, cpu::sketch_many_rows);
-    add("", cpu::sketch_many_rows);
+      add_limited("_shallow", shape.depth[0], kShallow, many_rows);
+    add("", many_rows);
   }
 
   void design_for_gpu() {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/kernel/estimate.h"
+#include "target/tile_plan.h"
 #include "target/vector_plan.h"
 
 namespace braze {
@@ -59,7 +60,10 @@ double step_cycles(const Stage& stage, const MachineModel& machine) {
 double launch_cycles(const KernelWork& kernel, const Target& target) {
   const MachineModel& machine = target.machine;
   const Axes& outer = kernel.outer;
-  const VectorPlan plan = plan_vectors(outer, kernel.sweeps, target.vector_bytes / 4, machine);
+  const int lanes = target.vector_bytes / 4;
+  VectorPlan plan = plan_vectors(outer, kernel.sweeps, lanes, machine);
+  const auto tile = target.is_gpu() ? std::nullopt : plan_tile(outer, kernel.sweeps, lanes, target);
+  if (tile && tile->cycles < plan.cycles) plan = {tile->vector_axis, {}, tile->cycles, lanes};
   const double working_set = kernel.repeated_bytes / estimate_points(outer);
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
   const double bytes = kernel.first_bytes + (stays_cached ? 0 : kernel.repeated_bytes);

@@ -5,6 +5,7 @@
 //
 //   node_cost.h    a node of the graph: whether to store a value or compute it again
 //   vector_plan.h  a kernel's sweeps: which axis the vector lanes go on
+//   tile_plan.h    a product or a window: the same, and the shape of its register tile
 //   kernel_cost.h  a whole kernel: whether to fuse, how many threads to use, and how much code
 
 #include <cstdint>
@@ -27,12 +28,16 @@ struct MachineModel {
 
   double broadcast_load = 0.25;
   double vector_load = 0.5;
+  /// A vector that may span two cache lines.
+  double unaligned_load = 1;
   double vector_store = 1;
   double element_load = 1;
   double element_store = 1.5;
   /// The cycles to transpose or interleave one vector in registers.
   double shuffle = 4;
 
+  /// The cycles before one multiply-add can use the result of another.
+  double latency = 4;
   /// The cycles to set up an accumulator, and to fold its lanes at the end.
   double lane_fold = 12;
   /// The cycles to start a kernel and wait for it.

@@ -14,62 +14,6 @@ constexpr double kStripPenalty = 1.25;
 /// Threads that split a contiguous axis take whole cache lines.
 constexpr int kElementsPerLine = 16;
 
-/// Whether, in pointwise work over `axes`, `access` can get its vectors along `axis` from
-/// contiguous accesses and shuffles: it is interleaved, or it is a load that can be transposed in
-/// registers.
-bool is_shuffled(const Access& access, const Axes& axes, const Index& axis, int lanes) {
-  if (!access.gathered_by.empty()) return false;
-  if (interleaved_axis(access, axes, axis)) return true;
-  return !access.is_store && std::ranges::any_of(axes, [&](const Index& other) {
-    return coefficient_of(access.offset, other) == Index(1) && estimate(extent_of(other)) >= lanes;
-  });
-}
-
-double access_cycles(const Access& access, const Index& axis, int lanes,
-                     const MachineModel& machine) {
-  switch (stride_along(access, axis)) {
-    case Stride::Zero:
-      return machine.broadcast_load;
-    case Stride::Unit:
-      return access.is_store ? machine.vector_store : machine.vector_load;
-    case Stride::Other:
-      break;
-  }
-  const double step = std::abs(
-      static_cast<double>(coefficient_of(access.offset, axis).value_or(0).constant().value_or(0)));
-  const bool is_picked =
-      !access.is_store && access.is_exact && step > 1 && step <= kLongestShuffledStride;
-  if (is_picked) return std::min<double>(step, lanes) * machine.element_load;
-  return lanes * (access.is_store ? machine.element_store : machine.element_load);
-}
-
-double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes,
-                    const MachineModel& machine, bool is_pointwise = false) {
-  const double points = estimate_points(sweep.axes);
-  double per_step = machine.cycles({.instructions = static_cast<double>(sweep.instructions)});
-  if (!axis)
-    return points * (per_step + static_cast<double>(sweep.accesses.size()) * machine.element_load);
-  for (const Access& access : sweep.accesses) {
-    const double cycles = access_cycles(access, *axis, lanes, machine);
-    const bool shuffles =
-        is_pointwise && cycles > machine.shuffle && is_shuffled(access, sweep.axes, *axis, lanes);
-    per_step += shuffles ? machine.shuffle : cycles;
-  }
-  const double extent = std::max(estimate(extent_of(*axis)), 1.0);
-  const double per_run = std::ceil(extent / lanes) * per_step +
-                         (contains(sweep.reduced, *axis) ? machine.lane_fold : 1);
-  return points / extent * per_run;
-}
-
-/// Whether a loop's extent depends on `axis`. Such an axis cannot be vectorised, since all lanes
-/// run the inner loops together.
-bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
-  return std::ranges::any_of(sweeps, [&](const Sweep& sweep) {
-    return std::ranges::any_of(sweep.axes,
-                               [&](auto& other) { return mentions(extent_of(other), axis); });
-  });
-}
-
 VectorPlan plan_inner(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
                       const MachineModel& machine) {
   const auto has_inner_axes = [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); };
@@ -93,6 +37,76 @@ VectorPlan plan_inner(const Axes& outer, const std::vector<Sweep>& sweeps, int l
 }
 
 }  // namespace
+
+double typical_extent(const Index& axis) {
+  constexpr int64_t kModestSize = 64;
+  return std::max(estimate(extent_of(axis), kModestSize), 1.0);
+}
+
+double vector_count(const Index& axis, int lanes) {
+  const double vectors = typical_extent(axis) / lanes;
+  const Index& extent = extent_of(axis);
+  if (extent.constant() || extent % lanes == 0) return std::ceil(vectors);
+  return std::max(vectors + 0.5, 1.0);
+}
+
+double access_cycles(const Access& access, const Index& axis, int lanes,
+                     const MachineModel& machine) {
+  switch (stride_along(access, axis)) {
+    case Stride::Zero:
+      return machine.broadcast_load;
+    case Stride::Unit:
+      return access.is_store ? machine.vector_store : machine.vector_load;
+    case Stride::Other:
+      break;
+  }
+  const double step = std::abs(
+      static_cast<double>(coefficient_of(access.offset, axis).value_or(0).constant().value_or(0)));
+  const bool is_picked = !access.is_store && !contains(access.gathered_by, axis) && step > 1 &&
+                         step <= kLongestShuffledStride;
+  if (is_picked) return std::min<double>(step, lanes) * machine.element_load;
+  return lanes * (access.is_store ? machine.element_store : machine.element_load);
+}
+
+double shuffled_cycles(const Access& access, const Axes& axes, const Index& axis, int lanes,
+                       const MachineModel& machine) {
+  if (!access.gathered_by.empty()) return INFINITY;
+  if (interleaved_axis(access, axes, axis)) return machine.shuffle;
+  double cycles = INFINITY;
+  for (const Index& other : axes) {
+    if (access.is_store || coefficient_of(access.offset, other) != Index(1)) continue;
+    // A square that is only partly filled still takes a load for each lane.
+    const double filled = typical_extent(other) / vector_count(other, lanes);
+    cycles = std::min(cycles, machine.shuffle + machine.element_load * (lanes / filled - 1));
+  }
+  return cycles;
+}
+
+double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int lanes,
+                    const MachineModel& machine, bool is_pointwise) {
+  const double points = estimate_points(sweep.axes);
+  double per_step = machine.cycles({.instructions = static_cast<double>(sweep.instructions)});
+  if (!axis)
+    return points * (per_step + static_cast<double>(sweep.accesses.size()) * machine.element_load);
+  for (const Access& access : sweep.accesses) {
+    double cycles = access_cycles(access, *axis, lanes, machine);
+    if (sweep.is_product && access.is_constant && access.is_exact)
+      cycles = std::min(cycles, machine.vector_load);
+    if (is_pointwise && cycles > machine.shuffle)
+      cycles = std::min(cycles, shuffled_cycles(access, sweep.axes, *axis, lanes, machine));
+    per_step += cycles;
+  }
+  const double per_run = vector_count(*axis, lanes) * per_step +
+                         (contains(sweep.reduced, *axis) ? machine.lane_fold : 1);
+  return points / typical_extent(*axis) * per_run;
+}
+
+bool bounds_another(const Index& axis, const std::vector<Sweep>& sweeps) {
+  return std::ranges::any_of(sweeps, [&](const Sweep& sweep) {
+    return std::ranges::any_of(sweep.axes,
+                               [&](auto& other) { return mentions(extent_of(other), axis); });
+  });
+}
 
 bool is_small_window(const Axes& axes) {
   constexpr int kMostTaps = 49;

@@ -1,7 +1,6 @@
 #include <array>
 
 #include "codegen/cpu/value_emitter.h"
-#include "ir/kernel/memory_access.h"
 
 namespace braze {
 namespace {
@@ -69,14 +68,7 @@ Value* ValueEmitter::load_strided(const Place& place, const Index& stride, Value
     Value* element = splat(load_adjacent(place, first, 1, b_.CreateOrReduce(mask)), place.lanes);
     return b_.CreateSelect(mask, element, llvm::Constant::getNullValue(element->getType()));
   }
-  const int64_t step = stride.constant().value_or(kLongestShuffledStride + 1);
-  if (lanes_differ || std::abs(step) > kLongestShuffledStride) return load_apart(place, mask);
-
-  const int span = static_cast<int>(std::abs(step)) * (place.lanes - 1);
-  const int start = step < 0 ? span : 0;
-  std::vector<int> picks(place.lanes);
-  for (int i = 0; i < place.lanes; ++i) picks[i] = start + i * static_cast<int>(step);
-  return b_.CreateShuffleVector(load_adjacent(place, first - start, span + 1, mask), picks);
+  return load_apart(place, mask);
 }
 
 Value* ValueEmitter::load_adjacent(const Place& place, const Index& first, int count, Value* mask) {

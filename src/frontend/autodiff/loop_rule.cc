@@ -78,7 +78,7 @@ class AllSteps {
   [[nodiscard]] bool shares(const Node& node, size_t operand) const {
     const auto fixed = fixed_.find(node.operands[operand]);
     if (fixed == fixed_.end()) return false;
-    return (node.op == Op::Dot && operand == 1 && fixed->second.rank() == 2) ||
+    return (node.op == Op::Dot && operand == 1 && fixed->second.rank() == depth_rank(node) + 1) ||
            (node.op == Op::Gather && operand == 0);
   }
 

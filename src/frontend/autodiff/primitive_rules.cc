@@ -267,11 +267,19 @@ Gradient of_scatter(const Node& node, const Backward& at, int operand) {
   return scatter(at.seed, subscripts, filled(x, updates.shape(), 0));
 }
 
-Value of_dot(const Backward& at, int operand) {
-  const Value& b = at.operands[1];
-  if (operand == 0) return dot(at.seed, swap_axes(b, -1, -2));
-  const auto matrices = [&](const Value& v) { return merge_axes(v, b.rank() - 2, v.rank() - 1); };
-  return dot(swap_axes(matrices(at.operands[0]), -1, -2), matrices(at.seed));
+Value of_dot(const Node& node, const Backward& at, int operand) {
+  const int depth = depth_rank(node);
+  const int batch = at.operands[1].rank() - depth - 1;
+  const auto with_one_depth = [&](const Value& v, int first) {
+    return depth == 1 ? v : merge_axes(v, first, first + depth);
+  };
+  const auto matrices = [&](const Value& v) { return merge_axes(v, batch, v.rank() - 1); };
+  const Value& other = at.operands[1 - operand];
+  const Value gradient =
+      operand == 0 ? dot(at.seed, swap_axes(with_one_depth(other, batch), -1, -2))
+                   : dot(swap_axes(matrices(with_one_depth(other, other.rank() - depth)), -1, -2),
+                         matrices(at.seed));
+  return reshape(gradient, at.operands[operand].shape());
 }
 
 }  // namespace
@@ -300,7 +308,7 @@ std::optional<Gradient> primitive_gradient(const Node& node, const Backward& at,
     case Op::Reduce:
       return of_reduce(node, at);
     case Op::Dot:
-      return of_dot(at, operand);
+      return of_dot(node, at, operand);
     BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
       return of_elementwise(node, at, operand);
     case Op::Recur:  // Each loop brings a derivative of its own.

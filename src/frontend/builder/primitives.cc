@@ -295,20 +295,27 @@ Value reduce_prod(const Value& x, const std::vector<int>& axes) { return reduce(
 Value reduce_min(const Value& x, const std::vector<int>& axes) { return reduce(Op::Min, x, axes); }
 Value reduce_max(const Value& x, const std::vector<int>& axes) { return reduce(Op::Max, x, axes); }
 
-Value dot(const Value& a, const Value& b) {
+Value dot(const Value& a, const Value& b) { return contract(a, b, 1); }
+
+Value contract(const Value& a, const Value& b, int depth_rank) {
   Builder& builder = Builder::of(a);
   const auto fail = [&](std::string_view cause) {
     refuse("{}: {} and {}", cause, type_of(a), type_of(b));
   };
   if (a.dtype() != b.dtype() || !accepts(Op::Dot, a.dtype())) fail("dot needs one numeric dtype");
-  if (b.rank() < 2 || a.rank() < b.rank() - 1) fail("dot needs more axes");
-  if (!builder.facts().assume_equal(a.dim(-1), b.dim(-2))) fail("inner dimensions differ");
-  for (int axis = 0; axis < b.rank() - 2; ++axis) {
+  if (b.rank() <= depth_rank || a.rank() < b.rank() - 1) fail("dot needs more axes");
+  for (int axis = -depth_rank; axis < 0; ++axis) {
+    if (!builder.facts().assume_equal(a.dim(axis), b.dim(axis - 1))) fail("inner dimensions differ");
+  }
+  for (int axis = 0; axis < b.rank() - depth_rank - 1; ++axis) {
     if (!builder.facts().assume_equal(a.dim(axis), b.dim(axis))) fail("batch dimensions differ");
   }
   Node node = derived(Op::Dot, a, a.shape());
+  node.shape.resize(a.rank() - depth_rank + 1);
   node.shape.back() = b.dim(-1);
   node.operands.push_back(builder.id(b));
+  for (int axis = a.rank() - depth_rank; depth_rank > 1 && axis < a.rank(); ++axis)
+    node.axes.push_back(axis);
   return builder.add(std::move(node));
 }
 

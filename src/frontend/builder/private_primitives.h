@@ -12,6 +12,9 @@ namespace braze {
 /// 64 random bits for each uint64 `counter`: the same ones whenever it and the `key` are the same.
 Value random_bits(const Value& counter, const Value& key);
 
+/// As `dot`, but sums over the last `depth_rank` axes of `a`, and those before the last of `b`.
+Value contract(const Value& a, const Value& b, int depth_rank);
+
 /// One axis of a strided view: each of its `size` steps moves `step` along axis `along` of the
 /// source.
 struct ViewAxis {

@@ -17,8 +17,11 @@ Value with_unit_axes(const Value& x, int axis, int count) {
   return unsqueeze(x, axis_range(axis, axis + count));
 }
 
-/// Sums `a * b` over `axes`, for depthwise convolutions. With one channel in a group, a matrix
-/// product would have a side of 1 and copy every window.
+/// With one input channel in a group, and fewer filters for it than this, a convolution reuses too
+/// little to be a matrix product.
+constexpr int64_t kFewestFilters = 8;
+
+/// Sums `a * b` over `axes`, for depthwise convolutions.
 Value sum_of_products(const Value& a, const Value& b, const std::vector<int>& axes) {
   return rounded_once(
       a, [&](const Value& v) { return squeeze(reduce_sum(v * widen(b), axes), axes); });
@@ -29,18 +32,17 @@ Value patches(const Value& x, const Window& window, const Index& groups) {
   return windows(grouped(x, 1, groups), window, 0);
 }
 
-/// A convolution as `[batch, groups, outputs in a group, *counts]`. It is computed with the
-/// channels last, where a window is a few dense runs that a product can read in place.
-Value product_over_channels(const Value& x, const Value& filters, const Window& window) {
+/// A convolution as `[batch, groups, outputs in a group, *counts]`: a product of the windows and the
+/// filters, over the channels and the taps.
+Value product_of_windows(const Value& x, const Value& filters, const Window& window) {
   const int rank = rank_of(window);
   const Index inputs = exact_quotient(x, x.dim(1), filters.dim(0));
-  std::vector<ViewAxis> view = {{filters.dim(0), rank + 1, inputs}, {x.dim(0), 0, 1}};
-  for (int i = 0; i < rank; ++i) view.push_back({window[i].count, 1 + i, window[i].stride});
-  for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 1 + i, window[i].dilation});
-  view.push_back({inputs, rank + 1, 1});
-  const Value taps = strided(padded(move_axis(x, 1, rank + 1), 1, window, 0), view);
-  const Value sums = dot(merge_axes(taps, 2 + rank, taps.rank()),
-                         swap_axes(merge_axes(move_axis(filters, 2, rank + 2), 2, 3 + rank), 1, 2));
+  std::vector<ViewAxis> view = {{filters.dim(0), 1, inputs}, {x.dim(0), 0, 1}};
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].count, 2 + i, window[i].stride});
+  view.push_back({inputs, 1, 1});
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 2 + i, window[i].dilation});
+  const Value sums =
+      contract(strided(padded(x, 2, window, 0), view), move_axis(filters, 1, rank + 2), rank + 1);
   std::vector<int> order = {1, 0, 2 + rank};
   for (int axis : axis_range(2, 2 + rank)) order.push_back(axis);
   return transpose(sums, order);
@@ -113,11 +115,13 @@ Value convolution(const Value& x, const Value& weight, const Window& window, con
   check_ranks(x, weight, window);
   const int rank = rank_of(window);
   const Value filters = grouped(weight, 0, groups);
+  const bool is_depthwise =
+      exact_quotient(x, x.dim(1), groups) == 1 && !prove_at_most(kFewestFilters, filters.dim(1));
   const Value result =
-      exact_quotient(x, x.dim(1), groups) == 1
+      is_depthwise
           ? sum_of_products(patches(x, window, groups), append_axes(squeeze(filters, {2}), rank),
                             axis_range(3, 3 + rank))
-          : product_over_channels(x, filters, window);
+          : product_of_windows(x, filters, window);
   const Shape shape = extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count);
   return with_derivative(reshape(result, shape), {x, weight}, convolution_rule(window, groups));
 }

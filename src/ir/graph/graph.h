@@ -34,7 +34,8 @@ struct Graph;
 ///              its shape would read. Updates of one element are combined in any order.
 ///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
 ///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
-///   Dot        [batch..., rows..., K] by [batch..., K, N].
+///   Dot        [batch..., rows..., depth...] by [batch..., depth..., N], summed over the depth. If
+///              the depth has several axes, `axes` lists them, as axes of x.
 ///   Recur      x, with each row after the first replaced, in order, by the output of `body`, which
 ///              has an input for each operand. At the step that makes row t + 1, an input gets row
 ///              t of its operand if that has one more axis, as x has, and otherwise all of it.
@@ -64,6 +65,11 @@ inline bool are_one_operator(const Node& a, const Node& b) {
 }
 /// Whether `node` is a cast that has to round, even where its result stays within a kernel.
 inline bool is_explicit_cast(const Node& node) { return node.op == Op::Cast && node.within == 0; }
+
+/// How many axes the Dot `node` contracts.
+inline int depth_rank(const Node& node) {
+  return node.axes.empty() ? 1 : static_cast<int>(node.axes.size());
+}
 
 /// A named input or output.
 struct Port {

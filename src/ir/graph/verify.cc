@@ -119,9 +119,13 @@ void check_scatter(const Graph& graph, const Node& node) {
 
 void check_product(const Node& a, const Node& b, const Node& node) {
   expect(b.dtype == node.dtype && accepts(Op::Dot, node.dtype), "it needs one numeric dtype");
-  expect(b.shape.size() >= 2 && b.shape.size() <= a.shape.size() + 1 &&
-             a.shape.size() == node.shape.size(),
+  const int depth = depth_rank(node);
+  expect(std::ssize(b.shape) > depth && b.shape.size() <= a.shape.size() + 1 &&
+             std::ssize(a.shape) - depth + 1 == std::ssize(node.shape),
          "its operands' ranks do not fit");
+  std::vector<int> last(depth > 1 ? depth : 0);
+  std::iota(last.begin(), last.end(), std::ssize(a.shape) - depth);
+  expect(node.axes == last, "it contracts the last axes of its first operand");
   expect(b.shape.back() == node.shape.back(), "its last axis is not its second operand's");
 }
 

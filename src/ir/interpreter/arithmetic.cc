@@ -295,12 +295,13 @@ Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& 
   return result;
 }
 
-Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape) {
+Tensor dot(const Tensor& a, const Tensor& b, int depth_rank, const Sizes& shape) {
   const Tensor left = widen(a), right = widen(b);
   Tensor result(left.dtype(), shape);
   if (result.size() == 0) return result;
-  const int64_t batches = element_count(std::span(shape).first(b.shape().size() - 2));
-  const int64_t depth = a.shape().back(), columns = shape.back();
+  const int64_t batches = element_count(std::span(shape).first(b.shape().size() - depth_rank - 1));
+  const int64_t depth = element_count(std::span(a.shape()).last(depth_rank));
+  const int64_t columns = shape.back();
   const int64_t rows = result.size() / batches / columns;
   const auto multiply = [&]<typename T>(T) {
     multiply_matrices(left.elements<T>().data(), right.elements<T>().data(),

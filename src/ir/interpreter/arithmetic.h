@@ -22,6 +22,6 @@ Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape);
 Tensor scan(Op combiner, const Tensor& x, int axis);
 /// `x`, with each `updates[i]` in turn combined into the element at the offset `places[i]`.
 Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& updates);
-Tensor dot(const Tensor& a, const Tensor& b, const Sizes& shape);
+Tensor dot(const Tensor& a, const Tensor& b, int depth_rank, const Sizes& shape);
 
 }  // namespace braze::reference

@@ -142,7 +142,7 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     case Op::Reduce:
       return finish(reference::reduce(node.combiner, operands[0], shape));
     case Op::Dot:
-      return finish(reference::dot(operands[0], operands[1], shape));
+      return finish(reference::dot(operands[0], operands[1], depth_rank(node), shape));
     case Op::Recur:
       return recur(node, operands, symbols, floats);
     case Op::Input:

@@ -19,6 +19,8 @@ struct Access {
   Axes gathered_by = {};
   /// Whether `offset` alone says what is touched: there is no guard and no gather.
   bool is_exact = true;
+  /// Whether the buffer is known at compile time, and so can be packed into any order.
+  bool is_constant = false;
 };
 
 /// The loads of `stage`, and then its store, in the buffers for which `is_flat` holds: those that

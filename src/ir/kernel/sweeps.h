@@ -18,6 +18,8 @@ struct StageSummary {
   std::vector<BufferId> reads;
   Axes axes;
   bool is_reduction;
+  /// A product has a sweep to itself, since its sums fill the registers.
+  bool is_product = false;
 };
 StageSummary summary_of(const Stage& stage);
 
@@ -39,6 +41,8 @@ struct Sweep {
   Axes reduced;
   std::vector<Access> accesses;
   int instructions = 0;
+  /// Whether the sweep is one matrix product.
+  bool is_product = false;
 };
 
 }  // namespace braze

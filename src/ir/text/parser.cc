@@ -230,8 +230,8 @@ class Parser {
       line_.expect("by");
       node.combiner = line_.accept(kReplaceName) ? kReplace : parse_op(line_);
     }
-    if (has_axes(node.op)) {
-      line_.expect("axes");
+    if (has_axes(node.op)) line_.expect("axes");
+    if (has_axes(node.op) || (node.op == Op::Dot && line_.accept("axes"))) {
       node.axes = parse_list(line_, [&] { return parse_axis(line_); });
     }
     if (has_indices(node.op)) {

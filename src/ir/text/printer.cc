@@ -60,7 +60,7 @@ class Printer {
       text_ += " by ";
       text_ += node.combiner == kReplace ? kReplaceName : info(node.combiner).name;
     }
-    if (has_axes(node.op)) text_ += fmt::format(" axes {}", node.axes);
+    if (has_axes(node.op) || !node.axes.empty()) text_ += fmt::format(" axes {}", node.axes);
     if (has_indices(node.op)) text_ += " indices " + list_text(node.indices);
     if (node.op == Op::Slice && node.step != 1) text_ += fmt::format(" step {}", node.step);
     if (node.op == Op::Constant) print_elements(node.tensor);

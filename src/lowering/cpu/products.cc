@@ -1,20 +1,9 @@
 #include "lowering/cpu/products.h"
 
 #include <algorithm>
-#include <cmath>
-
-#include "ir/kernel/product_axes.h"
 
 namespace braze::cpu {
 namespace {
-
-void sort_by_falling_stride(Axes& axes, const Index& offset) {
-  const Axes before = axes;
-  std::ranges::sort(axes, {}, [&](const Index& axis) {
-    return std::pair(-std::abs(estimate(coefficient_of(offset, axis).value_or(INT32_MAX))),
-                     std::ranges::find(before, axis));
-  });
-}
 
 bool mentions_any(const Expr& e, const Axes& axes) {
   return std::ranges::any_of(axes, [&](const Index& axis) { return mentions(e, axis); });
@@ -22,29 +11,33 @@ bool mentions_any(const Expr& e, const Axes& axes) {
 
 }  // namespace
 
-std::optional<ProductShape> find_product_shape(const Kernel& kernel) {
+std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TilePlan& plan) {
   const auto product = std::ranges::find_if(kernel.stages, &Stage::is_contraction);
-  if (product == kernel.stages.end() || kernel.outer.size() != product->axes.size())
+  if (product == kernel.stages.end() || mentions(product->value[0], plan.vector_axis) ||
+      !mentions(product->value[1], plan.vector_axis))
     return std::nullopt;
-  const Index& output = kernel.stages.back().subscripts[0];
-  const auto column = find_product_axes(*product, output).column;
-  if (!column) return std::nullopt;
-
+  // The kernel may be limited to fewer sizes than the plan was made for, so axes match by name.
+  const auto find_named = [](auto& axes, const Index& axis) {
+    return std::ranges::find(axes, name_of(axis), [](const Index& i) { return name_of(i); });
+  };
+  const auto column = find_named(product->axes, plan.vector_axis);
   ProductShape shape{product->axes, *column, product->reduced};
   std::erase_if(shape.rows, [&](const Index& axis) {
     return axis == *column || std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
              return stage.is_contraction && mentions(stage.value[1], axis);
            });
   });
-  sort_by_falling_stride(shape.rows, output);
+  sort_by_falling_stride(shape.rows, kernel.stages.back().subscripts[0]);
+  const auto row = plan.row_axis ? find_named(shape.rows, *plan.row_axis) : shape.rows.end();
+  if (row != shape.rows.end()) std::rotate(row, row + 1, shape.rows.end());
   if (const std::vector<Expr> left = loads_of(product->value[0]); !left.empty())
     sort_by_falling_stride(shape.depth, left[0]->indices[0]);
   return shape;
 }
 
-ProductLoops::ProductLoops(Sketch& sketch)
+ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
     : sketch_(sketch),
-      shape_(find_product_shape(sketch.kernel()).value()),
+      shape_(find_product_shape(sketch.kernel(), plan).value()),
       panel_vectors_(sketch.choose("panel_vectors", 2, {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {

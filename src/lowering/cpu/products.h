@@ -7,28 +7,30 @@
 #include <vector>
 
 #include "lowering/sketch.h"
+#include "target/tile_plan.h"
 
 namespace braze::cpu {
 
 /// The roles of the axes in a kernel of products.
 struct ProductShape {
-  /// The axes that only the left operand depends on. A convolution has several. The last has the
-  /// shortest stride in the result.
+  /// The axes that only the left operand depends on. A convolution has several. Register tiles run
+  /// down the last.
   Axes rows;
   Index column;
   /// The reduced axes, from long strides in the left operand to short ones.
   Axes depth;
 };
 
-std::optional<ProductShape> find_product_shape(const Kernel& kernel);
+/// Nothing unless the kernel's products have columns, and `plan` puts the lanes on them.
+std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TilePlan& plan);
 
 /// The most rows that `sketch_few_rows` is for.
 inline int few_rows(const Target& target) { return target.vector_registers >= 32 ? 3 : 1; }
 
 /// For a product that is bound by arithmetic: register tiles within cache blocks.
-void sketch_many_rows(Sketch& sketch);
+void sketch_many_rows(Sketch& sketch, const TilePlan& plan);
 /// For a product that is bound by memory: reads the right operand once, in memory order.
-void sketch_few_rows(Sketch& sketch);
+void sketch_few_rows(Sketch& sketch, const TilePlan& plan);
 
 /// The base of both sketches, so that they agree on how constants are packed.
 class ProductLoops {
@@ -37,7 +39,7 @@ class ProductLoops {
   /// subtotals of this many.
   static constexpr int64_t kLongestSum = 1024;
 
-  explicit ProductLoops(Sketch& sketch);
+  ProductLoops(Sketch& sketch, const TilePlan& plan);
 
   /// Cuts the columns into panels, and stores constant right operands one panel after another.
   void cut_panels();

@@ -15,6 +15,11 @@ std::optional<std::string> contiguous_loop(const Sketch& sketch, const std::stri
 
 }  // namespace
 
+std::vector<int> transposed_widths(const Index& loop, int lanes) {
+  const auto rest = static_cast<int>((extent_of(loop) % lanes).constant().value_or(lanes / 4));
+  return rest > 1 ? std::vector{lanes, rest, 1} : unrolled(lanes);
+}
+
 void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,
                 const std::string& loop) {
   if (!sketch.has_loop(copy, loop)) return;
@@ -23,7 +28,7 @@ void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,
   const bool transposes = source && source != loop;
   sketch.add({copy},
              Vectorize{loop, sketch.lanes(), transposes ? std::vector{1} : std::vector{2, 1}});
-  if (transposes) sketch.add({copy}, Unroll{*source, {sketch.lanes(), 1}});
+  if (transposes) sketch.add({copy}, Unroll{*source, transposed_widths(sketch.loop_named(copy, *source), sketch.lanes())});
 }
 
 void copy_as_it_lies(Sketch& sketch, const std::string& copy, const LoopLevel& level) {

@@ -13,7 +13,7 @@ constexpr int kChains = 8;
 
 class FewRowsSketch : ProductLoops {
  public:
-  explicit FewRowsSketch(Sketch& sketch) : ProductLoops(sketch) {
+  FewRowsSketch(Sketch& sketch, const TilePlan& plan) : ProductLoops(sketch, plan) {
     for (int rows = few_rows(sketch.target()); rows > 1; --rows) {
       if (!shape_.rows.empty() && !prove_at_most(extent_of(shape_.rows[0]), rows - 1))
         down_.insert(down_.end() - 1, rows);
@@ -121,6 +121,6 @@ class FewRowsSketch : ProductLoops {
 
 }  // namespace
 
-void sketch_few_rows(Sketch& sketch) { FewRowsSketch(sketch).run(); }
+void sketch_few_rows(Sketch& sketch, const TilePlan& plan) { FewRowsSketch(sketch, plan).run(); }
 
 }  // namespace braze::cpu

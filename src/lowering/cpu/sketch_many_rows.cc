@@ -26,6 +26,7 @@ constexpr int64_t kMostRows = 384;
 /// Rows this far apart fall into one set of the first cache.
 constexpr int64_t kAliasingBytes = 4096;
 constexpr int kPanelsInGroup = 4;
+constexpr int64_t kMostWrittenOut = 4;
 /// The next panel is fetched over this many tiles, so that the memory keeps up.
 constexpr int kReadAheadPasses = 4;
 
@@ -73,8 +74,8 @@ int64_t even_block(const Index& extent, int64_t most, int64_t unit) {
 
 class ManyRowsSketch : ProductLoops {
  public:
-  explicit ManyRowsSketch(Sketch& sketch)
-      : ProductLoops(sketch),
+  ManyRowsSketch(Sketch& sketch, const TilePlan& plan)
+      : ProductLoops(sketch, plan),
         element_bytes_(size_of(operand(products_[0], 0)->dtype)),
         copies_left_(sketch.choose("copy_left", should_copy_left() ? 1 : 0, {0, 1}) != 0),
         group_size_(copies_left_ ? sketch.choose("panels_in_group", kPanelsInGroup, {2, 4, 8, 16})
@@ -214,6 +215,10 @@ class ManyRowsSketch : ProductLoops {
     sketch_.add(all_, in_order({row_blocks_, {panels_}, group_, tile}));
     sketch_.add(products_, in_order({chunks_, group_, tile, depth_}));
     sketch_.add(chunks_.empty() ? all_ : products_, Unroll{tile.back(), heights_});
+    // A loop of a few taps or channels would spend as long on its branches as on its products.
+    const Index length = extent_of(sketch_.loop_named(products_[0], depth_.back()));
+    if (depth_.size() > 1 && length.constant() && prove_at_most(length, kMostWrittenOut))
+      sketch_.add(products_, Unroll{depth_.back(), unrolled(static_cast<int>(Polynomial::offset(length)))});
   }
 
   /// Shares the stages' loops. A copy shares only the loops down to the level that it was kept at.
@@ -249,6 +254,6 @@ class ManyRowsSketch : ProductLoops {
 
 }  // namespace
 
-void sketch_many_rows(Sketch& sketch) { ManyRowsSketch(sketch).run(); }
+void sketch_many_rows(Sketch& sketch, const TilePlan& plan) { ManyRowsSketch(sketch, plan).run(); }
 
 }  // namespace braze::cpu

@@ -63,11 +63,7 @@ bool sketch_stencil(Sketch& sketch) {
     }
     sketch.add({all[i]}, own);
     sketch.add({all[i]}, Vectorize{strip, sketch.lanes(), unrolled(copies)});
-    const Index lanes = sketch.loops_within({all[i]}, sketch.outer_level(all[i], {strip}))[0];
-    sketch.pack(all[i], sketch.scheduled(all[i]).stage.value, [&](const Expr& read) {
-      const auto stride = coefficient_of(read->indices[0], lanes);
-      return stride != Index(0) && stride != Index(1);
-    });
+    sketch.pack_strided(all[i], strip);
   }
   sketch.share_alike(sketch.outer_level(all[0], {strip}), {strip});
   return true;

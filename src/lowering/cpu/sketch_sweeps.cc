@@ -14,6 +14,8 @@ namespace braze::cpu {
 namespace {
 
 constexpr int64_t kPointwiseBlock = 4096;
+/// A pointwise task takes several lines of its vector axis if at least this many fit its block.
+constexpr int kFewestLines = 8;
 constexpr int64_t kNarrowestStrip = 32;
 constexpr int64_t kWidestStrip = 2048;
 /// The width of a strip that has to stay in the cache. A narrower strip loses more to short runs of
@@ -77,7 +79,7 @@ class SweepSketch {
     hoist_invariants(sketch);
     keep_between_sweeps(sketch, sketch.choose("keep_above", kKeepCost, {1, 4, 16, 1000}));
     stages_ = sketch.sweeps();
-    for (const StageNames& stages : stages_) sweeps_.push_back(sketch.describe(stages));
+    sweeps_ = sketch.describe_all();
     lanes_ = std::max(sketch.lanes() / sketch.choose("narrowing", 1, {1, 2, 4}), 1);
     const std::vector<VectorPlan> plans =
         vector_plans(outer_, sweeps_, lanes_, sketch.target().machine);
@@ -125,15 +127,45 @@ class SweepSketch {
                                {16, 32, 64, 128, 256, 512, 1024, 2048, 4096}));
     } else if (const auto parts = find_interleaved_axis(sweeps_[0], axis)) {
       const auto count = static_cast<int>(Polynomial::offset(extent_of(*parts)));
+      shuffles_ = true;
+      cut_lines({axis, *parts});
       sketch_.add(all, Unroll{cut(*parts, count), unrolled(count)});
       cut(axis, sketch_.choose("block", kPointwiseBlock, {256, 1024, 4096, 16384}));
     } else if (const auto across = find_transposed_axis(sweeps_[0], axis)) {
-      const int width = sketch_.choose("transpose_width", kTransposeWidth, {16, 32, 64, 128});
-      sketch_.add(all, Unroll{cut(*across, width), unrolled(lanes_)});
-      cut(axis, sketch_.choose("transpose_length", kTransposeLength, {16, 64, 256, 1024, 4096}));
+      shuffles_ = true;
+      const int length =
+          sketch_.choose("transpose_length", kTransposeLength, {16, 64, 256, 1024, 4096});
+      // A short axis needs no blocks to stay in the cache, and a guard would cut a block unevenly.
+      const bool is_whole = prove_at_most(extent_of(*across), kTransposeLength / 4) ||
+                            (prove_at_most(extent_of(axis), length) && is_guarded(*across));
+      const int width = sketch_.choose("transpose_width", is_whole ? kTransposeLength : kTransposeWidth,
+                                       {16, 32, 64, 128, 256});
+      sketch_.add(all, Unroll{cut(*across, width), transposed_widths(*across, lanes_)});
+      cut(axis, length);
     } else {
+      cut_lines({axis});
       cut(axis, sketch_.choose("block", kPointwiseBlock, {256, 1024, 4096, 16384}));
     }
+  }
+
+  /// If the loops over `within` are short, gives a task several steps of the next axis out. A guard
+  /// on that axis then cuts its loop, and is not tested at each step.
+  void cut_lines(const Axes& within) {
+    Axes others = outer_;
+    std::erase_if(others, [&](const Index& axis) { return contains(within, axis); });
+    double length = 1;
+    for (const Index& axis : within) length *= typical_extent(axis);
+    if (others.empty() || length * kFewestLines > kPointwiseBlock) return;
+    const auto lines = static_cast<int64_t>(kPointwiseBlock / length);
+    strip_loops_.push_back(sketch_.block(sketch_.all_stages(), others.back(), lines));
+  }
+
+  [[nodiscard]] bool is_guarded(const Index& axis) const {
+    return std::ranges::any_of(sketch_.kernel().stages, [&](const Stage& stage) {
+      return std::ranges::any_of(subexpressions(stage.value), [&](const Expr& e) {
+        return std::ranges::any_of(e->guard, [&](auto& slack) { return mentions(slack, axis); });
+      });
+    });
   }
 
   /// The number of sweeps that have inner loops.
@@ -187,7 +219,7 @@ class SweepSketch {
           {1, 2, 4, 8});
       if (plan_.outer_axis) {
         order.insert(order.end(), strip_loops_.begin(), strip_loops_.end());
-        if (strip_loops_.size() > 1) copies = 1;
+        if (shuffles_) copies = 1;
       } else if (const StageNames sums = float_sums_along(sketch_, stages, *vector_axis);
                  sums.empty()) {
         order.push_back(name_of(*vector_axis));
@@ -200,6 +232,7 @@ class SweepSketch {
       sketch_.add(stages, Vectorize{order.back(), lanes_, unrolled(copies)});
     }
     if (!order.empty()) sketch_.add(stages, Reorder{order});
+    if (vector_axis && sweep.is_product) sketch_.pack_strided(stages[0], order.back());
   }
 
   Sketch& sketch_;
@@ -212,6 +245,8 @@ class SweepSketch {
   /// If a task takes several rows at once, the loop over them.
   std::optional<std::string> row_loop_;
   int rows_ = 1;
+  /// Whether a strip is interleaved or transposed in registers.
+  bool shuffles_ = false;
   int lanes_;
 };
 

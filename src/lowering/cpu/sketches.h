@@ -1,12 +1,17 @@
 #pragma once
 
-// The CPU's sketches, apart from those of products.
+// The CPU's sketches, apart from those of products whose lanes run along their columns.
 
 #include <string>
 
 #include "lowering/sketch.h"
+#include "target/tile_plan.h"
 
 namespace braze::cpu {
+
+/// The copies by which to unroll `loop`, where a load that is contiguous along it is transposed in
+/// registers: whole squares, and then part of one.
+std::vector<int> transposed_widths(const Index& loop, int lanes);
 
 /// Vectorises the stage `copy` along `loop`, if it has that loop. Its loops down to `level` are
 /// shared, and stay as they are. If the source is contiguous along another loop, the copy
@@ -19,6 +24,9 @@ void copy_as_it_lies(Sketch& sketch, const std::string& copy, const LoopLevel& l
 /// A kernel with a small, fixed window at each point, as in pooling. Does nothing, and returns
 /// false, for any other kernel.
 bool sketch_stencil(Sketch& sketch);
+
+/// A product or a sliding window, in the register tiles of `plan`.
+void sketch_tile(Sketch& sketch, const TilePlan& plan);
 
 /// An attention kernel whose queries lie along the axis `query`.
 void sketch_attention(Sketch& sketch, const Index& query);

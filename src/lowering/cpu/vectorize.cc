@@ -4,8 +4,10 @@
 // once.
 
 #include <algorithm>
+#include <array>
 #include <map>
 
+#include "ir/kernel/memory_access.h"
 #include "lowering/passes.h"
 
 namespace braze {
@@ -28,6 +30,24 @@ std::vector<Expr> transposed(std::vector<Expr> rows) {
     }
   }
   return rows;
+}
+
+/// Reorders the updates of a register tile, so that those which share an operand are neighbours.
+/// Of a product's two operands it goes by the one with more distinct values, each of which then dies
+/// early, while the other's few values stay in registers.
+void gather_by_operand(std::vector<Store>& updates) {
+  const bool are_products =
+      std::ranges::all_of(updates, [](const Store& s) { return is_unrounded_product(s.value); });
+  std::array<ExprMap<size_t>, 2> first_use;
+  const auto operand = [&](const Store& s, int side) { return are_products ? s.value[side] : s.value; };
+  for (const Store& update : updates) {
+    for (const int side : {0, 1}) first_use[side].emplace(operand(update, side), first_use[side].size());
+  }
+  const int side = first_use[1].size() > first_use[0].size() ? 1 : 0;
+  std::vector<std::vector<Store>> sharing(first_use[side].size());
+  for (Store& update : updates) sharing[first_use[side].at(operand(update, side))].push_back(std::move(update));
+  updates.clear();
+  for (std::vector<Store>& run : sharing) std::ranges::move(run, std::back_inserter(updates));
 }
 
 /// Builds the body of one step of a vectorised or unrolled loop.
@@ -75,23 +95,24 @@ class StepBuilder {
 
  private:
   /// Emits the stores copy by copy, so that the values which one copy's stores share die early. A
-  /// register tile goes store by store instead, so that the operand of each store serves all of the
-  /// copies, and then dies.
+  /// register tile is ordered by its operands instead.
   void expand_stores(std::span<const Stmt> stores, Block& out) {
     const int count = static_cast<int>(stores.size());
     if (std::ranges::all_of(stores, [&](auto& s) { return interleaves(std::get<Store>(s)); })) {
       for (const Stmt& store : stores) store_interleaved(std::get<Store>(store), out);
       return;
     }
-    const bool is_tile =
-        count > copies_ && std::ranges::all_of(stores, [&](const Stmt& stmt) {
-          const auto& store = std::get<Store>(stmt);
-          return store.combiner && store.buffer == std::get<Store>(stores[0]).buffer;
-        });
+    const bool is_tile = std::ranges::all_of(stores, [&](const Stmt& stmt) {
+      const auto& store = std::get<Store>(stmt);
+      return store.combiner && store.buffer == std::get<Store>(stores[0]).buffer;
+    });
+    std::vector<Store> expanded;
     for (int i = 0; i < count * copies_; ++i) {
       const int store = is_tile ? i / copies_ : i % count;
-      out.emplace_back(expand(std::get<Store>(stores[store]), is_tile ? i % copies_ : i / count));
+      expanded.push_back(expand(std::get<Store>(stores[store]), is_tile ? i % copies_ : i / count));
     }
+    if (is_tile) gather_by_operand(expanded);
+    out.insert(out.end(), expanded.begin(), expanded.end());
   }
 
   /// Whether the copies of a vector's store fill the gaps between each other's lanes.
@@ -196,26 +217,28 @@ class StepBuilder {
     return Expr(std::move(node));
   }
 
-  /// Where copies are adjacent in memory but lanes are not, loads a square and transposes it.
+  /// Where copies are adjacent in memory but lanes are far apart, loads a row of copies for each lane
+  /// and transposes them.
   [[nodiscard]] std::optional<Expr> load_by_rows(const Expr& e, int copy) const {
-    if (e->kind != ExprKind::Load || lanes_ > 1 || copies_ == 1 || e->lanes != copies_ ||
+    if (e->kind != ExprKind::Load || lanes_ > 1 || copies_ == 1 || e->lanes < copies_ ||
         !e->operands.empty() ||
         std::ranges::any_of(e->guard, [&](auto& slack) { return mentions(slack, variable_); }) ||
         private_sizes_.contains(static_cast<BufferId>(e->number))) {
       return std::nullopt;
     }
-    const Index across = lane(copies_);
+    const Index across = lane(e->lanes);
     const Index& offset = e->indices[0];
+    const Interval stride = interval_of(coefficient_of(offset, across).value_or(INT32_MAX));
     if (coefficient_of(offset, variable_) != Index(1) ||
-        coefficient_of(offset, across) == Index(1)) {
+        (stride.min >= -kLongestShuffledStride && stride.max <= kLongestShuffledStride)) {
       return std::nullopt;
     }
     std::vector<Expr> rows;
-    for (int row = 0; row < copies_; ++row) {
+    for (int row = 0; row < e->lanes; ++row) {
       const Substitution at_row = {{name_of(variable_), start_}, {name_of(across), row}};
       ExprNode node = *e;
       node.indices = {substitute(offset, at_row) + across};
-      node.guard = substitute(e->guard, at_row);
+      node.guard = joined(substitute(e->guard, at_row), {copies_ - 1 - across});
       rows.emplace_back(std::move(node));
     }
     return transposed(std::move(rows))[copy];

@@ -1,0 +1,254 @@
+// A layout says which axis of a tensor is contiguous, and so which axis its writer and its readers
+// can put their vector lanes on. A stage that finds its tensors laid out unlike each other has to
+// transpose or gather, and the cost model prices that.
+//
+// The search is a dynamic program, which is exact on a tree of stages. A forward pass finds the
+// least cycles to produce each tensor in each layout, and a backward pass then settles each tensor
+// after all of its readers.
+
+#include "fusion/layouts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "fusion/axes.h"
+#include "fusion/group_cost.h"
+#include "ir/interruption.h"
+
+namespace braze {
+namespace {
+
+using Order = std::vector<int>;
+
+/// Bounds the search. A tensor seldom has more than two layouts worth trying.
+constexpr size_t kMostLayouts = 4;
+
+/// The row-major order of `rank` axes, with `axis` moved to `place`.
+Order moved(int rank, int axis, int place) {
+  Order order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + axis);
+  order.insert(order.begin() + place, axis);
+  return order;
+}
+
+/// The last axis of `slot` that has more than one element when it is laid out in `order`, or -1.
+int contiguous_axis(const Slot& slot, const Order& order) {
+  for (int i = static_cast<int>(slot.shape.size()); i-- > 0;) {
+    const int axis = order.empty() ? i : order[i];
+    if (slot.shape[axis] != 1) return axis;
+  }
+  return -1;
+}
+
+std::vector<bool> find_free(const Dataflow& flow) {
+  std::vector<bool> is_free(flow.tensors.size());
+  for (const Stage& formula : flow.formulas)
+    is_free[formula.buffer] = flow.tensors[formula.buffer].kind == Slot::Kind::Temporary;
+  // Scatters and loops address their tensors as row-major.
+  for (const auto& [after, before] : flow.initial) is_free[after] = is_free[before] = false;
+  for (const auto& [result, operands] : flow.loop_operands) {
+    for (const TensorId operand : operands) is_free[operand] = false;
+  }
+  return is_free;
+}
+
+/// Whether `subscript` moves both with the results of `fold` and with its terms.
+bool slides(const Index& subscript, const Stage& fold) {
+  const auto moves = [&](const Index& axis) { return mentions(subscript, axis); };
+  return std::ranges::any_of(fold.axes, moves) && std::ranges::any_of(fold.reduced, moves);
+}
+
+class LayoutSearch {
+ public:
+  LayoutSearch(Dataflow& flow, const Target& target)
+      : flow_(flow), target_(target), is_free_(find_free(flow)), tensors_(flow.tensors.size()) {}
+
+  void run() {
+    for (const Stage& formula : flow_.formulas) offer_across_windows(formula);
+    for (const Stage& formula : flow_.formulas) offer_as_read(formula);
+    for (const Stage& formula : flow_.formulas) link(formula);
+    for (const Stage& formula : flow_.formulas) price(formula);
+    for (auto formula = flow_.formulas.rbegin(); formula != flow_.formulas.rend(); ++formula)
+      settle(formula->buffer);
+    for (TensorId id = 0; id < std::ssize(tensors_); ++id) lay_out(id);
+  }
+
+ private:
+  struct Layout {
+    Order order;
+    /// The least cycles to produce the tensor so, and the layouts of its `inputs` that give them.
+    double cycles = 0;
+    std::vector<size_t> of_inputs = {};
+  };
+
+  struct Tensor {
+    /// Row-major comes first, and so wins ties.
+    std::vector<Layout> layouts = {{}};
+    size_t chosen = 0;
+    /// The tensors with several layouts that this one's stage reads.
+    std::vector<TensorId> inputs;
+    std::vector<const Stage*> readers;
+    /// The cycles of this tensor's stage, by the layouts of its inputs and then its own.
+    std::map<std::vector<size_t>, double> known_cycles;
+  };
+
+  void offer(TensorId id, const Order& order) {
+    const Slot& slot = flow_.tensors[id];
+    std::vector<Layout>& layouts = tensors_[id].layouts;
+    const auto is_alike = [&](const Layout& other) {
+      return contiguous_axis(slot, other.order) == contiguous_axis(slot, order);
+    };
+    if (is_free_[id] && layouts.size() < kMostLayouts && std::ranges::none_of(layouts, is_alike))
+      layouts.push_back({order});
+  }
+
+  /// Windows can have their lanes on an axis that they do not slide along, such as the channels.
+  /// The first axis is not tried, since a batch is often 1.
+  void offer_across_windows(const Stage& formula) {
+    for (const Expr& read : loads_of(formula.value)) {
+      const Position& at = read->indices;
+      const int rank = static_cast<int>(at.size());
+      if (std::ranges::none_of(at, [&](const Index& e) { return slides(e, formula); })) continue;
+      for (int axis = 1; axis < rank; ++axis) {
+        if (!slides(at[axis], formula))
+          offer(static_cast<TensorId>(read->number), moved(rank, axis, rank - 1));
+      }
+    }
+  }
+
+  /// A result can be contiguous along any axis that one of its inputs can be.
+  void offer_as_read(const Stage& formula) {
+    if (!is_free_[formula.buffer]) return;
+    const int rank = static_cast<int>(formula.subscripts.size());
+    for (const Expr& read : loads_of(formula.value)) {
+      const Slot& source = flow_.tensors[read->number];
+      if (source.kind == Slot::Kind::Constant) continue;
+      for (const Layout& layout : tensors_[read->number].layouts) {
+        const int contiguous = contiguous_axis(source, layout.order);
+        for (int axis = 0; contiguous >= 0 && axis < rank; ++axis) {
+          if (!is_short_step(read->indices[contiguous], formula.subscripts[axis])) continue;
+          // A product's rows stay together, so that they can be one loop.
+          const bool is_last_row = formula.is_contraction && axis == rank - 2;
+          offer(formula.buffer,
+                is_last_row ? moved(rank, rank - 1, 0) : moved(rank, axis, rank - 1));
+        }
+      }
+    }
+  }
+
+  /// Whether the first step along `axis` moves `subscript` by so little that vectors can follow.
+  static bool is_short_step(const Index& subscript, const Index& axis) {
+    if (axis == 0 || !mentions(subscript, axis)) return false;
+    const double step = estimate(substitute(subscript, {{name_of(axis), 1}})) - estimate(subscript);
+    return step != 0 && std::abs(step) <= kLongestShuffledStride;
+  }
+
+  void link(const Stage& formula) {
+    std::vector<TensorId>& inputs = tensors_[formula.buffer].inputs;
+    for (const Expr& read : loads_of(formula.value)) {
+      const auto id = static_cast<TensorId>(read->number);
+      if (tensors_[id].layouts.size() == 1 || std::ranges::count(inputs, id) > 0) continue;
+      inputs.push_back(id);
+      tensors_[id].readers.push_back(&formula);
+    }
+  }
+
+  void lay_out(TensorId id) {
+    flow_.tensors[id].order = tensors_[id].layouts[tensors_[id].chosen].order;
+  }
+
+  /// The cycles of `formula`, with its tensors in their `chosen` layouts.
+  double stage_cycles(const Stage& formula) {
+    Tensor& result = tensors_[formula.buffer];
+    std::vector<size_t> key;
+    for (const TensorId id : result.inputs) key.push_back(tensors_[id].chosen);
+    key.push_back(result.chosen);
+    const auto [entry, is_new] = result.known_cycles.try_emplace(std::move(key));
+    if (!is_new) return entry->second;
+    for (const TensorId id : result.inputs) lay_out(id);
+    lay_out(formula.buffer);
+    const Group alone = {grouped(with_offsets(formula, flow_.tensors), flow_.tensors)};
+    return entry->second = estimate_cycles(alone, [](auto&) { return true; }, target_);
+  }
+
+  /// Tries the inputs in their own cheapest layouts, and then all in their first, their second...
+  void price(const Stage& formula) {
+    poll_interruption();
+    Tensor& result = tensors_[formula.buffer];
+    if (result.inputs.empty() && result.layouts.size() == 1) return;
+    for (result.chosen = 0; result.chosen < result.layouts.size(); ++result.chosen) {
+      Layout& layout = result.layouts[result.chosen];
+      layout.cycles = INFINITY;
+      for (size_t attempt = 0; attempt <= kMostLayouts; ++attempt) {
+        std::vector<size_t> choices;
+        double cycles = 0;
+        for (const TensorId id : result.inputs) {
+          Tensor& input = tensors_[id];
+          const auto cheapest = std::ranges::min_element(input.layouts, {}, &Layout::cycles);
+          input.chosen = attempt < input.layouts.size() ? attempt : cheapest - input.layouts.begin();
+          choices.push_back(input.chosen);
+          cycles += input.layouts[input.chosen].cycles / static_cast<double>(input.readers.size());
+        }
+        cycles += stage_cycles(formula);
+        if (cycles < layout.cycles || attempt == 0) layout = {layout.order, cycles, choices};
+      }
+    }
+    result.chosen = 0;
+  }
+
+  /// Chooses the layout of `id`, and presumes for its inputs the layouts that suit that one best.
+  void settle(TensorId id) {
+    Tensor& tensor = tensors_[id];
+    std::vector<double> totals;
+    for (tensor.chosen = 0; tensor.chosen < tensor.layouts.size(); ++tensor.chosen) {
+      totals.push_back(tensor.layouts[tensor.chosen].cycles);
+      for (const Stage* reader : tensor.readers) totals.back() += stage_cycles(*reader);
+    }
+    tensor.chosen = std::ranges::min_element(totals) - totals.begin();
+    for (size_t i = 0; i < tensor.inputs.size(); ++i)
+      tensors_[tensor.inputs[i]].chosen = tensor.layouts[tensor.chosen].of_inputs[i];
+  }
+
+  Dataflow& flow_;
+  const Target& target_;
+  std::vector<bool> is_free_;
+  std::vector<Tensor> tensors_;
+};
+
+}  // namespace
+
+Index offset_in(const Slot& slot, const Position& position) {
+  if (slot.order.empty()) return flatten(position, slot.shape);
+  Position subscripts;
+  Shape shape;
+  for (const int axis : slot.order) {
+    subscripts.push_back(position[axis]);
+    shape.push_back(slot.shape[axis]);
+  }
+  return flatten(subscripts, shape);
+}
+
+Stage with_offsets(Stage formula, const std::vector<Slot>& tensors) {
+  formula.subscripts = {offset_in(tensors[formula.buffer], formula.subscripts)};
+  formula.value = Rewriter([&](const Expr& e) {
+    if (e->kind != ExprKind::Load) return e;
+    ExprNode node = *e;
+    node.indices = {offset_in(tensors[e->number], e->indices)};
+    return Expr(std::move(node));
+  })(formula.value);
+  return simplify_axes(std::move(formula));
+}
+
+void assign_layouts(Dataflow& flow, const Target& target) {
+  // A GPU's kernels transpose through shared memory, and its library takes only plain matrices.
+  if (!target.is_gpu()) LayoutSearch(flow, target).run();
+  for (const Stage& formula : flow.formulas) {
+    poll_interruption();
+    flow.stages.push_back(with_offsets(formula, flow.tensors));
+  }
+}
+
+}  // namespace braze

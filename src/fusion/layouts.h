@@ -1,0 +1,22 @@
+#pragma once
+
+// The third step of fusion: choosing the order in memory of each temporary's axes.
+
+#include <vector>
+
+#include "fusion/dataflow.h"
+#include "ir/graph/access.h"
+
+namespace braze {
+
+/// The offset in `slot` of the element at `position`.
+Index offset_in(const Slot& slot, const Position& position);
+
+/// `formula` with a flat offset into `tensors` for each access, and its axes simplified.
+Stage with_offsets(Stage formula, const std::vector<Slot>& tensors);
+
+/// Sets each temporary's `Slot::order`, so that the stages together take the fewest cycles by the
+/// cost model, and fills in `flow.stages`.
+void assign_layouts(Dataflow& flow, const Target& target);
+
+}  // namespace braze

@@ -1,0 +1,205 @@
+#include "target/tile_plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/kernel/estimate.h"
+#include "target/vector_plan.h"
+
+namespace braze {
+namespace {
+
+constexpr int kTallestTile = 12;
+constexpr int kWidestTile = 4;
+/// The share of the loads' or the arithmetic's cycles, whichever are fewer, that the other does not
+/// hide.
+constexpr double kUnhidden = 0.2;
+/// The cycles to clear a tile's sums, and to enter and leave its loops.
+constexpr double kTileOverhead = 10;
+/// The slowdown of a product whose vectors are not packed at compile time. It has no cache blocking
+/// or prefetch for a constant that it reads an element at a time.
+constexpr double kUnpackedPenalty = 1.15;
+
+bool moves(const Access& access, const Index& axis) {
+  return stride_along(access, axis) != Stride::Zero;
+}
+
+/// How many steps along `tap` make one along `row`, if that is few enough for neighbouring rows to
+/// load some of the same elements.
+std::optional<int64_t> slide_of(const Access& access, const Index& row, const Index& tap) {
+  const auto row_stride = coefficient_of(access.offset, row);
+  const auto tap_stride = coefficient_of(access.offset, tap);
+  if (!row_stride || !tap_stride || *row_stride == 0) return std::nullopt;
+  const int64_t steps = divide_exactly(*row_stride, *tap_stride).value_or(0).constant().value_or(0);
+  const bool overlaps = steps > 0 && steps < extent_of(tap).constant().value_or(INT32_MAX);
+  return overlaps ? std::optional(steps) : std::nullopt;
+}
+
+/// Whether the windows of `fold` overlap, with or without dilation.
+bool is_sliding_window(const Axes& outer, const Sweep& fold) {
+  if (!product(extents_of(fold.reduced)).constant()) return false;
+  for (const Access& access : fold.accesses) {
+    for (const Index& tap : fold.reduced) {
+      for (const Index& row : outer) {
+        if (slide_of(access, row, tap) || slide_of(access, tap, row)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// Prices the tiles of one fold that have their lanes on one axis.
+class TileSearch {
+ public:
+  TileSearch(const Axes& outer, const Sweep& fold, const Index& axis, int lanes,
+             const Target& target)
+      : outer_(outer), fold_(fold), axis_(axis), lanes_(lanes), target_(target) {}
+
+  TilePlan best() {
+    TilePlan found{.vector_axis = axis_, .cycles = INFINITY};
+    try_rows(std::nullopt, found);
+    for (const Index& row : outer_) {
+      if (row != axis_ && !bounds_another(row, {fold_})) try_rows(row, found);
+    }
+    return found;
+  }
+
+ private:
+  /// How one operand is loaded within a tile.
+  struct Operand {
+    bool is_vector;
+    bool moves_with_rows;
+    bool moves_with_taps;
+    std::optional<int64_t> slide;
+    /// The cycles of one load in place, and of copying one vector to a panel if that is possible.
+    double load;
+    std::optional<double> copy;
+  };
+
+  void try_rows(const std::optional<Index>& row, TilePlan& found) const {
+    TilePlan plan{.vector_axis = axis_, .row_axis = row};
+    choose_taps(plan);
+    std::vector<Operand> operands;
+    for (const Access& access : fold_.accesses) operands.push_back(describe(access, plan));
+    const bool can_copy = std::ranges::any_of(operands, [](auto& x) { return x.copy.has_value(); });
+    for (plan.vectors = 1; plan.vectors <= kWidestTile; ++plan.vectors) {
+      for (plan.height = row ? kTallestTile : 1; plan.height > 1 && !fits(plan, operands);)
+        --plan.height;
+      for (const bool copies : {false, true}) {
+        plan.copies = copies;
+        plan.cycles = cycles_of(plan, operands);
+        if ((can_copy || !copies) && plan.cycles < found.cycles) found = plan;
+      }
+    }
+  }
+
+  /// Prefers taps that slide with the rows, and otherwise those with the shortest stride.
+  void choose_taps(TilePlan& plan) const {
+    const auto rank = [&](const Index& tap) {
+      double stride = 0;
+      for (const Access& access : fold_.accesses) {
+        if (plan.row_axis && slide_of(access, *plan.row_axis, tap)) return -1.0;
+        if (!access.is_constant)
+          stride += std::abs(estimate(coefficient_of(access.offset, tap).value_or(INT32_MAX)));
+      }
+      return stride;
+    };
+    plan.tap_axis = std::ranges::min(fold_.reduced, {}, rank);
+    const int64_t count = extent_of(*plan.tap_axis).constant().value_or(INT32_MAX);
+    const int64_t most = target_.vector_registers / 4 + 1;
+    const int64_t runs = (count + most - 1) / most;
+    if (runs == 1 || rank(*plan.tap_axis) < 0) plan.taps = static_cast<int>((count + runs - 1) / runs);
+  }
+
+  [[nodiscard]] Operand describe(const Access& access, const TilePlan& plan) const {
+    const MachineModel& machine = target_.machine;
+    Operand operand{moves(access, axis_), plan.row_axis && moves(access, *plan.row_axis),
+                    moves(access, *plan.tap_axis), {}, machine.vector_load, {}};
+    if (plan.row_axis) operand.slide = slide_of(access, *plan.row_axis, *plan.tap_axis);
+    if (!operand.is_vector || (access.is_constant && access.is_exact)) return operand;
+    operand.load = access_cycles(access, axis_, lanes_, machine);
+    const bool is_aligned = std::ranges::all_of(fold_.axes, [&](const Index& other) {
+      return other == axis_ || coefficient_of(access.offset, other).value_or(1) % lanes_ == 0;
+    });
+    if (!is_aligned) operand.load = std::max(operand.load, machine.unaligned_load);
+    if (fold_.is_product && !operand.moves_with_rows) {
+      operand.copy = machine.vector_store +
+                     std::min(operand.load, shuffled_cycles(access, fold_.axes, axis_, lanes_, machine));
+    }
+    return operand;
+  }
+
+  /// Besides the sums, registers hold whichever operand has fewer values in a step.
+  [[nodiscard]] bool fits(const TilePlan& plan, const std::vector<Operand>& operands) const {
+    const bool slides = std::ranges::any_of(operands, [](auto& x) { return x.slide.has_value(); });
+    int held = slides ? 0 : std::min(plan.vectors, plan.height);
+    for (const Operand& operand : operands) {
+      if (slides && !operand.slide) held += plan.taps * (operand.is_vector ? plan.vectors : 1);
+    }
+    const int spare = target_.has_fma ? 1 : 3;
+    return plan.vectors * plan.height + held + spare <= target_.vector_registers;
+  }
+
+  [[nodiscard]] double cycles_of(const TilePlan& plan, const std::vector<Operand>& operands) const {
+    const MachineModel& machine = target_.machine;
+    // The tiles at the ends are smaller, so price the mean tile.
+    const auto mean_share = [](double count, int most) { return count / std::ceil(count / most); };
+    const double length = typical_extent(axis_);
+    const double all_vectors = vector_count(axis_, lanes_);
+    const double all_rows = plan.row_axis ? typical_extent(*plan.row_axis) : 1;
+    const double vectors = mean_share(all_vectors, plan.vectors);
+    const double rows = mean_share(all_rows, plan.height);
+
+    double loads = 0;
+    double penalty = 1;
+    for (const Operand& operand : operands) {
+      const double taps = operand.moves_with_taps ? plan.taps : 1;
+      double count = operand.moves_with_rows ? rows * taps : taps;
+      if (operand.slide) count = std::min(count, (rows - 1) * static_cast<double>(*operand.slide) + taps);
+      const bool is_copied = plan.copies && operand.copy;
+      const double each = is_copied ? machine.vector_load + *operand.copy * rows / all_rows : operand.load;
+      loads += count * (operand.is_vector ? vectors : 1) * each;
+      if (operand.copy) penalty = kUnpackedPenalty;
+    }
+    const double each = std::max<double>(fold_.instructions - std::ssize(operands), 1);
+    const double arithmetic =
+        plan.taps * std::max(machine.cycles({.instructions = vectors * rows * each}), machine.latency);
+    const double step = std::max(loads, arithmetic) + kUnhidden * std::min(loads, arithmetic) + 1;
+    const double tile = step * estimate_points(fold_.reduced) / plan.taps + kTileOverhead;
+    const double results = rows * vectors * length / all_vectors;
+    return penalty * tile * estimate_points(outer_) / results;
+  }
+
+  const Axes& outer_;
+  const Sweep& fold_;
+  const Index& axis_;
+  int lanes_;
+  const Target& target_;
+};
+
+}  // namespace
+
+std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
+                                  const Target& target) {
+  const auto is_fold = [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); };
+  const auto fold = std::ranges::find_if(sweeps, is_fold);
+  if (fold == sweeps.end() || fold->axes.size() != outer.size() + fold->reduced.size())
+    return std::nullopt;
+  const auto folds = std::ranges::count_if(sweeps, is_fold);
+  if (!fold->is_product && (folds > 1 || !is_sliding_window(outer, *fold))) return std::nullopt;
+
+  std::optional<TilePlan> best;
+  for (const Index& axis : outer) {
+    if (bounds_another(axis, sweeps)) continue;
+    TilePlan plan = TileSearch(outer, *fold, axis, lanes, target).best();
+    plan.cycles *= static_cast<double>(folds);
+    for (const Sweep& sweep : sweeps) {
+      if (!is_fold(sweep)) plan.cycles += sweep_cycles(sweep, axis, lanes, target.machine);
+    }
+    // On a tie the later axis wins, since it has the shorter strides.
+    if (!best || plan.cycles <= best->cycles) best = plan;
+  }
+  return best;
+}
+
+}  // namespace braze

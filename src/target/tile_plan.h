@@ -1,0 +1,36 @@
+#pragma once
+
+// Choosing the register tile of a product or a sliding window. Such a fold loads each element for
+// several results, so it runs fastest when a block of results stays in registers and shares loads.
+
+#include <optional>
+#include <vector>
+
+#include "ir/kernel/sweeps.h"
+#include "target/target.h"
+
+namespace braze {
+
+/// A tile of `height` rows of `vectors` vectors each. Any of the results' axes may take either
+/// role: a convolution can have its lanes on the output channels, or on the positions.
+struct TilePlan {
+  Index vector_axis;
+  int vectors = 1;
+  std::optional<Index> row_axis = {};
+  int height = 1;
+  /// The innermost reduced axis, and how many of its steps are written out. If the window slides
+  /// along it as it does along `row_axis`, neighbouring rows share their loads.
+  std::optional<Index> tap_axis = {};
+  int taps = 1;
+  /// Whether the operand that the lanes run along is first copied to a dense panel.
+  bool copies = false;
+  /// The kernel's time on one core, with its data in the cache.
+  double cycles = 0;
+};
+
+/// The cheapest tile for a kernel of products, or of one sliding window, and then elementwise work.
+/// Nothing for any other kernel, or for one with no outer axis.
+std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
+                                  const Target& target);
+
+}  // namespace braze
