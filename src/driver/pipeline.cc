@@ -40,6 +40,7 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
               bool allow_tf32, PassLog& log) {
   Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
   if (routine.matmul) routine.matmul->allows_tf32 = allow_tf32;
+  routine.sizes = kernel.sizes;
 
   for (const Variant& variant : variants) {
     log.set_kernel(kernel.name + variant.suffix);
@@ -67,6 +68,11 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
   if (!target.is_gpu() && target.precision == Precision::Fast)
     graph = log.run("winograd", use_winograd, graph);
+  graph = log.run("separate_windows", separate_windows, graph);
+  // A GPU has no other sort.
+  constexpr int64_t kLongestCountedRow = 64;
+  graph = log.run("sort_by_counting", sort_by_counting, graph,
+                  target.is_gpu() ? Interval::kNoMax : kLongestCountedRow);
   graph = log.run("simplify", simplify, graph);
   graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
   // Before `reciprocals`, where even a dead comparison would keep a division from being replaced.

@@ -99,6 +99,7 @@ TensorText describe_tensor(const Compilation& compilation, TensorId id) {
       return {TensorText::Kind::Constant, "", type};
     case Slot::Kind::Temporary:
     case Slot::Kind::Row:
+    case Slot::Kind::Band:
       break;
   }
   return {TensorText::Kind::Temporary, "", type};
@@ -108,7 +109,7 @@ std::string why_apart(const Program& program, size_t producer, size_t consumer, 
   const Launch& launch = program.launches[consumer];
   if (const auto found = launch.reasons.find(argument); found != launch.reasons.end())
     return found->second;
-  if (repetition_of(program, producer) != repetition_of(program, consumer))
+  if (range_holding(program.repetitions, producer) != range_holding(program.repetitions, consumer))
     return "a recurrence has loops of its own";
   if (program.kernels[launch.kernel].buffers[argument].storage == Storage::Updated)
     return "a scatter changes a whole tensor in place";
@@ -148,10 +149,11 @@ std::vector<LaunchText> describe_launches(const Compilation& compilation) {
   std::vector<LaunchText> launches;
   for (const Launch& launch : program.launches) {
     const size_t position = launches.size();
-    const Repetition* loop = repetition_of(program, position);
+    const Repetition* loop = range_holding(program.repetitions, position);
     LaunchText& text = launches.emplace_back(static_cast<size_t>(launch.kernel), launch.nodes);
     text.bytes = to_string(bytes_moved(program, launch, nullptr));
     if (loop != nullptr) text.repeats = to_string(extent_of(loop->step));
+    if (const Chain* chain = range_holding(program.chains, position)) text.chain = {chain->first, chain->end - 1};
 
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const Slot& slot = program.tensors[launch.arguments[i]];

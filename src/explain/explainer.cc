@@ -31,6 +31,23 @@ std::optional<Executable> load_here(const Artifact& artifact, const Target& targ
   }
 }
 
+/// Flags each launch that takes a noticeable share of the run, and far longer than both its bytes
+/// and its operations should. Tiny launches are left out, since starting them is all that they cost.
+void flag_shortfalls(std::vector<LaunchText>& launches, const Roof& roof) {
+  constexpr double kFarBelow = 0.1;
+  constexpr double kNoticeableShare = 0.02;
+  constexpr double kLeastSeconds = 10e-6;
+  double total = 0;
+  for (const LaunchText& launch : launches) total += launch.work.value().seconds.value_or(0);
+  for (LaunchText& launch : launches) {
+    Work& work = launch.work.value();
+    const double seconds = work.seconds.value_or(0);
+    if (seconds < std::max(kNoticeableShare * total, kLeastSeconds)) continue;
+    const double least = std::max(work.bytes / roof.bytes_per_second, work.operations / roof.operations_per_second);
+    if (least < kFarBelow * seconds) work.shortfall = least / seconds;
+  }
+}
+
 Json trace_event(const std::string& name, const Span& span, Json details) {
   constexpr double kMicroseconds = 1e6;
   return {{"name", name},
@@ -87,18 +104,18 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
     explanation.roof = measure_roof();
   }
 
+  for (LaunchText& launch : explanation.launches) launch.work = Work();
   for (size_t position = 0; position < program.launches.size(); ++position) {
     const Launch& launch = program.launches[position];
-    const Repetition* loop = repetition_of(program, position);
-    const auto value_of = [&](const Index& e) {
-      return static_cast<double>(tuning::value_at(e, sizes));
-    };
-    const double repeats = loop != nullptr ? value_of(extent_of(loop->step)) : 1;
-    Work work{repeats * value_of(bytes_moved(program, launch, &sizes)),
-              repeats * count_operations(program.kernels[launch.kernel], sizes)};
+    const tuning::SymbolValues own = tuning::sizes_in_launch(program, position, sizes);
+    const auto repeats = static_cast<double>(tuning::repeats_of(program, position, own));
+    const Chain* chain = range_holding(program.chains, position);
+    Work& work = explanation.launches[chain != nullptr ? chain->end - 1 : position].work.value();
+    work.bytes += repeats * static_cast<double>(tuning::value_at(bytes_moved(program, launch, &own), own));
+    work.operations += repeats * count_operations(program.kernels[launch.kernel], own);
     if (!times[position].empty()) work.seconds = median(times[position]);
-    explanation.launches[position].work = work;
   }
+  if (explanation.roof) flag_shortfalls(explanation.launches, *explanation.roof);
   return explanation;
 }
 

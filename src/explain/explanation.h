@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace braze::explain {
@@ -26,7 +27,7 @@ struct VariantText {
 
 /// A distinct kernel. Several launches may share it, as those of a model's repeated layers do.
 struct KernelText {
-  /// As "reduce3". The letters are its kind: map, reduce, dot, attention, scan or scatter.
+  /// As "reduce3". The letters are its kind: map, reduce, dot, attention, scan, sort or scatter.
   std::string name;
   /// The extents of the outer loops and then the inner ones, as "[batch, seq] by [768]".
   std::string shape;
@@ -59,6 +60,8 @@ struct Work {
   double operations = 0;
   /// Empty if the launch could not be timed, as on CUDA.
   std::optional<double> seconds = {};
+  /// Present only for a launch that is far below its roofline: the share of it that it reaches.
+  std::optional<double> shortfall = {};
 };
 
 struct LaunchText {
@@ -72,8 +75,11 @@ struct LaunchText {
   /// How often a loop repeats the launch. Empty outside a loop.
   std::string repeats;
   std::vector<Producer> producers;
-  /// Present only if inputs were given.
+  /// Present only if inputs were given. A chain is timed as a whole, so its last link has the work
+  /// of all, and the others have none.
   std::optional<Work> work = {};
+  /// The first and last links of the chain that the launch is in.
+  std::optional<std::pair<size_t, size_t>> chain = {};
 };
 
 /// The limits of the roofline plot: the peak speeds of braze's own kernels on this machine.

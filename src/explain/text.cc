@@ -83,6 +83,9 @@ class Writer {
                          first == position ? "" : fmt::format(", as in #{}", first));
     add_field("nodes", launch.nodes);
     if (!launch.repeats.empty()) add_field("repeats", {launch.repeats + " times"});
+    if (launch.chain) {
+      add_field("chain", {fmt::format("#{0} to #{1} run together on each band of rows, and #{1} has the work and time of all", launch.chain->first, launch.chain->second)});
+    }
     if (first == position) {
       add_field("shape", {kernel.shape});
       add_tensors("reads", launch.reads);
@@ -90,7 +93,7 @@ class Writer {
       for (const VariantText& variant : kernel.variants) add_schedule(variant, kernel);
     }
     add_field("bytes", {launch.bytes});
-    if (launch.work) add_work(*launch.work);
+    if (launch.work && (!launch.chain || launch.chain->second == position)) add_work(*launch.work);
     std::vector<std::string> reasons;
     for (const auto& [other, reason] : launch.producers) {
       const std::string& name = explanation_.kernels[explanation_.launches[other].kernel].name;
@@ -120,6 +123,7 @@ class Writer {
               {fmt::format("{}, {:.1f}% of the run, at {}B/s and {}op/s", format_time(seconds),
                            100 * seconds / seconds_, with_prefix(work.bytes / seconds),
                            with_prefix(work.operations / seconds))});
+    if (work.shortfall) add_field("slow", {fmt::format("far below its roofline, of which it reaches {:.1f}%", 100 * *work.shortfall)});
   }
 
   void add_shares(const Roof& roof) {

@@ -36,6 +36,7 @@ Index bytes_moved(const Program& program, const Launch& launch, const tuning::Sy
   Index bytes;
   for (BufferId buffer = 0; buffer < std::ssize(launch.arguments); ++buffer) {
     const Slot& slot = program.tensors[launch.arguments[buffer]];
+    if (slot.kind == Slot::Kind::Band) continue;
     const Index whole = product(slot.shape);
     const Index visited = elements_visited(program.kernels[launch.kernel], buffer);
     const bool is_part = !mentions_variables(visited) && value_of(visited) < value_of(whole);
@@ -53,7 +54,7 @@ double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes)
     double count = stage.combiner ? 1 : 0;
     count += static_cast<double>(std::ranges::count_if(subexpressions(stage.value), is_arithmetic));
     // A product counts one multiply-add: ops on its operands run once, as they are packed.
-    if (stage.is_contraction) count = 2;
+    if (stage.is_contraction()) count = 2;
     for (const Index& axis : stage.all_axes())
       count *= static_cast<double>(tuning::value_at(extent_of(axis), sizes));
     operations += count;
@@ -61,15 +62,15 @@ double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes)
   return operations;
 }
 
-const Repetition* repetition_of(const Program& program, size_t position) {
-  const auto found = std::ranges::upper_bound(program.repetitions, position, {}, &Repetition::end);
-  return found != program.repetitions.end() && found->first <= position ? &*found : nullptr;
-}
-
 std::vector<size_t> launches_of_a_run(const Program& program, const tuning::SymbolValues& sizes) {
   std::vector<size_t> order;
   for (size_t first = 0; first < program.launches.size();) {
-    const Repetition* loop = repetition_of(program, first);
+    if (const Chain* chain = range_holding(program.chains, first)) {
+      first = chain->end;
+      order.push_back(first - 1);
+      continue;
+    }
+    const Repetition* loop = range_holding(program.repetitions, first);
     const size_t end = loop != nullptr ? loop->end : first + 1;
     const int64_t steps = loop != nullptr ? tuning::value_at(extent_of(loop->step), sizes) : 1;
     for (int64_t step = 0; step < steps; ++step) {

@@ -8,14 +8,14 @@
 namespace braze::explain {
 
 /// The bytes that `launch` touches. Each tensor counts as the smaller of its whole size and the
-/// elements visited. The two are compared at `sizes`, or at typical sizes if that is null.
+/// elements visited. The two are compared at `sizes`, or at typical sizes if that is null. Band
+/// tensors do not count, since they stay in the cache.
 Index bytes_moved(const Program& program, const Launch& launch, const tuning::SymbolValues* sizes);
 
 double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes);
 
-/// The loop that the launch at `position` is in, or null.
-const Repetition* repetition_of(const Program& program, size_t position);
-/// The launches that one run executes, as indices into `program.launches`, with loops unrolled.
+/// The launches that one run executes, as indices into `program.launches`, with loops unrolled. A
+/// chain counts once, as its last link.
 std::vector<size_t> launches_of_a_run(const Program& program, const tuning::SymbolValues& sizes);
 
 }  // namespace braze::explain

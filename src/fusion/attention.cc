@@ -21,7 +21,7 @@ class AttentionFinder {
   /// The stage of the product whose scores feed the second product, or -1 if there is none.
   int first_product() {
     const Stage& second = flow_.stages[last_];
-    if (!second.is_contraction) return -1;
+    if (!second.is_contraction()) return -1;
     const std::vector<Expr> left = loads_of(second.value[0]);
     if (left.size() != 1) return -1;
     scores_ = elements(static_cast<TensorId>(left[0]->number));
@@ -59,7 +59,7 @@ class AttentionFinder {
     constexpr int kMostDepth = 5;
     if (stage < 0 || depth > kMostDepth || elements(flow_.stages[stage].buffer) != scores_)
       return -1;
-    if (flow_.stages[stage].is_contraction) return stage;
+    if (flow_.stages[stage].is_contraction()) return stage;
     int first = -1;
     for (const Expr& read : loads_of(flow_.stages[stage].value))
       first = std::max(first, find_first(uses_.producer[read->number], depth + 1));
@@ -102,7 +102,7 @@ std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& us
   const std::set<int> stages = search.stages_from(first);
   if (stages.empty())
     return Refusal{"what lies between the products is needed elsewhere, or is long"};
-  auto group = chain(flow, {stages.begin(), stages.end()});
+  auto group = group_together(flow, {stages.begin(), stages.end()}, false);
   if (!group) return Refusal{"a result is read at other points than its own"};
   for (GroupedStage& member : *group) {
     member.is_softmax_part = member.stage != last;

@@ -159,13 +159,13 @@ std::optional<Draft> find_softmax(const Draft& draft) {
   std::ranges::copy_if(draft, std::back_inserter(found),
                        [](auto& s) { return s.combiner.has_value(); });
   if (found.size() != 4) return std::nullopt;
-  if (found[2].is_contraction) std::swap(found[2], found[3]);
+  if (found[2].is_contraction()) std::swap(found[2], found[3]);
   Stage& product = found[0];
   Stage& peak = found[1];
   Stage& total = found[2];
   Stage& mix = found[3];
   const bool has_axes =
-      product.is_contraction && mix.is_contraction && peak.combiner == Op::Max &&
+      product.is_contraction() && mix.is_contraction() && peak.combiner == Op::Max &&
       total.combiner == Op::Add && peak.reduced.size() == 1 && total.reduced == peak.reduced &&
       mix.reduced == peak.reduced && same_axes(product.axes, peak.all_axes()) &&
       same_axes(total.axes, peak.axes) && same_axes(common_axes(draft), peak.axes);

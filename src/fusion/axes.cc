@@ -5,21 +5,13 @@
 namespace braze {
 namespace {
 
-std::vector<Index> indices_of(const Stage& stage) {
-  std::vector<Index> indices = stage.subscripts;
-  for (const Expr& part : subexpressions(stage.value)) {
-    indices = joined(joined(std::move(indices), part->indices), part->guard);
-  }
-  return indices;
-}
-
 /// A factoring that takes an axis out of some division in `stage`.
 std::optional<Substitution> find_factoring(const Stage& stage) {
   std::optional<Substitution> found;
   const auto consider = [&](const AtomRef& atom) {
     if (atom->kind != AtomKind::Div && atom->kind != AtomKind::Mod) return;
-    // A scan keeps its one axis whole.
-    for (const Index& axis : stage.is_scan ? stage.axes : stage.all_axes()) {
+    // A scan or a sort keeps its one axis whole.
+    for (const Index& axis : stage.is_scan() || stage.is_sort() ? stage.axes : stage.all_axes()) {
       const auto stride = coefficient_of(atom->args[0], axis);
       if (found || !stride || *stride == 0) continue;
       const auto factor =

@@ -21,7 +21,7 @@ bool saves_much_memory(const Program& program, const Launch& launch) {
   for (const TensorId id : launch.arguments)
     largest = std::max(largest, estimate(product(program.tensors[id].shape)));
   return std::ranges::any_of(program.kernels[launch.kernel].stages, [&](const Stage& stage) {
-    return estimate_points(stage.is_contraction ? stage.axes : stage.all_axes()) >
+    return estimate_points(stage.is_contraction() ? stage.axes : stage.all_axes()) >
            kMostGrowth * largest;
   });
 }

@@ -81,20 +81,27 @@ class StageBuilder {
       stage.value = as_running(widened(stage.value), node.combiner);
       stage.reduced = {along};
       stage.combiner = node.combiner;
-      stage.is_scan = true;
+      stage.kind = StageKind::Scan;
+    } else if (node.op == Op::Sort) {
+      nodes_.insert(id);
+      const bool has_order = std::erase(stage.axes, position.back()) > 0;
+      stage.value = has_order ? read(node.operands[0], position, {}) : integer_literal(node.dtype, 0);
+      if (!has_order) return stage;
+      stage.reduced = {position.back()};
+      stage.kind = StageKind::Sort;
     } else if (node.op == Op::Reduce || node.op == Op::Dot) {
       nodes_.insert(id);
       stage.combiner = node.combiner;
       stage.value = node.op == Op::Dot ? dot_term(node, position, stage.reduced)
                                        : reduced_term(node, position, stage.reduced);
-      stage.is_contraction = node.op == Op::Dot;
+      if (node.op == Op::Dot) stage.kind = StageKind::Contraction;
       if (product(extents_of(stage.reduced)) == 0) {
         stage.reduced.clear();
         stage.value = identity_of(node.combiner, node.dtype);
       }
       if (stage.reduced.empty()) {
         stage.combiner.reset();
-        stage.is_contraction = false;
+        stage.kind = StageKind::Plain;
         stage.value = unrounded_cast(stage.value, node.dtype);
       }
     } else {
@@ -208,6 +215,7 @@ class StageBuilder {
       case Op::Input:
       case Op::Scatter:
       case Op::Scan:
+      case Op::Sort:
       case Op::Reduce:
       case Op::Dot:
       case Op::Recur:

@@ -75,7 +75,7 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
   for (size_t i = 0; i < draft.size(); ++i) {
     const Stage& stage = draft[i];
     if (depths[i] > 0 && stage.all_axes().size() == outer.size()) continue;
-    if (depths[i] > 0 || stage.is_contraction || !same_axes(stage.all_axes(), sweep.axes) ||
+    if (depths[i] > 0 || stage.is_contraction() || !same_axes(stage.all_axes(), sweep.axes) ||
         (stage.combiner && stage.axes.size() > outer.size())) {
       return std::nullopt;
     }
@@ -113,7 +113,7 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
 
 Draft draft_of(const Dataflow& flow, const Group& group,
                const std::function<bool(TensorId)>& is_stored) {
-  if (const Stage& stage = flow.stages[group[0].stage]; stage.is_scatter()) return {stage};
+  if (const Stage& stage = flow.stages[group[0].stage]; stage.is_scatter() || stage.is_sort()) return {stage};
   Draft locals;
   Draft stores;
   for (const GroupedStage& member : group) {

@@ -2,6 +2,7 @@
 
 #include "fusion/boundaries.h"
 #include "fusion/budget.h"
+#include "fusion/chains.h"
 #include "fusion/dataflow.h"
 #include "fusion/grouping.h"
 #include "fusion/kernels.h"
@@ -12,14 +13,17 @@ namespace braze {
 Program fuse(const Graph& graph, const Target& target, std::string* decisions,
              const Overrule& overrule) {
   std::map<NodeId, Program> bodies;
+  Target in_a_loop = target;
+  in_a_loop.forms_chains = false;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].body) bodies[id] = fuse(*graph[id].body, target, decisions);
+    if (graph[id].body) bodies[id] = fuse(*graph[id].body, in_a_loop, decisions);
   }
   const auto fuse_all_but = [&](const std::vector<bool>& unfused) {
     Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
     assign_layouts(flow, target);
-    return build_kernels(graph, flow, group_stages(flow, unfused, target, decisions, overrule),
-                         bodies, target);
+    Grouping grouping = group_stages(flow, unfused, target, decisions, overrule);
+    if (target.forms_chains && !getenv("NOCHAIN")) form_chains(flow, grouping, target, decisions);
+    return build_kernels(graph, flow, grouping, bodies, target);
   };
   Program fused = fuse_all_but(std::vector<bool>(graph.size()));
   const int64_t code = code_size(fused);

@@ -206,8 +206,8 @@ GroupedStage grouped(const Stage& stage, const std::vector<Slot>& tensors) {
   Substitution renaming;
   for (const Index& axis : stage.all_axes()) renaming.emplace(name_of(axis), axis);
   return {0, stage.axes, stage.reduced, std::move(reads), store,
-          total_instructions(stage.value), stage.is_contraction, find_matmul(stage).has_value(),
-          stage.is_scan || stage.is_scatter(), std::move(renaming)};
+          total_instructions(stage.value), stage.is_contraction(), find_matmul(stage).has_value(),
+          stage.has_own_order(), std::move(renaming)};
 }
 
 Group group_of(const Dataflow& flow, int stage) {
@@ -223,10 +223,10 @@ Group group_of(const Dataflow& flow, int stage) {
   return {std::move(member)};
 }
 
-std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages) {
+std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages, bool has_siblings) {
   Group group;
   for (const int stage : stages)
-    group = AxisMatcher(std::move(group), group_of(flow, stage)).align(false);
+    group = AxisMatcher(std::move(group), group_of(flow, stage)).align(has_siblings);
   const bool fits =
       all_read_in_step(group) && std::ranges::none_of(group, &GroupedStage::stands_alone);
   return fits ? std::optional(group) : std::nullopt;
@@ -238,7 +238,7 @@ bool is_attention(const Group& group) {
 
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
   if (a[0].stands_alone || b[0].stands_alone)
-    return Refusal{"a scan, a scatter or a recurrence has loops of its own"};
+    return Refusal{"a scan, a sort, a scatter or a recurrence has loops of its own"};
   int instructions = 0;
   for (const Group* group : {&a, &b}) {
     for (const GroupedStage& member : *group) instructions += member.instructions;

@@ -25,7 +25,7 @@ struct GroupedStage {
   bool is_contraction;
   /// Whether a BLAS could compute the stage.
   bool is_matmul;
-  /// Scans, scatters and recurrences have loops of their own.
+  /// Scans, sorts, scatters and recurrences have loops of their own.
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;
@@ -54,8 +54,9 @@ Axes common_axes(const std::vector<Part>& parts) {
 }
 
 /// Puts `stages` in one group, whatever the cost. Fails if one of them stands alone, or reads
-/// another's result at a different point.
-std::optional<Group> chain(const Dataflow& flow, const std::vector<int>& stages);
+/// another's result at a different point. With `has_siblings`, stages that read the same tensor
+/// have their axes matched too.
+std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages, bool has_siblings);
 
 bool is_attention(const Group& group);
 

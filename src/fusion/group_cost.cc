@@ -109,4 +109,9 @@ double estimate_cycles(const Group& group,
   return launch_cycles(work, target);
 }
 
+double estimate_compute(const Group& group, const Target& target) {
+  const auto is_last = [&](const GroupedStage& member) { return &member == &group.back(); };
+  return best_plan(work_of(group, is_last), target).cycles;
+}
+
 }  // namespace braze

@@ -13,4 +13,7 @@ double estimate_cycles(const Group& group,
                        const std::function<bool(const GroupedStage&)>& is_stored,
                        const Target& target);
 
+/// The cycles of `group` on one core, with all of its data in the cache.
+double estimate_compute(const Group& group, const Target& target);
+
 }  // namespace braze

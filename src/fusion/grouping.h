@@ -1,6 +1,6 @@
 #pragma once
 
-// The third step of fusion: a greedy search for the stages that should share a kernel.
+// The fourth step of fusion: a greedy search for the stages that should share a kernel.
 
 #include <map>
 #include <string>
@@ -12,12 +12,19 @@
 
 namespace braze {
 
+/// A chain whose `first` and `end` count groups.
+struct ChainOfGroups : Chain {
+  /// What each symbol that the groups' stages mention is in a task, by its name.
+  std::map<std::string, BandSize> sizes;
+};
+
 struct Grouping {
   /// In an order that they can run in.
   std::vector<Group> groups;
   /// Filled only if `decisions` is not null. For a group's last stage and a tensor that the group
   /// reads, why another group computes that tensor.
   std::map<std::pair<int, TensorId>, std::string> reasons;
+  std::vector<ChainOfGroups> chains;
 };
 
 /// Puts each stage in a group.

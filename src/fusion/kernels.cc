@@ -48,11 +48,13 @@ Axes ordered_axes(const Draft& draft) {
 /// Names and numbers everything in a draft by its order of appearance.
 class Canonicalizer {
  public:
-  Canonicalizer(const Graph& graph, const std::vector<Slot>& tensors)
-      : graph_(graph), tensors_(tensors) {}
+  /// `chain` is the one that the draft is a link of, or null.
+  Canonicalizer(const Graph& graph, const std::vector<Slot>& tensors, const ChainOfGroups* chain)
+      : graph_(graph), tensors_(tensors), chain_(chain) {}
 
   Kernel run(Draft draft, Launch& launch) && {
     name_axes(draft);
+    if (chain_ != nullptr) name_sizes(draft, launch);
     for (const Stage& stage : draft) {
       for (const Expr& read : loads_of(stage.value)) {
         if (!is_local(read->number))
@@ -97,6 +99,22 @@ class Canonicalizer {
     }
   }
 
+  /// Makes the chain's symbols that `draft` mentions the kernel's own.
+  void name_sizes(Draft& draft, Launch& launch) {
+    Substitution names;
+    const auto name = [&](const AtomRef& atom) {
+      const auto size = chain_->sizes.find(atom->name);
+      if (size == chain_->sizes.end() || names.contains(atom->name)) return;
+      kernel_.sizes.push_back(symbol(fmt::format("$size{}", names.size()), atom->interval));
+      names.emplace(atom->name, kernel_.sizes.back());
+      launch.sizes.push_back(size->second);
+    };
+    for (const Stage& stage : draft) {
+      for (const Index& e : joined(extents_of(stage.all_axes()), indices_of(stage))) for_each_atom(e, name);
+    }
+    for (Stage& stage : draft) stage = substitute(stage, names);
+  }
+
   void add_parameter(TensorId tensor, Storage use, Launch& launch) {
     if (numbers_.contains(tensor)) return;
     const Slot& slot = tensors_[tensor];
@@ -138,6 +156,7 @@ class Canonicalizer {
 
   const Graph& graph_;
   const std::vector<Slot>& tensors_;
+  const ChainOfGroups* chain_;
   Kernel kernel_;
   std::map<BufferId, BufferId> numbers_;
   std::map<BufferId, Axes> local_axes_;
@@ -150,9 +169,7 @@ Digest digest_of(const Kernel& kernel) {
   for (const Stage& stage : kernel.stages) {
     digest.add(stage.buffer)
         .add(stage.value->digest)
-        .add(stage.is_contraction ? 1
-             : stage.is_scan      ? 2
-                                  : 0);
+        .add(static_cast<int64_t>(stage.kind));
     digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))
         .add(std::ssize(stage.axes));
     for (const Index& e : joined(stage.all_axes(), stage.subscripts))
@@ -164,7 +181,8 @@ Digest digest_of(const Kernel& kernel) {
 std::string_view kind_of(const Kernel& kernel) {
   if (is_attention(kernel)) return "attention";
   if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
-  if (kernel.stages[0].is_scan) return "scan";
+  if (kernel.stages[0].is_scan()) return "scan";
+  if (kernel.stages[0].is_sort()) return "sort";
   if (kernel.stages[0].is_scatter()) return "scatter";
   const bool reduces =
       std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
@@ -231,6 +249,13 @@ class ProgramBuilder {
     program_.repetitions.push_back({step, first, program_.launches.size()});
   }
 
+  /// Makes a chain of the last launches, one for each of its groups.
+  void add_chain(Chain chain) {
+    chain.first = program_.launches.size() - (chain.end - chain.first);
+    chain.end = program_.launches.size();
+    program_.chains.push_back(std::move(chain));
+  }
+
   Program finish() && { return std::move(program_); }
 
  private:
@@ -270,9 +295,11 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
     // This cannot fail: `find_attention` checked the form, and later merges added only readers of
     // the attention's results.
     if (is_attention(group)) whole = in_attention_form(whole).value();
-    for (Draft& draft : split_long_reductions(std::move(whole), target, program.tensors())) {
+    const auto number = static_cast<size_t>(&group - groups.data());
+    const ChainOfGroups* chain = range_holding(grouping.chains, number);
+    for (Draft& draft : chain != nullptr ? std::vector<Draft>{std::move(whole)} : split_long_reductions(std::move(whole), target, program.tensors())) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
-      Kernel kernel = Canonicalizer(graph, program.tensors()).run(std::move(draft), launch);
+      Kernel kernel = Canonicalizer(graph, program.tensors(), chain).run(std::move(draft), launch);
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         const auto reason = grouping.reasons.find({group.back().stage, launch.arguments[i]});
         if (reason != grouping.reasons.end()) launch.reasons[i] = reason->second;
@@ -283,6 +310,7 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
       }
       program.add(std::move(kernel), std::move(launch));
     }
+    if (chain != nullptr && number + 1 == chain->end) program.add_chain(*chain);
   }
   return std::move(program).finish();
 }

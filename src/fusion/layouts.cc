@@ -34,15 +34,6 @@ Order moved(int rank, int axis, int place) {
   return order;
 }
 
-/// The last axis of `slot` that has more than one element when it is laid out in `order`, or -1.
-int contiguous_axis(const Slot& slot, const Order& order) {
-  for (int i = static_cast<int>(slot.shape.size()); i-- > 0;) {
-    const int axis = order.empty() ? i : order[i];
-    if (slot.shape[axis] != 1) return axis;
-  }
-  return -1;
-}
-
 std::vector<bool> find_free(const Dataflow& flow) {
   std::vector<bool> is_free(flow.tensors.size());
   for (const Stage& formula : flow.formulas)
@@ -131,7 +122,7 @@ class LayoutSearch {
         for (int axis = 0; contiguous >= 0 && axis < rank; ++axis) {
           if (!is_short_step(read->indices[contiguous], formula.subscripts[axis])) continue;
           // A product's rows stay together, so that they can be one loop.
-          const bool is_last_row = formula.is_contraction && axis == rank - 2;
+          const bool is_last_row = formula.is_contraction() && axis == rank - 2;
           offer(formula.buffer,
                 is_last_row ? moved(rank, rank - 1, 0) : moved(rank, axis, rank - 1));
         }
@@ -219,6 +210,14 @@ class LayoutSearch {
 };
 
 }  // namespace
+
+int contiguous_axis(const Slot& slot, const Order& order) {
+  for (int i = static_cast<int>(slot.shape.size()); i-- > 0;) {
+    const int axis = order.empty() ? i : order[i];
+    if (slot.shape[axis] != 1) return axis;
+  }
+  return -1;
+}
 
 Index offset_in(const Slot& slot, const Position& position) {
   if (slot.order.empty()) return flatten(position, slot.shape);

@@ -12,6 +12,9 @@ namespace braze {
 /// The offset in `slot` of the element at `position`.
 Index offset_in(const Slot& slot, const Position& position);
 
+/// The last axis of `slot` that has more than one element when it is laid out in `order`, or -1.
+int contiguous_axis(const Slot& slot, const std::vector<int>& order);
+
 /// `formula` with a flat offset into `tensors` for each access, and its axes simplified.
 Stage with_offsets(Stage formula, const std::vector<Slot>& tensors);
 

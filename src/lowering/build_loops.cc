@@ -6,6 +6,7 @@
 #include "ir/diagnostics.h"
 #include "ir/kernel/attention.h"
 #include "lowering/passes.h"
+#include "lowering/radix_sort.h"
 #include "lowering/storage.h"
 #include "target/kernel_cost.h"
 
@@ -36,7 +37,7 @@ Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
 /// The value that `stage` stores or folds. A contraction is one operator, so its multiplications
 /// need not round before they are added.
 Expr term_of(const Stage& stage) {
-  return stage.is_contraction && stage.value.is(Op::Mul) ? in_form(Form::Unrounded, stage.value)
+  return stage.is_contraction() && stage.value.is(Op::Mul) ? in_form(Form::Unrounded, stage.value)
                                                          : stage.value;
 }
 
@@ -44,7 +45,7 @@ Expr term_of(const Stage& stage) {
 bool adds_many_subtotals(const ScheduledStage& scheduled) {
   constexpr int64_t kFewSubtotals = 128;
   const Stage& stage = scheduled.stage;
-  if (stage.combiner != Op::Add || !is_float(stage.value->dtype) || stage.is_contraction ||
+  if (stage.combiner != Op::Add || !is_float(stage.value->dtype) || stage.is_contraction() ||
       scheduled.relative_to) {
     return false;
   }
@@ -132,7 +133,11 @@ class LoopBuilder {
         out.emplace_back(Barrier{});
         visible = begin;
       }
-      if (depth == std::ssize(nest_.stages[begin].loops)) {
+      if (const Stage& stage = nest_.stages[begin].stage;
+          stage.is_sort() && depth == nest_.stages[begin].first_reduced()) {
+        const auto store = [&](Expr place) { return Store{stage.buffer, stage.subscripts[0], std::move(place)}; };
+        append(out, radix_sort(stage.reduced[0], stage.value, store, buffers_));
+      } else if (depth == std::ssize(nest_.stages[begin].loops)) {
         const ScheduledStage& scheduled = nest_.stages[begin];
         // Prefetches go first in the block. Between stores they would break up a register tile.
         out.insert(out.begin(), scheduled.prefetches.begin(), scheduled.prefetches.end());
@@ -166,7 +171,7 @@ class LoopBuilder {
       if (loop.idle) idle = loop.idle;
       if (!scheduled.stage.combiner) continue;
       if (depth == scheduled.first_reduced()) start_reduction(place, depth, out, after);
-      if (scheduled.stage.is_scan && loop.binding.is_bound()) start_members(scheduled, depth, out);
+      if (scheduled.stage.is_scan() && loop.binding.is_bound()) start_members(scheduled, depth, out);
       if (loop.subtotals) start_subtotal(place, depth, out, after);
     }
     const NestLoop& loop = nest_.stages[begin].loops[depth];
@@ -193,7 +198,7 @@ class LoopBuilder {
     }
     const bool by_team = std::ranges::any_of(
         scheduled.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
-    if (by_team && stage.is_scan) {
+    if (by_team && stage.is_scan()) {
       carry_ = add_scalar("carry", identity, before);
     } else if (by_team) {
       after.emplace_back(Combine{stage.buffer, size, *stage.combiner});

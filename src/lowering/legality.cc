@@ -87,14 +87,20 @@ void check_bindings(const Nest& nest, const ScheduledStage& scheduled) {
   }
 }
 
-/// Checks the reduced loops of a scan or a scatter. A scan's reader has to see every step, and on a
+/// Checks the reduced loops of a scan, a sort or a scatter. A scan's reader has to see every step, and on a
 /// CPU no two threads or lanes may update one element.
 void check_order(const Nest& nest) {
   const ScheduledStage& first = nest.stages[0];
   const Stage& stage = first.stage;
   const std::vector<NestLoop>& loops = first.loops;
-  if (!stage.is_scan && !stage.is_scatter()) return;
-  if (stage.is_scan && nest.common_depth(0, nest.stages.size() - 1) != std::ssize(loops)) {
+  if (std::ranges::any_of(nest.stages, [](auto& s) { return s.stage.is_sort(); }) &&
+      (nest.stages.size() > 1 || first.first_reduced() + 1 != std::ssize(loops) ||
+       mentions_variables(extent_of(loops.back().variable)) ||
+       !std::ranges::all_of(loops, &Stepping::is_plain, &NestLoop::stepping))) {
+    refuse("a sort takes one whole row at a time, in its innermost loop");
+  }
+  if (!stage.has_own_order()) return;
+  if (stage.is_scan() && nest.common_depth(0, nest.stages.size() - 1) != std::ssize(loops)) {
     refuse("a scan has to share all of its loops with its reader");
   }
   for (int depth = 0; depth < std::ssize(loops); ++depth) {
@@ -150,7 +156,7 @@ class DependenceCheck {
       const isl::map reads = access_map(reader, read->indices);
       int depth = nest_.common_depth(from, to);
       if (producer.is_running) depth = std::min(depth, producer.first_reduced());
-      if (!producer.stage.is_scan) require_not_carried(writes, reads, depth, producer, reader);
+      if (!producer.stage.is_scan()) require_not_carried(writes, reads, depth, producer, reader);
       for (int level = 0; level < std::ssize(producer.loops); ++level) {
         const NestLoop& loop = producer.loops[level];
         if (!loop.binding.is_bound() || loop.is_reduced) continue;

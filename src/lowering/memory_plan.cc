@@ -60,9 +60,9 @@ class Arena {
 
   void release(int bin) { free_.push_back(bin); }
 
-  /// The address of each bin, and then the end of the arena. Bins of equal size are neighbours, so
-  /// that the host computes only one start and one size for all of them.
-  [[nodiscard]] std::vector<Address> addresses() const {
+  /// The address of each bin, from `start` on in `space`, and then the end of the last. Bins of
+  /// equal size are neighbours, so that the host computes only one start and one size for them all.
+  [[nodiscard]] std::vector<Address> addresses(Address::Space space, Index start) const {
     std::vector<std::vector<size_t>> runs;
     std::map<Digest, size_t> run_of_size;
     for (size_t bin = 0; bin < sizes_.size(); ++bin) {
@@ -71,14 +71,13 @@ class Arena {
       runs[run->second].push_back(bin);
     }
     std::vector<Address> result(sizes_.size());
-    Index start = 0;
     for (const std::vector<size_t>& run : runs) {
       const Index bytes = whole_lines(max(sizes_[run[0]], 1));
       for (int64_t i = 0; i < std::ssize(run); ++i)
-        result[run[i]] = {Address::Space::Arena, start, i * bytes};
+        result[run[i]] = {space, start, i * bytes};
       start = start + std::ssize(run) * bytes;
     }
-    result.push_back({Address::Space::Arena, start});
+    result.push_back({space, start});
     return result;
   }
 
@@ -87,50 +86,83 @@ class Arena {
   std::vector<int> free_;
 };
 
-/// The temporaries that `launch` touches.
-std::vector<TensorId> temporaries_of(const Program& program, const Launch& launch) {
-  std::vector<TensorId> found;
-  for (TensorId id : launch.arguments) {
-    if (program.tensors[id].kind == Slot::Kind::Row) id = program.tensors[id].whole;
-    if (program.tensors[id].kind == Slot::Kind::Temporary) found.push_back(id);
+/// Shares memory among the tensors of one kind that some launches touch.
+class ArenaPlanner {
+ public:
+  ArenaPlanner(const Program& program, Slot::Kind kind, size_t first, size_t end)
+      : program_(program), kind_(kind), first_(first), end_(end) {}
+
+  /// Adds the tensors to `addresses`, from `start` on in `space`. Returns where they end.
+  Index place(Address::Space space, const Index& start, std::map<TensorId, Address>& addresses) const {
+    const std::vector<std::vector<TensorId>> deaths = find_deaths();
+    Arena arena;
+    std::map<TensorId, int> bins;
+    for (size_t i = first_; i < end_; ++i) {
+      for (const TensorId id : tensors_of(i)) {
+        if (!bins.contains(id)) bins[id] = arena.take(bytes_of(program_.tensors[id]));
+      }
+      for (const TensorId id : deaths[i - first_]) arena.release(bins[id]);
+    }
+    const std::vector<Address> starts = arena.addresses(space, start);
+    for (const auto& [id, bin] : bins) addresses.emplace(id, starts[bin]);
+    return starts.back().place;
   }
-  return found;
+
+ private:
+  [[nodiscard]] std::vector<TensorId> tensors_of(size_t launch) const {
+    std::vector<TensorId> found;
+    for (TensorId id : program_.launches[launch].arguments) {
+      if (program_.tensors[id].kind == Slot::Kind::Row) id = program_.tensors[id].whole;
+      if (program_.tensors[id].kind == kind_) found.push_back(id);
+    }
+    return found;
+  }
+
+  /// For each launch, the tensors that nothing needs after it.
+  [[nodiscard]] std::vector<std::vector<TensorId>> find_deaths() const {
+    std::map<TensorId, std::pair<size_t, size_t>> lives;
+    for (size_t i = first_; i < end_; ++i) {
+      for (const TensorId id : tensors_of(i)) lives.try_emplace(id, i, i).first->second.second = i;
+    }
+    std::vector<std::vector<TensorId>> deaths(end_ - first_);
+    for (auto& [id, life] : lives) {
+      auto& [birth, death] = life;
+      // A temporary from before a loop is read again by every step, so it lives to the loop's end.
+      const Repetition* loop = range_holding(program_.repetitions, death);
+      if (loop != nullptr && birth < loop->first) death = loop->end - 1;
+      // While one task of a chain runs its last link, another may still run its first.
+      const Chain* chain = range_holding(program_.chains, death);
+      if (chain != nullptr && kind_ != Slot::Kind::Band) death = chain->end - 1;
+      deaths[death - first_].push_back(id);
+    }
+    return deaths;
+  }
+
+  const Program& program_;
+  Slot::Kind kind_;
+  size_t first_;
+  size_t end_;
+};
+
+Index scratch_bytes_of(const Routine& routine) {
+  Index bytes = 0;
+  for (const Function& variant : routine.variants) bytes = max(bytes, variant.scratch_bytes);
+  return bytes;
 }
 
-/// For each launch, the temporaries that nothing needs after it.
-std::vector<std::vector<TensorId>> find_deaths(const Program& program) {
-  std::map<TensorId, std::pair<size_t, size_t>> lives;
-  for (size_t i = 0; i < program.launches.size(); ++i) {
-    for (const TensorId id : temporaries_of(program, program.launches[i]))
-      lives.try_emplace(id, i, i).first->second.second = i;
+PlacedChain place_chain(const Program& program, const Chain& chain, const std::vector<Routine>& routines,
+                        std::map<TensorId, Address>& addresses) {
+  PlacedChain placed{chain, 0, 0};
+  for (const Launch& link : std::span(program.launches).subspan(chain.first, chain.end - chain.first)) {
+    const Routine& routine = routines[link.kernel];
+    Substitution greatest;
+    for (size_t i = 0; i < link.sizes.size(); ++i) greatest.emplace(name_of(routine.sizes[i]), link.sizes[i].most);
+    placed.scratch_bytes = max(placed.scratch_bytes, substitute(scratch_bytes_of(routine), greatest));
+    placed.cycles = placed.cycles + substitute(routine.variants.back().cycles, greatest);
   }
-  std::vector<std::vector<TensorId>> deaths(program.launches.size());
-  for (auto& [id, life] : lives) {
-    auto& [birth, death] = life;
-    // A temporary from before a loop is read again by every step, so it lives to the loop's end.
-    for (const Repetition& loop : program.repetitions) {
-      if (birth < loop.first && death >= loop.first) death = std::max(death, loop.end - 1);
-    }
-    deaths[death].push_back(id);
-  }
-  return deaths;
-}
-
-std::map<TensorId, Address> plan_arena(const Program& program, Index& total) {
-  const std::vector<std::vector<TensorId>> deaths = find_deaths(program);
-  Arena arena;
-  std::map<TensorId, int> bins;
-  for (size_t i = 0; i < program.launches.size(); ++i) {
-    for (const TensorId id : temporaries_of(program, program.launches[i])) {
-      if (!bins.contains(id)) bins[id] = arena.take(bytes_of(program.tensors[id]));
-    }
-    for (const TensorId id : deaths[i]) arena.release(bins[id]);
-  }
-  const std::vector<Address> starts = arena.addresses();
-  total = starts.back().place;
-  std::map<TensorId, Address> addresses;
-  for (const auto& [id, bin] : bins) addresses.emplace(id, starts[bin]);
-  return addresses;
+  placed.scratch_bytes = ArenaPlanner(program, Slot::Kind::Band, chain.first, chain.end)
+                             .place(Address::Space::Scratch, placed.scratch_bytes, addresses);
+  return placed;
 }
 
 /// Stores each constant once for each layout that it is read in.
@@ -186,7 +218,14 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
   module.routines = std::move(routines);
   module.repetitions = program.repetitions;
 
-  const std::map<TensorId, Address> temporaries = plan_arena(program, module.arena_bytes);
+  std::map<TensorId, Address> temporaries;
+  module.arena_bytes = ArenaPlanner(program, Slot::Kind::Temporary, 0, program.launches.size())
+                           .place(Address::Space::Arena, 0, temporaries);
+  for (const Chain& chain : program.chains)
+    module.chains.push_back(place_chain(program, chain, module.routines, temporaries));
+  for (const Routine& routine : module.routines) {
+    if (routine.sizes.empty()) module.scratch_bytes = max(module.scratch_bytes, scratch_bytes_of(routine));
+  }
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {
     poll_interruption();
@@ -196,7 +235,7 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
       const Slot& part = program.tensors[argument];
       const TensorId id = part.kind == Slot::Kind::Row ? part.whole : argument;
       const Slot& slot = program.tensors[id];
-      if (slot.kind == Slot::Kind::Temporary) {
+      if (slot.kind == Slot::Kind::Temporary || slot.kind == Slot::Kind::Band) {
         call.arguments.push_back(temporaries.at(id));
       } else if (slot.kind == Slot::Kind::Constant) {
         const auto found =
@@ -209,7 +248,9 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
       }
       Index& offset = call.arguments.back().offset;
       if (part.row != 0) offset = offset + part.row * bytes_of(part);
+      offset = offset - part.origin * size_of(part.dtype);
     }
+    for (const BandSize& size : launch.sizes) call.sizes.push_back(size.value);
     module.sites.insert(module.sites.end(), launch.sites.begin(), launch.sites.end());
     module.launches.push_back(std::move(call));
   }

@@ -126,7 +126,7 @@ class Applier {
       const auto position = find_loop(name);
       std::rotate(position, position + 1, loops().end());
     }
-    if (scheduled().stage.is_scan && reduced_loops() != folded)
+    if (scheduled().stage.is_scan() && reduced_loops() != folded)
       refuse("a scan has to keep the order of its steps");
   }
 
@@ -151,7 +151,7 @@ class Applier {
   void operator()(const Subtotal& step) {
     const auto loop = find_loop(step.loop);
     if (!loop->is_reduced) refuse("loop {} is not reduced", step.loop);
-    if (scheduled().stage.is_scan) refuse("a scan's reader needs every running total");
+    if (scheduled().stage.is_scan()) refuse("a scan's reader needs every running total");
     loop->subtotals = true;
   }
 

@@ -126,7 +126,7 @@ Sweep Sketch::describe(const StageNames& sweep) const {
   for (const std::string& name : sweep) {
     const Stage& stage = scheduled(name).stage;
     result.reduced = joined(std::move(result.reduced), stage.reduced);
-    result.is_product = stage.is_contraction;
+    result.is_product = stage.is_contraction();
     for (Access& access : accesses_of(stage, is_flat)) {
       access.is_constant = nest_.buffers[access.buffer].storage == Storage::Constant;
       result.accesses.push_back(std::move(access));

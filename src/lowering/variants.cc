@@ -72,7 +72,8 @@ class Designer {
   void design_for_cpu() {
     const Sketch plain(kernel_, target_);
     const std::vector<Sweep> sweeps = plain.describe_all();
-    if (const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_)) {
+    if (const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_);
+        tile && !kernel_.stages[0].has_own_order()) {
       const auto shape = cpu::find_product_shape(kernel_, *tile);
       // `sketch_few_rows` can put its lanes along the depth too.
       const bool has_few_rows = shape && shape->rows.size() <= 1 &&
@@ -127,7 +128,7 @@ class Designer {
   /// Adds a design for each bucket of row lengths, and one for rows of any length. Returns the
   /// precondition of that last design.
   Precondition add_gpu_family(const std::string& name, bool is_aligned) {
-    for (const int64_t longest : kernel_.stages[0].is_scan ? gpu::scan_buckets(kernel_)
+    for (const int64_t longest : kernel_.stages[0].is_scan() ? gpu::scan_buckets(kernel_)
                                                            : gpu::row_buckets(kernel_, target_))
       add_gpu_case(fmt::format("{}_{}", name, longest), {is_aligned, longest});
     return add_gpu_case(name, {is_aligned, std::nullopt});
@@ -135,7 +136,7 @@ class Designer {
 
   Precondition add_gpu_case(const std::string& suffix, const gpu::Case& which) {
     const auto draw = [which](Sketch& sketch) {
-      (sketch.kernel().stages[0].is_scan ? gpu::sketch_scan : gpu::sketch_sweeps)(sketch, which);
+      (sketch.kernel().stages[0].is_scan() ? gpu::sketch_scan : gpu::sketch_sweeps)(sketch, which);
     };
     Sketch sketch(kernel_, target_);
     draw(sketch);

@@ -50,20 +50,26 @@ int total_instructions(const Expr& e) {
 
 double step_cycles(const Stage& stage, const MachineModel& machine) {
   // A product's operands stay in registers.
-  if (stage.is_contraction) return machine.cycles({.instructions = 1});
+  if (stage.is_contraction()) return machine.cycles({.instructions = 1});
+  if (stage.is_sort()) return machine.cycles({.instructions = info(Op::Sort).cost / 4.0});
   // Strides are not known here, so each access is priced as the dearest kind.
   const auto accesses = static_cast<double>(loads_of(stage.value).size() + 1);
   return machine.cycles({.instructions = static_cast<double>(total_instructions(stage.value))}) +
          accesses * machine.element_store;
 }
 
+VectorPlan best_plan(const KernelWork& kernel, const Target& target) {
+  const int lanes = target.vector_bytes / 4;
+  VectorPlan plan = plan_vectors(kernel.outer, kernel.sweeps, lanes, target.machine);
+  const auto tile = target.is_gpu() ? std::nullopt : plan_tile(kernel.outer, kernel.sweeps, lanes, target);
+  if (tile && tile->cycles < plan.cycles) return {tile->vector_axis, {}, tile->cycles, lanes};
+  return plan;
+}
+
 double launch_cycles(const KernelWork& kernel, const Target& target) {
   const MachineModel& machine = target.machine;
   const Axes& outer = kernel.outer;
-  const int lanes = target.vector_bytes / 4;
-  VectorPlan plan = plan_vectors(outer, kernel.sweeps, lanes, machine);
-  const auto tile = target.is_gpu() ? std::nullopt : plan_tile(outer, kernel.sweeps, lanes, target);
-  if (tile && tile->cycles < plan.cycles) plan = {tile->vector_axis, {}, tile->cycles, lanes};
+  const VectorPlan plan = best_plan(kernel, target);
   const double working_set = kernel.repeated_bytes / estimate_points(outer);
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
   const double bytes = kernel.first_bytes + (stays_cached ? 0 : kernel.repeated_bytes);
@@ -85,7 +91,7 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
 int64_t code_size(const Kernel& kernel) {
   int64_t size = 0;
   for (const Stage& stage : kernel.stages)
-    size += total_instructions(stage.value) + (stage.is_contraction ? kProductCode : kLoopCode);
+    size += total_instructions(stage.value) + (stage.is_contraction() ? kProductCode : kLoopCode);
   return size;
 }
 

@@ -6,6 +6,7 @@
 
 #include "ir/kernel/sweeps.h"
 #include "target/target.h"
+#include "target/vector_plan.h"
 
 namespace braze {
 
@@ -30,6 +31,9 @@ struct KernelWork {
   /// A factor on the work, by which a GPU's estimate allows for symbolic sizes being large.
   double growth = 1;
 };
+
+/// The cheaper of the kernel's best register tile and its best plain vectors.
+VectorPlan best_plan(const KernelWork& kernel, const Target& target);
 
 /// The cycles from the kernel's launch to its end, on all cores.
 double launch_cycles(const KernelWork& kernel, const Target& target);

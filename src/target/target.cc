@@ -74,6 +74,7 @@ std::optional<Target> cuda(const std::string& name) {
                 .cores = 128,
                 .cuda_architecture = architecture,
                 .code_budget = 40'000,
+                .forms_chains = false,
                 .machine = kGpuModel};
 }
 

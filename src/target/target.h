@@ -36,6 +36,8 @@ struct Target {
   /// The instructions that a model's kernels may total. Past it, some ops are left unfused so as to
   /// compile sooner, provided that this halves the code. With 0, they always are.
   int64_t code_budget = 80'000;
+  /// Whether kernels may run as chains, a band at a time.
+  bool forms_chains = true;
   MachineModel machine = kCpuModel;
   /// Only graph passes and fusion read this. After them, each expression states its own rounding.
   Precision precision = Precision::Exact;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph/graph.h"
+#include "ir/kernel/kernel.h"
 
 namespace braze::tuning {
 
@@ -17,6 +17,13 @@ using InputShapes = std::map<std::string, std::vector<int64_t>>;
 
 /// Evaluates `e` at `sizes`, with every loop variable at 0.
 int64_t value_at(const Index& e, const SymbolValues& sizes);
+
+/// `sizes`, and the other symbols that the launch at `position` needs if it is a link of a chain,
+/// as they are in the chain's first task.
+SymbolValues sizes_in_launch(const Program& program, size_t position, SymbolValues sizes);
+/// How many times one run makes the launch at `position`: for each step of a loop, or each task of
+/// a chain. `sizes` comes from `sizes_in_launch`.
+int64_t repeats_of(const Program& program, size_t position, const SymbolValues& sizes);
 
 /// The values that inputs of these `shapes` give the symbols. Throws Error unless `graph` can run
 /// on such inputs.

@@ -23,13 +23,10 @@ Bucket bucket_at(const TuningKey& key, const SymbolValues& sizes) {
 }
 
 int64_t count_launches(const Program& program, int kernel, const SymbolValues& sizes) {
-  std::vector<int64_t> repeats(program.launches.size(), 1);
-  for (const auto& [step, first, end] : program.repetitions) {
-    for (size_t i = first; i < end; ++i) repeats[i] = value_at(extent_of(step), sizes);
-  }
   int64_t count = 0;
-  for (size_t i = 0; i < repeats.size(); ++i)
-    count += program.launches[i].kernel == kernel ? repeats[i] : 0;
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    if (program.launches[i].kernel == kernel) count += repeats_of(program, i, sizes_in_launch(program, i, sizes));
+  }
   return count;
 }
 
@@ -87,8 +84,11 @@ std::optional<Assignment> TuningRun::next_close_call() {
                      : trial.result == TrialResult::Faster && trial.bucket == bucket;
         }))
       continue;
+    // The launches that differ are measured alone, which the links of a chain cannot be.
+    Target unchained = target_;
+    unchained.forms_chains = false;
     const auto with = [&](bool is_overruled) {
-      return fused([&](const TuningKey& other) {
+      return fuse(graph_, unchained, nullptr, [&](const TuningKey& other) {
         return other.structure == call.structure ? is_overruled : lookup_.overrule()(other);
       });
     };
@@ -117,9 +117,10 @@ void TuningRun::make_tuners() {
 void TuningRun::add_sampled_kernel(size_t sample, int number) {
   const Program& program = program_.value();
   const Kernel& kernel = program.kernels[number];
-  const SymbolValues& sizes = samples_[sample];
+  const size_t position = std::ranges::find(program.launches, number, &Launch::kernel) - program.launches.begin();
+  const SymbolValues sizes = sizes_in_launch(program, position, samples_[sample]);
   SampledKernel& sampled = sampled_kernels_.emplace_back(
-      SampledKernel{sample, number, count_launches(program, number, sizes), nullptr, 0});
+      SampledKernel{sample, number, count_launches(program, number, samples_[sample]), nullptr, 0});
   // A scatter updates its output in place, so repeated runs cannot be compared. A product that goes
   // to cuBLASLt has no knobs.
   if (kernel.stages[0].is_scatter() || (target_.is_gpu() && find_matmul(kernel))) return;
@@ -132,11 +133,10 @@ void TuningRun::add_sampled_kernel(size_t sample, int number) {
         kLaunchSeconds + static_cast<double>(expected.cycles) / kCyclesPerSecond / threads;
     const TuningKey key = tuning_key_of(kernel);
     const Bucket bucket = bucket_at(key, sizes);
-    const Launch& launch = *std::ranges::find(program.launches, number, &Launch::kernel);
     sampled.tuner =
         &tuners_
              .try_emplace({key.structure, design.suffix, bucket}, kernel, design, target_,
-                          request_for(subprogram_of(program, launch, symbols_of(graph_)), sizes),
+                          request_for(subprogram_of(program, position, symbols_of(graph_)), sizes),
                           hardware_.threads, strategy_, bucket, trials_of(key))
              .first->second;
     return;

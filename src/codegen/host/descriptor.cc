@@ -134,11 +134,13 @@ class DescriptorEmitter {
 
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
-    Index& scratch = sizes[BRAZE_MEASURE_SCRATCH_BYTES];
-    for (const Routine& routine : module_.routines) {
-      for (const Function& variant : routine.variants)
-        scratch = max(scratch, variant.scratch_bytes);
+    Value* scratch = indices.index(module_.scratch_bytes);
+    for (const PlacedChain& chain : module_.chains) {
+      indices.define(chain.definitions);
+      scratch = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, scratch, indices.index(chain.scratch_bytes));
     }
+    sizes[BRAZE_MEASURE_SCRATCH_BYTES] = braze::symbol("$scratch");
+    indices.bind(sizes[BRAZE_MEASURE_SCRATCH_BYTES], scratch);
     for (const PortType& type : ports_)
       sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
     Slots slots(b_);

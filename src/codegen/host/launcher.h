@@ -37,6 +37,10 @@ llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
                                   std::span<const Index> symbols,
                                   std::span<llvm::Function* const> kernels);
 
+/// `launchers` has one function for each routine. A chain's launcher ignores its array of words.
+llvm::Function* emit_chain_launcher(llvm::Module& out, const Module& module, const PlacedChain& chain,
+                                    std::span<llvm::Function* const> launchers);
+
 /// The routine's variants are the kernels of `program` from `first_kernel` on.
 llvm::Function* emit_cuda_launcher(llvm::Module& out, const Routine& routine,
                                    std::span<const Index> symbols, const CudaProgram& program,

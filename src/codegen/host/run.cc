@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "codegen/host/descriptor.h"
+#include "codegen/host/launcher.h"
 #include "codegen/host/tables.h"
 #include "codegen/kernel_words.h"
 #include "codegen/llvm/index_emitter.h"
@@ -32,7 +33,8 @@ class RunEmitter {
   llvm::Function* emit(std::span<llvm::Function* const> launchers) {
     llvm::Function* function = begin_host_function(b_, out_, "run", b_.getVoidTy(), 1);
     call_ = function->getArg(0);
-    const std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
+    std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
+    for (const PlacedChain& chain : module_.chains) pointers.push_back(emit_chain_launcher(out_, module_, chain, launchers));
     launchers_ = private_constant(out_, llvm::ConstantStruct::getAnon(b_.getContext(), pointers));
     size_t most_arguments = 0;
     for (const PlacedLaunch& launch : module_.launches)
@@ -100,18 +102,24 @@ class RunEmitter {
     Slots slots(b_);
     std::vector<int64_t> launches;
     std::vector<int64_t> arguments;
-    for (const PlacedLaunch& launch : std::span(module_.launches).subspan(first, end - first)) {
-      launches.insert(launches.end(), {launch.routine, launch.first_site,
-                                       std::ssize(arguments) / kArgumentColumns});
+    while (first < end) {
+      const PlacedLaunch& launch = module_.launches[first];
+      // A chain is one row. Its launcher follows those of the routines, and finds its own arguments.
+      const PlacedChain* chain = range_holding(module_.chains, first);
+      const int64_t launcher = chain != nullptr ? std::ssize(module_.routines) + (chain - module_.chains.data()) : launch.routine;
+      launches.insert(launches.end(), {launcher, launch.first_site, std::ssize(arguments) / kArgumentColumns});
+      first = chain != nullptr ? chain->end : first + 1;
+      if (chain != nullptr) continue;
       for (const Address& address : launch.arguments) add_argument(address, slots, arguments);
     }
+    const int64_t rows = std::ssize(launches) / kLaunchColumns;
     launches.insert(launches.end(), {0, 0, std::ssize(arguments) / kArgumentColumns});
 
     Value* known = slots.store();
     Value* ports = field(offsetof(braze_call, tensors));
     Value* launch_table = word_table(out_, launches);
     Value* argument_table = word_table(out_, arguments);
-    indices_.emit_loop("launches", b_.getInt64(0), b_.getInt64(end - first), [&](Value* i) {
+    indices_.emit_loop("launches", b_.getInt64(0), b_.getInt64(rows), [&](Value* i) {
       const auto launch = row(launch_table, i, kLaunchColumns);
       Value* begin = launch(kFirstArgument);
       indices_.emit_loop(

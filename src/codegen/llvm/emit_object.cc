@@ -131,7 +131,8 @@ std::string generate(llvm::Module& module, LLVMTargetMachineRef machine,
 
 /// Emits a kernel for each of the routine's variants, and returns the launcher that picks one.
 llvm::Function* emit_cpu_routine(llvm::Module& out, const Routine& routine,
-                                 std::span<const Index> symbols, const Target& target) {
+                                 const std::vector<Index>& model_symbols, const Target& target) {
+  const std::vector<Index> symbols = joined(model_symbols, routine.sizes);
   std::vector<llvm::Function*> kernels;
   kernels.reserve(routine.variants.size());
   for (const Function& variant : routine.variants)

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/kernel/expr.h"
+#include "ir/kernel/kernel.h"
 
 namespace braze {
 
@@ -21,6 +21,9 @@ class IndexEmitter {
   /// Binds each symbol to its place in the int64 array `values`.
   void load_symbols(std::span<const Index> symbols, llvm::Value* values);
   void bind(const Index& variable, llvm::Value* value) { leaves_[name_of(variable)] = value; }
+  void define(std::span<const Definition> definitions) {
+    for (const auto& [symbol, value] : definitions) bind(symbol, index(value));
+  }
   /// Runs `emit`, and then forgets the values that it made.
   void in_scope(const std::function<void()>& emit);
   /// Emits a loop from `begin` up to `end`. `emit_body` is given the loop's counter.

@@ -223,6 +223,19 @@ Value random_bits(const Value& counter, const Value& key) {
   return elementwise(Op::Random, {counter, key});
 }
 
+Value bits_of(const Value& x) {
+  Node node = derived(Op::Bitcast, x, x.shape());
+  node.dtype = x.dtype() == DType::F64 ? DType::I64 : DType::I32;
+  return Builder::of(x).add(std::move(node));
+}
+
+Value sorted_places(const Value& keys) {
+  Builder& builder = Builder::of(keys);
+  if (!builder.facts().assume_at_most(keys.dim(-1), int64_t{UINT32_MAX}))
+    refuse("cannot sort a row of {} elements", keys.dim(-1));
+  return builder.add(derived(Op::Sort, keys, keys.shape()));
+}
+
 Value strided(const Value& x, const std::vector<ViewAxis>& axes) {
   Builder& builder = Builder::of(x);
   Node node = derived(Op::Strided, x, {});

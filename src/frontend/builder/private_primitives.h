@@ -12,6 +12,13 @@ namespace braze {
 /// 64 random bits for each uint64 `counter`: the same ones whenever it and the `key` are the same.
 Value random_bits(const Value& counter, const Value& key);
 
+/// The bits of the float32 or float64 `x`, as a signed integer of its size.
+Value bits_of(const Value& x);
+
+/// For each row of the uint32 or uint64 `keys`, their positions from the least key to the greatest.
+/// Equal keys keep their order. The result has the keys' dtype.
+Value sorted_places(const Value& keys);
+
 /// As `dot`, but sums over the last `depth_rank` axes of `a`, and those before the last of `b`.
 Value contract(const Value& a, const Value& b, int depth_rank);
 

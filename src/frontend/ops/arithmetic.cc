@@ -5,6 +5,7 @@
 
 #include "braze/grad.h"
 #include "frontend/ops/movement.h"
+#include "frontend/builder/private_primitives.h"
 #include "frontend/ops/rounding.h"
 
 namespace braze {
@@ -45,12 +46,7 @@ Value sign(const Value& x) {
 
 Value is_negative(const Value& x) {
   if (!is_float(x.dtype())) return less(x, 0);
-  Builder& builder = Builder::of(x);
-  const Value bits = builder.add({.op = Op::Bitcast,
-                                  .dtype = x.dtype() == DType::F64 ? DType::I64 : DType::I32,
-                                  .shape = x.shape(),
-                                  .operands = {builder.id(widen(x))}});
-  return less(bits, 0);
+  return less(bits_of(widen(x)), 0);
 }
 
 Value copy_sign(const Value& magnitude, const Value& sign) {

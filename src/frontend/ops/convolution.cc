@@ -4,6 +4,7 @@
 
 #include "frontend/builder/private_primitives.h"
 #include "frontend/ops/movement.h"
+#include "frontend/ops/phases.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
 #include "frontend/ops/windows.h"
@@ -46,6 +47,19 @@ Value product_of_windows(const Value& x, const Value& filters, const Window& win
   std::vector<int> order = {1, 0, 2 + rank};
   for (int axis : axis_range(2, 2 + rank)) order.push_back(axis);
   return transpose(sums, order);
+}
+
+/// A transposed convolution of any window: what each input adds to each tap, summed where taps meet.
+Value overlapped_taps(const Value& y, const Value& weight, const Window& window, const Index& groups, const Shape& sizes) {
+  const int rank = rank_of(window);
+  const Value sources = grouped(y, 1, groups);
+  const Value filters = grouped(weight, 0, groups);
+  const Value taps = filters.dim(1) == 1 ? with_unit_axes(sources, 3, rank) *
+                                               append_axes(squeeze(filters, {1}), rank)
+                                         : matmul(swap_axes(merge_axes(filters, 2, 3 + rank), 1, 2),
+                                                  merge_axes(sources, 3, 3 + rank));
+  const Shape shape = extended({y.dim(0), groups * weight.dim(1)}, window, &WindowAxis::size);
+  return overlap_add(reshape(taps, extended(shape, window, &WindowAxis::count)), window, sizes);
 }
 
 void check_ranks(const Value& a, const Value& b, const Window& window) {
@@ -130,16 +144,8 @@ Value transposed_convolution(const Value& y, const Value& weight, const Window& 
                              const Index& groups, const Shape& lengths) {
   check_ranks(y, weight, window);
   const Shape sizes = nonnegative(y, lengths);
-  const int rank = rank_of(window);
-  const Value sources = grouped(y, 1, groups);
-  const Value filters = grouped(weight, 0, groups);
-  const Value taps = filters.dim(1) == 1 ? with_unit_axes(sources, 3, rank) *
-                                               append_axes(squeeze(filters, {1}), rank)
-                                         : matmul(swap_axes(merge_axes(filters, 2, 3 + rank), 1, 2),
-                                                  merge_axes(sources, 3, 3 + rank));
-  const Shape shape = extended({y.dim(0), groups * weight.dim(1)}, window, &WindowAxis::size);
-  const Value x =
-      overlap_add(reshape(taps, extended(shape, window, &WindowAxis::count)), window, sizes);
+  const auto by_phases = convolve_phases(y, weight, window, groups, sizes);
+  const Value x = by_phases ? *by_phases : overlapped_taps(y, weight, window, groups, sizes);
   return with_derivative(x, {y, weight}, transposed_convolution_rule(window, groups, sizes));
 }
 

@@ -47,6 +47,26 @@ Value as_scalar(const Operand& operand, const Value& like) {
   return reshape(std::get<Value>(operand), {});
 }
 
+/// The `count` elements that `border` puts before the start of `axis`, which is not empty. They are
+/// a view of `x` unless they may span it more than once.
+Value beyond_start(const Value& x, int axis, const Index& count, Border border) {
+  const Index size = x.dim(axis);
+  const Value position = Builder::of(x).iota(count) - size_scalar(x, count);
+  const Value last = size_scalar(x, size - 1);
+  switch (border) {
+    case Border::Edge:
+      return broadcast_to(slice(x, axis, 0, 1), with_size(x.shape(), axis, count));
+    case Border::Reflect:
+      if (count == 1 || prove_at_most(count, size - 1)) return slice(x, axis, min(count, size - 1), count, -1);
+      return take(x, last - abs(-position % maximum(2 * last, 1) - last), axis);
+    case Border::Wrap:
+      if (prove_at_most(count, max(size, 1))) return slice(x, axis, size - count, count);
+      // A negative remainder is an index from the end, which is the right element too.
+      return take(x, position % size_scalar(x, size), axis);
+  }
+  internal_error("unknown border");
+}
+
 }  // namespace
 
 Value reshape_axes(const Value& x, int first, int last, const Shape& sizes) {
@@ -172,19 +192,12 @@ Value pad_with_own(const Value& x, int axis, const Dim& before, const Dim& after
   if (!facts_of(x).assume(size - 1, "an element to pad with"))
     refuse("cannot extend an empty axis");
 
-  const Value position =
-      Builder::of(x).iota(max(before, 0) + size + max(after, 0)) - size_scalar(x, max(before, 0));
-  const Value last = size_scalar(x, size - 1);
-  switch (border) {
-    case Border::Edge:
-      return take(kept, clamp(position, 0, last), axis);
-    case Border::Reflect:
-      return take(kept, last - abs(abs(position) % maximum(2 * last, 1) - last), axis);
-    case Border::Wrap:
-      // A negative remainder is an index from the end, which is the right element too.
-      return take(kept, position % size_scalar(x, size), axis);
-  }
-  internal_error("unknown border");
+  axis = normalize_axis(axis, x.rank());
+  std::vector<Value> parts = {kept};
+  if (!prove_at_most(before, 0)) parts.insert(parts.begin(), beyond_start(kept, axis, max(before, 0), border));
+  if (!prove_at_most(after, 0))
+    parts.push_back(reversed(beyond_start(reversed(kept, axis), axis, max(after, 0), border), axis));
+  return concat(parts, axis);
 }
 
 Value tile(const Value& x, const std::vector<Dim>& repeats) {

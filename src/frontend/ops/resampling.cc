@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/builder/private_primitives.h"
 #include "frontend/ops/movement.h"
+#include "frontend/ops/windows.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
@@ -16,6 +18,83 @@ Value cubic_weight(const Value& distance, double a) {
   const Value near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
   const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
   return where(less(distance, 1), near, where(less(distance, 2), far, 0));
+}
+
+Value filter_weight(const Value& distance, const Filter& filter) {
+  return filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
+}
+
+/// An axis that grows or shrinks by a whole factor, so that the same few weights serve all along it.
+/// Each window over the padded input gives one result for each of `fractions`.
+struct Stencil {
+  int axis;
+  WindowAxis window;
+  /// How far each of a window's results lies past the window's middle tap.
+  std::vector<double> fractions;
+  /// How many of the first window's results lie before the start of the axis.
+  int64_t skipped;
+  Index count;
+};
+
+double rounded(double at, std::string_view rounding) {
+  if (rounding == "round_prefer_floor") return std::ceil(at - 0.5);
+  if (rounding == "round_prefer_ceil") return std::floor(at + 0.5);
+  return rounding == "ceil" ? std::ceil(at) : std::floor(at);
+}
+
+std::optional<Stencil> find_stencil(const Value& x, const Stretch& along, const Resampling& how) {
+  constexpr int64_t kLargestFactor = 64;
+  const Index length = x.dim(along.axis);
+  const double scale = along.scale.value_or(
+      static_cast<double>(divide_exactly(along.count, length).value_or(0).constant().value_or(0)));
+  if (!(scale >= 1.0 / kLargestFactor && scale <= kLargestFactor) || prove_at_most(along.count, 0)) return std::nullopt;
+  const int64_t up = std::max<int64_t>(std::llround(scale), 1);
+  const int64_t down = std::max<int64_t>(std::llround(1 / scale), 1);
+  const bool is_centred = how.transform == "half_pixel" ||
+                          (how.transform == "pytorch_half_pixel" && (up > 1 || prove_at_most(2, along.count)));
+  const bool interpolates = how.rounding.empty();
+  if (scale * static_cast<double>(down) != static_cast<double>(up) || along.count != length * up / down ||
+      (!is_centred && how.transform != "asymmetric") ||
+      (interpolates && (how.filter.antialias || how.filter.exclude_outside || !is_float(x.dtype()))))
+    return std::nullopt;
+
+  const auto at = [&](int64_t i) {
+    const double centre = is_centred ? 0.5 : 0;
+    return (static_cast<double>(i) + centre) * static_cast<double>(down) / static_cast<double>(up) - centre;
+  };
+  const double middle = rounded(at(0), how.rounding);
+  int64_t skipped = 0;
+  while (rounded(at(-1 - skipped), how.rounding) == middle) ++skipped;
+  Stencil stencil{along.axis, {}, {}, skipped, along.count};
+  for (int64_t i = 0; i < up; ++i) stencil.fractions.push_back(at(i - skipped) - middle);
+  const int64_t taps = !interpolates ? 1 : how.filter.is_cubic ? 4 : 2;
+  const int64_t before = (taps - 1) / 2 - std::llround(middle);
+  const int64_t more = skipped > 0 ? 1 : 0;
+  stencil.window = {taps, length / down + more, down, 1, before, std::max<int64_t>(more + taps - down - before, 0)};
+  return stencil;
+}
+
+/// Applies `stencil` to `x`, which has its padding already.
+Value stenciled(const Value& x, const Stencil& stencil, const Filter& filter) {
+  const int axis = stencil.axis;
+  const WindowAxis& window = stencil.window;
+  const Index start = max(-window.before, 0);
+  std::vector<ViewAxis> view = {{window.size, axis, 1}};
+  for (int i = 0; i < x.rank(); ++i) view.push_back(i == axis ? ViewAxis{window.count, i, window.stride} : ViewAxis{x.dim(i), i, 1});
+  const Value taps = unsqueeze(strided(slice(x, axis, min(start, x.dim(axis)), max(x.dim(axis) - start, 0)), view), {axis + 2});
+
+  const auto phases = std::ssize(stencil.fractions);
+  Tensor fractions(DType::F64, {phases});
+  std::ranges::copy(stencil.fractions, fractions.elements<double>().begin());
+  const auto term = [&](int64_t tap) {
+    const Value distance = abs(Builder::of(x).constant(fractions) - (tap - (Polynomial::offset(window.size) - 1) / 2));
+    return at_position(taps, 0, tap) * append_axes(cast(filter_weight(distance, filter), x.dtype()), x.rank() - axis - 1);
+  };
+  Shape shape = sizes_from(taps, 1);
+  shape[axis + 1] = phases;
+  Value sum = window.size == 1 ? broadcast_to(at_position(taps, 0, 0), shape) : term(0);
+  for (int64_t tap = 1; tap < Polynomial::offset(window.size); ++tap) sum = sum + term(tap);
+  return slice(merge_axes(sum, axis, axis + 2), axis, stencil.skipped, stencil.count);
 }
 
 /// The simplest fraction that rounds to the float32 `scale`, as 7 / 10 does to 0.7; or nothing if
@@ -121,9 +200,7 @@ Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
   const auto reach = static_cast<int64_t>(std::ceil((filter.is_cubic ? 2 : 1) / density));
 
   const auto weight_of = [&](const Coordinates& tap) {
-    const Value distance = abs(tap - at) * density;
-    Value weight =
-        filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
+    Value weight = filter_weight(abs(tap - at) * density, filter);
     if (filter.exclude_outside) {
       weight = where(equal(tap, clamp(tap, 0, real_size(x, x.dim(along.axis) - 1))), weight, 0);
     }
@@ -149,6 +226,30 @@ Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
     total = total + weight;
   }
   return normalizes ? sum / total : sum;
+}
+
+Coordinates nearest(const Coordinates& at, std::string_view rounding) {
+  if (rounding == "round_prefer_floor") return ceil(at - 0.5);
+  if (rounding == "round_prefer_ceil") return floor(at + 0.5);
+  return rounding == "floor" ? floor(at) : ceil(at);
+}
+
+Value resized(Value x, const std::vector<Stretch>& stretches, const Resampling& how) {
+  std::vector<Stencil> stencils;
+  for (const Stretch& along : stretches) {
+    if (along.scale == 1) continue;
+    if (auto stencil = find_stencil(x, along, how)) {
+      stencils.push_back(*std::move(stencil));
+      continue;
+    }
+    const Coordinates at = coordinates(x, along, how.transform);
+    x = how.rounding.empty() ? interpolated(x, along, at, how.filter) : sampled(x, along.axis, nearest(at, how.rounding));
+  }
+  // All axes are padded at once, while the tensor is small.
+  for (const Stencil& stencil : stencils)
+    x = pad_with_own(x, stencil.axis, max(stencil.window.before, 0), stencil.window.after, Border::Edge);
+  for (const Stencil& stencil : stencils) x = stenciled(x, stencil, how.filter);
+  return x;
 }
 
 Value sampled_on_grid(const Value& images, const Value& points, const GridSampling& sampling) {

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "braze/ops.h"
 #include "ir/index/index.h"
@@ -43,6 +44,21 @@ Coordinates coordinates(const Value& x, const Stretch& along, std::string_view t
 Value sampled(const Value& x, int axis, const Coordinates& at);
 Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
                    const Filter& filter);
+
+/// `at`, rounded as ONNX's `nearest_mode` says, such as "round_prefer_floor".
+Coordinates nearest(const Coordinates& at, std::string_view rounding);
+
+struct Resampling {
+  /// As `coordinates` takes it.
+  std::string_view transform;
+  /// As `nearest` takes it; or empty, to interpolate by `filter`.
+  std::string_view rounding;
+  Filter filter = {};
+};
+
+/// `x` stretched along each of `stretches`. An axis that grows or shrinks by a whole factor is a
+/// small stencil, and any other is gathered.
+Value resized(Value x, const std::vector<Stretch>& stretches, const Resampling& how);
 
 struct GridSampling {
   /// "nearest", or a name that ends in "linear" or "cubic".

@@ -1,12 +1,13 @@
-// An element's rank is the number of elements that precede it, which takes n * n comparisons for a
-// row of n. So a long row is first cut into blocks: its top k elements all lie within the k blocks
-// that have the best leading elements.
+// Elements of every dtype become unsigned keys that sort the same way, so one primitive sorts them
+// all. To select a few elements of a long row, the row is first cut into blocks: its first k
+// elements all lie within the k blocks that have the least keys.
 
 #include "frontend/ops/sorting.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/builder/private_primitives.h"
 #include "frontend/ops/indexing.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
@@ -19,79 +20,58 @@ namespace {
 /// The length to plan for when a row's length has no upper bound.
 constexpr int64_t kLongRow = 1 << 16;
 constexpr int64_t kShortestBlock = 4;
-/// Up to this length, comparing every pair is no slower than the extra kernels that blocks need.
-constexpr int64_t kShortRow = 128;
+/// A longer block is a multiple of this, so that it is whole vectors.
+constexpr int64_t kWholeBlock = 16;
+/// Up to this length, sorting the whole row is no slower than the extra kernels that blocks need.
+constexpr int64_t kShortRow = 64;
 
-/// Finds the positions of the first `count` elements, in sorted order, along the last axis.
-class Selection {
- public:
-  Selection(const Index& count, bool descending) : count_(count), descending_(descending) {}
+/// Unsigned keys that rise as `x` does. Both zeros have one key, and every NaN has the greatest.
+Value keys_of(const Value& x) {
+  const bool is_wide = size_of(x.dtype()) == 8;
+  const DType integer = is_wide ? DType::I64 : DType::I32;
+  const DType key = is_wide ? DType::U64 : DType::U32;
+  if (!is_float(x.dtype()) && !is_signed(x.dtype())) return cast(x, key);
+  Value ordered = is_float(x.dtype()) ? bits_of(abs(x)) : cast(x, integer);
+  if (is_float(x.dtype()))
+    ordered = where(is_nan(x), highest_integer(integer), where(less(bits_of(x), 0), -ordered, ordered));
+  return cast(ordered ^ lowest_integer(integer), key);
+}
 
-  /// The chosen positions in each row. `length` estimates the rows' length, to size the blocks.
-  [[nodiscard]] Value first(const Value& rows, int64_t length) const {
-    const int64_t most = std::max<int64_t>(interval_of(count_).max, 1);
-    if (length <= kShortRow || most >= length / (2 * kShortestBlock))
-      return by_counting(rows, positions(rows, -1));
-    const int64_t size = std::max<int64_t>(kShortestBlock, std::llround(std::sqrt(length)) / most);
-    const Index blocks = max(ceil_div(rows.dim(-1), size), count_);
-    const Value padded = pad(rows, -1, 0, blocks * size - rows.dim(-1), last_of_all(rows));
-    const int last = rows.rank() - 1;
-    const Value leaders = leader(reshape_axes(padded, last, last + 1, {blocks, size}));
-    const Value chosen = unsqueeze(first(squeeze(leaders, {-1}), length / size), {-1});
-    const Value places =
-        reshape_axes(chosen * size + Builder::of(rows).iota(size), last, last + 2, {count_ * size});
-    return by_counting(take_along_axis(padded, places, -1), places);
-  }
+Value all_in_order(const Value& keys) { return cast(sorted_places(keys), DType::I64); }
 
- private:
-  [[nodiscard]] Value precedes(const Value& a, const Value& b) const {
-    const Value& low = descending_ ? b : a;
-    const Value& high = descending_ ? a : b;
-    return is_float(a.dtype()) ? ~(less_equal(high, low) | is_nan(low)) : less(low, high);
-  }
+/// The positions of the `count` least keys of each row, in order. `length` estimates the rows'
+/// length, to size the blocks.
+Value least(const Value& keys, const Index& count, int64_t length) {
+  const int64_t most = std::max<int64_t>(interval_of(count).max, 1);
+  if (length <= kShortRow || most >= length / (3 * kShortestBlock))
+    return slice(all_in_order(keys), -1, 0, count);
+  int64_t size = std::max<int64_t>(kShortestBlock, std::llround(std::sqrt(length / most)));
+  if (size > kWholeBlock / 2) size = (size + kWholeBlock / 2) / kWholeBlock * kWholeBlock;
 
-  /// The first `count_` of `places`, when sorted by their `keys`.
-  [[nodiscard]] Value by_counting(const Value& keys, const Value& places) const {
-    const Value own = unsqueeze(keys, {-1});
-    const Value other = unsqueeze(keys, {-2});
-    const Value all = broadcast_to(places, keys.shape());
-    const Value is_earlier = less(unsqueeze(all, {-2}), unsqueeze(all, {-1}));
-    const Value is_ahead = where(is_earlier, ~precedes(own, other), precedes(other, own));
-
-    const std::vector<int> axes = axis_range(0, keys.rank());
-    std::vector<Subscript> ranks(axes.begin(), axes.end());
-    ranks.back() = squeeze(reduce_sum(cast(is_ahead, DType::I32), {-1}), {-1});
-    return slice(scatter(all, ranks, all), -1, 0, count_);
-  }
-
-  /// The value that comes first in each row.
-  [[nodiscard]] Value leader(const Value& rows) const {
-    if (descending_) return reduce_max(rows, {-1});
-    if (!is_float(rows.dtype())) return reduce_min(rows, {-1});
-    const Value least = reduce_min(where(is_nan(rows), kInfinity, rows), {-1});
-    return where(reduce_min(is_nan(rows), {-1}), NAN, least);
-  }
-
-  /// A value that precedes no other.
-  [[nodiscard]] Operand last_of_all(const Value& like) const {
-    const DType dtype = like.dtype();
-    if (is_float(dtype)) return descending_ ? -kInfinity : NAN;
-    return descending_ ? lowest_integer(dtype) : highest_integer(dtype);
-  }
-
-  Index count_;
-  bool descending_;
-};
+  const int last = keys.rank() - 1;
+  const Index blocks = max(ceil_div(keys.dim(-1), size), count);
+  const Value greatest = ~Builder::of(keys).integer_scalar(keys.dtype(), 0);
+  const Value cut = reshape_axes(pad(keys, -1, 0, blocks * size - keys.dim(-1), greatest), last,
+                                 last + 1, {blocks, size});
+  Value chosen = least(squeeze(reduce_min(cut, {-1}), {-1}), count, length / size);
+  // The candidates have to keep their order in the row, which settles ties.
+  chosen = take_along_axis(chosen, all_in_order(cast(chosen, DType::U32)), -1);
+  Shape shape = chosen.shape();
+  shape.push_back(size);
+  const Value candidates = take_along_axis(cut, broadcast_to(unsqueeze(chosen, {-1}), shape), last);
+  const Value found = least(merge_axes(candidates, last, last + 2), count, most * size);
+  return take_along_axis(chosen, found / size, -1) * size + found % size;
+}
 
 }  // namespace
 
 Picked first_in_order(const Value& x, int axis, const Index& count, bool descending) {
   if (!Builder::of(x).facts().assume_at_most(count, x.dim(axis)))
     refuse("cannot take {} elements from an axis of {}", count, x.dim(axis));
-  const Value rows = swap_axes(x.dtype() == DType::Bool ? cast(x, DType::U8) : widen(x), axis, -1);
+  const Value keys = keys_of(swap_axes(widen(x), axis, -1));
   const int64_t longest = interval_of(x.dim(axis)).max;
-  const int64_t length = longest == Interval::kNoMax ? kLongRow : longest;
-  const Value indices = swap_axes(Selection(count, descending).first(rows, length), axis, -1);
+  const int64_t length = longest >= UINT32_MAX ? kLongRow : longest;
+  const Value indices = swap_axes(least(descending ? ~keys : keys, count, length), axis, -1);
   return {take_along_axis(x, indices, axis), indices};
 }
 

@@ -3,13 +3,26 @@
 #include "frontend/builder/contents.h"
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
+#include "ir/graph/access.h"
 
 namespace braze {
+namespace {
+
+/// Whether `node` is a reshape that joins axes of a strided view. A kernel would have to walk them
+/// as separate loops, each of which may be too short for a vector.
+bool joins_strided_axes(const Graph& graph, const Node& node) {
+  NodeId id = node.operands[0];
+  if (node.op != Op::Reshape || !joins_axes(graph[id].shape, node.shape)) return false;
+  while (is_view(graph[id].op) && graph[id].op != Op::Strided) id = graph[id].operands[0];
+  return graph[id].op == Op::Strided;
+}
+
+}  // namespace
 
 Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
-    // Views stay: they cost a kernel nothing, and folding them would copy weights.
-    if (node.operands.empty() || is_view(node.op)) return append(result, std::move(node));
+    // Most views stay: they cost a kernel nothing, and folding them would copy weights.
+    if (node.operands.empty() || (is_view(node.op) && !joins_strided_axes(result, node))) return append(result, std::move(node));
     bool foldable = true;
     int64_t elements_read = 0;
     for (const NodeId operand : node.operands) {

@@ -28,6 +28,12 @@ Graph use_reciprocals(const Graph& graph, Precision precision);
 /// NaN or an infinity spoils a whole tile, so this is only for Precision::Fast.
 Graph use_winograd(const Graph& graph);
 
+/// Folds a pool's large windows along one axis at a time: 13 by 13 takes 26 taps, and not 169.
+Graph separate_windows(const Graph& graph);
+
+/// Sorts rows of up to `longest` keys by comparing every pair, which vectors do quickly.
+Graph sort_by_counting(const Graph& graph, int64_t longest);
+
 Graph merge_common_subexpressions(const Graph& graph);
 
 /// Keeps the inputs, and whatever an output needs.

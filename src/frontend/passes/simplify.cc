@@ -83,6 +83,7 @@ std::optional<NodeId> copied_operand(const Graph& graph, const Node& node) {
     case Op::Gather:
     case Op::Scatter:
     case Op::Scan:
+    case Op::Sort:
     case Op::Dot:
     case Op::Recur:
     BRAZE_CASES(BRAZE_SOURCE_OPS)

@@ -16,7 +16,7 @@ namespace braze {
 namespace {
 
 /// The axes of the windows that `convolution` multiplies. The product has the first four too.
-enum WindowsAxis : uint8_t { kGroup, kBatch, kRow, kColumn, kTapRow, kTapColumn, kChannel };
+enum WindowsAxis : uint8_t { kGroup, kBatch, kRow, kColumn, kChannel, kTapRow, kTapColumn };
 
 constexpr int kTaps = 3;
 constexpr int kResults = 4;
@@ -72,7 +72,7 @@ Matrix filter_transform() {
   return result;
 }
 
-/// Applies G along both axes: `[3, 3, inputs, outputs]` becomes `[6, 6, inputs, outputs]`.
+/// Applies G along both axes: `[inputs, 3, 3, outputs]` becomes `[6, 6, inputs, outputs]`.
 Tensor transformed(const Tensor& filters, int64_t inputs, int64_t outputs) {
   const Matrix g = filter_transform();
   const int64_t plane = inputs * outputs;
@@ -84,31 +84,27 @@ Tensor transformed(const Tensor& filters, int64_t inputs, int64_t outputs) {
       double sum = 0;
       for (int tap = 0; tap < kTaps * kTaps; ++tap)
         sum += g[point / kInputs][tap / kTaps] * g[point % kInputs][tap % kTaps] *
-               source[tap * plane + element];
+               source[(element / outputs * kTaps * kTaps + tap) * outputs + element % outputs];
       target[point * plane + element] = static_cast<float>(sum);
     }
   }
   return result;
 }
 
-/// The sliding windows that `product` multiplies, if they are dense 3x3 ones over `[batch, height,
-/// width, channels]` and Winograd's method pays.
+/// The sliding windows that `product` multiplies, if they are dense 3x3 ones over `[batch, channels,
+/// height, width]` and Winograd's method pays.
 std::optional<Node> find_windows(const Graph& graph, const Node& product) {
-  if (product.op != Op::Dot || product.dtype != DType::F32 ||
-      graph[product.operands[0]].op != Op::Reshape)
-    return std::nullopt;
-  const Node& taps = graph[graph[product.operands[0]].operands[0]];
-  if (taps.op != Op::Strided || taps.axes != std::vector{3, 0, 1, 2, 1, 2, 3} ||
-      product.shape.size() != 5)
+  if (product.op != Op::Dot || product.dtype != DType::F32 || depth_rank(product) != 3) return std::nullopt;
+  const Node& taps = graph[product.operands[0]];
+  if (taps.op != Op::Strided || taps.axes != std::vector{1, 0, 2, 3, 1, 2, 3} || graph[taps.operands[0]].shape.size() != 4)
     return std::nullopt;
   const Shape& shape = taps.shape;
   const Node& filters = graph[product.operands[1]];
   const int64_t inputs = shape[kChannel].constant().value_or(0);
   const bool fits = shape[kGroup] == 1 && shape[kTapRow] == kTaps && shape[kTapColumn] == kTaps &&
-                    std::equal(shape.begin(), shape.begin() + kTapRow, product.shape.begin()) &&
                     std::all_of(taps.indices.begin() + kBatch, taps.indices.end(),
                                 [](auto& step) { return step == 1; }) &&
-                    is_fixed_constant(graph, product.operands[1]) && filters.shape.size() == 3;
+                    is_fixed_constant(graph, product.operands[1]) && filters.shape.size() == 5;
   const double tiles = estimate(shape[kBatch], 1) * estimate(ceil_div(shape[kRow], kResults) *
                                                              ceil_div(shape[kColumn], kResults));
   const bool pays = tiles >= kFewestTiles && prove_at_most(kFewestChannels, product.shape.back()) &&
@@ -127,13 +123,13 @@ class Convolution {
     const Index& inputs = taps.shape[kChannel];
     const Index& outputs = product.shape.back();
 
-    NodeId x = extend(taps.operands[0], 1, rows * kResults + kTaps - 1);
-    x = extend(x, 2, columns * kResults + kTaps - 1);
+    NodeId x = extend(taps.operands[0], 2, rows * kResults + kTaps - 1);
+    x = extend(x, 3, columns * kResults + kTaps - 1);
     x = add({.op = Op::Strided,
              .dtype = DType::F32,
              .shape = {kInputs, kInputs, batch, rows, columns, inputs},
              .operands = {x},
-             .axes = {1, 2, 0, 1, 2, 3},
+             .axes = {2, 3, 0, 2, 3, 1},
              .indices = {1, 1, 1, kResults, kResults, 1}});
     for (const int axis : {0, 1}) x = mix(x, axis, vanishing(), kInputs, false);
 

@@ -108,6 +108,7 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
     case Op::Gather:
     case Op::Scatter:
     case Op::Scan:
+    case Op::Sort:
     case Op::Reduce:
     case Op::Dot:
     case Op::Recur:

@@ -33,6 +33,8 @@ struct Graph;
 ///   Scatter    x, with each element of the second operand combined into the one that a Gather of
 ///              its shape would read. Updates of one element are combined in any order.
 ///   Scan       Folds `axes[0]` with `combiner`, from its start up to and including p.
+///   Sort       x is uint32 or uint64. Each row, along the last axis, becomes the positions of its
+///              elements from the least to the greatest. Equal elements keep their order.
 ///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
 ///   Dot        [batch..., rows..., depth...] by [batch..., depth..., N], summed over the depth. If
 ///              the depth has several axes, `axes` lists them, as axes of x.

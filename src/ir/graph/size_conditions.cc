@@ -65,6 +65,8 @@ class Conditions {
           if (takes_rows(graph_, node_, i)) at_most(shape[0] - 1, operand(i)[0]);
         }
         return;
+      case Op::Sort:
+        return at_most(shape.back(), int64_t{UINT32_MAX});
       case Op::Transpose:
       case Op::Scan:
       case Op::Reduce:
@@ -134,9 +136,10 @@ class Conditions {
   }
 
   void of_product(const Shape& a, const Shape& b, const Shape& shape) {
-    equal(a.back(), b[b.size() - 2]);
-    for (size_t axis = 0; axis + 2 < b.size(); ++axis) equal(a[axis], b[axis]);
-    for (size_t axis = 0; axis + 1 < a.size(); ++axis) equal(a[axis], shape[axis]);
+    const size_t depth = depth_rank(node_);
+    for (size_t back = depth; back > 0; --back) equal(a[a.size() - back], b[b.size() - back - 1]);
+    for (size_t axis = 0; axis + depth + 1 < b.size(); ++axis) equal(a[axis], b[axis]);
+    for (size_t axis = 0; axis + depth < a.size(); ++axis) equal(a[axis], shape[axis]);
   }
 
   const Graph& graph_;

@@ -161,7 +161,7 @@ void check_form(const Graph& graph, NodeId id) {
 
   const Node& x = graph[node.operands[0]];
   expect(x.dtype == node.dtype, "its operand has another dtype");
-  if (node.op == Op::Scatter || node.op == Op::Scan || node.op == Op::Recur)
+  if (node.op == Op::Scatter || node.op == Op::Scan || node.op == Op::Sort || node.op == Op::Recur)
     expect(x.shape == node.shape, "its first operand has another shape");
   switch (node.op) {
     case Op::Transpose:
@@ -187,6 +187,9 @@ void check_form(const Graph& graph, NodeId id) {
     case Op::Scan:
       check_combiner(node);
       return check_one_axis(node);
+    case Op::Sort:
+      return expect(!node.shape.empty() && (node.dtype == DType::U32 || node.dtype == DType::U64),
+                    "it needs rows of uint32 or uint64");
     case Op::Reduce:
       return check_reduction(x, node);
     case Op::Dot:

@@ -235,11 +235,15 @@ Dim Dim::named(const std::string& name, DimRange range) {
   }
   if (range.min == range.max) return range.min;
   const std::string escape = name.starts_with('$') || name.starts_with('\\') ? "\\" : "";
-  return make_atom(AtomKind::Symbol, {}, escape + name, {range.min, range.max});
+  return symbol(escape + name, {range.min, range.max});
 }
 
 std::string given_name(const Atom& symbol) {
   return symbol.name.substr(symbol.name.starts_with('\\') ? 1 : 0);
+}
+
+Index symbol(const std::string& name, Interval range) {
+  return make_atom(AtomKind::Symbol, {}, name, range);
 }
 
 Index variable(const std::string& name, const Index& extent) {

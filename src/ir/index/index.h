@@ -78,8 +78,11 @@ struct Polynomial {
 // Construction.
 
 /// A counter from 0 up to, but not including, `extent`. Leaves are told apart by name: the names of
-/// the compiler's variables start with `$`, and no symbol's does.
+/// the compiler's variables start with `$`, and those of a model's symbols do not.
 Index variable(const std::string& name, const Index& extent);
+/// The symbol with exactly this `name`. The compiler's own symbols start with `$`, as its variables
+/// do, and so never clash with a model's.
+Index symbol(const std::string& name, Interval range = {0});
 Index ceil_div(const Index& a, const Index& b);
 /// The size that `a` and `b` broadcast to, given that they are equal or one of them is 1.
 Index broadcast_size(const Index& a, const Index& b);

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <limits>
 #include <utility>
 
@@ -278,6 +279,19 @@ Tensor scan(Op combiner, const Tensor& x, int axis) {
                        is_first ? identity<T>(combiner, x.dtype()) : out[i - stride], in[i]);
     }
   });
+  return result;
+}
+
+Tensor sorted_places(const Tensor& keys) {
+  const Tensor wide = widen(keys);
+  Tensor result(DType::U64, keys.shape());
+  const int64_t length = keys.shape().back();
+  for (int64_t start = 0; start < keys.size(); start += length) {
+    const auto row = wide.elements<uint64_t>().subspan(start, length);
+    const auto places = result.elements<uint64_t>().subspan(start, length);
+    std::iota(places.begin(), places.end(), 0);
+    std::ranges::sort(places, {}, [&](uint64_t place) { return std::pair(row[place], place); });
+  }
   return result;
 }
 

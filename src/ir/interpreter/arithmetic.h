@@ -20,6 +20,7 @@ Tensor elementwise(Op op, std::span<const Tensor> operands);
 /// Folds the axes of `x` that have size 1 in `shape`.
 Tensor reduce(Op combiner, const Tensor& x, const Sizes& shape);
 Tensor scan(Op combiner, const Tensor& x, int axis);
+Tensor sorted_places(const Tensor& keys);
 /// `x`, with each `updates[i]` in turn combined into the element at the offset `places[i]`.
 Tensor scatter(Op combiner, const Tensor& x, const Sizes& places, const Tensor& updates);
 Tensor dot(const Tensor& a, const Tensor& b, int depth_rank, const Sizes& shape);

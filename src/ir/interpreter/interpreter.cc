@@ -139,6 +139,8 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     }
     case Op::Scan:
       return finish(reference::scan(node.combiner, operands[0], node.axes[0]));
+    case Op::Sort:
+      return finish(reference::sorted_places(operands[0]));
     case Op::Reduce:
       return finish(reference::reduce(node.combiner, operands[0], shape));
     case Op::Dot:

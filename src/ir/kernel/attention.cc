@@ -8,8 +8,8 @@ namespace braze {
 
 bool is_attention(const Kernel& kernel) {
   const std::vector<Stage>& stages = kernel.stages;
-  return stages.size() > kAttentionStages && stages[kProduct].is_contraction &&
-         stages[kPeak].combiner == Op::Max && stages[kMix].is_contraction;
+  return stages.size() > kAttentionStages && stages[kProduct].is_contraction() &&
+         stages[kPeak].combiner == Op::Max && stages[kMix].is_contraction();
 }
 
 Expr softmax_weight(const Expr& score, const Expr& peak) {

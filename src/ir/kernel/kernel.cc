@@ -91,6 +91,14 @@ Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change)
   return stage;
 }
 
+std::vector<Index> indices_of(const Stage& stage) {
+  std::vector<Index> indices = stage.subscripts;
+  for (const Expr& part : subexpressions(stage.value)) {
+    indices = joined(joined(std::move(indices), part->indices), part->guard);
+  }
+  return indices;
+}
+
 bool reads(const Stage& stage, BufferId buffer) {
   return std::ranges::any_of(loads_of(stage.value),
                              [&](const Expr& e) { return e->number == buffer; });
@@ -112,12 +120,13 @@ std::string to_string(const Kernel& kernel) {
     const std::string value = print_expr(stage.value, kernel.buffers, "    ", text);
     text +=
         fmt::format("  {}{} = ", kernel.buffers[stage.buffer].name, to_string(stage.subscripts));
+    if (stage.is_sort()) text += fmt::format("order over {} of ", axes_text(stage.reduced));
     if (stage.combiner) {
       text += fmt::format(
           "{} over {} of ",
-          stage.is_contraction
+          stage.is_contraction()
               ? "dot"
-              : fmt::format("{}{}", stage.is_scan ? "running " : "", info(*stage.combiner).name),
+              : fmt::format("{}{}", stage.is_scan() ? "running " : "", info(*stage.combiner).name),
           axes_text(stage.reduced));
     }
     text += value + (inner.empty() ? "" : " for " + axes_text(inner)) + "\n";
@@ -130,21 +139,31 @@ std::string to_string(const Repetition& repetition) {
                      axes_text({repetition.step}));
 }
 
+std::string to_string(const Chain& chain) {
+  std::string text = fmt::format("chain launches {} to {} for {}\n", chain.first, chain.end - 1,
+                                 axes_text(chain.bands));
+  for (const auto& [symbol, value] : chain.definitions) text += fmt::format("  {} = {}\n", symbol, value);
+  return text;
+}
+
 std::string to_string(const Program& program) {
   std::string text;
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const Slot& slot = program.tensors[id];
     text += fmt::format("t{}: {}{} ", id, name_of(slot.dtype), to_string(slot.shape));
     text += slot.kind == Slot::Kind::Row ? fmt::format("is t{}[{}]\n", slot.whole, slot.row)
-                                         : fmt::format("holds %{}\n", slot.node);
+                                         : fmt::format("holds {}%{}\n", slot.kind == Slot::Kind::Band ? "a band of " : "", slot.node);
   }
   for (const Kernel& kernel : program.kernels) text += "\n" + to_string(kernel);
   text += "\n";
   for (const Launch& launch : program.launches) {
     text += fmt::format("launch {}(t{})  # {}\n", program.kernels[launch.kernel].name,
                         fmt::join(launch.arguments, ", t"), fmt::join(launch.nodes, ", "));
+    for (size_t i = 0; i < launch.sizes.size(); ++i)
+      text += fmt::format("  {} = {}\n", program.kernels[launch.kernel].sizes[i], launch.sizes[i].value);
   }
   for (const Repetition& repetition : program.repetitions) text += to_string(repetition);
+  for (const Chain& chain : program.chains) text += to_string(chain);
   return text;
 }
 

@@ -2,6 +2,7 @@
 
 // A model as kernels: what each computes, before any choice of loops, and the order of launches.
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,9 +21,17 @@ bool same_axes(const Axes& a, const Axes& b);
 Axes joined(Axes a, const Axes& b);
 Shape extents_of(const Axes& axes);
 
+enum class StageKind : uint8_t {
+  Plain,        ///< A map, a fold in any order, or a scatter.
+  Contraction,  ///< A matrix product: a sum of products of two operands, over any number of axes.
+  Scan,         ///< A fold that runs in order, and gives every running result.
+  Sort,         ///< Gives the positions along its one reduced axis, in the stable order of `value`.
+};
+
 /// Computes `buffer[subscripts] = value` at every point of `axes`. With a combiner, `value` is
-/// first folded over `reduced`, in any order. A scatter has an Update as its value and no combiner,
-/// and its `reduced` lists the axes along which two updates may hit the same element.
+/// first folded over `reduced`. A scatter has an Update as its value and no combiner, and its
+/// `reduced` lists the axes along which two updates may hit the same element. A sort has no
+/// combiner either.
 struct Stage {
   BufferId buffer;
   std::vector<Index> subscripts;
@@ -30,14 +39,16 @@ struct Stage {
   Axes reduced;
   std::optional<Op> combiner;
   Expr value;
-  /// Whether this is a matrix product: a sum of products of two operands that is worth tiling.
-  bool is_contraction = false;
-  /// Whether the fold runs in order and gives every running result, and not only the last.
-  bool is_scan = false;
+  StageKind kind = StageKind::Plain;
 
+  [[nodiscard]] bool is_contraction() const { return kind == StageKind::Contraction; }
+  [[nodiscard]] bool is_scan() const { return kind == StageKind::Scan; }
+  [[nodiscard]] bool is_sort() const { return kind == StageKind::Sort; }
   [[nodiscard]] bool is_scatter() const { return value->kind == ExprKind::Update; }
+  /// Whether the stage walks its reduced axes in a way of its own, and so shares no kernel.
+  [[nodiscard]] bool has_own_order() const { return is_scan() || is_sort() || is_scatter(); }
   /// The axes that the result has an element for.
-  [[nodiscard]] Axes result_axes() const { return is_scan ? all_axes() : axes; }
+  [[nodiscard]] Axes result_axes() const { return is_scan() ? all_axes() : axes; }
 
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
@@ -48,6 +59,8 @@ Stage substitute(const Stage& stage, const Substitution& values);
 Axes substitute_axes(const Axes& axes, const Substitution& values);
 /// `stage` with its subscripts, and every index and guard of its value, passed through `change`.
 Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change);
+/// The stage's subscripts, and every index and guard of its value.
+std::vector<Index> indices_of(const Stage& stage);
 bool reads(const Stage& stage, BufferId buffer);
 /// The loads in `value`.
 std::vector<Expr> loads_of(const Expr& value);
@@ -81,13 +94,17 @@ struct Kernel {
   Axes outer;
   /// Producers come first, and stages that can share loops are neighbours.
   std::vector<Stage> stages;
+  /// The kernel's own symbols, which each launch gives a value. Only a link of a chain has any.
+  std::vector<Index> sizes = {};
 };
 
 using TensorId = int;
 
 /// A tensor in memory.
 struct Slot {
-  enum class Kind : uint8_t { Input, Output, Constant, Temporary, Row };
+  /// A Band is the part of a temporary that one task of a chain needs. Its `shape` has room for
+  /// any task's part.
+  enum class Kind : uint8_t { Input, Output, Constant, Temporary, Row, Band };
   Kind kind;
   DType dtype;
   Shape shape;
@@ -101,6 +118,8 @@ struct Slot {
   /// For a Row: the tensor is `whole[row]`, where `row` depends on the step of a repetition.
   TensorId whole = -1;
   Index row = 0;
+  /// For a Band: the offset that kernels give its first element, which depends on the task.
+  Index origin = 0;
 };
 
 /// The launches from `first` up to `end` run once for each value of the variable `step`.
@@ -108,6 +127,31 @@ struct Repetition {
   Index step;
   size_t first;
   size_t end;
+};
+
+/// A symbol that stands for a formula of the model's sizes, and of earlier definitions.
+struct Definition {
+  Index symbol;
+  Index value;
+};
+
+/// The launches from `first` up to `end`, which are the chain's *links*, run together as one
+/// launch. Each point of `bands` is a task, which runs every link on one band of the tensors. What
+/// the links pass to each other so stays in one core's cache.
+struct Chain {
+  Axes bands;
+  size_t first;
+  size_t end;
+  /// The symbols that the bands, the links' sizes and the Band tensors are written in.
+  std::vector<Definition> definitions;
+  /// With fewer tasks than this, they run one after another, and the threads share each link.
+  int fewest_tasks;
+};
+
+/// The value of one of a kernel's own symbols in a task of a chain, and a bound for all tasks.
+struct BandSize {
+  Index value;
+  Index most;
 };
 
 struct Launch {
@@ -121,6 +165,8 @@ struct Launch {
   /// By position in `arguments`: why the launch that produces that tensor was not fused with this
   /// one. It is filled only if fusion was asked to record its decisions.
   std::map<size_t, std::string> reasons = {};
+  /// One for each of `Kernel::sizes`.
+  std::vector<BandSize> sizes = {};
 };
 
 struct Program {
@@ -130,10 +176,20 @@ struct Program {
   std::vector<Launch> launches;
   /// In the order of their launches. They do not nest.
   std::vector<Repetition> repetitions = {};
+  /// In the order of their launches, and outside all repetitions.
+  std::vector<Chain> chains = {};
 };
+
+/// The one of `ranges`, which are repetitions or chains, that holds launch `position`; or null.
+template <typename Range>
+const Range* range_holding(const std::vector<Range>& ranges, size_t position) {
+  const auto found = std::ranges::upper_bound(ranges, position, {}, &Range::end);
+  return found != ranges.end() && found->first <= position ? &*found : nullptr;
+}
 
 std::string to_string(const Kernel& kernel);
 std::string to_string(const Repetition& repetition);
+std::string to_string(const Chain& chain);
 std::string to_string(const Program& program);
 /// Throws unless the kernels are as described above, and no launch reads what is not yet written.
 void verify(const Program& program);

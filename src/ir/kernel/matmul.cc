@@ -38,7 +38,7 @@ std::optional<Matrices> find_matrices(BufferId buffer, Index offset, const Axis&
 }  // namespace
 
 std::optional<Matmul> find_matmul(const Stage& stage) {
-  if (!stage.is_contraction || stage.reduced.size() != 1) return std::nullopt;
+  if (!stage.is_contraction() || stage.reduced.size() != 1) return std::nullopt;
   const Expr left = without_half_cast(stage.value[0]);
   const Expr right = without_half_cast(stage.value[1]);
   for (const Expr& e : {left, right}) {

@@ -35,7 +35,7 @@ SweepPlaces cut_in_order(std::span<const StageSummary> stages, const std::vector
 }  // namespace
 
 StageSummary summary_of(const Stage& stage) {
-  StageSummary summary{stage.buffer, {}, stage.all_axes(), stage.combiner.has_value(), stage.is_contraction};
+  StageSummary summary{stage.buffer, {}, stage.all_axes(), stage.combiner.has_value(), stage.is_contraction()};
   for (const Expr& read : loads_of(stage.value))
     summary.reads.push_back(static_cast<BufferId>(read->number));
   return summary;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "ir/diagnostics.h"
 
@@ -14,16 +15,15 @@ std::string to_string(const Module& module) {
   for (const PlacedLaunch& call : module.launches) {
     std::vector<std::string> arguments;
     for (const auto& [space, place, offset] : call.arguments) {
-      const char* base = space == Address::Space::Port    ? "port"
-                         : space == Address::Space::Arena ? "arena +"
-                                                          : "weights +";
-      arguments.push_back(fmt::format("{} {}", base, place));
+      constexpr std::array kBases = {"port", "weights +", "arena +", "scratch +"};
+      arguments.push_back(fmt::format("{} {}", kBases.at(static_cast<size_t>(space)), place));
       if (offset != 0) arguments.back() += fmt::format(" + {}", offset);
     }
     text += fmt::format("{}({})\n", module.routines[call.routine].variants.back().name,
                         fmt::join(arguments, ", "));
   }
   for (const Repetition& repetition : module.repetitions) text += to_string(repetition);
+  for (const Chain& chain : module.chains) text += to_string(chain);
   return text;
 }
 

@@ -12,11 +12,12 @@
 namespace braze {
 
 struct Address {
-  enum class Space : uint8_t { Port, Weights, Arena };
+  enum class Space : uint8_t { Port, Weights, Arena, Scratch };
   Space space;
   /// A port's number, or else an offset in bytes.
   Index place;
-  /// Further bytes from `place`, which may depend on the step of a repetition.
+  /// Further bytes from `place`, which may depend on the step of a repetition or the task of a
+  /// chain.
   Index offset = 0;
 
   friend bool operator==(const Address&, const Address&) = default;
@@ -30,6 +31,8 @@ struct Routine {
   std::optional<Matmul> matmul = {};
   /// What the kernel computes. It goes into its functions' symbol names, for profilers to show.
   std::string label = {};
+  /// The kernel's own symbols. A launch passes their values after those of the model's.
+  std::vector<Index> sizes = {};
 };
 
 /// A launch whose tensors have been given addresses.
@@ -38,6 +41,16 @@ struct PlacedLaunch {
   std::vector<Address> arguments;
   /// Where this launch's fault sites start in `Module::sites`. The routine numbers them from 0.
   int first_site;
+  /// A value for each of `Routine::sizes`.
+  std::vector<Index> sizes = {};
+};
+
+/// A chain whose Band tensors have been given places in each thread's scratch memory.
+struct PlacedChain : Chain {
+  /// The scratch memory of the links comes first, and then that of the Band tensors.
+  Index scratch_bytes;
+  /// The estimated cycles of one task.
+  Index cycles;
 };
 
 struct Weight {
@@ -61,9 +74,12 @@ struct Module {
   std::vector<Routine> routines;
   std::vector<PlacedLaunch> launches;
   std::vector<Repetition> repetitions;
+  std::vector<PlacedChain> chains;
   std::vector<Weight> weights;
   int64_t weights_bytes = 0;
   Index arena_bytes;
+  /// What a thread needs for any launch that is not in a chain.
+  Index scratch_bytes;
 };
 
 /// The memory plan and the launches, as text.

@@ -24,7 +24,7 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
   ProductShape shape{product->axes, *column, product->reduced};
   std::erase_if(shape.rows, [&](const Index& axis) {
     return axis == *column || std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
-             return stage.is_contraction && mentions(stage.value[1], axis);
+             return stage.is_contraction() && mentions(stage.value[1], axis);
            });
   });
   sort_by_falling_stride(shape.rows, kernel.stages.back().subscripts[0]);
@@ -41,7 +41,7 @@ ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
       panel_vectors_(sketch.choose("panel_vectors", 2, {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
-    if (sketch.scheduled(stage).stage.is_contraction) products_.push_back(stage);
+    if (sketch.scheduled(stage).stage.is_contraction()) products_.push_back(stage);
   }
 }
 

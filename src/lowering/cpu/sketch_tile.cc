@@ -49,7 +49,7 @@ class TileSketch {
 
   void run() {
     const bool shares_vectors = plan_.row_axis && !moves_inputs(*plan_.row_axis);
-    const bool copies = shares_vectors && sketch_.scheduled(folds_[0]).stage.is_contraction && sketch_.choose("copy", plan_.copies ? 1 : 0, {0, 1}) != 0;
+    const bool copies = shares_vectors && sketch_.scheduled(folds_[0]).stage.is_contraction() && sketch_.choose("copy", plan_.copies ? 1 : 0, {0, 1}) != 0;
     Reorder order = other_axes();
     std::vector<std::string> tile;
     std::vector<int> heights;

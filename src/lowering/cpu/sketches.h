@@ -31,7 +31,7 @@ void sketch_tile(Sketch& sketch, const TilePlan& plan);
 /// An attention kernel whose queries lie along the axis `query`.
 void sketch_attention(Sketch& sketch, const Index& query);
 
-/// A scan or a scatter. Does nothing, and returns false, if the kernel is neither.
+/// A scan, a sort or a scatter. Does nothing, and returns false, for any other kernel.
 bool sketch_in_order(Sketch& sketch);
 
 /// Any other kernel: rows, columns, transposes and pointwise work.

@@ -41,7 +41,7 @@ void stage_operand(Sketch& sketch, const std::string& product, int side, const I
 bool sketch_contraction(Sketch& sketch) {
   const Kernel& kernel = sketch.kernel();
   const Stage& stage = kernel.stages[0];
-  if (!stage.is_contraction || kernel.outer.size() != stage.axes.size()) return false;
+  if (!stage.is_contraction() || kernel.outer.size() != stage.axes.size()) return false;
   const auto [row, column] = find_product_axes(stage, kernel.stages.back().subscripts[0]);
   if (!row || !column) return false;
 

@@ -102,9 +102,15 @@ LaunchSubset only_in(const Program& program, const Program& other) {
 
 }  // namespace
 
-Program subprogram_of(const Program& program, const Launch& launch,
-                      const std::vector<Index>& symbols) {
-  return subprograms_of({{program, {&launch}}}, symbols)[0];
+Program subprogram_of(const Program& program, size_t position, std::vector<Index> symbols) {
+  const Launch& launch = program.launches[position];
+  if (const Chain* chain = range_holding(program.chains, position)) {
+    for (const Definition& definition : chain->definitions) symbols.push_back(definition.symbol);
+  }
+  Program alone = subprograms_of({{program, {&launch}}}, joined(symbols, program.kernels[launch.kernel].sizes))[0];
+  alone.kernels[0].sizes.clear();
+  alone.launches[0].sizes.clear();
+  return alone;
 }
 
 std::pair<Program, Program> differing_subprograms(const Program& a, const Program& b,

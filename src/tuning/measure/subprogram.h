@@ -11,8 +11,8 @@
 
 namespace braze::tuning {
 
-Program subprogram_of(const Program& program, const Launch& launch,
-                      const std::vector<Index>& symbols);
+/// The launch at `position`. A link of a chain runs on one band, whose sizes are further symbols.
+Program subprogram_of(const Program& program, size_t position, std::vector<Index> symbols);
 
 /// For two fusions of one graph, the launches that only `a` has and those that only `b` has. The
 /// two subprograms get the same ports.

@@ -16,6 +16,7 @@ constexpr std::array<std::string_view, 10> kExprKinds = {
     "safe_index", "safe_divisor", "shuffle", "fold_lanes", "update"};
 constexpr std::array<std::string_view, 4> kForms = {"plain", "up_to_one", "rounds_twice",
                                                     "unrounded"};
+constexpr std::array<std::string_view, 4> kStageKinds = {"plain", "contraction", "scan", "sort"};
 constexpr std::array<std::string_view, 5> kStorages = {"input", "constant", "output", "updated",
                                                        "local"};
 constexpr std::array<std::string_view, 5> kSlotKinds = {"input", "output", "constant", "temporary",
@@ -68,8 +69,7 @@ std::vector<Index> decode_indices(const Json& list);
 
 Json encode_atom(const AtomRef& atom) {
   Json json = {{"kind", name_in(kAtomKinds, atom->kind)}, {"args", encode_indices(atom->args)}};
-  if (atom->kind == AtomKind::Variable) json["name"] = atom->name;
-  if (atom->kind == AtomKind::Symbol) json["name"] = given_name(*atom);
+  if (!atom->name.empty() || atom->kind == AtomKind::Symbol) json["name"] = atom->name;
   if (atom->kind == AtomKind::Symbol) json["range"] = {atom->interval.min, atom->interval.max};
   return json;
 }
@@ -79,7 +79,7 @@ Index decode_atom(const Json& json) {
   const auto kind = named<AtomKind>(json.at("kind"), kAtomKinds);
   if (kind == AtomKind::Variable) return variable(json.at("name"), args.at(0));
   if (kind == AtomKind::Symbol)
-    return Dim::named(json.at("name"), {json.at("range").at(0), json.at("range").at(1)});
+    return symbol(json.at("name"), {json.at("range").at(0), json.at("range").at(1)});
   Index result = args.at(0);
   for (const Index& next : std::span(args).subspan(1)) {
     if (kind == AtomKind::Div) result = result / next;
@@ -154,8 +154,7 @@ Json encode_stage(const Stage& stage) {
           {"reduced", encode_indices(stage.reduced)},
           {"combiner", stage.combiner ? Json(info(*stage.combiner).name) : Json()},
           {"value", encode_expr(stage.value)},
-          {"is_contraction", stage.is_contraction},
-          {"is_scan", stage.is_scan}};
+          {"kind", name_in(kStageKinds, stage.kind)}};
 }
 
 Stage decode_stage(const Json& json) {
@@ -166,8 +165,7 @@ Stage decode_stage(const Json& json) {
           .reduced = decode_indices(json.at("reduced")),
           .combiner = combiner.is_null() ? std::nullopt : std::optional(decode_op(combiner)),
           .value = decode_expr(json.at("value")),
-          .is_contraction = json.at("is_contraction"),
-          .is_scan = json.at("is_scan")};
+          .kind = named<StageKind>(json.at("kind"), kStageKinds)};
 }
 
 Json encode_buffer(const Buffer& buffer) {
@@ -222,7 +220,8 @@ Launch decode_launch(const Json& json) {
 }  // namespace
 
 Json encode_program(const Program& program) {
-  if (!program.repetitions.empty()) internal_error("a program with a loop cannot be encoded");
+  if (!program.repetitions.empty() || !program.chains.empty())
+    internal_error("a program with a loop or a chain cannot be encoded");
   return {{"tensors", encode_each(program.tensors, encode_slot)},
           {"kernels", encode_each(program.kernels, encode_kernel)},
           {"launches", encode_each(program.launches, encode_launch)}};

@@ -62,12 +62,6 @@ Coordinates cropped(const Value& x, const Stretch& along, const Value& start, co
   return where(greater(steps, 0), spread, (start + end) * 0.5 * last);
 }
 
-Coordinates nearest(const Coordinates& at, std::string_view rounding) {
-  if (rounding == "round_prefer_floor") return ceil(at - 0.5);
-  if (rounding == "round_prefer_ceil") return floor(at + 0.5);
-  return rounding == "floor" ? floor(at) : ceil(at);
-}
-
 /// Upsample, and Resize before opset 11.
 Value upsample(Call& call) {
   if (call.opset() < 7) refuse("its form before operator set 7 is not supported");
@@ -76,12 +70,9 @@ Value upsample(Call& call) {
       listed != nullptr ? std::vector<double>(listed->begin(), listed->end()) : call.reals(1);
   const bool is_nearest = call.choice("mode", {"nearest", "linear"}) == "nearest";
   return rounded_once(call.input(0), [&](Value x) {
-    for (const Stretch& along : by_scales(x, axis_range(0, x.rank()), scales)) {
-      if (along.scale == 1) continue;
-      const Coordinates at = coordinates(x, along, "asymmetric");
-      x = is_nearest ? sampled(x, along.axis, along.scale < 1 ? ceil(at) : floor(at))
-                     : interpolated(x, along, at, {});
-    }
+    std::vector<Stretch> stretches = by_scales(x, axis_range(0, x.rank()), scales);
+    if (!is_nearest) return resized(x, stretches, {"asymmetric", ""});
+    for (const Stretch& along : stretches) x = resized(x, {along}, {"asymmetric", along.scale < 1 ? "ceil" : "floor"});
     return x;
   });
 }
@@ -117,24 +108,19 @@ Value resize(Call& call) {
 
   Value x = widen(call.input(0));
   const std::vector<Stretch> stretches = stretches_of(call, x);
-  const auto resampled = [&](const Stretch& along, const Coordinates& at) {
-    return mode == "nearest" ? sampled(x, along.axis, nearest(at, rounding))
-                             : interpolated(x, along, at, filter);
-  };
+  if (!crops)
+    return cast(resized(x, stretches, {transform, mode == "nearest" ? rounding : "", filter}), call.input(0).dtype());
+
   Value outside = call.builder().integer_scalar(DType::Bool, 0);
   for (int64_t i = 0; const Stretch& along : stretches) {
-    if (crops) {
-      const Value region = reshape(cast(call.input(1), DType::F64), {2, std::ssize(stretches)});
-      const std::vector<Value> ends = split(reshape(slice(region, 1, i++, 1), {2}), 0, {1, 1});
-      const Coordinates at = cropped(x, along, ends[0], ends[1]);
-      const Value beyond = less(at, 0) | greater(at, real_size(x, x.dim(along.axis) - 1));
-      outside = outside | append_axes(beyond, x.rank() - along.axis - 1);
-      x = resampled(along, at);
-    } else if (along.scale != 1) {
-      x = resampled(along, coordinates(x, along, transform));
-    }
+    const Value region = reshape(cast(call.input(1), DType::F64), {2, std::ssize(stretches)});
+    const std::vector<Value> ends = split(reshape(slice(region, 1, i++, 1), {2}), 0, {1, 1});
+    const Coordinates at = cropped(x, along, ends[0], ends[1]);
+    const Value beyond = less(at, 0) | greater(at, real_size(x, x.dim(along.axis) - 1));
+    outside = outside | append_axes(beyond, x.rank() - along.axis - 1);
+    x = mode == "nearest" ? sampled(x, along.axis, nearest(at, rounding)) : interpolated(x, along, at, filter);
   }
-  if (crops) x = where(outside, call.builder().real_scalar(x.dtype(), extrapolation), x);
+  x = where(outside, call.builder().real_scalar(x.dtype(), extrapolation), x);
   return cast(x, call.input(0).dtype());
 }
 

@@ -1,0 +1,60 @@
+#pragma once
+
+// Adding a few primitives to a finished graph, where there is no builder to work out their shapes.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/graph/graph.h"
+
+namespace braze {
+
+/// Appends nodes that all come from one node of the model. Each has its first operand's dtype,
+/// unless it is given another.
+class NodeWriter {
+ public:
+  NodeWriter(Graph& graph, std::string origin) : graph_(graph), origin_(std::move(origin)) {}
+
+  NodeId add(Node node) {
+    node.origin = origin_;
+    return append(graph_, std::move(node));
+  }
+
+  NodeId derive(Op op, Shape shape, std::vector<NodeId> operands, std::vector<int> axes = {}) {
+    const DType dtype = graph_[operands[0]].dtype;
+    return add({op, dtype, std::move(shape), std::move(operands), std::move(axes)});
+  }
+
+  NodeId elementwise(Op op, DType dtype, std::vector<NodeId> operands) {
+    Shape shape = graph_[operands[0]].shape;
+    return add({op, dtype, std::move(shape), std::move(operands)});
+  }
+
+  NodeId reshape(NodeId x, Shape shape) { return derive(Op::Reshape, std::move(shape), {x}); }
+
+  NodeId strided(NodeId x, Shape shape, std::vector<int> axes, std::vector<Index> steps) {
+    return add({Op::Strided, graph_[x].dtype, std::move(shape), {x}, std::move(axes), std::move(steps)});
+  }
+
+  /// Leaves each of `axes` with size 1.
+  NodeId reduce(Op combiner, NodeId x, std::vector<int> axes) {
+    Node node{Op::Reduce, graph_[x].dtype, graph_[x].shape, {x}, std::move(axes)};
+    node.combiner = combiner;
+    for (const int axis : node.axes) node.shape[axis] = 1;
+    return add(std::move(node));
+  }
+
+  NodeId constant(const Tensor& tensor) {
+    return add({.op = Op::Constant,
+                .dtype = tensor.dtype(),
+                .shape = Shape(tensor.shape().begin(), tensor.shape().end()),
+                .tensor = tensor});
+  }
+
+ private:
+  Graph& graph_;
+  std::string origin_;
+};
+
+}  // namespace braze
