@@ -85,7 +85,9 @@ class ChainSearch {
           batches.push_back(plan.rows);
         if (axis > 0 && links <= batches.size() && cut_other_axes(batches[links - 1], plan.rows))
           plan.batch = batches[links - 1];
-        if (!plan.bands.empty() && price(plan)) plans.push_back(std::move(plan));
+        // A batch is often 1, and would then be one band.
+        const bool is_only_batch = axis == 0 && shape.size() > 2 && !shape[0].constant();
+        if (!plan.bands.empty() && !is_only_batch && price(plan)) plans.push_back(std::move(plan));
       }
     }
     return plans;
@@ -205,7 +207,8 @@ class ChainSearch {
     const double all_steps = std::max(estimate(count * batches), 1.0);
     const double usual_bytes = estimate(plan.step_bytes, kUsualSide);
     const auto least = static_cast<double>(plan.least_steps);
-    double steps = std::min(std::max(budget / usual_bytes, least), all_steps / target_.cores);
+    const double share = estimate(count) * estimate(batches, machine.batch) / target_.cores;
+    const double steps = std::min(std::max(budget / usual_bytes, least), share);
     if (steps < std::max(least, static_cast<double>(plan.least_bytes) / usual_bytes)) return false;
     const double band_bytes = steps * usual_bytes;
     const double tasks = all_steps * estimate(plan.step_bytes) / band_bytes;
@@ -221,6 +224,8 @@ class ChainSearch {
     plan.saving = machine.cycles({.bytes = kExposedTraffic * (cached * traffic - reloads)}) +
                   (links - 1) * machine.launch * target_.cores - links * tasks * kLinkCycles -
                   (is_whole ? 0 : halo_cycles / steps);
+    // A band of an axis that vectors run along is so long that a small image is only one.
+    if (effects.fewest_steps > 1) plan.saving /= 2;
     return plan.saving > 0 && compute >= machine.cycles_per_core;
   }
 

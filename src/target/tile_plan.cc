@@ -24,6 +24,15 @@ bool moves(const Access& access, const Index& axis) {
   return stride_along(access, axis) != Stride::Zero;
 }
 
+double stride_in_inputs(const Sweep& fold, const Index& axis) {
+  double stride = 0;
+  for (const Access& access : fold.accesses) {
+    if (!access.is_constant)
+      stride += std::abs(estimate(coefficient_of(access.offset, axis).value_or(INT32_MAX)));
+  }
+  return stride;
+}
+
 /// How many steps along `tap` make one along `row`, if that is few enough for neighbouring rows to
 /// load some of the same elements.
 std::optional<int64_t> slide_of(const Access& access, const Index& row, const Index& tap) {
@@ -48,17 +57,25 @@ bool is_sliding_window(const Axes& outer, const Sweep& fold) {
   return false;
 }
 
+/// The one of `axes` that has the longest stride in the operands of `fold` that are not constant.
+Index outermost(const Axes& axes, const Sweep& fold) {
+  return std::ranges::max(axes, {}, [&](const Index& axis) { return stride_in_inputs(fold, axis); });
+}
+
 /// Prices the tiles of one fold that have their lanes on one axis.
 class TileSearch {
  public:
   TileSearch(const Axes& outer, const Sweep& fold, const Index& axis, int lanes,
              const Target& target)
-      : outer_(outer), fold_(fold), axis_(axis), lanes_(lanes), target_(target) {}
+      : outer_(outer), fold_(fold), axis_(axis), lanes_(lanes), target_(target), batch_(outermost(outer, fold)) {}
 
   TilePlan best() {
     TilePlan found{.vector_axis = axis_, .cycles = INFINITY};
     try_rows(std::nullopt, found);
-    for (const Index& row : outer_) {
+    // On a tie the axis with the shorter strides wins.
+    Axes rows = outer_;
+    std::ranges::sort(rows, {}, [&](const Index& row) { return std::pair(stride_in_inputs(fold_, row), name_of(row)); });
+    for (const Index& row : rows) {
       if (row != axis_ && !bounds_another(row, {fold_})) try_rows(row, found);
     }
     return found;
@@ -96,13 +113,8 @@ class TileSearch {
   /// Prefers taps that slide with the rows, and otherwise those with the shortest stride.
   void choose_taps(TilePlan& plan) const {
     const auto rank = [&](const Index& tap) {
-      double stride = 0;
-      for (const Access& access : fold_.accesses) {
-        if (plan.row_axis && slide_of(access, *plan.row_axis, tap)) return -1.0;
-        if (!access.is_constant)
-          stride += std::abs(estimate(coefficient_of(access.offset, tap).value_or(INT32_MAX)));
-      }
-      return stride;
+      const auto slides = [&](const Access& access) { return plan.row_axis && slide_of(access, *plan.row_axis, tap); };
+      return std::ranges::any_of(fold_.accesses, slides) ? -1 : stride_in_inputs(fold_, tap);
     };
     plan.tap_axis = std::ranges::min(fold_.reduced, {}, rank);
     const int64_t count = extent_of(*plan.tap_axis).constant().value_or(INT32_MAX);
@@ -140,13 +152,19 @@ class TileSearch {
     return plan.vectors * plan.height + held + spare <= target_.vector_registers;
   }
 
+  /// Whether `axis` is symbolic, and the outermost of three or more. A batch is often 1, so a tile
+  /// must not count on it.
+  [[nodiscard]] bool is_batch(const Index& axis) const {
+    return outer_.size() > 2 && axis == batch_ && !extent_of(axis).constant();
+  }
+
   [[nodiscard]] double cycles_of(const TilePlan& plan, const std::vector<Operand>& operands) const {
     const MachineModel& machine = target_.machine;
     // The tiles at the ends are smaller, so price the mean tile.
     const auto mean_share = [](double count, int most) { return count / std::ceil(count / most); };
-    const double length = typical_extent(axis_);
-    const double all_vectors = vector_count(axis_, lanes_);
-    const double all_rows = plan.row_axis ? typical_extent(*plan.row_axis) : 1;
+    const double length = is_batch(axis_) ? 1 : typical_extent(axis_);
+    const double all_vectors = is_batch(axis_) ? 1 : vector_count(axis_, lanes_);
+    const double all_rows = plan.row_axis && !is_batch(*plan.row_axis) ? typical_extent(*plan.row_axis) : 1;
     const double vectors = mean_share(all_vectors, plan.vectors);
     const double rows = mean_share(all_rows, plan.height);
 
@@ -175,6 +193,7 @@ class TileSearch {
   const Index& axis_;
   int lanes_;
   const Target& target_;
+  Index batch_;
 };
 
 }  // namespace

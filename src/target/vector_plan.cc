@@ -88,11 +88,14 @@ double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int la
   double per_step = machine.cycles({.instructions = static_cast<double>(sweep.instructions)});
   if (!axis)
     return points * (per_step + static_cast<double>(sweep.accesses.size()) * machine.element_load);
+  // A sweep interleaves or transposes, but does not do both.
+  const auto interleaves = [&](const Access& access) { return interleaved_axis(access, sweep.axes, *axis).has_value(); };
+  const bool any_interleaves = is_pointwise && std::ranges::any_of(sweep.accesses, interleaves);
   for (const Access& access : sweep.accesses) {
     double cycles = access_cycles(access, *axis, lanes, machine);
     if (sweep.is_product && access.is_constant && access.is_exact)
       cycles = std::min(cycles, machine.vector_load);
-    if (is_pointwise && cycles > machine.shuffle)
+    if (is_pointwise && cycles > machine.shuffle && interleaves(access) == any_interleaves)
       cycles = std::min(cycles, shuffled_cycles(access, sweep.axes, *axis, lanes, machine));
     per_step += cycles;
   }

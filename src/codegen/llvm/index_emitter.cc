@@ -49,23 +49,42 @@ Value* IndexEmitter::index(const Index& e) {
   // Unrolled copies differ only in the constant, and so share the rest.
   if (offset != 0)
     return index_arithmetic(llvm::Instruction::Add, index(e - offset), b_.getInt64(offset));
-  return remember(Polynomial::digest(e).add(gathered_), [&] {
-    Value* sum = nullptr;
-    for (const Term& term : Polynomial::terms(e)) {
-      // Sizes sort last; they are multiplied first, as their product is the same in every
-      // iteration.
-      Value* product = b_.getInt64(term.coefficient);
-      for (auto factor = term.factors.rbegin(); factor != term.factors.rend(); ++factor) {
-        Value* next =
-            remember(Digest((*factor)->digest).add(gathered_), [&] { return atom(**factor); });
-        product = product == b_.getInt64(1)
-                      ? next
-                      : index_arithmetic(llvm::Instruction::Mul, next, product);
-      }
-      sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, product) : product;
+  return remember(Polynomial::digest(e).add(gathered_),
+                  [&] { return mentions_variables(e) ? sum_by_loops(e) : sum_of_terms(e); });
+}
+
+Value* IndexEmitter::sum_by_loops(const Index& e) {
+  const auto last_bound = [&](const Summand& part) {
+    size_t last = 0;
+    for_each_atom(part.factor, [&](const AtomRef& atom) {
+      if (atom->kind != AtomKind::Variable) return;
+      const auto leaf = leaves_.find(atom->name);
+      last = std::max(last, leaf == leaves_.end() ? SIZE_MAX : leaf->second.order);
+    });
+    return std::pair(last, Polynomial::digest(part.factor));
+  };
+  std::vector<Summand> parts = by_variables(e);
+  std::ranges::sort(parts, {}, last_bound);
+  Value* sum = nullptr;
+  for (const auto& [factor, size] : parts) {
+    Value* part = factor == 1 ? index(size) : sum_of_terms(factor);
+    if (factor != 1 && size != 1) part = index_arithmetic(llvm::Instruction::Mul, part, index(size));
+    sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, part) : part;
+  }
+  return sum;
+}
+
+Value* IndexEmitter::sum_of_terms(const Index& e) {
+  Value* sum = nullptr;
+  for (const Term& term : Polynomial::terms(e)) {
+    Value* product = b_.getInt64(term.coefficient);
+    for (const AtomRef& factor : term.factors) {
+      Value* next = remember(Digest(factor->digest).add(gathered_), [&] { return atom(*factor); });
+      product = product == b_.getInt64(1) ? next : index_arithmetic(llvm::Instruction::Mul, next, product);
     }
-    return sum;
-  });
+    sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, product) : product;
+  }
+  return sum;
 }
 
 Value* IndexEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a, Value* b) {
@@ -84,7 +103,7 @@ Value* IndexEmitter::atom(const Atom& atom) {
     return b_.CreateStepVector(type(DType::I64, static_cast<int>(atom.interval.max + 1)));
   }
   if (atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable)
-    return leaves_.at(atom.name);
+    return leaves_.at(atom.name).value;
 
   Value* result = index(atom.args[0]);
   for (const Index& arg : std::span(atom.args).subspan(1)) {
@@ -121,7 +140,7 @@ std::optional<Index> IndexEmitter::lane_stride(const Index& e, int count) {
   bool gathers_lanes = false;
   for_each_atom(e, [&](const AtomRef& atom) {
     const auto leaf = leaves_.find(atom->name);
-    gathers_lanes = gathers_lanes || (leaf != leaves_.end() && lanes(leaf->second) > 1);
+    gathers_lanes = gathers_lanes || (leaf != leaves_.end() && lanes(leaf->second.value) > 1);
   });
   return gathers_lanes ? std::nullopt : coefficient_of(e, lane(count));
 }

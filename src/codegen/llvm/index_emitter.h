@@ -20,7 +20,7 @@ class IndexEmitter {
 
   /// Binds each symbol to its place in the int64 array `values`.
   void load_symbols(std::span<const Index> symbols, llvm::Value* values);
-  void bind(const Index& variable, llvm::Value* value) { leaves_[name_of(variable)] = value; }
+  void bind(const Index& variable, llvm::Value* value) { leaves_[name_of(variable)] = {value, ++bindings_}; }
   void define(std::span<const Definition> definitions) {
     for (const auto& [symbol, value] : definitions) bind(symbol, index(value));
   }
@@ -54,12 +54,23 @@ class IndexEmitter {
   Digest gathered_;
 
  private:
+  /// Adds up `e` from the part that no loop changes to the part that the innermost does, so that each
+  /// partial sum can leave the loops within. `e` has no constant term.
+  llvm::Value* sum_by_loops(const Index& e);
+  llvm::Value* sum_of_terms(const Index& e);
   llvm::Value* atom(const Atom& atom);
   llvm::Value* divide(const Atom& atom);
   llvm::Value* index_arithmetic(llvm::Instruction::BinaryOps op, llvm::Value* a, llvm::Value* b);
   llvm::Value* is_nonnegative(const Index& slack);
 
-  std::map<std::string, llvm::Value*> leaves_;
+  struct Leaf {
+    llvm::Value* value;
+    /// A loop's variable is bound after those of the loops around it.
+    size_t order;
+  };
+
+  std::map<std::string, Leaf> leaves_;
+  size_t bindings_ = 0;
   std::unordered_map<Digest, llvm::Value*, DigestHash> known_;
   std::vector<Digest> known_order_;
   llvm::Value* overflowed_ = nullptr;

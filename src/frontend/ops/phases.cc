@@ -7,11 +7,14 @@
 #include "frontend/ops/convolution.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
+#include "ir/dtype.h"
 
 namespace braze {
 namespace {
 
 constexpr size_t kMostConvolutions = 27;
+constexpr int64_t kThinChannels = 7;
+constexpr int64_t kMostShiftedTerms = 9;
 constexpr int64_t kLongestWindow = 1 << 20;
 
 /// Neighbouring phases that read the same elements, and so are the output channels of one
@@ -68,7 +71,8 @@ std::optional<Phases> phases_of(const WindowAxis& along) {
 class PhaseConvolver {
  public:
   PhaseConvolver(const Value& y, const Value& weight, const Index& groups, std::vector<Phases> axes, Shape counts)
-      : padded_(y), filters_(grouped(weight, 0, groups)), axes_(std::move(axes)), counts_(std::move(counts)), rank_(static_cast<int>(axes_.size())) {
+      : filters_(grouped(weight, 0, groups)), axes_(std::move(axes)), counts_(std::move(counts)), rank_(static_cast<int>(axes_.size())),
+        is_thin_(is_thin()), padded_(is_thin_ ? products_with_taps(y) : y) {
     for (int i = 0; i < rank_; ++i) {
       int64_t before = 0;
       int64_t beyond = 0;
@@ -96,11 +100,55 @@ class PhaseConvolver {
   }
 
  private:
+  /// Whether the convolutions would have too few output channels to reuse what they load. It is then
+  /// quicker to multiply each input by all taps at once, and to add up shifted products.
+  [[nodiscard]] bool is_thin() const {
+    Index channels = filters_.dim(2);
+    int64_t taps = 1;
+    for (const Phases& axis : axes_) {
+      channels = channels * std::ranges::max(axis.runs, {}, &Run::phases).phases;
+      taps *= std::ranges::max(axis.runs, {}, &Run::taps).taps;
+    }
+    return taps > 1 && taps <= kMostShiftedTerms && prove_at_most(channels, kThinChannels) &&
+           prove_at_most(kThinChannels, filters_.dim(1)) && !is_half(filters_.dtype());
+  }
+
+  /// `[batch, groups * outputs * taps, *lengths]`.
+  [[nodiscard]] Value products_with_taps(const Value& y) const {
+    Window points;
+    for (int i = 0; i < rank_; ++i) points.push_back({.size = 1, .count = y.dim(2 + i)});
+    const Value columns = merge_axes(move_axis(filters_, 1, 2 + rank_), 0, 2 + rank_);
+    return convolution(y, append_axes(columns, rank_), points, filters_.dim(0));
+  }
+
+  /// The sum of the products with each tap of `runs` on the axes from `axis` on. `products` is
+  /// `[batch, groups, outputs, *taps, *lengths]`, and the result has phases in place of taps.
+  [[nodiscard]] Value shifted_sum(const Value& products, const std::vector<Run>& runs, int axis) const {
+    if (axis == rank_) return products;
+    const Run& run = runs[axis];
+    std::optional<Value> sum;
+    for (int64_t i = 0; i < run.taps; ++i) {
+      const int64_t tap = run.first_tap + (run.taps - 1 - i) * axes_[axis].tap_step;
+      const int64_t start = befores_[axis] + run.offset + i * axes_[axis].dilation;
+      const Value term = shifted_sum(slice(slice(products, 3 + axis, tap, run.phases), 3 + rank_ + axis, start, counts_[axis]), runs, axis + 1);
+      sum = sum ? *sum + term : term;
+    }
+    return sum.value();
+  }
+
   [[nodiscard]] Value convolve(const std::vector<Run>& runs) const {
     const Index groups = filters_.dim(0);
     Shape shape = {padded_.dim(0), groups, filters_.dim(2)};
     for (int i = 0; i < rank_; ++i) shape.insert(shape.end(), {counts_[i], runs[i].phases});
     if (std::ranges::count(runs, 0, &Run::taps) > 0) return filled(padded_, shape, 0);
+
+    if (is_thin_) {
+      Shape channels = filters_.shape();
+      channels.erase(channels.begin() + 1);
+      std::vector<int> order = {0, 1, 2};
+      for (int i = 0; i < rank_; ++i) order.insert(order.end(), {3 + rank_ + i, 3 + i});
+      return transpose(shifted_sum(reshape_axes(padded_, 1, 2, channels), runs, 0), order);
+    }
 
     // The filters become `[groups, *phases, outputs, inputs, *taps]`, with the taps reversed.
     Value x = padded_;
@@ -126,13 +174,15 @@ class PhaseConvolver {
     return transpose(sums, order);
   }
 
-  Value padded_;
   Value filters_;
   std::vector<Phases> axes_;
   /// The length of each phase, and the padding before the input, along each axis.
   Shape counts_;
   std::vector<int64_t> befores_;
   int rank_;
+  bool is_thin_;
+  /// The input, or if the convolution is thin, its products with the taps.
+  Value padded_;
 };
 
 }  // namespace

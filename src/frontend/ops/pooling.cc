@@ -86,9 +86,10 @@ Value tap_counts(const Value& like, const Shape& lengths, const Pooling& pooling
     return counts_padding ? taps_between(like, along, -along.before, lengths[i] + along.after)
                           : taps_between(like, along, 0, lengths[i]);
   };
-  Value counts = size_scalar(like, 1);
+  const DType dtype = arithmetic_type(like.dtype());
+  Value counts = Builder::of(like).integer_scalar(dtype, 1);
   for (size_t i = 0; i < lengths.size(); ++i) {
-    const Value counted = along_one(i);
+    const Value counted = cast(along_one(i), dtype);
     counts = append_axes(counts, 1) * counted;
   }
   return counts;

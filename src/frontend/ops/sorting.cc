@@ -25,6 +25,10 @@ constexpr int64_t kWholeBlock = 16;
 /// Up to this length, sorting the whole row is no slower than the extra kernels that blocks need.
 constexpr int64_t kShortRow = 64;
 
+/// Up to this many elements are selected one by one.
+constexpr int64_t kMostRounds = 8;
+constexpr int64_t kPlaces = int64_t{1} << 32;
+
 /// Unsigned keys that rise as `x` does. Both zeros have one key, and every NaN has the greatest.
 Value keys_of(const Value& x) {
   const bool is_wide = size_of(x.dtype()) == 8;
@@ -39,9 +43,25 @@ Value keys_of(const Value& x) {
 
 Value all_in_order(const Value& keys) { return cast(sorted_places(keys), DType::I64); }
 
+/// Finds one element in each pass over a row. With its position as the low half of its key, every
+/// element is distinct. Less the last one found, and one more, those found so far wrap around to
+/// become the greatest.
+Value least_by_rounds(const Value& keys, int64_t count) {
+  const Value distinct = cast(keys, DType::U64) * kPlaces | cast(positions(keys, keys.rank() - 1), DType::U64);
+  std::vector<Value> found = {reduce_min(distinct, {-1})};
+  while (std::ssize(found) < count) {
+    const Value next = found.back() + 1;
+    found.push_back(reduce_min(distinct - next, {-1}) + next);
+  }
+  return cast(concat(found, -1) & (kPlaces - 1), DType::I64);
+}
+
 /// The positions of the `count` least keys of each row, in order. `length` estimates the rows'
 /// length, to size the blocks.
 Value least(const Value& keys, const Index& count, int64_t length) {
+  if (const int64_t few = count.constant().value_or(0); few > 0 && few <= kMostRounds && keys.dtype() == DType::U32 &&
+      Builder::of(keys).facts().assume_at_most(keys.dim(-1), kPlaces))
+    return least_by_rounds(keys, few);
   const int64_t most = std::max<int64_t>(interval_of(count).max, 1);
   if (length <= kShortRow || most >= length / (3 * kShortestBlock))
     return slice(all_in_order(keys), -1, 0, count);

@@ -13,7 +13,7 @@ namespace {
 bool joins_strided_axes(const Graph& graph, const Node& node) {
   NodeId id = node.operands[0];
   if (node.op != Op::Reshape || !joins_axes(graph[id].shape, node.shape)) return false;
-  while (is_view(graph[id].op) && graph[id].op != Op::Strided) id = graph[id].operands[0];
+  while (graph[id].op == Op::Reshape || graph[id].op == Op::Slice) id = graph[id].operands[0];
   return graph[id].op == Op::Strided;
 }
 

@@ -16,8 +16,9 @@ std::optional<std::string> contiguous_loop(const Sketch& sketch, const std::stri
 }  // namespace
 
 std::vector<int> transposed_widths(const Index& loop, int lanes) {
-  const auto rest = static_cast<int>((extent_of(loop) % lanes).constant().value_or(lanes / 4));
-  return rest > 1 ? std::vector{lanes, rest, 1} : unrolled(lanes);
+  const auto rest = static_cast<int>(std::min<int64_t>(extent_of(loop).constant().value_or(lanes), lanes));
+  if (rest < lanes) return unrolled(rest);
+  return lanes >= 8 ? std::vector{lanes, 4, 1} : unrolled(lanes);
 }
 
 void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,

@@ -26,7 +26,6 @@ constexpr int64_t kMostRows = 384;
 /// Rows this far apart fall into one set of the first cache.
 constexpr int64_t kAliasingBytes = 4096;
 constexpr int kPanelsInGroup = 4;
-constexpr int64_t kMostWrittenOut = 4;
 /// The next panel is fetched over this many tiles, so that the memory keeps up.
 constexpr int kReadAheadPasses = 4;
 
@@ -121,12 +120,13 @@ class ManyRowsSketch : ProductLoops {
  private:
   /// The left operand is read an element at a time, and again for every panel. So with several
   /// panels, copy it unless it is a literal, or a plain load that is contiguous along the depth.
+  /// Windows are not copied either, since a copy would repeat each element for every tap.
   [[nodiscard]] bool should_copy_left() const {
     const Expr left = operand(products_[0], 0);
     if (prove_at_most(extent_of(shape_.column), int64_t{panel_vectors_} * sketch_.lanes()))
       return false;
     if (left->kind != ExprKind::Load) return left->kind != ExprKind::Literal;
-    return coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
+    return shape_.depth.size() == 1 && coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
   }
 
   /// The most rows whose sums fit in registers. If the left operand's rows all fall into one set of
@@ -215,10 +215,6 @@ class ManyRowsSketch : ProductLoops {
     sketch_.add(all_, in_order({row_blocks_, {panels_}, group_, tile}));
     sketch_.add(products_, in_order({chunks_, group_, tile, depth_}));
     sketch_.add(chunks_.empty() ? all_ : products_, Unroll{tile.back(), heights_});
-    // A loop of a few taps or channels would spend as long on its branches as on its products.
-    const Index length = extent_of(sketch_.loop_named(products_[0], depth_.back()));
-    if (depth_.size() > 1 && length.constant() && prove_at_most(length, kMostWrittenOut))
-      sketch_.add(products_, Unroll{depth_.back(), unrolled(static_cast<int>(Polynomial::offset(length)))});
   }
 
   /// Shares the stages' loops. A copy shares only the loops down to the level that it was kept at.

@@ -43,6 +43,18 @@ Block assuming(Block block, const Index& fact) {
   return rewrite_values(std::move(block), decide);
 }
 
+/// Whether `loop` is a vector loop whose guards only put numbers around its values. Masks then cost
+/// less than the short loops that cuts would leave at each end.
+bool only_pads(const Loop& loop) {
+  const auto needs_cut = [&](const Expr& e) {
+    if (e->kind == ExprKind::Load && !e->guard.empty())
+      return !e->operands.empty() || coefficient_of(e->indices[0], loop.variable) != Index(1);
+    return e.is(Op::Select) && e[0]->kind == ExprKind::Holds && mentions(e[0], loop.variable) &&
+           e[1]->kind != ExprKind::Literal && e[2]->kind != ExprKind::Literal;
+  };
+  return loop.stepping.lanes > 1 && std::ranges::none_of(subexpressions(stored_values(loop.body)), needs_cut);
+}
+
 class GuardSplitter {
  public:
   /// Splits the loops of `block`. A new extent may depend on the `plain` loops around the block,
@@ -73,7 +85,7 @@ class GuardSplitter {
     // A fully unrolled loop needs no cut, since its guards are constant in each copy.
     const bool is_written_out =
         loop.stepping.lanes == 1 && extent == loop.stepping.copies[0] && extent != 1;
-    const auto seam = may_cut && !is_written_out ? find_seam(loop, plain) : std::nullopt;
+    const auto seam = may_cut && !is_written_out && !only_pads(loop) ? find_seam(loop, plain) : std::nullopt;
     if (const auto slack = may_cut && !seam ? find_fixed_choice(loop, plain) : std::nullopt) {
       ++cuts_;
       for (const Index& fact : {*slack, -*slack - 1}) {

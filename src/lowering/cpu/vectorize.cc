@@ -289,7 +289,18 @@ class Vectorizer {
           Loop{step, StepBuilder(loop, first, copies, mask, partials).expand(loop.body)});
     };
     const Index& extent = extent_of(loop.variable);
+    std::span<const int> widths = loop.stepping.copies;
     Index left = extent;
+    if (may_overlap(loop)) {
+      // The last step moves back to end with the loop, so only a loop shorter than a step has a tail.
+      const int copies = widths[0];
+      const Index is_long = min(extent / copies, 1);
+      const Index step = variable(name, ceil_div(extent, copies) * is_long);
+      const Index start = min(step * copies, extent - copies);
+      out.emplace_back(Loop{step, StepBuilder(loop, start, copies, {}, partials).expand(loop.body)});
+      left = extent % copies * (1 - is_long);
+      widths = widths.subspan(1);
+    }
     // Whole steps come first, and then a tail whose last vector is masked. If `widths` counts down
     // by ones, only the widest step loops, and one tail step of the right width takes all the rest.
     // With 8 lanes and an extent of 61:
@@ -300,9 +311,8 @@ class Vectorizer {
     // A tail of `copies` vectors runs if its last vector has 1 to 8 live lanes (`in_last`), which
     // is when `fits` is positive. For the 13 left above, 3, 2 and 1 copies give an `in_last` of -3,
     // 5 and 13, and a `fits` of -3, 4 and -4.
-    const std::vector<int>& widths = loop.stepping.copies;
     const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths);
-    for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
+    for (const int copies : widths.first(has_every_width ? 1 : widths.size())) {
       add_steps(left / (copies * lanes), extent - left, copies, {});
       left = left % (copies * lanes);
     }
@@ -347,6 +357,18 @@ class Vectorizer {
       after.emplace_back(Store{store->buffer, store->offset, total, combiner});
     }
     return partials;
+  }
+
+  /// Whether `loop` transposes squares, and repeating one of its iterations changes nothing.
+  static bool may_overlap(const Loop& loop) {
+    const int copies = loop.stepping.copies[0];
+    bool may = loop.stepping.lanes == 1 && loop.stepping.copies.size() > 1 && extent_of(loop.variable) % copies != 0 &&
+               !prove_at_most(extent_of(loop.variable), copies);
+    for_each_stmt(loop.body, [&](const Stmt& stmt) {
+      const auto* store = std::get_if<Store>(&stmt);
+      may = may && (store == nullptr || (!store->combiner && store->value->kind != ExprKind::Update && lanes_of(store->offset) == copies));
+    });
+    return may;
   }
 
   static bool declares(const Block& block, BufferId buffer) {
