@@ -95,8 +95,9 @@ class Designer {
     const Draw few_rows = [=](Sketch& sketch) { cpu::sketch_few_rows(sketch, tile); };
     const Draw many_rows = [=](Sketch& sketch) { cpu::sketch_many_rows(sketch, tile); };
     if (shape.rows.empty()) return add("", few_rows);
+    // A link of a chain has few rows only if the whole chain has next to nothing to do.
     if (const int few = cpu::few_rows(target_);
-        shape.rows.size() == 1 && !prove_at_most(few + 1, extent_of(shape.rows[0])))
+        shape.rows.size() == 1 && kernel_.sizes.empty() && !prove_at_most(few + 1, extent_of(shape.rows[0])))
       add_limited("_few", shape.rows[0], few, few_rows);
     if (shape.depth.size() == 1 && !extent_of(shape.depth[0]).constant())
       add_limited("_shallow", shape.depth[0], kShallow, many_rows);

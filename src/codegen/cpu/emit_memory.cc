@@ -23,7 +23,11 @@ Value* ValueEmitter::address(const Place& place, const Index& offset) {
   llvm::Type* element = stored_type(place.dtype);
   const int64_t constant = Polynomial::offset(offset);
   Value* base = buffers_.at(place.buffer);
-  if (!offset.constant()) base = b_.CreateGEP(element, base, index(offset - constant));
+  // The rows of a tile then each have a pointer that the innermost loop does not change.
+  const Index inner = innermost_part(offset - constant);
+  for (const Index& part : {offset - constant - inner, inner}) {
+    if (part != 0) base = b_.CreateGEP(element, base, index(part));
+  }
   return b_.CreateGEP(element, base, b_.getInt64(constant));
 }
 

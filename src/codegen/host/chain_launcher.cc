@@ -52,6 +52,8 @@ class ChainEmitter {
   llvm::Function* emit(std::span<llvm::Function* const> launchers) {
     llvm::Function* kernel = emit_kernel(launchers);
     llvm::Function* launcher = begin_host_function(b_, out_, name_ + ".launch", b_.getVoidTy(), 2);
+    // Otherwise each of the many divisions gets a second path for small numbers.
+    for (llvm::Function* function : {kernel, launcher}) function->addFnAttr(llvm::Attribute::OptimizeForSize);
     Value* call = launcher->getArg(0);
     IndexEmitter indices = indices_in(call);
     Value* tasks = indices.index(product(extents_of(chain_.bands)));

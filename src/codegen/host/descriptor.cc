@@ -128,6 +128,7 @@ class DescriptorEmitter {
 
   llvm::Function* emit_measure() {
     llvm::Function* function = begin_host_function(b_, out_, "measure", b_.getInt64Ty(), 2);
+    function->addFnAttr(llvm::Attribute::OptimizeForSize);
     IndexEmitter indices(b_);
     indices.load_symbols(module_.symbols, function->getArg(0));
     indices.check_overflow();

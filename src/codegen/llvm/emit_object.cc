@@ -1,6 +1,7 @@
 // Drives LLVM: a short list of passes, and then its x86 or AArch64 code generator.
 
 #include <llvm-c/Core.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -10,6 +11,7 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
+#include <array>
 #include <memory>
 #include <mutex>
 
@@ -48,6 +50,10 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
+    // Strength reduction takes most of the time of compiling a tile with symbolic strides. Addresses
+    // arrive as a pointer for each row plus one shared offset, which is what it would look for.
+    const std::array options = {"braze", "-disable-lsr"};
+    LLVMParseCommandLineOptions(options.size(), options.data(), "");
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();

@@ -53,18 +53,28 @@ Value* IndexEmitter::index(const Index& e) {
                   [&] { return mentions_variables(e) ? sum_by_loops(e) : sum_of_terms(e); });
 }
 
+size_t IndexEmitter::last_bound(const Index& e) const {
+  size_t last = 0;
+  for_each_atom(e, [&](const AtomRef& atom) {
+    if (atom->kind != AtomKind::Variable) return;
+    const auto leaf = leaves_.find(atom->name);
+    last = std::max(last, leaf == leaves_.end() ? SIZE_MAX : leaf->second.order);
+  });
+  return last;
+}
+
+Index IndexEmitter::innermost_part(const Index& e) const {
+  const size_t innermost = last_bound(e);
+  Index part = 0;
+  for (const auto& [factor, size] : by_variables(e)) {
+    if (last_bound(factor) == innermost) part = part + factor * size;
+  }
+  return part;
+}
+
 Value* IndexEmitter::sum_by_loops(const Index& e) {
-  const auto last_bound = [&](const Summand& part) {
-    size_t last = 0;
-    for_each_atom(part.factor, [&](const AtomRef& atom) {
-      if (atom->kind != AtomKind::Variable) return;
-      const auto leaf = leaves_.find(atom->name);
-      last = std::max(last, leaf == leaves_.end() ? SIZE_MAX : leaf->second.order);
-    });
-    return std::pair(last, Polynomial::digest(part.factor));
-  };
   std::vector<Summand> parts = by_variables(e);
-  std::ranges::sort(parts, {}, last_bound);
+  std::ranges::sort(parts, {}, [&](const Summand& part) { return std::pair(last_bound(part.factor), Polynomial::digest(part.factor)); });
   Value* sum = nullptr;
   for (const auto& [factor, size] : parts) {
     Value* part = factor == 1 ? index(size) : sum_of_terms(factor);

@@ -41,6 +41,8 @@ class IndexEmitter {
   llvm::Value* remember(const Digest& key, const std::function<llvm::Value*()>& emit);
   /// Whether `guard` holds, as an i1 or a vector of them; null if the guard is empty.
   llvm::Value* condition(const Guard& guard);
+  /// The terms of `e` that change with the innermost of the loops that it depends on.
+  [[nodiscard]] Index innermost_part(const Index& e) const;
   /// The step of `e` from one lane to the next, if that is the same between all lanes.
   std::optional<Index> lane_stride(const Index& e, int lanes);
 
@@ -54,6 +56,8 @@ class IndexEmitter {
   Digest gathered_;
 
  private:
+  /// The `Leaf::order` of the innermost variable in `e`, or 0 if it has none.
+  [[nodiscard]] size_t last_bound(const Index& e) const;
   /// Adds up `e` from the part that no loop changes to the part that the innermost does, so that each
   /// partial sum can leave the loops within. `e` has no constant term.
   llvm::Value* sum_by_loops(const Index& e);

@@ -38,7 +38,7 @@ std::vector<int> tile_heights(int tallest, const Index& rows) {
   const int usual = std::min(tallest, kUsualTallest);
   const auto count = rows.constant();
   if (!count) {
-    std::vector<int> heights = {8, 4, 2, 1};
+    std::vector<int> heights = {8, 4, 1};
     std::erase_if(heights, [&](int height) { return height >= usual; });
     heights.insert(heights.begin(), usual);
     return heights;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "ir/kernel/memory_access.h"
 #include "lowering/passes.h"
@@ -56,14 +57,14 @@ class StepBuilder {
   /// `mask` holds in those lanes of the last copy that are within the loop's extent. `partials`
   /// maps each buffer that the loop reduces into to its accumulators.
   StepBuilder(const Loop& loop, const Index& start, int copies, Guard mask,
-              const std::map<BufferId, BufferId>& partials)
+              std::map<BufferId, BufferId> partials)
       : variable_(loop.variable),
         start_(start),
         lanes_(loop.stepping.lanes),
         lane_(lanes_ > 1 ? lane(lanes_) : 0),
         copies_(copies),
         mask_(std::move(mask)),
-        partials_(partials) {
+        partials_(std::move(partials)) {
     forget_rewrites();
   }
 
@@ -250,7 +251,7 @@ class StepBuilder {
   Index lane_;
   int copies_;
   Guard mask_;
-  const std::map<BufferId, BufferId>& partials_;
+  std::map<BufferId, BufferId> partials_;
   std::map<BufferId, Index> private_sizes_;
   std::vector<Rewriter> rewriters_;
 };
@@ -275,7 +276,28 @@ class Vectorizer {
   }
 
  private:
+  /// Expands an unrolled loop whose iterations may be repeated. Where more is left than the next
+  /// narrower step takes, a step moves back to end with the loop. So 12|8|4|1 runs 19 iterations as
+  /// 12 and 8, and not as 12, 4, 1, 1 and 1, whose small tiles would wait on their own latency.
+  static void expand_with_overlap(const Loop& loop, Block& out) {
+    const Index& extent = extent_of(loop.variable);
+    const std::vector<int>& widths = loop.stepping.copies;
+    Index left = extent;
+    for (size_t i = 0; i < widths.size(); ++i) {
+      const int copies = widths[i];
+      const int slack = i + 1 < widths.size() ? copies - widths[i + 1] - 1 : 0;
+      const Index count = (left + slack * min(extent / copies, 1)) / copies;
+      if (prove_at_most(count, 0)) continue;
+      const Index step = variable(name_of(loop.variable), count);
+      const Index next = extent - left + (prove_at_most(count, 1) ? 0 : step * copies);
+      const Index start = slack > 0 ? min(next, extent - copies) : next;
+      out.emplace_back(Loop{step, StepBuilder(loop, start, copies, {}, {}).expand(loop.body)});
+      left = max(left - count * copies, 0);
+    }
+  }
+
   void expand(const Loop& loop, Block& out) {
+    if (loop.stepping.lanes == 1 && may_repeat(loop.body)) return expand_with_overlap(loop, out);
     Block after;
     const std::map<BufferId, BufferId> partials = add_partials(loop, out, after);
     const int lanes = loop.stepping.lanes;
@@ -289,18 +311,8 @@ class Vectorizer {
           Loop{step, StepBuilder(loop, first, copies, mask, partials).expand(loop.body)});
     };
     const Index& extent = extent_of(loop.variable);
-    std::span<const int> widths = loop.stepping.copies;
+    const std::vector<int>& widths = loop.stepping.copies;
     Index left = extent;
-    if (may_overlap(loop)) {
-      // The last step moves back to end with the loop, so only a loop shorter than a step has a tail.
-      const int copies = widths[0];
-      const Index is_long = min(extent / copies, 1);
-      const Index step = variable(name, ceil_div(extent, copies) * is_long);
-      const Index start = min(step * copies, extent - copies);
-      out.emplace_back(Loop{step, StepBuilder(loop, start, copies, {}, partials).expand(loop.body)});
-      left = extent % copies * (1 - is_long);
-      widths = widths.subspan(1);
-    }
     // Whole steps come first, and then a tail whose last vector is masked. If `widths` counts down
     // by ones, only the widest step loops, and one tail step of the right width takes all the rest.
     // With 8 lanes and an extent of 61:
@@ -312,7 +324,7 @@ class Vectorizer {
     // is when `fits` is positive. For the 13 left above, 3, 2 and 1 copies give an `in_last` of -3,
     // 5 and 13, and a `fits` of -3, 4 and -4.
     const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths);
-    for (const int copies : widths.first(has_every_width ? 1 : widths.size())) {
+    for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
       add_steps(left / (copies * lanes), extent - left, copies, {});
       left = left % (copies * lanes);
     }
@@ -359,14 +371,20 @@ class Vectorizer {
     return partials;
   }
 
-  /// Whether `loop` transposes squares, and repeating one of its iterations changes nothing.
-  static bool may_overlap(const Loop& loop) {
-    const int copies = loop.stepping.copies[0];
-    bool may = loop.stepping.lanes == 1 && loop.stepping.copies.size() > 1 && extent_of(loop.variable) % copies != 0 &&
-               !prove_at_most(extent_of(loop.variable), copies);
-    for_each_stmt(loop.body, [&](const Stmt& stmt) {
+  /// Whether running `body` twice is the same as running it once: it changes nothing that it reads,
+  /// apart from its own locals.
+  static bool may_repeat(const Block& body) {
+    std::set<int64_t> read;
+    for (const Expr& e : subexpressions(stored_values(body))) {
+      if (e->kind == ExprKind::Load) read.insert(e->number);
+    }
+    std::set<BufferId> own;
+    bool may = true;
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      if (const auto* allocate = std::get_if<Allocate>(&stmt)) own.insert(allocate->buffer);
       const auto* store = std::get_if<Store>(&stmt);
-      may = may && (store == nullptr || (!store->combiner && store->value->kind != ExprKind::Update && lanes_of(store->offset) == copies));
+      if (store == nullptr || own.contains(store->buffer)) return;
+      may = may && !store->combiner && store->value->kind != ExprKind::Update && !read.contains(store->buffer);
     });
     return may;
   }
