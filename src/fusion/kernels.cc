@@ -55,7 +55,8 @@ class Canonicalizer {
   Kernel run(Draft draft, Launch& launch) && {
     name_axes(draft);
     if (chain_ != nullptr) name_sizes(draft, launch);
-    for (const Stage& stage : draft) {
+    for (Stage& stage : draft) {
+      if (stage.is_contraction()) separate_constants(stage);
       for (const Expr& read : loads_of(stage.value)) {
         if (!is_local(read->number))
           add_parameter(static_cast<TensorId>(read->number), Storage::Input, launch);
@@ -115,15 +116,30 @@ class Canonicalizer {
     for (Stage& stage : draft) stage = substitute(stage, names);
   }
 
-  void add_parameter(TensorId tensor, Storage use, Launch& launch) {
-    if (numbers_.contains(tensor)) return;
+  /// Products may read parts of one constant, as the gates of a recurrent cell do. Each gets it as
+  /// a parameter of its own, which can then be packed for that product.
+  void separate_constants(Stage& product) {
+    product.value = Rewriter([&](const Expr& e) {
+      const auto id = static_cast<TensorId>(e->number);
+      if (e->kind != ExprKind::Load || is_local(id) || !numbers_.contains(id) || tensors_[id].kind != Slot::Kind::Constant) return e;
+      ExprNode node = *e;
+      node.number = std::ssize(tensors_) + std::ssize(aliased_);
+      aliased_.push_back(id);
+      return Expr(std::move(node));
+    })(product.value);
+  }
+
+  /// An `id` past the last tensor's is another name for one of `aliased_`.
+  void add_parameter(TensorId id, Storage use, Launch& launch) {
+    if (numbers_.contains(id)) return;
+    const TensorId tensor = id < std::ssize(tensors_) ? id : aliased_[id - tensors_.size()];
     const Slot& slot = tensors_[tensor];
     if (use != Storage::Input) {
-      add_buffer(tensor, {use == Storage::Output ? "out" : "into", slot.dtype, use});
+      add_buffer(id, {use == Storage::Output ? "out" : "into", slot.dtype, use});
     } else if (slot.kind == Slot::Kind::Constant) {
-      add_buffer(tensor, {"w", slot.dtype, Storage::Constant});
+      add_buffer(id, {"w", slot.dtype, Storage::Constant});
     } else {
-      add_buffer(tensor, {"in", slot.dtype, Storage::Input});
+      add_buffer(id, {"in", slot.dtype, Storage::Input});
     }
     launch.arguments.push_back(tensor);
   }
@@ -159,6 +175,7 @@ class Canonicalizer {
   const ChainOfGroups* chain_;
   Kernel kernel_;
   std::map<BufferId, BufferId> numbers_;
+  std::vector<TensorId> aliased_;
   std::map<BufferId, Axes> local_axes_;
   std::map<NodeId, int> sites_;
 };

@@ -19,6 +19,9 @@ constexpr double kTileOverhead = 10;
 /// The slowdown of a product whose vectors are not packed at compile time. It has no cache blocking
 /// or prefetch for a constant that it reads an element at a time.
 constexpr double kUnpackedPenalty = 1.15;
+/// The slowdown where `scatters_depth` holds, which it cannot up to `kShortDepth` terms.
+constexpr double kScatteredDepthPenalty = 1.08;
+constexpr double kShortDepth = 256;
 
 bool moves(const Access& access, const Index& axis) {
   return stride_along(access, axis) != Stride::Zero;
@@ -96,10 +99,12 @@ class TileSearch {
   void try_rows(const std::optional<Index>& row, TilePlan& found) const {
     TilePlan plan{.vector_axis = axis_, .row_axis = row};
     choose_taps(plan);
+    if (runs_along_columns()) plan.taps = 1;
     std::vector<Operand> operands;
     for (const Access& access : fold_.accesses) operands.push_back(describe(access, plan));
     const bool can_copy = std::ranges::any_of(operands, [](auto& x) { return x.copy.has_value(); });
     for (plan.vectors = 1; plan.vectors <= kWidestTile; ++plan.vectors) {
+      if (runs_along_columns() && plan.vectors != kPanelVectors) continue;
       for (plan.height = row ? kTallestTile : 1; plan.height > 1 && !fits(plan, operands);)
         --plan.height;
       for (const bool copies : {false, true}) {
@@ -108,6 +113,19 @@ class TileSearch {
         if ((can_copy || !copies) && plan.cycles < found.cycles) found = plan;
       }
     }
+  }
+
+  /// Whether the lanes move only a product's right operand. Its tiles are then cut from panels of a
+  /// fixed width, and load each tap afresh.
+  [[nodiscard]] bool runs_along_columns() const {
+    return fold_.is_product && fold_.accesses.size() > 1 && !moves(fold_.accesses[0], axis_);
+  }
+
+  /// Whether a long depth takes the left operand through many cache lines, and uses little of each.
+  [[nodiscard]] bool scatters_depth() const {
+    return estimate_points(fold_.reduced) > kShortDepth && std::ranges::none_of(fold_.reduced, [&](const Index& tap) {
+      return stride_along(fold_.accesses[0], tap) != Stride::Other && typical_extent(tap) >= lanes_ / 2.0;
+    });
   }
 
   /// Prefers taps that slide with the rows, and otherwise those with the shortest stride.
@@ -127,7 +145,7 @@ class TileSearch {
     const MachineModel& machine = target_.machine;
     Operand operand{moves(access, axis_), plan.row_axis && moves(access, *plan.row_axis),
                     moves(access, *plan.tap_axis), {}, machine.vector_load, {}};
-    if (plan.row_axis) operand.slide = slide_of(access, *plan.row_axis, *plan.tap_axis);
+    if (plan.row_axis && !runs_along_columns()) operand.slide = slide_of(access, *plan.row_axis, *plan.tap_axis);
     if (!operand.is_vector || (access.is_constant && access.is_exact)) return operand;
     operand.load = access_cycles(access, axis_, lanes_, machine);
     const bool is_aligned = std::ranges::all_of(fold_.axes, [&](const Index& other) {
@@ -169,7 +187,7 @@ class TileSearch {
     const double rows = mean_share(all_rows, plan.height);
 
     double loads = 0;
-    double penalty = 1;
+    double penalty = runs_along_columns() && scatters_depth() ? kScatteredDepthPenalty : 1;
     for (const Operand& operand : operands) {
       const double taps = operand.moves_with_taps ? plan.taps : 1;
       double count = operand.moves_with_rows ? rows * taps : taps;

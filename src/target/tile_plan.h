@@ -11,6 +11,9 @@
 
 namespace braze {
 
+/// The usual width, in vectors, of a panel of a product's columns.
+constexpr int kPanelVectors = 2;
+
 /// A tile of `height` rows of `vectors` vectors each. Any of the results' axes may take either
 /// role: a convolution can have its lanes on the output channels, or on the positions.
 struct TilePlan {

@@ -38,7 +38,7 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
 ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
     : sketch_(sketch),
       shape_(find_product_shape(sketch.kernel(), plan).value()),
-      panel_vectors_(sketch.choose("panel_vectors", 2, {2, 3, 4})),
+      panel_vectors_(sketch.choose("panel_vectors", kPanelVectors, {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
     if (sketch.scheduled(stage).stage.is_contraction()) products_.push_back(stage);

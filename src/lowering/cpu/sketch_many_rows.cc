@@ -188,6 +188,11 @@ class ManyRowsSketch : ProductLoops {
     most = std::min(most, std::max<int64_t>(std::llround(results / (2 * sketch_.target().cores)),
                                             4 * int64_t{heights_[0]}));
 
+    // With few panels, only the rows make tasks, and a symbolic number of them may be small.
+    if (panels < sketch_.target().cores && shape_.rows.size() == 1 && !extent_of(shape_.rows[0]).constant() &&
+        estimate_points(shape_.depth) >= kLongestSum / 4.0 && sketch_.kernel().sizes.empty())
+      most = 2 * int64_t{heights_[0]};
+
     most = sketch_.choose("block_rows", most, {24, 48, 96, 192, 384, 768, 1536});
 
     const Index& row = shape_.rows.back();
