@@ -33,6 +33,7 @@ Function lower(const Kernel& kernel, const Variant& variant, bool is_last, const
   function = log.run("vectorize", vectorize, function);
   function = log.run("pick_strided_lanes", pick_strided_lanes, function);
   function = log.run("inline_math", inline_math, function, target);
+  function = log.run("skip_unread_folds", skip_unread_folds, function);
   return log.run("place_locals", place_locals, function);
 }
 
@@ -66,8 +67,7 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
   graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
-  if (!target.is_gpu() && target.precision == Precision::Fast)
-    graph = log.run("winograd", use_winograd, graph);
+  if (!target.is_gpu() && !getenv("NOWINO")) graph = log.run("winograd", use_winograd, graph, target.precision);
   graph = log.run("separate_windows", separate_windows, graph);
   // A GPU has no other sort.
   constexpr int64_t kLongestCountedRow = 64;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fusion/layouts.h"
+
 namespace braze {
 namespace {
 
@@ -44,7 +46,7 @@ std::optional<Reach> reach_of(const Index& e, const Index& row, const Reach& row
 }
 
 /// The least block of `row` that leaves the stage's divisions of it exact, or 0 if there is none.
-int64_t unit_of(const Stage& formula, const Index& row) {
+int64_t unit_of(const Stage& formula, const Index& row, const std::vector<Slot>& tensors) {
   int64_t unit = 1;
   const auto consider = [&](const AtomRef& atom) {
     if (atom->kind != AtomKind::Div && atom->kind != AtomKind::Mod) return;
@@ -54,7 +56,7 @@ int64_t unit_of(const Stage& formula, const Index& row) {
     const bool fits = stride && stride->constant() && d > 0 && d < INT32_MAX && unit < INT32_MAX;
     unit = fits ? std::lcm(unit, d / std::gcd(d, number(*stride))) : 0;
   };
-  for (const Index& e : indices_of(formula)) for_each_atom(e, consider);
+  for (const Index& e : indices_of(with_flat_offsets(formula, tensors))) for_each_atom(e, consider);
   return unit;
 }
 
@@ -92,7 +94,7 @@ bool Cut::prepend(const Group& group) {
     if (found == demands_.end()) return false;
     const std::optional<Demand> demand = found->second;
     if (!demand || formula.subscripts[demand->axis] == 0) return false;
-    const int64_t unit = unit_of(formula, formula.subscripts[demand->axis]);
+    const int64_t unit = unit_of(formula, formula.subscripts[demand->axis], flow_.tensors);
     if (unit == 0 || demand->reach.scale % unit != 0) return false;
     scale = std::gcd(scale, demand->reach.scale / unit);
     own.emplace(member->stage, *demand);

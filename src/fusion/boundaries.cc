@@ -93,6 +93,8 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
     // Store what windows slide over, or every tap would compute it, and test the borders, again.
     if (!target.is_gpu() && slides(node))
       required[stored_under_windows(graph, node.operands[0])] = true;
+    // A select on a product's result joins that product's kernel, which can then skip tiles.
+    if (node.op == Op::Select && graph[node.operands[2]].op == Op::Dot && !target.is_gpu()) required[id] = true;
     if (node.op != Op::Dot) continue;
     required[stored_operand(graph, node.operands[0], target)] = true;
     if (target.is_gpu()) required[stored_operand(graph, node.operands[1], target)] = true;

@@ -34,7 +34,7 @@ class ChainWriter {
     }
     std::map<int, Stage> replaced;
     for (const auto& [stage, formula] : formulas_)
-      replaced.emplace(stage, std::exchange(flow.stages[stage], with_offsets(formula, flow.tensors)));
+      replaced.emplace(stage, std::exchange(flow.stages[stage], stage_of(formula, flow.tensors)));
     for (const auto& [id, whole] : wholes) flow.tensors[id] = whole;
 
     std::vector<Group> links;

@@ -67,6 +67,7 @@ class Grouper {
       for (const Access& read : groups_[stage][0].reads) uses_.readers[read.buffer].insert(stage);
     }
     gather_attentions();
+    gather_fallbacks();
     for (GroupId id = 0; id < std::ssize(groups_); ++id) {
       if (groups_[id].empty()) continue;
       for (const GroupedStage& member : groups_[id]) owner_[member.stage] = id;
@@ -104,6 +105,23 @@ class Grouper {
       for (const GroupedStage& member : *group) groups_[member.stage].clear();
       const GroupId id = group->back().stage;
       groups_[id] = std::move(*group);
+    }
+  }
+
+  /// Joins each product that is only the fallback of a select with that select, whatever else the
+  /// select might gain by. In one kernel, the product is skipped wherever it is not chosen.
+  void gather_fallbacks() {
+    for (int stage = 0; stage < std::ssize(groups_) && !target_.is_gpu(); ++stage) {
+      const Expr& value = flow_.stages[stage].value;
+      if (groups_[stage].size() != 1 || !value.is(Op::Select) || value[2]->kind != ExprKind::Load) continue;
+      const int product = uses_.producer[value[2]->number];
+      if (product < 0 || !flow_.stages[product].is_contraction() || groups_[product].size() != 1 ||
+          uses_.readers[value[2]->number].size() != 1)
+        continue;
+      if (auto merged = merge(groups_[product], groups_[stage], target_); auto* group = std::get_if<Group>(&merged)) {
+        groups_[stage] = std::move(*group);
+        groups_[product].clear();
+      }
     }
   }
 

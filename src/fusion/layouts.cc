@@ -161,8 +161,8 @@ class LayoutSearch {
     if (!is_new) return entry->second;
     for (const TensorId id : result.inputs) lay_out(id);
     lay_out(formula.buffer);
-    const Group alone = {grouped(with_offsets(formula, flow_.tensors), flow_.tensors)};
-    return entry->second = estimate_cycles(alone, [](auto&) { return true; }, target_);
+    const Group alone = {grouped(stage_of(formula, flow_.tensors), flow_.tensors)};
+    return entry->second = estimate_compute(alone, target_);
   }
 
   /// Tries the inputs in their own cheapest layouts, and then all in their first, their second...
@@ -230,7 +230,7 @@ Index offset_in(const Slot& slot, const Position& position) {
   return flatten(subscripts, shape);
 }
 
-Stage with_offsets(Stage formula, const std::vector<Slot>& tensors) {
+Stage with_flat_offsets(Stage formula, const std::vector<Slot>& tensors) {
   formula.subscripts = {offset_in(tensors[formula.buffer], formula.subscripts)};
   formula.value = Rewriter([&](const Expr& e) {
     if (e->kind != ExprKind::Load) return e;
@@ -238,7 +238,11 @@ Stage with_offsets(Stage formula, const std::vector<Slot>& tensors) {
     node.indices = {offset_in(tensors[e->number], e->indices)};
     return Expr(std::move(node));
   })(formula.value);
-  return simplify_axes(std::move(formula));
+  return formula;
+}
+
+Stage stage_of(Stage formula, const std::vector<Slot>& tensors) {
+  return simplify_axes(with_flat_offsets(std::move(formula), tensors));
 }
 
 void assign_layouts(Dataflow& flow, const Target& target) {
@@ -246,7 +250,7 @@ void assign_layouts(Dataflow& flow, const Target& target) {
   if (!target.is_gpu()) LayoutSearch(flow, target).run();
   for (const Stage& formula : flow.formulas) {
     poll_interruption();
-    flow.stages.push_back(with_offsets(formula, flow.tensors));
+    flow.stages.push_back(stage_of(formula, flow.tensors));
   }
 }
 

@@ -15,8 +15,10 @@ Index offset_in(const Slot& slot, const Position& position);
 /// The last axis of `slot` that has more than one element when it is laid out in `order`, or -1.
 int contiguous_axis(const Slot& slot, const std::vector<int>& order);
 
-/// `formula` with a flat offset into `tensors` for each access, and its axes simplified.
-Stage with_offsets(Stage formula, const std::vector<Slot>& tensors);
+/// `formula` with a flat offset into `tensors` for each access.
+Stage with_flat_offsets(Stage formula, const std::vector<Slot>& tensors);
+/// The same, with its axes then simplified.
+Stage stage_of(Stage formula, const std::vector<Slot>& tensors);
 
 /// Sets each temporary's `Slot::order`, so that the stages together take the fewest cycles by the
 /// cost model, and fills in `flow.stages`.

@@ -16,6 +16,8 @@ constexpr double kUnevenPieces = 0.1;
 /// batch is small, and keeps arrays of results where it could keep scalars.
 constexpr double kSerialRowsPenalty = 1.5;
 
+constexpr int64_t kLongRow = 1 << 17;
+
 /// The code, in instructions, for a stage's loops, and for a product's tiles and variants.
 constexpr int64_t kLoopCode = 16;
 constexpr int64_t kProductCode = 200;
@@ -81,10 +83,14 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
     return machine.launch + work / std::max(threads, 1.0);
   };
   const double whole = cycles_in(estimate_parallelism(outer, plan, machine.batch));
-  // On a GPU, a lone sweep of reductions can be cut into pieces, for a second launch to finish.
+  // A lone sweep of reductions can be cut into pieces, for a second launch to finish. A CPU does
+  // that only for a few rows, and this counts on it only if they are surely long.
+  if (kernel.sweeps.empty()) return whole;
   const auto long_sweeps = std::ranges::count_if(
       kernel.sweeps, [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); });
-  const bool can_be_cut = target.is_gpu() && long_sweeps == 1 && !kernel.sweeps[0].reduced.empty();
+  const Sweep& first = kernel.sweeps[0];
+  const bool can_be_cut = long_sweeps == 1 && !first.reduced.empty() && !first.is_product &&
+                          (target.is_gpu() || (product(extents_of(outer)).constant() && prove_at_most(kLongRow, product(extents_of(first.reduced)))));
   return can_be_cut ? std::min(whole, machine.launch + cycles_in(machine.cores)) : whole;
 }
 

@@ -146,7 +146,14 @@ class TileSearch {
     Operand operand{moves(access, axis_), plan.row_axis && moves(access, *plan.row_axis),
                     moves(access, *plan.tap_axis), {}, machine.vector_load, {}};
     if (plan.row_axis && !runs_along_columns()) operand.slide = slide_of(access, *plan.row_axis, *plan.tap_axis);
-    if (!operand.is_vector || (access.is_constant && access.is_exact)) return operand;
+    if (!operand.is_vector) return operand;
+    if (access.is_constant && access.is_exact) {
+      // Only panels are blocked for the caches. Other tiles read all of a constant again and again.
+      const double share = estimate_bytes(access, fold_.axes) / static_cast<double>(target_.l2_bytes);
+      if (fold_.is_product && !runs_along_columns())
+        operand.load += std::min(share, 1.0) * machine.cycles({.bytes = static_cast<double>(target_.vector_bytes)});
+      return operand;
+    }
     operand.load = access_cycles(access, axis_, lanes_, machine);
     const bool is_aligned = std::ranges::all_of(fold_.axes, [&](const Index& other) {
       return other == axis_ || coefficient_of(access.offset, other).value_or(1) % lanes_ == 0;

@@ -79,7 +79,7 @@ class KernelEmitter {
   void emit_block(const Block& block) {
     for (const Stmt& stmt : block) {
       if (const auto* loop = std::get_if<Loop>(&stmt)) {
-        emit(*loop);
+        loop->condition ? emit_if_any(*loop->condition, *loop) : emit(*loop);
       } else if (const auto* store = std::get_if<Store>(&stmt)) {
         values_.store(*store);
       } else if (const auto* hint = std::get_if<Prefetch>(&stmt)) {
@@ -88,6 +88,20 @@ class KernelEmitter {
         emit(std::get<Allocate>(stmt));
       }
     }
+  }
+
+  void emit_if_any(const Expr& condition, const Loop& loop) {
+    llvm::BasicBlock* needed = new_block("needed");
+    llvm::BasicBlock* after = new_block("needed.end");
+    values_.in_scope([&] {
+      Value* holds = values_.value(condition);
+      b_.CreateCondBr(condition->lanes > 1 ? b_.CreateOrReduce(holds) : holds, needed, after);
+      b_.SetInsertPoint(needed);
+      emit(loop);
+    });
+    b_.CreateBr(after);
+    after->moveAfter(b_.GetInsertBlock());
+    b_.SetInsertPoint(after);
   }
 
   void emit(const Loop& loop) {

@@ -2,6 +2,7 @@
 
 // Adding a few primitives to a finished graph, where there is no builder to work out their shapes.
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "ir/graph/graph.h"
 
 namespace braze {
+
+/// The `Node::within` of every node that a pass adds. The model's operators count up from 1.
+constexpr int kPassOperator = INT32_MAX / 2;
 
 /// Appends nodes that all come from one node of the model. Each has its first operand's dtype,
 /// unless it is given another.
@@ -18,6 +22,7 @@ class NodeWriter {
 
   NodeId add(Node node) {
     node.origin = origin_;
+    node.within = kPassOperator;
     return append(graph_, std::move(node));
   }
 

@@ -23,10 +23,11 @@ Graph simplify(const Graph& graph);
 /// a change in the last bit.
 Graph use_reciprocals(const Graph& graph, Precision precision);
 
-/// Computes 3x3 convolutions by constant filters with a quarter of the multiplications, where that
-/// outweighs the transforms. A result's rounding then depends on inputs outside its window, and a
-/// NaN or an infinity spoils a whole tile, so this is only for Precision::Fast.
-Graph use_winograd(const Graph& graph);
+/// Computes 3x3 convolutions by constant filters with fewer multiplications, where that outweighs
+/// the transforms. At Precision::Exact a result still depends only on its own window, and is
+/// computed directly if it is not finite. At Precision::Fast the tiles are larger, a result's
+/// rounding depends on inputs outside its window, and a NaN or an infinity spoils a whole tile.
+Graph use_winograd(const Graph& graph, Precision precision);
 
 /// Folds a pool's large windows along one axis at a time: 13 by 13 takes 26 taps, and not 169.
 Graph separate_windows(const Graph& graph);

@@ -15,6 +15,10 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
            std::string& text) {
   for (const Stmt& stmt : block) {
     if (const auto* loop = std::get_if<Loop>(&stmt)) {
+      if (loop->condition) {
+        const std::string condition = print_expr(*loop->condition, buffers, indent, text);
+        text += fmt::format("{}only if any {}:\n", indent, condition);
+      }
       text += fmt::format("{}for {} < {}{}{}:\n", indent, loop->variable, extent_of(loop->variable),
                           loop->stepping.is_plain() ? "" : " in " + to_string(loop->stepping),
                           loop->binding.is_bound() ? " on " + to_string(loop->binding) : "");

@@ -74,6 +74,8 @@ struct Loop {
   /// lanes runs at most that many times, and copies ask NVRTC to unroll.
   Stepping stepping = {};
   ThreadBinding binding = {};
+  /// The loop is skipped unless this holds in some lane. Only the last pass for a CPU sets it.
+  std::optional<Expr> condition = {};
 };
 
 /// Where `guard` holds, `buffer[offset] = value`, or `combiner(buffer[offset], value)`.

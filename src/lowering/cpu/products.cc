@@ -2,11 +2,23 @@
 
 #include <algorithm>
 
+#include "lowering/cpu/sketches.h"
+
 namespace braze::cpu {
 namespace {
 
 bool mentions_any(const Expr& e, const Axes& axes) {
   return std::ranges::any_of(axes, [&](const Index& axis) { return mentions(e, axis); });
+}
+
+/// With registers to spare, a wider panel makes a tile less tall, so that it streams fewer rows of
+/// the left operand at once. That pays for deep sums of two large inputs, whose rows are far apart.
+int usual_panel_vectors(const Sketch& sketch, const ProductShape& shape) {
+  constexpr int kWide = 3;
+  constexpr double kLarge = 256;
+  const bool has_constant = std::ranges::count(sketch.kernel().buffers, Storage::Constant, &Buffer::storage) > 0;
+  const bool is_large = estimate_points({shape.column}) >= kLarge && estimate_points(shape.depth) >= kLarge;
+  return sketch.target().vector_registers >= 32 && is_large && !has_constant ? kWide : kPanelVectors;
 }
 
 }  // namespace
@@ -38,7 +50,7 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
 ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
     : sketch_(sketch),
       shape_(find_product_shape(sketch.kernel(), plan).value()),
-      panel_vectors_(sketch.choose("panel_vectors", kPanelVectors, {2, 3, 4})),
+      panel_vectors_(sketch.choose("panel_vectors", usual_panel_vectors(sketch, shape_), {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
     if (sketch.scheduled(stage).stage.is_contraction()) products_.push_back(stage);
@@ -52,7 +64,7 @@ void ProductLoops::cut_panels() {
   columns_ = column + ".i";
   sketch_.add(all_, Split{column, int64_t{panel_vectors_} * sketch_.lanes()});
   sketch_.add(all_, Reorder{{panels_, columns_}});
-  sketch_.add(all_, Vectorize{columns_, sketch_.lanes(), {panel_vectors_, 1}});
+  sketch_.add(all_, Vectorize{columns_, sketch_.lanes(), every_width(panel_vectors_)});
   sketch_.add(products_, Reorder{depth_loops()});
   for (const std::string& product : products_) {
     packed_.push_back(sketch_.pack(product, operand(product, 1), [&](const Expr& read) {

@@ -19,7 +19,7 @@ class AttentionSketch : AttentionLoops {
   AttentionSketch(Sketch& sketch, const Index& query)
       : AttentionLoops(sketch, query, int64_t{vectors(sketch)} * sketch.lanes(),
                        sketch.choose("key_block", kKeyBlock, {32, 48, 64, 96, 128, 256})) {
-    for (int width = vectors(sketch); width > 0; --width) across_.push_back(width);
+    across_ = every_width(vectors(sketch));
     const int rows = sketch.choose("tile_rows", sketch.target().has_fma ? 6 : 4, {4, 6, 8, 12});
     down_ = rows > 4 ? std::vector{rows, 4, 1} : std::vector{4, 1};
   }

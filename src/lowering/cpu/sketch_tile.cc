@@ -66,9 +66,7 @@ class TileSketch {
     const LoopLevel tasks = order.loops.empty() ? LoopLevel() : LoopLevel{order.loops.back()};
     order.loops.insert(order.loops.end(), tile.begin(), tile.end());
     sketch_.add(all_, order);
-    std::vector<int> across;
-    for (int vectors = vectors_; vectors > 0; --vectors) across.push_back(vectors);
-    sketch_.add(all_, Vectorize{strip, sketch_.lanes(), across});
+    sketch_.add(all_, Vectorize{strip, sketch_.lanes(), every_width(vectors_)});
     order_taps();
     for (const std::string& fold : folds_) sketch_.pack_strided(fold, strip);
 
@@ -132,10 +130,11 @@ class TileSketch {
 
   /// Copies the operands that vary along `strip`, once for all rows. Returns the copies' stages.
   StageNames copy_inputs(const std::string& strip, const LoopLevel& tasks) {
+    const Index rows = sketch_.loop_named(folds_[0], name_of(plan_.row_axis.value()));
     StageNames panels;
     for (const int side : {0, 1}) {
       const Expr operand = sketch_.scheduled(folds_[0]).stage.value[side];
-      if (!mentions(operand, sketch_.loop_named(folds_[0], strip))) continue;
+      if (!mentions(operand, sketch_.loop_named(folds_[0], strip)) || mentions(operand, rows)) continue;
       copy_along(sketch_, panels.emplace_back(sketch_.keep(folds_[0], operand, all_[0], tasks)), tasks, strip);
     }
     return panels;

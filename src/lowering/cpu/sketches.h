@@ -9,6 +9,13 @@
 
 namespace braze::cpu {
 
+/// For `Vectorize`: steps of `vectors`, and then one step of whatever width is left.
+inline std::vector<int> every_width(int vectors) {
+  std::vector<int> widths;
+  for (; vectors > 0; --vectors) widths.push_back(vectors);
+  return widths;
+}
+
 /// The copies by which to unroll `loop`, where a load that is contiguous along it is transposed in
 /// registers: whole squares, and then part of one.
 std::vector<int> transposed_widths(const Index& loop, int lanes);

@@ -323,7 +323,7 @@ class Vectorizer {
     // A tail of `copies` vectors runs if its last vector has 1 to 8 live lanes (`in_last`), which
     // is when `fits` is positive. For the 13 left above, 3, 2 and 1 copies give an `in_last` of -3,
     // 5 and 13, and a `fits` of -3, 4 and -4.
-    const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths);
+    const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths) && extent % lanes != 0;
     for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
       add_steps(left / (copies * lanes), extent - left, copies, {});
       left = left % (copies * lanes);
