@@ -56,12 +56,18 @@ PUBLISHED = {
     "minilm": Published(
         "MiniLM",
         partial(from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-        {f"{n} x {length}": partial(sentences, n, length) for n, length in ((1, 13), (1, 128), (8, 64))},
+        {
+            f"{n} x {length}": partial(sentences, n, length)
+            for n, length in ((1, 13), (1, 128), (8, 64))
+        },
     ),
     "silero_vad": Published(
         "Silero VAD",
         partial(from_wheel, "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
-        {"1 at 16 kHz": partial(speech, 1, 576, 16000), "4 at 8 kHz": partial(speech, 4, 288, 8000)},
+        {
+            "1 at 16 kHz": partial(speech, 1, 576, 16000),
+            "4 at 8 kHz": partial(speech, 4, 288, 8000),
+        },
     ),
     "whisper": Published(
         "Whisper-tiny encoder",
@@ -69,7 +75,13 @@ PUBLISHED = {
         {"30 s": partial(noise, "input_features", 1, 80, 3000)},
         1e-3,
     ),
-    "ocr_detection": ocr("PP-OCRv6 detection", "PP-OCRv6_det_small.onnx", (1, 320, 480), (1, 736, 736)),
-    "ocr_recognition": ocr("PP-OCRv6 recognition", "PP-OCRv6_rec_small.onnx", (1, 48, 320), (6, 48, 560)),
-    "ocr_direction": ocr("PP-OCR direction", "ch_ppocr_mobile_v2.0_cls_mobile.onnx", (1, 48, 192), (6, 48, 192)),
+    "ocr_detection": ocr(
+        "PP-OCRv6 detection", "PP-OCRv6_det_small.onnx", (1, 320, 480), (1, 736, 736)
+    ),
+    "ocr_recognition": ocr(
+        "PP-OCRv6 recognition", "PP-OCRv6_rec_small.onnx", (1, 48, 320), (6, 48, 560)
+    ),
+    "ocr_direction": ocr(
+        "PP-OCR direction", "ch_ppocr_mobile_v2.0_cls_mobile.onnx", (1, 48, 192), (6, 48, 192)
+    ),
 }

@@ -67,7 +67,7 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
   graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
-  if (!target.is_gpu() && !getenv("NOWINO")) graph = log.run("winograd", use_winograd, graph, target.precision);
+  if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph, target.precision);
   graph = log.run("separate_windows", separate_windows, graph);
   // A GPU has no other sort.
   constexpr int64_t kLongestCountedRow = 64;

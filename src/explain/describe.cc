@@ -153,7 +153,8 @@ std::vector<LaunchText> describe_launches(const Compilation& compilation) {
     LaunchText& text = launches.emplace_back(static_cast<size_t>(launch.kernel), launch.nodes);
     text.bytes = to_string(bytes_moved(program, launch, nullptr));
     if (loop != nullptr) text.repeats = to_string(extent_of(loop->step));
-    if (const Chain* chain = range_holding(program.chains, position)) text.chain = {chain->first, chain->end - 1};
+    if (const Chain* chain = range_holding(program.chains, position))
+      text.chain = {chain->first, chain->end - 1};
 
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const Slot& slot = program.tensors[launch.arguments[i]];

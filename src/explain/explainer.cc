@@ -32,7 +32,8 @@ std::optional<Executable> load_here(const Artifact& artifact, const Target& targ
 }
 
 /// Flags each launch that takes a noticeable share of the run, and far longer than both its bytes
-/// and its operations should. Tiny launches are left out, since starting them is all that they cost.
+/// and its operations should. Tiny launches are left out, since starting them is all that they
+/// cost.
 void flag_shortfalls(std::vector<LaunchText>& launches, const Roof& roof) {
   constexpr double kFarBelow = 0.1;
   constexpr double kNoticeableShare = 0.02;
@@ -43,7 +44,8 @@ void flag_shortfalls(std::vector<LaunchText>& launches, const Roof& roof) {
     Work& work = launch.work.value();
     const double seconds = work.seconds.value_or(0);
     if (seconds < std::max(kNoticeableShare * total, kLeastSeconds)) continue;
-    const double least = std::max(work.bytes / roof.bytes_per_second, work.operations / roof.operations_per_second);
+    const double least =
+        std::max(work.bytes / roof.bytes_per_second, work.operations / roof.operations_per_second);
     if (least < kFarBelow * seconds) work.shortfall = least / seconds;
   }
 }
@@ -111,7 +113,8 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
     const auto repeats = static_cast<double>(tuning::repeats_of(program, position, own));
     const Chain* chain = range_holding(program.chains, position);
     Work& work = explanation.launches[chain != nullptr ? chain->end - 1 : position].work.value();
-    work.bytes += repeats * static_cast<double>(tuning::value_at(bytes_moved(program, launch, &own), own));
+    work.bytes +=
+        repeats * static_cast<double>(tuning::value_at(bytes_moved(program, launch, &own), own));
     work.operations += repeats * count_operations(program.kernels[launch.kernel], own);
     if (!times[position].empty()) work.seconds = median(times[position]);
   }

@@ -84,7 +84,9 @@ class Writer {
     add_field("nodes", launch.nodes);
     if (!launch.repeats.empty()) add_field("repeats", {launch.repeats + " times"});
     if (launch.chain) {
-      add_field("chain", {fmt::format("#{0} to #{1} run together on each band of rows, and #{1} has the work and time of all", launch.chain->first, launch.chain->second)});
+      add_field("chain", {fmt::format("#{0} to #{1} run together on each band of rows, and #{1} "
+                                      "has the work and time of all",
+                                      launch.chain->first, launch.chain->second)});
     }
     if (first == position) {
       add_field("shape", {kernel.shape});
@@ -123,7 +125,9 @@ class Writer {
               {fmt::format("{}, {:.1f}% of the run, at {}B/s and {}op/s", format_time(seconds),
                            100 * seconds / seconds_, with_prefix(work.bytes / seconds),
                            with_prefix(work.operations / seconds))});
-    if (work.shortfall) add_field("slow", {fmt::format("far below its roofline, of which it reaches {:.1f}%", 100 * *work.shortfall)});
+    if (work.shortfall)
+      add_field("slow", {fmt::format("far below its roofline, of which it reaches {:.1f}%",
+                                     100 * *work.shortfall)});
   }
 
   void add_shares(const Roof& roof) {

@@ -36,7 +36,8 @@ std::optional<Reach> reach_of(const Index& e, const Index& row, const Reach& row
     }
     const int64_t c = term.coefficient;
     if (!part || (c < 0 && part->scale != 0) ||
-        std::max({part->scale, std::abs(part->before), std::abs(part->after)}) > kMostRows / std::abs(c))
+        std::max({part->scale, std::abs(part->before), std::abs(part->after)}) >
+            kMostRows / std::abs(c))
       return std::nullopt;
     sum.scale += c * part->scale;
     sum.before += c > 0 ? c * part->before : -c * (part->after - 1);
@@ -72,9 +73,12 @@ void Cut::add_demands(const Stage& formula, int axis, const Reach& reach) {
     for (int i = 0; !found && i < std::ssize(read->indices); ++i) {
       if (!mentions(read->indices[i], row)) continue;
       if (const auto rows = reach_of(read->indices[i], row, reach); rows && rows->scale > 0)
-        found = {i, {rows->scale, std::max<int64_t>(rows->before, 0), std::max<int64_t>(rows->after, 0)}};
+        found = {
+            i,
+            {rows->scale, std::max<int64_t>(rows->before, 0), std::max<int64_t>(rows->after, 0)}};
     }
-    std::optional<Demand>& all = demands_.try_emplace(static_cast<TensorId>(read->number), found).first->second;
+    std::optional<Demand>& all =
+        demands_.try_emplace(static_cast<TensorId>(read->number), found).first->second;
     if (!all || !found || all->axis != found->axis || all->reach.scale != found->reach.scale) {
       all.reset();
       continue;
@@ -104,7 +108,8 @@ bool Cut::prepend(const Group& group) {
   GroupCut cut{{}, 0, {scale}};
   for (const auto& [stage, demand] : own) {
     const int64_t unit = demand.reach.scale / scale;
-    const auto extent = divide_exactly(extent_of(flow_.formulas[stage].subscripts[demand.axis]), unit);
+    const auto extent =
+        divide_exactly(extent_of(flow_.formulas[stage].subscripts[demand.axis]), unit);
     if (!extent || (!cut.stages.empty() && *extent != cut.extent)) return false;
     cut.extent = *extent;
     cut.stages.emplace(stage, GroupCut::Along{demand.axis, unit});
@@ -114,7 +119,8 @@ bool Cut::prepend(const Group& group) {
   // All of the group's stages compute the same blocks, which may be more than one of them needs.
   for (const auto& [stage, along] : cut.stages) {
     const auto [axis, unit] = along;
-    add_demands(flow_.formulas[stage], axis, {scale * unit, cut.reach.before * unit, cut.reach.after * unit});
+    add_demands(flow_.formulas[stage], axis,
+                {scale * unit, cut.reach.before * unit, cut.reach.after * unit});
   }
   groups_.push_back(std::move(cut));
   return true;

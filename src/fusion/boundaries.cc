@@ -42,7 +42,8 @@ std::set<NodeId> distinct_operands(const Node& node) {
   return {node.operands.begin(), node.operands.end()};
 }
 
-/// The node that has to be in memory for sliding windows over `id` to have one stride for each axis.
+/// The node that has to be in memory for sliding windows over `id` to have one stride for each
+/// axis.
 NodeId stored_under_windows(const Graph& graph, NodeId id) {
   NodeId source = id;
   for (; is_view(graph[source].op); source = graph[source].operands[0]) {
@@ -57,7 +58,8 @@ bool slides(const Node& node) {
   if (node.op != Op::Strided) return false;
   std::set<int> moved;
   for (size_t i = 0; i < node.axes.size(); ++i) {
-    if (node.shape[i] != 1 && node.indices[i] != 0 && !moved.insert(node.axes[i]).second) return true;
+    if (node.shape[i] != 1 && node.indices[i] != 0 && !moved.insert(node.axes[i]).second)
+      return true;
   }
   return false;
 }
@@ -94,7 +96,8 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
     if (!target.is_gpu() && slides(node))
       required[stored_under_windows(graph, node.operands[0])] = true;
     // A select on a product's result joins that product's kernel, which can then skip tiles.
-    if (node.op == Op::Select && graph[node.operands[2]].op == Op::Dot && !target.is_gpu()) required[id] = true;
+    if (node.op == Op::Select && graph[node.operands[2]].op == Op::Dot && !target.is_gpu())
+      required[id] = true;
     if (node.op != Op::Dot) continue;
     required[stored_operand(graph, node.operands[0], target)] = true;
     if (target.is_gpu()) required[stored_operand(graph, node.operands[1], target)] = true;

@@ -1,5 +1,6 @@
-// A link keeps the subscripts of the whole tensors, and only runs over fewer rows. A Band tensor has
-// shorter strides than the whole would, and the host passes it as a pointer to where row 0 would be.
+// A link keeps the subscripts of the whole tensors, and only runs over fewer rows. A Band tensor
+// has shorter strides than the whole would, and the host passes it as a pointer to where row 0
+// would be.
 
 #include "fusion/chain_writer.h"
 
@@ -41,7 +42,8 @@ class ChainWriter {
     for (const GroupCut& cut : plan_.rows) {
       std::vector<int> stages;
       for (const auto& [stage, along] : cut.stages) stages.push_back(stage);
-      if (auto link = group_together(flow, stages, true); link && fits_as_before(*link, grouping.groups[plan_.first + links.size()])) {
+      if (auto link = group_together(flow, stages, true);
+          link && fits_as_before(*link, grouping.groups[plan_.first + links.size()])) {
         links.push_back(*std::move(link));
         continue;
       }
@@ -69,9 +71,11 @@ class ChainWriter {
 
   /// Whether each stage that had only the axes which all of its group has, still has only those.
   static bool fits_as_before(const Group& link, const Group& group) {
-    return std::ranges::equal(link, group, [&](const GroupedStage& now, const GroupedStage& before) {
-      return (now.axes.size() == common_axes(link).size()) == (before.axes.size() == common_axes(group).size());
-    });
+    return std::ranges::equal(link, group,
+                              [&](const GroupedStage& now, const GroupedStage& before) {
+                                return (now.axes.size() == common_axes(link).size()) ==
+                                       (before.axes.size() == common_axes(group).size());
+                              });
   }
 
   Index define(std::string_view name, const Index& value) {
@@ -93,7 +97,8 @@ class ChainWriter {
     if (!plan_.batch.empty()) {
       const Index images = step_count(plan_.batch);
       const Index together = define("together", max(fitting / max(steps, 1), 1));
-      const Index worthwhile = define("worthwhile", images / max(plan_.least_bytes / bytes / max(steps, 1), 1));
+      const Index worthwhile =
+          define("worthwhile", images / max(plan_.least_bytes / bytes / max(steps, 1), 1));
       const Index needed = ceil_div(images, together);
       batches = define("batches", max(min(ceil_div(needed, cores) * cores, worthwhile), needed));
       cut(plan_.batch, "batch", images, batches);
@@ -106,7 +111,8 @@ class ChainWriter {
   }
 
   /// Cuts `steps` into `pieces` of nearly equal size, and restricts each stage to its part of one.
-  void cut(const std::vector<GroupCut>& cuts, const std::string& name, const Index& steps, const Index& pieces) {
+  void cut(const std::vector<GroupCut>& cuts, const std::string& name, const Index& steps,
+           const Index& pieces) {
     const Index piece = chain_.bands.emplace_back(variable("$" + name, pieces));
     const Index begin = piece * steps / pieces;
     const Index end = (piece + 1) * steps / pieces;
@@ -116,19 +122,22 @@ class ChainWriter {
       const Index first = max(scale * begin - before, 0);
       const Index room = min(scale * most + before + after, cut.extent);
       const bool has_rows = prove_at_most(scale * (step_count(cuts) - 1) + 1 - before, cut.extent);
-      const auto own = [&](std::string_view what, const Index& value, const Index& bound, int64_t least) {
+      const auto own = [&](std::string_view what, const Index& value, const Index& bound,
+                           int64_t least) {
         const std::string own_name = fmt::format("${}_{}{}", name, what, &cut - cuts.data());
         chain_.sizes.emplace(own_name, BandSize{value, bound});
         const int64_t greatest = bound.constant().value_or(Interval::kNoMax);
         return greatest == least ? least : symbol(own_name, {least, greatest});
       };
       const Index own_first = own("first", first, max(scale * (step_count(cuts) - 1), 0), 0);
-      const Index own_count = own("count", max(min(scale * end + after, cut.extent) - first, 0), room, has_rows ? 1 : 0);
+      const Index own_count = own("count", max(min(scale * end + after, cut.extent) - first, 0),
+                                  room, has_rows ? 1 : 0);
       const Index own_room = room.constant() ? room : own("room", room, room, 0);
 
       for (const auto& [stage, along] : cut.stages) {
         const auto [axis, unit] = along;
-        restrict(formulas_.at(stage), flow_.formulas[stage].subscripts[axis], own_first * unit, own_count * unit);
+        restrict(formulas_.at(stage), flow_.formulas[stage].subscripts[axis], own_first * unit,
+                 own_count * unit);
         const auto band = bands_.find(stage);
         if (band == bands_.end()) continue;
         band->second.shape[axis] = room * unit;

@@ -11,7 +11,8 @@ namespace braze {
 
 /// The groups from `first` up to `end`, as a chain.
 struct ChainPlan {
-  /// A tensor that stays within the chain: its stage, and the groups that write it and last read it.
+  /// A tensor that stays within the chain: its stage, and the groups that write it and last read
+  /// it.
   struct Band {
     int stage;
     size_t writer;

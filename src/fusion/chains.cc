@@ -34,7 +34,11 @@ constexpr int64_t kUsualSide = 96;
 class ChainSearch {
  public:
   ChainSearch(const Dataflow& flow, const std::vector<Group>& groups, const Target& target)
-      : flow_(flow), groups_(groups), target_(target), last_reader_(flow.tensors.size()), cycles_(groups.size()) {
+      : flow_(flow),
+        groups_(groups),
+        target_(target),
+        last_reader_(flow.tensors.size()),
+        cycles_(groups.size()) {
     for (size_t i = 0; i < groups.size(); ++i) {
       for (const GroupedStage& member : groups[i]) {
         for (const Access& read : member.reads) last_reader_[read.buffer] = i;
@@ -81,7 +85,9 @@ class ChainSearch {
         if (!can_link(end - links) || !cut.prepend(groups_[end - links])) break;
         ChainPlan plan{.first = end - links, .end = end, .rows = cut.groups()};
         if (!find_bands(plan)) break;
-        if (axis == 0 && std::ranges::none_of(plan.rows, [](auto& g) { return g.reach.halo() > 0; }) && batches.size() + 1 == links)
+        if (axis == 0 &&
+            std::ranges::none_of(plan.rows, [](auto& g) { return g.reach.halo() > 0; }) &&
+            batches.size() + 1 == links)
           batches.push_back(plan.rows);
         if (axis > 0 && links <= batches.size() && cut_other_axes(batches[links - 1], plan.rows))
           plan.batch = batches[links - 1];
@@ -95,7 +101,8 @@ class ChainSearch {
 
   static bool cut_other_axes(const std::vector<GroupCut>& a, const std::vector<GroupCut>& b) {
     return std::ranges::equal(a, b, [](const GroupCut& x, const GroupCut& y) {
-      return std::ranges::equal(x.stages, y.stages, [](auto& s, auto& t) { return s.second.axis != t.second.axis; });
+      return std::ranges::equal(x.stages, y.stages,
+                                [](auto& s, auto& t) { return s.second.axis != t.second.axis; });
     });
   }
 
@@ -106,9 +113,12 @@ class ChainSearch {
       const GroupCut& cut = plan.rows[i - plan.first];
       for (const GroupedStage& member : groups_[i]) {
         const TensorId id = member.store.buffer;
-        const bool escapes = flow_.tensors[id].kind == Slot::Kind::Output || last_reader_[id] >= plan.end;
-        if (!escapes && last_reader_[id] > i) plan.bands.push_back({member.stage, i, last_reader_[id]});
-        if (escapes && (cut.reach.halo() > 0 || !prove_at_most(cut.extent, cut.reach.scale * step_count(plan.rows))))
+        const bool escapes =
+            flow_.tensors[id].kind == Slot::Kind::Output || last_reader_[id] >= plan.end;
+        if (!escapes && last_reader_[id] > i)
+          plan.bands.push_back({member.stage, i, last_reader_[id]});
+        if (escapes && (cut.reach.halo() > 0 ||
+                        !prove_at_most(cut.extent, cut.reach.scale * step_count(plan.rows))))
           return false;
       }
     }
@@ -138,7 +148,8 @@ class ChainSearch {
     std::vector<Index> live(plan.end - plan.first);
     for (const ChainPlan::Band& band : plan.bands) {
       const Index bytes = step_bytes(plan, band);
-      for (size_t i = band.writer; i <= band.last_reader; ++i) live[i - plan.first] = live[i - plan.first] + bytes;
+      for (size_t i = band.writer; i <= band.last_reader; ++i)
+        live[i - plan.first] = live[i - plan.first] + bytes;
     }
     return std::ranges::max(live, {}, [](const Index& bytes) { return estimate(bytes); });
   }
@@ -167,15 +178,20 @@ class ChainSearch {
         for (const Expr& read : loads_of(formula.value)) {
           const Slot& slot = flow_.tensors[read->number];
           if (!mentions(read, row)) {
-            const bool is_weight = formula.is_contraction() && (plan.batch.empty() || slot.kind == Slot::Kind::Constant);
-            if (is_weight) effects.repeated_bytes += estimate(product(slot.shape)) * size_of(slot.dtype);
+            const bool is_weight = formula.is_contraction() &&
+                                   (plan.batch.empty() || slot.kind == Slot::Kind::Constant);
+            if (is_weight)
+              effects.repeated_bytes += estimate(product(slot.shape)) * size_of(slot.dtype);
           } else if (slot.kind != Slot::Kind::Constant) {
             has_lanes = has_lanes || is_contiguous(read->number, read->indices);
-          } else if (formula.combiner && (formula.is_contraction() || is_contiguous(formula.buffer, formula.subscripts))) {
+          } else if (formula.combiner && (formula.is_contraction() ||
+                                          is_contiguous(formula.buffer, formula.subscripts))) {
             effects.cuts_weights = true;
           }
         }
-        if (has_lanes) effects.fewest_steps = std::max(effects.fewest_steps, kShortestRun / (cut.reach.scale * along.unit));
+        if (has_lanes)
+          effects.fewest_steps =
+              std::max(effects.fewest_steps, kShortestRun / (cut.reach.scale * along.unit));
       }
     }
     return effects;
@@ -186,7 +202,9 @@ class ChainSearch {
     const MachineModel& machine = target_.machine;
     const Effects effects = effects_of(plan.rows, plan);
     if (effects.cuts_weights) return false;
-    if (const Effects batch = effects_of(plan.batch, plan); batch.cuts_weights || batch.fewest_steps > 1) plan.batch.clear();
+    if (const Effects batch = effects_of(plan.batch, plan);
+        batch.cuts_weights || batch.fewest_steps > 1)
+      plan.batch.clear();
     const auto cache = static_cast<double>(target_.l2_bytes);
     const double budget = 0.6 * cache - std::min(effects.repeated_bytes, 0.3 * cache);
     plan.step_bytes = max(peak_step_bytes(plan), 1);
@@ -198,9 +216,11 @@ class ChainSearch {
     for (size_t i = plan.first; i < plan.end; ++i) {
       const Reach& reach = plan.rows[i - plan.first].reach;
       compute += cycles_of(i);
-      halo_cycles += cycles_of(i) * static_cast<double>(reach.halo()) / static_cast<double>(reach.scale);
+      halo_cycles +=
+          cycles_of(i) * static_cast<double>(reach.halo()) / static_cast<double>(reach.scale);
     }
-    plan.least_steps = std::max(effects.fewest_steps, static_cast<int64_t>(std::ceil(halo_cycles / compute / kMostWaste)));
+    plan.least_steps = std::max(
+        effects.fewest_steps, static_cast<int64_t>(std::ceil(halo_cycles / compute / kMostWaste)));
 
     const Index count = step_count(plan.rows);
     const Index batches = plan.batch.empty() ? 1 : step_count(plan.batch);
@@ -214,10 +234,12 @@ class ChainSearch {
     const double tasks = all_steps * estimate(plan.step_bytes) / band_bytes;
 
     double traffic = 0;
-    for (const ChainPlan::Band& band : plan.bands) traffic += 2 * all_steps * estimate(step_bytes(plan, band));
+    for (const ChainPlan::Band& band : plan.bands)
+      traffic += 2 * all_steps * estimate(step_bytes(plan, band));
     const double cached = std::min(cache / band_bytes, 1.0);
     // Weights that stay in the second cache are read four times as fast as memory.
-    const double reloads = effects.repeated_bytes * std::max(tasks - target_.cores, 0.0) / (effects.repeated_bytes < cache / 2 ? 4 : 1);
+    const double reloads = effects.repeated_bytes * std::max(tasks - target_.cores, 0.0) /
+                           (effects.repeated_bytes < cache / 2 ? 4 : 1);
     const auto links = static_cast<double>(plan.end - plan.first);
     // A band that holds a whole image has no halo.
     const bool is_whole = count.constant() && steps >= estimate(count);
@@ -243,7 +265,8 @@ class ChainSearch {
 void form_chains(Dataflow& flow, Grouping& grouping, const Target& target, std::string* decisions) {
   for (const ChainPlan& plan : ChainSearch(flow, grouping.groups, target).run()) {
     if (!write_chain(plan, flow, grouping, target) || decisions == nullptr) continue;
-    *decisions += fmt::format("groups {} to {} run as a chain, which saves {:.3g} cycles\n", plan.first, plan.end - 1, plan.saving);
+    *decisions += fmt::format("groups {} to {} run as a chain, which saves {:.3g} cycles\n",
+                              plan.first, plan.end - 1, plan.saving);
   }
 }
 

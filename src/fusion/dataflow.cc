@@ -85,7 +85,8 @@ class StageBuilder {
     } else if (node.op == Op::Sort) {
       nodes_.insert(id);
       const bool has_order = std::erase(stage.axes, position.back()) > 0;
-      stage.value = has_order ? read(node.operands[0], position, {}) : integer_literal(node.dtype, 0);
+      stage.value =
+          has_order ? read(node.operands[0], position, {}) : integer_literal(node.dtype, 0);
       if (!has_order) return stage;
       stage.reduced = {position.back()};
       stage.kind = StageKind::Sort;
@@ -127,11 +128,12 @@ class StageBuilder {
       if (node.axes[axis] < 0) fixed[axis] = 0;
     }
     stage.subscripts = fixed;
-    stage.value = with_gathered({.kind = ExprKind::Update,
-                                 .dtype = node.dtype,
-                                 .op = node.combiner,
-                                 .operands = {read(node.operands[1], position, {})},
-                                 .indices = {flatten(to, node.shape) - flatten(fixed, node.shape)}});
+    stage.value =
+        with_gathered({.kind = ExprKind::Update,
+                       .dtype = node.dtype,
+                       .op = node.combiner,
+                       .operands = {read(node.operands[1], position, {})},
+                       .indices = {flatten(to, node.shape) - flatten(fixed, node.shape)}});
     return stage;
   }
 
@@ -428,7 +430,12 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
       operands.push_back(tensor);
     }
     flow.initial[target] = operands[0];
-    flow.formulas.push_back({target, Position(graph[id].shape.size()), {}, {}, {}, integer_literal(graph[id].dtype, 0)});
+    flow.formulas.push_back({target,
+                             Position(graph[id].shape.size()),
+                             {},
+                             {},
+                             {},
+                             integer_literal(graph[id].dtype, 0)});
     flow.nodes.emplace_back();
   };
 

@@ -113,7 +113,8 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
 
 Draft draft_of(const Dataflow& flow, const Group& group,
                const std::function<bool(TensorId)>& is_stored) {
-  if (const Stage& stage = flow.stages[group[0].stage]; stage.is_scatter() || stage.is_sort()) return {stage};
+  if (const Stage& stage = flow.stages[group[0].stage]; stage.is_scatter() || stage.is_sort())
+    return {stage};
   Draft locals;
   Draft stores;
   for (const GroupedStage& member : group) {

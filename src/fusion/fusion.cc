@@ -22,7 +22,7 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
     Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
     assign_layouts(flow, target);
     Grouping grouping = group_stages(flow, unfused, target, decisions, overrule);
-    if (target.forms_chains && !getenv("NOCHAIN")) form_chains(flow, grouping, target, decisions);
+    if (target.forms_chains) form_chains(flow, grouping, target, decisions);
     return build_kernels(graph, flow, grouping, bodies, target);
   };
   Program fused = fuse_all_but(std::vector<bool>(graph.size()));

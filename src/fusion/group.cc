@@ -205,9 +205,16 @@ GroupedStage grouped(const Stage& stage, const std::vector<Slot>& tensors) {
   for (Access& read : reads) read.is_constant = tensors[read.buffer].kind == Slot::Kind::Constant;
   Substitution renaming;
   for (const Index& axis : stage.all_axes()) renaming.emplace(name_of(axis), axis);
-  return {0, stage.axes, stage.reduced, std::move(reads), store,
-          total_instructions(stage.value), stage.is_contraction(), find_matmul(stage).has_value(),
-          stage.has_own_order(), std::move(renaming)};
+  return {0,
+          stage.axes,
+          stage.reduced,
+          std::move(reads),
+          store,
+          total_instructions(stage.value),
+          stage.is_contraction(),
+          find_matmul(stage).has_value(),
+          stage.has_own_order(),
+          std::move(renaming)};
 }
 
 Group group_of(const Dataflow& flow, int stage) {
@@ -223,7 +230,8 @@ Group group_of(const Dataflow& flow, int stage) {
   return {std::move(member)};
 }
 
-std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages, bool has_siblings) {
+std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages,
+                                    bool has_siblings) {
   Group group;
   for (const int stage : stages)
     group = AxisMatcher(std::move(group), group_of(flow, stage)).align(has_siblings);

@@ -56,7 +56,8 @@ Axes common_axes(const std::vector<Part>& parts) {
 /// Puts `stages` in one group, whatever the cost. Fails if one of them stands alone, or reads
 /// another's result at a different point. With `has_siblings`, stages that read the same tensor
 /// have their axes matched too.
-std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages, bool has_siblings);
+std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages,
+                                    bool has_siblings);
 
 bool is_attention(const Group& group);
 

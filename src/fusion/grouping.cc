@@ -113,12 +113,14 @@ class Grouper {
   void gather_fallbacks() {
     for (int stage = 0; stage < std::ssize(groups_) && !target_.is_gpu(); ++stage) {
       const Expr& value = flow_.stages[stage].value;
-      if (groups_[stage].size() != 1 || !value.is(Op::Select) || value[2]->kind != ExprKind::Load) continue;
+      if (groups_[stage].size() != 1 || !value.is(Op::Select) || value[2]->kind != ExprKind::Load)
+        continue;
       const int product = uses_.producer[value[2]->number];
       if (product < 0 || !flow_.stages[product].is_contraction() || groups_[product].size() != 1 ||
           uses_.readers[value[2]->number].size() != 1)
         continue;
-      if (auto merged = merge(groups_[product], groups_[stage], target_); auto* group = std::get_if<Group>(&merged)) {
+      if (auto merged = merge(groups_[product], groups_[stage], target_);
+          auto* group = std::get_if<Group>(&merged)) {
         groups_[stage] = std::move(*group);
         groups_[product].clear();
       }

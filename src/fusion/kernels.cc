@@ -111,7 +111,8 @@ class Canonicalizer {
       launch.sizes.push_back(size->second);
     };
     for (const Stage& stage : draft) {
-      for (const Index& e : joined(extents_of(stage.all_axes()), indices_of(stage))) for_each_atom(e, name);
+      for (const Index& e : joined(extents_of(stage.all_axes()), indices_of(stage)))
+        for_each_atom(e, name);
     }
     for (Stage& stage : draft) stage = substitute(stage, names);
   }
@@ -121,7 +122,9 @@ class Canonicalizer {
   void separate_constants(Stage& product) {
     product.value = Rewriter([&](const Expr& e) {
       const auto id = static_cast<TensorId>(e->number);
-      if (e->kind != ExprKind::Load || is_local(id) || !numbers_.contains(id) || tensors_[id].kind != Slot::Kind::Constant) return e;
+      if (e->kind != ExprKind::Load || is_local(id) || !numbers_.contains(id) ||
+          tensors_[id].kind != Slot::Kind::Constant)
+        return e;
       ExprNode node = *e;
       node.number = std::ssize(tensors_) + std::ssize(aliased_);
       aliased_.push_back(id);
@@ -184,9 +187,7 @@ Digest digest_of(const Kernel& kernel) {
   Digest digest;
   for (const Buffer& buffer : kernel.buffers) digest.add(buffer.name).add(name_of(buffer.dtype));
   for (const Stage& stage : kernel.stages) {
-    digest.add(stage.buffer)
-        .add(stage.value->digest)
-        .add(static_cast<int64_t>(stage.kind));
+    digest.add(stage.buffer).add(stage.value->digest).add(static_cast<int64_t>(stage.kind));
     digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))
         .add(std::ssize(stage.axes));
     for (const Index& e : joined(stage.all_axes(), stage.subscripts))
@@ -314,7 +315,9 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
     if (is_attention(group)) whole = in_attention_form(whole).value();
     const auto number = static_cast<size_t>(&group - groups.data());
     const ChainOfGroups* chain = range_holding(grouping.chains, number);
-    for (Draft& draft : chain != nullptr ? std::vector<Draft>{std::move(whole)} : split_long_reductions(std::move(whole), target, program.tensors())) {
+    for (Draft& draft : chain != nullptr
+                            ? std::vector<Draft>{std::move(whole)}
+                            : split_long_reductions(std::move(whole), target, program.tensors())) {
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       Kernel kernel = Canonicalizer(graph, program.tensors(), chain).run(std::move(draft), launch);
       for (size_t i = 0; i < launch.arguments.size(); ++i) {

@@ -179,7 +179,8 @@ class LayoutSearch {
         for (const TensorId id : result.inputs) {
           Tensor& input = tensors_[id];
           const auto cheapest = std::ranges::min_element(input.layouts, {}, &Layout::cycles);
-          input.chosen = attempt < input.layouts.size() ? attempt : cheapest - input.layouts.begin();
+          input.chosen =
+              attempt < input.layouts.size() ? attempt : cheapest - input.layouts.begin();
           choices.push_back(input.chosen);
           cycles += input.layouts[input.chosen].cycles / static_cast<double>(input.readers.size());
         }

@@ -82,7 +82,7 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Gather, "gather", Other, -1, Any, 2)   \
   X(Scatter, "scatter", Other, -1, Any, 2) \
   X(Scan, "scan", Other, 1, Any, 1)        \
-  X(Sort, "sort", Other, 1, Integer, 160) \
+  X(Sort, "sort", Other, 1, Integer, 160)  \
   X(Reduce, "reduce", Other, 1, Any, 1)    \
   X(Dot, "dot", Other, 2, Number, 1)       \
   X(Recur, "recur", Other, -1, Any, 1)
@@ -126,8 +126,8 @@ inline bool is_view(Op op) { return info(op).kind == OpKind::View; }
 constexpr bool is_comparison(Op op) { return op == Op::Eq || op == Op::Lt || op == Op::Le; }
 /// Whether `op` always gets a stage of its own, and is never inlined into a consumer's expression.
 constexpr bool is_always_a_stage(Op op) {
-  return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Sort || op == Op::Scatter ||
-         op == Op::Recur;
+  return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Sort ||
+         op == Op::Scatter || op == Op::Recur;
 }
 /// Whether the last bit of an operand may change the result by more than a rounding.
 constexpr bool jumps(Op op) {

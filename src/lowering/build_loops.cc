@@ -38,7 +38,7 @@ Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
 /// need not round before they are added.
 Expr term_of(const Stage& stage) {
   return stage.is_contraction() && stage.value.is(Op::Mul) ? in_form(Form::Unrounded, stage.value)
-                                                         : stage.value;
+                                                           : stage.value;
 }
 
 /// Whether the stage is a plain sum of floats, of so many subtotals that their total may drift.
@@ -135,7 +135,9 @@ class LoopBuilder {
       }
       if (const Stage& stage = nest_.stages[begin].stage;
           stage.is_sort() && depth == nest_.stages[begin].first_reduced()) {
-        const auto store = [&](Expr place) { return Store{stage.buffer, stage.subscripts[0], std::move(place)}; };
+        const auto store = [&](Expr place) {
+          return Store{stage.buffer, stage.subscripts[0], std::move(place)};
+        };
         append(out, radix_sort(stage.reduced[0], stage.value, store, buffers_));
       } else if (depth == std::ssize(nest_.stages[begin].loops)) {
         const ScheduledStage& scheduled = nest_.stages[begin];
@@ -171,7 +173,8 @@ class LoopBuilder {
       if (loop.idle) idle = loop.idle;
       if (!scheduled.stage.combiner) continue;
       if (depth == scheduled.first_reduced()) start_reduction(place, depth, out, after);
-      if (scheduled.stage.is_scan() && loop.binding.is_bound()) start_members(scheduled, depth, out);
+      if (scheduled.stage.is_scan() && loop.binding.is_bound())
+        start_members(scheduled, depth, out);
       if (loop.subtotals) start_subtotal(place, depth, out, after);
     }
     const NestLoop& loop = nest_.stages[begin].loops[depth];

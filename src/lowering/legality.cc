@@ -87,8 +87,8 @@ void check_bindings(const Nest& nest, const ScheduledStage& scheduled) {
   }
 }
 
-/// Checks the reduced loops of a scan, a sort or a scatter. A scan's reader has to see every step, and on a
-/// CPU no two threads or lanes may update one element.
+/// Checks the reduced loops of a scan, a sort or a scatter. A scan's reader has to see every step,
+/// and on a CPU no two threads or lanes may update one element.
 void check_order(const Nest& nest) {
   const ScheduledStage& first = nest.stages[0];
   const Stage& stage = first.stage;

@@ -73,8 +73,7 @@ class Arena {
     std::vector<Address> result(sizes_.size());
     for (const std::vector<size_t>& run : runs) {
       const Index bytes = whole_lines(max(sizes_[run[0]], 1));
-      for (int64_t i = 0; i < std::ssize(run); ++i)
-        result[run[i]] = {space, start, i * bytes};
+      for (int64_t i = 0; i < std::ssize(run); ++i) result[run[i]] = {space, start, i * bytes};
       start = start + std::ssize(run) * bytes;
     }
     result.push_back({space, start});
@@ -93,7 +92,8 @@ class ArenaPlanner {
       : program_(program), kind_(kind), first_(first), end_(end) {}
 
   /// Adds the tensors to `addresses`, from `start` on in `space`. Returns where they end.
-  Index place(Address::Space space, const Index& start, std::map<TensorId, Address>& addresses) const {
+  Index place(Address::Space space, const Index& start,
+              std::map<TensorId, Address>& addresses) const {
     const std::vector<std::vector<TensorId>> deaths = find_deaths();
     Arena arena;
     std::map<TensorId, int> bins;
@@ -150,14 +150,18 @@ Index scratch_bytes_of(const Routine& routine) {
   return bytes;
 }
 
-PlacedChain place_chain(const Program& program, const Chain& chain, const std::vector<Routine>& routines,
+PlacedChain place_chain(const Program& program, const Chain& chain,
+                        const std::vector<Routine>& routines,
                         std::map<TensorId, Address>& addresses) {
   PlacedChain placed{chain, 0, 0};
-  for (const Launch& link : std::span(program.launches).subspan(chain.first, chain.end - chain.first)) {
+  for (const Launch& link :
+       std::span(program.launches).subspan(chain.first, chain.end - chain.first)) {
     const Routine& routine = routines[link.kernel];
     Substitution greatest;
-    for (size_t i = 0; i < link.sizes.size(); ++i) greatest.emplace(name_of(routine.sizes[i]), link.sizes[i].most);
-    placed.scratch_bytes = max(placed.scratch_bytes, substitute(scratch_bytes_of(routine), greatest));
+    for (size_t i = 0; i < link.sizes.size(); ++i)
+      greatest.emplace(name_of(routine.sizes[i]), link.sizes[i].most);
+    placed.scratch_bytes =
+        max(placed.scratch_bytes, substitute(scratch_bytes_of(routine), greatest));
     placed.cycles = placed.cycles + substitute(routine.variants.back().cycles, greatest);
   }
   placed.scratch_bytes = ArenaPlanner(program, Slot::Kind::Band, chain.first, chain.end)
@@ -224,7 +228,8 @@ Module plan_memory(const Graph& graph, const Program& program, std::vector<Routi
   for (const Chain& chain : program.chains)
     module.chains.push_back(place_chain(program, chain, module.routines, temporaries));
   for (const Routine& routine : module.routines) {
-    if (routine.sizes.empty()) module.scratch_bytes = max(module.scratch_bytes, scratch_bytes_of(routine));
+    if (routine.sizes.empty())
+      module.scratch_bytes = max(module.scratch_bytes, scratch_bytes_of(routine));
   }
   WeightPlanner weights(module);
   for (const Launch& launch : program.launches) {

@@ -26,7 +26,8 @@ Function pick_strided_lanes(Function function);
 /// Replaces the ops that `target` has no instruction for.
 Function inline_math(Function function, const Target& target);
 
-/// Where only one side of a select reads a tile's sums, skips the sums unless a lane takes that side.
+/// Where only one side of a select reads a tile's sums, skips the sums unless a lane takes that
+/// side.
 Function skip_unread_folds(Function function);
 
 /// Moves locals that are large, or of a size known only at run time, to scratch memory.

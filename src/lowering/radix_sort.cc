@@ -14,7 +14,8 @@ constexpr int kDigits = 1 << kDigitBits;
 constexpr int kLanes = 16;
 
 /// An element of `buffer` at `start` plus the integer `place`, which is below `limit`.
-Expr load_at(BufferId buffer, DType dtype, const Index& start, const Expr& place, const Index& limit) {
+Expr load_at(BufferId buffer, DType dtype, const Index& start, const Expr& place,
+             const Index& limit) {
   return Expr({.kind = ExprKind::Load,
                .dtype = dtype,
                .operands = {cast(place, DType::I64)},
@@ -56,10 +57,15 @@ Block radix_sort(const Index& along, const Expr& key, const std::function<Store(
   const Expr zero = integer_literal(kCount, 0);
   const Expr one = integer_literal(kCount, 1);
   const auto key_in = [&](int pass) { return load(keys[pass % 2], key->dtype, {along}); };
-  const auto digit_of = [&](const Expr& x, int pass) { return (x >> pass * kDigitBits) & (kDigits - 1); };
+  const auto digit_of = [&](const Expr& x, int pass) {
+    return (x >> pass * kDigitBits) & (kDigits - 1);
+  };
 
   const Expr position({.kind = ExprKind::Position, .dtype = DType::I64, .indices = {along}});
-  block.emplace_back(Loop{along, {Store{keys[0], along, key}, Store{places[0], along, cast(position, kCount)}}, {kLanes}});
+  block.emplace_back(
+      Loop{along,
+           {Store{keys[0], along, key}, Store{places[0], along, cast(position, kCount)}},
+           {kLanes}});
   const Index counter = variable("$counter", passes * kDigits);
   block.emplace_back(Loop{counter, {Store{counts, counter, zero}}, {kLanes}});
 
@@ -69,7 +75,8 @@ Block radix_sort(const Index& along, const Expr& key, const std::function<Store(
   for (int pass = 0; pass < passes; ++pass) {
     const Index start = pass * kDigits;
     block.emplace_back(Store{totals, pass, zero});
-    counting.body.emplace_back(store_at(counts, start, digit_of(key_in(0), pass), kDigits, one, Op::Add));
+    counting.body.emplace_back(
+        store_at(counts, start, digit_of(key_in(0), pass), kDigits, one, Op::Add));
     summing.body.emplace_back(Store{next, start + digit, load(totals, kCount, {pass})});
     summing.body.emplace_back(Store{totals, pass, load(counts, kCount, {start + digit}), Op::Add});
   }
@@ -78,12 +85,16 @@ Block radix_sort(const Index& along, const Expr& key, const std::function<Store(
   for (int pass = 0; pass < passes; ++pass) {
     const Expr own = digit_of(key_in(pass), pass);
     const Expr to = load_at(next, kCount, pass * kDigits, own, kDigits);
-    Loop moving{along, {store_at(places[1 - pass % 2], 0, to, length, load(places[pass % 2], kCount, {along}))}};
-    if (pass + 1 < passes) moving.body.emplace_back(store_at(keys[1 - pass % 2], 0, to, length, key_in(pass)));
+    Loop moving{
+        along,
+        {store_at(places[1 - pass % 2], 0, to, length, load(places[pass % 2], kCount, {along}))}};
+    if (pass + 1 < passes)
+      moving.body.emplace_back(store_at(keys[1 - pass % 2], 0, to, length, key_in(pass)));
     moving.body.emplace_back(store_at(next, pass * kDigits, own, kDigits, to + 1));
     block.emplace_back(std::move(moving));
   }
-  block.emplace_back(Loop{along, {store_place(cast(load(places[0], kCount, {along}), key->dtype))}, {kLanes}});
+  block.emplace_back(
+      Loop{along, {store_place(cast(load(places[0], kCount, {along}), key->dtype))}, {kLanes}});
   return block;
 }
 

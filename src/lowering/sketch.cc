@@ -50,7 +50,6 @@ bool Sketch::has_loop(const std::string& stage, const std::string& loop) const {
 }
 
 int Sketch::choose(const std::string& name, int64_t usual, std::vector<int64_t> choices) {
-  if (getenv(("K_" + name).c_str())) return atoi(getenv(("K_" + name).c_str()));
   const auto setting = settings_.find(name);
   if (setting != settings_.end() && std::ranges::count(choices, setting->second) == 0)
     refuse("knob {} cannot be {}", name, setting->second);

@@ -63,7 +63,8 @@ double step_cycles(const Stage& stage, const MachineModel& machine) {
 VectorPlan best_plan(const KernelWork& kernel, const Target& target) {
   const int lanes = target.vector_bytes / 4;
   VectorPlan plan = plan_vectors(kernel.outer, kernel.sweeps, lanes, target.machine);
-  const auto tile = target.is_gpu() ? std::nullopt : plan_tile(kernel.outer, kernel.sweeps, lanes, target);
+  const auto tile =
+      target.is_gpu() ? std::nullopt : plan_tile(kernel.outer, kernel.sweeps, lanes, target);
   if (tile && tile->cycles < plan.cycles) return {tile->vector_axis, {}, tile->cycles, lanes};
   return plan;
 }
@@ -89,8 +90,10 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
   const auto long_sweeps = std::ranges::count_if(
       kernel.sweeps, [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); });
   const Sweep& first = kernel.sweeps[0];
-  const bool can_be_cut = long_sweeps == 1 && !first.reduced.empty() && !first.is_product &&
-                          (target.is_gpu() || (product(extents_of(outer)).constant() && prove_at_most(kLongRow, product(extents_of(first.reduced)))));
+  const bool can_be_cut =
+      long_sweeps == 1 && !first.reduced.empty() && !first.is_product &&
+      (target.is_gpu() || (product(extents_of(outer)).constant() &&
+                           prove_at_most(kLongRow, product(extents_of(first.reduced)))));
   return can_be_cut ? std::min(whole, machine.launch + cycles_in(machine.cores)) : whole;
 }
 

@@ -62,7 +62,8 @@ bool is_sliding_window(const Axes& outer, const Sweep& fold) {
 
 /// The one of `axes` that has the longest stride in the operands of `fold` that are not constant.
 Index outermost(const Axes& axes, const Sweep& fold) {
-  return std::ranges::max(axes, {}, [&](const Index& axis) { return stride_in_inputs(fold, axis); });
+  return std::ranges::max(axes, {},
+                          [&](const Index& axis) { return stride_in_inputs(fold, axis); });
 }
 
 /// Prices the tiles of one fold that have their lanes on one axis.
@@ -70,14 +71,21 @@ class TileSearch {
  public:
   TileSearch(const Axes& outer, const Sweep& fold, const Index& axis, int lanes,
              const Target& target)
-      : outer_(outer), fold_(fold), axis_(axis), lanes_(lanes), target_(target), batch_(outermost(outer, fold)) {}
+      : outer_(outer),
+        fold_(fold),
+        axis_(axis),
+        lanes_(lanes),
+        target_(target),
+        batch_(outermost(outer, fold)) {}
 
   TilePlan best() {
     TilePlan found{.vector_axis = axis_, .cycles = INFINITY};
     try_rows(std::nullopt, found);
     // On a tie the axis with the shorter strides wins.
     Axes rows = outer_;
-    std::ranges::sort(rows, {}, [&](const Index& row) { return std::pair(stride_in_inputs(fold_, row), name_of(row)); });
+    std::ranges::sort(rows, {}, [&](const Index& row) {
+      return std::pair(stride_in_inputs(fold_, row), name_of(row));
+    });
     for (const Index& row : rows) {
       if (row != axis_ && !bounds_another(row, {fold_})) try_rows(row, found);
     }
@@ -123,35 +131,44 @@ class TileSearch {
 
   /// Whether a long depth takes the left operand through many cache lines, and uses little of each.
   [[nodiscard]] bool scatters_depth() const {
-    return estimate_points(fold_.reduced) > kShortDepth && std::ranges::none_of(fold_.reduced, [&](const Index& tap) {
-      return stride_along(fold_.accesses[0], tap) != Stride::Other && typical_extent(tap) >= lanes_ / 2.0;
-    });
+    return estimate_points(fold_.reduced) > kShortDepth &&
+           std::ranges::none_of(fold_.reduced, [&](const Index& tap) {
+             return stride_along(fold_.accesses[0], tap) != Stride::Other &&
+                    typical_extent(tap) >= lanes_ / 2.0;
+           });
   }
 
   /// Prefers taps that slide with the rows, and otherwise those with the shortest stride.
   void choose_taps(TilePlan& plan) const {
     const auto rank = [&](const Index& tap) {
-      const auto slides = [&](const Access& access) { return plan.row_axis && slide_of(access, *plan.row_axis, tap); };
+      const auto slides = [&](const Access& access) {
+        return plan.row_axis && slide_of(access, *plan.row_axis, tap);
+      };
       return std::ranges::any_of(fold_.accesses, slides) ? -1 : stride_in_inputs(fold_, tap);
     };
     plan.tap_axis = std::ranges::min(fold_.reduced, {}, rank);
     const int64_t count = extent_of(*plan.tap_axis).constant().value_or(INT32_MAX);
     const int64_t most = target_.vector_registers / 4 + 1;
     const int64_t runs = (count + most - 1) / most;
-    if (runs == 1 || rank(*plan.tap_axis) < 0) plan.taps = static_cast<int>((count + runs - 1) / runs);
+    if (runs == 1 || rank(*plan.tap_axis) < 0)
+      plan.taps = static_cast<int>((count + runs - 1) / runs);
   }
 
   [[nodiscard]] Operand describe(const Access& access, const TilePlan& plan) const {
     const MachineModel& machine = target_.machine;
-    Operand operand{moves(access, axis_), plan.row_axis && moves(access, *plan.row_axis),
-                    moves(access, *plan.tap_axis), {}, machine.vector_load, {}};
-    if (plan.row_axis && !runs_along_columns()) operand.slide = slide_of(access, *plan.row_axis, *plan.tap_axis);
+    Operand operand{moves(access, axis_),          plan.row_axis && moves(access, *plan.row_axis),
+                    moves(access, *plan.tap_axis), {},
+                    machine.vector_load,           {}};
+    if (plan.row_axis && !runs_along_columns())
+      operand.slide = slide_of(access, *plan.row_axis, *plan.tap_axis);
     if (!operand.is_vector) return operand;
     if (access.is_constant && access.is_exact) {
       // Only panels are blocked for the caches. Other tiles read all of a constant again and again.
-      const double share = estimate_bytes(access, fold_.axes) / static_cast<double>(target_.l2_bytes);
+      const double share =
+          estimate_bytes(access, fold_.axes) / static_cast<double>(target_.l2_bytes);
       if (fold_.is_product && !runs_along_columns())
-        operand.load += std::min(share, 1.0) * machine.cycles({.bytes = static_cast<double>(target_.vector_bytes)});
+        operand.load += std::min(share, 1.0) *
+                        machine.cycles({.bytes = static_cast<double>(target_.vector_bytes)});
       return operand;
     }
     operand.load = access_cycles(access, axis_, lanes_, machine);
@@ -160,8 +177,9 @@ class TileSearch {
     });
     if (!is_aligned) operand.load = std::max(operand.load, machine.unaligned_load);
     if (fold_.is_product && !operand.moves_with_rows) {
-      operand.copy = machine.vector_store +
-                     std::min(operand.load, shuffled_cycles(access, fold_.axes, axis_, lanes_, machine));
+      operand.copy =
+          machine.vector_store +
+          std::min(operand.load, shuffled_cycles(access, fold_.axes, axis_, lanes_, machine));
     }
     return operand;
   }
@@ -189,7 +207,8 @@ class TileSearch {
     const auto mean_share = [](double count, int most) { return count / std::ceil(count / most); };
     const double length = is_batch(axis_) ? 1 : typical_extent(axis_);
     const double all_vectors = is_batch(axis_) ? 1 : vector_count(axis_, lanes_);
-    const double all_rows = plan.row_axis && !is_batch(*plan.row_axis) ? typical_extent(*plan.row_axis) : 1;
+    const double all_rows =
+        plan.row_axis && !is_batch(*plan.row_axis) ? typical_extent(*plan.row_axis) : 1;
     const double vectors = mean_share(all_vectors, plan.vectors);
     const double rows = mean_share(all_rows, plan.height);
 
@@ -198,15 +217,18 @@ class TileSearch {
     for (const Operand& operand : operands) {
       const double taps = operand.moves_with_taps ? plan.taps : 1;
       double count = operand.moves_with_rows ? rows * taps : taps;
-      if (operand.slide) count = std::min(count, (rows - 1) * static_cast<double>(*operand.slide) + taps);
+      if (operand.slide)
+        count = std::min(count, (rows - 1) * static_cast<double>(*operand.slide) + taps);
       const bool is_copied = plan.copies && operand.copy;
-      const double each = is_copied ? machine.vector_load + *operand.copy * rows / all_rows : operand.load;
+      const double each =
+          is_copied ? machine.vector_load + *operand.copy * rows / all_rows : operand.load;
       loads += count * (operand.is_vector ? vectors : 1) * each;
       if (operand.copy) penalty = kUnpackedPenalty;
     }
     const double each = std::max<double>(fold_.instructions - std::ssize(operands), 1);
     const double arithmetic =
-        plan.taps * std::max(machine.cycles({.instructions = vectors * rows * each}), machine.latency);
+        plan.taps *
+        std::max(machine.cycles({.instructions = vectors * rows * each}), machine.latency);
     const double step = std::max(loads, arithmetic) + kUnhidden * std::min(loads, arithmetic) + 1;
     const double tile = step * estimate_points(fold_.reduced) / plan.taps + kTileOverhead;
     const double results = rows * vectors * length / all_vectors;

@@ -89,7 +89,9 @@ double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int la
   if (!axis)
     return points * (per_step + static_cast<double>(sweep.accesses.size()) * machine.element_load);
   // A sweep interleaves or transposes, but does not do both.
-  const auto interleaves = [&](const Access& access) { return interleaved_axis(access, sweep.axes, *axis).has_value(); };
+  const auto interleaves = [&](const Access& access) {
+    return interleaved_axis(access, sweep.axes, *axis).has_value();
+  };
   const bool any_interleaves = is_pointwise && std::ranges::any_of(sweep.accesses, interleaves);
   for (const Access& access : sweep.accesses) {
     double cycles = access_cycles(access, *axis, lanes, machine);

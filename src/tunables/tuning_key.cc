@@ -38,7 +38,10 @@ TuningKey tuning_key_of(const Kernel& kernel) {
   for (const Stage& stage : kernel.stages) {
     key.add(kernel.buffers[stage.buffer].name);
     key.add(stage.combiner ? info(*stage.combiner).name : "");
-    key.add(stage.is_contraction() ? "dot" : stage.is_scan() ? "scan" : stage.is_sort() ? "sort" : "");
+    key.add(stage.is_contraction() ? "dot"
+            : stage.is_scan()      ? "scan"
+            : stage.is_sort()      ? "sort"
+                                   : "");
     key.add_axes(stage.axes);
     key.add_axes(stage.reduced);
     for (const Index& subscript : stage.subscripts) key.add_strides(subscript);

@@ -59,15 +59,18 @@ int64_t value_at(const Index& e, const SymbolValues& sizes) {
 SymbolValues sizes_in_launch(const Program& program, size_t position, SymbolValues sizes) {
   const Chain* chain = range_holding(program.chains, position);
   if (chain == nullptr) return sizes;
-  for (const auto& [symbol, value] : chain->definitions) sizes[name_of(symbol)] = value_at(value, sizes);
+  for (const auto& [symbol, value] : chain->definitions)
+    sizes[name_of(symbol)] = value_at(value, sizes);
   const Launch& launch = program.launches[position];
   for (size_t i = 0; i < launch.sizes.size(); ++i)
-    sizes[name_of(program.kernels[launch.kernel].sizes[i])] = value_at(launch.sizes[i].value, sizes);
+    sizes[name_of(program.kernels[launch.kernel].sizes[i])] =
+        value_at(launch.sizes[i].value, sizes);
   return sizes;
 }
 
 int64_t repeats_of(const Program& program, size_t position, const SymbolValues& sizes) {
-  if (const Chain* chain = range_holding(program.chains, position)) return value_at(product(extents_of(chain->bands)), sizes);
+  if (const Chain* chain = range_holding(program.chains, position))
+    return value_at(product(extents_of(chain->bands)), sizes);
   const Repetition* loop = range_holding(program.repetitions, position);
   return loop != nullptr ? value_at(extent_of(loop->step), sizes) : 1;
 }

@@ -25,7 +25,8 @@ Bucket bucket_at(const TuningKey& key, const SymbolValues& sizes) {
 int64_t count_launches(const Program& program, int kernel, const SymbolValues& sizes) {
   int64_t count = 0;
   for (size_t i = 0; i < program.launches.size(); ++i) {
-    if (program.launches[i].kernel == kernel) count += repeats_of(program, i, sizes_in_launch(program, i, sizes));
+    if (program.launches[i].kernel == kernel)
+      count += repeats_of(program, i, sizes_in_launch(program, i, sizes));
   }
   return count;
 }
@@ -117,7 +118,8 @@ void TuningRun::make_tuners() {
 void TuningRun::add_sampled_kernel(size_t sample, int number) {
   const Program& program = program_.value();
   const Kernel& kernel = program.kernels[number];
-  const size_t position = std::ranges::find(program.launches, number, &Launch::kernel) - program.launches.begin();
+  const size_t position =
+      std::ranges::find(program.launches, number, &Launch::kernel) - program.launches.begin();
   const SymbolValues sizes = sizes_in_launch(program, position, samples_[sample]);
   SampledKernel& sampled = sampled_kernels_.emplace_back(
       SampledKernel{sample, number, count_launches(program, number, samples_[sample]), nullptr, 0});

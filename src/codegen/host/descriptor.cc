@@ -138,7 +138,8 @@ class DescriptorEmitter {
     Value* scratch = indices.index(module_.scratch_bytes);
     for (const PlacedChain& chain : module_.chains) {
       indices.define(chain.definitions);
-      scratch = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, scratch, indices.index(chain.scratch_bytes));
+      scratch = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, scratch,
+                                         indices.index(chain.scratch_bytes));
     }
     sizes[BRAZE_MEASURE_SCRATCH_BYTES] = braze::symbol("$scratch");
     indices.bind(sizes[BRAZE_MEASURE_SCRATCH_BYTES], scratch);

@@ -38,7 +38,8 @@ llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
                                   std::span<llvm::Function* const> kernels);
 
 /// `launchers` has one function for each routine. A chain's launcher ignores its array of words.
-llvm::Function* emit_chain_launcher(llvm::Module& out, const Module& module, const PlacedChain& chain,
+llvm::Function* emit_chain_launcher(llvm::Module& out, const Module& module,
+                                    const PlacedChain& chain,
                                     std::span<llvm::Function* const> launchers);
 
 /// The routine's variants are the kernels of `program` from `first_kernel` on.

@@ -34,7 +34,8 @@ class RunEmitter {
     llvm::Function* function = begin_host_function(b_, out_, "run", b_.getVoidTy(), 1);
     call_ = function->getArg(0);
     std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
-    for (const PlacedChain& chain : module_.chains) pointers.push_back(emit_chain_launcher(out_, module_, chain, launchers));
+    for (const PlacedChain& chain : module_.chains)
+      pointers.push_back(emit_chain_launcher(out_, module_, chain, launchers));
     launchers_ = private_constant(out_, llvm::ConstantStruct::getAnon(b_.getContext(), pointers));
     size_t most_arguments = 0;
     for (const PlacedLaunch& launch : module_.launches)
@@ -104,10 +105,14 @@ class RunEmitter {
     std::vector<int64_t> arguments;
     while (first < end) {
       const PlacedLaunch& launch = module_.launches[first];
-      // A chain is one row. Its launcher follows those of the routines, and finds its own arguments.
+      // A chain is one row. Its launcher follows those of the routines, and finds its own
+      // arguments.
       const PlacedChain* chain = range_holding(module_.chains, first);
-      const int64_t launcher = chain != nullptr ? std::ssize(module_.routines) + (chain - module_.chains.data()) : launch.routine;
-      launches.insert(launches.end(), {launcher, launch.first_site, std::ssize(arguments) / kArgumentColumns});
+      const int64_t launcher = chain != nullptr
+                                   ? std::ssize(module_.routines) + (chain - module_.chains.data())
+                                   : launch.routine;
+      launches.insert(launches.end(),
+                      {launcher, launch.first_site, std::ssize(arguments) / kArgumentColumns});
       first = chain != nullptr ? chain->end : first + 1;
       if (chain != nullptr) continue;
       for (const Address& address : launch.arguments) add_argument(address, slots, arguments);

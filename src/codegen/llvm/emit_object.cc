@@ -50,8 +50,9 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
-    // Strength reduction takes most of the time of compiling a tile with symbolic strides. Addresses
-    // arrive as a pointer for each row plus one shared offset, which is what it would look for.
+    // Strength reduction takes most of the time of compiling a tile with symbolic strides.
+    // Addresses arrive as a pointer for each row plus one shared offset, which is what it would
+    // look for.
     const std::array options = {"braze", "-disable-lsr"};
     LLVMParseCommandLineOptions(options.size(), options.data(), "");
     LLVMInitializeX86TargetInfo();

@@ -74,11 +74,14 @@ Index IndexEmitter::innermost_part(const Index& e) const {
 
 Value* IndexEmitter::sum_by_loops(const Index& e) {
   std::vector<Summand> parts = by_variables(e);
-  std::ranges::sort(parts, {}, [&](const Summand& part) { return std::pair(last_bound(part.factor), Polynomial::digest(part.factor)); });
+  std::ranges::sort(parts, {}, [&](const Summand& part) {
+    return std::pair(last_bound(part.factor), Polynomial::digest(part.factor));
+  });
   Value* sum = nullptr;
   for (const auto& [factor, size] : parts) {
     Value* part = factor == 1 ? index(size) : sum_of_terms(factor);
-    if (factor != 1 && size != 1) part = index_arithmetic(llvm::Instruction::Mul, part, index(size));
+    if (factor != 1 && size != 1)
+      part = index_arithmetic(llvm::Instruction::Mul, part, index(size));
     sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, part) : part;
   }
   return sum;
@@ -90,7 +93,8 @@ Value* IndexEmitter::sum_of_terms(const Index& e) {
     Value* product = b_.getInt64(term.coefficient);
     for (const AtomRef& factor : term.factors) {
       Value* next = remember(Digest(factor->digest).add(gathered_), [&] { return atom(*factor); });
-      product = product == b_.getInt64(1) ? next : index_arithmetic(llvm::Instruction::Mul, next, product);
+      product = product == b_.getInt64(1) ? next
+                                          : index_arithmetic(llvm::Instruction::Mul, next, product);
     }
     sum = sum ? index_arithmetic(llvm::Instruction::Add, sum, product) : product;
   }

@@ -20,7 +20,9 @@ class IndexEmitter {
 
   /// Binds each symbol to its place in the int64 array `values`.
   void load_symbols(std::span<const Index> symbols, llvm::Value* values);
-  void bind(const Index& variable, llvm::Value* value) { leaves_[name_of(variable)] = {value, ++bindings_}; }
+  void bind(const Index& variable, llvm::Value* value) {
+    leaves_[name_of(variable)] = {value, ++bindings_};
+  }
   void define(std::span<const Definition> definitions) {
     for (const auto& [symbol, value] : definitions) bind(symbol, index(value));
   }
@@ -58,8 +60,8 @@ class IndexEmitter {
  private:
   /// The `Leaf::order` of the innermost variable in `e`, or 0 if it has none.
   [[nodiscard]] size_t last_bound(const Index& e) const;
-  /// Adds up `e` from the part that no loop changes to the part that the innermost does, so that each
-  /// partial sum can leave the loops within. `e` has no constant term.
+  /// Adds up `e` from the part that no loop changes to the part that the innermost does, so that
+  /// each partial sum can leave the loops within. `e` has no constant term.
   llvm::Value* sum_by_loops(const Index& e);
   llvm::Value* sum_of_terms(const Index& e);
   llvm::Value* atom(const Atom& atom);

@@ -318,7 +318,8 @@ Value contract(const Value& a, const Value& b, int depth_rank) {
   if (a.dtype() != b.dtype() || !accepts(Op::Dot, a.dtype())) fail("dot needs one numeric dtype");
   if (b.rank() <= depth_rank || a.rank() < b.rank() - 1) fail("dot needs more axes");
   for (int axis = -depth_rank; axis < 0; ++axis) {
-    if (!builder.facts().assume_equal(a.dim(axis), b.dim(axis - 1))) fail("inner dimensions differ");
+    if (!builder.facts().assume_equal(a.dim(axis), b.dim(axis - 1)))
+      fail("inner dimensions differ");
   }
   for (int axis = 0; axis < b.rank() - depth_rank - 1; ++axis) {
     if (!builder.facts().assume_equal(a.dim(axis), b.dim(axis))) fail("batch dimensions differ");

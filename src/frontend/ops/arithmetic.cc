@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "braze/grad.h"
-#include "frontend/ops/movement.h"
 #include "frontend/builder/private_primitives.h"
+#include "frontend/ops/movement.h"
 #include "frontend/ops/rounding.h"
 
 namespace braze {

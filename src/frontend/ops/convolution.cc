@@ -33,8 +33,8 @@ Value patches(const Value& x, const Window& window, const Index& groups) {
   return windows(grouped(x, 1, groups), window, 0);
 }
 
-/// A convolution as `[batch, groups, outputs in a group, *counts]`: a product of the windows and the
-/// filters, over the channels and the taps.
+/// A convolution as `[batch, groups, outputs in a group, *counts]`: a product of the windows and
+/// the filters, over the channels and the taps.
 Value product_of_windows(const Value& x, const Value& filters, const Window& window) {
   const int rank = rank_of(window);
   const Index inputs = exact_quotient(x, x.dim(1), filters.dim(0));
@@ -49,8 +49,10 @@ Value product_of_windows(const Value& x, const Value& filters, const Window& win
   return transpose(sums, order);
 }
 
-/// A transposed convolution of any window: what each input adds to each tap, summed where taps meet.
-Value overlapped_taps(const Value& y, const Value& weight, const Window& window, const Index& groups, const Shape& sizes) {
+/// A transposed convolution of any window: what each input adds to each tap, summed where taps
+/// meet.
+Value overlapped_taps(const Value& y, const Value& weight, const Window& window,
+                      const Index& groups, const Shape& sizes) {
   const int rank = rank_of(window);
   const Value sources = grouped(y, 1, groups);
   const Value filters = grouped(weight, 0, groups);
@@ -131,11 +133,10 @@ Value convolution(const Value& x, const Value& weight, const Window& window, con
   const Value filters = grouped(weight, 0, groups);
   const bool is_depthwise =
       exact_quotient(x, x.dim(1), groups) == 1 && !prove_at_most(kFewestFilters, filters.dim(1));
-  const Value result =
-      is_depthwise
-          ? sum_of_products(patches(x, window, groups), append_axes(squeeze(filters, {2}), rank),
-                            axis_range(3, 3 + rank))
-          : product_of_windows(x, filters, window);
+  const Value result = is_depthwise ? sum_of_products(patches(x, window, groups),
+                                                      append_axes(squeeze(filters, {2}), rank),
+                                                      axis_range(3, 3 + rank))
+                                    : product_of_windows(x, filters, window);
   const Shape shape = extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count);
   return with_derivative(reshape(result, shape), {x, weight}, convolution_rule(window, groups));
 }

@@ -57,7 +57,8 @@ Value beyond_start(const Value& x, int axis, const Index& count, Border border) 
     case Border::Edge:
       return broadcast_to(slice(x, axis, 0, 1), with_size(x.shape(), axis, count));
     case Border::Reflect:
-      if (count == 1 || prove_at_most(count, size - 1)) return slice(x, axis, min(count, size - 1), count, -1);
+      if (count == 1 || prove_at_most(count, size - 1))
+        return slice(x, axis, min(count, size - 1), count, -1);
       return take(x, last - abs(-position % maximum(2 * last, 1) - last), axis);
     case Border::Wrap:
       if (prove_at_most(count, max(size, 1))) return slice(x, axis, size - count, count);
@@ -194,9 +195,11 @@ Value pad_with_own(const Value& x, int axis, const Dim& before, const Dim& after
 
   axis = normalize_axis(axis, x.rank());
   std::vector<Value> parts = {kept};
-  if (!prove_at_most(before, 0)) parts.insert(parts.begin(), beyond_start(kept, axis, max(before, 0), border));
+  if (!prove_at_most(before, 0))
+    parts.insert(parts.begin(), beyond_start(kept, axis, max(before, 0), border));
   if (!prove_at_most(after, 0))
-    parts.push_back(reversed(beyond_start(reversed(kept, axis), axis, max(after, 0), border), axis));
+    parts.push_back(
+        reversed(beyond_start(reversed(kept, axis), axis, max(after, 0), border), axis));
   return concat(parts, axis);
 }
 

@@ -70,9 +70,14 @@ std::optional<Phases> phases_of(const WindowAxis& along) {
 
 class PhaseConvolver {
  public:
-  PhaseConvolver(const Value& y, const Value& weight, const Index& groups, std::vector<Phases> axes, Shape counts)
-      : filters_(grouped(weight, 0, groups)), axes_(std::move(axes)), counts_(std::move(counts)), rank_(static_cast<int>(axes_.size())),
-        is_thin_(is_thin()), padded_(is_thin_ ? products_with_taps(y) : y) {
+  PhaseConvolver(const Value& y, const Value& weight, const Index& groups, std::vector<Phases> axes,
+                 Shape counts)
+      : filters_(grouped(weight, 0, groups)),
+        axes_(std::move(axes)),
+        counts_(std::move(counts)),
+        rank_(static_cast<int>(axes_.size())),
+        is_thin_(is_thin()),
+        padded_(is_thin_ ? products_with_taps(y) : y) {
     for (int i = 0; i < rank_; ++i) {
       int64_t before = 0;
       int64_t beyond = 0;
@@ -100,8 +105,8 @@ class PhaseConvolver {
   }
 
  private:
-  /// Whether the convolutions would have too few output channels to reuse what they load. It is then
-  /// quicker to multiply each input by all taps at once, and to add up shifted products.
+  /// Whether the convolutions would have too few output channels to reuse what they load. It is
+  /// then quicker to multiply each input by all taps at once, and to add up shifted products.
   [[nodiscard]] bool is_thin() const {
     Index channels = filters_.dim(2);
     int64_t taps = 1;
@@ -123,14 +128,17 @@ class PhaseConvolver {
 
   /// The sum of the products with each tap of `runs` on the axes from `axis` on. `products` is
   /// `[batch, groups, outputs, *taps, *lengths]`, and the result has phases in place of taps.
-  [[nodiscard]] Value shifted_sum(const Value& products, const std::vector<Run>& runs, int axis) const {
+  [[nodiscard]] Value shifted_sum(const Value& products, const std::vector<Run>& runs,
+                                  int axis) const {
     if (axis == rank_) return products;
     const Run& run = runs[axis];
     std::optional<Value> sum;
     for (int64_t i = 0; i < run.taps; ++i) {
       const int64_t tap = run.first_tap + (run.taps - 1 - i) * axes_[axis].tap_step;
       const int64_t start = befores_[axis] + run.offset + i * axes_[axis].dilation;
-      const Value term = shifted_sum(slice(slice(products, 3 + axis, tap, run.phases), 3 + rank_ + axis, start, counts_[axis]), runs, axis + 1);
+      const Value term = shifted_sum(
+          slice(slice(products, 3 + axis, tap, run.phases), 3 + rank_ + axis, start, counts_[axis]),
+          runs, axis + 1);
       sum = sum ? *sum + term : term;
     }
     return sum.value();
@@ -168,7 +176,8 @@ class PhaseConvolver {
 
     Shape channels = filters.shape();
     channels.resize(2 + rank_);
-    const Value sums = reshape_axes(convolution(x, merge_axes(filters, 0, 2 + rank_), window, groups), 1, 2, channels);
+    const Value sums = reshape_axes(
+        convolution(x, merge_axes(filters, 0, 2 + rank_), window, groups), 1, 2, channels);
     std::vector<int> order = {0, 1, 2 + rank_};
     for (int i = 0; i < rank_; ++i) order.insert(order.end(), {3 + rank_ + i, 2 + i});
     return transpose(sums, order);
@@ -200,7 +209,8 @@ std::optional<Value> convolve_phases(const Value& y, const Value& weight, const 
     whole.push_back(counts.back() * along.stride);
     axes.push_back(*std::move(phases));
   }
-  Value x = reshape(PhaseConvolver(y, weight, groups, std::move(axes), std::move(counts)).interleaved(), whole);
+  Value x = reshape(
+      PhaseConvolver(y, weight, groups, std::move(axes), std::move(counts)).interleaved(), whole);
   for (int i = 0; i < rank_of(window); ++i) x = slice(x, 2 + i, 0, lengths[i]);
   return x;
 }

@@ -5,9 +5,9 @@
 
 #include "frontend/builder/private_primitives.h"
 #include "frontend/ops/movement.h"
-#include "frontend/ops/windows.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
+#include "frontend/ops/windows.h"
 #include "ir/diagnostics.h"
 
 namespace braze {
@@ -24,8 +24,8 @@ Value filter_weight(const Value& distance, const Filter& filter) {
   return filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
 }
 
-/// An axis that grows or shrinks by a whole factor, so that the same few weights serve all along it.
-/// Each window over the padded input gives one result for each of `fractions`.
+/// An axis that grows or shrinks by a whole factor, so that the same few weights serve all along
+/// it. Each window over the padded input gives one result for each of `fractions`.
 struct Stencil {
   int axis;
   WindowAxis window;
@@ -47,20 +47,24 @@ std::optional<Stencil> find_stencil(const Value& x, const Stretch& along, const 
   const Index length = x.dim(along.axis);
   const double scale = along.scale.value_or(
       static_cast<double>(divide_exactly(along.count, length).value_or(0).constant().value_or(0)));
-  if (!(scale >= 1.0 / kLargestFactor && scale <= kLargestFactor) || prove_at_most(along.count, 0)) return std::nullopt;
+  if (!(scale >= 1.0 / kLargestFactor && scale <= kLargestFactor) || prove_at_most(along.count, 0))
+    return std::nullopt;
   const int64_t up = std::max<int64_t>(std::llround(scale), 1);
   const int64_t down = std::max<int64_t>(std::llround(1 / scale), 1);
-  const bool is_centred = how.transform == "half_pixel" ||
-                          (how.transform == "pytorch_half_pixel" && (up > 1 || prove_at_most(2, along.count)));
+  const bool is_centred =
+      how.transform == "half_pixel" ||
+      (how.transform == "pytorch_half_pixel" && (up > 1 || prove_at_most(2, along.count)));
   const bool interpolates = how.rounding.empty();
-  if (scale * static_cast<double>(down) != static_cast<double>(up) || along.count != length * up / down ||
-      (!is_centred && how.transform != "asymmetric") ||
-      (interpolates && (how.filter.antialias || how.filter.exclude_outside || !is_float(x.dtype()))))
+  if (scale * static_cast<double>(down) != static_cast<double>(up) ||
+      along.count != length * up / down || (!is_centred && how.transform != "asymmetric") ||
+      (interpolates &&
+       (how.filter.antialias || how.filter.exclude_outside || !is_float(x.dtype()))))
     return std::nullopt;
 
   const auto at = [&](int64_t i) {
     const double centre = is_centred ? 0.5 : 0;
-    return (static_cast<double>(i) + centre) * static_cast<double>(down) / static_cast<double>(up) - centre;
+    return (static_cast<double>(i) + centre) * static_cast<double>(down) / static_cast<double>(up) -
+           centre;
   };
   const double middle = rounded(at(0), how.rounding);
   int64_t skipped = 0;
@@ -70,7 +74,9 @@ std::optional<Stencil> find_stencil(const Value& x, const Stretch& along, const 
   const int64_t taps = !interpolates ? 1 : how.filter.is_cubic ? 4 : 2;
   const int64_t before = (taps - 1) / 2 - std::llround(middle);
   const int64_t more = skipped > 0 ? 1 : 0;
-  stencil.window = {taps, length / down + more, down, 1, before, std::max<int64_t>(more + taps - down - before, 0)};
+  stencil.window = {taps,   length / down + more,
+                    down,   1,
+                    before, std::max<int64_t>(more + taps - down - before, 0)};
   return stencil;
 }
 
@@ -80,15 +86,20 @@ Value stenciled(const Value& x, const Stencil& stencil, const Filter& filter) {
   const WindowAxis& window = stencil.window;
   const Index start = max(-window.before, 0);
   std::vector<ViewAxis> view = {{window.size, axis, 1}};
-  for (int i = 0; i < x.rank(); ++i) view.push_back(i == axis ? ViewAxis{window.count, i, window.stride} : ViewAxis{x.dim(i), i, 1});
-  const Value taps = unsqueeze(strided(slice(x, axis, min(start, x.dim(axis)), max(x.dim(axis) - start, 0)), view), {axis + 2});
+  for (int i = 0; i < x.rank(); ++i)
+    view.push_back(i == axis ? ViewAxis{window.count, i, window.stride} : ViewAxis{x.dim(i), i, 1});
+  const Value taps =
+      unsqueeze(strided(slice(x, axis, min(start, x.dim(axis)), max(x.dim(axis) - start, 0)), view),
+                {axis + 2});
 
   const auto phases = std::ssize(stencil.fractions);
   Tensor fractions(DType::F64, {phases});
   std::ranges::copy(stencil.fractions, fractions.elements<double>().begin());
   const auto term = [&](int64_t tap) {
-    const Value distance = abs(Builder::of(x).constant(fractions) - (tap - (Polynomial::offset(window.size) - 1) / 2));
-    return at_position(taps, 0, tap) * append_axes(cast(filter_weight(distance, filter), x.dtype()), x.rank() - axis - 1);
+    const Value distance =
+        abs(Builder::of(x).constant(fractions) - (tap - (Polynomial::offset(window.size) - 1) / 2));
+    return at_position(taps, 0, tap) *
+           append_axes(cast(filter_weight(distance, filter), x.dtype()), x.rank() - axis - 1);
   };
   Shape shape = sizes_from(taps, 1);
   shape[axis + 1] = phases;
@@ -243,11 +254,13 @@ Value resized(Value x, const std::vector<Stretch>& stretches, const Resampling& 
       continue;
     }
     const Coordinates at = coordinates(x, along, how.transform);
-    x = how.rounding.empty() ? interpolated(x, along, at, how.filter) : sampled(x, along.axis, nearest(at, how.rounding));
+    x = how.rounding.empty() ? interpolated(x, along, at, how.filter)
+                             : sampled(x, along.axis, nearest(at, how.rounding));
   }
   // All axes are padded at once, while the tensor is small.
   for (const Stencil& stencil : stencils)
-    x = pad_with_own(x, stencil.axis, max(stencil.window.before, 0), stencil.window.after, Border::Edge);
+    x = pad_with_own(x, stencil.axis, max(stencil.window.before, 0), stencil.window.after,
+                     Border::Edge);
   for (const Stencil& stencil : stencils) x = stenciled(x, stencil, how.filter);
   return x;
 }

@@ -37,7 +37,8 @@ Value keys_of(const Value& x) {
   if (!is_float(x.dtype()) && !is_signed(x.dtype())) return cast(x, key);
   Value ordered = is_float(x.dtype()) ? bits_of(abs(x)) : cast(x, integer);
   if (is_float(x.dtype()))
-    ordered = where(is_nan(x), highest_integer(integer), where(less(bits_of(x), 0), -ordered, ordered));
+    ordered =
+        where(is_nan(x), highest_integer(integer), where(less(bits_of(x), 0), -ordered, ordered));
   return cast(ordered ^ lowest_integer(integer), key);
 }
 
@@ -47,7 +48,8 @@ Value all_in_order(const Value& keys) { return cast(sorted_places(keys), DType::
 /// element is distinct. Less the last one found, and one more, those found so far wrap around to
 /// become the greatest.
 Value least_by_rounds(const Value& keys, int64_t count) {
-  const Value distinct = cast(keys, DType::U64) * kPlaces | cast(positions(keys, keys.rank() - 1), DType::U64);
+  const Value distinct =
+      cast(keys, DType::U64) * kPlaces | cast(positions(keys, keys.rank() - 1), DType::U64);
   std::vector<Value> found = {reduce_min(distinct, {-1})};
   while (std::ssize(found) < count) {
     const Value next = found.back() + 1;
@@ -59,7 +61,8 @@ Value least_by_rounds(const Value& keys, int64_t count) {
 /// The positions of the `count` least keys of each row, in order. `length` estimates the rows'
 /// length, to size the blocks.
 Value least(const Value& keys, const Index& count, int64_t length) {
-  if (const int64_t few = count.constant().value_or(0); few > 0 && few <= kMostRounds && keys.dtype() == DType::U32 &&
+  if (const int64_t few = count.constant().value_or(0);
+      few > 0 && few <= kMostRounds && keys.dtype() == DType::U32 &&
       Builder::of(keys).facts().assume_at_most(keys.dim(-1), kPlaces))
     return least_by_rounds(keys, few);
   const int64_t most = std::max<int64_t>(interval_of(count).max, 1);

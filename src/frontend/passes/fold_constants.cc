@@ -22,7 +22,8 @@ bool joins_strided_axes(const Graph& graph, const Node& node) {
 Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
     // Most views stay: they cost a kernel nothing, and folding them would copy weights.
-    if (node.operands.empty() || (is_view(node.op) && !joins_strided_axes(result, node))) return append(result, std::move(node));
+    if (node.operands.empty() || (is_view(node.op) && !joins_strided_axes(result, node)))
+      return append(result, std::move(node));
     bool foldable = true;
     int64_t elements_read = 0;
     for (const NodeId operand : node.operands) {

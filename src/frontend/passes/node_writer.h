@@ -39,7 +39,8 @@ class NodeWriter {
   NodeId reshape(NodeId x, Shape shape) { return derive(Op::Reshape, std::move(shape), {x}); }
 
   NodeId strided(NodeId x, Shape shape, std::vector<int> axes, std::vector<Index> steps) {
-    return add({Op::Strided, graph_[x].dtype, std::move(shape), {x}, std::move(axes), std::move(steps)});
+    return add(
+        {Op::Strided, graph_[x].dtype, std::move(shape), {x}, std::move(axes), std::move(steps)});
   }
 
   /// Leaves each of `axes` with size 1.

@@ -63,7 +63,8 @@ void fold_one_axis(Graph& graph, const Node& fold, const Slide& slide, Node& vie
   steps[along] = view.indices[slide.windows];
   steps.back() = view.indices[slide.taps];
   const NodeId taps = make.strided(view.operands[0], with_taps, axes, steps);
-  view.operands = {make.reshape(make.reduce(fold.combiner, taps, {static_cast<int>(shape.size())}), shape)};
+  view.operands = {
+      make.reshape(make.reduce(fold.combiner, taps, {static_cast<int>(shape.size())}), shape)};
   view.shape[slide.taps] = 1;
   view.indices[slide.windows] = 1;
 }

@@ -32,14 +32,16 @@ NodeId by_counting(Graph& graph, const Node& sort) {
     return make.elementwise(op, DType::Bool, {side(x, 1), side(x, 0)});
   };
   const NodeId keys = sort.operands[0];
-  const NodeId precedes = make.elementwise(
-      Op::Select, DType::Bool, {compare(Op::Lt, places), compare(Op::Le, keys), compare(Op::Lt, keys)});
+  const NodeId precedes =
+      make.elementwise(Op::Select, DType::Bool,
+                       {compare(Op::Lt, places), compare(Op::Le, keys), compare(Op::Lt, keys)});
   const NodeId ranks =
       make.reduce(Op::Add, make.elementwise(Op::Cast, DType::I32, {precedes}), {last + 1});
 
   std::vector<int> axes(last + 1, -1);
   std::iota(axes.begin(), axes.end() - 1, 0);
-  Node scatter{Op::Scatter, sort.dtype, sort.shape, {places, places, make.reshape(ranks, sort.shape)}, axes};
+  Node scatter{
+      Op::Scatter, sort.dtype, sort.shape, {places, places, make.reshape(ranks, sort.shape)}, axes};
   scatter.combiner = kReplace;
   return make.add(std::move(scatter));
 }

@@ -1,10 +1,11 @@
-// Rewrites a convolution by Winograd's method, as ordinary primitives: two small reductions, a batch
-// of products, and two more reductions. Fusion then makes a chain of them.
+// Rewrites a convolution by Winograd's method, as ordinary primitives: two small reductions, a
+// batch of products, and two more reductions. Fusion then makes a chain of them.
 //
-// In a tile of 2 by 2, each result depends only on its own window, and a window of zeros gives zero.
-// But the transforms subtract inputs from each other, so an infinity may come out as NaN, and a large
-// number may overflow. Either leaves a result that is not finite, so such a result is replaced by
-// that of the direct method. The kernel skips the direct sums for tiles that have no such result.
+// In a tile of 2 by 2, each result depends only on its own window, and a window of zeros gives
+// zero. But the transforms subtract inputs from each other, so an infinity may come out as NaN, and
+// a large number may overflow. Either leaves a result that is not finite, so such a result is
+// replaced by that of the direct method. The kernel skips the direct sums for tiles that have no
+// such result.
 
 #include <algorithm>
 #include <cmath>
@@ -35,28 +36,35 @@ constexpr int64_t kFewestChannels = 32;
 /// The rounding error grows with the number of input channels that are summed.
 constexpr int64_t kMostChannels = 1024;
 
-/// Whether `product` multiplies dense 3x3 windows over `[batch, channels, height, width]` by constant
-/// filters, with enough channels for Winograd's method to pay.
+/// Whether `product` multiplies dense 3x3 windows over `[batch, channels, height, width]` by
+/// constant filters, with enough channels for Winograd's method to pay.
 bool is_dense_3x3(const Graph& graph, const Node& product) {
-  if (product.op != Op::Dot || product.dtype != DType::F32 || depth_rank(product) != 3) return false;
+  if (product.op != Op::Dot || product.dtype != DType::F32 || depth_rank(product) != 3)
+    return false;
   const Node& taps = graph[product.operands[0]];
-  if (taps.op != Op::Strided || taps.axes != std::vector{1, 0, 2, 3, 1, 2, 3} || graph[taps.operands[0]].shape.size() != 4)
+  if (taps.op != Op::Strided || taps.axes != std::vector{1, 0, 2, 3, 1, 2, 3} ||
+      graph[taps.operands[0]].shape.size() != 4)
     return false;
   const int64_t channels = taps.shape[kChannel].constant().value_or(0);
-  return taps.shape[kGroup] == 1 && taps.shape[kTapRow] == kTaps && taps.shape[kTapColumn] == kTaps &&
-         std::all_of(taps.indices.begin() + kBatch, taps.indices.end(), [](auto& step) { return step == 1; }) &&
-         is_fixed_constant(graph, product.operands[1]) && graph[product.operands[1]].shape.size() == 5 &&
-         channels >= kFewestChannels && channels <= kMostChannels && prove_at_most(kFewestChannels, product.shape.back());
+  return taps.shape[kGroup] == 1 && taps.shape[kTapRow] == kTaps &&
+         taps.shape[kTapColumn] == kTaps &&
+         std::all_of(taps.indices.begin() + kBatch, taps.indices.end(),
+                     [](auto& step) { return step == 1; }) &&
+         is_fixed_constant(graph, product.operands[1]) &&
+         graph[product.operands[1]].shape.size() == 5 && channels >= kFewestChannels &&
+         channels <= kMostChannels && prove_at_most(kFewestChannels, product.shape.back());
 }
 
 bool has_enough_tiles(const Node& product, const Node& taps, int side) {
-  const double tiles = estimate(taps.shape[kBatch], 1) *
-                       estimate(ceil_div(taps.shape[kRow], side) * ceil_div(taps.shape[kColumn], side));
-  return tiles >= std::max(kFewestTiles, estimate(taps.shape[kChannel] * product.shape.back()) / kChannelPairsPerTile);
+  const double tiles =
+      estimate(taps.shape[kBatch], 1) *
+      estimate(ceil_div(taps.shape[kRow], side) * ceil_div(taps.shape[kColumn], side));
+  return tiles >= std::max(kFewestTiles, estimate(taps.shape[kChannel] * product.shape.back()) /
+                                             kChannelPairsPerTile);
 }
 
-/// Whether `filters` look trained. Made ones, such as a shift or an edge detector, have many taps of
-/// zero, whose inputs must not reach a result even as a rounding error.
+/// Whether `filters` look trained. Made ones, such as a shift or an edge detector, have many taps
+/// of zero, whose inputs must not reach a result even as a rounding error.
 bool are_dense(const Tensor& filters) {
   constexpr int64_t kTapsPerZero = 1000;
   const auto taps = filters.elements<float>();
@@ -67,20 +75,29 @@ bool are_dense(const Tensor& filters) {
 class Convolution {
  public:
   Convolution(Graph& graph, const Node& product, int side)
-      : graph_(graph), make_(graph, product.origin), product_(product), taps_(graph[product.operands[0]]), matrices_(side),
-        rows_(ceil_div(taps_.shape[kRow], side)), columns_(ceil_div(taps_.shape[kColumn], side)),
-        image_(extend(extend(taps_.operands[0], kImageRows, rows_ * side + kTaps - 1), kImageColumns, columns_ * side + kTaps - 1)) {}
+      : graph_(graph),
+        make_(graph, product.origin),
+        product_(product),
+        taps_(graph[product.operands[0]]),
+        matrices_(side),
+        rows_(ceil_div(taps_.shape[kRow], side)),
+        columns_(ceil_div(taps_.shape[kColumn], side)),
+        image_(extend(extend(taps_.operands[0], kImageRows, rows_ * side + kTaps - 1),
+                      kImageColumns, columns_ * side + kTaps - 1)) {}
 
   NodeId by_tiles(const Tensor& filters) {
     const int side = matrices_.results();
     const int points = matrices_.inputs();
     const Index& batch = taps_.shape[kBatch];
     const Index& outputs = product_.shape.back();
-    NodeId x = make_.strided(image_, {points, points, batch, rows_, columns_, taps_.shape[kChannel]},
-                             {kImageRows, kImageColumns, 0, kImageRows, kImageColumns, 1}, {1, 1, 1, side, side, 1});
+    NodeId x = make_.strided(
+        image_, {points, points, batch, rows_, columns_, taps_.shape[kChannel]},
+        {kImageRows, kImageColumns, 0, kImageRows, kImageColumns, 1}, {1, 1, 1, side, side, 1});
     for (const int axis : {0, 1}) x = mix(x, axis, matrices_.input_transform());
-    x = make_.derive(Op::Dot, {points, points, batch, rows_, columns_, outputs}, {x, make_.constant(matrices_.transformed(filters))});
-    x = make_.derive(Op::Transpose, {batch, rows_, points, columns_, points, outputs}, {x}, {2, 3, 0, 4, 1, 5});
+    x = make_.derive(Op::Dot, {points, points, batch, rows_, columns_, outputs},
+                     {x, make_.constant(matrices_.transformed(filters))});
+    x = make_.derive(Op::Transpose, {batch, rows_, points, columns_, points, outputs}, {x},
+                     {2, 3, 0, 4, 1, 5});
     for (const int axis : {2, 4}) x = mix(x, axis, matrices_.result_transform());
     x = make_.reshape(x, {1, batch, rows_ * side, columns_ * side, outputs});
     for (const int axis : {kRow, kColumn}) {
@@ -96,8 +113,10 @@ class Convolution {
     Node direct = product_;
     direct.operands[0] = make_.strided(image_, taps_.shape, taps_.axes, taps_.indices);
     const NodeId is_finite = make_.elementwise(
-        Op::Lt, DType::Bool, {make_.elementwise(Op::Abs, DType::F32, {sums}), filled(product_.shape, INFINITY)});
-    return make_.elementwise(Op::Select, DType::F32, {is_finite, sums, make_.add(std::move(direct))});
+        Op::Lt, DType::Bool,
+        {make_.elementwise(Op::Abs, DType::F32, {sums}), filled(product_.shape, INFINITY)});
+    return make_.elementwise(Op::Select, DType::F32,
+                             {is_finite, sums, make_.add(std::move(direct))});
   }
 
  private:
@@ -133,7 +152,8 @@ class Convolution {
       matrix_steps.emplace_back(i == axis || i == axis + 1 ? 1 : 0);
     }
     const NodeId factors = make_.strided(make_.constant(matrix), terms, along_matrix, matrix_steps);
-    const NodeId products = make_.elementwise(Op::Mul, DType::F32, {factors, make_.strided(x, terms, along_x, x_steps)});
+    const NodeId products = make_.elementwise(Op::Mul, DType::F32,
+                                              {factors, make_.strided(x, terms, along_x, x_steps)});
     return make_.reshape(make_.reduce(Op::Add, products, {axis + 1}), shape);
   }
 
@@ -152,10 +172,13 @@ class Convolution {
 
 Graph use_winograd(const Graph& graph, Precision precision) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
-    const auto suits = [&](int side) { return has_enough_tiles(node, result[node.operands[0]], side); };
+    const auto suits = [&](int side) {
+      return has_enough_tiles(node, result[node.operands[0]], side);
+    };
     if (!is_dense_3x3(result, node) || !suits(2)) return append(result, std::move(node));
     const Tensor filters = constant_value(result, node.operands[1]);
-    if (precision == Precision::Fast) return Convolution(result, node, suits(4) ? 4 : 2).by_tiles(filters);
+    if (precision == Precision::Fast)
+      return Convolution(result, node, suits(4) ? 4 : 2).by_tiles(filters);
     if (!are_dense(filters)) return append(result, std::move(node));
     Convolution convolution(result, node, 2);
     return convolution.repaired(convolution.by_tiles(filters));

@@ -8,7 +8,8 @@ namespace braze {
 // The five points give a third of the rounding error that the usual 0, 1 and 2 do, and every entry
 // of A and B is still exact in a float.
 WinogradMatrices::WinogradMatrices(int results)
-    : points_(results == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5}) {}
+    : points_(results == 2 ? std::vector<double>{0, 1, -1}
+                           : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5}) {}
 
 double WinogradMatrices::power_at(int point, int power, int terms) const {
   if (point < std::ssize(points_)) return std::pow(points_[point], power);
@@ -22,7 +23,8 @@ Tensor WinogradMatrices::input_transform() const {
     std::vector<double> row(inputs());
     row[0] = 1;
     for (int j = 0; j < std::ssize(points_); ++j) {
-      for (int k = inputs() - 1; j != i && k >= 0; --k) row[k] = (k > 0 ? row[k - 1] : 0) - points_[j] * row[k];
+      for (int k = inputs() - 1; j != i && k >= 0; --k)
+        row[k] = (k > 0 ? row[k - 1] : 0) - points_[j] * row[k];
     }
     for (int k = 0; k < inputs(); ++k) matrix.set_real(i * inputs() + k, row[k]);
   }
@@ -32,7 +34,8 @@ Tensor WinogradMatrices::input_transform() const {
 Tensor WinogradMatrices::result_transform() const {
   Tensor matrix(DType::F32, {results(), inputs()});
   for (int i = 0; i < results(); ++i) {
-    for (int point = 0; point < inputs(); ++point) matrix.set_real(i * inputs() + point, power_at(point, i, results()));
+    for (int point = 0; point < inputs(); ++point)
+      matrix.set_real(i * inputs() + point, power_at(point, i, results()));
   }
   return matrix;
 }
@@ -43,7 +46,8 @@ Tensor WinogradMatrices::transformed(const Tensor& filters) const {
   for (int i = 0; i < inputs(); ++i) {
     for (int tap = 0; tap < kTaps; ++tap) {
       g[i][tap] = power_at(i, tap, kTaps);
-      for (int j = 0; i < std::ssize(points_) && j < std::ssize(points_); ++j) g[i][tap] /= j == i ? 1 : points_[i] - points_[j];
+      for (int j = 0; i < std::ssize(points_) && j < std::ssize(points_); ++j)
+        g[i][tap] /= j == i ? 1 : points_[i] - points_[j];
     }
   }
   const int64_t channels = filters.shape()[1];

@@ -4,8 +4,8 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <numeric>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "ir/diagnostics.h"

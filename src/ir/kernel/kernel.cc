@@ -142,7 +142,8 @@ std::string to_string(const Repetition& repetition) {
 std::string to_string(const Chain& chain) {
   std::string text = fmt::format("chain launches {} to {} for {}\n", chain.first, chain.end - 1,
                                  axes_text(chain.bands));
-  for (const auto& [symbol, value] : chain.definitions) text += fmt::format("  {} = {}\n", symbol, value);
+  for (const auto& [symbol, value] : chain.definitions)
+    text += fmt::format("  {} = {}\n", symbol, value);
   return text;
 }
 
@@ -151,8 +152,10 @@ std::string to_string(const Program& program) {
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const Slot& slot = program.tensors[id];
     text += fmt::format("t{}: {}{} ", id, name_of(slot.dtype), to_string(slot.shape));
-    text += slot.kind == Slot::Kind::Row ? fmt::format("is t{}[{}]\n", slot.whole, slot.row)
-                                         : fmt::format("holds {}%{}\n", slot.kind == Slot::Kind::Band ? "a band of " : "", slot.node);
+    text += slot.kind == Slot::Kind::Row
+                ? fmt::format("is t{}[{}]\n", slot.whole, slot.row)
+                : fmt::format("holds {}%{}\n", slot.kind == Slot::Kind::Band ? "a band of " : "",
+                              slot.node);
   }
   for (const Kernel& kernel : program.kernels) text += "\n" + to_string(kernel);
   text += "\n";
@@ -160,7 +163,8 @@ std::string to_string(const Program& program) {
     text += fmt::format("launch {}(t{})  # {}\n", program.kernels[launch.kernel].name,
                         fmt::join(launch.arguments, ", t"), fmt::join(launch.nodes, ", "));
     for (size_t i = 0; i < launch.sizes.size(); ++i)
-      text += fmt::format("  {} = {}\n", program.kernels[launch.kernel].sizes[i], launch.sizes[i].value);
+      text += fmt::format("  {} = {}\n", program.kernels[launch.kernel].sizes[i],
+                          launch.sizes[i].value);
   }
   for (const Repetition& repetition : program.repetitions) text += to_string(repetition);
   for (const Chain& chain : program.chains) text += to_string(chain);

@@ -22,7 +22,8 @@ SweepPlaces cut_in_order(std::span<const StageSummary> stages, const std::vector
     const StageSummary& stage = stages[place];
     const bool waits =
         std::ranges::any_of(stage.reads, [&](BufferId read) { return unfinished.contains(read); });
-    if (sweeps.empty() || waits || stage.is_product || stages[sweeps.back()[0]].is_product || !same_axes(stages[sweeps.back()[0]].axes, stage.axes)) {
+    if (sweeps.empty() || waits || stage.is_product || stages[sweeps.back()[0]].is_product ||
+        !same_axes(stages[sweeps.back()[0]].axes, stage.axes)) {
       sweeps.emplace_back();
       unfinished.clear();
     }
@@ -35,7 +36,8 @@ SweepPlaces cut_in_order(std::span<const StageSummary> stages, const std::vector
 }  // namespace
 
 StageSummary summary_of(const Stage& stage) {
-  StageSummary summary{stage.buffer, {}, stage.all_axes(), stage.combiner.has_value(), stage.is_contraction()};
+  StageSummary summary{
+      stage.buffer, {}, stage.all_axes(), stage.combiner.has_value(), stage.is_contraction()};
   for (const Expr& read : loads_of(stage.value))
     summary.reads.push_back(static_cast<BufferId>(read->number));
   return summary;

@@ -31,7 +31,9 @@ std::optional<Expr> picked(const Expr& e, int stride) {
     }
     const Expr vector(std::move(node));
     if (vector->lanes != lanes) return std::nullopt;
-    ExprNode shuffle{.kind = ExprKind::Shuffle, .dtype = e->dtype, .operands = {result.value_or(vector), vector}};
+    ExprNode shuffle{.kind = ExprKind::Shuffle,
+                     .dtype = e->dtype,
+                     .operands = {result.value_or(vector), vector}};
     for (int i = 0; i < lanes; ++i) {
       const int element = step * (stride < 0 ? lanes - 1 - i : i);
       const bool is_here = element >= start && element < start + lanes;
@@ -49,7 +51,9 @@ Function pick_strided_lanes(Function function) {
     if (e->kind != ExprKind::Load || e->lanes == 1 || !e->operands.empty()) return e;
     const int64_t stride =
         coefficient_of(e->indices[0], lane(e->lanes)).value_or(0).constant().value_or(0);
-    if (stride == 0 || stride == 1 || std::abs(stride) > std::min<int64_t>(kLongestShuffledStride, e->lanes)) return e;
+    if (stride == 0 || stride == 1 ||
+        std::abs(stride) > std::min<int64_t>(kLongestShuffledStride, e->lanes))
+      return e;
     return picked(e, static_cast<int>(stride)).value_or(e);
   });
   function.body = rewrite_values(std::move(function.body), pick);

@@ -16,9 +16,12 @@ bool mentions_any(const Expr& e, const Axes& axes) {
 int usual_panel_vectors(const Sketch& sketch, const ProductShape& shape) {
   constexpr int kWide = 3;
   constexpr double kLarge = 256;
-  const bool has_constant = std::ranges::count(sketch.kernel().buffers, Storage::Constant, &Buffer::storage) > 0;
-  const bool is_large = estimate_points({shape.column}) >= kLarge && estimate_points(shape.depth) >= kLarge;
-  return sketch.target().vector_registers >= 32 && is_large && !has_constant ? kWide : kPanelVectors;
+  const bool has_constant =
+      std::ranges::count(sketch.kernel().buffers, Storage::Constant, &Buffer::storage) > 0;
+  const bool is_large =
+      estimate_points({shape.column}) >= kLarge && estimate_points(shape.depth) >= kLarge;
+  return sketch.target().vector_registers >= 32 && is_large && !has_constant ? kWide
+                                                                             : kPanelVectors;
 }
 
 }  // namespace
@@ -50,7 +53,8 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
 ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
     : sketch_(sketch),
       shape_(find_product_shape(sketch.kernel(), plan).value()),
-      panel_vectors_(sketch.choose("panel_vectors", usual_panel_vectors(sketch, shape_), {2, 3, 4})),
+      panel_vectors_(
+          sketch.choose("panel_vectors", usual_panel_vectors(sketch, shape_), {2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
     if (sketch.scheduled(stage).stage.is_contraction()) products_.push_back(stage);

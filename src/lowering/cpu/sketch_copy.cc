@@ -16,7 +16,8 @@ std::optional<std::string> contiguous_loop(const Sketch& sketch, const std::stri
 }  // namespace
 
 std::vector<int> transposed_widths(const Index& loop, int lanes) {
-  const auto rest = static_cast<int>(std::min<int64_t>(extent_of(loop).constant().value_or(lanes), lanes));
+  const auto rest =
+      static_cast<int>(std::min<int64_t>(extent_of(loop).constant().value_or(lanes), lanes));
   if (rest < lanes) return unrolled(rest);
   return lanes >= 8 ? std::vector{lanes, 4, 1} : unrolled(lanes);
 }
@@ -29,7 +30,9 @@ void copy_along(Sketch& sketch, const std::string& copy, const LoopLevel& level,
   const bool transposes = source && source != loop;
   sketch.add({copy},
              Vectorize{loop, sketch.lanes(), transposes ? std::vector{1} : std::vector{2, 1}});
-  if (transposes) sketch.add({copy}, Unroll{*source, transposed_widths(sketch.loop_named(copy, *source), sketch.lanes())});
+  if (transposes)
+    sketch.add({copy}, Unroll{*source,
+                              transposed_widths(sketch.loop_named(copy, *source), sketch.lanes())});
 }
 
 void copy_as_it_lies(Sketch& sketch, const std::string& copy, const LoopLevel& level) {

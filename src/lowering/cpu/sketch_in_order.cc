@@ -1,5 +1,5 @@
-// The steps of a scan or a sort, and the updates of a scatter that may meet, run one after another on one
-// thread. Tasks and lanes go on the other axes, so no thread count changes a result.
+// The steps of a scan or a sort, and the updates of a scatter that may meet, run one after another
+// on one thread. Tasks and lanes go on the other axes, so no thread count changes a result.
 
 #include "lowering/cpu/sketches.h"
 

@@ -126,7 +126,8 @@ class ManyRowsSketch : ProductLoops {
     if (prove_at_most(extent_of(shape_.column), int64_t{panel_vectors_} * sketch_.lanes()))
       return false;
     if (left->kind != ExprKind::Load) return left->kind != ExprKind::Literal;
-    return shape_.depth.size() == 1 && coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
+    return shape_.depth.size() == 1 &&
+           coefficient_of(left->indices[0], shape_.depth.back()) != Index(1);
   }
 
   /// The most rows whose sums fit in registers. If the left operand's rows all fall into one set of
@@ -135,7 +136,8 @@ class ManyRowsSketch : ProductLoops {
     const Target& target = sketch_.target();
     // Besides the sums, registers hold the panel's vectors and one or two of the left operand's.
     // An even height leaves fewer rows over at the usual sizes.
-    const int fitting = (target.vector_registers - 4) / panel_vectors_ / 2 * 2 - (target.has_fma ? 0 : 2);
+    const int fitting =
+        (target.vector_registers - 4) / panel_vectors_ / 2 * 2 - (target.has_fma ? 0 : 2);
     const Expr left = operand(products_[0], 0);
     if (copies_left_ || left->kind != ExprKind::Load) return fitting;
     const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(1).constant();
@@ -190,7 +192,8 @@ class ManyRowsSketch : ProductLoops {
                                             4 * int64_t{heights_[0]}));
 
     // With few panels, only the rows make tasks, and a symbolic number of them may be small.
-    if (panels < sketch_.target().cores && shape_.rows.size() == 1 && !extent_of(shape_.rows[0]).constant() &&
+    if (panels < sketch_.target().cores && shape_.rows.size() == 1 &&
+        !extent_of(shape_.rows[0]).constant() &&
         estimate_points(shape_.depth) >= kLongestSum / 4.0 && sketch_.kernel().sizes.empty())
       most = 2 * int64_t{heights_[0]};
 

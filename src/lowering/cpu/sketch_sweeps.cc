@@ -138,8 +138,8 @@ class SweepSketch {
       // A short axis needs no blocks to stay in the cache, and a guard would cut a block unevenly.
       const bool is_whole = prove_at_most(extent_of(*across), kTransposeLength / 4) ||
                             (prove_at_most(extent_of(axis), length) && is_guarded(*across));
-      const int width = sketch_.choose("transpose_width", is_whole ? kTransposeLength : kTransposeWidth,
-                                       {16, 32, 64, 128, 256});
+      const int width = sketch_.choose(
+          "transpose_width", is_whole ? kTransposeLength : kTransposeWidth, {16, 32, 64, 128, 256});
       sketch_.add(all, Unroll{cut(*across, width), transposed_widths(*across, lanes_)});
       cut(axis, length);
     } else {

@@ -25,7 +25,8 @@ constexpr int64_t kLongestSum = 1024;
 /// For `Unroll`: steps of `most`, then steps for what a loop over `axis` has left.
 std::vector<int> steps_of(const Index& axis, int most) {
   const auto count = extent_of(axis).constant();
-  if (count && *count > 0) most = static_cast<int>(ceil_div(*count, ceil_div(*count, most)).constant().value());
+  if (count && *count > 0)
+    most = static_cast<int>(ceil_div(*count, ceil_div(*count, most)).constant().value());
   const auto rest = static_cast<int>(count ? *count % most : most / 3);
   return rest > 1 ? std::vector{most, rest, 1} : unrolled(most);
 }
@@ -49,19 +50,23 @@ class TileSketch {
 
   void run() {
     const bool shares_vectors = plan_.row_axis && !moves_inputs(*plan_.row_axis);
-    const bool copies = shares_vectors && sketch_.scheduled(folds_[0]).stage.is_contraction() && sketch_.choose("copy", plan_.copies ? 1 : 0, {0, 1}) != 0;
+    const bool copies = shares_vectors && sketch_.scheduled(folds_[0]).stage.is_contraction() &&
+                        sketch_.choose("copy", plan_.copies ? 1 : 0, {0, 1}) != 0;
     Reorder order = other_axes();
     std::vector<std::string> tile;
     std::vector<int> heights;
     if (plan_.row_axis) {
-      heights = steps_of(*plan_.row_axis, sketch_.choose("tile_rows", plan_.height, {2, 3, 4, 6, 8, 12}));
+      heights =
+          steps_of(*plan_.row_axis, sketch_.choose("tile_rows", plan_.height, {2, 3, 4, 6, 8, 12}));
       tile.push_back(shares_vectors ? name_of(*plan_.row_axis)
-                                    : sketch_.block(all_, *plan_.row_axis, kTilesDown * heights[0], &order.loops));
+                                    : sketch_.block(all_, *plan_.row_axis, kTilesDown * heights[0],
+                                                    &order.loops));
       sketch_.add(all_, Unroll{tile[0], heights});
     }
     const int64_t width = int64_t{vectors_} * sketch_.lanes();
     const std::string strip = sketch_.block(
-        all_, plan_.vector_axis, copies ? width : kLongestStrip / (shares_vectors ? 4 : 1) / width * width, &order.loops);
+        all_, plan_.vector_axis,
+        copies ? width : kLongestStrip / (shares_vectors ? 4 : 1) / width * width, &order.loops);
     tile.insert(shares_vectors && !copies ? tile.begin() : tile.end(), strip);
     const LoopLevel tasks = order.loops.empty() ? LoopLevel() : LoopLevel{order.loops.back()};
     order.loops.insert(order.loops.end(), tile.begin(), tile.end());
@@ -134,8 +139,10 @@ class TileSketch {
     StageNames panels;
     for (const int side : {0, 1}) {
       const Expr operand = sketch_.scheduled(folds_[0]).stage.value[side];
-      if (!mentions(operand, sketch_.loop_named(folds_[0], strip)) || mentions(operand, rows)) continue;
-      copy_along(sketch_, panels.emplace_back(sketch_.keep(folds_[0], operand, all_[0], tasks)), tasks, strip);
+      if (!mentions(operand, sketch_.loop_named(folds_[0], strip)) || mentions(operand, rows))
+        continue;
+      copy_along(sketch_, panels.emplace_back(sketch_.keep(folds_[0], operand, all_[0], tasks)),
+                 tasks, strip);
     }
     return panels;
   }

@@ -17,15 +17,17 @@ std::optional<BufferId> folded_local(const Loop& loop, const std::vector<Buffer>
     const auto* store = std::get_if<Store>(&stmt);
     if (store == nullptr) return;
     if (!own.contains(store->buffer)) changed.insert(store->buffer);
-    may_skip = may_skip && (own.contains(store->buffer) || store->combiner) && !may_fault(store->value);
+    may_skip =
+        may_skip && (own.contains(store->buffer) || store->combiner) && !may_fault(store->value);
   });
   may_skip = may_skip && changed.size() == 1 && buffers[*changed.begin()].storage == Storage::Local;
   return may_skip ? std::optional(*changed.begin()) : std::nullopt;
 }
 
-/// Holds in a lane where some of `values` depends on `local`. Nothing unless each reads it only on one
-/// side of a select, whose condition reads no local.
-std::optional<Expr> where_read(const std::vector<Expr>& values, BufferId local, const std::vector<Buffer>& buffers) {
+/// Holds in a lane where some of `values` depends on `local`. Nothing unless each reads it only on
+/// one side of a select, whose condition reads no local.
+std::optional<Expr> where_read(const std::vector<Expr>& values, BufferId local,
+                               const std::vector<Buffer>& buffers) {
   std::optional<Expr> any;
   ExprSet reads_local;
   ExprSet is_unsettled;
@@ -34,15 +36,18 @@ std::optional<Expr> where_read(const std::vector<Expr>& values, BufferId local, 
       return std::ranges::any_of(e->operands, [&](const Expr& x) { return set.contains(x); });
     };
     const bool is_load = e->kind == ExprKind::Load;
-    if (any_operand_in(is_unsettled) || (is_load && buffers[e->number].storage == Storage::Local)) is_unsettled.insert(e);
-    if (e.is(Op::Select) && !is_unsettled.contains(e[0]) && reads_local.contains(e[1]) != reads_local.contains(e[2])) {
+    if (any_operand_in(is_unsettled) || (is_load && buffers[e->number].storage == Storage::Local))
+      is_unsettled.insert(e);
+    if (e.is(Op::Select) && !is_unsettled.contains(e[0]) &&
+        reads_local.contains(e[1]) != reads_local.contains(e[2])) {
       const Expr takes = reads_local.contains(e[1]) ? e[0] : ~e[0];
       any = any ? *any | takes : takes;
     } else if (any_operand_in(reads_local) || (is_load && e->number == local)) {
       reads_local.insert(e);
     }
   }
-  const bool is_always_read = std::ranges::any_of(values, [&](const Expr& e) { return reads_local.contains(e); });
+  const bool is_always_read =
+      std::ranges::any_of(values, [&](const Expr& e) { return reads_local.contains(e); });
   return is_always_read ? std::nullopt : any;
 }
 
@@ -55,12 +60,15 @@ void skip_in(Block& block, const std::vector<Buffer>& buffers) {
     auto* loop = std::get_if<Loop>(&*stmt);
     if (loop == nullptr) continue;
     skip_in(loop->body, buffers);
-    const auto local = std::exchange(is_last, false) && !later.empty() ? folded_local(*loop, buffers) : std::nullopt;
+    const auto local = std::exchange(is_last, false) && !later.empty()
+                           ? folded_local(*loop, buffers)
+                           : std::nullopt;
     const auto declares_it = [&](const Stmt& other) {
       const auto* allocate = std::get_if<Allocate>(&other);
       return allocate != nullptr && allocate->buffer == local;
     };
-    if (local && std::ranges::any_of(block, declares_it)) loop->condition = where_read(later, *local, buffers);
+    if (local && std::ranges::any_of(block, declares_it))
+      loop->condition = where_read(later, *local, buffers);
   }
 }
 

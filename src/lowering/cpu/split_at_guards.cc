@@ -52,7 +52,8 @@ bool only_pads(const Loop& loop) {
     return e.is(Op::Select) && e[0]->kind == ExprKind::Holds && mentions(e[0], loop.variable) &&
            e[1]->kind != ExprKind::Literal && e[2]->kind != ExprKind::Literal;
   };
-  return loop.stepping.lanes > 1 && std::ranges::none_of(subexpressions(stored_values(loop.body)), needs_cut);
+  return loop.stepping.lanes > 1 &&
+         std::ranges::none_of(subexpressions(stored_values(loop.body)), needs_cut);
 }
 
 class GuardSplitter {
@@ -85,7 +86,8 @@ class GuardSplitter {
     // A fully unrolled loop needs no cut, since its guards are constant in each copy.
     const bool is_written_out =
         loop.stepping.lanes == 1 && extent == loop.stepping.copies[0] && extent != 1;
-    const auto seam = may_cut && !is_written_out && !only_pads(loop) ? find_seam(loop, plain) : std::nullopt;
+    const auto seam =
+        may_cut && !is_written_out && !only_pads(loop) ? find_seam(loop, plain) : std::nullopt;
     if (const auto slack = may_cut && !seam ? find_fixed_choice(loop, plain) : std::nullopt) {
       ++cuts_;
       for (const Index& fact : {*slack, -*slack - 1}) {

@@ -34,19 +34,23 @@ std::vector<Expr> transposed(std::vector<Expr> rows) {
 }
 
 /// Reorders the updates of a register tile, so that those which share an operand are neighbours.
-/// Of a product's two operands it goes by the one with more distinct values, each of which then dies
-/// early, while the other's few values stay in registers.
+/// Of a product's two operands it goes by the one with more distinct values, each of which then
+/// dies early, while the other's few values stay in registers.
 void gather_by_operand(std::vector<Store>& updates) {
   const bool are_products =
       std::ranges::all_of(updates, [](const Store& s) { return is_unrounded_product(s.value); });
   std::array<ExprMap<size_t>, 2> first_use;
-  const auto operand = [&](const Store& s, int side) { return are_products ? s.value[side] : s.value; };
+  const auto operand = [&](const Store& s, int side) {
+    return are_products ? s.value[side] : s.value;
+  };
   for (const Store& update : updates) {
-    for (const int side : {0, 1}) first_use[side].emplace(operand(update, side), first_use[side].size());
+    for (const int side : {0, 1})
+      first_use[side].emplace(operand(update, side), first_use[side].size());
   }
   const int side = first_use[1].size() > first_use[0].size() ? 1 : 0;
   std::vector<std::vector<Store>> sharing(first_use[side].size());
-  for (Store& update : updates) sharing[first_use[side].at(operand(update, side))].push_back(std::move(update));
+  for (Store& update : updates)
+    sharing[first_use[side].at(operand(update, side))].push_back(std::move(update));
   updates.clear();
   for (std::vector<Store>& run : sharing) std::ranges::move(run, std::back_inserter(updates));
 }
@@ -218,12 +222,13 @@ class StepBuilder {
     return Expr(std::move(node));
   }
 
-  /// Where copies are adjacent in memory but lanes are far apart, loads a row of copies for each lane
-  /// and transposes them.
+  /// Where copies are adjacent in memory but lanes are far apart, loads a row of copies for each
+  /// lane and transposes them.
   [[nodiscard]] std::optional<Expr> load_by_rows(const Expr& e, int copy) const {
     if (e->kind != ExprKind::Load || lanes_ > 1 || copies_ == 1 || e->lanes < copies_ ||
         !e->operands.empty() ||
-        std::ranges::any_of(e->guard, [&](auto& slack) { return mentions(slack, variable_); }) ||
+        std::ranges::any_of(
+            e->guard, [&](auto& slack) { return mentions(slack, variable_); }) ||
         private_sizes_.contains(static_cast<BufferId>(e->number))) {
       return std::nullopt;
     }
@@ -323,7 +328,8 @@ class Vectorizer {
     // A tail of `copies` vectors runs if its last vector has 1 to 8 live lanes (`in_last`), which
     // is when `fits` is positive. For the 13 left above, 3, 2 and 1 copies give an `in_last` of -3,
     // 5 and 13, and a `fits` of -3, 4 and -4.
-    const bool has_every_width = lanes > 1 && widths[0] == std::ssize(widths) && extent % lanes != 0;
+    const bool has_every_width =
+        lanes > 1 && widths[0] == std::ssize(widths) && extent % lanes != 0;
     for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
       add_steps(left / (copies * lanes), extent - left, copies, {});
       left = left % (copies * lanes);
@@ -384,7 +390,8 @@ class Vectorizer {
       if (const auto* allocate = std::get_if<Allocate>(&stmt)) own.insert(allocate->buffer);
       const auto* store = std::get_if<Store>(&stmt);
       if (store == nullptr || own.contains(store->buffer)) return;
-      may = may && !store->combiner && store->value->kind != ExprKind::Update && !read.contains(store->buffer);
+      may = may && !store->combiner && store->value->kind != ExprKind::Update &&
+            !read.contains(store->buffer);
     });
     return may;
   }

@@ -107,7 +107,8 @@ Program subprogram_of(const Program& program, size_t position, std::vector<Index
   if (const Chain* chain = range_holding(program.chains, position)) {
     for (const Definition& definition : chain->definitions) symbols.push_back(definition.symbol);
   }
-  Program alone = subprograms_of({{program, {&launch}}}, joined(symbols, program.kernels[launch.kernel].sizes))[0];
+  Program alone = subprograms_of({{program, {&launch}}},
+                                 joined(symbols, program.kernels[launch.kernel].sizes))[0];
   alone.kernels[0].sizes.clear();
   alone.launches[0].sizes.clear();
   return alone;

@@ -72,7 +72,8 @@ Value upsample(Call& call) {
   return rounded_once(call.input(0), [&](Value x) {
     std::vector<Stretch> stretches = by_scales(x, axis_range(0, x.rank()), scales);
     if (!is_nearest) return resized(x, stretches, {"asymmetric", ""});
-    for (const Stretch& along : stretches) x = resized(x, {along}, {"asymmetric", along.scale < 1 ? "ceil" : "floor"});
+    for (const Stretch& along : stretches)
+      x = resized(x, {along}, {"asymmetric", along.scale < 1 ? "ceil" : "floor"});
     return x;
   });
 }
@@ -109,7 +110,8 @@ Value resize(Call& call) {
   Value x = widen(call.input(0));
   const std::vector<Stretch> stretches = stretches_of(call, x);
   if (!crops)
-    return cast(resized(x, stretches, {transform, mode == "nearest" ? rounding : "", filter}), call.input(0).dtype());
+    return cast(resized(x, stretches, {transform, mode == "nearest" ? rounding : "", filter}),
+                call.input(0).dtype());
 
   Value outside = call.builder().integer_scalar(DType::Bool, 0);
   for (int64_t i = 0; const Stretch& along : stretches) {
@@ -118,7 +120,8 @@ Value resize(Call& call) {
     const Coordinates at = cropped(x, along, ends[0], ends[1]);
     const Value beyond = less(at, 0) | greater(at, real_size(x, x.dim(along.axis) - 1));
     outside = outside | append_axes(beyond, x.rank() - along.axis - 1);
-    x = mode == "nearest" ? sampled(x, along.axis, nearest(at, rounding)) : interpolated(x, along, at, filter);
+    x = mode == "nearest" ? sampled(x, along.axis, nearest(at, rounding))
+                          : interpolated(x, along, at, filter);
   }
   x = where(outside, call.builder().real_scalar(x.dtype(), extrapolation), x);
   return cast(x, call.input(0).dtype());

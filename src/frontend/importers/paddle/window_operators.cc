@@ -244,11 +244,15 @@ Value resize(Call& call) {
                           : centres && method != Method::Nearest ? "half_pixel"
                                                                  : "asymmetric";
   const std::vector<Stretch> stretches = stretches_of(call, given);
-  const auto grows = [&](const Stretch& along) { return prove_at_most(2 * given.dim(along.axis), along.count); };
+  const auto grows = [&](const Stretch& along) {
+    return prove_at_most(2 * given.dim(along.axis), along.count);
+  };
   const auto resampled = [&](Value x) {
     // Neither of Paddle's special cases arises where every axis doubles.
     if (!aligns_corners && std::ranges::all_of(stretches, grows))
-      return resized(x, stretches, {transform, method == Method::Nearest ? "floor" : "", {method == Method::Cubic, -0.75}});
+      return resized(
+          x, stretches,
+          {transform, method == Method::Nearest ? "floor" : "", {method == Method::Cubic, -0.75}});
     for (const Stretch& along : stretches) {
       const Coordinates at = source_of(given, along, stretches, transform);
       x = method == Method::Nearest ? sampled(x, along.axis, floor(aligns_corners ? at + 0.5 : at))
