@@ -96,7 +96,7 @@ def greatest_extent(variable: Json, sizes: Mapping[str, int]) -> int:
 def can_share_loops(earlier: Json, stage: Json) -> bool:
     """Whether both are reductions over one domain, and `stage` does not read `earlier`."""
     return (
-        all(each["combiner"] and not each["is_scan"] for each in (earlier, stage))
+        all(each["combiner"] and each["kind"] != "scan" for each in (earlier, stage))
         and all(earlier[key] == stage[key] for key in ("subscripts", "axes", "reduced"))
         and not any(
             e["kind"] == "load" and e["number"] == earlier["buffer"] for e in stage["value"]
@@ -123,6 +123,8 @@ class Group:
         for stage in kernel["stages"]:
             if stage["value"][-1]["kind"] == "update":
                 raise NotImplementedError("a scatter is not a Func over its axes")
+            if stage["kind"] == "sort":
+                raise NotImplementedError("a sort is not a Func over its axes")
             if stage["buffer"] < len(tensors):
                 outputs.setdefault(tuple(self._strides_of(stage)[1]), []).append(stage)
             elif batches and all(can_share_loops(earlier, stage) for earlier in batches[-1]):
@@ -182,14 +184,14 @@ class Group:
     def _add_locals(self, stages: Json) -> None:
         func, first = self._new_func("local"), stages[0]
         # A scan's reader sees the step that it has itself reached, with no subscript for that.
-        steps = first["reduced"] if first["is_scan"] else []
+        steps = first["reduced"] if first["kind"] == "scan" else []
         leaves, names = (
             self._leaves(first["subscripts"] + steps),
             names_of(first["subscripts"] + steps),
         )
         kept = [d for d in reversed(range(len(names))) if not isinstance(leaves[names[d]], int)]
         variables = [hl.Var(names[d][1:]) for d in kept]
-        if first["is_scan"]:
+        if first["kind"] == "scan":
             self._scan(func, [names[d] for d in kept], first, leaves)
         elif first["combiner"]:
             self._reduce(func, variables, stages, leaves)

@@ -61,21 +61,29 @@ def gpt2_step(past: int, sequence: int) -> Feed:
 
 class Model(NamedTuple):
     title: str
+    fetch: Callable[[], Path]
     cases: dict[str, Callable[[], Feed]]
+    # The error that is allowed, as a share of an output's largest value.
+    tolerance: float = 1e-4
 
 
 def batches(*sizes: tuple[int, int]) -> dict[str, Callable[[], Feed]]:
     return {f"{batch} x {length}": partial(sentences, batch, length) for batch, length in sizes}
 
 
+def exported(name: str, title: str, cases: dict[str, Callable[[], Feed]]) -> dict[str, Model]:
+    return {name: Model(title, partial(model_file, name), cases)}
+
+
 MODELS = {
-    "minilm": Model("MiniLM", batches((1, 13), (1, 128), (7, 61), (2, 500))),
-    "bert": Model("BERT-base", batches((1, 128), (4, 77))),
-    "vit": Model("ViT-base", {"1 image": partial(images, 1)}),
-    "whisper": Model(
-        "Whisper-tiny encoder", {"30 s": partial(noise, "input_features", 1, 80, 3000)}
+    **exported("minilm", "MiniLM", batches((1, 13), (1, 128), (7, 61), (2, 500))),
+    **exported("bert", "BERT-base", batches((1, 128), (4, 77))),
+    **exported("vit", "ViT-base", {"1 image": partial(images, 1)}),
+    **exported(
+        "whisper", "Whisper-tiny encoder", {"30 s": partial(noise, "input_features", 1, 80, 3000)}
     ),
-    "gpt2": Model(
+    **exported(
+        "gpt2",
         "GPT-2",
         {
             "prefill of 128": partial(gpt2_step, 0, 128),
@@ -83,5 +91,7 @@ MODELS = {
             "1 token after 512": partial(gpt2_step, 512, 1),
         },
     ),
-    "resnet": Model("ResNet-50", {"1 image": partial(images, 1), "4 images": partial(images, 4)}),
+    **exported(
+        "resnet", "ResNet-50", {"1 image": partial(images, 1), "4 images": partial(images, 4)}
+    ),
 }

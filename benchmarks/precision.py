@@ -13,8 +13,8 @@ from typing import get_args
 
 import torch
 from contenders import Problem
-from model_cases import MODELS, model_file
-from models import TOLERANCE, error_of
+from model_cases import MODELS
+from onnx_race import error_of
 from record import Row, add_selection, record, show, table
 from runtimes import Feed, Run, load_onnxruntime
 from timing import keep_freed_memory, take_turns
@@ -53,12 +53,12 @@ def race_workload(name: str) -> list[tuple[Row, float]]:
 
 
 def race_model(name: str) -> list[tuple[Row, float]]:
-    title, cases = MODELS[name]
-    runs, reference = at_each_precision(model_file(name)), load_onnxruntime(model_file(name))
+    title, fetch, cases, tolerance = MODELS[name]
+    runs, reference = at_each_precision(fetch()), load_onnxruntime(fetch())
     results = []
     for case, make_feed in cases.items():
         feed = make_feed()
-        if not all(error_of(run, reference, feed) <= TOLERANCE for run in runs.values()):
+        if not all(error_of(run, reference, feed) <= tolerance for run in runs.values()):
             sys.exit(f"{title}, {case}: a result differs from onnxruntime's")
         results.append(race(f"{title}, {case}", runs, feed))
     return results

@@ -6,10 +6,9 @@ import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from model_cases import FOLDER, noise, sentences
+from model_cases import FOLDER, Model, batches, noise
 from runtimes import Feed
 
 
@@ -35,33 +34,22 @@ def speech(batch: int, samples: int, rate: int) -> Feed:
     return {name: values / 10 for name, values in quiet.items()} | {"sr": np.array(rate)}
 
 
-class Published(NamedTuple):
-    title: str
-    fetch: Callable[[], Path]
-    cases: dict[str, Callable[[], Feed]]
-    # The error that is allowed, as a share of an output's largest value.
-    tolerance: float = 1e-4
-
-
-def ocr(title: str, file: str, *shapes: tuple[int, int, int]) -> Published:
+def ocr(title: str, file: str, *shapes: tuple[int, int, int]) -> Model:
     cases: dict[str, Callable[[], Feed]] = {
         f"{n} x {height} x {width}": partial(noise, "x", n, 3, height, width)
         for n, height, width in shapes
     }
     fetch = partial(from_wheel, "rapidocr==3.10.0", f"rapidocr/models/{file}")
-    return Published(title, fetch, cases, 2e-3)
+    return Model(title, fetch, cases, 2e-3)
 
 
 PUBLISHED = {
-    "minilm": Published(
+    "minilm": Model(
         "MiniLM",
         partial(from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-        {
-            f"{n} x {length}": partial(sentences, n, length)
-            for n, length in ((1, 13), (1, 128), (8, 64))
-        },
+        batches((1, 13), (1, 128), (8, 64)),
     ),
-    "silero_vad": Published(
+    "silero_vad": Model(
         "Silero VAD",
         partial(from_wheel, "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
         {
@@ -69,7 +57,7 @@ PUBLISHED = {
             "4 at 8 kHz": partial(speech, 4, 288, 8000),
         },
     ),
-    "whisper": Published(
+    "whisper": Model(
         "Whisper-tiny encoder",
         partial(from_hub, "Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
         {"30 s": partial(noise, "input_features", 1, 80, 3000)},

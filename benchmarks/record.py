@@ -18,11 +18,13 @@ Row = dict[str, str]
 PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
 # The blocks whose "Speed" column is drawn.
 PANELS = {
+    "published": "Published models, against the faster of onnxruntime and OpenVINO",
+    "sweep": "Random layers, against the faster of onnxruntime and OpenVINO",
     "fusion": "Fusion workloads, against the fastest peer",
     "model_part": "Parts of real models, against the fastest peer",
     "matrix": "Matrix workloads, against the fastest peer",
     "matmul": "Plain products, against the faster of MKL and OpenBLAS",
-    "models": "Whole models, against onnxruntime",
+    "models": "Large models, against the faster of onnxruntime and OpenVINO",
 }
 
 

@@ -1,6 +1,7 @@
 #include "braze/compiler.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -13,6 +14,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "driver/compilation.h"
+#include "explain/instructions.h"
 #include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/importers/formats.h"
 #include "frontend/importers/onnx/operators.h"
@@ -63,13 +65,28 @@ CompileOptions options_of(const std::string& target, bool allow_tf32,
 /// The model's kernels before any schedule, as JSON, and the bytes of each constant by its tensor.
 nb::tuple unscheduled(const Model& model, const std::string& target) {
   const Program program =
-      Compilation(model, {.target = target, .records = ""}, Compilation::Goal::Schedules).program;
+      Compilation(model, {.target = target, .records = ""}, Compilation::Goal::Kernels).program;
   nb::dict constants;
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const auto bytes = program.tensors[id].constant.bytes();
     if (!bytes.empty()) constants[nb::int_(id)] = nb::bytes(bytes.data(), bytes.size());
   }
   return nb::make_tuple(program_text(program), constants);
+}
+
+/// Each launch's kernel, and its instructions for inputs of these shapes.
+std::vector<std::pair<std::string, double>> count_instructions(const Model& model,
+                                                               const std::string& target,
+                                                               const tuning::InputShapes& shapes) {
+  const Compilation compilation(model, {.target = target, .records = ""},
+                                Compilation::Goal::Schedules);
+  const Program& program = compilation.program;
+  const auto counts = explain::count_instructions(compilation, find_target(target),
+                                                  tuning::sizes_from(compilation.graph, shapes));
+  std::vector<std::pair<std::string, double>> launches;
+  for (const Launch& launch : program.launches)
+    launches.emplace_back(program.kernels[launch.kernel].name, counts[launches.size()].all);
+  return launches;
 }
 
 nb::tuple describe(const KernelSummary& kernel) {
@@ -142,6 +159,7 @@ void bind_compiler(nb::module_& module) {
              return name_from_text(schedules_of(model, options));
            })
       .def("unscheduled", unscheduled)
+      .def("count_instructions", count_instructions)
       .def("check", check_for);
 
   module.def("onnx_operators", [] { return operator_table(onnx::families()); });

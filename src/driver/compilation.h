@@ -15,6 +15,8 @@ struct Compilation {
     Artifact,
     /// Every node that a kernel stores becomes an output too, after fusion has been decided.
     ExposeEveryTensor,
+    /// Stops after fusion, and forms no chains, so that every kernel computes whole tensors.
+    Kernels,
     /// Stops before lowering.
     Schedules,
     /// Stops after linking, so that `bundle` can put several targets in one file.

@@ -17,8 +17,8 @@
 namespace braze {
 namespace {
 
-Function lower(const Kernel& kernel, const Variant& variant, bool is_last, const Target& target,
-               PassLog& log) {
+Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_last,
+                       const Target& target, PassLog& log) {
   Nest nest = replay(kernel, log.run("schedule", std::identity(), variant.schedule));
   nest.name += variant.suffix;
   check_machine(nest, target);
@@ -37,6 +37,8 @@ Function lower(const Kernel& kernel, const Variant& variant, bool is_last, const
   return log.run("place_locals", place_locals, function);
 }
 
+}  // namespace
+
 Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
               bool allow_tf32, PassLog& log) {
   Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
@@ -45,7 +47,7 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
 
   for (const Variant& variant : variants) {
     log.set_kernel(kernel.name + variant.suffix);
-    Function function = lower(kernel, variant, &variant == &variants.back(), target, log);
+    Function function = lower_variant(kernel, variant, &variant == &variants.back(), target, log);
     if (never_holds(function.precondition.sizes)) continue;
     if (routine.variants.emplace_back(std::move(function)).precondition.always_holds()) break;
   }
@@ -58,8 +60,6 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
   }
   return routine;
 }
-
-}  // namespace
 
 Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
@@ -106,6 +106,7 @@ LinkedModule build_module(const Graph& graph, const Program& program, const Sche
 void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Goal goal) {
   Target target = resolve_target(options.target);
   target.precision = options.precision;
+  if (goal == Goal::Kernels) target.forms_chains = false;
   ScheduleFile edited(options.schedules);
   const std::optional<Records> records = Records::open_to_read(options.records);
   const RecordLookup lookup(records, target);
@@ -117,6 +118,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   announce("fusing");
   program =
       log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), lookup.overrule());
+  if (goal == Goal::Kernels) return log.finish();
   if (goal == Goal::ExposeEveryTensor) expose_temporaries();
 
   edited.fit(program.kernels, target);

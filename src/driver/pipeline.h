@@ -12,6 +12,10 @@ namespace braze {
 /// Runs the graph rewrites that come before fusion.
 Graph optimize(Graph graph, const Target& target, PassLog& log);
 
+/// The finished loops of each of `variants` that some sizes select.
+Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
+              bool allow_tf32, PassLog& log);
+
 using Scheduler = std::function<std::vector<Variant>(const Kernel&)>;
 
 /// Lowers, compiles and links `program` for one target. `graph` supplies only the ports and the

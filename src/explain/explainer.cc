@@ -6,6 +6,7 @@
 #include "driver/labels.h"
 #include "driver/progress.h"
 #include "explain/describe.h"
+#include "explain/instructions.h"
 #include "explain/work.h"
 #include "frontend/builder/builder.h"
 #include "ir/diagnostics.h"
@@ -106,6 +107,9 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
     explanation.roof = measure_roof();
   }
 
+  const std::vector<Instructions> instructions =
+      target_.is_gpu() ? std::vector<Instructions>(program.launches.size())
+                       : count_instructions(compilation_, target_, sizes);
   for (LaunchText& launch : explanation.launches) launch.work = Work();
   for (size_t position = 0; position < program.launches.size(); ++position) {
     const Launch& launch = program.launches[position];
@@ -116,6 +120,7 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
     work.bytes +=
         repeats * static_cast<double>(tuning::value_at(bytes_moved(program, launch, &own), own));
     work.operations += repeats * count_operations(program.kernels[launch.kernel], own);
+    work.instructions += instructions[position];
     if (!times[position].empty()) work.seconds = median(times[position]);
   }
   if (explanation.roof) flag_shortfalls(explanation.launches, *explanation.roof);

@@ -53,11 +53,24 @@ struct Producer {
   std::string reason;
 };
 
+struct Instructions {
+  double all = 0;
+  /// Those that handle a single element: scalar arithmetic, and each lane of a gather or a scatter.
+  double single = 0;
+
+  Instructions& operator+=(const Instructions& more) {
+    return *this = {all + more.all, single + more.single};
+  }
+  Instructions operator*(double times) const { return {all * times, single * times}; }
+};
+
 /// What one launch does in one run of the model, summed over its repeats.
 struct Work {
   double bytes = 0;
   /// Arithmetic on elements. A multiply-add is two.
   double operations = 0;
+  /// None are counted for CUDA.
+  Instructions instructions = {};
   /// Empty if the launch could not be timed, as on CUDA.
   std::optional<double> seconds = {};
   /// Present only for a launch that is far below its roofline: the share of it that it reaches.

@@ -21,6 +21,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(TensorText::Kind, {{TensorText::Kind::Input, "input
                                                 {TensorText::Kind::Constant, "constant"},
                                                 {TensorText::Kind::Temporary, "temporary"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorText, kind, name, type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instructions, all, single)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Producer, launch, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VariantText, name, condition, schedule, loops, code)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelText, name, shape, definition, variants)
@@ -33,8 +34,11 @@ Json json_of(const LaunchText& launch) {
                {"producers", launch.producers}};
   if (const auto& work = launch.work) {
     json["work"] = {{"bytes", work->bytes}, {"operations", work->operations}};
+    json["work"]["instructions"] = work->instructions;
     if (work->seconds) json["work"]["seconds"] = *work->seconds;
+    if (work->shortfall) json["work"]["shortfall"] = *work->shortfall;
   }
+  if (launch.chain) json["chain"] = *launch.chain;
   return json;
 }
 

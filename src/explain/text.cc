@@ -119,6 +119,11 @@ class Writer {
   void add_work(const Work& work) {
     add_field("work",
               {fmt::format("{}B, {}op", with_prefix(work.bytes), with_prefix(work.operations))});
+    if (const auto [all, single] = work.instructions; all > 0) {
+      add_field("code",
+                {fmt::format("about {}instructions, {:.0f}% of them on single elements",
+                             with_prefix(all) + (all < 999.5 ? "" : " "), 100 * single / all)});
+    }
     const double seconds = work.seconds.value_or(0);
     if (seconds <= 0) return;
     add_field("time",

@@ -35,9 +35,14 @@ symbol T 0:
 %7: float32[2] = gather %0 %6 axes [-1, 0]
 %8: float32[2] = scatter %7 %7 by replace axes [0]
 %9: float32[2, 2] = strided %8 axes [0, 0] indices [0, 1]
+%10: float32[2, 2, 2] = strided %8 axes [0, 0, 0] indices [0, 0, 1]
+%11: float32[2, 2] = dot %10 %10 axes [1, 2]
+%12: uint32[2, 2] = cast %11
+%13: uint32[2, 2] = sort %12
 input "x" is %0
 output "y" is %5
 output "z" is %9
+output "places" is %13
 require T - 1 >= 0 else "a row is needed"
 require "x.1" - 2 >= 0 else "two columns are needed"
 )";

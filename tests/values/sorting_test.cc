@@ -55,6 +55,21 @@ TEST(FirstInOrder, IsTheStartOfAStableSortAtEveryLength) {
   }
 }
 
+TEST(FirstInOrder, SortsWholeRowsOfEitherKeyWidth) {
+  Random random;
+  for (const DType dtype : {DType::F32, DType::F64}) {
+    Model model;
+    const Value row = model.input("x", dtype, {"N"});
+    model.output("y", first_in_order(row, 0, row.dim(0), true).indices);
+    const CompiledModel compiled(model);
+    for (const int length : {0, 1, 300}) {
+      const Tensor x = awkward_row(dtype, length, 70, random);
+      const Tensor y = compiled.run({{"x", x}})[0].second;
+      EXPECT_THAT(y.elements<int64_t>(), testing::ElementsAreArray(stable_order(x, true)));
+    }
+  }
+}
+
 TEST(FirstInOrder, ComparesFewPairsOfALongRow) {
   constexpr int64_t kLength = 1'000'000;
   Model model;

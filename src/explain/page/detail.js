@@ -17,18 +17,27 @@ function stepsOf(schedule) {
   return html("ol", {}, steps.map((step) => html("li", {}, step)));
 }
 
-function factsOf({ kernel, bytes, repeats, work }, model) {
+function instructionsOf({ all, single }) {
+  return all > 0 && `${scaled(all, "")}, ${percent(single / all)} on single elements`;
+}
+
+function factsOf({ index, kernel, bytes, repeats, chain, work: own }, model) {
+  // The last link of a chain has the work of all.
+  const work = chain && chain[1] !== index ? undefined : own;
   const share = work?.seconds > 0 && percent(work.seconds / model.seconds);
   const rate = (amount, unit) => share && amount > 0 && scaled(amount / work.seconds, unit);
   const rates = [rate(work?.bytes, "B/s"), rate(work?.operations, "op/s")];
   const facts = [
     ["Launched", kernel.launches.length > 1 && `in ${kernel.launches.length} places`],
     ["Loop", repeats && `${repeats} times`],
+    ["Chain", chain && `launches ${chain[0] + 1} to ${chain[1] + 1}, timed on the last`],
     ["Bytes", bytes],
     ["Moves", work && scaled(work.bytes, "B")],
     ["Arithmetic", work && scaled(work.operations, "op")],
+    ["Instructions", work && instructionsOf(work.instructions)],
     ["Time", share && `${duration(work.seconds)}, ${share}`],
     ["Speed", rates.filter(Boolean).join(", ")],
+    ["Slow", work?.shortfall && `reaches ${percent(work.shortfall)} of its roofline`],
   ];
   const draw = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
   return html("dl", { id: "facts" }, facts.filter(([, value]) => value).map(draw));

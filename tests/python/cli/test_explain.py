@@ -21,6 +21,10 @@ LAYERS = """g (float[n, 64] x, float[64, 64] w) => (float[n, 64] y) {
 RECURRENT = """g (float[t, 2, 4] x, float[1, 3, 4] w, float[1, 3, 3] r) => (float[t, 1, 2, 3] y) {
   y = RNN<hidden_size = 3>(x, w, r)
 }"""
+POOLS = """g (float[n, 32, h, w] x) => (float[n, 32, h, w] y) {
+  a = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)
+  y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)
+}"""
 LAYER_INPUTS = {"x": (10, 64), "w": (64, 64)}
 RECURRENT_INPUTS = {"x": (5, 2, 4), "w": (1, 3, 4), "r": (1, 3, 3)}
 
@@ -101,6 +105,29 @@ def test_inputs_add_work_and_times(cli):
     shares = [float(re.search(r"([\d.]+)% of", each["time"][0])[1]) for each in launches]
     assert sum(shares) == pytest.approx(100, abs=0.3)
     assert len(re.findall(r"(?m)^ +[\d.]+% .* (dot0|reduce1)$", text)) == 2
+
+
+def test_a_chain_is_timed_on_its_last_link(cli):
+    write(POOLS, {"x": (1, 32, 200, 200)})
+    launches = launches_in(cli("explain m.onnx --inputs in.npz --seconds 0").stdout)
+    *earlier, last = (each for each in launches if "chain" in each)
+    assert earlier
+    assert not any("time" in each or "work" in each for each in earlier)
+    assert "time" in last
+
+
+def test_a_launch_far_below_its_roofline_is_flagged(cli):
+    write("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }", {"x": (256, 256)})
+    cli("schedule m.onnx -o schedules.txt")
+    heading = Path("schedules.txt").read_text().split("\nvariant")[0]
+    Path("scalar.txt").write_text(heading + "\nvariant\n")
+    command = "explain m.onnx --inputs in.npz --seconds 0"
+    [usual], [scalar] = (
+        launches_in(cli(command + option).stdout) for option in ("", " --schedules scalar.txt")
+    )
+    assert usual["code"][0].endswith(", 0% of them on single elements")
+    assert re.match(r"about 50.\d M instructions, [1-9]\d+% of", scalar["code"][0])
+    assert "far below its roofline" in scalar["slow"][0]
 
 
 def test_a_recurrence_repeats_its_launches(cli):
