@@ -30,7 +30,7 @@ Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_las
   }
   // Split before vectorising, so that each piece of a loop gets whole vectors.
   function = log.run("split_at_guards", split_at_guards, function);
-  function = log.run("vectorize", vectorize, function);
+  function = log.run("vectorize", vectorize, function, target);
   function = log.run("pick_strided_lanes", pick_strided_lanes, function);
   function = log.run("inline_math", inline_math, function, target);
   function = log.run("skip_unread_folds", skip_unread_folds, function);

@@ -17,8 +17,9 @@ Function build_loops(const Nest& nest);
 Function split_at_guards(Function function);
 
 /// Expands each vectorised or unrolled loop into plain loops: whole vectors with no mask, and then
-/// at most one masked vector.
-Function vectorize(Function function);
+/// at most one masked vector. If `target` is slow to store under a mask, that last vector instead
+/// overlaps the one before it wherever it can.
+Function vectorize(Function function, const Target& target);
 
 /// Turns each load whose lanes are a few elements apart into contiguous loads and shuffles.
 Function pick_strided_lanes(Function function);

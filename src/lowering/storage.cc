@@ -47,7 +47,7 @@ FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
   row = row + producer.padding.value_or(0);
   // On a CPU, pad each row to whole vectors.
   if (const int lanes = inner.back().stepping.lanes;
-      !nest.team && fold.shape.size() > 1 && !inner.back().is_reduced)
+      !nest.team && (fold.shape.size() > 1 || producer.stage.combiner) && !inner.back().is_reduced)
     row = ceil_div(row, lanes) * lanes;
   return fold;
 }

@@ -23,6 +23,15 @@ constexpr double kUnpackedPenalty = 1.15;
 constexpr double kScatteredDepthPenalty = 1.08;
 constexpr double kShortDepth = 256;
 
+/// A tile that loads vectors from more lines than the first cache keeps takes each from the second.
+constexpr double kLineBytes = 64;
+constexpr double kCachedLines = 384;
+constexpr double kMissCycles = 3;
+/// A chain's band of a symbolic size is presumed to have about this many results, in this many rows
+/// at least.
+constexpr double kBandResults = 4096;
+constexpr double kThinnestBand = 4;
+
 bool moves(const Access& access, const Index& axis) {
   return stride_along(access, axis) != Stride::Zero;
 }
@@ -58,6 +67,15 @@ bool is_sliding_window(const Axes& outer, const Sweep& fold) {
     }
   }
   return false;
+}
+
+/// Whether `axis` runs over a band of a chain, whose sizes are the compiler's own symbols.
+bool is_band(const Index& axis) {
+  bool is_own = !extent_of(axis).constant();
+  for_each_atom(extent_of(axis), [&](const AtomRef& atom) {
+    is_own = is_own && (atom->kind != AtomKind::Symbol || atom->name.starts_with('$'));
+  });
+  return is_own;
 }
 
 /// The one of `axes` that has the longest stride in the operands of `fold` that are not constant.
@@ -102,6 +120,8 @@ class TileSearch {
     /// The cycles of one load in place, and of copying one vector to a panel if that is possible.
     double load;
     std::optional<double> copy;
+    /// The separate runs of memory that one row's vectors come from, over the whole depth.
+    double runs = 0;
   };
 
   void try_rows(const std::optional<Index>& row, TilePlan& found) const {
@@ -112,9 +132,10 @@ class TileSearch {
     for (const Access& access : fold_.accesses) operands.push_back(describe(access, plan));
     const bool can_copy = std::ranges::any_of(operands, [](auto& x) { return x.copy.has_value(); });
     for (plan.vectors = 1; plan.vectors <= kWidestTile; ++plan.vectors) {
-      if (runs_along_columns() && plan.vectors != kPanelVectors) continue;
-      for (plan.height = row ? kTallestTile : 1; plan.height > 1 && !fits(plan, operands);)
-        --plan.height;
+      if (runs_along_columns() && plan.vectors != panel_vectors_for(axis_, lanes_, target_))
+        continue;
+      plan.height = static_cast<int>(std::min<double>(row ? length_of(*row) : 1, kTallestTile));
+      while (plan.height > 1 && !fits(plan, operands)) --plan.height;
       for (const bool copies : {false, true}) {
         plan.copies = copies;
         plan.cycles = cycles_of(plan, operands);
@@ -176,6 +197,11 @@ class TileSearch {
       return other == axis_ || coefficient_of(access.offset, other).value_or(1) % lanes_ == 0;
     });
     if (!is_aligned) operand.load = std::max(operand.load, machine.unaligned_load);
+    operand.runs = 1;
+    for (const Index& tap : fold_.reduced) {
+      const double stride = std::abs(estimate(coefficient_of(access.offset, tap).value_or(0)));
+      if (stride >= lanes_) operand.runs *= typical_extent(tap);
+    }
     if (fold_.is_product && !operand.moves_with_rows) {
       operand.copy =
           machine.vector_store +
@@ -201,18 +227,39 @@ class TileSearch {
     return outer_.size() > 2 && axis == batch_ && !extent_of(axis).constant();
   }
 
+  /// The length that a tile can count on along `axis`. A band of a contiguous axis is never thin.
+  [[nodiscard]] double length_of(const Index& axis) const {
+    if (is_batch(axis)) return 1;
+    const auto is_contiguous = [&](const Access& access) {
+      return stride_along(access, axis) == Stride::Unit;
+    };
+    if (!is_band(axis) || interval_of(extent_of(axis)).max != Interval::kNoMax ||
+        std::ranges::any_of(fold_.accesses, is_contiguous))
+      return typical_extent(axis);
+    double results = 1;
+    for (const Index& other : outer_)
+      results *= other == axis || is_batch(other) ? 1 : typical_extent(other);
+    return std::clamp(kBandResults / results, kThinnestBand,
+                      std::max(typical_extent(axis), kThinnestBand));
+  }
+
   [[nodiscard]] double cycles_of(const TilePlan& plan, const std::vector<Operand>& operands) const {
     const MachineModel& machine = target_.machine;
     // The tiles at the ends are smaller, so price the mean tile.
     const auto mean_share = [](double count, int most) { return count / std::ceil(count / most); };
-    const double length = is_batch(axis_) ? 1 : typical_extent(axis_);
-    const double all_vectors = is_batch(axis_) ? 1 : vector_count(axis_, lanes_);
-    const double all_rows =
-        plan.row_axis && !is_batch(*plan.row_axis) ? typical_extent(*plan.row_axis) : 1;
+    const double length = length_of(axis_);
+    const double all_vectors =
+        length < typical_extent(axis_) ? std::ceil(length / lanes_) : vector_count(axis_, lanes_);
+    const double all_rows = plan.row_axis ? length_of(*plan.row_axis) : 1;
     const double vectors = mean_share(all_vectors, plan.vectors);
+    // Along a symbolic axis, part of the last tile is wasted.
+    const bool has_fixed_rows = !plan.row_axis || plan.height == 1 ||
+                                interval_of(extent_of(*plan.row_axis)).max <= all_rows;
     const double rows = mean_share(all_rows, plan.height);
+    const double waste = has_fixed_rows || runs_along_columns() ? 1 : 1 + (rows - 1) / 4 / all_rows;
 
     double loads = 0;
+    double lines = 0;
     double penalty = runs_along_columns() && scatters_depth() ? kScatteredDepthPenalty : 1;
     for (const Operand& operand : operands) {
       const double taps = operand.moves_with_taps ? plan.taps : 1;
@@ -223,6 +270,8 @@ class TileSearch {
       const double each =
           is_copied ? machine.vector_load + *operand.copy * rows / all_rows : operand.load;
       loads += count * (operand.is_vector ? vectors : 1) * each;
+      if (!is_copied)
+        lines += operand.runs * count / taps * (vectors * target_.vector_bytes / kLineBytes + 1);
       if (operand.copy) penalty = kUnpackedPenalty;
     }
     const double each = std::max<double>(fold_.instructions - std::ssize(operands), 1);
@@ -230,9 +279,10 @@ class TileSearch {
         plan.taps *
         std::max(machine.cycles({.instructions = vectors * rows * each}), machine.latency);
     const double step = std::max(loads, arithmetic) + kUnhidden * std::min(loads, arithmetic) + 1;
-    const double tile = step * estimate_points(fold_.reduced) / plan.taps + kTileOverhead;
+    const double tile = step * estimate_points(fold_.reduced) / plan.taps + kTileOverhead +
+                        (lines > kCachedLines ? lines * kMissCycles : 0);
     const double results = rows * vectors * length / all_vectors;
-    return penalty * tile * estimate_points(outer_) / results;
+    return penalty * waste * tile * estimate_points(outer_) / results;
   }
 
   const Axes& outer_;
@@ -244,6 +294,12 @@ class TileSearch {
 };
 
 }  // namespace
+
+int panel_vectors_for(const Index& columns, int lanes, const Target& target) {
+  constexpr int64_t kFewVectors = 16;
+  const int64_t vectors = ceil_div(extent_of(columns), lanes).constant().value_or(0);
+  return target.has_fma && vectors < kFewVectors && vectors % 2 == 1 && vectors % 3 != 1 ? 3 : 2;
+}
 
 std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
                                   const Target& target) {

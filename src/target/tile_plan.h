@@ -11,8 +11,9 @@
 
 namespace braze {
 
-/// The usual width, in vectors, of a panel of a product's columns.
-constexpr int kPanelVectors = 2;
+/// The width, in vectors, of the panels that a product's `columns` are cut into. It is 2, or 3 if
+/// that avoids a last panel of one vector, whose tiles would have too few sums to hide latency.
+int panel_vectors_for(const Index& columns, int lanes, const Target& target);
 
 /// A tile of `height` rows of `vectors` vectors each. Any of the results' axes may take either
 /// role: a convolution can have its lanes on the output channels, or on the positions.

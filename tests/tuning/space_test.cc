@@ -23,8 +23,7 @@ struct Fused {
     return {kernel(), designs_for(kernel(), target).back(), target, sizes, 2};
   }
   [[nodiscard]] Program subprogram() const {
-    return subprogram_of(compilation.program, compilation.program.launches[0],
-                         symbols_of(compilation.graph));
+    return subprogram_of(compilation.program, 0, symbols_of(compilation.graph));
   }
 
   Target target;

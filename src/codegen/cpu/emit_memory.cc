@@ -1,3 +1,6 @@
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <algorithm>
 #include <array>
 
 #include "codegen/cpu/value_emitter.h"
@@ -15,6 +18,13 @@ Value* zeros(llvm::IRBuilder<>& b) {
     return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
                                     llvm::Constant::getNullValue(type), "zeros");
   });
+}
+
+/// The n for which `guard` holds in exactly the first n of `lanes` lanes, or 0 if there is none.
+int leading_lanes(const Guard& guard, int lanes) {
+  if (guard.size() != 1 || lanes == 1) return 0;
+  const int64_t count = (guard[0] + lane(lanes) + 1).constant().value_or(0);
+  return static_cast<int>(std::clamp<int64_t>(count, 0, lanes));
 }
 
 }  // namespace
@@ -142,7 +152,10 @@ void ValueEmitter::write(const Place& place, Value* value) {
     return address(place, substitute(place.offset, {{name_of(lane(2)), i}}));
   };
   const bool adjacent = place.lanes == 1 || lane_stride(place.offset, place.lanes) == Index(1);
-  if (mask && adjacent) {
+  if (const int live = adjacent ? leading_lanes(place.guard, place.lanes) : 0; live > 0) {
+    b_.CreateAlignedStore(b_.CreateShuffleVector(value, llvm::createSequentialMask(0, live, 0)),
+                          at_lane(0), alignment);
+  } else if (mask && adjacent) {
     b_.CreateMaskedStore(value, at_lane(0), alignment, splat(mask, place.lanes));
   } else if (mask || (!adjacent && !lane_stride(place.offset, place.lanes))) {
     b_.CreateMaskedScatter(value, address(place, place.offset), alignment,

@@ -20,8 +20,8 @@ int usual_panel_vectors(const Sketch& sketch, const ProductShape& shape) {
       std::ranges::count(sketch.kernel().buffers, Storage::Constant, &Buffer::storage) > 0;
   const bool is_large =
       estimate_points({shape.column}) >= kLarge && estimate_points(shape.depth) >= kLarge;
-  return sketch.target().vector_registers >= 32 && is_large && !has_constant ? kWide
-                                                                             : kPanelVectors;
+  if (sketch.target().vector_registers >= 32 && is_large && !has_constant) return kWide;
+  return panel_vectors_for(shape.column, sketch.lanes(), sketch.target());
 }
 
 }  // namespace

@@ -26,6 +26,8 @@ constexpr int64_t kMostRows = 384;
 /// Rows this far apart fall into one set of the first cache.
 constexpr int64_t kAliasingBytes = 4096;
 constexpr int kPanelsInGroup = 4;
+constexpr int64_t kMostTaps = 7;
+constexpr int64_t kFewestLines = 4;
 /// The next panel is fetched over this many tiles, so that the memory keeps up.
 constexpr int kReadAheadPasses = 4;
 
@@ -109,7 +111,8 @@ class ManyRowsSketch : ProductLoops {
         copy_along(sketch_, sketch_.keep(products_[i], right, first, panel_level), panel_level,
                    columns_);
       } else if (!packed_[i].empty()) {
-        const int passes = sketch_.choose("read_ahead", kReadAheadPasses, {0, 1, 2, 4, 8});
+        const int passes =
+            sketch_.choose("read_ahead", rereads_weights() ? 0 : kReadAheadPasses, {0, 1, 2, 4, 8});
         if (passes > 0)
           sketch_.add({products_[i]}, ReadAhead{packed_[i][0], row_loops_[0], passes});
       }
@@ -147,6 +150,13 @@ class ManyRowsSketch : ProductLoops {
 
   [[nodiscard]] bool has_many_tiles() const {
     return !prove_at_most(product(extents_of(shape_.rows)), heights_[0]);
+  }
+
+  /// Whether the right operand stays in the second cache while many blocks of an image read it.
+  [[nodiscard]] bool rereads_weights() const {
+    const double bytes = estimate_points(joined(shape_.depth, {shape_.column})) *
+                         static_cast<double>(element_bytes_);
+    return shape_.depth.size() > 1 && bytes <= static_cast<double>(sketch_.target().l2_bytes) / 2;
   }
 
   /// Whether `e` already reads a copy, as it does when sibling products share their right operand.
@@ -204,11 +214,15 @@ class ManyRowsSketch : ProductLoops {
     row_loops_ = {sketch_.block(all_, row, block, &row_blocks_)};
     const int64_t taken =
         std::max<int64_t>(std::min<int64_t>(block, std::llround(estimate(extent_of(row)))), 1);
-    if (shape_.rows.size() < 2 || 2 * taken > most) return;
+    // A symbolic line may be short, and one alone would then not repay reading a long panel.
+    const bool is_deep =
+        !extent_of(row).constant() && estimate_points(shape_.depth) >= kLongestSum / 2.0;
+    const int64_t lines = std::max<int64_t>(most / taken, is_deep ? kFewestLines : 1);
+    if (shape_.rows.size() < 2 || lines < 2) return;
     const Index& line = shape_.rows.end()[-2];
     row_loops_.insert(
         row_loops_.begin(),
-        sketch_.block(all_, line, even_block(extent_of(line), most / taken, 1), &row_blocks_));
+        sketch_.block(all_, line, even_block(extent_of(line), lines, 1), &row_blocks_));
   }
 
   void order_loops() {
@@ -224,6 +238,10 @@ class ManyRowsSketch : ProductLoops {
     sketch_.add(all_, in_order({row_blocks_, {panels_}, group_, tile}));
     sketch_.add(products_, in_order({chunks_, group_, tile, depth_}));
     sketch_.add(chunks_.empty() ? all_ : products_, Unroll{tile.back(), heights_});
+    // A loop over a few taps would spend as long on starting as on its sums.
+    const int64_t taps = extent_of(shape_.depth.back()).constant().value_or(kMostTaps + 1);
+    if (depth_.size() > 1 && taps <= kMostTaps)
+      sketch_.add(products_, Unroll{depth_.back(), unrolled(static_cast<int>(taps))});
   }
 
   /// Shares the stages' loops. A copy shares only the loops down to the level that it was kept at.

@@ -25,10 +25,17 @@ constexpr int64_t kLongestSum = 1024;
 /// For `Unroll`: steps of `most`, then steps for what a loop over `axis` has left.
 std::vector<int> steps_of(const Index& axis, int most) {
   const auto count = extent_of(axis).constant();
-  if (count && *count > 0)
-    most = static_cast<int>(ceil_div(*count, ceil_div(*count, most)).constant().value());
+  const int64_t longest = interval_of(extent_of(axis)).max;
+  // The bands of a chain are as thick as their bound allows, or one row less.
+  const bool is_thin = !count && longest <= kTilesDown * most;
+  if ((count || is_thin) && longest > 0)
+    most = static_cast<int>(ceil_div(longest, ceil_div(longest, most)).constant().value());
+  std::vector<int> steps = {most};
   const auto rest = static_cast<int>(count ? *count % most : most / 3);
-  return rest > 1 ? std::vector{most, rest, 1} : unrolled(most);
+  for (const int step : {is_thin ? most - 1 : 0, rest, 1}) {
+    if (step > 0 && step < steps.back()) steps.push_back(step);
+  }
+  return steps;
 }
 
 class TileSketch {

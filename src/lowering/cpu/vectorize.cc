@@ -55,20 +55,36 @@ void gather_by_operand(std::vector<Store>& updates) {
   for (std::vector<Store>& run : sharing) std::ranges::move(run, std::back_inserter(updates));
 }
 
+/// The iterations that one step of a loop runs: `copies` vectors, from `start` on.
+struct StepRange {
+  Index start;
+  int copies;
+  /// Holds in those lanes of the last copy that are within the loop's extent.
+  Guard mask = {};
+  /// How far the last copy moves back, so that it needs no mask.
+  Index overlap = 0;
+};
+
+/// Where the folds in a vector loop accumulate.
+struct Accumulators {
+  /// For each buffer that the lanes are folded into, the buffer with a total for each lane.
+  std::map<BufferId, BufferId> partials;
+  /// Locals that have room for whole vectors, and so can be folded into with no mask.
+  std::set<BufferId> roomy;
+};
+
 /// Builds the body of one step of a vectorised or unrolled loop.
 class StepBuilder {
  public:
-  /// `mask` holds in those lanes of the last copy that are within the loop's extent. `partials`
-  /// maps each buffer that the loop reduces into to its accumulators.
-  StepBuilder(const Loop& loop, const Index& start, int copies, Guard mask,
-              std::map<BufferId, BufferId> partials)
+  StepBuilder(const Loop& loop, StepRange range, Accumulators accumulators = {})
       : variable_(loop.variable),
-        start_(start),
+        start_(std::move(range.start)),
+        overlap_(std::move(range.overlap)),
         lanes_(loop.stepping.lanes),
         lane_(lanes_ > 1 ? lane(lanes_) : 0),
-        copies_(copies),
-        mask_(std::move(mask)),
-        partials_(std::move(partials)) {
+        copies_(range.copies),
+        mask_(std::move(range.mask)),
+        accumulators_(std::move(accumulators)) {
     forget_rewrites();
   }
 
@@ -172,7 +188,8 @@ class StepBuilder {
   }
 
   [[nodiscard]] Substitution values(int copy) const {
-    return {{name_of(variable_), start_ + copy * lanes_ + lane_}};
+    return {{name_of(variable_),
+             start_ + copy * lanes_ + lane_ - (copy + 1 == copies_ ? overlap_ : 0)}};
   }
 
   [[nodiscard]] Guard mask(int copy) const { return copy + 1 == copies_ ? mask_ : Guard(); }
@@ -185,17 +202,31 @@ class StepBuilder {
     return (offset + size->second * copy) * lanes_ + lane_;
   }
 
+  /// The term of the fold `store`, made neutral in the lanes that are masked. Those lanes load 0,
+  /// but exp(0 - max) is not 0.
+  [[nodiscard]] Expr masked_term(const Store& store, int copy) const {
+    const auto masked = [&](const Expr& e) {
+      return select(holds(mask(copy)), e, identity_of(store.combiner.value(), e->dtype));
+    };
+    const Expr& term = store.value;
+    if (mask(copy).empty() || store.combiner != Op::Add || !is_unrounded_product(term))
+      return masked(term);
+    return in_form(Form::Unrounded, masked(term[0]) * masked(term[1]));
+  }
+
   Store expand(Store store, int copy) {
+    const bool has_room = store.combiner && accumulators_.roomy.contains(store.buffer) &&
+                          store.guard.empty() && (store.offset - variable_) % lanes_ == 0;
     store.value = rewriters_[copy](store.value);
     store.offset = substitute(store.offset, values(copy));
     store.guard = simplify_guard(substitute(store.guard, values(copy)));
     if (const auto offset = private_offset(store.buffer, store.offset, copy)) {
       store.offset = *offset;
-    } else if (store.combiner && partials_.contains(store.buffer)) {
-      // Masked lanes load 0, but exp(0 - max) is not 0: the identity goes in after the body.
-      store.value =
-          select(holds(mask(copy)), store.value, identity_of(*store.combiner, store.value->dtype));
-      store.buffer = partials_.at(store.buffer);
+    } else if (has_room) {
+      store.value = masked_term(store, copy);
+    } else if (store.combiner && accumulators_.partials.contains(store.buffer)) {
+      store.value = masked_term(store, copy);
+      store.buffer = accumulators_.partials.at(store.buffer);
       store.offset = copy * lanes_ + lane_;
     } else {
       store.guard = joined(std::move(store.guard), mask(copy));
@@ -252,23 +283,27 @@ class StepBuilder {
 
   Index variable_;
   Index start_;
+  Index overlap_;
   int lanes_;
   Index lane_;
   int copies_;
   Guard mask_;
-  std::map<BufferId, BufferId> partials_;
+  Accumulators accumulators_;
   std::map<BufferId, Index> private_sizes_;
   std::vector<Rewriter> rewriters_;
 };
 
 class Vectorizer {
  public:
-  explicit Vectorizer(std::vector<Buffer>& buffers) : buffers_(buffers) {}
+  Vectorizer(std::vector<Buffer>& buffers, bool avoids_masks)
+      : buffers_(buffers), avoids_masks_(avoids_masks) {}
 
   /// Inner loops go first, so that the body of a loop has only plain loops when it is expanded.
   Block run(Block block) {
     Block out;
     for (Stmt& stmt : block) {
+      if (const auto* local = std::get_if<Allocate>(&stmt))
+        sizes_.insert_or_assign(local->buffer, local->size);
       auto* loop = std::get_if<Loop>(&stmt);
       if (loop) loop->body = run(std::move(loop->body));
       if (loop && !loop->stepping.is_plain()) {
@@ -283,7 +318,8 @@ class Vectorizer {
  private:
   /// Expands an unrolled loop whose iterations may be repeated. Where more is left than the next
   /// narrower step takes, a step moves back to end with the loop. So 12|8|4|1 runs 19 iterations as
-  /// 12 and 8, and not as 12, 4, 1, 1 and 1, whose small tiles would wait on their own latency.
+  /// 12 and 8, and not as 12, 4, 1, 1 and 1, whose small tiles would wait on their own latency. For
+  /// the same reason, 6|4|1 runs 7 or 8 iterations as 4 and 4.
   static void expand_with_overlap(const Loop& loop, Block& out) {
     const Index& extent = extent_of(loop.variable);
     const std::vector<int>& widths = loop.stepping.copies;
@@ -291,29 +327,30 @@ class Vectorizer {
     for (size_t i = 0; i < widths.size(); ++i) {
       const int copies = widths[i];
       const int slack = i + 1 < widths.size() ? copies - widths[i + 1] - 1 : 0;
-      const Index count = (left + slack * min(extent / copies, 1)) / copies;
+      Index count = (left + slack * min(extent / copies, 1)) / copies;
+      if (const int spare = i == 0 && slack > 0 ? 2 * widths[1] - copies : 0;
+          spare > 0 && 2 * spare <= widths[1])
+        count = max(count - 1 + min((extent + copies - 1) % copies / spare, 1), 0);
       if (prove_at_most(count, 0)) continue;
       const Index step = variable(name_of(loop.variable), count);
       const Index next = extent - left + (prove_at_most(count, 1) ? 0 : step * copies);
       const Index start = slack > 0 ? min(next, extent - copies) : next;
-      out.emplace_back(Loop{step, StepBuilder(loop, start, copies, {}, {}).expand(loop.body)});
+      out.emplace_back(Loop{step, StepBuilder(loop, {start, copies}).expand(loop.body)});
       left = max(left - count * copies, 0);
     }
   }
 
   void expand(const Loop& loop, Block& out) {
-    if (loop.stepping.lanes == 1 && may_repeat(loop.body)) return expand_with_overlap(loop, out);
-    Block after;
-    const std::map<BufferId, BufferId> partials = add_partials(loop, out, after);
     const int lanes = loop.stepping.lanes;
-    const std::string& name = name_of(loop.variable);
-    const auto add_steps = [&](const Index& count, const Index& start, int copies,
-                               const Guard& mask) {
+    const bool may_overlap = (lanes == 1 || avoids_masks_) && may_repeat(loop.body);
+    if (lanes == 1 && may_overlap) return expand_with_overlap(loop, out);
+    Block after;
+    const Accumulators accumulators{add_partials(loop, out, after), roomy_locals(lanes)};
+    const auto add_steps = [&](const Index& count, StepRange range) {
       if (prove_at_most(count, 0)) return;
-      const Index step = variable(name, count);
-      const Index first = prove_at_most(count, 1) ? start : start + step * (copies * lanes);
-      out.emplace_back(
-          Loop{step, StepBuilder(loop, first, copies, mask, partials).expand(loop.body)});
+      const Index step = variable(name_of(loop.variable), count);
+      if (!prove_at_most(count, 1)) range.start = range.start + step * (range.copies * lanes);
+      out.emplace_back(Loop{step, StepBuilder(loop, range, accumulators).expand(loop.body)});
     };
     const Index& extent = extent_of(loop.variable);
     const std::vector<int>& widths = loop.stepping.copies;
@@ -331,16 +368,27 @@ class Vectorizer {
     const bool has_every_width =
         lanes > 1 && widths[0] == std::ssize(widths) && extent % lanes != 0;
     for (const int copies : std::span(widths).first(has_every_width ? 1 : widths.size())) {
-      add_steps(left / (copies * lanes), extent - left, copies, {});
+      add_steps(left / (copies * lanes), {extent - left, copies});
       left = left % (copies * lanes);
     }
     const int widest = has_every_width ? widths[0] : 1;
     for (int copies = widest; lanes > 1 && copies > 0; --copies) {
       const Index in_last = left - (copies - 1) * lanes;
       const Index fits = copies == widest ? in_last : min(in_last, lanes + 1 - in_last);
-      add_steps(min(max(fits, 0), 1), extent - left, copies, {in_last - 1 - lane(lanes)});
+      const Index runs = min(max(fits, 0), 1);
+      const Index overlaps = !may_overlap ? 0 : copies > 1 ? 1 : min(extent / lanes, 1);
+      add_steps(min(runs, overlaps), {extent - left, copies, {}, lanes - in_last});
+      add_steps(min(runs, 1 - overlaps), {extent - left, copies, {in_last - 1 - lane(lanes)}});
     }
     out.insert(out.end(), after.begin(), after.end());
+  }
+
+  [[nodiscard]] std::set<BufferId> roomy_locals(int lanes) const {
+    std::set<BufferId> roomy;
+    for (const auto& [local, size] : sizes_) {
+      if (avoids_masks_ && lanes > 1 && size % lanes == 0) roomy.insert(local);
+    }
+    return roomy;
   }
 
   /// Gives each reduction along a vector loop an accumulator for every copy and lane.
@@ -404,12 +452,18 @@ class Vectorizer {
   }
 
   std::vector<Buffer>& buffers_;
+  bool avoids_masks_;
+  /// The size of each local, as it was last declared.
+  std::map<BufferId, Index> sizes_;
 };
 
 }  // namespace
 
-Function vectorize(Function function) {
-  function.body = Vectorizer(function.buffers).run(std::move(function.body));
+Function vectorize(Function function, const Target& target) {
+  // Before AVX-512, a masked store takes a dozen cycles on AMD's processors, or is not there at
+  // all.
+  const bool avoids_masks = target.vector_bytes < 64;
+  function.body = Vectorizer(function.buffers, avoids_masks).run(std::move(function.body));
   return function;
 }
 
