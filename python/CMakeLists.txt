@@ -20,6 +20,8 @@ target_link_libraries(braze_python PRIVATE braze_cli braze_driver braze_rt Pytho
 # The extension contains LLVM, as do PyTorch and JAX. No copy may see another's symbols.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 target_link_options(braze_python PRIVATE LINKER:--version-script=${exports})
+# With LLVM's initialisers side by side, an import brings fewer pages of code into memory.
+target_link_options(braze_python PRIVATE LINKER:-z,keep-text-section-prefix)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/braze)
 set_target_properties(braze_python PROPERTIES

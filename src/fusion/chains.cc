@@ -23,6 +23,8 @@ constexpr size_t kMostLinks = 10;
 constexpr double kMostWaste = 0.15;
 /// The least elements in a band of an axis that vectors run along.
 constexpr int64_t kShortestRun = 256;
+/// The same, for an axis that register tiles run down.
+constexpr int64_t kFewestRows = 48;
 /// The share of a tensor's trip through memory that arithmetic does not hide.
 constexpr double kExposedTraffic = 0.5;
 /// The cycles to start one link in one task.
@@ -77,22 +79,27 @@ class ChainSearch {
     if (end < 2 || !can_link(end - 1) || !can_link(end - 2)) return plans;
     const TensorId result = groups_[end - 1].back().store.buffer;
     const Shape& shape = flow_.tensors[result].shape;
-    // The first axis of the result is taken for a batch, which is cut as well if it can be.
+    // The first axis of the result is taken for a batch, which is cut as well if it can be. In a
+    // convolution's product, the batch comes after the axis of its one group.
+    const bool is_product = flow_.formulas[groups_[end - 1].back().stage].is_contraction();
+    const int batch_axis = is_product && shape.size() > 3 && shape[0] == 1 ? 1 : 0;
     std::vector<std::vector<GroupCut>> batches;
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    for (int axis = batch_axis; axis < std::ssize(shape); ++axis) {
       Cut cut(flow_, result, axis);
       for (size_t links = 1; links <= std::min(end, kMostLinks); ++links) {
         if (!can_link(end - links) || !cut.prepend(groups_[end - links])) break;
         ChainPlan plan{.first = end - links, .end = end, .rows = cut.groups()};
         if (!find_bands(plan)) break;
-        if (axis == 0 &&
+        if (axis == batch_axis &&
             std::ranges::none_of(plan.rows, [](auto& g) { return g.reach.halo() > 0; }) &&
             batches.size() + 1 == links)
           batches.push_back(plan.rows);
-        if (axis > 0 && links <= batches.size() && cut_other_axes(batches[links - 1], plan.rows))
+        if (axis > batch_axis && links <= batches.size() &&
+            cut_other_axes(batches[links - 1], plan.rows))
           plan.batch = batches[links - 1];
         // A batch is often 1, and would then be one band.
-        const bool is_only_batch = axis == 0 && shape.size() > 2 && !shape[0].constant();
+        const bool is_only_batch =
+            axis == batch_axis && shape.size() > 2 && !shape[axis].constant();
         if (!plan.bands.empty() && !is_only_batch && price(plan)) plans.push_back(std::move(plan));
       }
     }
@@ -158,8 +165,9 @@ class ChainSearch {
   struct Effects {
     /// The bytes that every band reads in full.
     double repeated_bytes = 0;
-    /// The fewest steps that keep vectors full.
+    /// The fewest steps that keep vectors and register tiles full.
     int64_t fewest_steps = 1;
+    bool cuts_lanes = false;
     /// Whether a constant that has to be packed would be read from a different place in each band.
     bool cuts_weights = false;
   };
@@ -189,9 +197,12 @@ class ChainSearch {
             effects.cuts_weights = true;
           }
         }
-        if (has_lanes)
-          effects.fewest_steps =
-              std::max(effects.fewest_steps, kShortestRun / (cut.reach.scale * along.unit));
+        const int64_t step = cut.reach.scale * along.unit;
+        if (has_lanes) effects.fewest_steps = std::max(effects.fewest_steps, kShortestRun / step);
+        effects.cuts_lanes = effects.cuts_lanes || has_lanes;
+        // A product's tiles run down its last axis of rows.
+        if (formula.is_contraction() && along.axis == std::ssize(formula.subscripts) - 2)
+          effects.fewest_steps = std::max(effects.fewest_steps, kFewestRows / step);
       }
     }
     return effects;
@@ -247,7 +258,7 @@ class ChainSearch {
                   (links - 1) * machine.launch * target_.cores - links * tasks * kLinkCycles -
                   (is_whole ? 0 : halo_cycles / steps);
     // A band of an axis that vectors run along is so long that a small image is only one.
-    if (effects.fewest_steps > 1) plan.saving /= 2;
+    if (effects.cuts_lanes) plan.saving /= 2;
     return plan.saving > 0 && compute >= machine.cycles_per_core;
   }
 

@@ -20,8 +20,7 @@ std::vector<bool> find_uniform(const Graph& graph) {
 
 }  // namespace
 
-Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries,
-                         const Target& machine) {
+Dataflow lower_to_stages(const Graph& graph, std::vector<bool> boundaries, const Target& machine) {
   Dataflow flow;
   StageContext context{graph,
                        std::vector<TensorId>(graph.size(), -1),
@@ -78,7 +77,20 @@ Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries
     for (const NodeId operand : node.operands) ++context.use_count[operand];
   }
   std::vector<TensorId> copies;
+  // An output that only reshapes a value which is stored anyway is where that value is stored.
+  const auto can_hold_its_operand = [&](NodeId id) {
+    if (graph[id].op != Op::Reshape || context.use_count[id] > 0 || context.tensor[id] >= 0)
+      return false;
+    const NodeId x = graph[id].operands[0];
+    return boundaries[x] && context.tensor[x] < 0 && is_elementwise(graph[x].op) && !unrounded[x];
+  };
   for (const Port& output : graph.outputs) {
+    if (can_hold_its_operand(output.node)) {
+      const NodeId x = graph[output.node].operands[0];
+      context.tensor[x] = add_tensor(Slot::Kind::Output, x);
+      boundaries[output.node] = false;
+      continue;
+    }
     const TensorId tensor = add_tensor(Slot::Kind::Output, output.node);
     const bool is_read_unrounded = unrounded[output.node] && context.use_count[output.node] > 0;
     if (boundaries[output.node] && context.tensor[output.node] < 0 && !is_read_unrounded) {

@@ -31,7 +31,6 @@ struct Dataflow {
 };
 
 /// Lowers op by op. Each stage's expression takes in every node back to the nearest boundaries.
-Dataflow lower_to_stages(const Graph& graph, const std::vector<bool>& boundaries,
-                         const Target& machine);
+Dataflow lower_to_stages(const Graph& graph, std::vector<bool> boundaries, const Target& machine);
 
 }  // namespace braze
