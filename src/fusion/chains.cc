@@ -23,8 +23,12 @@ constexpr size_t kMostLinks = 10;
 constexpr double kMostWaste = 0.15;
 /// The least elements in a band of an axis that vectors run along.
 constexpr int64_t kShortestRun = 256;
-/// The same, for an axis that register tiles run down.
+/// The same, for an axis that register tiles run down; and if each band has to copy the product's
+/// right operand.
 constexpr int64_t kFewestRows = 48;
+constexpr int64_t kFewestRowsForACopy = 384;
+/// A band of more than this many times the cache gains nothing.
+constexpr double kMostOverflow = 4;
 /// The share of a tensor's trip through memory that arithmetic does not hide.
 constexpr double kExposedTraffic = 0.5;
 /// The cycles to start one link in one task.
@@ -183,9 +187,11 @@ class ChainSearch {
           return axis >= 0 && mentions(at[axis], row);
         };
         bool has_lanes = is_contiguous(formula.buffer, formula.subscripts);
+        bool copies_panels = false;
         for (const Expr& read : loads_of(formula.value)) {
           const Slot& slot = flow_.tensors[read->number];
           if (!mentions(read, row)) {
+            copies_panels = copies_panels || slot.kind != Slot::Kind::Constant;
             const bool is_weight = formula.is_contraction() &&
                                    (plan.batch.empty() || slot.kind == Slot::Kind::Constant);
             if (is_weight)
@@ -201,8 +207,10 @@ class ChainSearch {
         if (has_lanes) effects.fewest_steps = std::max(effects.fewest_steps, kShortestRun / step);
         effects.cuts_lanes = effects.cuts_lanes || has_lanes;
         // A product's tiles run down its last axis of rows.
-        if (formula.is_contraction() && along.axis == std::ssize(formula.subscripts) - 2)
-          effects.fewest_steps = std::max(effects.fewest_steps, kFewestRows / step);
+        if (formula.is_contraction() && along.axis == std::ssize(formula.subscripts) - 2) {
+          const int64_t rows = copies_panels ? kFewestRowsForACopy : kFewestRows;
+          effects.fewest_steps = std::max(effects.fewest_steps, rows / step);
+        }
       }
     }
     return effects;
@@ -242,6 +250,7 @@ class ChainSearch {
     const double steps = std::min(std::max(budget / usual_bytes, least), share);
     if (steps < std::max(least, static_cast<double>(plan.least_bytes) / usual_bytes)) return false;
     const double band_bytes = steps * usual_bytes;
+    if (band_bytes > kMostOverflow * cache) return false;
     const double tasks = all_steps * estimate(plan.step_bytes) / band_bytes;
 
     double traffic = 0;

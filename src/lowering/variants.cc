@@ -76,9 +76,8 @@ class Designer {
         tile && !kernel_.stages[0].has_own_order()) {
       const auto shape = cpu::find_product_shape(kernel_, *tile);
       // `sketch_few_rows` can put its lanes along the depth too.
-      const bool has_few_rows =
-          shape && shape->rows.size() <= 1 &&
-          prove_at_most(product(extents_of(shape->rows)), cpu::few_rows(target_));
+      const bool has_few_rows = shape && shape->rows.size() <= 1 &&
+                                prove_at_most(product(extents_of(shape->rows)), cpu::kFewRows);
       if (has_few_rows ||
           tile->cycles <
               plan_vectors(kernel_.outer, sweeps, plain.lanes(), target_.machine).cycles) {
@@ -98,9 +97,9 @@ class Designer {
     const Draw many_rows = [=](Sketch& sketch) { cpu::sketch_many_rows(sketch, tile); };
     if (shape.rows.empty()) return add("", few_rows);
     // A link of a chain has few rows only if the whole chain has next to nothing to do.
-    if (const int few = cpu::few_rows(target_); shape.rows.size() == 1 && kernel_.sizes.empty() &&
-                                                !prove_at_most(few + 1, extent_of(shape.rows[0])))
-      add_limited("_few", shape.rows[0], few, few_rows);
+    if (shape.rows.size() == 1 && kernel_.sizes.empty() &&
+        !prove_at_most(cpu::kFewRows + 1, extent_of(shape.rows[0])))
+      add_limited("_few", shape.rows[0], cpu::kFewRows, few_rows);
     if (shape.depth.size() == 1 && !extent_of(shape.depth[0]).constant())
       add_limited("_shallow", shape.depth[0], kShallow, many_rows);
     add("", many_rows);

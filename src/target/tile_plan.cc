@@ -227,15 +227,21 @@ class TileSearch {
     return outer_.size() > 2 && axis == batch_ && !extent_of(axis).constant();
   }
 
-  /// The length that a tile can count on along `axis`. A band of a contiguous axis is never thin.
+  /// Whether `axis` runs down a band of a symbolic number of lines. A band of an innermost axis is
+  /// instead made long enough for vectors and tiles.
+  [[nodiscard]] bool is_thin_band(const Index& axis) const {
+    const auto is_within = [&](const Index& other) {
+      const bool is_column = fold_.is_product && moves(fold_.accesses.back(), other);
+      return !is_column && stride_in_inputs(fold_, other) < stride_in_inputs(fold_, axis);
+    };
+    return is_band(axis) && interval_of(extent_of(axis)).max == Interval::kNoMax &&
+           std::ranges::any_of(outer_, is_within);
+  }
+
+  /// The length that a tile can count on along `axis`.
   [[nodiscard]] double length_of(const Index& axis) const {
     if (is_batch(axis)) return 1;
-    const auto is_contiguous = [&](const Access& access) {
-      return stride_along(access, axis) == Stride::Unit;
-    };
-    if (!is_band(axis) || interval_of(extent_of(axis)).max != Interval::kNoMax ||
-        std::ranges::any_of(fold_.accesses, is_contiguous))
-      return typical_extent(axis);
+    if (!is_thin_band(axis)) return typical_extent(axis);
     double results = 1;
     for (const Index& other : outer_)
       results *= other == axis || is_batch(other) ? 1 : typical_extent(other);

@@ -40,9 +40,11 @@ MachineNames names_of(CpuFamily family) {
 }
 
 /// The loops arrive vectorised and unrolled, so all that is left is to put accumulators in
-/// registers and move invariants out. More passes take longer and gain nothing.
+/// registers and move invariants out. That is done twice, since InstCombine turns a hoisted sum of
+/// offsets into a chain of addresses within the loop. More passes take longer and gain nothing.
 constexpr const char* kPasses =
-    "sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>";
+    "sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>,"
+    "loop-mssa(licm)";
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;

@@ -11,8 +11,8 @@ bool mentions_any(const Expr& e, const Axes& axes) {
   return std::ranges::any_of(axes, [&](const Index& axis) { return mentions(e, axis); });
 }
 
-/// With registers to spare, a wider panel makes a tile less tall, so that it streams fewer rows of
-/// the left operand at once. That pays for deep sums of two large inputs, whose rows are far apart.
+/// A wider panel makes a tile less tall, so that it streams fewer rows of the left operand at once.
+/// That pays for deep sums of two large inputs, whose rows are far apart.
 int usual_panel_vectors(const Sketch& sketch, const ProductShape& shape) {
   constexpr int kWide = 3;
   constexpr double kLarge = 256;
@@ -20,8 +20,19 @@ int usual_panel_vectors(const Sketch& sketch, const ProductShape& shape) {
       std::ranges::count(sketch.kernel().buffers, Storage::Constant, &Buffer::storage) > 0;
   const bool is_large =
       estimate_points({shape.column}) >= kLarge && estimate_points(shape.depth) >= kLarge;
-  if (sketch.target().vector_registers >= 32 && is_large && !has_constant) return kWide;
+  if (sketch.target().has_fma && is_large && !has_constant) return kWide;
   return panel_vectors_for(shape.column, sketch.lanes(), sketch.target());
+}
+
+/// A loop over a few taps spends as long on starting as on its sums. So a longer axis goes last, if
+/// the lines that it walks stay in the first cache for the next tap.
+void lengthen_last(Axes& depth) {
+  constexpr double kMostLines = 128;
+  const auto length = [](const Index& axis) { return estimate_points({axis}); };
+  const auto longest = std::ranges::max_element(depth, {}, length);
+  if (length(*longest) >= 2 * length(depth.back()) && length(*longest) <= kMostLines &&
+      length(depth.back()) < 8)
+    std::rotate(longest, longest + 1, depth.end());
 }
 
 }  // namespace
@@ -47,6 +58,7 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
   if (row != shape.rows.end()) std::rotate(row, row + 1, shape.rows.end());
   if (const std::vector<Expr> left = loads_of(product->value[0]); !left.empty())
     sort_by_falling_stride(shape.depth, left[0]->indices[0]);
+  lengthen_last(shape.depth);
   return shape;
 }
 

@@ -17,7 +17,7 @@ struct ProductShape {
   /// down the last.
   Axes rows;
   Index column;
-  /// The reduced axes, from long strides in the left operand to short ones.
+  /// The reduced axes, in the order of their loops.
   Axes depth;
 };
 
@@ -25,7 +25,7 @@ struct ProductShape {
 std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TilePlan& plan);
 
 /// The most rows that `sketch_few_rows` is for.
-inline int few_rows(const Target& target) { return target.vector_registers >= 32 ? 3 : 1; }
+constexpr int kFewRows = 3;
 
 /// For a product that is bound by arithmetic: register tiles within cache blocks.
 void sketch_many_rows(Sketch& sketch, const TilePlan& plan);

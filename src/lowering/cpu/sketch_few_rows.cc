@@ -2,6 +2,7 @@
 // not worth copying. Each sum is cut into several independent chains, to keep up with the memory.
 
 #include <algorithm>
+#include <bit>
 
 #include "lowering/cpu/products.h"
 
@@ -14,7 +15,7 @@ constexpr int kChains = 8;
 class FewRowsSketch : ProductLoops {
  public:
   FewRowsSketch(Sketch& sketch, const TilePlan& plan) : ProductLoops(sketch, plan) {
-    for (int rows = few_rows(sketch.target()); rows > 1; --rows) {
+    for (int rows = kFewRows; rows > 1; --rows) {
       if (!shape_.rows.empty() && !prove_at_most(extent_of(shape_.rows[0]), rows - 1))
         down_.insert(down_.end() - 1, rows);
     }
@@ -39,6 +40,12 @@ class FewRowsSketch : ProductLoops {
   }
 
  private:
+  /// How many sets of `vectors` sums each row should have, as far as the registers allow.
+  [[nodiscard]] int chains_of(int vectors) const {
+    const int sums = std::min(kChains, (sketch_.target().vector_registers - 4) / down_[0]);
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(sums / vectors, 1))));
+  }
+
   void unroll_rows(const StageNames& stages) {
     for (const Index& row : shape_.rows) {
       sketch_.add(stages, Reorder{{name_of(row)}});
@@ -80,7 +87,7 @@ class FewRowsSketch : ProductLoops {
   void cut_depth() {
     const Index& depth = shape_.depth.back();
     const int64_t length = extent_of(depth).constant().value_or(1);
-    int parts = sketch_.choose("parts", kChains / panel_vectors_, {1, 2, 4, 8});
+    int parts = sketch_.choose("parts", chains_of(panel_vectors_), {1, 2, 4, 8});
     while (length % parts != 0) parts /= 2;
     if (parts == 1 || parts == length) return;
     sketch_.add(products_, Split{name_of(depth), length / parts});
@@ -92,7 +99,7 @@ class FewRowsSketch : ProductLoops {
   /// columns at once, and the epilogue's vectors run across a block of columns.
   void walk_columns() {
     const int vectors = sketch_.choose("depth_vectors", 2, {1, 2, 4});
-    const int columns = sketch_.choose("columns", kChains / vectors, {1, 2, 4, 8});
+    const int columns = sketch_.choose("columns", chains_of(vectors), {1, 2, 4, 8});
     const std::string& column = name_of(shape_.column);
     sketch_.add(all_, Split{column, int64_t{panel_vectors_} * sketch_.lanes()});
     sketch_.add(all_, Reorder{{column + ".o", column + ".i"}});

@@ -26,7 +26,6 @@ constexpr int64_t kMostRows = 384;
 /// Rows this far apart fall into one set of the first cache.
 constexpr int64_t kAliasingBytes = 4096;
 constexpr int kPanelsInGroup = 4;
-constexpr int64_t kMostTaps = 7;
 constexpr int64_t kFewestLines = 4;
 /// The next panel is fetched over this many tiles, so that the memory keeps up.
 constexpr int kReadAheadPasses = 4;
@@ -89,7 +88,7 @@ class ManyRowsSketch : ProductLoops {
     const bool is_packed = can_pack();
     cut_panels();
     const int64_t chunk = cut_depth(is_packed);
-    cut_rows(chunk);
+    cut_rows(chunk, is_packed);
     if (copies_left_) {
       sketch_.add(all_, Split{panels_, group_size_});
       group_ = {panels_ + ".i"};
@@ -189,8 +188,9 @@ class ManyRowsSketch : ProductLoops {
 
   /// Cuts the last two row axes into blocks. A taller block reuses each panel more, but there have
   /// to be enough blocks to give every core tasks.
-  void cut_rows(int64_t chunk) {
-    int64_t most = kMostRows;
+  void cut_rows(int64_t chunk, bool is_packed) {
+    // Each block copies its own panels, unless they were packed at compile time.
+    int64_t most = is_packed ? kMostRows : 2 * kMostRows;
     if (copies_left_)
       most = std::min(most, sketch_.target().l2_bytes / 2 / (chunk * element_bytes_));
     const int64_t width = int64_t{panel_vectors_} * sketch_.lanes() * group_size_;
@@ -238,10 +238,6 @@ class ManyRowsSketch : ProductLoops {
     sketch_.add(all_, in_order({row_blocks_, {panels_}, group_, tile}));
     sketch_.add(products_, in_order({chunks_, group_, tile, depth_}));
     sketch_.add(chunks_.empty() ? all_ : products_, Unroll{tile.back(), heights_});
-    // A loop over a few taps would spend as long on starting as on its sums.
-    const int64_t taps = extent_of(shape_.depth.back()).constant().value_or(kMostTaps + 1);
-    if (depth_.size() > 1 && taps <= kMostTaps)
-      sketch_.add(products_, Unroll{depth_.back(), unrolled(static_cast<int>(taps))});
   }
 
   /// Shares the stages' loops. A copy shares only the loops down to the level that it was kept at.
