@@ -217,7 +217,10 @@ class TileSearch {
     for (const Operand& operand : operands) {
       if (slides && !operand.slide) held += plan.taps * (operand.is_vector ? plan.vectors : 1);
     }
-    const int spare = target_.has_fma ? 1 : 3;
+    const bool shuffles = std::ranges::any_of(operands, [&](const Operand& operand) {
+      return operand.is_vector && operand.slide && operand.load > target_.machine.unaligned_load;
+    });
+    const int spare = (target_.has_fma ? 1 : 3) + (shuffles ? 2 : 0);
     return plan.vectors * plan.height + held + spare <= target_.vector_registers;
   }
 

@@ -131,7 +131,9 @@ class DescriptorEmitter {
     function->addFnAttr(llvm::Attribute::OptimizeForSize);
     IndexEmitter indices(b_);
     indices.load_symbols(module_.symbols, function->getArg(0));
-    indices.check_overflow();
+    auto* overflow = llvm::BasicBlock::Create(b_.getContext(), "overflow", function);
+    llvm::IRBuilder<>(overflow).CreateRet(number(BRAZE_MEASURE_OVERFLOW));
+    indices.check_overflow(overflow);
 
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
@@ -163,7 +165,7 @@ class DescriptorEmitter {
       verdict = b_.CreateSelect(b_.CreateIsNeg(indices.index(module_.requirements[i].slack)),
                                 number(i), verdict);
     }
-    b_.CreateRet(b_.CreateSelect(indices.overflowed(), number(BRAZE_MEASURE_OVERFLOW), verdict));
+    b_.CreateRet(verdict);
     return function;
   }
 

@@ -102,12 +102,15 @@ Value* IndexEmitter::sum_of_terms(const Index& e) {
 }
 
 Value* IndexEmitter::index_arithmetic(llvm::Instruction::BinaryOps op, Value* a, Value* b) {
-  if (!overflowed_) return b_.CreateBinOp(op, splat(a, lanes(b)), splat(b, lanes(a)));
+  if (!on_overflow_) return b_.CreateBinOp(op, splat(a, lanes(b)), splat(b, lanes(a)));
   Value* pair =
       b_.CreateBinaryIntrinsic(op == llvm::Instruction::Add ? llvm::Intrinsic::sadd_with_overflow
                                                             : llvm::Intrinsic::smul_with_overflow,
                                a, b);
-  overflowed_ = b_.CreateOr(overflowed_, b_.CreateExtractValue(pair, 1));
+  // Gathering the flags in one long block would take LLVM quadratic time to schedule.
+  llvm::BasicBlock* fits = new_block("fits");
+  b_.CreateCondBr(b_.CreateExtractValue(pair, 1), on_overflow_, fits);
+  b_.SetInsertPoint(fits);
   return b_.CreateExtractValue(pair, 0);
 }
 

@@ -32,9 +32,8 @@ class IndexEmitter {
   void emit_loop(const std::string& name, llvm::Value* begin, llvm::Value* end,
                  const std::function<void(llvm::Value*)>& emit_body);
 
-  /// From now on, index arithmetic that leaves 64 bits makes `overflowed()` true.
-  void check_overflow() { overflowed_ = b_.getFalse(); }
-  [[nodiscard]] llvm::Value* overflowed() const { return overflowed_; }
+  /// From now on, index arithmetic that leaves 64 bits jumps to `handler`.
+  void check_overflow(llvm::BasicBlock* handler) { on_overflow_ = handler; }
 
   /// The value of `e`: an i64, or a vector of them if `e` mentions a lane.
   llvm::Value* index(const Index& e);
@@ -79,7 +78,7 @@ class IndexEmitter {
   size_t bindings_ = 0;
   std::unordered_map<Digest, llvm::Value*, DigestHash> known_;
   std::vector<Digest> known_order_;
-  llvm::Value* overflowed_ = nullptr;
+  llvm::BasicBlock* on_overflow_ = nullptr;
 };
 
 }  // namespace braze
