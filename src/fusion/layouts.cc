@@ -112,11 +112,18 @@ class LayoutSearch {
 
   /// A result can be contiguous along any axis that one of its inputs can be.
   void offer_as_read(const Stage& formula) {
-    if (!is_free_[formula.buffer]) return;
+    const std::vector<Expr> reads = loads_of(formula.value);
+    const auto is_constant = [&](const Expr& read) {
+      return flow_.tensors[read->number].kind == Slot::Kind::Constant;
+    };
+    // A plain product of two tensors copies them to panels, however they lie.
+    const bool copies = formula.is_contraction() && formula.reduced.size() == 1 &&
+                        std::ranges::none_of(reads, is_constant);
+    if (!is_free_[formula.buffer] || copies) return;
     const int rank = static_cast<int>(formula.subscripts.size());
-    for (const Expr& read : loads_of(formula.value)) {
+    for (const Expr& read : reads) {
       const Slot& source = flow_.tensors[read->number];
-      if (source.kind == Slot::Kind::Constant) continue;
+      if (is_constant(read)) continue;
       for (const Layout& layout : tensors_[read->number].layouts) {
         const int contiguous = contiguous_axis(source, layout.order);
         for (int axis = 0; contiguous >= 0 && axis < rank; ++axis) {

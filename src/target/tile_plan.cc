@@ -217,10 +217,11 @@ class TileSearch {
     for (const Operand& operand : operands) {
       if (slides && !operand.slide) held += plan.taps * (operand.is_vector ? plan.vectors : 1);
     }
+    // The shuffles of many taps are in flight together.
     const bool shuffles = std::ranges::any_of(operands, [&](const Operand& operand) {
       return operand.is_vector && operand.slide && operand.load > target_.machine.unaligned_load;
     });
-    const int spare = (target_.has_fma ? 1 : 3) + (shuffles ? 2 : 0);
+    const int spare = (target_.has_fma ? 1 : 3) + (shuffles && plan.taps > 3 ? 2 : 0);
     return plan.vectors * plan.height + held + spare <= target_.vector_registers;
   }
 
@@ -316,6 +317,8 @@ std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& s
   const auto fold = std::ranges::find_if(sweeps, is_fold);
   if (fold == sweeps.end() || fold->axes.size() != outer.size() + fold->reduced.size())
     return std::nullopt;
+  // Elementwise work may share a fold's loops, and then stores at every tap.
+  if (std::ranges::any_of(fold->accesses, &Access::is_store)) return std::nullopt;
   const auto folds = std::ranges::count_if(sweeps, is_fold);
   if (!fold->is_product && (folds > 1 || !is_sliding_window(outer, *fold))) return std::nullopt;
 

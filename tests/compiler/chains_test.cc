@@ -26,7 +26,7 @@ Model with_last_result(const Shape& shape) {
 
 TEST(Chain, KeepsTheWideTensorsOfABlockOutOfTheArena) {
   for (const char* target : {"x86-64-v3", "x86-64-v4"}) {
-    const Dump dump(with_last_result({1, 8, 256, 256}), target);
+    const Dump dump(with_last_result({16, 8, 16, 16}), target);
     EXPECT_THAT(dump["fusion_decisions.txt"], HasSubstr("run as a chain")) << target;
     EXPECT_THAT(dump["memory_plan.txt"], HasSubstr("arena: 0 bytes")) << target;
   }

@@ -1,8 +1,12 @@
 // Which ops share a kernel. Every case also checks its values, at awkward sizes.
 
+#include <gmock/gmock.h>
+
 #include <set>
 
 #include "braze/ops.h"
+#include "frontend/builder/private_primitives.h"
+#include "values/dump.h"
 #include "values/reference.h"
 
 namespace braze::test {
@@ -30,6 +34,23 @@ TEST(Fusion, SoftmaxIsOneKernelAlongEitherAxis) {
     model.output("y", softmax(model.input("x", f32, {"M", "N"}), axis));
     expect_kernels(model, 1);
   }
+}
+
+TEST(Fusion, ASumOfOverlappingRowsSharesItsLoopsWithElementwiseWork) {
+  Model model;
+  const Value rows = strided(model.input("x", f32, {35}), {{6, 0, 3}, {20, 0, 1}});
+  model.output("sums", reduce_sum(rows, {0}));
+  model.output("cosines", cos(rows));
+  expect_kernels(model, 1);
+}
+
+TEST(Fusion, AnOutputThatOnlyReshapesAStoredValueIsNotACopy) {
+  Model model;
+  const Value weights = softmax(model.input("x", f32, {"M", 6, 8}), 2);
+  model.output("weights", reshape(weights, {"M", 2, 3, 8}));
+  model.output("y", matmul(weights, model.input("v", f32, {8, "N"})));
+  expect_kernels(model, 2);
+  EXPECT_THAT(Dump(model, "x86-64-v3")["memory_plan.txt"], testing::HasSubstr("arena: 0 bytes"));
 }
 
 TEST(Fusion, RmsNormIsOneKernel) {

@@ -34,7 +34,7 @@ void lower(const Kernel& kernel, const Variant& variant, const Target& target) {
     log.run("narrow_indices", narrow_indices, loops, /*may_assume=*/true);
   } else {
     const Function pieces = log.run("split_at_guards", split_at_guards, loops);
-    log.run("place_locals", place_locals, log.run("vectorize", vectorize, pieces));
+    log.run("place_locals", place_locals, log.run("vectorize", vectorize, pieces, target));
   }
 }
 

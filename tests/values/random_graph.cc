@@ -89,7 +89,7 @@ class Generator : RandomOperands {
       case 18:
         return normalize(x);
       case 19:
-        return accumulate(as_number(x));
+        return one_in(3) ? sort(x) : accumulate(as_number(x));
       case 20:
         return update(as_number(x));
       case 21:
@@ -406,6 +406,13 @@ class Generator : RandomOperands {
     const double terms = std::max(largest(x->dim(axis)), 1.0);
     const Bounded term = within(x, exact_limit(arithmetic_type(x->dtype())) / terms);
     return rounded_to_dtype({cumulative_sum(term.value, axis), term.bound * terms});
+  }
+
+  std::optional<Bounded> sort(const Bounded& x) {
+    // A GPU compares every pair.
+    if (x->rank() == 0 || largest(x->dim(-1)) > kMaxKeys) return std::nullopt;
+    const Value keys = cast(convert(x, DType::I32).value, DType::U32);
+    return Bounded{cast(sorted_places(keys), DType::I32), largest(x->dim(-1))};
   }
 
   /// A recurrence from `x`, whose body is a few more steps.

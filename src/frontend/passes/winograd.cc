@@ -74,12 +74,13 @@ bool are_dense(const Tensor& filters) {
 
 class Convolution {
  public:
-  Convolution(Graph& graph, const Node& product, int side)
+  Convolution(Graph& graph, const Node& product, int side, Precision precision)
       : graph_(graph),
         make_(graph, product.origin),
         product_(product),
         taps_(graph[product.operands[0]]),
         matrices_(side),
+        isolates_(precision == Precision::Exact),
         rows_(ceil_div(taps_.shape[kRow], side)),
         columns_(ceil_div(taps_.shape[kColumn], side)),
         image_(extend(extend(taps_.operands[0], kImageRows, rows_ * side + kTaps - 1),
@@ -152,8 +153,13 @@ class Convolution {
       matrix_steps.emplace_back(i == axis || i == axis + 1 ? 1 : 0);
     }
     const NodeId factors = make_.strided(make_.constant(matrix), terms, along_matrix, matrix_steps);
-    const NodeId products = make_.elementwise(Op::Mul, DType::F32,
-                                              {factors, make_.strided(x, terms, along_x, x_steps)});
+    NodeId values = make_.strided(x, terms, along_x, x_steps);
+    if (isolates_) {
+      const NodeId zeros = filled(terms, 0);
+      const NodeId is_unused = make_.elementwise(Op::Eq, DType::Bool, {factors, zeros});
+      values = make_.elementwise(Op::Select, DType::F32, {is_unused, zeros, values});
+    }
+    const NodeId products = make_.elementwise(Op::Mul, DType::F32, {factors, values});
     return make_.reshape(make_.reduce(Op::Add, products, {axis + 1}), shape);
   }
 
@@ -162,6 +168,8 @@ class Convolution {
   const Node& product_;
   Node taps_;
   WinogradMatrices matrices_;
+  /// Whether to keep out the terms that a transform multiplies by 0, since they may not be finite.
+  bool isolates_;
   /// The tiles down and across, and the padded input, extended to whole tiles.
   Index rows_;
   Index columns_;
@@ -178,9 +186,9 @@ Graph use_winograd(const Graph& graph, Precision precision) {
     if (!is_dense_3x3(result, node) || !suits(2)) return append(result, std::move(node));
     const Tensor filters = constant_value(result, node.operands[1]);
     if (precision == Precision::Fast)
-      return Convolution(result, node, suits(4) ? 4 : 2).by_tiles(filters);
+      return Convolution(result, node, suits(4) ? 4 : 2, precision).by_tiles(filters);
     if (!are_dense(filters)) return append(result, std::move(node));
-    Convolution convolution(result, node, 2);
+    Convolution convolution(result, node, 2, precision);
     return convolution.repaired(convolution.by_tiles(filters));
   });
 }

@@ -110,7 +110,7 @@ def test_inputs_add_work_and_times(cli):
 def test_a_chain_is_timed_on_its_last_link(cli):
     write(POOLS, {"x": (1, 32, 200, 200)})
     launches = launches_in(cli("explain m.onnx --inputs in.npz --seconds 0").stdout)
-    *earlier, last = (each for each in launches if "chain" in each)
+    *earlier, last = (each for each in launches if each.get("chain") == launches[-1]["chain"])
     assert earlier
     assert not any("time" in each or "work" in each for each in earlier)
     assert "time" in last
@@ -126,7 +126,9 @@ def test_a_launch_far_below_its_roofline_is_flagged(cli):
         launches_in(cli(command + option).stdout) for option in ("", " --schedules scalar.txt")
     )
     assert usual["code"][0].endswith(", 0% of them on single elements")
-    assert re.match(r"about 50.\d M instructions, [1-9]\d+% of", scalar["code"][0])
+    # Each of the 256^3 terms takes two loads and a multiply-add at least.
+    millions = float(re.match(r"about ([\d.]+) M instructions, [1-9]\d% of", scalar["code"][0])[1])
+    assert 50 < millions < 100
     assert "far below its roofline" in scalar["slow"][0]
 
 

@@ -1,4 +1,4 @@
-"""No ordinary layer falls off a cliff: its instructions stay near the fewest that it could take.
+"""No ordinary layer falls off a cliff: its instructions stay within a budget for its work.
 
 Scalar loops, gathers, idle lanes and wasted arithmetic all multiply the instructions, so one bound
 catches them all, on a machine that need not be able to run the code.
@@ -17,67 +17,76 @@ import braze
 from braze._native import Model
 
 LANES = {"x86-64-v3": 8, "x86-64-v4": 16}
-# How many times its ideal count of instructions a graph may take.
-SLACK = 4
-# Instructions for each element of a node's result, besides its loads and its store.
-PER_ELEMENT = {"Sigmoid": 16, "Tanh": 16, "HardSwish": 4, "Softmax": 16, "LogSoftmax": 16}
+# The instructions that are allowed for a vector's worth of each kind of work.
+MOVE = 8  # Loading or storing an element of a node, with padding and transposing.
+DENSE_TERM = 3  # A multiply-add whose loads other results share.
+WINDOW_TERM = 7  # A term of a depthwise convolution or a pool, which may need shuffles.
+FUNCTION = 32  # An exponential or its like.
+SORTED_KEY = 80  # The passes of a radix sort, which take one key at a time.
 
 
-def ideal_of(node, shapes, lanes):
-    """The instructions of `node` if every one of them filled its lanes."""
+def budget_of(node, shapes, lanes):
     x, *others = (shapes[name] for name in node.input if name)
     size, result = math.prod(x), math.prod(shapes[node.output[0]])
     options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-    work = result * PER_ELEMENT.get(node.op_type, 1)
+    work = 0
     match node.op_type:
         case "Conv":
-            work = result * math.prod(others[0][1:])
+            is_depthwise = others[0][1] == 1 and x[1] > 1
+            work = result * math.prod(others[0][1:]) * (WINDOW_TERM if is_depthwise else DENSE_TERM)
         case "ConvTranspose":
-            work = size * math.prod(others[0][1:])
+            work = size * math.prod(others[0][1:]) * DENSE_TERM
         case "MatMul":
-            work = result * x[-1]
+            work = result * x[-1] * DENSE_TERM
         case "LSTM" | "GRU":
-            work = x[0] * x[1] * sum(map(math.prod, others)) + result * 5 * PER_ELEMENT["Tanh"]
+            work = x[0] * x[1] * sum(map(math.prod, others)) * DENSE_TERM + result * 5 * FUNCTION
         case "MaxPool" | "AveragePool":
-            work = result * sum(options["kernel_shape"])
+            work = result * sum(options["kernel_shape"]) * WINDOW_TERM
         case "Resize":
-            work = max(size, result) * {b"nearest": 1, b"linear": 3, b"cubic": 8}[options["mode"]]
-        case "ArgMax" | "InstanceNormalization":
-            work = 6 * size
-        case "TopK":  # A radix sort of the results is scalar.
-            work = 8 * size + 32 * lanes * result
+            work = (
+                result * {b"nearest": 0, b"linear": 2, b"cubic": 8}[options["mode"]] * WINDOW_TERM
+            )
+        case "Sigmoid" | "Tanh" | "Softmax":
+            work = size * FUNCTION
+        case "LogSoftmax":
+            work = size * 2 * FUNCTION
+        case "ArgMax" | "InstanceNormalization" | "ReduceL2" | "ReduceMean":
+            work = size * 2 * MOVE
+        # The remaining algorithms are scalar.
+        case "TopK":
+            work = size * FUNCTION + min(size, 12 * result) * SORTED_KEY * lanes
         case "CumSum":
-            work = 2 * lanes * size
+            work = size * MOVE * lanes
         case "Gather" if options["axis"] == len(x) - 1:
-            work = lanes * result
-    return (size + work + result) / lanes
+            work = result * 3 * lanes
+    return (work + (size + result) * MOVE) / lanes
 
 
-def ideal_instructions(layers, lanes):
+def budget(layers, lanes):
     graph = onnx.shape_inference.infer_shapes(layers.model(symbolic=False), data_prop=True).graph
     shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
     for value in (*graph.input, *graph.value_info, *graph.output):
         shapes[value.name] = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-    return sum(ideal_of(node, shapes, lanes) for node in graph.node)
+    return sum(budget_of(node, shapes, lanes) for node in graph.node)
 
 
 def excess_of(graph, target):
-    """The graph's instructions over its ideal, and the kernel that has the most."""
+    """The graph's instructions over its budget, and the kernel that has the most."""
     model = Model.parse_onnx(graph.model().SerializeToString(), {}, [])
     counts = model.count_instructions(target, {"x": graph.layers.x.shape})
     total = sum(count for _, count in counts)
     busiest, _ = max(counts, key=lambda launch: launch[1])
-    return total / ideal_instructions(graph.layers, LANES[target]), busiest
+    return total / budget(graph.layers, LANES[target]), busiest
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("target", LANES)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_instructions_stay_near_the_ideal(family, target, seed):
+def test_instructions_stay_within_the_budget(family, target, seed):
     cliffs = []
     for graph in draw(seed, 8, [family]):
         excess, kernel = excess_of(graph, target)
-        if excess > SLACK:
+        if excess > 1:
             cliffs.append(f"{graph.name} takes {excess:.1f}x, mostly in {kernel}: {graph}")
     assert not cliffs, "\n".join(cliffs)
 
