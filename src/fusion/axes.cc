@@ -2,8 +2,17 @@
 
 #include <algorithm>
 
+#include "ir/kernel/estimate.h"
+
 namespace braze {
 namespace {
+
+/// Whether `e`, a factor of a stride, is a size rather than its negative. A size such as `N - 2`
+/// cannot be proved so from its symbols' ranges, but a run that would make it negative is refused.
+bool is_size(const Index& e) {
+  constexpr int64_t kLarge = 1 << 20;
+  return prove_nonnegative(e) || estimate(e, kLarge) > 0;
+}
 
 /// A factoring that takes an axis out of some division in `stage`.
 std::optional<Substitution> find_factoring(const Stage& stage) {
@@ -61,9 +70,9 @@ std::optional<Substitution> find_coalescing(const std::vector<Stage>& stages) {
 }  // namespace
 
 std::optional<Substitution> factor_axis(const Index& axis, const Index& factor) {
-  if (factor == 1 || mentions_variables(factor) || !prove_nonnegative(factor)) return std::nullopt;
+  if (factor == 1 || mentions_variables(factor) || !is_size(factor)) return std::nullopt;
   const auto count = divide_exactly(extent_of(axis), factor);
-  if (!count || *count == 1 || *count == 0 || !prove_nonnegative(*count)) return std::nullopt;
+  if (!count || *count == 1 || *count == 0 || !is_size(*count)) return std::nullopt;
   const std::string& name = name_of(axis);
   return Substitution{{name, variable(name + "h", *count) * factor + variable(name + "l", factor)}};
 }

@@ -41,6 +41,17 @@ TEST(Convolution, FiltersThatASizeChoosesAreNotTransformed) {
   EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"N", 1}}), {.relative = 1e-5}));
 }
 
+TEST(Convolution, TakesItsEpilogueWithNoPaddingAtSymbolicSizes) {
+  Model model;
+  Random random;
+  Value x = move_axis(model.input("x", f32, {"N", "H", "W", 16}), 3, 1);
+  const Window window = {{.size = 3, .count = x.dim(2) - 2}, {.size = 3, .count = x.dim(3) - 2}};
+  x = convolution(x, model.constant(random_tensor(f32, {16, 16, 3, 3}, random)), window, 1);
+  model.output("y", tanh(move_axis(x, 1, 3)));
+  EXPECT_EQ(compile(model).kernels().size(), 1);
+  expect_right_at(model, {{{"N", 2}, {"H", 3}, {"W", 9}}, {{"N", 1}, {"H", 8}, {"W", 3}}});
+}
+
 TEST(Convolution, ANetworkIsTransposedOnlyAtItsEnds) {
   const auto network = [](int blocks) {
     Model model;

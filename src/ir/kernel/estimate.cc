@@ -1,6 +1,7 @@
 #include "ir/kernel/estimate.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace braze {
 namespace {
@@ -9,23 +10,29 @@ namespace {
 /// a quotient is estimated as if its divisor were at most this.
 constexpr int64_t kLargestDivisor = 16;
 
+double estimate_atom(const Atom& atom, int64_t symbol_value) {
+  if (atom.kind == AtomKind::Variable) return 0;
+  if (atom.kind == AtomKind::Symbol)
+    return static_cast<double>(std::clamp(symbol_value, atom.interval.min, atom.interval.max));
+  std::vector<double> args;
+  for (const Index& arg : atom.args) args.push_back(estimate(arg, symbol_value));
+  if (atom.kind == AtomKind::Min) return std::ranges::min(args);
+  if (atom.kind != AtomKind::Div && atom.kind != AtomKind::Mod) return std::ranges::max(args);
+  const double divisor = std::max(args[1], 1.0);
+  const double quotient = std::floor(args[0] / divisor);
+  if (atom.kind == AtomKind::Mod) return args[0] - quotient * divisor;
+  if (mentions_variables(atom.args[0])) return quotient;
+  return std::max(quotient,
+                  static_cast<double>(std::min(symbol_value / kLargestDivisor, atom.interval.max)));
+}
+
 }  // namespace
 
 double estimate(const Index& size, int64_t symbol_value) {
-  const auto leaf_value = [&](const Atom& leaf) {
-    if (leaf.kind == AtomKind::Variable) return int64_t{0};
-    return std::clamp(symbol_value, leaf.interval.min, leaf.interval.max);
-  };
   auto sum = static_cast<double>(Polynomial::offset(size));
   for (const Term& term : Polynomial::terms(size)) {
     auto value = static_cast<double>(term.coefficient);
-    for (const AtomRef& atom : term.factors) {
-      const bool is_leaf = atom->kind == AtomKind::Symbol || atom->kind == AtomKind::Variable;
-      int64_t factor = is_leaf ? leaf_value(*atom) : evaluate(Polynomial::from(atom), leaf_value);
-      if (atom->kind == AtomKind::Div && !mentions_variables(Polynomial::from(atom)))
-        factor = std::max(factor, std::min(symbol_value / kLargestDivisor, atom->interval.max));
-      value *= static_cast<double>(factor);
-    }
+    for (const AtomRef& atom : term.factors) value *= estimate_atom(*atom, symbol_value);
     sum += value;
   }
   return sum;
