@@ -84,6 +84,7 @@ std::vector<std::pair<std::string, double>> count_instructions(const Model& mode
   const auto counts = explain::count_instructions(compilation, find_target(target),
                                                   tuning::sizes_from(compilation.graph, shapes));
   std::vector<std::pair<std::string, double>> launches;
+  launches.reserve(counts.size());
   for (const Launch& launch : program.launches)
     launches.emplace_back(program.kernels[launch.kernel].name, counts[launches.size()].all);
   return launches;

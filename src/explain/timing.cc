@@ -75,7 +75,8 @@ std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors
     int depth = 0;
     const runtime::LaunchObserver record = [&](bool has_ended, int64_t tasks) {
       // A chain of few bands launches its links from within its own launch.
-      if ((has_ended ? --depth : depth++) > 0) return;
+      depth += has_ended ? -1 : 1;
+      if (depth > (has_ended ? 0 : 1)) return;
       if (!has_ended) run.launches.push_back({.tasks = tasks});
       Span& span = run.launches.back();
       (has_ended ? span.end : span.start) = seconds_since(origin);

@@ -41,6 +41,7 @@ class ChainWriter {
     std::vector<Group> links;
     for (const GroupCut& cut : plan_.rows) {
       std::vector<int> stages;
+      stages.reserve(cut.stages.size());
       for (const auto& [stage, along] : cut.stages) stages.push_back(stage);
       if (auto link = group_together(flow, stages, true);
           link && fits_as_before(*link, grouping.groups[plan_.first + links.size()])) {

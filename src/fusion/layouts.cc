@@ -162,6 +162,7 @@ class LayoutSearch {
   double stage_cycles(const Stage& formula) {
     Tensor& result = tensors_[formula.buffer];
     std::vector<size_t> key;
+    key.reserve(result.inputs.size() + 1);
     for (const TensorId id : result.inputs) key.push_back(tensors_[id].chosen);
     key.push_back(result.chosen);
     const auto [entry, is_new] = result.known_cycles.try_emplace(std::move(key));

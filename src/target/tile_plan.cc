@@ -129,6 +129,7 @@ class TileSearch {
     choose_taps(plan);
     if (runs_along_columns()) plan.taps = 1;
     std::vector<Operand> operands;
+    operands.reserve(fold_.accesses.size());
     for (const Access& access : fold_.accesses) operands.push_back(describe(access, plan));
     const bool can_copy = std::ranges::any_of(operands, [](auto& x) { return x.copy.has_value(); });
     for (plan.vectors = 1; plan.vectors <= kWidestTile; ++plan.vectors) {

@@ -204,7 +204,9 @@ std::optional<Value> convolve_phases(const Value& y, const Value& weight, const 
   size_t convolutions = 1;
   for (const WindowAxis& along : window) {
     auto phases = phases_of(along);
-    if (!phases || (convolutions *= phases->runs.size()) > kMostConvolutions) return std::nullopt;
+    if (!phases) return std::nullopt;
+    convolutions *= phases->runs.size();
+    if (convolutions > kMostConvolutions) return std::nullopt;
     counts.push_back(ceil_div(lengths[axes.size()], along.stride));
     whole.push_back(counts.back() * along.stride);
     axes.push_back(*std::move(phases));

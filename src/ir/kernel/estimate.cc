@@ -15,6 +15,7 @@ double estimate_atom(const Atom& atom, int64_t symbol_value) {
   if (atom.kind == AtomKind::Symbol)
     return static_cast<double>(std::clamp(symbol_value, atom.interval.min, atom.interval.max));
   std::vector<double> args;
+  args.reserve(atom.args.size());
   for (const Index& arg : atom.args) args.push_back(estimate(arg, symbol_value));
   if (atom.kind == AtomKind::Min) return std::ranges::min(args);
   if (atom.kind != AtomKind::Div && atom.kind != AtomKind::Mod) return std::ranges::max(args);

@@ -135,7 +135,7 @@ class TileSketch {
       within.erase(within.begin());
     } while (!prove_at_most(product(extents_of(within)), kLongestSum));
     const auto steps = static_cast<int64_t>(kLongestSum / estimate_points(within));
-    const std::string run = sketch_.block(folds_, depth[depth.size() - within.size() - 1], steps);
+    std::string run = sketch_.block(folds_, depth[depth.size() - within.size() - 1], steps);
     sketch_.add(folds_, Subtotal{run});
     return run;
   }
