@@ -106,6 +106,15 @@ TEST(Attention, MayBeNormalisedAfterItsSecondProduct) {
   expect_one_kernel(x.model);
 }
 
+TEST(Attention, MayHaveConstantKeysAndValues) {
+  Model model;
+  Random random;
+  const auto memory = [&] { return model.constant(random_tensor(f32, {2, 35, 8}, random)); };
+  const Value scores = matmul(model.input("q", f32, {2, "T", 8}), swap_axes(memory(), 1, 2));
+  model.output("y", matmul(softmax(scores, 2), memory()));
+  expect_one_kernel(model);
+}
+
 TEST(Attention, MayPutTheKeysFirst) {
   Operands x;
   x.model.output("y", matmul(swap_axes(softmax(matmul(x.k, swap_axes(x.q, 2, 3)), 2), 2, 3), x.v));

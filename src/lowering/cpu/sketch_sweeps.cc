@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/kernel/attention.h"
 #include "ir/kernel/estimate.h"
 #include "ir/kernel/memory_access.h"
 #include "lowering/cpu/sketches.h"
@@ -232,7 +233,9 @@ class SweepSketch {
       sketch_.add(stages, Vectorize{order.back(), lanes_, unrolled(copies)});
     }
     if (!order.empty()) sketch_.add(stages, Reorder{order});
-    if (vector_axis && sweep.is_product) sketch_.pack_strided(stages[0], order.back());
+    // An attention's constants stay as they are, since its other variant reads them too.
+    if (vector_axis && sweep.is_product && !is_attention(sketch_.kernel()))
+      sketch_.pack_strided(stages[0], order.back());
   }
 
   Sketch& sketch_;
