@@ -7,6 +7,7 @@
 #include "lowering/cpu/products.h"
 #include "lowering/cpu/sketches.h"
 #include "lowering/gpu/sketches.h"
+#include "target/vector_plan.h"
 
 namespace braze {
 namespace {
@@ -69,22 +70,41 @@ class Designer {
     add("", [=](Sketch& sketch) { cpu::sketch_attention(sketch, *query); });
   }
 
+  /// Whether `axis` may have at most `length` steps. A link of a chain does not count, since it is
+  /// so short only if the whole chain has next to nothing to do.
+  [[nodiscard]] bool may_be_short(const Index& axis, int64_t length) const {
+    return kernel_.sizes.empty() && !prove_at_most(length + 1, extent_of(axis));
+  }
+
+  [[nodiscard]] bool has_long_columns() const {
+    const auto is_special = [](const Stage& stage) {
+      return stage.has_own_order() || stage.is_contraction();
+    };
+    const auto is_long = [](const Stage& stage) { return !is_small_window(stage.reduced); };
+    return std::ranges::none_of(kernel_.stages, is_special) &&
+           std::ranges::any_of(kernel_.stages, is_long);
+  }
+
   void design_for_cpu() {
     const Sketch plain(kernel_, target_);
     const std::vector<Sweep> sweeps = plain.describe_all();
+    const VectorPlan plan = plan_vectors(kernel_.outer, sweeps, plain.lanes(), target_.machine);
     if (const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_);
         tile && !kernel_.stages[0].has_own_order()) {
       const auto shape = cpu::find_product_shape(kernel_, *tile);
       // `sketch_few_rows` can put its lanes along the depth too.
       const bool has_few_rows = shape && shape->rows.size() <= 1 &&
                                 prove_at_most(product(extents_of(shape->rows)), cpu::kFewRows);
-      if (has_few_rows ||
-          tile->cycles <
-              plan_vectors(kernel_.outer, sweeps, plain.lanes(), target_.machine).cycles) {
+      if (has_few_rows || tile->cycles < plan.cycles) {
         if (shape) return design_product(*shape, *tile);
         return add("", [=](Sketch& sketch) { cpu::sketch_tile(sketch, *tile); });
       }
     }
+    // Up to this many columns would leave most lanes idle, so the lanes then run down the columns.
+    constexpr int64_t kFewColumns = 3;
+    if (plan.outer_axis && !extent_of(*plan.outer_axis).constant() &&
+        may_be_short(*plan.outer_axis, kFewColumns) && has_long_columns())
+      add_limited("_few", *plan.outer_axis, kFewColumns, cpu::sketch_sweeps);
     add("", [](Sketch& sketch) {
       if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch)) cpu::sketch_sweeps(sketch);
     });
@@ -96,9 +116,7 @@ class Designer {
     const Draw few_rows = [=](Sketch& sketch) { cpu::sketch_few_rows(sketch, tile); };
     const Draw many_rows = [=](Sketch& sketch) { cpu::sketch_many_rows(sketch, tile); };
     if (shape.rows.empty()) return add("", few_rows);
-    // A link of a chain has few rows only if the whole chain has next to nothing to do.
-    if (shape.rows.size() == 1 && kernel_.sizes.empty() &&
-        !prove_at_most(cpu::kFewRows + 1, extent_of(shape.rows[0])))
+    if (shape.rows.size() == 1 && may_be_short(shape.rows[0], cpu::kFewRows))
       add_limited("_few", shape.rows[0], cpu::kFewRows, few_rows);
     if (shape.depth.size() == 1 && !extent_of(shape.depth[0]).constant())
       add_limited("_shallow", shape.depth[0], kShallow, many_rows);

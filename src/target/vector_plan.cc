@@ -101,6 +101,9 @@ double sweep_cycles(const Sweep& sweep, const std::optional<Index>& axis, int la
       cycles = std::min(cycles, shuffled_cycles(access, sweep.axes, *axis, lanes, machine));
     per_step += cycles;
   }
+  // An axis that may be any length below a vector's takes a mask at every access.
+  if (!extent_of(*axis).constant() && prove_at_most(extent_of(*axis), lanes / 2))
+    per_step += machine.shuffle * static_cast<double>(sweep.accesses.size());
   const double per_run = vector_count(*axis, lanes) * per_step +
                          (contains(sweep.reduced, *axis) ? machine.lane_fold : 1);
   return points / typical_extent(*axis) * per_run;

@@ -52,6 +52,14 @@ TEST(Convolution, TakesItsEpilogueWithNoPaddingAtSymbolicSizes) {
   expect_right_at(model, {{{"N", 2}, {"H", 3}, {"W", 9}}, {{"N", 1}, {"H", 8}, {"W", 3}}});
 }
 
+TEST(Convolution, DropsTheTapsThatMeetOnlyPadding) {
+  Model model;
+  const Value x = model.input("x", f32, {"N", 4, 2, 5});
+  model.output("y", layer(model, x, {.outputs = 16, .size = 5, .dilation = 3}));
+  // One row of three taps is left. The interpreter sees no more, so the tests of ONNX check values.
+  EXPECT_THAT(Dump(model, "x86-64-v3")["shapes.txt"], HasSubstr("4, 1, 3] = strided"));
+}
+
 TEST(Convolution, ANetworkIsTransposedOnlyAtItsEnds) {
   const auto network = [](int blocks) {
     Model model;

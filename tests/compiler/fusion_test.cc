@@ -53,6 +53,13 @@ TEST(Fusion, AnOutputThatOnlyReshapesAStoredValueIsNotACopy) {
   EXPECT_THAT(Dump(model, "x86-64-v3")["memory_plan.txt"], testing::HasSubstr("arena: 0 bytes"));
 }
 
+TEST(Fusion, FewColumnsGetAVariantWithItsLanesDownTheColumns) {
+  Model model;
+  model.output("y", softmax(model.input("x", f32, {"M", "N"}), 0));
+  const std::string schedules = schedules_of(model, {.target = "x86-64-v3"});
+  EXPECT_THAT(schedules, testing::ContainsRegex("variant _few\n.*vectorize \\$i1.*variant\n"));
+}
+
 TEST(Fusion, RmsNormIsOneKernel) {
   Model model;
   const Value x = model.input("x", f32, {"M", "N", 96});

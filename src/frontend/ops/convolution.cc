@@ -64,6 +64,27 @@ Value overlapped_taps(const Value& y, const Value& weight, const Window& window,
   return overlap_add(reshape(taps, extended(shape, window, &WindowAxis::count)), window, sizes);
 }
 
+/// Drops the taps that meet only padding wherever the window is, as most of a dilated filter's do
+/// on a small image.
+void drop_idle_taps(const Value& x, Value& weight, Window& window) {
+  for (int i = 0; i < rank_of(window); ++i) {
+    WindowAxis& along = window[i];
+    const Index travel = (along.count - 1) * along.stride;
+    const Index past_end = (along.size - 1) * along.dilation - along.before - x.dim(2 + i) + 1;
+    const auto idle = [&](const Index& gap, const Index& padding) {
+      const Index taps = min(ceil_div(gap, along.dilation), padding / along.dilation);
+      return std::max<int64_t>(taps.constant().value_or(0), 0);
+    };
+    const int64_t first = idle(along.before - travel, along.before);
+    const int64_t last = idle(past_end, along.after);
+    if (first + last == 0 || !prove_at_most(first + last + 1, along.size)) continue;
+    along.size = along.size - first - last;
+    along.before = along.before - first * along.dilation;
+    along.after = along.after - last * along.dilation;
+    weight = slice(weight, 2 + i, first, along.size);
+  }
+}
+
 void check_ranks(const Value& a, const Value& b, const Window& window) {
   if (a.rank() != rank_of(window) + 2 || b.rank() != a.rank()) {
     refuse("a convolution over {} axes needs operands of rank {}, but got {} and {}", window.size(),
@@ -130,13 +151,16 @@ Shape transposed_filter_sizes(const Value& x, const Value& weight) {
 Value convolution(const Value& x, const Value& weight, const Window& window, const Index& groups) {
   check_ranks(x, weight, window);
   const int rank = rank_of(window);
-  const Value filters = grouped(weight, 0, groups);
+  Value taps = weight;
+  Window live = window;
+  drop_idle_taps(x, taps, live);
+  const Value filters = grouped(taps, 0, groups);
   const bool is_depthwise =
       exact_quotient(x, x.dim(1), groups) == 1 && !prove_at_most(kFewestFilters, filters.dim(1));
-  const Value result = is_depthwise ? sum_of_products(patches(x, window, groups),
+  const Value result = is_depthwise ? sum_of_products(patches(x, live, groups),
                                                       append_axes(squeeze(filters, {2}), rank),
                                                       axis_range(3, 3 + rank))
-                                    : product_of_windows(x, filters, window);
+                                    : product_of_windows(x, filters, live);
   const Shape shape = extended({x.dim(0), weight.dim(0)}, window, &WindowAxis::count);
   return with_derivative(reshape(result, shape), {x, weight}, convolution_rule(window, groups));
 }

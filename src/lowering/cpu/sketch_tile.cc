@@ -31,7 +31,7 @@ std::vector<int> steps_of(const Index& axis, int most) {
   if ((count || is_thin) && longest > 0)
     most = static_cast<int>(ceil_div(longest, ceil_div(longest, most)).constant().value());
   std::vector<int> steps = {most};
-  const auto rest = static_cast<int>(count ? *count % most : most / 3);
+  const auto rest = static_cast<int>(count ? *count % most : std::max(most / 3, most > 4 ? 3 : 1));
   for (const int step : {is_thin ? most - 1 : 0, rest, 1}) {
     if (step > 0 && step < steps.back()) steps.push_back(step);
   }

@@ -52,6 +52,18 @@ def test_a_transposed_convolution(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_window_that_is_mostly_over_padding(seed):
+    r = Random(seed)
+    window, dilations = ([r.choice(sizes) for _ in range(2)] for sizes in ((3, 4, 7), (1, 2, 5)))
+    spans = [(side - 1) * dilation for side, dilation in zip(window, dilations, strict=True)]
+    before, groups = [r.randrange(span + 2) for span in spans], r.choice((1, 4))
+    after = [max(span - pad, 0) + r.randrange(3) for span, pad in zip(spans, before, strict=True)]
+    x, filters = real("B", 4, r.randint(1, 3), r.randint(1, 6)), normal(8, 4 // groups, *window)
+    options = {"dilations": dilations, "strides": [r.choice((1, 2))] * 2, "pads": before + after}
+    compare_at(node("Conv", x, filters, group=groups, **options), {"B": 2})
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_resize_by_whole_factors(seed):
     r = Random(seed)
     x, sizes = planes(r, r.choice((1, 3, 16)), 2, least=8)
