@@ -11,6 +11,7 @@
 
 #include <algorithm>
 
+#include "ir/kernel/estimate.h"
 #include "lowering/cpu/sketches.h"
 
 namespace braze::cpu {
@@ -71,9 +72,12 @@ class TileSketch {
       sketch_.add(all_, Unroll{tile[0], heights});
     }
     const int64_t width = int64_t{vectors_} * sketch_.lanes();
-    const std::string strip = sketch_.block(
+    std::string strip = sketch_.block(
         all_, plan_.vector_axis,
         copies ? width : kLongestStrip / (shares_vectors ? 4 : 1) / width * width, &order.loops);
+    // Each tile's filters are then packed side by side, and not a whole row of channels apart.
+    if (!shares_vectors && has_large_filters())
+      strip = sketch_.block(all_, sketch_.loop_named(folds_[0], strip), width, &tile);
     tile.insert(shares_vectors && !copies ? tile.begin() : tile.end(), strip);
     const LoopLevel tasks = order.loops.empty() ? LoopLevel() : LoopLevel{order.loops.back()};
     order.loops.insert(order.loops.end(), tile.begin(), tile.end());
@@ -94,6 +98,18 @@ class TileSketch {
  private:
   [[nodiscard]] bool moves_inputs(const Index& axis) const {
     return std::ranges::any_of(inputs_, [&](const Expr& read) { return mentions(read, axis); });
+  }
+
+  /// Whether the constants that vary along the lanes take too much of the first cache.
+  [[nodiscard]] bool has_large_filters() const {
+    constexpr double kCachedWeights = 2048;
+    const Stage& fold = sketch_.scheduled(folds_[0]).stage;
+    const auto is_filter = [&](const Expr& read) {
+      return sketch_.nest().buffers[read->number].storage == Storage::Constant &&
+             mentions(read, plan_.vector_axis);
+    };
+    return std::ranges::any_of(loads_of(fold.value), is_filter) &&
+           estimate_points(joined(fold.reduced, {plan_.vector_axis})) > kCachedWeights;
   }
 
   /// The outer axes that the tile does not span. Tasks that load the same vectors follow each
