@@ -40,8 +40,10 @@ def budget_of(node, shapes, lanes):
             work = result * x[-1] * DENSE_TERM
         case "LSTM" | "GRU":
             work = x[0] * x[1] * sum(map(math.prod, others)) * DENSE_TERM + result * 5 * FUNCTION
-        case "MaxPool" | "AveragePool":
+        case "MaxPool":
             work = result * sum(options["kernel_shape"]) * WINDOW_TERM
+        case "AveragePool":  # It also loads each window's count, and divides by it.
+            work = result * (sum(options["kernel_shape"]) * WINDOW_TERM + MOVE)
         case "Resize":
             work = (
                 result * {b"nearest": 0, b"linear": 2, b"cubic": 8}[options["mode"]] * WINDOW_TERM
@@ -57,7 +59,7 @@ def budget_of(node, shapes, lanes):
             work = size * FUNCTION + min(size, 12 * result) * SORTED_KEY * lanes
         case "CumSum":
             work = size * MOVE * lanes
-        case "Gather" if options["axis"] == len(x) - 1:
+        case "Gather" if math.prod(x[options["axis"] + 1 :]) < lanes / 2:
             work = result * 3 * lanes
     return (work + (size + result) * MOVE) / lanes
 
