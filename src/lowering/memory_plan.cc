@@ -14,6 +14,9 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t kMostStackBytes = 4096;
 /// How many of the bins that were freed last are tried for a tensor.
 constexpr int kMostCandidates = 64;
+/// A bin is far larger than a tensor from this ratio on, unless it is small anyway.
+constexpr double kFarLarger = 8;
+constexpr double kLargeBytes = 1 << 20;
 
 Index whole_lines(const Index& bytes) { return ceil_div(bytes, kCacheLine) * kCacheLine; }
 
@@ -40,19 +43,25 @@ Index place_block(Block& block, const std::vector<Buffer>& buffers, Index used) 
 /// The arena is a row of bins, each as large as the largest tensor that it ever holds.
 class Arena {
  public:
-  int take(const Index& bytes) {
+  /// `largest_later` estimates the bytes of the largest tensor that is still to be placed.
+  int take(const Index& bytes, double largest_later) {
+    // A small tensor in a large bin might still be there when the next large one comes.
+    const double far_larger = std::max(kFarLarger * estimate(bytes), kLargeBytes);
+    const auto is_reserved = [&](int bin) {
+      return largest_later > far_larger && estimate(sizes_[bin]) > far_larger;
+    };
     // Prefer a bin that surely fits, then the nearest in size, then the last freed, which is
     // likeliest to be in the cache.
     const auto misfit = [&](int bin) {
-      return std::pair(!prove_at_most(bytes, sizes_[bin]),
-                       std::abs(estimate(sizes_[bin]) - estimate(bytes)));
+      return std::tuple(is_reserved(bin), !prove_at_most(bytes, sizes_[bin]),
+                        std::abs(estimate(sizes_[bin]) - estimate(bytes)));
     };
     auto recent = free_ | std::views::reverse | std::views::take(kMostCandidates);
-    if (free_.empty()) {
+    const int bin = free_.empty() ? -1 : std::ranges::min(recent, {}, misfit);
+    if (bin < 0 || is_reserved(bin)) {
       sizes_.push_back(bytes);
       return static_cast<int>(sizes_.size() - 1);
     }
-    const int bin = std::ranges::min(recent, {}, misfit);
     free_.erase(std::ranges::find(free_.rbegin(), free_.rend(), bin).base() - 1);
     sizes_[bin] = max(sizes_[bin], bytes);
     return bin;
@@ -95,11 +104,19 @@ class ArenaPlanner {
   Index place(Address::Space space, const Index& start,
               std::map<TensorId, Address>& addresses) const {
     const std::vector<std::vector<TensorId>> deaths = find_deaths();
+    std::vector<double> largest_after(end_ - first_ + 1);
+    for (size_t i = end_; i-- > first_ + 1;) {
+      double largest = largest_after[i - first_];
+      for (const TensorId id : tensors_of(i))
+        largest = std::max(largest, estimate(bytes_of(program_.tensors[id])));
+      largest_after[i - first_ - 1] = largest;
+    }
     Arena arena;
     std::map<TensorId, int> bins;
     for (size_t i = first_; i < end_; ++i) {
       for (const TensorId id : tensors_of(i)) {
-        if (!bins.contains(id)) bins[id] = arena.take(bytes_of(program_.tensors[id]));
+        if (!bins.contains(id))
+          bins[id] = arena.take(bytes_of(program_.tensors[id]), largest_after[i - first_]);
       }
       for (const TensorId id : deaths[i - first_]) arena.release(bins[id]);
     }

@@ -60,6 +60,20 @@ TEST(Fusion, FewColumnsGetAVariantWithItsLanesDownTheColumns) {
   EXPECT_THAT(schedules, testing::ContainsRegex("variant _few\n.*vectorize \\$i1.*variant\n"));
 }
 
+TEST(Fusion, SmallTemporariesLeaveALargeOnesMemoryForTheNext) {
+  Model model;
+  Value x = model.input("x", f32, {512, 16});
+  const Value up = model.input("up", f32, {16, 4096});
+  const Value down = model.input("down", f32, {4096, 16});
+  const Value mix = model.input("mix", f32, {512, 512});
+  for (int layer = 0; layer < 4; ++layer)
+    x = matmul(mix, matmul(mix, matmul(mix, matmul(matmul(x, up), down))));
+  model.output("y", x);
+  // The wide tensor of each layer takes 8.4 MB.
+  EXPECT_THAT(Dump(model, "x86-64-v3")["memory_plan.txt"],
+              testing::ContainsRegex("arena: 8[0-9]{6} bytes"));
+}
+
 TEST(Fusion, RmsNormIsOneKernel) {
   Model model;
   const Value x = model.input("x", f32, {"M", "N", 96});
