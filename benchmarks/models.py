@@ -17,7 +17,7 @@ from memory import forget_peak, in_fresh_process, peak_resident_mib
 from model_cases import MODELS, Model
 from onnx_race import WrongResult, load_peers, race
 from published_models import PUBLISHED
-from record import Row, add_selection, record, show, table
+from record import Row, add_selection, record, shortfall, show, table
 from runtimes import Run, load_braze, load_onnxruntime
 from timing import keep_freed_memory
 
@@ -103,19 +103,16 @@ def main() -> str | None:
         speeds.append(own_speeds)
 
     # Each model counts once, however many sizes it is run at.
-    mean = statistics.geometric_mean(map(statistics.geometric_mean, speeds))
-    worst = min(map(min, speeds))
+    means, worst = list(map(statistics.geometric_mean, speeds)), min(map(min, speeds))
     verdict = (
-        f"braze's speed is **{mean:.2f}x** as a geometric mean of the models,"
-        f" and {worst:.2f}x at worst."
+        f"braze's speed is **{statistics.geometric_mean(means):.2f}x** as a geometric mean of"
+        f" the models, and {worst:.2f}x at worst."
     )
     print(verdict)
     if args.record:
         record(args.suite, verdict, table(rows))
         record(f"{args.suite}-costs", table(costs))
-    if mean < args.geomean:
-        return f"the geometric mean is below {args.geomean}x"
-    return f"the worst speed is below {args.worst}x" if worst < args.worst else None
+    return shortfall(means, args.geomean, 0) or shortfall([worst], 0, args.worst)
 
 
 if __name__ == "__main__":
