@@ -20,14 +20,15 @@ from torch import Tensor
 import braze
 from braze.gpu_check.accuracy import require_right
 from braze.gpu_check.cases import WORKLOAD_DTYPES, Case
-from braze.gpu_check.command import brief, compile_all, describe_card
+from braze.gpu_check.command import describe_card
 from braze.gpu_check.fusion_workloads import FUSION_WORKLOADS
+from braze.gpu_check.parts import brief, compile_all
 from braze.gpu_check.values import occupy_stream
 from braze.gpu_check.workload import as_tuple, by_name
 
 # The targets, which are set for an H100.
 COPY_SHARE_TARGET = 0.85
-INDUCTOR_TARGET = 1.1
+INDUCTOR_TARGET = 1.2
 
 # The bytes that a workload touches, over the size of the L2 cache.
 ENLARGEMENT = 8
@@ -119,7 +120,7 @@ def race(
     }
     torch.cuda.empty_cache()  # braze's working memory does not come from PyTorch.
     calls: dict[str, Call] = {
-        "braze": partial(executable.run, by_name(inputs), out=out),
+        "braze": partial(executable.run, by_name(inputs), out=out, wait_for_faults=False),
         "eager": partial(case.function, *inputs),
     }
     calls["braze"]()

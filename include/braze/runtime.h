@@ -139,18 +139,35 @@ typedef struct braze_cuda_queue {
   void* stream; /* a CUstream or cudaStream_t; null is the legacy default stream */
 } braze_cuda_queue;
 
-/* As braze_run, for tensors in the card's memory, but only queues the work. Once a stream has run
- * these shapes, it neither waits nor allocates, except to build a graph. The stream may be one that
- * the caller is capturing, if the model has already run on that card. */
+/* As braze_run, for tensors in the card's memory. It only queues the work, unless the model can
+ * fault: if it indexes by a tensor or divides integers, the call waits for the stream and reports
+ * any fault. Once a stream has run these shapes, it allocates only to build a graph. The stream may
+ * be one that the caller is capturing, if the model has already run on that card, and the call then
+ * never waits. */
 BRAZE_API braze_status braze_cuda_run(const braze_executable* executable,
                                       const braze_cuda_queue* queue, const braze_tensor* inputs,
                                       size_t input_count, const braze_tensor* outputs,
                                       size_t output_count);
 
+/* As braze_cuda_run, but never waits. After a fault the outputs are unspecified, and only a later
+ * braze_cuda_run or braze_cuda_synchronize reports it. */
+BRAZE_API braze_status braze_cuda_enqueue(const braze_executable* executable,
+                                          const braze_cuda_queue* queue, const braze_tensor* inputs,
+                                          size_t input_count, const braze_tensor* outputs,
+                                          size_t output_count);
+
 /* Waits for the stream. Returns BRAZE_FAULT, once, if one of the executable's runs on it faulted.
  */
 BRAZE_API braze_status braze_cuda_synchronize(const braze_executable* executable,
                                               const braze_cuda_queue* queue);
+
+/* Marks the end of the work that a stream has been given so far, for callers that must know when a
+ * run's tensors are free again. A marker has passed once that work is done, or lost to an error. In
+ * a capture it passes at once. Freeing null does nothing. */
+typedef struct braze_cuda_marker braze_cuda_marker;
+BRAZE_API braze_status braze_cuda_mark(const braze_cuda_queue* queue, braze_cuda_marker** marker);
+BRAZE_API braze_status braze_cuda_has_passed(const braze_cuda_marker* marker, int32_t* has_passed);
+BRAZE_API void braze_cuda_free_marker(braze_cuda_marker* marker);
 
 /* Memory on the queue's card, for callers that have no CUDA allocator. Both are ordered on the
  * queue's stream. Allocating 0 bytes gives null, and freeing null does nothing. */

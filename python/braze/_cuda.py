@@ -2,10 +2,11 @@
 
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from braze._native import DeviceMemory, Error, Queue, Runner
+from braze._native import DeviceMemory, Error, Marker, Queue, Runner
 from braze._torch_tensors import readable, writable
 
 _DLPACK_CUDA = 2
@@ -60,6 +61,36 @@ class DeviceArray:
         return f"<braze.DeviceArray {self.dtype}{list(self.shape)} on {_place(_device_of(self))}>"
 
 
+class Loans:
+    """The tensors that queued runs use, which their libraries might otherwise free and reuse."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_stream: dict[tuple[int, int], deque[tuple[Marker, list[object]]]] = {}
+
+    def add(self, queue: Queue, tensors: list[object]) -> None:
+        """Holds `tensors` until the work that `queue` has now is done."""
+        with self._lock:
+            loans = self._by_stream.setdefault((queue.device, queue.stream), deque())
+            loans.append((Marker(queue), tensors))
+
+    def settle(self) -> None:
+        """Lets go of the tensors of the runs that have ended."""
+        if not self._by_stream:
+            return
+        # Freeing a tensor may run any code, so it waits until the lock is released.
+        ended = []
+        with self._lock:
+            for key, loans in list(self._by_stream.items()):
+                while loans and loans[0][0].has_passed():
+                    ended.append(loans.popleft())
+                if not loans:
+                    del self._by_stream[key]
+
+
+LOANS = Loans()
+
+
 class Placement:
     """Chooses the queue for one run on `tensors`, and exports them for use on that queue."""
 
@@ -70,7 +101,7 @@ class Placement:
         handle = (torch_stream or 0) if stream is None else _handle_of(stream)
         self.queue = Queue(device, handle, stream)
         self._is_torch_stream = handle == torch_stream
-        self._stream = stream
+        self._borrowed: list[object] = []
 
     def capsules(self, role: str, tensors: Mapping[str, object]) -> dict[str, object]:
         capsules = {}
@@ -83,15 +114,21 @@ class Placement:
                 raise Error(f"{role} '{name}': cannot take it by DLPack: {error}") from error
         return capsules
 
+    def hold_tensors(self) -> None:
+        """Call once the run is queued."""
+        LOANS.settle()
+        if self._borrowed:
+            LOANS.add(self.queue, self._borrowed)
+
     def _capsule(self, tensor: Any) -> object:
         if _is_torch(tensor):
             # PyTorch's own stream needs no ordering, and its __dlpack__ is slower than a launch.
             if self._is_torch_stream:
                 return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
-            if isinstance(self._stream, sys.modules["torch"].cuda.Stream):
-                # Otherwise PyTorch could reuse a freed tensor's memory while the run is queued.
-                tensor.record_stream(self._stream)
             tensor = tensor.detach()
+        # Our own arrays are freed on the stream that last used them.
+        if not isinstance(tensor, DeviceArray):
+            self._borrowed.append(tensor)
         stream = self.queue.stream or _LEGACY_STREAM
         try:
             return tensor.__dlpack__(stream=stream, max_version=(1, 0))

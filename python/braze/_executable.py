@@ -56,7 +56,10 @@ class Executable(_native.Runner):
 
     def synchronize(self) -> None:
         """Waits for every queued run, and raises `Error` if one met a bad index or divisor."""
-        self._busy.drain(self._wait)
+        try:
+            self._busy.drain(self._wait)
+        finally:
+            _cuda.LOANS.settle()
 
     def _run_anywhere(
         self,
@@ -64,6 +67,7 @@ class Executable(_native.Runner):
         out: Mapping[str, object] | None,
         stream: object,
         graph: bool,
+        wait_for_faults: bool,
     ) -> dict[str, Any]:
         """The part of `run` that handles a CUDA model, or any of `out`, `stream` and `graph`."""
         if not self._is_cuda:
@@ -80,7 +84,9 @@ class Executable(_native.Runner):
             placement.capsules("input", inputs),
             None if out is None else placement.capsules("output", out),
             graph,
+            wait_for_faults,
         )
+        placement.hold_tensors()
         self._busy.add(placement.queue)
         if out is not None:
             return {name: out[name] for name in self._output_names()}

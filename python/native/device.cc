@@ -68,6 +68,26 @@ class DeviceMemory {
   void* data_ = nullptr;
 };
 
+class Marker {
+ public:
+  explicit Marker(const Queue& queue) {
+    const braze_cuda_queue where = c_queue(queue);
+    throw_if_failed(braze_cuda_mark(&where, &marker_));
+  }
+  Marker(const Marker&) = delete;
+  Marker& operator=(const Marker&) = delete;
+  ~Marker() { braze_cuda_free_marker(marker_); }
+
+  [[nodiscard]] bool has_passed() const {
+    int32_t answer = 0;
+    throw_if_failed(braze_cuda_has_passed(marker_, &answer));
+    return answer != 0;
+  }
+
+ private:
+  braze_cuda_marker* marker_ = nullptr;
+};
+
 bool is_dense(const DLPackTensor& tensor) {
   if (tensor.size() == 0) return true;
   int64_t dense_stride = 1;
@@ -129,7 +149,7 @@ void substitute(std::span<braze_tensor> outputs, std::span<const braze_tensor> g
 }  // namespace
 
 nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dict& inputs,
-                 const std::optional<nb::dict>& outputs, bool use_graphs) {
+                 const std::optional<nb::dict>& outputs, bool use_graphs, bool waits_for_faults) {
   Owners owners;
   const auto in = views_of<nb::ndarray<nb::ro, nb::device::cuda>>("input", inputs, owners);
   std::vector<braze_tensor> out(executable.outputs().size());
@@ -148,7 +168,8 @@ nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dic
   const braze_cuda_queue where = c_queue(queue, use_graphs);
   {
     const nb::gil_scoped_release unlocked;
-    throw_if_failed(braze_cuda_run(handle, &where, in.data(), in.size(), out.data(), out.size()));
+    const auto run = waits_for_faults ? braze_cuda_run : braze_cuda_enqueue;
+    throw_if_failed(run(handle, &where, in.data(), in.size(), out.data(), out.size()));
   }
   return allocated;
 }
@@ -164,6 +185,10 @@ void bind_device(nb::module_& module) {
       .def(nb::init<int32_t, uintptr_t, nb::object>(), nb::arg(), nb::arg(), nb::arg().none())
       .def_ro("device", &Queue::device)
       .def_ro("stream", &Queue::stream);
+
+  nb::class_<Marker>(module, "Marker")
+      .def(nb::init<const Queue&>())
+      .def("has_passed", &Marker::has_passed);
 
   nb::class_<DeviceMemory>(module, "DeviceMemory")
       .def_rw("queue", &DeviceMemory::queue)

@@ -24,7 +24,7 @@ struct Queue {
 /// the outputs and returns a `DeviceMemory` for each by name; otherwise returns an empty dict.
 nanobind::dict enqueue(const Executable& executable, const Queue& queue,
                        const nanobind::dict& inputs, const std::optional<nanobind::dict>& outputs,
-                       bool use_graphs);
+                       bool use_graphs, bool waits_for_faults);
 
 /// Waits for the stream, and throws if one of the executable's runs on it faulted.
 void wait(const Executable& executable, const Queue& queue);

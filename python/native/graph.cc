@@ -8,6 +8,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include <map>
 #include <ranges>
 #include <tuple>
@@ -25,6 +27,15 @@
 
 namespace braze::python {
 namespace {
+
+/// Whether the result of some scatter may depend on the order of its updates.
+bool has_racing_updates(const Builder& builder) {
+  return std::ranges::any_of(builder.graph().nodes, [](const Node& node) {
+    const bool rounds =
+        is_float(node.dtype) && (node.combiner == Op::Add || node.combiner == Op::Mul);
+    return node.op == Op::Scatter && (rounds || node.combiner == kReplace);
+  });
+}
 
 namespace nb = nanobind;
 
@@ -146,6 +157,7 @@ void bind_builder(nb::module_& module) {
       .def("iota", &Builder::iota)
       .def("set_origin", &Builder::set_origin)
       .def("text", [](const Builder& builder) { return print_graph(infer_shapes(builder)); })
+      .def("has_racing_updates", has_racing_updates)
       .def("snapshot", snapshot);
   using Values = std::vector<Value>;
   module.def("grad", nb::overload_cast<const Value&, const Values&>(grad));

@@ -190,8 +190,8 @@ class Region {
     braze_status status = BRAZE_OK;
     if (card_) {
       const nb::gil_scoped_release unlocked;
-      status = braze_cuda_run(executable_.handle(), &queue, tensors.data(), inputs_.size(), outputs,
-                              outputs_.size());
+      status = braze_cuda_enqueue(executable_.handle(), &queue, tensors.data(), inputs_.size(),
+                                  outputs, outputs_.size());
       if (waits && status == BRAZE_OK)
         status = braze_cuda_synchronize(executable_.handle(), &queue);
     } else {

@@ -100,9 +100,9 @@ class Runner {
 /// A run on the CPU with no options can take as little as a few hundred nanoseconds, so it executes
 /// no Python code. Any other run goes to `_run_anywhere`, which `braze.Executable` defines.
 nb::object run(nb::pointer_and_handle<Runner> self, nb::handle inputs, nb::handle out,
-               nb::handle stream, bool graph) {
+               nb::handle stream, bool graph, bool wait_for_faults) {
   if (self.p->is_cuda() || !out.is_none() || !stream.is_none() || graph) {
-    return self.h.attr("_run_anywhere")(inputs, out, stream, graph);
+    return self.h.attr("_run_anywhere")(inputs, out, stream, graph, wait_for_faults);
   }
   return self.p->run_on_host_arrays(inputs);
 }
@@ -112,7 +112,9 @@ constexpr const char* kRunDoc =
 
 Host arrays give new NumPy arrays. Tensors in CUDA memory give a `DeviceArray` for each output, or
 else the tensors of `out`, and the run is only queued on `stream`. With `graph`, a run that repeats
-an earlier one's shapes and addresses is replayed as a CUDA graph.)";
+an earlier one's shapes and addresses is replayed as a CUDA graph. A model that could meet a bad
+index or divisor waits for the stream and reports it. Without `wait_for_faults`, it leaves that to
+`synchronize`.)";
 
 nb::list describe(std::span<const braze_tensor_spec> specs) {
   nb::list result;
@@ -152,7 +154,8 @@ void bind_runtime(nb::module_& module) {
       .def(nb::init<const nb::bytes&>())
       .def(nb::init<const std::filesystem::path&, bool>(), nb::arg(), nb::arg("mmap") = false)
       .def("run", run, nb::arg("inputs"), nb::kw_only(), nb::arg("out") = nb::none(),
-           nb::arg("stream") = nb::none(), nb::arg("graph") = false, kRunDoc)
+           nb::arg("stream") = nb::none(), nb::arg("graph") = false,
+           nb::arg("wait_for_faults") = true, kRunDoc)
       .def("save", save, nb::arg("path"),
            "Writes the file in one step: after a failure, whatever was at `path` is still whole.")
       .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
@@ -162,10 +165,10 @@ void bind_runtime(nb::module_& module) {
       .def(
           "_enqueue",
           [](const Runner& self, const Queue& queue, const nb::dict& inputs,
-             const std::optional<nb::dict>& outputs, bool use_graphs) {
-            return enqueue(self.executable(), queue, inputs, outputs, use_graphs);
+             const std::optional<nb::dict>& outputs, bool use_graphs, bool waits) {
+            return enqueue(self.executable(), queue, inputs, outputs, use_graphs, waits);
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("_wait", [](const Runner& self, const Queue& queue) { wait(self.executable(), queue); })
       .def("_output_names", &Runner::output_names)
       .def("_inputs", [](const Runner& self) { return describe(self.executable().inputs()); })

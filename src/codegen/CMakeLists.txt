@@ -12,8 +12,9 @@ target_link_libraries(braze_codegen PRIVATE ${LLD_ELF} ${LLD_COMMON} ${llvm_libr
 
 # The text that every CUDA program starts with, as a string literal.
 file(READ cuda/prelude.cuh prelude)
-file(CONFIGURE OUTPUT prelude.inc CONTENT [=[R"cuda(@prelude@)cuda"]=] @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
+file(READ cuda/matrices.cuh matrices)
+file(CONFIGURE OUTPUT prelude.inc CONTENT [=[R"cuda(@prelude@@matrices@)cuda"]=] @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh cuda/matrices.cuh)
 target_include_directories(braze_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # lld names every LLVM target and, for LTO, the Polly plug-in with its own ISL. Empty functions keep

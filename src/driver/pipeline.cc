@@ -25,6 +25,8 @@ Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_las
   log.time("prove_legal", prove_legal, nest);
   Function function = log.run("loops", build_loops, nest);
   if (target.is_gpu()) {
+    check_shared_memory(function, target);
+    function = log.run("branch_on_whole_tiles", branch_on_whole_tiles, function);
     function = log.run("narrow_indices", narrow_indices, function, !is_last);
     return log.run("inline_math", inline_math, function, target);
   }
@@ -40,9 +42,9 @@ Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_las
 }  // namespace
 
 Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
-              bool allow_tf32, PassLog& log) {
+              PassLog& log) {
   Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
-  if (routine.matmul) routine.matmul->allows_tf32 = allow_tf32;
+  if (routine.matmul) routine.matmul->allows_tf32 = target.allows_tf32;
   routine.sizes = kernel.sizes;
 
   for (const Variant& variant : variants) {
@@ -69,12 +71,18 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
   if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph, target.precision);
   graph = log.run("separate_windows", separate_windows, graph);
+  if (target.is_gpu()) graph = log.run("whole_rows", replace_whole_rows, graph);
   // A GPU has no other sort.
   constexpr int64_t kLongestCountedRow = 64;
   graph = log.run("sort_by_counting", sort_by_counting, graph,
                   target.is_gpu() ? Interval::kNoMax : kLongestCountedRow);
   graph = log.run("simplify", simplify, graph);
   graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
+  if (target.is_gpu()) {
+    // Between two merges: it looks for one `x` in several sums, and writes their parts for each.
+    graph = log.run("variances", take_variances_by_pieces, graph);
+    graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
+  }
   // Before `reciprocals`, where even a dead comparison would keep a division from being replaced.
   graph = log.run("dead_code", remove_dead_code, graph);
   graph = log.run("reciprocals", use_reciprocals, graph, target.precision);
@@ -82,14 +90,13 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
 }
 
 LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
-                          const Target& target, bool allow_tf32, PassLog& log) {
+                          const Target& target, PassLog& log) {
   std::vector<Routine> routines;
   routines.reserve(program.kernels.size());
   const std::vector<std::string> labels = kernel_labels(program);
   for (const Kernel& kernel : program.kernels) {
     announce(fmt::format("lowering kernel {} of {}", routines.size() + 1, program.kernels.size()));
-    Routine routine =
-        lower(kernel, log.time("schedule", scheduler, kernel), target, allow_tf32, log);
+    Routine routine = lower(kernel, log.time("schedule", scheduler, kernel), target, log);
     routine.label = labels[routines.size()];
     routines.push_back(std::move(routine));
   }
@@ -106,6 +113,7 @@ LinkedModule build_module(const Graph& graph, const Program& program, const Sche
 void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Goal goal) {
   Target target = resolve_target(options.target);
   target.precision = options.precision;
+  target.allows_tf32 = options.allow_tf32;
   if (goal == Goal::Kernels) target.forms_chains = false;
   ScheduleFile edited(options.schedules);
   const std::optional<Records> records = Records::open_to_read(options.records);
@@ -133,8 +141,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
     for (const Kernel& kernel : program.kernels)
       schedules.add(kernel, reachable(kernel, schedule(kernel)));
   }
-  if (goal != Goal::Schedules)
-    linked = build_module(graph, program, schedule, target, options.allow_tf32, log);
+  if (goal != Goal::Schedules) linked = build_module(graph, program, schedule, target, log);
   if (goal != Goal::Schedules && goal != Goal::Module) {
     announce("packing the weights");
     artifact.file_ = log.time("assemble", assemble_artifact, std::span(&linked, 1));

@@ -14,13 +14,13 @@ Graph optimize(Graph graph, const Target& target, PassLog& log);
 
 /// The finished loops of each of `variants` that some sizes select.
 Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
-              bool allow_tf32, PassLog& log);
+              PassLog& log);
 
 using Scheduler = std::function<std::vector<Variant>(const Kernel&)>;
 
 /// Lowers, compiles and links `program` for one target. `graph` supplies only the ports and the
 /// requirements on sizes.
 LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
-                          const Target& target, bool allow_tf32, PassLog& log);
+                          const Target& target, PassLog& log);
 
 }  // namespace braze

@@ -124,7 +124,7 @@ std::vector<Instructions> count_instructions(const Compilation& compilation, con
   std::vector<Routine> routines;
   routines.reserve(program.kernels.size());
   for (const Kernel& kernel : program.kernels)
-    routines.push_back(lower(kernel, *compilation.schedules.find(kernel), target, false, log));
+    routines.push_back(lower(kernel, *compilation.schedules.find(kernel), target, log));
 
   std::vector<Instructions> counts;
   for (size_t position = 0; position < program.launches.size(); ++position) {

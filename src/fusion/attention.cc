@@ -9,7 +9,7 @@ namespace braze {
 namespace {
 
 constexpr size_t kMostStages = 16;
-/// On a GPU, the most bytes in one query and its result, which a thread holds in registers.
+/// On a GPU, the most bytes in one query and its result. A block holds many of each on chip.
 constexpr int64_t kMostHeadBytes = 1024;
 
 /// Finds the stages between two products.
@@ -82,14 +82,22 @@ class AttentionFinder {
 
 bool suits_a_gpu(const Draft& draft) {
   const Axes outer = common_axes(draft);
-  const auto features = [&](const Axes& axes) {
-    Index count = 1;
-    for (const Index& axis : axes) count = contains(outer, axis) ? count : count * extent_of(axis);
-    return count;
+  const Axes& depth = draft[kProduct].reduced;
+  Axes width = draft[kMix].axes;
+  std::erase_if(width, [&](const Index& axis) { return contains(outer, axis); });
+  const auto query = find_query_axis(draft, outer);
+  if (!query || depth.size() != 1 || width.size() != 1) return false;
+  const auto reads = [](const Expr& operand, const Index& across, const Index& along) {
+    return mentions(operand, across) && mentions(operand, along);
   };
-  const Index bytes = (features(draft[kProduct].reduced) + features(draft[kMix].axes)) *
-                      size_of(draft[kMix].value->dtype);
-  return find_query_axis(draft, outer) && bytes.constant() && prove_at_most(bytes, kMostHeadBytes);
+  const Index& key = draft[kPeak].reduced[0];
+  const Index bytes =
+      (extent_of(depth[0]) + extent_of(width[0])) *
+      std::max(size_of(draft[kProduct].value->dtype), size_of(draft[kMix].value->dtype));
+  return bytes.constant() && prove_at_most(bytes, kMostHeadBytes) &&
+         reads(draft[kProduct].value[0], *query, depth[0]) &&
+         reads(draft[kProduct].value[1], key, depth[0]) &&
+         reads(draft[kMix].value[1], key, width[0]);
 }
 
 }  // namespace
@@ -106,16 +114,16 @@ std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& us
   if (!group) return Refusal{"a result is read at other points than its own"};
   for (GroupedStage& member : *group) {
     member.is_softmax_part = member.stage != last;
-    member.is_matmul = false;
+    member.matmul_dtype.reset();
   }
   const auto is_stored = [&](TensorId tensor) {
     return flow.tensors[tensor].kind == Slot::Kind::Output ||
            !std::ranges::includes(stages, uses.readers[tensor]);
   };
-  const auto draft = in_attention_form(draft_of(flow, *group, is_stored));
+  const auto draft = in_attention_form(draft_of(flow, *group, is_stored), target);
   if (!draft) return Refusal{"what lies between the products is not a softmax"};
   if (target.is_gpu() && !suits_a_gpu(*draft))
-    return Refusal{"a thread needs a query of its own, and a head that fits its registers"};
+    return Refusal{"a block needs several queries, and a head of a fixed size that fits on chip"};
   return *std::move(group);
 }
 

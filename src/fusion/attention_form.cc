@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 
 #include "ir/kernel/attention.h"
+#include "target/tensor_cores.h"
 
 namespace braze {
 namespace {
@@ -153,6 +155,45 @@ class RowSteps {
   Expr total_;
 };
 
+/// If `score` is a number from 0 to 1 times the product, wherever it is not masked: that number,
+/// and the score without it.
+std::optional<std::pair<Expr, Expr>> without_scale(const Expr& score) {
+  if (score.is(Op::Mul) && score[1]->kind == ExprKind::Literal && real_value(score[1]) > 0 &&
+      real_value(score[1]) <= 1)
+    return {{score[1], score[0]}};
+  for (const int masked : {1, 2}) {
+    if (!score.is(Op::Select) || score[masked] != real_literal(score->dtype, -INFINITY)) continue;
+    auto found = without_scale(score[3 - masked]);
+    if (!found) break;
+    std::vector<Expr> operands = score->operands;
+    operands[3 - masked] = found->second;
+    return {{found->first, apply(Op::Select, operands)}};
+  }
+  return std::nullopt;
+}
+
+/// Beside tensor cores, the softmax's own instructions set the speed. So the scores' scale and the
+/// weights' `share` move into the exponent, where one multiply-add applies both. Returns what the
+/// results must then read in place of the peak and the total.
+ExprMap<Expr> fit_to_tensor_cores(Draft& stages, const Expr& shares) {
+  const DType dtype = shares->dtype;
+  Expr scale = real_literal(dtype, 1);
+  if (const auto found = without_scale(stages[kScore].value))
+    std::tie(scale, stages[kScore].value) = *found;
+  // The logarithm of a float32 power of two, with no special cases to branch on.
+  const Expr offset =
+      shares == real_literal(dtype, 1)
+          ? real_literal(dtype, 0)
+          : cast(127 - (bitcast(shares, DType::I32) >> 23), dtype) * std::numbers::ln2;
+  Expr& weight = stages[kWeight].value;
+  weight = in_form(weight->form, apply(Op::Exp, {fma(weight[0], scale, offset)}));
+  const Expr values = stages[kMix].value[1];
+  stages[kMix].value =
+      cast(cast(result_of(stages[kWeight]), narrow_operand(values)->dtype), dtype) * values;
+  return {{result_of(stages[kPeak]), result_of(stages[kPeak]) * scale},
+          {result_of(stages[kTotal]), result_of(stages[kTotal]) * shares}};
+}
+
 /// The stages of an attention, by `AttentionStage`, but with the sums' terms as the model has them.
 std::optional<Draft> find_softmax(const Draft& draft) {
   Draft found;
@@ -191,7 +232,7 @@ std::optional<Draft> find_softmax(const Draft& draft) {
 
 }  // namespace
 
-std::optional<Draft> in_attention_form(const Draft& draft) {
+std::optional<Draft> in_attention_form(const Draft& draft, const Target& target) {
   const Draft inlined = with_locals_inlined(draft);
   std::optional<Draft> result = find_softmax(inlined);
   if (!result) return std::nullopt;
@@ -210,7 +251,16 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
   if (!mix) return std::nullopt;
   // The mix sums `value / shares`, so that it cannot overflow. It is multiplied by `shares` again
   // only after the model's division by the total.
-  const Expr shares = power_of_two_above(keys, stages[kMix].value->dtype);
+  const DType dtype = stages[kMix].value->dtype;
+  const Expr values = stages[kMix].value[1];
+  const MatrixInstruction* instruction = find_matrix_instruction(stages[kProduct].value, target);
+  const DType narrow = narrow_operand(values)->dtype;
+  const bool has_tensor_cores = instruction != nullptr && is_half(narrow) &&
+                                instruction->left == narrow && instruction->sum == dtype &&
+                                stages[kWeight].value->dtype == dtype;
+  // Sums of float16 are far from overflowing, and its weights have no range to spare.
+  const bool is_small = has_tensor_cores && narrow == DType::F16;
+  const Expr shares = is_small ? real_literal(dtype, 1) : power_of_two_above(keys, dtype);
   const ExprMap<Expr> mixed = {{result_of(stages[kMix]), select(has_keys, *mix * shares, 0)}};
   const ExprMap<Expr> sums = {{result_of(stages[kMix]), as_written(stages[kMix])},
                               {result_of(stages[kTotal]), as_written(stages[kTotal])}};
@@ -223,7 +273,13 @@ std::optional<Draft> in_attention_form(const Draft& draft) {
   }
 
   stages[kTotal].value = result_of(stages[kWeight]);
-  stages[kMix].value = result_of(stages[kWeight]) * (stages[kMix].value[1] * (1 / shares));
+  if (has_tensor_cores) {
+    const ExprMap<Expr> restored = fit_to_tensor_cores(stages, shares);
+    for (Stage& stage : std::span(stages).subspan(kAttentionStages))
+      stage.value = replaced(stage.value, restored);
+  } else {
+    stages[kMix].value = result_of(stages[kWeight]) * (values * (1 / shares));
+  }
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fusion/narrow_products.h"
 #include "ir/graph/access.h"
 #include "ir/limits.h"
 #include "target/node_cost.h"
@@ -65,14 +66,15 @@ bool slides(const Node& node) {
 }
 
 /// The node that has to be in memory for a product to read its operand `id` with one stride for
-/// each axis. Views are skipped, unless a reshape would make their offsets need division. A CPU
-/// reads sliding windows in place, and a GPU copies them.
-NodeId stored_operand(const Graph& graph, NodeId id, const Target& target) {
+/// each axis. Views are skipped, unless a reshape would make their offsets need division, and so is
+/// the cast `widening`. Sliding windows are copied unless `reads_windows`.
+NodeId stored_operand(const Graph& graph, NodeId id, bool reads_windows, NodeId widening = -1) {
   bool joined = false;
-  for (; is_view(graph[id].op); id = graph[id].operands[0]) {
+  for (; is_view(graph[id].op) || id == widening; id = graph[id].operands[0]) {
     const Node& view = graph[id];
+    if (id == widening) continue;
     if (view.op == Op::Strided)
-      return target.is_gpu() ? id : stored_under_windows(graph, view.operands[0]);
+      return reads_windows ? stored_under_windows(graph, view.operands[0]) : id;
     if (view.op != Op::Reshape && joined) break;
     joined =
         joined || (view.op == Op::Reshape && joins_axes(graph[view.operands[0]].shape, view.shape));
@@ -99,8 +101,19 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
     if (node.op == Op::Select && graph[node.operands[2]].op == Op::Dot && !target.is_gpu())
       required[id] = true;
     if (node.op != Op::Dot) continue;
-    required[stored_operand(graph, node.operands[0], target)] = true;
-    if (target.is_gpu()) required[stored_operand(graph, node.operands[1], target)] = true;
+    if (!target.is_gpu()) {
+      required[stored_operand(graph, node.operands[0], true)] = true;
+      continue;
+    }
+    // Without tensor cores, cuBLASLt on a copy of the windows beats a kernel that gathers them.
+    const auto widenings = find_widenings(graph, node, target);
+    // The filters are copied, so that their channels can be contiguous as those of the windows are.
+    if (widenings && depth_rank(node) > 1 && slides(graph[node.operands[0]]))
+      required[node.operands[1]] = true;
+    for (const int side : {0, 1}) {
+      required[stored_operand(graph, node.operands[side], widenings.has_value(),
+                              widenings ? (*widenings)[side] : -1)] = true;
+    }
   }
   return required;
 }

@@ -28,7 +28,7 @@ Dataflow lower_to_stages(const Graph& graph, std::vector<bool> boundaries, const
                        find_uniform(graph),
                        flow.tensors,
                        machine.precision};
-  const std::vector<bool> unrounded = find_unrounded_halves(graph);
+  const std::vector<bool> unrounded = find_unrounded_halves(graph, machine);
   const auto add_tensor = [&](Slot::Kind kind, NodeId id) {
     // Inputs and outputs are added first, in their order.
     const auto tensor = static_cast<TensorId>(flow.tensors.size());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fusion/group.h"
+#include "ir/kernel/sweeps.h"
 
 namespace braze {
 
@@ -21,10 +22,8 @@ constexpr bool is_local(int64_t buffer) { return buffer < 0; }
 Draft draft_of(const Dataflow& flow, const Group& group,
                const std::function<bool(TensorId)>& is_stored);
 
-/// Splits a draft of a few long reductions in two. The first reduces fixed-size pieces in parallel,
-/// into temporaries that are added to `tensors`, and the second combines the pieces. Any other
-/// draft is returned alone.
-std::vector<Draft> split_long_reductions(Draft draft, const Target& target,
-                                         std::vector<Slot>& tensors);
+Expr read_local(const Stage& producer);
+Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value);
+std::vector<StageSummary> summaries_of(const Draft& draft);
 
 }  // namespace braze

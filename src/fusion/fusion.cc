@@ -3,6 +3,7 @@
 #include "fusion/boundaries.h"
 #include "fusion/budget.h"
 #include "fusion/chains.h"
+#include "fusion/column_sums.h"
 #include "fusion/dataflow.h"
 #include "fusion/grouping.h"
 #include "fusion/kernels.h"
@@ -22,6 +23,8 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
     Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
     assign_layouts(flow, target);
     Grouping grouping = group_stages(flow, unfused, target, decisions, overrule);
+    if (target.is_gpu() && std::ranges::none_of(unfused, std::identity()))
+      join_column_sums(grouping.groups);
     if (target.forms_chains) form_chains(flow, grouping, target, decisions);
     return build_kernels(graph, flow, grouping, bodies, target);
   };

@@ -5,6 +5,7 @@
 #include "fusion/axes.h"
 #include "ir/kernel/matmul.h"
 #include "target/kernel_cost.h"
+#include "target/tensor_cores.h"
 
 namespace braze {
 namespace {
@@ -121,10 +122,6 @@ class AxisMatcher {
   Group b_;
 };
 
-bool reads_from(const GroupedStage& reader, const GroupedStage& producer) {
-  return std::ranges::count(reader.reads, producer.store.buffer, &Access::buffer) > 0;
-}
-
 bool all_read_in_step(const Group& group) {
   for (const GroupedStage& reader : group) {
     const auto is_readers = [&](const Index& axis) {
@@ -177,6 +174,8 @@ std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& pr
     if ((!member.reduced.empty() && !is_sibling) || !same_axes(member.axes, product.axes)) {
       return Refusal{"only elementwise work fits after a product"};
     }
+    // A GPU's convolution lays its tiles either way round.
+    if (target.is_gpu() && product.reduced.size() > 1) continue;
     if (column != product.axes.end() && stride_along(member.store, *column) != Stride::Unit) {
       return Refusal{"a product's columns would be scattered"};
     }
@@ -184,8 +183,18 @@ std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& pr
   return std::nullopt;
 }
 
-std::optional<Refusal> check_for_gpu(const Group& group) {
-  if (std::ranges::any_of(group, &GroupedStage::is_matmul))
+/// Whether cuBLASLt and a second kernel beat our own product with an epilogue. Ours multiplies more
+/// slowly, so it wins only if the depth is so short that storing the result takes much of the time.
+bool is_for_the_library(const GroupedStage& member, const Target& target) {
+  constexpr int64_t kDeepestFused = 512;
+  if (!member.matmul_dtype) return false;
+  const DType dtype = *member.matmul_dtype;
+  return find_matrix_instruction(dtype, dtype, arithmetic_type(dtype), target) == nullptr ||
+         !prove_at_most(extent_of(member.reduced[0]), kDeepestFused);
+}
+
+std::optional<Refusal> check_for_gpu(const Group& group, const Target& target) {
+  if (std::ranges::any_of(group, [&](auto& member) { return is_for_the_library(member, target); }))
     return Refusal{"the product goes to cuBLASLt"};
   const Axes outer = common_axes(group);
   for (const GroupedStage& member : group) {
@@ -205,6 +214,7 @@ GroupedStage grouped(const Stage& stage, const std::vector<Slot>& tensors) {
   for (Access& read : reads) read.is_constant = tensors[read.buffer].kind == Slot::Kind::Constant;
   Substitution renaming;
   for (const Index& axis : stage.all_axes()) renaming.emplace(name_of(axis), axis);
+  const auto matmul = find_matmul(stage);
   return {0,
           stage.axes,
           stage.reduced,
@@ -212,7 +222,7 @@ GroupedStage grouped(const Stage& stage, const std::vector<Slot>& tensors) {
           store,
           total_instructions(stage.value),
           stage.is_contraction(),
-          find_matmul(stage).has_value(),
+          matmul ? std::optional(matmul->dtype) : std::nullopt,
           stage.has_own_order(),
           std::move(renaming)};
 }
@@ -240,11 +250,15 @@ std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>
   return fits ? std::optional(group) : std::nullopt;
 }
 
+bool reads_from(const GroupedStage& reader, const GroupedStage& producer) {
+  return std::ranges::count(reader.reads, producer.store.buffer, &Access::buffer) > 0;
+}
+
 bool is_attention(const Group& group) {
   return std::ranges::any_of(group, &GroupedStage::is_softmax_part);
 }
 
-std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
+std::variant<Group, Refusal> align(const Group& a, const Group& b) {
   if (a[0].stands_alone || b[0].stands_alone)
     return Refusal{"a scan, a sort, a scatter or a recurrence has loops of its own"};
   int instructions = 0;
@@ -256,12 +270,19 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target&
   }
   Group group = AxisMatcher(a, b).align(!is_attention(a) && !is_attention(b));
   if (!all_read_in_step(group)) return Refusal{"a result is read at other points than its own"};
+  return group;
+}
+
+std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
+  auto aligned = align(a, b);
+  if (std::holds_alternative<Refusal>(aligned)) return aligned;
+  Group group = std::get<Group>(std::move(aligned));
   for (const GroupedStage& member : group) {
     if (!member.is_contraction || member.is_softmax_part) continue;
     if (auto refusal = check_epilogue(group, member, target)) return *refusal;
   }
   if (!target.is_gpu() || is_attention(group)) return group;
-  if (auto refusal = check_for_gpu(group)) return *refusal;
+  if (auto refusal = check_for_gpu(group, target)) return *refusal;
   return group;
 }
 

@@ -23,8 +23,8 @@ struct GroupedStage {
   Access store;
   int instructions;
   bool is_contraction;
-  /// Whether a BLAS could compute the stage.
-  bool is_matmul;
+  /// If a BLAS could compute the stage, the dtype of its operands.
+  std::optional<DType> matmul_dtype;
   /// Scans, sorts, scatters and recurrences have loops of their own.
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
@@ -65,6 +65,11 @@ bool is_attention(const Group& group);
 struct Refusal {
   std::string reason;
 };
+
+bool reads_from(const GroupedStage& reader, const GroupedStage& producer);
+
+/// The stages of both groups in the same axes, whether or not any target can schedule them.
+std::variant<Group, Refusal> align(const Group& a, const Group& b);
 
 /// One group, with the axes of `a` and `b` matched wherever they walk a tensor alike.
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target);

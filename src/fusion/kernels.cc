@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "fusion/attention_form.h"
-#include "fusion/draft.h"
+#include "fusion/pieces.h"
 #include "ir/interruption.h"
 #include "ir/kernel/attention.h"
 
@@ -312,7 +312,7 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
     Draft whole = draft_of(flow, group, is_stored);
     // This cannot fail: `find_attention` checked the form, and later merges added only readers of
     // the attention's results.
-    if (is_attention(group)) whole = in_attention_form(whole).value();
+    if (is_attention(group)) whole = in_attention_form(whole, target).value();
     const auto number = static_cast<size_t>(&group - groups.data());
     const ChainOfGroups* chain = range_holding(grouping.chains, number);
     for (Draft& draft : chain != nullptr

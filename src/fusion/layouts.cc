@@ -52,6 +52,35 @@ bool slides(const Index& subscript, const Stage& fold) {
   return std::ranges::any_of(fold.axes, moves) && std::ranges::any_of(fold.reduced, moves);
 }
 
+/// Tensor cores read 16 bytes of the depth at a time, which a convolution has in its channels.
+void put_channels_last(Dataflow& flow) {
+  const std::vector<bool> is_free = find_free(flow);
+  for (const Stage& formula : flow.formulas) {
+    if (!formula.is_contraction() || formula.reduced.size() < 2) continue;
+    const std::vector<Expr> reads = loads_of(formula.value);
+    const Index& channel = formula.reduced[0];
+    const auto is_channel = [&](const Index& e) {
+      return mentions(e, channel) && !slides(e, formula);
+    };
+    const auto can_move = [&](const Expr& read) {
+      return is_free[read->number] && std::ranges::count_if(read->indices, is_channel) == 1;
+    };
+    if (extent_of(channel) % 8 != 0 || !std::ranges::all_of(reads, can_move)) continue;
+    for (const Expr& read : reads) {
+      const Position& at = read->indices;
+      const auto is_reduced = [&](int axis) {
+        return std::ranges::any_of(formula.reduced, [&](auto& k) { return mentions(at[axis], k); });
+      };
+      Order order(at.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::sort(order, {}, [&](int axis) {
+        return std::tuple(is_channel(at[axis]), is_reduced(axis), axis);
+      });
+      flow.tensors[read->number].order = order;
+    }
+  }
+}
+
 class LayoutSearch {
  public:
   LayoutSearch(Dataflow& flow, const Target& target)
@@ -256,7 +285,11 @@ Stage stage_of(Stage formula, const std::vector<Slot>& tensors) {
 
 void assign_layouts(Dataflow& flow, const Target& target) {
   // A GPU's kernels transpose through shared memory, and its library takes only plain matrices.
-  if (!target.is_gpu()) LayoutSearch(flow, target).run();
+  if (target.is_gpu()) {
+    put_channels_last(flow);
+  } else {
+    LayoutSearch(flow, target).run();
+  }
   for (const Stage& formula : flow.formulas) {
     poll_interruption();
     flow.stages.push_back(stage_of(formula, flow.tensors));

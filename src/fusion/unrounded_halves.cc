@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fusion/narrow_products.h"
 #include "ir/dtype.h"
 
 namespace braze {
@@ -15,7 +16,7 @@ bool only_selects(const Node& node) {
 }
 
 /// The nodes that products, scatters and loops need in their own dtype.
-std::vector<bool> find_narrow(const Graph& graph) {
+std::vector<bool> find_narrow(const Graph& graph, const Target& target) {
   std::vector<bool> narrow(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
@@ -24,14 +25,18 @@ std::vector<bool> find_narrow(const Graph& graph) {
       narrow[id] = true;
       for (const NodeId operand : node.operands) narrow[operand] = true;
     }
+    const auto widenings = node.op == Op::Dot ? find_widenings(graph, node, target) : std::nullopt;
+    for (const NodeId cast : widenings.value_or(std::array{-1, -1})) {
+      if (cast >= 0) narrow[graph[cast].operands[0]] = true;
+    }
   }
   return narrow;
 }
 
 }  // namespace
 
-std::vector<bool> find_unrounded_halves(const Graph& graph) {
-  const std::vector<bool> narrow = find_narrow(graph);
+std::vector<bool> find_unrounded_halves(const Graph& graph, const Target& target) {
+  const std::vector<bool> narrow = find_narrow(graph, target);
   std::vector<bool> unrounded(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];

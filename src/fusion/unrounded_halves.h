@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
+#include "target/target.h"
 
 namespace braze {
 
@@ -12,6 +13,6 @@ namespace braze {
 /// depend on where kernels end: a stored `max(x)` could be below an `x` that the next kernel
 /// computes again. So only products, scatters and loops, which need halves in memory, have their
 /// operands or results rounded.
-std::vector<bool> find_unrounded_halves(const Graph& graph);
+std::vector<bool> find_unrounded_halves(const Graph& graph, const Target& target);
 
 }  // namespace braze

@@ -5,7 +5,10 @@
 
 #include "ir/diagnostics.h"
 #include "ir/kernel/attention.h"
+#include "lowering/block_prover.h"
+#include "lowering/fragments.h"
 #include "lowering/passes.h"
+#include "lowering/pipelining.h"
 #include "lowering/radix_sort.h"
 #include "lowering/storage.h"
 #include "target/kernel_cost.h"
@@ -63,6 +66,13 @@ Expr lost_in_sum(const Expr& total, const Expr& term) {
   return select(less(apply(Op::Abs, {lost}), INFINITY), lost, 0);
 }
 
+/// Whether the stage only copies vectors to shared memory, which need not pass through registers.
+bool is_asynchronous(const ScheduledStage& scheduled) {
+  const Expr& value = scheduled.stage.value;
+  return scheduled.published && value->kind == ExprKind::Load && !scheduled.loops.empty() &&
+         scheduled.loops.back().stepping.lanes * size_of(value->dtype) == kVectorAlignment;
+}
+
 struct Element {
   BufferId buffer;
   Index offset;
@@ -118,8 +128,8 @@ class LoopBuilder {
     std::vector<size_t> published;
     for (const auto& [buffer, fold] : folds_) {
       if (fold.depth != depth || fold.producer < begin || fold.producer >= end) continue;
-      const bool is_shared = nest_.stages[fold.producer].padding.has_value();
-      out.emplace_back(Allocate{buffer, product(fold.shape), std::nullopt, is_shared});
+      const bool is_shared = nest_.stages[fold.producer].published.has_value();
+      out.emplace_back(Allocate{buffer, fold.size(), std::nullopt, is_shared});
       if (is_shared) published.push_back(fold.producer);
     }
     // A barrier has already followed the stages before index `visible`.
@@ -128,23 +138,31 @@ class LoopBuilder {
       size_t next = begin + 1;
       while (next < end && nest_.stages[next].shared_depth > depth) ++next;
       if (std::ranges::any_of(published, [&](size_t producer) {
-            return producer >= visible && is_read(producer, begin, next);
+            // A pipelined loop has its own barrier.
+            return producer >= visible && producer < begin && is_read(producer, begin, next);
           })) {
+        if (std::ranges::any_of(published,
+                                [&](size_t p) { return is_asynchronous(nest_.stages[p]); }))
+          append(out, {Commit{}, Await{0}});
         out.emplace_back(Barrier{});
         visible = begin;
       }
-      if (const Stage& stage = nest_.stages[begin].stage;
-          stage.is_sort() && depth == nest_.stages[begin].first_reduced()) {
+      const ScheduledStage& scheduled = nest_.stages[begin];
+      const Stage& stage = scheduled.stage;
+      if (stage.is_sort() && depth == scheduled.first_reduced()) {
         const auto store = [&](Expr place) {
           return Store{stage.buffer, stage.subscripts[0], std::move(place)};
         };
         append(out, radix_sort(stage.reduced[0], stage.value, store, buffers_));
-      } else if (depth == std::ssize(nest_.stages[begin].loops)) {
-        const ScheduledStage& scheduled = nest_.stages[begin];
+      } else if (works_on_fragments(scheduled) &&
+                 depth + kFragmentLoops == std::ssize(scheduled.loops)) {
+        add_instruction(begin, next, depth, out);
+      } else if (depth == std::ssize(scheduled.loops)) {
         // Prefetches go first in the block. Between stores they would break up a register tile.
         out.insert(out.begin(), scheduled.prefetches.begin(), scheduled.prefetches.end());
         out.emplace_back(Store{targets_[begin].buffer, targets_[begin].offset,
-                               flat_(term_of(scheduled.stage)), scheduled.stage.combiner});
+                               flat_(term_of(scheduled.stage)), scheduled.stage.combiner,
+                               scheduled.guard, is_asynchronous(scheduled)});
       } else {
         add_loop(begin, next, depth, out);
       }
@@ -163,6 +181,16 @@ class LoopBuilder {
                                });
   }
 
+  void add_instruction(size_t place, size_t end, int depth, Block& out) {
+    const ScheduledStage& scheduled = nest_.stages[place];
+    if (end > place + 1) refuse("{} shares the loops of its instruction", nest_.name_of(scheduled));
+    if (scheduled.stage.combiner && scheduled.first_reduced() >= depth)
+      start_reduction(place, depth, out, out);
+    if (is_rescaled_at(scheduled, depth)) rescale(place, depth, out);
+    out.push_back(fragment_statement(scheduled, targets_[place].buffer, targets_[place].offset,
+                                     flat_(scheduled.stage.value)));
+  }
+
   void add_loop(size_t begin, size_t end, int depth, Block& out) {
     Block after;
     const std::vector<Element> outer_targets = targets_;
@@ -176,13 +204,35 @@ class LoopBuilder {
       if (scheduled.stage.is_scan() && loop.binding.is_bound())
         start_members(scheduled, depth, out);
       if (loop.subtotals) start_subtotal(place, depth, out, after);
+      if (is_rescaled_at(scheduled, depth)) rescale(place, depth, out);
     }
+    size_t rest = begin;
+    while (nest_.stages[rest].pipelined_loop() == depth) ++rest;
     const NestLoop& loop = nest_.stages[begin].loops[depth];
-    Block body = block(begin, end, depth + 1);
+    Block body = block(rest, end, depth + 1);
     if (idle) body = {Loop{variable("$live", min(max(-*idle, 0), 1)), std::move(body)}};
-    out.emplace_back(Loop{loop.variable, std::move(body), loop.stepping, loop.binding});
+    Loop whole{loop.variable, std::move(body), loop.stepping, loop.binding};
+    if (rest == begin) {
+      out.emplace_back(std::move(whole));
+    } else {
+      append(out, pipelined(block(begin, rest, depth + 1), std::move(whole), loop.pipeline_depth,
+                            idle ? holds_from(*idle, loop.variable) : std::nullopt));
+    }
     append(out, after);
     targets_ = outer_targets;
+  }
+
+  /// Whether the stage is an online sum with no subtotal, whose work on a block starts at `depth`.
+  static bool is_rescaled_at(const ScheduledStage& scheduled, int depth) {
+    return scheduled.relative_to && depth == scheduled.first_reduced() + 1 &&
+           std::ranges::none_of(scheduled.loops, &NestLoop::subtotals);
+  }
+
+  void rescale(size_t place, int depth, Block& before) {
+    const ScheduledStage& scheduled = nest_.stages[place];
+    const Expr decay = load(decay_.buffer, scheduled.stage.value->dtype, {decay_.offset});
+    const auto& [buffer, offset] = targets_[place];
+    append(before, over_elements(scheduled, depth, {Store{buffer, offset, decay, Op::Mul}}));
   }
 
   void start_reduction(size_t place, int depth, Block& before, Block& after) {
@@ -199,12 +249,11 @@ class LoopBuilder {
       append(before, over_elements(scheduled, depth, {Store{lost.buffer, lost.offset, identity}}));
       lost_.insert_or_assign(stage.buffer, lost);
     }
-    const bool by_team = std::ranges::any_of(
-        scheduled.loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
-    if (by_team && stage.is_scan()) {
+    const ThreadBinding threads = scheduled.folding_threads();
+    if (threads.is_bound() && stage.is_scan()) {
       carry_ = add_scalar("carry", identity, before);
-    } else if (by_team) {
-      after.emplace_back(Combine{stage.buffer, size, *stage.combiner});
+    } else if (threads.is_bound() && !scheduled.is_running) {
+      after.emplace_back(Combine{stage.buffer, size, *stage.combiner, threads});
     }
   }
 
@@ -228,12 +277,16 @@ class LoopBuilder {
                                         lost_in_sum(read(whole), read(part))});
     } else if (scheduled.is_running) {
       const Expr peak = apply(Op::Max, {read(whole), read(part)});
-      merge = {Store{decay_.buffer, decay_.offset, softmax_weight(read(whole), peak)},
+      merge = {Store{decay_.buffer, decay_.offset, rescaling(scheduled.weight, read(whole), peak)},
                Store{whole.buffer, whole.offset, peak}};
     } else if (scheduled.relative_to) {
       merge = {Store{whole.buffer, whole.offset, fma(read(whole), read(decay_), read(part))}};
     }
-    const Block wrapped = over_elements(scheduled, depth, std::move(merge));
+    Block wrapped = over_elements(scheduled, depth, std::move(merge));
+    // The threads that share a row have to weigh their keys against one peak.
+    if (const ThreadBinding threads = scheduled.folding_threads();
+        scheduled.is_running && threads.is_bound())
+      wrapped.insert(wrapped.begin(), Combine{part.buffer, fold.size(), Op::Max, threads});
     after.insert(after.begin(), wrapped.begin(), wrapped.end());
   }
 

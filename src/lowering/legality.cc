@@ -14,7 +14,9 @@
 #include <ranges>
 
 #include "ir/diagnostics.h"
+#include "lowering/fragments.h"
 #include "lowering/online.h"
+#include "target/tensor_cores.h"
 
 namespace braze {
 namespace {
@@ -63,27 +65,65 @@ void check_bindings(const Nest& nest, const ScheduledStage& scheduled) {
   const auto require = [&](bool holds, std::string_view problem) {
     if (!holds) refuse("{} {}", nest.name_of(scheduled), problem);
   };
-  std::vector<NestLoop> bound = scheduled.loops;
-  std::erase_if(bound, [](const NestLoop& loop) { return !loop.binding.is_bound(); });
-  std::ranges::sort(bound, {}, [](const NestLoop& loop) { return loop.binding.stride; });
-  int members = 1;
-  for (const NestLoop& loop : bound) {
-    require(loop.binding.stride == members && loop.stepping.lanes == 1,
+  int taken = 0;
+  int folds = 0;
+  for (const NestLoop& loop : scheduled.loops) {
+    const auto [count, stride] = loop.binding;
+    if (!loop.binding.is_bound()) continue;
+    require((taken & loop.binding.bits()) == 0 && loop.stepping.lanes == 1,
             "binds loops that overlap, or a vector");
-    require(loop.is_reduced == bound[0].is_reduced, "binds both reduced loops and others");
-    members *= loop.binding.count;
+    require(count * stride <= team.size, "binds more threads than the team has");
+    taken |= loop.binding.bits();
+    if (!loop.is_reduced) continue;
+    const bool is_within_a_warp =
+        count * stride <= kWarpThreads && !team.is_interleaved && !scheduled.stage.has_own_order();
+    require(++folds == 1 && (count == team.size || is_within_a_warp),
+            "is reduced by threads that are neither the whole team nor one run of a warp");
+    // All the threads that meet have to get there equally often.
+    const auto around = std::span(scheduled.loops).first(scheduled.first_reduced());
+    const bool is_in_step =
+        team.size >= kWarpThreads && !team.is_interleaved &&
+        std::ranges::none_of(around, &ThreadBinding::is_bound, &NestLoop::binding);
+    require(std::ssize(around) == scheduled.parallel_depth || is_in_step,
+            "is reduced by the team within another loop");
   }
-  require(bound.empty() || members == team.size, "binds other than the whole team");
-  require(
-      bound.empty() || !bound[0].is_reduced || scheduled.loops[scheduled.parallel_depth].is_reduced,
-      "is reduced by the team within another loop");
-  require(!scheduled.padding || (nest.team && team.per_block == 1),
+  require(!scheduled.published || (nest.team && team.per_block == 1),
           "is published, but its team has no block of its own");
   for (const NestLoop& loop : scheduled.loops) {
     require(!nest.team || loop.stepping.lanes == 1 ||
                 (&loop == &scheduled.loops.back() &&
                  prove_at_most(extent_of(loop.variable), loop.stepping.lanes)),
             "has a vector loop that is not innermost, or is longer than its lanes");
+  }
+}
+
+/// Checks that the stage at `place` can run ahead of the rest of its loop.
+void check_pipeline(const Nest& nest, size_t place) {
+  const ScheduledStage& scheduled = nest.stages[place];
+  const auto depth = scheduled.pipelined_loop();
+  if (!depth) return;
+  const NestLoop& loop = scheduled.loops[*depth];
+  const auto require = [&](bool holds, std::string_view problem) {
+    if (!holds) refuse("{} is pipelined, but {}", nest.name_of(scheduled), problem);
+  };
+  const auto is_local = [&](const Expr& e) {
+    return nest.buffers[e->number].storage == Storage::Local;
+  };
+  require(scheduled.published && std::ranges::none_of(loads_of(scheduled.stage.value), is_local),
+          "is not published, or reads a local");
+  require(*depth >= scheduled.parallel_depth && loop.stepping.is_plain() &&
+              std::ranges::none_of(std::span(scheduled.loops).first(*depth + 1),
+                                   &ThreadBinding::is_bound, &NestLoop::binding),
+          "its loop is parallel, unrolled or bound");
+  require(scheduled.shared_depth <= *depth ||
+              nest.stages[place - 1].loops[*depth].pipeline_depth == loop.pipeline_depth,
+          "the stage before it is not pipelined alike");
+  require(place + 1 < nest.stages.size() && nest.stages[place + 1].shared_depth == *depth + 1,
+          "the next stage shares other loops");
+  for (size_t later = place + 1; later < nest.stages.size(); ++later) {
+    require(!reads(nest.stages[later].stage, scheduled.stage.buffer) ||
+                nest.common_depth(place, later) == *depth + 1,
+            "a reader shares other loops");
   }
 }
 
@@ -139,28 +179,34 @@ class DependenceCheck {
       if (nest_.buffers[producer.stage.buffer].storage != Storage::Local) continue;
       const isl::map writes = access_map(producer, producer.stage.subscripts);
       if (producer.stage.combiner) {
-        require_not_carried(writes, writes, producer.parallel_depth, producer, producer);
+        require_not_carried(writes.apply_range(writes.reverse()), producer.parallel_depth, producer,
+                            producer);
       }
-      for (size_t to = 0; to < nest_.stages.size(); ++to) check_flow(writes, from, to);
+      for (size_t to = 0; to < nest_.stages.size(); ++to) {
+        const ScheduledStage& reader = nest_.stages[to];
+        const bool takes_fragments =
+            reader.instruction != nullptr && reads(reader.stage, producer.stage.buffer);
+        check_flow(writes, from, to, takes_fragments ? operand_reader(reader, producer) : reader);
+      }
     }
   }
 
  private:
-  void check_flow(const isl::map& writes, size_t from, size_t to) {
+  /// `reader` is the stage at `to`, or stands for it.
+  void check_flow(const isl::map& writes, size_t from, size_t to, const ScheduledStage& reader) {
     const ScheduledStage& producer = nest_.stages[from];
-    const ScheduledStage& reader = nest_.stages[to];
     for (const Expr& read : loads_of(reader.stage.value)) {
       if (read->number != producer.stage.buffer) continue;
       if (to <= from)
         refuse("{} reads {} before it is written", nest_.name_of(reader), nest_.name_of(producer));
-      const isl::map reads = access_map(reader, read->indices);
+      const isl::map dependence = writes.apply_range(access_map(reader, read->indices).reverse());
       int depth = nest_.common_depth(from, to);
       if (producer.is_running) depth = std::min(depth, producer.first_reduced());
-      if (!producer.stage.is_scan()) require_not_carried(writes, reads, depth, producer, reader);
+      if (!producer.stage.is_scan()) require_not_carried(dependence, depth, producer, reader);
       for (int level = 0; level < std::ssize(producer.loops); ++level) {
         const NestLoop& loop = producer.loops[level];
         if (!loop.binding.is_bound() || loop.is_reduced) continue;
-        if (producer.padding ? level >= depth : stays_on_thread(writes, reads, level, loop, reader))
+        if (producer.published ? level >= depth : stays_on_thread(dependence, level, loop, reader))
           continue;
         refuse("loop {} passes {} to {} between threads, with no shared memory or barrier",
                loop.variable, nest_.name_of(producer), nest_.name_of(reader));
@@ -170,28 +216,34 @@ class DependenceCheck {
 
   /// Whether each thread reads only what it wrote in the producer's bound `loop`. A thread's copy
   /// of the local has room for just one iteration of that loop.
-  static bool stays_on_thread(const isl::map& writes, const isl::map& reads, int level,
-                              const NestLoop& loop, const ScheduledStage& reader) {
+  static bool stays_on_thread(const isl::map& dependence, int level, const NestLoop& loop,
+                              const ScheduledStage& reader) {
     const auto twin = std::ranges::find(reader.loops, loop.variable, &NestLoop::variable);
     return twin != reader.loops.end() && twin->binding == loop.binding &&
            prove_at_most(extent_of(loop.variable), loop.binding.count) &&
-           agree(writes, level, reads, static_cast<int>(twin - reader.loops.begin()));
+           agree(dependence, level, static_cast<int>(twin - reader.loops.begin()));
   }
 
   /// Whether iterations that touch one element have equal counters at these levels.
-  static bool agree(const isl::map& writes, int write_level, const isl::map& reads,
-                    int read_level) {
-    const isl::map dependence = writes.apply_range(reads.reverse());
+  static bool agree(const isl::map& dependence, int write_level, int read_level) {
     return dependence.is_subset(
-        isl::manage(isl_map_equate(isl_map_universe(dependence.space().release()), isl_dim_in,
-                                   write_level, isl_dim_out, read_level)));
+        equated(isl::map::universe(dependence.space()), write_level, read_level));
+  }
+
+  static isl::map equated(isl::map pairs, int write_level, int read_level) {
+    return isl::manage(
+        isl_map_equate(pairs.release(), isl_dim_in, write_level, isl_dim_out, read_level));
   }
 
   /// Iterations that touch one element have to agree on each of the first `depth` loops.
-  void require_not_carried(const isl::map& writes, const isl::map& reads, int depth,
-                           const ScheduledStage& producer, const ScheduledStage& reader) {
+  void require_not_carried(const isl::map& dependence, int depth, const ScheduledStage& producer,
+                           const ScheduledStage& reader) {
+    // One question settles the usual case. The others only find the loop to blame.
+    isl::map alike = isl::map::universe(dependence.space());
+    for (int level = 0; level < depth; ++level) alike = equated(alike, level, level);
+    if (dependence.is_subset(alike)) return;
     for (int level = 0; level < depth; ++level) {
-      if (agree(writes, level, reads, level)) continue;
+      if (agree(dependence, level, level)) continue;
       refuse("loop {} carries the dependence from {} to {}", producer.loops[level].variable,
              nest_.name_of(producer), nest_.name_of(reader));
     }
@@ -244,6 +296,10 @@ void check_machine(const Nest& nest, const Target& target) {
           "packs on a GPU, or aligns on a CPU");
   for (const ScheduledStage& scheduled : nest.stages) {
     require(!target.is_gpu() || scheduled.prefetches.empty(), "reads ahead on a GPU");
+    require(target.is_gpu() || scheduled.guard.empty(), "pads a loop on a CPU");
+    const MatrixInstruction* row = scheduled.instruction;
+    require(row == nullptr || find_matrix_instruction(row->left, row->right, row->sum, target),
+            "uses a matrix instruction that the target lacks, or may not use");
     double copies = 1;
     for (const NestLoop& loop : scheduled.loops) {
       const std::vector<int>& steps = loop.stepping.copies;
@@ -254,10 +310,20 @@ void check_machine(const Nest& nest, const Target& target) {
   }
 }
 
+void check_shared_memory(const Function& function, const Target& target) {
+  if (shared_bytes(function) <= target.shared_bytes) return;
+  refuse("the schedule of kernel {} takes {} bytes of shared memory, and {} has {}", function.name,
+         shared_bytes(function), target.name, target.shared_bytes);
+}
+
 void prove_legal(const Nest& nest) {
   try {
     for (size_t place = 0; place < nest.stages.size(); ++place) check_structure(nest, place);
-    for (const ScheduledStage& scheduled : nest.stages) check_bindings(nest, scheduled);
+    for (size_t place = 0; place < nest.stages.size(); ++place) {
+      check_bindings(nest, nest.stages[place]);
+      check_fragments(nest, nest.stages[place]);
+      check_pipeline(nest, place);
+    }
     check_order(nest);
     check_online(nest);
     DependenceCheck(nest).run();

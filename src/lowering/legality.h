@@ -14,4 +14,7 @@ void prove_legal(const Nest& nest);
 /// Throws Error unless `target` has what the schedule asks for, and its code is of a sane size.
 void check_machine(const Nest& nest, const Target& target);
 
+/// Throws Error unless the function's shared locals fit in a block of `target`.
+void check_shared_memory(const Function& function, const Target& target);
+
 }  // namespace braze

@@ -8,7 +8,7 @@ Expr expand_math(const Expr& e, const Target& target) {
   if (e->kind != ExprKind::Apply) return e;
   switch (e->op) {
     case Op::Exp:
-      return e->form == Form::UpToOne ? math::exp_of_nonpositive(e[0]) : math::exp(e[0]);
+      return e->form == Form::Plain ? math::exp(e[0]) : math::exp_of_nonpositive(e[0]);
     case Op::Fma:
       return e->form == Form::RoundsTwice ? e[0] * e[1] + e[2] : e;
     case Op::Log:

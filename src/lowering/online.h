@@ -11,8 +11,8 @@ namespace braze {
 /// `ir/kernel/attention.h`.
 void make_online(Nest& nest, size_t place, const Index& blocks);
 
-/// Throws Error unless a running maximum and its sums share their loop over blocks, and take one
-/// subtotal of each block.
+/// Throws Error unless a running maximum and its sums share their loop over blocks, and have the
+/// subtotals that `Online` asks for.
 void check_online(const Nest& nest);
 
 }  // namespace braze

@@ -34,6 +34,10 @@ Function skip_unread_folds(Function function);
 /// Moves locals that are large, or of a size known only at run time, to scratch memory.
 Function place_locals(Function function);
 
+/// Where a GPU's tile may lie wholly inside its guards and masks, branches to a copy of its loops
+/// that has none.
+Function branch_on_whole_tiles(Function function);
+
 /// Gives a GPU's function 32-bit indices. If some sizes would overflow them, then with `may_assume`
 /// the precondition excludes those sizes, and without it the function is unchanged.
 Function narrow_indices(Function function, bool may_assume);

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <utility>
 
 #include "ir/diagnostics.h"
 #include "ir/graph/access.h"
 #include "lowering/alignment.h"
 #include "lowering/online.h"
+#include "lowering/padding.h"
 
 namespace braze {
 namespace {
@@ -72,6 +74,7 @@ void substitute_in(ScheduledStage& scheduled, const Substitution& values) {
   scheduled.stage = substitute(scheduled.stage, values);
   for (NestLoop& loop : scheduled.loops) loop.variable = substitute(loop.variable, values);
   for (Prefetch& hint : scheduled.prefetches) hint.offset = substitute(hint.offset, values);
+  scheduled.guard = substitute(scheduled.guard, values);
 }
 
 /// A guard that holds if each loop of `scheduled` that is not among `others` runs at least once.
@@ -253,6 +256,7 @@ class Applier {
       }
       axes.push_back(loop->variable);
     }
+    if (!first->is_reduced) join_subscripts(axes);
     Index rest = variable(collapsed_name(step), product(extents_of(axes)));
     *first = {rest, first->is_reduced};
     loops().erase(first + 1, first + std::ssize(axes));
@@ -289,8 +293,33 @@ class Applier {
         step.padding < 0) {
       refuse("it is a reduction or an output, or the padding is negative");
     }
-    scheduled().padding = step.padding;
+    scheduled().published = step;
   }
+
+  void operator()(const Pad& step) {
+    const Index axis = find_loop(step.loop)->variable;
+    if (step.length > INT32_MAX || !prove_at_most(extent_of(axis), step.length))
+      refuse("loop {} may be longer than that", step.loop);
+    const Guard is_real = within_extent(axis);
+    set_extent(axis, step.length);
+    const Index padded = find_loop(step.loop)->variable;
+    guard_extra_iterations(nest_, padded, substitute(is_real, {{step.loop, padded}}));
+  }
+
+  void operator()(const Pipeline& step) {
+    constexpr int kDeepest = 8;
+    if (step.depth < 2 || step.depth > kDeepest) refuse("a pipeline is 2 to {} deep", kDeepest);
+    find_loop(step.loop)->pipeline_depth = step.depth;
+  }
+
+  void operator()(const Tensorize& step) {
+    const auto table = matrix_instructions();
+    const auto row = std::ranges::find(table, step.instruction, &MatrixInstruction::name);
+    if (row == table.end()) refuse("there is no such instruction");
+    scheduled().instruction = &*row;
+  }
+
+  void operator()(const LoadFragments& /*step*/) { scheduled().loads_fragments = true; }
 
   void operator()(const Align& step) {
     if (!is_power_of_two(step.lanes)) refuse("lanes are a power of 2");
@@ -323,6 +352,33 @@ class Applier {
   }
 
  private:
+  /// If each of `axes` is a subscript of the stage's local, makes them one subscript, in the stage
+  /// and in its readers.
+  void join_subscripts(const Axes& axes) {
+    Stage& producer = scheduled().stage;
+    Buffer& local = nest_.buffers[producer.buffer];
+    if (local.storage != Storage::Local) return;
+    std::vector<size_t> places;
+    for (const Index& axis : axes) {
+      const auto place = std::ranges::find(producer.subscripts, axis);
+      if (place == producer.subscripts.end()) return;
+      places.push_back(place - producer.subscripts.begin());
+    }
+    const auto join = [&](Position position) {
+      Position parts;
+      for (const size_t place : places) parts.push_back(std::exchange(position[place], 0));
+      position[places.back()] = flatten(parts, extents_of(axes));
+      return position;
+    };
+    producer.subscripts = join(producer.subscripts);
+    local.shape[places.back()] = product(extents_of(axes));
+    Rewriter rejoin([&](const Expr& e) {
+      const bool reads_it = e->kind == ExprKind::Load && e->number == producer.buffer;
+      return reads_it ? load(producer.buffer, e->dtype, join(e->indices)) : e;
+    });
+    for (ScheduledStage& reader : nest_.stages) reader.stage.value = rejoin(reader.stage.value);
+  }
+
   void set_extent(const Index& axis, const Index& extent) {
     const Substitution values = {{name_of(axis), variable(name_of(axis), extent)}};
     for (ScheduledStage& other : nest_.stages) substitute_in(other, values);
@@ -361,6 +417,17 @@ class Applier {
 
 int ScheduledStage::first_reduced() const {
   return static_cast<int>(std::ranges::find(loops, true, &NestLoop::is_reduced) - loops.begin());
+}
+
+ThreadBinding ScheduledStage::folding_threads() const {
+  const auto found =
+      std::ranges::find_if(loops, [](auto& l) { return l.is_reduced && l.binding.is_bound(); });
+  return found == loops.end() ? ThreadBinding() : found->binding;
+}
+
+std::optional<int> ScheduledStage::pipelined_loop() const {
+  const auto found = std::ranges::find_if(loops, [](auto& l) { return l.pipeline_depth > 1; });
+  return found == loops.end() ? std::nullopt : std::optional<int>(found - loops.begin());
 }
 
 int ScheduledStage::depth_of(const LoopLevel& level) const {

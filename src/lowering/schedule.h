@@ -18,6 +18,8 @@ struct NestLoop {
   ThreadBinding binding = {};
   /// An iteration is skipped where this index is at least 0, since it would have no effect.
   std::optional<Index> idle = {};
+  /// With more than 1, the stage runs ahead of its readers in this loop.
+  int pipeline_depth = 1;
 };
 
 /// A stage in terms of its loops' variables.
@@ -26,16 +28,27 @@ struct ScheduledStage {
   std::vector<NestLoop> loops;
   int shared_depth = 0;
   int parallel_depth = 0;
-  /// Set if the result is in shared memory: the unused elements after each row.
-  std::optional<int> padding = {};
+  /// Set if the result is in shared memory.
+  std::optional<Publish> published = {};
   /// For an online maximum: readers within its reduced loops see the maximum so far.
   bool is_running = false;
+  /// For an online maximum: the weight of a score, which gives the form of `rescaling`.
+  Expr weight = {};
   /// For an online sum: the running maximum that its terms are relative to.
   std::optional<BufferId> relative_to = {};
   std::vector<Prefetch> prefetches = {};
+  /// The stage stores to a parameter only where this holds.
+  Guard guard = {};
+  /// What `Tensorize` or `LoadFragments` put in place of the innermost loops.
+  const MatrixInstruction* instruction = nullptr;
+  bool loads_fragments = false;
 
   /// The depth of the outermost reduced loop, or else the number of loops.
   [[nodiscard]] int first_reduced() const;
+  /// The threads that share out the stage's reduction. They are not bound if there are none.
+  [[nodiscard]] ThreadBinding folding_threads() const;
+  /// The depth of the loop that the stage runs ahead in, if there is one.
+  [[nodiscard]] std::optional<int> pipelined_loop() const;
   /// How many loops lie around `level`. Throws Error if the stage has no such loop.
   [[nodiscard]] int depth_of(const LoopLevel& level) const;
   /// The level that has `depth` loops around it.

@@ -46,8 +46,16 @@ struct ActionText {
     return fmt::format("bind {} to {}", s.loop, to_string(s.binding));
   }
   std::string operator()(const Publish& s) const {
-    return fmt::format("publish, padded by {}", s.padding);
+    return s.is_swizzled ? "publish, swizzled" : fmt::format("publish, padded by {}", s.padding);
   }
+  std::string operator()(const Pad& s) const {
+    return fmt::format("pad {} to {}", s.loop, s.length);
+  }
+  std::string operator()(const Pipeline& s) const {
+    return fmt::format("pipeline {} by {}", s.loop, s.depth);
+  }
+  std::string operator()(const Tensorize& s) const { return "tensorize with " + s.instruction; }
+  std::string operator()(const LoadFragments& /*s*/) const { return "load fragments"; }
   std::string operator()(const Align& s) const {
     return fmt::format("align {} to {}", s.loop, s.lanes);
   }
@@ -120,6 +128,11 @@ std::optional<Action> parse_action(const Words& w) {
   if (Bind s{}; match(w, "bind _ to _ threads _ apart", s.loop, s.binding.count, s.binding.stride))
     return s;
   if (Publish s{}; match(w, "publish, padded by _", s.padding)) return s;
+  if (match(w, "publish, swizzled")) return Publish{.is_swizzled = true};
+  if (Pad s{}; match(w, "pad _ to _", s.loop, s.length)) return s;
+  if (Pipeline s{}; match(w, "pipeline _ by _", s.loop, s.depth)) return s;
+  if (Tensorize s{}; match(w, "tensorize with _", s.instruction)) return s;
+  if (match(w, "load fragments")) return LoadFragments{};
   if (Align s{}; match(w, "align _ to _", s.loop, s.lanes)) return s;
   if (Limit s{}; match(w, "limit _ to _", s.loop, s.most)) return s;
   if (When s{}; match(w, "when _ runs _ to _ times", s.loop, s.least, s.most)) return s;

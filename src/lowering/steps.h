@@ -130,8 +130,9 @@ struct Subtotal {
 ///                                 total = total * exp(old - peak) + part
 ///
 /// Legal on the peak of a kernel in the form of `ir/kernel/attention.h`, where `loop` is the peak's
-/// outermost reduced loop. The peak and the two sums have to share `loop`, and each needs exactly
-/// one `Subtotal`, on its next reduced loop.
+/// outermost reduced loop. The peak and the two sums have to share `loop`. The peak needs exactly
+/// one `Subtotal`, on its next reduced loop. So does a sum, or else none: it is then rescaled
+/// first, and takes the block's terms directly.
 struct Online {
   std::string loop;
 };
@@ -197,7 +198,8 @@ struct Inline {};
 ///         f(i, j)
 ///
 /// Legal for two or more neighbouring loops, named from the outside in, and all reduced or all not.
-/// Their extents cannot depend on each other, and none may index a local. The new loop is plain.
+/// Their extents cannot depend on each other. If they index a local, its stage and its readers all
+/// collapse them alike, in that order. The new loop is plain.
 struct Collapse {
   std::vector<std::string> loops;
 };
@@ -221,23 +223,27 @@ struct RunIn {
 ///     for j < N          ->     for j = thread; j < N; j += 32
 ///       f(j)                      f(j)
 ///
-/// If the loop is reduced, the team combines its results afterwards.
+/// If the loop is reduced, those threads combine their results afterwards. Threads that no bound
+/// loop tells apart compute the same values, and the first of them stores them.
 ///
 /// Legal if the loop is neither parallel nor vectorised, and:
-/// - the stage's bound loops cover the team exactly: one has stride 1, and each further stride is
-///   the product of the counts before it. Counts and strides are powers of 2.
-/// - those loops are all reduced or all not. If they are reduced, so is the task's outermost loop.
+/// - counts and strides are powers of 2, and no two bound loops of the stage take the same bits of
+///   a thread's number.
+/// - at most one of them is reduced. It then takes the whole team or lies within a warp. Any
+///   loops around the reduction are unbound, and need a team of whole warps.
 /// - a local that is not in shared memory is read only by the thread that wrote it. So its readers
 ///   bind an unreduced loop alike, and that loop has at most one iteration for each thread.
-/// - if it is a reduced loop of a scan or a scatter, it has at most one iteration for each thread,
-///   and teams are not interleaved.
+/// - if it is a reduced loop of a scan or a scatter, it has at most one iteration for each thread
+///   of the whole team, and teams are not interleaved.
 struct Bind {
   std::string loop;
   ThreadBinding binding;
 };
 
 /// `publish, padded by 1` puts a stage's result in the team's shared memory, with `padding` unused
-/// elements after each row. Barriers are added wherever they are needed.
+/// elements after each row. Barriers are added wherever they are needed. `publish, swizzled` wastes
+/// no memory: it rotates each row's pieces of 16 bytes, so that a column of 8 pieces covers all the
+/// banks.
 ///
 ///     t[32, 32] = f(..)         shared t[32, 33] = f(..)
 ///     g(t)               ->     barrier
@@ -246,8 +252,66 @@ struct Bind {
 /// Legal on a GPU whose blocks hold one team each, if the stage fills a local and reduces nothing.
 /// The stage cannot share a bound loop with its readers.
 struct Publish {
-  int padding;
+  int padding = 0;
+  bool is_swizzled = false;
 };
+
+/// `pad $i.i to 64` gives a loop a fixed length in every stage, so that all threads stay in step.
+/// In the extra iterations, loads give 0, nothing is stored, and folds take their identity.
+///
+///     for i.i < n               for i.i < 64
+///       y[i.i] = x[i.i]  ->       if i.i < n: y[i.i] = x[i.i]
+///
+/// Legal on a GPU, if the loop is surely no longer than `length`, and the kernel is no scan or
+/// scatter. It comes after any `Online`, and before any step that splits the loop.
+struct Pad {
+  std::string loop;
+  int64_t length;
+};
+
+/// `pipeline $k.o by 3` runs a published stage two iterations ahead of its readers, in three copies
+/// of its shared memory. A plain copy of 16 bytes then takes no registers, and no thread waits for
+/// it.
+///
+///     for k.o                   start t[0], t[1]
+///       t = x[k.o]       ->     for k.o
+///       barrier                   await t[k.o % 3]; barrier
+///       f(t)                      start t[(k.o + 2) % 3] = x[k.o + 2]
+///       barrier                   f(t[k.o % 3])
+///
+/// Legal if the stage reads no local, and `loop` is plain, and is the innermost loop that the stage
+/// shares with its readers. Pipelined stages come first within the loop, and have one `depth`.
+struct Pipeline {
+  std::string loop;
+  int depth;
+};
+
+/// `tensorize with m16n8k16.row.col.f32.f16.f16.f32` replaces a contraction's five innermost loops
+/// by one of `matrix_instructions()`. Without the step, those loops are its definition.
+///
+///     for i.o < 2
+///       for i.i < 8, on 8 threads 4 apart
+///         for j.o < 4, on 4 threads 1 apart        ->     sum += left * right, by the warp
+///           for j.i < 2
+///             for k < 16: sum[i, j] += left[i, k] * right[k, j]
+///
+/// Legal if the loops are those above, and every thread of a warp runs the loops around them. Each
+/// operand is a local that is not published, and whose stage binds its loops so that each thread
+/// computes the cells that `cells_of` gives it.
+struct Tensorize {
+  std::string instruction;
+};
+
+/// `load fragments` replaces the five innermost loops of a copy from shared memory by `ldmatrix`.
+///
+///     for a < 2, b < 2
+///       for g < 8, on 8 threads 4 apart            ->     4 registers = 32 lines, by the warp
+///         for m < 4, on 4 threads 1 apart
+///           for e < the elements in 4 bytes: kept[..] = shared[..]
+///
+/// Legal if the loops are those above, and every thread of a warp runs the loops around them. The
+/// loops `m` and `e` together walk an aligned line of 16 bytes. For halves, `g` may do so instead.
+struct LoadFragments {};
 
 // The last three steps assume something about a run's sizes. The kernel then needs a later variant
 // that assumes nothing.
@@ -286,9 +350,9 @@ struct When {
   int64_t most;
 };
 
-using Action =
-    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online, ReadAhead,
-                 Keep, Pack, Inline, Collapse, RunIn, Bind, Publish, Align, Limit, When>;
+using Action = std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online,
+                            ReadAhead, Keep, Pack, Inline, Collapse, RunIn, Bind, Publish, Pad,
+                            Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
 
 struct Step {
   std::string stage;

@@ -17,7 +17,24 @@ struct FoldedStorage {
   std::vector<size_t> order;
   Shape shape;
 
+  /// A bound loop may take a digit from the middle of a subscript. Higher digits then move down.
+  struct Gap {
+    size_t subscript;
+    int64_t stride;
+    int64_t count;
+  };
+  /// From the longest stride to the shortest.
+  std::vector<Gap> gaps = {};
+  /// For a swizzled local: the elements in a piece of 16 bytes.
+  std::optional<int> piece = {};
+  /// A pipelined local has several copies, and each iteration uses `copy`.
+  int copies = 1;
+  Index copy = 0;
+
+  [[nodiscard]] Index size() const { return product(shape) * copies; }
   [[nodiscard]] Index within(Index subscript) const;
+  /// The coordinate that subscript number `i` of an element has in the folded local.
+  [[nodiscard]] Index coordinate(const std::vector<Index>& subscripts, size_t i) const;
   [[nodiscard]] Index offset(const std::vector<Index>& subscripts) const;
 };
 

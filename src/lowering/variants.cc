@@ -129,10 +129,15 @@ class Designer {
       add("_narrow", draw);
       add("_general", draw);
     };
-    if (is_attention(kernel_)) {
-      const Index query = find_query_axis(kernel_.stages, kernel_.outer).value();
-      return in_both_widths([=](Sketch& sketch) { gpu::sketch_attention(sketch, query); });
-    }
+    // Tiles are long to compile, so one variant serves all that is not aligned.
+    const auto aligned_or_not = [&](const auto draw) {
+      add("_aligned", [=](Sketch& sketch) { draw(sketch, {true, std::nullopt}); });
+      add("_general", [=](Sketch& sketch) { draw(sketch, {false, std::nullopt}); });
+    };
+    if (is_attention(kernel_)) return aligned_or_not(gpu::sketch_attention);
+    if (gpu::sums_rows_and_columns(kernel_)) return aligned_or_not(gpu::sketch_rows_and_columns);
+    if (Sketch sketch(kernel_, target_); gpu::sketch_tensor_product(sketch, {false, std::nullopt}))
+      return aligned_or_not(gpu::sketch_tensor_product);
     for (const auto draw : {gpu::sketch_contraction, gpu::sketch_scatter}) {
       if (Sketch sketch(kernel_, target_); draw(sketch)) return in_both_widths(draw);
     }

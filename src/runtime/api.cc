@@ -8,6 +8,7 @@
 #include "braze/runtime.h"
 #include "runtime/artifact/loaded_artifact.h"
 #include "runtime/cuda/executor.h"
+#include "runtime/cuda/marker.h"
 #include "runtime/execution/run.h"
 #include "runtime/execution/signature.h"
 #include "runtime/execution/workspace.h"
@@ -16,6 +17,10 @@
 #include "support/dtypes.h"
 
 using namespace braze::runtime;
+
+struct braze_cuda_marker {
+  braze::runtime::cuda::Marker place;
+};
 
 struct braze_executable {
   explicit braze_executable(ArtifactBytes file) : artifact(std::move(file)) {}
@@ -78,6 +83,18 @@ braze_status load_file(const char* path, ArtifactBytes (*open)(const char*),
     } catch (const Failure& failure) {
       fail(failure.status(), path, ": ", failure.what());
     }
+  });
+}
+
+braze_status run_on_card(cuda::Faults faults, const braze_executable* executable,
+                         const braze_cuda_queue* queue, const braze_tensor* inputs,
+                         size_t input_count, const braze_tensor* outputs, size_t output_count) {
+  return guarded([&] {
+    cuda::Executor& cards = cards_of(executable);
+    const auto workspace = executable->workspaces.acquire();
+    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
+    workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
+    cards.run(workspace->binding(), required(queue, "queue"), faults);
   });
 }
 
@@ -145,19 +162,36 @@ braze_status braze_run_with(const braze_executable* executable, const braze_run_
 braze_status braze_cuda_run(const braze_executable* executable, const braze_cuda_queue* queue,
                             const braze_tensor* inputs, size_t input_count,
                             const braze_tensor* outputs, size_t output_count) {
-  return guarded([&] {
-    cuda::Executor& cards = cards_of(executable);
-    const auto workspace = executable->workspaces.acquire();
-    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
-    workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
-    cards.run(workspace->binding(), required(queue, "queue"));
-  });
+  return run_on_card(cuda::Faults::Awaited, executable, queue, inputs, input_count, outputs,
+                     output_count);
+}
+
+braze_status braze_cuda_enqueue(const braze_executable* executable, const braze_cuda_queue* queue,
+                                const braze_tensor* inputs, size_t input_count,
+                                const braze_tensor* outputs, size_t output_count) {
+  return run_on_card(cuda::Faults::Deferred, executable, queue, inputs, input_count, outputs,
+                     output_count);
 }
 
 braze_status braze_cuda_synchronize(const braze_executable* executable,
                                     const braze_cuda_queue* queue) {
   return guarded([&] { cards_of(executable).synchronize(required(queue, "queue")); });
 }
+
+braze_status braze_cuda_mark(const braze_cuda_queue* queue, braze_cuda_marker** marker) {
+  return guarded([&] {
+    required(marker, "marker") = nullptr;
+    *marker = new braze_cuda_marker{cuda::Marker(required(queue, "queue"))};
+  });
+}
+
+braze_status braze_cuda_has_passed(const braze_cuda_marker* marker, int32_t* has_passed) {
+  return guarded([&] {
+    required(has_passed, "has_passed") = required(marker, "marker").place.has_passed() ? 1 : 0;
+  });
+}
+
+void braze_cuda_free_marker(braze_cuda_marker* marker) { delete marker; }
 
 braze_status braze_cuda_allocate(const braze_cuda_queue* queue, size_t bytes, void** data) {
   return guarded([&] {

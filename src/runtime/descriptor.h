@@ -5,14 +5,15 @@
  * A record that has a `size`, in bytes, may grow at its end, and an array of them has that stride.
  * A field that a record is too short to have counts as zero, so zero always means what older
  * artifacts meant. Code that would go wrong if a runtime ignored a field says so in
- * braze_descriptor.needs. The fields marked "Needs" are reserved in that way: the compiler leaves
- * them zero, and the runtime refuses code that needs one. */
+ * braze_descriptor.needs. The fields marked "Needs" are guarded in that way. All but one are only
+ * reserved: the compiler leaves them zero, and the runtime refuses code that needs one. */
 #ifndef BRAZE_RUNTIME_DESCRIPTOR_H
 #define BRAZE_RUNTIME_DESCRIPTOR_H
 
 #include <stdint.h>
 
 #define BRAZE_DESCRIPTOR_SYMBOL "braze_descriptor"
+#define BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY "dynamic-shared-memory"
 /* The alignment of the arena and of each thread's scratch memory. Inputs and outputs need only the
  * alignment of one element. */
 #define BRAZE_BUFFER_ALIGNMENT 64

@@ -69,6 +69,13 @@ VectorPlan best_plan(const KernelWork& kernel, const Target& target) {
   return plan;
 }
 
+bool presumes_few_rows(const Sweep& sweep, const Target& target) {
+  constexpr int64_t kVeryLongRow = 65'537;
+  return target.is_gpu() && std::ranges::any_of(sweep.reduced, [](const Index& axis) {
+           return prove_at_most(kVeryLongRow, extent_of(axis));
+         });
+}
+
 double launch_cycles(const KernelWork& kernel, const Target& target) {
   const MachineModel& machine = target.machine;
   const Axes& outer = kernel.outer;
@@ -83,7 +90,9 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
         {pieces, work / machine.cycles_per_core, machine.cores / (1 + kUnevenPieces / pieces)});
     return machine.launch + work / std::max(threads, 1.0);
   };
-  const double whole = cycles_in(estimate_parallelism(outer, plan, machine.batch));
+  const bool are_few = std::ranges::any_of(
+      kernel.sweeps, [&](const Sweep& sweep) { return presumes_few_rows(sweep, target); });
+  const double whole = cycles_in(estimate_parallelism(outer, plan, are_few ? 1 : machine.batch));
   // A lone sweep of reductions can be cut into pieces, for a second launch to finish. A CPU does
   // that only for a few rows, and this counts on it only if they are surely long.
   if (kernel.sweeps.empty()) return whole;

@@ -41,4 +41,8 @@ double launch_cycles(const KernelWork& kernel, const Target& target);
 /// The estimated instructions in the kernel's code. Compile time is about proportional to this.
 int64_t code_size(const Kernel& kernel);
 
+/// Whether a GPU's rows in `sweep` are so long that a symbolic number of them is taken to be small.
+/// No cache holds many of them, so they lose nothing by being cut into pieces.
+bool presumes_few_rows(const Sweep& sweep, const Target& target);
+
 }  // namespace braze

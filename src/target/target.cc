@@ -73,6 +73,7 @@ std::optional<Target> cuda(const std::string& name) {
                 .l2_bytes = 256 << 10,
                 .cores = 128,
                 .cuda_architecture = architecture,
+                .shared_bytes = (architecture == kOldest ? 64 : 99) << 10,
                 .code_budget = 40'000,
                 .forms_chains = false,
                 .machine = kGpuModel};

@@ -33,6 +33,10 @@ struct Target {
   /// 90 for sm_90, and 0 for a CPU. For a GPU, `cores` counts multiprocessors, `vector_bytes` is a
   /// warp's width, and `l2_bytes` is one multiprocessor's share.
   int cuda_architecture = 0;
+  /// The shared memory that a block may have, on every card that can run this target's code.
+  int64_t shared_bytes = 0;
+  /// Whether a GPU's float32 products may round their operands to 11 significant bits.
+  bool allows_tf32 = false;
   /// The instructions that a model's kernels may total. Past it, some ops are left unfused so as to
   /// compile sooner, provided that this halves the code. With 0, they always are.
   int64_t code_budget = 80'000;

@@ -13,6 +13,8 @@ from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 from braze._torch.storage import keepers_of_storage
 
+_OLDEST_CARD = (7, 5)
+
 # For each node that stays with PyTorch, why.
 Reasons = dict[Node, str]
 
@@ -70,10 +72,13 @@ def _reason_to_stay(node: Node, device: torch.device, options: Options) -> str |
 
 def find_reasons(graph: Graph, device: torch.device, options: Options) -> Reasons:
     reasons: Reasons = {}
+    is_too_old = device.type == "cuda" and torch.cuda.get_device_capability(device) < _OLDEST_CARD
     for node in graph.nodes:
         if node.op != "call_function" or node.target is operator.getitem:
             continue
-        if reason := _reason_to_stay(node, device, options):
+        if is_too_old:
+            reasons[node] = "the card is older than sm_75"
+        elif reason := _reason_to_stay(node, device, options):
             reasons[node] = reason
         for keeper in keepers_of_storage(node):
             reasons[keeper] = "as_strided depends on where its result lies in a storage"

@@ -156,7 +156,7 @@ class _Assembler:
     def _call(self, region: Region, exports: Sequence[Node]) -> None:
         graph = self._graph
         arguments = [
-            graph.call_method("to", (self._copies[node], self._device))
+            graph.call_method("to", (self._copies[node], self._device), {"non_blocking": True})
             if self._is_elsewhere(node)
             else self._copies[node]
             for node in region.arguments

@@ -89,6 +89,11 @@ def _target(device: torch.device) -> str:
     return "cuda:sm_{}{}".format(*torch.cuda.get_device_capability(device))
 
 
+def _allows_tf32() -> bool:
+    """Reading `allow_tf32` raises once a program has set any `fp32_precision`."""
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
 def _may_wait(card: torch.device) -> bool:
     """False while the stream is being captured into a CUDA graph, which a wait would break."""
     with torch.cuda.device(card):
@@ -182,6 +187,7 @@ class Region:
                 return size if size.constant is None else size.constant
             return example if is_number(node) else values[node]
 
+        must_repeat = self._device.type == "cuda" and torch.are_deterministic_algorithms_enabled()
         for ordinal, node in enumerate(self._nodes):
             if is_number(node):
                 continue
@@ -194,6 +200,10 @@ class Region:
             call = Call(node, builder, self._sizes, seed, ordinal)
             with _blaming(node):
                 values[node] = call.conform(LOWERINGS[node.target].formula(call, *args, **kwargs))
+                if must_repeat and builder.has_racing_updates():
+                    raise Error(
+                        "its updates come in any order, and algorithms must be deterministic"
+                    )
 
         builder.set_origin("")
         for node in self._outputs:
@@ -204,7 +214,7 @@ class Region:
     def _artifact(self) -> bytes:
         """Compiles or reads the cache. The key is the built graph, so it covers every argument."""
         model, target = self._model(), _target(self._device)
-        allow_tf32 = self._device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
+        allow_tf32 = self._device.type == "cuda" and _allows_tf32()
         options = _compiler.options(target, allow_tf32, precision=self._precision)
         settings = (_native.target_name(target), allow_tf32, self._precision)
         description = f"{settings} {Builder.of(model).text()}"

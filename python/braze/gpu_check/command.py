@@ -4,25 +4,22 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import torch
 
 import braze
-from braze.gpu_check.cases import Case
-from braze.gpu_check.values import CHECKS, Check
+from braze.gpu_check.parts import PARTS, PASSED, WITHOUT_CUBLASLT, checks_of, run_checks
 
-_WITHOUT_CUBLASLT = "products-without-cublaslt"
-_PARTS = (*CHECKS, _WITHOUT_CUBLASLT)
 _WHERE_THE_RACE_IS = "The race is in braze's source tree: run `python benchmarks/gpu_race.py`."
+_NOT_RUN = "not run: the time was up"
 
-Executables = Mapping[Case, Future[braze.Executable]]
-
-
-def brief(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+# For each check of a part, by name, its outcome.
+Outcomes = dict[str, str]
 
 
 def describe_card() -> str:
@@ -36,41 +33,41 @@ def describe_card() -> str:
     )
 
 
-def compile_all(cases: Iterable[Case]) -> Executables:
-    """Compiles on every core, and returns when all is done. A failure is kept in its future."""
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return {
-            case: pool.submit(
-                braze.compile, case.model(), target="cuda", allow_tf32=case.allow_tf32
-            )
-            for case in dict.fromkeys(cases)
-        }
-
-
-def run_checks(checks: Sequence[Check], executables: Executables) -> list[str]:
-    """Prints each check's outcome, and returns the names of those that failed."""
-    failures = []
-    for check in checks:
-        print(f"{check!s:56}", end="", flush=True)
+def _run_child(part: str, first: int, seconds: float) -> tuple[list[str], str | None]:
+    """The outcomes of the checks from `first` on that a new process got to, and how it died."""
+    # A process loads its libraries only once.
+    hidden = {"BRAZE_CUBLASLT": os.devnull} if part == WITHOUT_CUBLASLT else {}
+    with tempfile.NamedTemporaryFile("r") as log:
+        command = [sys.executable, *sys.orig_argv[1:], "--child", part, str(first), log.name]
         try:
-            check.function(check.case, executables[check.case].result())
-            print("ok")
-        except Exception as error:
-            print("FAILED", brief(error))
-            failures.append(str(check))
-    return failures
+            child = subprocess.run(
+                command, env=os.environ | hidden, timeout=seconds, capture_output=True, check=False
+            )
+            last_words = b" ".join(child.stderr.split())[-300:].decode(errors="replace")
+            death = f"exited with {child.returncode}: {last_words}" if child.returncode else None
+        except subprocess.TimeoutExpired:
+            death = "ran out of time"
+        return log.read().splitlines(), death
 
 
-def run_without_cublaslt(match: str) -> list[str]:
-    """Checks the products in a new process, since a process loads its libraries only once."""
-    print("\nThe products again, without cuBLASLt:")
-    command = [sys.executable, *sys.orig_argv[1:], "--only", "products", "--match", match]
-    child = subprocess.run(command, env={**os.environ, "BRAZE_CUBLASLT": os.devnull}, check=False)
-    return [_WITHOUT_CUBLASLT] if child.returncode else []
+def run_part(part: str, match: str, deadline: float) -> Outcomes:
+    """A check that kills its process or breaks its context fails alone: a new process goes on."""
+    names = list(map(str, checks_of(part, match)))
+    outcomes: list[str] = []
+    while len(outcomes) < len(names) and (seconds := deadline - time.monotonic()) > 0:
+        found, death = _run_child(part, len(outcomes), seconds)
+        outcomes += found
+        if death or not found:
+            outcomes.append(f"FAILED: its process {death or 'checked nothing'}")
+    return dict(zip(names, outcomes + [_NOT_RUN] * len(names), strict=False))
 
 
-def matching_checks(parts: Iterable[str], match: str) -> list[Check]:
-    return [c for part in parts for c in CHECKS.get(part, ()) if str(c).startswith(match)]
+def table(card: str, results: Mapping[str, Outcomes]) -> Iterator[str]:
+    """The results in Markdown, as docs/cuda.md shows them."""
+    yield from (f"{card}.", "", "| Part | Checks | Passed | Others |", "|---|---|---|---|")
+    for part, outcomes in results.items():
+        others = [name for name, outcome in outcomes.items() if outcome != PASSED]
+        yield f"| `{part}` | {len(outcomes)} | {len(outcomes) - len(others)} | {', '.join(others)} |"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -78,38 +75,48 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=(*_PARTS, "race"),
-        default=_PARTS,
+        choices=(*PARTS, "race"),
+        default=PARTS,
         metavar="PART",
-        help=f"of {', '.join(_PARTS)}",
+        help=f"of {', '.join(PARTS)}",
     )
     parser.add_argument(
         "--match", default="", metavar="TEXT", help="only the lines that start with this"
     )
-    # Like `--only race`, this is accepted only to say where the race is.
-    parser.add_argument("--minutes", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--minutes", type=float, default=10, help="stop after this long (default: %(default)s)"
+    )
+    parser.add_argument("--table", type=Path, metavar="FILE", help="write the summary here too")
+    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
 def main() -> str | None:
     start, args = time.monotonic(), parse_arguments()
+    if args.child:
+        part, first, path = args.child
+        with Path(path).open("w", buffering=1) as log:
+            run_checks(checks_of(part, args.match)[int(first) :], lambda x: print(x, file=log))
+        return None
     if set(args.only) == {"race"}:
         return _WHERE_THE_RACE_IS
-    if "race" in args.only or args.minutes:
-        print(_WHERE_THE_RACE_IS, file=sys.stderr)
-    print(describe_card())
-    torch.manual_seed(0)
-
-    checks = matching_checks(args.only, args.match)
-    repeated = matching_checks(["products"], args.match) if _WITHOUT_CUBLASLT in args.only else []
-    if not (checks or repeated):
+    print(card := describe_card())
+    parts = [part for part in PARTS if part in args.only and checks_of(part, args.match)]
+    if not parts:
         return f"no check starts with {args.match!r}"
-    executables = compile_all(check.case for check in checks)
-    print(f"Compiled {len(executables)} models by {time.monotonic() - start:.0f} s.")
 
-    failures = run_checks(checks, executables)
-    if repeated:
-        failures += run_without_cublaslt(args.match)
+    results = {}
+    deadline = start + 60 * args.minutes
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 1)) as pool:
+        running = {part: pool.submit(run_part, part, args.match, deadline) for part in parts}
+        for part, future in running.items():
+            results[part] = future.result()
+            print(f"\n{part}:", *(f"{n:56}{x}" for n, x in results[part].items()), sep="\n")
+    summary = "\n".join(table(card, results))
+    if args.table:
+        args.table.write_text(summary + "\n")
+    outcomes = [item for part in results.values() for item in part.items()]
+    failures = [name for name, outcome in outcomes if outcome != PASSED]
     seconds = time.monotonic() - start
-    print(f"{len(checks) + len(repeated)} checks in {seconds:.0f} s: {len(failures)} failed.")
+    print(f"\n{summary}\n\n{len(outcomes)} checks in {seconds:.0f} s: {len(failures)} failed.")
     return f"Failed: {'; '.join(failures)}" if failures else None

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from braze.gpu_check import values
+from braze.gpu_check.parts import PARTS
+from braze.gpu_check.values import Check
 
 
 def main() -> None:
@@ -11,7 +12,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    for case in {check.case for checks in values.CHECKS.values() for check in checks}:
+    for case in {
+        check.case for part in PARTS.values() for check in part if isinstance(check, Check)
+    }:
         (folder / case.file_name).write_bytes(case.model())
 
 

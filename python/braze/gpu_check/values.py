@@ -11,6 +11,7 @@ import braze
 from braze.gpu_check.accuracy import WrongResult, require_right
 from braze.gpu_check.cases import WORKLOAD_DTYPES, Case, Sizes
 from braze.gpu_check.fusion_workloads import FUSION_WORKLOADS
+from braze.gpu_check.probes import HEADS
 from braze.gpu_check.workload import by_name
 
 ODD = {"batch": 3, "seq": 37, "rows": 37, "columns": 131, "depth": 67}
@@ -100,14 +101,16 @@ def check_host_arrays(case: Case, executable: braze.Executable) -> None:
 def check_bad_index(case: Case, executable: braze.Executable) -> None:
     ids, table = case.inputs(ODD)
     ids[5] = bad = 1_000_003
-    executable.run(by_name([ids.cuda(), table.cuda()]))
-    try:
-        executable.synchronize()
-    except braze.Error as error:
-        if str(bad) not in str(error):
-            raise
-    else:
-        raise WrongResult("an index out of range was not reported")
+    inputs = by_name([ids.cuda(), table.cuda()])
+    executable.run(inputs, wait_for_faults=False)
+    for report in (executable.synchronize, partial(executable.run, inputs)):
+        try:
+            report()
+        except braze.Error as error:
+            if str(bad) not in str(error):
+                raise
+        else:
+            raise WrongResult("an index out of range was not reported")
     check_sizes(case, executable, [ODD])
 
 
@@ -157,16 +160,39 @@ def _at(*shapes: tuple[int, int]) -> Callable[[Case, braze.Executable], None]:
     return partial(check_sizes, shapes=[{"rows": m, "columns": n} for m, n in shapes])
 
 
+_SEVERAL_BLOCKS = partial(
+    check_sizes,
+    shapes=[
+        {"batch": 1, "rows": 130, "columns": 264, "depth": 144},
+        {"batch": 1, "rows": 257, "columns": 70, "depth": 33},
+    ],
+)
+_HALVES = ("bfloat16", "float16")
+_ATTENTIONS = [
+    *(Case(f"{kind}attention_{n}", "bfloat16") for kind in ("", "causal_") for n in HEADS),
+    *(Case(f"causal_attention_{n}", dtype) for dtype in ("float16", "float32") for n in HEADS),
+    *(Case("biased_attention", dtype) for dtype in (*_HALVES, "float32", "float64")),
+]
+_CONVOLUTIONS = [
+    *(Case("convolution", dtype) for dtype in (*_HALVES, "float32")),
+    Case("convolution", allow_tf32=True),
+]
 _OTHER_DTYPES = ("float16", "float64", "int8", "uint8", "int16", "int32", "int64")
 _PRODUCTS = ("dense_layer", "batched_product")
 
-# The checks of each part that `--only` can name.
+# The checks of each part that runs under the emulator too. The most important come first.
 CHECKS = {
     "workloads": [
         Check(Case(name, dtype), check_shapes)
         for name in (*FUSION_WORKLOADS, "rms_norm_one_token_batched")
         for dtype in WORKLOAD_DTYPES
     ],
+    "attention": [
+        Check(case, *how)
+        for case in _ATTENTIONS
+        for how in ((check_shapes,), (_SEVERAL_BLOCKS, "several blocks"))
+    ],
+    "convolution": [Check(case, check_shapes) for case in _CONVOLUTIONS],
     "schedules": [
         *(Check(Case(n), check_shapes) for n in ("along_rows", "along_columns", "transpose")),
         Check(Case("along_rows"), _at(*((5, n) for n in ROW_LENGTHS)), "row lengths"),
@@ -175,7 +201,9 @@ CHECKS = {
         Check(Case("transpose"), _at((70001, 3), (3, 70001), (1030, 516)), "long axes"),
         Check(Case("scan_and_scatter"), check_shapes),
         Check(Case("scan_and_scatter"), _at((3, 5001), (1030, 516)), "long axes"),
+        Check(Case("replaced_rows"), partial(check_sizes, shapes=[ODD, {"rows": 600}])),
     ],
+    "loops": [Check(Case("recurrent_layer"), partial(check_sizes, shapes=[ODD, ALIGNED]))],
     "dtypes": [Check(Case("arithmetic", dtype), check_shapes) for dtype in _OTHER_DTYPES],
     "products": [
         *(
@@ -184,6 +212,11 @@ CHECKS = {
             for dtype in ("float32", "bfloat16", "float16", "float64")
         ),
         Check(Case("dense_layer", allow_tf32=True), check_shapes),
+        Check(Case("integer_products"), check_shapes),
+        *(
+            Check(case, _SEVERAL_BLOCKS, "several blocks")
+            for case in (Case("integer_products"), Case("batched_product", "float16"))
+        ),
         Check(
             Case("batched_product"),
             partial(check_sizes, shapes=[{**ODD, "depth": 0}]),

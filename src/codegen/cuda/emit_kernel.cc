@@ -5,10 +5,15 @@
 #include <map>
 #include <set>
 
+#include "codegen/cuda/matrix_statements.h"
 #include "codegen/cuda/writer.h"
 
 namespace braze {
 namespace {
+
+/// A kernel may declare 48 KB of shared memory, of which folds take a little. It asks for any more
+/// when it is launched.
+constexpr int64_t kMostDeclaredBytes = 44 << 10;
 
 /// Makes `text` safe for a comment in the generated code. A model's names for its sizes can hold
 /// any characters.
@@ -28,14 +33,24 @@ std::string harmless(std::string text) {
 /// `block` with `lane` removed from each guard that is the same for all `lanes`, so that one test
 /// serves the whole vector. With 4 lanes, `4*n - 4*i - lane - 1 >= 0` becomes `n - i - 1 >= 0`.
 Block with_whole_vector_guards(Block block, const Index& lane, int lanes) {
-  Rewriter rewriter([&](const Expr& e) {
-    ExprNode node = *e;
-    for (Index& slack : node.guard) {
+  const auto widen = [&](Guard& guard) {
+    for (Index& slack : guard) {
       if (mentions(slack, lane) && !mentions(slack / lanes, lane)) slack = slack / lanes;
     }
+  };
+  for (Stmt& stmt : block) {
+    if (auto* store = std::get_if<Store>(&stmt)) widen(store->guard);
+  }
+  Rewriter rewriter([&](const Expr& e) {
+    ExprNode node = *e;
+    widen(node.guard);
     return Expr(std::move(node));
   });
   return rewrite_values(std::move(block), rewriter);
+}
+
+bool varies(const Guard& guard, const Index& lane) {
+  return std::ranges::any_of(guard, [&](const Index& slack) { return mentions(slack, lane); });
 }
 
 class KernelEmitter {
@@ -46,7 +61,7 @@ class KernelEmitter {
   CudaKernel emit() && {
     find_task();
     emit_block(function_.body);
-    return {signature() + w_.text() + "}\n", w_.arguments()};
+    return {signature() + w_.text() + "}\n", w_.arguments(), dynamic_bytes_};
   }
 
  private:
@@ -115,18 +130,43 @@ class KernelEmitter {
 
   void emit(const Barrier& /*barrier*/) { w_.line("__syncthreads();"); }
 
+  void emit(const Commit& /*commit*/) { w_.line("commit_copies();"); }
+
+  void emit(const Await& await) { w_.line("await_copies<{}>();", await.pending); }
+
+  void emit(const MultiplyFragments& product) { write_statement(w_, function_, product); }
+
+  void emit(const LoadFragment& lines) { write_statement(w_, function_, lines); }
+
+  void emit(const Conditional& branch) {
+    if (branch.condition.empty()) return w_.braces("", [&] { emit_block(branch.body); });
+    w_.braces("if " + w_.condition(branch.condition), [&] { emit_block(branch.body); });
+    if (!branch.otherwise.empty()) w_.braces("else", [&] { emit_block(branch.otherwise); });
+  }
+
   void emit(const Allocate& allocate) {
     const Buffer& buffer = function_.buffers[allocate.buffer];
     if (allocate.is_shared) shared_.insert(allocate.buffer);
-    w_.line("{}{} {}[{}];", allocate.is_shared ? "__shared__ __align__(16) " : "",
+    if (allocate.is_shared && shared_bytes(function_) > kMostDeclaredBytes) {
+      w_.line("{0}* const {1} = reinterpret_cast<{0}*>(dynamic_shared() + {2});",
+              cuda_type(buffer.dtype), buffer.name, dynamic_bytes_);
+      dynamic_bytes_ += shared_bytes(allocate, function_);
+      return;
+    }
+    w_.line("{}{} {}[{}];", allocate.is_shared ? "__shared__ __align__(128) " : "",
             cuda_type(buffer.dtype), buffer.name, allocate.size);
   }
 
   void emit(const Combine& combine) {
     const Buffer& buffer = function_.buffers[combine.buffer];
+    const auto [count, stride] = combine.among;
+    const std::string function =
+        count == team_.size
+            ? fmt::format("fold_in_team<{}, {}>", count, team_.is_interleaved ? team_.per_block : 1)
+            : fmt::format("fold_in_warp<{}, {}>", stride, stride * count);
     const auto fold = [&](std::string_view element) {
-      w_.line("{0}[{1}] = fold_in_team<{2}, {3}>({0}[{1}], {4});", buffer.name, element, team_.size,
-              team_.is_interleaved ? team_.per_block : 1, lambda(combine.combiner, buffer.dtype));
+      w_.line("{0}[{1}] = {2}({0}[{1}], {3});", buffer.name, element, function,
+              lambda(combine.combiner, buffer.dtype));
     };
     if (combine.size == 1) return fold("0");
     w_.line("#pragma unroll");
@@ -177,7 +217,7 @@ class KernelEmitter {
     } else {
       value = w_.value(store.value);
     }
-    w_.line("{}{} = {};", in_registers ? "" : only_once(), place, bare(value));
+    w_.line("{}{} = {};", in_registers ? "" : condition_of(store), place, bare(value));
   }
 
   /// The arguments of `__launch_bounds__`. The assembler spills registers if that fits one more
@@ -195,10 +235,16 @@ class KernelEmitter {
     return fmt::format("{}{}", threads, threads >= kLargeBlock && holds_long_runs ? ", 1" : "");
   }
 
-  /// The prefix of a store to memory. Where all members of a team compute the same value, only
-  /// member 0 stores it.
-  [[nodiscard]] const char* only_once() const {
-    return members_bound_ < team_.size ? "if (member == 0) " : "";
+  /// The prefix of a store to memory. Where several members of a team compute the same value, only
+  /// the first stores it.
+  std::string condition_of(const Store& store) {
+    const int alike = (team_.size - 1) & ~bound_bits_;
+    std::vector<std::string> tests;
+    if (alike != 0)
+      tests.push_back(alike == team_.size - 1 ? "member == 0"
+                                              : fmt::format("(member & {}) == 0", alike));
+    if (!store.guard.empty()) tests.push_back(bare(w_.condition(store.guard)));
+    return tests.empty() ? "" : fmt::format("if ({}) ", fmt::join(tests, " && "));
   }
 
   [[nodiscard]] bool is_private(int64_t buffer) const {
@@ -225,7 +271,7 @@ class KernelEmitter {
         fmt::format("member{}{}", stride > 1 ? fmt::format(" / {}", stride) : "",
                     count * stride < team_.size ? fmt::format(" % {}", count) : "");
     const std::string end = bare(w_.index(extent));
-    members_bound_ *= count;
+    bound_bits_ ^= loop.binding.bits();
     if (prove_at_most(extent, count)) {
       w_.braces(extent == count ? "" : fmt::format("if ({} < {})", first, end), [&] {
         declare(loop.variable, first);
@@ -234,7 +280,7 @@ class KernelEmitter {
     } else {
       emit_for(loop, first, end, count);
     }
-    members_bound_ /= count;
+    bound_bits_ ^= loop.binding.bits();
   }
 
   /// A loop of at most `copies` iterations is fully unrolled, so that its locals can be registers.
@@ -285,6 +331,7 @@ class KernelEmitter {
     const Index lane = variable(name_of(loop.variable), lanes);
     const Block body =
         with_whole_vector_guards(substitute(loop.body, {{name_of(lane), lane}}), lane, lanes);
+    if (emit_asynchronous_copy(body, lane)) return;
     const auto element = [&](const std::string& vector) {
       return fmt::format("{}.lane[{}]", vector, cuda_name(lane));
     };
@@ -296,10 +343,9 @@ class KernelEmitter {
       if (access.empty()) continue;
       w_.with_gathered(e, [&] {
         const std::string guard = w_.condition(e->guard);
-        std::string value =
-            fmt::format("load{}({})", access, address(e->number, e->indices[0], lane));
-        if (!guard.empty())
-          value = fmt::format("{} ? {} : {}{{}}", guard, value, vector_type(e->dtype, lanes));
+        const std::string value =
+            fmt::format("load{}({}{})", access, address(e->number, e->indices[0], lane),
+                        guard.empty() ? "" : ", " + bare(guard));
         const std::string text = element(w_.name("auto", value));
         loaded.emplace_back(e, e->dtype == DType::Bool ? "bool(" + text + ")" : text);
       });
@@ -308,12 +354,14 @@ class KernelEmitter {
     std::vector<std::string> stores;
     for (const Stmt& stmt : body) {
       const auto* store = std::get_if<Store>(&stmt);
-      const std::string access = store ? vector_access(store->buffer, store->offset, lane) : "";
+      const std::string access = store && !varies(store->guard, lane)
+                                     ? vector_access(store->buffer, store->offset, lane)
+                                     : "";
       if (access.empty()) continue;
       const std::string vector = fmt::format("result{}", results_++);
       w_.line("{} {};", vector_type(store->value->dtype, lanes), vector);
       vector_stores_.emplace(store, element(vector));
-      stores.push_back(fmt::format("{}store{}({}, {});", only_once(), access,
+      stores.push_back(fmt::format("{}store{}({}, {});", condition_of(*store), access,
                                    address(store->buffer, store->offset, lane), vector));
     }
 
@@ -325,17 +373,34 @@ class KernelEmitter {
     for (const std::string& store : stores) w_.line("{}", store);
   }
 
+  /// Does nothing, and returns false, unless `body` only copies 16 aligned bytes to shared memory.
+  bool emit_asynchronous_copy(const Block& body, const Index& lane) {
+    const auto* store = body.size() == 1 ? std::get_if<Store>(body.data()) : nullptr;
+    if (store == nullptr || !store->is_asynchronous) return false;
+    const Expr& e = store->value;
+    const std::string whole = fmt::format("<{}, {}>", extent_of(lane), kVectorAlignment);
+    if (e->kind != ExprKind::Load || !e->operands.empty() || varies(e->guard, lane) ||
+        extent_of(lane) * size_of(e->dtype) != kVectorAlignment ||
+        vector_access(e->number, e->indices[0], lane) != whole ||
+        vector_access(store->buffer, store->offset, lane) != whole)
+      return false;
+    const std::string to = address(store->buffer, store->offset, lane);
+    const std::string from = address(e->number, e->indices[0], lane);
+    const std::string exists = e->guard.empty() ? "true" : bare(w_.condition(e->guard));
+    w_.line("{}start_copy({}, {}, {});", condition_of(*store), to, from, exists);
+    return true;
+  }
+
   /// Whether the guard or the gathered subscripts of `load` may differ between lanes.
   static bool varies_but_for_offset(const Expr& load, const Index& lane, const Block& body) {
-    bool varies =
-        std::ranges::any_of(load->guard, [&](const Index& slack) { return mentions(slack, lane); });
+    bool differs = varies(load->guard, lane);
     for (const Expr& e : subexpressions(load->operands)) {
-      varies = varies || mentions(e, lane) || std::ranges::any_of(body, [&](const Stmt& stmt) {
-                 const auto* store = std::get_if<Store>(&stmt);
-                 return store && e->kind == ExprKind::Load && store->buffer == e->number;
-               });
+      differs = differs || mentions(e, lane) || std::ranges::any_of(body, [&](const Stmt& stmt) {
+                  const auto* store = std::get_if<Store>(&stmt);
+                  return store && e->kind == ExprKind::Load && store->buffer == e->number;
+                });
     }
-    return varies;
+    return differs;
   }
 
   /// The template arguments of the prelude's `load` or `store` for this access. They are empty
@@ -343,9 +408,10 @@ class KernelEmitter {
   [[nodiscard]] std::string vector_access(int64_t id, const Index& offset,
                                           const Index& lane) const {
     const Buffer& buffer = function_.buffers[id];
-    if (!function_.precondition.is_aligned || buffer.storage == Storage::Local ||
-        coefficient_of(offset, lane) != Index(1))
-      return "";
+    const bool is_aligned = buffer.storage == Storage::Local
+                                ? !is_private(id) && buffer.dtype != DType::Bool
+                                : function_.precondition.is_aligned;
+    if (!is_aligned || coefficient_of(offset, lane) != Index(1)) return "";
     const int size = size_of(buffer.dtype);
     const auto lanes = static_cast<int>(Polynomial::offset(extent_of(lane)));
     int aligned = std::min(lanes, kVectorAlignment / size);
@@ -365,8 +431,9 @@ class KernelEmitter {
   Team team_;
   CudaWriter w_;
   std::set<BufferId> shared_;
-  /// The product of the thread counts of the bound loops around the current statement.
-  int members_bound_ = 1;
+  int64_t dynamic_bytes_ = 0;
+  /// The bits of a member's number that the bound loops around the current statement use.
+  int bound_bits_ = 0;
   /// For each store of the current vectorised loop, the lane of a vector variable that it writes.
   std::map<const Store*, std::string> vector_stores_;
   int results_ = 0;

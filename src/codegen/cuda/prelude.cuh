@@ -36,12 +36,16 @@ union Words {
   Word<kBytes> word[kCount];
 };
 
+/// Gives zeros unless the elements exist.
 template <int kLanes, int kBytes, typename T>
-INLINE Vector<T, kLanes> load(const T* from) {
+INLINE Vector<T, kLanes> load(const T* from, bool exists = true) {
   Words<T, kLanes, kBytes> words;
 #pragma unroll
-  for (int i = 0; i < words.kCount; ++i)
-    words.word[i] = reinterpret_cast<const Word<kBytes>*>(from)[i];
+  for (int i = 0; i < words.kCount; ++i) {
+    Word<kBytes> word = {};
+    if (exists) word = reinterpret_cast<const Word<kBytes>*>(from)[i];
+    words.word[i] = word;
+  }
   return words.vector;
 }
 
@@ -100,6 +104,17 @@ INLINE T greatest(T a, T b) {
   return a > b || a != a ? a : b;
 }
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+INLINE float least(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+INLINE float greatest(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
 template <typename T>
 INLINE bool is_minus_one(T x) {
   return T(-1) < T(1) && x == T(-1);
@@ -123,10 +138,18 @@ INLINE T shift_right(T x, T count) {
   return u64(count) < 8 * sizeof(T) ? T(x >> count) : sign;
 }
 
-INLINE float sigmoidf(float x) { return 1.0f / (1.0f + expf(-x)); }
-INLINE double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
-
 #ifdef __CUDA_ARCH__
+// One instruction each, of the special-function unit. Subnormals count as 0.
+INLINE float rough_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+INLINE float rough_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 INLINE float from_float16(float16 bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -139,6 +162,16 @@ INLINE float16 to_float16(float x) {
   return bits;
 }
 #endif
+
+INLINE float rough_exp(float x) { return rough_exp2(x * 1.442695f); }
+/// Of `x * scale + offset`, with one instruction for the exponent if only `x` changes.
+INLINE float rough_exp(float x, float scale, float offset) {
+  return rough_exp2(fmaf(x, scale * 1.442695f, offset * 1.442695f));
+}
+INLINE float rough_quotient(float a, float b) { return a * rough_reciprocal(b); }
+
+INLINE float sigmoidf(float x) { return rough_reciprocal(1.0f + expf(-x)); }
+INLINE double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
 
 INLINE float from_bfloat16(bfloat16 bits) { return __uint_as_float(u32(bits) << 16); }
 

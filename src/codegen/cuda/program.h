@@ -28,6 +28,8 @@ struct CudaArgument {
 struct CudaKernel {
   std::string source;
   std::vector<CudaArgument> arguments;
+  /// The shared memory that a launch has to ask for.
+  int64_t dynamic_shared_bytes = 0;
 };
 
 /// A module's device code.

@@ -2,6 +2,7 @@
 // computes it and passes it as an argument.
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/cuda/writer.h"
 
@@ -44,6 +45,9 @@ std::string CudaWriter::atom(const Atom& atom) {
     if (atom.kind == AtomKind::Div) return quotient(args[0], args[1]);
     std::string text = index(args[0]);
     if (atom.kind == AtomKind::Mod) {
+      // As a mask, it is plainly the same in unrolled copies that differ by the modulus.
+      if (const uint64_t modulus = args[1].constant().value_or(0); std::has_single_bit(modulus))
+        return name(index_type(), fmt::format("{} & {}", text, size(args[1] - 1)));
       const std::string whole = quotient(args[0], args[1]);
       return name(index_type(), fmt::format("{} - {} * {}", text, whole, index(args[1])));
     }

@@ -86,8 +86,6 @@ std::string_view pattern(Op op, DType dtype) {
       return "log{f}({0})";
     case Op::Tanh:
       return "tanh{f}({0})";
-    case Op::Erf:
-      return "erf{f}({0})";
     case Op::Sigmoid:
       return "sigmoid{f}({0})";
     case Op::Sin:
@@ -130,6 +128,7 @@ std::string_view pattern(Op op, DType dtype) {
       return "fma{f}({0}, {1}, {2})";
     case Op::Cast:
     case Op::Bitcast:
+    case Op::Erf:
     case Op::Pow:
     case Op::Random:
     BRAZE_CASES(BRAZE_STRUCTURAL_OPS)
@@ -180,7 +179,12 @@ std::string CudaWriter::compute(const Expr& e) {
     return text;
   }
 
+  const bool is_rough = e->form == Form::Approximate && e->dtype == DType::F32;
   std::vector<std::string> x;
+  if (is_rough && e.is(Op::Exp) && e[0].is(Op::Fma)) {
+    for (const Expr& operand : e[0]->operands) x.push_back(value(operand));
+    return call("rough_exp", x[0], x[1], x[2]);
+  }
   x.reserve(e->operands.size());
   for (const Expr& operand : e->operands) x.push_back(value(operand));
   if (e->kind == ExprKind::SafeIndex || e->kind == ExprKind::SafeDivisor) {
@@ -194,6 +198,8 @@ std::string CudaWriter::compute(const Expr& e) {
   }
   if (e->op == Op::Cast) return convert(x[0], e[0]->dtype, e->dtype);
   if (e->op == Op::Bitcast) return reinterpret(x[0], e[0]->dtype, e->dtype);
+  if (is_rough)
+    return e->op == Op::Exp ? call("rough_exp", x[0]) : call("rough_quotient", x[0], x[1]);
   return operate(e->op, e->operands.back()->dtype, x);
 }
 

@@ -32,6 +32,9 @@ class DescriptorEmitter {
   }
 
   void emit(std::span<llvm::Function* const> launchers, const CudaProgram& device) {
+    const bool has_dynamic_shared = std::ranges::any_of(
+        device.kernels, [](const CudaKernel& kernel) { return kernel.dynamic_shared_bytes > 0; });
+    Constant* const null = llvm::ConstantPointerNull::get(b_.getPtrTy());
     Constant* descriptor = sized_record<braze_descriptor>({
         text(target_.name),
         text(target_.features),
@@ -44,7 +47,8 @@ class DescriptorEmitter {
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
         emit_run(out_, module_, launchers),
-        target_.is_gpu() ? cuda_code(device) : llvm::ConstantPointerNull::get(b_.getPtrTy()),
+        target_.is_gpu() ? cuda_code(device) : null,
+        has_dynamic_shared ? text(BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY) : null,
     });
     new llvm::GlobalVariable(out_, descriptor->getType(), true, llvm::GlobalValue::ExternalLinkage,
                              descriptor, BRAZE_DESCRIPTOR_SYMBOL);
@@ -113,7 +117,7 @@ class DescriptorEmitter {
                                   std::ssize(device.kernels[kernels.size()].arguments);
         kernels.push_back(sized_record<braze_cuda_kernel>(
             {text(variant.name), number(int64_t{variant.team->size} * variant.team->per_block),
-             number(arguments)}));
+             number(arguments), number(device.kernels[kernels.size()].dynamic_shared_bytes)}));
       }
     }
     const auto image = [&](const std::string& bytes, bool is_ptx) {

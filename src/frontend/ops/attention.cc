@@ -59,6 +59,11 @@ Value with_factors(const Value& x, const AttentionOptions& options) {
   return options.weight_factors ? x * cast(*options.weight_factors, x.dtype()) : x;
 }
 
+/// The float32 `x` as a factor of `other`. If that is a half, tensor cores may round `x` to it too.
+Value beside(const Value& x, const Value& other) {
+  return is_half(other.dtype()) && x.dtype() == DType::F32 ? widen(narrow(x, other.dtype())) : x;
+}
+
 struct Scores {
   Value products;
   Value capped;
@@ -85,8 +90,8 @@ Attention attention(const Value& query, const Value& key, const Value& value,
   const Value weights =
       cast(options.zeros_hidden_rows ? masked_softmax(logits, -1) : softmax(logits, -1),
            products.dtype());
-  return {grouped_dot(with_factors(weights, options), widen(value)), products, capped, masked,
-          weights};
+  return {grouped_dot(beside(with_factors(weights, options), value), widen(value)), products,
+          capped, masked, weights};
 }
 
 Value log_softmax_total(const Value& masked) {
@@ -106,11 +111,11 @@ AttentionGradients attention_gradients(const Value& gradient, const Value& query
   const Value of_weights = with_factors(grouped_dot(seed, swap_axes(widen(value), 2, 3)), options);
   const Value along_result = reduce_sum(seed * widen(result), {-1});
   const Value of_scores = weights * (of_weights - along_result);
-  const Value of_products = of_scores * scale_of(widen(query), options);
+  const Value of_products = beside(of_scores * scale_of(widen(query), options), key);
+  const Value mixing = beside(with_factors(weights, options), gradient);
   return {grouped_dot(of_products, widen(key)),
           sum_over_groups(dot(swap_axes(of_products, 2, 3), widen(query)), key.dim(1)),
-          sum_over_groups(dot(swap_axes(with_factors(weights, options), 2, 3), seed), value.dim(1)),
-          of_scores};
+          sum_over_groups(dot(swap_axes(mixing, 2, 3), seed), value.dim(1)), of_scores};
 }
 
 Value rotary_embedding(const Value& x, const Value& cosine, const Value& sine, const Index& pairs,

@@ -35,6 +35,13 @@ Graph separate_windows(const Graph& graph);
 /// Sorts rows of up to `longest` keys by comparing every pair, which vectors do quickly.
 Graph sort_by_counting(const Graph& graph, int64_t longest);
 
+/// Where a scatter replaces one row several times, makes each of those updates the last of them. A
+/// GPU stores their elements in any order, and would otherwise mix the rows.
+Graph replace_whole_rows(const Graph& graph);
+
+/// Computes the mean and the variance of a batch of images in one pass over memory.
+Graph take_variances_by_pieces(const Graph& graph);
+
 Graph merge_common_subexpressions(const Graph& graph);
 
 /// Keeps the inputs, and whatever an output needs.

@@ -12,6 +12,9 @@
 // `share` is a power of two below 1 / (number of keys), so that `mix` cannot overflow. Any later
 // stages store functions of `peak`, `total` and `mix`. The sums depend on `peak` only through
 // `weight`, so they can start before the peak is final, and be rescaled as it rises.
+//
+// For tensor cores, the weight is exp((score[j] - max(peak, lowest)) * scale + log(share)), and the
+// mix multiplies the values by that weight, rounded to their half type.
 
 #include <optional>
 
@@ -25,6 +28,9 @@ bool is_attention(const Kernel& kernel);
 
 /// exp(score - peak), but 0 where both are minus infinity. The score must not be above the peak.
 Expr softmax_weight(const Expr& score, const Expr& peak);
+
+/// The factor that turns a sum of `weight`s below the peak `from` into one below the peak `to`.
+Expr rescaling(const Expr& weight, const Expr& from, const Expr& to);
 
 /// The longest of the `outer` axes along which the keys and the values stay the same.
 std::optional<Index> find_query_axis(const std::vector<Stage>& stages, const Axes& outer);

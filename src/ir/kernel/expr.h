@@ -49,6 +49,9 @@ enum class Form : uint8_t {
   /// On a Mul: a sum that adds it may use a fused multiply-add. On a Cast between float32 and a
   /// half: it cancels against an unrounded Cast in the other direction.
   Unrounded,
+  /// A GPU's special-function unit may compute it alone. On an Exp, this includes `UpToOne`, and
+  /// only the error beside 1 matters. On a Div, the divisor and its reciprocal are normal.
+  Approximate,
 };
 
 struct ExprNode;

@@ -11,6 +11,10 @@
 namespace braze {
 namespace {
 
+std::string text_of(const Fragment& fragment, const std::vector<Buffer>& buffers) {
+  return buffers[fragment.buffer].name + to_string(fragment.offsets);
+}
+
 void print(const Block& block, const std::vector<Buffer>& buffers, const std::string& indent,
            std::string& text) {
   for (const Stmt& stmt : block) {
@@ -25,9 +29,15 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
       print(loop->body, buffers, indent + "  ", text);
     } else if (const auto* store = std::get_if<Store>(&stmt)) {
       const std::string value = print_expr(store->value, buffers, indent, text);
-      text += fmt::format("{}{}[{}] {}= {}{}\n", indent, buffers[store->buffer].name, store->offset,
+      text += fmt::format("{}{}{}[{}] {}= {}{}\n", indent, store->is_asynchronous ? "async " : "",
+                          buffers[store->buffer].name, store->offset,
                           store->combiner ? info(*store->combiner).name : "", value,
                           print_guard(store->guard));
+    } else if (const auto* branch = std::get_if<Conditional>(&stmt)) {
+      text += fmt::format("{}only{}:\n", indent, print_guard(branch->condition));
+      print(branch->body, buffers, indent + "  ", text);
+      if (!branch->otherwise.empty()) text += indent + "otherwise:\n";
+      print(branch->otherwise, buffers, indent + "  ", text);
     } else if (const auto* allocate = std::get_if<Allocate>(&stmt)) {
       const auto& [id, size, offset, is_shared] = *allocate;
       text += fmt::format("{}{}: {}{}[{}]{}\n", indent, buffers[id].name,
@@ -37,14 +47,24 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
       text += fmt::format("{}prefetch {}[{}]\n", indent, buffers[prefetch->buffer].name,
                           prefetch->offset);
     } else if (const auto* combine = std::get_if<Combine>(&stmt)) {
-      text += fmt::format("{}combine {} by {}\n", indent, buffers[combine->buffer].name,
-                          info(combine->combiner).name);
+      text += fmt::format("{}combine {} by {} among {}\n", indent, buffers[combine->buffer].name,
+                          info(combine->combiner).name, to_string(combine->among));
     } else if (const auto* prefix = std::get_if<Prefix>(&stmt)) {
       text += fmt::format("{}{} = prefix of {} by {}, carried in {}\n", indent,
                           buffers[prefix->result].name, buffers[prefix->part].name,
                           info(prefix->combiner).name, buffers[prefix->carry].name);
+    } else if (const auto* product = std::get_if<MultiplyFragments>(&stmt)) {
+      text += fmt::format("{}{} add= {}({}, {})\n", indent, text_of(product->sum, buffers),
+                          product->instruction->name, text_of(product->left, buffers),
+                          text_of(product->right, buffers));
+    } else if (const auto* lines = std::get_if<LoadFragment>(&stmt)) {
+      text += fmt::format("{}{} = {}lines at {}[{}]\n", indent, text_of(lines->into, buffers),
+                          lines->is_transposed ? "transposed " : "", buffers[lines->buffer].name,
+                          lines->offset);
+    } else if (const auto* await = std::get_if<Await>(&stmt)) {
+      text += fmt::format("{}await all but {}\n", indent, await->pending);
     } else {
-      text += indent + "barrier\n";
+      text += indent + (std::holds_alternative<Commit>(stmt) ? "commit\n" : "barrier\n");
     }
   }
 }
@@ -60,6 +80,16 @@ void substitute_in_place(Block& block, const Substitution& values, Rewriter& rew
       store->guard = simplify_guard(substitute(store->guard, values));
     } else if (auto* prefetch = std::get_if<Prefetch>(&stmt)) {
       prefetch->offset = substitute(prefetch->offset, values);
+    } else if (auto* branch = std::get_if<Conditional>(&stmt)) {
+      branch->condition = simplify_guard(substitute(branch->condition, values));
+      substitute_in_place(branch->body, values, rewriter);
+      substitute_in_place(branch->otherwise, values, rewriter);
+    } else if (auto* product = std::get_if<MultiplyFragments>(&stmt)) {
+      for (Fragment* fragment : {&product->left, &product->right, &product->sum})
+        fragment->offsets = substitute(fragment->offsets, values);
+    } else if (auto* lines = std::get_if<LoadFragment>(&stmt)) {
+      lines->into.offsets = substitute(lines->into.offsets, values);
+      lines->offset = substitute(lines->offset, values);
     }
   }
 }
@@ -75,6 +105,10 @@ class Verifier {
         check(loop->body, joined(variables, {loop->variable}), locals);
       } else if (const auto* store = std::get_if<Store>(&stmt)) {
         check(*store, variables, locals);
+      } else if (const auto* branch = std::get_if<Conditional>(&stmt)) {
+        for (const Index& slack : branch->condition) check(slack, variables);
+        check(branch->body, variables, locals);
+        check(branch->otherwise, variables, locals);
       } else if (const auto* allocate = std::get_if<Allocate>(&stmt)) {
         check(allocate->size, {});
         require(!function_.team || allocate->size.constant(), "a GPU's local has no fixed size");
@@ -121,10 +155,29 @@ class Verifier {
 
 }  // namespace
 
+int64_t shared_bytes(const Allocate& local, const Function& function) {
+  constexpr int kLineBytes = 128;
+  if (!local.is_shared) return 0;
+  const Index bytes = local.size * size_of(function.buffers[local.buffer].dtype);
+  return ceil_div(bytes, kLineBytes).constant().value() * kLineBytes;
+}
+
+int64_t shared_bytes(const Function& function) {
+  int64_t total = 0;
+  for_each_stmt(function.body, [&](const Stmt& stmt) {
+    if (const auto* local = std::get_if<Allocate>(&stmt)) total += shared_bytes(*local, function);
+  });
+  return total;
+}
+
 void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit) {
   for (const Stmt& stmt : block) {
     visit(stmt);
     if (const auto* loop = std::get_if<Loop>(&stmt)) for_each_stmt(loop->body, visit);
+    if (const auto* branch = std::get_if<Conditional>(&stmt)) {
+      for_each_stmt(branch->body, visit);
+      for_each_stmt(branch->otherwise, visit);
+    }
   }
 }
 

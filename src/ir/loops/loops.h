@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "ir/kernel/kernel.h"
+#include "ir/loops/matrix_instructions.h"
 
 namespace braze {
 
@@ -44,6 +45,8 @@ struct ThreadBinding {
   int stride = 1;
 
   [[nodiscard]] bool is_bound() const { return count > 1; }
+  /// The bits of a member's number that choose its iterations.
+  [[nodiscard]] int bits() const { return (count - 1) * stride; }
   friend bool operator==(const ThreadBinding&, const ThreadBinding&) = default;
 };
 
@@ -85,6 +88,15 @@ struct Store {
   Expr value;
   std::optional<Op> combiner = {};
   Guard guard = {};
+  /// On a GPU: the store to shared memory need not be complete until an `Await` covers it.
+  bool is_asynchronous = false;
+};
+
+/// Runs `body` if `condition` holds, and else `otherwise`. Only a GPU's function has these.
+struct Conditional {
+  Guard condition;
+  Block body;
+  Block otherwise;
 };
 
 /// Gives a local new, undefined elements for the rest of the block.
@@ -107,12 +119,21 @@ struct Prefetch {
 /// Waits for the whole team, whose stores to shared locals are then visible.
 struct Barrier {};
 
-/// An all-reduce within a team: each of the local's `size` elements becomes, in every member's
-/// copy, the fold of that element over all the copies.
+/// Closes a group of this thread's asynchronous stores: those since the last `Commit`.
+struct Commit {};
+
+/// Waits for all of this thread's groups of stores but the latest `pending`.
+struct Await {
+  int pending;
+};
+
+/// An all-reduce among some of a team: each of the local's `size` elements becomes, in every such
+/// member's copy, the fold of that element over all their copies.
 struct Combine {
   BufferId buffer;
   Index size;
   Op combiner;
+  ThreadBinding among;
 };
 
 /// One round of a team's scan, on locals of one element. In each member, `result` becomes the fold
@@ -124,7 +145,32 @@ struct Prefix {
   Op combiner;
 };
 
-struct Stmt : std::variant<Loop, Store, Allocate, Prefetch, Barrier, Combine, Prefix> {
+/// One thread's elements of a warp's matrix, in the order of `cells_of`.
+struct Fragment {
+  BufferId buffer;
+  std::vector<Index> offsets;
+};
+
+/// The warp adds the product of `left` and `right` to `sum`.
+struct MultiplyFragments {
+  const MatrixInstruction* instruction;
+  Fragment left;
+  Fragment right;
+  Fragment sum;
+};
+
+/// The warp fills four registers of each thread from four matrices of 8 lines of 16 bytes in shared
+/// memory. Each thread names one line, by `offset`. A line goes to one group's members, or if the
+/// matrices are `transposed`, one element of it goes to each group.
+struct LoadFragment {
+  Fragment into;
+  BufferId buffer;
+  Index offset;
+  bool is_transposed;
+};
+
+struct Stmt : std::variant<Loop, Store, Conditional, Allocate, Prefetch, Barrier, Commit, Await,
+                           Combine, Prefix, MultiplyFragments, LoadFragment> {
   using variant::variant;
 };
 
@@ -158,7 +204,11 @@ struct Function {
   DType index_type = DType::I64;
 };
 
-/// Calls `visit` on each statement, a loop before its body.
+/// The shared memory that a local takes: its bytes, in whole lines of the memory's banks.
+int64_t shared_bytes(const Allocate& local, const Function& function);
+int64_t shared_bytes(const Function& function);
+
+/// Calls `visit` on each statement, a loop or a branch before its body.
 void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit);
 /// The value of each store, in order.
 std::vector<Expr> stored_values(const Block& block);

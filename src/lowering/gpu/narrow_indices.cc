@@ -60,7 +60,12 @@ Guard sizes_that_fit(const Function& function) {
   magnitudes.add(product(extents_of(function.tasks)));
   for_each_stmt(function.body, [&](const Stmt& stmt) {
     if (const auto* loop = std::get_if<Loop>(&stmt)) magnitudes.add(loop->variable);
-    if (const auto* store = std::get_if<Store>(&stmt)) magnitudes.add(store->offset);
+    if (const auto* store = std::get_if<Store>(&stmt)) {
+      for (const Index& index : joined({store->offset}, store->guard)) magnitudes.add(index);
+    }
+    if (const auto* branch = std::get_if<Conditional>(&stmt)) {
+      for (const Index& slack : branch->condition) magnitudes.add(slack);
+    }
   });
   for (const Expr& e : subexpressions(stored_values(function.body))) {
     for (const Index& index : joined(e->indices, e->guard)) magnitudes.add(index);

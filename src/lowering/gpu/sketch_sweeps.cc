@@ -26,6 +26,8 @@ constexpr int kStreamCopies = 4;
 constexpr int kStreamBytes = 128;
 /// The fewest rows that are worth another member of a column's team.
 constexpr double kRowsPerMember = 8;
+/// The value assumed for a symbol in a column's length. Idle members cost less than missing ones.
+constexpr int64_t kManyRows = 32768;
 
 /// How many neighbouring threads it takes to read a whole cache line.
 int threads_for_a_line(int lanes) { return kWarpThreads / std::min(lanes, 4); }
@@ -121,7 +123,7 @@ class TeamSketch {
     const StageNames all = sketch_.all_stages();
     const int across = threads_for_a_line(lanes);
     const auto wanted = static_cast<unsigned>(
-        std::clamp<double>(estimate(longest_) / kRowsPerMember, 1, kMostThreads));
+        std::clamp<double>(estimate(longest_, kManyRows) / kRowsPerMember, 1, kMostThreads));
     int members =
         std::min(static_cast<int>(std::bit_floor(wanted)), largest_block(kBlockThreads) / across);
     if (!rows_.empty()) members = sketch_.choose("team", members, {1, 4, 8, 16, 32, 64, 128});

@@ -20,7 +20,9 @@ std::optional<std::pair<Index, Index>> find_axes(const Sweep& sweep) {
   const auto store = std::ranges::find_if(sweep.accesses, &Access::is_store);
   for (const Index& along : sweep.axes) {
     if (coefficient_of(store->offset, along) != Index(1) || !is_long(along)) continue;
-    for (const Access& access : sweep.accesses) {
+    for (Access access : sweep.accesses) {
+      // A guard, as at a padded border, goes into shared memory with its load.
+      access.is_exact = access.gathered_by.empty();
       const auto across = transposed_axis(access, sweep.axes, along);
       if (across && is_long(*across)) return {{along, *across}};
     }
@@ -70,7 +72,7 @@ bool sketch_transpose(Sketch& sketch, const Case& which) {
       const Access access{.buffer = 0,
                           .offset = read->indices[0],
                           .element_bytes = size,
-                          .is_exact = read->operands.empty() && read->guard.empty()};
+                          .is_exact = read->operands.empty()};
       const int padding = std::max(kBankBytes / size, 1);
       const int bytes = edge * (edge + padding) * size;
       if (transposed_axis(access, square, square[1]) != square[0] || bytes > room) continue;

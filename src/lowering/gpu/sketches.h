@@ -29,13 +29,20 @@ struct Case {
 /// kernel is not one.
 bool sketch_contraction(Sketch& sketch);
 
-/// An attention kernel whose queries lie along the axis `query`, and whose heads have a fixed size.
-void sketch_attention(Sketch& sketch, const Index& query);
+/// The same on tensor cores, if the target has an instruction for the product.
+bool sketch_tensor_product(Sketch& sketch, const Case& which);
+
+/// An attention kernel that has an axis of queries, and whose heads have a fixed size.
+void sketch_attention(Sketch& sketch, const Case& which);
 
 /// Does nothing, and returns false, if the kernel is no scatter.
 bool sketch_scatter(Sketch& sketch);
 
 void sketch_scan(Sketch& sketch, const Case& which);
+
+/// Whether the kernel is a piece of rows, which it folds and also sums down their columns.
+bool sums_rows_and_columns(const Kernel& kernel);
+void sketch_rows_and_columns(Sketch& sketch, const Case& which);
 
 /// Any other kernel: rows, columns, transposes and pointwise work.
 void sketch_sweeps(Sketch& sketch, const Case& which);

@@ -9,8 +9,8 @@ namespace braze::math {
 Expr erf(const Expr& x) {
   const Coefficients& fitted = format_of(x->dtype).fitted;
   const Expr t = clamp(x, -fitted.erf_limit, fitted.erf_limit);
-  const Expr w =
-      t * polynomial(t * t, fitted.erf_numerator) / polynomial(t * t, fitted.erf_denominator);
+  const Expr w = in_form(Form::Approximate, t * polynomial(t * t, fitted.erf_numerator) /
+                                                polynomial(t * t, fitted.erf_denominator));
   return w * fma(-w, w, fitted.erf_cubic);
 }
 

@@ -25,8 +25,9 @@ std::string missing_cpu_features(const braze_descriptor& descriptor) {
 
 /// Why this CPU or this runtime cannot run the code, or empty if they can. Ignores CUDA cards.
 std::string obstacle_to(const braze_descriptor& descriptor) {
-  // This runtime has none of the capabilities that the format has room for.
-  if (descriptor.needs != nullptr && *descriptor.needs != '\0') {
+  // This runtime has just one of the capabilities that the format has room for.
+  const std::string_view needs = descriptor.needs != nullptr ? descriptor.needs : "";
+  if (!needs.empty() && needs != BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY) {
     return concat("it needs '", descriptor.needs,
                   "', which this runtime lacks: use the runtime that came with its compiler");
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "runtime/cuda/kernels.h"
 #include "runtime/cuda/products.h"
 #include "runtime/cuda/resources.h"
@@ -13,6 +15,8 @@ struct CardAssets {
   LoadedKernels kernels;
   DeviceBuffer weights = {};
   ProductLibrary library = {};
+  /// Whether some run has passed its fault record to a kernel.
+  std::atomic<bool> can_fault = false;
 };
 
 }  // namespace braze::runtime::cuda

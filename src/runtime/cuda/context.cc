@@ -1,6 +1,7 @@
 #include "runtime/cuda/context.h"
 
 #include <map>
+#include <mutex>
 
 namespace braze::runtime::cuda {
 namespace {
@@ -27,9 +28,10 @@ ContextScope::~ContextScope() {
   driver().pop_context.attempt(&popped);
 }
 
-std::unique_lock<std::mutex> lock_captures() {
-  static std::mutex mutex;
-  return std::unique_lock(mutex);
+int current_device() {
+  int device = 0;
+  driver().get_current_device(&device);
+  return device;
 }
 
 }  // namespace braze::runtime::cuda

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include "runtime/cuda/driver.h"
 
 namespace braze::runtime::cuda {
@@ -17,8 +15,20 @@ class ContextScope {
   ~ContextScope();
 };
 
-/// Hold this lock to capture a graph, and also to synchronise a whole card, because doing that
-/// during a capture would invalidate the capture.
-std::unique_lock<std::mutex> lock_captures();
+/// Until the end of the scope, this thread may wait for events and free resources without spoiling
+/// a graph that anyone is capturing.
+class BesideCaptures {
+ public:
+  BesideCaptures() { driver().exchange_capture_mode(&mode_); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+  ~BesideCaptures() { driver().exchange_capture_mode.attempt(&mode_); }
+
+ private:
+  int mode_ = kCaptureModeRelaxed;
+};
+
+/// The CUdevice whose context is current.
+int current_device();
 
 }  // namespace braze::runtime::cuda

@@ -99,7 +99,6 @@ struct Api {
   Library library;
 
   Function<Handle*> create{library, "cublasLtCreate"};
-  Function<Handle> destroy{library, "cublasLtDestroy"};
 
   /// The data type is that of alpha and beta.
   Function<Operation*, ComputeType, DataType> create_operation{library, "cublasLtMatmulDescCreate"};
@@ -132,7 +131,6 @@ struct Api {
 };
 
 struct Destroy {
-  void operator()(Handle handle) const { api->destroy.attempt(handle); }
   void operator()(Operation operation) const { api->destroy_operation.attempt(operation); }
   void operator()(Layout layout) const { api->destroy_layout.attempt(layout); }
   void operator()(Preference preference) const { api->destroy_preference.attempt(preference); }

@@ -2,7 +2,9 @@
 
 // The part of the CUDA driver's ABI that braze uses, as cuda.h has declared it since CUDA 12.0.
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "runtime/cuda/library.h"
@@ -16,6 +18,7 @@ using Module = struct ModuleOpaque*;
 using Kernel = struct KernelOpaque*;
 using Graph = struct GraphOpaque*;
 using GraphExec = struct GraphExecOpaque*;
+using Pool = struct PoolOpaque*;
 /// A CUdeviceptr, which the ABI passes like a pointer. The host must not dereference it.
 using Address = std::byte*;
 
@@ -28,6 +31,7 @@ enum class Result {
   InvalidImage = 200,
   NoBinaryForGpu = 209,
   UnsupportedPtxVersion = 222,
+  NotReady = 600,
 };
 
 inline constexpr int kAttributeCapabilityMajor = 75;
@@ -35,8 +39,20 @@ inline constexpr int kAttributeCapabilityMinor = 76;
 inline constexpr int kPointerAttributeDevicePointer = 3;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
+inline constexpr unsigned kEventRecordExternal = 1;
+inline constexpr int kKernelAttributeMostDynamicShared = 8;
+inline constexpr int kPoolAttributeReleaseThreshold = 4;
 inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kCaptureStatusNone = 0;
+
+/// A CUmemPoolProps, for plain memory on one card.
+struct PoolProperties {
+  int is_pinned = 1;
+  int handle_types = 0;
+  int is_on_a_card = 1;
+  int card = 0;
+  std::array<uint64_t, 9> unused = {};
+};
 
 /// Fails if the driver lacks the function.
 void* find_driver_function(const Library& library, const char* name);
@@ -85,21 +101,26 @@ struct Driver {
   Function<int*, int> get_device{library, "cuDeviceGet"};
   Function<char*, int, int> get_device_name{library, "cuDeviceGetName"};
   Function<int*, int, int> get_device_attribute{library, "cuDeviceGetAttribute"};
+  Function<size_t*, int> get_total_memory{library, "cuDeviceTotalMem_v2"};
 
   Function<Context*, int> retain_primary_context{library, "cuDevicePrimaryCtxRetain"};
   Function<Context> push_context{library, "cuCtxPushCurrent_v2"};
   Function<Context*> pop_context{library, "cuCtxPopCurrent_v2"};
-  Function<> synchronize_context{library, "cuCtxSynchronize"};
+  Function<int*> get_current_device{library, "cuCtxGetDevice"};
 
   Function<Module*, const void*> load_module{library, "cuModuleLoadData"};
   Function<Module> unload_module{library, "cuModuleUnload"};
   Function<Kernel*, Module, const char*> get_kernel{library, "cuModuleGetFunction"};
+  Function<Kernel, int, int> set_kernel_attribute{library, "cuFuncSetAttribute"};
   /// Takes the grid's and the block's three sizes, dynamic shared bytes, the stream and arguments.
   Function<Kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,
            void**, void**>
       launch_kernel{library, "cuLaunchKernel"};
 
-  Function<Address*, size_t, Stream> allocate{library, "cuMemAllocAsync"};
+  Function<Pool*, const PoolProperties*> create_pool{library, "cuMemPoolCreate"};
+  Function<Pool, int, void*> set_pool_attribute{library, "cuMemPoolSetAttribute"};
+  Function<Pool, size_t> trim_pool{library, "cuMemPoolTrimTo"};
+  Function<Address*, size_t, Pool, Stream> allocate{library, "cuMemAllocFromPoolAsync"};
   Function<Address, Stream> free{library, "cuMemFreeAsync"};
   Function<Address> free_now{library, "cuMemFree_v2"};
   Function<Address, const void*, size_t, Stream> upload{library, "cuMemcpyHtoDAsync_v2"};
@@ -114,10 +135,13 @@ struct Driver {
 
   Function<Event*, unsigned> create_event{library, "cuEventCreate"};
   Function<Event> destroy_event{library, "cuEventDestroy_v2"};
-  Function<Event, Stream> record_event{library, "cuEventRecord"};
+  Function<Event, Stream, unsigned> record_event{library, "cuEventRecordWithFlags"};
+  Function<Event> query_event{library, "cuEventQuery"};
+  Function<Event> synchronize_event{library, "cuEventSynchronize"};
   Function<Stream, Event, unsigned> wait_for_event{library, "cuStreamWaitEvent"};
 
   Function<Stream, int*> get_capture_status{library, "cuStreamIsCapturing"};
+  Function<int*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Function<Stream, int> begin_capture{library, "cuStreamBeginCapture_v2"};
   Function<Stream, Graph*> end_capture{library, "cuStreamEndCapture"};
   Function<Graph> destroy_graph{library, "cuGraphDestroy"};

@@ -16,17 +16,13 @@ Stream stream_of(const braze_cuda_queue& queue) { return static_cast<Stream>(que
 void unload(int card, std::unique_ptr<ResidentModel> resident) {
   try {
     const ContextScope scope(card);
-    // The lock is held throughout, because destroying cuBLASLt's handle waits for the card too.
-    const auto lock = lock_captures();
-    // Wait for the whole card: streams that ran the model may have been destroyed with work in
-    // flight.
-    driver().synchronize_context();
+    // This may run in the middle of anyone's capture, so it waits only for the model's own runs.
+    const BesideCaptures beside;
+    resident->wait_for_runs();
     resident.reset();
-    // The driver's pool hands freed memory back to the card at a synchronisation.
-    driver().synchronize_context();
+    return_free_memory();
   } catch (const Failure&) {
-    // Either the context is gone or broken, and the model's memory with it, or the caller is
-    // capturing and kernels may still be running. Leaking the model is safe in both cases.
+    // The context is gone or broken, and the model's memory with it.
     std::ignore = resident.release();
   }
 }
@@ -39,7 +35,7 @@ Executor::~Executor() {
   for (auto& [card, resident] : residents_) unload(card, std::move(resident));
 }
 
-void Executor::run(const TensorBinding& binding, const braze_cuda_queue& queue) {
+void Executor::run(const TensorBinding& binding, const braze_cuda_queue& queue, Faults faults) {
   const ContextScope scope(queue.device);
   ResidentModel* resident = find(queue.device);
   if (resident == nullptr) {
@@ -49,7 +45,7 @@ void Executor::run(const TensorBinding& binding, const braze_cuda_queue& queue) 
     }
     resident = &load(queue.device);
   }
-  resident->run(binding, stream_of(queue), queue.use_graphs != 0);
+  resident->run(binding, stream_of(queue), queue.use_graphs != 0, faults);
 }
 
 void Executor::run_with_copies(const TensorBinding& binding) {

@@ -15,16 +15,19 @@ namespace braze::runtime::cuda {
 
 class ResidentModel;
 
+/// Whether a run that could meet a bad index or divisor waits for its stream, and reports that.
+enum class Faults : bool { Deferred, Awaited };
+
 /// Runs a model on any card. Until the first run it needs no driver.
 class Executor {
  public:
   explicit Executor(const LoadedArtifact& artifact);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
-  /// Waits for each card that has run the model.
+  /// Waits for the runs that are still queued.
   ~Executor();
 
-  void run(const TensorBinding& binding, const braze_cuda_queue& queue);
+  void run(const TensorBinding& binding, const braze_cuda_queue& queue, Faults faults);
   /// Runs on card 0 with tensors in host memory, which it copies in and out.
   void run_with_copies(const TensorBinding& binding);
   void synchronize(const braze_cuda_queue& queue);

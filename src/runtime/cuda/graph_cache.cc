@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "runtime/cuda/context.h"
-
 namespace braze::runtime::cuda {
 namespace {
 
@@ -12,7 +10,6 @@ constexpr size_t kMostEntries = 32;
 
 Owned<Graph> record(const std::function<void(Stream)>& enqueue) {
   const Owned<Stream> stream = create_stream();
-  const auto lock = lock_captures();
   // The stricter modes forbid allocation during a capture, and the default one does so on every
   // thread.
   driver().begin_capture(stream.get(), kCaptureModeRelaxed);

@@ -69,6 +69,8 @@ LoadedKernels::LoadedKernels(const braze_cuda_code& code, int card)
   module_ = load_best_image(std::span(code.images, code.image_count), card);
   for (size_t i = 0; i < kernels_.size(); ++i) {
     driver().get_kernel(&kernels_[i], module_.get(), code.kernels[i].name);
+    if (const auto bytes = static_cast<int>(code.kernels[i].shared_bytes))
+      driver().set_kernel_attribute(kernels_[i], kKernelAttributeMostDynamicShared, bytes);
   }
 }
 
@@ -84,8 +86,8 @@ void LoadedKernels::launch(int64_t kernel, int64_t blocks, const int64_t* argume
   static_assert(std::endian::native == std::endian::little);
   pointers.resize(declared.argument_count);
   for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = const_cast<int64_t*>(arguments + i);
-  driver().launch_kernel(kernels_[kernel], blocks, 1, 1, declared.threads, 1, 1, 0, stream,
-                         pointers.data(), nullptr);
+  driver().launch_kernel(kernels_[kernel], blocks, 1, 1, declared.threads, 1, 1,
+                         declared.shared_bytes, stream, pointers.data(), nullptr);
 }
 
 bool first_card_runs(const braze_cuda_code& code) {

@@ -1,5 +1,7 @@
 #include "runtime/cuda/products.h"
 
+#include "runtime/cuda/context.h"
+
 #include "braze/runtime.h"
 
 namespace braze::runtime::cuda {
@@ -91,12 +93,20 @@ void ProductLibrary::load() {
   const auto library = Library::find("BRAZE_CUBLASLT", "cublasLt", "cublas");
   if (!library) return;
   api_ = lt::Api{*library};
-  lt::Handle handle = nullptr;
-  const lt::Status status = api_->create.attempt(&handle);
-  // This happens when, for example, the library is for a newer CUDA than the driver supports.
-  if (status == lt::Status::NotInitialized) return;
-  api_->create.check(status);
-  handle_ = {handle, {&*api_}};
+  // Destroying a handle waits for the whole card, so each card keeps one for good.
+  static std::mutex mutex;
+  static auto& handles = *new std::map<std::pair<void*, int>, lt::Handle>;
+  const std::scoped_lock lock(mutex);
+  lt::Handle& handle = handles[{library->symbol("cublasLtCreate"), current_device()}];
+  if (handle == nullptr) {
+    lt::Handle made = nullptr;
+    const lt::Status status = api_->create.attempt(&made);
+    // This happens when, for example, the library is for a newer CUDA than the driver supports.
+    if (status == lt::Status::NotInitialized) return;
+    api_->create.check(status);
+    handle = made;
+  }
+  handle_ = handle;
 }
 
 std::optional<ProductLauncher::PreparedProduct> ProductLauncher::prepare(

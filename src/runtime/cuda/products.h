@@ -21,7 +21,7 @@ class ProductLibrary {
   bool is_available();
 
   [[nodiscard]] const lt::Api& api() const { return *api_; }
-  [[nodiscard]] lt::Handle handle() const { return handle_.get(); }
+  [[nodiscard]] lt::Handle handle() const { return handle_; }
 
  private:
   void load();
@@ -29,7 +29,7 @@ class ProductLibrary {
   std::mutex mutex_;
   bool has_looked_ = false;
   std::optional<lt::Api> api_;
-  lt::Owned<lt::Handle> handle_;
+  lt::Handle handle_ = nullptr;
 };
 
 /// Queues products, and remembers the algorithm for each shape. For one thread at a time.

@@ -43,7 +43,8 @@ ResidentModel::ResidentModel(const LoadedArtifact& artifact, int card)
   }
 }
 
-void ResidentModel::run(const TensorBinding& binding, Stream stream, bool use_graphs) {
+void ResidentModel::run(const TensorBinding& binding, Stream stream, bool use_graphs,
+                        Faults faults) {
   if (is_capturing(stream)) {
     // The tensors go unchecked, because a graph's own memory does not exist until it runs.
     was_captured_ = true;
@@ -51,7 +52,9 @@ void ResidentModel::run(const TensorBinding& binding, Stream stream, bool use_gr
     return;
   }
   refuse_unreachable_tensors(binding);
-  runner_for(stream).run(binding, stream, use_graphs);
+  runner_for(stream).run(binding, stream, use_graphs, faults);
+  if (faults == Faults::Awaited && assets_.can_fault && was_captured_)
+    capture_runner_.check_faults(stream);
 }
 
 void ResidentModel::run_with_copies(const TensorBinding& binding) {
@@ -61,6 +64,15 @@ void ResidentModel::run_with_copies(const TensorBinding& binding) {
 void ResidentModel::check_faults(Stream stream) {
   runner_for(stream).check_faults(stream);
   if (was_captured_) capture_runner_.check_faults(stream);
+}
+
+void ResidentModel::wait_for_runs() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [id, runner] : runners_) runner.wait_for_runs();
+  capture_runner_.wait_for_runs();
+  for (const Owned<Stream>* stream : {&own_stream_, &freeing_stream_}) {
+    if (*stream) driver().synchronize_stream(stream->get());
+  }
 }
 
 StreamRunner& ResidentModel::runner_for(Stream stream) {

@@ -1,12 +1,38 @@
 #include "runtime/cuda/resources.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <utility>
 
+#include "runtime/cuda/context.h"
 #include "runtime/execution/workspace.h"
 #include "runtime/failure.h"
 
 namespace braze::runtime::cuda {
+namespace {
+
+/// The current card's pool. The driver's own pool unmaps all that is free at every wait, and its
+/// settings belong to the program. This one keeps up to an eighth of the card for later runs.
+Pool pool() {
+  static std::mutex mutex;
+  // Never destroyed, because a static object's destructor may free an executable.
+  static auto& pools = *new std::map<int, Pool>;
+  const int card = current_device();
+  const std::scoped_lock lock(mutex);
+  if (const auto found = pools.find(card); found != pools.end()) return found->second;
+  const BesideCaptures scope;
+  size_t total = 0;
+  driver().get_total_memory(&total, card);
+  Pool made = nullptr;
+  const PoolProperties properties = {.card = card};
+  driver().create_pool(&made, &properties);
+  uint64_t kept = total / 8;
+  driver().set_pool_attribute(made, kPoolAttributeReleaseThreshold, &kept);
+  return pools[card] = made;
+}
+
+}  // namespace
 
 Owned<Stream> create_stream() {
   Stream stream = nullptr;
@@ -29,13 +55,15 @@ bool is_capturing(Stream stream) {
 Address allocate(size_t bytes, Stream stream) {
   if (bytes == 0) return nullptr;
   Address address = nullptr;
-  const Result result = driver().allocate.attempt(&address, bytes, stream);
+  const Result result = driver().allocate.attempt(&address, bytes, pool(), stream);
   if (result == Result::OutOfMemory) {
     fail(BRAZE_OUT_OF_MEMORY, "the CUDA card is out of memory: cannot allocate ", bytes, " bytes");
   }
   driver().allocate.check(result);
   return address;
 }
+
+void return_free_memory() { driver().trim_pool(pool(), 0); }
 
 DeviceBuffer::~DeviceBuffer() {
   if (address_ != nullptr) driver().free_now.attempt(address_);

@@ -33,6 +33,9 @@ bool is_capturing(Stream stream);
 /// Allocates memory that work queued on `stream` from now on may use. Returns null for 0 bytes.
 Address allocate(size_t bytes, Stream stream);
 
+/// Gives the card back what `allocate` has kept for reuse.
+void return_free_memory();
+
 /// A growable block of the card's memory. All work that uses it must end before it is destroyed.
 class DeviceBuffer {
  public:

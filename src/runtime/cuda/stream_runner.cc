@@ -1,6 +1,8 @@
 #include "runtime/cuda/stream_runner.h"
 
+#include <algorithm>
 #include <exception>
+#include <span>
 
 #include "runtime/execution/fault.h"
 
@@ -28,8 +30,12 @@ struct StreamRunner::RunState : braze_call {
   static void launch_kernel(braze_call* base, int64_t kernel, int64_t blocks,
                             const int64_t* arguments) {
     unless_failed(base, [&](RunState& state) {
-      state.runner.assets_.kernels.launch(kernel, blocks, arguments, state.stream,
-                                          state.runner.argument_pointers_);
+      CardAssets& assets = state.runner.assets_;
+      assets.kernels.launch(kernel, blocks, arguments, state.stream,
+                            state.runner.argument_pointers_);
+      const std::span words(arguments, assets.descriptor.cuda->kernels[kernel].argument_count);
+      if (std::ranges::count(words, reinterpret_cast<int64_t>(state.fault)) > 0)
+        assets.can_fault = true;
     });
   }
 
@@ -54,7 +60,8 @@ void StreamRunner::prepare(Stream stream) {
   is_prepared_ = true;
 }
 
-void StreamRunner::run(const TensorBinding& binding, Stream stream, bool use_graphs) {
+void StreamRunner::run(const TensorBinding& binding, Stream stream, bool use_graphs,
+                       Faults faults) {
   const std::scoped_lock lock(mutex_);
   if (!last_run_) last_run_ = create_event();
   memory_.arena.trim(binding.arena_bytes(), stream);
@@ -66,10 +73,17 @@ void StreamRunner::run(const TensorBinding& binding, Stream stream, bool use_gra
     }
   } catch (...) {
     // Some of the failed run's launches may already be queued, and use the working memory.
-    driver().record_event.attempt(last_run_.get(), stream);
+    driver().record_event.attempt(last_run_.get(), stream, 0);
     throw;
   }
-  driver().record_event(last_run_.get(), stream);
+  driver().record_event(last_run_.get(), stream, 0);
+  if (faults == Faults::Awaited && assets_.can_fault) wait_and_report(stream);
+}
+
+void StreamRunner::wait_for_runs() {
+  const std::scoped_lock lock(mutex_);
+  if (last_run_) driver().synchronize_event(last_run_.get());
+  for (const Owned<Event>& event : captured_runs_) driver().synchronize_event(event.get());
 }
 
 void StreamRunner::give_back_memory(Stream other) {
@@ -103,6 +117,8 @@ void StreamRunner::add_to_capture(const TensorBinding& binding, Stream stream) {
   enqueue(binding, binding.buffers(), memory, stream);
   memory.product_workspace.release(stream);
   memory.arena.release(stream);
+  driver().record_event(captured_runs_.emplace_back(create_event()).get(), stream,
+                        kEventRecordExternal);
 }
 
 void StreamRunner::run_with_copies(const TensorBinding& binding, Stream stream) {
@@ -174,6 +190,8 @@ void StreamRunner::wait_and_report(Stream stream) {
   driver().synchronize_stream(stream);
   if (fault.code == BRAZE_FAULT_NONE) return;
   driver().fill(fault_.address(), 0, sizeof fault, stream);
+  // No event covers that, and the record may be freed next.
+  driver().synchronize_stream(stream);
   report_fault(fault, assets_.descriptor);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/cuda/card_assets.h"
+#include "runtime/cuda/executor.h"
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/products.h"
 #include "runtime/cuda/resources.h"
@@ -24,7 +25,7 @@ class StreamRunner {
 
   /// Queues a run. With `use_graphs`, the first run with given sizes and addresses launches its
   /// kernels one by one, and later ones launch a CUDA graph.
-  void run(const TensorBinding& binding, Stream stream, bool use_graphs);
+  void run(const TensorBinding& binding, Stream stream, bool use_graphs, Faults faults);
 
   /// Adds a run to the graph that the caller is capturing from `stream`. That graph may later run
   /// on any stream, at any time, so it gets its own working memory and shares only the fault
@@ -41,6 +42,9 @@ class StreamRunner {
 
   /// Waits for the stream, and fails if a kernel has faulted since the last check.
   void check_faults(Stream stream);
+
+  /// Waits for the last run, or for the last launch of each graph that has one.
+  void wait_for_runs();
 
  private:
   struct WorkingMemory {
@@ -62,6 +66,8 @@ class StreamRunner {
   WorkingMemory memory_;
   /// Recorded after the last run that used `memory_`.
   Owned<Event> last_run_;
+  /// Each is recorded by a caller's graph, after a run that the graph holds.
+  std::vector<Owned<Event>> captured_runs_;
   std::vector<DeviceBuffer> copies_;  // of host tensors, by port
   ProductLauncher products_;
   GraphCache graphs_;

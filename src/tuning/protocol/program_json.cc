@@ -14,8 +14,8 @@ constexpr std::array<std::string_view, 7> kAtomKinds = {"symbol", "variable", "d
 constexpr std::array<std::string_view, 10> kExprKinds = {
     "literal",    "position",     "holds",   "load",       "apply",
     "safe_index", "safe_divisor", "shuffle", "fold_lanes", "update"};
-constexpr std::array<std::string_view, 4> kForms = {"plain", "up_to_one", "rounds_twice",
-                                                    "unrounded"};
+constexpr std::array<std::string_view, 5> kForms = {"plain", "up_to_one", "rounds_twice",
+                                                    "unrounded", "approximate"};
 constexpr std::array<std::string_view, 4> kStageKinds = {"plain", "contraction", "scan", "sort"};
 constexpr std::array<std::string_view, 5> kStorages = {"input", "constant", "output", "updated",
                                                        "local"};

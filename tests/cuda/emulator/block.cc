@@ -9,10 +9,6 @@ namespace {
 
 namespace context = boost::context;
 
-constexpr size_t kWarpSize = 32;
-/// What a shuffle reads from a lane that has exited: a NaN, or -1.
-constexpr uint64_t kUndefinedBits = ~uint64_t{0};
-
 /// Reuses the most recently freed stack, so that threads that never wait all run on one stack.
 class RecycledStacks {
  public:
@@ -70,11 +66,10 @@ void Block::run_warp(std::span<Thread> warp) {
     const auto waiting = std::ranges::find(warp, State::AtShuffle, &Thread::state);
     if (waiting == warp.end()) return;
     check_convergence(*waiting, warp);
+    offers_.fill(std::nullopt);
     for (size_t lane = 0; lane < warp.size(); ++lane) {
       if (warp[lane].state == State::Exited) continue;
-      const size_t source = (lane ^ warp[lane].distance) % kWarpSize;
-      const bool takes_part = source < warp.size() && warp[source].state != State::Exited;
-      warp[lane].received = takes_part ? warp[source].offered : kUndefinedBits;
+      offers_[lane] = warp[lane].offer;
       warp[lane].state = State::Ready;
     }
   }
@@ -121,12 +116,10 @@ void Block::wait(State state, Site site) {
 
 void Block::barrier(Site site) { wait(State::AtBarrier, site); }
 
-uint64_t Block::shuffle_xor(uint64_t bits, int distance, Site site) {
-  Thread& thread = threads_[running_];
-  thread.offered = bits;
-  thread.distance = distance;
+const Offers& Block::exchange(const Offer& offer, Site site) {
+  threads_[running_].offer = offer;
   wait(State::AtShuffle, site);
-  return thread.received;
+  return offers_;
 }
 
 }  // namespace braze::emulator

@@ -2,6 +2,7 @@
 
 #include <boost/context/fiber.hpp>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -18,6 +19,13 @@ struct Site {
   const void* address = nullptr;
   int line = 0;
 };
+
+constexpr size_t kWarpSize = 32;
+
+/// What a thread shows to the rest of its warp: a shuffle's value, or its registers.
+using Offer = std::array<uint64_t, 3>;
+/// Each thread's offer, or nothing if it has exited.
+using Offers = std::array<std::optional<Offer>, kWarpSize>;
 
 /// Runs the threads of a block as fibres, each until it waits or exits, always in the same order.
 class Block {
@@ -38,7 +46,8 @@ class Block {
   // Called by the running thread.
   [[nodiscard]] unsigned thread_index() const { return running_; }
   void barrier(Site site);
-  uint64_t shuffle_xor(uint64_t bits, int distance, Site site);
+  /// Waits for the warp. The result is valid until this thread next waits.
+  const Offers& exchange(const Offer& offer, Site site);
 
  private:
   enum class State { Ready, AtBarrier, AtShuffle, Exited };
@@ -46,9 +55,7 @@ class Block {
   struct Thread {
     State state = State::Ready;
     Site site;
-    int distance = 0;
-    uint64_t offered = 0;
-    uint64_t received = 0;
+    Offer offer = {};
     /// The fibre to switch to: the thread's own while it waits, and the scheduler's while it runs.
     boost::context::fiber other_side;
   };
@@ -62,6 +69,8 @@ class Block {
 
   std::function<void()> body_;
   std::vector<Thread> threads_;
+  /// From the last exchange of the warp that is running.
+  Offers offers_;
   unsigned running_ = 0;
   uint32_t phase_ = 0;
   uint32_t first_phase_ = 0;

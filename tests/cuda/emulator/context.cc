@@ -7,6 +7,11 @@ bool is_pending(const std::shared_ptr<QueuedWork>& queued) { return queued && qu
 
 }  // namespace
 
+CUstreamCaptureMode& capture_mode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
+}
+
 void Stream::forbid_capture() {
   if (!capture) return;
   capture->is_invalidated = true;
@@ -102,6 +107,7 @@ void Context::wait_for_all() {
 }
 
 void Context::forbid_unsafe_call() {
+  if (capture_mode() == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   for (Stream& stream : streams_) {
     if (!stream.capture || stream.capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
     if (stream.capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||

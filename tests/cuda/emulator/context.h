@@ -24,10 +24,18 @@ struct QueuedWork {
   std::vector<std::shared_ptr<QueuedWork>> prerequisites;
 };
 
+/// What an event last recorded.
+using Record = std::shared_ptr<std::shared_ptr<QueuedWork>>;
+
+/// The calling thread's own capture mode.
+CUstreamCaptureMode& capture_mode();
+
 struct Capture {
   CUstreamCaptureMode mode;
   std::thread::id thread;
   std::vector<Work> recorded = {};
+  /// The events that each launch of the graph records.
+  std::vector<Record> events = {};
   bool is_invalidated = false;
 };
 

@@ -9,15 +9,17 @@
  *
  * Driver. Loading a module compiles its source for the host, with device/builtins.h, and each CUDA
  * thread is a fibre. Queued work runs only when something waits for it. Fresh memory is all ones,
- * which reads as NaN. The host crashes if it follows a device address. cuGetErrorString describes
- * the calling thread's last failure in full. Only the calls, attributes and built-ins that braze
- * and its tests use exist, and every other is an error.
+ * which reads as NaN, and so does the target of a `cp.async` until it is awaited. The host crashes
+ * if it follows a device address. cuGetErrorString describes the calling thread's last failure in
+ * full. Only the calls, attributes and built-ins that braze and its tests use exist, and every
+ * other is an error.
  *
  * These are faults. The next wait reports the first, and so does every call until a reset:
  *   - an access outside the allocations that a kernel's arguments point into, even by one byte
  *   - an access outside a shared or a local array, and a misaligned access
  *   - two threads that use one byte of shared memory between two barriers, unless both only read
  *   - threads that wait at different barriers or shuffles; exited threads do not count
+ *   - a matrix instruction in part of a warp, or a line of `ldmatrix` that is not aligned
  *   - an integer division by zero, or of the least integer by -1
  *   - work that runs after its memory is freed or its module unloaded, or before its allocation
  *
@@ -45,7 +47,7 @@ typedef struct braze_emulator_counts {
   int64_t graph_launches;
   int64_t products; /* calls of cublasLtMatmul, captured or not */
   int64_t bytes_uploaded;
-  int64_t live_resources; /* allocations, and handles of every kind but contexts and kernels */
+  int64_t live_resources; /* allocations, and handles of every kind that a model owns */
   int64_t live_bytes;
 } braze_emulator_counts;
 

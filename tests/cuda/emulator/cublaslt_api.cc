@@ -25,7 +25,7 @@ constexpr uint32_t kWorkspaceAlignment = 256;
 
 struct Library {
   /// Maps each handle to the card that was current when the handle was made.
-  Handles<cublasLtHandle_t, int> handles{"cuBLASLt handle"};
+  Handles<cublasLtHandle_t, int> handles{"cuBLASLt handle", /*is_counted=*/false};
   Handles<cublasLtMatmulDesc_t, Operation> operations{"operation"};
   Handles<cublasLtMatrixLayout_t, Layout> layouts{"layout"};
   Handles<cublasLtMatmulPreference_t, Limits> preferences{"preference"};

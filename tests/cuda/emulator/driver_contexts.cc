@@ -29,6 +29,7 @@ const char* name_of(CUresult code) {
     NAME(CUDA_ERROR_INVALID_HANDLE)
     NAME(CUDA_ERROR_ILLEGAL_STATE)
     NAME(CUDA_ERROR_NOT_FOUND)
+    NAME(CUDA_ERROR_NOT_READY)
     NAME(CUDA_ERROR_ILLEGAL_ADDRESS)
     NAME(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES)
     NAME(CUDA_ERROR_MISALIGNED_ADDRESS)
@@ -144,6 +145,17 @@ CUresult cuCtxGetCurrent(CUcontext* handle) {
   return call([&] {
     check_initialized();
     result(handle) = context_stack().empty() ? nullptr : handle_of(context_stack().back());
+  });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return call([&] { result(device) = current_context().card(); });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice dev) {
+  return call([&] {
+    check_card(dev);
+    result(bytes) = machine().settings.memory_limit;
   });
 }
 

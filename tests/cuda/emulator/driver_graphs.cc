@@ -9,6 +9,7 @@ namespace {
 struct Graph {
   int card;
   std::shared_ptr<const std::vector<Work>> nodes;
+  std::vector<Record> events;
 };
 
 auto& graphs() {
@@ -55,9 +56,14 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
             CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture");
     require(!capture->is_invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
             "an earlier error spoiled the capture");
-    *graph = graphs().add(
-        {stream.card, std::make_shared<std::vector<Work>>(std::move(capture->recorded))});
+    *graph = graphs().add({stream.card,
+                           std::make_shared<std::vector<Work>>(std::move(capture->recorded)),
+                           capture->events});
   });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return guarded([&] { std::swap(result(mode), capture_mode()); });
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
@@ -83,6 +89,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
     healthy_context().enqueue(stream, [nodes = graph.nodes] {
       for (const Work& node : *nodes) node();
     });
+    for (const Record& event : graph.events) *event = stream.last;
     ++machine().counts.graph_launches;
   });
 }

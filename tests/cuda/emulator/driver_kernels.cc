@@ -12,6 +12,7 @@ struct CUfunc_st {
   std::weak_ptr<Module> module;
   const KernelEntry* kernel;
   int card;
+  unsigned most_shared_bytes = 48 << 10;
 };
 
 namespace {
@@ -97,6 +98,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* bytes) {
 CUresult cuModuleUnload(CUmodule module) {
   return releasing_call([&] {
     check_owner(modules()[module].card, "module");
+    current_context().forbid_unsafe_call();
     modules().remove(module);
   });
 }
@@ -112,6 +114,18 @@ CUresult cuModuleGetFunction(CUfunction* handle, CUmodule module, const char* na
   });
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return call([&] {
+    require(functions().contains(function), CUDA_ERROR_INVALID_HANDLE, "there is no such kernel");
+    require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUDA_ERROR_NOT_SUPPORTED,
+            "the attribute is not emulated");
+    // The limits of the smallest cards of each kind.
+    require(value <= (machine().settings.architecture < 80 ? 64 : 99) << 10,
+            CUDA_ERROR_INVALID_VALUE, "the card has less shared memory");
+    function->most_shared_bytes = value;
+  });
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                         unsigned threads, unsigned block_y, unsigned block_z,
                         unsigned dynamic_shared_bytes, CUstream stream, void** arguments,
@@ -121,10 +135,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
     require(functions().contains(function) && !function->module.expired(),
             CUDA_ERROR_INVALID_HANDLE, "the kernel is not in a loaded module");
     check_owner(function->card, "kernel");
-    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 &&
-                dynamic_shared_bytes == 0 && !extra,
-            CUDA_ERROR_NOT_SUPPORTED,
-            "only one dimension, static shared memory and plain arguments are emulated");
+    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && !extra,
+            CUDA_ERROR_NOT_SUPPORTED, "only one dimension and plain arguments are emulated");
+    require(dynamic_shared_bytes <= function->most_shared_bytes, CUDA_ERROR_INVALID_VALUE,
+            "the kernel has not been allowed that much shared memory");
     const KernelEntry& kernel = *function->kernel;
     check_sizes(kernel, blocks, threads);
     const LaunchRequest request = {.module = &function->module.lock()->entry(),
@@ -132,6 +146,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
                                    .card = context.card(),
                                    .blocks = blocks,
                                    .threads = threads,
+                                   .shared_bytes = dynamic_shared_bytes,
                                    .arguments = copy_arguments(kernel, arguments)};
     const Work run = [function, request] {
       require(!function->module.expired(), CUDA_ERROR_LAUNCH_FAILED,

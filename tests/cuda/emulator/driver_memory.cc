@@ -52,7 +52,42 @@ void download(void* to, CUdeviceptr from, size_t size, Stream& stream) {
   context.wait_for(stream);
 }
 
+auto& pools() {
+  static auto* const cards = new Handles<CUmemoryPool, int>("pool", /*is_counted=*/false);
+  return *cards;
+}
+
 }  // namespace
+
+// Pools keep nothing here, so their sizes have no effect.
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
+  return call([&] {
+    current_context().forbid_unsafe_call();
+    require(poolProps->allocType == CU_MEM_ALLOCATION_TYPE_PINNED && poolProps->maxSize == 0 &&
+                poolProps->location.type == CU_MEM_LOCATION_TYPE_DEVICE,
+            CUDA_ERROR_NOT_SUPPORTED, "the kind of pool is not emulated");
+    result(pool) = pools().add(poolProps->location.id);
+  });
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void* value) {
+  return call([&] {
+    check_owner(pools()[pool], "pool");
+    require(attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && value, CUDA_ERROR_NOT_SUPPORTED,
+            "the attribute is not emulated");
+  });
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t) {
+  return call([&] { check_owner(pools()[pool], "pool"); });
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool,
+                                 CUstream hStream) {
+  const CUresult status = guarded([&] { check_owner(pools()[pool], "pool"); });
+  return status == CUDA_SUCCESS ? cuMemAllocAsync(dptr, bytesize, hStream) : status;
+}
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return call([&] {

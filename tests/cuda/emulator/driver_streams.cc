@@ -8,7 +8,7 @@ namespace {
 
 struct Event {
   int card;
-  std::shared_ptr<QueuedWork> recorded;
+  Record recorded = std::make_shared<Record::element_type>();
 };
 
 auto& events() {
@@ -51,7 +51,7 @@ CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned) {
-  return call([&] { result(event) = events().add({healthy_context().card(), nullptr}); });
+  return call([&] { result(event) = events().add({healthy_context().card()}); });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -60,13 +60,37 @@ CUresult cuEventDestroy(CUevent event) {
 
 // A card lets events fork and join a capture. That is not emulated.
 
-CUresult cuEventRecord(CUevent event, CUstream handle) {
+CUresult cuEventRecordWithFlags(CUevent event, CUstream handle, unsigned flags) {
   return call([&] {
     check_owner(events()[event].card, "event");
     Stream& stream = find_stream(handle);
+    if (flags == CU_EVENT_RECORD_EXTERNAL) {
+      require(stream.capture.has_value(), CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
+      return stream.capture->events.push_back(events()[event].recorded);
+    }
     stream.forbid_capture();
     healthy_context().enqueue(stream, [] {});
-    events()[event].recorded = stream.last;
+    *events()[event].recorded = stream.last;
+  });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle) {
+  return cuEventRecordWithFlags(event, handle, CU_EVENT_RECORD_DEFAULT);
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return call([&] {
+    healthy_context().forbid_unsafe_call();
+    const std::shared_ptr<QueuedWork>& last = *events()[event].recorded;
+    require(!last || !last->work, CUDA_ERROR_NOT_READY, "the work has not run");
+  });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return call([&] {
+    ++machine().counts.synchronizations;
+    healthy_context().forbid_unsafe_call();
+    current_context().wait_for(*events()[event].recorded);
   });
 }
 
@@ -74,6 +98,6 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned) {
   return call([&] {
     Stream& stream = find_stream(handle);
     stream.forbid_capture();
-    healthy_context().enqueue(stream, [] {}, events()[event].recorded);
+    healthy_context().enqueue(stream, [] {}, *events()[event].recorded);
   });
 }

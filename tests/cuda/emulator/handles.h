@@ -17,14 +17,16 @@ struct HandleCount {
 template <typename Handle, typename Object>
 class Handles {
  public:
-  explicit Handles(const char* kind) : kind_(kind) {}
+  /// Handles that a process keeps for good are not counted as live resources.
+  explicit Handles(const char* kind, bool is_counted = true)
+      : kind_(kind), weight_(is_counted ? 1 : 0) {}
 
   Handle add(Object object) {
     // The shift avoids the small numbers that name the default streams.
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto handle = reinterpret_cast<Handle>(++HandleCount::made << 8);
     objects_.emplace(handle, std::move(object));
-    ++HandleCount::live;
+    HandleCount::live += weight_;
     return handle;
   }
 
@@ -39,12 +41,13 @@ class Handles {
   Object remove(Handle handle) {
     Object object = std::move((*this)[handle]);
     objects_.erase(handle);
-    --HandleCount::live;
+    HandleCount::live -= weight_;
     return object;
   }
 
  private:
   const char* kind_;
+  int weight_;
   std::map<Handle, Object> objects_;
 };
 

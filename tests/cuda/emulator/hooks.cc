@@ -1,7 +1,10 @@
 // What a kernel calls on the host: its built-ins, and the checks that the plug-in inserts.
 
+#include <cstring>
+
 #include "ir/dtype.h"
 #include "kernel_run.h"
+#include "tensor_cores.h"
 
 using namespace braze::emulator;
 
@@ -50,8 +53,54 @@ unsigned long long emulated_shuffle_xor(unsigned mask, unsigned long long bits, 
                                         int line) {
   require(mask == 0xffffffff, CUDA_ERROR_NOT_SUPPORTED,
           "shuffles within part of a warp, which is not emulated");
-  return KernelRun::running().block().shuffle_xor(bits, distance,
-                                                  {__builtin_return_address(0), line});
+  Block& block = KernelRun::running().block();
+  const Offers& offers = block.exchange({bits}, {__builtin_return_address(0), line});
+  // From a lane that has exited comes a NaN, or -1.
+  return offers[(block.thread_index() ^ distance) % kWarpSize].value_or(Offer{~uint64_t{0}})[0];
+}
+
+char* emulated_dynamic_shared() { return KernelRun::running().dynamic_shared().data(); }
+
+void emulated_start_copy(void* to, const void* from, bool exists, int line) {
+  PendingCopy copy = {to, {}, line};
+  check(Access::Write, to, copy.bytes.size(), copy.bytes.size(), line);
+  if (exists) {
+    check(Access::Read, from, copy.bytes.size(), copy.bytes.size(), line);
+    std::memcpy(copy.bytes.data(), from, copy.bytes.size());
+  }
+  std::memset(to, kPoison, copy.bytes.size());
+  KernelRun::running().copy_groups().back().push_back(copy);
+}
+
+void emulated_commit_copies() { KernelRun::running().copy_groups().emplace_back(); }
+
+void emulated_await_copies(int pending) {
+  // The last group is still open.
+  for (CopyGroups& groups = KernelRun::running().copy_groups(); std::ssize(groups) > pending + 1;
+       groups.erase(groups.begin())) {
+    for (const auto& [to, bytes, line] : groups.front()) {
+      check(Access::Write, to, bytes.size(), bytes.size(), line);
+      std::memcpy(to, bytes.data(), bytes.size());
+    }
+  }
+}
+
+void emulated_load_lines(const void* address, bool transposes, unsigned* registers, int line) {
+  constexpr size_t kLineBytes = 16;
+  check(Access::Read, address, kLineBytes, kLineBytes, line);
+  Offer offer = {};
+  std::memcpy(offer.data(), address, kLineBytes);
+  Block& block = KernelRun::running().block();
+  const Offers& lines = block.exchange(offer, {__builtin_return_address(0), line});
+  distribute_lines(lines, block.thread_index() % kWarpSize, transposes, registers);
+}
+
+void emulated_multiply(const char* name, void* sums, const unsigned* operands, int line) {
+  Offer offer = {};
+  std::memcpy(offer.data(), operands, sizeof offer);
+  Block& block = KernelRun::running().block();
+  const Offers& registers = block.exchange(offer, {__builtin_return_address(0), line});
+  multiply_fragments(name, registers, block.thread_index() % kWarpSize, sums);
 }
 
 unsigned long long emulated_compare_and_swap(unsigned long long* address,

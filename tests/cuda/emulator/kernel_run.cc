@@ -22,9 +22,13 @@ KernelRun::KernelRun(LaunchRequest request, const Memory& memory)
       block_(request_.threads,
              [this] {
                stack_tops_[block_.thread_index()] = number(__builtin_frame_address(0));
+               copy_groups() = {{}};
                request_.kernel->call(argument_addresses_.data());
              }),
-      shared_({request_.module->shared_begin, request_.module->shared_end}, block_) {
+      shared_({request_.module->shared_begin, request_.module->shared_end}, block_),
+      dynamic_bytes_(request_.shared_bytes),
+      dynamic_shared_(dynamic_bytes_, block_),
+      copy_groups_(request_.threads) {
   for (size_t i = 0; i < request_.arguments.size(); ++i) {
     if (request_.kernel->parameters[i].is_pointer) translate_pointer(i);
     argument_addresses_.push_back(request_.arguments[i].data());
@@ -52,6 +56,7 @@ void KernelRun::run() {
 void KernelRun::check(Access access, const void* pointer, size_t size) {
   const uintptr_t address = number(pointer);
   if (shared_.contains(address, size)) return shared_.record(access, address, size);
+  if (dynamic_shared_.contains(address, size)) return dynamic_shared_.record(access, address, size);
   const uintptr_t stack_top = stack_tops_[block_.thread_index()];
   if (is_within(address, size, number(__builtin_frame_address(0)), stack_top)) return;
   for (const ArgumentMemory& allowed : argument_memory_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -18,8 +19,18 @@ struct LaunchRequest {
   int card;
   unsigned blocks;
   unsigned threads;
+  unsigned shared_bytes;
   std::vector<std::vector<std::byte>> arguments;
 };
+
+/// An asynchronous copy. Its target holds poison from its start until its thread waits for it.
+struct PendingCopy {
+  void* to;
+  std::array<char, 16> bytes;
+  int line;
+};
+/// One thread's copies, the oldest group first. The last group is not yet committed.
+using CopyGroups = std::vector<std::vector<PendingCopy>>;
 
 /// One run of a kernel, block after block.
 class KernelRun {
@@ -36,6 +47,9 @@ class KernelRun {
   [[nodiscard]] Block& block() { return block_; }
   [[nodiscard]] unsigned block_index() const { return block_index_; }
   [[nodiscard]] unsigned grid_size() const { return request_.blocks; }
+  [[nodiscard]] std::span<char> dynamic_shared() { return dynamic_bytes_; }
+  /// Those of the running thread.
+  [[nodiscard]] CopyGroups& copy_groups() { return copy_groups_[block_.thread_index()]; }
 
   /// Fails unless the running thread may make this access.
   void check(Access access, const void* pointer, size_t size);
@@ -63,6 +77,9 @@ class KernelRun {
   unsigned block_index_ = 0;
   Block block_;
   SharedMemory shared_;
+  std::vector<char> dynamic_bytes_;
+  SharedMemory dynamic_shared_;
+  std::vector<CopyGroups> copy_groups_;
 };
 
 }  // namespace braze::emulator

@@ -67,9 +67,42 @@ inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); 
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
-// On a card, the emitted source defines these two with inline PTX.
+// On a card, the emitted source defines these with inline PTX.
 inline float from_float16(unsigned short bits) { return emulated_from_float16(bits); }
 inline unsigned short to_float16(float value) { return emulated_to_float16(value); }
+
+extern "C" float exp2f(float);
+inline float flushed(float x) { return x > 0 && x < __FLT_MIN__ ? 0 : x; }
+inline float rough_exp2(float x) { return flushed(exp2f(x)); }
+inline float rough_reciprocal(float x) { return flushed(1 / x); }
+
+inline char* dynamic_shared() { return emulated_dynamic_shared(); }
+inline void start_copy(void* to, const void* from, bool exists) {
+  emulated_start_copy(to, from, exists);
+}
+inline void commit_copies() { emulated_commit_copies(); }
+template <int kPending>
+void await_copies() {
+  emulated_await_copies(kPending);
+}
+
+template <bool kTransposes>
+auto load_lines(const void* line) {
+  struct {
+    unsigned part[4];
+  } registers;
+  emulated_load_lines(line, kTransposes, registers.part);
+  return registers;
+}
+
+template <typename T, typename... Registers>
+void multiply_fragments(const char* name, T& c0, T& c1, T& c2, T& c3, Registers... registers) {
+  T sums[] = {c0, c1, c2, c3};
+  const unsigned operands[] = {registers...};
+  emulated_multiply(name, sums, operands);
+  c0 = sums[0], c1 = sums[1], c2 = sums[2], c3 = sums[3];
+}
+#define MULTIPLY_FRAGMENTS(name, constraint, ...) multiply_fragments(name, __VA_ARGS__)
 
 #define EMULATED_MIN_MAX(T)                        \
   inline T min(T a, T b) { return a < b ? a : b; } \
@@ -91,7 +124,6 @@ EMULATED_MATH(sqrt)
 EMULATED_MATH(exp)
 EMULATED_MATH(log)
 EMULATED_MATH(tanh)
-EMULATED_MATH(erf)
 EMULATED_MATH(sin)
 EMULATED_MATH(cos)
 

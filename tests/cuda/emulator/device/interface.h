@@ -49,6 +49,15 @@ unsigned long long emulated_compare_and_swap(unsigned long long* address,
                                              unsigned long long expected, unsigned long long value,
                                              int line = 0);
 
+void emulated_start_copy(void* to, const void* from, bool exists, int line = 0);
+void emulated_load_lines(const void* address, bool transposes, unsigned* registers, int line = 0);
+/// `operands` has four registers of the left matrix and two of the right.
+void emulated_multiply(const char* name, void* sums, const unsigned* operands, int line = 0);
+
+char* emulated_dynamic_shared();
+void emulated_commit_copies();
+void emulated_await_copies(int pending);
+
 float emulated_from_float16(unsigned short bits);
 unsigned short emulated_to_float16(float value);
 }

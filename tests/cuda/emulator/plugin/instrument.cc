@@ -172,7 +172,8 @@ struct NumberLinesOfBuiltIns : PassInfoMixin<NumberLinesOfBuiltIns> {
     for (Instruction& instruction : instructions(function)) {
       auto* call = dyn_cast<CallInst>(&instruction);
       if (call &&
-          is_contained({"emulated_barrier", "emulated_shuffle_xor", "emulated_compare_and_swap"},
+          is_contained({"emulated_barrier", "emulated_shuffle_xor", "emulated_compare_and_swap",
+                        "emulated_start_copy", "emulated_load_lines", "emulated_multiply"},
                        call->getCalledOperand()->getName())) {
         call->setArgOperand(call->arg_size() - 1, line_of(*call));
       }
