@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter)
 
 # Makes the sources in tests/<folder> the GoogleTest program <folder>_test.
 function(braze_test folder)
@@ -37,6 +38,9 @@ add_subdirectory(cuda/emulator)
 braze_test(cuda value_tests braze_cuda_emulator braze_rt_static braze_driver)
 set_property(SOURCE cuda/main.cc PROPERTY COMPILE_DEFINITIONS
   BRAZE_CUDA_EMULATOR="$<TARGET_FILE:braze_cuda_emulator>")
+find_path(BRAZE_CUTLASS_HEADERS cute/layout.hpp
+  HINTS ${Python_SITELIB}/cutlass_library/source/include REQUIRED)
+target_include_directories(cuda_test SYSTEM PRIVATE ${BRAZE_CUTLASS_HEADERS} ${BRAZE_CUDA_HEADERS}/cccl)
 
 include(qemu/guests.cmake)
 braze_test(qemu value_tests braze_driver)

@@ -1,4 +1,5 @@
 // `braze doctor`: one small model through the whole compiler and the runtime, judged by plain C++.
+// A card then runs each kind of kernel, judged by the interpreter.
 
 #include <fmt/format.h>
 
@@ -10,7 +11,9 @@
 #include "braze/executable.h"
 #include "braze/ops.h"
 #include "cli/commands.h"
+#include "cli/kernel_samples.h"
 #include "cli/print.h"
+#include "cli/sample_inputs.h"
 #include "codegen/cuda/nvrtc.h"
 #include "ir/diagnostics.h"
 #include "target/target.h"
@@ -68,6 +71,12 @@ void examine(const std::string& target) {
   }
 }
 
+void examine_on_the_card(const Model& model) {
+  const Comparison y = check(model, sample_inputs(model), {.target = "cuda"}).outputs.at(0);
+  if (y.error <= y.tolerance) return;
+  refuse("the result differs from the interpreter's by {:.1e}", y.error);
+}
+
 /// What this machine lacks for compiling and running on `target`, if anything.
 std::optional<std::string> obstacle(const std::string& target) {
   if (target == "cuda") {
@@ -90,17 +99,23 @@ void doctor_command(const Request& /*request*/) {
   print_line("braze " BRAZE_VERSION " on {}, threads: {}", host_level, braze_get_num_threads());
 
   std::vector<std::string> failures;
+  const auto passes = [&](const std::string& name, const auto& examination) {
+    try {
+      examination();
+      print_line("{:23} ok", name);
+      return true;
+    } catch (const Error& error) {
+      print_line("{:23} FAILED", name);
+      failures.push_back(fmt::format("{}: {}", name, error.what()));
+      return false;
+    }
+  };
   for (const std::string target : {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4", "cuda"}) {
     if (const auto reason = obstacle(target)) {
-      print_line("{:10} skipped: {}", target, *reason);
-      continue;
-    }
-    try {
-      examine(target);
-      print_line("{:10} ok", target);
-    } catch (const Error& error) {
-      print_line("{:10} FAILED", target);
-      failures.push_back(fmt::format("{}: {}", target, error.what()));
+      print_line("{:23} skipped: {}", target, *reason);
+    } else if (passes(target, [&] { examine(target); }) && target == "cuda") {
+      for (const KernelSample& sample : kernel_samples())
+        passes("cuda " + sample.kind, [&] { examine_on_the_card(sample.model); });
     }
   }
   if (!failures.empty()) refuse("{}", fmt::join(failures, "; "));

@@ -26,20 +26,4 @@ AttentionLoops::AttentionLoops(Sketch& sketch, const Index& query, int64_t query
   }
 }
 
-void AttentionLoops::go_online() {
-  sketch_.add({softmax_[kPeak], softmax_[kTotal], softmax_[kMix]}, Subtotal{keys_});
-  sketch_.add({softmax_[kPeak]}, Online{blocks_});
-}
-
-std::string AttentionLoops::keep_queries() {
-  const std::string& product = softmax_[kProduct];
-  return sketch_.keep(product, sketch_.scheduled(product).stage.value[0], sketch_.all_stages()[0],
-                      tasks_);
-}
-
-std::string AttentionLoops::keep_block(AttentionStage product) {
-  const std::string& stage = softmax_[product];
-  return sketch_.keep(stage, sketch_.scheduled(stage).stage.value[1], stage, {blocks_});
-}
-
 }  // namespace braze

@@ -14,13 +14,6 @@ class AttentionLoops {
  protected:
   AttentionLoops(Sketch& sketch, const Index& query, int64_t query_block, int64_t key_block);
 
-  /// Makes the softmax online. Call it once the loops are in their final order.
-  void go_online();
-  /// `keep_queries` copies the task's queries, and `keep_block` one block of the keys or values
-  /// that `product` reads. Each returns the name of the new stage.
-  std::string keep_queries();
-  std::string keep_block(AttentionStage product);
-
   Sketch& sketch_;
   /// `softmax_` is indexed by `AttentionStage`. `results_` has the stages after those.
   StageNames softmax_;

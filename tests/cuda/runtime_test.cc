@@ -68,10 +68,12 @@ class Request {
 
   void change_ids(const Tensor& ids) { input_.write(ids_ = ids); }
 
-  [[nodiscard]] braze_status try_run(const Executable& executable) const {
+  /// The embedder can fault, so `braze_cuda_run` would wait.
+  [[nodiscard]] braze_status try_run(const Executable& executable,
+                                     decltype(braze_cuda_run)* start = braze_cuda_enqueue) const {
     const braze_tensor input = input_.view("ids");
     const braze_tensor output = output_.view("y");
-    return braze_cuda_run(executable.handle(), &queue_, &input, 1, &output, 1);
+    return start(executable.handle(), &queue_, &input, 1, &output, 1);
   }
   void run(const Executable& executable) const { throw_if_failed(try_run(executable)); }
 
@@ -201,6 +203,22 @@ TEST_F(CudaRuntime, FreeingWaitsForUnfinishedRuns) {
   const Request request(queue, ids_from(0, 6));
   request.run(load_embedder());
   EXPECT_TRUE(request.is_answered());
+}
+
+TEST_F(CudaRuntime, AMarkerPassesOnceTheWorkBeforeItIsDone) {
+  const Executable executable = load_embedder();
+  const Queue queue;
+  const Request request(queue, ids_from(0, 6));
+  request.run(executable);
+  braze_cuda_marker* marker = nullptr;
+  throw_if_failed(braze_cuda_mark(&queue, &marker));
+  int32_t has_passed = 1;
+  throw_if_failed(braze_cuda_has_passed(marker, &has_passed));
+  EXPECT_EQ(has_passed, 0);
+  EXPECT_TRUE(request.is_answered());
+  throw_if_failed(braze_cuda_has_passed(marker, &has_passed));
+  EXPECT_EQ(has_passed, 1);
+  braze_cuda_free_marker(marker);
 }
 
 TEST_F(CudaRuntime, LeavesTheCallersContextCurrent) {
@@ -360,6 +378,22 @@ TEST_F(CudaGraphs, OfTheCallersOwnOutliveLargerRunsAndReportFaults) {
   EXPECT_EQ(braze_cuda_synchronize(executable.handle(), &queue), BRAZE_FAULT);
 }
 
+TEST_F(CudaGraphs, OfTheCallersOwnSurviveTheFreeingOfAnotherModel) {
+  const Executable executable = load_embedder();
+  std::optional<Executable> other = load_embedder();
+  const Queue queue, elsewhere;
+  const Request request(queue, ids_from(0, 2)), unfinished(elsewhere, ids_from(1, 9));
+  run_on_host_arrays(executable, ids_from(0, 1));
+  unfinished.run(*other);
+  const CallersGraph graph(queue, [&] {
+    EXPECT_EQ(request.try_run(executable, braze_cuda_run), BRAZE_OK);
+    other.reset();
+  });
+  graph.launch(queue);
+  EXPECT_TRUE(request.is_answered());
+  EXPECT_TRUE(unfinished.is_answered());
+}
+
 TEST_F(CudaGraphs, OfTheCallersOwnCannotHoldAModelsFirstRun) {
   const Executable executable = load_embedder();
   const Queue queue;
@@ -371,7 +405,15 @@ TEST_F(CudaGraphs, OfTheCallersOwnCannotHoldAModelsFirstRun) {
 
 class CudaErrors : public LeakCheckedTest {};
 
-TEST_F(CudaErrors, AFaultIsReportedOnceAtItsOwnStreamsNextSynchronisation) {
+TEST_F(CudaErrors, AFaultIsReportedByTheRunThatMeetsIt) {
+  const Executable executable = load_embedder();
+  const Queue queue;
+  EXPECT_EQ(Request(queue, integers({1, 99})).try_run(executable, braze_cuda_run), BRAZE_FAULT);
+  EXPECT_THAT(braze_last_error(), HasSubstr("index 99 is out of range"));
+  EXPECT_EQ(Request(queue, integers({1})).try_run(executable, braze_cuda_run), BRAZE_OK);
+}
+
+TEST_F(CudaErrors, AnEnqueuedFaultIsReportedOnceAtItsOwnStreamsNextSynchronisation) {
   const Executable executable = load_embedder();
   const Queue queue, other;
   const Request bad(queue, integers({1, 99})), worse(queue, integers({777}));

@@ -29,7 +29,6 @@ Runner load_guarded(const Artifact& artifact) {
       out.push_back(results.emplace_back(queue, tensor).view(name.c_str()));
     throw_if_failed(
         braze_cuda_run(executable.handle(), &queue, in.data(), in.size(), out.data(), out.size()));
-    throw_if_failed(braze_cuda_synchronize(executable.handle(), &queue));
     auto result = results.begin();
     for (auto& [name, tensor] : outputs) tensor = result++->read();
     return outputs;

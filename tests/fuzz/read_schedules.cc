@@ -31,7 +31,9 @@ void lower(const Kernel& kernel, const Variant& variant, const Target& target) {
   PassLog log;
   const Function loops = log.run("loops", build_loops, nest);
   if (target.is_gpu()) {
-    log.run("narrow_indices", narrow_indices, loops, /*may_assume=*/true);
+    check_shared_memory(loops, target);
+    const Function tiles = log.run("branch_on_whole_tiles", branch_on_whole_tiles, loops);
+    log.run("narrow_indices", narrow_indices, tiles, /*may_assume=*/true);
   } else {
     const Function pieces = log.run("split_at_guards", split_at_guards, loops);
     log.run("place_locals", place_locals, log.run("vectorize", vectorize, pieces, target));

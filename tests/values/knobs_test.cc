@@ -16,7 +16,7 @@ namespace {
 constexpr DType f32 = DType::F32;
 
 std::vector<Model> models() {
-  std::vector<Model> all(8);
+  std::vector<Model> all(10);
   const auto x = [&](int i) { return all[i].input("x", f32, {"M", "N"}); };
   const auto square = [&](int i, const char* name) { return all[i].input(name, f32, {"N", "M"}); };
   Random random;
@@ -31,6 +31,15 @@ std::vector<Model> models() {
   all[5].output("y", matmul(softmax(scores, -1), all[5].input("v", f32, {"N", 16})));
   all[6].output("y", reduce_sum(all[6].input("x", f32, {"M", 3, "N"}), {1}));
   all[7].output("y", cumulative_sum(abs(x(7)), 0));
+  // A GPU multiplies these on tensor cores.
+  const auto half = [&](int i, const char* name, const Shape& shape) {
+    return cast(all[i].input(name, DType::F16, shape), f32);
+  };
+  all[8].output("y", relu(matmul(half(8, "x", {"M", 40}), half(8, "z", {40, "N"}))));
+  const auto byte = [&](const char* name, const Shape& shape) {
+    return cast(all[9].input(name, DType::I8, shape), DType::I32);
+  };
+  all[9].output("y", matmul(byte("x", {"M", "N"}), swap_axes(byte("z", {24, "N"}), 0, 1)));
   return all;
 }
 

@@ -105,6 +105,13 @@ def _new_seed(device: torch.device) -> torch.Tensor:
     return torch.randint(-(2**63), 2**63 - 1, (), device=device)
 
 
+def _sent_to(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Does not wait for the card. The driver reads unpinned memory at once, so the caller may then
+    change `scalar`."""
+    is_upload = scalar.is_cpu
+    return (scalar.clone() if is_upload else scalar).to(device, non_blocking=is_upload)
+
+
 class _Assembler:
     def __init__(
         self, module: GraphModule, device: torch.device, reasons: Reasons, options: Options
@@ -156,7 +163,7 @@ class _Assembler:
     def _call(self, region: Region, exports: Sequence[Node]) -> None:
         graph = self._graph
         arguments = [
-            graph.call_method("to", (self._copies[node], self._device), {"non_blocking": True})
+            graph.call_function(_sent_to, (self._copies[node], self._device))
             if self._is_elsewhere(node)
             else self._copies[node]
             for node in region.arguments

@@ -24,6 +24,7 @@ CudaProgram build_cuda(const Module& module, const Target& target, const Listing
   if (listings) {
     listings("ptx", program.binary.ptx);
     listings("ptxas", program.binary.report);
+    listings("cubin", program.binary.cubin);
   }
   return program;
 }

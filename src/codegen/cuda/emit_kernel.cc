@@ -221,18 +221,20 @@ class KernelEmitter {
   }
 
   /// The arguments of `__launch_bounds__`. The assembler spills registers if that fits one more
-  /// large block on a multiprocessor. Where each thread holds a long run of a row, asking for a
-  /// minimum of one block prevents that.
+  /// block on a multiprocessor, unless it is asked for a minimum of one block. That matters where
+  /// each thread holds a long run of a row, or 64-bit addresses beside its fragments.
   [[nodiscard]] std::string launch_bounds() const {
     constexpr int kLargeBlock = 512;
     constexpr int64_t kLongRun = 32;
     const int threads = team_.size * team_.per_block;
-    bool holds_long_runs = false;
+    bool is_crowded = false;
     for_each_stmt(function_.body, [&](const Stmt& stmt) {
       const auto* local = std::get_if<Allocate>(&stmt);
-      holds_long_runs |= local && is_private(local->buffer) && prove_at_most(kLongRun, local->size);
+      is_crowded |= threads >= kLargeBlock && local && is_private(local->buffer) &&
+                    prove_at_most(kLongRun, local->size);
+      is_crowded |= std::holds_alternative<MultiplyFragments>(stmt) && w_.index_type() == "i64";
     });
-    return fmt::format("{}{}", threads, threads >= kLargeBlock && holds_long_runs ? ", 1" : "");
+    return fmt::format("{}{}", threads, is_crowded ? ", 1" : "");
   }
 
   /// The prefix of a store to memory. Where several members of a team compute the same value, only

@@ -31,11 +31,13 @@ class AttentionSketch : AttentionLoops {
     const Axes features = sketch_.loops_within({softmax_[kMix]}, {queries_});
     if (features.size() > 1)
       sketch_.add({softmax_[kMix]}, Unroll{name_of(features.end()[-2]), down_});
-    go_online();
+    sketch_.add({softmax_[kPeak], softmax_[kTotal], softmax_[kMix]}, Subtotal{keys_});
+    sketch_.add({softmax_[kPeak]}, Online{blocks_});
 
-    copy_along(sketch_, keep_queries(), tasks_, queries_);
+    copy_along(sketch_, keep_operand(kProduct, 0, tasks_), tasks_, queries_);
     for (const AttentionStage stage : {kProduct, kMix}) {
-      if (!can_read_in_place(stage)) copy_as_it_lies(sketch_, keep_block(stage), {blocks_});
+      if (!can_read_in_place(stage))
+        copy_as_it_lies(sketch_, keep_operand(stage, 1, {blocks_}), {blocks_});
     }
     keep_transposed_terms();
     for (const std::string& result : results_) {
@@ -52,6 +54,12 @@ class AttentionSketch : AttentionLoops {
   static int vectors(Sketch& sketch) {
     return sketch.choose("query_vectors", sketch.target().vector_registers >= 32 ? 4 : 2,
                          {1, 2, 3, 4});
+  }
+
+  /// Adds a stage that copies one operand of `product` at `level`, and returns its name.
+  std::string keep_operand(AttentionStage product, int side, const LoopLevel& level) {
+    const std::string& stage = softmax_[product];
+    return sketch_.keep(stage, sketch_.scheduled(stage).stage.value[side], stage, level);
   }
 
   /// Whether the keys or values that `product` reads need no copy. Reading them in place hides

@@ -70,8 +70,8 @@ Blocking plan_for_tensor_cores(Sketch& sketch, const HeadAxes& axes,
   // Two strips of queries halve the reads of shared memory, if their sums fit in the registers.
   const int each =
       which.is_aligned && queries == 128 && depth <= 128 && width <= 128 ? 2 * kStrip : kStrip;
-  // With more keys, long heads would spill registers, and outgrow shared memory.
-  const int keys = std::min(fitted(axes.key, kStrip, 64), depth + width > 192 ? 48 : 64);
+  // With more keys, long heads would spill registers.
+  const int keys = std::min(fitted(axes.key, kStrip, 64), depth + width > 192 ? 32 : 64);
   return {instruction,
           sketch.choose("warps", std::min(queries / each, 4), {1, 2, 4, 8}),
           sketch.choose("queries_per_warp", each, {kStrip, 2 * kStrip}),

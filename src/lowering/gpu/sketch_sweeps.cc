@@ -84,7 +84,9 @@ class TeamSketch {
  private:
   void arrange_rows(int lanes, std::optional<int64_t> limit) {
     const int64_t length = limit.value_or(interval_of(longest_).max);
-    const bool fits = length <= capacity();
+    // One live value, and an address only for each vector, leave room for a row twice as long.
+    const bool is_lean = lanes > 1 && rows_.size() > 1 && live_values() == 1;
+    const bool fits = length <= capacity() * (is_lean ? 2 : 1);
     const int members =
         fits ? row_members(length, lanes)
              : sketch_.choose("team", largest_block(kRoomyThreads), {64, 128, 256, 512, 1024});

@@ -1,5 +1,4 @@
 # NVIDIA's headers and NVRTC come from requirements/cpp-tests.txt, or else from a toolkit.
-find_package(Python REQUIRED COMPONENTS Interpreter)
 set(nvidia ${Python_SITELIB}/nvidia/cu13 /usr/local/cuda)
 find_path(BRAZE_CUDA_HEADERS cublasLt.h HINTS ${nvidia} PATH_SUFFIXES include REQUIRED)
 find_library(BRAZE_REAL_NVRTC NAMES libnvrtc.so.13 nvrtc HINTS ${nvidia} PATH_SUFFIXES lib lib64 REQUIRED)

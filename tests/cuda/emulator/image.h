@@ -4,8 +4,8 @@
 
 namespace braze::emulator {
 
-/// The emulator's stand-in for a cubin or PTX: just the source. The NVRTC shim makes it, braze
-/// stores it in an artifact, and the driver double loads it.
+/// The emulator's stand-in for a cubin or PTX: the source, then the real one. The NVRTC shim makes
+/// it, braze stores it in an artifact, and the driver double loads it.
 struct Image {
   bool is_ptx;
   int architecture;

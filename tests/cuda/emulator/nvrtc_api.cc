@@ -55,7 +55,8 @@ nvrtcResult compile(_nvrtcProgram& program, std::vector<std::string> options) {
   program.log = output.log;
   if (output.result != NVRTC_SUCCESS) return output.result;
   program.ptx = Image{true, architecture, program.source}.encode() + output.ptx;
-  if (wants_cubin) program.cubin = Image{false, architecture, program.source}.encode();
+  if (wants_cubin)
+    program.cubin = Image{false, architecture, program.source}.encode() + output.cubin;
   return NVRTC_SUCCESS;
 }
 

@@ -21,14 +21,16 @@ NvrtcOutput compile(const std::string& name, const std::string& source,
   if (output.result != NVRTC_SUCCESS) return output;
   output.result = REAL_NVRTC(nvrtcCompileProgram)(program, words.size(), words.data());
 
-  const auto fetch = [&](auto get_size, auto get_text) -> std::string {
+  const auto fetch = [&](auto get_size, auto get_bytes) -> std::string {
     size_t size = 0;
     if (get_size(program, &size) != NVRTC_SUCCESS || size == 0) return "";
-    std::vector<char> text(size);
-    return get_text(program, text.data()) == NVRTC_SUCCESS ? text.data() : "";
+    std::string bytes(size, '\0');
+    return get_bytes(program, bytes.data()) == NVRTC_SUCCESS ? bytes : "";
   };
-  output.log = fetch(REAL_NVRTC(nvrtcGetProgramLogSize), REAL_NVRTC(nvrtcGetProgramLog));
-  output.ptx = fetch(REAL_NVRTC(nvrtcGetPTXSize), REAL_NVRTC(nvrtcGetPTX));
+  const auto as_text = [](const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); };
+  output.log = as_text(fetch(REAL_NVRTC(nvrtcGetProgramLogSize), REAL_NVRTC(nvrtcGetProgramLog)));
+  output.ptx = as_text(fetch(REAL_NVRTC(nvrtcGetPTXSize), REAL_NVRTC(nvrtcGetPTX)));
+  output.cubin = fetch(REAL_NVRTC(nvrtcGetCUBINSize), REAL_NVRTC(nvrtcGetCUBIN));
   REAL_NVRTC(nvrtcDestroyProgram)(&program);
   return output;
 }
@@ -60,13 +62,16 @@ NvrtcOutput compile_with_real_nvrtc(const std::string& name, const std::string& 
   std::string key = fmt::format("{}\n{}\n", std::filesystem::file_size(BRAZE_REAL_NVRTC), name);
   for (const std::string& option : options) key += option + '\n';
   try {
-    const std::string stored = read_file(cached_file(key + source, "nvrtc", [&](const auto& path) {
+    const std::string stored = read_file(cached_file(key + source, "output", [&](const auto& path) {
       NvrtcOutput output = compile(name, source, options);
       if (output.result != NVRTC_SUCCESS) throw std::move(output);
-      write_file(path, output.log + '\0' + output.ptx);
+      write_file(path, output.log + '\0' + output.ptx + '\0' + output.cubin);
     }));
-    const size_t log_size = stored.find('\0');
-    return {.log = stored.substr(0, log_size), .ptx = stored.substr(log_size + 1)};
+    const size_t ptx = stored.find('\0') + 1;
+    const size_t cubin = stored.find('\0', ptx) + 1;
+    return {.log = stored.substr(0, ptx - 1),
+            .ptx = stored.substr(ptx, cubin - ptx - 1),
+            .cubin = stored.substr(cubin)};
   } catch (const NvrtcOutput& refusal) {
     return refusal;
   }

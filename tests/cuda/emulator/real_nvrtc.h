@@ -18,6 +18,7 @@ struct NvrtcOutput {
   nvrtcResult result = NVRTC_SUCCESS;
   std::string log;
   std::string ptx;
+  std::string cubin;
 };
 
 /// Successful compiles are cached on disk.

@@ -496,13 +496,20 @@ class TestBench:
         assert "give --inputs" in refusal("bench m.so")
 
 
-def test_doctor_passes_every_target_that_the_processor_runs(cli):
+def test_doctor_passes_every_target_that_the_processor_runs(cli, monkeypatch):
+    monkeypatch.setenv("BRAZE_CUDA_DRIVER", "absent.so")
     verdicts = dict(line.split()[:2] for line in cli("doctor").stdout.splitlines()[1:])
     flags = Path("/proc/cpuinfo").read_text().split()
-    assert verdicts.pop("cuda") in {"ok", "skipped:"}
     assert verdicts == {
+        "cuda": "skipped:",
         "native": "ok",
         "x86-64-v2": "ok",
         "x86-64-v3": "ok" if "avx2" in flags else "skipped:",
         "x86-64-v4": "ok" if "avx512vl" in flags else "skipped:",
     }
+
+
+def test_doctor_checks_each_kind_of_kernel_on_a_card(cli, emulated_cuda):
+    verdicts = dict(re.findall(r"^cuda (\w.*?) +(\S+)$", cli("doctor").stdout, re.MULTILINE))
+    assert verdicts.keys() >= {"rows", "scatters", "int8 products", "float16 attention"}
+    assert set(verdicts.values()) == {"ok"}

@@ -1,15 +1,15 @@
-"""What the real NVRTC makes of the fusion workloads: no spills, and 128-bit accesses."""
+"""What the real NVRTC makes of the fusion workloads: passes, spills, accesses, instructions."""
 
 import math
 import re
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
+from cuda_code import ARCHITECTURES, compile_for
+from gpu_race import READ_TWICE
 
-import braze
 from braze.gpu_check.cases import WORKLOAD_DTYPES, Case
 from braze.gpu_check.fusion_workloads import FUSION_WORKLOADS
 
@@ -19,6 +19,11 @@ ACCESS = re.compile(r"\b(?:ld|st)\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s.*\[(%\w
 PER_CHANNEL = {"group_norm_silu": ("t1", "t2"), "channels_last_scale_add": ("t2",)}
 # Rows that need not start on 16 bytes.
 UNEVEN_ROWS = {"laplace_kl": 500, "lstm_gates": 650}
+# An H100 issues 128 instructions a cycle on each of 132 multiprocessors, at 1.755 GHz. A copy moves
+# 3 TB/s, and the target is 85% of that.
+INSTRUCTIONS_PER_BYTE = 128 * 132 * 1.755e9 / (0.85 * 3e12)
+# The 16-byte accesses to large tensors, in the workloads whose kernels have no loop.
+VECTORS_FOR_EACH_THREAD = {"bias_gelu": 2, "swiglu": 3, "rotary_embedding": 2, "adamw_step": 7}
 
 
 @pytest.fixture(
@@ -27,24 +32,12 @@ UNEVEN_ROWS = {"laplace_kl": 500, "lstm_gates": 650}
         (Case(name, dtype), architecture)
         for name in FUSION_WORKLOADS
         for dtype in WORKLOAD_DTYPES
-        for architecture in ("sm_80", "sm_90")
+        for architecture in ARCHITECTURES
     ],
     ids=lambda param: "{} {}".format(*param),
 )
 def code(request, emulated_cuda, tmp_path_factory):
-    """The kernels, their source, and the real PTX and assembler's report."""
-    case, architecture = request.param
-    folder = tmp_path_factory.mktemp("dump")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BRAZE_DUMP", str(folder))
-        patch.delenv("BRAZE_EMULATOR_SKIP_NVRTC", raising=False)
-        braze.compile(case.model(), target=f"cuda:{architecture}")
-    texts = {
-        kind: next(folder.glob(f"*code.{kind}")).read_text() for kind in ("cu", "ptx", "ptxas")
-    }
-    assert f".target {architecture}" in texts["ptx"]
-    fusion = next(folder.glob("*_fusion.txt")).read_text()
-    return SimpleNamespace(case=case, fusion=fusion, **texts)
+    return compile_for(*request.param, tmp_path_factory.mktemp("dump"))
 
 
 def parameters_by_kernel(source):
@@ -79,10 +72,8 @@ def access_widths(ptx, kernel, parameters):
 
 
 def test_nothing_spills(code):
-    frames = re.findall(r"Function properties for (\w+)\n.*?(\d+ bytes stack frame.*)", code.ptxas)
-    assert {name for name, _ in frames} >= set(parameters_by_kernel(code.cu)) != set()
-    clean = "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
-    assert [(name, frame) for name, frame in frames if frame != clean] == []
+    assert code.stack_bytes().keys() >= parameters_by_kernel(code.cu).keys() != set()
+    assert set(code.stack_bytes().values()) == {0}
 
 
 def tensors_by_kernel(fusion):
@@ -130,6 +121,42 @@ def test_aligned_variants_move_128_bits_at_a_time(code):
             assert widths == {128}, (variant, tensor)
         else:  # The row's tail goes element by element.
             assert max(widths) >= possible, (variant, tensor)
+
+
+def test_makes_the_fewest_passes_over_large_tensors(code):
+    # These sizes fill a card. A dump writes a quotient with `/`.
+    sizes = dict.fromkeys(code.case.symbols, 512) | {"rows": 2**18}
+    elements = {
+        tensor: math.prod(eval(f"[{shape.replace('/', '//')}]", dict(sizes)))
+        for tensor, shape in re.findall(r"^(t\d+): \w+\[(.*)\]", code.fusion, re.MULTILINE)
+    }
+    # A kernel that gathers from a tensor that an earlier one read touches little of it.
+    gathers = re.findall(r"^kernel (\w+)\(.*\n.*safe_index", code.fusion, re.MULTILINE)
+    uses = Counter()
+    for kernel, used in tensors_by_kernel(code.fusion).items():
+        uses.update(name for name, *_ in used if kernel not in gathers or name not in uses)
+    repeated = {name: n for name, n in uses.items() if n > 1}
+    large = {
+        name: n for name, n in repeated.items() if elements[name] > max(elements.values()) / 50
+    }
+    assert large == ({"t0": 2} if code.case.name in READ_TWICE else {})
+
+
+@pytest.mark.parametrize("name", ["cross_entropy", "group_norm_silu"])
+def test_a_long_row_stays_in_registers_between_its_sweeps(name, emulated_cuda, tmp_path):
+    source = compile_for(Case(name), "sm_90", tmp_path).cu
+    body = re.search(r" reduce0_aligned\(\n.*?^\}$", source, re.DOTALL | re.MULTILINE)[0]
+    assert len(re.findall(r"load<4, 16>\(.*\bin0\b", body)) == 1
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("dtype", WORKLOAD_DTYPES)
+@pytest.mark.parametrize("name", VECTORS_FOR_EACH_THREAD)
+def test_pointwise_work_has_time_for_its_instructions(
+    name, dtype, architecture, emulated_cuda, tmp_path
+):
+    count = len(compile_for(Case(name, dtype), architecture, tmp_path).instructions("map0_aligned"))
+    assert count <= INSTRUCTIONS_PER_BYTE * 16 * VECTORS_FOR_EACH_THREAD[name]
 
 
 def test_an_artifact_holds_the_real_cubin_byte_for_byte(run_program, monkeypatch):

@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -64,41 +65,17 @@ def in_a_process(run_program):
     return functools.partial(run_program, "tests/python/support/cuda_torch.py")
 
 
-@pytest.fixture
-def main(monkeypatch):
-    """Runs the command in this process, which spares importing PyTorch again."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["gpu_check", *arguments])
-        return command.main()
-
-    return run
-
-
-def test_the_command_checks(main, capsys):
-    assert main("--match", "lstm_gates") is None
-    report = capsys.readouterr().out
+def test_the_command_checks_and_writes_a_table(in_a_process):
+    report = in_a_process("--match", "lstm_gates", "--table", "table.md").stdout
     assert report.startswith("Emulated card, sm_90")
     assert len(re.findall(r"^lstm_gates \w+ shapes +ok$", report, re.MULTILINE)) == 2
     assert re.search(r"2 checks in \d+ s: 0 failed.\n$", report)
-
-
-def test_the_command_says_where_the_race_is(main, capsys):
-    assert "benchmarks/gpu_race.py" in main("--only", "race")
-    for options in (["--minutes", "0"], ["--only", "workloads", "race"]):
-        assert main("--match", "lstm_gates float32", *options) is None
-        report = capsys.readouterr()
-        assert "1 checks in" in report.out
-        assert "benchmarks/gpu_race.py" in report.err
+    assert Path("table.md").read_text().endswith("|---|\n| `workloads` | 2 | 2 |  |\n")
 
 
 def test_the_command_checks_products_without_cublaslt(in_a_process):
     result = in_a_process("--only", "products-without-cublaslt", "--match", "dense_layer float32")
-    assert re.search(r"without cuBLASLt:\n.*dense_layer float32 shapes +ok", result.stdout, re.S)
-
-
-def test_the_command_does_not_pass_by_checking_nothing(main):
-    assert main("--match", "swiggle") == "no check starts with 'swiggle'"
+    assert re.search(r"without-cublaslt:\ndense_layer float32 shapes +ok", result.stdout)
 
 
 def test_the_command_reports_each_failure_and_goes_on(in_a_process, monkeypatch):
@@ -106,3 +83,41 @@ def test_the_command_reports_each_failure_and_goes_on(in_a_process, monkeypatch)
     result = in_a_process("--only", "workloads", "--match", "swiglu", status=1)
     assert result.stdout.count("FAILED") == 2
     assert "Failed: swiglu float32 shapes; swiglu bfloat16 shapes" in result.stderr
+
+
+@pytest.fixture
+def main(monkeypatch):
+    """Runs the command in this process. Its children, if any, are `script`."""
+
+    def run(*arguments, script=""):
+        monkeypatch.setattr(sys, "argv", ["gpu_check", *arguments])
+        monkeypatch.setattr(sys, "orig_argv", ["python", "-c", script])
+        return command.main()
+
+    return run
+
+
+def test_a_check_that_kills_its_process_fails_alone(main, capsys):
+    script = """if True:
+        import os, sys
+        if sys.argv[-2] == "0":
+            os.abort()
+        print("ok", file=open(sys.argv[-1], "w"))
+    """
+    assert main("--match", "swiglu", script=script) == "Failed: swiglu float32 shapes"
+    assert re.search(
+        r"process exited with -6.*\nswiglu bfloat16 shapes +ok", capsys.readouterr().out
+    )
+
+
+def test_the_command_stops_when_time_is_up(main, capsys):
+    assert main("--match", "swiglu", "--minutes", "0.01", script="while True: pass")
+    assert re.search(r"ran out of time\n.* not run: the time was up", capsys.readouterr().out)
+
+
+def test_the_command_says_where_the_race_is(main):
+    assert "benchmarks/gpu_race.py" in main("--only", "race")
+
+
+def test_the_command_does_not_pass_by_checking_nothing(main):
+    assert main("--match", "swiggle") == "no check starts with 'swiggle'"

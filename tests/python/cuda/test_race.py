@@ -49,7 +49,7 @@ def test_the_summary_compares_with_the_targets():
         "float32: 1 of 2 reach the target of 85% of a copy's 4500 GB/s; below it: slow",
         "float32: 4.00x eager (geometric mean of 2, worst 4.00x)",
         "float32: 1.00x inductor (geometric mean of 2, worst 0.50x), "
-        "which misses the target of 1.1x",
+        "which misses the target of 1.2x",
     ]
 
 
@@ -58,7 +58,7 @@ def test_the_script_races(main, capsys):
     report = capsys.readouterr().out
     assert report.startswith("Emulated card, sm_90")
     assert len(re.findall(r"^lstm_gates \w+( +[\d.]+%?){8}$", report, re.MULTILINE)) == 2
-    assert re.search(r"bfloat16: [\d.]+x inductor .* the target of 1.1x", report)
+    assert re.search(r"bfloat16: [\d.]+x inductor .* the target of 1.2x", report)
     assert re.search(r"2 races in \d+ s: 0 failed.\n$", report)
 
 

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -194,8 +195,24 @@ def test_synchronize_waits_for_every_stream_and_thread(executable):
         assert_array_equal(twice.read(), 2 * (X + step))
 
 
+def test_a_run_raises_its_own_fault(lookup):
+    with refuses("index 77 is out of range"):
+        lookup.run(lookup_inputs(1, 77))
+    assert read(lookup.run(lookup_inputs(4, 0))["y"]).tolist() == [4, 0]
+
+
+def test_a_queued_run_holds_its_tensors_until_it_ends(executable):
+    x = CardArray(X)
+    watched = weakref.ref(x)
+    executable.run({"x": x}, stream=new_stream())
+    del x
+    assert watched() is not None
+    executable.synchronize()
+    assert watched() is None
+
+
 def test_synchronize_raises_a_pending_fault_once(lookup):
-    lookup.run(lookup_inputs(1, 77), stream=new_stream())
+    lookup.run(lookup_inputs(1, 77), stream=new_stream(), wait_for_faults=False)
     good = lookup.run(lookup_inputs(4, 0))["y"]
     with refuses("index 77 is out of range"):
         lookup.synchronize()

@@ -10,6 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
+import braze
 from braze._torch import region
 from braze._torch.options import Options
 from braze._torch.program import compile_graph
@@ -117,3 +118,34 @@ def test_a_region_that_could_fault_need_not_wait(is_capturing, stream, monkeypat
     (y,) = program(list(inputs))
     assert counts().synchronizations == before
     assert_close(fetch(y, stream), aten.embedding(*hosts))
+
+
+@pytest.mark.parametrize(("precision", "expected"), [("ieee", 1 + 2**-15), ("tf32", 1)])
+def test_follows_fp32_precision(precision, expected, stream, monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
+    hosts = torch.full((256, 256), 1 + 2**-15), torch.eye(256)
+    program = compile_for_card(lambda a, b: [aten.relu(torch.mm(a, b))], hosts)
+    (y,) = program([OnCard(x, stream) for x in hosts])
+    assert (fetch(y, stream) == expected).all()
+
+
+def test_leaves_racing_updates_to_pytorch_if_algorithms_must_be_deterministic(stream):
+    hosts = torch.zeros(3), torch.tensor([1, 1]), torch.ones(2)
+
+    def function(x, ids, updates):
+        return [aten.index_add(x, 0, ids, updates)]
+
+    compile_for_card(function, hosts)
+    torch.use_deterministic_algorithms(True)
+    try:
+        compile_for_card(lambda x, ids, _: [aten.index_select(x, 0, ids)], hosts)
+        with pytest.raises(braze.Error, match="must be deterministic"):
+            compile_for_card(function, hosts)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_leaves_an_old_card_to_pytorch(stream, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 0))
+    with pytest.raises(braze.Error, match="the card is older than sm_75"):
+        compile_for_card(lambda x: [aten.relu(x)], [torch.ones(3)])

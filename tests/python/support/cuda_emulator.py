@@ -95,8 +95,6 @@ class Mirror:
         address = c_void_p()
         call("cuMemAlloc_v2", byref(address), c_size_t(max(size, 1)), card=card)
         self.address = address.value
-        self.other_streams = []
-        """The streams whose work `free` waits for."""
         self.upload(stream)
 
     def upload(self, stream):
@@ -107,8 +105,6 @@ class Mirror:
         copy_to_host(self.host, self.address, self.size, stream, self.card)
 
     def free(self, stream):
-        for other in self.other_streams:
-            order(later=stream, earlier=other, card=self.card)
         call("cuMemFreeAsync", c_void_p(self.address), c_void_p(stream), card=self.card)
 
     def redirect(self, capsule):

@@ -76,9 +76,6 @@ class CardTensor(torch.Tensor):
     def get_device(self):
         return 0
 
-    def record_stream(self, stream):
-        self.mirror.other_streams.append(stream.cuda_stream)
-
     def capsule(self):
         return self.mirror.redirect(to_dlpack(self))
 
