@@ -186,7 +186,7 @@ ExprMap<Expr> fit_to_tensor_cores(Draft& stages, const Expr& shares) {
           ? real_literal(dtype, 0)
           : cast(127 - (bitcast(shares, DType::I32) >> 23), dtype) * std::numbers::ln2;
   Expr& weight = stages[kWeight].value;
-  weight = in_form(weight->form, apply(Op::Exp, {fma(weight[0], scale, offset)}));
+  weight = in_form(Form::Approximate, apply(Op::Exp, {fma(weight[0], scale, offset)}));
   const Expr values = stages[kMix].value[1];
   stages[kMix].value =
       cast(cast(result_of(stages[kWeight]), narrow_operand(values)->dtype), dtype) * values;

@@ -85,8 +85,8 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
   const double bytes = kernel.first_bytes + (stays_cached ? 0 : kernel.repeated_bytes);
   const double work = (plan.cycles + machine.cycles({.bytes = bytes})) *
                       std::lerp(1.0, kSerialRowsPenalty, kernel.serial_row_share) * kernel.growth;
-  // Where blocks are few, each has a whole multiprocessor.
-  const double cores_each = target.is_gpu() ? 2 : 1;
+  // Where rows are few, each has a whole multiprocessor.
+  const double cores_each = target.is_gpu() && !plan.outer_axis ? 2 : 1;
   const auto cycles_in = [&](double pieces) {
     const double threads = std::min({pieces * cores_each, work / machine.cycles_per_core,
                                      machine.cores / (1 + kUnevenPieces / pieces)});

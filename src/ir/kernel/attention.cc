@@ -15,13 +15,12 @@ bool is_attention(const Kernel& kernel) {
 Expr softmax_weight(const Expr& score, const Expr& peak) {
   const double lowest = peak->dtype == DType::F64 ? std::numeric_limits<double>::lowest()
                                                   : std::numeric_limits<float>::lowest();
-  return in_form(Form::Approximate,
-                 apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
+  return in_form(Form::UpToOne, apply(Op::Exp, {score - select(less(peak, lowest), lowest, peak)}));
 }
 
 Expr rescaling(const Expr& weight, const Expr& from, const Expr& to) {
   const Expr plain = softmax_weight(from, to);
-  return weight[0].is(Op::Fma) ? in_form(plain->form, apply(Op::Exp, {plain[0] * weight[0][1]}))
+  return weight[0].is(Op::Fma) ? in_form(weight->form, apply(Op::Exp, {plain[0] * weight[0][1]}))
                                : plain;
 }
 

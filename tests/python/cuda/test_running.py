@@ -293,9 +293,9 @@ def test_a_cpu_model_refuses_device_tensors_and_has_nothing_to_wait_for():
     executable = braze.compile(twice_and_square())
     with refuses("input 'x' is on cuda:0, where only the run of a model compiled for CUDA can"):
         executable.run({"x": AnyStream(X)})
-    before = counts().calls
+    before = counts().synchronizations
     executable.synchronize()
-    assert counts().calls == before
+    assert counts().synchronizations == before
 
 
 def test_a_full_card_is_an_error_that_leaks_nothing(executable):

@@ -120,9 +120,17 @@ def test_a_region_that_could_fault_need_not_wait(is_capturing, stream, monkeypat
     assert_close(fetch(y, stream), aten.embedding(*hosts))
 
 
+@pytest.fixture
+def matmul_settings():
+    settings = torch.backends.cuda.matmul
+    before = settings.fp32_precision
+    yield settings
+    settings.fp32_precision = before
+
+
 @pytest.mark.parametrize(("precision", "expected"), [("ieee", 1 + 2**-15), ("tf32", 1)])
-def test_follows_fp32_precision(precision, expected, stream, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
+def test_follows_fp32_precision(precision, expected, stream, matmul_settings):
+    matmul_settings.fp32_precision = precision
     hosts = torch.full((256, 256), 1 + 2**-15), torch.eye(256)
     program = compile_for_card(lambda a, b: [aten.relu(torch.mm(a, b))], hosts)
     (y,) = program([OnCard(x, stream) for x in hosts])
@@ -133,7 +141,7 @@ def test_leaves_racing_updates_to_pytorch_if_algorithms_must_be_deterministic(st
     hosts = torch.zeros(3), torch.tensor([1, 1]), torch.ones(2)
 
     def function(x, ids, updates):
-        return [aten.index_add(x, 0, ids, updates)]
+        return [aten.scatter_add(x, 0, ids, updates)]
 
     compile_for_card(function, hosts)
     torch.use_deterministic_algorithms(True)
