@@ -29,7 +29,7 @@ class Traceable(Protocol):
 Source: TypeAlias = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Graph | Traceable
 )
-Precision: TypeAlias = Literal["exact", "fast"]
+Precision: TypeAlias = Literal["exact", "fast", "bfloat16"]
 RecordsFile: TypeAlias = str | os.PathLike[str] | None
 DimRange: TypeAlias = int | tuple[int | None, int | None]
 
@@ -71,7 +71,7 @@ def compile(
 ) -> Executable:
     """Compiles a model once, for every size of its named dimensions.
 
-    `precision` is "exact", where each operator rounds as it is written, or "fast".
+    `precision` is "exact", where each operator rounds as it is written, "fast" or "bfloat16".
     `dims` pins some dimensions or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
     `grad` names inputs and weights, and adds an output "NAME.grad" for each.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.

@@ -165,7 +165,11 @@ void bind_compiler(nb::module_& module) {
 
   module.def("onnx_operators", [] { return operator_table(onnx::families()); });
   module.def("paddle_operators", [] { return operator_table(paddle::families()); });
-  module.def("target_name", [](const std::string& target) { return find_target(target).name; });
+  module.def("target_name", [](const std::string& name) {
+    const Target target = find_target(name);
+    return name == "native" && !target.extensions.empty() ? target.name + "+" + target.extensions
+                                                          : target.name;
+  });
 
   nb::class_<Artifact>(module, "Artifact")
       .def_prop_ro(

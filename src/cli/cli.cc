@@ -83,7 +83,7 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
       .add_option(
           "--target", request.targets,
           "native (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, cuda, or such as "
-          "cuda:sm_90; may be repeated")
+          "x86-64-v4+avx512vnni or cuda:sm_90; may be repeated")
       ->type_name("TARGET")
       ->transform(without_space)
       ->allow_extra_args(false);
@@ -91,8 +91,9 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
       .add_option_function<std::string>(
           "--precision",
           [&request](const std::string& name) { request.precision = parse_precision(name); },
-          "exact (the default) rounds each operator as written; fast need not")
-      ->check(CLI::IsMember({"exact", "fast"}).description(""))
+          "exact (the default) rounds each operator as written; fast need not; bfloat16 may also "
+          "round the operands of products")
+      ->check(CLI::IsMember({"exact", "fast", "bfloat16"}).description(""))
       ->type_name("NAME");
   command.add_flag("--tf32", request.allow_tf32, "On CUDA, let float32 matrix products use TF32");
   command

@@ -23,7 +23,7 @@ using ListingSink = std::function<void(std::string_view extension, const std::st
 CudaProgram build_cuda(const Module& module, const Target& target, const ListingSink& listings);
 
 /// Compiles the CPU's code and the descriptor to an ELF object. For a GPU, it embeds `device`.
-std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
+std::string emit_object(const Module& module, const CudaProgram& device, const Target& allowed,
                         const ListingSink& listings);
 
 /// Links `object` into a shared library, within this process. The result needs no other library,

@@ -96,6 +96,10 @@ class Checker {
 
   [[nodiscard]] CheckReport report() const {
     CheckReport report{compare(plain_.source, results_, expected_), std::nullopt};
+    for (Comparison& output : report.outputs) {
+      if (options_.precision == Precision::BFloat16 && output.tolerance > 0)
+        output.tolerance = tolerance_of(DType::BF16);
+    }
     if (std::ranges::none_of(report.outputs, differs)) return report;
 
     const Compilation exposed(model_, options_, Compilation::Goal::ExposeEveryTensor);

@@ -13,6 +13,7 @@
 #include "ir/diagnostics.h"
 #include "lowering/legality.h"
 #include "lowering/passes.h"
+#include "target/dot_products.h"
 
 namespace braze {
 namespace {
@@ -37,6 +38,13 @@ Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_las
   function = log.run("inline_math", inline_math, function, target);
   function = log.run("skip_unread_folds", skip_unread_folds, function);
   return log.run("place_locals", place_locals, function);
+}
+
+std::vector<const DotInstruction*> narrow_instructions(const Target& target) {
+  // Tensor cores lay out their own operands, so they need no words.
+  static constexpr DotInstruction kTensorCores = {"", {}, DType::I8, DType::I8, DType::I32, 1};
+  if (target.cuda_architecture >= MatrixInstruction::kOldestArchitecture) return {&kTensorCores};
+  return dot_instructions_of(target);
 }
 
 }  // namespace
@@ -66,10 +74,20 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
 Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
   graph = map_bodies(graph, [&](const Graph& body) { return optimize(body, target, log); });
+  graph = log.run("fold_constants", fold_constants, graph, true);
+  graph = log.run("integer_products", multiply_integers, graph, narrow_instructions(target));
   // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
-  graph = log.run("fold_constants", fold_constants, graph, !target.is_gpu());
+  if (target.is_gpu()) {
+    graph = log.run("dead_code", remove_dead_code, graph);
+    graph = log.run("fold_constants", fold_constants, graph, false);
+  }
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
   if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph, target.precision);
+  for (const DotInstruction* instruction : dot_instructions_of(target)) {
+    if (instruction->left != DType::BF16) continue;
+    graph = log.run("bfloat16_products", multiply_bfloat16, graph, *instruction,
+                    target.precision == Precision::BFloat16);
+  }
   graph = log.run("separate_windows", separate_windows, graph);
   if (target.is_gpu()) graph = log.run("whole_rows", replace_whole_rows, graph);
   // A GPU has no other sort.

@@ -113,7 +113,7 @@ std::variant<Group, Refusal> find_attention(const Dataflow& flow, const Uses& us
   auto group = group_together(flow, {stages.begin(), stages.end()}, false);
   if (!group) return Refusal{"a result is read at other points than its own"};
   for (GroupedStage& member : *group) {
-    member.is_softmax_part = member.stage != last;
+    member.is_nested = member.stage != last;
     member.matmul_dtype.reset();
   }
   const auto is_stored = [&](TensorId tensor) {

@@ -101,15 +101,19 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
     if (node.op == Op::Select && graph[node.operands[2]].op == Op::Dot && !target.is_gpu())
       required[id] = true;
     if (node.op != Op::Dot) continue;
+    const auto widenings = find_widenings(graph, node, target);
     if (!target.is_gpu()) {
-      required[stored_operand(graph, node.operands[0], true)] = true;
+      required[stored_operand(graph, node.operands[0], true, widenings ? (*widenings)[0] : -1)] =
+          true;
       continue;
     }
-    // Without tensor cores, cuBLASLt on a copy of the windows beats a kernel that gathers them.
-    const auto widenings = find_widenings(graph, node, target);
     // The filters are copied, so that their channels can be contiguous as those of the windows are.
-    if (widenings && depth_rank(node) > 1 && slides(graph[node.operands[0]]))
-      required[node.operands[1]] = true;
+    const auto narrow = [&](int side) {
+      const NodeId id = node.operands[side];
+      return (*widenings)[side] == id ? graph[id].operands[0] : id;
+    };
+    if (widenings && depth_rank(node) > 1 && slides(graph[narrow(0)])) required[narrow(1)] = true;
+    // Without tensor cores, cuBLASLt on a copy of the windows beats a kernel that gathers them.
     for (const int side : {0, 1}) {
       required[stored_operand(graph, node.operands[side], widenings.has_value(),
                               widenings ? (*widenings)[side] : -1)] = true;

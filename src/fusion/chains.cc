@@ -75,7 +75,7 @@ class ChainSearch {
 
  private:
   [[nodiscard]] bool can_link(size_t group) const {
-    return !groups_[group][0].stands_alone && !is_attention(groups_[group]);
+    return !groups_[group][0].stands_alone && !has_nested_stages(groups_[group]);
   }
 
   std::vector<ChainPlan> plans_ending_at(size_t end) {

@@ -102,7 +102,8 @@ Dataflow lower_to_stages(const Graph& graph, std::vector<bool> boundaries, const
 
   for (NodeId id = 0; id < graph.size(); ++id) {
     poll_interruption();
-    if (graph[id].op == Op::Constant && (boundaries[id] || !context.is_uniform[id])) {
+    if (graph[id].op == Op::Constant &&
+        (boundaries[id] || !(context.is_uniform[id] || field_width(graph[id])))) {
       context.tensor[id] = add_tensor(Slot::Kind::Constant, id);
     } else if (boundaries[id]) {
       if (context.tensor[id] < 0) {

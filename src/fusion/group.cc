@@ -152,10 +152,10 @@ std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& pr
     return stride_along(product.store, axis) == Stride::Unit;
   });
   const bool takes_siblings =
-      !target.is_gpu() && !is_attention(group) &&
+      !target.is_gpu() && !has_nested_stages(group) &&
       std::ranges::count_if(group, &GroupedStage::is_contraction) <= kMostProducts;
   const auto is_epilogue = [&](const GroupedStage& member) {
-    return &member != &product && !member.is_softmax_part;
+    return &member != &product && !member.is_nested;
   };
   for (const GroupedStage& member : group) {
     const auto is_its_operand = [&](const GroupedStage& reader) {
@@ -254,8 +254,12 @@ bool reads_from(const GroupedStage& reader, const GroupedStage& producer) {
   return std::ranges::count(reader.reads, producer.store.buffer, &Access::buffer) > 0;
 }
 
+bool has_nested_stages(const Group& group) {
+  return std::ranges::any_of(group, &GroupedStage::is_nested);
+}
+
 bool is_attention(const Group& group) {
-  return std::ranges::any_of(group, &GroupedStage::is_softmax_part);
+  return std::ranges::count_if(group, &GroupedStage::is_nested) > 1;
 }
 
 std::variant<Group, Refusal> align(const Group& a, const Group& b) {
@@ -268,7 +272,7 @@ std::variant<Group, Refusal> align(const Group& a, const Group& b) {
   if (a.size() + b.size() > kMostMembers || instructions > kMostInstructions) {
     return Refusal{"the kernel would be too long"};
   }
-  Group group = AxisMatcher(a, b).align(!is_attention(a) && !is_attention(b));
+  Group group = AxisMatcher(a, b).align(!has_nested_stages(a) && !has_nested_stages(b));
   if (!all_read_in_step(group)) return Refusal{"a result is read at other points than its own"};
   return group;
 }
@@ -278,7 +282,7 @@ std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target&
   if (std::holds_alternative<Refusal>(aligned)) return aligned;
   Group group = std::get<Group>(std::move(aligned));
   for (const GroupedStage& member : group) {
-    if (!member.is_contraction || member.is_softmax_part) continue;
+    if (!member.is_contraction || member.is_nested) continue;
     if (auto refusal = check_epilogue(group, member, target)) return *refusal;
   }
   if (!target.is_gpu() || is_attention(group)) return group;

@@ -29,8 +29,9 @@ struct GroupedStage {
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;
-  /// True for every stage of an attention, except its second product and any epilogue.
-  bool is_softmax_part = false;
+  /// Whether the stage runs within the loops of a later contraction: as the scores and the softmax
+  /// of an attention do, and the product of one block of a quantised depth.
+  bool is_nested = false;
 
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
@@ -59,6 +60,7 @@ Axes common_axes(const std::vector<Part>& parts) {
 std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>& stages,
                                     bool has_siblings);
 
+bool has_nested_stages(const Group& group);
 bool is_attention(const Group& group);
 
 /// Why two groups cannot be one kernel.

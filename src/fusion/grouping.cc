@@ -6,6 +6,7 @@
 
 #include "fusion/attention.h"
 #include "fusion/group_cost.h"
+#include "fusion/narrow_products.h"
 #include "ir/interruption.h"
 
 namespace braze {
@@ -68,6 +69,7 @@ class Grouper {
     }
     gather_attentions();
     gather_fallbacks();
+    gather_blocks();
     for (GroupId id = 0; id < std::ssize(groups_); ++id) {
       if (groups_[id].empty()) continue;
       for (const GroupedStage& member : groups_[id]) owner_[member.stage] = id;
@@ -123,6 +125,23 @@ class Grouper {
           auto* group = std::get_if<Group>(&merged)) {
         groups_[stage] = std::move(*group);
         groups_[product].clear();
+      }
+    }
+  }
+
+  /// Joins each product of blocks with the sum over those blocks, so that no block's sums are
+  /// stored.
+  void gather_blocks() {
+    for (int stage = 0; stage < std::ssize(groups_); ++stage) {
+      const Stage& product = flow_.stages[stage];
+      const std::set<int>& readers = uses_.readers[product.buffer];
+      if (groups_[stage].size() != 1 || readers.size() != 1 ||
+          groups_[*readers.begin()].size() != 1 ||
+          flow_.tensors[product.buffer].kind == Slot::Kind::Output)
+        continue;
+      if (auto group = find_product_of_blocks(flow_, stage, *readers.begin(), target_)) {
+        groups_[*readers.begin()] = *std::move(group);
+        groups_[stage].clear();
       }
     }
   }
@@ -280,9 +299,9 @@ class Grouper {
                return std::ranges::count(group, reader, &GroupedStage::stage) == 0;
              });
     };
-    // An attention takes about the same time with or without an epilogue. Counting it as 0 makes
-    // every legal merge with it a gain.
-    return is_attention(group) ? 0 : estimate_cycles(group, is_stored, target_);
+    // Nested stages take about the same time with or without an epilogue. Counting them as 0 makes
+    // every legal merge with them a gain.
+    return has_nested_stages(group) ? 0 : estimate_cycles(group, is_stored, target_);
   }
 
   std::vector<Group> in_running_order() {

@@ -16,6 +16,7 @@
 #include "fusion/axes.h"
 #include "fusion/group_cost.h"
 #include "ir/interruption.h"
+#include "target/dot_products.h"
 
 namespace braze {
 namespace {
@@ -87,6 +88,7 @@ class LayoutSearch {
       : flow_(flow), target_(target), is_free_(find_free(flow)), tensors_(flow.tensors.size()) {}
 
   void run() {
+    for (const Stage& formula : flow_.formulas) fix_words(formula);
     for (const Stage& formula : flow_.formulas) offer_across_windows(formula);
     for (const Stage& formula : flow_.formulas) offer_as_read(formula);
     for (const Stage& formula : flow_.formulas) link(formula);
@@ -123,6 +125,27 @@ class LayoutSearch {
     };
     if (is_free_[id] && layouts.size() < kMostLayouts && std::ranges::none_of(layouts, is_alike))
       layouts.push_back({order});
+  }
+
+  /// A dot instruction needs its left operand contiguous along the same axis as its weights.
+  void fix_words(const Stage& formula) {
+    if (!formula.is_contraction() || find_dot_instruction(formula.value, target_) == nullptr)
+      return;
+    const Expr& left = formula.value[0][0];
+    const std::vector<Expr> right = loads_of(formula.value[1]);
+    if (left->kind != ExprKind::Load || !is_free_[left->number] || right.size() != 1 ||
+        flow_.tensors[right[0]->number].kind != Slot::Kind::Constant || right[0]->indices.empty())
+      return;
+    const auto id = static_cast<TensorId>(left->number);
+    const int rank = static_cast<int>(left->indices.size());
+    for (const Index& depth : formula.reduced) {
+      for (int axis = 0; axis < rank && mentions(right[0]->indices.back(), depth); ++axis) {
+        if (!mentions(left->indices[axis], depth)) continue;
+        tensors_[id].layouts = {{moved(rank, axis, rank - 1)}};
+        is_free_[id] = false;
+        lay_out(id);
+      }
+    }
   }
 
   /// Windows can have their lanes on an axis that they do not slide along, such as the channels.

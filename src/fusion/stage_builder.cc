@@ -173,6 +173,8 @@ class StageBuilder {
     }
     switch (node.op) {
       case Op::Constant:
+        if (const auto width = field_width(node))
+          return cast(position_value(flatten(position, node.shape) * *width), node.dtype);
         return first_element(node.tensor);
       case Op::Iota:
         return position_value(position[0]);
@@ -253,7 +255,7 @@ class StageBuilder {
   }
 
   [[nodiscard]] bool may_share_rounding(const Node& product, const Node& sum) const {
-    return context_.precision == Precision::Fast || are_one_operator(product, sum);
+    return context_.precision != Precision::Exact || are_one_operator(product, sum);
   }
 
   Expr sizes(const Node& node, const Index& offset) {
@@ -358,6 +360,16 @@ class StageBuilder {
 };
 
 }  // namespace
+
+std::optional<int> field_width(const Node& constant) {
+  const int64_t count = constant.tensor.size();
+  if (constant.dtype != DType::U8 || (count != 2 && count != 4)) return std::nullopt;
+  const auto width = static_cast<int>(8 / count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (constant.tensor.integer(i) != i * width) return std::nullopt;
+  }
+  return width;
+}
 
 BuiltStage build_stage(const StageContext& context, int number, NodeId id, TensorId target) {
   StageBuilder builder(context, number);

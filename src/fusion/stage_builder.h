@@ -35,4 +35,8 @@ BuiltStage build_scatter_stage(const StageContext& context, int number, NodeId i
 
 inline bool is_empty(const Node& node) { return product(node.shape) == 0; }
 
+/// If `constant` lists where the fields of a byte start, as [0, 4] does: their width. A stage
+/// computes such a constant from its position, so that an unrolled loop shifts by literals.
+std::optional<int> field_width(const Node& constant);
+
 }  // namespace braze

@@ -16,6 +16,7 @@
 #include "ir/diagnostics.h"
 #include "lowering/fragments.h"
 #include "lowering/online.h"
+#include "target/dot_products.h"
 #include "target/tensor_cores.h"
 
 namespace braze {
@@ -297,6 +298,10 @@ void check_machine(const Nest& nest, const Target& target) {
   for (const ScheduledStage& scheduled : nest.stages) {
     require(!target.is_gpu() || scheduled.prefetches.empty(), "reads ahead on a GPU");
     require(target.is_gpu() || scheduled.guard.empty(), "pads a loop on a CPU");
+    for (const Expr& e : subexpressions(scheduled.stage.value)) {
+      require(!e.is(Op::Dot) || !feature_for(instruction_of(e), target).empty(),
+              "uses a dot instruction that the target lacks");
+    }
     const MatrixInstruction* row = scheduled.instruction;
     require(row == nullptr || find_matrix_instruction(row->left, row->right, row->sum, target),
             "uses a matrix instruction that the target lacks, or may not use");

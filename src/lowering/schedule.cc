@@ -12,6 +12,7 @@
 #include "lowering/alignment.h"
 #include "lowering/online.h"
 #include "lowering/padding.h"
+#include "lowering/words.h"
 
 namespace braze {
 namespace {
@@ -102,6 +103,11 @@ Expr guard_fixed_loads(const Nest& nest, const Expr& value, const Axes& axes, co
   })(value);
 }
 
+/// How many of its buffer's elements `read` takes at once: several if it loads a word.
+int elements_in(const Nest& nest, const Expr& read) {
+  return size_of(read->dtype) / size_of(nest.buffers[read->number].dtype);
+}
+
 bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
 
 class Applier {
@@ -167,8 +173,8 @@ class Applier {
     for (const Expr& read : loads_of(scheduled().stage.value)) {
       const auto buffer = static_cast<BufferId>(read->number);
       if (nest_.buffers[buffer].name != step.buffer || step.passes < 1) continue;
-      scheduled().prefetches.push_back(
-          {buffer, offset_ahead(loops(), *passes, read->indices[0], step.passes)});
+      const Index ahead = offset_ahead(loops(), *passes, read->indices[0], step.passes);
+      scheduled().prefetches.push_back({buffer, ahead * elements_in(nest_, read)});
       return;
     }
     refuse("it does not load {}, or there are no passes", step.buffer);
@@ -222,13 +228,33 @@ class Applier {
       if (nest_.buffers[read->number].name != step.buffer) continue;
       const auto packing = find_packing(nest_, scheduled(), read);
       if (!packing) break;
-      const Shape shape(packing->extents.begin(), packing->extents.end());
-      const Index offset = flatten(packing_axes(scheduled(), read->indices[0]), shape);
+      const Axes axes = packing_axes(scheduled(), read->indices[0]);
+      const Index offset = flatten(
+          axes, Shape(packing->extents.begin(), packing->extents.begin() + std::ssize(axes)));
       replace_value(scheduled(), read, load(packing->buffer, read->dtype, {offset}));
       nest_.packings.push_back(*packing);
       return;
     }
     refuse("{} is not a constant that is read once, at fixed strides", step.buffer);
+  }
+
+  void operator()(const MultiplyWith& step) {
+    const auto table = dot_instructions();
+    const auto row = std::ranges::find(table, step.instruction, &DotInstruction::name);
+    if (row == table.end()) refuse("there is no such instruction");
+    const auto loop = find_loop(step.loop);
+    const Index axis = loop->variable;
+    Stage& stage = scheduled().stage;
+    const auto depends_on_it = [&](const NestLoop& other) {
+      return mentions(extent_of(other.variable), axis);
+    };
+    if (!stage.is_contraction() || !loop->is_reduced || !computes(*row, stage.value) ||
+        std::ranges::any_of(loops(), depends_on_it) || !scheduled().prefetches.empty())
+      refuse("the instruction does not compute this loop's sum");
+    const Index words = variable(step.loop, ceil_div(extent_of(axis), row->group));
+    stage.value = multiply_words(*row, stage.value, axis, words, nest_.buffers);
+    std::ranges::replace(stage.reduced, axis, words);
+    *loop = {words, true};
   }
 
   void operator()(const Inline& /*step*/) {
@@ -507,6 +533,13 @@ std::optional<Packing> find_packing(const Nest& nest, const ScheduledStage& sche
   }
   if (!start.constant() || packing.extents.empty()) return std::nullopt;
   packing.start = Polynomial::offset(start);
+  // A word's elements stay together.
+  if (const int elements = elements_in(nest, load); elements > 1) {
+    packing.start *= elements;
+    for (int64_t& stride : packing.strides) stride *= elements;
+    packing.extents.push_back(elements);
+    packing.strides.push_back(1);
+  }
   return packing;
 }
 

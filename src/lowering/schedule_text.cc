@@ -54,6 +54,9 @@ struct ActionText {
   std::string operator()(const Pipeline& s) const {
     return fmt::format("pipeline {} by {}", s.loop, s.depth);
   }
+  std::string operator()(const MultiplyWith& s) const {
+    return fmt::format("multiply {} with {}", s.loop, s.instruction);
+  }
   std::string operator()(const Tensorize& s) const { return "tensorize with " + s.instruction; }
   std::string operator()(const LoadFragments& /*s*/) const { return "load fragments"; }
   std::string operator()(const Align& s) const {
@@ -131,6 +134,7 @@ std::optional<Action> parse_action(const Words& w) {
   if (match(w, "publish, swizzled")) return Publish{.is_swizzled = true};
   if (Pad s{}; match(w, "pad _ to _", s.loop, s.length)) return s;
   if (Pipeline s{}; match(w, "pipeline _ by _", s.loop, s.depth)) return s;
+  if (MultiplyWith s{}; match(w, "multiply _ with _", s.loop, s.instruction)) return s;
   if (Tensorize s{}; match(w, "tensorize with _", s.instruction)) return s;
   if (match(w, "load fragments")) return LoadFragments{};
   if (Align s{}; match(w, "align _ to _", s.loop, s.lanes)) return s;

@@ -182,6 +182,20 @@ struct Pack {
   std::string buffer;
 };
 
+/// `multiply $k with vpdpbusd.u8.s8` makes each iteration of a product's loop take a word of either
+/// operand, and multiply them by one of `dot_instructions()`. The loop keeps its name. Neighbouring
+/// elements of a parameter load as one word, and any others are put together by shifts.
+///
+///     for k < K                 for k < ceil(K / 4)
+///       sum += a[k] * b[k]  ->    sum += dot(a[4*k : 4*k + 4], b[4*k : 4*k + 4])
+///
+/// Legal on a CPU that has the instruction, if the loop is reduced and the stage is a contraction
+/// of elements that are widened from the instruction's types. The new loop is plain.
+struct MultiplyWith {
+  std::string loop;
+  std::string instruction;
+};
+
 /// `inline` removes a stage, and computes its value wherever it is read.
 ///
 ///     for i: t[i] = exp(x[i])   ->     for i: y[i] = exp(x[i]) + 1
@@ -351,8 +365,8 @@ struct When {
 };
 
 using Action = std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online,
-                            ReadAhead, Keep, Pack, Inline, Collapse, RunIn, Bind, Publish, Pad,
-                            Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
+                            ReadAhead, Keep, Pack, MultiplyWith, Inline, Collapse, RunIn, Bind,
+                            Publish, Pad, Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
 
 struct Step {
   std::string stage;

@@ -31,6 +31,8 @@ class Designer {
       design_for_gpu();
     } else if (is_attention(kernel_)) {
       design_attention();
+    } else if (cpu::is_product_of_blocks(kernel_)) {
+      add("", cpu::sketch_blocks);
     } else {
       design_for_cpu();
     }
@@ -89,8 +91,10 @@ class Designer {
     const Sketch plain(kernel_, target_);
     const std::vector<Sweep> sweeps = plain.describe_all();
     const VectorPlan plan = plan_vectors(kernel_.outer, sweeps, plain.lanes(), target_.machine);
-    if (const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_);
-        tile && !kernel_.stages[0].has_own_order()) {
+    const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_);
+    if (const auto words = cpu::plan_dot_products(kernel_, tile, target_))
+      return design_product(cpu::find_product_shape(kernel_, *words).value(), *words);
+    if (tile && !kernel_.stages[0].has_own_order()) {
       const auto shape = cpu::find_product_shape(kernel_, *tile);
       // `sketch_few_rows` can put its lanes along the depth too.
       const bool has_few_rows = shape && shape->rows.size() <= 1 &&

@@ -72,6 +72,9 @@ bool cpu_has(std::string_view feature) {
   if (feature == "avx512cd") return __builtin_cpu_supports("avx512cd");
   if (feature == "avx512dq") return __builtin_cpu_supports("avx512dq");
   if (feature == "avx512vl") return __builtin_cpu_supports("avx512vl");
+  if (feature == "avxvnni") return __builtin_cpu_supports("avxvnni");
+  if (feature == "avx512vnni") return __builtin_cpu_supports("avx512vnni");
+  if (feature == "avx512bf16") return __builtin_cpu_supports("avx512bf16");
   return false;
 }
 
@@ -80,6 +83,7 @@ bool cpu_has(std::string_view feature) {
 int elf_machine() { return EM_AARCH64; }
 
 bool cpu_has(std::string_view feature) {
+  if (feature == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
   return feature == "neon" && (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
 }
 

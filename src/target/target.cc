@@ -40,6 +40,33 @@ Target aarch64() {
           .has_f16_casts = true};
 }
 
+struct Extension {
+  std::string_view name;
+  /// The target that it extends.
+  std::string_view base;
+};
+constexpr Extension kExtensions[] = {{"avxvnni", "x86-64-v3"},
+                                     {"avx512vnni", "x86-64-v4"},
+                                     {"avx512bf16", "x86-64-v4"},
+                                     {"dotprod", "aarch64"}};
+
+void extend(Target& target, std::string_view extension) {
+  target.extensions += fmt::format("{}{}", target.extensions.empty() ? "" : ",", extension);
+}
+
+Target with_extension(Target target, const std::string& name) {
+  const auto* found = std::ranges::find(kExtensions, name, &Extension::name);
+  if (found == std::end(kExtensions) || !target.name.starts_with(found->base)) {
+    refuse(
+        "target '{}' has no extension '{}': there are x86-64-v3+avxvnni, x86-64-v4+avx512vnni, "
+        "x86-64-v4+avx512bf16 and aarch64+dotprod",
+        target.name, name);
+  }
+  target.name += "+" + name;
+  extend(target, name);
+  return target;
+}
+
 Target host() {
   const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                   __builtin_cpu_supports("bmi2");
@@ -47,6 +74,11 @@ Target host() {
                   __builtin_cpu_supports("avx512vl");
   Target target = x86_level(2 + (v3 ? 1 : 0) + (v4 ? 1 : 0));
   target.tuning = "native";
+  if (v3 && !v4 && __builtin_cpu_supports("avxvnni")) extend(target, "avxvnni");
+  if (v4 && __builtin_cpu_supports("avx512vnni")) extend(target, "avx512vnni");
+  // Intel's processors multiply bfloat16 more slowly than float32, except in AMX.
+  if (v4 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"))
+    extend(target, "avx512bf16");
 
   target.l1_ways =
       static_cast<int>(std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_ASSOC), target.l1_ways));
@@ -84,11 +116,14 @@ std::optional<Target> cuda(const std::string& name) {
 Precision parse_precision(std::string_view name) {
   if (name == "exact") return Precision::Exact;
   if (name == "fast") return Precision::Fast;
-  refuse("unknown precision '{}': the precisions are exact and fast", name);
+  if (name == "bfloat16") return Precision::BFloat16;
+  refuse("unknown precision '{}': the precisions are exact, fast and bfloat16", name);
 }
 
 Target find_target(const std::string& name) {
   if (name == "native") return host();
+  if (const size_t plus = name.rfind('+'); plus != std::string::npos && !name.starts_with("native"))
+    return with_extension(find_target(name.substr(0, plus)), name.substr(plus + 1));
   for (int level = 2; level <= 4; ++level) {
     if (Target target = x86_level(level); target.name == name) return target;
   }

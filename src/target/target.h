@@ -20,6 +20,11 @@ struct Target {
   std::string tuning;
   /// The CPU features that the code needs, separated by commas, as in `braze_descriptor`.
   std::string features;
+  /// More features, in the same form, whose dot instructions schedules may use. The code needs only
+  /// those that it does use.
+  std::string extensions = {};
+  /// For tests: whether plain arithmetic stands in for every dot instruction.
+  bool expands_dots = false;
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
@@ -49,7 +54,8 @@ struct Target {
   [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }
 };
 
-/// The target called `name`, such as "native" or "cuda:sm_90". Throws Error if there is none.
+/// The target called `name`, such as "native", "x86-64-v3+avxvnni" or "cuda:sm_90". Throws Error if
+/// there is none.
 Target find_target(const std::string& name);
 
 }  // namespace braze

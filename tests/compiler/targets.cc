@@ -20,10 +20,12 @@ Target find_test_target(const std::string& name) {
     target.code_budget = 0;
     return target;
   }
-  if (name != "v4-split") return find_real_target(name);
+  if (!name.starts_with("v4-split")) return find_real_target(name);
   const Target instructions =
       find_real_target(std::min<std::string>(find_real_target("native").name, "x86-64-v3"));
-  Target target = find_real_target("x86-64-v4");
+  Target target =
+      find_real_target(name == "v4-split" ? "x86-64-v4" : "x86-64-v4+avx512vnni+avx512bf16");
+  target.expands_dots = true;
   target.features = instructions.features;
   target.has_fma = instructions.has_fma;
   target.has_f16_casts = instructions.has_f16_casts;

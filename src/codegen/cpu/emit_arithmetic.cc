@@ -87,6 +87,7 @@ Value* ValueEmitter::compute(const Expr& e) {
     case ExprKind::Apply:
       break;
   }
+  if (e.is(Op::Dot)) return add_dot(llvm::Constant::getNullValue(type(e->dtype, e->lanes)), e);
   std::vector<Value*> x;
   for (const Expr& operand : e->operands) x.push_back(splat(value(operand), e->lanes));
   if (e->kind == ExprKind::Shuffle) {

@@ -77,7 +77,16 @@ class KernelEmitter {
   }
 
   void emit_block(const Block& block) {
-    for (const Stmt& stmt : block) {
+    const auto adds_pairs = [&](const Stmt& stmt) {
+      const auto* store = std::get_if<Store>(&stmt);
+      return store != nullptr && values_.adds_pairs(*store);
+    };
+    for (auto next = block.begin(); next != block.end();) {
+      if (const auto end = std::find_if_not(next, block.end(), adds_pairs); end != next) {
+        values_.store_pairs({std::exchange(next, end), end});
+        continue;
+      }
+      const Stmt& stmt = *next++;
       if (const auto* loop = std::get_if<Loop>(&stmt)) {
         loop->condition ? emit_if_any(*loop->condition, *loop) : emit(*loop);
       } else if (const auto* store = std::get_if<Store>(&stmt)) {

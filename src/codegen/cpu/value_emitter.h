@@ -9,6 +9,7 @@
 #include <map>
 
 #include "codegen/llvm/index_emitter.h"
+#include "ir/loops/dot_instructions.h"
 #include "ir/loops/loops.h"
 #include "target/target.h"
 
@@ -29,6 +30,10 @@ class ValueEmitter : public IndexEmitter {
 
   llvm::Value* value(const Expr& e);
   void store(const Store& store);
+  /// Whether `store` adds a product whose instruction gives 16-bit sums. `store_pairs` takes a run
+  /// of such stores, and widens each element's sums together.
+  [[nodiscard]] bool adds_pairs(const Store& store) const;
+  void store_pairs(std::span<const Stmt> stores);
   void prefetch(const Prefetch& hint, DType dtype);
 
  private:
@@ -59,6 +64,14 @@ class ValueEmitter : public IndexEmitter {
   llvm::Value* fold_lanes(Op op, DType dtype, llvm::Value* x);
   llvm::Value* made_safe(const Expr& e);
   void report_if(llvm::Value* bad, const Expr& e, llvm::Value* value, llvm::Value* limit);
+
+  // emit_dot.cc
+  [[nodiscard]] bool has_instruction(int count) const;
+  llvm::Value* add_dot(llvm::Value* sum, const Expr& dot);
+  llvm::Value* expand_dot(const DotInstruction& instruction, llvm::Value* sum, llvm::Value* left,
+                          llvm::Value* right);
+  llvm::Value* pairs_of(const Expr& dot, int count);
+  llvm::Value* add_pairs(llvm::Value* sum, llvm::Value* pairs);
 
   llvm::Type* stored_type(DType dtype, int lanes = 1) {
     return type(dtype == DType::Bool ? DType::U8 : dtype, lanes);

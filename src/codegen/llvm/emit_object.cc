@@ -22,6 +22,7 @@
 #include "codegen/host/launcher.h"
 #include "ir/diagnostics.h"
 #include "ir/interruption.h"
+#include "target/dot_products.h"
 
 namespace braze {
 namespace {
@@ -149,10 +150,27 @@ llvm::Function* emit_cpu_routine(llvm::Module& out, const Routine& routine,
   return emit_cpu_launcher(out, routine, symbols, kernels);
 }
 
+/// `target`, with the extensions that `module` uses among its features.
+Target with_used_extensions(Target target, const Module& module) {
+  if (target.extensions.empty() || target.expands_dots) return target;
+  for (const Routine& routine : module.routines) {
+    for (const Function& variant : routine.variants) {
+      for (const Expr& e : subexpressions(stored_values(variant.body))) {
+        const std::string_view feature =
+            e.is(Op::Dot) ? feature_for(instruction_of(e), target) : "";
+        if (target.features.find(feature) == std::string::npos)
+          target.features += fmt::format(",{}", feature);
+      }
+    }
+  }
+  return target;
+}
+
 }  // namespace
 
-std::string emit_object(const Module& module, const CudaProgram& device, const Target& target,
+std::string emit_object(const Module& module, const CudaProgram& device, const Target& allowed,
                         const ListingSink& listings) {
+  const Target target = with_used_extensions(allowed, module);
   const MachineNames names = names_of(target.family);
   const auto machine = make_machine(names);
   const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()),

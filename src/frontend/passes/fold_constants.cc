@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontend/builder/contents.h"
+#include "frontend/passes/node_writer.h"
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "ir/graph/access.h"
@@ -32,10 +33,11 @@ Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
       elements_read += source.tensor.size();
     }
     constexpr int64_t kSmallestWeight = 4096;
-    if (keeps_weights_narrow && node.op == Op::Cast && elements_read >= kSmallestWeight &&
-        size_of(result[node.operands[0]].dtype) < std::min(size_of(node.dtype), 4)) {
-      foldable = false;
-    }
+    const bool widens = node.op == Op::Cast &&
+                        size_of(result[node.operands[0]].dtype) < std::min(size_of(node.dtype), 4);
+    if (keeps_weights_narrow && elements_read >= kSmallestWeight && widens) foldable = false;
+    // A pass widens an operand only for an instruction that takes it narrow.
+    if (widens && node.within == kPassOperator) foldable = false;
     const auto is_modest = [&](const Shape& shape) {
       return prove_at_most(product(shape), elements_read);
     };

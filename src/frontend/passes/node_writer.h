@@ -43,6 +43,36 @@ class NodeWriter {
         {Op::Strided, graph_[x].dtype, std::move(shape), {x}, std::move(axes), std::move(steps)});
   }
 
+  NodeId transpose(NodeId x, const std::vector<int>& order) {
+    Shape shape;
+    for (const int axis : order) shape.push_back(graph_[x].shape[axis]);
+    return derive(Op::Transpose, std::move(shape), {x}, order);
+  }
+
+  NodeId cast(NodeId x, DType dtype) {
+    return graph_[x].dtype == dtype ? x : elementwise(Op::Cast, dtype, {x});
+  }
+
+  /// An op whose result has its operands' dtype.
+  NodeId binary(Op op, NodeId a, NodeId b) { return elementwise(op, graph_[a].dtype, {a, b}); }
+
+  NodeId filled(DType dtype, Shape shape, double value) {
+    Tensor number(dtype, std::vector<int64_t>(shape.size(), 1));
+    number.set_real(0, value);
+    return derive(Op::Broadcast, std::move(shape), {constant(number)});
+  }
+
+  /// Pads `axis` with zeros at its end, until it is at least `length` long.
+  NodeId extend(NodeId x, int axis, const Index& length) {
+    Shape shape = graph_[x].shape;
+    const Index given = shape[axis];
+    if (prove_at_most(length, given)) return x;
+    shape[axis] = max(length - given, 0);
+    const NodeId zeros = filled(graph_[x].dtype, shape, 0);
+    shape[axis] = given + shape[axis];
+    return derive(Op::Concat, shape, {x, zeros}, {axis});
+  }
+
   /// Leaves each of `axes` with size 1.
   NodeId reduce(Op combiner, NodeId x, std::vector<int> axes) {
     Node node{Op::Reduce, graph_[x].dtype, graph_[x].shape, {x}, std::move(axes)};

@@ -3,6 +3,7 @@
 #include "braze/precision.h"
 #include "frontend/builder/builder.h"
 #include "ir/graph/graph.h"
+#include "ir/loops/dot_instructions.h"
 
 namespace braze {
 
@@ -28,6 +29,14 @@ Graph use_reciprocals(const Graph& graph, Precision precision);
 /// computed directly if it is not finite. At Precision::Fast the tiles are larger, a result's
 /// rounding depends on inputs outside its window, and a NaN or an infinity spoils a whole tile.
 Graph use_winograd(const Graph& graph, Precision precision);
+
+/// Multiplies the integers behind quantised operands, by the first of `instructions` that fits.
+/// Their zero points and scales move after the product.
+Graph multiply_integers(const Graph& graph, std::span<const DotInstruction* const> instructions);
+
+/// Lays out products by constant weights for the bfloat16 `instruction`. With `rounds_float32`, it
+/// takes float32 products too.
+Graph multiply_bfloat16(const Graph& graph, const DotInstruction& instruction, bool rounds_float32);
 
 /// Folds a pool's large windows along one axis at a time: 13 by 13 takes 26 taps, and not 169.
 Graph separate_windows(const Graph& graph);

@@ -149,7 +149,7 @@ Graph simplify(const Graph& graph) {
 
 Graph use_reciprocals(const Graph& graph, Precision precision) {
   const std::vector<bool> sensitive =
-      precision == Precision::Fast ? find_sensitive(graph) : std::vector(graph.size(), true);
+      precision != Precision::Exact ? find_sensitive(graph) : std::vector(graph.size(), true);
   return rewrite(graph, [&](Graph& result, Node node, NodeId id) {
     const bool divides =
         node.op == Op::Div && (node.dtype == DType::F32 || node.dtype == DType::F64);

@@ -83,8 +83,8 @@ class Convolution {
         isolates_(precision == Precision::Exact),
         rows_(ceil_div(taps_.shape[kRow], side)),
         columns_(ceil_div(taps_.shape[kColumn], side)),
-        image_(extend(extend(taps_.operands[0], kImageRows, rows_ * side + kTaps - 1),
-                      kImageColumns, columns_ * side + kTaps - 1)) {}
+        image_(make_.extend(make_.extend(taps_.operands[0], kImageRows, rows_ * side + kTaps - 1),
+                            kImageColumns, columns_ * side + kTaps - 1)) {}
 
   NodeId by_tiles(const Tensor& filters) {
     const int side = matrices_.results();
@@ -113,31 +113,15 @@ class Convolution {
   NodeId repaired(NodeId sums) {
     Node direct = product_;
     direct.operands[0] = make_.strided(image_, taps_.shape, taps_.axes, taps_.indices);
-    const NodeId is_finite = make_.elementwise(
-        Op::Lt, DType::Bool,
-        {make_.elementwise(Op::Abs, DType::F32, {sums}), filled(product_.shape, INFINITY)});
+    const NodeId is_finite =
+        make_.elementwise(Op::Lt, DType::Bool,
+                          {make_.elementwise(Op::Abs, DType::F32, {sums}),
+                           make_.filled(DType::F32, product_.shape, INFINITY)});
     return make_.elementwise(Op::Select, DType::F32,
                              {is_finite, sums, make_.add(std::move(direct))});
   }
 
  private:
-  NodeId filled(const Shape& shape, double value) {
-    Tensor number(DType::F32, std::vector<int64_t>(shape.size(), 1));
-    number.set_real(0, value);
-    return make_.derive(Op::Broadcast, shape, {make_.constant(number)});
-  }
-
-  /// Pads `axis` with zeros at its end, until it is at least `length` long.
-  NodeId extend(NodeId x, int axis, const Index& length) {
-    Shape shape = graph_[x].shape;
-    const Index given = shape[axis];
-    if (prove_at_most(length, given)) return x;
-    shape[axis] = max(length - given, 0);
-    const NodeId zeros = filled(shape, 0);
-    shape[axis] = given + shape[axis];
-    return make_.derive(Op::Concat, shape, {x, zeros}, {axis});
-  }
-
   /// Replaces `axis` by sums along it, one weighted by each row of `matrix`.
   NodeId mix(NodeId x, int axis, const Tensor& matrix) {
     Shape shape = graph_[x].shape;
@@ -155,7 +139,7 @@ class Convolution {
     const NodeId factors = make_.strided(make_.constant(matrix), terms, along_matrix, matrix_steps);
     NodeId values = make_.strided(x, terms, along_x, x_steps);
     if (isolates_) {
-      const NodeId zeros = filled(terms, 0);
+      const NodeId zeros = make_.filled(DType::F32, terms, 0);
       const NodeId is_unused = make_.elementwise(Op::Eq, DType::Bool, {factors, zeros});
       values = make_.elementwise(Op::Select, DType::F32, {is_unused, zeros, values});
     }
@@ -185,7 +169,7 @@ Graph use_winograd(const Graph& graph, Precision precision) {
     };
     if (!is_dense_3x3(result, node) || !suits(2)) return append(result, std::move(node));
     const Tensor filters = constant_value(result, node.operands[1]);
-    if (precision == Precision::Fast)
+    if (precision != Precision::Exact)
       return Convolution(result, node, suits(4) ? 4 : 2, precision).by_tiles(filters);
     if (!are_dense(filters)) return append(result, std::move(node));
     Convolution convolution(result, node, 2, precision);

@@ -32,7 +32,7 @@ enum class ExprKind : uint8_t {
   Position,     ///< `indices[0]`, as int64.
   Holds,        ///< Whether `guard` holds.
   Load,         ///< Buffer `number` at `indices`. Where `guard` fails it reads nothing and gives 0.
-  Apply,        ///< Elementwise `op`, in some `form`.
+  Apply,        ///< Elementwise `op`, in some `form`; or a Dot of two words.
   SafeIndex,    ///< The 64-bit operand as a subscript below `indices[0]`, or 0 and a fault.
   SafeDivisor,  ///< The integer operand if it is not 0, or else 1 and a fault.
   Shuffle,      ///< Lane i is lane `indices[i]` of the two operands laid end to end.
@@ -80,7 +80,8 @@ struct ExprNode {
   Op op = Op::Input;
   std::vector<Expr> operands = {};
   /// Literal: the integer, or the bits of the double.
-  /// Load: the BufferId.
+  /// Load: the BufferId. A load of words counts its offset in words.
+  /// Dot: its place in `dot_instructions()`.
   /// SafeIndex and SafeDivisor: the fault site. That is a position in `Launch::sites`; until fusion
   /// has numbered a kernel's sites, it is the NodeId to blame.
   int64_t number = 0;

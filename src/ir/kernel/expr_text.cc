@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "ir/loops/dot_instructions.h"
+
 namespace braze {
 namespace {
 
@@ -33,6 +35,7 @@ std::string node_text(const Expr& e, std::span<const Buffer> buffers,
     case ExprKind::Apply:
       break;
   }
+  if (e->op == Op::Dot) return fmt::format("{}({})", instruction_of(e).name, list);
   if (e->form == Form::RoundsTwice) return fmt::format("mul_add({})", list);
   const bool converts = e->op == Op::Cast || e->op == Op::Bitcast;
   return fmt::format("{}{}({})", info(e->op).name,

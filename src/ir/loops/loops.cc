@@ -136,7 +136,9 @@ class Verifier {
   void check(const Store& store, const Axes& variables, const std::set<BufferId>& locals) const {
     const auto check_use = [&](int64_t id, DType dtype, Storage forbidden) {
       const Buffer& buffer = function_.buffers[id];
-      require(buffer.dtype == dtype && buffer.storage != forbidden &&
+      const bool loads_word = forbidden == Storage::Output && buffer.storage != Storage::Local &&
+                              is_unsigned(dtype) && size_of(dtype) > size_of(buffer.dtype);
+      require((buffer.dtype == dtype || loads_word) && buffer.storage != forbidden &&
                   (buffer.storage != Storage::Local || locals.contains(static_cast<BufferId>(id))),
               buffer.name + " is misused");
     };

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/kernel/product_axes.h"
 #include "lowering/cpu/sketches.h"
+#include "target/dot_products.h"
 
 namespace braze::cpu {
 namespace {
@@ -62,6 +64,38 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
   return shape;
 }
 
+std::optional<TilePlan> plan_dot_products(const Kernel& kernel,
+                                          const std::optional<TilePlan>& usual,
+                                          const Target& target) {
+  constexpr int64_t kFewestColumns = 4;
+  const auto product = std::ranges::find_if(kernel.stages, &Stage::is_contraction);
+  if (!usual || product == kernel.stages.end() ||
+      find_dot_instruction(product->value, target) == nullptr)
+    return std::nullopt;
+  if (find_product_shape(kernel, *usual)) return usual;
+  const auto column = find_product_axes(*product, kernel.stages.back().subscripts[0]).column;
+  if (!column || prove_at_most(extent_of(*column), kFewestColumns - 1)) return std::nullopt;
+  return TilePlan{.vector_axis = *column};
+}
+
+void multiply_words(Sketch& sketch, const StageNames& products) {
+  const Stage stage = sketch.scheduled(products[0]).stage;
+  const DotInstruction* instruction = find_dot_instruction(stage.value, sketch.target());
+  const auto is_alike = [&](const std::string& product) {
+    return computes(*instruction, sketch.scheduled(product).stage.value);
+  };
+  if (instruction == nullptr || !std::ranges::all_of(products, is_alike)) return;
+  // The best loop is one along which both operands are contiguous, and then the longest.
+  const Index axis = std::ranges::max(stage.reduced, {}, [&](const Index& k) {
+    const auto is_contiguous = [&](auto& e) {
+      return coefficient_of(e->indices[0], k) == Index(1);
+    };
+    return std::pair(std::ranges::count_if(loads_of(stage.value), is_contiguous),
+                     estimate(extent_of(k)));
+  });
+  sketch.add(products, MultiplyWith{name_of(axis), std::string(instruction->name)});
+}
+
 ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
     : sketch_(sketch),
       shape_(find_product_shape(sketch.kernel(), plan).value()),
@@ -71,6 +105,8 @@ ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
   for (const std::string& stage : all_) {
     if (sketch.scheduled(stage).stage.is_contraction()) products_.push_back(stage);
   }
+  multiply_words(sketch, products_);
+  for (Index& axis : shape_.depth) axis = sketch.loop_named(products_[0], name_of(axis));
 }
 
 void ProductLoops::cut_panels() {

@@ -24,6 +24,19 @@ struct ProductShape {
 /// Nothing unless the kernel's products have columns, and `plan` puts the lanes on them.
 std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TilePlan& plan);
 
+/// For products that a dot instruction can take: a plan whose lanes run along their columns, which
+/// is `usual` if that one's do. Nothing for any other kernel.
+std::optional<TilePlan> plan_dot_products(const Kernel& kernel,
+                                          const std::optional<TilePlan>& usual,
+                                          const Target& target);
+
+/// Makes sibling `products` use a dot instruction, if the target has one for them all.
+void multiply_words(Sketch& sketch, const StageNames& products);
+
+/// Whether the kernel's product is of blocks of the depth, which a later stage scales and adds up.
+bool is_product_of_blocks(const Kernel& kernel);
+void sketch_blocks(Sketch& sketch);
+
 /// The most rows that `sketch_few_rows` is for.
 constexpr int kFewRows = 3;
 

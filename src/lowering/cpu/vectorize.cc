@@ -37,8 +37,8 @@ std::vector<Expr> transposed(std::vector<Expr> rows) {
 /// Of a product's two operands it goes by the one with more distinct values, each of which then
 /// dies early, while the other's few values stay in registers.
 void gather_by_operand(std::vector<Store>& updates) {
-  const bool are_products =
-      std::ranges::all_of(updates, [](const Store& s) { return is_unrounded_product(s.value); });
+  const bool are_products = std::ranges::all_of(
+      updates, [](const Store& s) { return is_unrounded_product(s.value) || s.value.is(Op::Dot); });
   std::array<ExprMap<size_t>, 2> first_use;
   const auto operand = [&](const Store& s, int side) {
     return are_products ? s.value[side] : s.value;

@@ -8,7 +8,7 @@
 namespace braze {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, target, machine, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, name, family, tuning, features, vector_bytes,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, name, family, tuning, features, extensions, vector_bytes,
                                    vector_registers, has_fma, has_f16_casts, l1_ways, l2_bytes,
                                    cores, cuda_architecture, shared_bytes)
 

@@ -57,6 +57,18 @@ std::vector<Value> Call::inputs() {
   return values;
 }
 
+const NarrowType* Call::narrow_type(int position) {
+  type_read_.insert(position);
+  const auto found = narrow_types_.find(position);
+  return found == narrow_types_.end() ? nullptr : found->second;
+}
+
+Value Call::numbers_of(int position, int packed_axis) {
+  const Value x = input(position);
+  const NarrowType* type = narrow_type(position);
+  return type == nullptr ? x : decoded(x, *type, packed_axis < 0 ? x.rank() - 1 : packed_axis);
+}
+
 std::vector<Index> Call::sizes(int position) {
   if (auto contents = builder_.contents(input(position))) return *std::move(contents);
   // A list too long to be folded, such as the sizes of a Split into single elements.
@@ -168,6 +180,11 @@ void Call::check_all_read() const {
   for (size_t i = 0; i < input_read_.size(); ++i) {
     if (inputs_[i] && !input_read_[i])
       refuse("input {} ('{}') is not supported", i, node_.inputs[i]);
+  }
+  for (const auto& [position, type] : narrow_types_) {
+    if (type_read_.contains(position)) continue;
+    refuse("input {} ('{}'): element type {} is not supported", position, node_.inputs[position],
+           type->name);
   }
 }
 

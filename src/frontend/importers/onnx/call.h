@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -32,6 +34,19 @@ class Call {
   std::optional<Value> optional_input(int position);
   /// Every input. There must be at least one.
   std::vector<Value> inputs();
+
+  /// Makes the input at `position` another value, so that another operator's formula can take over.
+  void replace_input(int position, const Value& value) { inputs_.at(position) = value; }
+
+  // Tensors of narrow types. An input of one is refused unless the formula asks for its type.
+
+  void set_narrow_type(int position, const NarrowType* type) { narrow_types_[position] = type; }
+  /// Null if the input has a dtype.
+  const NarrowType* narrow_type(int position);
+  /// The input, as `decoded` gives it if it has a narrow type.
+  Value numbers_of(int position, int packed_axis = -1);
+  /// The type of the first output, if the formula gives codes.
+  const NarrowType* narrow_result = nullptr;
 
   // Inputs that decide a shape. These are refused if they depend on a tensor's data.
 
@@ -85,6 +100,8 @@ class Call {
   Inliner inliner_;
   std::vector<bool> input_read_;
   std::vector<bool> attribute_read_;
+  std::map<int, const NarrowType*> narrow_types_;
+  std::set<int> type_read_;
 };
 
 }  // namespace braze::onnx

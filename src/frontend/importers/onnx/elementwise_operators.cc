@@ -33,11 +33,23 @@ Value variadic(Call& call) {
   return result;
 }
 
-Value convert(Call& call, DType dtype) {
-  // These two concern only casts to 8-bit floats.
-  call.ignore("saturate");
-  call.ignore("round_mode");
-  return explicit_cast(call.input(0), dtype);
+/// A cast to the `narrow` type if there is one, and otherwise to `dtype()`.
+Value convert(Call& call, const NarrowType* narrow, const std::function<DType()>& dtype) {
+  const bool saturates = call.flag("saturate", true);
+  call.ignore("round_mode");  // It concerns only float8e8m0.
+  const Value x = call.numbers_of(0);
+  call.narrow_result = narrow;
+  return narrow != nullptr ? rounded_to(*narrow, x, saturates) : explicit_cast(x, dtype());
+}
+
+Value cast_to(Call& call) {
+  const int64_t to = call.integer("to");
+  return convert(call, find_narrow_type(to), [&] { return dtype_of(to); });
+}
+
+Value cast_like(Call& call) {
+  const DType dtype = call.input(1).dtype();
+  return convert(call, call.narrow_type(1), [&] { return dtype; });
 }
 
 /// Whether `x` is known to hold only integers that the float type `dtype` holds too.
@@ -125,8 +137,8 @@ constexpr Operator kOperators[] = {
     {"BitwiseNot", unary<operator~ >},
     {"BitwiseOr", binary<operator| >},
     {"BitwiseXor", binary<operator^ >},
-    {"Cast", [](Call& call) { return convert(call, dtype_of(call.integer("to"))); }},
-    {"CastLike", [](Call& call) { return convert(call, call.input(1).dtype()); }},
+    {"Cast", cast_to},
+    {"CastLike", cast_like},
     {"Ceil", unary<ceil>},
     {"Clip", clip},
     {"Cos", unary<cos>},

@@ -48,12 +48,15 @@ Value fused_matmul(Call& call) {
   return gemm(a, oriented(call, 1, "transBatchB", "transB"), std::nullopt, call.real("alpha", 1));
 }
 
+Value quick_gelu(Call& call) {
+  const double alpha = call.real("alpha", 1.702F);
+  return rounded_once(call.input(0), [&](const Value& x) { return x * sigmoid(x * alpha); });
+}
+
 constexpr Operator kOperators[] = {
-    {"BiasGelu", biased<gelu>},
-    {"FastGelu", biased<gelu_tanh>},
-    {"FusedMatMul", fused_matmul},
-    {"Gelu", [](Call& call) { return gelu(call.input(0)); }},
-    {"SkipLayerNormalization", skip_layer_normalization},
+    {"BiasGelu", biased<gelu>},    {"FastGelu", biased<gelu_tanh>},
+    {"FusedMatMul", fused_matmul}, {"Gelu", [](Call& call) { return gelu(call.input(0)); }},
+    {"QuickGelu", quick_gelu},     {"SkipLayerNormalization", skip_layer_normalization},
 };
 
 }  // namespace

@@ -24,6 +24,9 @@ constexpr Family kFamilies[] = {
     {"Control flow", control_operators},
     {"Losses", loss_operators},
     {"onnxruntime's `com.microsoft` domain", microsoft_operators, "com.microsoft"},
+    {"`com.microsoft`: encoders", encoder_operators, "com.microsoft"},
+    {"`com.microsoft`: 8 bits", qlinear_operators, "com.microsoft"},
+    {"`com.microsoft`: blocks of weights", block_operators, "com.microsoft"},
 };
 
 }  // namespace
@@ -38,6 +41,19 @@ const Operator* find_operator(std::string_view domain, std::string_view name) {
     if (found != table.end()) return &*found;
   }
   return nullptr;
+}
+
+std::vector<Value> as_standard(Call& call, std::string_view name) {
+  return std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
+                    find_operator("", name)->formula);
+}
+
+void require_shape(const Value& x, const Shape& shape, std::string_view what) {
+  const auto are_equal = [&](const Index& a, const Index& b) {
+    return Builder::of(x).facts().assume_equal(a, b);
+  };
+  if (!std::ranges::equal(x.shape(), shape, are_equal))
+    refuse("{} must have the shape {}, not {}", what, to_string(shape), to_string(x.shape()));
 }
 
 Value aligned_at(Call& call, int axis) {

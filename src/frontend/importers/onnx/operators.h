@@ -44,6 +44,9 @@ std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> microsoft_operators();
+std::span<const Operator> encoder_operators();
+std::span<const Operator> qlinear_operators();
+std::span<const Operator> block_operators();
 
 // What several families share.
 
@@ -51,6 +54,12 @@ template <Value (*Function)(const Value&)>
 Value unary(Call& call) {
   return Function(call.input(0));
 }
+
+/// The results of the standard operator `name` on the inputs and attributes of `call`.
+std::vector<Value> as_standard(Call& call, std::string_view name);
+
+/// Throws unless `x`, which is `what`, has this shape.
+void require_shape(const Value& x, const Shape& shape, std::string_view what);
 
 /// Input 1, with its axes lined up with those of input 0 from `axis` on.
 Value aligned_at(Call& call, int axis);

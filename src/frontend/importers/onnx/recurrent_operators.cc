@@ -85,12 +85,7 @@ Cell cell_of(Call& call, CellKind kind, int directions, int direction) {
 Value input_or_zeros(Call& call, int position, const Shape& shape) {
   const auto x = call.optional_input(position);
   if (!x) return broadcast_to(call.builder().real_scalar(widen(call.input(kX)).dtype(), 0), shape);
-  if (!std::ranges::equal(x->shape(), shape, [&](const Index& a, const Index& b) {
-        return call.builder().facts().assume_equal(a, b);
-      })) {
-    refuse("input {} must have the shape {}, not {}", position, to_string(shape),
-           to_string(x->shape()));
-  }
+  require_shape(*x, shape, fmt::format("input {}", position));
   return widen(*x);
 }
 

@@ -18,6 +18,11 @@ constexpr int64_t kNewestOpset = 29;
 /// Bounds inlining: functions that each call the next twice make a small file grow exponentially.
 constexpr int64_t kMostInlinedNodes = 500'000;
 
+/// These take codes as their first input, and give codes.
+constexpr std::string_view kOnlyMoveElements[] = {"Expand",   "Flatten",   "Gather",
+                                                  "Identity", "Reshape",   "Slice",
+                                                  "Squeeze",  "Transpose", "Unsqueeze"};
+
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
   const auto found = model.functions.find({node.domain, node.op_type, node.overload});
   return found == model.functions.end() ? nullptr : &found->second;
@@ -81,6 +86,7 @@ std::vector<Value> Scope::build() {
   for (const ValueInfoProto& output : graph_.outputs) {
     const auto result = find(output.name, "output");
     if (!result) refuse("output '{}' has no value", output.name);
+    refuse_codes(output.name, "output");
     results.push_back(*result);
   }
   return results;
@@ -91,6 +97,9 @@ void Scope::add_node(const NodeProto& node) {
   inputs.reserve(node.inputs.size());
   for (std::string_view name : node.inputs) inputs.push_back(find(name, "input"));
   const FunctionProto* function = find_function(context_.model, node);
+  for (std::string_view name : node.inputs) {
+    if (function != nullptr) refuse_codes(name, "input");
+  }
   const std::vector<Value> results =
       function != nullptr ? call(*function, node, inputs) : apply(node, std::move(inputs));
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -108,12 +117,19 @@ std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional
               inner.arguments_ = arguments_;
               return inner.build();
             });
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (const NarrowType* type = narrow_type(node.inputs[i])) call.set_narrow_type(i, type);
+  }
+  if (std::ranges::count(kOnlyMoveElements, node.op_type) > 0)
+    call.narrow_result = call.narrow_type(0);
   const Builder::OneOperator scope(context_.builder);
   auto results = std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
                             find_operator(node.domain, node.op_type)->formula);
   // This old attribute only hinted that a result may overwrite an input.
   if (opset_ < 6) call.ignore("consumed_inputs");
   call.check_all_read();
+  if (call.narrow_result != nullptr && !node.outputs.empty())
+    narrow_types_[node.outputs[0]] = call.narrow_result;
   return results;
 }
 
@@ -164,9 +180,25 @@ std::optional<Value> Scope::find(std::string_view name, std::string_view role) {
     return outer_->find(name, role);
   }
   // Initialisers are read on first use, so that unused ones cost nothing.
-  const Tensor tensor = within(fmt::format("initialiser '{}'", name),
-                               [&] { return context_.tensors.read(*initializers_.at(name)); });
+  const TensorProto& proto = *initializers_.at(name);
+  const NarrowType* type = narrow_types_[name] = find_narrow_type(proto.data_type);
+  const Tensor tensor = within(fmt::format("initialiser '{}'", name), [&] {
+    return type != nullptr ? context_.tensors.read_codes(proto, *type)
+                           : context_.tensors.read(proto);
+  });
   return values_[name] = context_.builder.constant(tensor);
+}
+
+const NarrowType* Scope::narrow_type(std::string_view name) const {
+  if (name.empty()) return nullptr;
+  if (const auto found = narrow_types_.find(name); found != narrow_types_.end())
+    return found->second;
+  return outer_ == nullptr || values_.contains(name) ? nullptr : outer_->narrow_type(name);
+}
+
+void Scope::refuse_codes(std::string_view name, std::string_view role) const {
+  if (const NarrowType* type = narrow_type(name))
+    refuse("{} '{}': element type {} is not supported", role, name, type->name);
 }
 
 }  // namespace braze::onnx

@@ -45,6 +45,10 @@ class Scope {
   [[nodiscard]] NodeProto with_arguments(NodeProto node) const;
   /// Looks `name` up here and in the outer scopes. A refusal calls it a `role`, such as "input".
   std::optional<Value> find(std::string_view name, std::string_view role);
+  /// Null unless the value `name`, which `find` has found, holds codes.
+  [[nodiscard]] const NarrowType* narrow_type(std::string_view name) const;
+  /// Codes have no meaning outside their scope.
+  void refuse_codes(std::string_view name, std::string_view role) const;
 
   Context& context_;
   const GraphProto& graph_;
@@ -56,6 +60,7 @@ class Scope {
   std::vector<AttributeProto> arguments_;
   std::unordered_map<std::string_view, const TensorProto*> initializers_;
   std::unordered_map<std::string_view, std::optional<Value>> values_;
+  std::unordered_map<std::string_view, const NarrowType*> narrow_types_;
 };
 
 }  // namespace braze::onnx

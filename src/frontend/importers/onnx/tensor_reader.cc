@@ -143,6 +143,16 @@ Tensor TensorReader::read(const TensorProto& proto) const {
   return tensor;
 }
 
+Tensor TensorReader::read_codes(TensorProto proto, const NarrowType& type) const {
+  constexpr int kUint8 = 2;
+  const std::vector<int64_t> shape = proto.dims;
+  proto.data_type = kUint8;
+  const auto count = static_cast<int64_t>(byte_count(proto));
+  const int fields = 8 / type.bits;
+  proto.dims = {count / fields + (count % fields != 0 ? 1 : 0)};
+  return unpacked(read(proto), type.bits, type.code_type(), shape);
+}
+
 Tensor TensorReader::read_external(const TensorProto& proto) const {
   check_keys_are_known(proto);
   const auto entry = proto.external_data.find("location");

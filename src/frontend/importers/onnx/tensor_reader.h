@@ -1,6 +1,7 @@
 #pragma once
 
 #include "braze/tensor.h"
+#include "frontend/importers/onnx/narrow_types.h"
 #include "frontend/importers/onnx/proto.h"
 
 namespace braze {
@@ -20,6 +21,8 @@ class TensorReader {
 
   /// Allocates only once the data is known to be there, whatever shape the file claims.
   [[nodiscard]] Tensor read(const TensorProto& proto) const;
+  /// The codes of a tensor of the narrow `type`.
+  [[nodiscard]] Tensor read_codes(TensorProto proto, const NarrowType& type) const;
 
  private:
   [[nodiscard]] Tensor read_external(const TensorProto& proto) const;
