@@ -1,4 +1,4 @@
-"""Measures the most float32 operations a second that this process's cores can do."""
+"""Measures the most multiplications and additions a second that this process's cores can do."""
 
 import ctypes
 import os
@@ -14,12 +14,13 @@ from timing import CORES, wait_until_idle
 TRIALS, STEPS = 40, 10_000_000
 
 
-def peak_flops() -> float:
+def peak_flops(function: str = "multiply_and_add") -> float:
+    """By `function` of fma_peak.c. The default is for float32."""
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_suffix(".c"), f"{folder}/fma_peak.so"
         flags = ["-O2", "-march=native", "-mprefer-vector-width=512", "-ffp-contract=fast"]
         subprocess.run(["clang-22", *flags, "-shared", "-fPIC", source, "-o", library], check=True)
-        multiply_and_add = ctypes.CDLL(library).multiply_and_add
+        multiply_and_add = ctypes.CDLL(library)[function]
     multiply_and_add.argtypes, multiply_and_add.restype = [ctypes.c_int64], ctypes.c_int64
 
     def work_on(core: int) -> int:

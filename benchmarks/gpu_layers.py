@@ -116,9 +116,8 @@ def main() -> str | None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--match", default="", metavar="TEXT", help="only names that start so")
     match = parser.parse_args().match
-    print(
-        f"{describe_card()}.\n\n| Layer | Peer | braze, us | Peer, us | Speed |\n|---|---|---|---|---|"
-    )
+    print(f"{describe_card()}.\n")
+    print("| Layer | Peer | braze, us | Peer, us | Speed |\n|---|---|---|---|---|")
     failures = []
     for race in (race for race in races() if race.name.startswith(match)):
         try:

@@ -29,6 +29,8 @@ class Layers:
         """`free_axes` are those that a user might leave symbolic."""
         self.x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
         self.last = "x"
+        # The error that is allowed, as a share of an output's largest value.
+        self.tolerance = 1e-4
         self._free_axes = free_axes
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
@@ -49,6 +51,13 @@ class Layers:
         self.last = names[0]
         return self
 
+    def aside(self, constant: NDArray[Any], op: str, *operands: Operand, **attributes: Any) -> str:
+        """The name of a node's result on `constant`. `last` stays as it is."""
+        last, self.last = self.last, self._name(constant)
+        result = self.then(op, *operands, **attributes).last
+        self.last = last
+        return result
+
     def output(self, resume_at: str) -> Self:
         """Makes `last` an output, as the final result is, and goes on from an earlier result."""
         self._outputs.append(self.last)
@@ -62,7 +71,8 @@ class Layers:
         inputs = [declare("x", self._shape(symbolic))]
         outputs = [declare(name) for name in (*self._outputs, self.last)]
         graph = helper.make_graph(self._nodes, "layers", inputs, outputs, self._constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
     def describe(self, symbolic: bool) -> str:
         return f"{self._shape(symbolic)} at {list(self.x.shape)} {' '.join(self._words)}"

@@ -17,12 +17,13 @@ from memory import forget_peak, in_fresh_process, peak_resident_mib
 from model_cases import MODELS, Model
 from onnx_race import WrongResult, load_peers, race
 from published_models import PUBLISHED
+from quantised_models import QUANTISED
 from record import Row, add_selection, record, shortfall, show, table
 from runtimes import Run, load_braze, load_onnxruntime
 from timing import keep_freed_memory
 
 # By the name of their block in the docs.
-SUITES = {"models": MODELS, "published": PUBLISHED}
+SUITES = {"models": MODELS, "published": PUBLISHED, "quantised": QUANTISED}
 
 
 def compile_cost(model: Path, artifact: Path, target: str) -> tuple[float, float]:
@@ -83,7 +84,7 @@ def race_cases(model: Model, artifact: Path) -> tuple[list[Row], list[float]]:
 def main() -> str | None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
-    add_selection(parser, MODELS | PUBLISHED)
+    add_selection(parser, MODELS | PUBLISHED | QUANTISED)
     parser.add_argument("--target", default="native")
     parser.add_argument("--geomean", type=float, default=0, help="fail below this mean speed")
     parser.add_argument("--worst", type=float, default=0, help="fail below this speed in any case")

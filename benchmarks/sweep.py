@@ -19,7 +19,6 @@ from timing import keep_freed_memory
 
 import braze
 
-TOLERANCE = 1e-4
 ROUNDS = 2
 
 
@@ -34,7 +33,7 @@ def race_graph(graph: Drawn, folder: Path | None) -> Result:
         lambda feed: list(executable.run(feed).values()),
         load_peers(model.SerializeToString()),
         {"x": graph.layers.x},
-        TOLERANCE,
+        graph.layers.tolerance,
         ROUNDS,
     )
 

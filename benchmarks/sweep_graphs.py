@@ -354,3 +354,83 @@ def long_row(r: Random) -> Layers:
         return layers.then(op, axes=[1])
     layers.then(op, axis=1)
     return layers.then("Cast", to=onnx.TensorProto.FLOAT) if op == "ArgMax" else layers
+
+
+def through_bytes(layers: Layers, reach: float = 4) -> Layers:
+    """Quantises and dequantises `last`, to a range of `reach` on either side of 0."""
+    layers.tolerance = 4e-2  # A rounding that falls the other way moves a result by a step.
+    parameters = np.array(reach / 128, np.float32), np.array(120, np.uint8)
+    return layers.then("QuantizeLinear", *parameters).then("DequantizeLinear", *parameters)
+
+
+def quantised_weights(layers: Layers, *shape: int, axis: int) -> str:
+    """They have 7 bits, since onnxruntime's sums of larger ones saturate on some processors."""
+    steps = np.random.default_rng(1).integers(-63, 64, shape, np.int8)
+    scales = np.linspace(0.5, 1, shape[axis]) / (36 * math.sqrt(steps.size / shape[axis]))
+    zeros = np.zeros(shape[axis], np.int8)
+    return layers.aside(steps, "DequantizeLinear", scales.astype(np.float32), zeros, axis=axis)
+
+
+def quantised_convolution(
+    layers: Layers, inputs: int, outputs: int, side: int, stride: int = 1, group: int = 1
+) -> Layers:
+    filters = quantised_weights(layers, outputs, inputs // group, side, side, axis=0)
+    layers.then("Conv", filters, strides=[stride] * 2, pads=[side // 2] * 4, group=group)
+    return through_bytes(layers)
+
+
+@family
+def int8_convolutions(r: Random) -> Layers:
+    widths = [r.choice(CHANNELS[2:]), *r.choices(CHANNELS[6:], k=2)]
+    sides = r.choices((1, 3, 3), k=2)
+    work = sum(a * b * side**2 for a, b, side in zip(widths, widths[1:], sides, strict=False))
+    layers = through_bytes(image(r, widths[0], min(2 * WORK / work, ELEMENTS / max(widths))))
+    for inputs, outputs, side in zip(widths, widths[1:], sides, strict=False):
+        quantised_convolution(layers, inputs, outputs, side, r.choice((1, 1, 2)))
+    return layers
+
+
+@family
+def int8_mobile_block(r: Random) -> Layers:
+    narrow = r.choice((16, 24, 40, 96))
+    wide = narrow * r.choice((2, 4, 6))
+    layers = through_bytes(image(r, narrow, min(WORK / 2 / (narrow * wide), ELEMENTS / wide)))
+    given = layers.last
+    quantised_convolution(layers, narrow, wide, 1)
+    quantised_convolution(layers, wide, wide, r.choice((3, 3, 5)), group=wide)
+    through_bytes(quantised_convolution(layers, wide, narrow, 1).then("Add", given), 6)
+    if r.random() < 0.5:
+        through_bytes(layers.then("MaxPool", kernel_shape=[3, 3], strides=[2, 2]), 6)
+    return layers
+
+
+def rows_of(r: Random) -> tuple[Layers, int, int]:
+    depth, columns = r.choice((64, 384, 1000, 4096)), r.choice((10, 100, 768, 3000))
+    rows = min(r.choice((2e6, WORK)) / (depth * columns), 1e6 / max(depth, columns))
+    return Layers((max(1, int(rows)), depth), {0}), depth, columns
+
+
+@family
+def int8_product(r: Random) -> Layers:
+    layers, depth, columns = rows_of(r)
+    through_bytes(layers).then("MatMul", quantised_weights(layers, depth, columns, axis=1))
+    return through_bytes(layers)
+
+
+def matmul_nbits(
+    layers: Layers, depth: int, columns: int, *, bits: int, block: int, accuracy: int
+) -> Layers:
+    random, blocks = np.random.default_rng(1), -(-depth // block)
+    codes = random.integers(0, 256, (columns, blocks, block * bits // 8), np.uint8)
+    scales = random.random(columns * blocks, np.float32) / 2**bits
+    layers.tolerance = 2e-2 if accuracy == 4 else layers.tolerance
+    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+    return layers.then(
+        "MatMulNBits", codes, scales, accuracy_level=accuracy, domain="com.microsoft", **sizes
+    )
+
+
+@family
+def block_product(r: Random) -> Layers:
+    bits, block = r.choice((4, 4, 4, 8)), r.choice((16, 32, 32, 128))
+    return matmul_nbits(*rows_of(r), bits=bits, block=block, accuracy=r.choice((0, 4, 4)))

@@ -88,8 +88,32 @@ bool is_padding(const Graph& graph, const Node& node) {
                                [&](NodeId id) { return !uniform_value(graph, id); }) <= 1;
 }
 
+/// Stores each integer product only once it is scaled, and quantised again if it is to be. Its
+/// readers would otherwise each load 32-bit sums, and do that work themselves.
+void store_after_scaling(const Graph& graph, std::vector<bool>& required) {
+  std::vector<std::set<NodeId>> readers(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) readers[operand].insert(id);
+  }
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op != Op::Dot || graph[id].dtype != DType::I32) continue;
+    NodeId last = id;
+    for (NodeId at = id; readers[at].size() == 1;) {
+      at = *readers[at].begin();
+      const Op op = graph[at].op;
+      // A sum over blocks reads them within the product's own kernel.
+      if (op == Op::Reduce) last = id;
+      if (!is_elementwise(op) && op != Op::Reshape && op != Op::Transpose) break;
+      if (op == Op::Cast && graph[at].dtype == DType::I32) break;  // The next product widens it.
+      if (is_elementwise(op)) last = at;
+    }
+    required[last] = true;
+  }
+}
+
 std::vector<bool> required_boundaries(const Graph& graph, const Target& target) {
   std::vector<bool> required(graph.size());
+  store_after_scaling(graph, required);
   for (const Port& output : graph.outputs) required[output.node] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];

@@ -8,6 +8,7 @@
 
 #include "fusion/attention_form.h"
 #include "fusion/pieces.h"
+#include "fusion/scales.h"
 #include "ir/interruption.h"
 #include "ir/kernel/attention.h"
 
@@ -318,6 +319,8 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
     for (Draft& draft : chain != nullptr
                             ? std::vector<Draft>{std::move(whole)}
                             : split_long_reductions(std::move(whole), target, program.tensors())) {
+      if (!target.is_gpu())
+        load_scales(draft, is_attention(group) ? kAttentionStages : 0, program.tensors());
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       Kernel kernel = Canonicalizer(graph, program.tensors(), chain).run(std::move(draft), launch);
       for (size_t i = 0; i < launch.arguments.size(); ++i) {

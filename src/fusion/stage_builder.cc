@@ -5,6 +5,7 @@
 
 #include "ir/diagnostics.h"
 #include "ir/graph/access.h"
+#include "ir/loops/dot_instructions.h"
 
 namespace braze {
 namespace {
@@ -205,6 +206,9 @@ class StageBuilder {
     if (node.op == Op::Bitcast) return bitcast(read(node.operands[0], position, guard), node.dtype);
     if (node.op != Op::Cast) return unrounded_cast(arithmetic(id, position, guard), node.dtype);
     const Expr x = read(node.operands[0], position, guard);
+    if (node.dtype == DType::I32 && x->kind == ExprKind::Load &&
+        has_seven_bits(graph_, node.operands[0]))
+      return in_form(Form::SevenBits, cast(x, node.dtype));
     const bool rounds = is_half(node.dtype) && is_explicit_cast(node);
     return rounds ? cast(x, node.dtype) : unrounded_cast(x, node.dtype);
   }

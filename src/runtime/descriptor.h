@@ -147,7 +147,8 @@ typedef struct braze_descriptor {
   int64_t size;
   const char* target;
   /* The required CPU features, comma-separated, from: sse4.2, avx, avx2, fma, f16c, bmi, bmi2,
-   * avx512f, avx512bw, avx512cd, avx512dq, avx512vl; or neon. The ELF header gives the family. */
+   * avx512f, avx512bw, avx512cd, avx512dq, avx512vl, avxvnni, avx512vnni, avx512bf16; or neon and
+   * dotprod. The ELF header gives the family. */
   const char* features;
   int64_t symbol_count;
   const braze_symbol* symbols;

@@ -62,8 +62,13 @@ Target with_extension(Target target, const std::string& name) {
         "x86-64-v4+avx512bf16 and aarch64+dotprod",
         target.name, name);
   }
-  target.name += "+" + name;
   extend(target, name);
+  // A bundle prefers the target whose name sorts last, so extensions have one order.
+  target.name = found->base;
+  for (const Extension& extension : kExtensions) {
+    if (target.extensions.find(extension.name) != std::string::npos)
+      target.name += fmt::format("+{}", extension.name);
+  }
   return target;
 }
 

@@ -11,20 +11,19 @@ namespace braze::test {
 Target find_real_target(const std::string& name) asm("__real_" FIND_TARGET);
 Target find_test_target(const std::string& name) asm("__wrap_" FIND_TARGET);
 
-/// "v4-split" has the schedules of x86-64-v4, but no instruction beyond this CPU's or AVX2: LLVM
-/// splits each 64-byte vector among narrower registers. "unfused" is this CPU with no budget for
-/// code.
+/// "v4-split" has the schedules of x86-64-v4 and its extensions, but no instruction beyond this
+/// CPU's or AVX2: LLVM splits each 64-byte vector among narrower registers, and dot instructions
+/// take their portable form. "unfused" is this CPU with no budget for code.
 Target find_test_target(const std::string& name) {
   if (name == "unfused") {
     Target target = find_real_target("native");
     target.code_budget = 0;
     return target;
   }
-  if (!name.starts_with("v4-split")) return find_real_target(name);
+  if (name != "v4-split") return find_real_target(name);
   const Target instructions =
       find_real_target(std::min<std::string>(find_real_target("native").name, "x86-64-v3"));
-  Target target =
-      find_real_target(name == "v4-split" ? "x86-64-v4" : "x86-64-v4+avx512vnni+avx512bf16");
+  Target target = find_real_target("x86-64-v4+avx512vnni+avx512bf16");
   target.expands_dots = true;
   target.features = instructions.features;
   target.has_fma = instructions.has_fma;

@@ -14,7 +14,11 @@ const std::vector<std::string>& targets() {
 int random_graph_count() { return 40; }
 
 Runner load(const Artifact& artifact) {
-  return std::bind_front(&Guest::run, std::make_shared<Guest>(artifact));
+  const std::string_view bytes(reinterpret_cast<const char*>(artifact.bytes().data()),
+                               artifact.bytes().size());
+  const Machine machine =
+      bytes.find("aarch64+dotprod") == std::string_view::npos ? Machine() : Machine{.cpu = "max"};
+  return std::bind_front(&Guest::run, std::make_shared<Guest>(artifact, machine));
 }
 
 /// The guest has no guards.

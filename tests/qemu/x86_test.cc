@@ -35,6 +35,19 @@ class OlderCpu : public testing::Test {
   }
 };
 
+TEST_F(OlderCpu, RefusesAnExtensionThatItLacksOrTakesAnotherTarget) {
+  Model model;
+  const auto bytes = [&](const char* name) {
+    return cast(model.input(name, DType::U8, {32, 32}), DType::I32);
+  };
+  model.output("y", matmul(bytes("a"), bytes("b")));
+  const Machine without{.family = CpuFamily::X86, .cpu = "max,-avx512f,-avx-vnni"};
+  EXPECT_THAT([&] { Guest(compile(model, {.target = "x86-64-v3+avxvnni"}), without); },
+              Refuses("compiled for x86-64-v3+avxvnni, but this CPU lacks avxvnni"));
+  EXPECT_EQ(Guest(compile(model, {.target = "x86-64-v3+avxvnni,x86-64-v3"}), without).target(),
+            "x86-64-v3");
+}
+
 TEST_F(OlderCpu, RefusesALevelThatItLacksAndSaysWhatIsMissing) {
   EXPECT_THAT([] { Guest(compiled_for("x86-64-v2"), kV1); },
               Refuses("compiled for x86-64-v2, but this CPU lacks sse4.2"));

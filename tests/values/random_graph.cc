@@ -54,7 +54,7 @@ class Generator : RandomOperands {
 
   std::optional<Bounded> step(const Bounded& x) {
     if (x->rank() == 0) return add_axis(x);
-    switch (between(0, 29)) {
+    switch (between(0, 32)) {
       case 0:
         return convert(x, any_dtype());
       case 1:
@@ -105,6 +105,11 @@ class Generator : RandomOperands {
         return attend(x);
       case 27:
         return convolve(as_number(x));
+      case 28:
+        return convolve(centred_bytes(x, {}), true);
+      case 29:
+      case 30:
+        return multiply_bytes(x);
       default:
         return multiply(as_number(x));
     }
@@ -531,7 +536,34 @@ class Generator : RandomOperands {
     return Bounded{floor(mean + 1.0 / 1024), kSmall};
   }
 
-  std::optional<Bounded> convolve(const Bounded& x) {
+  /// Bytes of any value, or of 7 or 4 bits, minus a zero point of the shape `zeros`, as int32.
+  Bounded centred_bytes(const Bounded& x, const Shape& zeros) {
+    const auto dtype = pick<DType>({DType::I8, DType::U8});
+    Value bytes = x->dtype() == dtype ? x.value : cast(convert(x, DType::I32).value * 43, dtype);
+    if (one_in(6)) bytes = bytes & 15;
+    const Value steps = cast(bytes, DType::I32);
+    return {one_in(3) ? steps : steps - cast(source(dtype, zeros).value, DType::I32), kUnbounded};
+  }
+
+  Bounded byte_weights(const Shape& shape, const Shape& zeros) {
+    const auto is_fixed = [](const Dim& size) { return size.constant().has_value(); };
+    if (!std::ranges::all_of(shape, is_fixed))
+      return centred_bytes(source(DType::I32, shape), zeros);
+    const int most = pick<int>({64, 127});
+    const Tensor steps = random_integers(DType::I8, shape_at(shape, {}), -most, most, random_);
+    return centred_bytes({model_.constant(steps), kUnbounded}, zeros);
+  }
+
+  std::optional<Bounded> multiply_bytes(const Bounded& x) {
+    const Shape right = {x->dim(-1), one_in(2) ? any_dim() : pick<Dim>({130, 260})};
+    if (!is_affordable(right)) return std::nullopt;
+    const Value a =
+        centred_bytes(x, one_in(3) ? replaced(x->shape(), x->rank() - 1, 1) : Shape()).value;
+    const Value b = byte_weights(right, one_in(2) ? Shape{right[1]} : Shape()).value;
+    return Bounded{dot(a, b), kUnbounded};
+  }
+
+  std::optional<Bounded> convolve(const Bounded& x, bool is_quantised = false) {
     const int64_t channels = x->rank() < 3 ? 0 : x->dim(1).constant().value_or(0);
     if (channels == 0 || channels >= 32 || x->rank() > 4) return std::nullopt;
     const int64_t groups = one_in(3) ? channels : 1;
@@ -548,7 +580,8 @@ class Generator : RandomOperands {
     if (largest(product(x->shape()) * filter[0]) * terms / channels > 100 * kMaxElements)
       return std::nullopt;
     const Value image = within(x, kSmall).value;
-    const Value y = convolution(image, source(x->dtype(), filter).value, window, groups);
+    const Bounded weights = is_quantised ? byte_weights(filter, {}) : source(x->dtype(), filter);
+    const Value y = convolution(image, weights.value, window, groups);
     return rounded_to_dtype({y, kSmall * kSmall * terms});
   }
 

@@ -67,7 +67,8 @@ def table(card: str, results: Mapping[str, Outcomes]) -> Iterator[str]:
     yield from (f"{card}.", "", "| Part | Checks | Passed | Others |", "|---|---|---|---|")
     for part, outcomes in results.items():
         others = [name for name, outcome in outcomes.items() if outcome != PASSED]
-        yield f"| `{part}` | {len(outcomes)} | {len(outcomes) - len(others)} | {', '.join(others)} |"
+        passed = len(outcomes) - len(others)
+        yield f"| `{part}` | {len(outcomes)} | {passed} | {', '.join(others)} |"
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -55,12 +55,15 @@ bool ValueEmitter::has_instruction(int count) const {
 
 bool ValueEmitter::adds_pairs(const Store& store) const {
   return store.combiner == Op::Add && store.value.is(Op::Dot) &&
-         instruction_of(store.value).needs_nibbles && has_instruction(lanes_of(store.offset));
+         instruction_of(store.value).range == RightRange::Nibble &&
+         has_instruction(lanes_of(store.offset));
 }
 
 Value* ValueEmitter::pairs_of(const Expr& dot, int count) {
-  return call(b_, on(kPmaddubsw, count),
-              {splat(value(dot[1]), count), splat(value(dot[0]), count)});
+  const int unsigned_side = instruction_of(dot).left == DType::U8 ? 0 : 1;
+  return call(
+      b_, on(kPmaddubsw, count),
+      {splat(value(dot[unsigned_side]), count), splat(value(dot[1 - unsigned_side]), count)});
 }
 
 Value* ValueEmitter::add_pairs(Value* sum, Value* pairs) {
@@ -107,7 +110,7 @@ Value* ValueEmitter::add_dot(Value* sum, const Expr& dot) {
   if (!has_instruction(count))
     return expand_dot(instruction, sum, elements(left, instruction.left),
                       elements(right, instruction.right));
-  if (instruction.needs_nibbles) return add_pairs(sum, pairs_of(dot, count));
+  if (instruction.range != RightRange::Any) return add_pairs(sum, pairs_of(dot, count));
   if (instruction.left == DType::BF16) return call(b_, on(kVdpbf16ps, count), {sum, left, right});
   if (instruction.left == DType::I16) {
     Value* wide = b_.CreateSExt(elements(right, DType::I8), type(DType::I16, 2 * count));

@@ -30,7 +30,7 @@ class ValueEmitter : public IndexEmitter {
 
   llvm::Value* value(const Expr& e);
   void store(const Store& store);
-  /// Whether `store` adds a product whose instruction gives 16-bit sums. `store_pairs` takes a run
+  /// Whether `store` adds a product of nibbles, whose sums have 16 bits. `store_pairs` takes a run
   /// of such stores, and widens each element's sums together.
   [[nodiscard]] bool adds_pairs(const Store& store) const;
   void store_pairs(std::span<const Stmt> stores);

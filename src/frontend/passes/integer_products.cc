@@ -1,7 +1,7 @@
 // A quantised operand is `(steps - zero) * scale`, for 8-bit steps. If the zero points and the
 // scales stay the same along the depth K, they leave the sum:
 //
-//   sum (a - za) sa (b - zb) sb = (sum a b - za sum b - zb (sum a - K za)) sa sb
+//   sum (a - za) sa (b - zb) sb = (sum a b - za sum b - zb sum a + K za zb) sa sb
 //
 // The integers wrap, so this is exact wherever the true sum fits in 32 bits. If they change along
 // the leading axes of the depth, each block of the other axes gets such a product, and a float sum
@@ -98,7 +98,9 @@ class IntegerProduct {
   std::optional<NodeId> write(std::span<const DotInstruction* const> instructions) {
     const bool has_nibbles = is_masked_to_nibbles(sides_[1].steps);
     const auto row = std::ranges::find_if(instructions, [&](const DotInstruction* instruction) {
-      if (instruction->sum != DType::I32) return false;
+      if (instruction->sum != DType::I32 ||
+          (instruction->range == RightRange::SevenBits && !has_seven_bits(graph_, sides_[1].steps)))
+        return false;
       return has_nibbles ? instruction->left == DType::I8 : instruction->right == DType::I8;
     });
     if (row == instructions.end() || !count_block_axes(**row)) return std::nullopt;
@@ -113,21 +115,21 @@ class IntegerProduct {
     dot.shape = shape_;
     dot.operands = {blocks_first(0, left), blocks_first(1, right)};
     dot.axes = inner_axes(0);
-    const std::vector<NodeId> steps = dot.operands;
     if (dot.axes.size() == 1) dot.axes.clear();
     if (is_fixed_constant(graph_, right)) {
       if (!can_fill_words(graph_, dot, instruction.group)) return std::nullopt;
-      const auto words = in_words(graph_, make_, dot, steps[0], steps[1], instruction.group);
+      const auto words =
+          in_words(graph_, make_, dot, dot.operands[0], dot.operands[1], instruction.group);
       dot.operands = {words[0], words[1]};
     }
     for (NodeId& operand : dot.operands) operand = make_.cast(operand, DType::I32);
     NodeId sums = make_.add(std::move(dot));
 
-    if (left_zero) sums = minus(sums, times(*left_zero, total_of(1, steps[1])));
+    if (left_zero) sums = minus(sums, times_total(*left_zero, 1, right));
     if (right_zero) {
-      NodeId centred = total_of(0, steps[0]);
-      if (left_zero) centred = minus(centred, times(*left_zero, inner_length()));
-      sums = minus(sums, times(*right_zero, centred));
+      sums = minus(sums, times_total(*right_zero, 0, left));
+      if (left_zero)
+        sums = make_.binary(Op::Add, sums, times(times(*left_zero, inner_length()), *right_zero));
     }
     return scaled(sums);
   }
@@ -200,15 +202,16 @@ class IntegerProduct {
     return make_.transpose(x, order);
   }
 
-  /// After `blocks_first`, the axes that the integer product contracts.
+  /// The axes that the integer product contracts, before or after `blocks_first`.
   [[nodiscard]] std::vector<int> inner_axes(int side) const {
     std::vector<int> axes(depth_ - blocks_);
     std::iota(axes.begin(), axes.end(), first_depth(side) + blocks_);
     return axes;
   }
 
-  /// For each sum, the first element along the depth of `x`, which has been through `blocks_first`.
-  NodeId at_sums(int side, NodeId x) {
+  /// For each sum, the first element along the depth of `operand`.
+  NodeId at_sums(int side, NodeId operand) {
+    const NodeId x = blocks_first(side, operand);
     std::vector<int> axes(shape_.size());
     std::vector<Index> steps(shape_.size(), 0);
     for (int axis = 0; axis < blocks_ + first_depth(side); ++axis) {
@@ -224,7 +227,7 @@ class IntegerProduct {
 
   NodeId parameter_at_sums(int side, NodeId parameter) {
     if (is_scalar(graph_, parameter)) return spread(graph_, make_, parameter, shape_);
-    return at_sums(side, blocks_first(side, sides_[side].path.retrace(graph_, make_, parameter)));
+    return at_sums(side, sides_[side].path.retrace(graph_, make_, parameter));
   }
 
   /// `change` of the view `x`, applied beneath its views, where it has the fewest elements.
@@ -290,11 +293,14 @@ class IntegerProduct {
 
   Centred as_nibbles(DType dtype) { return centred(1, make_.cast(sides_[1].steps, dtype), 0); }
 
-  /// For each sum, the total of the operand `steps` over the depth.
-  NodeId total_of(int side, NodeId steps) {
-    const NodeId total = make_.reduce(Op::Add, converted(steps, DType::I32), inner_axes(side));
-    const bool is_constant = is_fixed_constant(graph_, steps);
-    return at_sums(side, is_constant ? folded(graph_[total]) : total);
+  /// For each sum, `zero` times the total of the operand `steps` over the depth.
+  NodeId times_total(NodeId zero, int side, NodeId steps) {
+    NodeId total = make_.reduce(Op::Add, converted(steps, DType::I32), inner_axes(side));
+    if (is_fixed_constant(graph_, steps)) total = folded(graph_[total]);
+    if (!is_scalar(graph_, zero)) return times(zero, at_sums(side, total));
+    const Shape shape = graph_[total].shape;
+    return at_sums(
+        side, folded({Op::Mul, DType::I32, shape, {spread(graph_, make_, zero, shape), total}}));
   }
 
   NodeId scaled(NodeId sums) {

@@ -52,6 +52,7 @@ enum class Form : uint8_t {
   /// A GPU's special-function unit may compute it alone. On an Exp, this includes `UpToOne`, and
   /// only the error beside 1 matters. On a Div, the divisor and its reciprocal are normal.
   Approximate,
+  SevenBits,  ///< A Cast of int8 weights that are all from -64 to 64.
 };
 
 struct ExprNode;

@@ -11,9 +11,17 @@
 #include <span>
 #include <string_view>
 
+#include "ir/graph/graph.h"
 #include "ir/kernel/expr.h"
 
 namespace braze {
+
+/// What an instruction needs of its right elements, so that its 16-bit sums never saturate.
+enum class RightRange : uint8_t {
+  Any,
+  SevenBits,  ///< From -64 to 64, as onnxruntime's `reduce_range` makes them.
+  Nibble,     ///< From 0 to 15.
+};
 
 struct DotInstruction {
   std::string_view name;
@@ -23,8 +31,7 @@ struct DotInstruction {
   DType right;
   DType sum;
   int group;
-  /// Whether the right elements have to be below 16. Larger ones would saturate its 16-bit sums.
-  bool needs_nibbles = false;
+  RightRange range = RightRange::Any;
 };
 
 /// Where several fit, the earliest is the fastest.
@@ -39,6 +46,9 @@ Expr dot_of_words(const DotInstruction& instruction, const Expr& left, const Exp
 inline const DotInstruction& instruction_of(const Expr& dot) {
   return dot_instructions()[dot->number];
 }
+
+/// Whether `id` is a view of int8 weights within `RightRange::SevenBits`.
+bool has_seven_bits(const Graph& graph, NodeId id);
 
 /// Whether `x` is a byte that a mask keeps below 16.
 bool is_nibble(const Expr& x);

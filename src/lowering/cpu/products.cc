@@ -93,6 +93,8 @@ void multiply_words(Sketch& sketch, const StageNames& products) {
     return std::pair(std::ranges::count_if(loads_of(stage.value), is_contiguous),
                      estimate(extent_of(k)));
   });
+  // Putting words together one element at a time would cost floats all that they gain.
+  if (is_float(instruction->sum) && extent_of(axis) % instruction->group != 0) return;
   sketch.add(products, MultiplyWith{name_of(axis), std::string(instruction->name)});
 }
 

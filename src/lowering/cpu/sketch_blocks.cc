@@ -22,7 +22,7 @@ bool is_product_of_blocks(const Kernel& kernel) {
 }
 
 void sketch_blocks(Sketch& sketch) {
-  constexpr int64_t kMostUnrolled = 16;
+  constexpr int64_t kMostUnrolled = 4;
   const Kernel& kernel = sketch.kernel();
   const StageNames all = sketch.all_stages();
   const auto first = std::ranges::find_if(kernel.stages, &Stage::is_contraction);

@@ -28,6 +28,7 @@ from onnx_nodes import (
     oracle,
     real,
 )
+from quantized_cases import EVERY_QUANTIZED_CASE
 
 import braze
 
@@ -39,7 +40,7 @@ def test_operator_matches_the_oracle(case):
 
 def test_every_operator_has_a_case():
     names = {name for _, names in braze._native.onnx_operators() for name in names}
-    assert names == {case.model.graph.name for case in CASES}
+    assert names == {case.model.graph.name for case in (*CASES, *EVERY_QUANTIZED_CASE)}
 
 
 def test_the_documented_operators_are_current():

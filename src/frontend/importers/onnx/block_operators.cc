@@ -109,12 +109,12 @@ Value matmul_nbits(Call& call) {
 
   const int last = a.rank() - 1;
   const Value whole = blocks * block == depth ? a : pad(a, last, 0, blocks * block - depth);
-  const Value runs = swap_axes(reshape_axes(cast(whole, DType::F32), last, last + 1,
-                                            {blocks, block / run, run / fields, fields}),
-                               -2, -1);
-  Value y = contract(accuracy == kInt8Accuracy ? through_int8(runs) : runs, weights, 4);
+  const Value runs = swap_axes(
+      reshape_axes(whole, last, last + 1, {blocks, block / run, run / fields, fields}), -2, -1);
+  Value y = accuracy == kInt8Accuracy ? contract(through_int8(cast(runs, DType::F32)), weights, 4)
+                                      : widen(contract(runs, cast(weights, a.dtype()), 4));
   if (const auto bias = call.optional_input(5))
-    y = y + cast(reshaped(*bias, {columns}, "the bias"), DType::F32);
+    y = y + cast(reshaped(*bias, {columns}, "the bias"), y.dtype());
   return cast(y, a.dtype());
 }
 
