@@ -32,10 +32,10 @@ void load_scales(Draft& draft, size_t kept, std::vector<Slot>& tensors) {
   std::vector<int32_t> numbers;
   // Each use gets an element of its own, since two scales may be equal in only some layers.
   Rewriter rewrite([&](const Expr& e) {
-    constexpr std::array kArithmetic = {Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Fma};
-    if ((e->dtype != DType::F32 && e->dtype != DType::I32) ||
-        std::ranges::none_of(kArithmetic, [&](Op op) { return e.is(op); }))
-      return e;
+    // An integer division is much faster by a literal.
+    const bool is_arithmetic = e.is(Op::Add) || e.is(Op::Sub) || e.is(Op::Mul) || e.is(Op::Fma) ||
+                               (e.is(Op::Div) && is_float(e->dtype));
+    if (!is_arithmetic || (e->dtype != DType::F32 && e->dtype != DType::I32)) return e;
     ExprNode node = *e;
     for (Expr& operand : node.operands) {
       if (operand->kind != ExprKind::Literal) continue;

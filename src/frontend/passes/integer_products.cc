@@ -20,7 +20,7 @@
 namespace braze {
 namespace {
 
-/// No longer sum of products of two 9-bit numbers is sure to fit in 32 bits.
+/// No longer sum of products of two 8-bit differences is sure to fit in 32 bits.
 constexpr int64_t kLongestExactSum = 33'000;
 /// Scaling shorter blocks would take longer than multiplying floats.
 constexpr int64_t kShortestBlock = 16;
@@ -28,13 +28,14 @@ constexpr int64_t kFewestColumns = 4;
 
 bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
 
-/// Whether every element of `id` is surely a whole number of 8 bits, signed or not.
-bool holds_bytes(const Graph& graph, NodeId id) {
+/// Whether every element of `id` is surely a value of the integer type `dtype`.
+bool holds_only(DType dtype, const Graph& graph, NodeId id) {
   const Node& node = graph[skip_views(graph, id)];
-  if (node.op == Op::Cast) return is_byte(graph[node.operands[0]].dtype);
+  if (node.op == Op::Cast) return graph[node.operands[0]].dtype == dtype;
+  const auto lowest = static_cast<double>(lowest_integer(dtype));
   for (int64_t i = 0; node.op == Op::Constant && i < node.tensor.size(); ++i) {
     const double x = node.tensor.real(i);
-    if (x != std::floor(x) || x < INT8_MIN || x > UINT8_MAX) return false;
+    if (x != std::floor(x) || x < lowest || x > lowest + UINT8_MAX) return false;
   }
   return node.op == Op::Constant;
 }
@@ -71,12 +72,13 @@ std::optional<Quantised> find_quantised(const Graph& graph, NodeId operand) {
     found.scale = graph[id].operands[scale_leads ? 0 : 1];
     id = graph[id].operands[scale_leads ? 1 : 0];
   }
-  if (graph[id].op == Op::Sub && holds_bytes(graph, graph[id].operands[1])) {
+  if (graph[id].op == Op::Sub) {
     found.zero = graph[id].operands[1];
     id = graph[id].operands[0];
   }
   if (graph[id].op != Op::Cast || !is_byte(graph[graph[id].operands[0]].dtype)) return std::nullopt;
   found.steps = graph[id].operands[0];
+  if (found.zero && !holds_only(graph[found.steps].dtype, graph, *found.zero)) return std::nullopt;
   for (const auto& parameter : {found.zero, found.scale}) {
     if (found.path.is_padded && parameter && !is_scalar(graph, *parameter)) return std::nullopt;
   }
