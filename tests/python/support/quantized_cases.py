@@ -92,6 +92,13 @@ def kept(*shape):
 
 
 ENCODER_LAYERS = [
+    ms(
+        "QEmbedLayerNormalization",
+        *(whole("B", "M", low=0, high=20, dtype=I32), kept("B", "M")),
+        *(packed(20, 16), packed(12, 16), packed(2, 16), *packed(2, 16), kept("B", "M")),
+        *(*scales(5), *packed(5)),
+        outputs=2,
+    ),
     ms("Attention", TOKENS, *QKV, num_heads=2),
     ms("Attention", TOKENS, *QKV, whole("B", low=1, high=2, dtype=I32), num_heads=4, scale=0.2),
     ms("Attention", TOKENS, *QKV, kept("B", "M"), num_heads=2, mask_filter_value=-9.0),

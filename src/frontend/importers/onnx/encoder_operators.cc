@@ -145,13 +145,13 @@ std::vector<Value> multi_head_attention(Call& call) {
   return {attend(call, x, past, 4, call.optional_input(5)), x[1], x[2]};
 }
 
-std::vector<Value> embed_layer_normalization(Call& call) {
+std::vector<Value> embed(Call& call, const std::optional<Value>& positions) {
   const Value ids = with_axes(call, 0, 2);
   const auto look_up = [&](int table, const Value& rows) {
     return widen(take(with_axes(call, table, 2), from_front_only(rows), 0));
   };
   Value sum = look_up(2, ids);
-  sum = sum + look_up(3, call.optional_input(8).value_or(call.builder().iota(ids.dim(1))));
+  sum = sum + look_up(3, positions.value_or(call.builder().iota(ids.dim(1))));
   if (const auto segments = call.optional_input(1)) sum = sum + look_up(4, *segments);
   const Value y = affine(normalized(sum, {-1}, call.real("epsilon", 1e-12F)).result, call.input(5),
                          call.input(6));
@@ -163,11 +163,25 @@ std::vector<Value> embed_layer_normalization(Call& call) {
   return {cast(y, dtype), lengths, cast(sum, dtype)};
 }
 
+std::vector<Value> quantized_embedding(Call& call) {
+  // The tables, gamma and beta. Their scales come 6 places later, and their zero points 11.
+  for (int position = 2; position <= 6; ++position) {
+    const auto steps = call.optional_input(position);
+    if (!steps) continue;
+    const auto number = [&](int later) {
+      return cast(reshape(call.input(position + later), {}), DType::F32);
+    };
+    call.replace_input(position, (cast(*steps, DType::F32) - number(11)) * number(6));
+  }
+  return embed(call, std::nullopt);
+}
+
 constexpr Operator kOperators[] = {
     {"Attention", float_attention},
-    {"EmbedLayerNormalization", embed_layer_normalization},
+    {"EmbedLayerNormalization", [](Call& call) { return embed(call, call.optional_input(8)); }},
     {"MultiHeadAttention", multi_head_attention},
     {"QAttention", quantized_attention},
+    {"QEmbedLayerNormalization", quantized_embedding},
 };
 
 }  // namespace
