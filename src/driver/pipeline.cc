@@ -74,13 +74,13 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
 Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
   graph = map_bodies(graph, [&](const Graph& body) { return optimize(body, target, log); });
-  graph = log.run("fold_constants", fold_constants, graph, true);
+  graph = log.run("fold_constants", fold_constants, graph, 0);
   graph = log.run("integer_products", multiply_integers, graph, narrow_instructions(target));
-  // A CPU widens weights as it multiplies, but cuBLASLt takes operands of one type.
-  if (target.is_gpu()) {
-    graph = log.run("dead_code", remove_dead_code, graph);
-    graph = log.run("fold_constants", fold_constants, graph, false);
-  }
+  graph = log.run("dead_code", remove_dead_code, graph);
+  // A CPU widens large weights as it multiplies, but cuBLASLt takes operands of one type.
+  constexpr int64_t kSmallestLargeWeight = 4096;
+  graph = log.run("fold_constants", fold_constants, graph,
+                  target.is_gpu() ? Interval::kNoMax : kSmallestLargeWeight);
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
   if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph, target.precision);
   for (const DotInstruction* instruction : dot_instructions_of(target)) {

@@ -20,7 +20,7 @@ bool joins_strided_axes(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
+Graph fold_constants(const Graph& graph, int64_t fewest_kept_narrow) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
     // Most views stay: they cost a kernel nothing, and folding them would copy weights.
     if (node.operands.empty() || (is_view(node.op) && !joins_strided_axes(result, node)))
@@ -32,10 +32,10 @@ Graph fold_constants(const Graph& graph, bool keeps_weights_narrow) {
       foldable = foldable && source.op == Op::Constant;
       elements_read += source.tensor.size();
     }
-    constexpr int64_t kSmallestWeight = 4096;
     const bool widens = node.op == Op::Cast &&
                         size_of(result[node.operands[0]].dtype) < std::min(size_of(node.dtype), 4);
-    if (keeps_weights_narrow && elements_read >= kSmallestWeight && widens) foldable = false;
+    if (widens && elements_read >= fewest_kept_narrow && !uniform_value(result, node.operands[0]))
+      foldable = false;
     // A pass widens an operand only for an instruction that takes it narrow.
     if (widens && node.within == kPassOperator) foldable = false;
     const auto is_modest = [&](const Shape& shape) {

@@ -12,8 +12,9 @@ namespace braze {
 Graph infer_shapes(const Builder& builder);
 
 /// Evaluates each node that depends only on constants, unless its result would be larger than they
-/// are. With `keeps_weights_narrow`, it does not widen a large constant of halves or bytes.
-Graph fold_constants(const Graph& graph, bool keeps_weights_narrow);
+/// are. It does not widen a constant of `fewest_kept_narrow` or more halves or bytes, unless they
+/// are all equal.
+Graph fold_constants(const Graph& graph, int64_t fewest_kept_narrow);
 
 /// Drops ops that do nothing, joins chains of views, nests wide concats, and turns small powers
 /// into multiplications.
