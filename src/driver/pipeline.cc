@@ -42,8 +42,10 @@ Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_las
 
 std::vector<const DotInstruction*> narrow_instructions(const Target& target) {
   // Tensor cores lay out their own operands, so they need no words.
-  static constexpr DotInstruction kTensorCores = {"", {}, DType::I8, DType::I8, DType::I32, 1};
-  if (target.cuda_architecture >= MatrixInstruction::kOldestArchitecture) return {&kTensorCores};
+  static constexpr DotInstruction kSigned = {"", {}, DType::I8, DType::I8, DType::I32, 1};
+  static constexpr DotInstruction kUnsigned = {"", {}, DType::U8, DType::I8, DType::I32, 1};
+  if (target.cuda_architecture >= MatrixInstruction::kOldestArchitecture)
+    return {&kSigned, &kUnsigned};
   return dot_instructions_of(target);
 }
 

@@ -57,6 +57,14 @@ TEST(TensorCores, TakeAShallowProductWithItsEpilogue) {
   expect_right(compiled, {{{"M", 1}, {"N", 1}}, {{"M", 130}, {"N", 136}}, {{"M", 17}, {"N", 131}}});
 }
 
+TEST(TensorCores, TakeFewerColumnsThanAVectorHolds) {
+  Model model;
+  const Dim columns = Dim::named("N", {0, 5});
+  model.output("y", matmul(cast(model.input("a", I8, {"M", 16}), I32),
+                           cast(model.input("b", I8, {16, columns}), I32)));
+  expect_right(CompiledModel(model), {{{"M", 20}, {"N", 0}}, {{"M", 20}, {"N", 5}}}, {});
+}
+
 TEST(TensorCores, LeaveADeepProductToTheLibrary) {
   const int64_t before = braze_emulator_get_counts().products;
   expect_right(CompiledModel(dense_layer(2048)), {{{"M", 8}, {"N", 8}}});

@@ -85,10 +85,15 @@ class Case:
 
     def expected(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """What eager PyTorch computes in float64."""
-        with warnings.catch_warnings(action="ignore"):  # An empty tensor's variance warns.
-            return as_tuple(
-                self.function(*(x.double() if x.is_floating_point() else x for x in inputs))
-            )
+        before = torch.get_deterministic_debug_mode()
+        torch.set_deterministic_debug_mode("warn")  # Otherwise its threads mix a scatter's rows.
+        try:
+            with warnings.catch_warnings(action="ignore"):  # An empty tensor's variance warns.
+                return as_tuple(
+                    self.function(*(x.double() if x.is_floating_point() else x for x in inputs))
+                )
+        finally:
+            torch.set_deterministic_debug_mode(before)
 
     def _examples(self) -> list[Tensor]:
         dtype = getattr(torch, self.dtype)

@@ -99,14 +99,9 @@ class IntegerProduct {
   /// Nothing if none of `instructions` fits, or the product would not gain.
   std::optional<NodeId> write(std::span<const DotInstruction* const> instructions) {
     const bool has_nibbles = is_masked_to_nibbles(sides_[1].steps);
-    const auto row = std::ranges::find_if(instructions, [&](const DotInstruction* instruction) {
-      if (instruction->sum != DType::I32 ||
-          (instruction->range == RightRange::SevenBits && !has_seven_bits(graph_, sides_[1].steps)))
-        return false;
-      return has_nibbles ? instruction->left == DType::I8 : instruction->right == DType::I8;
-    });
-    if (row == instructions.end() || !count_block_axes(**row)) return std::nullopt;
-    const DotInstruction& instruction = **row;
+    const DotInstruction* row = choose(instructions, has_nibbles);
+    if (row == nullptr || !count_block_axes(*row)) return std::nullopt;
+    const DotInstruction& instruction = *row;
     shape_ = with_blocks(dot_.shape);
 
     const auto [left, left_zero] = as_type(0, instruction.left);
@@ -150,6 +145,20 @@ class IntegerProduct {
     const double mask =
         node.op == Op::And ? uniform_value(graph_, node.operands[1]).value_or(-1) : -1;
     return mask >= 0 && mask < 16;
+  }
+
+  /// The first instruction that fits, unless a later one takes the left steps as they are.
+  [[nodiscard]] const DotInstruction* choose(std::span<const DotInstruction* const> instructions,
+                                             bool has_nibbles) const {
+    const DotInstruction* first = nullptr;
+    for (const DotInstruction* row : instructions) {
+      if (row->sum != DType::I32 || (has_nibbles ? row->left : row->right) != DType::I8 ||
+          (row->range == RightRange::SevenBits && !has_seven_bits(graph_, sides_[1].steps)))
+        continue;
+      if (row->left == graph_[sides_[0].steps].dtype) return row;
+      if (first == nullptr) first = row;
+    }
+    return first;
   }
 
   /// Sets `blocks_`, and returns whether the sums within a block are worth taking in integers.

@@ -29,8 +29,7 @@ std::optional<Expr> picked(const Expr& e, int stride) {
       // Multiplied by `step`, the condition holds from its first live lane to its last.
       if (*slope != 0) slack = (slack - *slope * across) * step + *slope * (start + across);
     }
-    const Expr vector(std::move(node));
-    if (vector->lanes != lanes) return std::nullopt;
+    const Expr vector(std::move(node));  // A plain zero if the guard admits none of it.
     ExprNode shuffle{.kind = ExprKind::Shuffle,
                      .dtype = e->dtype,
                      .operands = {result.value_or(vector), vector}};

@@ -78,8 +78,11 @@ std::string contiguous_loop(const Sketch& sketch, const std::string& stage, cons
 void align_operand(Sketch& sketch, const std::string& stage, const Expr& operand,
                    const std::string& first, const std::string& second) {
   const std::string loop = contiguous_loop(sketch, stage, operand, first, second);
-  if (is_contiguous(operand, sketch.loop_named(stage, loop)))
-    sketch.add({stage}, Align{loop, kVectorAlignment / size_of(narrow_operand(operand)->dtype)});
+  const Index axis = sketch.loop_named(stage, loop);
+  const int lanes = kVectorAlignment / size_of(narrow_operand(operand)->dtype);
+  // A shorter loop is a whole number of vectors only when it is empty.
+  if (is_contiguous(operand, axis) && !prove_at_most(extent_of(axis), lanes - 1))
+    sketch.add({stage}, Align{loop, lanes});
 }
 
 OperandTile::OperandTile(Sketch& sketch, std::string product, int side, const std::string& before,

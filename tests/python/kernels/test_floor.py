@@ -38,6 +38,11 @@ def budget_of(node, shapes, lanes):
             work = size * math.prod(others[0][1:]) * DENSE_TERM
         case "MatMul":
             work = result * x[-1] * DENSE_TERM
+        case "MatMulNBits":  # ONNX infers no shape for it.
+            result = size // options["K"] * options["N"]
+            work = result * options["K"] * DENSE_TERM
+            if options["accuracy_level"] == 4:  # A block's range, its steps, and their total.
+                work += size * 3 * MOVE
         case "LSTM" | "GRU":
             work = x[0] * x[1] * sum(map(math.prod, others)) * DENSE_TERM + result * 5 * FUNCTION
         case "MaxPool":
@@ -109,4 +114,6 @@ def test_results_match_onnxruntime_at_other_sizes(family, seed):
             ]
             feed = {"x": random.standard_normal(shape, np.float32)}
             for got, want in zip(ours.run(feed).values(), theirs(feed), strict=True):
-                assert_close(got, want, of_largest=1e-4, note=f"{graph}, run at {shape}")
+                assert_close(
+                    got, want, of_largest=graph.layers.tolerance, note=f"{graph}, run at {shape}"
+                )
