@@ -47,6 +47,7 @@ KernelWork work_of(const Group& group, const std::function<bool(const GroupedSta
   const std::vector<size_t> numbers = sweep_numbers(group);
   std::vector<Sweep> stores;
   std::vector<Access> touched;
+  std::vector<Access> repeated;
   std::map<BufferId, size_t> made_in_sweep;
   for (size_t place = 0; place < group.size(); ++place) {
     const GroupedStage& member = group[place];
@@ -61,10 +62,15 @@ KernelWork work_of(const Group& group, const std::function<bool(const GroupedSta
     for (const Access& read : member.reads) {
       const double bytes = estimate_bytes(read, axes);
       if (const auto maker = made_in_sweep.find(read.buffer); maker != made_in_sweep.end()) {
-        if (maker->second != number) work.repeated_bytes += bytes;
-      } else if (add_once(sweep.accesses, read)) {
-        (add_once(touched, read) ? work.first_bytes : work.repeated_bytes) += bytes;
+        if (maker->second == number) continue;
+      } else if (!add_once(sweep.accesses, read)) {
+        continue;
+      } else if (add_once(touched, read)) {
+        work.first_bytes += bytes;
+        continue;
       }
+      work.repeated_bytes += bytes;
+      if (add_once(repeated, read)) work.reused_bytes += bytes;
     }
     if (is_stored(member)) {
       work.first_bytes += estimate_bytes(member.store, axes);

@@ -80,7 +80,7 @@ double launch_cycles(const KernelWork& kernel, const Target& target) {
   const MachineModel& machine = target.machine;
   const Axes& outer = kernel.outer;
   const VectorPlan plan = best_plan(kernel, target);
-  const double working_set = kernel.repeated_bytes / estimate_points(outer);
+  const double working_set = kernel.reused_bytes / estimate_points(outer);
   const bool stays_cached = working_set <= static_cast<double>(target.l2_bytes);
   const double bytes = kernel.first_bytes + (stays_cached ? 0 : kernel.repeated_bytes);
   const double work = (plan.cycles + machine.cycles({.bytes = bytes})) *

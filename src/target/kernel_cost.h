@@ -26,6 +26,8 @@ struct KernelWork {
   double first_bytes = 0;
   /// The bytes that a later sweep needs again, and may find in the cache.
   double repeated_bytes = 0;
+  /// The same, but with each byte counted once, however often it is read again.
+  double reused_bytes = 0;
   /// The share of the iterations that are in reductions of several rows for each task.
   double serial_row_share = 0;
   /// A factor on the work, by which a GPU's estimate allows for symbolic sizes being large.

@@ -63,7 +63,7 @@ TEST(CudaSchedules, AShortRowIsReadOnceByOneWarp) {
 }
 
 TEST(CudaSchedules, ALongRowStreams) {
-  const std::string source = source_of(softmax_of(f32, {4096, 50'000}, 1), "reduce0_aligned");
+  const std::string source = source_of(softmax_of(f32, {"M", 50'000}, 1), "reduce0_aligned");
   EXPECT_EQ(count(source, "load<4, 16>"), 3);
   EXPECT_THAT(source, Not(HasSubstr("kept")));
 }
