@@ -17,11 +17,21 @@
 namespace braze {
 namespace {
 
+/// Whether `id` is a rounded float, which may have been shifted and clamped since.
+bool is_rounded(const Graph& graph, NodeId id) {
+  const auto keeps_steps = [](Op op) { return op == Op::Add || op == Op::Min || op == Op::Max; };
+  while (keeps_steps(graph[id].op)) id = graph[id].operands[0];
+  return graph[id].op == Op::Round;
+}
+
 /// Each node's tolerance, which is that of the narrowest float that its value was computed through.
+/// Quantised bytes count as bfloat16, which has as many bits: a near tie may round either way.
 std::vector<double> tolerances(const Graph& graph) {
   std::vector<double> tolerance;
   for (const Node& node : graph.nodes) {
-    double own = node.operands.empty() ? 0 : tolerance_of(node.dtype);
+    const bool quantises =
+        node.op == Op::Cast && size_of(node.dtype) == 1 && is_rounded(graph, node.operands[0]);
+    double own = node.operands.empty() ? 0 : tolerance_of(quantises ? DType::BF16 : node.dtype);
     for (const NodeId operand : node.operands) own = std::max(own, tolerance[operand]);
     tolerance.push_back(own);
   }

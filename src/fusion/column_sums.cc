@@ -73,7 +73,7 @@ std::optional<Group> joined_groups(const Group& rows, const Group& columns) {
 std::optional<ColumnSums> find_column_sums(const Draft& draft) {
   for (const Stage& across : draft) {
     if (across.axes.size() != 1 || across.reduced.size() != 1) continue;
-    const ColumnSums axes = {across.axes[0], across.reduced[0]};
+    ColumnSums axes = {across.axes[0], across.reduced[0]};
     const auto is_down = [&](const Stage& s) {
       return folds(s.axes, s.reduced, axes.column, axes.row);
     };

@@ -67,6 +67,11 @@ ON_8_BITS = [
     ),
     ms("QGemm", u8("M", 70), *UQ, steps(70, 33), scales(33), np.zeros(33, I8)),
     ms(
+        "QLinearConv",
+        *(u8(*IMAGE), *UQ, steps(5, 8, 3, 3), scales(5), np.zeros(5, I8), F32(0.2), U8(100)),
+        channels_last=1,
+    ),
+    ms(
         "QGemm",
         *(u8(70, "M"), *UQ, steps(33, 70, dtype=U8), F32(0.01), U8(30)),
         *(RNG.integers(-999, 999, 33, I32), F32(0.3), U8(128)),
@@ -103,6 +108,10 @@ ENCODER_LAYERS = [
     ms("Attention", TOKENS, *QKV, whole("B", low=1, high=2, dtype=I32), num_heads=4, scale=0.2),
     ms("Attention", TOKENS, *QKV, kept("B", "M"), num_heads=2, mask_filter_value=-9.0),
     ms("Attention", real(2, 5, 16), *QKV, I32([4, 5, 1, 2]), num_heads=2),
+    ms("Attention", TOKENS, *QKV, whole("B", low=3, high=9, dtype=I32), num_heads=2),
+    ms("MultiHeadAttention", real("B", 1, 16), TOKENS, TOKENS, num_heads=2, unidirectional=1),
+    node("SimplifiedLayerNormalization", TOKENS, weights(16), epsilon=1e-3),
+    ms("SkipSimplifiedLayerNormalization", TOKENS, TOKENS, *weights(2, 16), epsilon=1e-3),
     ms("Attention", TOKENS, *QKV, None, None, real(1, 2, "M", "M"), num_heads=2),
     ms("Attention", TOKENS, *QKV, num_heads=2, qkv_hidden_sizes=[12, 12, 24]),
     ms(
@@ -149,6 +158,29 @@ ENCODER_LAYERS = [
 ]
 
 
+FUSED_ACTIVATIONS = [
+    *(
+        ms("FusedConv", real(*IMAGE), weights(4, 6, 3, 3), weights(4), *residual, **activation)
+        for residual, activation in [
+            ([real("B", 4, 7, 6)], {"activation": "Relu"}),
+            ([], {"activation": "Tanh"}),
+            ([], {"activation": "Clip", "activation_params": [-0.2, 0.7]}),
+            ([], {"activation": "HardSigmoid", "activation_params": [0.3, 0.4]}),
+        ]
+    ),
+    *(
+        ms("FusedGemm", real("M", 9), weights(5, 9), weights(5), transB=1, **activation)
+        for activation in [
+            {"activation": "Sigmoid"},
+            {"activation": "LeakyRelu", "activation_alpha": 0.2},
+            {"activation": "Elu", "activation_alpha": 0.6},
+            {"activation": "Selu", "activation_alpha": 1.5, "activation_gamma": 1.1},
+            {"activation": "ThresholdedRelu", "activation_alpha": 0.1},
+        ]
+    ),
+]
+
+
 def nbits(depth=200, columns=70, bits=4, block=32, zeros=None, dtype=F32, extra=(), **attributes):
     blocks = -(-depth // block)
     zero_points = {
@@ -187,4 +219,11 @@ def gather(kind, has_zeros):
     return ms("GatherBlockQuantized", *operands, *zeros, block_size=32, **bits)
 
 
-EVERY_QUANTIZED_CASE = [*ON_8_BITS, *ENCODER_LAYERS, nbits(), lstm(2), gather(4, False)]
+EVERY_QUANTIZED_CASE = [
+    *ON_8_BITS,
+    *ENCODER_LAYERS,
+    *FUSED_ACTIVATIONS,
+    nbits(),
+    lstm(2),
+    gather(4, False),
+]

@@ -74,6 +74,8 @@ Value matmul_nbits(Call& call) {
     refuse("attribute 'block_size' is {}, which does not fill whole bytes", block);
   const int64_t accuracy = call.integer("accuracy_level", 0);
   if (accuracy < 0 || accuracy > kInt8Accuracy) refuse("there is no accuracy_level {}", accuracy);
+  if (call.integer("weight_prepacked", 0) != 0)
+    refuse("the weights are packed for another runtime");
   const int64_t blocks = (depth + block - 1) / block;
   const int64_t run = block % kLongestRun == 0 ? kLongestRun : block;
 

@@ -36,25 +36,28 @@ Value visible_keys(const Value& mask, const Value& key) {
   if (mask.rank() == 3) return unsqueeze(greater(mask, 0), {1});
   if (mask.rank() != 1) refuse("a mask of the shape {} is not supported", to_string(mask.shape()));
   const Index batch = key.dim(0);
-  const Value place = Builder::of(key).iota(key.dim(2));
+  const Index missing = 2 * batch - mask.dim(0);
+  if (!Builder::of(key).facts().assume_equal(min(batch - missing, missing), 0))
+    refuse("a mask of lengths must have {} or {} elements, not {}", batch, 2 * batch, mask.dim(0));
+  const Value bounds = pad(cast(mask, DType::I64), 0, 0, missing);
   const auto bound = [&](int which) {
-    return append_axes(cast(slice(mask, 0, which * batch, batch), DType::I64), 3);
+    return append_axes(slice(bounds, 0, which * batch, batch), 3);
   };
-  if (mask.dim(0) == 2 * batch) return less(place, bound(0)) & greater_equal(place, bound(1));
-  require_shape(mask, {batch}, "a mask of lengths");
-  return less(place, bound(0));
+  const Value place = Builder::of(key).iota(key.dim(2));
+  return less(place, bound(0)) & greater_equal(place, bound(1));
 }
 
-/// The result, with its heads joined again. `past` keys come before the first query.
-Value attend(Call& call, const Heads& x, const Index& past, int mask, std::optional<Value> bias) {
+/// The result, with its heads joined again. The last query is at the place of the last key.
+Value attend(Call& call, const Heads& x, int mask, std::optional<Value> bias) {
   const double hidden = call.real("mask_filter_value", -10000);
   if (const auto given = call.optional_input(mask)) {
     const Value penalty =
         where(visible_keys(*given, x[1]), 0, call.builder().real_scalar(DType::F32, hidden));
     bias = bias ? widen(*bias) + penalty : penalty;
   }
-  AttentionOptions options = {
-      .mask = bias, .past_length = past, .is_causal = call.flag("unidirectional")};
+  AttentionOptions options = {.mask = bias,
+                              .past_length = x[1].dim(2) - x[0].dim(2),
+                              .is_causal = call.flag("unidirectional")};
   if (const double scale = call.real("scale", 0); scale != 0)
     options.scale = call.builder().real_scalar(DType::F32, scale);
   const Value y = attention(x[0], x[1], x[2], options).result;
@@ -75,6 +78,7 @@ std::vector<Value> self_attention(Call& call, int mask, int past, const std::opt
                                         : Shape(3, exact_quotient(weights, weights.dim(1), 3));
   if (widths.size() != 3 || widths[0] + widths[1] + widths[2] != weights.dim(1))
     refuse("qkv_hidden_sizes must be three sizes that add up to {}", weights.dim(1));
+  if (const auto all = call.optional_input(2)) require_shape(*all, {weights.dim(1)}, "the bias");
   Heads x;
   Index first = 0;
   for (const Index& width : widths) {
@@ -86,7 +90,7 @@ std::vector<Value> self_attention(Call& call, int mask, int past, const std::opt
   const bool has_past = call.optional_input(past).has_value();
   for (int i = 1; has_past && i < 3; ++i)
     x[i] = concat({at_position(with_axes(call, past, 5), 0, i - 1), x[i]}, 2);
-  std::vector<Value> results = {attend(call, x, x[1].dim(2) - x[0].dim(2), mask, bias)};
+  std::vector<Value> results = {attend(call, x, mask, bias)};
   if (call.wants_output(1)) results.push_back(stack({x[1], x[2]}, 0));
   return results;
 }
@@ -137,12 +141,14 @@ std::vector<Value> multi_head_attention(Call& call) {
     if (takes_bias[i]) x[i] = x[i] + bias;
     first = first + width;
   }
-  Index past = 0;
-  if (call.optional_input(6)) {
-    past = with_axes(call, 6, 4).dim(2);
-    for (const int i : {1, 2}) x[i] = concat({call.input(5 + i), x[i]}, 2);
-  }
-  return {attend(call, x, past, 4, call.optional_input(5)), x[1], x[2]};
+  if (const auto all = call.optional_input(3)) require_shape(*all, {first}, "the bias");
+  const Index queries = x[0].dim(2);
+  if (call.flag("unidirectional") && queries != 1 &&
+      !call.builder().facts().assume_equal(queries, x[1].dim(2)))
+    refuse("unidirectional=1 needs as many new keys as queries, or one query");
+  for (int i = 1; i < 3 && call.optional_input(6); ++i)
+    x[i] = concat({with_axes(call, 5 + i, 4), x[i]}, 2);
+  return {attend(call, x, 4, call.optional_input(5)), x[1], x[2]};
 }
 
 std::vector<Value> embed(Call& call, const std::optional<Value>& positions) {

@@ -150,6 +150,8 @@ constexpr Operator kOperators[] = {
     {"MatMul", [](Call& call) { return matmul(call.input(0), call.input(1)); }},
     {"MeanVarianceNormalization", mean_variance_normalization},
     {"RMSNormalization", rms_normalization},
+    // onnxruntime's name for it, which it writes in the standard domain.
+    {"SimplifiedLayerNormalization", rms_normalization},
 };
 
 }  // namespace

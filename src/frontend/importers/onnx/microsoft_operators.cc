@@ -1,6 +1,8 @@
 // The fused operators that onnxruntime's optimiser writes, in the domain com.microsoft.
 
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/activations.h"
+#include "frontend/ops/movement.h"
 #include "frontend/ops/norms.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/products.h"
@@ -31,6 +33,44 @@ std::vector<Value> skip_layer_normalization(Call& call) {
   return {cast(y, x.dtype()), norm.mean, norm.scale, cast(sum, x.dtype())};
 }
 
+std::vector<Value> skip_rms_normalization(Call& call) {
+  const Value x = call.input(0);
+  const Value sum = plus_optional(call, widen(x) + widen(call.input(1)), 3);
+  const Value scale = rsqrt(mean(sum * sum, {-1}) + call.real("epsilon", 1e-12F));
+  const Value y = affine(sum * scale, call.input(2), std::nullopt);
+  return {cast(y, x.dtype()), filled(scale, scale.shape(), 0), scale, cast(sum, x.dtype())};
+}
+
+/// `x` through the activation that the node names, which may take the two numbers.
+Value activated(Call& call, const Value& x, double alpha, double beta) {
+  const std::string_view name = call.choice(
+      "activation", {"", "Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Selu",
+                     "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
+  if (name == "Clip") return clamp(x, alpha, beta);
+  if (name == "Elu") return elu(x, alpha);
+  if (name == "HardSigmoid") return hard_sigmoid(x, alpha, beta);
+  if (name == "LeakyRelu") return leaky_relu(x, alpha);
+  if (name == "Selu") return elu(x, alpha, beta);
+  if (name == "ThresholdedRelu") return thresholded_relu(x, alpha);
+  if (name.empty()) return x;
+  call.replace_input(0, x);
+  return as_standard(call, name)[0];
+}
+
+Value fused_conv(Call& call) {
+  const Value y = as_standard(call, "Conv")[0];
+  const auto* given = call.find<std::vector<float>>("activation_params");
+  std::vector<float> numbers = given != nullptr ? *given : std::vector<float>();
+  numbers.resize(2);
+  return cast(activated(call, plus_optional(call, widen(y), 3), numbers[0], numbers[1]), y.dtype());
+}
+
+Value fused_gemm(Call& call) {
+  const Value y = as_standard(call, "Gemm")[0];
+  const double second = call.real("activation_gamma", call.real("activation_beta", 0));
+  return cast(activated(call, widen(y), call.real("activation_alpha", 0), second), y.dtype());
+}
+
 /// An operand of FusedMatMul. The attribute `batch` says that its rows are on axis 0.
 Value oriented(Call& call, int position, std::string_view batch, std::string_view transposed) {
   Value x = call.input(position);
@@ -54,9 +94,15 @@ Value quick_gelu(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
-    {"BiasGelu", biased<gelu>},    {"FastGelu", biased<gelu_tanh>},
-    {"FusedMatMul", fused_matmul}, {"Gelu", [](Call& call) { return gelu(call.input(0)); }},
-    {"QuickGelu", quick_gelu},     {"SkipLayerNormalization", skip_layer_normalization},
+    {"BiasGelu", biased<gelu>},
+    {"FastGelu", biased<gelu_tanh>},
+    {"FusedConv", fused_conv},
+    {"FusedGemm", fused_gemm},
+    {"FusedMatMul", fused_matmul},
+    {"Gelu", [](Call& call) { return gelu(call.input(0)); }},
+    {"QuickGelu", quick_gelu},
+    {"SkipLayerNormalization", skip_layer_normalization},
+    {"SkipSimplifiedLayerNormalization", skip_rms_normalization},
 };
 
 }  // namespace

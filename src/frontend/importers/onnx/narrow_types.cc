@@ -93,7 +93,7 @@ Tensor unpacked(const Tensor& packed, int bits, DType dtype, std::vector<int64_t
 }
 
 Value fields_of(const Value& bytes, int bits, int axis) {
-  const Value whole = unsqueeze(bytes, {axis});
+  Value whole = unsqueeze(bytes, {axis});
   if (bits == 8) return whole;
   const Value shifts = cast(Builder::of(bytes).iota(8 / bits) * bits, DType::U8);
   return whole >> append_axes(shifts, whole.rank() - axis - 1) & ((1 << bits) - 1);

@@ -55,6 +55,13 @@ Value through(Call& call, std::string_view name, bool is_channels_last = false) 
   return result_of(call, moves ? move_axis(y, 1, y.rank() - 1) : y, 3, dtype);
 }
 
+Value qlinear_conv(Call& call) {
+  const int last = call.input(0).rank() - 1;
+  if (!call.flag("channels_last") || last < 2) return as_standard(call, "QLinearConv")[0];
+  call.replace_input(0, move_axis(call.input(0), last, 1));
+  return move_axis(as_standard(call, "QLinearConv")[0], 1, last);
+}
+
 Value qlinear_softmax(Call& call) {
   const Value x = real_input(call, 0);
   const int axis = call.axis(x.rank(), -1);
@@ -137,6 +144,7 @@ constexpr Operator kOperators[] = {
     {"QLinearAveragePool",
      [](Call& call) { return through(call, "AveragePool", call.flag("channels_last")); }},
     {"QLinearConcat", qlinear_concat},
+    {"QLinearConv", qlinear_conv},
     {"QLinearGlobalAveragePool",
      [](Call& call) { return through(call, "GlobalAveragePool", call.flag("channels_last")); }},
     {"QLinearLeakyRelu", [](Call& call) { return through(call, "LeakyRelu"); }},

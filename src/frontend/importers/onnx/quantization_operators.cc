@@ -32,6 +32,16 @@ std::optional<DType> chosen_type(Call& call, std::string_view name) {
   return call.integer(name, 0) == 0 ? std::nullopt : call.dtype(name);
 }
 
+/// Whether the node has a zero point. Throws unless there is one for each scale.
+bool has_zero_points(Call& call) {
+  const auto zero = call.optional_input(2);
+  if (!zero) return false;
+  const Index scales = product(call.input(1).shape());
+  if (!call.builder().facts().assume_equal(scales, product(zero->shape())))
+    refuse("the zero point must have the scale's size, {}, not {}", scales, product(zero->shape()));
+  return true;
+}
+
 Value dequantize_linear(Call& call) {
   const bool has_blocks = call.integer("block_size", 0) > 0;
   const Value x = call.numbers_of(0, has_blocks ? call.axis(call.input(0).rank(), 1) : -1);
@@ -42,7 +52,12 @@ Value dequantize_linear(Call& call) {
   }
   const DType wide = arithmetic_type(result);
   Value steps = cast(x, wide);
-  if (call.optional_input(2)) steps = steps - spread_over(call, x, cast(call.numbers_of(2), wide));
+  if (has_zero_points(call)) {
+    if (call.narrow_type(2) != call.narrow_type(0) ||
+        (call.narrow_type(0) == nullptr && call.input(2).dtype() != x.dtype()))
+      refuse("the zero point must have the element type of the data");
+    steps = steps - spread_over(call, x, cast(call.numbers_of(2), wide));
+  }
   return cast(steps * spread_over(call, x, cast(scale, wide)), result);
 }
 
@@ -52,7 +67,7 @@ Value quantize_linear(Call& call) {
   const DType precision = chosen_type(call, "precision").value_or(scale.dtype());
   if (!is_float(precision)) refuse("it divides in floats, not in {}", name_of(precision));
   const Value steps = cast(x, precision) / spread_over(call, x, cast(scale, precision));
-  const bool has_zero = call.optional_input(2).has_value();
+  const bool has_zero = has_zero_points(call);
   const Value zero = has_zero ? spread_over(call, x, call.numbers_of(2)) : size_scalar(x, 0);
   const bool saturates = call.flag("saturate", true);
   const int64_t chosen = call.integer("output_dtype", 0);
