@@ -66,7 +66,8 @@ def measure_costs(model: Model, artifact: Path, target: str) -> Row:
 
 def race_cases(model: Model, artifact: Path) -> tuple[list[Row], list[float]]:
     """A row of the table and a speed for each case."""
-    ours, peers = load_braze(artifact), load_peers(model.fetch())
+    ours = load_braze(artifact)
+    peers = load_peers(model.fetch(), is_quantised=model in QUANTISED.values())
     rows, speeds = [], []
     for case, make_feed in model.cases.items():
         label = f"{model.title}, {case}"

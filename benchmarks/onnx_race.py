@@ -26,8 +26,11 @@ class Result(NamedTuple):
         return min(t for who, t in self.seconds.items() if who != "braze") / self.seconds["braze"]
 
 
-def load_peers(model: Path | bytes) -> dict[str, Run]:
+def load_peers(model: Path | bytes, *, is_quantised: bool = False) -> dict[str, Run]:
+    """The first is the reference."""
     peers = {"onnxruntime": load_onnxruntime(model)}
+    if is_quantised:
+        peers = {"Exact onnxruntime": load_onnxruntime(model, is_exact=True)} | peers
     if HAS_OPENVINO:
         with suppress(RuntimeError):
             peers["OpenVINO"] = load_openvino(model)
@@ -46,13 +49,13 @@ def race(
     ours: Run, peers: Mapping[str, Run], feed: Feed, tolerance: float, rounds: int = ROUNDS
 ) -> Result:
     """Raises WrongResult unless braze's error is within `tolerance`."""
-    reference = peers["onnxruntime"]
+    reference = next(iter(peers.values()))
     error = error_of(ours, reference, feed)
     if not error <= tolerance:
         raise WrongResult(f"braze's error of {error:.1e} is not within {tolerance}")
     calls: dict[str, Call] = {"braze": partial(ours, feed)}
     for who, run in peers.items():
         with suppress(RuntimeError):
-            if run is reference or error_of(run, reference, feed) <= tolerance:
+            if "onnxruntime" in who or error_of(run, reference, feed) <= tolerance:
                 calls[who] = partial(run, feed)
     return Result(error, take_turns(calls, rounds=rounds))

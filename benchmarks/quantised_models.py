@@ -1,5 +1,6 @@
 """A published 8-bit file, and what onnxruntime's optimiser and quantisers make of float models."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ SENTENCES = batches((1, 32), (1, 128), (8, 64))
 def converted(name: str, source: Model, convert: Callable[[Path, Path], None]) -> Path:
     file = FOLDER / f"{name}.onnx"
     if not file.exists():
+        logging.disable(logging.WARNING)  # The quantisers report on every channel.
         FOLDER.mkdir(parents=True, exist_ok=True)
         convert(source.fetch(), file.with_suffix(".part"))
         file.with_suffix(".part").replace(file)

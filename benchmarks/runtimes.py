@@ -25,13 +25,15 @@ def load_braze(artifact: Path) -> Run:
     return lambda feed: list(executable.run(feed).values())
 
 
-def load_onnxruntime(model: Path | bytes) -> Run:
+def load_onnxruntime(model: Path | bytes, *, is_exact: bool = False) -> Run:
+    """Without VNNI, its sums of 8-bit products saturate unless `is_exact`."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", str(int(is_exact)))
     # By default it pins a thread to each of the machine's cores, even those that we may not use.
     if (allowed := len(os.sched_getaffinity(0))) != os.cpu_count():
         options.intra_op_num_threads = allowed
