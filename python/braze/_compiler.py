@@ -138,7 +138,8 @@ def options(
 def checked_precision(precision: Precision) -> Precision:
     """Validates `precision` at once, for front ends that do not compile until the first call."""
     if precision not in get_args(Precision):
-        raise _native.Error(f"precision: expected 'exact' or 'fast', got {precision!r}")
+        choices = "'exact', 'fast' or 'bfloat16'"
+        raise _native.Error(f"precision: expected {choices}, got {precision!r}")
     return precision
 
 

@@ -273,7 +273,7 @@ def test_a_traced_function_may_be_fast():
     assert_array_equal(braze.trace(lambda x: x / 3)(x), x / 3)
     assert_array_equal(braze.trace(lambda x: x / 3, precision="fast")(x), x * np.float32(1 / 3))
     assert braze.trace(lambda precision: -precision, precision="int32[]")(2) == -2
-    with refuses("precision: expected 'exact' or 'fast', got 'best'"):
+    with refuses("precision: expected 'exact', 'fast' or 'bfloat16'"):
         braze.trace(lambda x: x, precision="best")
 
 

@@ -278,5 +278,5 @@ def test_precision_reaches_the_compiler():
     exact, fast = (to_static(lambda x: x / 3, precision=p) for p in ("exact", "fast"))
     assert_array_equal(exact(x), rows(50) / 3)
     assert_array_equal(fast(x), rows(50) * np.float32(1 / 3))
-    with pytest.raises(braze.Error, match="precision: expected 'exact' or 'fast', got 'best'"):
+    with pytest.raises(braze.Error, match="precision: expected 'exact', 'fast' or 'bfloat16'"):
         to_static(paddle.exp, precision="best")

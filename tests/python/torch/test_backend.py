@@ -115,7 +115,7 @@ class TestPartition:
             ({"strikt": True}, "unknown option 'strikt'"),
             ({"strict": "yes"}, "expected True or False"),
             ({"fuse_deny": "mm"}, "expected a list"),
-            ({"precision": "best"}, "expected 'exact' or 'fast', got 'best'"),
+            ({"precision": "best"}, "expected 'exact', 'fast' or 'bfloat16'"),
         ],
     )
     def test_a_bad_option_is_named(self, options, message):
