@@ -41,17 +41,21 @@ std::vector<Value> skip_rms_normalization(Call& call) {
   return {cast(y, x.dtype()), filled(scale, scale.shape(), 0), scale, cast(sum, x.dtype())};
 }
 
-/// `x` through the activation that the node names, which may take the two numbers.
-Value activated(Call& call, const Value& x, double alpha, double beta) {
+/// `x` through the activation that the node names, which may take some `numbers`.
+Value activated(Call& call, const Value& x, const std::vector<float>& numbers) {
   const std::string_view name = call.choice(
       "activation", {"", "Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Selu",
                      "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
-  if (name == "Clip") return clamp(x, alpha, beta);
-  if (name == "Elu") return elu(x, alpha);
-  if (name == "HardSigmoid") return hard_sigmoid(x, alpha, beta);
-  if (name == "LeakyRelu") return leaky_relu(x, alpha);
-  if (name == "Selu") return elu(x, alpha, beta);
-  if (name == "ThresholdedRelu") return thresholded_relu(x, alpha);
+  const auto number = [&](size_t i) -> double {
+    if (i >= numbers.size()) refuse("parameter {} of the activation {} is missing", i + 1, name);
+    return numbers[i];
+  };
+  if (name == "Clip") return clamp(x, number(0), number(1));
+  if (name == "Elu") return elu(x, number(0));
+  if (name == "HardSigmoid") return hard_sigmoid(x, number(0), number(1));
+  if (name == "LeakyRelu") return leaky_relu(x, number(0));
+  if (name == "Selu") return elu(x, number(0), number(1));
+  if (name == "ThresholdedRelu") return thresholded_relu(x, number(0));
   if (name.empty()) return x;
   call.replace_input(0, x);
   return as_standard(call, name)[0];
@@ -60,15 +64,17 @@ Value activated(Call& call, const Value& x, double alpha, double beta) {
 Value fused_conv(Call& call) {
   const Value y = as_standard(call, "Conv")[0];
   const auto* given = call.find<std::vector<float>>("activation_params");
-  std::vector<float> numbers = given != nullptr ? *given : std::vector<float>();
-  numbers.resize(2);
-  return cast(activated(call, plus_optional(call, widen(y), 3), numbers[0], numbers[1]), y.dtype());
+  const std::vector<float> numbers = given != nullptr ? *given : std::vector<float>();
+  return cast(activated(call, plus_optional(call, widen(y), 3), numbers), y.dtype());
 }
 
 Value fused_gemm(Call& call) {
   const Value y = as_standard(call, "Gemm")[0];
-  const double second = call.real("activation_gamma", call.real("activation_beta", 0));
-  return cast(activated(call, widen(y), call.real("activation_alpha", 0), second), y.dtype());
+  std::vector<float> numbers;
+  for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
+    if (const auto* number = call.find<float>(name)) numbers.push_back(*number);
+  }
+  return cast(activated(call, widen(y), numbers), y.dtype());
 }
 
 /// An operand of FusedMatMul. The attribute `batch` says that its rows are on axis 0.
