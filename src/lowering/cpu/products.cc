@@ -27,13 +27,14 @@ int usual_panel_vectors(const Sketch& sketch, const ProductShape& shape) {
 }
 
 /// A loop over a few taps spends as long on starting as on its sums. So a longer axis goes last, if
-/// the lines that it walks stay in the first cache for the next tap.
-void lengthen_last(Axes& depth) {
-  constexpr double kMostLines = 128;
+/// the lines that it walks stay in the first cache for the next tap. A tile touches
+/// `lines_per_step` lines at each of its steps.
+void lengthen_last(Axes& depth, double lines_per_step) {
+  constexpr double kMostLines = 256;
   const auto length = [](const Index& axis) { return estimate_points({axis}); };
   const auto longest = std::ranges::max_element(depth, {}, length);
-  if (length(*longest) >= 2 * length(depth.back()) && length(*longest) <= kMostLines &&
-      length(depth.back()) < 8)
+  if (length(*longest) >= 2 * length(depth.back()) &&
+      length(*longest) * lines_per_step <= kMostLines && length(depth.back()) < 8)
     std::rotate(longest, longest + 1, depth.end());
 }
 
@@ -58,9 +59,16 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
   sort_by_falling_stride(shape.rows, kernel.stages.back().subscripts[0]);
   const auto row = plan.row_axis ? find_named(shape.rows, *plan.row_axis) : shape.rows.end();
   if (row != shape.rows.end()) std::rotate(row, row + 1, shape.rows.end());
-  if (const std::vector<Expr> left = loads_of(product->value[0]); !left.empty())
-    sort_by_falling_stride(shape.depth, left[0]->indices[0]);
-  lengthen_last(shape.depth);
+  // Neighbouring rows of a tile straddle two lines at most, and distant ones have a line each.
+  double lines_per_step = 2;
+  if (const std::vector<Expr> left = loads_of(product->value[0]); !left.empty()) {
+    const Index& offset = left[0]->indices[0];
+    sort_by_falling_stride(shape.depth, offset);
+    if (!shape.rows.empty() && !prove_at_most(coefficient_of(offset, shape.rows.back()).value_or(0),
+                                              kLongestShuffledStride))
+      lines_per_step = std::max(plan.height, 2);
+  }
+  lengthen_last(shape.depth, lines_per_step);
   return shape;
 }
 
