@@ -19,6 +19,12 @@ def in_onnxruntime(model):
     return onnxruntime.InferenceSession(model.SerializeToString())
 
 
+class InFloat64(ReferenceEvaluator):
+    def run(self, names, feed):
+        wide = {name: x.astype(float) if x.dtype == np.float32 else x for name, x in feed.items()}
+        return [y.astype(np.float32) for y in super().run(names, wide)]
+
+
 # Cases whose stored outputs another implementation misses too. braze must then agree with that
 # one, at the case's own tolerance, and the case does not count as passed.
 DISPUTED = {
@@ -26,6 +32,8 @@ DISPUTED = {
     r"test_averagepool_3d_.*_count_include_pad_is_1_ceil_mode_is_True": in_onnxruntime,
     # A sum of 1 and less than its last bit is 1, whose logarithm is 0.
     r"test_logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?": ReferenceEvaluator,
+    # Ten elements are exactly 0, but the stored ones hold a rounding error of 2e-7.
+    r"test_dft_inverse(_opset19)?": InFloat64,
 }
 
 

@@ -1,6 +1,7 @@
 """The cases of every ONNX operator, by family."""
 
 import numpy as np
+from formula_cases import FORMULAS
 from onnx import TensorProto, helper, numpy_helper
 from onnx_nodes import END, each, ints, mask, node, real, whole
 
@@ -365,5 +366,5 @@ MICROSOFT = [
     node("FusedMatMul", CUBE, real("N", "M", 4), transBatchA=1, transBatchB=1, **FUSED),
 ]
 
-CASES = [*ELEMENTWISE, *GENERATORS, *MOVEMENT, *REDUCTIONS, *LAYERS, *ATTENTION]
+CASES = [*ELEMENTWISE, *GENERATORS, *MOVEMENT, *REDUCTIONS, *LAYERS, *ATTENTION, *FORMULAS]
 CASES += [*WINDOWS, *QUANTIZATION, *RESAMPLING, *RECURRENT, *CONTROL, *MICROSOFT]

@@ -23,6 +23,7 @@ constexpr Family kFamilies[] = {
     {"Recurrent layers", recurrent_operators},
     {"Control flow", control_operators},
     {"Losses", loss_operators},
+    {"Signals", signal_operators},
     {"onnxruntime's `com.microsoft` domain", microsoft_operators, "com.microsoft"},
     {"`com.microsoft`: encoders", encoder_operators, "com.microsoft"},
     {"`com.microsoft`: 8 bits", qlinear_operators, "com.microsoft"},
@@ -54,6 +55,26 @@ void require_shape(const Value& x, const Shape& shape, std::string_view what) {
   };
   if (!std::ranges::equal(x.shape(), shape, are_equal))
     refuse("{} must have the shape {}, not {}", what, to_string(shape), to_string(x.shape()));
+}
+
+Value scalar_input(Call& call, int position) {
+  const Value x = call.input(position);
+  if (!call.builder().facts().assume_equal(product(x.shape()), 1))
+    refuse("input {} must be a scalar, not {}", position, type_of(x));
+  return reshape(x, {});
+}
+
+Index size_input(Call& call, int position) {
+  scalar_input(call, position);
+  const Index size = call.sizes(position).front();
+  if (!call.builder().facts().assume(size, fmt::format("{} to be at least 0", size)))
+    refuse("input {} must be at least 0, not {}", position, size);
+  return call.builder().facts().resolve(size);
+}
+
+int64_t number_input(Call& call, int position) {
+  scalar_input(call, position);
+  return call.numbers(position).front();
 }
 
 Value aligned_at(Call& call, int axis) {

@@ -43,6 +43,7 @@ std::span<const Operator> control_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();
+std::span<const Operator> signal_operators();
 std::span<const Operator> microsoft_operators();
 std::span<const Operator> encoder_operators();
 std::span<const Operator> qlinear_operators();
@@ -60,6 +61,13 @@ std::vector<Value> as_standard(Call& call, std::string_view name);
 
 /// Throws unless `x`, which is `what`, has this shape.
 void require_shape(const Value& x, const Shape& shape, std::string_view what);
+
+/// The input at `position`, which must have one element, without its axes.
+Value scalar_input(Call& call, int position);
+/// That element as a size, which may be symbolic but must not be negative.
+Index size_input(Call& call, int position);
+/// That element, which must be a constant integer.
+int64_t number_input(Call& call, int position);
 
 /// Input 1, with its axes lined up with those of input 0 from `axis` on.
 Value aligned_at(Call& call, int axis);
