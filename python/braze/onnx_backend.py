@@ -4,7 +4,7 @@
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,15 @@ _KEPT_EXECUTABLES = 32
 _Constants = tuple[tuple[str, bytes], ...]
 
 
+def _narrow_dtypes(ports: Iterable[onnx.ValueInfoProto]) -> dict[str, np.dtype[Any]]:
+    """The dtypes of the ports that braze has as uint8, such as int4 and float8_e5m2."""
+    types = {port.name: port.type.tensor_type.elem_type for port in ports}
+    narrow = range(onnx.TensorProto.FLOAT8E4M3FN, onnx.TensorProto.INT2 + 1)
+    return {
+        name: onnx.helper.tensor_dtype_to_np_dtype(t) for name, t in types.items() if t in narrow
+    }
+
+
 class _PreparedModel(base.BackendRep):
     """A model that is compiled when it is prepared, if that is possible.
 
@@ -35,6 +44,7 @@ class _PreparedModel(base.BackendRep):
         weights = {tensor.name for tensor in graph.initializer}
         self._inputs = {port.name: port for port in graph.input if port.name not in weights}
         self._outputs = [port.name for port in graph.output]
+        self._narrow = _narrow_dtypes([*self._inputs.values(), *graph.output])
         self._result = base.namedtupledict("Outputs", self._outputs)
         self._deciding: frozenset[str] = frozenset()
         self._compile = functools.lru_cache(_KEPT_EXECUTABLES)(self._compile_with)
@@ -48,8 +58,21 @@ class _PreparedModel(base.BackendRep):
             constants = tuple((name, self._constant(name, feed)) for name in sorted(self._deciding))
             executable = self._try_compiling(constants)
         compiled_in = dict(constants)
-        outputs = executable.run({name: x for name, x in feed.items() if name not in compiled_in})
-        return self._result(*(outputs[name] for name in self._outputs))
+        outputs = executable.run(
+            {name: self._as_port(name, x) for name, x in feed.items() if name not in compiled_in}
+        )
+        return self._result(*(self._from_port(name, outputs[name]) for name in self._outputs))
+
+    def _as_port(self, name: str, x: Any) -> Any:
+        if name not in self._narrow:
+            return x
+        array, dtype = np.asarray(x), self._narrow[name]
+        if array.dtype != dtype:
+            raise braze.Error(f"input '{name}': expected {dtype.name}, got {array.dtype.name}")
+        return array.view(np.uint8)
+
+    def _from_port(self, name: str, y: Any) -> Any:
+        return y.view(self._narrow[name]) if name in self._narrow and y.dtype == np.uint8 else y
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:
         if isinstance(inputs, Mapping):
@@ -141,7 +164,9 @@ def run_node(
     results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
     opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
     graph = helper.make_graph([node], node.op_type, ports, results)
-    return run_model(helper.make_model(graph, opset_imports=[opset]), feed, device)
+    # Only an output's declared type tells a narrow one from uint8.
+    model = onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=[opset]))
+    return run_model(model, feed, device)
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

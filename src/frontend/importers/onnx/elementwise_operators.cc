@@ -36,10 +36,11 @@ Value variadic(Call& call) {
 /// A cast to the `narrow` type if there is one, and otherwise to `dtype()`.
 Value convert(Call& call, const NarrowType* narrow, const std::function<DType()>& dtype) {
   const bool saturates = call.flag("saturate", true);
-  call.ignore("round_mode");  // It concerns only float8e8m0.
+  const auto rounding = call.choice("round_mode", {"up", "down", "nearest"});
   const Value x = call.numbers_of(0);
   call.narrow_result = narrow;
-  return narrow != nullptr ? rounded_to(*narrow, x, saturates) : explicit_cast(x, dtype());
+  return narrow != nullptr ? converted_to(*narrow, x, saturates, rounding)
+                           : explicit_cast(x, dtype());
 }
 
 Value cast_to(Call& call) {

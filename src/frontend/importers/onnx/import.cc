@@ -25,6 +25,8 @@ Value add_input(Inputs& inputs, const ValueInfoProto& input) {
   std::vector<Inputs::Axis> axes;
   for (const auto& [size, name] : *input.shape)
     axes.push_back({size, is_unnamed(name) ? "" : name});
+  if (const NarrowType* type = find_narrow_type(input.elem_type))
+    return codes_from_bytes(inputs.add(std::string(input.name), DType::U8, axes), *type);
   return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
 }
 
@@ -43,6 +45,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
     if (scope.has_initializer(input.name)) continue;
     within(fmt::format("input '{}'", input.name),
            [&] { scope.define(input.name, add_input(inputs, input)); });
+    scope.set_narrow_type(input.name, find_narrow_type(input.elem_type));
   }
   inputs.check_ranges_are_used();
   const std::set<std::string_view> variables(options.variables.begin(), options.variables.end());

@@ -5,6 +5,8 @@
 
 #include "frontend/builder/builder.h"
 #include "frontend/builder/private_primitives.h"
+#include "frontend/ops/arithmetic.h"
+#include "frontend/ops/bit_patterns.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
@@ -50,6 +52,39 @@ Value float_of(const Value& bytes, const NarrowType& type) {
   if (type.bits == 8 && !type.has_one_zero) size = where(greater(size, type.largest), beyond, size);
   const Value number = where(less(code, sign), size, -size);
   return type.has_one_zero ? where(equal(code, sign), NAN, number) : number;
+}
+
+/// The uint8 bits of the float32 `x`, which `rounded_to` has made a value of `type`.
+Value bits_in(const NarrowType& type, const Value& x) {
+  const int sign = 1 << (type.bits - 1);
+  // Infinity is the code after the largest number's. In every type that has a -0, all ones is NaN.
+  const int infinity = sign - (1 << type.fraction_bits);
+  Value size = magnitude_bits(abs(x), type.fraction_bits, type.bias);
+  if (type.has_infinity) size = minimum(size, infinity);
+  const Value number = size | cast(is_negative(x), DType::I32) * sign;
+  return cast(where(is_nan(x), type.has_one_zero ? sign : sign - 1, number), DType::U8);
+}
+
+/// The float8e8m0 code for the magnitude of `x`. In float64, its whole range is normal.
+Value exponent_code(const NarrowType& type, const Value& x, bool saturates,
+                    std::string_view rounding) {
+  constexpr int kFractionBits = 52;
+  constexpr int kBias = 1023;
+  constexpr int64_t kOne = int64_t{1} << kFractionBits;
+  const Value size = abs(cast(x, DType::F64));
+  const Value limited = clamp(size, std::ldexp(1.0, -type.bias), std::ldexp(1.0, type.bias));
+  const int64_t carry = rounding == "up" ? kOne - 1 : rounding == "nearest" ? kOne / 2 : 0;
+  const Value code = ((bits_of(limited) + carry) >> kFractionBits) - (kBias - type.bias);
+  return cast(where(saturates ? is_nan(size) : not_equal(size, limited), UINT8_MAX, code),
+              DType::U8);
+}
+
+/// An integer wraps. ONNX leaves a float out of range undefined: it gives 0, as in ml_dtypes.
+Value integer_code(const NarrowType& type, const Value& x) {
+  if (!is_float(x.dtype())) return codes_from_bytes(cast(x, DType::U8), type);
+  const int levels = 1 << type.bits;
+  const int lowest = type.kind == Signed ? -levels / 2 : 0;
+  return cast(where(greater(x, lowest - 1) & less(x, lowest + levels), x, 0), type.code_type());
 }
 
 /// The constant `codes` plus `offset`, read from bytes that each hold neighbours along `axis`.
@@ -115,17 +150,39 @@ Value decoded(const Value& codes, const NarrowType& type, int axis) {
 Value rounded_to(const NarrowType& type, const Value& x, bool saturates) {
   if (type.kind != Float || is_only_exponent(type))
     refuse("element type {} is not supported as this result", type.name);
-  const Value wide = cast(x, DType::F32);
-  const Value limited =
-      saturates || type.bits < 8 ? clamp(wide, -type.largest, type.largest) : wide;
+  const Value wide = x.dtype() == DType::F64 ? x : cast(x, DType::F32);
+  Value limited = saturates || type.bits < 8 ? clamp(wide, -type.largest, type.largest) : wide;
+  // float4e2m1 has no NaN.
+  if (type.bits < 8) limited = where(is_nan(wide), -0.0, limited);
   const int least = 1 - type.bias;
-  const Value exponent = (bits_of(limited) >> 23 & UINT8_MAX) - 127;
+  const Value exponent = (bits_of(cast(limited, DType::F32)) >> 23 & UINT8_MAX) - 127;
   const Value step = power_of_two(clamp(exponent, least, std::ilogb(type.largest)) - least) *
                      std::ldexp(1.0, least - type.fraction_bits);
-  const Value nearest = round(limited / step) * step;
+  // A float64 stays one until here, so that it rounds once.
+  const Value nearest = cast(round(limited / cast(step, wide.dtype())), DType::F32) * step;
   const Value inside = where(greater(abs(nearest), type.largest),
                              nearest * (type.has_infinity ? kInfinity : NAN), nearest);
   return type.has_one_zero ? where(equal(inside, 0), 0, inside) : inside;
+}
+
+Value converted_to(const NarrowType& type, const Value& x, bool saturates,
+                   std::string_view rounding) {
+  if (type.kind != Float) return integer_code(type, x);
+  return is_only_exponent(type) ? exponent_code(type, x, saturates, rounding)
+                                : rounded_to(type, x, saturates);
+}
+
+Value codes_from_bytes(const Value& bytes, const NarrowType& type) {
+  if (type.bits == 8) return bytes;
+  Value low = bytes & ((1 << type.bits) - 1);
+  if (type.kind != Signed) return low;
+  const int sign = 1 << (type.bits - 1);
+  return cast(low ^ sign, DType::I8) - sign;
+}
+
+Value bytes_from_codes(const Value& codes, const NarrowType& type) {
+  if (is_float(codes.dtype())) return bits_in(type, codes);
+  return type.kind == Signed ? cast(codes, DType::U8) & ((1 << type.bits) - 1) : codes;
 }
 
 }  // namespace braze::onnx

@@ -4,6 +4,10 @@
 // are no dtypes. A tensor of such a type is a Value of bytes, its *codes*, and `Scope` remembers
 // the type. An integer's code is its value. A float's code is its bits, or a float32 if the model
 // computed it.
+//
+// A graph's input or output of such a type is a uint8 tensor, as an array of ml_dtypes is in
+// memory. Each byte has one element in its low bits. Its other bits are ignored, or are written as
+// 0.
 
 #include <string_view>
 
@@ -47,5 +51,14 @@ Value decoded(const Value& codes, const NarrowType& type, int axis);
 /// The nearest value of the float `type`, as float32. Beyond the type's range, it is the largest
 /// value if `saturates`, and otherwise infinite or NaN.
 Value rounded_to(const NarrowType& type, const Value& x, bool saturates);
+
+/// The codes that Cast gives. `rounding` is "up", "down" or "nearest", and concerns only
+/// float8e8m0.
+Value converted_to(const NarrowType& type, const Value& x, bool saturates,
+                   std::string_view rounding);
+
+/// The codes of the elements whose bits are the low ones of the uint8 `bytes`; and the reverse.
+Value codes_from_bytes(const Value& bytes, const NarrowType& type);
+Value bytes_from_codes(const Value& codes, const NarrowType& type);
 
 }  // namespace braze::onnx

@@ -86,8 +86,9 @@ std::vector<Value> Scope::build() {
   for (const ValueInfoProto& output : graph_.outputs) {
     const auto result = find(output.name, "output");
     if (!result) refuse("output '{}' has no value", output.name);
-    refuse_codes(output.name, "output");
-    results.push_back(*result);
+    if (depth_ > 0) refuse_codes(output.name, "output");
+    const NarrowType* type = narrow_type(output.name);
+    results.push_back(type != nullptr ? bytes_from_codes(*result, *type) : *result);
   }
   return results;
 }

@@ -31,6 +31,10 @@ class Scope {
   }
   /// Gives `name` a value. Nullopt stands for an optional input that is left out.
   void define(std::string_view name, const std::optional<Value>& value);
+  /// Says that the value `name` holds codes of `type`.
+  void set_narrow_type(std::string_view name, const NarrowType* type) {
+    narrow_types_[name] = type;
+  }
   /// Once the inputs are defined, builds the graph and returns its outputs.
   std::vector<Value> build();
 
@@ -47,7 +51,7 @@ class Scope {
   std::optional<Value> find(std::string_view name, std::string_view role);
   /// Null unless the value `name`, which `find` has found, holds codes.
   [[nodiscard]] const NarrowType* narrow_type(std::string_view name) const;
-  /// Codes have no meaning outside their scope.
+  /// Codes have no meaning outside their scope, except as the model's own outputs.
   void refuse_codes(std::string_view name, std::string_view role) const;
 
   Context& context_;
