@@ -86,10 +86,11 @@ Attention attention(const Value& query, const Value& key, const Value& value,
                     const AttentionOptions& options) {
   const Builder::OneOperator scope(Builder::of(query));
   const auto [products, capped, masked] = scores_of(query, key, options);
-  const Value logits = options.has_float64_softmax ? cast(masked, DType::F64) : masked;
-  const Value weights =
-      cast(options.zeros_hidden_rows ? masked_softmax(logits, -1) : softmax(logits, -1),
-           products.dtype());
+  Value logits = options.has_float64_softmax ? cast(masked, DType::F64) : masked;
+  if (options.edit_scores) logits = options.edit_scores(logits);
+  Value weights = cast(options.zeros_hidden_rows ? masked_softmax(logits, -1) : softmax(logits, -1),
+                       products.dtype());
+  if (options.edit_weights) weights = options.edit_weights(weights);
   return {grouped_dot(beside(with_factors(weights, options), value), widen(value)), products,
           capped, masked, weights};
 }
@@ -105,6 +106,8 @@ AttentionGradients attention_gradients(const Value& gradient, const Value& query
                                        const Value& value, const Value& result,
                                        const Value& log_total, const AttentionOptions& options) {
   if (options.soft_cap > 0) refuse("an attention with a soft cap has no closed-form gradient");
+  if (options.edit_scores || options.edit_weights)
+    refuse("an attention with an edit has no closed-form gradient");
   const Builder::OneOperator scope(Builder::of(query));
   const Value seed = widen(gradient);
   const Value weights = exp(scores_of(query, key, options).masked - unsqueeze(log_total, {-1}));

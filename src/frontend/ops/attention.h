@@ -4,6 +4,7 @@
 // fewer heads than the queries: each then serves a run of query heads.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "braze/ops.h"
@@ -33,6 +34,9 @@ struct AttentionOptions {
   bool has_float64_softmax = false;
   /// What each weight is multiplied by after the softmax, as in a dropout.
   std::optional<Value> weight_factors = {};
+  /// If set, these replace the masked scores, and the weights. They keep the shape and the dtype.
+  std::function<Value(const Value&)> edit_scores = {};
+  std::function<Value(const Value&)> edit_weights = {};
 };
 
 /// An attention's result and its intermediate values, with halves widened to float32. Only those
@@ -62,7 +66,7 @@ struct AttentionGradients {
 };
 
 /// The gradients for the query, key and value, given the `gradient` for the `result`. `log_total`
-/// comes from `log_softmax_total`. Throws if the options have a soft cap.
+/// comes from `log_softmax_total`. Throws if the options have a soft cap or an edit.
 AttentionGradients attention_gradients(const Value& gradient, const Value& query, const Value& key,
                                        const Value& value, const Value& result,
                                        const Value& log_total, const AttentionOptions& options);

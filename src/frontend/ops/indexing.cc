@@ -1,5 +1,6 @@
 #include "frontend/ops/indexing.h"
 
+#include "frontend/ops/arithmetic.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
@@ -107,6 +108,31 @@ std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Va
     shape.push_back(x.dim(axis));
   }
   return {subscripts, shape};
+}
+
+Value scatter_mean(const Value& x, const std::vector<Subscript>& subscripts, const Value& updates) {
+  if (x.dtype() == DType::Bool || x.dtype() != updates.dtype())
+    refuse("cannot average {} into {}", type_of(updates), type_of(x));
+  const auto sum_of = [&](const auto& term) {
+    return scatter(term(x), subscripts, term(updates), ScatterMode::Add);
+  };
+  const Value counts = sum_of([](const Value& v) {
+    return broadcast_to(Builder::of(v).integer_scalar(DType::I32, 1), v.shape());
+  });
+  if (is_float(x.dtype())) {
+    const Value sums = sum_of(widen);
+    return narrow(sums / cast(counts, sums.dtype()), x.dtype());
+  }
+  const Value divisor = cast(counts, DType::I64);
+  if (size_of(x.dtype()) < 8) {
+    const Value sums = sum_of([](const Value& v) { return cast(v, DType::I64); });
+    return cast(floor_divide(sums, divisor), x.dtype());
+  }
+  // Long division, of the upper halves and then of the lower ones.
+  const Value high = sum_of([](const Value& v) { return cast(v >> 32, DType::I64); });
+  const Value low = sum_of([](const Value& v) { return cast(v & UINT32_MAX, DType::I64); });
+  const Value rest = ((floor_mod(high, divisor) << 32) + low) / divisor;
+  return cast((floor_divide(high, divisor) << 32) + rest, x.dtype());
 }
 
 }  // namespace braze

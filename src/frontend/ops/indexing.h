@@ -30,4 +30,8 @@ Value from_front_only(const Value& indices);
 std::pair<std::vector<Subscript>, Shape> row_subscripts(const Value& x, const Value& indices,
                                                         int64_t batch);
 
+/// As `scatter`, but an element becomes the mean of itself and its updates. Integers round down,
+/// and their sums do not overflow.
+Value scatter_mean(const Value& x, const std::vector<Subscript>& subscripts, const Value& updates);
+
 }  // namespace braze

@@ -1,8 +1,10 @@
 """A case or two of each ONNX operator that has its own file of tests."""
 
+from typing import Any
+
 import numpy as np
 from onnx import TensorProto
-from onnx_nodes import each, node, real
+from onnx_nodes import Case, Input, each, node, real, whole
 
 SIGNALS = [
     node("DFT", real("B", "N", 2), opset=22),
@@ -14,4 +16,61 @@ SIGNALS = [
     node("MelWeightMatrix", *np.int32([12, 15, 8000]), real(low=0, high=99), np.float32(3900)),
 ]
 
-FORMULAS = [*SIGNALS]
+BITS = [
+    node("BitCast", real("M", "N"), opset=26, to=TensorProto.UINT32),
+    node("Pack", whole("M", "N", low=0, high=32, dtype=np.uint8), opset=29, bits=5),
+    node(
+        "Unpack",
+        whole(3, "N", low=0, high=256, dtype=np.uint8),
+        np.int64(7),
+        opset=29,
+        bits=3,
+        axis=0,
+    ),
+    node(
+        "DequantizePacked",
+        whole(36, low=0, high=64, dtype=np.uint8),
+        opset=29,
+        format="gguf:q4_0",
+        shape=[2, 32],
+        output_dtype=TensorProto.DOUBLE,
+    ),
+]
+
+TRAINING = "ai.onnx.preview.training"
+HEADS = real("B", 4, "M", 8), real("B", 2, "N", 8), real("B", 2, "N", 6)
+
+
+def flex(*operands: Input, **attributes: Any) -> Case:
+    return node("FlexAttention", *operands, opset=26, domain="ai.onnx.preview", **attributes)
+
+
+def step(op: str, *lists: Input, steps: int = 3, **attributes: Any) -> Case:
+    """One step of an optimiser, after `steps` others."""
+    rate, count = real(low=0.1, high=1), whole(low=steps, high=steps + 1)
+    return node(op, rate, count, *lists, opset=22, domain=TRAINING, **attributes)
+
+
+# Two tensors of weights, and the states that are sums of squares.
+PAIR = real("M", "N"), real("B")
+SQUARES = real("M", "N", low=0.1), real("B", low=0.1)
+MOMENTUM = {"alpha": 0.9, "beta": 0.7, "norm_coefficient": 0.1, "outputs": 4}
+OTHERS = [
+    node("Det", real("B", "M", 5, 5, low=-1, high=1)),
+    node("LogCumSumExp", real("B", 9, "N"), opset=29, axis=-2),
+    node(
+        "ScatterElements",
+        *(real("M", 9), whole("M", "N", high=9), real("M", "N")),
+        opset=29,
+        axis=1,
+        reduction="mean",
+    ),
+    flex(*HEADS),
+    step("Adagrad", *PAIR, *PAIR, *SQUARES, outputs=4, decay_factor=0.2, norm_coefficient=0.1),
+    step("Adam", *PAIR * 3, *SQUARES, outputs=6, beta=0.9, norm_coefficient_post=0.1),
+    step("Adam", *PAIR * 3, *SQUARES, outputs=6, steps=0, norm_coefficient=0.1),
+    step("Momentum", *PAIR * 3, mode="nesterov", **MOMENTUM),
+    step("Momentum", *PAIR * 3, mode="standard", steps=0, **MOMENTUM),
+]
+
+FORMULAS = [*SIGNALS, *BITS, *OTHERS]

@@ -166,11 +166,14 @@ std::optional<Tensor> Call::tensor(std::string_view name) {
   return proto != nullptr ? std::optional(tensors_.read(*proto)) : std::nullopt;
 }
 
-std::vector<Value> Call::subgraph(std::string_view name) {
+std::vector<Value> Call::subgraph(std::string_view name, const std::vector<Value>& inputs) {
   const auto* graph = find<Subgraph>(name);
   if (graph == nullptr) refuse("attribute '{}' is missing", name);
-  if (!(*graph)->inputs.empty()) refuse("{} must have no inputs", name);
-  return within(name, [&] { return inliner_(**graph); });
+  if ((*graph)->inputs.size() != inputs.size()) {
+    if (inputs.empty()) refuse("{} must have no inputs", name);
+    refuse("{} has {} inputs, but is given {}", name, (*graph)->inputs.size(), inputs.size());
+  }
+  return within(name, [&] { return inliner_(**graph, inputs); });
 }
 
 void Call::check_all_read() const {

@@ -19,8 +19,8 @@ namespace braze::onnx {
 /// the node's meaning in a way that the formula does not know, so `check_all_read` refuses it.
 class Call {
  public:
-  /// Builds a graph that has no inputs in the node's place, and returns its outputs.
-  using Inliner = std::function<std::vector<Value>(const GraphProto&)>;
+  /// Builds a graph in the node's place, given its inputs, and returns its outputs.
+  using Inliner = std::function<std::vector<Value>(const GraphProto&, const std::vector<Value>&)>;
 
   Call(const NodeProto& node, std::vector<std::optional<Value>> inputs, int64_t opset,
        Builder& builder, const TensorReader& tensors, Inliner inliner);
@@ -82,7 +82,7 @@ class Call {
   std::optional<DType> dtype(std::string_view name);
   std::optional<Tensor> tensor(std::string_view name);
   /// Builds the graph in the attribute `name`, and returns its outputs.
-  std::vector<Value> subgraph(std::string_view name);
+  std::vector<Value> subgraph(std::string_view name, const std::vector<Value>& inputs = {});
   /// Marks as read an attribute that cannot affect any result that braze computes.
   void ignore(std::string_view name) { find_attribute(name); }
 

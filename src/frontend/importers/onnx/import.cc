@@ -30,6 +30,17 @@ Value add_input(Inputs& inputs, const ValueInfoProto& input) {
   return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
 }
 
+/// A model need not import the standard operators if it uses only domains that are apart from them.
+/// Any version then serves.
+std::optional<int64_t> standard_opset(const ModelProto& model) {
+  const auto is_apart = [](const NodeProto& node) {
+    return node.domain == "ai.onnx.ml" || node.domain == "ai.onnx.preview.training";
+  };
+  const std::vector<NodeProto>& nodes = model.graph.nodes;
+  if (!model.opset && !nodes.empty() && std::ranges::all_of(nodes, is_apart)) return 1;
+  return model.opset;
+}
+
 Model import_model(std::string_view bytes, const TensorReader& tensors,
                    const ImportOptions& options) {
   const ModelProto proto = parse_model(bytes);
@@ -37,7 +48,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
   Model model;
   Builder& builder = Builder::of(model);
   Scope::Context context{proto, builder, tensors};
-  Scope scope(context, graph, proto.opset);
+  Scope scope(context, graph, standard_opset(proto));
   if (graph.outputs.empty()) refuse("the model has no outputs");
 
   Inputs inputs(builder, options.dims);

@@ -139,7 +139,9 @@ Value scatter_updates(Call& call, const std::vector<Subscript>& subscripts, cons
            to_string(updates.shape()));
   }
   using enum ScatterMode;
-  const std::string_view by = call.choice("reduction", {"none", "add", "mul", "min", "max"});
+  const std::string_view by =
+      call.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (by == "mean") return scatter_mean(call.input(0), subscripts, updates);
   const ScatterMode mode = by == "none"  ? Replace
                            : by == "add" ? Add
                            : by == "mul" ? Multiply

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "frontend/importers/onnx/call.h"
+#include "ir/diagnostics.h"
 
 namespace braze::onnx {
 
@@ -44,6 +45,9 @@ std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> signal_operators();
+std::span<const Operator> bit_operators();
+std::span<const Operator> flex_operators();
+std::span<const Operator> optimizer_operators();
 std::span<const Operator> microsoft_operators();
 std::span<const Operator> encoder_operators();
 std::span<const Operator> qlinear_operators();
@@ -54,6 +58,14 @@ std::span<const Operator> block_operators();
 template <Value (*Function)(const Value&)>
 Value unary(Call& call) {
   return Function(call.input(0));
+}
+
+/// As `Call::find`, but refuses a node that lacks the attribute.
+template <typename T>
+const T& required_attribute(Call& call, std::string_view name) {
+  const T* value = call.find<T>(name);
+  if (value == nullptr) refuse("attribute '{}' is missing", name);
+  return *value;
 }
 
 /// The results of the standard operator `name` on the inputs and attributes of `call`.

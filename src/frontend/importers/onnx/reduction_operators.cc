@@ -1,4 +1,6 @@
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/ops/determinant.h"
+#include "frontend/ops/log_scan.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/reductions.h"
@@ -93,14 +95,21 @@ std::vector<Value> top_k(Call& call) {
   return {values, indices};
 }
 
+Value log_cum_sum_exp(Call& call) {
+  const Value x = call.input(0);
+  return running_log_sum_exp(x, call.axis(x.rank(), 0));
+}
+
 constexpr Operator kOperators[] = {
     {"ArgMax", extreme_position<position_of_max>},
     {"ArgMin", extreme_position<position_of_min>},
     {"CumProd", cumulative<running_product>},
     {"CumSum", cumulative<running_sum>},
+    {"Det", unary<determinant>},
     {"GlobalAveragePool", global_pool<mean>},
     {"GlobalMaxPool", global_pool<reduce_max>},
     {"Hardmax", hardmax},
+    {"LogCumSumExp", log_cum_sum_exp},
     {"LogSoftmax", [](Call& call) { return joint_log_softmax(call.input(0), row_axes(call)); }},
     {"LpNormalization", lp_normalization},
     {"ReduceL1", reduction<l1_norm>},

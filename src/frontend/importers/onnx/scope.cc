@@ -112,10 +112,12 @@ void Scope::add_node(const NodeProto& node) {
 
 std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional<Value>> inputs) {
   Call call(node, std::move(inputs), opset_, context_.builder, context_.tensors,
-            [this](const GraphProto& graph) {
+            [this](const GraphProto& graph, const std::vector<Value>& given) {
               Scope inner = nested(graph, opset_);
               inner.outer_ = this;
               inner.arguments_ = arguments_;
+              for (size_t i = 0; i < given.size(); ++i)
+                inner.define(graph.inputs[i].name, given[i]);
               return inner.build();
             });
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
