@@ -24,6 +24,33 @@ Value filter_weight(const Value& distance, const Filter& filter) {
   return filter.is_cubic ? cubic_weight(distance, filter.cubic_slope) : maximum(1 - distance, 0);
 }
 
+/// How many taps the filter has on each side, before any widening.
+int64_t reach_of(const Filter& filter) { return filter.is_cubic ? 2 : 1; }
+
+struct Width {
+  /// The float64 factor, at most 1, by which the filter shortens distances.
+  Value density;
+  /// Its taps on each side.
+  Index reach;
+};
+
+Width width_of(const Value& x, const Stretch& along, const Filter& filter) {
+  const int64_t reach = reach_of(filter);
+  const Index length = x.dim(along.axis);
+  if (!filter.antialias || along.count == 0 || (!along.scale && prove_at_most(length, along.count)))
+    return {real_size(x, 1), reach};
+  // A scale that only a run knows is the ratio of the two sizes.
+  if (!along.scale) {
+    return {minimum(along.numerator / along.denominator, 1),
+            max(ceil_div(reach * length, max(along.count, 1)), reach)};
+  }
+  constexpr double kLeastDensity = 0x1p-40;
+  const double density = std::min(*along.scale, 1.0);
+  if (density < kLeastDensity) refuse("a scale of {} is too small for antialias", density);
+  return {Builder::of(x).real_scalar(DType::F64, density),
+          static_cast<int64_t>(std::ceil(static_cast<double>(reach) / density))};
+}
+
 /// An axis that grows or shrinks by a whole factor, so that the same few weights serve all along
 /// it. Each window over the padded input gives one result for each of `fractions`.
 struct Stencil {
@@ -127,16 +154,17 @@ Coordinates reflected(const Coordinates& at, const Value& low, const Value& high
   return where(greater(span, 0), high - abs(abs(at - low) % (2 * span) - span), low);
 }
 
+/// How far an image's edge lies beyond the centre of its outermost pixel.
+double margin_of(const GridSampling& sampling) { return sampling.aligns_corners ? 0 : 0.5; }
+
 /// Along one axis, the positions that each point of a grid reads, and their weights. Both have a
 /// leading axis of taps.
-std::pair<Value, Value> grid_taps(const GridSampling& sampling, const Value& unit,
-                                  const Index& size) {
+std::pair<Value, Value> grid_taps(const GridSampling& sampling, Coordinates at, const Index& size) {
   const std::string_view mode = sampling.mode;
   const std::string_view padding = sampling.padding;
-  Builder& builder = Builder::of(unit);
-  const Value last = cast(size_scalar(unit, size - 1), unit.dtype());
-  const Value margin = builder.real_scalar(unit.dtype(), sampling.aligns_corners ? 0 : 0.5);
-  Coordinates at = (unit + 1) * 0.5 * (last + 2 * margin) - margin;
+  Builder& builder = Builder::of(at);
+  const Value last = cast(size_scalar(at, size - 1), at.dtype());
+  const Value margin = builder.real_scalar(at.dtype(), margin_of(sampling));
   const auto folded = [&](const Coordinates& c) {
     return padding == "reflection" ? reflected(c, -margin, last + margin) : c;
   };
@@ -153,7 +181,7 @@ std::pair<Value, Value> grid_taps(const GridSampling& sampling, const Value& uni
   if (padding == "zeros") weights = where(equal(taps, clamp(taps, 0, last)), weights, 0);
   // Clamp again after the cast, since a NaN coordinate casts to an arbitrary integer.
   const Value positions = cast(clamp(is_cubic ? folded(taps) : taps, 0, last), DType::I64);
-  return {clamp(positions, 0, size_scalar(unit, size - 1)), weights};
+  return {clamp(positions, 0, size_scalar(at, size - 1)), weights};
 }
 
 }  // namespace
@@ -203,15 +231,10 @@ Value sampled(const Value& x, int axis, const Coordinates& at) {
 Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
                    const Filter& filter) {
   if (!is_float(x.dtype())) refuse("only floats are interpolated, not {}", name_of(x.dtype()));
-  if (filter.antialias && !along.scale) refuse("antialias needs scales or fixed sizes");
-  const double density =
-      filter.antialias && along.count != 0 ? std::min(along.scale.value_or(1), 1.0) : 1;
-  constexpr double kLeastDensity = 0x1p-40;
-  if (density < kLeastDensity) refuse("a scale of {} is too small for antialias", density);
-  const auto reach = static_cast<int64_t>(std::ceil((filter.is_cubic ? 2 : 1) / density));
+  const Width width = width_of(x, along, filter);
 
   const auto weight_of = [&](const Coordinates& tap) {
-    Value weight = filter_weight(abs(tap - at) * density, filter);
+    Value weight = filter_weight(abs(tap - at) * width.density, filter);
     if (filter.exclude_outside) {
       weight = where(equal(tap, clamp(tap, 0, real_size(x, x.dim(along.axis) - 1))), weight, 0);
     }
@@ -219,9 +242,11 @@ Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
   };
 
   const bool normalizes = filter.antialias || filter.exclude_outside;
-  if (density < 1) {
+  const int64_t reach = reach_of(filter);
+  if (width.reach != reach) {
     // A widened filter may have any number of taps, so they get an axis.
-    const Value offsets = cast(Builder::of(x).iota(2 * reach), DType::F64) - (reach - 1);
+    const Value offsets =
+        cast(Builder::of(x).iota(2 * width.reach), DType::F64) - real_size(x, width.reach - 1);
     const Coordinates taps = append_axes(offsets, 1) + floor(at);
     const Value weights = weight_of(taps);
     const Value terms = sampled(x, along.axis, taps) * (weights / reduce_sum(weights, {0}));
@@ -275,15 +300,26 @@ Value sampled_on_grid(const Value& images, const Value& points, const GridSampli
     refuse("the grid {} does not fit the input {}", to_string(grid.shape()), to_string(x.shape()));
   }
 
-  // The gathered elements have the shape [*taps, batch, channels, *points].
-  std::vector<Subscript> subscripts = {rank, rank + 1};
-  Shape shape = {x.dim(0), x.dim(1)};
-  for (int axis = 1; axis <= rank; ++axis) shape.push_back(grid.dim(axis));
-  Value weight = Builder::of(x).real_scalar(x.dtype(), 1);
+  const double margin = margin_of(sampling);
+  std::vector<Coordinates> at;
   for (int i = 0; i < rank; ++i) {
     // A point lists its coordinates from the last axis to the first.
-    const Value unit = unsqueeze(squeeze(slice(grid, -1, rank - 1 - i, 1), {-1}), {1});
-    const auto [positions, weights] = grid_taps(sampling, unit, x.dim(2 + i));
+    const Value unit = at_position(grid, -1, rank - 1 - i);
+    const Value last = cast(size_scalar(x, x.dim(2 + i) - 1), unit.dtype());
+    at.push_back((unit + 1) * 0.5 * (last + 2 * margin) - margin);
+  }
+  return cast(sampled_at(x, at, sampling), images.dtype());
+}
+
+Value sampled_at(const Value& x, const std::vector<Coordinates>& at, const GridSampling& sampling) {
+  const int rank = x.rank() - 2;
+  // The gathered elements have the shape [*taps, batch, channels, *points].
+  std::vector<Subscript> subscripts = {rank, rank + 1};
+  Shape shape = sizes_from(at.front(), 1);
+  shape.insert(shape.begin(), {x.dim(0), x.dim(1)});
+  Value weight = Builder::of(x).real_scalar(x.dtype(), 1);
+  for (int i = 0; i < rank; ++i) {
+    const auto [positions, weights] = grid_taps(sampling, unsqueeze(at[i], {1}), x.dim(2 + i));
     const std::vector<int> later_taps = axis_range(1, rank - i);
     subscripts.emplace_back(unsqueeze(positions, later_taps));
     weight = weight * cast(unsqueeze(weights, later_taps), x.dtype());
@@ -291,7 +327,7 @@ Value sampled_on_grid(const Value& images, const Value& points, const GridSampli
   }
   const std::vector<int> taps = axis_range(0, rank);
   const Value terms = where(equal(weight, 0), 0, gather(x, subscripts, shape) * weight);
-  return cast(squeeze(reduce_sum(terms, taps), taps), images.dtype());
+  return squeeze(reduce_sum(terms, taps), taps);
 }
 
 }  // namespace braze

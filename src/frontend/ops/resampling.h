@@ -70,5 +70,8 @@ struct GridSampling {
 /// Samples `images`, `[batch, channels, *lengths]`, at `points`, `[batch, *counts, axes]`.
 /// Coordinates run from -1 to 1 across an image.
 Value sampled_on_grid(const Value& images, const Value& points, const GridSampling& sampling);
+/// The same for the wide images `x`, given the coordinates on each axis, in pixels. Each is
+/// `[batch, *counts]`, for any number of counts.
+Value sampled_at(const Value& x, const std::vector<Coordinates>& at, const GridSampling& sampling);
 
 }  // namespace braze

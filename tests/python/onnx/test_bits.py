@@ -63,21 +63,27 @@ def test_narrow_types_have_bits_too() -> None:
     ids=str,
 )
 def test_packs_and_unpacks_rows_of_any_length(packing: dict[str, int], word: int) -> None:
-    given = ", ".join(f"{name} = {value}" for name, value in packing.items())
     axis = 0 if packing.get("bits") == 3 else 1
-    body = f"""words = Pack<{given}, axis = {axis}, output_type = {word}>(x)
-               sizes = Shape(x)
-               count = Gather(sizes, axis)
-               codes = Unpack<{given}, axis = {axis}>(words, count)"""
-    model = graph("uint8[M, N] x", body, "words codes", opset=29, axis=axis)
-    executable = braze.compile(model)
+    codes = whole("M", "N", dtype=np.uint8)
+    pack = node("Pack", codes, opset=29, axis=axis, output_type=word, **packing).model
+    given = ", ".join(f"{name} = {value}" for name, value in packing.items())
+    unpack = graph(
+        f"{TensorProto.DataType.Name(word).lower()}[P, Q] words, uint8[M, N] like",
+        f"""sizes = Shape(like)
+            count = Gather(sizes, axis)
+            y = Unpack<{given}, axis = {axis}>(words, count)""",
+        opset=29,
+        axis=axis,
+    )
+    packer, unpacker = braze.compile(pack), braze.compile(unpack)
     radix = packing.get("radix") or 2 ** packing["bits"]
     for shape in [(1, 1), (3, 0), (9, 64), (2, 301)]:
         x = np.random.default_rng(0).integers(0, radix, shape, np.uint8)
-        words, codes = executable.run({"x": x}).values()
-        want = ReferenceEvaluator(model).run(["words"], {"x": x})[0]
-        np.testing.assert_array_equal(words, want, strict=True)
-        np.testing.assert_array_equal(codes, x, strict=True)
+        (words,) = ReferenceEvaluator(pack).run(None, {"x0": x})
+        np.testing.assert_array_equal(packer.run({"x0": x})["y0"], words, strict=True)
+        np.testing.assert_array_equal(
+            unpacker.run({"words": words, "like": x})["y"], x, strict=True
+        )
 
 
 # The elements and the bytes of a block.

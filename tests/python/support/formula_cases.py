@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
-from onnx_nodes import Case, Input, each, node, real, whole
+from onnx_nodes import Case, Input, each, ints, node, real, whole
 
 SIGNALS = [
     node("DFT", real("B", "N", 2), opset=22),
@@ -73,4 +73,15 @@ OTHERS = [
     step("Momentum", *PAIR * 3, mode="standard", steps=0, **MOMENTUM),
 ]
 
-FORMULAS = [*SIGNALS, *BITS, *OTHERS]
+# Some boxes reach beyond the images, and some have their corners in the wrong order.
+BOXES = real(2, 3, "M", "N"), real("B", 4, low=-4, high=20), whole("B", low=0, high=2)
+REGIONS = [
+    node("RoiAlign", *BOXES, output_height=2, output_width=3, sampling_ratio=2, spatial_scale=0.5),
+    node("RoiAlign", *BOXES, opset=10, output_height=3, output_width=2),
+    node("AffineGrid", real(2, 2, 3), ints(2, 3, 5, 6)),
+    node("AffineGrid", real(2, 3, 4), ints(2, 1, 4, 5, 6), align_corners=1),
+    node("DeformConv", real("B", 2, 3, 4), real(3, 2, 2, 2), real("B", 8, 2, 3), opset=22),
+    node("MaxUnpool", real(1, 1, 3), ints(1, 2, 6).reshape(1, 1, 3), kernel_shape=[3], strides=[2]),
+]
+
+FORMULAS = [*SIGNALS, *BITS, *OTHERS, *REGIONS]

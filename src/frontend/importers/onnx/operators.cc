@@ -23,6 +23,7 @@ constexpr Family kFamilies[] = {
     {"Recurrent layers", recurrent_operators},
     {"Control flow", control_operators},
     {"Losses", loss_operators},
+    {"Regions", region_operators},
     {"Signals", signal_operators},
     {"Bits", bit_operators},
     {"`ai.onnx.preview`", flex_operators, "ai.onnx.preview"},

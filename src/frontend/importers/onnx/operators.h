@@ -45,6 +45,7 @@ std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> signal_operators();
+std::span<const Operator> region_operators();
 std::span<const Operator> bit_operators();
 std::span<const Operator> flex_operators();
 std::span<const Operator> optimizer_operators();

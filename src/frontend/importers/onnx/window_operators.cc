@@ -4,6 +4,8 @@
 
 #include "frontend/importers/onnx/operators.h"
 #include "frontend/ops/convolution.h"
+#include "frontend/ops/deformation.h"
+#include "frontend/ops/indexing.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/norms.h"
 #include "frontend/ops/pooling.h"
@@ -85,9 +87,9 @@ Window declared_window(Call& call, const Value& x, const Shape& sizes, bool ceil
   return window;
 }
 
-int64_t group_count(Call& call) {
-  const int64_t groups = call.integer("group", 1);
-  if (groups < 1) refuse("attribute 'group' must be at least 1, not {}", groups);
+int64_t group_count(Call& call, std::string_view name = "group") {
+  const int64_t groups = call.integer(name, 1);
+  if (groups < 1) refuse("attribute '{}' must be at least 1, not {}", name, groups);
   return groups;
 }
 
@@ -140,6 +142,27 @@ Value conv_transpose(Call& call) {
                    call.optional_input(2));
 }
 
+Value deform_conv(Call& call) {
+  const Value x = call.input(0);
+  const Value weight = call.input(1);
+  const int rank = spatial_rank(x);
+  if (!is_float(x.dtype()) || weight.dtype() != x.dtype())
+    refuse("it takes one type of float, not {} and {}", type_of(x), type_of(weight));
+  const int64_t groups = group_count(call);
+  const int64_t offset_groups = group_count(call, "offset_group");
+  const Shape sizes = declared_sizes(call, weight, filter_sizes(x, weight, groups));
+  const Window window = declared_window(call, x, sizes, false);
+  const auto for_each_tap = [&](int parts) {
+    return extended({x.dim(0), offset_groups * product(sizes) * parts}, window, &WindowAxis::count);
+  };
+  const Value offsets = call.input(2);
+  const auto mask = call.optional_input(4);
+  require_shape(offsets, for_each_tap(rank), "the offsets");
+  if (mask) require_shape(*mask, for_each_tap(1), "the mask");
+  return with_bias(deformable_convolution(x, weight, window, groups, offsets, mask, offset_groups),
+                   call.optional_input(3));
+}
+
 Pooling pooling_of(Call& call, const Value& x) {
   const auto sizes = kernel_shape(call, spatial_rank(x));
   if (!sizes) refuse("attribute 'kernel_shape' is missing");
@@ -160,6 +183,27 @@ std::vector<Value> greatest(Call& call) {
     refuse("storage_order=1 is not supported with the Indices output");
   const auto [peaks, indices] = max_pool(x, pooling_of(call, x), {.indexes_whole_tensor = true});
   return {peaks, indices};
+}
+
+Value max_unpool(Call& call) {
+  const Value x = call.input(0);
+  const Value indices = call.input(1);
+  const int rank = spatial_rank(x);
+  require_shape(indices, x.shape(), "the indices");
+  const auto sizes = kernel_shape(call, rank);
+  if (!sizes) refuse("attribute 'kernel_shape' is missing");
+  const std::vector<int64_t> strides = per_axis(call, "strides", rank, 1);
+  const std::vector<int64_t> pads = per_axis(call, "pads", 2 * rank, 0);
+  Shape shape = x.shape();
+  for (int i = 0; i < rank; ++i) {
+    Index& length = shape[kFirstSpatialAxis + i];
+    length = reach_of({(*sizes)[i], length, strides[i]}) - pads[i] - pads[rank + i];
+  }
+  if (call.optional_input(2)) shape = call.sizes(2);
+  if (std::ssize(shape) != x.rank())
+    refuse("output_shape must hold {} numbers, not {}", x.rank(), shape.size());
+  const Value zeros = merge_axes(filled(x, shape, 0), 0, x.rank());
+  return reshape(scatter(zeros, {from_front_only(indices)}, x), shape);
 }
 
 Value average(Call& call) {
@@ -236,10 +280,12 @@ constexpr Operator kOperators[] = {
     {"Col2Im", fold_columns},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},
+    {"DeformConv", deform_conv},
     {"GlobalLpPool", global_lp_pool},
     {"LRN", local_response_normalization},
     {"LpPool", lp_pool},
     {"MaxPool", greatest},
+    {"MaxUnpool", max_unpool},
 };
 
 }  // namespace
