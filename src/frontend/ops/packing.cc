@@ -6,6 +6,7 @@
 
 #include "frontend/builder/builder.h"
 #include "frontend/ops/movement.h"
+#include "frontend/ops/positions.h"
 #include "ir/diagnostics.h"
 
 namespace braze {
@@ -44,24 +45,33 @@ Value from_runs(const Value& x, const Index& count) {
   return slice(merge_axes(x, x.rank() - 2, x.rank()), -1, 0, count);
 }
 
-/// Reads a stream of fields of `from` bits as `count` fields of `to` bits. The two line up again
-/// after a short run, so every shift is a constant, and nothing is gathered.
+/// `refielded`, where neither width divides the other. Each field gathers those that it overlaps.
+Value straddling(const Value& x, int from, int to, const Index& count) {
+  const Value start = Builder::of(x).iota(count) * to;
+  const Value first = start / from;
+  const Value skipped = cast(start % from, x.dtype());
+  const Value last = size_scalar(x, x.dim(-1) - 1);
+  Value field = take(x, first, -1) >> skipped;
+  for (int i = 1; i * from < to + from - std::gcd(from, to); ++i) {
+    const Value next = where(less_equal(first + i, last), take(x, minimum(first + i, last), -1), 0);
+    field = field | next << (i * from - skipped);
+  }
+  return field;
+}
+
+/// Reads a stream of fields of `from` bits as `count` fields of `to` bits.
 Value refielded(const Value& x, int from, int to, const Index& count) {
-  const int period = std::lcm(from, to);
-  const Value runs = cast(in_runs(x, period / from), holding(std::max(from, to)));
+  const Value wide = cast(x, holding(std::max(from, to)));
   const auto mask = static_cast<int64_t>((uint64_t{1} << to) - 1);
-  if (period == from) {
-    const Value shifts = cast(Builder::of(x).iota(from / to) * to, runs.dtype());
-    return cast(from_runs(runs >> shifts & mask, count), holding(to));
+  if (from % to == 0) {
+    const Value shifts = cast(Builder::of(x).iota(from / to) * to, wide.dtype());
+    return cast(from_runs(append_axes(wide, 1) >> shifts & mask, count), holding(to));
   }
-  std::vector<Value> fields;
-  for (int start = 0; start < period; start += to) {
-    Value field = slice(runs, -1, start / from, 1) >> start % from;
-    for (int next = start / from + 1; next * from < start + to; ++next)
-      field = field | slice(runs, -1, next, 1) << (next * from - start);
-    fields.push_back(cast(field & mask, holding(to)));
-  }
-  return from_runs(concat(fields, -1), count);
+  if (to % from != 0) return cast(straddling(wide, from, to, count) & mask, holding(to));
+  const Value runs = in_runs(wide, to / from);
+  Value field = at_position(runs, -1, 0);
+  for (int i = 1; i < to / from; ++i) field = field | at_position(runs, -1, i) << i * from;
+  return slice(field, -1, 0, count);
 }
 
 }  // namespace

@@ -84,4 +84,43 @@ REGIONS = [
     node("MaxUnpool", real(1, 1, 3), ints(1, 2, 6).reshape(1, 1, 3), kernel_shape=[3], strides=[2]),
 ]
 
-FORMULAS = [*SIGNALS, *BITS, *OTHERS, *REGIONS]
+
+def tabular(op: str, *operands: Any, **attributes: Any) -> Case:
+    case = node(op, *operands, domain="ai.onnx.ml", **attributes)
+    case.model.opset_import[1].version = 4
+    return case
+
+
+TABLE = real("M", 3)
+LINEAR = {"coefficients": [0.5, -1, 2, 1, 0.25, -3], "intercepts": [0.5, -0.5]}
+TABLES = [
+    tabular("ArrayFeatureExtractor", real("B", "M", 9), whole(2, "N", low=0, high=9)),
+    tabular("ArrayFeatureExtractor", whole(9), ints(4)),
+    tabular("Binarizer", TABLE, threshold=0.5),
+    tabular(
+        "Imputer",
+        real("M", 3, specials=(np.nan, 0, np.nan)),
+        replaced_value_float=np.nan,
+        imputed_value_floats=[7.0, 8.0, 9.0],
+    ),
+    tabular("Imputer", whole("M", "N"), replaced_value_int64=2, imputed_value_int64s=[50]),
+    tabular("LabelEncoder", whole("M", "N"), keys_int64s=[4, -2, 0], values_floats=[0.5, 1.5, 2.5]),
+    *(
+        tabular(
+            "LinearClassifier",
+            TABLE,
+            outputs=2,
+            classlabels_ints=[7, 3],
+            post_transform=transform,
+            **LINEAR,
+        )
+        for transform in ("NONE", "SOFTMAX", "LOGISTIC")
+    ),
+    tabular("LinearRegressor", TABLE, targets=2, **LINEAR),
+    tabular("LinearRegressor", real(3), coefficients=[1.0, 2.0, 3.0]),
+    *(tabular("Normalizer", real("M", "N"), norm=norm) for norm in ("MAX", "L1", "L2")),
+    tabular("Scaler", TABLE, offset=[1.0, 2.0, 3.0], scale=[0.5, 2.0, -1.0]),
+    tabular("Scaler", whole("M", "N"), offset=[1.5], scale=[0.5]),
+]
+
+FORMULAS = [*SIGNALS, *BITS, *OTHERS, *REGIONS, *TABLES]

@@ -26,6 +26,7 @@ constexpr Family kFamilies[] = {
     {"Regions", region_operators},
     {"Signals", signal_operators},
     {"Bits", bit_operators},
+    {"`ai.onnx.ml`", tabular_operators, "ai.onnx.ml"},
     {"`ai.onnx.preview`", flex_operators, "ai.onnx.preview"},
     {"`ai.onnx.preview.training`", optimizer_operators, "ai.onnx.preview.training"},
     {"onnxruntime's `com.microsoft` domain", microsoft_operators, "com.microsoft"},

@@ -49,6 +49,7 @@ std::span<const Operator> region_operators();
 std::span<const Operator> bit_operators();
 std::span<const Operator> flex_operators();
 std::span<const Operator> optimizer_operators();
+std::span<const Operator> tabular_operators();
 std::span<const Operator> microsoft_operators();
 std::span<const Operator> encoder_operators();
 std::span<const Operator> qlinear_operators();
