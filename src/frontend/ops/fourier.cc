@@ -20,6 +20,8 @@ namespace {
 constexpr int64_t kLongest = int64_t{1} << 24;
 /// One product beats several steps while it takes at most this many multiplications per element.
 constexpr int64_t kMostPlainWork = 160;
+/// Its matrix must also stay in a cache, even for a few terms that are padded to a great length.
+constexpr int64_t kLargestMatrix = 1 << 17;
 /// A larger radix makes fewer passes over memory, but more arithmetic.
 constexpr double kUsualRadix = 32;
 /// With a larger prime factor, a length is better replaced by a longer one that has none.
@@ -176,8 +178,8 @@ Value by_convolution(const Value& x, const Sums& sums, int64_t length) {
 
 Value evaluate(const Value& x, const Sums& sums) {
   const auto length = sums.length.constant();
-  if (!length ||
-      prove_at_most(x.dim(-2) * x.dim(-1) * sums.count * sums.parts, kMostPlainWork * sums.length))
+  const Index matrix_size = x.dim(-2) * x.dim(-1) * sums.count * sums.parts;
+  if (!length || prove_at_most(matrix_size, min(kMostPlainWork * sums.length, kLargestMatrix)))
     return by_product(x, sums);
   const std::vector<int64_t> radices = radices_of(*length);
   if (radices.empty()) return by_convolution(x, sums, *length);

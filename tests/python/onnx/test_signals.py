@@ -40,7 +40,7 @@ def check_dft(kind: str, terms: int | str, length: int | None, sizes: list[dict]
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("terms", "length"),
-    [(1, 1), (15, None), (400, None), (100, 1155), (700, 256), (211, 211), (521, 521)],
+    [(1, 1), (15, None), (400, None), (100, 1155), (700, 256), (211, 211), (521, 521), (3, 70001)],
 )
 def test_a_fixed_length_may_be_short_long_or_prime(kind: str, terms: int, length: int) -> None:
     check_dft(kind, terms, length, [{"B": 1}, {"B": 7}])
@@ -152,6 +152,7 @@ SIGNAL = real("B", 16, 1)
         (node("STFT", SIGNAL, ints(1), real(17)), "it needs a window of 17 to fit"),
         (node("STFT", real(1, 2, 16, 1), ints(1)), "the signal must have 3 axes"),
         (node("HannWindow", np.int64(-2)), "input 0 must be at least 0, not -2"),
+        (node("HannWindow", np.int64(2**62)), "input 0 is too large to be a size"),
         (node("HammingWindow", np.int64(4), alpha=0.5), "attribute 'alpha' is not supported"),
     ],
 )

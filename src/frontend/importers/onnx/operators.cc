@@ -8,6 +8,9 @@
 namespace braze::onnx {
 namespace {
 
+/// No memory holds so many elements, and arithmetic on their addresses would overflow.
+constexpr int64_t kEndlessSize = int64_t{1} << 56;
+
 constexpr Family kFamilies[] = {
     {"Elementwise", elementwise_operators},
     {"Activations", activation_operators},
@@ -74,6 +77,8 @@ Index size_input(Call& call, int position) {
   const Index size = call.sizes(position).front();
   if (!call.builder().facts().assume(size, fmt::format("{} to be at least 0", size)))
     refuse("input {} must be at least 0, not {}", position, size);
+  if (prove_at_most(kEndlessSize, size))
+    refuse("input {} is too large to be a size: {}", position, size);
   return call.builder().facts().resolve(size);
 }
 

@@ -35,7 +35,7 @@ Value required_list(Call& call, std::string_view name) {
 /// A list with one number for all the features of `x`, or one for each.
 template <typename T>
 Value per_feature(Call& call, std::string_view name, const Value& x) {
-  const Value list = cast(required_list<T>(call, name), x.dtype());
+  Value list = cast(required_list<T>(call, name), x.dtype());
   if (list.dim(0) == 1) return reshape(list, {});
   require_shape(list, {x.dim(-1)}, fmt::format("attribute '{}'", name));
   return list;
