@@ -28,7 +28,7 @@ from halide_values import (
 )
 from numpy.typing import NDArray
 
-from braze._native import Model
+from braze._compiler import read
 
 # Spare elements on each side of a tensor. Halide loads even where a guard fails, and a load that
 # stays within these needs no clamp, which would make a gather of it.
@@ -282,7 +282,7 @@ class Program:
     """An ONNX model's launches, bound to copies of its inputs. Running `groups` fills `outputs`."""
 
     def __init__(self, model: bytes, inputs: Sequence[NDArray[Any]]) -> None:
-        text, constants = Model.parse_onnx(model, {}, []).unscheduled("native")
+        text, constants = read(model, None).unscheduled("native")
         program = json.loads(text)
         slots = program["tensors"]
         sizes = {
@@ -309,6 +309,8 @@ class Program:
             )
             for each in program["launches"]
         ]
+        if not program["is_plain"]:
+            raise NotImplementedError("a pipeline has no branches, loops or computed sizes")
 
 
 def evaluate(model: bytes, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:

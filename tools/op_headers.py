@@ -21,6 +21,8 @@ MARK = "// braze.ops"
 
 _ENUM = re.compile(r"^enum class (\w+) : \w+ \{(.*?)\};", re.MULTILINE | re.DOTALL)
 _STRUCT = re.compile(r"^struct (\w+) \{\n(.*?)^\};", re.MULTILINE | re.DOTALL)
+#: A callback that has a default, which Python leaves as it is.
+_CALLBACK_FIELD = re.compile(r"^  std::function<.*> \w+ = \{\};\n", re.MULTILINE)
 _ALIAS = re.compile(r"^using (\w+) = (.*);", re.MULTILINE)
 _FUNCTION = re.compile(
     r"(?P<comment>(?:^///.*\n)*)"
@@ -103,7 +105,7 @@ def read_library(text: str) -> Library:
         {name: split_list(_without_comments(body)) for name, body in _ENUM.findall(text)},
         {
             name: [_variable(field) for field in _without_comments(body).split(";")[:-1]]
-            for name, body in _STRUCT.findall(text)
+            for name, body in _STRUCT.findall(_CALLBACK_FIELD.sub("", text))
         },
         dict(_ALIAS.findall(text)),
         functions,

@@ -84,23 +84,49 @@ class Executable {
   }
 
   Outputs run(const NamedTensors& inputs) const {  // NOLINT(modernize-use-nodiscard)
+    return run_with(0, inputs);
+  }
+
+  /// `flags` are those of `braze_run_options` that need no other field.
+  [[nodiscard]] Outputs run_with(uint64_t flags, const NamedTensors& inputs) const {
     std::vector<braze_tensor> in;
     in.reserve(inputs.size());
     for (const auto& [name, tensor] : inputs) in.push_back(view(name, tensor));
 
     std::vector<braze_tensor> out(outputs().size());
     throw_if_failed(braze_infer_outputs(handle(), in.data(), in.size(), out.data(), out.size()));
-    Outputs results;
-    for (braze_tensor& output : out) {
-      Tensor tensor(static_cast<DType>(output.dtype), {output.shape, output.shape + output.rank});
-      output.data = tensor.bytes().data();
-      results.emplace_back(output.name, std::move(tensor));
+    Outputs results(out.size());
+    for (size_t i = 0; i < out.size(); ++i) {
+      if (std::count(out[i].shape, out[i].shape + out[i].rank, -1) > 0) continue;
+      out[i].data = allocate(&results, i, &out[i]);
     }
-    throw_if_failed(braze_run(handle(), in.data(), in.size(), out.data(), out.size()));
+    const braze_run_options options = {.flags = flags | BRAZE_RUN_ALLOCATES,
+                                       .should_stop = nullptr,
+                                       .context = &results,
+                                       .allocate = try_to_allocate};
+    throw_if_failed(
+        braze_run_with(handle(), &options, in.data(), in.size(), out.data(), out.size()));
     return results;
   }
 
  private:
+  static void* allocate(void* results, size_t position, const braze_tensor* output) {
+    auto& [name, tensor] = (*static_cast<Outputs*>(results))[position];
+    name = output->name;
+    tensor =
+        Tensor(static_cast<DType>(output->dtype), {output->shape, output->shape + output->rank});
+    return tensor.bytes().data();
+  }
+
+  static void* try_to_allocate(void* results, size_t position,
+                               const braze_tensor* output) noexcept {
+    try {
+      return allocate(results, position, output);
+    } catch (const std::exception&) {
+      return nullptr;
+    }
+  }
+
   explicit Executable(braze_executable* handle) : handle_(handle, braze_free) {}
 
   [[nodiscard]] const braze_signature& signature() const { return *braze_get_signature(handle()); }

@@ -7,6 +7,7 @@
 //
 // Python's `braze.ops` is derived from the declarations that are marked with its name.
 
+#include <functional>
 #include <vector>
 
 #include "braze/primitives.h"
@@ -64,5 +65,19 @@ Value rms_norm(const Value& x, const std::vector<int>& axes, double epsilon = 1e
 
 /// NumPy's `matmul`: leading axes broadcast, and a vector is a row or a column as its side needs.
 Value matmul(const Value& a, const Value& b);
+
+// Branches and loops. The functions that they take are called while the model is built, and may use
+// any earlier value. A value that such a function makes can leave it only by being returned.
+
+using Branch = std::function<std::vector<Value>()>;
+/// The results of the branch that the one bool in `condition` picks. A run computes only that
+/// branch. The two must agree in dtypes and ranks, and may differ in sizes.
+std::vector<Value> cond(const Value& condition, const Branch& if_true, const Branch& if_false);
+/// Replaces the values, which start as `initial`, by `body` of them, as long as `condition` of them
+/// is true. Their sizes may change from step to step. Each function may be called several times.
+std::vector<Value> while_loop(
+    const std::function<Value(const std::vector<Value>&)>& condition,
+    const std::function<std::vector<Value>(const std::vector<Value>&)>& body,
+    const std::vector<Value>& initial);
 
 }  // namespace braze

@@ -16,8 +16,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* BRAZE_OPTIONAL marks a field that a C++ initialiser may leave out without a warning. */
 #ifdef __cplusplus
+#define BRAZE_OPTIONAL = nullptr
 extern "C" {
+#else
+#define BRAZE_OPTIONAL
 #endif
 
 #define BRAZE_API __attribute__((visibility("default")))
@@ -28,7 +32,7 @@ typedef enum braze_status {
   BRAZE_OK,
   BRAZE_BAD_ARTIFACT, /* unreadable, damaged, newer than this runtime, or for another CPU */
   BRAZE_BAD_ARGUMENT, /* refused before any kernel ran: the outputs are untouched */
-  BRAZE_FAULT,        /* an index was out of range or a divisor zero: the outputs are unspecified */
+  BRAZE_FAULT,        /* a bad index, divisor or computed size: the outputs are unspecified */
   BRAZE_OUT_OF_MEMORY,
   BRAZE_DEVICE_ERROR, /* no CUDA driver or card, or a driver call failed */
   BRAZE_STOPPED       /* by braze_run_options.should_stop: the outputs are unspecified */
@@ -100,13 +104,19 @@ BRAZE_API const braze_signature* braze_get_signature(const braze_executable* exe
 BRAZE_API const void* braze_get_artifact(const braze_executable* executable, size_t* size);
 
 /* Checks `inputs`, which are matched by name in any order, and writes every field of `outputs`
- * except `data`, in the signature's order. Reads no tensor's elements. */
+ * except `data`, in the signature's order. A size that depends on the inputs' elements is -1:
+ * see BRAZE_RUN_ALLOCATES. */
 BRAZE_API braze_status braze_infer_outputs(const braze_executable* executable,
                                            const braze_tensor* inputs, size_t input_count,
                                            braze_tensor* outputs, size_t output_count);
 
 /* Computes `outputs`, which must be as braze_infer_outputs describes them and overlap no other
- * tensor. Allocates only when it needs more working memory than recent runs have left. The tensors
+ * tensor, except that an output may start exactly where an input does. If the output is that input
+ * with some elements replaced, only those are written; a run that fails leaves it as it was, but
+ * one that is stopped may not. In place of a size of -1, an output may have the size that it will
+ * turn out to have.
+ *
+ * Allocates only when it needs more working memory than recent runs have left. The tensors
  * are in host memory: a model for CUDA copies them to and from card 0, and waits. */
 BRAZE_API braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
                                  size_t input_count, const braze_tensor* outputs,
@@ -116,14 +126,28 @@ BRAZE_API braze_status braze_run(const braze_executable* executable, const braze
  * between a framework's parallel operations, when its threads are still spinning on the cores. */
 #define BRAZE_RUN_ON_OPENMP 1
 
-/* How a model runs on the CPU. All zeros is what braze_run does. */
+/* A flag: the options have `allocate`. */
+#define BRAZE_RUN_ALLOCATES 2
+/* A flag: the options have `input_strides`. */
+#define BRAZE_RUN_STRIDED 4
+/* A flag: random operators draw the same numbers as in every other run with this flag. */
+#define BRAZE_RUN_REPEATABLY 8
+
+/* How a model runs. All zeros is what braze_run does. */
 typedef struct braze_run_options {
-  /* 0 or BRAZE_RUN_ON_OPENMP. A field added in future will be read only if a new flag is set. */
+  /* Any of the flags above. A field after `context` is read only if its flag is set. */
   uint64_t flags;
   /* If not null, the run's own thread calls this every few milliseconds of work. A result other
    * than 0 ends the run with BRAZE_STOPPED. The executable can then run again. */
   int (*should_stop)(void* context);
   void* context;
+  /* Called once for each output that has a size of -1, as soon as its shape is known. `tensor`
+   * describes the output at this `position`. Returns the memory, which the caller then owns even if
+   * the run fails. Null for any bytes but 0 ends the run with BRAZE_OUT_OF_MEMORY. */
+  void* (*allocate)(void* context, size_t position, const braze_tensor* tensor)BRAZE_OPTIONAL;
+  /* For each input, in the caller's order: null if it is dense, or else the step of each axis in
+   * elements. A step may be 0 or negative. The run first copies such an input to dense memory. */
+  const int64_t* const* input_strides BRAZE_OPTIONAL;
 } braze_run_options;
 
 BRAZE_API braze_status braze_run_with(const braze_executable* executable,
@@ -143,14 +167,26 @@ typedef struct braze_cuda_queue {
  * fault: if it indexes by a tensor or divides integers, the call waits for the stream and reports
  * any fault. Once a stream has run these shapes, it allocates only to build a graph. The stream may
  * be one that the caller is capturing, if the model has already run on that card, and the call then
- * never waits. */
+ * never waits.
+ *
+ * A model also waits wherever it reads a size or a condition from a tensor, so such a run cannot be
+ * captured. An output may have an input's memory only if it is that input with elements replaced.
+ */
 BRAZE_API braze_status braze_cuda_run(const braze_executable* executable,
                                       const braze_cuda_queue* queue, const braze_tensor* inputs,
                                       size_t input_count, const braze_tensor* outputs,
                                       size_t output_count);
 
-/* As braze_cuda_run, but never waits. After a fault the outputs are unspecified, and only a later
- * braze_cuda_run or braze_cuda_synchronize reports it. */
+/* As braze_cuda_run, with options. `allocate` returns the card's memory, and inputs must be dense.
+ */
+BRAZE_API braze_status braze_cuda_run_with(const braze_executable* executable,
+                                           const braze_cuda_queue* queue,
+                                           const braze_run_options* options,
+                                           const braze_tensor* inputs, size_t input_count,
+                                           const braze_tensor* outputs, size_t output_count);
+
+/* As braze_cuda_run, but never waits for a fault. After a fault the outputs are unspecified, and
+ * only a later braze_cuda_run or braze_cuda_synchronize reports it. */
 BRAZE_API braze_status braze_cuda_enqueue(const braze_executable* executable,
                                           const braze_cuda_queue* queue, const braze_tensor* inputs,
                                           size_t input_count, const braze_tensor* outputs,
@@ -187,6 +223,7 @@ BRAZE_API const char* braze_last_error(void);
 /* The dtype's name as NumPy spells it, such as "float32". */
 BRAZE_API const char* braze_dtype_name(braze_dtype dtype);
 BRAZE_API size_t braze_dtype_size(braze_dtype dtype);
+/* 0 if a size is -1. */
 BRAZE_API size_t braze_tensor_bytes(const braze_tensor* tensor);
 
 #ifdef __cplusplus

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from braze import ops
 from braze._compiler import CheckReport, Comparison, check, compile, schedules
+from braze._control import cond, while_loop
 from braze._cuda import DeviceArray
 from braze._dim import Dim
 from braze._executable import Executable, Kernel, TensorSpec, load
@@ -37,6 +38,7 @@ __all__ = [
     "__version__",
     "check",
     "compile",
+    "cond",
     "get_num_threads",
     "grad",
     "include_dir",
@@ -47,6 +49,7 @@ __all__ = [
     "set_num_threads",
     "trace",
     "tune",
+    "while_loop",
 ]
 
 

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args, runtime_checkable
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from braze import _native
 from braze._dim import LARGEST_SIZE
 from braze._executable import Executable, Kernel
@@ -65,6 +68,9 @@ def compile(
     precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
+    override: Sequence[str] = (),
     allow_tf32: bool = False,
     records: RecordsFile = None,
     schedules: str = "",
@@ -74,12 +80,16 @@ def compile(
     `precision` is "exact", where each operator rounds as it is written, "fast" or "bfloat16".
     `dims` pins some dimensions or bounds them, both ends included: `{"batch": 8, "seq": (1, 512)}`.
     `grad` names inputs and weights, and adds an output "NAME.grad" for each.
+    `constants` fixes some inputs, which a run then does not take.
+    `outputs` names the tensors to compute in place of the model's own outputs.
+    `override` names inputs that have a default in the model, and that each run is to take instead.
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
     `records` names a file of tuning records in place of the user's own, and "" means no records.
     `schedules` is text from `braze.schedules`, after any edits.
     """
     return build(
-        read(model, dims, grad), options(target, allow_tf32, records, schedules, precision)
+        read(model, dims, grad, constants, outputs, override),
+        options(target, allow_tf32, records, schedules, precision),
     )
 
 
@@ -90,10 +100,15 @@ def schedules(
     precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
+    override: Sequence[str] = (),
     records: RecordsFile = None,
 ) -> str:
     """The schedule of each kernel that `compile` would make, as text to edit and hand back."""
-    return read(model, dims, grad).schedules(options(target, records=records, precision=precision))
+    return read(model, dims, grad, constants, outputs, override).schedules(
+        options(target, records=records, precision=precision)
+    )
 
 
 def check(
@@ -104,15 +119,18 @@ def check(
     precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
+    override: Sequence[str] = (),
     records: RecordsFile = None,
     schedules: str = "",
 ) -> CheckReport:
     """Compiles `model`, runs it on `inputs`, and compares with the reference interpreter."""
-    outputs, first = read(model, dims, grad).check(
+    compared, first = read(model, dims, grad, constants, outputs, override).check(
         inputs, options(target, False, records, schedules, precision)
     )
     difference = None if first is None else (Kernel(*first[0]), Comparison(*first[1]))
-    return CheckReport(tuple(map(Comparison._make, outputs)), difference)
+    return CheckReport(tuple(map(Comparison._make, compared)), difference)
 
 
 def build(model: _native.Model, chosen: _native.CompileOptions) -> Executable:
@@ -144,19 +162,28 @@ def checked_precision(precision: Precision) -> Precision:
 
 
 def read(
-    model: Source, dims: Mapping[str, DimRange] | None, grad: Sequence[str] = ()
+    model: Source,
+    dims: Mapping[str, DimRange] | None,
+    grad: Sequence[str] = (),
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
+    override: Sequence[str] = (),
 ) -> _native.Model:
     bounds = {encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
-    if isinstance(grad, str) or not all(isinstance(name, str) for name in grad):
-        raise _native.Error(f"grad: expected a list of names, got {grad!r}")
-    variables = [encode(name) for name in grad]
+    variables = _names("grad", grad)
+    arrays = {name: np.asarray(value) for name, value in (constants or {}).items()}
+    chosen = _native.ImportOptions(
+        bounds, variables, arrays, _names("outputs", outputs), _names("override", override)
+    )
     if isinstance(model, str | os.PathLike):
-        return _native.Model.load(Path(model), bounds, variables)
+        return _native.Model.load(Path(model), chosen)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.Model.parse_onnx(bytes(model), bounds, variables)
+        return _native.Model.parse_onnx(bytes(model), chosen)
     if isinstance(model, ModelProto):
-        return _native.Model.parse_onnx(model.SerializeToString(), bounds, variables)
+        return _native.Model.parse_onnx(model.SerializeToString(), chosen)
     if isinstance(model, Graph | Traceable):
+        if constants or outputs or override:
+            raise _native.Error("constants, outputs and override need a model that was saved")
         graph = model if isinstance(model, Graph) else model._to_graph()
         snapshot = graph._builder.snapshot(bounds)
         snapshot.add_gradient_outputs(variables)
@@ -169,6 +196,12 @@ def read(
 
 def encode(name: str) -> bytes:
     return str.encode(name, errors="surrogateescape")
+
+
+def _names(option: str, names: Sequence[str]) -> list[bytes]:
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+        raise _native.Error(f"{option}: expected a list of names, got {names!r}")
+    return [encode(name) for name in names]
 
 
 def _bounds(name: str, dim: DimRange) -> tuple[int, int]:

@@ -69,14 +69,14 @@ class Executable(_native.Runner):
         graph: bool,
         wait_for_faults: bool,
     ) -> dict[str, Any]:
-        """The part of `run` that handles a CUDA model, or any of `out`, `stream` and `graph`."""
+        """The part of `run` that handles a CUDA model, or `stream` or `graph`."""
         if not self._is_cuda:
-            raise _native.Error(f"out, stream and graph need a model for CUDA, not {self.target}")
+            raise _native.Error(f"stream and graph need a model for CUDA, not {self.target}")
         device = _cuda.common_device(inputs, out)
         if device is None:
-            if out is not None or stream is not None or graph:
-                raise _native.Error("out, stream and graph need tensors in CUDA memory")
-            return self._run_on_host_arrays(inputs)
+            if stream is not None or graph:
+                raise _native.Error("stream and graph need tensors in CUDA memory")
+            return self._run_on_host_arrays(inputs, out)
 
         placement = _cuda.Placement(device, stream, [*inputs.values(), *(out or {}).values()])
         allocated = self._enqueue(
@@ -88,9 +88,9 @@ class Executable(_native.Runner):
         )
         placement.hold_tensors()
         self._busy.add(placement.queue)
-        if out is not None:
-            return {name: out[name] for name in self._output_names()}
-        return {name: _cuda.DeviceArray(memory, self) for name, memory in allocated.items()}
+        arrays = {name: _cuda.DeviceArray(memory, self) for name, memory in allocated.items()}
+        results = {**(out or {}), **arrays}
+        return {name: results[name] for name in self._output_names()}
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes], dict[str, object]]:
         return type(self), (self._artifact(),), {"op_count": self.op_count, "kernels": self.kernels}

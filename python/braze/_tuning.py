@@ -51,6 +51,9 @@ def tune(
     precision: Precision = "exact",
     dims: Mapping[str, DimRange] | None = None,
     grad: Sequence[str] = (),
+    constants: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] = (),
+    override: Sequence[str] = (),
     inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] = (),
     budget: float | str = 60,
     time_limit: float | str = 60,
@@ -67,7 +70,7 @@ def tune(
         raise _native.Error(f"workers: expected 'local' or 'ray', got {workers!r}")
     feeds = [inputs] if isinstance(inputs, Mapping) else inputs
     shapes = [{name: np.shape(x) for name, x in feed.items()} for feed in feeds]
-    graph = read(model, dims, grad)
+    graph = read(model, dims, grad, constants, outputs, override)
     settings = options(target, records=records, precision=precision)
     seconds, limit = _seconds("budget", budget), _seconds("time_limit", time_limit)
     with ExitStack() as stack:

@@ -33,8 +33,8 @@ def _narrow_dtypes(ports: Iterable[onnx.ValueInfoProto]) -> dict[str, np.dtype[A
 class _PreparedModel(base.BackendRep):
     """A model that is compiled when it is prepared, if that is possible.
 
-    If an input's values decide a shape, the model is instead compiled at `run`, once for each set
-    of those values.
+    If an input's values have to be known when compiling, as a list of axes has to, or if they
+    replace an initialiser, the model is instead compiled at `run`, once for each set of values.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
@@ -42,7 +42,8 @@ class _PreparedModel(base.BackendRep):
         self._model.CopyFrom(model)
         graph = self._model.graph
         weights = {tensor.name for tensor in graph.initializer}
-        self._inputs = {port.name: port for port in graph.input if port.name not in weights}
+        self._ports = {port.name: port for port in graph.input}
+        self._inputs = {name: port for name, port in self._ports.items() if name not in weights}
         self._outputs = [port.name for port in graph.output]
         self._narrow = _narrow_dtypes([*self._inputs.values(), *graph.output])
         self._result = base.namedtupledict("Outputs", self._outputs)
@@ -55,7 +56,8 @@ class _PreparedModel(base.BackendRep):
         feed = self._by_name(inputs)
         executable = None
         while executable is None:
-            constants = tuple((name, self._constant(name, feed)) for name in sorted(self._deciding))
+            fixed = self._deciding | (feed.keys() & self._ports.keys() - self._inputs.keys())
+            constants = tuple((name, self._constant(name, feed)) for name in sorted(fixed))
             executable = self._try_compiling(constants)
         compiled_in = dict(constants)
         outputs = executable.run(
@@ -86,7 +88,7 @@ class _PreparedModel(base.BackendRep):
         if name not in feed:
             raise braze.Error(f"input '{name}' is missing")
         array = np.asarray(feed[name])
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(self._inputs[name].type.tensor_type.elem_type)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(self._ports[name].type.tensor_type.elem_type)
         if array.dtype.name != dtype.name:
             raise braze.Error(f"input '{name}': expected {dtype.name}, got {array.dtype.name}")
         return bytes(onnx.numpy_helper.from_array(array.astype(dtype), name).SerializeToString())
@@ -103,10 +105,11 @@ class _PreparedModel(base.BackendRep):
             return None
 
     def _compile_with(self, constants: _Constants) -> braze.Executable:
-        # Protobuf merges concatenated messages, so this adds initializers to the model's graph.
-        extra = onnx.ModelProto()
-        extra.graph.initializer.extend(onnx.TensorProto.FromString(data) for _, data in constants)
-        return braze.compile(self._model.SerializeToString() + extra.SerializeToString())
+        tensors = {name: onnx.TensorProto.FromString(data) for name, data in constants}
+        arrays = {name: onnx.numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
+        return braze.compile(
+            self._model, constants={name: self._as_port(name, x) for name, x in arrays.items()}
+        )
 
     def _inputs_blamed_by(self, refusal: str) -> set[str]:
         """The inputs whose values reach the tensor that `refusal` says decides a shape."""

@@ -95,6 +95,17 @@ void check_rank(const char* role, const char* name, int64_t rank) {
   refuse("{} '{}': expected at most {} axes, got {}", role, name, BRAZE_MAX_RANK, rank);
 }
 
+constexpr size_t kAlignment = 64;
+
+/// A NumPy array over the elements of `tensor`, which `owner` keeps alive.
+nb::object array_over(const braze_tensor& tensor, nb::object owner) {
+  nb::object array =
+      checked(PyArray_NewFromDescr(&PyArray_Type, descr_of(tensor), tensor.rank, tensor.shape,
+                                   nullptr, tensor.data, NPY_ARRAY_CARRAY, nullptr));
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
 }  // namespace
 
 braze_tensor view_of(const char* role, const char* name, const DLPackTensor& tensor) {
@@ -136,11 +147,12 @@ nb::dlpack::dtype dlpack_dtype(braze_dtype dtype) {
   return {.code = static_cast<uint8_t>(code), .bits = static_cast<uint8_t>(type.bits), .lanes = 1};
 }
 
-Inputs::Inputs(nb::handle mapping) {
+HostTensors::HostTensors(nb::handle mapping, Role role)
+    : role_(role), role_name_(role == Role::Input ? "input" : "output") {
   import_numpy();
   const bool is_dict = PyDict_CheckExact(mapping.ptr());
   if (!is_dict && !nb::hasattr(mapping, "keys")) {
-    refuse("expected a dict of inputs by name, got {}", class_of(mapping));
+    refuse("expected a dict of {}s by name, got {}", role_name_, class_of(mapping));
   }
   const nb::dict dict = is_dict ? nb::borrow<nb::dict>(mapping) : nb::dict();
   if (!is_dict && PyDict_Update(dict.ptr(), mapping.ptr()) < 0) throw nb::python_error();
@@ -150,36 +162,40 @@ Inputs::Inputs(nb::handle mapping) {
   for (const auto [name, value] : dict) add(name, nb::borrow(value));
 }
 
-void Inputs::add(nb::handle name, nb::object value) {
-  const char* text = text_of_name("input", name, owners_);
+void HostTensors::add(nb::handle name, nb::object value) {
+  const char* text = text_of_name(role_name_, name, owners_);
   if (!PyArray_Check(value.ptr())) {
-    if (!PyArray_IsScalar(value.ptr(), Generic)) return add_dlpack(text, value);
+    if (role_ == Role::Output || !PyArray_IsScalar(value.ptr(), Generic))
+      return add_dlpack(text, value);
     value = checked(PyArray_FromScalar(value.ptr(), nullptr));
   }
   const std::optional<braze_dtype> dtype = dtype_of(as_array(value));
   if (!dtype) {
-    refuse("input '{}': expected booleans, integers or floats of up to 64 bits, got {}", text,
-           nb::str("{}").format(value.attr("dtype")).c_str());
+    refuse("{} '{}': expected booleans, integers or floats of up to 64 bits, got {}", role_name_,
+           text, nb::str("{}").format(value.attr("dtype")).c_str());
   }
   add_array(text, *dtype, std::move(value));
 }
 
-void Inputs::add_dlpack(const char* name, nb::handle value) {
-  if (nb::hasattr(value, "__torch_dispatch__")) {
+void HostTensors::add_dlpack(const char* name, nb::handle value) {
+  if (role_ == Role::Input && nb::hasattr(value, "__torch_dispatch__")) {
     const nb::object readable = nb::module_::import_("braze._torch_tensors").attr("readable");
     value = owners_.emplace_back(readable(name_from_text(name), value));
   }
   DLPackTensor& tensor = dlpack_owners_.emplace_back();
-  const bool is_tensor = nb::try_cast(value, tensor, /*convert=*/false);
+  nb::ndarray<> writable;
+  const bool is_tensor = role_ == Role::Input ? nb::try_cast(value, tensor, /*convert=*/false)
+                                              : nb::try_cast(value, writable, /*convert=*/false);
+  if (is_tensor && role_ == Role::Output) tensor = DLPackTensor(writable);
   if (is_tensor && tensor.device_type() == nb::device::cuda::value) {
-    refuse("input '{}' is on cuda:{}, where only the run of a model compiled for CUDA can read it",
-           name, tensor.device_id());
+    refuse("{} '{}' is on cuda:{}, where only the run of a model compiled for CUDA can read it",
+           role_name_, name, tensor.device_id());
   }
   if (!is_tensor || tensor.device_type() != nb::device::cpu::value) {
-    refuse("input '{}': expected a NumPy array or a DLPack tensor in host memory, got {}", name,
-           class_of(value));
+    refuse("{} '{}': expected a NumPy array or a DLPack tensor in host memory, got {}", role_name_,
+           name, class_of(value));
   }
-  const braze_tensor view = view_of("input", name, tensor);
+  const braze_tensor view = view_of(role_name_, name, tensor);
 
   // View it as a NumPy array, to have NumPy copy it if it is strided. Only the width matters.
   std::array<npy_intp, BRAZE_MAX_RANK> strides = {};
@@ -187,12 +203,15 @@ void Inputs::add_dlpack(const char* name, nb::handle value) {
     strides[axis] = tensor.stride(axis) * kDTypes[view.dtype].bytes();
   add_array(name, view.dtype,
             checked(PyArray_New(&PyArray_Type, view.rank, view.shape, numpy_type(view.dtype),
-                                strides.data(), view.data, 0, 0, nullptr)));
+                                strides.data(), view.data, 0, NPY_ARRAY_WRITEABLE, nullptr)));
 }
 
-void Inputs::add_array(const char* name, braze_dtype dtype, nb::object array) {
+void HostTensors::add_array(const char* name, braze_dtype dtype, nb::object array) {
   const int rank = PyArray_NDIM(as_array(array));
-  check_rank("input", name, rank);
+  check_rank(role_name_, name, rank);
+  if (role_ == Role::Output && !PyArray_ISCARRAY(as_array(array)))
+    refuse("output '{}' must be writable, dense, row-major, aligned and in native byte order",
+           name);
   if (!PyArray_ISCARRAY_RO(as_array(array))) {
     array = checked(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0,
                                          NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));
@@ -209,18 +228,41 @@ void Inputs::add_array(const char* name, braze_dtype dtype, nb::object array) {
 // The array is a view into a slightly larger one. NumPy's allocator is malloc, with a cache of
 // small blocks and huge pages for large ones, but it aligns to only 16 bytes.
 nb::object allocate_array(braze_tensor& tensor) {
-  constexpr size_t kAlignment = 64;
   import_numpy();
   const auto padded = static_cast<npy_intp>(braze_tensor_bytes(&tensor) + kAlignment - 1);
   nb::object block = checked(PyArray_SimpleNew(1, &padded, NPY_UINT8));
   char* start = PyArray_BYTES(as_array(block));
   tensor.data = start + -reinterpret_cast<uintptr_t>(start) % kAlignment;
+  return array_over(tensor, std::move(block));
+}
 
-  nb::object array =
-      checked(PyArray_NewFromDescr(&PyArray_Type, descr_of(tensor), tensor.rank, tensor.shape,
-                                   nullptr, tensor.data, NPY_ARRAY_CARRAY, nullptr));
-  if (PyArray_SetBaseObject(as_array(array), block.release().ptr()) < 0) throw nb::python_error();
-  return array;
+bool is_unsized(const braze_tensor& output) {
+  return std::count(output.shape, output.shape + output.rank, -1) > 0;
+}
+
+std::vector<bool> use_given(std::span<braze_tensor> outputs, std::span<const braze_tensor> given) {
+  const auto name_of = [](const braze_tensor& tensor) { return std::string_view(tensor.name); };
+  std::vector<bool> is_given(outputs.size());
+  for (const braze_tensor& tensor : given) {
+    const auto found = std::ranges::find(outputs, name_of(tensor), name_of);
+    if (found == outputs.end()) refuse("unknown output '{}'", tensor.name);
+    *found = tensor;
+    is_given[found - outputs.begin()] = true;
+  }
+  return is_given;
+}
+
+LateOutput::LateOutput(const braze_tensor& output) noexcept
+    : tensor_(output),
+      memory_(std::aligned_alloc(kAlignment, (braze_tensor_bytes(&output) | (kAlignment - 1)) + 1),
+              std::free) {
+  tensor_.data = memory_.get();
+}
+
+nb::object LateOutput::into_array() && {
+  import_numpy();
+  return array_over(tensor_,
+                    nb::capsule(memory_.release(), [](void* data) noexcept { std::free(data); }));
 }
 
 }  // namespace braze::python

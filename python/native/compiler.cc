@@ -38,15 +38,21 @@ DimRanges ranges_of(const nb::dict& bounds) {
 
 using Names = std::vector<nb::bytes>;
 
-Model load(const std::filesystem::path& file, const nb::dict& bounds, const Names& variables) {
-  const ImportOptions options{ranges_of(bounds), texts_of(variables)};
-  const Interruptible scope;
-  return load_model(file, options);
+NamedTensors copies_of(const HostTensors& inputs) {
+  NamedTensors tensors;
+  for (const braze_tensor& input : inputs.tensors()) tensors.emplace(input.name, copy_of(input));
+  return tensors;
 }
 
-Model parse(const nb::bytes& bytes, const nb::dict& bounds, const Names& variables) {
+ImportOptions import_options_of(const nb::dict& bounds, const Names& variables,
+                                nb::handle constants, const Names& outputs,
+                                const Names& overridden) {
+  return {ranges_of(bounds), texts_of(variables), copies_of(HostTensors(constants)),
+          texts_of(outputs), texts_of(overridden)};
+}
+
+Model parse(const nb::bytes& bytes, const ImportOptions& options) {
   const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  const ImportOptions options{ranges_of(bounds), texts_of(variables)};
   const Interruptible scope;
   return onnx::parse(contents, options);
 }
@@ -107,14 +113,8 @@ nb::list describe(const std::vector<T>& items) {
   return result;
 }
 
-NamedTensors copies_of(const Inputs& inputs) {
-  NamedTensors tensors;
-  for (const braze_tensor& input : inputs.tensors()) tensors.emplace(input.name, copy_of(input));
-  return tensors;
-}
-
 nb::tuple check_for(const Model& model, nb::handle mapping, const CompileOptions& options) {
-  const NamedTensors inputs = copies_of(Inputs(mapping));
+  const NamedTensors inputs = copies_of(HostTensors(mapping));
   const CheckReport report = [&] {
     const Interruptible scope;
     return check(model, inputs, options);
@@ -144,9 +144,11 @@ void bind_compiler(nb::module_& module) {
       .def(nb::new_(&options_of), nb::arg("target"), nb::arg("allow_tf32"),
            nb::arg("records").none(), nb::arg("schedules"), nb::arg("precision"));
 
+  nb::class_<ImportOptions>(module, "ImportOptions").def(nb::new_(&import_options_of));
+
   nb::class_<Model>(module, "Model")
       .def(nb::init<>())
-      .def_static("load", load)
+      .def_static("load", load_model, nb::call_guard<Interruptible>())
       .def_static("parse_onnx", parse)
       .def("add_gradient_outputs",
            [](const Model& model, const Names& variables) {

@@ -14,6 +14,7 @@
 #include "bindings.h"
 #include "ir/diagnostics.h"
 #include "names.h"
+#include "signals.h"
 
 namespace braze::python {
 namespace {
@@ -27,15 +28,7 @@ braze_cuda_queue c_queue(const Queue& queue, bool use_graphs = false) {
 /// An output that braze allocated. Its free is queued on `queue`, the last stream to use it.
 class DeviceMemory {
  public:
-  /// Allocates memory for `tensor`, and sets its `data`.
-  DeviceMemory(braze_tensor& tensor, Queue first_user)
-      : queue(std::move(first_user)),
-        dtype_(tensor.dtype),
-        shape_(tensor.shape, tensor.shape + tensor.rank) {
-    const braze_cuda_queue where = c_queue(queue);
-    throw_if_failed(braze_cuda_allocate(&where, braze_tensor_bytes(&tensor), &data_));
-    tensor.data = data_;
-  }
+  explicit DeviceMemory(Queue first_user) : queue(std::move(first_user)) {}
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
 
@@ -46,25 +39,39 @@ class DeviceMemory {
     braze_cuda_free(&where, data_);
   }
 
-  [[nodiscard]] const char* dtype() const { return braze_dtype_name(dtype_); }
+  /// Gets the memory for `tensor`. Call it once. It needs no GIL.
+  braze_status allocate(const braze_tensor& tensor) {
+    tensor_ = tensor;
+    const braze_cuda_queue where = c_queue(queue);
+    return braze_cuda_allocate(&where, braze_tensor_bytes(&tensor), &data_);
+  }
+
+  [[nodiscard]] void* data() const { return data_; }
+  [[nodiscard]] const char* dtype() const { return braze_dtype_name(tensor_.dtype); }
 
   [[nodiscard]] nb::tuple shape() const {
     nb::list sizes;
-    for (const size_t size : shape_) sizes.append(size);
+    for (const int64_t size : std::span(tensor_.shape, tensor_.rank)) sizes.append(size);
     return nb::tuple(sizes);
   }
 
   /// Returned to Python as a DLPack capsule, which keeps this object alive.
   [[nodiscard]] nb::ndarray<> capsule() const {
-    return {data_,   shape_.size(),        shape_.data(),           nb::find(this),
-            nullptr, dlpack_dtype(dtype_), nb::device::cuda::value, queue.device};
+    const std::vector<size_t> sizes(tensor_.shape, tensor_.shape + tensor_.rank);
+    return {data_,
+            sizes.size(),
+            sizes.data(),
+            nb::find(this),
+            nullptr,
+            dlpack_dtype(tensor_.dtype),
+            nb::device::cuda::value,
+            queue.device};
   }
 
   Queue queue;
 
  private:
-  braze_dtype dtype_;
-  std::vector<size_t> shape_;
+  braze_tensor tensor_ = {};
   void* data_ = nullptr;
 };
 
@@ -130,22 +137,6 @@ std::vector<braze_tensor> views_of(const char* role, const nb::dict& capsules, O
   return views;
 }
 
-/// Replaces each of `outputs` by the `given` tensor of the same name. The runtime later checks
-/// their dtypes and shapes.
-void substitute(std::span<braze_tensor> outputs, std::span<const braze_tensor> given) {
-  const auto name_of = [](const braze_tensor& tensor) { return std::string_view(tensor.name); };
-  for (const braze_tensor& tensor : given) {
-    if (std::ranges::find(outputs, name_of(tensor), name_of) == outputs.end()) {
-      refuse("unknown output '{}'", tensor.name);
-    }
-  }
-  for (braze_tensor& output : outputs) {
-    const auto match = std::ranges::find(given, name_of(output), name_of);
-    if (match == given.end()) refuse("missing output '{}'", output.name);
-    output = *match;
-  }
-}
-
 }  // namespace
 
 nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dict& inputs,
@@ -156,20 +147,31 @@ nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dic
   const braze_executable* handle = executable.handle();
   throw_if_failed(braze_infer_outputs(handle, in.data(), in.size(), out.data(), out.size()));
 
-  nb::dict allocated;
-  if (outputs) {
-    substitute(out, views_of<nb::ndarray<nb::device::cuda>>("output", *outputs, owners));
-  } else {
-    for (braze_tensor& output : out) {
-      allocated[name_from_text(output.name)] =
-          nb::cast(std::make_unique<DeviceMemory>(output, queue));
-    }
-  }
+  std::vector<bool> is_given(out.size());
+  if (outputs)
+    is_given = use_given(out, views_of<nb::ndarray<nb::device::cuda>>("output", *outputs, owners));
   const braze_cuda_queue where = c_queue(queue, use_graphs);
-  {
+  std::vector<std::unique_ptr<DeviceMemory>> memory(out.size());
+  for (size_t i = 0; i < out.size(); ++i) {
+    if (is_given[i]) continue;
+    memory[i] = std::make_unique<DeviceMemory>(queue);
+    if (!is_unsized(out[i])) throw_if_failed(memory[i]->allocate(out[i]));
+    out[i].data = memory[i]->data();
+  }
+  if (waits_for_faults || std::ranges::any_of(out, is_unsized)) {
+    const auto allocate = [&](size_t position, const braze_tensor& output) {
+      std::ignore = memory[position]->allocate(output);
+      return memory[position]->data();
+    };
+    throw_if_failed(run_interruptibly(handle, /*flags=*/0, in, out, allocate, &where));
+  } else {
     const nb::gil_scoped_release unlocked;
-    const auto run = waits_for_faults ? braze_cuda_run : braze_cuda_enqueue;
-    throw_if_failed(run(handle, &where, in.data(), in.size(), out.data(), out.size()));
+    throw_if_failed(
+        braze_cuda_enqueue(handle, &where, in.data(), in.size(), out.data(), out.size()));
+  }
+  nb::dict allocated;
+  for (size_t i = 0; i < out.size(); ++i) {
+    if (memory[i]) allocated[name_from_text(out[i].name)] = nb::cast(std::move(memory[i]));
   }
   return allocated;
 }

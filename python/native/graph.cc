@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 #include <nanobind/operators.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -21,6 +22,7 @@
 #include "frontend/passes/passes.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
+#include "ir/graph/symbols.h"
 #include "ir/text/graph_text.h"
 #include "names.h"
 #include "operators.h"
@@ -105,7 +107,7 @@ void bind_syntax(nb::class_<Value>& value) {
 Value constant_of(Builder& builder, nb::handle array) {
   const nb::dict named;
   named["constant"] = array;
-  return builder.constant(copy_of(Inputs(named).tensors().front()));
+  return builder.constant(copy_of(HostTensors(named).tensors().front()));
 }
 
 /// Confines `size` to `range`. Returns false if that contradicts what the model assumes.
@@ -149,6 +151,7 @@ void bind_builder(nb::module_& module) {
           "of", [](const Model& model) { return &Builder::of(model); }, nb::rv_policy::reference,
           nb::keep_alive<0, 1>())
       .def("input", &Builder::input)
+      .def("input_of_sizes", &Builder::input_of_sizes)
       .def("output", &Builder::output)
       .def("constant", constant_of)
       .def("real", &Builder::real_scalar)
@@ -160,6 +163,8 @@ void bind_builder(nb::module_& module) {
       .def("has_racing_updates", has_racing_updates)
       .def("snapshot", snapshot);
   using Values = std::vector<Value>;
+  module.def("cond", cond);
+  module.def("while_loop", while_loop);
   module.def("grad", nb::overload_cast<const Value&, const Values&>(grad));
   module.def("grad", nb::overload_cast<const Values&, const Values&, const Values&>(grad));
 }

@@ -48,16 +48,6 @@ void bind_program(nb::module_& module) {
   });
 }
 
-/// Builds `operation`. If a shape depends on tensor data, it returns the id of that tensor instead.
-std::optional<paddle::ValueId> try_build(Scope& scope, const Operation& operation) {
-  try {
-    scope.build(operation);
-    return std::nullopt;
-  } catch (const paddle::DependsOnData& error) {
-    return error.value();
-  }
-}
-
 /// `model` with these scalar bool inputs made constant, and the selects on them resolved.
 Model with_flags(const Model& model, const std::map<std::string, bool>& flags) {
   Graph graph = Builder::of(model).graph();
@@ -88,7 +78,7 @@ void bind_scope(nb::module_& module) {
       .def(nb::init<Builder&>(), nb::keep_alive<1, 2>())
       .def("assume_ordinary_sizes", &Scope::assume_ordinary_sizes)
       .def("define", nb::overload_cast<paddle::ValueId, const Value&>(&Scope::define))
-      .def("try_build", try_build)
+      .def("build", &Scope::build)
       .def("tensor", &Scope::tensor)
       .def("updated", [](const Scope& self) {
         std::vector<paddle::ValueId> ids;

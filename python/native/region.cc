@@ -26,7 +26,7 @@ namespace nb = nanobind;
 /// Where a symbol's value comes from: (name, sign, argument, method, axis). The value is `max(sign
 /// * x, 0)`, where x is `argument.method(axis)`, or the argument itself if there is no method.
 using SymbolSource = std::tuple<std::string, int, size_t, std::optional<nb::str>, int>;
-/// An input: the position of its argument, unless it only carries sizes; its shape in the artifact;
+/// An input: the position of its argument, unless it holds the symbols; its shape in the artifact;
 /// and PyTorch's sizes, strides and dtype.
 using Input = std::tuple<std::optional<size_t>, Shape, Shape, Shape, nb::object>;
 /// An output: PyTorch's sizes, strides and dtype.
@@ -162,7 +162,7 @@ class Region {
                                   .dtype = spec.dtype,
                                   .rank = spec.rank,
                                   .shape = {},
-                                  .data = nullptr});
+                                  .data = argument ? nullptr : resolved.symbols.data()});
       std::ranges::transform(shape, resolved.tensors.back().shape, value_of);
       resolved.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
     }

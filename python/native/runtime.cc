@@ -41,12 +41,24 @@ class Runner {
   [[nodiscard]] const std::vector<nb::str>& output_names() const { return output_names_; }
   [[nodiscard]] bool is_cuda() const { return is_cuda_; }
 
-  [[nodiscard]] nb::dict run_on_host_arrays(nb::handle mapping) const {
-    const Inputs inputs(mapping);
-    return run_allocating<nb::dict>(inputs.tensors(),
-                                    [&](nb::dict& results, size_t i, braze_tensor& output) {
-                                      results[output_names_[i]] = allocate_array(output);
-                                    });
+  /// `given` is None, or has arrays for some of the outputs.
+  [[nodiscard]] nb::dict run_on_host_arrays(nb::handle mapping, nb::handle given) const {
+    const HostTensors inputs(mapping);
+    std::vector<braze_tensor> out = infer_outputs(inputs.tensors());
+    std::optional<HostTensors> own;
+    std::vector<bool> is_given;
+    if (!given.is_none())
+      is_given = use_given(out, own.emplace(given, HostTensors::Role::Output).tensors());
+    nb::dict results;
+    for (size_t i = 0; i < out.size(); ++i) {
+      const nb::str& name = output_names_[i];
+      results[name] = own && is_given[i]   ? nb::object(given[name])
+                      : is_unsized(out[i]) ? nb::none()
+                                           : allocate_array(out[i]);
+    }
+    for (auto& [i, output] : run_allocating(inputs.tensors(), out))
+      results[output_names_[i]] = std::move(output).into_array();
+    return results;
   }
 
   /// Runs on a framework's own tensors, which have a `shape` and a `data_ptr()`. They must be
@@ -66,24 +78,42 @@ class Runner {
       }
       view.data = address_of(tensor);
     }
-    return run_allocating<nb::list>(in, [&](nb::list& results, size_t i, braze_tensor& output) {
-      const nb::object tensor = allocate(i, std::vector(output.shape, output.shape + output.rank));
-      output.data = address_of(tensor);
-      results.append(tensor);
-    });
+    std::vector<braze_tensor> out = infer_outputs(in);
+    const auto tensor_for = [&](size_t i, const braze_tensor& output) {
+      return allocate(i, std::vector(output.shape, output.shape + output.rank));
+    };
+    nb::list results;
+    for (size_t i = 0; i < out.size(); ++i) {
+      results.append(is_unsized(out[i]) ? nb::none() : tensor_for(i, out[i]));
+      if (!is_unsized(out[i])) out[i].data = address_of(results[i]);
+    }
+    for (const auto& [i, output] : run_allocating(in, out)) {
+      results[i] = tensor_for(i, output.tensor());
+      std::copy_n(static_cast<const std::byte*>(output.tensor().data),
+                  braze_tensor_bytes(&output.tensor()),
+                  static_cast<std::byte*>(address_of(results[i])));
+    }
+    return results;
   }
 
  private:
-  template <typename Results, typename Allocate>
-  Results run_allocating(std::span<const braze_tensor> in, Allocate allocate) const {
+  [[nodiscard]] std::vector<braze_tensor> infer_outputs(std::span<const braze_tensor> in) const {
     std::vector<braze_tensor> out(output_names_.size());
-    const braze_executable* handle = executable_.handle();
-    throw_if_failed(braze_infer_outputs(handle, in.data(), in.size(), out.data(), out.size()));
+    throw_if_failed(
+        braze_infer_outputs(executable_.handle(), in.data(), in.size(), out.data(), out.size()));
+    return out;
+  }
 
-    Results results;
-    for (size_t i = 0; i < out.size(); ++i) allocate(results, i, out[i]);
-    throw_if_failed(run_interruptibly(handle, /*flags=*/0, in, out));
-    return results;
+  /// Runs, and returns the outputs that were unsized, with their positions.
+  [[nodiscard]] std::vector<std::pair<size_t, LateOutput>> run_allocating(
+      std::span<const braze_tensor> in, std::span<const braze_tensor> out) const {
+    std::vector<std::pair<size_t, LateOutput>> late;
+    late.reserve(std::ranges::count_if(out, is_unsized));
+    const auto allocate = [&late](size_t position, const braze_tensor& output) {
+      return late.emplace_back(position, output).second.tensor().data;
+    };
+    throw_if_failed(run_interruptibly(executable_.handle(), /*flags=*/0, in, out, allocate));
+    return late;
   }
 
   explicit Runner(Executable executable)
@@ -97,21 +127,24 @@ class Runner {
   std::vector<nb::str> output_names_;
 };
 
-/// A run on the CPU with no options can take as little as a few hundred nanoseconds, so it executes
+/// A run on the CPU can take as little as a few hundred nanoseconds, so it executes
 /// no Python code. Any other run goes to `_run_anywhere`, which `braze.Executable` defines.
 nb::object run(nb::pointer_and_handle<Runner> self, nb::handle inputs, nb::handle out,
                nb::handle stream, bool graph, bool wait_for_faults) {
-  if (self.p->is_cuda() || !out.is_none() || !stream.is_none() || graph) {
+  if (self.p->is_cuda() || !stream.is_none() || graph) {
     return self.h.attr("_run_anywhere")(inputs, out, stream, graph, wait_for_faults);
   }
-  return self.p->run_on_host_arrays(inputs);
+  return self.p->run_on_host_arrays(inputs, out);
 }
 
 constexpr const char* kRunDoc =
     R"(Runs the model on tensors by name, and returns its outputs by name, in graph order.
 
-Host arrays give new NumPy arrays. Tensors in CUDA memory give a `DeviceArray` for each output, or
-else the tensors of `out`, and the run is only queued on `stream`. With `graph`, a run that repeats
+An output goes into its tensor in `out`, if it has one there. That may be one of the inputs: if the
+output is that input with some elements replaced, the run then writes only those.
+
+Host arrays give new NumPy arrays for the other outputs. Tensors in CUDA memory give a `DeviceArray`
+for each, and the run is only queued on `stream`. With `graph`, a run that repeats
 an earlier one's shapes and addresses is replayed as a CUDA graph. A model that could meet a bad
 index or divisor waits for the stream and reports it. Without `wait_for_faults`, it leaves that to
 `synchronize`.)";
@@ -160,7 +193,7 @@ void bind_runtime(nb::module_& module) {
            "Writes the file in one step: after a failure, whatever was at `path` is still whole.")
       .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
       .def_prop_ro("_is_cuda", &Runner::is_cuda)
-      .def("_run_on_host_arrays", &Runner::run_on_host_arrays)
+      .def("_run_on_host_arrays", &Runner::run_on_host_arrays, nb::arg(), nb::arg().none())
       .def("_run_on_addresses", &Runner::run_on_addresses)
       .def(
           "_enqueue",

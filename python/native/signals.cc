@@ -14,14 +14,28 @@ void check_signals() {
 
 braze_status run_interruptibly(const braze_executable* executable, uint64_t flags,
                                std::span<const braze_tensor> inputs,
-                               std::span<const braze_tensor> outputs) {
-  DeferredInterruption interruption;
+                               std::span<const braze_tensor> outputs, const Allocate& allocate,
+                               const braze_cuda_queue* queue) {
+  struct Context {
+    DeferredInterruption interruption;
+    const Allocate& allocate;
+  } context{{}, allocate};
   const braze_run_options options = {
-      .flags = flags, .should_stop = DeferredInterruption::callback, .context = &interruption};
+      .flags = flags | (allocate ? BRAZE_RUN_ALLOCATES : 0),
+      .should_stop =
+          [](void* self) { return static_cast<Context*>(self)->interruption.poll() ? 1 : 0; },
+      .context = &context,
+      .allocate =
+          [](void* self, size_t position, const braze_tensor* output) {
+            return static_cast<Context*>(self)->allocate(position, *output);
+          }};
   const Interruptible scope;
-  const braze_status status = braze_run_with(executable, &options, inputs.data(), inputs.size(),
-                                             outputs.data(), outputs.size());
-  interruption.rethrow();
+  const braze_status status =
+      queue != nullptr ? braze_cuda_run_with(executable, queue, &options, inputs.data(),
+                                             inputs.size(), outputs.data(), outputs.size())
+                       : braze_run_with(executable, &options, inputs.data(), inputs.size(),
+                                        outputs.data(), outputs.size());
+  context.interruption.rethrow();
   return status;
 }
 

@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "braze/runtime.h"
@@ -22,10 +23,15 @@ struct Interruptible {
   nanobind::gil_scoped_release unlocked;
 };
 
-/// Calls `braze_run_with` so that Ctrl-C stops it. The caller holds the GIL, which is released
-/// during the run.
+/// Returns memory for the output at `position`, as `braze_run_options::allocate` does. It is called
+/// without the GIL, and must not throw.
+using Allocate = std::function<void*(size_t position, const braze_tensor& output)>;
+
+/// Calls `braze_run_with` so that Ctrl-C stops it, or `braze_cuda_run_with` if there is a `queue`.
+/// The caller holds the GIL, which is released during the run.
 braze_status run_interruptibly(const braze_executable* executable, uint64_t flags,
                                std::span<const braze_tensor> inputs,
-                               std::span<const braze_tensor> outputs);
+                               std::span<const braze_tensor> outputs, const Allocate& allocate = {},
+                               const braze_cuda_queue* queue = nullptr);
 
 }  // namespace braze::python

@@ -2,8 +2,9 @@
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
-braze_layer(cli USES explain LINKS ${ZIP_LIBRARY})
+braze_layer(cli USES explain LINKS ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)
 target_compile_definitions(braze_cli PRIVATE BRAZE_VERSION="${PROJECT_VERSION}")
 target_include_directories(braze_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
 

@@ -58,6 +58,17 @@ void add_dim(DimRanges& dims, const std::string& text) {
   if (!dims.emplace(text.substr(0, equals), range).second) throw mistake("each name once");
 }
 
+void add_constant(Request& request, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == 0 || equals == std::string::npos ||
+      !request.constants
+           .emplace(text.substr(0, equals), trimmed(std::string_view(text).substr(equals + 1)))
+           .second) {
+    throw CLI::ValidationError(
+        "--const", fmt::format("expected NAME=VALUE, with each name once, got '{}'", text));
+  }
+}
+
 /// Adds an option that takes a duration, such as 90, 90s, 5m or 1.5h.
 void add_duration(CLI::App& command, const std::string& name, double& seconds, const char* help) {
   const std::map<std::string, double> units = {
@@ -106,11 +117,27 @@ void add_model_options(CLI::App& command, Request& request, const std::string& m
       ->type_name("NAME=SIZES")
       ->allow_extra_args(false);
   command
-      .add_option("--grad", request.variables,
-                  "Add an output NAME.grad for each of these inputs and weights")
-      ->type_name("NAME,...")
-      ->delimiter(',')
+      .add_option_function<std::vector<std::string>>(
+          "--const",
+          [&request](const std::vector<std::string>& constants) {
+            for (const std::string& constant : constants) add_constant(request, constant);
+          },
+          "Fix an input as a number, true, false, a list such as [1,2], or an .npy file; may be "
+          "repeated")
+      ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
+  const auto add_names = [&](const char* option, std::vector<std::string>& names,
+                             const char* help) {
+    command.add_option(option, names, help)
+        ->type_name("NAME,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  };
+  add_names("--grad", request.variables,
+            "Add an output NAME.grad for each of these inputs and weights");
+  add_names("--outputs", request.outputs, "Compute these tensors in place of the model's outputs");
+  add_names("--override", request.overridden,
+            "Give these inputs at each run, in place of their defaults");
   CLI::Option* records = add_records(command, request);
   if (command.get_name() == "tune") return;
   command

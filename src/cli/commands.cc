@@ -7,6 +7,7 @@
 
 #include "braze/compiler.h"
 #include "braze/executable.h"
+#include "cli/constant_text.h"
 #include "cli/input_file.h"
 #include "cli/npy.h"
 #include "cli/npz.h"
@@ -137,7 +138,12 @@ void print_inputs(const NamedTensors& inputs) { print_types("input", inputs); }
 Model load_model(const Request& request) {
   if (is_artifact(request.model))
     refuse("expected an ONNX or Paddle file, got a compiled artifact");
-  return load_model(request.model, {request.dims, request.variables});
+  ImportOptions options{request.dims, request.variables, {}, request.outputs, request.overridden};
+  for (const auto& constant : request.constants) {
+    options.constants[constant.first] =
+        within("--const " + constant.first, [&] { return constant_from_text(constant.second); });
+  }
+  return load_model(request.model, options);
 }
 
 CompileOptions compile_options(const Request& request) {

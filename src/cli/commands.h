@@ -3,6 +3,7 @@
 // The subcommands. Each prints its result to standard output, or throws Error.
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,10 @@ struct Request {
   DimRanges dims;
   /// The inputs and weights that --grad names.
   std::vector<std::string> variables;
+  /// The text of each --const, by the input's name.
+  std::map<std::string, std::string> constants;
+  std::vector<std::string> outputs;
+  std::vector<std::string> overridden;
   /// How long `bench` and `explain` measure for.
   double seconds = 1;
   /// The file that --records names. --no-records gives an empty path.

@@ -38,8 +38,7 @@ void bench_with_trace(const Model& model, const NamedTensors& inputs, const Requ
     refuse("--trace times the CPU's launches: for a card's, use NVIDIA's Nsight Systems");
   const auto explainer = with_progress([&] { return explain::Explainer(model, options); });
   const Executable executable = Executable::load(explainer.artifact().bytes());
-  const auto runs =
-      explain::time_runs(executable, inputs, request.seconds, explainer.runs_to_observe(inputs));
+  const auto runs = explain::time_runs(executable, inputs, request.seconds, /*observes=*/true);
   const std::string trace = explainer.trace(inputs, runs);
   write_file_atomically(request.output, std::as_bytes(std::span(trace)));
   print_timing(executable, inputs, runs);

@@ -35,8 +35,10 @@ std::vector<KernelSample> kernel_samples() {
     return scatter(x[0], {cast(less(x[1], 0), I64)}, abs(x[1]), ScatterMode::Add);
   });
   add("loops", F32, {{72}, matrix}, [](auto& x) {
-    return recur(x[0], 136, {x[1]},
-                 [](auto& state, auto& rows) { return softmax(state + rows[0]); });
+    return loop_over(Builder::of(x[0]), 136, {x[0]}, {x[1]}, [](auto& state, auto& rows) {
+      const Value next = softmax(state[0] + rows[0]);
+      return Iteration{{next}, {next}};
+    })[1];
   });
 
   const std::vector<Shape> factors = {matrix, {72, 200}};

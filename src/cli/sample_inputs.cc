@@ -45,7 +45,7 @@ class SampleSizes {
  private:
   [[nodiscard]] bool satisfies(const std::vector<Requirement>& requirements) const {
     return std::ranges::all_of(requirements, [&](const Requirement& requirement) {
-      return value_of(requirement.slack) >= 0;
+      return !facts_.is_known_by(requirement.slack, 0) || value_of(requirement.slack) >= 0;
     });
   }
 

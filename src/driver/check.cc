@@ -11,6 +11,7 @@
 #include "driver/progress.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
+#include "ir/graph/symbols.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/kernel/attention.h"
 
@@ -33,6 +34,9 @@ std::vector<double> tolerances(const Graph& graph) {
         node.op == Op::Cast && size_of(node.dtype) == 1 && is_rounded(graph, node.operands[0]);
     double own = node.operands.empty() ? 0 : tolerance_of(quantises ? DType::BF16 : node.dtype);
     for (const NodeId operand : node.operands) own = std::max(own, tolerance[operand]);
+    for (const auto& region : node.regions) {
+      for (const double inner : tolerances(*region)) own = std::max(own, inner);
+    }
     tolerance.push_back(own);
   }
   return tolerance;
@@ -56,8 +60,9 @@ std::vector<Comparison> compare(const Graph& graph, const Executable::Outputs& r
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < expected.size(); ++i) {
     const auto& [name, got] = results[i];
-    comparisons.push_back({name, relative_error(got, expected[i]),
-                           is_float(got.dtype()) ? tolerance[graph.outputs[i].node] : 0});
+    comparisons.push_back(
+        {name, got.shape() == expected[i].shape() ? relative_error(got, expected[i]) : INFINITY,
+         is_float(got.dtype()) ? tolerance[graph.outputs[i].node] : 0});
   }
   return comparisons;
 }
@@ -81,7 +86,8 @@ std::optional<std::pair<KernelSummary, Comparison>> first_difference(
 /// A cast of NaN or an out-of-range float to an integer has no defined result to compare.
 bool casts_floats_to_integers(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    if (node.body) return casts_floats_to_integers(*node.body);
+    if (std::ranges::any_of(node.regions, [](auto& r) { return casts_floats_to_integers(*r); }))
+      return true;
     return node.op == Op::Cast && is_integer(node.dtype) && is_float(graph[node.operands[0]].dtype);
   });
 }
@@ -101,7 +107,7 @@ class Checker {
         options_(options),
         plain_(compile_to_run(model, options)),
         executable_(Executable::load(plain_.artifact.bytes())),
-        results_(executable_.run(inputs)),
+        results_(executable_.run_with(BRAZE_RUN_REPEATABLY, inputs)),
         expected_(interpret_outputs(plain_.source, inputs)) {}
 
   [[nodiscard]] CheckReport report() const {
@@ -114,8 +120,10 @@ class Checker {
 
     const Compilation exposed(model_, options_, Compilation::Goal::ExposeEveryTensor);
     report.first_difference = first_difference(
-        exposed, compare(exposed.graph, Executable::load(exposed.artifact.bytes()).run(inputs_),
-                         interpret_outputs(exposed.graph, inputs_)));
+        exposed,
+        compare(exposed.graph,
+                Executable::load(exposed.artifact.bytes()).run_with(BRAZE_RUN_REPEATABLY, inputs_),
+                interpret_outputs(exposed.graph, inputs_)));
     // No exposed tensor differs, so the fault is in a graph rewrite or in the sharing of memory.
     // Name the launch that stores the wrong output.
     if (!report.first_difference)
@@ -125,7 +133,11 @@ class Checker {
 
   [[nodiscard]] std::vector<AwkwardReport> awkward_reports() const {
     const auto has_floats = [](const auto& input) { return is_float(input.second.dtype()); };
-    if (std::ranges::none_of(inputs_, has_floats) || casts_floats_to_integers(plain_.source))
+    // Where data decide sizes, other inputs would give other shapes, or be refused.
+    bool reads_sizes = false;
+    for_each_node(plain_.source, [&](const Node& node) { reads_sizes |= node.op == Op::SizeOf; });
+    if (reads_sizes || std::ranges::none_of(inputs_, has_floats) ||
+        casts_floats_to_integers(plain_.source))
       return {};
     return {{"zeros and ties", compare_on_ties()}, {"outliers", compare_on_outliers()}};
   }
@@ -136,7 +148,7 @@ class Checker {
   [[nodiscard]] std::vector<Comparison> compare_on_ties() const {
     const Graph& graph = plain_.source;
     const NamedTensors inputs = with_ties(graph, inputs_);
-    const Executable::Outputs results = executable_.run(inputs);
+    const Executable::Outputs results = executable_.run_with(BRAZE_RUN_REPEATABLY, inputs);
     std::vector<Comparison> wide = compare(graph, results, interpret_outputs(graph, inputs));
     if (std::ranges::none_of(wide, differs)) return wide;
     const std::vector<Comparison> declared =
@@ -150,7 +162,7 @@ class Checker {
   /// to be non-finite where the interpreter's is. Every other result must be as accurate as usual.
   [[nodiscard]] std::vector<Comparison> compare_on_outliers() const {
     const NamedTensors inputs = with_outliers(inputs_);
-    Executable::Outputs results = executable_.run(inputs);
+    Executable::Outputs results = executable_.run_with(BRAZE_RUN_REPEATABLY, inputs);
     Tensors expected = interpret_outputs(plain_.source, inputs);
     // An attention kernel skips fully masked blocks, so it may rightly miss a NaN within one.
     const bool may_skip = std::ranges::any_of(plain_.program.kernels, is_attention);

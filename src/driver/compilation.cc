@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "braze/runtime.h"
 #include "codegen/codegen.h"
@@ -11,6 +12,7 @@
 #include "frontend/builder/builder.h"
 #include "frontend/passes/rewrite.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 
 namespace braze {
 
@@ -85,10 +87,19 @@ Compilation::Compilation(const Model& model, const CompileOptions& options, Goal
 }
 
 void Compilation::expose_temporaries() {
+  // The tensors that the host's steps name, and those of computed sizes, cannot be plain outputs.
+  std::set<TensorId> hidden;
+  host::for_each_step(program.steps, [&](host::Step& step) {
+    for (const TensorId* id : tensors_of(step)) hidden.insert(*id);
+  });
+  const SymbolNames given = names_of(symbols_of(graph));
+  const auto is_given = [&](const Index& size) { return mentions_only(size, given); };
   for (const Launch& launch : program.launches) {
     for (const TensorId id : launch.arguments) {
       Slot& slot = program.tensors[id];
-      if (slot.kind != Slot::Kind::Temporary || slot.node < 0) continue;
+      if (slot.kind != Slot::Kind::Temporary || slot.node < 0 || hidden.contains(id) ||
+          !std::ranges::all_of(slot.shape, is_given))
+        continue;
       slot.kind = Slot::Kind::Output;
       slot.port = static_cast<int>(graph.inputs.size() + graph.outputs.size());
       const std::string& origin = graph[slot.node].origin;

@@ -10,6 +10,7 @@
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "fusion/fusion.h"
+#include "fusion/share_buffers.h"
 #include "ir/diagnostics.h"
 #include "lowering/legality.h"
 #include "lowering/passes.h"
@@ -40,6 +41,12 @@ Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_las
   return log.run("place_locals", place_locals, function);
 }
 
+bool checks_before_updating(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.op == Op::Setting && node.number == static_cast<int>(Setting::Shares);
+  });
+}
+
 std::vector<const DotInstruction*> narrow_instructions(const Target& target) {
   // Tensor cores lay out their own operands, so they need no words.
   static constexpr DotInstruction kSigned = {"", {}, DType::I8, DType::I8, DType::I32, 1};
@@ -49,33 +56,13 @@ std::vector<const DotInstruction*> narrow_instructions(const Target& target) {
   return dot_instructions_of(target);
 }
 
-}  // namespace
-
-Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
-              PassLog& log) {
-  Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
-  if (routine.matmul) routine.matmul->allows_tf32 = target.allows_tf32;
-  routine.sizes = kernel.sizes;
-
-  for (const Variant& variant : variants) {
-    log.set_kernel(kernel.name + variant.suffix);
-    Function function = lower_variant(kernel, variant, &variant == &variants.back(), target, log);
-    if (never_holds(function.precondition.sizes)) continue;
-    if (routine.variants.emplace_back(std::move(function)).precondition.always_holds()) break;
+Graph optimize_region(Graph graph, const Target& target, PassLog& log) {
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return !node.regions.empty(); })) {
+    graph = log.run("sink_into_regions", sink_into_regions, graph);
+    graph = map_regions(graph,
+                        [&](const Graph& region) { return optimize_region(region, target, log); });
+    graph = log.run("dead_code", remove_dead_code, graph);
   }
-  log.set_kernel("");
-  if (routine.variants.empty() || !routine.variants.back().precondition.always_holds())
-    refuse("the last variant of kernel {} has to serve every size", kernel.name);
-  for (const Function& variant : routine.variants) {
-    if (variant.packings != routine.variants.back().packings)
-      refuse("{} packs constants unlike the last variant of its kernel", variant.name);
-  }
-  return routine;
-}
-
-Graph optimize(Graph graph, const Target& target, PassLog& log) {
-  graph = log.run("dead_code", remove_dead_code, graph);
-  graph = map_bodies(graph, [&](const Graph& body) { return optimize(body, target, log); });
   graph = log.run("fold_constants", fold_constants, graph, 0);
   graph = log.run("integer_products", multiply_integers, graph, narrow_instructions(target));
   graph = log.run("dead_code", remove_dead_code, graph);
@@ -107,6 +94,37 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
   graph = log.run("reciprocals", use_reciprocals, graph, target.precision);
   return log.run("dead_code", remove_dead_code, graph);
+}
+
+}  // namespace
+
+Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
+              PassLog& log) {
+  Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
+  if (routine.matmul) routine.matmul->allows_tf32 = target.allows_tf32;
+  routine.sizes = kernel.sizes;
+  routine.is_copy = is_copy(kernel);
+
+  for (const Variant& variant : variants) {
+    log.set_kernel(kernel.name + variant.suffix);
+    Function function = lower_variant(kernel, variant, &variant == &variants.back(), target, log);
+    if (never_holds(function.precondition.sizes)) continue;
+    if (routine.variants.emplace_back(std::move(function)).precondition.always_holds()) break;
+  }
+  log.set_kernel("");
+  if (routine.variants.empty() || !routine.variants.back().precondition.always_holds())
+    refuse("the last variant of kernel {} has to serve every size", kernel.name);
+  for (const Function& variant : routine.variants) {
+    if (variant.packings != routine.variants.back().packings)
+      refuse("{} packs constants unlike the last variant of its kernel", variant.name);
+  }
+  return routine;
+}
+
+Graph optimize(Graph graph, const Target& target, PassLog& log) {
+  graph = log.run("dead_code", remove_dead_code, graph);
+  return optimize_region(log.run("check_before_updating", check_before_updating, graph), target,
+                         log);
 }
 
 LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
@@ -147,7 +165,12 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   program =
       log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), lookup.overrule());
   if (goal == Goal::Kernels) return log.finish();
-  if (goal == Goal::ExposeEveryTensor) expose_temporaries();
+  if (goal == Goal::ExposeEveryTensor) {
+    expose_temporaries();
+  } else {
+    program =
+        log.run("share_buffers", share_buffers, std::move(program), checks_before_updating(graph));
+  }
 
   edited.fit(program.kernels, target);
   const auto schedule = [&](const Kernel& kernel) {

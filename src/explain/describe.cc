@@ -87,7 +87,7 @@ std::string steps_of(const Schedule& schedule) {
 
 TensorText describe_tensor(const Compilation& compilation, TensorId id) {
   const Slot& slot = compilation.program.tensors[id];
-  const Slot& whole = slot.whole >= 0 ? compilation.program.tensors[slot.whole] : slot;
+  const Slot& whole = compilation.program.tensors[owner_of(compilation.program, id)];
   const std::string type = fmt::format("{}{}", name_of(slot.dtype), to_string(slot.shape));
   const Graph& graph = compilation.graph;
   switch (whole.kind) {
@@ -98,19 +98,30 @@ TensorText describe_tensor(const Compilation& compilation, TensorId id) {
     case Slot::Kind::Constant:
       return {TensorText::Kind::Constant, "", type};
     case Slot::Kind::Temporary:
-    case Slot::Kind::Row:
+    case Slot::Kind::Part:
     case Slot::Kind::Band:
       break;
   }
   return {TensorText::Kind::Temporary, "", type};
 }
 
+std::string repeats_of(const Launch& launch) {
+  Index steps = 1;
+  for (const std::optional<Index>& length : launch.loops) {
+    if (!length) return "any number of";
+    steps = steps * *length;
+  }
+  return launch.loops.empty() ? "" : to_string(steps);
+}
+
 std::string why_apart(const Program& program, size_t producer, size_t consumer, size_t argument) {
   const Launch& launch = program.launches[consumer];
   if (const auto found = launch.reasons.find(argument); found != launch.reasons.end())
     return found->second;
-  if (range_holding(program.repetitions, producer) != range_holding(program.repetitions, consumer))
-    return "a recurrence has loops of its own";
+  const auto between = std::span(program.launches).subspan(producer, consumer - producer);
+  if (std::ranges::any_of(between,
+                          [&](const Launch& other) { return other.depth != launch.depth; }))
+    return "a branch or a loop starts or ends between them";
   if (program.kernels[launch.kernel].buffers[argument].storage == Storage::Updated)
     return "a scatter changes a whole tensor in place";
   return "a long reduction is cut into pieces for the threads, and then finished";
@@ -149,16 +160,14 @@ std::vector<LaunchText> describe_launches(const Compilation& compilation) {
   std::vector<LaunchText> launches;
   for (const Launch& launch : program.launches) {
     const size_t position = launches.size();
-    const Repetition* loop = range_holding(program.repetitions, position);
     LaunchText& text = launches.emplace_back(static_cast<size_t>(launch.kernel), launch.nodes);
     text.bytes = to_string(bytes_moved(program, launch, nullptr));
-    if (loop != nullptr) text.repeats = to_string(extent_of(loop->step));
+    text.repeats = repeats_of(launch);
     if (const Chain* chain = range_holding(program.chains, position))
       text.chain = {chain->first, chain->end - 1};
 
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
-      const Slot& slot = program.tensors[launch.arguments[i]];
-      const TensorId tensor = slot.whole >= 0 ? slot.whole : launch.arguments[i];
+      const TensorId tensor = owner_of(program, launch.arguments[i]);
       const auto writer = last_writer.find(tensor);
       if (writer != last_writer.end() && writer->second != position &&
           std::ranges::count(text.producers, writer->second, &Producer::launch) == 0) {

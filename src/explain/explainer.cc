@@ -9,17 +9,12 @@
 #include "explain/instructions.h"
 #include "explain/work.h"
 #include "frontend/builder/builder.h"
-#include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 
 namespace braze::explain {
 namespace {
 
 using Json = nlohmann::json;
-
-void check_matches(const TimedRun& run, const std::vector<size_t>& order) {
-  if (run.launches.size() != order.size())
-    internal_error("a run made {} launches, not {}", run.launches.size(), order.size());
-}
 
 /// Returns nothing if this machine's CPU cannot run the artifact.
 std::optional<Executable> load_here(const Artifact& artifact, const Target& target) {
@@ -72,13 +67,12 @@ Explainer::Explainer(const Model& model, const CompileOptions& options)
 tuning::SymbolValues Explainer::sizes_of(const NamedTensors& inputs) const {
   tuning::InputShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  for (const auto& [name, id] : compilation_.graph.inputs) {
+    if (compilation_.graph[id].defines.empty() || !inputs.contains(name)) continue;
+    shapes[name].resize(inputs.at(name).size());
+    for (int64_t i = 0; int64_t& size : shapes[name]) size = inputs.at(name).integer(i++);
+  }
   return tuning::sizes_from(compilation_.graph, shapes);
-}
-
-size_t Explainer::runs_to_observe(const NamedTensors& inputs) const {
-  constexpr size_t kMostLaunches = 100'000;
-  const size_t each = launches_of_a_run(compilation_.program, sizes_of(inputs)).size();
-  return std::clamp<size_t>(kMostLaunches / std::max<size_t>(each, 1), 1, 100);
 }
 
 Explanation Explainer::describe() const {
@@ -89,21 +83,28 @@ Explanation Explainer::describe() const {
 Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const {
   Explanation explanation = describe();
   const Program& program = compilation_.program;
-  const tuning::SymbolValues sizes = sizes_of(inputs);
-  for (const Index& symbol : symbols_of(compilation_.graph))
-    explanation.sizes[given_name(*as_atom(symbol))] = sizes.at(name_of(symbol));
-  const std::vector<size_t> order = launches_of_a_run(program, sizes);
+  const Graph& graph = compilation_.graph;
+  tuning::SymbolValues sizes = sizes_of(inputs);
+  for (const Index& symbol : symbols_of(graph)) {
+    if (!name_of(symbol).starts_with('$'))
+      explanation.sizes[given_name(*as_atom(symbol))] = sizes.at(name_of(symbol));
+  }
 
   std::vector<std::vector<double>> times(program.launches.size());
+  // How often the first run made each launch.
+  std::vector<double> counts;
   if (const auto executable = load_here(artifact(), target_)) {
     announce("timing");
-    const size_t observed = runs_to_observe(inputs);
-    const std::vector<TimedRun> runs = time_runs(*executable, inputs, seconds, observed);
-    for (const TimedRun& run : std::span(runs).first(std::min(observed, runs.size()))) {
-      check_matches(run, order);
+    const std::vector<TimedRun> runs = time_runs(*executable, inputs, seconds, /*observes=*/true);
+    for (const TimedRun& run : runs) {
+      if (!run.is_observed) break;
       for (std::vector<double>& samples : times) samples.push_back(0);
-      for (size_t i = 0; i < order.size(); ++i) times[order[i]].back() += run.launches[i].seconds();
+      for (const Span& launch : run.launches) times[launch.position].back() += launch.seconds();
     }
+    counts.resize(times.size());
+    for (const Span& launch : runs[0].launches) ++counts[launch.position];
+    for (size_t i = symbols_of(graph).size(); const Index& symbol : computed_symbols(graph))
+      sizes[name_of(symbol)] = runs[0].symbols[i++];
     explanation.roof = measure_roof();
   }
 
@@ -114,13 +115,18 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
   for (size_t position = 0; position < program.launches.size(); ++position) {
     const Launch& launch = program.launches[position];
     const tuning::SymbolValues own = tuning::sizes_in_launch(program, position, sizes);
-    const auto repeats = static_cast<double>(tuning::repeats_of(program, position, own));
     const Chain* chain = range_holding(program.chains, position);
-    Work& work = explanation.launches[chain != nullptr ? chain->end - 1 : position].work.value();
+    const size_t counted = chain != nullptr ? chain->end - 1 : position;
+    // Only a run knows which branches it takes, and when its loops stop.
+    const auto planned =
+        static_cast<double>(std::max<int64_t>(tuning::steps_around(launch, own), 1));
+    const double share = counts.empty() ? 1 : counts[counted] / planned;
+    const double repeats = share * static_cast<double>(tuning::repeats_of(program, position, own));
+    Work& work = explanation.launches[counted].work.value();
     work.bytes +=
         repeats * static_cast<double>(tuning::value_at(bytes_moved(program, launch, &own), own));
     work.operations += repeats * count_operations(program.kernels[launch.kernel], own);
-    work.instructions += instructions[position];
+    work.instructions += instructions[position] * share;
     if (!times[position].empty()) work.seconds = median(times[position]);
   }
   if (explanation.roof) flag_shortfalls(explanation.launches, *explanation.roof);
@@ -130,21 +136,19 @@ Explanation Explainer::measure(const NamedTensors& inputs, double seconds) const
 std::string Explainer::trace(const NamedTensors& inputs, const std::vector<TimedRun>& runs) const {
   const Program& program = compilation_.program;
   const tuning::SymbolValues sizes = sizes_of(inputs);
-  const std::vector<size_t> order = launches_of_a_run(program, sizes);
   const std::vector<std::string> labels = kernel_labels(program);
 
   Json events = {
       {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", source_}}}}};
-  for (const TimedRun& run :
-       std::span(runs).first(std::min(runs_to_observe(inputs), runs.size()))) {
-    check_matches(run, order);
+  for (const TimedRun& run : runs) {
+    if (!run.is_observed) break;
     events.push_back(trace_event("run", run.whole, {{"sizes", tuning::describe(sizes)}}));
-    for (size_t i = 0; i < order.size(); ++i) {
-      const Launch& launch = program.launches[order[i]];
+    for (const Span& span : run.launches) {
+      const Launch& launch = program.launches[span.position];
       const std::string& label = labels[launch.kernel];
       events.push_back(trace_event(
-          program.kernels[launch.kernel].name + (label.empty() ? "" : "." + label), run.launches[i],
-          {{"launch", order[i]}, {"tasks", run.launches[i].tasks}, {"nodes", launch.nodes}}));
+          program.kernels[launch.kernel].name + (label.empty() ? "" : "." + label), span,
+          {{"launch", span.position}, {"tasks", span.tasks}, {"nodes", launch.nodes}}));
     }
   }
   const Json file = {{"displayTimeUnit", "ns"}, {"traceEvents", std::move(events)}};

@@ -21,8 +21,6 @@ class Explainer {
   /// The launches of `runs` on `inputs`, as a trace in the JSON format that Perfetto opens.
   [[nodiscard]] std::string trace(const NamedTensors& inputs,
                                   const std::vector<TimedRun>& runs) const;
-  /// How many runs to record launch times for: up to 100, and fewer if each has many launches.
-  [[nodiscard]] size_t runs_to_observe(const NamedTensors& inputs) const;
 
  private:
   [[nodiscard]] tuning::SymbolValues sizes_of(const NamedTensors& inputs) const;

@@ -14,6 +14,9 @@ namespace {
 using tuning::Clock;
 using tuning::seconds_since;
 
+/// Every run draws the same random numbers, so that its outputs have the same shapes.
+constexpr braze_run_options kOptions = {BRAZE_RUN_REPEATABLY, nullptr, nullptr};
+
 /// A copy of a CPU executable that runs through the runtime's internals, because the C API cannot
 /// report each launch.
 class ObservedModel {
@@ -24,8 +27,13 @@ class ObservedModel {
   void run(std::span<const braze_tensor> inputs, std::span<const braze_tensor> outputs,
            const runtime::LaunchObserver* observer) {
     workspace_.binding().bind_shapes(inputs);
-    workspace_.binding().bind_buffers(outputs);
-    runtime::run(artifact_, workspace_, {}, observer);
+    workspace_.binding().bind_buffers(outputs, kOptions);
+    runtime::run(artifact_, workspace_, observer);
+  }
+
+  [[nodiscard]] std::vector<int64_t> symbols() {
+    const std::span<const int64_t> values = workspace_.binding().symbols();
+    return {values.begin(), values.end()};
   }
 
  private:
@@ -61,34 +69,42 @@ double best_seconds(const std::vector<int64_t>& shape, Formula formula) {
 }  // namespace
 
 std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors& inputs,
-                                double seconds, size_t observed) {
-  const Executable::Outputs outputs = executable.run(inputs);
+                                double seconds, bool observes) {
+  const Executable::Outputs outputs = executable.run_with(kOptions.flags, inputs);
   const std::vector<braze_tensor> in = views_of(inputs);
   const std::vector<braze_tensor> out = views_of(outputs);
 
-  const auto model = observed > 0 ? std::make_unique<ObservedModel>(executable.bytes()) : nullptr;
+  const auto model = observes ? std::make_unique<ObservedModel>(executable.bytes()) : nullptr;
   if (model) model->run(in, out, nullptr);
 
+  constexpr size_t kMostObservedRuns = 100;
+  constexpr size_t kMostObservedLaunches = 100'000;
+  size_t observed = 0;
   std::vector<TimedRun> runs;
   for (const auto origin = Clock::now(); runs.size() < 5 || seconds_since(origin) < seconds;) {
     TimedRun run;
     int depth = 0;
-    const runtime::LaunchObserver record = [&](bool has_ended, int64_t tasks) {
+    const runtime::LaunchObserver record = [&](bool has_ended, int64_t tasks, size_t position) {
       // A chain of few bands launches its links from within its own launch.
       depth += has_ended ? -1 : 1;
       if (depth > (has_ended ? 0 : 1)) return;
-      if (!has_ended) run.launches.push_back({.tasks = tasks});
+      if (!has_ended) run.launches.push_back({.tasks = tasks, .position = position});
       Span& span = run.launches.back();
       (has_ended ? span.end : span.start) = seconds_since(origin);
     };
     run.whole.start = seconds_since(origin);
+    const bool records =
+        model && runs.size() < kMostObservedRuns && observed < kMostObservedLaunches;
     if (model) {
-      model->run(in, out, runs.size() < observed ? &record : nullptr);
-    } else if (braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()) !=
-               BRAZE_OK) {
-      throw Error(braze_last_error());
+      model->run(in, out, records ? &record : nullptr);
+    } else {
+      throw_if_failed(braze_run_with(executable.handle(), &kOptions, in.data(), in.size(),
+                                     out.data(), out.size()));
     }
     run.whole.end = seconds_since(origin);
+    run.is_observed = records;
+    if (records) run.symbols = model->symbols();
+    observed += run.launches.size();
     runs.push_back(std::move(run));
   }
   return runs;

@@ -62,23 +62,4 @@ double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes)
   return operations;
 }
 
-std::vector<size_t> launches_of_a_run(const Program& program, const tuning::SymbolValues& sizes) {
-  std::vector<size_t> order;
-  for (size_t first = 0; first < program.launches.size();) {
-    if (const Chain* chain = range_holding(program.chains, first)) {
-      first = chain->end;
-      order.push_back(first - 1);
-      continue;
-    }
-    const Repetition* loop = range_holding(program.repetitions, first);
-    const size_t end = loop != nullptr ? loop->end : first + 1;
-    const int64_t steps = loop != nullptr ? tuning::value_at(extent_of(loop->step), sizes) : 1;
-    for (int64_t step = 0; step < steps; ++step) {
-      for (size_t position = first; position < end; ++position) order.push_back(position);
-    }
-    first = end;
-  }
-  return order;
-}
-
 }  // namespace braze::explain

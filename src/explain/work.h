@@ -14,8 +14,4 @@ Index bytes_moved(const Program& program, const Launch& launch, const tuning::Sy
 
 double count_operations(const Kernel& kernel, const tuning::SymbolValues& sizes);
 
-/// The launches that one run executes, as indices into `program.launches`, with loops unrolled. A
-/// chain counts once, as its last link.
-std::vector<size_t> launches_of_a_run(const Program& program, const tuning::SymbolValues& sizes);
-
 }  // namespace braze::explain

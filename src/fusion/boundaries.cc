@@ -118,6 +118,8 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (is_always_a_stage(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
+    for (size_t i = node.number; !node.regions.empty() && i < node.operands.size(); ++i)
+      required[node.operands[i]] = true;
     // Store what windows slide over, or every tap would compute it, and test the borders, again.
     if (!target.is_gpu() && slides(node))
       required[stored_under_windows(graph, node.operands[0])] = true;

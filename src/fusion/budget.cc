@@ -62,16 +62,12 @@ struct Users {
 std::vector<Users> users_of_stored_nodes(const Graph& graph, const Program& program,
                                          const std::vector<bool>& kept) {
   std::vector<Users> users(graph.size());
-  std::vector<bool> is_in_loop(program.launches.size());
-  for (const Repetition& loop : program.repetitions)
-    std::fill(is_in_loop.begin() + loop.first, is_in_loop.begin() + loop.end, true);
   // The partial results of a split reduction belong to no node. If their kernel is dropped, so is
   // the next launch, which finishes the reduction.
   bool drops_pieces = false;
-  for (size_t number = 0; number < program.launches.size(); ++number) {
-    // A loop's body is another graph, with a budget of its own.
-    if (is_in_loop[number]) continue;
-    const Launch& launch = program.launches[number];
+  for (const Launch& launch : program.launches) {
+    // A region is another graph, with a budget of its own.
+    if (launch.depth > 0) continue;
     const bool drops = std::exchange(drops_pieces, false) || !kept[launch.kernel];
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const Storage use = program.kernels[launch.kernel].buffers[i].storage;

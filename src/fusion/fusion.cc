@@ -11,22 +11,24 @@
 
 namespace braze {
 
-Program fuse(const Graph& graph, const Target& target, std::string* decisions,
-             const Overrule& overrule) {
-  std::map<NodeId, Program> bodies;
-  Target in_a_loop = target;
-  in_a_loop.forms_chains = false;
+namespace {
+
+Program fuse_graph(const Graph& graph, bool is_region, const Target& target, std::string* decisions,
+                   const Overrule& overrule) {
+  RegionPrograms regions;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].body) bodies[id] = fuse(*graph[id].body, in_a_loop, decisions);
+    for (const auto& region : graph[id].regions)
+      regions[id].push_back(fuse_graph(*region, true, target, decisions, overrule));
   }
   const auto fuse_all_but = [&](const std::vector<bool>& unfused) {
-    Dataflow flow = lower_to_stages(graph, find_boundaries(graph, unfused, target), target);
+    Dataflow flow =
+        lower_to_stages(graph, find_boundaries(graph, unfused, target), is_region, target);
     assign_layouts(flow, target);
     Grouping grouping = group_stages(flow, unfused, target, decisions, overrule);
     if (target.is_gpu() && std::ranges::none_of(unfused, std::identity()))
       join_column_sums(grouping.groups);
     if (target.forms_chains) form_chains(flow, grouping, target, decisions);
-    return build_kernels(graph, flow, grouping, bodies, target);
+    return build_kernels(graph, is_region, flow, grouping, regions, target);
   };
   Program fused = fuse_all_but(std::vector<bool>(graph.size()));
   const int64_t code = code_size(fused);
@@ -44,6 +46,13 @@ Program fuse(const Graph& graph, const Target& target, std::string* decisions,
   const bool pays = code_size(partly) <= code / 2 || target.code_budget == 0;
   if (decisions) *decisions += pays ? "the second attempt stays\n" : "the first attempt stays\n";
   return pays ? std::move(partly) : std::move(fused);
+}
+
+}  // namespace
+
+Program fuse(const Graph& graph, const Target& target, std::string* decisions,
+             const Overrule& overrule) {
+  return fuse_graph(graph, false, target, decisions, overrule);
 }
 
 }  // namespace braze

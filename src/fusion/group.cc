@@ -232,11 +232,11 @@ Group group_of(const Dataflow& flow, int stage) {
   GroupedStage member = grouped(source, flow.tensors);
   member.stage = stage;
   const int bytes = member.store.element_bytes;
-  if (source.is_scatter()) member.reads.push_back({flow.initial.at(source.buffer), 0, bytes});
-  if (const auto loop = flow.loop_operands.find(source.buffer); loop != flow.loop_operands.end()) {
-    for (const TensorId operand : loop->second) member.reads.push_back({operand, 0, bytes});
+  if (const auto awaited = flow.awaited.find(source.buffer); awaited != flow.awaited.end()) {
+    for (const TensorId tensor : awaited->second) member.reads.push_back({tensor, 0, bytes});
     member.stands_alone = true;
   }
+  member.stands_alone |= flow.avoidable_copies.contains(source.buffer);
   return {std::move(member)};
 }
 
@@ -264,7 +264,7 @@ bool is_attention(const Group& group) {
 
 std::variant<Group, Refusal> align(const Group& a, const Group& b) {
   if (a[0].stands_alone || b[0].stands_alone)
-    return Refusal{"a scan, a sort, a scatter or a recurrence has loops of its own"};
+    return Refusal{"a scan, a sort or a scatter has loops of its own"};
   int instructions = 0;
   for (const Group* group : {&a, &b}) {
     for (const GroupedStage& member : *group) instructions += member.instructions;

@@ -25,7 +25,7 @@ struct GroupedStage {
   bool is_contraction;
   /// If a BLAS could compute the stage, the dtype of its operands.
   std::optional<DType> matmul_dtype;
-  /// Scans, sorts, scatters and recurrences have loops of their own.
+  /// Scans, sorts and scatters have loops of their own, and a host op has none.
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;

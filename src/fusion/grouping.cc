@@ -61,7 +61,8 @@ class Grouper {
     for (int stage = static_cast<int>(groups_.size()) - 1; stage >= 0; --stage) {
       poll_interruption();
       const TensorId result = flow_.stages[stage].buffer;
-      if (uses_.readers[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output)
+      if (uses_.readers[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output &&
+          !flow_.definers.contains(result))
         continue;
       groups_[stage] = group_of(flow_, stage);
       uses_.producer[result] = stage;
@@ -101,7 +102,8 @@ class Grouper {
       }
       auto* group = std::get_if<Group>(&found);
       if (!group || std::ranges::any_of(*group, [&](auto& m) {
-            return groups_[m.stage].size() != 1 || is_unfused(m.stage);
+            return groups_[m.stage].size() != 1 || is_unfused(m.stage) ||
+                   flow_.epochs[m.stage] != flow_.epochs[stage];
           }))
         continue;
       for (const GroupedStage& member : *group) groups_[member.stage].clear();
@@ -119,7 +121,8 @@ class Grouper {
         continue;
       const int product = uses_.producer[value[2]->number];
       if (product < 0 || !flow_.stages[product].is_contraction() || groups_[product].size() != 1 ||
-          uses_.readers[value[2]->number].size() != 1)
+          uses_.readers[value[2]->number].size() != 1 ||
+          flow_.epochs[product] != flow_.epochs[stage])
         continue;
       if (auto merged = merge(groups_[product], groups_[stage], target_);
           auto* group = std::get_if<Group>(&merged)) {
@@ -137,6 +140,7 @@ class Grouper {
       const std::set<int>& readers = uses_.readers[product.buffer];
       if (groups_[stage].size() != 1 || readers.size() != 1 ||
           groups_[*readers.begin()].size() != 1 ||
+          flow_.epochs[stage] != flow_.epochs[*readers.begin()] ||
           flow_.tensors[product.buffer].kind == Slot::Kind::Output)
         continue;
       if (auto group = find_product_of_blocks(flow_, stage, *readers.begin(), target_)) {
@@ -210,6 +214,8 @@ class Grouper {
   [[nodiscard]] std::variant<Group, Refusal> try_merge(GroupId a, GroupId b) const {
     if (is_unfused(a) || is_unfused(b))
       return Refusal{"the model has so much code that this part of it runs op by op"};
+    if (flow_.epochs[a] != flow_.epochs[b])
+      return Refusal{"a size or a condition is read from a tensor between them"};
     const Detour detour = std::max(find_detour(a, b), find_detour(b, a));
     if (detour == Detour::Found) return Refusal{"another kernel has to run between them"};
     auto merged = merge(groups_[a], groups_[b], target_);

@@ -184,30 +184,6 @@ class Canonicalizer {
   std::map<NodeId, int> sites_;
 };
 
-Digest digest_of(const Kernel& kernel) {
-  Digest digest;
-  for (const Buffer& buffer : kernel.buffers) digest.add(buffer.name).add(name_of(buffer.dtype));
-  for (const Stage& stage : kernel.stages) {
-    digest.add(stage.buffer).add(stage.value->digest).add(static_cast<int64_t>(stage.kind));
-    digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))
-        .add(std::ssize(stage.axes));
-    for (const Index& e : joined(stage.all_axes(), stage.subscripts))
-      digest.add(Polynomial::digest(e));
-  }
-  return digest;
-}
-
-std::string_view kind_of(const Kernel& kernel) {
-  if (is_attention(kernel)) return "attention";
-  if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
-  if (kernel.stages[0].is_scan()) return "scan";
-  if (kernel.stages[0].is_sort()) return "sort";
-  if (kernel.stages[0].is_scatter()) return "scatter";
-  const bool reduces =
-      std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
-  return reduces ? "reduce" : "map";
-}
-
 std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, const Group& group) {
   std::set<NodeId> nodes;
   for (const GroupedStage& member : group) {
@@ -222,70 +198,11 @@ std::vector<std::string> origins_of(const Graph& graph, const Dataflow& flow, co
   return origins;
 }
 
-/// Collects launches, and one of each kernel.
-class ProgramBuilder {
- public:
-  explicit ProgramBuilder(const Dataflow& flow) : program_{flow.tensors, {}, {}} {}
-
-  std::vector<Slot>& tensors() { return program_.tensors; }
-
-  void add(Kernel kernel, Launch launch) {
-    const auto [entry, is_new] = known_.emplace(digest_of(kernel), program_.kernels.size());
-    launch.kernel = entry->second;
-    kernel.name = fmt::format("{}{}", kind_of(kernel), launch.kernel);
-    if (is_new) program_.kernels.push_back(std::move(kernel));
-    program_.launches.push_back(std::move(launch));
-  }
-
-  /// Adds the launches of `body` as a loop. Each port of the body becomes one of `operands`, or the
-  /// current row of one. The first operand is updated in place.
-  void add_loop(const Program& body, const std::vector<TensorId>& operands) {
-    const Index step = variable("$step", tensors()[operands[0]].shape[0] - 1);
-    std::vector<TensorId> renamed;
-    for (Slot slot : body.tensors) {
-      if (slot.port >= 0) {
-        const bool is_result = slot.kind == Slot::Kind::Output;
-        const TensorId whole = operands[is_result ? 0 : slot.port];
-        if (tensors()[whole].shape.size() == slot.shape.size()) {
-          renamed.push_back(whole);
-          continue;
-        }
-        slot = {.kind = Slot::Kind::Row,
-                .dtype = slot.dtype,
-                .shape = slot.shape,
-                .whole = whole,
-                .row = is_result ? step + 1 : step};
-      }
-      slot.node = -1;
-      renamed.push_back(static_cast<TensorId>(tensors().size()));
-      tensors().push_back(std::move(slot));
-    }
-    const size_t first = program_.launches.size();
-    for (Launch launch : body.launches) {
-      for (TensorId& argument : launch.arguments) argument = renamed[argument];
-      add(body.kernels[launch.kernel], launch);
-    }
-    program_.repetitions.push_back({step, first, program_.launches.size()});
-  }
-
-  /// Makes a chain of the last launches, one for each of its groups.
-  void add_chain(Chain chain) {
-    chain.first = program_.launches.size() - (chain.end - chain.first);
-    chain.end = program_.launches.size();
-    program_.chains.push_back(std::move(chain));
-  }
-
-  Program finish() && { return std::move(program_); }
-
- private:
-  Program program_;
-  std::unordered_map<Digest, int, DigestHash> known_;
-};
-
 }  // namespace
 
-Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& grouping,
-                      const std::map<NodeId, Program>& bodies, const Target& target) {
+Program build_kernels(const Graph& graph, bool is_region, const Dataflow& flow,
+                      const Grouping& grouping, const RegionPrograms& regions,
+                      const Target& target) {
   const std::vector<Group>& groups = grouping.groups;
   // The last group that reads each tensor.
   std::vector<const Group*> last_reader(flow.tensors.size());
@@ -295,16 +212,16 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
     }
   }
 
-  std::map<TensorId, TensorId> updated;
-  for (const auto& [after, before] : flow.initial) updated[before] = after;
-
-  ProgramBuilder program(flow);
+  ProgramWriter program(flow);
   for (const Group& group : groups) {
     poll_interruption();
-    if (const TensorId result = group[0].store.buffer; flow.loop_operands.contains(result)) {
-      std::vector<TensorId> operands = flow.loop_operands.at(result);
-      operands[0] = result;
-      program.add_loop(bodies.at(flow.tensors[result].node), operands);
+    if (const TensorId result = group[0].store.buffer;
+        flow.awaited.contains(result) && is_host(graph[flow.tensors[result].node].op)) {
+      const NodeId id = flow.tensors[result].node;
+      const std::vector<TensorId>& operands = flow.awaited.at(result);
+      if (graph[id].op == Op::SizeOf) program.add_read(graph[id], operands[0]);
+      if (!graph[id].regions.empty())
+        program.add_regions(graph[id], regions.at(id), operands, flow.results.at(result));
       continue;
     }
     const auto is_stored = [&](TensorId tensor) {
@@ -327,15 +244,11 @@ Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& 
         const auto reason = grouping.reasons.find({group.back().stage, launch.arguments[i]});
         if (reason != grouping.reasons.end()) launch.reasons[i] = reason->second;
       }
-      for (TensorId& argument : launch.arguments) {
-        if (const auto found = updated.find(argument); found != updated.end())
-          argument = found->second;
-      }
       program.add(std::move(kernel), std::move(launch));
     }
     if (chain != nullptr && number + 1 == chain->end) program.add_chain(*chain);
   }
-  return std::move(program).finish();
+  return std::move(program).finish(graph, is_region);
 }
 
 }  // namespace braze

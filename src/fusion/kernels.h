@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "fusion/grouping.h"
+#include "fusion/program_writer.h"
 
 namespace braze {
 
 /// Makes each group a kernel in canonical form, so that equal layers of a model share one kernel.
-/// `bodies` has the program of each loop's body.
-Program build_kernels(const Graph& graph, const Dataflow& flow, const Grouping& grouping,
-                      const std::map<NodeId, Program>& bodies, const Target& target);
+Program build_kernels(const Graph& graph, bool is_region, const Dataflow& flow,
+                      const Grouping& grouping, const RegionPrograms& regions,
+                      const Target& target);
 
 }  // namespace braze

@@ -39,9 +39,9 @@ std::vector<bool> find_free(const Dataflow& flow) {
   std::vector<bool> is_free(flow.tensors.size());
   for (const Stage& formula : flow.formulas)
     is_free[formula.buffer] = flow.tensors[formula.buffer].kind == Slot::Kind::Temporary;
-  // Scatters and loops address their tensors as row-major.
-  for (const auto& [after, before] : flow.initial) is_free[after] = is_free[before] = false;
-  for (const auto& [result, operands] : flow.loop_operands) {
+  // Scatters and host ops address their tensors as row-major.
+  for (const auto& [result, operands] : flow.awaited) {
+    is_free[result] = false;
     for (const TensorId operand : operands) is_free[operand] = false;
   }
   return is_free;

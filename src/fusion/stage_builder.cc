@@ -194,7 +194,7 @@ class StageBuilder {
       case Op::Sort:
       case Op::Reduce:
       case Op::Dot:
-      case Op::Recur:
+      BRAZE_CASES(BRAZE_HOST_OPS)
       BRAZE_CASES(BRAZE_VIEW_OPS)
         break;
     }

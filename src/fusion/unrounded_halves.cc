@@ -15,13 +15,13 @@ bool only_selects(const Node& node) {
          op == Op::Max || op == Op::Neg || op == Op::Abs;
 }
 
-/// The nodes that products, scatters and loops need in their own dtype.
+/// The nodes that products, scatters and regions need in their own dtype.
 std::vector<bool> find_narrow(const Graph& graph, const Target& target) {
   std::vector<bool> narrow(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
-    if (node.op == Op::Scatter || node.op == Op::Recur) narrow[id] = true;
-    if (node.op == Op::Dot || node.op == Op::Recur || (is_view(node.op) && narrow[id])) {
+    if (node.op == Op::Scatter) narrow[id] = true;
+    if (node.op == Op::Dot || is_host(node.op) || (is_view(node.op) && narrow[id])) {
       narrow[id] = true;
       for (const NodeId operand : node.operands) narrow[operand] = true;
     }

@@ -15,6 +15,7 @@ enum class OpKind : uint8_t {
   Elementwise,  ///< Operands have the result's shape.
   View,         ///< Each element is one of its only operand's, found by position.
   Other,
+  Host,  ///< No kernel computes it: it is a step of the code that launches kernels.
 };
 
 /// The dtypes that an elementwise op takes.
@@ -22,8 +23,9 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
 
 // One row for each op: its name, text, kind, operand count (-1: any), domain, and rough cost in
 // vector instructions. `braze/primitives.h` gives the semantics. Fma arises only in kernels. In a
-// graph, Bitcast reads a float's bits as an integer. An integer power with a negative exponent is
-// 0, unless the base is 1 or -1. Random is Threefry-2x32-20, of a uint64 counter and key.
+// graph, Bitcast reads a float's bits as an integer, or the reverse. An integer power with a
+// negative exponent is 0, unless the base is 1 or -1. Random is Threefry-2x32-20, of a uint64
+// counter and key.
 #define BRAZE_SOURCE_OPS(X)                  \
   X(Input, "input", Source, 0, Any, 0)       \
   X(Constant, "constant", Source, 0, Any, 0) \
@@ -84,12 +86,20 @@ enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };
   X(Scan, "scan", Other, 1, Any, 1)        \
   X(Sort, "sort", Other, 1, Integer, 160)  \
   X(Reduce, "reduce", Other, 1, Any, 1)    \
-  X(Dot, "dot", Other, 2, Number, 1)       \
-  X(Recur, "recur", Other, -1, Any, 1)
+  X(Dot, "dot", Other, 2, Number, 1)
 
-#define BRAZE_OPS(X) \
-  BRAZE_SOURCE_OPS(X) BRAZE_ELEMENTWISE_OPS(X) BRAZE_VIEW_OPS(X) BRAZE_OTHER_OPS(X)
-#define BRAZE_STRUCTURAL_OPS(X) BRAZE_SOURCE_OPS(X) BRAZE_VIEW_OPS(X) BRAZE_OTHER_OPS(X)
+#define BRAZE_HOST_OPS(X)                \
+  X(Setting, "setting", Host, 0, Any, 0) \
+  X(SizeOf, "size_of", Host, 1, Any, 1)  \
+  X(If, "if", Host, -1, Any, 1)          \
+  X(While, "while", Host, -1, Any, 1)    \
+  X(Result, "result", Host, 1, Any, 0)
+
+#define BRAZE_OPS(X)  \
+  BRAZE_SOURCE_OPS(X) \
+  BRAZE_ELEMENTWISE_OPS(X) BRAZE_VIEW_OPS(X) BRAZE_OTHER_OPS(X) BRAZE_HOST_OPS(X)
+#define BRAZE_STRUCTURAL_OPS(X) \
+  BRAZE_SOURCE_OPS(X) BRAZE_VIEW_OPS(X) BRAZE_OTHER_OPS(X) BRAZE_HOST_OPS(X)
 
 // A switch on an op has no `default`, so that the compiler finds each place that a new op must
 // reach. Where a whole group is treated alike, `BRAZE_CASES(BRAZE_VIEW_OPS)` gives its case labels.
@@ -123,11 +133,12 @@ bool accepts(Op op, DType dtype);
 
 inline bool is_elementwise(Op op) { return info(op).kind == OpKind::Elementwise; }
 inline bool is_view(Op op) { return info(op).kind == OpKind::View; }
+constexpr bool is_host(Op op) { return info(op).kind == OpKind::Host; }
 constexpr bool is_comparison(Op op) { return op == Op::Eq || op == Op::Lt || op == Op::Le; }
 /// Whether `op` always gets a stage of its own, and is never inlined into a consumer's expression.
 constexpr bool is_always_a_stage(Op op) {
   return op == Op::Reduce || op == Op::Dot || op == Op::Scan || op == Op::Sort ||
-         op == Op::Scatter || op == Op::Recur;
+         op == Op::Scatter || is_host(op);
 }
 /// Whether the last bit of an operand may change the result by more than a rounding.
 constexpr bool jumps(Op op) {

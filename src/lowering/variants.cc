@@ -72,10 +72,19 @@ class Designer {
     add("", [=](Sketch& sketch) { cpu::sketch_attention(sketch, *query); });
   }
 
-  /// Whether `axis` may have at most `length` steps. A link of a chain does not count, since it is
-  /// so short only if the whole chain has next to nothing to do.
+  /// Whether `axis` may have at most `length` steps. A link of a chain does not count, since a
+  /// short one loses little, unless it would copy a whole operand to panels.
   [[nodiscard]] bool may_be_short(const Index& axis, int64_t length) const {
-    return kernel_.sizes.empty() && !prove_at_most(length + 1, extent_of(axis));
+    return (kernel_.sizes.empty() || multiplies_by_an_input()) &&
+           !prove_at_most(length + 1, extent_of(axis));
+  }
+
+  [[nodiscard]] bool multiplies_by_an_input() const {
+    return std::ranges::any_of(kernel_.stages, [&](const Stage& stage) {
+      return stage.is_contraction() && std::ranges::none_of(loads_of(stage.value), [&](auto& read) {
+               return kernel_.buffers[read->number].storage == Storage::Constant;
+             });
+    });
   }
 
   [[nodiscard]] bool has_long_columns() const {

@@ -1,5 +1,6 @@
 // The C API. No exception crosses it.
 
+#include <algorithm>
 #include <new>
 #include <span>
 #include <string>
@@ -11,6 +12,7 @@
 #include "runtime/cuda/marker.h"
 #include "runtime/execution/run.h"
 #include "runtime/execution/signature.h"
+#include "runtime/execution/staging.h"
 #include "runtime/execution/workspace.h"
 #include "runtime/failure.h"
 #include "runtime/threads/threads.h"
@@ -86,15 +88,35 @@ braze_status load_file(const char* path, ArtifactBytes (*open)(const char*),
   });
 }
 
+constexpr braze_run_options kDefaults = {};
+
+WorkspacePool::Lease bind(const braze_executable* executable, const braze_run_options* options,
+                          const braze_tensor* inputs, size_t input_count,
+                          const braze_tensor* outputs, size_t output_count) {
+  constexpr uint64_t kKnownFlags =
+      BRAZE_RUN_ON_OPENMP | BRAZE_RUN_ALLOCATES | BRAZE_RUN_STRIDED | BRAZE_RUN_REPEATABLY;
+  if ((required(options, "options").flags & ~kKnownFlags) != 0)
+    fail(BRAZE_BAD_ARGUMENT, "this runtime does not know all of the flags ", options->flags);
+  auto workspace = required(executable, "executable").workspaces.acquire();
+  workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
+  workspace->binding().bind_buffers(required(outputs, output_count, "outputs"), *options);
+  return workspace;
+}
+
 braze_status run_on_card(cuda::Faults faults, const braze_executable* executable,
-                         const braze_cuda_queue* queue, const braze_tensor* inputs,
-                         size_t input_count, const braze_tensor* outputs, size_t output_count) {
+                         const braze_cuda_queue* queue, const braze_run_options* options,
+                         const braze_tensor* inputs, size_t input_count,
+                         const braze_tensor* outputs, size_t output_count) {
   return guarded([&] {
     cuda::Executor& cards = cards_of(executable);
-    const auto workspace = executable->workspaces.acquire();
-    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
-    workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
-    cards.run(workspace->binding(), required(queue, "queue"), faults);
+    const auto workspace = bind(executable, options, inputs, input_count, outputs, output_count);
+    TensorBinding& binding = workspace->binding();
+    for (const size_t port : binding.staged_ports()) {
+      fail(BRAZE_BAD_ARGUMENT, binding.label(port),
+           binding.is_output(port) ? " overlaps an input in memory, which it cannot update in place"
+                                   : ": a tensor in CUDA memory must be dense");
+    }
+    cards.run(binding, required(queue, "queue"), faults);
   });
 }
 
@@ -138,7 +160,6 @@ braze_status braze_infer_outputs(const braze_executable* executable, const braze
 
 braze_status braze_run(const braze_executable* executable, const braze_tensor* inputs,
                        size_t input_count, const braze_tensor* outputs, size_t output_count) {
-  static constexpr braze_run_options kDefaults = {};
   return braze_run_with(executable, &kDefaults, inputs, input_count, outputs, output_count);
 }
 
@@ -146,31 +167,37 @@ braze_status braze_run_with(const braze_executable* executable, const braze_run_
                             const braze_tensor* inputs, size_t input_count,
                             const braze_tensor* outputs, size_t output_count) {
   return guarded([&] {
-    if ((required(options, "options").flags & ~uint64_t{BRAZE_RUN_ON_OPENMP}) != 0)
-      fail(BRAZE_BAD_ARGUMENT, "this runtime does not know all of the flags ", options->flags);
-    const auto workspace = required(executable, "executable").workspaces.acquire();
-    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
-    workspace->binding().bind_buffers(required(outputs, output_count, "outputs"));
+    const auto workspace = bind(executable, options, inputs, input_count, outputs, output_count);
+    stage(*workspace);
     if (is_for_cuda(*executable)) {
       executable->cards.run_with_copies(workspace->binding());
     } else {
-      run(executable->artifact, *workspace, *options);
+      run(executable->artifact, *workspace);
     }
+    commit(*workspace);
   });
 }
 
 braze_status braze_cuda_run(const braze_executable* executable, const braze_cuda_queue* queue,
                             const braze_tensor* inputs, size_t input_count,
                             const braze_tensor* outputs, size_t output_count) {
-  return run_on_card(cuda::Faults::Awaited, executable, queue, inputs, input_count, outputs,
-                     output_count);
+  return run_on_card(cuda::Faults::Awaited, executable, queue, &kDefaults, inputs, input_count,
+                     outputs, output_count);
+}
+
+braze_status braze_cuda_run_with(const braze_executable* executable, const braze_cuda_queue* queue,
+                                 const braze_run_options* options, const braze_tensor* inputs,
+                                 size_t input_count, const braze_tensor* outputs,
+                                 size_t output_count) {
+  return run_on_card(cuda::Faults::Awaited, executable, queue, options, inputs, input_count,
+                     outputs, output_count);
 }
 
 braze_status braze_cuda_enqueue(const braze_executable* executable, const braze_cuda_queue* queue,
                                 const braze_tensor* inputs, size_t input_count,
                                 const braze_tensor* outputs, size_t output_count) {
-  return run_on_card(cuda::Faults::Deferred, executable, queue, inputs, input_count, outputs,
-                     output_count);
+  return run_on_card(cuda::Faults::Deferred, executable, queue, &kDefaults, inputs, input_count,
+                     outputs, output_count);
 }
 
 braze_status braze_cuda_synchronize(const braze_executable* executable,
@@ -216,6 +243,7 @@ size_t braze_dtype_size(braze_dtype dtype) { return braze::dtype_info(dtype).byt
 
 size_t braze_tensor_bytes(const braze_tensor* tensor) {
   size_t bytes = braze::dtype_info(tensor->dtype).bytes();
-  for (int axis = 0; axis < tensor->rank; ++axis) bytes *= tensor->shape[axis];
+  for (int axis = 0; axis < tensor->rank; ++axis)
+    bytes *= std::max<int64_t>(tensor->shape[axis], 0);
   return bytes;
 }

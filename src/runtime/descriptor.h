@@ -5,8 +5,7 @@
  * A record that has a `size`, in bytes, may grow at its end, and an array of them has that stride.
  * A field that a record is too short to have counts as zero, so zero always means what older
  * artifacts meant. Code that would go wrong if a runtime ignored a field says so in
- * braze_descriptor.needs. The fields marked "Needs" are guarded in that way. All but one are only
- * reserved: the compiler leaves them zero, and the runtime refuses code that needs one. */
+ * braze_descriptor.needs. The fields marked "Needs" are guarded in that way. */
 #ifndef BRAZE_RUNTIME_DESCRIPTOR_H
 #define BRAZE_RUNTIME_DESCRIPTOR_H
 
@@ -14,12 +13,13 @@
 
 #define BRAZE_DESCRIPTOR_SYMBOL "braze_descriptor"
 #define BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY "dynamic-shared-memory"
-/* The alignment of the arena and of each thread's scratch memory. Inputs and outputs need only the
- * alignment of one element. */
+#define BRAZE_NEEDS_HOST_PROGRAM "host-program"
+/* The alignment of the arena, of each block and of each thread's scratch memory. Inputs and outputs
+ * need only the alignment of one element. */
 #define BRAZE_BUFFER_ALIGNMENT 64
 
 /* A named dimension. Its value comes from the first input axis that has it as `symbol`, or else
- * from the port that lists it among its `stride_symbols` or `element_symbols`. */
+ * from the port that lists it among its `element_symbols`, or else it is a setting or computed. */
 typedef struct braze_symbol {
   const char* name;
   int64_t min;
@@ -39,17 +39,14 @@ typedef struct braze_port {
   int64_t dtype; /* as braze_dtype */
   int64_t rank;
   const braze_axis* axes;
-  /* Needs "strides". For each axis, the symbol that takes its stride in elements, or -1 where it
-   * must be as in a dense, row-major tensor. Null is -1 for all. */
-  const int64_t* stride_symbols;
-  /* Needs "element-symbols". For an integer input of a fixed shape, in host memory: the symbol that
-   * takes each element's value, or -1. */
+  /* The rest needs "host-program". For an int64 vector of a fixed length, in host memory: the
+   * symbol that takes each element's value. Null for any other input. */
   const int64_t* element_symbols;
-  /* Needs "aliases". For an output: the inputs, any one of which may be given the same memory. */
+  /* For an output: the inputs, any one of which may be given the same memory. */
   int64_t alias_count;
   const int64_t* aliases;
-  /* Needs "allocation". Not 0 for an output whose shape depends on data. `measure` gives -1 for
-   * such sizes, and the code gets the memory from braze_call.allocate_output. */
+  /* Not 0 for an output whose shape depends on data. `measure` gives -1 for such sizes, and the
+   * code gets the memory from braze_call.allocate_output. */
   int64_t is_allocated_by_run;
 } braze_port;
 
@@ -86,8 +83,10 @@ typedef struct braze_matmul {
 
 /* On CUDA, `weights`, `arena`, `fault` and the elements of `tensors` are the device's addresses. */
 typedef struct braze_call {
-  const int64_t* symbols;
-  void* const* tensors; /* inputs, then outputs; none that is written overlaps another */
+  int64_t* symbols;
+  /* Inputs, outputs, and then blocks. None that is written overlaps another, unless it is an alias.
+   */
+  void* const* tensors;
   const void* weights;
   void* arena;
   braze_fault* fault;
@@ -103,15 +102,25 @@ typedef struct braze_call {
   int64_t (*matmul_cuda)(struct braze_call* call, const braze_matmul* product);
   /* The record's size. It is not the first field because formats 1 and 2 have only those above. */
   int64_t size;
-  /* Both need "allocation". They return null if the run has failed or been stopped, and the
-   * generated code must then return. `shape` has the port's rank. Working memory is aligned as the
-   * arena is, and lasts until the run ends or asks for the same `slot` again. */
-  void* (*allocate_output)(struct braze_call* call, int64_t port, const int64_t* shape);
-  void* (*allocate_working_memory)(struct braze_call* call, int64_t slot, int64_t bytes);
-  /* Needs "control-flow". Copies what launches have written, such as a size or a condition, to the
-   * host, and on CUDA waits for them. Returns 0 if the run has failed or been stopped, and the
-   * generated code must then return. */
-  int64_t (*read)(struct braze_call* call, void* host, const void* source, int64_t bytes);
+  /* The rest needs "host-program". The code sets this to the number of each launch that it starts.
+   */
+  int64_t launch_number;
+  /* A function here that returns a number gives 0 if the run has failed or been stopped, and the
+   * code must then return. These three set entries of `tensors`. `shape` has the port's rank. A
+   * block keeps its first `kept` bytes. */
+  int64_t (*allocate_output)(struct braze_call* call, int64_t port, const int64_t* shape);
+  int64_t (*reserve_block)(struct braze_call* call, int64_t block, int64_t bytes, int64_t kept);
+  void (*swap_blocks)(struct braze_call* call, int64_t a, int64_t b);
+  /* Gives each piece of later launches at least this much scratch memory. */
+  int64_t (*reserve_scratch)(struct braze_call* call, int64_t bytes);
+  /* Waits for the launches so far, and gives each of `count` symbols its int64 in `source`. A value
+   * outside the symbol's range fails the run, with `origin` blamed. */
+  int64_t (*read_sizes)(struct braze_call* call, const void* source, const int64_t* symbols,
+                        int64_t count, const char* origin);
+  /* Called before each step of a loop. */
+  int64_t (*may_go_on)(struct braze_call* call);
+  /* Fails the run. The code must then return. */
+  void (*fail)(struct braze_call* call, const char* message);
 } braze_call;
 
 /* A CUDA kernel. Its blocks and its grid are one-dimensional. */
@@ -143,6 +152,11 @@ typedef struct braze_cuda_code {
 enum { BRAZE_MEASURE_ARENA_BYTES, BRAZE_MEASURE_SCRATCH_BYTES, BRAZE_MEASURE_AXES };
 enum { BRAZE_MEASURE_OK = -1, BRAZE_MEASURE_OVERFLOW = -2 };
 
+/* The symbols that the runtime gives values to: how many runs the executable has started before
+ * this one; random bits; and whether an output has the memory of an input that it is an alias of.
+ */
+enum { BRAZE_SETTING_RUN_NUMBER, BRAZE_SETTING_ENTROPY, BRAZE_SETTING_SHARES, BRAZE_SETTING_COUNT };
+
 typedef struct braze_descriptor {
   int64_t size;
   const char* target;
@@ -169,6 +183,13 @@ typedef struct braze_descriptor {
   /* The capabilities that the runtime must have, comma-separated, or null. These are names and
    * not bits so that an older runtime can say what it lacks. */
   const char* needs;
+  /* The rest needs "host-program". After the first `symbol_count` symbols come this many more,
+   * which the code computes. */
+  int64_t computed_symbol_count;
+  /* A block is memory for temporaries, whose size the code decides as it runs. */
+  int64_t block_count;
+  /* The symbol of each setting, or -1. Null is -1 for all. */
+  const int64_t* settings;
 } braze_descriptor;
 
 #endif

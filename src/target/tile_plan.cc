@@ -69,11 +69,11 @@ bool is_sliding_window(const Axes& outer, const Sweep& fold) {
   return false;
 }
 
-/// Whether `axis` runs over a band of a chain, whose sizes are the compiler's own symbols.
+/// Whether `axis` runs over a band of a chain, whose sizes are the kernel's own symbols.
 bool is_band(const Index& axis) {
   bool is_own = !extent_of(axis).constant();
   for_each_atom(extent_of(axis), [&](const AtomRef& atom) {
-    is_own = is_own && (atom->kind != AtomKind::Symbol || atom->name.starts_with('$'));
+    is_own = is_own && (atom->kind != AtomKind::Symbol || atom->name.starts_with("$size"));
   });
   return is_own;
 }

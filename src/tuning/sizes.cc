@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 #include "ir/kernel/estimate.h"
 #include "tunables/tuning_key.h"
 
@@ -43,10 +44,57 @@ std::vector<int64_t> sizes_of(const Graph& graph, const Index& symbol) {
   return sizes;
 }
 
+SymbolNames names_in(const SymbolValues& sizes) {
+  SymbolNames names;
+  for (const auto& [name, value] : sizes) names.insert(name);
+  return names;
+}
+
+/// The first requirement that `sizes` decide, and do not meet; or null.
 const Requirement* unmet_requirement(const Graph& graph, const SymbolValues& sizes) {
-  const auto found = std::ranges::find_if(
-      graph.requirements, [&](const Requirement& r) { return value_at(r.slack, sizes) < 0; });
+  const SymbolNames known = names_in(sizes);
+  const auto found = std::ranges::find_if(graph.requirements, [&](const Requirement& r) {
+    return mentions_only(r.slack, known) && value_at(r.slack, sizes) < 0;
+  });
   return found == graph.requirements.end() ? nullptr : &*found;
+}
+
+/// Gives `symbol` a plausible value, which meets the requirements if any of a few does.
+void guess(const Graph& graph, const Index& symbol, SymbolValues& sizes) {
+  std::vector<int64_t> candidates = {kUsualLength, 1, 0};
+  for (const auto& [name, value] : sizes) candidates.push_back(value);
+  const auto [least, most] = interval_of(symbol);
+  for (const int64_t value : candidates) {
+    sizes[name_of(symbol)] = std::clamp(value, least, most);
+    if (unmet_requirement(graph, sizes) == nullptr) return;
+  }
+}
+
+/// Adds the symbols that a run of `graph` computes, as they might be in each loop's first step.
+SymbolValues with_guesses(const Graph& graph, SymbolValues sizes) {
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; i < node.defines.size(); ++i) {
+      const std::string& name = name_of(node.defines[i]);
+      if (node.op == Op::While) {
+        sizes[name] = i == 0 ? 0 : value_at(node.indices[i], sizes);
+      } else if (node.op != Op::If && !sizes.contains(name)) {
+        guess(graph, node.defines[i], sizes);
+      }
+    }
+    for (const auto& region : node.regions) sizes = with_guesses(*region, std::move(sizes));
+    for (size_t i = 0; node.op == Op::If && i < node.defines.size(); ++i)
+      sizes[name_of(node.defines[i])] = value_at(node.regions[0]->sizes[i], sizes);
+  }
+  return sizes;
+}
+
+/// The symbols that the inputs' shapes give.
+std::vector<Index> dimensions_of(const Graph& graph) {
+  std::vector<Index> symbols = symbols_of(graph);
+  for (const Node& node : graph.nodes) {
+    for (const Index& symbol : node.defines) std::erase(symbols, symbol);
+  }
+  return symbols;
 }
 
 }  // namespace
@@ -69,10 +117,16 @@ SymbolValues sizes_in_launch(const Program& program, size_t position, SymbolValu
 }
 
 int64_t repeats_of(const Program& program, size_t position, const SymbolValues& sizes) {
-  if (const Chain* chain = range_holding(program.chains, position))
-    return value_at(product(extents_of(chain->bands)), sizes);
-  const Repetition* loop = range_holding(program.repetitions, position);
-  return loop != nullptr ? value_at(extent_of(loop->step), sizes) : 1;
+  const Chain* chain = range_holding(program.chains, position);
+  return steps_around(program.launches[position], sizes) *
+         (chain != nullptr ? value_at(product(extents_of(chain->bands)), sizes) : 1);
+}
+
+int64_t steps_around(const Launch& launch, const SymbolValues& sizes) {
+  int64_t steps = 1;
+  for (const std::optional<Index>& length : launch.loops)
+    steps *= value_at(length.value_or(1), sizes);
+  return steps;
 }
 
 SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes) {
@@ -81,10 +135,11 @@ SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes) {
     const auto input = std::ranges::find(graph.inputs, name, &Port::name);
     if (input == graph.inputs.end()) refuse("the model has no input '{}'", name);
     const Node& node = graph[input->node];
-    bool fits = node.shape.size() == shape.size();
+    const Shape& declared = node.defines.empty() ? node.shape : node.defines;
+    bool fits = declared.size() == shape.size();
     for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-      const auto [least, most] = interval_of(node.shape[axis]);
-      const Atom* symbol = as_atom(node.shape[axis]);
+      const auto [least, most] = interval_of(declared[axis]);
+      const Atom* symbol = as_atom(declared[axis]);
       fits = shape[axis] >= least && shape[axis] <= most &&
              (!symbol || symbol->kind != AtomKind::Symbol ||
               sizes.emplace(symbol->name, shape[axis]).first->second == shape[axis]);
@@ -94,17 +149,18 @@ SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes) {
              fmt::join(shape, ", "), type_of(node));
     }
   }
-  for (const Index& symbol : symbols_of(graph)) {
+  for (const Index& symbol : dimensions_of(graph)) {
     if (!sizes.contains(name_of(symbol))) refuse("no input gives the size '{}'", symbol);
   }
   if (const Requirement* unmet = unmet_requirement(graph, sizes)) throw Error(unmet->message);
-  return sizes;
+  return with_guesses(graph, std::move(sizes));
 }
 
 std::vector<SymbolValues> sample_sizes(const Graph& graph) {
   constexpr int kDraws = 1000;
   std::map<std::string, std::vector<int64_t>> choices;
-  for (const Index& symbol : symbols_of(graph)) choices[name_of(symbol)] = sizes_of(graph, symbol);
+  for (const Index& symbol : dimensions_of(graph))
+    choices[name_of(symbol)] = sizes_of(graph, symbol);
   std::mt19937 random(1);
   std::vector<SymbolValues> samples;
   SymbolValues sizes;
@@ -118,13 +174,15 @@ std::vector<SymbolValues> sample_sizes(const Graph& graph) {
            unmet_requirement(graph, sizes)->message, describe(sizes));
   }
   std::ranges::sort(samples);
+  for (SymbolValues& sample : samples) sample = with_guesses(graph, std::move(sample));
   return samples;
 }
 
 std::string describe(const SymbolValues& sizes) {
   std::string text;
-  for (const auto& [name, size] : sizes)
-    text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, size);
+  for (const auto& [name, size] : sizes) {
+    if (!name.starts_with('$')) text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, size);
+  }
   return text;
 }
 

@@ -12,7 +12,8 @@ namespace braze::tuning {
 
 /// The value of each symbol, by name.
 using SymbolValues = std::map<std::string, int64_t>;
-/// The shape of each input, or of enough of them to give every symbol.
+/// The shape of each input, or of enough of them to give every symbol. An input that holds symbols
+/// has its elements here.
 using InputShapes = std::map<std::string, std::vector<int64_t>>;
 
 /// Evaluates `e` at `sizes`, with every loop variable at 0.
@@ -25,7 +26,11 @@ SymbolValues sizes_in_launch(const Program& program, size_t position, SymbolValu
 /// a chain. `sizes` comes from `sizes_in_launch`.
 int64_t repeats_of(const Program& program, size_t position, const SymbolValues& sizes);
 
-/// The values that inputs of these `shapes` give the symbols. Throws Error unless `graph` can run
+/// The same, for the loops alone. One that may stop early counts as one step.
+int64_t steps_around(const Launch& launch, const SymbolValues& sizes);
+
+/// The values that inputs of these `shapes` give the symbols, and guesses for those that a run
+/// computes. Throws Error unless `graph` can run
 /// on such inputs.
 SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes);
 
@@ -33,7 +38,7 @@ SymbolValues sizes_from(const Graph& graph, const InputShapes& shapes);
 /// Error if `graph` accepts none of the combinations tried.
 std::vector<SymbolValues> sample_sizes(const Graph& graph);
 
-/// As "batch=1 seq=128".
+/// The model's own symbols, as "batch=1 seq=128".
 std::string describe(const SymbolValues& sizes);
 
 }  // namespace braze::tuning

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "driver/pipeline.h"
+#include "ir/graph/symbols.h"
 #include "ir/kernel/matmul.h"
 #include "tuning/measure/judge.h"
 #include "tuning/measure/subprogram.h"
@@ -29,6 +30,10 @@ int64_t count_launches(const Program& program, int kernel, const SymbolValues& s
       count += repeats_of(program, i, sizes_in_launch(program, i, sizes));
   }
   return count;
+}
+
+std::vector<Index> all_symbols(const Graph& graph) {
+  return joined(symbols_of(graph), computed_symbols(graph));
 }
 
 }  // namespace
@@ -93,7 +98,7 @@ std::optional<Assignment> TuningRun::next_close_call() {
         return other.structure == call.structure ? is_overruled : lookup_.overrule()(other);
       });
     };
-    auto [usual, rival] = differing_subprograms(with(false), with(true), symbols_of(graph_));
+    auto [usual, rival] = differing_subprograms(with(false), with(true), all_symbols(graph_));
     // Later merges may make the two programs equal again, which leaves nothing to measure.
     if (usual.launches.empty() || rival.launches.empty()) {
       records_.add(hardware_, call.structure, {bucket, "", kOverruled, TrialResult::NoGain});
@@ -138,7 +143,7 @@ void TuningRun::add_sampled_kernel(size_t sample, int number) {
     sampled.tuner =
         &tuners_
              .try_emplace({key.structure, design.suffix, bucket}, kernel, design, target_,
-                          request_for(subprogram_of(program, position, symbols_of(graph_)), sizes),
+                          request_for(subprogram_of(program, position, all_symbols(graph_)), sizes),
                           hardware_.threads, strategy_, bucket, trials_of(key))
              .first->second;
     return;

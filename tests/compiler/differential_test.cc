@@ -3,12 +3,14 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <regex>
 #include <set>
 
 #include "cli/npz.h"
 #include "frontend/builder/builder.h"
 #include "frontend/importers/formats.h"
 #include "frontend/importers/source_files.h"
+#include "ir/graph/symbols.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/text/graph_text.h"
 #include "values/difference.h"
@@ -34,7 +36,7 @@ struct Census {
       if (node.op == Op::Scatter) scatters.insert(node.combiner);
       views.push_back(is_view(node.op) ? views[node.operands[0]] + 1 : 0);
       longest_view_chain = std::max(longest_view_chain, views.back());
-      if (node.body) add(*node.body);
+      for (const auto& region : node.regions) add(*region);
     }
   }
 
@@ -60,8 +62,9 @@ TEST(RandomTrials, CoverEveryPrimitiveWithinAFullRunsSeeds) {
       BRAZE_OPS(BRAZE_OP_TEXT)
 #undef BRAZE_OP_TEXT
   };
-  // Only `is_negative` reads a float's bits, and only kernels have an Fma.
-  for (const Op absent : {Op::Bitcast, Op::Fma}) primitives.erase(info(absent).name);
+  // Only `is_negative` reads a float's bits, only kernels have an Fma, and the settings of a model
+  // would make its runs differ.
+  for (const Op absent : {Op::Bitcast, Op::Fma, Op::Setting}) primitives.erase(info(absent).name);
   EXPECT_EQ(census.ops, primitives);
   EXPECT_THAT(census.dtypes, IsSupersetOf(kAllDTypes));
   EXPECT_EQ(census.scatters, (std::set{kReplace, Op::Add, Op::Mul, Op::Min, Op::Max}));
@@ -82,8 +85,18 @@ TEST(RandomTrials, MostlyHaveKnobsThatTheCompilerAccepts) {
 
 TEST(RandomTrials, SurviveBeingPrintedAndParsed) {
   for (int seed = 0; seed < 100; ++seed) {
-    const std::string text = print_graph(random_trial(seed).graph);
-    EXPECT_THAT(print_graph(parse_graph(text)), testing::StartsWith(text));
+    // The parser adds the conditions on sizes that the text leaves unstated.
+    const auto nodes_of = [](const Graph& graph) {
+      return std::regex_replace(print_graph(graph), std::regex(" *require .*\n"), "");
+    };
+    const Graph graph = random_trial(seed).graph;
+    const Graph parsed = parse_graph(print_graph(graph));
+    EXPECT_EQ(print_graph(parse_graph(print_graph(parsed))), print_graph(parsed));
+    // A computed symbol that is parsed counts as the user's, which reorders the terms of a sum.
+    EXPECT_EQ(parsed.size(), graph.size());
+    if (computed_symbols(graph).empty()) {
+      EXPECT_EQ(nodes_of(parsed), nodes_of(graph));
+    }
   }
 }
 
@@ -115,11 +128,11 @@ Trial large_failure(const Judge& judge) {
   }
 }
 
-/// The op of each node that has operands.
+/// The op of each tensor that has operands.
 std::vector<Op> ops_of(const Graph& graph) {
   std::vector<Op> ops;
   for (const Node& node : graph.nodes) {
-    if (!node.operands.empty()) ops.push_back(node.op);
+    if (!node.operands.empty() && has_elements(node)) ops.push_back(node.op);
   }
   return ops;
 }

@@ -27,6 +27,7 @@
 #include "frontend/ops/windows.h"
 #include "frontend/passes/passes.h"
 #include "ir/interpreter/interpreter.h"
+#include "values/recurrence.h"
 
 namespace braze {
 namespace {
@@ -332,7 +333,7 @@ TEST(Grad, IsCheckedForEveryPrimitiveThatMakesFloats) {
     const Function f(each.shapes, [&](const Values& x) { return weighed(each.formula(x)); });
     for (const Node& node : f.graph().nodes) seen.insert(node.op);
   }
-  for (int number = 0; number <= static_cast<int>(Op::Recur); ++number) {
+  for (int number = 0; number <= static_cast<int>(Op::Dot); ++number) {
     const auto op = static_cast<Op>(number);
     EXPECT_TRUE(seen.contains(op) || !accepts(op, f64)) << info(op).name;
   }
@@ -396,7 +397,7 @@ TEST(Grad, IsFiniteWhereAnIdleBranchOverflows) {
 TEST(Grad, IgnoresAllOfABranchThatIsNotTaken) {
   const auto branching = [](const Value& x) {
     const auto if_positive = [&] { return Values{softmax(log(reversed(x, 0)), 0) * exp(x)}; };
-    return choose(greater(reduce_min(x, {0}), 0), if_positive, [&] { return Values{x * 3}; })[0];
+    return cond(greater(reduce_min(x, {0}), 0), if_positive, [&] { return Values{x * 3}; })[0];
   };
   EXPECT_THAT(gradient_at({0, -1}, branching), ElementsAre(3, 3));
   const Function f({{"n"}}, [&](const Values& x) { return weighed(branching(x[0])); });

@@ -83,7 +83,7 @@ TEST(TwoPasses, SaveAProductButNotItsActivation) {
 }
 
 TEST(TwoPasses, HandOnSizesThatNothingElseShows) {
-  EXPECT_THAT(saved_by([](const Value& x) { return mean(x, {0}); }), ElementsAre("bool[0, n]"));
+  EXPECT_THAT(saved_by([](const Value& x) { return mean(x, {0}); }), ElementsAre("int64[1]"));
 }
 
 TEST(MinCut, IsAsCheapAsAnySplitOfTheVertices) {

@@ -65,7 +65,7 @@ def npy_seeds() -> Iterator[bytes]:
 
 
 def with_fixed_integers(model: onnx.ModelProto, inputs: list[np.ndarray]) -> onnx.ModelProto:
-    """Node tests pass shapes and axes as inputs, and braze needs most of those as constants."""
+    """Node tests pass shapes and axes as inputs, and braze needs the axes as constants."""
     for port, value in zip(model.graph.input, inputs, strict=False):
         if isinstance(value, np.ndarray | np.generic) and value.ndim <= 1 and value.size <= 8:
             model.graph.initializer.append(onnx.numpy_helper.from_array(value, port.name))

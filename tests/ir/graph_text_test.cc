@@ -15,22 +15,27 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-constexpr std::string_view kExample = R"(braze graph 1
+constexpr std::string_view kExample = R"(braze graph 2
 symbol "x.1" 1:512
 symbol T 0:
+symbol step 0:
 %0: float32[T, "x.1"] = input
 %1: float32[T, 1] = reduce %0 by max axes [1] from "Softmax 'probs'"
 %2: float32[1, 1] = constant [-0.1]
-%3: float32[T + 1, 1] = broadcast %2
-%4: float32[T + 1, 1] = recur %3 %1 {
-  %0: float32[1] = input
-  %1: float32[1] = input
-  %2: float32[1] = add %0 %1
+%3: bool[] = while %2 %1 indices [T - step] number 1 defines [step] {
+  %0: float32[1, 1] = input
+  %1: float32[T, 1] = input
+  %2: float32[1, 1] = slice %1 axes [0] indices [step]
+  %3: float32[1, 1] = add %0 %2
+  %4: float32[1] = reshape %3
   input "0" is %0
   input "1" is %1
-  output "next" is %2
+  output "next" is %3
+  output "row" is %4
+  require max(-1, T - step - 1) >= 0 else "slice needs step <= T - 1"
 }
-%5: float32[(T / 2), 1] = slice %4 axes [0] indices [T] step -2
+%4: float32[T, 1] = result %3 number 1
+%5: float32[(T / 2), 1] = slice %4 axes [0] indices [T - 1] step -2
 %6: int64[2] = sizes indices [T - 1, 0]
 %7: float32[2] = gather %0 %6 axes [-1, 0]
 %8: float32[2] = scatter %7 %7 by replace axes [0]
@@ -75,6 +80,29 @@ TEST(GraphText, PrintsWhatItParsed) {
   EXPECT_EQ(graph[0].shape[1], Dim::named("x.1", {1, 512}));
   EXPECT_EQ(graph[5].step, -2);
   EXPECT_EQ(graph[8].combiner, kReplace);
+}
+
+TEST(GraphText, ReadsTheRecurrenceOfFormat1) {
+  const Graph graph = parse_graph(R"(braze graph 1
+      symbol T 0:
+      %0: int32[T, 1] = input
+      %1: int32[1, 1] = constant [7]
+      %2: int32[T + 1, 1] = broadcast %1
+      %3: int32[T + 1, 1] = recur %2 %0 {
+        %0: int32[1] = input
+        %1: int32[1] = input
+        %2: int32[1] = add %0 %1
+        input "0" is %0
+        input "1" is %1
+        output "next" is %2
+      }
+      input "x" is %0
+      output "y" is %3)");
+  Tensor x(DType::I32, {3, 1});
+  for (int i = 0; i < 3; ++i) x.set_integer(i, i + 1);
+  const std::vector wanted = {graph.outputs[0].node};
+  const Tensor y = interpret(graph, {{"x", x}}, wanted, Floats::Wide)[0];
+  EXPECT_THAT(y.elements<int32_t>(), testing::ElementsAre(7, 8, 10, 13));
 }
 
 TEST(GraphText, TakesCommentsAndAnyLabels) {
@@ -220,14 +248,14 @@ TEST(GraphText, NamesTheLineOfAMistake) {
            {"output \"y is %0", "a quotation does not end"},
            {"output \"\\xg0\" is %0", "a backslash needs"},
            {"require -N - 1 >= 0 else \"less than none\"", "which no sizes satisfy"},
-           {loop, "a loop's body does not end"},
+           {loop, "a region does not end"},
            {loop + "}", "line 5: recur %1: its body needs an input for each operand"},
            {loop + "%0: bool[1] = input\n%1: bool[1] = recur %0 {", "line 7: a loop cannot be"},
        }) {
     EXPECT_THAT(refusal_of(after_input(lines)), HasSubstr(message)) << lines;
   }
-  EXPECT_EQ(refusal_of(""), "line 1: expected 'braze graph 1'");
-  EXPECT_EQ(refusal_of("braze graph 2"), "line 1: the format is 2, and this release reads 1");
+  EXPECT_EQ(refusal_of(""), "line 1: expected 'braze graph 2'");
+  EXPECT_EQ(refusal_of("braze graph 3"), "line 1: the format is 3, and this release reads 1 to 2");
 }
 
 TEST(GraphText, RefusesSizesThatWouldTakeForEver) {

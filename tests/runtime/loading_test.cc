@@ -260,7 +260,7 @@ TEST(Loading, RefusesCodeThatNeedsWhatTheRuntimeLacks) {
   parts.sections = {{Section::Kind::Code, 1, 0, bytes.size(), container::hash_of(bytes)}};
   parts.trailer.section_count = 1;
   EXPECT_THAT(loading(parts.file()),
-              Refuses("it needs 'strides,aliases', which this runtime lacks"));
+              Refuses("it needs 'strides, aliases', which this runtime lacks"));
 }
 
 class Bundle : public ::testing::Test {

@@ -30,7 +30,7 @@ void expect_read_alike(uint64_t version, Words (*store)(Words)) {
   const braze_descriptor& descriptor = migrated.get();
   EXPECT_STREQ(descriptor.target, "cuda:sm_90");
   EXPECT_EQ(descriptor.needs, nullptr);
-  EXPECT_EQ(descriptor.ports[0].stride_symbols, nullptr);
+  EXPECT_EQ(descriptor.ports[0].element_symbols, nullptr);
   EXPECT_STREQ(descriptor.ports[1].name, "y");
   EXPECT_EQ(descriptor.ports[1].dtype, 4);
   EXPECT_EQ(descriptor.cuda->kernels[0].shared_bytes, 0);

@@ -183,7 +183,7 @@ TEST_F(Running, StopsWhenAskedAndCanRunAgain) {
   answer = 0;
   EXPECT_EQ(braze_run_with(executable.handle(), &options, &input, 1, &output, 1), BRAZE_OK);
   EXPECT_TRUE(same_bits(y, expected));
-  options.flags = 2;
+  options.flags = 1U << 20;
   EXPECT_EQ(braze_run_with(executable.handle(), &options, &input, 1, &output, 1),
             BRAZE_BAD_ARGUMENT);
 }

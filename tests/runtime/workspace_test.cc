@@ -22,7 +22,7 @@ class Workspaces : public ::testing::Test {
   static std::byte* run(const WorkspacePool::Lease& workspace, int64_t bytes) {
     const braze_tensor x = {"x", BRAZE_UINT8, 1, {bytes}, nullptr};
     workspace->binding().bind_shapes({&x, 1});
-    return workspace->reserve(1).arena;
+    return workspace->reserve_arena();
   }
 
   /// Runs at the large size, and returns an address in the middle of the arena.
@@ -45,8 +45,7 @@ class Workspaces : public ::testing::Test {
   static braze_descriptor describe() {
     static constexpr braze_symbol kSymbol = {"n", 0, kLarge};
     static constexpr braze_axis kAxis = {"n", -1, 0};
-    static constexpr braze_port kPort = {sizeof kPort, "x", BRAZE_UINT8, 1,  &kAxis,
-                                         {},           {},  0,           {}, 0};
+    static constexpr braze_port kPort = {sizeof kPort, "x", BRAZE_UINT8, 1, &kAxis, {}, 0, {}, 0};
     braze_descriptor descriptor = {};
     descriptor.symbol_count = descriptor.input_count = 1;
     descriptor.symbols = &kSymbol;

@@ -1,3 +1,4 @@
+#include "ir/graph/symbols.h"
 #include "tuning/search/knob_space.h"
 
 #include <gmock/gmock.h>

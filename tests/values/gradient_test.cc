@@ -4,6 +4,7 @@
 #include "frontend/ops/control_flow.h"
 #include "frontend/ops/convolution.h"
 #include "frontend/ops/windows.h"
+#include "values/recurrence.h"
 #include "values/reference.h"
 
 namespace braze::test {

@@ -74,6 +74,42 @@ Executable::Outputs run_at(Edge edge, std::byte poison, const Executable& execut
   return outputs;
 }
 
+/// Runs with each output in the memory of an input of its type and size, as far as there are such.
+void run_in_place(const Executable& executable, const NamedTensors& inputs,
+                  const Executable::Outputs& expected) {
+  std::list<GuardedBytes> memory;
+  std::vector<braze_tensor> in, out;
+  for (const auto& [name, tensor] : inputs) {
+    in.push_back(Executable::view(name, tensor));
+    in.back().data = memory.emplace_back(tensor.bytes(), Edge::End, kPoison).bytes().data();
+  }
+  // An input "x" is kept for the output "x'", if there is one.
+  std::vector<braze_tensor> spare = in;
+  const auto is_updated = [&](const braze_tensor& x) {
+    return std::ranges::count(expected, std::string(x.name) + "'",
+                              &Executable::Outputs::value_type::first) > 0;
+  };
+  for (const auto& [name, tensor] : expected) {
+    braze_tensor& output = out.emplace_back(Executable::view(name, tensor));
+    const auto host = std::ranges::find_if(spare, [&](const braze_tensor& x) {
+      return x.dtype == output.dtype && braze_tensor_bytes(&x) == braze_tensor_bytes(&output) &&
+             (is_updated(x) ? std::string(x.name) + "'" == output.name : true);
+    });
+    if (host == spare.end()) {
+      output.data = memory.emplace_back(tensor.bytes(), Edge::End, kPoison).bytes().data();
+      continue;
+    }
+    output.data = host->data;
+    spare.erase(host);
+  }
+  throw_if_failed(braze_run(executable.handle(), in.data(), in.size(), out.data(), out.size()));
+  for (size_t i = 0; const auto& [name, tensor] : expected) {
+    if (!std::ranges::equal(tensor.bytes(), std::span(static_cast<std::byte*>(out[i++].data),
+                                                      tensor.bytes().size())))
+      refuse("output '{}' changes when outputs share the inputs' memory", name);
+  }
+}
+
 }  // namespace
 
 Executable::Outputs poisoned_outputs(const Executable& executable, const NamedTensors& inputs,
@@ -83,10 +119,14 @@ Executable::Outputs poisoned_outputs(const Executable& executable, const NamedTe
   for (const auto& [name, tensor] : inputs) in.push_back(Executable::view(name, tensor));
   throw_if_failed(
       braze_infer_outputs(executable.handle(), in.data(), in.size(), out.data(), out.size()));
-  Executable::Outputs outputs;
+  Executable::Outputs outputs, found;
   for (const braze_tensor& output : out) {
-    const Tensor tensor(static_cast<DType>(output.dtype),
-                        {output.shape, output.shape + output.rank});
+    std::vector<int64_t> shape(output.shape, output.shape + output.rank);
+    if (std::ranges::count(shape, -1) > 0) {
+      if (found.empty()) found = executable.run(inputs);
+      shape = found[outputs.size()].second.shape();
+    }
+    const Tensor tensor(static_cast<DType>(output.dtype), shape);
     std::ranges::fill(tensor.bytes(), poison);
     outputs.emplace_back(output.name, tensor);
   }
@@ -101,6 +141,7 @@ Executable::Outputs run_between_guard_pages(const Executable& executable,
     if (!std::ranges::equal(outputs[i].second.bytes(), again[i].second.bytes()))
       refuse("output '{}' depends on where the tensors lie, or on poison", outputs[i].first);
   }
+  run_in_place(executable, inputs, outputs);
   return outputs;
 }
 

@@ -12,7 +12,8 @@ Runner load_guarded(const Artifact& artifact);
 
 /// Runs twice: with each tensor ending at a page that cannot be touched, and then starting after
 /// one. Inputs cannot be written, and outputs start as poison, which differs between the two runs.
-/// Throws Error if their results differ, or if bytes beside an output change.
+/// A third run puts outputs in the inputs' memory. Throws Error if the results differ, or if bytes
+/// beside an output change.
 Executable::Outputs run_between_guard_pages(const Executable& executable,
                                             const NamedTensors& inputs);
 

@@ -9,15 +9,18 @@
 #include "frontend/ops/convolution.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
+#include "frontend/ops/selection.h"
 #include "frontend/ops/windows.h"
 #include "frontend/passes/passes.h"
 #include "values/random_operands.h"
+#include "values/recurrence.h"
 
 namespace braze::test {
 namespace {
 
 /// The most steps that a recurrence may take.
 constexpr int kMaxSteps = 67;
+constexpr int kDeepest = 2;
 /// The most keys in an attention. A mean of so few whole numbers is either whole, or over 1/512
 /// away from a whole number, so its floor is safe from rounding errors.
 constexpr int kMaxKeys = 300;
@@ -54,7 +57,7 @@ class Generator : RandomOperands {
 
   std::optional<Bounded> step(const Bounded& x) {
     if (x->rank() == 0) return add_axis(x);
-    switch (between(0, 32)) {
+    switch (between(0, 36)) {
       case 0:
         return convert(x, any_dtype());
       case 1:
@@ -110,6 +113,14 @@ class Generator : RandomOperands {
       case 29:
       case 30:
         return multiply_bytes(x);
+      case 31:
+        return branch(x);
+      case 32:
+        return iterate(x);
+      case 33:
+        return filter(x);
+      case 34:
+        return update_state(as_number(x));
       default:
         return multiply(as_number(x));
     }
@@ -425,7 +436,8 @@ class Generator : RandomOperands {
     const Dim steps = usable(any_dim());
     Shape all = x->shape();
     all.insert(all.begin(), steps + 1);
-    if (is_in_loop_ || largest(steps) > kMaxSteps || !is_affordable(all)) return std::nullopt;
+    if (depth_ >= kDeepest || is_in_loop_ || largest(steps) > kMaxSteps || !is_affordable(all))
+      return std::nullopt;
     all[0] = steps;
     const Value sequence = source(x->dtype(), all).value;
     const auto advance = [&](const Value& state, const std::vector<Value>& rows) {
@@ -439,9 +451,107 @@ class Generator : RandomOperands {
       return where(less(rows[0], state), rows[0], next.value);
     };
     is_in_loop_ = true;
+    ++depth_;
     const Value states = recur(within(x, kSmall).value, steps, {sequence}, advance);
+    --depth_;
     is_in_loop_ = false;
     return Bounded{states, kSmall};
+  }
+
+  /// What a few more steps make of `x`, within a region: small elements of the same dtype.
+  Value a_few_steps(const Bounded& x) {
+    ++depth_;
+    Bounded next = x;
+    for (int more = between(0, 3); more > 0; --more) {
+      const std::optional<Bounded> result = step(next);
+      if (result && is_affordable((*result)->shape())) next = *result;
+    }
+    --depth_;
+    return within(convert(next, x->dtype()), kSmall).value;
+  }
+
+  /// `y` if it has the shape of `x`, and otherwise its largest element in that shape.
+  Value shaped_like(const Value& y, const Value& x) {
+    if (y.shape() == x.shape()) return y;
+    return broadcast_to(within({largest_element(y), kUnbounded}, kSmall).value, x.shape());
+  }
+
+  /// The sum of the elements of `x` as int32, which wraps.
+  Value checksum(const Value& x) {
+    const Value whole = convert({x, kSmall}, DType::I32).value;
+    return reshape(reduce_sum(whole, axis_range(0, x.rank())), {});
+  }
+
+  /// Makes `x`, whose shape may depend on data, an output if it can be. Returns `partner`, changed
+  /// in a way that depends on every element of `x`.
+  Bounded folded_into(const Bounded& partner, const Value& x) {
+    if (depth_ == 0 && !one_in(3)) model_.output("z" + std::to_string(extra_outputs_++), x);
+    const Value other = convert({checksum(x) & 3, kUnbounded}, partner->dtype()).value;
+    return {maximum(partner.value, other), std::max<double>(partner.bound, 15)};
+  }
+
+  /// An If on data or on a size, whose second result differs in shape between the branches.
+  std::optional<Bounded> branch(const Bounded& x) {
+    if (depth_ >= kDeepest) return std::nullopt;
+    const Value number = one_in(3) ? cast(size_scalar(x.value, usable(any_dim())), DType::I32)
+                                   : checksum(within(x, kSmall).value);
+    const auto side = [&] {
+      const Value y = a_few_steps(x);
+      return std::vector{shaped_like(y, x.value), reshape(y, {product(y.shape())})};
+    };
+    const std::vector<Value> results = cond(equal(number & 1, 0), side, side);
+    return folded_into({results[0], kSmall}, results[1]);
+  }
+
+  /// A While that data stop, with a state, a list that grows, a table that is updated in place, and
+  /// a stack.
+  std::optional<Bounded> iterate(const Bounded& operand) {
+    constexpr int kMostSteps = 4;
+    if (depth_ >= kDeepest) return std::nullopt;
+    const Value x = within(operand, kSmall).value;
+    const Value table = source(DType::I32, {kMostSteps + 1}).value;
+    const bool stops = !one_in(3), grows = one_in(2);
+    const int count = between(0, kMostSteps);
+    // The body is built again when the list turns out to grow, and has to make the same choices.
+    const Random start = random_;
+    const auto body = [&](const Index& step, const std::vector<Value>& state) {
+      random_ = start;
+      const Value next = shaped_like(a_few_steps({state[0], kSmall}), x);
+      const Value sum = checksum(next) + take(state[2], size_scalar(x, step), 0);
+      const Value row = reshape(sum, {1});
+      return Iteration{{next, grows ? concat({state[1], row}, 0) : state[1],
+                        scatter(state[2], {size_scalar(x, step + 1)}, row)},
+                       {one_in(2) ? sum : next},
+                       stops ? truth_of(not_equal(sum & 3, 0)) : 1};
+    };
+    const std::vector<Value> results =
+        braze::loop(Builder::of(x), {count}, {x, slice(table, 0, 0, between(0, 1)), table}, body);
+    Bounded result = {results[0], kSmall};
+    for (const Value& other : std::span(results).subspan(1)) {
+      if (!one_in(4) && other.rank() <= kMaxRank) result = folded_into(result, other);
+    }
+    return result;
+  }
+
+  /// The rows of `x` that a mask from data picks.
+  Bounded filter(const Bounded& operand) {
+    const Bounded x = within(operand, kSmall);
+    const int axis = any_axis(x);
+    const Value mask = source(DType::Bool, {x->dim(axis)}).value;
+    const Value picked = take(x.value, nonzero_places(mask), axis);
+    return folded_into(x, one_in(2) ? picked : unary(x.with(picked)).value);
+  }
+
+  /// An output that is a new input with some elements changed, and that later steps read.
+  std::optional<Bounded> update_state(const Bounded& x) {
+    Bounded state = source(x->dtype(), x->shape());
+    const Builder& builder = Builder::of(model_);
+    if (depth_ > 0 || builder.node(state.value).op != Op::Input) return std::nullopt;
+    const std::string name = builder.graph().inputs.back().name;
+    if (one_in(3)) model_.output("z" + std::to_string(extra_outputs_++), unary(state).value);
+    for (int count = between(1, 2); count > 0; --count) state = update(state).value_or(state);
+    model_.output(name + "'", state.value);
+    return Bounded{maximum(x.value, state.value), std::max(x.bound, state.bound)};
   }
 
   static Value largest_element(const Value& x) {
@@ -585,7 +695,10 @@ class Generator : RandomOperands {
     return rounded_to_dtype({y, kSmall * kSmall * terms});
   }
 
+  /// How many regions are being built, one within another.
+  int depth_ = 0;
   bool is_in_loop_ = false;
+  int extra_outputs_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "frontend/passes/passes.h"
 #include "ir/dtype.h"
+#include "ir/graph/symbols.h"
 #include "ir/interpreter/interpreter.h"
 
 namespace braze::test {
@@ -106,7 +107,8 @@ class Shrinker {
     const std::vector<bool> inexact = find_inexact(best_.graph);
     for (size_t i = 0; i < best_.graph.outputs.size(); ++i) {
       for (NodeId id = 0; id < best_.graph.outputs[i].node; ++id) {
-        if (inexact[id] || best_.graph[id].operands.empty()) continue;
+        if (inexact[id] || best_.graph[id].operands.empty() || !has_elements(best_.graph[id]))
+          continue;
         if (attempt([&](Trial& trial) { trial.graph.outputs[i].node = id; })) return true;
       }
     }
@@ -133,7 +135,10 @@ class Shrinker {
   static void set_size(const std::string& name, int64_t size, Trial& trial) {
     Sizes sizes = sizes_of(trial.graph, trial.runs[0]);
     sizes[name] = size;
-    for (const auto& [slack, message] : trial.graph.requirements) restore(slack, name, sizes);
+    const SymbolNames given = names_of(symbols_of(trial.graph));
+    for (const auto& [slack, message] : trial.graph.requirements) {
+      if (mentions_only(slack, given)) restore(slack, name, sizes);
+    }
     for (const auto& [input, id] : trial.graph.inputs) {
       Tensor& tensor = trial.runs[0].at(input);
       tensor = resized(tensor, shape_at(trial.graph[id].shape, sizes));
@@ -144,7 +149,8 @@ class Shrinker {
   bool cut_off_a_node() {
     const std::vector<bool> inexact = find_inexact(best_.graph);
     for (NodeId id = best_.graph.size() - 1; id >= 0; --id) {
-      if (inexact[id] || best_.graph[id].operands.empty()) continue;
+      if (inexact[id] || best_.graph[id].operands.empty() || !has_elements(best_.graph[id]))
+        continue;
       try {
         if (attempt(std::bind_front(cut_off, id))) return true;
       } catch (const Error&) {

@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "frontend/passes/passes.h"
+#include "ir/graph/symbols.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/text/graph_text.h"
 #include "values/random_graph.h"
@@ -73,10 +74,17 @@ TEST(TextGraphs, MayHaveFormsThatTheBuilderAvoids) {
   EXPECT_EQ(examine(trial), "");
 }
 
-/// Changes one thing about a node, which becomes the only output.
-Graph edited(Graph graph, Random& random) {
+/// Changes one thing about a node, or about a node in one of its regions. Returns the node.
+NodeId edit(Graph& graph, Random& random) {
   const NodeId id = static_cast<NodeId>(random() % graph.size());
   Node& node = graph.nodes[id];
+  if (!node.regions.empty() && random() % 2 == 0) {
+    std::shared_ptr<const Graph>& region = node.regions[random() % node.regions.size()];
+    Graph changed = *region;
+    if (changed.size() > 0) edit(changed, random);
+    region = std::make_shared<Graph>(std::move(changed));
+    return id;
+  }
   const Node& other = graph[static_cast<NodeId>(random() % graph.size())];
   const auto set_one = [&](auto& list, const auto& value) {
     if (!list.empty()) list[random() % list.size()] = value;
@@ -106,19 +114,24 @@ Graph edited(Graph graph, Random& random) {
     default:
       node.op = other.op;
   }
-  graph.outputs = {{"y", id}};
-  graph.requirements.clear();
-  return graph;
+  return id;
 }
 
-/// The first edit that changes the text, and leaves one that the parser accepts.
+/// The first edit that changes the text, and leaves one that the parser accepts. The edited node
+/// becomes the only output, or else the first tensor after it does.
 std::optional<Graph> accepted_edit(const Graph& graph, Random& random) {
   for (int attempt = 0; attempt < 200; ++attempt) {
-    const Graph changed = edited(graph, random);
-    if (print_graph(changed) == print_graph({graph.nodes, graph.inputs, changed.outputs, {}}))
-      continue;
+    Graph changed = graph;
+    NodeId last = edit(changed, random);
+    if (print_graph(changed) == print_graph(graph)) continue;
+    while (last + 1 < changed.size() && !has_elements(changed[last])) ++last;
+    changed.nodes.resize(last + 1);
+    std::erase_if(changed.inputs, [&](const Port& input) { return input.node > last; });
+    if (changed.inputs.size() < graph.inputs.size()) continue;
+    changed.outputs = {{"y", last}};
+    changed.requirements.clear();
     try {
-      return parse_graph(print_graph(remove_dead_code(changed)));
+      return remove_dead_code(parse_graph(print_graph(changed)));
     } catch (const Error&) {
       continue;
     }
@@ -128,15 +141,18 @@ std::optional<Graph> accepted_edit(const Graph& graph, Random& random) {
 
 /// Whether the inputs pass the graph's checks, and leave its tensors small.
 bool fits(const Graph& graph, const NamedTensors& inputs) {
+  const Sizes sizes = sizes_of(graph, inputs);
+  const SymbolNames known = names_of(symbols_of(graph));
   try {
+    for (const Node& node : graph.nodes) {
+      const Index count = product(node.shape);
+      if (mentions_only(count, known) && size_at(count, sizes) >= 1'000'000) return false;
+    }
     interpret(graph, inputs, {}, Floats::Declared);
   } catch (const Error&) {
     return false;
   }
-  const Sizes sizes = sizes_of(graph, inputs);
-  return std::ranges::all_of(graph.nodes, [&](const Node& node) {
-    return size_at(product(node.shape), sizes) < 1'000'000;
-  });
+  return true;
 }
 
 // After an edit, results may be inexact and subscripts out of range, so those verdicts pass.

@@ -11,6 +11,7 @@
 #include "frontend/importers/within.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/text/graph_text.h"
+#include "lowering/legality.h"
 #include "values/difference.h"
 #include "values/guarded.h"
 #include "values/isolation.h"
@@ -33,7 +34,9 @@ std::string random_schedules(const Model& model, const Trial& trial) {
     // Reseed for each kernel, so that it keeps its knobs when shrinking removes other kernels.
     Random random(*trial.knobs);
     try {
-      file.add(kernel, with_random_knobs(kernel, target, random));
+      const std::vector<Variant> variants = with_random_knobs(kernel, target, random);
+      prove_legal(replay(kernel, variants[0].schedule));
+      file.add(kernel, variants);
     } catch (const Error& error) {
       if (is_internal(error)) throw;
     }

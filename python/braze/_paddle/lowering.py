@@ -1,7 +1,6 @@
 """From a segment of a traced program to the models of its forward and backward passes."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,12 +12,11 @@ from braze._paddle.trace import Id, Trace
 
 
 class OperationError(Error):
-    """An operation cannot be compiled. If `needs` is set, it can once that tensor is read."""
+    """An operation cannot be compiled."""
 
-    def __init__(self, position: int, reason: str, needs: Id | None = None) -> None:
+    def __init__(self, position: int, reason: str) -> None:
         super().__init__(reason)
         self.position = position
-        self.needs = needs
 
 
 @contextmanager
@@ -27,15 +25,6 @@ def _blaming(position: int) -> Iterator[None]:
         yield
     except Error as error:
         raise OperationError(position, str(error)) from error
-
-
-class Assumptions(NamedTuple):
-    """What a segment's artifacts assume."""
-
-    is_general: bool = False
-    """Whether an unknown size may be a 1 that broadcasts, or a 0 that a reshape copies."""
-    negatives: tuple[tuple[str, int], ...] = ()
-    """The negative elements of size tensors, such as a -1 in a shape. They are compiled in."""
 
 
 class Passes(NamedTuple):
@@ -51,11 +40,6 @@ class Passes(NamedTuple):
     """For each of `seeded`, the variables that it may depend on."""
 
 
-def element_name(id: Id, position: int) -> str:
-    """The name of the input that passes one element of a size tensor, as the shape [0, element]."""
-    return f"%{id}[{position}]"
-
-
 def seed_name(id: Id) -> str:
     return f"gradient of %{id}"
 
@@ -66,16 +50,19 @@ def flag_name(id: Id) -> str:
 
 
 class Lowering:
-    """Builds a segment's operations. Raises `OperationError` at the first that braze refuses."""
+    """Builds a segment's operations. Raises `OperationError` at the first that braze refuses.
 
-    def __init__(self, trace: Trace, segment: Segment, assumptions: Assumptions) -> None:
+    Unless it `is_general`, an unknown size is neither a 1 that broadcasts nor a 0 that is copied.
+    """
+
+    def __init__(self, trace: Trace, segment: Segment, *, is_general: bool) -> None:
         self._trace = trace
         self._segment = segment
         self._model = Model()
         self._builder = Builder.of(self._model)
         self._scope = PaddleScope(self._builder)
         self._inputs: dict[Id, Value] = {}
-        if not assumptions.is_general:
+        if not is_general:
             self._scope.assume_ordinary_sizes()
         # Skip uninitialised buffers, such as a recurrent layer's dropout state.
         unread = {
@@ -88,36 +75,21 @@ class Lowering:
             with _blaming(position):
                 for id in sorted(unread.intersection(operation.reads)):
                     unread.remove(id)
-                    self._add_input(id, dict(assumptions.negatives))
-                needs = self._scope.try_build(operation)
-            if needs is not None:
-                raise OperationError(position, f"{operation} needs the elements of %{needs}", needs)
-            with _blaming(position):
+                    self._add_input(id)
+                self._scope.build(operation)
                 self._finish_results(operation)
 
-    def _add_input(self, id: Id, negatives: Mapping[str, int]) -> None:
+    def _add_input(self, id: Id) -> None:
         result = self._trace.results[id]
         if result.dtype is None:
             raise Error(f"braze has no type for its operand %{id}")
-        if id in self._segment.sizes:
-            names = [element_name(id, i) for i in range(math.prod(result.shape))]
-            elements = [self._element(name, negatives.get(name)) for name in names]
-            value = Value.concat(elements, 0).reshape(result.shape).cast(result.dtype)
-        else:
-            name = self._trace.name_of(id)
-            shape = [
-                Dim(size) if size >= 0 else Dim.named(f"{name}.{axis}", 0, LARGEST_SIZE)
-                for axis, size in enumerate(result.shape)
-            ]
-            value = self._inputs[id] = self._builder.input(name, result.dtype, shape)
-        self._scope.define(id, value)
-
-    def _element(self, name: str, negative: int | None) -> Value:
-        if negative is not None:
-            return self._builder.size(negative).reshape([1])
-        size = Dim.named(name, 0, LARGEST_SIZE)
-        self._builder.input(name, DType.bool, [0, size])
-        return self._builder.size(size).reshape([1])
+        name = self._trace.name_of(id)
+        shape = [
+            Dim(size) if size >= 0 else Dim.named(f"{name}.{axis}", 0, LARGEST_SIZE)
+            for axis, size in enumerate(result.shape)
+        ]
+        self._inputs[id] = self._builder.input(name, result.dtype, shape)
+        self._scope.define(id, self._inputs[id])
 
     def _finish_results(self, operation: _native.PaddleOperation) -> None:
         in_place = {id for id, _ in operation.overwrites}

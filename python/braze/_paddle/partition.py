@@ -27,6 +27,10 @@ def with_nested(operation: PaddleOperation) -> Iterator[PaddleOperation]:
             yield from with_nested(inner)
 
 
+def _has_gradient(operation: PaddleOperation) -> bool:
+    return any(r.dtype and r.dtype.is_float and not r.stops_gradient for r in operation.results)
+
+
 @dataclass
 class Segment:
     """Consecutive operations that braze compiles together, or that Paddle runs together."""
@@ -36,8 +40,6 @@ class Segment:
     inputs: list[Id] = field(default_factory=list)
     outputs: list[Id] = field(default_factory=list)
     """The results that later segments or the caller need."""
-    sizes: set[Id] = field(default_factory=set)
-    """Inputs whose elements decide a shape, and are read before the segment runs."""
     overwritten: list[Id] = field(default_factory=list)
     """Inputs that the segment may change in place."""
 
@@ -45,45 +47,32 @@ class Segment:
 class Partition:
     """Tracks which operations braze can compile, and which must stay with Paddle."""
 
-    def __init__(self, trace: Trace, denied: Collection[str]) -> None:
+    def __init__(self, trace: Trace, denied: Collection[str], *, differentiates: bool) -> None:
         self._trace = trace
         self.left: dict[int, str] = {}
         """The operations that stay with Paddle, and why."""
-        self._sizes: dict[int, set[Id]] = {}
         for position in trace.computations:
             for operation in with_nested(trace.operations[position]):
                 if short_name(operation.name) in denied:
                     self.left[position] = f"{operation.name} is denied"
                 elif not operation.is_supported:
                     self.left.setdefault(position, f"braze does not have {operation.name}")
-
-    def read_first(self, position: int, id: Id) -> None:
-        """Notes that an operation needs the elements of `id` as sizes, read before it runs."""
-        result = self._trace.results[id]
-        known = self._sizes.setdefault(position, set())
-        is_sizes = result.dtype is not None and result.dtype.name in ("int32", "int64")
-        if is_sizes and id not in known and all(size >= 0 for size in result.shape):
-            known.add(id)
-        else:
-            self.left[position] = "it depends on the elements of a tensor"
+                elif (
+                    differentiates and operation.name == "pd_op.while" and _has_gradient(operation)
+                ):
+                    self.left.setdefault(position, "braze has no gradient for a while")
 
     def segments(self) -> list[Segment]:
         shared = self._shared()
         self._keep_lists_together(shared)
         segments: list[Segment] = []
-        written: set[Id] = set()
         for position in self._trace.computations:
             if position in shared:
                 continue
             is_compiled = position not in self.left
-            sizes = self._sizes.get(position, set()) if is_compiled else set()
-            waits = not written.isdisjoint(map(self._trace.owner, sizes))
-            if not segments or segments[-1].is_compiled != is_compiled or waits:
+            if not segments or segments[-1].is_compiled != is_compiled:
                 segments.append(Segment(is_compiled))
-                written.clear()
             segments[-1].operations.append(position)
-            segments[-1].sizes |= sizes
-            written.update(map(self._trace.owner, self._results_of([position])))
 
         needed = set(self._trace.outputs)
         for segment in reversed(segments):
@@ -97,8 +86,8 @@ class Partition:
 
     def _shared(self) -> set[int]:
         trace = self._trace
-        # Values that are changed in place, returned or read as sizes must not be duplicated.
-        unique = trace.overwritten.union(trace.outputs, *self._sizes.values())
+        # Values that are changed in place or returned must not be duplicated.
+        unique = trace.overwritten.union(trace.outputs)
         shared: set[int] = set()
         for position in trace.computations:
             operation = trace.operations[position]

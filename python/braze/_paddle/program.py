@@ -10,7 +10,7 @@ from braze._compiler import Precision
 from braze._native import Error
 from braze._paddle.arguments import is_on_host
 from braze._paddle.fallback import Fallback
-from braze._paddle.lowering import Assumptions, Lowering, OperationError
+from braze._paddle.lowering import Lowering, OperationError
 from braze._paddle.overlap import overlap
 from braze._paddle.partition import Partition, Segment
 from braze._paddle.recording import Recording
@@ -35,17 +35,13 @@ def _settle(trace: Trace, partition: Partition) -> list[Segment]:
         for segment in segments:
             try:
                 if segment.is_compiled:
-                    Lowering(trace, segment, Assumptions(is_general=True))
+                    Lowering(trace, segment, is_general=True)
             except OperationError as error:
                 failures[error.position] = error
         if not failures:
             return segments
         for position, failure in failures.items():
-            if failure.needs is None:
-                reason = str(failure).removeprefix(f"{trace.operations[position]}: ")
-                partition.left[position] = reason
-            else:
-                partition.read_first(position, failure.needs)
+            partition.left[position] = str(failure).removeprefix(f"{trace.operations[position]}: ")
 
 
 def _state_of(tensors: Collection[paddle.Tensor]) -> list[tuple[Any, ...]]:
@@ -63,7 +59,8 @@ class Program:
         for tensor in trace.parameters.values():
             if not is_on_host(tensor):
                 raise Error(f"'{tensor.name}' is on {tensor.place}: braze.paddle runs on the CPU")
-        partition = Partition(trace, options.denied)
+        differentiates = paddle.is_grad_enabled()
+        partition = Partition(trace, options.denied, differentiates=differentiates)
         segments = _settle(trace, partition)
         self.left = {str(trace.operations[i]): why for i, why in sorted(partition.left.items())}
         if self.left:
@@ -83,7 +80,6 @@ class Program:
             [pair for pair in pairs if {*pair} <= trace.parameters.keys()], trace.parameters
         )
         self._disjoint = [pair for pair in pairs if not {*pair} <= trace.parameters.keys()]
-        differentiates = paddle.is_grad_enabled()
         for id, result in trace.results.items():
             owner = trace.owner(id)
             if (

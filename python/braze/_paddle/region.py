@@ -10,7 +10,7 @@ from braze import _compiler, _native
 from braze._compiler import Precision
 from braze._executable import Kernel, TensorSpec
 from braze._native import Error, Model
-from braze._paddle.lowering import Assumptions, Lowering, Passes, element_name, flag_name, seed_name
+from braze._paddle.lowering import Lowering, Passes, flag_name, seed_name
 from braze._paddle.partition import Segment
 from braze._paddle.trace import Id, Trace
 
@@ -99,7 +99,7 @@ class _Backward:
 
 
 class _Compiled:
-    """A segment, compiled under one set of assumptions."""
+    """A segment, compiled for ordinary sizes or for all."""
 
     def __init__(self, trace: Trace, passes: Passes, context: Context) -> None:
         self.outputs = passes.outputs
@@ -198,45 +198,29 @@ class Region:
             for axis, size in enumerate(trace.results[id].shape)
             if size < 0
         ]
-        self.compiled: dict[Assumptions, _Compiled] = {}
+        self.compiled: dict[bool, _Compiled] = {}
+        """By whether the artifacts are the general ones."""
         self.latest: _Compiled | None = None
         self._is_always_general = False
 
     def __call__(self, tensors: list[paddle.Tensor]) -> dict[Id, paddle.Tensor]:
         named = dict(zip(self._names, tensors, strict=True))
-        negatives = self._read_sizes(named) if self._segment.sizes else ()
         try:
-            return self._run(Assumptions(self._is_always_general, negatives), named)
+            return self._run(self._is_always_general, named)
         except Error:
             if self._is_always_general or (self.compiled and not self._has_unusual_size(named)):
                 raise
         self._is_always_general = not self.compiled
-        return self._run(Assumptions(True, negatives), named)
+        return self._run(True, named)
 
     def _has_unusual_size(self, named: Named) -> bool:
         """Whether a 0 or a 1 may be why the usual artifacts refused a call."""
-        read = (named[self._trace.name_of(id)].numpy() for id in self._segment.sizes)
-        return any(named[name].shape[axis] <= 1 for name, axis in self._unknown_axes) or any(
-            0 in sizes or 1 in sizes for sizes in read
-        )
+        return any(named[name].shape[axis] <= 1 for name, axis in self._unknown_axes)
 
-    def _read_sizes(self, named: Named) -> tuple[tuple[str, int], ...]:
-        negatives = []
-        for id in sorted(self._segment.sizes):
-            for position, size in enumerate(
-                named[self._trace.name_of(id)].numpy().ravel().tolist()
-            ):
-                if size < 0:
-                    negatives.append((element_name(id, position), size))
-                else:
-                    named[element_name(id, position)] = _empty([0, size], paddle.bool, _HOST)
-        return tuple(negatives)
-
-    def _run(self, assumptions: Assumptions, named: Named) -> dict[Id, paddle.Tensor]:
-        if assumptions not in self.compiled:
-            passes = Lowering(self._trace, self._segment, assumptions).passes(
-                self._context.differentiates
-            )
-            self.compiled[assumptions] = _Compiled(self._trace, passes, self._context)
-        compiled = self.latest = self.compiled[assumptions]
+    def _run(self, is_general: bool, named: Named) -> dict[Id, paddle.Tensor]:
+        if is_general not in self.compiled:
+            lowering = Lowering(self._trace, self._segment, is_general=is_general)
+            passes = lowering.passes(self._context.differentiates)
+            self.compiled[is_general] = _Compiled(self._trace, passes, self._context)
+        compiled = self.latest = self.compiled[is_general]
         return dict(zip(compiled.outputs, compiled(named), strict=True))

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.fx import Node
@@ -22,9 +22,8 @@ from braze._torch.options import Options
 from braze._torch.partition import is_number, tensors_of
 from braze._torch_tensors import readable
 
-# Each input that only carries symbols has an empty axis, and at most this many others.
-_SYMBOLS_PER_INPUT = 15
-_Size = TypeVar("_Size")
+# The input that holds the symbols.
+_SIZES = "sizes of the region"
 
 
 class FaultError(Error, IndexError, RuntimeError):
@@ -45,12 +44,6 @@ def _blaming(node: Node) -> Iterator[None]:
         yield
     except Error as error:
         raise NodeError(node, str(error)) from error
-
-
-def _carriers(zero: _Size, sizes: Sequence[_Size]) -> list[list[_Size]]:
-    """The shapes of the inputs that carry these sizes."""
-    starts = range(0, len(sizes), _SYMBOLS_PER_INPUT)
-    return [[zero, *sizes[i : i + _SYMBOLS_PER_INPUT]] for i in starts]
 
 
 def _allocator(device: torch.device) -> Callable[..., torch.Tensor]:
@@ -161,14 +154,11 @@ class Region:
         else:
             raise UnsupportedError(f"its operand {node} is neither a tensor nor a size")
 
-    def _symbol_shapes(self) -> list[list[Dim]]:
-        return _carriers(Dim(0), [symbol.size for symbol in self._sizes.symbols])
-
     def _model(self) -> Model:
         model = Model()
         builder = Builder.of(model)
-        for i, shape in enumerate(self._symbol_shapes()):
-            builder.input(f"sizes {i}", DType.bool, shape)
+        if symbols := [symbol.size for symbol in self._sizes.symbols]:
+            builder.input_of_sizes(_SIZES, symbols)
         values: dict[Node, Any] = {}
         for node in self._inputs:
             layout = self._layouts[node]
@@ -237,14 +227,14 @@ class Region:
         known = [size for size in sizes if size is not None]
         if known != sizes or (done.read() is not None and _native.records_revision()):
             return
-        shapes = {f"sizes {i}": shape for i, shape in enumerate(_carriers(0, known))}
-        _tuning.search(model, options, [shapes], self._tune_seconds)
+        _tuning.search(model, options, [{_SIZES: known} if known else {}], self._tune_seconds)
         done.write(b"")
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:
         """A function that takes a list of `arguments`, then any seed, and returns `results`."""
         places = {node: i for i, node in enumerate(arguments)}
-        inputs: list[Any] = [(None, shape, [], [], None) for shape in self._symbol_shapes()]
+        count = len(self._sizes.symbols)
+        inputs: list[Any] = [(None, [Dim(count)], [], [], None)] if count else []
         for node in self._inputs:
             layout = self._layouts[node]
             dtype = example_of(node).dtype

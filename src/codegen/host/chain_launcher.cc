@@ -25,10 +25,6 @@ Value* field_of(llvm::IRBuilder<>& b, Value* call, size_t offset) {
   return b.CreatePtrAdd(call, b.getInt64(offset));
 }
 
-Value* load_field(llvm::IRBuilder<>& b, Value* call, size_t offset) {
-  return b.CreateLoad(b.getPtrTy(), field_of(b, call, offset));
-}
-
 /// A `braze_call::launch` that runs all tasks on the calling thread. It finds its scratch memory in
 /// the call's `arena`.
 llvm::Function* launch_in_place(llvm::Module& out) {
@@ -141,9 +137,11 @@ class ChainEmitter {
   }
 
   Value* pointer_to(const Address& address, Value* call, Value* scratch, IndexEmitter& indices) {
-    if (address.space == Address::Space::Port) {
-      Value* ports = load_field(b_, call, offsetof(braze_call, tensors));
-      return b_.CreateLoad(b_.getPtrTy(), word_address(b_, ports, indices.index(address.place)));
+    if (address.space == Address::Space::Table) {
+      Value* table = load_field(b_, call, offsetof(braze_call, tensors));
+      return b_.CreatePtrAdd(
+          b_.CreateLoad(b_.getPtrTy(), word_address(b_, table, indices.index(address.place))),
+          indices.index(address.offset));
     }
     Value* base =
         address.space == Address::Space::Scratch

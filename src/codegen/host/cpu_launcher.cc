@@ -14,6 +14,7 @@ class CpuLauncher : Launcher {
   using Launcher::Launcher;
 
   llvm::Function* emit(const Routine& routine, std::span<llvm::Function* const> kernels) {
+    skip_needless_copy(routine);
     for (size_t i = 0; i < kernels.size(); ++i) {
       const Function& variant = routine.variants[i];
       finish_if(b_.getTrue(), variant.precondition.sizes, [&] {

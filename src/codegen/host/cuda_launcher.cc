@@ -30,6 +30,7 @@ class CudaLauncher : Launcher {
       most_words = std::max(most_words, count + other.arguments.size());
     record_ = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(most_words));
 
+    skip_needless_copy(routine);
     if (routine.matmul) finish_if(b_.CreateIsNotNull(offer(*routine.matmul)), {}, [] {});
     for (const Function& variant : routine.variants) {
       Value* holds = variant.precondition.is_aligned

@@ -2,12 +2,15 @@
 
 #include "codegen/host/descriptor.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstddef>
 
 #include "codegen/host/tables.h"
 #include "codegen/llvm/index_emitter.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
@@ -16,29 +19,28 @@ namespace {
 using llvm::Constant;
 using llvm::Value;
 
-/// `text` with each NUL spelt out, since a C string would end there.
-std::string c_string(std::string text) {
-  for (size_t at = text.find('\0'); at != std::string::npos; at = text.find('\0', at))
-    text.replace(at, 1, "\\0");
-  return text;
-}
-
 class DescriptorEmitter {
  public:
   DescriptorEmitter(llvm::Module& out, const Module& module, const Target& target)
-      : out_(out), module_(module), target_(target), b_(out.getContext()) {
+      : out_(out),
+        module_(module),
+        target_(target),
+        b_(out.getContext()),
+        given_(std::span(module.symbols).first(module.given_symbols)),
+        given_names_(names_of(given_)) {
     ports_ = module.inputs;
     ports_.insert(ports_.end(), module.outputs.begin(), module.outputs.end());
   }
 
   void emit(std::span<llvm::Function* const> launchers, const CudaProgram& device) {
-    const bool has_dynamic_shared = std::ranges::any_of(
-        device.kernels, [](const CudaKernel& kernel) { return kernel.dynamic_shared_bytes > 0; });
-    Constant* const null = llvm::ConstantPointerNull::get(b_.getPtrTy());
+    std::vector<int64_t> settings(kSettingCount, -1);
+    static_assert(kSettingCount == BRAZE_SETTING_COUNT);
+    for (const auto& [which, symbol] : module_.settings)
+      settings[static_cast<size_t>(which)] = number_of(symbol);
     Constant* descriptor = sized_record<braze_descriptor>({
         text(target_.name),
         text(target_.features),
-        number(std::ssize(module_.symbols)),
+        number(std::ssize(given_)),
         table(module_.symbols, [&](const Index& e) { return symbol(e); }),
         number(std::ssize(module_.inputs)),
         number(std::ssize(module_.outputs)),
@@ -47,8 +49,11 @@ class DescriptorEmitter {
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
         emit_run(out_, module_, launchers),
-        target_.is_gpu() ? cuda_code(device) : null,
-        has_dynamic_shared ? text(BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY) : null,
+        target_.is_gpu() ? cuda_code(device) : null(),
+        needs(device),
+        number(std::ssize(module_.symbols) - std::ssize(given_)),
+        number(module_.block_count),
+        numbers(settings),
     });
     new llvm::GlobalVariable(out_, descriptor->getType(), true, llvm::GlobalValue::ExternalLinkage,
                              descriptor, BRAZE_DESCRIPTOR_SYMBOL);
@@ -60,7 +65,11 @@ class DescriptorEmitter {
     llvm::GlobalVariable*& known = globals_[contents];
     return known = known ? known : private_constant(out_, contents);
   }
+  Constant* null() { return llvm::ConstantPointerNull::get(b_.getPtrTy()); }
   Constant* number(int64_t value) { return b_.getInt64(value); }
+  Constant* numbers(const std::vector<int64_t>& values) {
+    return values.empty() ? null() : global(llvm::ConstantDataArray::get(b_.getContext(), values));
+  }
   /// A global that holds `bytes` and a terminating NUL.
   llvm::GlobalVariable* raw(const std::string& bytes) {
     return global(llvm::ConstantDataArray::getString(b_.getContext(), bytes));
@@ -88,6 +97,22 @@ class DescriptorEmitter {
     return global(record(entries));
   }
 
+  Constant* needs(const CudaProgram& device) {
+    std::vector<std::string_view> names;
+    if (std::ranges::any_of(device.kernels, [](auto& k) { return k.dynamic_shared_bytes > 0; }))
+      names.emplace_back(BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY);
+    // Even a run with no other steps says which launch it is at.
+    names.emplace_back(BRAZE_NEEDS_HOST_PROGRAM);
+    return text(fmt::to_string(fmt::join(names, ",")));
+  }
+
+  /// The position of `size` among the symbols that a run is given, or -1.
+  [[nodiscard]] int64_t number_of(const Index& size) const {
+    const auto found = std::ranges::find(given_, size);
+    return found == given_.end() ? -1 : found - given_.begin();
+  }
+  [[nodiscard]] bool is_given(const Index& size) const { return mentions_only(size, given_names_); }
+
   Constant* symbol(const Index& e) {
     const Interval range = interval_of(e);
     return record({text(given_name(*as_atom(e))), number(range.min), number(range.max)});
@@ -98,14 +123,21 @@ class DescriptorEmitter {
       refuse("{:?}: the name of an input or output cannot hold a NUL character", type.name);
     }
     const auto axis = [&](const Index& size) {
-      const auto found = std::ranges::find(module_.symbols, size);
-      return record(
-          {text(found == module_.symbols.end() ? to_string(size) : given_name(*as_atom(size))),
-           number(size.constant().value_or(-1)),
-           number(found == module_.symbols.end() ? -1 : found - module_.symbols.begin())});
+      const int64_t symbol = number_of(size);
+      return record({text(symbol < 0 ? to_string(size) : given_name(*as_atom(size))),
+                     number(size.constant().value_or(-1)), number(symbol)});
     };
+    std::vector<int64_t> elements, aliases;
+    for (const Index& symbol : type.defines) elements.push_back(number_of(symbol));
+    for (const auto& [output, input] : module_.aliases) {
+      if (output == &type - ports_.data()) aliases.push_back(input);
+    }
+    const bool is_computed =
+        !std::ranges::all_of(type.shape, [&](const Index& size) { return is_given(size); });
     return sized_record<braze_port>({text(type.name), number(static_cast<int64_t>(type.dtype)),
-                                     number(std::ssize(type.shape)), table(type.shape, axis)});
+                                     number(std::ssize(type.shape)), table(type.shape, axis),
+                                     numbers(elements), number(std::ssize(aliases)),
+                                     numbers(aliases), number(is_computed ? 1 : 0)});
   }
 
   Constant* cuda_code(const CudaProgram& device) {
@@ -134,23 +166,23 @@ class DescriptorEmitter {
     llvm::Function* function = begin_host_function(b_, out_, "measure", b_.getInt64Ty(), 2);
     function->addFnAttr(llvm::Attribute::OptimizeForSize);
     IndexEmitter indices(b_);
-    indices.load_symbols(module_.symbols, function->getArg(0));
+    indices.load_symbols(given_, function->getArg(0));
     auto* overflow = llvm::BasicBlock::Create(b_.getContext(), "overflow", function);
     llvm::IRBuilder<>(overflow).CreateRet(number(BRAZE_MEASURE_OVERFLOW));
     indices.check_overflow(overflow);
 
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
-    Value* scratch = indices.index(module_.scratch_bytes);
-    for (const PlacedChain& chain : module_.chains) {
-      indices.define(chain.definitions);
-      scratch = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, scratch,
-                                         indices.index(chain.scratch_bytes));
+    Value* scratch = number(0);
+    for (const auto& [bytes, definitions] : module_.scratch) {
+      indices.define(definitions);
+      scratch = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, scratch, indices.index(bytes));
     }
     sizes[BRAZE_MEASURE_SCRATCH_BYTES] = braze::symbol("$scratch");
     indices.bind(sizes[BRAZE_MEASURE_SCRATCH_BYTES], scratch);
-    for (const PortType& type : ports_)
-      sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
+    for (const PortType& type : ports_) {
+      for (const Index& size : type.shape) sizes.push_back(is_given(size) ? size : -1);
+    }
     Slots slots(b_);
     std::vector<int64_t> slot_numbers;
     slot_numbers.reserve(sizes.size());
@@ -177,6 +209,8 @@ class DescriptorEmitter {
   const Module& module_;
   const Target& target_;
   llvm::IRBuilder<> b_;
+  std::span<const Index> given_;
+  SymbolNames given_names_;
   std::vector<PortType> ports_;
   std::unordered_map<Constant*, llvm::GlobalVariable*> globals_;
 };

@@ -1,7 +1,5 @@
 #include "codegen/host/launcher.h"
 
-#include <algorithm>
-
 #include "codegen/host/tables.h"
 
 namespace braze {
@@ -21,12 +19,7 @@ Value* Launcher::word(unsigned position) {
 }
 
 Value* Launcher::call_runtime(size_t offset, llvm::Type* result, std::vector<Value*> arguments) {
-  Value* call = function_->getArg(0);
-  arguments.insert(arguments.begin(), call);
-  std::vector<llvm::Type*> types(arguments.size());
-  std::ranges::transform(arguments, types.begin(), &Value::getType);
-  Value* callee = b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call, b_.getInt64(offset)));
-  return b_.CreateCall(llvm::FunctionType::get(result, types, false), callee, arguments);
+  return braze::call_runtime(b_, function_->getArg(0), offset, result, std::move(arguments));
 }
 
 void Launcher::finish_if(Value* condition, const Guard& sizes, const std::function<void()>& emit) {
@@ -39,6 +32,11 @@ void Launcher::finish_if(Value* condition, const Guard& sizes, const std::functi
   indices_.in_scope(emit);
   b_.CreateRetVoid();
   b_.SetInsertPoint(next);
+}
+
+void Launcher::skip_needless_copy(const Routine& routine) {
+  if (routine.is_copy)
+    finish_if(b_.CreateICmpEQ(word(kFirstParameter), word(kFirstParameter + 1)), {}, [] {});
 }
 
 llvm::Function* Launcher::finish() {

@@ -20,10 +20,11 @@ class Launcher {
   Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols);
 
  protected:
-  /// Calls the function at `offset` in the `braze_call`, passing the `braze_call` first.
   llvm::Value* call_runtime(size_t offset, llvm::Type* result, std::vector<llvm::Value*> arguments);
   /// Emits a branch that runs `emit`'s code and returns, if both `condition` and `sizes` hold.
   void finish_if(llvm::Value* condition, const Guard& sizes, const std::function<void()>& emit);
+  /// Returns at once from a copy whose source is its destination.
+  void skip_needless_copy(const Routine& routine);
   llvm::Function* finish();
   llvm::Value* word(unsigned position);
 

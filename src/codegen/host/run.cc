@@ -1,170 +1,198 @@
-// Emits `run`, which makes a model's launches by looping over a table of the launches and a table
-// of their arguments.
+// Emits `run`, which is the host's program.
 
-#include <algorithm>
 #include <cstddef>
-#include <numeric>
+#include <map>
 
 #include "codegen/host/descriptor.h"
-#include "codegen/host/launcher.h"
+#include "codegen/host/launch_tables.h"
 #include "codegen/host/tables.h"
-#include "codegen/kernel_words.h"
-#include "codegen/llvm/index_emitter.h"
 #include "runtime/descriptor.h"
 
 namespace braze {
 namespace {
 
+using llvm::BasicBlock;
 using llvm::Value;
-
-/// The columns of the table of launches. A launch's arguments run from its own `kFirstArgument` up
-/// to the next row's.
-constexpr int kRoutine = 0, kFirstSite = 1, kFirstArgument = 2, kLaunchColumns = 3;
-/// The columns of the table of arguments. An address is `base + multiple * unit + constant`.
-/// `kUnit` holds the number of a slot (see `Slots`). `kBase` holds one too, or `~port` for an input
-/// or output.
-constexpr int kBase = 0, kUnit = 1, kMultiple = 2, kConstant = 3, kArgumentColumns = 4;
 
 class RunEmitter {
  public:
-  RunEmitter(llvm::Module& out, const Module& module)
-      : out_(out), module_(module), b_(out.getContext()), indices_(b_) {}
+  RunEmitter(llvm::Module& out, const Module& module, std::span<llvm::Function* const> launchers)
+      : out_(out),
+        module_(module),
+        b_(out.getContext()),
+        function_(begin_host_function(b_, out, "run", b_.getVoidTy(), 1)),
+        call_(function_->getArg(0)),
+        symbols_(load_field(b_, call_, offsetof(braze_call, symbols))),
+        tables_(b_, module, call_, launchers),
+        end_(new_block("end")),
+        overflow_(new_block("overflow")) {
+    for (const Index& symbol : module.symbols) numbers_.emplace(name_of(symbol), numbers_.size());
+  }
 
-  llvm::Function* emit(std::span<llvm::Function* const> launchers) {
-    llvm::Function* function = begin_host_function(b_, out_, "run", b_.getVoidTy(), 1);
-    call_ = function->getArg(0);
-    std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
-    for (const PlacedChain& chain : module_.chains)
-      pointers.push_back(emit_chain_launcher(out_, module_, chain, launchers));
-    launchers_ = private_constant(out_, llvm::ConstantStruct::getAnon(b_.getContext(), pointers));
-    size_t most_arguments = 0;
-    for (const PlacedLaunch& launch : module_.launches)
-      most_arguments = std::max(most_arguments, launch.arguments.size());
-    words_ = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(kFirstParameter + most_arguments));
-    Value* symbols = field(offsetof(braze_call, symbols));
-    indices_.load_symbols(module_.symbols, symbols);
-    set_word(b_.getInt64(kSymbolsArgument), symbols);
-    set_word(b_.getInt64(kFaultArgument), field(offsetof(braze_call, fault)));
-
-    size_t next = 0;
-    for (const Repetition& loop : module_.repetitions) {
-      emit_launches(next, loop.first);
-      indices_.emit_loop("steps", b_.getInt64(0), indices_.index(extent_of(loop.step)),
-                         [&](Value* step) {
-                           indices_.bind(loop.step, step);
-                           emit_launches(loop.first, loop.end);
-                         });
-      next = loop.end;
-    }
-    emit_launches(next, module_.launches.size());
+  llvm::Function* emit() {
+    // Unrolling the launches of a long program would take LLVM far more time than it saves.
+    if (module_.steps.size() > 1) function_->addFnAttr(llvm::Attribute::OptimizeForSize);
+    emit_steps(module_.steps);
+    b_.CreateBr(end_);
+    b_.SetInsertPoint(overflow_);
+    fail("the model's sizes overflow");
+    b_.SetInsertPoint(end_);
     b_.CreateRetVoid();
-    return function;
+    return function_;
+  }
+
+  void operator()(const host::Launches& stretch) {
+    IndexEmitter indices = current_indices();
+    tables_.emit(stretch, indices);
+  }
+
+  void operator()(const host::ReadSizes& read) {
+    std::vector<int64_t> numbers;
+    numbers.reserve(read.symbols.size());
+    for (const Index& symbol : read.symbols) numbers.push_back(numbers_.at(name_of(symbol)));
+    IndexEmitter indices = current_indices();
+    ask(offsetof(braze_call, read_sizes),
+        {tables_.pointer_to(module_.places.at(read.tensor), indices), word_table(out_, numbers),
+         b_.getInt64(numbers.size()), text(read.origin)});
+  }
+
+  void operator()(const host::Assign& assign) {
+    IndexEmitter indices = checked_indices();
+    std::vector<Value*> values;
+    values.reserve(assign.definitions.size());
+    for (const Definition& each : assign.definitions) values.push_back(indices.index(each.value));
+    for (size_t i = 0; i < values.size(); ++i)
+      b_.CreateStore(values[i], address_of(name_of(assign.definitions[i].symbol)));
+  }
+
+  void operator()(const host::Check& check) {
+    IndexEmitter indices = checked_indices();
+    for (const auto& [slack, message] : check.requirements) {
+      BasicBlock* fails = new_block("fails");
+      go_on_if(b_.CreateIsNotNeg(indices.index(slack)), fails);
+      const llvm::IRBuilderBase::InsertPointGuard restores(b_);
+      b_.SetInsertPoint(fails);
+      fail(message);
+    }
+  }
+
+  void operator()(const host::Reserve& reserve) {
+    IndexEmitter indices = checked_indices();
+    const int64_t output = entry_of(reserve.tensor) - std::ssize(module_.inputs);
+    if (output >= std::ssize(module_.outputs)) {
+      return ask(
+          offsetof(braze_call, reserve_block),
+          {block_of(reserve.tensor), indices.index(reserve.bytes), indices.index(reserve.kept)});
+    }
+    std::vector<Value*> sizes;
+    for (const Index& size : module_.outputs[output].shape) sizes.push_back(indices.index(size));
+    ask(offsetof(braze_call, allocate_output),
+        {b_.getInt64(entry_of(reserve.tensor)), store_words(b_, sizes)});
+  }
+
+  void operator()(const host::ReserveScratch& scratch) {
+    IndexEmitter indices = checked_indices();
+    indices.define(scratch.definitions);
+    ask(offsetof(braze_call, reserve_scratch), {indices.index(scratch.bytes)});
+  }
+
+  void operator()(const host::Swap& swap) {
+    call_runtime(b_, call_, offsetof(braze_call, swap_blocks), b_.getVoidTy(),
+                 {block_of(swap.state), block_of(swap.next)});
+  }
+
+  void operator()(const host::Fork& fork) {
+    BasicBlock* otherwise = new_block("else");
+    BasicBlock* after = new_block("joined");
+    go_on_if(is_positive(fork.condition), otherwise);
+    emit_steps(fork.if_true);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(otherwise);
+    emit_steps(fork.if_false);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
+  }
+
+  void operator()(const host::Repeat& repeat) {
+    BasicBlock* test = new_block("while");
+    BasicBlock* after = new_block("done");
+    b_.CreateBr(test);
+    b_.SetInsertPoint(test);
+    go_on_if(is_positive(repeat.condition), after);
+    ask(offsetof(braze_call, may_go_on), {});
+    emit_steps(repeat.body);
+    b_.CreateBr(test);
+    b_.SetInsertPoint(after);
   }
 
  private:
-  Value* field(size_t offset) {
-    return b_.CreateLoad(b_.getPtrTy(), b_.CreatePtrAdd(call_, b_.getInt64(offset)));
+  void emit_steps(const host::Steps& steps) {
+    for (const host::Step::variant& step : steps) std::visit(*this, step);
   }
 
-  void set_word(Value* position, Value* word) {
-    b_.CreateStore(word, word_address(b_, words_, position));
+  BasicBlock* new_block(const char* name) {
+    return BasicBlock::Create(b_.getContext(), name, function_);
+  }
+  Value* text(const std::string& value) { return b_.CreateGlobalString(c_string(value)); }
+  Value* address_of(const std::string& symbol) {
+    return word_address(b_, symbols_, b_.getInt64(numbers_.at(symbol)));
+  }
+  [[nodiscard]] int64_t entry_of(TensorId tensor) const {
+    return Polynomial::offset(module_.places.at(tensor).place);
+  }
+  Value* block_of(TensorId tensor) {
+    return b_.getInt64(entry_of(tensor) - module_.inputs.size() - module_.outputs.size());
   }
 
-  /// Returns a function that loads a given column from row `number` of `table`.
-  auto row(Value* table, Value* number, int columns) {
-    Value* start = word_address(b_, table, b_.CreateMul(number, b_.getInt64(columns)));
-    return [this, start](int column) { return load_word(b_, start, b_.getInt64(column)); };
-  }
-
-  void add_argument(const Address& address, Slots& slots, std::vector<int64_t>& table) {
-    int64_t constant = Polynomial::offset(address.offset);
-    int64_t base = ~Polynomial::offset(address.place);
-    if (address.space != Address::Space::Port) {
-      const size_t space = address.space == Address::Space::Arena ? offsetof(braze_call, arena)
-                                                                  : offsetof(braze_call, weights);
-      constant += Polynomial::offset(address.place);
-      const Index start = address.place - Polynomial::offset(address.place);
-      base = slots.add(Polynomial::digest(start).add(static_cast<int64_t>(space)),
-                       [&] { return b_.CreatePtrAdd(field(space), indices_.index(start)); });
-    }
-    const auto terms = Polynomial::terms(address.offset);
-    std::vector<Term> reduced(terms.begin(), terms.end());
-    int64_t multiple = 0;
-    for (const Term& term : terms) multiple = std::gcd(multiple, term.coefficient);
-    for (Term& term : reduced) term.coefficient /= multiple;
-    const Index unit = Polynomial::from(std::move(reduced), 0);
-    table.insert(table.end(),
-                 {base, slots.add(Polynomial::digest(unit), [&] { return indices_.index(unit); }),
-                  multiple, constant});
-  }
-
-  void emit_launches(size_t first, size_t end) {
-    if (first == end) return;
-    Slots slots(b_);
-    std::vector<int64_t> launches;
-    std::vector<int64_t> arguments;
-    while (first < end) {
-      const PlacedLaunch& launch = module_.launches[first];
-      // A chain is one row. Its launcher follows those of the routines, and finds its own
-      // arguments.
-      const PlacedChain* chain = range_holding(module_.chains, first);
-      const int64_t launcher = chain != nullptr
-                                   ? std::ssize(module_.routines) + (chain - module_.chains.data())
-                                   : launch.routine;
-      launches.insert(launches.end(),
-                      {launcher, launch.first_site, std::ssize(arguments) / kArgumentColumns});
-      first = chain != nullptr ? chain->end : first + 1;
-      if (chain != nullptr) continue;
-      for (const Address& address : launch.arguments) add_argument(address, slots, arguments);
-    }
-    const int64_t rows = std::ssize(launches) / kLaunchColumns;
-    launches.insert(launches.end(), {0, 0, std::ssize(arguments) / kArgumentColumns});
-
-    Value* known = slots.store();
-    Value* ports = field(offsetof(braze_call, tensors));
-    Value* launch_table = word_table(out_, launches);
-    Value* argument_table = word_table(out_, arguments);
-    indices_.emit_loop("launches", b_.getInt64(0), b_.getInt64(rows), [&](Value* i) {
-      const auto launch = row(launch_table, i, kLaunchColumns);
-      Value* begin = launch(kFirstArgument);
-      indices_.emit_loop(
-          "arguments", begin, launch(kLaunchColumns + kFirstArgument), [&](Value* j) {
-            set_word(b_.CreateAdd(b_.CreateSub(j, begin), b_.getInt64(kFirstParameter)),
-                     pointer_of(row(argument_table, j, kArgumentColumns), known, ports));
-          });
-      set_word(b_.getInt64(kFirstSiteArgument), launch(kFirstSite));
-      Value* launcher =
-          b_.CreateLoad(b_.getPtrTy(), word_address(b_, launchers_, launch(kRoutine)));
-      b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()}, false),
-                    launcher, {call_, words_});
+  /// Symbols change as the run goes on, so each step loads them anew.
+  IndexEmitter current_indices() {
+    IndexEmitter indices(b_);
+    indices.load_on_demand([this](const std::string& name) {
+      return b_.CreateLoad(b_.getInt64Ty(), address_of(name));
     });
+    return indices;
+  }
+  IndexEmitter checked_indices() {
+    IndexEmitter indices = current_indices();
+    indices.check_overflow(overflow_);
+    return indices;
+  }
+  Value* is_positive(const Index& e) {
+    return b_.CreateICmpSGT(checked_indices().index(e), b_.getInt64(0));
   }
 
-  Value* pointer_of(const std::function<Value*(int)>& argument, Value* slots, Value* ports) {
-    Value* base = argument(kBase);
-    Value* holder =
-        b_.CreateSelect(b_.CreateIsNeg(base), word_address(b_, ports, b_.CreateNot(base)),
-                        word_address(b_, slots, base));
-    Value* bytes = b_.CreateMul(argument(kMultiple), load_word(b_, slots, argument(kUnit)));
-    return b_.CreatePtrAdd(b_.CreateLoad(b_.getPtrTy(), holder),
-                           b_.CreateAdd(bytes, argument(kConstant)));
+  void go_on_if(Value* condition, BasicBlock* otherwise) {
+    BasicBlock* next = new_block("next");
+    b_.CreateCondBr(condition, next, otherwise);
+    b_.SetInsertPoint(next);
+  }
+  /// Calls a function of the runtime that may end the run.
+  void ask(size_t function, std::vector<Value*> arguments) {
+    Value* answer = call_runtime(b_, call_, function, b_.getInt64Ty(), std::move(arguments));
+    go_on_if(b_.CreateIsNotNull(answer), end_);
+  }
+  void fail(const std::string& message) {
+    call_runtime(b_, call_, offsetof(braze_call, fail), b_.getVoidTy(), {text(message)});
+    b_.CreateBr(end_);
   }
 
   llvm::Module& out_;
   const Module& module_;
   llvm::IRBuilder<> b_;
-  IndexEmitter indices_;
-  Value* call_ = nullptr;
-  Value* launchers_ = nullptr;
-  /// The array that each launcher is passed, as kernel_words.h lays it out.
-  Value* words_ = nullptr;
+  llvm::Function* function_;
+  Value* call_;
+  Value* symbols_;
+  LaunchTables tables_;
+  BasicBlock* end_;
+  BasicBlock* overflow_;
+  std::map<std::string, int64_t> numbers_;
 };
 
 }  // namespace
 
 llvm::Function* emit_run(llvm::Module& out, const Module& module,
                          std::span<llvm::Function* const> launchers) {
-  return RunEmitter(out, module).emit(launchers);
+  return RunEmitter(out, module, launchers).emit();
 }
 
 }  // namespace braze

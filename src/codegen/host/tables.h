@@ -5,8 +5,10 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <functional>
 #include <map>
+#include <string>
 #include <vector>
 
 #include "ir/digest.h"
@@ -41,6 +43,38 @@ inline llvm::Value* load_word(llvm::IRBuilder<>& b, llvm::Value* words, llvm::Va
   return b.CreateLoad(b.getInt64Ty(), word_address(b, words, i));
 }
 
+/// Stores `words` in an array on the stack, and returns its address.
+inline llvm::Value* store_words(llvm::IRBuilder<>& b, const std::vector<llvm::Value*>& words) {
+  llvm::BasicBlock& first = b.GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::Value* array = llvm::IRBuilder<>(&first, first.begin())
+                           .CreateAlloca(b.getInt64Ty(), b.getInt64(words.size()));
+  for (size_t i = 0; i < words.size(); ++i)
+    b.CreateStore(words[i], word_address(b, array, b.getInt64(i)));
+  return array;
+}
+
+/// Loads the pointer at `offset` in the `braze_call`.
+inline llvm::Value* load_field(llvm::IRBuilder<>& b, llvm::Value* call, size_t offset) {
+  return b.CreateLoad(b.getPtrTy(), b.CreatePtrAdd(call, b.getInt64(offset)));
+}
+
+/// Calls the function at `offset` in the `braze_call`, passing the `braze_call` first.
+inline llvm::Value* call_runtime(llvm::IRBuilder<>& b, llvm::Value* call, size_t offset,
+                                 llvm::Type* result, std::vector<llvm::Value*> arguments) {
+  arguments.insert(arguments.begin(), call);
+  std::vector<llvm::Type*> types(arguments.size());
+  std::ranges::transform(arguments, types.begin(), &llvm::Value::getType);
+  return b.CreateCall(llvm::FunctionType::get(result, types, false), load_field(b, call, offset),
+                      arguments);
+}
+
+/// `text` with each NUL spelt out, since a C string would end there.
+inline std::string c_string(std::string text) {
+  for (size_t at = text.find('\0'); at != std::string::npos; at = text.find('\0', at))
+    text.replace(at, 1, "\\0");
+  return text;
+}
+
 /// Numbered words that are computed at run time. A constant table refers to one by its number.
 class Slots {
  public:
@@ -54,14 +88,7 @@ class Slots {
   }
 
   /// Stores the slots in an array on the stack, and returns its address.
-  llvm::Value* store() {
-    llvm::BasicBlock& first = b_.GetInsertBlock()->getParent()->getEntryBlock();
-    llvm::Value* array = llvm::IRBuilder<>(&first, first.begin())
-                             .CreateAlloca(b_.getInt64Ty(), b_.getInt64(words_.size()));
-    for (size_t i = 0; i < words_.size(); ++i)
-      b_.CreateStore(words_[i], word_address(b_, array, b_.getInt64(i)));
-    return array;
-  }
+  llvm::Value* store() { return store_words(b_, words_); }
 
  private:
   llvm::IRBuilder<>& b_;

@@ -120,7 +120,7 @@ Value* IndexEmitter::atom(const Atom& atom) {
     return b_.CreateStepVector(type(DType::I64, static_cast<int>(atom.interval.max + 1)));
   }
   if (atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable)
-    return leaves_.at(atom.name).value;
+    return load_ && !leaves_.contains(atom.name) ? load_(atom.name) : leaves_.at(atom.name).value;
 
   Value* result = index(atom.args[0]);
   for (const Index& arg : std::span(atom.args).subspan(1)) {

@@ -20,6 +20,10 @@ class IndexEmitter {
 
   /// Binds each symbol to its place in the int64 array `values`.
   void load_symbols(std::span<const Index> symbols, llvm::Value* values);
+  /// Has `load` give the value of each symbol that is not bound, when it is first needed.
+  void load_on_demand(std::function<llvm::Value*(const std::string& name)> load) {
+    load_ = std::move(load);
+  }
   void bind(const Index& variable, llvm::Value* value) {
     leaves_[name_of(variable)] = {value, ++bindings_};
   }
@@ -75,6 +79,7 @@ class IndexEmitter {
   };
 
   std::map<std::string, Leaf> leaves_;
+  std::function<llvm::Value*(const std::string&)> load_;
   size_t bindings_ = 0;
   std::unordered_map<Digest, llvm::Value*, DigestHash> known_;
   std::vector<Digest> known_order_;

@@ -8,9 +8,10 @@
 #include "braze/ops.h"
 #include "frontend/autodiff/gradient_sum.h"
 #include "frontend/autodiff/gradients.h"
-#include "frontend/autodiff/loop_rule.h"
 #include "frontend/autodiff/primitive_rules.h"
+#include "frontend/autodiff/region_rules.h"
 #include "frontend/builder/builder.h"
+#include "frontend/ops/control_flow.h"
 #include "frontend/ops/movement.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
@@ -40,7 +41,9 @@ class ReversePass {
       first = std::min(first, builder.id(x));
     }
     for (NodeId id = first; id < builder.graph().size(); ++id) {
-      if (is_float(builder.graph()[id].dtype) && has_varying_operand(id)) varies_[id] = true;
+      const Node& node = builder.graph()[id];
+      if ((is_float(node.dtype) || !node.regions.empty()) && has_varying_operand(id))
+        varies_[id] = true;
     }
   }
 
@@ -56,6 +59,10 @@ class ReversePass {
       const NodeId id = entry.key();
       const std::string origin = builder_.graph()[id].origin;
       builder_.set_origin(origin.empty() ? caller : "the gradient of " + origin);
+      if (!builder_.graph()[id].regions.empty()) {
+        pass_through_regions(id);
+        continue;
+      }
       const Gradient sum = sum_of(entry.mapped(), builder_.value(id).shape());
       if (found_.contains(id)) found_[id] = masked(masked(sum.value, sum.mask), sum.condition);
       if (has_varying_operand(id)) pass_back(id, sum);
@@ -69,7 +76,7 @@ class ReversePass {
 
  private:
   [[nodiscard]] const std::vector<NodeId>& operands_of(NodeId id) const {
-    const Derivative* derivative = builder_.derivative(id);
+    const Derivative* derivative = builder_.derivatives().find(id);
     return derivative != nullptr ? derivative->operands : builder_.graph()[id].operands;
   }
 
@@ -77,11 +84,29 @@ class ReversePass {
     return std::ranges::any_of(operands_of(id), [&](NodeId operand) { return varies_[operand]; });
   }
 
+  void pass_through_regions(NodeId id) {
+    const std::vector<NodeId> operands = builder_.graph()[id].operands;
+    RegionSeeds at{builder_.value(id), std::move(seeds_.at(id)), {}};
+    for (const NodeId operand : operands) at.wanted.push_back(varies_[operand]);
+    const auto gradients =
+        builder_.graph()[id].op == Op::If ? branch_gradients(at) : loop_gradients(at);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (const auto& gradient = gradients[i])
+        add(operands[i], assuming_shape(*gradient, builder_.value(operands[i]).shape()));
+    }
+  }
+
   void pass_back(NodeId id, const Gradient& sum) {
     // Copy these: the rules add nodes, which invalidates references into the graph.
     const Node node = builder_.graph()[id];
     const std::vector<NodeId> operands = operands_of(id);
-    const Derivative* derivative = builder_.derivative(id);
+    const Derivative* derivative = builder_.derivatives().find(id);
+    if (derivative == nullptr && node.op == Op::Result) {
+      // The If or While gets the seeds of all its results at once.
+      seeds_[operands[0]].emplace(node.number, masked(masked(sum.value, sum.mask), sum.condition));
+      pending_.try_emplace(operands[0]);
+      return;
+    }
     std::optional<Value> mask;
     if (derivative != nullptr ? derivative->reach == Reach::Element : is_elementwise(node.op)) {
       mask = sum.mask;
@@ -116,6 +141,7 @@ class ReversePass {
   std::vector<bool> varies_;
   std::map<NodeId, std::vector<Gradient>> pending_;
   std::map<NodeId, std::optional<Value>> found_;
+  std::map<NodeId, std::map<int, Value>> seeds_;
 };
 
 void check_is_float(const Value& value) {
@@ -129,7 +155,6 @@ std::vector<std::optional<Value>> gradients_if_any(const std::vector<Value>& ys,
                                                    const std::vector<Value>& seeds) {
   if (xs.empty()) return {};
   Builder& builder = Builder::of(xs[0]);
-  add_loop_derivatives(builder);
   ReversePass pass(builder, xs);
   for (size_t i = 0; i < ys.size(); ++i) pass.add(builder.id(ys[i]), seeds[i]);
   pass.run();

@@ -9,6 +9,7 @@
 #include "braze/grad.h"
 #include "braze/ops.h"
 #include "frontend/builder/builder.h"
+#include "frontend/ops/control_flow.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 
@@ -65,7 +66,13 @@ void add_gradient_outputs(Builder& builder, const std::vector<std::string>& vari
     std::vector<Value> ys, seeds;
     for (const auto& [name, node] : results) {
       const Value& y = ys.emplace_back(builder.value(node));
-      seeds.push_back(builder.input(name + ".grad", y.dtype(), y.shape()));
+      // An input cannot have a size that the run computes, so it gets one of its own.
+      Shape shape = y.shape();
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (!builder.facts().is_known_by(shape[axis], 0))
+          shape[axis] = Dim::named(fmt::format("{}.grad.{}", name, axis));
+      }
+      seeds.push_back(assuming_shape(builder.input(name + ".grad", y.dtype(), shape), y.shape()));
     }
     gradients = grad(ys, xs, seeds);
   }

@@ -312,7 +312,7 @@ std::optional<Gradient> primitive_gradient(const Node& node, const Backward& at,
     BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
       return of_elementwise(node, at, operand);
     case Op::Sort:
-    case Op::Recur:  // Each loop brings a derivative of its own.
+    BRAZE_CASES(BRAZE_HOST_OPS)
     BRAZE_CASES(BRAZE_SOURCE_OPS)
       break;
   }

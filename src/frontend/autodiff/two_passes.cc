@@ -6,7 +6,7 @@
 #include "frontend/autodiff/min_cut.h"
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
-#include "ir/graph/carriers.h"
+#include "ir/graph/symbols.h"
 #include "target/node_cost.h"
 
 namespace braze {
@@ -23,15 +23,11 @@ std::vector<bool> downstream(const Graph& graph, std::span<const Port> ports) {
   return marked;
 }
 
-/// Marks `ports` and all that they are computed from.
+/// Marks `ports` and all that they need.
 std::vector<bool> upstream(const Graph& graph, std::span<const Port> ports) {
-  std::vector<bool> marked(graph.size());
-  for (const Port& port : ports) marked[port.node] = true;
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!marked[id]) continue;
-    for (const NodeId operand : graph[id].operands) marked[operand] = true;
-  }
-  return marked;
+  std::vector<NodeId> wanted;
+  for (const Port& port : ports) wanted.push_back(port.node);
+  return needed_nodes(graph, wanted);
 }
 
 const Port* port_of(std::span<const Port> ports, NodeId id) {
@@ -46,7 +42,7 @@ double capacity(double cycles) {
 }
 
 double cost_to_repeat(const Graph& graph, const Node& node) {
-  if (node.op == Op::Input || node.op == Op::Recur) return MinCut::kUncuttable;
+  if (node.op == Op::Input || is_host(node.op)) return MinCut::kUncuttable;
   return capacity(compute_cycles(graph, node));
 }
 
@@ -56,7 +52,11 @@ double cost_to_repeat(const Graph& graph, const Node& node) {
 std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs) {
   const auto results = std::span(graph.outputs).first(outputs);
   const auto gradients = std::span(graph.outputs).subspan(outputs);
-  const std::vector<bool> varies = downstream(graph, graph.inputs);
+  std::vector<Port> sources = graph.inputs;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!graph[id].regions.empty()) sources.push_back({"", id});
+  }
+  const std::vector<bool> varies = downstream(graph, sources);
   const std::vector<bool> needs_seeds = downstream(graph, std::span(graph.inputs).subspan(inputs));
   const std::vector<bool> is_forward = upstream(graph, results);
   const std::vector<bool> is_backward = upstream(graph, gradients);
@@ -76,8 +76,12 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
       continue;
     }
     // A node that only the backward pass needs runs once on either side, so it has no repeat cost.
-    if (is_forward[id] || node.op == Op::Input)
+    if (is_forward[id] || node.op == Op::Input || is_host(node.op))
       cut.add_edge(MinCut::kSource, computation(id), cost_to_repeat(graph, node));
+    if (!has_elements(node)) {
+      cut.add_edge(computation(id), result(id), MinCut::kUncuttable);
+      continue;
+    }
     const bool is_written =
         node.op == Op::Input || is_always_a_stage(node.op) || port_of(results, id) != nullptr;
     // A write to new memory moves each line twice, and the backward pass then reads it.
@@ -91,28 +95,31 @@ std::vector<bool> choose_saved(const Graph& graph, size_t inputs, size_t outputs
   return is_saved;
 }
 
-/// Passes `backward` the symbols that none of its inputs has, as the sizes of empty tensors.
-void pass_symbols(Graph& forward, Graph& backward) {
-  const std::vector<Index> shown = symbols_of(backward);
+/// Passes `backward` the symbols that `forward` knows, in place of the nodes that define them.
+/// Those that no saved value has as a dimension go in a vector of their own.
+void pass_symbols(Graph& forward, Graph& backward, const std::vector<bool>& needs_seeds) {
   std::vector<Index> hidden = symbols_of(forward);
-  std::erase_if(hidden, [&](const Index& symbol) { return std::ranges::count(shown, symbol) > 0; });
-  for (const Shape& shape : carrier_shapes(hidden)) {
-    const std::string name = fmt::format("sizes {}", forward.outputs.size());
-    const Tensor element(DType::Bool, std::vector<int64_t>(shape.size(), 1));
-    const NodeId zero = append(forward, {.op = Op::Constant,
-                                         .dtype = DType::Bool,
-                                         .shape = Shape(shape.size(), 1),
-                                         .tensor = element});
-    forward.outputs.push_back({name, append(forward, {Op::Broadcast, DType::Bool, shape, {zero}})});
-    backward.inputs.push_back({name, append(backward, {Op::Input, DType::Bool, shape})});
+  for (NodeId id = 0; id < forward.size(); ++id) {
+    if (needs_seeds[id] || exported_symbols(forward[id]).empty()) continue;
+    if (is_host(forward[id].op) && forward[id].op != Op::Setting)
+      std::ranges::copy(exported_symbols(forward[id]), std::back_inserter(hidden));
+    if (is_host(forward[id].op)) backward.nodes[id] = {Op::Iota, DType::I64, {0}};
   }
+  const std::vector<Index> shown = symbols_of(backward);
+  std::erase_if(hidden, [&](const Index& symbol) { return std::ranges::count(shown, symbol) > 0; });
+  if (hidden.empty()) return;
+  Node sizes{
+      .op = Op::Sizes, .dtype = DType::I64, .shape = {std::ssize(hidden)}, .indices = hidden};
+  const Node input{.op = Op::Input, .dtype = DType::I64, .shape = sizes.shape, .defines = hidden};
+  forward.outputs.push_back({"saved sizes", append(forward, std::move(sizes))});
+  backward.inputs.push_back({"saved sizes", append(backward, input)});
 }
 
 }  // namespace
 
 TwoPasses split_passes(const Model& joint, size_t seeds, size_t gradients) {
   const Graph graph = remove_dead_code(
-      merge_common_subexpressions(simplify(remove_dead_code(infer_shapes(Builder::of(joint))))));
+      merge_common_subexpressions(simplify(remove_dead_code(with_facts(Builder::of(joint))))));
   const size_t inputs = graph.inputs.size() - seeds;
   const size_t outputs = graph.outputs.size() - gradients;
   const std::vector<bool> is_saved = choose_saved(graph, inputs, outputs);
@@ -132,7 +139,7 @@ TwoPasses split_passes(const Model& joint, size_t seeds, size_t gradients) {
     backward.inputs.push_back(*port);
     backward.nodes[id] = {Op::Input, graph[id].dtype, graph[id].shape};
   }
-  pass_symbols(forward, backward);
+  pass_symbols(forward, backward, downstream(graph, std::span(graph.inputs).subspan(inputs)));
   return {Builder::model_of(remove_dead_code(forward)),
           Builder::model_of(remove_dead_code(backward))};
 }

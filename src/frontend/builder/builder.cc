@@ -7,6 +7,8 @@
 #include "frontend/builder/contents.h"
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
+#include "ir/graph/regions.h"
+#include "ir/graph/symbols.h"
 #include "ir/interruption.h"
 #include "ir/limits.h"
 
@@ -49,8 +51,10 @@ Model Builder::model_of(Graph graph) {
   const Model model;
   for (const Port& input : graph.inputs) of(model).input_names_.insert(input.name);
   for (const Port& output : graph.outputs) of(model).output_names_.insert(output.name);
-  for (const Node& node : graph.nodes)
+  for_each_node(graph, [&](const Node& node) {
     of(model).operator_count_ = std::max(of(model).operator_count_, node.within);
+  });
+  for (const Index& symbol : computed_symbols(graph)) of(model).facts_.declare(symbol, true);
   of(model).graph_ = std::move(graph);
   return model;
 }
@@ -66,6 +70,11 @@ Value Builder::add(Node node) {
   node.within = may_round_less(node) ? within_ : 0;
   for (const Index& size : node.shape) {
     if (!facts_.assume_at_most(0, size)) refuse("{} is not a size, in {}", size, type_of(node));
+  }
+  if (node.op != Op::Input && node.op != Op::Setting) {
+    // A region writes its results in sizes of its own, before any later check could fail.
+    for (const Index& symbol : exported_symbols(node))
+      facts_.declare(symbol, node.op != Op::SizeOf);
   }
   graph_.nodes.push_back(fold_small(graph_, std::move(node)));
   return value(graph_.size() - 1);
@@ -85,6 +94,13 @@ Value Builder::input(const std::string& name, DType dtype, const Shape& shape) {
   const Value value = add({.op = Op::Input, .dtype = dtype, .shape = shape});
   graph_.inputs.push_back({name, id(value)});
   input_names_.insert(name);
+  return value;
+}
+
+Value Builder::input_of_sizes(const std::string& name, std::vector<Index> symbols) {
+  Value value = input(name, DType::I64, {std::ssize(symbols)});
+  for (const Index& symbol : symbols) facts_.declare_given(symbol);
+  graph_.nodes.back().defines = std::move(symbols);
   return value;
 }
 
@@ -124,6 +140,8 @@ Value Builder::iota(const Index& length) {
 
 NodeId Builder::id(const Value& value) const {
   if (value.builder_.get() != this) refuse("a value from another model was used");
+  if (is_sealed(value.node_))
+    refuse("a value was used outside the branch or loop that made it: return it from there");
   return value.node_;
 }
 
@@ -132,19 +150,37 @@ std::optional<std::vector<Index>> Builder::contents(const Value& value) const {
   return contents ? std::optional(facts_.resolve(*contents)) : std::nullopt;
 }
 
-std::vector<Value> Builder::only_if(const Value& condition,
-                                    const std::function<std::vector<Value>()>& build) {
-  const std::optional<NodeId> outer = condition_;
-  condition_ = id(outer ? condition & value(*outer) : condition);
-  std::vector<Value> results = build();
-  condition_ = outer;
-  return results;
+Index Builder::new_symbol(std::string_view hint, Interval range) {
+  return symbol(fmt::format("${}#{}", hint, ++symbol_count_), range);
 }
 
-Value Builder::guarded(const Value& x, int64_t harmless) {
-  // A value that sizes decide stays unguarded, so that shape arithmetic still folds.
-  if (!condition_ || contents(x)) return x;
-  return where(value(*condition_), x, harmless);
+Index Builder::setting(Setting which) {
+  if (const auto found = settings_.find(which); found != settings_.end()) return found->second;
+  Node node = host_node(Op::Setting);
+  node.number = static_cast<int>(which);
+  node.defines = {new_symbol(which == Setting::Entropy ? "entropy" : "run")};
+  settings_.emplace(which, node.defines[0]);
+  add(std::move(node));
+  return settings_.at(which);
+}
+
+Value Builder::result(const Value& source, int number, DType dtype, Shape shape) {
+  return add({.op = Op::Result,
+              .dtype = dtype,
+              .shape = std::move(shape),
+              .operands = {id(source)},
+              .number = number});
+}
+
+Value Builder::stack_of(const Value& loop, NodeId id) {
+  Node& node = graph_.nodes[this->id(loop)];
+  const auto body = std::make_shared<Graph>(*node.regions[0]);
+  const auto number = static_cast<int>(body->outputs.size());
+  body->outputs.push_back({std::to_string(number), id});
+  node.regions[0] = body;
+  Shape shape = (*body)[id].shape;
+  shape.insert(shape.begin(), trip_count(node).value());
+  return result(loop, number, (*body)[id].dtype, std::move(shape));
 }
 
 Builder::OneOperator::OneOperator(Builder& builder)
@@ -154,15 +190,6 @@ Value Builder::as_written(const std::function<Value()>& build) {
   const OneOperator restores(*this);
   within_ = 0;
   return build();
-}
-
-const Derivative* Builder::derivative(NodeId id) const {
-  const auto found = derivatives_.find(id);
-  return found == derivatives_.end() ? nullptr : &found->second;
-}
-
-void Builder::set_derivative(const Value& value, Derivative derivative) {
-  derivatives_.insert_or_assign(id(value), std::move(derivative));
 }
 
 std::string type_of(const Value& x) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "braze/model.h"
+#include "frontend/builder/computed_sizes.h"
 #include "frontend/builder/derivative.h"
 #include "frontend/builder/size_facts.h"
 #include "ir/graph/graph.h"
@@ -28,6 +29,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
 
   Value add(Node node);
   Value input(const std::string& name, DType dtype, const Shape& shape);
+  /// An input that gives `symbols` their values. It is an int64 vector, always in host memory.
+  Value input_of_sizes(const std::string& name, std::vector<Index> symbols);
   void output(const std::string& name, const Value& value);
   [[nodiscard]] bool has_output(const std::string& name) const {
     return output_names_.contains(name);
@@ -42,19 +45,29 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// The int64 vector 0, 1, ... `length - 1`.
   Value iota(const Index& length);
 
-  /// Throws if `value` belongs to another model.
+  /// Throws if `value` belongs to another model, or to a region that has ended.
   [[nodiscard]] NodeId id(const Value& value) const;
   Value value(NodeId id) { return {shared_from_this(), id}; }
   [[nodiscard]] const Node& node(const Value& value) const { return graph_[id(value)]; }
   /// The elements of a small integer or bool tensor, if sizes alone decide them.
   [[nodiscard]] std::optional<std::vector<Index>> contents(const Value& value) const;
 
-  /// Calls `build`, whose results are used only if the scalar `condition` holds.
-  std::vector<Value> only_if(const Value& condition,
-                             const std::function<std::vector<Value>()>& build);
-  /// The index or divisor `x`. Within `only_if`, it becomes `harmless` where the condition fails,
-  /// so that a branch that is not taken cannot fault.
-  Value guarded(const Value& x, int64_t harmless);
+  /// A symbol that no other has the name of, for a node to define. `hint` is part of the name.
+  Index new_symbol(std::string_view hint, Interval range = {0});
+  /// The symbol that holds `which`.
+  Index setting(Setting which);
+  /// Adds the result with this `number` of the If or While `source`.
+  Value result(const Value& source, int number, DType dtype, Shape shape);
+  /// Makes the While `loop` stack its body's node `id` too, and returns the stack.
+  Value stack_of(const Value& loop, NodeId id);
+  ComputedSizes& computed_sizes() { return computed_sizes_; }
+
+  /// The step of each loop that is being built, from the outermost in.
+  [[nodiscard]] const std::vector<Index>& steps() const { return steps_; }
+  /// A number that differs at each call.
+  int64_t next_number() { return ++numbers_; }
+  /// Whether node `id` was built within a region that has ended, and so is not part of the graph.
+  [[nodiscard]] bool is_sealed(NodeId id) const { return id < std::ssize(sealed_) && sealed_[id]; }
 
   /// While this lives, new nodes are the steps of one operator: see `Node::within`.
   class OneOperator {
@@ -71,11 +84,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// Calls `build`, each of whose primitives rounds as it is written, even within an operator.
   Value as_written(const std::function<Value()>& build);
 
-  /// The node's custom derivative, which replaces the rules of its primitives; or null.
-  [[nodiscard]] const Derivative* derivative(NodeId id) const;
-  void set_derivative(const Value& value, Derivative derivative);
-  /// The loops that have no derivative yet. Autodiff takes them from here.
-  std::vector<BuiltLoop>& new_loops() { return new_loops_; }
+  /// A node's custom derivative replaces the rules of its primitives.
+  Derivatives& derivatives() { return derivatives_; }
 
   /// Names the model's node that the following calls build, as "Softmax 'attn.probs'".
   void set_origin(std::string origin) { facts_.set_origin(std::move(origin)); }
@@ -89,15 +99,22 @@ class Builder : public std::enable_shared_from_this<Builder> {
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
  private:
+  friend class RegionBuilder;
+
   Graph graph_;
   SizeFacts facts_;
   std::map<std::string, Index> symbols_;
   std::set<std::string> input_names_;
   std::set<std::string> output_names_;
-  std::map<NodeId, Derivative> derivatives_;
-  std::vector<BuiltLoop> new_loops_;
+  Derivatives derivatives_;
+  ComputedSizes computed_sizes_;
+  std::map<Setting, Index> settings_;
+  std::vector<bool> sealed_;
   std::string source_;
-  std::optional<NodeId> condition_;
+  int depth_ = 0;
+  std::vector<Index> steps_;
+  int symbol_count_ = 0;
+  int64_t numbers_ = 0;
   int within_ = 0;
   int operator_count_ = 0;
 };

@@ -25,10 +25,6 @@ std::optional<std::vector<int64_t>> fixed(std::span<const Index> list) {
   return numbers;
 }
 
-bool is_small(const Node& node) {
-  return fixed(node.shape) && prove_at_most(product(node.shape), kSmall);
-}
-
 /// 1 if `e` is positive, and otherwise 0.
 Index is_positive(const Index& e) { return min(max(e, 0), 1); }
 
@@ -152,25 +148,14 @@ std::optional<Contents> fold_movement(const Graph& graph, Node node,
 
 std::optional<Contents> fold_contents(const Graph& graph, const Node& node) {
   if (node.op == Op::Sizes) return node.indices;
-  // Narrower types could wrap. A size is taken to fit any signed type of 32 bits or more.
-  const bool exact =
-      node.dtype == DType::I64 || node.dtype == DType::I32 || node.dtype == DType::Bool;
-  const bool is_foldable =
-      node.op != Op::Dot && node.op != Op::Scan && node.op != Op::Scatter && !node.body;
-  if (node.operands.empty() || !is_foldable || !exact) return std::nullopt;
+  if (!has_foldable_contents(node)) return std::nullopt;
   std::vector<Contents> operands;
   for (const NodeId id : node.operands) {
     auto contents = contents_of(graph[id]);
     if (!contents) return std::nullopt;
     operands.push_back(std::move(*contents));
   }
-  try {
-    if (is_elementwise(node.op)) return fold_elementwise(node, operands);
-    if (node.op == Op::Reduce) return fold_reduction(node, operands[0]);
-    return fold_movement(graph, node, operands);
-  } catch (const Error&) {
-    return std::nullopt;  // The run reports an overflow or a bad index.
-  }
+  return contents_from(graph, node, operands);
 }
 
 Node constant_like(const Node& node, Tensor tensor) {
@@ -182,6 +167,29 @@ Node constant_like(const Node& node, Tensor tensor) {
 }
 
 }  // namespace
+
+bool is_small(const Node& node) {
+  return fixed(node.shape) && prove_at_most(product(node.shape), kSmall);
+}
+
+bool has_foldable_contents(const Node& node) {
+  // Narrower types could wrap. A size is taken to fit any signed type of 32 bits or more.
+  const bool exact =
+      node.dtype == DType::I64 || node.dtype == DType::I32 || node.dtype == DType::Bool;
+  return exact && !node.operands.empty() && is_small(node) &&
+         (node.op == Op::Reduce || !is_always_a_stage(node.op));
+}
+
+std::optional<Contents> contents_from(const Graph& graph, const Node& node,
+                                      const std::vector<Contents>& operands) {
+  try {
+    if (is_elementwise(node.op)) return fold_elementwise(node, operands);
+    if (node.op == Op::Reduce) return fold_reduction(node, operands[0]);
+    return fold_movement(graph, node, operands);
+  } catch (const Error&) {
+    return std::nullopt;  // The run reports an overflow or a bad index.
+  }
+}
 
 std::optional<Contents> contents_of(const Node& node) {
   if (node.op == Op::Sizes) return node.indices;
@@ -196,7 +204,7 @@ std::optional<Contents> contents_of(const Node& node) {
 }
 
 std::optional<Node> fold_node(const Graph& graph, const Node& node) {
-  if (node.op == Op::Input || node.op == Op::Constant || node.body || !fixed(node.shape) ||
+  if (node.op == Op::Input || node.op == Op::Constant || is_host(node.op) || !fixed(node.shape) ||
       !fixed(node.indices)) {
     return std::nullopt;
   }

@@ -10,6 +10,14 @@
 
 namespace braze {
 
+/// Whether `node` has a fixed shape, and few enough elements to be followed one by one.
+bool is_small(const Node& node);
+/// Whether `contents_from` may be asked about `node`.
+bool has_foldable_contents(const Node& node);
+/// The elements of `node`, given those of its operands; or nothing if no formula gives them.
+std::optional<std::vector<Index>> contents_from(const Graph& graph, const Node& node,
+                                                const std::vector<std::vector<Index>>& operands);
+
 /// The elements of a small integer or bool Constant, or of a Sizes node.
 std::optional<std::vector<Index>> contents_of(const Node& node);
 

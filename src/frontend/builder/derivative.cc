@@ -22,7 +22,7 @@ Value with_derivative(const Value& result, const std::vector<Value>& operands, R
   // its own derivative.
   const auto is_earlier = [&](NodeId id) { return id < builder.id(result); };
   Value marked = std::ranges::all_of(derivative.operands, is_earlier) ? result : alias(result);
-  builder.set_derivative(marked, std::move(derivative));
+  builder.derivatives().of_nodes.insert_or_assign(builder.id(marked), std::move(derivative));
   return marked;
 }
 

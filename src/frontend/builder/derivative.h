@@ -3,6 +3,7 @@
 // How a gradient passes from a value back to what it was made from.
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -31,7 +32,7 @@ struct Gradient {
   std::optional<Value> mask;
   /// If set, `value` covers only this piece, and the gradient is zero elsewhere.
   std::optional<Piece> piece;
-  /// A scalar mask, from a branch. Unlike `mask`, it passes through every op.
+  /// A scalar mask, from a select between whole tensors. Unlike `mask`, it passes through every op.
   std::optional<Value> condition;
 };
 
@@ -63,19 +64,17 @@ struct Derivative {
   Reach reach;
 };
 
-/// A loop's step, as nodes of the model around it.
-struct LoopStep {
-  /// The placeholders for the state, and then for a row of each sequence.
-  std::vector<NodeId> parameters;
-  NodeId next;
-};
+/// The custom derivatives of one graph's nodes.
+struct Derivatives {
+  std::map<NodeId, Derivative> of_nodes;
+  /// For an If or a While, those within each of its regions.
+  std::map<NodeId, std::vector<Derivatives>> of_regions;
 
-/// How a loop was built, which autodiff needs to make its derivative.
-struct BuiltLoop {
-  NodeId states;
-  /// The initial state, and then each sequence.
-  std::vector<NodeId> operands;
-  LoopStep step;
+  /// Null if the node has none.
+  [[nodiscard]] const Derivative* find(NodeId id) const {
+    const auto found = of_nodes.find(id);
+    return found == of_nodes.end() ? nullptr : &found->second;
+  }
 };
 
 /// `result`, whose gradient goes to `operands` by `rule`.

@@ -67,10 +67,7 @@ std::vector<Value> same_type(Op op, const Operand& a, const Operand& b) {
 }
 
 Value binary(Op op, const Operand& a, const Operand& b) {
-  std::vector<Value> operands = same_type(op, a, b);
-  if ((op == Op::Div || op == Op::Rem) && is_integer(operands[1].dtype()))
-    operands[1] = Builder::of(operands[1]).guarded(operands[1], 1);
-  return elementwise(op, operands);
+  return elementwise(op, same_type(op, a, b));
 }
 
 Value reduce(Op combiner, const Value& x, const std::vector<int>& axes) {
@@ -103,7 +100,7 @@ Value with_subscripts(Node node, const Value& x, const std::vector<Subscript>& s
         refuse("axis {} of {} is empty, and cannot be indexed", axis, type_of(x));
       }
       node.axes.push_back(-1);
-      node.operands.push_back(builder.id(broadcast_to(builder.guarded(*indices, 0), shape)));
+      node.operands.push_back(builder.id(broadcast_to(*indices, shape)));
     } else {
       const int source =
           normalize_axis(std::get<int>(subscripts[axis]), static_cast<int>(shape.size()));
@@ -227,6 +224,12 @@ Value bits_of(const Value& x) {
   Node node = derived(Op::Bitcast, x, x.shape());
   node.dtype = x.dtype() == DType::F64 ? DType::I64 : DType::I32;
   return Builder::of(x).add(std::move(node));
+}
+
+Value from_bits(const Value& bits) {
+  Node node = derived(Op::Bitcast, bits, bits.shape());
+  node.dtype = bits.dtype() == DType::I64 ? DType::F64 : DType::F32;
+  return Builder::of(bits).add(std::move(node));
 }
 
 Value sorted_places(const Value& keys) {

@@ -14,6 +14,8 @@ Value random_bits(const Value& counter, const Value& key);
 
 /// The bits of the float32 or float64 `x`, as a signed integer of its size.
 Value bits_of(const Value& x);
+/// The reverse, for an int32 or an int64.
+Value from_bits(const Value& bits);
 
 /// For each row of the uint32 or uint64 `keys`, their positions from the least key to the greatest.
 /// Equal keys keep their order. The result has the keys' dtype.

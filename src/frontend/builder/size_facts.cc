@@ -5,9 +5,6 @@
 namespace braze {
 namespace {
 
-/// At least 0 exactly when `a == b`.
-Index equality_slack(const Index& a, const Index& b) { return min(a - b, b - a); }
-
 /// `limit` if `clamped` is `min(size, limit)` for a number `limit`.
 std::optional<int64_t> clamp_limit(const Index& clamped, const Index& size) {
   const int64_t limit = interval_of(clamped).max;
@@ -25,7 +22,9 @@ Shape SizeFacts::resolve(const Shape& shape) const { return substitute(shape, so
 
 bool SizeFacts::may_be_one(const Index& size) const {
   const Atom* atom = as_atom(size);
-  if (!symbols_stretch_ && atom != nullptr && atom->kind == AtomKind::Symbol) return false;
+  if (!symbols_stretch_ && atom != nullptr && atom->kind == AtomKind::Symbol &&
+      is_known_by(size, 0))
+    return false;
   return !prove_at_most(2, size) && !prove_at_most(size, 0);
 }
 
@@ -35,14 +34,62 @@ void SizeFacts::bind(const std::string& symbol, const Index& value) {
   solved_.emplace(symbol, value);
 }
 
+void SizeFacts::narrow(const Index& symbol, int64_t limit) {
+  const std::string& name = name_of(symbol);
+  if (!is_in_signature(name)) {
+    premises_.push_back({limit - symbol, message(fmt::format("{} <= {}", symbol, limit))});
+    declared_.emplace(name, symbol);
+  }
+  const int64_t low = interval_of(symbol).min;
+  bind(name, low == limit ? Index(limit) : braze::symbol(name, {low, limit}));
+}
+
+void SizeFacts::declare(const Index& symbol, bool is_pinned) {
+  computed_.insert_or_assign(name_of(symbol), Declaration{++declarations_, is_pinned});
+}
+
+bool SizeFacts::is_known_by(const Index& e, int time) const {
+  bool is_known = true;
+  for_each_atom(e, [&](const AtomRef& atom) {
+    const auto found = computed_.find(atom->name);
+    is_known = is_known && (found == computed_.end() || found->second.time <= time);
+  });
+  return is_known;
+}
+
+SizeFacts SizeFacts::nested() const {
+  SizeFacts inner = *this;
+  inner.is_region_ = true;
+  inner.requirements_.clear();
+  inner.premises_.clear();
+  inner.declared_.clear();
+  for (auto& [name, declaration] : inner.computed_) declaration.is_pinned = false;
+  return inner;
+}
+
+std::vector<Requirement> SizeFacts::requirements() const {
+  Substitution signature = declared_;
+  for (const auto& [name, value] : solved_) {
+    if (is_in_signature(name)) signature.emplace(name, value);
+  }
+  std::vector<Requirement> checks = premises_;
+  for (Requirement& premise : checks) premise.slack = substitute(premise.slack, signature);
+  for (const auto& [slack, text] : requirements_) {
+    if (!prove_nonnegative(resolve(slack))) checks.push_back({settle(slack), text});
+  }
+  return checks;
+}
+
+std::string SizeFacts::message(const std::string& what) const {
+  return fmt::format("{} needs {}", origin_.empty() ? "the model" : origin_, what);
+}
+
 bool SizeFacts::assume(const Index& slack, const std::string& what) {
   const Index resolved = resolve(slack);
   if (prove_nonnegative(resolved)) return true;
   if (prove_at_most(resolved, -1)) return false;
-  if (std::ranges::count(requirements_, resolved, &Requirement::slack) == 0) {
-    requirements_.push_back(
-        {resolved, fmt::format("{} needs {}", origin_.empty() ? "the model" : origin_, what)});
-  }
+  if (std::ranges::count(requirements_, resolved, &Requirement::slack) == 0)
+    requirements_.push_back({resolved, message(what)});
   return true;
 }
 
@@ -61,9 +108,17 @@ bool SizeFacts::solve(const Index& difference) {
     const Index symbol = Polynomial::from(atom);
     const Index value = symbol - difference * term.coefficient;
     if (mentions(value, symbol) || !prove_nonnegative(value)) continue;
+    // Earlier nodes get the value too, so it has to be known as soon as the symbol is.
+    const auto found = computed_.find(atom->name);
+    const Declaration declared = found == computed_.end() ? Declaration{0, false} : found->second;
+    if (declared.is_pinned || !is_known_by(value, declared.time)) continue;
     const auto [low, high] = atom->interval;
-    if (!assume_at_most(low, value)) continue;
+    if (low != Interval::kNoMin && !assume_at_most(low, value)) continue;
     if (high != Interval::kNoMax && !assume_at_most(value, high)) continue;
+    if (!is_in_signature(atom->name)) {
+      premises_.push_back(
+          {equality_slack(symbol, value), message(fmt::format("{} == {}", symbol, value))});
+    }
     bind(atom->name, value);
     return true;
   }
@@ -80,7 +135,7 @@ bool SizeFacts::assume_equal(const Index& a, const Index& b) {
     const Atom* symbol = as_atom(size);
     const auto limit = clamp_limit(clamped, size);
     if (limit && symbol && symbol->kind == AtomKind::Symbol) {
-      bind(symbol->name, Dim::named(given_name(*symbol), {symbol->interval.min, *limit}));
+      narrow(size, *limit);
       return true;
     }
   }

@@ -16,6 +16,12 @@ struct ImportOptions {
   DimRanges dims;
   /// The inputs and weights to add gradients for. Such a weight becomes an input.
   std::vector<std::string> variables = {};
+  /// Values for inputs, which then are inputs no more. Each is converted to its input's dtype.
+  NamedTensors constants = {};
+  /// The tensors to compute, in place of the model's own outputs.
+  std::vector<std::string> outputs = {};
+  /// The inputs that have a default in the model, and are to be given at each run all the same.
+  std::vector<std::string> overridden = {};
 };
 
 /// Reads a `.braze` file as a text graph, one with Paddle's extensions as Paddle's, and any other

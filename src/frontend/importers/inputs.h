@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/builder/builder.h"
+#include "frontend/importers/formats.h"
 
 namespace braze {
 
@@ -18,16 +19,19 @@ class Inputs {
     std::string_view name = {};
   };
 
-  Inputs(Builder& builder, const DimRanges& ranges) : builder_(builder), ranges_(ranges) {}
+  Inputs(Builder& builder, const ImportOptions& options) : builder_(builder), options_(options) {}
 
+  /// An input, or the constant that the options give for it.
   Value add(const std::string& name, DType dtype, const std::vector<Axis>& axes);
-  void check_ranges_are_used() const;
+  /// Throws if the options name a dimension or an input that `add` has not seen.
+  void check_options_are_used() const;
 
  private:
   Dim symbol(const std::string& name);
 
   Builder& builder_;
-  const DimRanges& ranges_;
+  const ImportOptions& options_;
+  std::set<std::string> names_;
   std::set<std::string> symbols_;
 };
 

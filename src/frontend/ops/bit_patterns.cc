@@ -43,26 +43,18 @@ Value as_integer(const Value& x) {
                                                                << 15;
 }
 
-/// No primitive reads an integer as a float, so this multiplies its fields out.
 Value as_float(const Value& integer, DType dtype) {
+  if (!is_half(dtype))
+    return from_bits(cast(integer, dtype == DType::F64 ? DType::I64 : DType::I32));
+  const Value bits = cast(integer, DType::I32);
+  if (dtype == DType::BF16) return cast(from_bits(bits << 16), dtype);
+  // In float32's fields, the number is too small by the difference between the two biases.
   const Format format = format_of(dtype);
-  const DType wide = arithmetic_type(dtype);
-  Tensor last_bits(wide, {format.top() + 1});
-  for (int field = 0; field < format.top(); ++field) {
-    last_bits.set_real(field,
-                       std::ldexp(1.0, std::max(field, 1) - format.bias() - format.fraction_bits));
-  }
-  last_bits.set_real(format.top(), kInfinity);
-
-  const Value bits = cast(integer, dtype == DType::F64 ? DType::I64 : DType::I32);
-  const Value exponent = bits >> format.fraction_bits & format.top();
-  const Value fraction = bits & format.fraction_mask();
-  const Value significand = fraction | minimum(exponent, 1) << format.fraction_bits;
-  const Value size =
-      where(equal(exponent, format.top()) & not_equal(fraction, 0), NAN,
-            cast(significand, wide) * take(Builder::of(bits).constant(last_bits), exponent, 0));
-  const Value sign = bits >> (format.exponent_bits + format.fraction_bits) & 1;
-  return cast(where(equal(sign, 0), size, -size), dtype);
+  const Value moved = (bits & 0x7fff) << (kFloat32.fraction_bits - format.fraction_bits);
+  const Value finite = bits_of(from_bits(moved) * std::ldexp(1.0, kFloat32.bias() - format.bias()));
+  const Value is_special = equal(moved >> kFloat32.fraction_bits, format.top());
+  const Value size = where(is_special, moved | kFloat32.top() << kFloat32.fraction_bits, finite);
+  return cast(from_bits(size | (bits & 0x8000) << 16), dtype);
 }
 
 }  // namespace

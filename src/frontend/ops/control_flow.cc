@@ -1,152 +1,289 @@
 #include "frontend/ops/control_flow.h"
 
 #include <algorithm>
-#include <map>
+#include <array>
 
-#include "braze/ops.h"
-#include "frontend/builder/builder.h"
+#include "frontend/builder/region_builder.h"
+#include "frontend/ops/movement.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/regions.h"
 
 namespace braze {
 namespace {
 
-/// Copies into a loop's body the nodes that vary with its steps. Constants and views go there too,
-/// so that the body can pack the constants and fuse the views. Any other node that the body reads
-/// becomes an operand of the loop.
-class BodyBuilder {
- public:
-  BodyBuilder(const Graph& outer, Node& loop, const std::vector<NodeId>& parameters)
-      : outer_(outer), loop_(loop) {
-    for (const NodeId id : parameters) add_input(id);
-    for (NodeId id = 0; id < outer.size(); ++id) {
-      const Node& node = outer[id];
-      Source source = node.op == Op::Input || node.body ? Source::Inputs : Source::Constants;
-      if (inner_.contains(id)) source = Source::Steps;
-      for (const NodeId operand : node.operands) source = std::max(source, sources_[operand]);
-      sources_.push_back(source);
-    }
-  }
+using Values = std::vector<Value>;
 
-  Graph finish(NodeId result) && {
-    std::vector<bool> is_needed(outer_.size());
-    is_needed[result] = true;
-    for (NodeId id = result; id >= 0; --id) {
-      if (!is_needed[id] || stays_outside(id) || inner_.contains(id)) continue;
-      for (const NodeId operand : outer_[id].operands) is_needed[operand] = true;
+const Node& output_of(const Region& region, size_t number) {
+  return region.graph[region.graph.outputs[number].node];
+}
+
+/// Writes the sizes of an output as `shape` does.
+void restate_output(Region& region, size_t number, const Shape& shape) {
+  NodeId& id = region.graph.outputs[number].node;
+  id = with_shape(region.graph, id, shape);
+}
+
+/// Makes `regions` the node's, and adds the node.
+Value add_with_regions(Builder& builder, Node node, std::span<Region> regions) {
+  std::vector<Derivatives> derivatives;
+  for (Region& region : regions) {
+    node.operands.insert(node.operands.end(), region.captures.begin(), region.captures.end());
+    node.regions.push_back(std::make_shared<Graph>(std::move(region.graph)));
+    derivatives.push_back(std::move(region.derivatives));
+  }
+  Value added = builder.add(std::move(node));
+  builder.derivatives().of_regions[builder.id(added)] = std::move(derivatives);
+  return added;
+}
+
+struct Type {
+  DType dtype;
+  Shape shape;
+};
+
+Values results_of(const Value& source, const std::vector<Type>& types) {
+  Values results;
+  for (const auto& [dtype, shape] : types) {
+    results.push_back(
+        Builder::of(source).result(source, static_cast<int>(results.size()), dtype, shape));
+  }
+  return results;
+}
+
+class BranchBuilder {
+ public:
+  BranchBuilder(Builder& builder, const Branch& if_true, const Branch& if_false)
+      : builder_(builder),
+        start_(builder.facts().now()),
+        regions_{region_of(builder, if_true), region_of(builder, if_false)} {}
+
+  Values finish(const Index& condition) && {
+    const size_t count = regions_[0].graph.outputs.size();
+    if (regions_[1].graph.outputs.size() != count)
+      refuse("the branches give {} and {} results", count, regions_[1].graph.outputs.size());
+    std::vector<Type> types;
+    for (size_t i = 0; i < count; ++i) {
+      const Node a = output_of(regions_[0], i), b = output_of(regions_[1], i);
+      if (a.dtype != b.dtype || a.shape.size() != b.shape.size()) {
+        refuse(
+            "the branches give {} and {}, which differ in dtype or rank, and only a run can "
+            "tell which is taken: fix the sizes or the inputs that decide that",
+            type_of(a), type_of(b));
+      }
+      Shape shape;
+      for (size_t axis = 0; axis < a.shape.size(); ++axis)
+        shape.push_back(common_size(a.shape[axis], b.shape[axis]));
+      for (Region& region : regions_)
+        restate_output(region, i, substitute(shape, with_exported(node_, region.graph.sizes)));
+      types.push_back({a.dtype, std::move(shape)});
     }
-    for (NodeId id = 0; id <= result; ++id) {
-      if (is_needed[id] && !inner_.contains(id)) add(id);
-    }
-    body_.outputs = {{"next", inner_.at(result)}};
-    return std::move(body_);
+    node_.indices = {condition};
+    return results_of(add_with_regions(builder_, std::move(node_), regions_), types);
   }
 
  private:
-  enum class Source : uint8_t { Constants, Inputs, Steps };
-
-  [[nodiscard]] bool stays_outside(NodeId id) const {
-    return sources_[id] == Source::Inputs && !is_view(outer_[id].op);
+  static Region region_of(Builder& builder, const Branch& branch) {
+    RegionBuilder region(builder);
+    return region.finish(branch());
   }
 
-  void add(NodeId id) {
-    if (stays_outside(id)) {
-      loop_.operands.push_back(id);
-      return add_input(id);
+  /// The size that is `a` after the first branch, and `b` after the second.
+  Index common_size(const Index& a, const Index& b) {
+    if (regions_[0].facts.is_known_by(a, start_) && regions_[1].facts.settle(a) == b) return a;
+    if (regions_[1].facts.is_known_by(b, start_) && regions_[0].facts.settle(b) == a) return b;
+    std::vector<Index>& first = regions_[0].graph.sizes;
+    std::vector<Index>& second = regions_[1].graph.sizes;
+    for (size_t i = 0; i < first.size(); ++i) {
+      if (first[i] == a && second[i] == b) return node_.defines[i];
     }
-    Node node = outer_[id];
-    if (node.body) internal_error("a loop is within another");
-    for (NodeId& operand : node.operands) operand = inner_.at(operand);
-    inner_[id] = append(body_, std::move(node));
+    first.push_back(a);
+    second.push_back(b);
+    return node_.defines.emplace_back(builder_.new_symbol("n"));
   }
 
-  void add_input(NodeId id) {
-    inner_[id] =
-        append(body_, {.op = Op::Input, .dtype = outer_[id].dtype, .shape = outer_[id].shape});
-    body_.inputs.push_back({std::to_string(body_.inputs.size()), inner_[id]});
-  }
-
-  const Graph& outer_;
-  Node& loop_;
-  Graph body_;
-  /// For each outer node, the greatest `Source` that it depends on.
-  std::vector<Source> sources_;
-  std::map<NodeId, NodeId> inner_;
+  Builder& builder_;
+  int start_;
+  std::array<Region, 2> regions_;
+  Node node_ = host_node(Op::If);
 };
 
-bool assume_alike(const Value& a, const Value& b) {
-  return a.dtype() == b.dtype() &&
-         std::ranges::equal(a.shape(), b.shape(), [&](const Index& x, const Index& y) {
-           return Builder::of(a).facts().assume_equal(x, y);
-         });
-}
+class LoopBuilder {
+ public:
+  LoopBuilder(Builder& builder, const Values& initial)
+      : builder_(builder), start_(builder.facts().now()) {
+    // Loops at one depth share the name, so that their kernels can be the same.
+    node_.defines = {symbol(fmt::format("$step{}", builder.steps().size()))};
+    node_.indices = {1};
+    node_.number = static_cast<int>(initial.size());
+    for (const Value& x : initial) {
+      node_.operands.push_back(builder.id(x));
+      types_.push_back({x.dtype(), x.shape()});
+    }
+  }
+
+  Values finish(const LoopBounds& bounds, const LoopBody& body) && {
+    do {
+      build_body(body);
+    } while (find_varying_sizes());
+    Graph& graph = region_.graph;
+    for (const auto& [carried, axis] : varying_)
+      graph.sizes.push_back(output_of(region_, carried).shape[axis]);
+    const Substitution next = with_exported(node_, graph.sizes);
+    for (size_t i = 0; i < types_.size(); ++i)
+      restate_output(region_, i, substitute(types_[i].shape, next));
+
+    const bool may_stop = !prove_at_most(1, goes_on_);
+    if (bounds.count && !may_stop) {
+      node_.indices[0] = max(*bounds.count, 0) * bounds.starts - step();
+    } else {
+      const Index goes_on = may_stop ? carry("go", {}, bounds.starts, goes_on_) : bounds.starts;
+      node_.indices[0] = bounds.count ? min(*bounds.count - step(), goes_on) : goes_on;
+    }
+    add_stacks();
+    return results_of(add_with_regions(builder_, std::move(node_), {&region_, 1}), types_);
+  }
+
+ private:
+  [[nodiscard]] Index step() const { return node_.defines[0]; }
+
+  void build_body(const LoopBody& body) {
+    RegionBuilder region(builder_, step());
+    for (const Index& symbol : node_.defines) builder_.facts().declare(symbol, /*is_pinned=*/false);
+    Values carried;
+    for (const auto& [dtype, shape] : types_) carried.push_back(region.parameter(dtype, shape));
+    Iteration made = body(step(), carried);
+    if (made.carried.size() != carried.size())
+      refuse("a step turns {} values into {}", carried.size(), made.carried.size());
+    for (size_t i = 0; i < carried.size(); ++i) {
+      const Value& next = made.carried[i];
+      if (next.dtype() != carried[i].dtype() || next.rank() != carried[i].rank())
+        refuse("a step turns {} into {}", type_of(carried[i]), type_of(next));
+    }
+    made.carried.insert(made.carried.end(), made.rows.begin(), made.rows.end());
+    region_ = region.finish(made.carried);
+    goes_on_ = region_.facts.settle(made.goes_on);
+  }
+
+  /// Gives a symbol to each carried size that the last attempt took to be constant, but changed.
+  /// Returns whether there was any.
+  bool find_varying_sizes() {
+    const size_t before = varying_.size();
+    for (size_t i = 0; i < types_.size(); ++i) {
+      for (size_t axis = 0; axis < types_[i].shape.size(); ++axis) {
+        Index& size = types_[i].shape[axis];
+        if (std::ranges::count(node_.defines, size) > 0 ||
+            region_.facts.settle(size) == output_of(region_, i).shape[axis])
+          continue;
+        varying_.emplace_back(i, axis);
+        node_.indices.push_back(size);
+        size = node_.defines.emplace_back(builder_.new_symbol("n"));
+      }
+    }
+    return varying_.size() > before;
+  }
+
+  Index carry(std::string_view hint, Interval range, const Index& initial, const Index& next) {
+    node_.indices.push_back(initial);
+    region_.graph.sizes.push_back(next);
+    return node_.defines.emplace_back(builder_.new_symbol(hint, range));
+  }
+
+  void add_stacks() {
+    std::optional<Index> steps = trip_count(node_);
+    for (size_t i = types_.size(); i < region_.graph.outputs.size(); ++i) {
+      if (!steps) steps = carry("steps", {0}, 0, step() + 1);
+      Shape shape = {*steps};
+      for (const Index& size : output_of(region_, i).shape) {
+        if (region_.facts.is_known_by(size, start_)) {
+          shape.push_back(size);
+          continue;
+        }
+        shape.push_back(carry("n", {0}, 0, size));
+        const std::string& origin = builder_.facts().origin();
+        region_.graph.requirements.push_back(
+            {max(-step(), equality_slack(shape.back(), size)),
+             (origin.empty() ? "a loop" : origin) + " needs rows of one shape from every step"});
+      }
+      types_.push_back({output_of(region_, i).dtype, std::move(shape)});
+    }
+  }
+
+  Builder& builder_;
+  int start_;
+  Node node_ = host_node(Op::While);
+  /// The types of the loop's results.
+  std::vector<Type> types_;
+  /// The carried value and the axis of each symbol after the step.
+  std::vector<std::pair<size_t, size_t>> varying_;
+  Region region_;
+  Index goes_on_;
+};
 
 }  // namespace
 
-Value row_parameter(const Value& sequence) {
-  const Shape whole = sequence.shape();
-  return Builder::of(sequence).add(
-      {.op = Op::Input, .dtype = sequence.dtype(), .shape = {whole.begin() + 1, whole.end()}});
-}
-
-Value repeat(const std::vector<Value>& operands, const Index& steps, const LoopStep& step) {
-  Builder& builder = Builder::of(operands[0]);
-  Node loop{.op = Op::Recur, .dtype = operands[0].dtype(), .shape = operands[0].shape()};
-  loop.shape.insert(loop.shape.begin(), steps + 1);
-  loop.operands = {builder.id(broadcast_to(operands[0], loop.shape))};
-  for (const Value& sequence : std::span(operands).subspan(1))
-    loop.operands.push_back(builder.id(sequence));
-  loop.body = std::make_shared<Graph>(
-      BodyBuilder(builder.graph(), loop, step.parameters).finish(step.next));
-  Value states = builder.add(std::move(loop));
-  BuiltLoop& built =
-      builder.new_loops().emplace_back(builder.id(states), std::vector<NodeId>(), step);
-  for (const Value& operand : operands) built.operands.push_back(builder.id(operand));
-  return states;
-}
-
-Value recur(const Value& initial, const Index& steps, const std::vector<Value>& sequences,
-            const Advance& advance) {
-  Builder& builder = Builder::of(initial);
-  const Value state = row_parameter(unsqueeze(initial, {0}));
-  std::vector<Value> operands = {initial};
-  std::vector<NodeId> parameters = {builder.id(state)};
-  std::vector<Value> rows;
-  for (const Value& sequence : sequences) {
-    if (!builder.facts().assume_equal(sequence.dim(0), steps))
-      refuse("{} does not have {} steps", type_of(sequence), steps);
-    operands.push_back(sequence);
-    parameters.push_back(builder.id(rows.emplace_back(row_parameter(sequence))));
-  }
-  const Value next = advance(state, rows);
-  if (!assume_alike(next, initial))
-    refuse("a step turns the state {} into {}", type_of(initial), type_of(next));
-  // The reshape is for sizes that were assumed equal but are different expressions.
-  return repeat(operands, steps, {parameters, builder.id(reshape(next, initial.shape()))});
-}
-
-std::vector<Value> choose(const Value& condition, const Branch& if_true, const Branch& if_false) {
-  if (condition.dtype() != DType::Bool || product(condition.shape()) != 1)
+Index truth_of(const Value& condition) {
+  if (condition.dtype() != DType::Bool ||
+      !Builder::of(condition).facts().assume_equal(product(condition.shape()), 1))
     refuse("the condition must be one bool, not {}", type_of(condition));
-  Builder& builder = Builder::of(condition);
-  const auto contents = builder.contents(condition);
-  if (contents && prove_at_most(1, contents->front())) return if_true();
-  if (contents && prove_at_most(contents->front(), 0)) return if_false();
+  return size_from(condition, {0, 1});
+}
 
-  const Value holds = reshape(condition, {});
-  std::vector<Value> results = builder.only_if(holds, if_true);
-  const std::vector<Value> others = builder.only_if(~holds, if_false);
-  if (results.size() != others.size())
-    refuse("the branches give {} and {} results", results.size(), others.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i].dtype() != others[i].dtype() || results[i].shape() != others[i].shape()) {
-      // Report the types as built: each branch's assumptions have since narrowed the other's sizes.
-      refuse("the branches give {} and {}, and the condition depends on {}",
-             type_of(builder.node(results[i])), type_of(builder.node(others[i])),
-             contents ? "sizes: pin or bound them so that it is known" : "tensor data");
-    }
-    results[i] = where(holds, results[i], others[i]);
+Values branch_on(Builder& builder, const Index& condition, const Branch& if_true,
+                 const Branch& if_false) {
+  if (prove_at_most(1, condition)) return if_true();
+  if (prove_at_most(condition, 0)) return if_false();
+  return BranchBuilder(builder, if_true, if_false).finish(condition);
+}
+
+Values cond(const Value& condition, const Branch& if_true, const Branch& if_false) {
+  return branch_on(Builder::of(condition), truth_of(condition), if_true, if_false);
+}
+
+Values loop(Builder& builder, const LoopBounds& bounds, const Values& initial,
+            const LoopBody& body) {
+  return LoopBuilder(builder, initial).finish(bounds, body);
+}
+
+Values while_loop(const std::function<Value(const Values&)>& condition,
+                  const std::function<Values(const Values&)>& body, const Values& initial) {
+  if (initial.empty()) refuse("a loop needs at least one value to carry");
+  return loop(Builder::of(initial[0]), {.starts = truth_of(condition(initial))}, initial,
+              [&](const Index&, const Values& carried) {
+                Iteration step{body(carried)};
+                if (step.carried.size() == carried.size())
+                  step.goes_on = truth_of(condition(step.carried));
+                return step;
+              });
+}
+
+Values loop_over(Builder& builder, const Index& steps, const Values& initial,
+                 const Values& sequences, const Advance& advance) {
+  for (const Value& sequence : sequences) {
+    if (sequence.rank() == 0 || !builder.facts().assume_equal(sequence.dim(0), steps))
+      refuse("{} does not have {} steps", type_of(sequence), steps);
   }
-  return results;
+  return loop(builder, {steps}, initial, [&](const Index& number, const Values& carried) {
+    Values rows;
+    for (const Value& sequence : sequences) {
+      // A loop of no steps is still built, for the types of its stacks.
+      Shape row = sequence.shape();
+      row.erase(row.begin());
+      rows.push_back(steps == 0 ? filled(sequence, row, 0) : at_position(sequence, 0, number));
+    }
+    Iteration step = advance(carried, rows);
+    for (size_t i = 0; i < std::min(carried.size(), step.carried.size()); ++i)
+      step.carried[i] = assuming_shape(step.carried[i], carried[i].shape());
+    return step;
+  });
+}
+
+Value assuming_shape(const Value& x, const Shape& shape) {
+  SizeFacts& facts = Builder::of(x).facts();
+  const auto may_equal = [&](const Index& a, const Index& b) { return facts.assume_equal(a, b); };
+  if (!std::ranges::equal(x.shape(), shape, may_equal))
+    refuse("{} was expected to have the shape {}", type_of(x), to_string(shape));
+  // The reshape is for sizes that are assumed equal but are different expressions.
+  return reshape(x, shape);
 }
 
 }  // namespace braze

@@ -9,6 +9,7 @@
 #include "frontend/ops/arithmetic.h"
 #include "frontend/ops/movement.h"
 #include "ir/diagnostics.h"
+#include "ir/dtype.h"
 
 namespace braze {
 
@@ -41,6 +42,19 @@ Index real_range_length(double distance, double step) {
   // A double holds every whole number up to 2^53.
   if (!(std::abs(length) <= 0x1p53)) refuse("the range has no end");
   return static_cast<int64_t>(std::max(length, 0.0));
+}
+
+Index computed_range_length(const Value& start, const Value& stop, const Value& step) {
+  const DType wide = is_float(start.dtype()) ? arithmetic_type(start.dtype()) : DType::I64;
+  const Value distance = cast(stop, wide) - cast(start, wide);
+  return truncated_size(maximum(ceil(cast(distance, DType::F64) / cast(step, DType::F64)), 0));
+}
+
+Index truncated_size(const Value& x) {
+  // A float beyond the range of int64 has no defined cast.
+  constexpr double kAbsurd = 0x1p62;
+  const Value wide = cast(x, DType::F64);
+  return size_from(cast(where(less(wide, kAbsurd), maximum(wide, -kAbsurd), kAbsurd), DType::I64));
 }
 
 Value linspace(const Value& first, const Value& last, const Index& count) {

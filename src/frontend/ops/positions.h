@@ -24,6 +24,12 @@ Index range_length(const Value& like, const Index& start, const Index& stop, con
 /// The same for floats, given the `distance` from the start to the stop.
 Index real_range_length(double distance, double step);
 
+/// The same, for scalars that a run computes.
+Index computed_range_length(const Value& start, const Value& stop, const Value& step);
+
+/// The float `x`, truncated to a size. A run fails if it is negative, absurd or NaN.
+Index truncated_size(const Value& x);
+
 /// `count` evenly spaced float64 numbers, from the scalar `first` to the scalar `last`. Each half
 /// counts from its own end, so that both ends are exact.
 Value linspace(const Value& first, const Value& last, const Index& count);

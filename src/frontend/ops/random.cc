@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/builder/builder.h"
 #include "frontend/builder/private_primitives.h"
 #include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
@@ -11,6 +12,18 @@ namespace braze {
 
 Value random_field(const Value& key, const Shape& shape) {
   return random_bits(cast(reshape(Builder::of(key).iota(product(shape)), shape), DType::U64), key);
+}
+
+Value fresh_key(Builder& builder, std::optional<int64_t> seed) {
+  const auto bits_of_size = [&](const Index& e) {
+    return cast(builder.sizes({e}, {}), DType::U64);
+  };
+  std::vector<Index> counters = builder.steps();
+  counters.insert(counters.begin(), {builder.next_number(), builder.setting(Setting::RunNumber)});
+  Value key = seed ? builder.integer_scalar(DType::U64, *seed)
+                   : bits_of_size(builder.setting(Setting::Entropy));
+  for (const Index& counter : counters) key = random_bits(bits_of_size(counter), key);
+  return key;
 }
 
 Value random_fraction(const Value& bits, DType dtype) {

@@ -3,12 +3,18 @@
 // Random distributions. Each is a function of uint64 random bits, so it fuses like any elementwise
 // work, and no schedule or thread count changes its numbers.
 
+#include <optional>
+
 #include "braze/ops.h"
 
 namespace braze {
 
 /// Random bits for each element of `shape`. They follow from the uint64 scalar `key` alone.
 Value random_field(const Value& key, const Shape& shape);
+
+/// A key that differs between calls, between the steps of a loop, and between runs. With a `seed`,
+/// an executable that is loaded again repeats its runs' keys.
+Value fresh_key(Builder& builder, std::optional<int64_t> seed);
 
 // The float distributions return `arithmetic_type(dtype)`, which is float32 for a half.
 

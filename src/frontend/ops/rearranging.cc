@@ -66,6 +66,31 @@ Value reshape_inferring(const Value& x, Shape shape) {
   return reshape(x, shape);
 }
 
+Value reshape_to_tensor(const Value& x, const Value& target, const std::optional<ZeroRule>& rule) {
+  const std::vector<std::optional<Index>> known = known_sizes(target);
+  Shape shape;
+  for (const std::optional<Index>& size : known) shape.push_back(size.value_or(1));
+  if (rule) shape = with_zeros_copied(x, shape, *rule);
+  if (std::ranges::all_of(known, &std::optional<Index>::has_value))
+    return reshape_inferring(x, shape);
+
+  Value list = cast(reshape(target, {std::ssize(known)}), DType::I64);
+  const Index count = product(x.shape());
+  if (rule) {
+    Shape own = x.shape();
+    own.resize(known.size());
+    const Value copied = Builder::of(x).sizes(own, list.shape());
+    list = where(equal(list, 0),
+                 rule->copies_when_empty ? copied : copied * size_scalar(x, min(count, 1)), list);
+  }
+  list =
+      where(equal(list, -1), size_scalar(x, count) / maximum(abs(reduce_prod(list, {0})), 1), list);
+  for (int64_t axis = 0; axis < std::ssize(known); ++axis) {
+    if (!known[axis]) shape[axis] = size_from(slice(list, 0, axis, 1));
+  }
+  return reshape_inferring(x, shape);
+}
+
 Value squeeze_ones(const Value& x, const std::vector<int>& axes) {
   std::vector<int> ones;
   for (int axis : axes) {

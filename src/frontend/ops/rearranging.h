@@ -2,6 +2,7 @@
 
 // Reshapes and block rearrangements, as ONNX and Paddle define them.
 
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct ZeroRule {
 /// The formula for such a size would defeat the index algebra. So a target that merely regroups
 /// the sizes of `x` stays as it is, and a run in which it has a 0 to copy is refused.
 Shape with_zeros_copied(const Value& x, Shape target, const ZeroRule& rule);
+/// `reshape_inferring`, to the sizes that the tensor `target` holds. With no `rule`, a 0 is a size.
+Value reshape_to_tensor(const Value& x, const Value& target, const std::optional<ZeroRule>& rule);
 
 /// Removes those of `axes` whose size is 1. A rank cannot depend on run-time sizes, so a symbolic
 /// axis stays, and a run in which its size is 1 is refused.

@@ -89,18 +89,18 @@ Recurrence run_cell(const Cell& cell, const CellWeights& weights, const Value& x
   Values sequences = {matmul(in_order(x), swap_axes(weights.input, 0, 1)) + weights.input_bias};
   if (lengths) sequences.push_back(in_order(less(positions(x, 0), *lengths)));
 
-  const Value states =
-      recur(initial, steps, sequences, [&](const Value& joined, const Values& rows) {
-        Values state;
-        for (int i = 0; i < state_count(cell.kind); ++i) state.push_back(at_position(joined, 0, i));
-        Values next = gates.advance(rows[0], state);
-        for (size_t i = 0; lengths && i < next.size(); ++i)
-          next[i] = where(rows[1], next[i], state[i]);
-        return stack(next, 0);
-      });
-  const Value history = at_position(slice(states, 0, 1, steps), 1, 0);
-  return {in_order(lengths ? where(sequences[1], history, 0) : history),
-          at_position(states, 0, steps)};
+  Values start;
+  for (int i = 0; i < state_count(cell.kind); ++i) start.push_back(at_position(initial, 0, i));
+  Values results = loop_over(Builder::of(x), steps, start, sequences,
+                             [&](const Values& state, const Values& rows) {
+                               Values next = gates.advance(rows[0], state);
+                               for (size_t i = 0; lengths && i < next.size(); ++i)
+                                 next[i] = where(rows[1], next[i], state[i]);
+                               return Iteration{next, {next[0]}};
+                             });
+  const Value history = results.back();
+  results.pop_back();
+  return {in_order(lengths ? where(sequences[1], history, 0) : history), stack(results, 0)};
 }
 
 }  // namespace braze

@@ -200,26 +200,41 @@ Stretch by_scale(const Value& x, int axis, double scale) {
   }
   const auto fixed = length.constant();
   if (!fixed || *fixed > INT32_MAX) {
-    refuse("a scale of {} is no simple fraction, so it needs a fixed size, not {}", scale, length);
+    Stretch stretch = by_computed_scale(x, axis, Builder::of(x).real_scalar(DType::F32, scale));
+    stretch.scale = scale;
+    stretch.rounds_to_float32 = false;
+    return stretch;
   }
   const double count = round_to(DType::F32, static_cast<double>(*fixed) * scale);
   return {axis, static_cast<int64_t>(count), Builder::of(x).real_scalar(DType::F64, scale),
           real_size(x, 1), scale};
 }
 
+Stretch by_computed_scale(const Value& x, int axis, const Value& scale) {
+  const Value length = cast(size_scalar(x, x.dim(axis)), DType::F32);
+  return {axis,
+          truncated_size(length * cast(scale, DType::F32)),
+          cast(scale, DType::F64),
+          real_size(x, 1),
+          std::nullopt,
+          true};
+}
+
 Coordinates coordinates(const Value& x, const Stretch& along, std::string_view transform) {
   const Value position = cast(Builder::of(x).iota(along.count), DType::F64);
-  if (transform == "asymmetric") return position * along.denominator / along.numerator;
-  Value centre = (position + 0.5) * along.denominator / along.numerator;
+  const auto unscaled = [&](const Value& at) {
+    const Value quotient = at * along.denominator / along.numerator;
+    return along.rounds_to_float32 ? cast(cast(quotient, DType::F32), DType::F64) : quotient;
+  };
+  if (transform == "asymmetric") return unscaled(position);
+  Value centre = unscaled(position + 0.5);
   if (transform == "tf_half_pixel_for_nn") return centre;
   if (transform == "half_pixel") return centre - 0.5;
 
   const Value length = real_size(x, x.dim(along.axis));
   const Value count = real_size(x, along.count);
-  if (transform == "half_pixel_symmetric") {
-    return (position + 0.5 - count * 0.5) * along.denominator / along.numerator +
-           (length - 1) * 0.5;
-  }
+  if (transform == "half_pixel_symmetric")
+    return unscaled(position + 0.5 - count * 0.5) + (length - 1) * 0.5;
   if (transform == "pytorch_half_pixel") return where(greater(count, 1), centre - 0.5, 0);
   return position * (length - 1) / maximum(count - 1, 1);
 }
@@ -265,8 +280,10 @@ Value interpolated(const Value& x, const Stretch& along, const Coordinates& at,
 }
 
 Coordinates nearest(const Coordinates& at, std::string_view rounding) {
-  if (rounding == "round_prefer_floor") return ceil(at - 0.5);
-  if (rounding == "round_prefer_ceil") return floor(at + 0.5);
+  // As in onnxruntime, a coordinate that misses a tie by a rounding error is a tie.
+  constexpr double kHalf = 0.5 + 1e-6;
+  if (rounding == "round_prefer_floor") return ceil(at - kHalf);
+  if (rounding == "round_prefer_ceil") return floor(at + kHalf);
   return rounding == "floor" ? floor(at) : ceil(at);
 }
 

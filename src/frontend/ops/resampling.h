@@ -21,6 +21,8 @@ struct Stretch {
   Value denominator;
   /// `numerator / denominator`, if that is known at compile time.
   std::optional<double> scale;
+  /// Whether positions are divided by `numerator` in float32, which settles ties as the model does.
+  bool rounds_to_float32 = false;
 };
 
 /// Where the result's elements lie in the input, along one axis.
@@ -38,6 +40,8 @@ struct Filter {
 Value real_size(const Value& like, const Index& size);
 /// The stretch of `axis` by a float32 `scale`. Its count rounds down.
 Stretch by_scale(const Value& x, int axis, double scale);
+/// The same, for a scalar that a run computes. The count is the float32 product, rounded down.
+Stretch by_computed_scale(const Value& x, int axis, const Value& scale);
 /// `transform` is one of ONNX's names for how the two grids line up, such as "half_pixel".
 Coordinates coordinates(const Value& x, const Stretch& along, std::string_view transform);
 /// The elements at whole coordinates, with the edge repeated beyond either end.

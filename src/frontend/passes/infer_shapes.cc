@@ -4,48 +4,42 @@
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 
 namespace braze {
 namespace {
 
-void check_symbols_are_bound(const Graph& graph) {
-  const std::vector<Index> bound = symbols_of(graph);
-  const auto check = [&](const Index& e) {
-    for_each_atom(e, [&](const AtomRef& atom) {
-      if (atom->kind == AtomKind::Symbol &&
-          std::ranges::count(bound, Polynomial::from(atom)) == 0) {
-        refuse("dimension '{}' is not the size of any input's axis, or differs from it in range",
-               atom->name);
-      }
-    });
-  };
-  for (const Node& node : graph.nodes) {
-    std::ranges::for_each(node.shape, check);
-    std::ranges::for_each(node.indices, check);
-  }
-  for (const Requirement& requirement : graph.requirements) check(requirement.slack);
-}
-
-Graph with_facts(const Graph& graph, const SizeFacts& facts) {
-  const Graph resolved = rewrite(graph, [&](Graph& result, Node node, NodeId) {
-    node.shape = facts.resolve(node.shape);
-    node.indices = facts.resolve(node.indices);
-    return append(result, fold_small(result, std::move(node)));
+/// Folds what the facts have made constant, and drops the requirements that they prove.
+Graph folded(const Graph& graph) {
+  Graph result = rewrite(graph, [](Graph& so_far, Node node, NodeId) {
+    return append(so_far, fold_small(so_far, std::move(node)));
   });
-  return map_bodies(resolved, [&](const Graph& body) { return with_facts(body, facts); });
+  std::erase_if(result.requirements,
+                [](const Requirement& r) { return prove_nonnegative(r.slack); });
+  return map_regions(std::move(result), folded);
 }
 
 }  // namespace
 
-Graph infer_shapes(const Builder& builder) {
+Graph with_facts(const Builder& builder) {
   const SizeFacts& facts = builder.facts();
-  Graph graph = with_facts(builder.graph(), facts);
-  for (const auto& [slack, message] : facts.requirements()) {
-    const Index resolved = facts.resolve(slack);
-    if (prove_at_most(resolved, -1)) refuse("{}, which contradicts the other shapes", message);
-    if (!prove_nonnegative(resolved)) graph.requirements.push_back({resolved, message});
+  Graph graph =
+      map_indices(rewrite(builder.graph(),
+                          [&](Graph& result, Node node, NodeId id) {
+                            return builder.is_sealed(id) ? -1 : append(result, std::move(node));
+                          }),
+                  [&](const Index& e) { return facts.settle(e); });
+  for (Requirement& requirement : facts.requirements()) {
+    if (prove_at_most(requirement.slack, -1))
+      refuse("{}, which contradicts the other shapes", requirement.message);
+    graph.requirements.push_back(std::move(requirement));
   }
-  check_symbols_are_bound(graph);
+  return folded(graph);
+}
+
+Graph infer_shapes(const Builder& builder) {
+  Graph graph = with_facts(builder);
+  check_scopes(graph);
   return graph;
 }
 

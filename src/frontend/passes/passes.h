@@ -10,6 +10,8 @@ namespace braze {
 /// The builder's graph, with every size resolved by all the facts learnt. Unproved assumptions
 /// become the graph's requirements. Throws if a symbol is not an input's dimension.
 Graph infer_shapes(const Builder& builder);
+/// The same without that check, for a graph whose later inputs may have computed sizes.
+Graph with_facts(const Builder& builder);
 
 /// Evaluates each node that depends only on constants, unless its result would be larger than they
 /// are. It does not widen a constant of `fewest_kept_narrow` or more halves or bytes, unless they
@@ -52,9 +54,19 @@ Graph replace_whole_rows(const Graph& graph);
 /// Computes the mean and the variance of a batch of images in one pass over memory.
 Graph take_variances_by_pieces(const Graph& graph);
 
+/// Lets the outputs that are inputs with some elements replaced be updated in place. A run that
+/// does so first makes all of the model's checks, so that none can fail once an input has changed.
+/// The result has the setting `Shares`, unless there is no such output, or some check cannot come
+/// first.
+Graph check_before_updating(const Graph& graph);
+
+/// Copies into each region the views and the constants that it reads, so that its kernels can fuse
+/// the views and pack the constants.
+Graph sink_into_regions(Graph graph);
+
 Graph merge_common_subexpressions(const Graph& graph);
 
-/// Keeps the inputs, and whatever an output needs.
+/// Keeps the inputs, and whatever an output or a requirement needs, in regions too.
 Graph remove_dead_code(const Graph& graph);
 
 }  // namespace braze

@@ -13,7 +13,7 @@ using GraphRule = std::function<NodeId(Graph& result, Node node, NodeId original
 /// A new graph, made by passing each node of `graph` to `rule`.
 Graph rewrite(const Graph& graph, const GraphRule& rule);
 
-/// `graph`, with the body of each loop passed through `change`.
-Graph map_bodies(Graph graph, const std::function<Graph(const Graph&)>& change);
+/// `graph`, with each region of its nodes passed through `change`.
+Graph map_regions(Graph graph, const std::function<Graph(const Graph&)>& change);
 
 }  // namespace braze

@@ -85,7 +85,7 @@ std::optional<NodeId> copied_operand(const Graph& graph, const Node& node) {
     case Op::Scan:
     case Op::Sort:
     case Op::Dot:
-    case Op::Recur:
+    BRAZE_CASES(BRAZE_HOST_OPS)
     BRAZE_CASES(BRAZE_SOURCE_OPS)
       break;
   }

@@ -111,7 +111,7 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
     case Op::Sort:
     case Op::Reduce:
     case Op::Dot:
-    case Op::Recur:
+    BRAZE_CASES(BRAZE_HOST_OPS)
     BRAZE_CASES(BRAZE_SOURCE_OPS)
     BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
       break;

@@ -4,19 +4,6 @@
 
 namespace braze {
 
-std::vector<Index> symbols_of(const Graph& graph) {
-  std::vector<Index> symbols;
-  for (const Port& input : graph.inputs) {
-    for (const Index& size : graph[input.node].shape) {
-      const Atom* atom = as_atom(size);
-      if (atom && atom->kind == AtomKind::Symbol && std::ranges::count(symbols, size) == 0) {
-        symbols.push_back(size);
-      }
-    }
-  }
-  return symbols;
-}
-
 NodeId skip_views(const Graph& graph, NodeId id) {
   while (is_view(graph[id].op)) id = graph[id].operands[0];
   return id;
@@ -31,13 +18,20 @@ std::optional<double> uniform_value(const Graph& graph, NodeId id) {
   return uniform ? std::optional(node.tensor.real(0)) : std::nullopt;
 }
 
-bool takes_rows(const Graph& graph, const Node& node, size_t operand) {
-  const Graph& body = *node.body;
-  return graph[node.operands[operand]].shape.size() > body[body.inputs[operand].node].shape.size();
-}
-
 std::string type_of(const Node& node) {
   return fmt::format("{}{}", name_of(node.dtype), to_string(node.shape));
+}
+
+Digest digest_of(const Node& node) {
+  Digest digest;
+  digest.add(static_cast<int64_t>(node.op)).add(static_cast<int64_t>(node.dtype));
+  digest.add(static_cast<int64_t>(node.combiner)).add(node.step).add(node.number);
+  digest.add(std::as_bytes(std::span(node.axes)));
+  for (const auto* list : {&node.shape, &node.indices}) {
+    digest.add(std::ssize(*list));
+    for (const Index& e : *list) digest.add(Polynomial::digest(e));
+  }
+  return digest;
 }
 
 NodeId append(Graph& graph, Node node) {

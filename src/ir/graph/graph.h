@@ -16,9 +16,18 @@ using NodeId = int;
 
 struct Graph;
 
+/// What a Setting asks of the runtime.
+enum class Setting : uint8_t {
+  RunNumber,  ///< How many runs the executable has started before this one.
+  Entropy,    ///< Random bits, drawn when the executable was loaded.
+  Shares,     ///< 1 if an output updates an input in place, and otherwise 0.
+};
+constexpr int kSettingCount = 3;
+
 /// One primitive. Its op says which attributes apply. With `p` a position in the result and `x` the
 /// first operand:
 ///
+///   Input      If it `defines` symbols, it is an int64 vector in host memory that holds them.
 ///   Constant   `tensor`.
 ///   Sizes      An integer or bool tensor of fixed shape whose elements are `indices`, row-major.
 ///   Iota       int64, rank 1: p[0].
@@ -38,9 +47,22 @@ struct Graph;
 ///   Reduce     Folds `axes` (sorted) with `combiner` (Add, Mul, Min or Max), leaving size 1.
 ///   Dot        [batch..., rows..., depth...] by [batch..., depth..., N], summed over the depth. If
 ///              the depth has several axes, `axes` lists them, as axes of x.
-///   Recur      x, with each row after the first replaced, in order, by the output of `body`, which
-///              has an input for each operand. At the step that makes row t + 1, an input gets row
-///              t of its operand if that has one more axis, as x has, and otherwise all of it.
+///
+/// A host op has no elements, unless it is a Result. What it `defines` is visible from that node to
+/// the end of its graph, and in the regions there.
+///
+///   Setting    Defines a symbol that the runtime chooses: the `Setting` with this `number`.
+///   SizeOf     x is an int64 vector of fixed length. Defines a symbol for each element.
+///   If         Runs `regions[0]` if `indices[0]` is positive, and otherwise `regions[1]`. The
+///              operands are the first region's inputs, and then the second's. The region that runs
+///              gives the results, and its `sizes` are the values of the symbols.
+///   While      Runs `regions[0]`, the body, as long as `indices[0]` is positive. The first symbol
+///              counts the steps from 0, and is not visible after the loop. Each other symbol
+///              starts as its entry in `indices`, and then takes the body's `sizes`. The operands
+///              are the body's inputs. The first `number` of them are carried: after a step, they
+///              are the body's first outputs. The results are the last carried values, and then a
+///              stack of each other output, with a row for each step.
+///   Result     The result with this `number`, of the If or While x.
 struct Node {
   Op op;
   DType dtype;
@@ -51,8 +73,10 @@ struct Node {
   int64_t step = 1;
   Op combiner = Op::Add;
   Tensor tensor = {};
-  /// One step of a Recur. It shares the symbols of the graph around it, and contains no Recur.
-  std::shared_ptr<const Graph> body = {};
+  int number = 0;
+  /// The symbols that the node gives values to.
+  std::vector<Index> defines = {};
+  std::vector<std::shared_ptr<const Graph>> regions = {};
   /// The model's node that this came from, such as "Softmax 'attn.probs'".
   std::string origin = {};
   /// The number of the composite operator that this node is a step of, or 0 for none. The model did
@@ -60,6 +84,8 @@ struct Node {
   /// cast to a half may be left out.
   int within = 0;
 };
+
+inline bool has_elements(const Node& node) { return !is_host(node.op) || node.op == Op::Result; }
 
 /// Whether `a` and `b` are steps of one composite operator.
 inline bool are_one_operator(const Node& a, const Node& b) {
@@ -79,11 +105,15 @@ struct Port {
   NodeId node;
 };
 
-/// An assumption about sizes, checked when a run starts. It holds when `slack` is at least 0.
+/// An assumption about sizes, which holds when `slack` is at least 0. It is checked as soon as its
+/// graph has started and its symbols have values.
 struct Requirement {
   Index slack;
   std::string message;
 };
+
+/// At least 0 exactly when `a == b`.
+inline Index equality_slack(const Index& a, const Index& b) { return min(a - b, b - a); }
 
 struct Graph {
   /// Operands come before their users.
@@ -91,26 +121,27 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Requirement> requirements;
+  /// For a region: the values that it gives to the symbols of its If or While.
+  std::vector<Index> sizes = {};
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
 };
 
-/// The symbols that are some input's dimension, in order of appearance.
-std::vector<Index> symbols_of(const Graph& graph);
 /// The first node that is not a view, going from `id` back through its operands.
 NodeId skip_views(const Graph& graph, NodeId id);
 /// The value of every element of `id`, if it is a view of a constant whose elements are all equal.
 std::optional<double> uniform_value(const Graph& graph, NodeId id);
-
-/// Whether the Recur `node` gives its body one row of that operand at each step.
-bool takes_rows(const Graph& graph, const Node& node, size_t operand);
 
 /// The node's dtype and shape, as in "float32[batch, 768]".
 std::string type_of(const Node& node);
 std::string to_string(const Graph& graph);
 /// Throws unless every node has the operands, dtype and shape that its op calls for.
 void verify(const Graph& graph);
+
+/// A digest of what `node` computes from its operands. It leaves out the operands themselves, a
+/// constant's elements, and regions.
+Digest digest_of(const Node& node);
 
 NodeId append(Graph& graph, Node node);
 

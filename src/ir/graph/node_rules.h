@@ -10,11 +10,14 @@
 namespace braze {
 
 /// Throws Error unless the node has the operands, dtype, rank and attributes that its op needs. The
-/// message does not name the node. Earlier nodes, and the node's body, must have passed already.
+/// message does not name the node. Earlier nodes, and the node's regions, must have passed already.
 void check_form(const Graph& graph, NodeId id);
 
 /// The conditions on sizes that keep a well-formed node within its operands, less those that are
 /// proved. Throws Error, without naming the node, if one can never hold.
 std::vector<Requirement> size_conditions(const Graph& graph, NodeId id);
+/// The same, for the conditions that one region of an If or a While has to check: they keep the
+/// node's symbols within their ranges.
+std::vector<Requirement> region_conditions(const Graph& graph, NodeId id, size_t region);
 
 }  // namespace braze

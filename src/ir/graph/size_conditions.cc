@@ -3,12 +3,10 @@
 
 #include "ir/diagnostics.h"
 #include "ir/graph/node_rules.h"
+#include "ir/graph/symbols.h"
 
 namespace braze {
 namespace {
-
-/// At least 0 exactly when `a == b`.
-Index equality_slack(const Index& a, const Index& b) { return min(a - b, b - a); }
 
 class Conditions {
  public:
@@ -17,10 +15,26 @@ class Conditions {
   std::vector<Requirement> find() && {
     for (const Index& size : node_.shape) at_most(0, size);
     if (!node_.operands.empty() && !is_elementwise(node_.op)) of_op(operand(0), node_.shape);
+    if (node_.op == Op::While) in_range(node_.defines[0], 0);
+    for (size_t i = 1; node_.op == Op::While && i < node_.defines.size(); ++i)
+      in_range(node_.defines[i], node_.indices[i]);
+    return std::move(found_);
+  }
+
+  std::vector<Requirement> find_within(const Graph& region) && {
+    if (node_.op == Op::While) in_range(node_.defines[0], node_.defines[0] + 1);
+    for (size_t i = 0; const Index& symbol : exported_symbols(node_))
+      in_range(symbol, region.sizes[i++]);
     return std::move(found_);
   }
 
  private:
+  void in_range(const Index& symbol, const Index& value) {
+    const auto [low, high] = interval_of(symbol);
+    if (low != Interval::kNoMin) at_most(low, value);
+    if (high != Interval::kNoMax) at_most(value, high);
+  }
+
   [[nodiscard]] const Shape& operand(size_t i) const { return graph_[node_.operands[i]].shape; }
 
   void add(const Index& slack, const std::string& what) {
@@ -59,17 +73,12 @@ class Conditions {
         return of_subscripts(x, operand(1));
       case Op::Dot:
         return of_product(x, operand(1), shape);
-      case Op::Recur:
-        at_most(1, shape[0]);
-        for (size_t i = 1; i < node_.operands.size(); ++i) {
-          if (takes_rows(graph_, node_, i)) at_most(shape[0] - 1, operand(i)[0]);
-        }
-        return;
       case Op::Sort:
         return at_most(shape.back(), int64_t{UINT32_MAX});
       case Op::Transpose:
       case Op::Scan:
       case Op::Reduce:
+      BRAZE_CASES(BRAZE_HOST_OPS)
       BRAZE_CASES(BRAZE_SOURCE_OPS)
       BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
         return;
@@ -151,6 +160,10 @@ class Conditions {
 
 std::vector<Requirement> size_conditions(const Graph& graph, NodeId id) {
   return Conditions(graph, graph[id]).find();
+}
+
+std::vector<Requirement> region_conditions(const Graph& graph, NodeId id, size_t region) {
+  return Conditions(graph, graph[id]).find_within(*graph[id].regions[region]);
 }
 
 }  // namespace braze

@@ -6,6 +6,8 @@
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/graph/node_rules.h"
+#include "ir/graph/regions.h"
+#include "ir/graph/symbols.h"
 
 namespace braze {
 namespace {
@@ -56,9 +58,11 @@ void check_elementwise(const Graph& graph, const Node& node) {
   }
   if (node.op == Op::Cast) return;
   if (node.op == Op::Bitcast) {
-    return expect((dtype == DType::F32 && node.dtype == DType::I32) ||
-                      (dtype == DType::F64 && node.dtype == DType::I64),
-                  "it reads float32 as int32, or float64 as int64");
+    const auto pairs = [&](DType a, DType b) {
+      return (dtype == a && node.dtype == b) || (dtype == b && node.dtype == a);
+    };
+    return expect(pairs(DType::F32, DType::I32) || pairs(DType::F64, DType::I64),
+                  "it reads float32 as int32, or float64 as int64, or the reverse");
   }
   expect(node.op == Op::Random ? dtype == DType::U64 : accepts(node.op, dtype),
          "the op does not take its operands' dtype");
@@ -129,22 +133,104 @@ void check_product(const Node& a, const Node& b, const Node& node) {
   expect(b.shape.back() == node.shape.back(), "its last axis is not its second operand's");
 }
 
-void check_recurrence(const Graph& graph, const Node& node) {
-  expect(node.body != nullptr, "it needs a body");
-  const Graph& body = *node.body;
-  expect(body.inputs.size() == node.operands.size() && body.outputs.size() == 1,
-         "its body needs an input for each operand, and one output");
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    const Node& operand = graph[node.operands[i]];
-    const Node& input = body[body.inputs[i].node];
-    const auto given = std::span(operand.shape).subspan(takes_rows(graph, node, i) ? 1 : 0);
-    expect(input.dtype == operand.dtype && std::ranges::equal(input.shape, given),
-           "an input of its body is neither its operand nor a row of that");
+bool has_type(const Node& node, DType dtype, const Shape& shape) {
+  return node.dtype == dtype && node.shape == shape;
+}
+
+/// Whether `x` is an int64 vector with an element for each of `symbols`.
+bool holds_symbols(const Node& x, const std::vector<Index>& symbols) {
+  return has_type(x, DType::I64, {std::ssize(symbols)});
+}
+
+const Node& output_of(const Graph& region, size_t number) {
+  return region[region.outputs[number].node];
+}
+
+void check_regions(const Graph& graph, const Node& node, size_t count) {
+  expect(node.regions.size() == count, "it has the wrong number of regions");
+  size_t inputs = 0;
+  for (const auto& region : node.regions) {
+    inputs += region->inputs.size();
+    expect(region->sizes.size() == exported_symbols(node).size(),
+           "a region does not give each of its symbols a size");
+    expect(region->outputs.size() == node.regions[0]->outputs.size(),
+           "its regions differ in their number of outputs");
   }
-  const Node& state = body[body.inputs[0].node];
-  const Node& next = body[body.outputs[0].node];
-  expect(takes_rows(graph, node, 0) && next.dtype == state.dtype && next.shape == state.shape,
-         "its body does not turn one row of its first operand into another");
+  expect(inputs == node.operands.size(), "it needs an operand for each input of its regions");
+  const Substitution initial = node.op == Op::While
+                                   ? with_exported(node, std::span(node.indices).subspan(1))
+                                   : Substitution();
+  for (size_t r = 0; r < count; ++r) {
+    for (int i = 0; const NodeId operand : region_operands(node, r)) {
+      const Node& input = (*node.regions[r])[node.regions[r]->inputs[i].node];
+      expect(has_type(graph[operand], input.dtype,
+                      i++ < node.number ? substitute(input.shape, initial) : input.shape),
+             "an input of a region is unlike its operand");
+    }
+  }
+}
+
+void check_loop(const Graph& graph, const Node& node) {
+  expect(!node.defines.empty() && node.indices.size() == node.defines.size(),
+         "it needs a step and a condition, and a start for each other symbol");
+  check_regions(graph, node, 1);
+  const Graph& body = *node.regions[0];
+  expect(node.number >= 0 &&
+             node.number <= std::min(std::ssize(body.inputs), std::ssize(body.outputs)),
+         "its body lacks an input or an output for a carried value");
+  const Substitution next = with_exported(node, body.sizes);
+  for (int i = 0; i < node.number; ++i) {
+    const Node& state = body[body.inputs[i].node];
+    for (const Index& size : state.shape)
+      expect(!mentions(size, node.defines[0]), "a carried value's shape depends on the step");
+    expect(has_type(output_of(body, i), state.dtype, substitute(state.shape, next)),
+           "its body changes the type of a carried value");
+  }
+}
+
+void check_result(const Node& source, const Node& node) {
+  expect(!source.regions.empty() && node.number >= 0 &&
+             node.number < std::ssize(source.regions[0]->outputs),
+         "its operand has no such result");
+  const Graph& body = *source.regions[0];
+  if (source.op == Op::While && node.number < source.number) {
+    const Node& state = body[body.inputs[node.number].node];
+    return expect(has_type(node, state.dtype, state.shape), "it is unlike the carried value");
+  }
+  Shape shape = node.shape;
+  if (source.op == Op::While) {
+    const auto counts_steps = [&](const Index& size) {
+      const size_t i = std::ranges::find(source.defines, size) - source.defines.begin();
+      return i > 0 && i < source.defines.size() && source.indices[i] == 0 &&
+             body.sizes[i - 1] == source.defines[0] + 1;
+    };
+    expect(!shape.empty() && (trip_count(source) == shape[0] || counts_steps(shape[0])),
+           "a stack needs a row for each step");
+    shape.erase(shape.begin());
+  }
+  for (const auto& region : source.regions) {
+    expect(has_type(output_of(*region, node.number), node.dtype,
+                    substitute(shape, with_exported(source, region->sizes))),
+           "it is unlike the output of a region");
+  }
+}
+
+void check_host_op(const Graph& graph, const Node& node) {
+  expect(node.op == Op::Result || has_type(node, DType::Bool, {}), "its type must be bool[]");
+  if (node.op == Op::Setting) {
+    expect(node.defines.size() == 1 && node.number >= 0 && node.number < kSettingCount,
+           "it needs the number of a setting, and one symbol");
+  } else if (node.op == Op::SizeOf) {
+    expect(!node.defines.empty() && holds_symbols(graph[node.operands[0]], node.defines),
+           "it needs an int64 vector, with an element for each of its symbols");
+  } else if (node.op == Op::If) {
+    expect(node.indices.size() == 1 && node.number == 0, "it needs one condition");
+    check_regions(graph, node, 2);
+  } else if (node.op == Op::While) {
+    check_loop(graph, node);
+  } else {
+    check_result(graph[node.operands[0]], node);
+  }
 }
 
 }  // namespace
@@ -152,16 +238,26 @@ void check_recurrence(const Graph& graph, const Node& node) {
 void check_form(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const int arity = info(node.op).arity;
-  expect(arity < 0 ? !node.operands.empty() : arity == std::ssize(node.operands),
-         "it has the wrong number of operands");
-  for (const NodeId other : node.operands)
+  expect(
+      arity < 0 ? is_host(node.op) || !node.operands.empty() : arity == std::ssize(node.operands),
+      "it has the wrong number of operands");
+  for (const NodeId other : node.operands) {
     expect(other >= 0 && other < id, "an operand does not come before it");
+    expect(node.op == Op::Result || has_elements(graph[other]), "an operand has no elements");
+  }
+  for (const Index& symbol : node.defines) {
+    const Atom* atom = as_atom(symbol);
+    expect(atom != nullptr && atom->kind == AtomKind::Symbol, "it can define only symbols");
+  }
+  if (is_host(node.op)) return check_host_op(graph, node);
+  expect(node.defines.empty() || holds_symbols(node, node.defines),
+         "it needs an int64 element for each of its symbols");
   if (node.operands.empty()) return check_source(node);
   if (is_elementwise(node.op)) return check_elementwise(graph, node);
 
   const Node& x = graph[node.operands[0]];
   expect(x.dtype == node.dtype, "its operand has another dtype");
-  if (node.op == Op::Scatter || node.op == Op::Scan || node.op == Op::Sort || node.op == Op::Recur)
+  if (node.op == Op::Scatter || node.op == Op::Scan || node.op == Op::Sort)
     expect(x.shape == node.shape, "its first operand has another shape");
   switch (node.op) {
     case Op::Transpose:
@@ -194,9 +290,8 @@ void check_form(const Graph& graph, NodeId id) {
       return check_reduction(x, node);
     case Op::Dot:
       return check_product(x, graph[node.operands[1]], node);
-    case Op::Recur:
-      return check_recurrence(graph, node);
     case Op::Reshape:
+    BRAZE_CASES(BRAZE_HOST_OPS)
     BRAZE_CASES(BRAZE_SOURCE_OPS)
     BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
       return;
@@ -206,7 +301,7 @@ void check_form(const Graph& graph, NodeId id) {
 void verify(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.body) verify(*node.body);
+    for (const auto& region : node.regions) verify(*region);
     try {
       check_form(graph, id);
     } catch (const Error& error) {

@@ -236,9 +236,10 @@ Tensor cast(const Tensor& x, DType dtype) {
 }
 
 Tensor bits_of(const Tensor& x, DType dtype) {
-  const Tensor floats = cast(x, dtype == DType::I32 ? DType::F32 : DType::F64);
+  const Tensor source =
+      is_float(dtype) ? x : cast(x, dtype == DType::I32 ? DType::F32 : DType::F64);
   Tensor result(dtype, x.shape());
-  std::ranges::copy(floats.bytes(), result.bytes().begin());
+  std::ranges::copy(source.bytes(), result.bytes().begin());
   return result;
 }
 

@@ -9,16 +9,18 @@
 
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
+#include "ir/graph/symbols.h"
 #include "ir/interpreter/arithmetic.h"
 #include "ir/interpreter/movement.h"
 #include "ir/interruption.h"
+#include "support/sizes.h"
 
 namespace braze {
 namespace {
 
 using reference::Sizes;
 
-/// The sizes that one run's inputs give to the symbols.
+/// The values of the symbols that are visible at one point of a run.
 class Symbols {
  public:
   /// Binds each symbol that is a whole dimension of `declared`. Every symbol is one, in some input.
@@ -31,6 +33,36 @@ class Symbols {
     }
   }
 
+  /// Throws unless `value` is in the symbol's range.
+  void set(const Index& symbol, int64_t value) {
+    const Interval range = interval_of(symbol);
+    if (value < std::max(range.min, -kLargestComputedSize) ||
+        value > std::min(range.max, kLargestComputedSize))
+      refuse("{} is out of range for a size", value);
+    values_[name_of(symbol)] = value;
+  }
+
+  void set(std::span<const Index> symbols, const Sizes& values) {
+    for (size_t i = 0; i < symbols.size(); ++i) set(symbols[i], values.at(i));
+  }
+
+  void set(std::span<const Index> symbols, const Tensor& values) {
+    for (int64_t i = 0; i < std::min(std::ssize(symbols), values.size()); ++i)
+      set(symbols[i], values.integer(i));
+  }
+
+  /// Checks, and removes from `pending`, the requirements whose symbols all have values.
+  void check(std::vector<Requirement>& pending) const {
+    std::erase_if(pending, [&](const Requirement& requirement) {
+      SymbolNames names;
+      add_symbols(requirement.slack, names);
+      if (!std::ranges::all_of(names, [&](auto& name) { return values_.contains(name); }))
+        return false;
+      if ((*this)(requirement.slack) < 0) throw Error(requirement.message);
+      return true;
+    });
+  }
+
   int64_t operator()(const Index& e) const {
     return evaluate(e, [&](const Atom& symbol) {
       const auto found = values_.find(symbol.name);
@@ -39,7 +71,7 @@ class Symbols {
     });
   }
 
-  Sizes operator()(const Shape& shape) const {
+  Sizes operator()(std::span<const Index> shape) const {
     Sizes sizes;
     for (const Index& size : shape) sizes.push_back((*this)(size));
     return sizes;
@@ -55,6 +87,10 @@ Symbols bind_inputs(const Graph& graph, const NamedTensors& inputs) {
   for (const auto& [name, id] : graph.inputs) {
     if (!inputs.contains(name)) refuse("input '{}' is missing", name);
     symbols.bind(graph[id].shape, inputs.at(name).shape());
+    symbols.set(graph[id].defines, inputs.at(name));
+  }
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::Setting) symbols.set(node.defines[0], 0);
   }
   for (const auto& [name, id] : graph.inputs) {
     const Node& node = graph[id];
@@ -64,9 +100,6 @@ Symbols bind_inputs(const Graph& graph, const NamedTensors& inputs) {
       refuse("input '{}': expected {}, got {}[{}]", name, type_of(node), name_of(given.dtype()),
              fmt::join(given.shape(), ", "));
     }
-  }
-  for (const auto& [slack, message] : graph.requirements) {
-    if (symbols(slack) < 0) throw Error(message);
   }
   return symbols;
 }
@@ -88,9 +121,6 @@ Tensor iota(const Sizes& shape) {
   return result;
 }
 
-Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
-             Floats floats);
-
 /// The value of one node. Under Floats::Wide, a view or a gather keeps its operand's dtype, so that
 /// a large table is not widened for the sake of a few rows.
 Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
@@ -107,7 +137,7 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
     case Op::Iota:
       return iota(shape);
     BRAZE_CASES(BRAZE_ELEMENTWISE_OPS)
-      if (node.op == Op::Bitcast) return reference::bits_of(operands[0], node.dtype);
+      if (node.op == Op::Bitcast) return finish(reference::bits_of(operands[0], node.dtype));
       if (node.op != Op::Cast) return finish(reference::elementwise(node.op, operands));
       return is_explicit_cast(node) ? reference::cast(operands[0], node.dtype)
                                     : finish(operands[0]);
@@ -145,86 +175,131 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, const Symbols
       return finish(reference::reduce(node.combiner, operands[0], shape));
     case Op::Dot:
       return finish(reference::dot(operands[0], operands[1], depth_rank(node), shape));
-    case Op::Recur:
-      return recur(node, operands, symbols, floats);
     case Op::Input:
+    BRAZE_CASES(BRAZE_HOST_OPS)
       break;
   }
   internal_error("cannot interpret {}", info(node.op).name);
 }
 
-constexpr NodeId kUnused = -1;
-
-/// For each node, its last reader among the nodes that `wanted` depends on, or kUnused. A wanted
-/// node gets `graph.size()`, so that its value is never freed.
-std::vector<NodeId> last_readers(const Graph& graph, std::span<const NodeId> wanted) {
-  std::vector<NodeId> last(graph.size(), kUnused);
-  for (const NodeId id : wanted) last[id] = graph.size();
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (last[id] == kUnused) continue;
-    for (const NodeId operand : graph[id].operands) last[operand] = std::max(last[operand], id);
+/// For each node, its last reader among `is_needed`. A wanted node gets `graph.size()`, so that its
+/// value is never freed.
+std::vector<NodeId> last_readers(const Graph& graph, const std::vector<bool>& is_needed,
+                                 std::span<const NodeId> wanted) {
+  std::vector<NodeId> last(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_needed[id]) continue;
+    for (const NodeId operand : graph[id].operands) last[operand] = id;
   }
+  for (const NodeId id : wanted) last[id] = graph.size();
   return last;
 }
 
+using Tensors = std::vector<Tensor>;
+
+Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs,
+                  std::span<const NodeId> wanted, Symbols& symbols, Floats floats);
+
+/// Runs a region of `node`, and gives the symbols that `node` exports their values.
+Tensors run_region(const Node& node, const Graph& region, std::span<const Tensor> inputs,
+                   Symbols& symbols, Floats floats) {
+  std::vector<NodeId> outputs;
+  outputs.reserve(region.outputs.size());
+  for (const Port& output : region.outputs) outputs.push_back(output.node);
+  Symbols inner = symbols;
+  Tensors results = run_graph(region, inputs, outputs, inner, floats);
+  symbols.set(exported_symbols(node), inner(region.sizes));
+  return results;
+}
+
+/// The carried values, and then for each stack a vector of all its rows' elements.
+Tensors run_loop(const Node& loop, Tensors inputs, Symbols& symbols, Floats floats) {
+  const Graph& body = *loop.regions[0];
+  symbols.set(exported_symbols(loop), symbols(std::span(loop.indices).subspan(1)));
+  std::vector<Tensors> rows(body.outputs.size());
+  for (int64_t step = 0; symbols.set(loop.defines[0], step), symbols(loop.indices[0]) > 0; ++step) {
+    poll_interruption();
+    const Tensors outputs = run_region(loop, body, inputs, symbols, floats);
+    std::copy_n(outputs.begin(), loop.number, inputs.begin());
+    for (size_t i = loop.number; i < rows.size(); ++i)
+      rows[i].push_back(reference::reshape(outputs[i], {outputs[i].size()}));
+  }
+  inputs.resize(loop.number);
+  for (size_t i = loop.number; i < rows.size(); ++i) {
+    int64_t size = 0;
+    for (const Tensor& row : rows[i]) size += row.size();
+    rows[i].emplace_back(result_type(body[body.outputs[i].node], floats), Sizes{0});
+    inputs.push_back(reference::concat(rows[i], 0, {size}));
+  }
+  return inputs;
+}
+
+/// The values of a node. Only an If or a While has any number but one.
+Tensors run_node(const Node& node, Tensors operands, Symbols& symbols, Floats floats) {
+  if (node.op == Op::While) return run_loop(node, std::move(operands), symbols, floats);
+  if (node.op == Op::If) {
+    const bool holds = symbols(node.indices[0]) > 0;
+    const size_t first = holds ? 0 : node.regions[0]->inputs.size();
+    const Graph& region = *node.regions[holds ? 0 : 1];
+    return run_region(node, region, std::span(operands).subspan(first, region.inputs.size()),
+                      symbols, floats);
+  }
+  try {
+    if (node.op != Op::SizeOf) return {compute(node, operands, symbols, floats)};
+    symbols.set(node.defines, operands[0]);
+    return {};
+  } catch (const Error& error) {
+    refuse("{}: {}", node.origin.empty() ? info(node.op).name : node.origin, error.what());
+  }
+}
+
 /// The values of `wanted`. `inputs` are in the order of `graph.inputs`.
-std::vector<Tensor> run_graph(const Graph& graph, std::span<const Tensor> inputs,
-                              std::span<const NodeId> wanted, const Symbols& symbols,
-                              Floats floats) {
-  const std::vector<NodeId> last_reader = last_readers(graph, wanted);
-  std::vector<Tensor> values(graph.size());
-  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].node] = inputs[i];
+Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs,
+                  std::span<const NodeId> wanted, Symbols& symbols, Floats floats) {
+  const std::vector<bool> is_needed = needed_nodes(graph, wanted);
+  const std::vector<NodeId> last_reader = last_readers(graph, is_needed, wanted);
+  std::vector<Tensors> values(graph.size());
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].node] = {inputs[i]};
+  std::vector<Requirement> pending = graph.requirements;
+  symbols.check(pending);
 
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (last_reader[id] == kUnused || node.op == Op::Input) continue;
+    if (!is_needed[id] || node.op == Op::Input || node.op == Op::Setting) continue;
     poll_interruption();
-    std::vector<Tensor> operands;
+    if (node.op == Op::Result) {
+      const Tensor& elements = values[node.operands[0]][node.number];
+      const Sizes shape = symbols(node.shape);
+      if (Tensor(elements.dtype(), shape).size() != elements.size())
+        refuse("{}: the rows of a stack differ in size", node.origin);
+      values[id] = {reference::reshape(elements, shape)};
+      continue;
+    }
+    Tensors operands;
     operands.reserve(node.operands.size());
     const bool rounds_operands = jumps(node.op) || (node.op == Op::Cast && !is_float(node.dtype));
-    for (const NodeId x : node.operands)
-      operands.push_back(rounds_operands ? reference::cast(values[x], graph[x].dtype) : values[x]);
-    try {
-      values[id] = compute(node, operands, symbols, floats);
-    } catch (const Error& error) {
-      refuse("{}: {}", node.origin.empty() ? info(node.op).name : node.origin, error.what());
+    for (const NodeId x : node.operands) {
+      const Tensor& value = values[x][0];
+      operands.push_back(rounds_operands ? reference::cast(value, graph[x].dtype) : value);
     }
+    values[id] = run_node(node, std::move(operands), symbols, floats);
+    if (!node.defines.empty()) symbols.check(pending);
     for (const NodeId operand : node.operands) {
       if (last_reader[operand] == id) values[operand] = {};
     }
   }
 
-  std::vector<Tensor> results;
-  for (const NodeId id : wanted) {
-    results.push_back(reference::cast(values[id], result_type(graph[id], floats)));
-  }
+  Tensors results;
+  for (const NodeId id : wanted)
+    results.push_back(reference::cast(values[id][0], result_type(graph[id], floats)));
   return results;
-}
-
-Tensor recur(const Node& node, std::span<const Tensor> operands, const Symbols& symbols,
-             Floats floats) {
-  const Graph& body = *node.body;
-  const Tensor first = reference::cast(operands[0], result_type(node, floats));
-  Tensor result(first.dtype(), first.shape());
-  std::ranges::copy(first.bytes(), result.bytes().begin());
-  for (int64_t step = 0; step + 1 < result.shape()[0]; ++step) {
-    std::vector<Tensor> inputs;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const Tensor& whole = i == 0 ? result : operands[i];
-      const Sizes shape = symbols(body[body.inputs[i].node].shape);
-      inputs.push_back(shape.size() == whole.shape().size() ? whole : reference::row(whole, step));
-    }
-    const Tensor next = run_graph(body, inputs, {{body.outputs[0].node}}, symbols, floats)[0];
-    std::ranges::copy(next.bytes(), result.bytes().begin() + (step + 1) * std::ssize(next.bytes()));
-  }
-  return result;
 }
 
 }  // namespace
 
 std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
                               std::span<const NodeId> wanted, Floats floats) {
-  const Symbols symbols = bind_inputs(graph, inputs);
+  Symbols symbols = bind_inputs(graph, inputs);
   std::vector<Tensor> ordered;
   ordered.reserve(graph.inputs.size());
   for (const Port& input : graph.inputs) ordered.push_back(inputs.at(input.name));

@@ -20,7 +20,8 @@ enum class Floats : uint8_t {
 };
 
 /// The values of `wanted`. Inputs must fit the graph's signature; their shapes bind its symbols.
-/// Throws Error, naming the node, for an index out of range or an integer division by zero.
+/// Every setting is 0. Throws Error, naming the node, for an index out of range or an integer
+/// division by zero.
 std::vector<Tensor> interpret(const Graph& graph, const NamedTensors& inputs,
                               std::span<const NodeId> wanted, Floats floats);
 

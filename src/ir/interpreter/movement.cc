@@ -71,12 +71,6 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t step, const Sizes
   return copy_view(x, view, shape);
 }
 
-Tensor row(const Tensor& x, int64_t position) {
-  Sizes shape = x.shape();
-  shape[0] = 1;
-  return reshape(slice(x, 0, position, 1, shape), {shape.begin() + 1, shape.end()});
-}
-
 Tensor strided(const Tensor& x, const std::vector<int>& axes, const Sizes& steps,
                const Sizes& shape) {
   if (element_count(shape) == 0) return {x.dtype(), shape};

@@ -14,8 +14,6 @@ Tensor reshape(const Tensor& x, const Sizes& shape);
 Tensor transpose(const Tensor& x, const std::vector<int>& axes, const Sizes& shape);
 Tensor broadcast(const Tensor& x, const Sizes& shape);
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t step, const Sizes& shape);
-/// `x[position]`, with one axis fewer.
-Tensor row(const Tensor& x, int64_t position);
 Tensor strided(const Tensor& x, const std::vector<int>& axes, const Sizes& steps,
                const Sizes& shape);
 Tensor concat(std::span<const Tensor> parts, int axis, const Sizes& shape);

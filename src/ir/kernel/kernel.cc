@@ -134,9 +134,18 @@ std::string to_string(const Kernel& kernel) {
   return text;
 }
 
-std::string to_string(const Repetition& repetition) {
-  return fmt::format("repeat launches {} to {} for {}\n", repetition.first, repetition.end - 1,
-                     axes_text({repetition.step}));
+std::pair<TensorId, Index> place_of(const std::vector<Slot>& tensors, TensorId id) {
+  Index offset = 0;
+  for (; tensors[id].kind == Slot::Kind::Part; id = tensors[id].whole)
+    offset = offset + tensors[id].offset;
+  return {id, offset};
+}
+
+bool is_copy(const Kernel& kernel) {
+  if (kernel.stages.size() != 1 || kernel.buffers.size() != 2) return false;
+  const Stage& stage = kernel.stages[0];
+  return stage.value->kind == ExprKind::Load && stage.value->guard.empty() &&
+         stage.value->indices == stage.subscripts && kernel.buffers[0].storage == Storage::Input;
 }
 
 std::string to_string(const Chain& chain) {
@@ -152,21 +161,23 @@ std::string to_string(const Program& program) {
   for (size_t id = 0; id < program.tensors.size(); ++id) {
     const Slot& slot = program.tensors[id];
     text += fmt::format("t{}: {}{} ", id, name_of(slot.dtype), to_string(slot.shape));
-    text += slot.kind == Slot::Kind::Row
-                ? fmt::format("is t{}[{}]\n", slot.whole, slot.row)
+    text += slot.kind == Slot::Kind::Part
+                ? fmt::format("is in t{}, at {}\n", slot.whole, slot.offset)
                 : fmt::format("holds {}%{}\n", slot.kind == Slot::Kind::Band ? "a band of " : "",
                               slot.node);
   }
   for (const Kernel& kernel : program.kernels) text += "\n" + to_string(kernel);
   text += "\n";
-  for (const Launch& launch : program.launches) {
-    text += fmt::format("launch {}(t{})  # {}\n", program.kernels[launch.kernel].name,
-                        fmt::join(launch.arguments, ", t"), fmt::join(launch.nodes, ", "));
+  text += to_string(program.steps, [&](size_t position) {
+    const Launch& launch = program.launches[position];
+    const Kernel& kernel = program.kernels[launch.kernel];
+    std::string lines =
+        fmt::format("launch {}(t{})  # {}\n", kernel.name, fmt::join(launch.arguments, ", t"),
+                    fmt::join(launch.nodes, ", "));
     for (size_t i = 0; i < launch.sizes.size(); ++i)
-      text += fmt::format("  {} = {}\n", program.kernels[launch.kernel].sizes[i],
-                          launch.sizes[i].value);
-  }
-  for (const Repetition& repetition : program.repetitions) text += to_string(repetition);
+      lines += fmt::format("  {} = {}\n", kernel.sizes[i], launch.sizes[i].value);
+    return lines;
+  });
   for (const Chain& chain : program.chains) text += to_string(chain);
   return text;
 }
@@ -178,17 +189,21 @@ void verify(const Program& program) {
   for (const Slot& slot : program.tensors) {
     written.push_back(slot.kind == Slot::Kind::Input || slot.kind == Slot::Kind::Constant);
   }
+  // What a loop gives back may be empty, and never written.
+  std::vector<bool> is_reserved(program.tensors.size());
+  host::for_each_step(program.steps, [&](const host::Step& step) {
+    if (const auto* reserve = std::get_if<host::Reserve>(&step))
+      is_reserved[owner_of(program, reserve->tensor)] = true;
+  });
   for (const Launch& launch : program.launches) {
     const Kernel& kernel = program.kernels[launch.kernel];
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const TensorId tensor = launch.arguments[i];
-      const Slot& slot = program.tensors[tensor];
-      if (slot.kind == Slot::Kind::Row
-              ? !written[slot.whole]
-              : written[tensor] == (kernel.buffers[i].storage == Storage::Output)) {
+      const TensorId owner = owner_of(program, tensor);
+      const bool writes = kernel.buffers[i].storage == Storage::Output;
+      if (writes ? tensor == owner && written[owner] : !written[owner] && !is_reserved[owner])
         internal_error("{} reads t{} too early, or writes it again", kernel.name, tensor);
-      }
-      written[tensor] = true;
+      written[owner] = true;
     }
   }
 }

@@ -10,6 +10,7 @@
 
 #include "ir/graph/graph.h"
 #include "ir/kernel/expr.h"
+#include "ir/kernel/host_steps.h"
 
 namespace braze {
 
@@ -98,13 +99,11 @@ struct Kernel {
   std::vector<Index> sizes = {};
 };
 
-using TensorId = int;
-
 /// A tensor in memory.
 struct Slot {
-  /// A Band is the part of a temporary that one task of a chain needs. Its `shape` has room for
-  /// any task's part.
-  enum class Kind : uint8_t { Input, Output, Constant, Temporary, Row, Band };
+  /// A Part has no memory of its own, but lies in that of another tensor. A Band is the part of a
+  /// temporary that one task of a chain needs. Its `shape` has room for any task's part.
+  enum class Kind : uint8_t { Input, Output, Constant, Temporary, Part, Band };
   Kind kind;
   DType dtype;
   Shape shape;
@@ -115,25 +114,16 @@ struct Slot {
   int port = -1;
   /// The axes, from the longest stride to the shortest. Empty means row-major, as every port is.
   std::vector<int> order = {};
-  /// For a Row: the tensor is `whole[row]`, where `row` depends on the step of a repetition.
+  /// For a Part: it starts `offset` bytes into `whole`. That may depend on the step of a loop.
   TensorId whole = -1;
-  Index row = 0;
+  Index offset = 0;
   /// For a Band: the offset that kernels give its first element, which depends on the task.
   Index origin = 0;
+  /// For an Input: the symbols that its elements are.
+  std::vector<Index> defines = {};
 };
 
-/// The launches from `first` up to `end` run once for each value of the variable `step`.
-struct Repetition {
-  Index step;
-  size_t first;
-  size_t end;
-};
-
-/// A symbol that stands for a formula of the model's sizes, and of earlier definitions.
-struct Definition {
-  Index symbol;
-  Index value;
-};
+inline Index bytes_of(const Slot& slot) { return product(slot.shape) * size_of(slot.dtype); }
 
 /// The launches from `first` up to `end`, which are the chain's *links*, run together as one
 /// launch. Each point of `bands` is a task, which runs every link on one band of the tensors. What
@@ -167,6 +157,16 @@ struct Launch {
   std::map<size_t, std::string> reasons = {};
   /// One for each of `Kernel::sizes`.
   std::vector<BandSize> sizes = {};
+  /// How many branches and loops the launch is in.
+  int depth = 0;
+  /// The length of each loop around it, where that is known before the loop starts.
+  std::vector<std::optional<Index>> loops = {};
+};
+
+/// An output that is a changed copy of an input, and may be given the input's own memory.
+struct PortAlias {
+  int output_port;
+  int input_port;
 };
 
 struct Program {
@@ -174,13 +174,23 @@ struct Program {
   /// The distinct kernels. Several launches may share one.
   std::vector<Kernel> kernels;
   std::vector<Launch> launches;
-  /// In the order of their launches. They do not nest.
-  std::vector<Repetition> repetitions = {};
-  /// In the order of their launches, and outside all repetitions.
+  /// They hold each launch once, in order.
+  host::Steps steps;
+  /// In the order of their launches. Each lies within one stretch.
   std::vector<Chain> chains = {};
+  std::vector<PortAlias> aliases = {};
 };
 
-/// The one of `ranges`, which are repetitions or chains, that holds launch `position`; or null.
+/// The tensor that owns the memory of `id`, and how many bytes into it `id` starts.
+std::pair<TensorId, Index> place_of(const std::vector<Slot>& tensors, TensorId id);
+inline TensorId owner_of(const Program& program, TensorId id) {
+  return place_of(program.tensors, id).first;
+}
+
+/// Whether `kernel` only copies elements from its first parameter to the same places in its second.
+bool is_copy(const Kernel& kernel);
+
+/// The one of `ranges`, which are chains, that holds launch `position`; or null.
 template <typename Range>
 const Range* range_holding(const std::vector<Range>& ranges, size_t position) {
   const auto found = std::ranges::upper_bound(ranges, position, {}, &Range::end);
@@ -188,7 +198,6 @@ const Range* range_holding(const std::vector<Range>& ranges, size_t position) {
 }
 
 std::string to_string(const Kernel& kernel);
-std::string to_string(const Repetition& repetition);
 std::string to_string(const Chain& chain);
 std::string to_string(const Program& program);
 /// Throws unless the kernels are as described above, and no launch reads what is not yet written.

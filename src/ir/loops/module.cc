@@ -12,17 +12,24 @@ namespace braze {
 std::string to_string(const Module& module) {
   std::string text =
       fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
-  for (const PlacedLaunch& call : module.launches) {
-    std::vector<std::string> arguments;
-    for (const auto& [space, place, offset] : call.arguments) {
-      constexpr std::array kBases = {"port", "weights +", "arena +", "scratch +"};
-      arguments.push_back(fmt::format("{} {}", kBases.at(static_cast<size_t>(space)), place));
-      if (offset != 0) arguments.back() += fmt::format(" + {}", offset);
-    }
-    text += fmt::format("{}({})\n", module.routines[call.routine].variants.back().name,
-                        fmt::join(arguments, ", "));
-  }
-  for (const Repetition& repetition : module.repetitions) text += to_string(repetition);
+  const auto address_text = [&](const Address& address) {
+    constexpr std::array kBases = {"port", "weights +", "arena +", "scratch +"};
+    const Index block = address.place - std::ssize(module.inputs) - std::ssize(module.outputs);
+    const std::string start =
+        address.space == Address::Space::Table && prove_nonnegative(block)
+            ? fmt::format("block {}", block)
+            : fmt::format("{} {}", kBases.at(static_cast<size_t>(address.space)), address.place);
+    return address.offset == 0 ? start : fmt::format("{} + {}", start, address.offset);
+  };
+  for (const auto& [tensor, address] : module.places)
+    text += fmt::format("t{}: {}\n", tensor, address_text(address));
+  text += to_string(module.steps, [&](size_t position) {
+    const PlacedLaunch& call = module.launches[position];
+    std::vector<std::string> arguments(call.arguments.size());
+    std::ranges::transform(call.arguments, arguments.begin(), address_text);
+    return fmt::format("{}({})\n", module.routines[call.routine].variants.back().name,
+                       fmt::join(arguments, ", "));
+  });
   for (const Chain& chain : module.chains) text += to_string(chain);
   return text;
 }

@@ -2,6 +2,7 @@
 
 // All that a code generator needs: functions, the launches of one run, and where every tensor lies.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,11 +13,12 @@
 namespace braze {
 
 struct Address {
-  enum class Space : uint8_t { Port, Weights, Arena, Scratch };
+  /// The table holds the address of each port, and then that of each block.
+  enum class Space : uint8_t { Table, Weights, Arena, Scratch };
   Space space;
-  /// A port's number, or else an offset in bytes.
+  /// A position in the table, or else an offset in bytes.
   Index place;
-  /// Further bytes from `place`, which may depend on the step of a repetition or the task of a
+  /// Further bytes from `place`, which may depend on the step of a loop or the task of a
   /// chain.
   Index offset = 0;
 
@@ -33,6 +35,8 @@ struct Routine {
   std::string label = {};
   /// The kernel's own symbols. A launch passes their values after those of the model's.
   std::vector<Index> sizes = {};
+  /// Whether there is nothing to do if both parameters have one address.
+  bool is_copy = false;
 };
 
 /// A launch whose tensors have been given addresses.
@@ -63,23 +67,36 @@ struct PortType {
   std::string name;
   DType dtype;
   Shape shape;
+  /// For an input: the symbols that its elements are.
+  std::vector<Index> defines;
 };
 
 struct Module {
+  /// The first `given_symbols` have their values when a run starts, and the run computes the rest.
   std::vector<Index> symbols;
+  size_t given_symbols = 0;
+  /// The symbol of each setting that the model uses.
+  std::map<Setting, Index> settings;
   std::vector<PortType> inputs;
   std::vector<PortType> outputs;
+  std::vector<PortAlias> aliases;
+  /// Those that can be checked before a run starts.
   std::vector<Requirement> requirements;
   std::vector<std::string> sites;
   std::vector<Routine> routines;
   std::vector<PlacedLaunch> launches;
-  std::vector<Repetition> repetitions;
+  host::Steps steps;
+  /// Where each tensor lies that `steps` name.
+  std::map<TensorId, Address> places;
   std::vector<PlacedChain> chains;
   std::vector<Weight> weights;
   int64_t weights_bytes = 0;
+  /// The arena holds the temporaries whose sizes are known when a run starts. Each of the others is
+  /// in a *block*, which the run enlarges as it needs to.
   Index arena_bytes;
-  /// What a thread needs for any launch that is not in a chain.
-  Index scratch_bytes;
+  int block_count = 0;
+  /// The scratch memory that is reserved before a run starts.
+  std::vector<host::ReserveScratch> scratch;
 };
 
 /// The memory plan and the launches, as text.

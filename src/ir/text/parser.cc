@@ -7,10 +7,12 @@
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/graph/node_rules.h"
+#include "ir/graph/symbols.h"
 #include "ir/limits.h"
 #include "ir/text/elements.h"
 #include "ir/text/graph_text.h"
 #include "ir/text/index_parser.h"
+#include "ir/text/migration.h"
 #include "ir/text/syntax.h"
 
 namespace braze {
@@ -72,7 +74,28 @@ Tensor parse_elements(Scanner& line, const Node& node) {
   return tensor;
 }
 
-/// The graph, or the body of a loop, as far as it has been read.
+/// Appends to the graph's requirements those of `conditions` that it does not state.
+void add_conditions(Graph& graph, std::vector<Requirement> conditions) {
+  std::set<Digest> stated;
+  for (const auto& [slack, message] : graph.requirements) stated.insert(Polynomial::digest(slack));
+  for (Requirement& condition : conditions) {
+    if (stated.insert(Polynomial::digest(condition.slack)).second)
+      graph.requirements.push_back(std::move(condition));
+  }
+}
+
+/// Checks node `id`, and adds what it needs to `conditions`, or to its own regions.
+void check_node(Graph& graph, NodeId id, std::vector<Requirement>& conditions) {
+  check_form(graph, id);
+  std::ranges::move(size_conditions(graph, id), std::back_inserter(conditions));
+  for (size_t i = 0; i < graph[id].regions.size(); ++i) {
+    Graph region = *graph[id].regions[i];
+    add_conditions(region, region_conditions(graph, id, i));
+    graph.nodes[id].regions[i] = std::make_shared<Graph>(std::move(region));
+  }
+}
+
+/// The graph, or a region, as far as it has been read.
 struct Block {
   Graph graph;
   /// The node that each label, such as %3, stands for.
@@ -80,6 +103,7 @@ struct Block {
   /// The input nodes that no port names yet, and their lines.
   std::map<NodeId, int64_t> unnamed_inputs;
   std::set<std::string> input_names, output_names;
+  std::vector<Requirement> conditions;
 };
 
 class Parser {
@@ -92,13 +116,13 @@ class Parser {
       parse_heading();
       graph = parse_block(/*is_body=*/false);
       check_symbols_are_bound(graph);
+      check_scopes(graph);
     } catch (const Error& error) {
       refuse("line {}: {}", std::max<int64_t>(line_number_, 1), error.what());
     }
     for (const auto& [name, range] : dims_) {
       if (!symbols_.contains(name)) refuse("there is no dimension '{}'", name);
     }
-    add_conditions(graph);
     return graph;
   }
 
@@ -123,47 +147,64 @@ class Parser {
 
   void parse_heading() {
     if (!next_line() || !line_.accept(kHeading)) refuse("expected '{} {}'", kHeading, kVersion);
-    if (const int64_t version = line_.integer(); version != kVersion)
-      refuse("the format is {}, and this release reads {}", version, kVersion);
+    version_ = line_.integer();
+    if (version_ < 1 || version_ > kVersion)
+      refuse("the format is {}, and this release reads 1 to {}", version_, kVersion);
   }
 
   Graph parse_block(bool is_body) {
     Block block;
     while (true) {
       const bool has_line = next_line();
-      if (is_body && !has_line) refuse("a loop's body does not end");
+      if (is_body && !has_line) refuse("a region does not end");
       if (!has_line || (is_body && line_.accept("}"))) break;
       parse_statement(block, is_body);
     }
     if (!block.unnamed_inputs.empty())
       refuse_at(block.unnamed_inputs.begin()->second, "no 'input' line gives this input a name");
+    add_conditions(block.graph, std::move(block.conditions));
     return std::move(block.graph);
   }
 
+  Graph parse_region() {
+    if (++depth_ > kDeepestRegion) refuse("regions are nested more than {} deep", kDeepestRegion);
+    line_.expect("{");
+    Graph region = parse_block(/*is_body=*/true);
+    --depth_;
+    return region;
+  }
+
   void parse_statement(Block& block, bool is_body) {
-    if (line_.peek() == '%') return parse_node(block, is_body);
+    if (line_.peek() == '%') return parse_node(block);
     if (line_.accept("input")) {
       const Port& port = block.graph.inputs.emplace_back(parse_port(block, block.input_names));
       if (block.unnamed_inputs.erase(port.node) == 0)
         refuse("that node is not an input, or has a name already");
     } else if (line_.accept("output")) {
       block.graph.outputs.push_back(parse_port(block, block.output_names));
+      if (!has_elements(block.graph[block.graph.outputs.back().node]))
+        refuse("that node has no elements");
+    } else if (is_body && line_.accept("sizes")) {
+      block.graph.sizes = parse_indices();
     } else if (!is_body && line_.accept("symbol")) {
       parse_symbol();
-    } else if (!is_body && line_.accept("require")) {
+    } else if (line_.accept("require")) {
       block.graph.requirements.push_back(parse_requirement());
     } else {
-      line_.refuse_for_lack_of(is_body ? "a node, 'input', 'output' or '}'"
+      line_.refuse_for_lack_of(is_body ? "a node, 'input', 'output', 'sizes', 'require' or '}'"
                                        : "a node, 'symbol', 'input', 'output' or 'require'");
     }
   }
 
   void parse_symbol() {
     const std::string name = parse_symbol_name(line_);
-    DimRange range{.min = line_.integer()};
+    DimRange range{.min = line_.peek() == ':' ? Interval::kNoMin : line_.integer()};
     line_.expect(":");
     if (!line_.at_end()) range.max = line_.integer();
-    Index symbol = Dim::named(name, range);
+    // Only a computed size has no lower bound, and may be negative.
+    Index symbol = range.min == Interval::kNoMin
+                       ? braze::symbol(name_of(Dim::named(name)), {range.min, range.max})
+                       : Dim::named(name, range);
     if (const auto given = dims_.find(name); given != dims_.end()) {
       const auto [low, high] = given->second;
       if (low > range.max || high < range.min)
@@ -178,7 +219,7 @@ class Parser {
     const Index slack = parse_index(line_, symbols_);
     for (const char* token : {">=", "0", "else"}) line_.expect(token);
     const std::string message = line_.quoted();
-    if (prove_at_most(slack, -1)) refuse("{}, which no sizes satisfy", message);
+    if (depth_ == 0 && prove_at_most(slack, -1)) refuse("{}, which no sizes satisfy", message);
     return {slack, message};
   }
 
@@ -205,7 +246,7 @@ class Parser {
     return parse_list(line_, [&] { return parse_index(line_, symbols_); });
   }
 
-  void parse_node(Block& block, bool is_in_body) {
+  void parse_node(Block& block) {
     const int64_t first_line = line_number_, label = parse_label();
     if (++node_count_ > kMostNodes) refuse("the graph has more than {} nodes", kMostNodes);
     line_.expect(":");
@@ -214,15 +255,29 @@ class Parser {
     if (shape.size() > kMostAxes) refuse("a node has at most {} axes", kMostAxes);
     check_product_is_modest(shape);
     line_.expect("=");
-    Node node{.op = parse_op(line_), .dtype = dtype, .shape = shape};
+    const bool is_recurrence = version_ == 1 && line_.accept("recur");
+    Node node{.op = is_recurrence ? Op::Scan : parse_op(line_), .dtype = dtype, .shape = shape};
     while (line_.peek() == '%') node.operands.push_back(parse_use(block));
-    parse_attributes(node);
-    if (node.op == Op::Recur) {
-      if (is_in_body) refuse("a loop cannot be within another");
-      line_.expect("{");
-      node.body = std::make_shared<Graph>(parse_block(/*is_body=*/true));
+    if (!is_recurrence) parse_attributes(node);
+    if (line_.accept("within")) node.within = parse_operator_number(line_);
+    if (line_.accept("from")) node.origin = line_.quoted();
+    if (is_recurrence && depth_ > 0) refuse("a loop cannot be within another");
+    for (int i = 0; i < (is_recurrence ? 1 : region_count(node.op)); ++i)
+      node.regions.push_back(std::make_shared<Graph>(parse_region()));
+
+    const std::string_view op = is_recurrence ? "recur" : info(node.op).name;
+    if (block.ids.contains(label))
+      refuse_at(first_line, fmt::format("%{} is defined twice", label));
+    if (node.op == Op::Input) block.unnamed_inputs[block.graph.size()] = first_line;
+    try {
+      const NodeId first = block.graph.size();
+      block.ids[label] = is_recurrence ? append_recurrence(block.graph, node)
+                                       : append(block.graph, std::move(node));
+      for (NodeId id = first; id < block.graph.size(); ++id)
+        check_node(block.graph, id, block.conditions);
+    } catch (const Error& error) {
+      refuse_at(first_line, fmt::format("{} %{}: {}", op, label, error.what()));
     }
-    add_node(block, std::move(node), label, first_line);
   }
 
   void parse_attributes(Node& node) {
@@ -239,44 +294,21 @@ class Parser {
       node.indices = parse_indices();
     }
     if (node.op == Op::Slice && line_.accept("step")) node.step = line_.integer();
-    if (node.op == Op::Constant) node.tensor = parse_elements(line_, node);
-    if (line_.accept("within")) node.within = parse_operator_number(line_);
-    if (line_.accept("from")) node.origin = line_.quoted();
-  }
-
-  void add_node(Block& block, Node node, int64_t label, int64_t line_number) {
-    const NodeId id = block.graph.size();
-    if (!block.ids.emplace(label, id).second)
-      refuse_at(line_number, fmt::format("%{} is defined twice", label));
-    if (node.op == Op::Input) block.unnamed_inputs[id] = line_number;
-    block.graph.nodes.push_back(std::move(node));
-    try {
-      check_form(block.graph, id);
-      std::ranges::move(size_conditions(block.graph, id), std::back_inserter(conditions_));
-    } catch (const Error& error) {
-      refuse_at(line_number,
-                fmt::format("{} %{}: {}", info(block.graph[id].op).name, label, error.what()));
+    if (has_number(node.op)) {
+      line_.expect("number");
+      node.number = static_cast<int>(std::clamp<int64_t>(line_.integer(), -1, kMostNodes));
     }
+    const bool may_define = node.op == Op::Input || (is_host(node.op) && node.op != Op::Result);
+    if (may_define && line_.accept("defines")) node.defines = parse_indices();
+    if (node.op == Op::Constant) node.tensor = parse_elements(line_, node);
   }
 
   void check_symbols_are_bound(const Graph& graph) {
-    std::set<Digest> sizes;
-    for (const Port& input : graph.inputs) {
-      for (const Index& size : graph[input.node].shape) sizes.insert(Polynomial::digest(size));
-    }
+    SymbolNames bound = names_of(symbols_of(graph));
+    bound.merge(names_of(computed_symbols(graph)));
     for (const auto& [name, symbol] : symbols_) {
-      if (!symbol.constant() && !sizes.contains(Polynomial::digest(symbol)))
+      if (!symbol.constant() && !bound.contains(name_of(symbol)))
         refuse_at(symbol_lines_[name], quote(name) + " is not the size of any input's axis");
-    }
-  }
-
-  void add_conditions(Graph& graph) {
-    std::set<Digest> stated;
-    for (const auto& [slack, message] : graph.requirements)
-      stated.insert(Polynomial::digest(slack));
-    for (Requirement& condition : conditions_) {
-      if (stated.insert(Polynomial::digest(condition.slack)).second)
-        graph.requirements.push_back(std::move(condition));
     }
   }
 
@@ -284,10 +316,11 @@ class Parser {
   const DimRanges& dims_;
   Scanner line_{""};
   int64_t line_number_ = 0;
+  int64_t version_ = kVersion;
+  int depth_ = 0;
   int node_count_ = 0;
   Symbols symbols_;
   std::map<std::string, int64_t> symbol_lines_;
-  std::vector<Requirement> conditions_;
 };
 
 }  // namespace

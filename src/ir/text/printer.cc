@@ -39,9 +39,9 @@ class Printer {
                            list_text(node.shape), info(node.op).name);
       for (const NodeId operand : node.operands) text_ += fmt::format(" %{}", operand);
       print_attributes(node);
-      if (node.body) {
+      for (const auto& region : node.regions) {
         text_ += " {\n";
-        print_block(*node.body, indent + "  ");
+        print_block(*region, indent + "  ");
         text_ += indent + "}";
       }
       text_ += '\n';
@@ -50,6 +50,7 @@ class Printer {
       text_ += fmt::format("{}input {} is %{}\n", indent, quote(name), id);
     for (const auto& [name, id] : graph.outputs)
       text_ += fmt::format("{}output {} is %{}\n", indent, quote(name), id);
+    if (!graph.sizes.empty()) text_ += fmt::format("{}sizes {}\n", indent, list_text(graph.sizes));
     for (const auto& [slack, message] : graph.requirements)
       text_ +=
           fmt::format("{}require {} >= 0 else {}\n", indent, index_text(slack), quote(message));
@@ -63,6 +64,8 @@ class Printer {
     if (has_axes(node.op) || !node.axes.empty()) text_ += fmt::format(" axes {}", node.axes);
     if (has_indices(node.op)) text_ += " indices " + list_text(node.indices);
     if (node.op == Op::Slice && node.step != 1) text_ += fmt::format(" step {}", node.step);
+    if (has_number(node.op)) text_ += fmt::format(" number {}", node.number);
+    if (!node.defines.empty()) text_ += " defines " + list_text(node.defines);
     if (node.op == Op::Constant) print_elements(node.tensor);
     if (node.within != 0) text_ += fmt::format(" within {}", node.within);
     if (!node.origin.empty()) text_ += " from " + quote(node.origin);
@@ -89,7 +92,8 @@ class Printer {
     return to_string(e, [&](const Atom& symbol) {
       std::string name = symbol_text(symbol);
       const auto [low, high] = symbol.interval;
-      declarations_.insert(fmt::format("symbol {} {}:{}\n", name, low,
+      declarations_.insert(fmt::format("symbol {} {}:{}\n", name,
+                                       low == Interval::kNoMin ? "" : std::to_string(low),
                                        high == Interval::kNoMax ? "" : std::to_string(high)));
       return name;
     });

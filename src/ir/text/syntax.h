@@ -9,7 +9,7 @@
 namespace braze::text {
 
 constexpr std::string_view kHeading = "braze graph";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 /// Stands for the elements of a constant that a dump leaves out.
 constexpr std::string_view kElided = "...";
 /// The name of kReplace.
@@ -20,8 +20,14 @@ constexpr bool has_combiner(Op op) {
 }
 
 constexpr bool has_indices(Op op) {
-  return op == Op::Sizes || op == Op::Slice || op == Op::Strided;
+  return op == Op::Sizes || op == Op::Slice || op == Op::Strided || op == Op::If || op == Op::While;
 }
+
+constexpr bool has_number(Op op) {
+  return op == Op::Setting || op == Op::While || op == Op::Result;
+}
+
+constexpr int region_count(Op op) { return op == Op::If ? 2 : op == Op::While ? 1 : 0; }
 
 constexpr bool has_axes(Op op) {
   return has_combiner(op) || op == Op::Transpose || op == Op::Slice || op == Op::Strided ||

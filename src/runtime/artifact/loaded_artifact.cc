@@ -13,25 +13,30 @@
 namespace braze::runtime {
 namespace {
 
-std::string missing_cpu_features(const braze_descriptor& descriptor) {
+/// The names in the comma-separated `list` that are not `available`, as a list for a message.
+std::string missing_from(std::string_view list, bool (*is_available)(std::string_view)) {
   std::string missing;
-  for (std::string_view rest = descriptor.features; !rest.empty();) {
-    const std::string_view feature = rest.substr(0, rest.find(','));
-    if (!cpu_has(feature)) missing += concat(missing.empty() ? "" : ", ", feature);
-    rest.remove_prefix(std::min(rest.size(), feature.size() + 1));
+  while (!list.empty()) {
+    const std::string_view name = list.substr(0, list.find(','));
+    if (!is_available(name)) missing += concat(missing.empty() ? "" : ", ", name);
+    list.remove_prefix(std::min(list.size(), name.size() + 1));
   }
   return missing;
 }
 
+bool runtime_has(std::string_view need) {
+  return need == BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY || need == BRAZE_NEEDS_HOST_PROGRAM;
+}
+
 /// Why this CPU or this runtime cannot run the code, or empty if they can. Ignores CUDA cards.
 std::string obstacle_to(const braze_descriptor& descriptor) {
-  // This runtime has just one of the capabilities that the format has room for.
-  const std::string_view needs = descriptor.needs != nullptr ? descriptor.needs : "";
-  if (!needs.empty() && needs != BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY) {
-    return concat("it needs '", descriptor.needs,
+  const std::string unmet =
+      missing_from(descriptor.needs != nullptr ? descriptor.needs : "", runtime_has);
+  if (!unmet.empty()) {
+    return concat("it needs '", unmet,
                   "', which this runtime lacks: use the runtime that came with its compiler");
   }
-  const std::string missing = missing_cpu_features(descriptor);
+  const std::string missing = missing_from(descriptor.features, cpu_has);
   if (missing.empty()) return "";
   return concat("compiled for ", descriptor.target, ", but this CPU lacks ", missing);
 }

@@ -14,7 +14,7 @@ constexpr size_t kFirstNewField = 0;
 template <>
 constexpr size_t kFirstNewField<braze_descriptor> = offsetof(braze_descriptor, needs);
 template <>
-constexpr size_t kFirstNewField<braze_port> = offsetof(braze_port, stride_symbols);
+constexpr size_t kFirstNewField<braze_port> = offsetof(braze_port, element_symbols);
 template <>
 constexpr size_t kFirstNewField<braze_cuda_kernel> = offsetof(braze_cuda_kernel, shared_bytes);
 

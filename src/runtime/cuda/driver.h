@@ -125,6 +125,7 @@ struct Driver {
   Function<Address> free_now{library, "cuMemFree_v2"};
   Function<Address, const void*, size_t, Stream> upload{library, "cuMemcpyHtoDAsync_v2"};
   Function<void*, Address, size_t, Stream> download{library, "cuMemcpyDtoHAsync_v2"};
+  Function<Address, Address, size_t, Stream> copy{library, "cuMemcpyDtoDAsync_v2"};
   Function<Address, unsigned char, size_t, Stream> fill{library, "cuMemsetD8Async"};
   Function<void*, int, Address> get_pointer_attribute{library, "cuPointerGetAttribute"};
 

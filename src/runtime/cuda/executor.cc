@@ -35,7 +35,7 @@ Executor::~Executor() {
   for (auto& [card, resident] : residents_) unload(card, std::move(resident));
 }
 
-void Executor::run(const TensorBinding& binding, const braze_cuda_queue& queue, Faults faults) {
+void Executor::run(TensorBinding& binding, const braze_cuda_queue& queue, Faults faults) {
   const ContextScope scope(queue.device);
   ResidentModel* resident = find(queue.device);
   if (resident == nullptr) {
@@ -48,7 +48,7 @@ void Executor::run(const TensorBinding& binding, const braze_cuda_queue& queue, 
   resident->run(binding, stream_of(queue), queue.use_graphs != 0, faults);
 }
 
-void Executor::run_with_copies(const TensorBinding& binding) {
+void Executor::run_with_copies(TensorBinding& binding) {
   const ContextScope scope(0);
   load(0).run_with_copies(binding);
 }

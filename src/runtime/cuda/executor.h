@@ -27,9 +27,9 @@ class Executor {
   /// Waits for the runs that are still queued.
   ~Executor();
 
-  void run(const TensorBinding& binding, const braze_cuda_queue& queue, Faults faults);
+  void run(TensorBinding& binding, const braze_cuda_queue& queue, Faults faults);
   /// Runs on card 0 with tensors in host memory, which it copies in and out.
-  void run_with_copies(const TensorBinding& binding);
+  void run_with_copies(TensorBinding& binding);
   void synchronize(const braze_cuda_queue& queue);
 
  private:

@@ -7,9 +7,10 @@ namespace {
 
 /// Refuses pointers that the card cannot reach, such as those from `malloc`. A kernel that followed
 /// one would break the context for the whole process.
-void refuse_unreachable_tensors(const TensorBinding& binding) {
+void refuse_unreachable_tensors(TensorBinding& binding) {
   for (size_t port = 0; port < binding.port_count(); ++port) {
-    if (binding.measured_bytes(port) == 0) continue;
+    if (binding.measured_bytes(port) == 0 || binding.descriptor().ports[port].element_symbols)
+      continue;
     auto* const data = static_cast<Address>(binding.buffers()[port]);
     Address seen_by_kernels = nullptr;
     const Result result = driver().get_pointer_attribute.attempt(
@@ -43,8 +44,7 @@ ResidentModel::ResidentModel(const LoadedArtifact& artifact, int card)
   }
 }
 
-void ResidentModel::run(const TensorBinding& binding, Stream stream, bool use_graphs,
-                        Faults faults) {
+void ResidentModel::run(TensorBinding& binding, Stream stream, bool use_graphs, Faults faults) {
   if (is_capturing(stream)) {
     // The tensors go unchecked, because a graph's own memory does not exist until it runs.
     was_captured_ = true;
@@ -57,7 +57,7 @@ void ResidentModel::run(const TensorBinding& binding, Stream stream, bool use_gr
     capture_runner_.check_faults(stream);
 }
 
-void ResidentModel::run_with_copies(const TensorBinding& binding) {
+void ResidentModel::run_with_copies(TensorBinding& binding) {
   host_runner_.run_with_copies(binding, own_stream_.get());
 }
 

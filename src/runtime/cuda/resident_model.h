@@ -19,8 +19,8 @@ class ResidentModel {
   /// Returns once the weights are on the card, ready for any stream.
   ResidentModel(const LoadedArtifact& artifact, int card);
 
-  void run(const TensorBinding& binding, Stream stream, bool use_graphs, Faults faults);
-  void run_with_copies(const TensorBinding& binding);
+  void run(TensorBinding& binding, Stream stream, bool use_graphs, Faults faults);
+  void run_with_copies(TensorBinding& binding);
   void check_faults(Stream stream);
   /// Waits for every run so far, whether or not its stream still exists.
   void wait_for_runs();

@@ -69,13 +69,17 @@ DeviceBuffer::~DeviceBuffer() {
   if (address_ != nullptr) driver().free_now.attempt(address_);
 }
 
-Address DeviceBuffer::reserve(size_t bytes, Stream stream) {
+Address DeviceBuffer::reserve(size_t bytes, Stream stream, size_t kept) {
   if (bytes <= capacity_) return address_;
-  // Free the old memory first. Grow by at least a quarter, so that a sequence that lengthens by one
-  // at each run rarely reallocates.
-  const size_t capacity = std::max(bytes, capacity_ + capacity_ / 4);
+  // Grow by at least a quarter, so that a sequence that lengthens by one at each run rarely
+  // reallocates. The old memory is freed first, unless some of it has to be kept.
+  kept = std::min(kept, capacity_);
+  const size_t capacity = std::max(bytes, capacity_ + (kept == 0 ? capacity_ / 4 : capacity_));
+  if (kept == 0) release(stream);
+  Address larger = allocate(capacity, stream);
+  if (kept > 0) driver().copy(larger, address_, kept, stream);
   release(stream);
-  address_ = allocate(capacity, stream);
+  address_ = larger;
   capacity_ = capacity;
   return address_;
 }

@@ -47,9 +47,9 @@ class DeviceBuffer {
   [[nodiscard]] Address address() const { return address_; }
   [[nodiscard]] size_t capacity() const { return capacity_; }
 
-  /// Makes room for `bytes`. Growing loses the contents, but does not wait: work that is already on
-  /// `stream` keeps the old memory until it is done.
-  Address reserve(size_t bytes, Stream stream);
+  /// Makes room for `bytes`. Growing loses all but the first `kept` bytes, and does not wait: work
+  /// that is already on `stream` keeps the old memory until it is done.
+  Address reserve(size_t bytes, Stream stream, size_t kept = 0);
   /// Call before each use of `bytes` bytes. Releases a large buffer if no use has needed half of it
   /// for two seconds.
   void trim(size_t bytes, Stream stream);

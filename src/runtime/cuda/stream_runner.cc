@@ -1,58 +1,95 @@
 #include "runtime/cuda/stream_runner.h"
 
 #include <algorithm>
-#include <exception>
 #include <span>
 
 #include "runtime/execution/fault.h"
+#include "runtime/execution/host_program.h"
 
 namespace braze::runtime::cuda {
 
-/// The state of one run. Generated code passes its `braze_call` back to these callbacks, which cast
-/// it to this type to reach the other fields.
-struct StreamRunner::RunState : braze_call {
-  StreamRunner& runner;
-  DeviceBuffer& product_workspace;
-  Stream stream;
-  /// No exception may pass through generated code, so the first is kept here until the code
-  /// returns.
-  std::exception_ptr failure;
-
-  static void unless_failed(braze_call* base, auto action) {
-    RunState& state = *static_cast<RunState*>(base);
-    try {
-      if (!state.failure) action(state);
-    } catch (...) {
-      state.failure = std::current_exception();
-    }
+class StreamRunner::Run final : public HostProgram {
+ public:
+  Run(StreamRunner& runner, TensorBinding& binding, std::span<void*> table, WorkingMemory& memory,
+      Stream stream)
+      : HostProgram(binding, table), runner_(runner), memory_(memory), stream_(stream) {
+    weights = runner.assets_.weights.address();
+    arena = memory.arena.reserve(binding.arena_bytes(), stream);
+    fault = reinterpret_cast<braze_fault*>(runner.fault_.address());
+    launch_cuda = launch_kernel;
+    matmul_cuda = multiply;
   }
 
-  static void launch_kernel(braze_call* base, int64_t kernel, int64_t blocks,
+  [[nodiscard]] bool has_waited() const { return has_waited_; }
+
+ private:
+  static void launch_kernel(braze_call* call, int64_t kernel, int64_t blocks,
                             const int64_t* arguments) {
-    unless_failed(base, [&](RunState& state) {
-      CardAssets& assets = state.runner.assets_;
-      assets.kernels.launch(kernel, blocks, arguments, state.stream,
-                            state.runner.argument_pointers_);
+    attempt<Run>(call, [&](Run& self) {
+      CardAssets& assets = self.runner_.assets_;
+      assets.kernels.launch(kernel, blocks, arguments, self.stream_,
+                            self.runner_.argument_pointers_);
       const std::span words(arguments, assets.descriptor.cuda->kernels[kernel].argument_count);
-      if (std::ranges::count(words, reinterpret_cast<int64_t>(state.fault)) > 0)
+      if (std::ranges::count(words, reinterpret_cast<int64_t>(self.fault)) > 0)
         assets.can_fault = true;
+      // Queueing a launch takes the host some microseconds.
+      constexpr int64_t kLaunchCycles = 10'000;
+      self.poll_.count(kLaunchCycles);
     });
   }
 
-  static int64_t multiply(braze_call* base, const braze_matmul* product) {
+  static int64_t multiply(braze_call* call, const braze_matmul* product) {
     bool queued = false;
-    unless_failed(base, [&](RunState& state) {
-      queued = state.runner.products_.multiply(*product, state.product_workspace, state.stream);
+    attempt<Run>(call, [&](Run& self) {
+      queued =
+          self.runner_.products_.multiply(*product, self.memory_.product_workspace, self.stream_);
     });
     return queued;
   }
+
+  void* block_memory(size_t slot, size_t bytes, size_t kept) override {
+    memory_.block_needs[slot] = std::max(memory_.block_needs[slot], bytes);
+    return memory_.blocks[slot].reserve(bytes, stream_, kept);
+  }
+
+  void* output_memory(size_t port) override {
+    if (tensors == binding_.buffers().data()) return binding_.buffers()[port];
+    return runner_.copies_[port].reserve(binding_.measured_bytes(port), stream_);
+  }
+
+  void copy_to_host(void* to, const void* from, size_t bytes) override {
+    if (is_capturing(stream_)) {
+      runtime::fail(BRAZE_BAD_ARGUMENT,
+                    "the stream is being captured, but the run has to wait for a size or a check");
+    }
+    has_waited_ = true;
+    driver().download(to, static_cast<Address>(const_cast<void*>(from)), bytes, stream_);
+    runner_.wait_and_report(stream_);
+  }
+
+  StreamRunner& runner_;
+  WorkingMemory& memory_;
+  Stream stream_;
+  bool has_waited_ = false;
 };
+
+void StreamRunner::WorkingMemory::trim(size_t arena_bytes, Stream stream) {
+  arena.trim(arena_bytes, stream);
+  for (size_t slot = 0; slot < blocks.size(); ++slot) blocks[slot].trim(block_needs[slot], stream);
+}
+
+void StreamRunner::WorkingMemory::release(Stream stream) {
+  product_workspace.release(stream);
+  arena.release(stream);
+  for (DeviceBuffer& block : blocks) block.release(stream);
+}
 
 StreamRunner::StreamRunner(CardAssets& assets)
     : assets_(assets),
+      memory_(assets.descriptor.block_count),
       copies_(assets.descriptor.input_count + assets.descriptor.output_count),
       products_(assets.library),
-      copy_addresses_(copies_.size()) {}
+      copy_addresses_(copies_.size() + memory_.blocks.size()) {}
 
 void StreamRunner::prepare(Stream stream) {
   if (is_prepared_) return;
@@ -60,11 +97,10 @@ void StreamRunner::prepare(Stream stream) {
   is_prepared_ = true;
 }
 
-void StreamRunner::run(const TensorBinding& binding, Stream stream, bool use_graphs,
-                       Faults faults) {
+void StreamRunner::run(TensorBinding& binding, Stream stream, bool use_graphs, Faults faults) {
   const std::scoped_lock lock(mutex_);
   if (!last_run_) last_run_ = create_event();
-  memory_.arena.trim(binding.arena_bytes(), stream);
+  memory_.trim(binding.arena_bytes(), stream);
   try {
     if (use_graphs) {
       enqueue_or_replay(binding, stream);
@@ -91,37 +127,39 @@ void StreamRunner::give_back_memory(Stream other) {
   if (!last_run_) return;
   driver().wait_for_event(other, last_run_.get(), 0);
   last_run_.reset();
-  memory_.arena.release(other);
-  memory_.product_workspace.release(other);
+  memory_.release(other);
 }
 
-void StreamRunner::enqueue_or_replay(const TensorBinding& binding, Stream stream) {
+void StreamRunner::enqueue_or_replay(TensorBinding& binding, Stream stream) {
   const auto enqueue_on = [&](Stream target) {
-    enqueue(binding, binding.buffers(), memory_, target);
+    return enqueue(binding, binding.buffers(), memory_, target);
   };
   Owned<GraphExec>* graph = graphs_.find(key_of(binding));
   if (graph == nullptr) {
     // The first run is not captured. It allocates all the memory that a later capture will need,
     // which may change the addresses in the key.
-    enqueue_on(stream);
-    graphs_.remember(key_of(binding));
+    if (enqueue_on(stream)) graphs_.remember(key_of(binding));
     return;
   }
   if (*graph == nullptr) *graph = capture(enqueue_on);
   driver().launch_graph(graph->get(), stream);
 }
 
-void StreamRunner::add_to_capture(const TensorBinding& binding, Stream stream) {
+void StreamRunner::add_to_capture(TensorBinding& binding, Stream stream) {
   const std::scoped_lock lock(mutex_);
-  WorkingMemory memory;
-  enqueue(binding, binding.buffers(), memory, stream);
-  memory.product_workspace.release(stream);
-  memory.arena.release(stream);
+  WorkingMemory memory(memory_.blocks.size());
+  try {
+    enqueue(binding, binding.buffers(), memory, stream);
+  } catch (const Failure&) {
+    memory.release(stream);
+    throw;
+  }
+  memory.release(stream);
   driver().record_event(captured_runs_.emplace_back(create_event()).get(), stream,
                         kEventRecordExternal);
 }
 
-void StreamRunner::run_with_copies(const TensorBinding& binding, Stream stream) {
+void StreamRunner::run_with_copies(TensorBinding& binding, Stream stream) {
   const std::scoped_lock lock(mutex_);
   for (size_t port = 0; port < copies_.size(); ++port) {
     const size_t bytes = binding.measured_bytes(port);
@@ -132,14 +170,22 @@ void StreamRunner::run_with_copies(const TensorBinding& binding, Stream stream) 
       driver().upload(copy, binding.buffers()[port], bytes, stream);
     }
   }
-  memory_.arena.trim(binding.arena_bytes(), stream);
-  enqueue(binding, copy_addresses_.data(), memory_, stream);
+  memory_.trim(binding.arena_bytes(), stream);
+  try {
+    enqueue(binding, copy_addresses_, memory_, stream);
+  } catch (const Failure&) {
+    // The caller may free the inputs that are still being uploaded.
+    driver().synchronize_stream.attempt(stream);
+    throw;
+  }
+  // An output may have an input's memory, which a run that fails must leave as it was.
+  if (assets_.can_fault) wait_and_report(stream);
   for (size_t port = assets_.descriptor.input_count; port < copies_.size(); ++port) {
     if (const size_t bytes = binding.measured_bytes(port)) {
       driver().download(binding.buffers()[port], copies_[port].address(), bytes, stream);
     }
   }
-  wait_and_report(stream);
+  driver().synchronize_stream(stream);
 }
 
 void StreamRunner::check_faults(Stream stream) {
@@ -147,40 +193,30 @@ void StreamRunner::check_faults(Stream stream) {
   if (is_prepared_) wait_and_report(stream);
 }
 
-void StreamRunner::enqueue(const TensorBinding& binding, void* const* tensors,
-                           WorkingMemory& memory, Stream stream) {
+bool StreamRunner::enqueue(TensorBinding& binding, std::span<void*> table, WorkingMemory& memory,
+                           Stream stream) {
   prepare(stream);
-  RunState state = {{.symbols = binding.symbols(),
-                     .tensors = tensors,
-                     .weights = assets_.weights.address(),
-                     .arena = memory.arena.reserve(binding.arena_bytes(), stream),
-                     .fault = reinterpret_cast<braze_fault*>(fault_.address()),
-                     .launch = nullptr,
-                     .launch_cuda = RunState::launch_kernel,
-                     .matmul_cuda = RunState::multiply,
-                     .size = sizeof(braze_call),
-                     .allocate_output = nullptr,
-                     .allocate_working_memory = nullptr,
-                     .read = nullptr},
-                    *this,
-                    memory.product_workspace,
-                    stream,
-                    nullptr};
-  assets_.descriptor.run(&state);
-  if (state.failure) std::rethrow_exception(state.failure);
+  std::ranges::fill(memory.block_needs, 0);
+  Run run(*this, binding, table, memory, stream);
+  run.execute();
+  return !run.has_waited();
 }
 
-const GraphCache::Key& StreamRunner::key_of(const TensorBinding& binding) {
-  key_.assign(binding.symbols(), binding.symbols() + assets_.descriptor.symbol_count);
+const GraphCache::Key& StreamRunner::key_of(TensorBinding& binding) {
+  const auto given = binding.symbols().first(assets_.descriptor.symbol_count);
+  key_.assign(given.begin(), given.end());
   const auto add = [&](const void* address) {
     key_.push_back(reinterpret_cast<uintptr_t>(address));
   };
   for (size_t port = 0; port < binding.port_count(); ++port) add(binding.buffers()[port]);
   // The working memory is part of the key, so a graph is never replayed after that is replaced.
-  for (const DeviceBuffer* buffer : {&memory_.arena, &memory_.product_workspace}) {
-    add(buffer->address());
-    key_.push_back(buffer->capacity());
-  }
+  const auto add_buffer = [&](const DeviceBuffer& buffer) {
+    add(buffer.address());
+    key_.push_back(buffer.capacity());
+  };
+  add_buffer(memory_.arena);
+  add_buffer(memory_.product_workspace);
+  std::ranges::for_each(memory_.blocks, add_buffer);
   return key_;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "runtime/cuda/card_assets.h"
@@ -25,16 +26,16 @@ class StreamRunner {
 
   /// Queues a run. With `use_graphs`, the first run with given sizes and addresses launches its
   /// kernels one by one, and later ones launch a CUDA graph.
-  void run(const TensorBinding& binding, Stream stream, bool use_graphs, Faults faults);
+  void run(TensorBinding& binding, Stream stream, bool use_graphs, Faults faults);
 
   /// Adds a run to the graph that the caller is capturing from `stream`. That graph may later run
   /// on any stream, at any time, so it gets its own working memory and shares only the fault
   /// record.
-  void add_to_capture(const TensorBinding& binding, Stream stream);
+  void add_to_capture(TensorBinding& binding, Stream stream);
 
   /// Runs on tensors in host memory, and returns once the outputs are copied back. Fails if a
   /// kernel faulted.
-  void run_with_copies(const TensorBinding& binding, Stream stream);
+  void run_with_copies(TensorBinding& binding, Stream stream);
 
   /// Frees the working memory once the last run has ended. The frees are queued on `other`, since
   /// this runner's stream may have been destroyed. A later run allocates the memory again.
@@ -48,15 +49,26 @@ class StreamRunner {
 
  private:
   struct WorkingMemory {
+    explicit WorkingMemory(size_t block_count) : blocks(block_count), block_needs(block_count) {}
+
+    /// Call before each run. Frees what recent runs have hardly used.
+    void trim(size_t arena_bytes, Stream stream);
+    void release(Stream stream);
+
     DeviceBuffer arena;
     DeviceBuffer product_workspace;
+    std::vector<DeviceBuffer> blocks;
+    /// The most bytes that the last run needed of each block.
+    std::vector<size_t> block_needs;
   };
-  struct RunState;
+  class Run;
 
-  void enqueue(const TensorBinding& binding, void* const* tensors, WorkingMemory& memory,
+  /// `table` has the card's address of each port, and room for those of the blocks. Returns whether
+  /// the run did nothing but queue work, so that a graph could stand for it.
+  bool enqueue(TensorBinding& binding, std::span<void*> table, WorkingMemory& memory,
                Stream stream);
-  void enqueue_or_replay(const TensorBinding& binding, Stream stream);
-  const GraphCache::Key& key_of(const TensorBinding& binding);
+  void enqueue_or_replay(TensorBinding& binding, Stream stream);
+  const GraphCache::Key& key_of(TensorBinding& binding);
   void wait_and_report(Stream stream);
 
   std::mutex mutex_;

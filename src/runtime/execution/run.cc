@@ -1,63 +1,75 @@
 #include "runtime/execution/run.h"
 
+#include <cstring>
+
 #include "runtime/execution/fault.h"
+#include "runtime/execution/host_program.h"
 #include "runtime/threads/threads.h"
 
 namespace braze::runtime {
 namespace {
 
-/// The state of one run. Generated code passes its `braze_call` back to `launch`, which casts it to
-/// this type to reach the other fields.
-struct RunState : braze_call {
-  Workspace::Memory memory;
-  ThreadLimit threads;
-  Helpers helpers;
-  StopPoll poll;
-  const LaunchObserver* observer;
-};
+class CpuRun final : public HostProgram {
+ public:
+  CpuRun(const LoadedArtifact& artifact, Workspace& workspace, const LaunchObserver* observer)
+      : HostProgram(workspace.binding(), workspace.binding().buffers()),
+        workspace_(workspace),
+        threads_(thread_limit()),
+        helpers_((binding_.options().flags & BRAZE_RUN_ON_OPENMP) != 0 ? Helpers::OpenMP
+                                                                       : Helpers::Own),
+        scratch_(workspace.reserve_scratch(binding_.scratch_bytes(), threads_.count)),
+        observer_(observer) {
+    weights = artifact.weights().data();
+    arena = workspace.reserve_arena();
+    fault = &record_;
+    launch = launch_tasks;
+  }
 
-void launch(braze_call* base, braze_kernel kernel, const void* arguments, int64_t tasks,
-            int64_t cycles) {
-  RunState& state = *static_cast<RunState*>(base);
-  if (state.observer != nullptr) (*state.observer)(false, tasks);
-  run_tasks({.kernel = kernel,
-             .arguments = arguments,
-             .tasks = tasks,
-             .cycles = cycles,
-             .scratch = state.memory.scratch,
-             .scratch_stride = state.memory.scratch_stride,
-             .poll = state.poll},
-            state.threads, state.helpers);
-  if (state.observer != nullptr) (*state.observer)(true, tasks);
-}
+ private:
+  static void launch_tasks(braze_call* call, braze_kernel kernel, const void* arguments,
+                           int64_t tasks, int64_t cycles) {
+    CpuRun& self = *static_cast<CpuRun*>(call);
+    if (self.observer_ != nullptr) (*self.observer_)(false, tasks, self.launch_number);
+    run_tasks({.kernel = kernel,
+               .arguments = arguments,
+               .tasks = tasks,
+               .cycles = cycles,
+               .scratch = self.scratch_.start,
+               .scratch_stride = self.scratch_.stride,
+               .poll = self.poll_},
+              self.threads_, self.helpers_);
+    if (self.observer_ != nullptr) (*self.observer_)(true, tasks, self.launch_number);
+  }
+
+  void* block_memory(size_t slot, size_t bytes, size_t kept) override {
+    return workspace_.reserve_block(slot, bytes, kept);
+  }
+
+  void grow_scratch(size_t bytes) override {
+    if (bytes > scratch_.stride) scratch_ = workspace_.reserve_scratch(bytes, threads_.count);
+  }
+
+  void copy_to_host(void* to, const void* from, size_t bytes) override {
+    check_faults();
+    std::memcpy(to, from, bytes);
+  }
+
+  void check_faults() override {
+    if (record_.code != BRAZE_FAULT_NONE) report_fault(record_, binding_.descriptor());
+  }
+
+  Workspace& workspace_;
+  ThreadLimit threads_;
+  Helpers helpers_;
+  Workspace::Scratch scratch_;
+  const LaunchObserver* observer_;
+  braze_fault record_ = {};
+};
 
 }  // namespace
 
-void run(const LoadedArtifact& artifact, Workspace& workspace, const braze_run_options& options,
-         const LaunchObserver* observer) {
-  const ThreadLimit threads = thread_limit();
-  const Workspace::Memory memory = workspace.reserve(threads.count);
-  braze_fault fault = {};
-  RunState state = {{.symbols = workspace.binding().symbols(),
-                     .tensors = workspace.binding().buffers(),
-                     .weights = artifact.weights().data(),
-                     .arena = memory.arena,
-                     .fault = &fault,
-                     .launch = launch,
-                     .launch_cuda = nullptr,
-                     .matmul_cuda = nullptr,
-                     .size = sizeof(braze_call),
-                     .allocate_output = nullptr,
-                     .allocate_working_memory = nullptr,
-                     .read = nullptr},
-                    memory,
-                    threads,
-                    (options.flags & BRAZE_RUN_ON_OPENMP) != 0 ? Helpers::OpenMP : Helpers::Own,
-                    StopPoll(options),
-                    observer};
-  artifact.descriptor().run(&state);
-  if (state.poll.has_stopped()) fail(BRAZE_STOPPED, "the run was stopped");
-  if (fault.code != BRAZE_FAULT_NONE) report_fault(fault, artifact.descriptor());
+void run(const LoadedArtifact& artifact, Workspace& workspace, const LaunchObserver* observer) {
+  CpuRun(artifact, workspace, observer).execute();
 }
 
 }  // namespace braze::runtime

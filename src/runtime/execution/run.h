@@ -11,11 +11,11 @@
 namespace braze::runtime {
 
 /// Called just before and just after each launch, on the thread that runs the model.
-using LaunchObserver = std::function<void(bool has_ended, int64_t tasks)>;
+using LaunchObserver = std::function<void(bool has_ended, int64_t tasks, size_t launch)>;
 
 /// Calls the artifact's code on the tensors that `workspace` has bound. Fails if a kernel faults,
 /// or if the run is stopped.
-void run(const LoadedArtifact& artifact, Workspace& workspace, const braze_run_options& options,
+void run(const LoadedArtifact& artifact, Workspace& workspace,
          const LaunchObserver* observer = nullptr);
 
 }  // namespace braze::runtime

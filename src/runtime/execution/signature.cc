@@ -1,5 +1,7 @@
 #include "runtime/execution/signature.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include "runtime/failure.h"
@@ -24,12 +26,20 @@ braze_tensor_spec spec_of(const braze_port& port) {
   return spec;
 }
 
-Signature::InputAxis origin_of(const braze_descriptor& descriptor, int64_t symbol) {
-  for (int64_t input = 0; input < descriptor.input_count; ++input) {
-    const braze_port& port = descriptor.ports[input];
-    for (int axis = 0; axis < port.rank; ++axis) {
-      if (port.axes[axis].symbol == symbol) return {static_cast<size_t>(input), axis};
+Signature::Origin origin_of(const braze_descriptor& descriptor, int64_t symbol) {
+  using enum Signature::Origin::Kind;
+  const std::span inputs(descriptor.ports, descriptor.input_count);
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const braze_port& port = inputs[input];
+    for (int i = 0; port.element_symbols != nullptr && i < port.axes[0].size; ++i) {
+      if (port.element_symbols[i] == symbol) return {Element, input, i};
     }
+    for (int axis = 0; axis < port.rank; ++axis) {
+      if (port.axes[axis].symbol == symbol) return {Axis, input, axis};
+    }
+  }
+  for (int i = 0; descriptor.settings != nullptr && i < BRAZE_SETTING_COUNT; ++i) {
+    if (descriptor.settings[i] == symbol) return {Setting, 0, i};
   }
   fail(BRAZE_BAD_ARTIFACT, "no input gives the size of '", descriptor.symbols[symbol].name, "'");
 }
@@ -52,7 +62,13 @@ Signature::Signature(const braze_descriptor& descriptor) : descriptor_(descripto
   for (int64_t symbol = 0; symbol < descriptor.symbol_count; ++symbol) {
     symbol_origins_.push_back(origin_of(descriptor, symbol));
   }
+  if (descriptor.settings != nullptr && descriptor.settings[BRAZE_SETTING_ENTROPY] >= 0 &&
+      getentropy(&entropy_, sizeof entropy_) != 0)
+    fail(BRAZE_BAD_ARTIFACT, "the model draws random numbers, and the system has no entropy");
 }
+
+// A forked child has its parent's bits, but must not draw its numbers.
+int64_t Signature::entropy() const { return static_cast<int64_t>((entropy_ >> 1) ^ getpid()); }
 
 std::optional<size_t> Signature::find_input(const char* name, size_t guess) const {
   if (guess < inputs().size() && std::strcmp(ports_[guess].name, name) == 0) return guess;

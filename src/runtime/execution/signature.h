@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -15,10 +16,13 @@ namespace braze::runtime {
 /// A descriptor's inputs and outputs, arranged for callers and for checking their tensors.
 class Signature {
  public:
-  /// One axis of one input.
-  struct InputAxis {
+  /// Where a symbol gets its value.
+  struct Origin {
+    enum class Kind : uint8_t { Axis, Element, Setting };
+    Kind kind;
     size_t input;
-    int axis;
+    /// Of the axis, the element or the setting.
+    int number;
   };
 
   explicit Signature(const braze_descriptor& descriptor);
@@ -36,8 +40,12 @@ class Signature {
   [[nodiscard]] std::span<const braze_tensor_spec> outputs() const {
     return ports().last(for_callers_.output_count);
   }
-  /// For each symbol, the input axis that gives its value.
-  [[nodiscard]] std::span<const InputAxis> symbol_origins() const { return symbol_origins_; }
+  /// For each symbol that a run is given.
+  [[nodiscard]] std::span<const Origin> symbol_origins() const { return symbol_origins_; }
+  /// Counts a run, and returns how many came before it.
+  int64_t count_run() const { return runs_++; }
+  /// Random bits, which differ between executables and between processes.
+  [[nodiscard]] int64_t entropy() const;
 
   /// The position of the input called `name`. Tries position `guess` first, which saves a hash
   /// look-up when the caller passes inputs in the graph's order.
@@ -52,9 +60,11 @@ class Signature {
   const braze_descriptor& descriptor_;
   std::vector<braze_tensor_spec> ports_;
   braze_signature for_callers_;
-  std::vector<InputAxis> symbol_origins_;
+  std::vector<Origin> symbol_origins_;
   std::vector<size_t> first_sizes_ = {BRAZE_MEASURE_AXES};
   std::unordered_map<std::string_view, size_t> inputs_by_name_;
+  mutable std::atomic<int64_t> runs_ = 0;
+  uint64_t entropy_ = 0;
 };
 
 }  // namespace braze::runtime

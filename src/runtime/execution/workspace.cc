@@ -8,32 +8,48 @@
 
 namespace braze::runtime {
 
+Workspace::Workspace(const Signature& signature)
+    : binding_(signature),
+      buffers_(kFirstBlock + signature.descriptor().block_count + signature.ports().size()) {}
+
 Workspace::~Workspace() { MemoryReclaimer::current().forget(this); }
 
-Workspace::Memory Workspace::reserve(int threads) {
+Workspace::Scratch Workspace::reserve_scratch(size_t bytes, int threads) {
   static_assert(kCacheSeparation % BRAZE_BUFFER_ALIGNMENT == 0);
-  const size_t stride = (binding_.scratch_bytes() + kCacheSeparation - 1) & -kCacheSeparation;
-  size_t scratch = 0;
+  const size_t stride = (bytes + kCacheSeparation - 1) & -kCacheSeparation;
   size_t total = 0;
-  if (__builtin_mul_overflow(stride, threads, &scratch) ||
-      __builtin_add_overflow(scratch, binding_.arena_bytes(), &total)) {
+  if (__builtin_mul_overflow(stride, threads, &total))
     fail(BRAZE_OUT_OF_MEMORY, "the run needs more memory than can be addressed");
+  return {reserve(kScratch, total), stride};
+}
+
+std::byte* Workspace::reserve(size_t buffer, size_t bytes, size_t kept) {
+  auto& [memory, recent_need] = buffers_[buffer];
+  if (const size_t before = memory.bytes().size(); bytes > before) {
+    // Grow by at least a quarter, so that a sequence that lengthens by one at each run rarely
+    // reallocates. The old memory is freed first, unless some of it has to be kept.
+    if (kept == 0) memory = Mapping();
+    Mapping larger = Mapping::allocate(std::max(bytes, before + (kept == 0 ? before / 4 : before)));
+    std::copy_n(memory.bytes().begin(), std::min(kept, memory.bytes().size()),
+                larger.bytes().begin());
+    memory = std::move(larger);
+    is_large_ = capacity() > kAlwaysKeptBytes;
   }
-  if (const size_t capacity = memory_.bytes().size(); total > capacity) {
-    // Free the old memory first. Grow by at least a quarter, so that a sequence that lengthens by
-    // one at each run rarely reallocates.
-    memory_ = Mapping();
-    memory_ = Mapping::allocate(std::max(total, capacity + capacity / 4));
-  }
-  recent_need_ = std::max(recent_need_, total);
-  if (memory_.bytes().size() > kAlwaysKeptBytes) {
+  recent_need = std::max(recent_need, bytes);
+  has_reserved_ = has_reserved_ || bytes > 0;
+  if (is_large_) {
     if (MemoryReclaimer& reclaimer = MemoryReclaimer::current(); watcher_ != &reclaimer) {
       reclaimer.watch(this);
       watcher_ = &reclaimer;
     }
   }
-  std::byte* start = memory_.bytes().data();
-  return {.arena = start + scratch, .scratch = start, .scratch_stride = stride};
+  return memory.bytes().data();
+}
+
+size_t Workspace::capacity() const {
+  size_t bytes = 0;
+  for (const Buffer& buffer : buffers_) bytes += buffer.memory.bytes().size();
+  return bytes;
 }
 
 // A tick frees only a workspace that has been idle since the previous tick; a busy one shrinks in
@@ -42,9 +58,9 @@ Workspace::Memory Workspace::reserve(int threads) {
 bool Workspace::tick() {
   const bool is_idle = has_ticked_.exchange(true, std::memory_order_relaxed) && try_acquire();
   if (!is_idle) return true;
-  memory_ = Mapping();
+  for (Buffer& buffer : buffers_) buffer = {};
   watcher_ = nullptr;
-  recent_need_ = 0;
+  has_reserved_ = is_large_ = false;
   has_ticked_.store(false, std::memory_order_relaxed);
   release();
   return false;
@@ -52,8 +68,12 @@ bool Workspace::tick() {
 
 void Workspace::shrink() {
   has_ticked_.store(false, std::memory_order_relaxed);
-  const size_t need = std::exchange(recent_need_, 0);
-  if (memory_.bytes().size() > std::max(2 * need, kAlwaysKeptBytes)) memory_ = Mapping();
+  has_reserved_ = false;
+  size_t need = 0;
+  for (Buffer& buffer : buffers_) need += std::exchange(buffer.recent_need, 0);
+  if (capacity() <= std::max(2 * need, kAlwaysKeptBytes)) return;
+  for (Buffer& buffer : buffers_) buffer = {};
+  is_large_ = false;
 }
 
 WorkspacePool::~WorkspacePool() {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "runtime/artifact/mapping.h"
 #include "runtime/execution/signature.h"
@@ -23,20 +24,31 @@ inline constexpr size_t kAlwaysKeptBytes = size_t{8} << 20;
 /// sizes keep the memory of the larger.
 class alignas(kCacheSeparation) Workspace {
  public:
-  struct Memory {
-    std::byte* arena;
-    std::byte* scratch;
-    size_t scratch_stride;
+  /// Each thread's memory starts `stride` bytes after the previous one's.
+  struct Scratch {
+    std::byte* start;
+    size_t stride;
   };
 
-  explicit Workspace(const Signature& signature) : binding_(signature) {}
+  explicit Workspace(const Signature& signature);
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
   TensorBinding& binding() { return binding_; }
-  /// Returns the memory that the bound shapes need on `threads` threads. It is not cleared.
-  Memory reserve(int threads);
+
+  // Memory that lasts until the run ends, or asks for the same again. It is not cleared.
+
+  /// As large as the bound shapes need.
+  std::byte* reserve_arena() { return reserve(kArena, binding_.arena_bytes()); }
+  Scratch reserve_scratch(size_t bytes, int threads);
+  std::byte* reserve_block(size_t slot, size_t bytes, size_t kept) {
+    return reserve(kFirstBlock + slot, bytes, kept);
+  }
+  /// For a dense copy of the port's tensor.
+  std::byte* reserve_copy(size_t port) {
+    return reserve(buffers_.size() - 1 - port, binding_.measured_bytes(port));
+  }
 
   /// Called by the MemoryReclaimer's thread. Frees the memory if no run has ended since the
   /// previous tick and none is under way. Returns whether there is still memory to watch.
@@ -45,10 +57,20 @@ class alignas(kCacheSeparation) Workspace {
  private:
   friend class WorkspacePool;
 
+  struct Buffer {
+    Mapping memory;
+    /// The most bytes that a run has needed since the last `shrink`.
+    size_t recent_need = 0;
+  };
+  /// Positions in `buffers_`. The ports' copies come last.
+  static constexpr size_t kArena = 0, kScratch = 1, kFirstBlock = 2;
+
+  std::byte* reserve(size_t buffer, size_t bytes, size_t kept = 0);
+  [[nodiscard]] size_t capacity() const;
   bool try_acquire() { return !in_use_.exchange(true, std::memory_order_acquire); }
   void release() {
     // braze_infer_outputs reserves no memory, so such a use must not shrink the workspace.
-    if (has_ticked_.load(std::memory_order_relaxed) && recent_need_ > 0) shrink();
+    if (has_ticked_.load(std::memory_order_relaxed) && has_reserved_) shrink();
     in_use_.store(false, std::memory_order_release);
   }
   void shrink();
@@ -58,9 +80,10 @@ class alignas(kCacheSeparation) Workspace {
   std::atomic<bool> has_ticked_ = false;
   Workspace* next_ = nullptr;
   TensorBinding binding_;
-  Mapping memory_;
-  /// The most bytes that a run has needed since the last `shrink`.
-  size_t recent_need_ = 0;
+  std::vector<Buffer> buffers_;
+  /// Whether a run has needed memory since the last `shrink`.
+  bool has_reserved_ = false;
+  bool is_large_ = false;
   MemoryReclaimer* watcher_ = nullptr;
 };
 

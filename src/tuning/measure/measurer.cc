@@ -92,6 +92,8 @@ Measurer::Measurer(const MeasureRequest& request, const Target& target)
       for (const Index& size : slot.shape) shape.push_back(value_at(size, request.sizes));
       Tensor& tensor = slot.port < 0 ? slot.constant : inputs_[std::to_string(slot.port)];
       tensor = random_tensor(slot.dtype, shape, filling, random);
+      for (int64_t i = 0; i < std::ssize(slot.defines); ++i)
+        tensor.set_integer(i, value_at(slot.defines[i], request.sizes));
       constant_bytes += std::ssize(slot.constant.bytes());
     }
     copies_ = std::min(request.model_bytes, kColdBytes) / std::max<int64_t>(constant_bytes, 1);
@@ -152,7 +154,10 @@ void Measurer::measure(const MeasureRequest& request, Answer& answer) const {
   const std::vector<Executable> candidate = load(compile(request, true));
   check_values(candidate[0]);
 
-  Timer timer(inputs_, expected_, target_.is_gpu());
+  const auto sizes =
+      std::ranges::find_if(tensors_, [](auto& slot) { return !slot.defines.empty(); });
+  const std::string of_sizes = sizes == tensors_.end() ? "" : std::to_string(sizes->port);
+  Timer timer(inputs_, expected_, target_.is_gpu(), of_sizes);
   int64_t repeats = 1;
   const auto take_turn = [&](const std::vector<Executable>& executables) {
     double best = INFINITY;
@@ -166,7 +171,7 @@ void Measurer::measure(const MeasureRequest& request, Answer& answer) const {
   for (int turn = 0; turn < (request.is_confirmation ? kConfirmationTurns : kScreeningTurns);
        ++turn) {
     if (request.is_confirmation && turn > 0 && turn % kTurnsPerTimer == 0) {
-      timer = Timer(inputs_, expected_, target_.is_gpu());
+      timer = Timer(inputs_, expected_, target_.is_gpu(), of_sizes);
       std::ignore = take_turn(usual_);
     }
     // Alternate which goes first, so that neither always inherits the other's cache contents.

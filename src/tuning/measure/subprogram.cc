@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "frontend/passes/rewrite.h"
-#include "ir/graph/carriers.h"
 #include "tunables/tuning_key.h"
 
 namespace braze::tuning {
@@ -40,13 +39,18 @@ void number_ports(std::vector<Slot>& tensors) {
 std::vector<Program> subprograms_of(const std::vector<LaunchSubset>& subsets,
                                     const std::vector<Index>& symbols) {
   std::vector<Slot> tensors;
-  for (const Shape& shape : carrier_shapes(symbols))
-    tensors.push_back({Slot::Kind::Input, DType::U8, shape});
+  if (!symbols.empty()) {
+    tensors.push_back({.kind = Slot::Kind::Input,
+                       .dtype = DType::I64,
+                       .shape = {std::ssize(symbols)},
+                       .defines = symbols});
+  }
   std::map<TensorKey, TensorId> places;
   std::map<TensorId, size_t> writers;
   std::vector<Program> programs;
   for (const LaunchSubset& subset : subsets) {
     Program& program = programs.emplace_back();
+    program.steps = {host::Launches{0, subset.launches.size()}};
     std::map<int, int> kernels;
     for (const Launch* original : subset.launches) {
       Launch& launch = program.launches.emplace_back(*original);
@@ -124,7 +128,9 @@ Graph ports_of(const Program& subprogram) {
   Graph graph;
   for (const Slot& slot : subprogram.tensors) {
     if (slot.port < 0) continue;
-    const NodeId node = append(graph, {.op = Op::Input, .dtype = slot.dtype, .shape = slot.shape});
+    const NodeId node = append(
+        graph,
+        {.op = Op::Input, .dtype = slot.dtype, .shape = slot.shape, .defines = slot.defines});
     (slot.kind == Slot::Kind::Input ? graph.inputs : graph.outputs)
         .push_back({std::to_string(slot.port), node});
   }

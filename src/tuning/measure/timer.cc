@@ -15,16 +15,18 @@ constexpr int kLinesInPage = 64;
 
 }  // namespace
 
-Timer::Timer(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu)
+Timer::Timer(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu,
+             std::string_view of_sizes)
     : is_gpu_(is_gpu) {
-  for (const auto& [name, tensor] : inputs) in_.push_back(place(name, tensor));
-  for (const auto& [name, tensor] : outputs) out_.push_back(place(name, tensor));
+  for (const auto& [name, tensor] : inputs)
+    in_.push_back(place(name, tensor, is_gpu && name != of_sizes));
+  for (const auto& [name, tensor] : outputs) out_.push_back(place(name, tensor, is_gpu));
 }
 
-braze_tensor Timer::place(const std::string& name, const Tensor& tensor) {
+braze_tensor Timer::place(const std::string& name, const Tensor& tensor, bool is_on_card) {
   braze_tensor view = Executable::view(name, tensor);
   const std::span<const std::byte> bytes = tensor.bytes();
-  if (!is_gpu_) {
+  if (!is_on_card) {
     const int64_t offset = kLineBytes * (std::random_device()() % kLinesInPage);
     const Tensor& memory =
         host_memory_.emplace_back(DType::U8, std::vector{offset + std::ssize(bytes)});

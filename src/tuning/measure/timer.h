@@ -13,14 +13,16 @@ namespace braze::tuning {
 /// new random offsets.
 class Timer {
  public:
-  /// Copies the tensors, and borrows their names.
-  Timer(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu);
+  /// Copies the tensors, and borrows their names. The input `of_sizes` stays in host memory, where
+  /// a run reads it.
+  Timer(const NamedTensors& inputs, const Executable::Outputs& outputs, bool is_gpu,
+        std::string_view of_sizes);
 
   /// Runs through `executables` `repeats` times, and returns the mean seconds of one run.
   [[nodiscard]] double time(std::span<const Executable> executables, int64_t repeats) const;
 
  private:
-  braze_tensor place(const std::string& name, const Tensor& tensor);
+  braze_tensor place(const std::string& name, const Tensor& tensor, bool is_on_card);
 
   bool is_gpu_;
   std::vector<braze_tensor> in_;

@@ -20,7 +20,7 @@ constexpr std::array<std::string_view, 4> kStageKinds = {"plain", "contraction",
 constexpr std::array<std::string_view, 5> kStorages = {"input", "constant", "output", "updated",
                                                        "local"};
 constexpr std::array<std::string_view, 5> kSlotKinds = {"input", "output", "constant", "temporary",
-                                                        "row"};
+                                                        "part"};
 
 template <typename Enum>
 std::string_view name_in(std::span<const std::string_view> names, Enum value) {
@@ -196,14 +196,16 @@ Json encode_slot(const Slot& slot) {
   return {{"kind", name_in(kSlotKinds, slot.kind)},
           {"dtype", name_of(slot.dtype)},
           {"shape", encode_indices(slot.shape)},
-          {"port", slot.port}};
+          {"port", slot.port},
+          {"defines", encode_indices(slot.defines)}};
 }
 
 Slot decode_slot(const Json& json) {
   return {.kind = named<Slot::Kind>(json.at("kind"), kSlotKinds),
           .dtype = decode_dtype(json.at("dtype")),
           .shape = decode_indices(json.at("shape")),
-          .port = json.at("port")};
+          .port = json.at("port"),
+          .defines = decode_indices(json.at("defines"))};
 }
 
 Json encode_launch(const Launch& launch) {
@@ -220,9 +222,8 @@ Launch decode_launch(const Json& json) {
 }  // namespace
 
 Json encode_program(const Program& program) {
-  if (!program.repetitions.empty() || !program.chains.empty())
-    internal_error("a program with a loop or a chain cannot be encoded");
-  return {{"tensors", encode_each(program.tensors, encode_slot)},
+  return {{"is_plain", program.steps.size() == 1 && program.chains.empty()},
+          {"tensors", encode_each(program.tensors, encode_slot)},
           {"kernels", encode_each(program.kernels, encode_kernel)},
           {"launches", encode_each(program.launches, encode_launch)}};
 }
@@ -232,9 +233,11 @@ std::string program_text(const Program& program) {
 }
 
 Program decode_program(const Json& json) {
+  if (!json.at("is_plain")) internal_error("only a plain list of launches can be decoded");
   return {decode_each(json.at("tensors"), decode_slot),
           decode_each(json.at("kernels"), decode_kernel),
-          decode_each(json.at("launches"), decode_launch)};
+          decode_each(json.at("launches"), decode_launch),
+          {host::Launches{0, json.at("launches").size()}}};
 }
 
 }  // namespace braze

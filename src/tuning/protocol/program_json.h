@@ -8,8 +8,9 @@
 
 namespace braze {
 
-/// Leaves out the elements of constants. `program` must have no repetitions.
+/// Leaves out the elements of constants, and the host's steps.
 nlohmann::json encode_program(const Program& program);
+/// Throws unless the program was plain: one stretch of launches, with no chains.
 Program decode_program(const nlohmann::json& json);
 /// The result of `encode_program`, as text.
 std::string program_text(const Program& program);

@@ -152,6 +152,19 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
   return cuMemcpyDtoHAsync(to, from, size, CU_STREAM_LEGACY);
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle) {
+  return call([&] {
+    Context& context = healthy_context();
+    Stream& stream = find_stream(handle);
+    if (size == 0) return;
+    memory().check_range(to, size);
+    memory().check_range(from, size);
+    context.enqueue(stream, named("a copy within the card", [=, card = stream.card] {
+                      std::memcpy(memory().access(to, card), memory().access(from, card), size);
+                    }));
+  });
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream handle) {
   return call([&] {
     Context& context = healthy_context();

@@ -137,7 +137,7 @@ def test_a_recurrence_repeats_its_launches(cli):
     launches = launches_in(cli("explain m.onnx --inputs in.npz --seconds 0").stdout)
     repeated = [each for each in launches if "repeats" in each]
     assert {each["repeats"][0] for each in repeated} == {"t times"}
-    assert all("loops of its own" in reason for reason in repeated[0]["apart"])
+    assert all("a loop starts or ends" in reason for reason in repeated[0]["apart"])
 
     cli("bench m.onnx --inputs in.npz --seconds 0 --trace t.json")
     events = json.loads(Path("t.json").read_text())["traceEvents"]

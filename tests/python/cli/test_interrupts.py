@@ -66,6 +66,16 @@ def test_a_run_of_many_launches_or_of_one_stops_and_can_run_again(count, side):
     np.testing.assert_array_equal(executable.run({"x0": identity})[f"x{count}"], identity)
 
 
+def test_a_loop_that_never_ends_stops():
+    graph = braze.Graph()
+    x = graph.input("x", "float32", [])
+    graph.output("y", braze.while_loop(lambda v: v >= 1, lambda v: v * v, x))
+    executable = braze.compile(graph)
+    with interrupted():
+        executable.run({"x": np.float32(1)})
+    assert executable.run({"x": np.float32(0.5)})["y"] == 0.5
+
+
 def test_a_region_of_torch_compile_stops():
     def function(x):
         for _ in range(100):

@@ -254,15 +254,37 @@ def test_refuses_wrong_device_inputs(executable):
     assert counts().launches == 0
 
 
+def test_a_cache_is_updated_in_place_on_the_card():
+    graph = """(float[n, 4] cache, int64[1, 1] at, float[1, 4] row)
+        => (float[n, 4] y, float[1, 4] z) { y = ScatterND(cache, at, row) z = Neg(row) }"""
+    executable, cache = braze.compile(model(graph), target="cuda"), CardArray(np.zeros_like(X))
+
+    def write(at):
+        inputs = {"cache": cache, "at": CardArray(np.array([[at]])), "row": CardArray(X[1:2])}
+        return executable.run(inputs, out={"y": cache})
+
+    assert_array_equal(read(write(2)["z"]), -X[1:2])
+    with refuses("index 6"):
+        write(6)
+    assert_array_equal(cache.read(), X[1] * (np.arange(6) == 2)[:, None])
+
+
+def test_an_output_of_a_computed_size_is_allocated_on_the_card():
+    graph = "(float[m, n] x) => (int64[2, k] y) { y = NonZero(x) }"
+    executable = braze.compile(model(graph), target="cuda")
+    for x in (X * (X.mean() < X), X[:1]):
+        assert_array_equal(read(executable.run({"x": CardArray(x)})["y"]), np.nonzero(x))
+        assert_array_equal(executable.run({"x": x})["y"], np.nonzero(x))
+
+
 def test_refuses_wrong_outputs(executable):
     inputs, out = {"x": CardArray(X)}, outputs_like(X)
     for wrong, message in [
-        ({"twice": out["twice"]}, "missing output 'square'"),
         (out | {"cube": out["twice"]}, "unknown output 'cube'"),
         (out | {"twice": CardArray(X[:2])}, "got float32[2, 4]: axis 0 must be 6"),
         (out | {"twice": CardArray(X.T, view=np.transpose)}, "output 'twice': a tensor in CUDA"),
         (out | {"twice": CardArray(X, view=read_only)}, "output 'twice': expected a writable"),
-        (out | {"twice": inputs["x"]}, "overlaps"),
+        (out | {"twice": out["square"]}, "overlaps"),
         (out | {"twice": X.copy()}, "output 'twice' is on the host"),
         (list(out.values()), "expected a dict of outputs by name, got list"),
     ]:
@@ -277,11 +299,11 @@ def test_refuses_what_is_not_a_stream(executable, stream):
         executable.run({"x": CardArray(X)}, stream=stream)
 
 
-@pytest.mark.parametrize("option", [{"stream": 0}, {"graph": True}, {"out": {"twice": X.copy()}}])
+@pytest.mark.parametrize("option", [{"stream": 0}, {"graph": True}])
 def test_the_options_need_a_cuda_model_and_device_tensors(executable, option):
-    with refuses("out, stream and graph need tensors in CUDA memory"):
+    with refuses("stream and graph need tensors in CUDA memory"):
         executable.run({"x": X}, **option)
-    with refuses("out, stream and graph need a model for CUDA"):
+    with refuses("stream and graph need a model for CUDA"):
         braze.compile(twice_and_square()).run({"x": X}, **option)
 
 

@@ -1,6 +1,7 @@
 """The examples run and print the right values. Those with a model have their own tests."""
 
 import re
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,17 @@ def test_the_lstm_learns_with_dropout(run_program):
 def test_the_lstm_follows_eager_without_dropout(run_program):
     expected = lstm_losses(run_program, "--dropout=0", "--eager")
     np.testing.assert_allclose(lstm_losses(run_program, "--dropout=0"), expected, atol=1e-4)
+
+
+@pytest.mark.exhaustive
+def test_piper_speaks_for_longer_when_given_more_phonemes(run_program):
+    seconds = []
+    for phonemes in ["wan", "wan tu fo faiv siks"]:
+        run_program("examples/speak.py", "speech.wav", phonemes)
+        with wave.open("speech.wav") as file:
+            seconds.append(file.getnframes() / file.getframerate())
+            assert np.frombuffer(file.readframes(file.getnframes()), "<i2").std() > 300
+    assert 0.1 < seconds[0] < seconds[1] < 5
 
 
 def test_the_architecture_page_shows_the_real_dumps(run_program):

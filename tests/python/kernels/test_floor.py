@@ -14,7 +14,7 @@ from runtimes import load_onnxruntime
 from sweep_graphs import FAMILIES, draw
 
 import braze
-from braze._native import Model
+from braze._compiler import read
 
 LANES = {"x86-64-v3": 8, "x86-64-v4": 16}
 # The instructions that are allowed for a vector's worth of each kind of work.
@@ -79,7 +79,7 @@ def budget(layers, lanes):
 
 def excess_of(graph, target):
     """The graph's instructions over its budget, and the kernel that has the most."""
-    model = Model.parse_onnx(graph.model().SerializeToString(), {}, [])
+    model = read(graph.model(), None)
     counts = model.count_instructions(target, {"x": graph.layers.x.shape})
     total = sum(count for _, count in counts)
     busiest, _ = max(counts, key=lambda launch: launch[1])

@@ -35,6 +35,8 @@ DISPUTED = {
     # Ten elements are exactly 0, but the stored ones hold a rounding error of 2e-7.
     r"test_dft_inverse(_opset19)?": InFloat64,
 }
+# The stored outputs are NumPy's draws, which no other generator repeats.
+RANDOM = r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?"
 
 
 def arrays(values):
@@ -50,6 +52,9 @@ def outcome(case):
             if oracle:
                 names = [port.name for port in case.model.graph.input]
                 want = oracle(case.model).run(None, dict(zip(names, arrays(inputs), strict=True)))
+            if re.fullmatch(RANDOM, case.name):
+                assert [(y.dtype, y.shape) for y in got] == [(y.dtype, y.shape) for y in want]
+                return "random"
             Runner.assert_similar_outputs(want, got, case.rtol, case.atol)
     except braze.Error as error:
         return f"{case.name}: {error}" if "internal error" in str(error) else "refused"
@@ -61,15 +66,15 @@ def outcome(case):
 @pytest.mark.parametrize(
     ("stride", "fewest_passes"),
     [
-        pytest.param(5, 352, id="slice"),
-        pytest.param(1, 1762, id="all", marks=pytest.mark.exhaustive),
+        pytest.param(5, 425, id="slice"),
+        pytest.param(1, 2126, id="all", marks=pytest.mark.exhaustive),
     ],
 )
 def test_each_node_test_passes_or_is_refused(stride, fewest_passes):
     np.random.seed(0)  # The cases draw their inputs from NumPy's global generator.
     with warnings.catch_warnings(action="ignore"):
         outcomes = [outcome(case) for case in load_model_tests(kind="node")[::stride]]
-    counts = {kind: outcomes.count(kind) for kind in ("passed", "disputed", "refused")}
+    counts = {kind: outcomes.count(kind) for kind in ("passed", "disputed", "random", "refused")}
     print(f"onnx {onnx.__version__}: {len(outcomes)} cases, {counts}")
     assert [failure for failure in outcomes if failure not in counts] == []
     assert counts["passed"] >= fewest_passes
@@ -91,12 +96,21 @@ RESHAPE = from_text(
 X = np.arange(12, dtype=np.float32)
 
 
-def test_inputs_that_decide_a_shape_are_compiled_in_once_for_each_value(monkeypatch):
-    prepared = onnx_backend.prepare(RESHAPE)
+SUM = from_text(
+    "(float[M, N] x, int64[1] axes) => (float[K] y)", "y = ReduceSum<keepdims = 0>(x, axes)"
+)
+
+
+def test_only_inputs_that_decide_axes_are_compiled_in_once_for_each_value(monkeypatch):
+    reshape, total = onnx_backend.prepare(RESHAPE), onnx_backend.prepare(SUM)
     compiled, compile_model = [], braze.compile
-    monkeypatch.setattr(braze, "compile", lambda model: compiled.append(1) or compile_model(model))
-    for x, rows in [(X, 2), (X, 3), (X[:6], 2), (-X, 3)]:
-        np.testing.assert_array_equal(prepared.run([x, np.int64([rows])])[0], x.reshape(rows, -1))
+    monkeypatch.setattr(
+        braze, "compile", lambda *model, **more: compiled.append(1) or compile_model(*model, **more)
+    )
+    for x, rows, axis in [(X, 2, 0), (X, 3, 1), (X[:6], 2, 0), (-X, 3, 1)]:
+        (matrix,) = reshape.run([x, np.int64([rows])])
+        np.testing.assert_array_equal(matrix, x.reshape(rows, -1))
+        np.testing.assert_array_equal(total.run([matrix, np.int64([axis])])[0], matrix.sum(axis))
     assert len(compiled) == 2
 
 
@@ -109,8 +123,8 @@ def test_inputs_and_outputs_also_go_by_name():
     ("inputs", "cause"),
     [
         ([X], "expected 2 inputs, got 1"),
-        ({"x": X}, "input 'rows' is missing"),
-        ([X, np.int32([2])], "input 'rows': expected int64, got int32"),
+        ({"x": X}, "missing input 'rows'"),
+        ([X, np.int32([2])], r"input 'rows': expected int64\[1\], got int32"),
     ],
 )
 def test_wrong_inputs_are_refused(inputs, cause):
@@ -131,5 +145,5 @@ def test_compatibility_depends_on_the_operators_and_the_device():
     assert onnx_backend.is_compatible(RESHAPE)
     assert not onnx_backend.is_compatible(RESHAPE, "CUDA")
     assert not onnx_backend.is_compatible(
-        from_text("(float[N] x) => (int64[1, M] y)", "y = NonZero(x)")
+        from_text("(float[N] x) => (float[N] y)", "y = StringNormalizer(x)")
     )

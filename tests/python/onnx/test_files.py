@@ -364,12 +364,12 @@ def test_a_malformed_graph_is_refused_with_its_file(tmp_path, body, cause):
 def test_all_unsupported_operators_are_listed_before_other_faults():
     body = """
         [bad] a = Transpose<perm = [1]>(x)
-        [first] b = NonZero(a)
+        [first] b = StringSplit(a)
         [custom] c = com.example.Relu(b)
-        [second] y = NonZero(c)"""
+        [second] y = StringSplit(c)"""
     message = refusal(model_of("(float[N] x) => (float[N] y)", body))
-    assert (
-        message == "unsupported operators: NonZero ('first', 'second'), com.example.Relu ('custom')"
+    assert message.startswith(
+        "unsupported operators: StringSplit ('first', 'second'), com.example.Relu ('custom');"
     )
 
 

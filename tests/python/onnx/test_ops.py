@@ -1,6 +1,8 @@
 """Every ONNX operator, compiled once and compared with another implementation at several sizes."""
 
+import re
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,7 +42,11 @@ def test_operator_matches_the_oracle(case):
 
 def test_every_operator_has_a_case():
     names = {name for _, names in braze._native.onnx_operators() for name in names}
-    assert names == {case.model.graph.name for case in (*CASES, *EVERY_QUANTIZED_CASE)}
+    # One node cannot show these at work, or no other implementation can judge it.
+    files = ["test_computed_sizes.py", "test_loops.py", "test_random.py"]
+    text = "".join(Path(__file__).with_name(file).read_text() for file in files)
+    apart = names & set(re.findall(r"= (\w+)[<(]", text))
+    assert names == apart | {case.model.graph.name for case in (*CASES, *EVERY_QUANTIZED_CASE)}
 
 
 def test_the_documented_operators_are_current():

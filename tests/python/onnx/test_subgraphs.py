@@ -61,8 +61,28 @@ def test_branches_may_differ_in_shape_if_the_bounds_decide(columns, shape):
     assert executable.run({"x": np.ones(shape, np.float32).reshape(3, -1)})["y"].shape == shape
 
 
+def test_data_picks_between_shapes():
+    body = branch("c", "t = Transpose(x)", "f = Concat<axis = 1>(x, x)", "either")
+    executable = braze.compile(model(body + " y = Softmax(either)", inputs="float[M, N] x, bool c"))
+    x = X.sample({"M": 3, "N": 5}, np.random.default_rng(0))
+    for c, chosen in [(True, x.T), (False, np.hstack([x, x]))]:
+        want = torch.from_numpy(chosen).softmax(-1).numpy()
+        assert_same(executable.run({"x": x, "c": np.array(c)})["y"], want)
+
+
+def test_the_idle_branch_may_need_other_sizes():
+    pairs = "two = Constant<value_ints = [-1, 2]>() t = Reshape(x, two)"
+    executable = braze.compile(
+        model(branch("c", pairs, "f = Neg(x)"), inputs="float[M, N] x, bool c")
+    )
+    odd = np.ones((1, 3), np.float32)
+    assert executable.run({"x": odd, "c": np.array(False)})["y"].shape == (1, 3)
+    with pytest.raises(braze.Error, match="Reshape 't'"):
+        executable.run({"x": odd, "c": np.array(True)})
+
+
 def test_a_branch_that_cannot_run_may_hold_anything():
-    never = "c = Constant<value = bool {0}>()" + branch("c", "t = NonZero(x)", "f = Neg(x)")
+    never = "c = Constant<value = bool {0}>()" + branch("c", "t = StringSplit(x)", "f = Neg(x)")
     assert braze.compile(model(never)).run({"x": np.ones((1, 1), np.float32)})["y"] == -1
 
 
@@ -139,16 +159,12 @@ FLAGGED = "float[M, N] x, bool c"
 REFUSALS = [
     (
         SQUEEZE_IF_NARROW,
-        r"If 'y': the branches give float32\[M\] and float32\[M, N\], .* pin or bound",
-    ),
-    (
-        model(branch("c", "t = Transpose(x)", "f = Neg(x)"), inputs=FLAGGED),
-        "depends on tensor data",
+        r"If 'y': the branches give float32\[M\] and float32\[M, N\], which differ in dtype or",
     ),
     (model(branch("x", "t = Neg(x)", "f = Neg(x)")), "the condition must be one bool"),
     (
-        model(branch("c", "t = NonZero(x)", "f = Neg(x)"), inputs=FLAGGED),
-        r"If 'y': then_branch: unsupported operator: NonZero \('t'\)",
+        model(branch("c", "t = StringSplit(x)", "f = Neg(x)"), inputs=FLAGGED),
+        r"If 'y': then_branch: unsupported operator: StringSplit \('t'\)",
     ),
     (
         model(branch("c", "t = Neg(ghost)", "f = Neg(x)"), inputs=FLAGGED),
@@ -160,7 +176,10 @@ REFUSALS = [
         model("y = local.F(x, x)", "F (a) => (b) { b = Neg(a) }"),
         "it has 2 inputs, but its function takes 1",
     ),
-    (model("y = local.F(x)", "F (a) => (b) { b = NonZero(a) }"), r"unsupported operator: NonZero"),
+    (
+        model("y = local.F(x)", "F (a) => (b) { b = StringSplit(a) }"),
+        r"unsupported operator: StringSplit",
+    ),
     (model("y = local.F(x)", "F (a) => (b) { b = local.F(a) }"), "a function may not call itself"),
     (
         model("y = local.F(x)", *["F (a) => (b) { b = Neg(a) }"] * 2),

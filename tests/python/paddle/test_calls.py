@@ -248,7 +248,7 @@ def test_shapes_and_loops_that_depend_on_data():
     def branched(x):
         return x * 2 if x.sum() > 20 else x.exp()
 
-    for function, left in [(selected, 1), (looped, 1), (branched, 0)]:
+    for function, left in [(selected, 1), (looped, 0), (branched, 0)]:
         compiled = to_static(function, [ROWS])
         for count in (2, 7):
             # Paddle's own programs cannot differentiate this loop.
@@ -264,7 +264,7 @@ def test_a_shape_may_come_in_a_tensor():
     compiled = to_static(function, [ROWS, InputSpec([2], "int64")])
     for shape in ([2, 6], [6, 2], [-1, 3]):
         assert_agree(compiled, function, [rows(3), np.array(shape)])
-    assert compiled.report()[2:] == ({}, 2)
+    assert compiled.report()[2:] == ({}, 1)
 
 
 @pytest.mark.parametrize("deny", [[], ["split_with_num"], ["concat"], ["full"]])

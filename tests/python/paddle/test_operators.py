@@ -218,8 +218,6 @@ def test_a_class_that_does_not_exist_fails_the_run(operator, function, label, sa
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda n: F.sequence_mask(n), r"pd_op\.sequence_mask %\d+: .*give it `maxlen`"),
-        (lambda n: F.sequence_mask(n, n.max()), r"pd_op\.sequence_mask %\d+: %\d+ decides a shape"),
         (lambda n: n.astype("complex64"), r"pd_op\.cast %\d+: the dtype 'complex64' is not"),
     ],
 )

@@ -44,6 +44,7 @@ UNCOMPARABLE = {
     "nan-to-num": "it has NaN from the elements that were replaced",
     "clip-by-norm": "it has none",
     "diag-embed": "it has none",
+    "while": "braze has none, and leaves the loop to Paddle",
     "cross-entropy-soft": "it takes each row of labels to sum to 1",
 }
 
@@ -101,9 +102,7 @@ def test_every_operator(case):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_subgraph_is_compiled_once_for_all_sizes(name):
-    compiled = checked_at_all_sizes(name)
-    # The longest length has to be known before the mask has a shape.
-    assert compiled.report().compiles == (2 if name == "sequence_mask_to_longest" else 1)
+    assert checked_at_all_sizes(name).report().compiles == 1
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from formula_cases import FORMULAS
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 from onnx_nodes import END, each, ints, mask, node, real, whole
 
 X = real("M", "N")
@@ -351,8 +351,36 @@ def constant_branch(*values):
     return helper.make_graph([given], "branch", [], [result])
 
 
+DOUBLING = parser.parse_graph(
+    """step (int64 i, bool go, float[M, N] a) => (bool on, float[M, N] next, float[M, N] row) {
+        on = Identity(go) next = Add(a, a) row = Neg(a) }"""
+)
+SUMMING = parser.parse_graph(
+    """step (float[M, N] sum, float[M, N] x) => (float[M, N] next, float[M, N] row) {
+        next = Add(sum, x) row = Abs(next) }"""
+)
 CONTROL = [
-    node("If", mask(), then_branch=constant_branch(1.0, 2.0), else_branch=constant_branch(3.0, 4.0))
+    node(
+        "If", mask(), then_branch=constant_branch(1.0, 2.0), else_branch=constant_branch(3.0, 4.0)
+    ),
+    node("Loop", whole(low=1), np.True_, X, outputs=2, body=DOUBLING),
+    node("Scan", real("M", "N"), real("B", "M", "N"), outputs=2, body=SUMMING, num_scan_inputs=1),
+    node(
+        "LinearAttention",
+        *[real("B", "N", 8, low=-0.5, high=0.5)] * 3,
+        real("B", 2, 4, 4),
+        real("B", "N", 2, high=0),
+        real("B", "N", 2, low=0, high=1),
+        q_num_heads=2,
+        kv_num_heads=2,
+        outputs=2,
+        opset=29,
+    ),
+    node("NonZero", mask("M", "N")),
+    node("Compress", X, mask("N"), axis=1),
+    node("Unique", whole("M", "N"), outputs=4),
+    node("Tile", X, whole(2, low=0, high=4)),
+    node("Range", whole(), whole(), whole(low=1)),
 ]
 
 FUSED = {"domain": "com.microsoft"}

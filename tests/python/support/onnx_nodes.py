@@ -87,6 +87,11 @@ def from_text(signature, body, opset=17):
     )
 
 
+def untyped(inputs, outputs, body, opset=17):
+    """A model whose outputs have names, but no declared types."""
+    return from_text(f"({inputs}) => ({outputs})", body, opset)
+
+
 def oracle(model):
     """onnxruntime, or the specification's own code for the operator sets that it lags behind."""
     if model.opset_import[0].version > 21:

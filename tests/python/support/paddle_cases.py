@@ -191,6 +191,8 @@ case("emptiness", lambda x: [P.is_empty(x), P.is_empty(x[:0])], X)
 case("one-hot", lambda i: F.one_hot(i, 4), whole("n", "m"))
 case("sequence-mask", lambda n: F.sequence_mask(n, 6, "float32"), whole("n", high=7))
 case("sequence-mask-sized", lambda n, x: F.sequence_mask(n, P.shape(x)[1]), whole("n"), X)
+case("sequence-mask-longest", lambda n: F.sequence_mask(n), whole("n", low=1, high=7))
+case("sequence-mask-computed", lambda n: F.sequence_mask(n, n.max() + 2), whole("n", high=7))
 case("meshgrid", lambda a, b: P.meshgrid(a, b), real("n"), real("m"))
 
 # Movement.
@@ -266,6 +268,13 @@ def branch(x):
     return y - 3 * x if x.shape[1] > 7 else y * 2
 
 
+def halve_until_small(x):
+    y, steps = x.exp(), paddle.zeros([1])
+    while y.max() > 0.1:
+        y, steps = y / 2, steps + 1
+    return y, steps
+
+
 def sized(x):
     batch, length, size = x.shape
     rows = x.reshape([batch * length, 2, size // 2]) / length**0.5
@@ -275,6 +284,7 @@ def sized(x):
 case("set-value", assign_to_slices, TOKENS, real(8))
 case("set-by-tensors", assign_by_tensors, X)
 case("branch", branch, X)
+case("while", halve_until_small, X)
 case("size-arithmetic", sized, TOKENS)
 
 # Products.

@@ -58,13 +58,22 @@ static bool send_error(braze_status status) {
   return status != BRAZE_OK;
 }
 
+static void* allocate_output(void* outputs, size_t position, const braze_tensor* tensor) {
+  braze_tensor* output = (braze_tensor*)outputs + position;
+  free(output->data);
+  *output = *tensor;
+  return output->data = allocate(braze_tensor_bytes(tensor));
+}
+
 static void run(const braze_executable* model, const braze_tensor* inputs, size_t input_count) {
   const size_t count = braze_get_signature(model)->output_count;
   braze_tensor* outputs = allocate(count * sizeof *outputs);
   braze_status status = braze_infer_outputs(model, inputs, input_count, outputs, count);
   if (status == BRAZE_OK) {
     for (size_t i = 0; i < count; ++i) outputs[i].data = allocate(braze_tensor_bytes(&outputs[i]));
-    status = braze_run(model, inputs, input_count, outputs, count);
+    const braze_run_options options = {
+        .flags = BRAZE_RUN_ALLOCATES, .context = outputs, .allocate = allocate_output};
+    status = braze_run_with(model, &options, inputs, input_count, outputs, count);
   }
   if (!send_error(status)) {
     send(&count, sizeof count);

@@ -2,6 +2,7 @@
 
 #include "frontend/importers/onnx/operators.h"
 #include "frontend/ops/attention.h"
+#include "frontend/ops/linear_attention.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
@@ -94,7 +95,51 @@ Value rotate(Call& call) {
   return cast(like_first_input(call, y), call.input(0).dtype());
 }
 
+std::vector<Value> linear_attention(Call& call) {
+  call.ignore("chunk_size");
+  const auto rule = call.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  const int64_t query_heads = call.integer("q_num_heads"), key_heads = call.integer("kv_num_heads");
+  const int64_t given_heads = call.integer("v_num_heads", 0);
+  const int64_t heads = given_heads > 0 ? given_heads : key_heads;
+  if (key_heads < 1 || query_heads < 1 || given_heads < 0 || query_heads % key_heads != 0 ||
+      heads % key_heads != 0 || (given_heads > 0 && query_heads != key_heads))
+    refuse("{} query heads, {} key heads and {} value heads do not fit", query_heads, key_heads,
+           heads);
+
+  const auto by_head = [&](int position, const Index& count) {
+    const Value x = call.input(position);
+    if (x.rank() != 3) refuse("input {} must have 3 axes, not {}", position, type_of(x));
+    return swap_axes(grouped(cast(x, DType::F32), 2, count), 0, 1);
+  };
+  const auto for_each_state = [&](const Value& x) {
+    Shape shape = x.shape();
+    shape.insert(shape.begin() + 3, heads / key_heads);
+    return merge_axes(broadcast_to(unsqueeze(x, {3}), shape), 2, 4);
+  };
+  LinearAttention inputs{for_each_state(grouped(by_head(0, query_heads), 2, key_heads)),
+                         for_each_state(by_head(1, key_heads)),
+                         by_head(2, heads),
+                         {},
+                         {}};
+  if (rule.starts_with("gated")) inputs.decay = by_head(4, heads);
+  if (rule.ends_with("delta")) inputs.rate = by_head(5, call.input(5).dim(-1));
+
+  const Value query = call.input(0);
+  const Shape shape = {query.dim(0), heads, inputs.key.dim(-1), inputs.value.dim(-1)};
+  const auto past = call.optional_input(3);
+  if (past) require_shape(*past, shape, "past_state");
+  const auto [output, last, states] =
+      attend_linearly(inputs, past ? cast(*past, DType::F32) : filled(inputs.key, shape, 0));
+  const double scale = call.real("scale", 0);
+  const Value scaled =
+      scale != 0 ? output * scale : output / sqrt(cast(size_scalar(query, shape[2]), DType::F32));
+  const DType kept = past.value_or(query).dtype();
+  return {cast(merge_axes(swap_axes(scaled, 0, 1), 2, 5), query.dtype()), cast(last, kept),
+          cast(swap_axes(states, 0, 1), kept)};
+}
+
 constexpr Operator kOperators[] = {
+    {"LinearAttention", linear_attention},
     {"Attention", attend},
     {"RotaryEmbedding", rotate},
 };

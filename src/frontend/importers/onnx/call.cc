@@ -21,10 +21,36 @@ std::vector<int> as_axes(const std::vector<int64_t>& numbers) {
   return axes;
 }
 
+/// A list's length is a rank, or a count of axes.
+Value of_fixed_length(const Value& list, std::string_view name) {
+  const Index length = product(list.shape());
+  if (!length.constant())
+    refuse("{}, or pin its length of {} with --dim", needs_a_constant(name), length);
+  return list;
+}
+
 }  // namespace
 
-Call::Call(const NodeProto& node, std::vector<std::optional<Value>> inputs, int64_t opset,
-           Builder& builder, const TensorReader& tensors, Inliner inliner)
+std::string needs_a_constant(std::string_view input) {
+  return fmt::format(
+      "input '{}' decides a shape that has to be known when compiling: "
+      "fix the inputs that it comes from with --const",
+      input);
+}
+
+std::vector<Value> tensors_of(const Data& data) {
+  std::vector<Value> tensors;
+  for (const Datum& datum : data) {
+    if (datum.tensor() == nullptr)
+      refuse("a tensor was expected, not {}",
+             datum.is_nothing() ? "an empty optional" : "a sequence");
+    tensors.push_back(*datum.tensor());
+  }
+  return tensors;
+}
+
+Call::Call(const NodeProto& node, Data inputs, int64_t opset, Builder& builder,
+           const TensorReader& tensors, Inliner inliner)
     : node_(node),
       inputs_(std::move(inputs)),
       opset_(opset),
@@ -44,9 +70,28 @@ Value Call::input(int position) {
 }
 
 std::optional<Value> Call::optional_input(int position) {
-  if (position >= std::ssize(inputs_)) return std::nullopt;
+  const Datum given = datum(position);
+  if (given.sequence() != nullptr) refuse("input {} must be a tensor, not a sequence", position);
+  return given.tensor() != nullptr ? std::optional(*given.tensor()) : std::nullopt;
+}
+
+Datum Call::datum(int position) {
+  if (position >= std::ssize(inputs_)) return {};
   input_read_[position] = true;
   return inputs_[position];
+}
+
+Data Call::data_from(int first) {
+  Data data;
+  for (int position = first; position < std::ssize(inputs_); ++position)
+    data.push_back(datum(position));
+  return data;
+}
+
+std::vector<Value> Call::sequence(int position) {
+  const Datum given = datum(position);
+  if (given.sequence() == nullptr) refuse("input {} must be a sequence", position);
+  return *given.sequence();
 }
 
 std::vector<Value> Call::inputs() {
@@ -69,26 +114,22 @@ Value Call::numbers_of(int position, int packed_axis) {
   return type == nullptr ? x : decoded(x, *type, packed_axis < 0 ? x.rank() - 1 : packed_axis);
 }
 
-std::vector<Index> Call::sizes(int position) {
-  if (auto contents = builder_.contents(input(position))) return *std::move(contents);
-  // A list too long to be folded, such as the sizes of a Split into single elements.
-  if (const Node& node = builder_.node(input(position));
-      node.op == Op::Constant && node.dtype == DType::I64) {
-    const auto elements = node.tensor.elements<int64_t>();
-    return {elements.begin(), elements.end()};
-  }
-  refuse(
-      "input '{}' decides a shape, so it must follow from constants and the sizes of inputs by "
-      "integer arithmetic, not from tensor data or through floats",
-      node_.inputs[position]);
+std::vector<Index> Call::sizes(int position, Interval range) {
+  const Value list = of_fixed_length(input(position), node_.inputs[position]);
+  if (!builder_.contents(list)) computed_.push_back(node_.inputs[position]);
+  return sizes_of(list, range);
 }
 
 std::vector<int64_t> Call::numbers(int position) {
   std::vector<int64_t> numbers;
-  for (const Index& element : sizes(position)) {
-    const auto number = element.constant();
-    if (!number)
-      refuse("input '{}' must be constant, but holds {}", node_.inputs[position], element);
+  const Value list = of_fixed_length(input(position), node_.inputs[position]);
+  for (const std::optional<Index>& element : known_sizes(list)) {
+    if (!element) refuse("{}", needs_a_constant(node_.inputs[position]));
+    const auto number = element->constant();
+    if (!number) {
+      refuse("input '{}' must be constant, but holds {}: pin that with --dim",
+             node_.inputs[position], *element);
+    }
     numbers.push_back(*number);
   }
   return numbers;
@@ -96,23 +137,23 @@ std::vector<int64_t> Call::numbers(int position) {
 
 std::vector<double> Call::reals(int position) {
   const Node& node = builder_.node(input(position));
-  if (node.op != Op::Constant || !is_float(node.dtype)) {
-    refuse("input '{}' decides a shape, so it must be a constant that holds floats",
-           node_.inputs[position]);
-  }
+  if (!is_float(node.dtype)) refuse("input '{}' must hold floats", node_.inputs[position]);
+  if (node.op != Op::Constant) refuse("{}", needs_a_constant(node_.inputs[position]));
   std::vector<double> reals(node.tensor.size());
   for (int64_t i = 0; i < node.tensor.size(); ++i) reals[i] = node.tensor.real(i);
   return reals;
 }
 
-std::optional<std::vector<Index>> Call::moved_sizes(std::string_view name, int64_t since,
-                                                    int position) {
+std::optional<Value> Call::moved_input(std::string_view name, int64_t since, int position) {
   if (opset_ >= since) {
-    return optional_input(position) ? std::optional(sizes(position)) : std::nullopt;
+    const std::optional<Value> given = optional_input(position);
+    return given ? std::optional(of_fixed_length(*given, node_.inputs[position])) : given;
   }
   const auto* list = find<std::vector<int64_t>>(name);
   if (list == nullptr) return std::nullopt;
-  return std::vector<Index>(list->begin(), list->end());
+  const Tensor tensor(DType::I64, {std::ssize(*list)});
+  std::ranges::copy(*list, tensor.elements<int64_t>().begin());
+  return builder_.constant(tensor);
 }
 
 std::optional<std::vector<int>> Call::axes(int64_t since, int position) {
@@ -166,7 +207,7 @@ std::optional<Tensor> Call::tensor(std::string_view name) {
   return proto != nullptr ? std::optional(tensors_.read(*proto)) : std::nullopt;
 }
 
-std::vector<Value> Call::subgraph(std::string_view name, const std::vector<Value>& inputs) {
+Data Call::subgraph_data(std::string_view name, const Data& inputs) {
   const auto* graph = find<Subgraph>(name);
   if (graph == nullptr) refuse("attribute '{}' is missing", name);
   if ((*graph)->inputs.size() != inputs.size()) {
@@ -181,7 +222,7 @@ void Call::check_all_read() const {
     if (!attribute_read_[i]) refuse("attribute '{}' is not supported", node_.attributes[i].name);
   }
   for (size_t i = 0; i < input_read_.size(); ++i) {
-    if (inputs_[i] && !input_read_[i])
+    if (!inputs_[i].is_nothing() && !input_read_[i])
       refuse("input {} ('{}') is not supported", i, node_.inputs[i]);
   }
   for (const auto& [position, type] : narrow_types_) {

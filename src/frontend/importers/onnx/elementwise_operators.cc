@@ -152,7 +152,7 @@ constexpr Operator kOperators[] = {
     {"Floor", unary<floor>},
     {"Greater", binary<greater>},
     {"GreaterOrEqual", binary<greater_equal>},
-    {"Identity", [](Call& call) { return call.input(0); }},
+    {"Identity", [](Call& call) { return Data{call.datum(0)}; }},
     {"IsInf", detect_infinity},
     {"IsNaN", unary<is_nan>},
     {"Less", binary<less>},

@@ -14,13 +14,6 @@
 namespace braze::onnx {
 namespace {
 
-template <typename T>
-Tensor vector_of(DType dtype, const std::vector<T>& elements) {
-  const Tensor tensor(dtype, {std::ssize(elements)});
-  std::ranges::copy(elements, tensor.elements<T>().begin());
-  return tensor;
-}
-
 Value constant(Call& call) {
   Builder& builder = call.builder();
   if (const auto tensor = call.tensor("value")) return builder.constant(*tensor);
@@ -63,25 +56,22 @@ Value element_count(Call& call) {
 /// Lengths up to here are whole numbers that a double holds exactly.
 constexpr double kLongestRange = 0x1p53;
 
-/// A scalar input as a size. It may be a float, as exporters write `arange(n, dtype=float32)`.
-Index whole_number(Call& call, int position) {
+/// A scalar input as a formula of sizes, if it is one. It may be a float, as exporters write
+/// `arange(n, dtype=float32)`.
+std::optional<Index> whole_number(Call& call, int position) {
   const Builder& builder = call.builder();
   const Node& node = builder.node(call.input(position));
   if (product(node.shape) != 1)
     refuse("input {} must be a scalar, not {}", position, type_of(node));
-  if (is_float(node.dtype) && node.op == Op::Constant) {
+  if (!is_float(node.dtype)) return known_sizes(call.input(position))[0];
+  if (node.op == Op::Constant) {
     const double number = node.tensor.real(0);
-    if (number != std::trunc(number) || std::abs(number) > kLongestRange) {
-      refuse("a range of symbolic length needs whole numbers, not {}", number);
-    }
-    return static_cast<int64_t>(number);
+    if (number == std::trunc(number) && std::abs(number) <= kLongestRange)
+      return static_cast<int64_t>(number);
   }
-  if (is_float(node.dtype) && node.op == Op::Cast) {
-    if (const auto contents = contents_of(builder.graph()[node.operands[0]])) {
-      return builder.facts().resolve(contents->front());
-    }
-  }
-  return call.sizes(position).front();
+  const auto contents =
+      node.op == Op::Cast ? contents_of(builder.graph()[node.operands[0]]) : std::nullopt;
+  return contents ? std::optional(builder.facts().resolve(contents->front())) : std::nullopt;
 }
 
 Index length_of_range(Call& call) {
@@ -96,8 +86,10 @@ Index length_of_range(Call& call) {
     const DType precision = arithmetic_type(call.input(0).dtype());
     return real_range_length(round_to(precision, reals[1] - reals[0]), reals[2]);
   }
-  const Index start = whole_number(call, 0), stop = whole_number(call, 1);
-  return range_length(call.input(0), start, stop, whole_number(call, 2));
+  const auto start = whole_number(call, 0), stop = whole_number(call, 1),
+             step = whole_number(call, 2);
+  if (start && stop && step) return range_length(call.input(0), *start, *stop, *step);
+  return computed_range_length(call.input(0), call.input(1), call.input(2));
 }
 
 Value range(Call& call) {
@@ -123,7 +115,8 @@ Value trilu(Call& call) {
 
 Value one_hot(Call& call) {
   const Value indices = cast(call.input(0), DType::I64);
-  const Index depth = whole_number(call, 1);
+  const auto known = whole_number(call, 1);
+  const Index depth = known ? *known : truncated_size(call.input(1));
   const std::vector<Value> off_and_on = split(call.input(2), 0, {1, 1});
   const int axis = call.axis(indices.rank() + 1, -1);
   const Value hot = is_unsigned(call.input(0).dtype())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <set>
 
 #include "frontend/autodiff/gradient_outputs.h"
@@ -30,6 +31,44 @@ Value add_input(Inputs& inputs, const ValueInfoProto& input) {
   return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
 }
 
+/// Whether the options replace the default that the model has for the input `name`.
+bool is_overridden(std::string_view name, const ImportOptions& options) {
+  return options.constants.contains(std::string(name)) ||
+         std::ranges::count(options.overridden, name) > 0;
+}
+
+/// Gives the graph the outputs of `options`, and drops the nodes and the inputs that they do not
+/// need.
+void cut(GraphProto& graph, const ImportOptions& options) {
+  const std::vector<std::string>& names = options.outputs;
+  std::map<std::string_view, const NodeProto*> makers;
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : node.outputs) makers.emplace(name, &node);
+  }
+  makers.erase("");
+  graph.outputs.clear();
+  for (const std::string& name : names) {
+    if (!makers.contains(name) &&
+        std::ranges::count(graph.inputs, name, &ValueInfoProto::name) == 0)
+      refuse("there is no tensor '{}' to make an output", name);
+    graph.outputs.push_back({.name = name, .shape = {}});
+  }
+  std::set<std::string_view> needed;
+  for (std::vector<std::string_view> pending(names.begin(), names.end()); !pending.empty();) {
+    const std::string_view name = pending.back();
+    pending.pop_back();
+    if (name.empty() || !needed.insert(name).second || !makers.contains(name)) continue;
+    for (const auto* read : {&makers[name]->inputs, &makers[name]->captures})
+      pending.insert(pending.end(), read->begin(), read->end());
+  }
+  const auto is_needed = [&](std::string_view name) { return needed.contains(name); };
+  std::erase_if(graph.nodes,
+                [&](auto& node) { return std::ranges::none_of(node.outputs, is_needed); });
+  std::erase_if(graph.inputs, [&](const ValueInfoProto& input) {
+    return !is_needed(input.name) && !is_overridden(input.name, options);
+  });
+}
+
 /// A model need not import the standard operators if it uses only domains that are apart from them.
 /// Any version then serves.
 std::optional<int64_t> standard_opset(const ModelProto& model) {
@@ -43,7 +82,8 @@ std::optional<int64_t> standard_opset(const ModelProto& model) {
 
 Model import_model(std::string_view bytes, const TensorReader& tensors,
                    const ImportOptions& options) {
-  const ModelProto proto = parse_model(bytes);
+  ModelProto proto = parse_model(bytes);
+  if (!options.outputs.empty()) cut(proto.graph, options);
   const GraphProto& graph = proto.graph;
   Model model;
   Builder& builder = Builder::of(model);
@@ -51,29 +91,39 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
   Scope scope(context, graph, standard_opset(proto));
   if (graph.outputs.empty()) refuse("the model has no outputs");
 
-  Inputs inputs(builder, options.dims);
+  for (const std::string& name : options.overridden) {
+    if (!scope.has_initializer(name) ||
+        std::ranges::count(graph.inputs, name, &ValueInfoProto::name) == 0)
+      refuse("'{}' cannot be overridden: only an initialiser that the model lists as an input can",
+             name);
+    if (options.constants.contains(name)) refuse("'{}' cannot be both fixed and overridden", name);
+  }
+  Inputs inputs(builder, options);
   for (const ValueInfoProto& input : graph.inputs) {
-    if (scope.has_initializer(input.name)) continue;
+    if (scope.has_initializer(input.name) && !is_overridden(input.name, options)) continue;
     within(fmt::format("input '{}'", input.name),
            [&] { scope.define(input.name, add_input(inputs, input)); });
     scope.set_narrow_type(input.name, find_narrow_type(input.elem_type));
   }
-  inputs.check_ranges_are_used();
+  inputs.check_options_are_used();
   const std::set<std::string_view> variables(options.variables.begin(), options.variables.end());
   std::vector<std::string> weights;
   for (const TensorProto& weight : graph.initializers) {
     const std::string& name = weights.emplace_back(weight.name);
-    if (!variables.contains(name)) continue;
+    if (!variables.contains(name) || is_overridden(name, options)) continue;
     within(fmt::format("initialiser '{}'", name), [&] {
       const Shape shape(weight.dims.begin(), weight.dims.end());
       scope.define(weight.name, builder.input(name, dtype_of(weight.data_type), shape));
     });
   }
-  const std::vector<Value> results = scope.build();
+  const Data results = scope.build();
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string name(graph.outputs[i].name);
+    if (results[i].is_nothing()) refuse("output '{}' has no value", name);
+    if (results[i].sequence() != nullptr)
+      refuse("output '{}' is a sequence, and only tensors are supported", name);
     // Exporters repeat an output's name when a function returns one tensor twice.
-    if (!builder.has_output(name)) builder.output(name, results[i]);
+    if (!builder.has_output(name)) builder.output(name, *results[i].tensor());
   }
   add_gradient_outputs(builder, options.variables, weights);
   return model;

@@ -5,6 +5,7 @@
 #include "frontend/ops/norms.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/products.h"
+#include "frontend/ops/random.h"
 #include "frontend/ops/reductions.h"
 #include "frontend/ops/rounding.h"
 #include "ir/diagnostics.h"
@@ -90,16 +91,20 @@ std::vector<Value> batch_normalization(Call& call) {
 }
 
 /// Outside training nothing is dropped, whatever the ratio.
-std::vector<Value> inference_dropout(Call& call) {
+std::vector<Value> drop_out(Call& call) {
   check_is_test(call);
   call.ignore("ratio");
   call.ignore("seed");
-  call.optional_input(1);
-  if (const auto training = call.optional_input(2)) {
-    if (call.builder().contents(*training) != Shape{0})
-      refuse("training_mode must be constant false");
-  }
   const Value x = call.input(0);
+  const auto ratio = call.optional_input(1);
+  if (const auto trains = call.optional_input(2);
+      trains && call.builder().contents(*trains) != Shape{0}) {
+    const Value given =
+        ratio ? widen(scalar_input(call, 1)) : call.builder().real_scalar(DType::F32, 0.5);
+    const Value rate = where(scalar_input(call, 2), given, 0);
+    const Value kept = dropout_mask(random_bits_for(call, x.shape()), rate);
+    return {dropout(x, kept, rate, /*multiplies=*/true), kept};
+  }
   if (!call.wants_output(1)) return {x};
   const DType mask_type = call.opset() < 10 ? x.dtype() : DType::Bool;
   return {x, broadcast_to(call.builder().integer_scalar(mask_type, 1), x.shape())};
@@ -141,7 +146,7 @@ Value grouped_matmul(Call& call) {
 
 constexpr Operator kOperators[] = {
     {"BatchNormalization", batch_normalization},
-    {"Dropout", inference_dropout},
+    {"Dropout", drop_out},
     {"Gemm", general_product},
     {"GroupNormalization", group_normalization},
     {"GroupedMatMul", grouped_matmul},

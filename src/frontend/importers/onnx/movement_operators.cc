@@ -21,9 +21,8 @@ T required(std::optional<T> value, std::string_view name) {
 }
 
 Value reshape_to_input(Call& call) {
-  const Value x = call.input(0);
-  const Shape target = required(call.moved_sizes("shape", 5, 1), "shape");
-  return reshape_inferring(x, call.flag("allowzero") ? target : with_zeros_copied(x, target, {}));
+  return reshape_to_tensor(call.input(0), required(call.moved_input("shape", 5, 1), "shape"),
+                           call.flag("allowzero") ? std::nullopt : std::optional(ZeroRule()));
 }
 
 Value flatten(Call& call) {
@@ -70,7 +69,7 @@ std::vector<Value> split_into_outputs(Call& call) {
   if (count == 0 || call.integer("num_outputs", count) != count) {
     refuse("there must be one output for each piece");
   }
-  if (const auto sizes = call.moved_sizes("split", 13, 1)) return split(x, axis, *sizes);
+  if (const auto sizes = call.moved_input("split", 13, 1)) return split(x, axis, sizes_of(*sizes));
   // Since opset 18 the last piece may be shorter than the others.
   const Index size = x.dim(axis);
   Shape sizes(count, call.opset() >= 18 ? ceil_div(size, count) : exact_quotient(x, size, count));
@@ -78,25 +77,50 @@ std::vector<Value> split_into_outputs(Call& call) {
   return split(x, axis, sizes);
 }
 
+/// `x[start:stop:step]` along `axis`, for a scalar `step` that only a run knows.
+Value slice_by_gathering(const Value& x, int axis, const Index& start, const Index& stop,
+                         const Value& step) {
+  const Index size = x.dim(axis);
+  const Value is_back = less(step, 0);
+  const auto bound = [&](const Index& given, int64_t least_back) {
+    const Index place = from_front(min(max(given, -size - 1), size), size);
+    return where(is_back, size_scalar(x, min(max(place, least_back), size - 1)),
+                 size_scalar(x, max(place, 0)));
+  };
+  const Value first = bound(start, 0);
+  const Value stride = clamp(step, size_scalar(x, -size - 1), size_scalar(x, size + 1));
+  const Value count = (bound(stop, -1) - first + stride - clamp(stride, -1, 1)) / stride;
+  return take(x, first + Builder::of(x).iota(size_from(maximum(count, 0))) * stride, axis);
+}
+
 Value slice_axes(Call& call) {
   Value x = call.input(0);
-  const Shape starts = required(call.moved_sizes("starts", 10, 1), "starts");
-  const Shape ends = required(call.moved_sizes("ends", 10, 2), "ends");
+  const Shape starts = saturated_sizes_of(required(call.moved_input("starts", 10, 1), "starts"));
+  const Shape ends = saturated_sizes_of(required(call.moved_input("ends", 10, 2), "ends"));
   const size_t count = starts.size();
   const std::vector<int> axes =
       normalize_axes(call.axes(10, 3).value_or(axis_range(0, static_cast<int>(count))), x.rank());
-  const auto steps = call.optional_input(4) ? call.numbers(4) : std::vector<int64_t>(count, 1);
+  const auto given = call.optional_input(4);
+  const auto steps = given ? known_sizes(*given) : std::vector<std::optional<Index>>(count, 1);
   if (ends.size() != count || axes.size() != count || steps.size() != count) {
     refuse("starts, ends, axes and steps must have one length");
   }
-  for (size_t i = 0; i < count; ++i) x = slice_between(x, axes[i], starts[i], ends[i], steps[i]);
+  for (size_t i = 0; i < count; ++i) {
+    if (const auto step = steps[i] ? steps[i]->constant() : std::nullopt) {
+      x = slice_between(x, axes[i], starts[i], ends[i], *step);
+    } else {
+      const Value all = cast(reshape(given.value(), {std::ssize(steps)}), DType::I64);
+      x = slice_by_gathering(x, axes[i], starts[i], ends[i],
+                             at_position(all, 0, static_cast<int64_t>(i)));
+    }
+  }
   return x;
 }
 
 Value pad_axes(Call& call) {
   if (call.opset() < 2) refuse("its form before operator set 2 is not supported");
   Value x = call.input(0);
-  const Shape pads = required(call.moved_sizes("pads", 11, 1), "pads");
+  const Shape pads = sizes_of(required(call.moved_input("pads", 11, 1), "pads"), {});
   const std::vector<int> axes =
       normalize_axes(call.axes(18, 3).value_or(axis_range(0, x.rank())), x.rank());
   if (pads.size() != 2 * axes.size()) {

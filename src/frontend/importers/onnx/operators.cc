@@ -25,6 +25,9 @@ constexpr Family kFamilies[] = {
     {"Quantisation", quantization_operators},
     {"Recurrent layers", recurrent_operators},
     {"Control flow", control_operators},
+    {"Sequences and optionals", sequence_operators},
+    {"Selection by data", selection_operators},
+    {"Random numbers", random_operators},
     {"Losses", loss_operators},
     {"Regions", region_operators},
     {"Signals", signal_operators},
@@ -40,6 +43,18 @@ constexpr Family kFamilies[] = {
 
 }  // namespace
 
+Data Operator::apply(Call& call) const {
+  const auto as_data = [&](auto* function) {
+    auto results = function(call);
+    if constexpr (std::is_same_v<decltype(results), Value>) {
+      return Data{results};
+    } else {
+      return Data(results.begin(), results.end());
+    }
+  };
+  return std::visit(as_data, formula);
+}
+
 std::span<const Family> families() { return kFamilies; }
 
 const Operator* find_operator(std::string_view domain, std::string_view name) {
@@ -53,8 +68,7 @@ const Operator* find_operator(std::string_view domain, std::string_view name) {
 }
 
 std::vector<Value> as_standard(Call& call, std::string_view name) {
-  return std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
-                    find_operator("", name)->formula);
+  return tensors_of(find_operator("", name)->apply(call));
 }
 
 void require_shape(const Value& x, const Shape& shape, std::string_view what) {

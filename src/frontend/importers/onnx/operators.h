@@ -3,6 +3,7 @@
 // ONNX's operators. Each reads its inputs and attributes, and calls the library in frontend/ops.
 // docs/contributing.md says how to add one.
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 #include <variant>
@@ -16,7 +17,9 @@ namespace braze::onnx {
 struct Operator {
   std::string_view name;
   /// Gives the only output, or the leading ones in order.
-  std::variant<Value (*)(Call&), std::vector<Value> (*)(Call&)> formula;
+  std::variant<Value (*)(Call&), std::vector<Value> (*)(Call&), Data (*)(Call&)> formula;
+
+  Data apply(Call& call) const;
 };
 
 struct Family {
@@ -41,6 +44,9 @@ std::span<const Operator> window_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> control_operators();
+std::span<const Operator> sequence_operators();
+std::span<const Operator> selection_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> einsum_operators();
 std::span<const Operator> loss_operators();
@@ -56,6 +62,13 @@ std::span<const Operator> qlinear_operators();
 std::span<const Operator> block_operators();
 
 // What several families share.
+
+template <typename T>
+Tensor vector_of(DType dtype, const std::vector<T>& elements) {
+  const Tensor tensor(dtype, {std::ssize(elements)});
+  std::ranges::copy(elements, tensor.elements<T>().begin());
+  return tensor;
+}
 
 template <Value (*Function)(const Value&)>
 Value unary(Call& call) {
@@ -82,6 +95,10 @@ Value scalar_input(Call& call, int position);
 Index size_input(Call& call, int position);
 /// That element, which must be a constant integer.
 int64_t number_input(Call& call, int position);
+
+/// New uint64 bits for each element of `shape`, which follow from the attribute "seed" if it is
+/// there.
+Value random_bits_for(Call& call, const Shape& shape);
 
 /// Input 1, with its axes lined up with those of input 0 from `axis` on.
 Value aligned_at(Call& call, int axis);

@@ -17,13 +17,44 @@ void check_count(std::string_view what, size_t given, size_t wanted) {
   if (given != wanted) refuse("{} must hold {} numbers, not {}", what, wanted, given);
 }
 
-std::vector<Stretch> by_scales(const Value& x, const std::vector<int>& axes,
-                               const std::vector<double>& scales) {
-  check_count("scales", scales.size(), axes.size());
+/// Element `position` of the float vector `id`, if it comes from a constant. Exporters join
+/// constant scales for the batch and the channels to computed ones for the image.
+std::optional<double> known_scale(const Graph& graph, NodeId id, int64_t position) {
+  while (graph[id].op == Op::Concat && graph[id].shape.size() == 1) {
+    for (const NodeId part : graph[id].operands) {
+      const auto length = graph[id = part].shape[0].constant();
+      if (!length) return std::nullopt;
+      if (position < *length) break;
+      position -= *length;
+    }
+  }
+  return graph[id].op == Op::Constant ? std::optional(graph[id].tensor.real(position))
+                                      : std::nullopt;
+}
+
+std::vector<Stretch> by_scales(const Value& x, const std::vector<int>& axes, const Value& scales) {
+  if (!is_float(scales.dtype()) || scales.rank() != 1 || !scales.dim(0).constant())
+    refuse("scales must be a list of floats, not {}", type_of(scales));
+  check_count("scales", Polynomial::offset(scales.dim(0)), axes.size());
+  const Builder& builder = Builder::of(x);
   std::vector<Stretch> stretches;
-  stretches.reserve(axes.size());
-  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(by_scale(x, axes[i], scales[i]));
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const auto known = known_scale(builder.graph(), builder.id(scales), i);
+    stretches.push_back(known ? by_scale(x, axes[i], *known)
+                              : by_computed_scale(x, axes[i], at_position(scales, 0, i)));
+  }
   return stretches;
+}
+
+/// Gives all of `stretches` the least or the greatest of their scales.
+void keep_aspect_ratio(const Value& x, std::vector<Stretch>& stretches, bool takes_least) {
+  Value scale = stretches[0].numerator / stretches[0].denominator;
+  for (const Stretch& along : stretches)
+    scale = (takes_least ? minimum : maximum)(scale, along.numerator / along.denominator);
+  for (Stretch& along : stretches) {
+    const Index count = truncated_size(scale * along.denominator + 0.5);
+    along = {along.axis, count, scale, real_size(x, 1), std::nullopt};
+  }
 }
 
 std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, const Shape& sizes,
@@ -37,10 +68,13 @@ std::vector<Stretch> by_sizes(const Value& x, const std::vector<int>& axes, cons
     std::optional<double> scale;
     if (to && from > 0) scale = static_cast<double>(*to) / static_cast<double>(from.value_or(1));
     if (sizes[i] == length) scale = 1;
-    if (!scale && policy != "stretch") refuse("keeping the aspect ratio needs fixed sizes");
     stretches.push_back({axes[i], sizes[i], real_size(x, sizes[i]), real_size(x, length), scale});
   }
   if (policy == "stretch" || axes.empty()) return stretches;
+  if (std::ranges::any_of(stretches, [](const Stretch& along) { return !along.scale; })) {
+    keep_aspect_ratio(x, stretches, policy == "not_larger");
+    return stretches;
+  }
 
   const auto [least, most] = std::ranges::minmax_element(stretches, {}, &Stretch::scale);
   const auto chosen = policy == "not_larger" ? least : most;
@@ -66,14 +100,20 @@ Coordinates cropped(const Value& x, const Stretch& along, const Value& start, co
 Value upsample(Call& call) {
   if (call.opset() < 7) refuse("its form before operator set 7 is not supported");
   const auto* listed = call.opset() < 9 ? call.find<std::vector<float>>("scales") : nullptr;
-  const auto scales =
-      listed != nullptr ? std::vector<double>(listed->begin(), listed->end()) : call.reals(1);
+  const Value scales =
+      listed != nullptr ? call.builder().constant(vector_of(DType::F32, *listed)) : call.input(1);
   const bool is_nearest = call.choice("mode", {"nearest", "linear"}) == "nearest";
   return rounded_once(call.input(0), [&](Value x) {
     std::vector<Stretch> stretches = by_scales(x, axis_range(0, x.rank()), scales);
     if (!is_nearest) return resized(x, stretches, {"asymmetric", ""});
-    for (const Stretch& along : stretches)
-      x = resized(x, {along}, {"asymmetric", along.scale < 1 ? "ceil" : "floor"});
+    for (const Stretch& along : stretches) {
+      if (along.scale) {
+        x = resized(x, {along}, {"asymmetric", along.scale < 1 ? "ceil" : "floor"});
+        continue;
+      }
+      const Coordinates at = coordinates(x, along, "asymmetric");
+      x = sampled(x, along.axis, where(less(along.numerator, 1), ceil(at), floor(at)));
+    }
     return x;
   });
 }
@@ -89,7 +129,7 @@ std::vector<Stretch> stretches_of(Call& call, const Value& x) {
     return input && product(input->shape()) != 0;
   };
   if (is_given(2) == is_given(3)) refuse("it needs either scales or sizes");
-  return is_given(2) ? by_scales(x, axes, call.reals(2)) : by_sizes(x, axes, call.sizes(3), policy);
+  return is_given(2) ? by_scales(x, axes, call.input(2)) : by_sizes(x, axes, call.sizes(3), policy);
 }
 
 Value resize(Call& call) {

@@ -55,7 +55,9 @@ void check_operators(const ModelProto& model, const GraphProto& graph) {
     entries.push_back(fmt::format("{} ('{}'{})", op, fmt::join(shown, "', '"),
                                   rest > 0 ? fmt::format(" and {} more", rest) : ""));
   }
-  refuse("unsupported operator{}: {}", entries.size() > 1 ? "s" : "", fmt::join(entries, ", "));
+  refuse("unsupported operator{}: {}; --outputs can cut a model before {}",
+         entries.size() > 1 ? "s" : "", fmt::join(entries, ", "),
+         entries.size() > 1 ? "them" : "it");
 }
 
 }  // namespace
@@ -70,11 +72,9 @@ Scope::Scope(Context& context, const GraphProto& graph, std::optional<int64_t> o
     initializers_[initializer.name] = &initializer;
 }
 
-void Scope::define(std::string_view name, const std::optional<Value>& value) {
-  values_.emplace(name, value);
-}
+void Scope::define(std::string_view name, const Datum& value) { values_.emplace(name, value); }
 
-std::vector<Value> Scope::build() {
+Data Scope::build() {
   Builder& builder = context_.builder;
   const std::string caller = builder.facts().origin();
   for (const NodeProto* node : dependency_order(graph_)) {
@@ -82,26 +82,25 @@ std::vector<Value> Scope::build() {
     within(describe(*node), [&] { add_node(with_arguments(*node)); });
   }
   builder.set_origin(caller);
-  std::vector<Value> results;
+  Data results;
   for (const ValueInfoProto& output : graph_.outputs) {
-    const auto result = find(output.name, "output");
-    if (!result) refuse("output '{}' has no value", output.name);
+    const Datum result = find(output.name, "output");
     if (depth_ > 0) refuse_codes(output.name, "output");
     const NarrowType* type = narrow_type(output.name);
-    results.push_back(type != nullptr ? bytes_from_codes(*result, *type) : *result);
+    results.push_back(type != nullptr ? bytes_from_codes(tensors_of({result})[0], *type) : result);
   }
   return results;
 }
 
 void Scope::add_node(const NodeProto& node) {
-  std::vector<std::optional<Value>> inputs;
+  Data inputs;
   inputs.reserve(node.inputs.size());
   for (std::string_view name : node.inputs) inputs.push_back(find(name, "input"));
   const FunctionProto* function = find_function(context_.model, node);
   for (std::string_view name : node.inputs) {
     if (function != nullptr) refuse_codes(name, "input");
   }
-  const std::vector<Value> results =
+  const Data results =
       function != nullptr ? call(*function, node, inputs) : apply(node, std::move(inputs));
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
@@ -110,9 +109,9 @@ void Scope::add_node(const NodeProto& node) {
   }
 }
 
-std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional<Value>> inputs) {
+Data Scope::apply(const NodeProto& node, Data inputs) {
   Call call(node, std::move(inputs), opset_, context_.builder, context_.tensors,
-            [this](const GraphProto& graph, const std::vector<Value>& given) {
+            [this](const GraphProto& graph, const Data& given) {
               Scope inner = nested(graph, opset_);
               inner.outer_ = this;
               inner.arguments_ = arguments_;
@@ -126,8 +125,13 @@ std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional
   if (std::ranges::count(kOnlyMoveElements, node.op_type) > 0)
     call.narrow_result = call.narrow_type(0);
   const Builder::OneOperator scope(context_.builder);
-  auto results = std::visit([&](auto formula) { return std::vector<Value>{formula(call)}; },
-                            find_operator(node.domain, node.op_type)->formula);
+  Data results;
+  try {
+    results = find_operator(node.domain, node.op_type)->apply(call);
+  } catch (const Error& error) {
+    if (call.computed_inputs().empty()) throw;
+    refuse("{}; {}", error.what(), needs_a_constant(call.computed_inputs().back()));
+  }
   // This old attribute only hinted that a result may overwrite an input.
   if (opset_ < 6) call.ignore("consumed_inputs");
   call.check_all_read();
@@ -136,8 +140,7 @@ std::vector<Value> Scope::apply(const NodeProto& node, std::vector<std::optional
   return results;
 }
 
-std::vector<Value> Scope::call(const FunctionProto& function, const NodeProto& node,
-                               const std::vector<std::optional<Value>>& inputs) {
+Data Scope::call(const FunctionProto& function, const NodeProto& node, const Data& inputs) {
   const std::vector<ValueInfoProto>& parameters = function.body.inputs;
   if (inputs.size() > parameters.size())
     refuse("it has {} inputs, but its function takes {}", inputs.size(), parameters.size());
@@ -146,7 +149,7 @@ std::vector<Value> Scope::call(const FunctionProto& function, const NodeProto& n
   inner.arguments_.insert(inner.arguments_.end(), function.defaults.begin(),
                           function.defaults.end());
   for (size_t i = 0; i < parameters.size(); ++i)
-    inner.define(parameters[i].name, i < inputs.size() ? inputs[i] : std::nullopt);
+    inner.define(parameters[i].name, i < inputs.size() ? inputs[i] : Datum());
   return inner.build();
 }
 
@@ -175,8 +178,8 @@ NodeProto Scope::with_arguments(NodeProto node) const {
   return node;
 }
 
-std::optional<Value> Scope::find(std::string_view name, std::string_view role) {
-  if (name.empty()) return std::nullopt;
+Datum Scope::find(std::string_view name, std::string_view role) {
+  if (name.empty()) return {};
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
   if (!has_initializer(name)) {
     if (outer_ == nullptr) refuse("{} '{}' is never defined", role, name);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/builder/builder.h"
+#include "frontend/importers/onnx/call.h"
 #include "frontend/importers/onnx/proto.h"
 #include "frontend/importers/onnx/tensor_reader.h"
 
@@ -29,26 +30,25 @@ class Scope {
   [[nodiscard]] bool has_initializer(std::string_view name) const {
     return initializers_.contains(name);
   }
-  /// Gives `name` a value. Nullopt stands for an optional input that is left out.
-  void define(std::string_view name, const std::optional<Value>& value);
+  /// Gives `name` a value.
+  void define(std::string_view name, const Datum& value);
   /// Says that the value `name` holds codes of `type`.
   void set_narrow_type(std::string_view name, const NarrowType* type) {
     narrow_types_[name] = type;
   }
   /// Once the inputs are defined, builds the graph and returns its outputs.
-  std::vector<Value> build();
+  Data build();
 
  private:
   void add_node(const NodeProto& node);
-  std::vector<Value> apply(const NodeProto& node, std::vector<std::optional<Value>> inputs);
-  std::vector<Value> call(const FunctionProto& function, const NodeProto& node,
-                          const std::vector<std::optional<Value>>& inputs);
+  Data apply(const NodeProto& node, Data inputs);
+  Data call(const FunctionProto& function, const NodeProto& node, const Data& inputs);
   /// A scope for `graph`, which the node being built holds or calls.
   [[nodiscard]] Scope nested(const GraphProto& graph, int64_t opset) const;
   /// `node`, with the values of the attributes that it takes from the call.
   [[nodiscard]] NodeProto with_arguments(NodeProto node) const;
   /// Looks `name` up here and in the outer scopes. A refusal calls it a `role`, such as "input".
-  std::optional<Value> find(std::string_view name, std::string_view role);
+  Datum find(std::string_view name, std::string_view role);
   /// Null unless the value `name`, which `find` has found, holds codes.
   [[nodiscard]] const NarrowType* narrow_type(std::string_view name) const;
   /// Codes have no meaning outside their scope, except as the model's own outputs.
@@ -63,7 +63,7 @@ class Scope {
   /// The attributes of the call that is being expanded, and after them the function's defaults.
   std::vector<AttributeProto> arguments_;
   std::unordered_map<std::string_view, const TensorProto*> initializers_;
-  std::unordered_map<std::string_view, std::optional<Value>> values_;
+  std::unordered_map<std::string_view, Datum> values_;
   std::unordered_map<std::string_view, const NarrowType*> narrow_types_;
 };
 

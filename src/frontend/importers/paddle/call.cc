@@ -7,6 +7,7 @@
 
 #include "braze/grad.h"
 #include "frontend/builder/contents.h"
+#include "frontend/builder/private_primitives.h"
 #include "frontend/ops/random.h"
 #include "frontend/ops/rounding.h"
 
@@ -96,29 +97,23 @@ void Call::ignore_input(int position) {
   if (has_input(position)) operand(position);
 }
 
-std::vector<Index> Call::sizes(int position) {
+Value Call::size_list(int position) {
   const ValueId id = operand(position);
-  const std::vector<Value> parts =
-      is_list(position) ? scope_.list(id) : std::vector{input(position)};
-  std::vector<Index> sizes;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const auto elements = whole_elements(parts[i]);
-    if (!elements) {
-      const std::vector<ValueId> members = scope_.members(id);
-      const ValueId culprit = members.empty() ? id : members[i];
-      throw DependsOnData(
-          fmt::format("%{} decides a shape, so it must follow from constants and the sizes of "
-                      "inputs by integer arithmetic, not from tensor data or through floats",
-                      culprit),
-          culprit);
-    }
-    sizes.insert(sizes.end(), elements->begin(), elements->end());
+  std::vector<Value> parts = {builder().sizes({}, {0})};
+  for (const Value& part : is_list(position) ? scope_.list(id) : std::vector{input(position)}) {
+    const auto known = whole_elements(part);
+    parts.push_back(known ? builder().sizes(*known, {std::ssize(*known)})
+                          : reshape(cast(part, DType::I64), {product(part.shape())}));
   }
-  return sizes;
+  return parts.size() == 2 ? parts[1] : concat(parts, 0);
 }
 
-Index Call::size(int position) {
-  const std::vector<Index> elements = sizes(position);
+bool Call::is_known(int position) {
+  return std::ranges::all_of(known_sizes(size_list(position)), &std::optional<Index>::has_value);
+}
+
+Index Call::size(int position, Interval range) {
+  const std::vector<Index> elements = sizes(position, range);
   if (elements.size() != 1)
     refuse("operand {} must hold one number, not {}", position, elements.size());
   return elements[0];
@@ -126,6 +121,8 @@ Index Call::size(int position) {
 
 std::vector<int64_t> Call::numbers(int position) {
   std::vector<int64_t> numbers;
+  if (!is_known(position))
+    refuse("operand {} must be constant, but depends on tensor data", position);
   for (const Index& element : sizes(position)) {
     const auto number = element.constant();
     if (!number) refuse("operand {} must be constant, but holds {}", position, element);
@@ -135,8 +132,9 @@ std::vector<int64_t> Call::numbers(int position) {
 }
 
 int64_t Call::number(int position) {
-  size(position);
-  return numbers(position)[0];
+  const std::vector<int64_t> all = numbers(position);
+  if (all.size() != 1) refuse("operand {} must hold one number, not {}", position, all.size());
+  return all[0];
 }
 
 std::optional<std::vector<double>> Call::constants(int position) {
@@ -244,7 +242,10 @@ Value Call::draw_bits(const Shape& shape, int64_t fixed_seed) {
   const uint64_t stream = (place << 24) + draws_++;
   const Value seed =
       fixed_seed != 0 ? builder().integer_scalar(DType::U64, fixed_seed) : scope_.seed();
-  return random_field(seed + stream * kSpacing, shape);
+  Value key = seed + stream * kSpacing;
+  for (const Index& step : fixed_seed != 0 ? Shape() : builder().steps())
+    key = random_bits(cast(builder().sizes({step}, {}), DType::U64), key);
+  return random_field(key, shape);
 }
 
 void Call::check_all_read() const {

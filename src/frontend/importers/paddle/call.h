@@ -41,11 +41,18 @@ class Call {
   /// Marks as read an operand that cannot affect any result that braze computes.
   void ignore_input(int position);
 
-  // Operands that decide a shape. These throw DependsOnData if only a run can know them.
+  // Operands that decide a shape.
 
-  /// The elements of a tensor, or of a list of them. They may be symbolic.
-  std::vector<Index> sizes(int position);
-  Index size(int position);
+  /// The elements of a tensor, or of a list of them, as one int64 vector.
+  Value size_list(int position);
+  /// Those elements. A run reads the ones that sizes do not decide, and fails unless they are in
+  /// `range`.
+  std::vector<Index> sizes(int position, Interval range = {0}) {
+    return sizes_of(size_list(position), range);
+  }
+  Index size(int position, Interval range = {0});
+  /// Whether constants and sizes decide the elements.
+  bool is_known(int position);
   /// The elements, which must be numbers.
   std::vector<int64_t> numbers(int position);
   int64_t number(int position);

@@ -1,4 +1,4 @@
-// Branches, and lists of tensors.
+// Branches, loops, and lists of tensors.
 
 #include "frontend/importers/paddle/operators.h"
 #include "frontend/ops/control_flow.h"
@@ -9,9 +9,25 @@ namespace {
 Values branch(Call& call) {
   const auto& blocks = call.operation().blocks;
   if (blocks.size() != 2) refuse("it needs two branches, not {}", blocks.size());
-  return choose(
-      call.input(0), [&] { return call.scope().build_branch(blocks[0]); },
-      [&] { return call.scope().build_branch(blocks[1]); });
+  return cond(
+      call.input(0), [&] { return call.scope().build_block(blocks[0]); },
+      [&] { return call.scope().build_block(blocks[1]); });
+}
+
+/// The first operand, and the first value that the body yields, say whether to take a step.
+Values repeat(Call& call) {
+  const Operation& operation = call.operation();
+  if (operation.blocks.size() != 1) refuse("it needs one body, not {}", operation.blocks.size());
+  const Index starts = truth_of(call.input(0));
+  Values initial;
+  for (int i = 1; i < std::ssize(operation.operands); ++i) initial.push_back(call.input(i));
+  return loop(call.builder(), {.starts = starts}, initial,
+              [&](const Index&, const Values& carried) {
+                const Values yielded =
+                    call.scope().build_block(operation.blocks[0], operation.parameters, carried);
+                if (yielded.empty()) refuse("its body yields no condition");
+                return Iteration{{yielded.begin() + 1, yielded.end()}, {}, truth_of(yielded[0])};
+              });
 }
 
 Value list_element(Call& call) {
@@ -22,7 +38,7 @@ Value list_element(Call& call) {
   return list[index];
 }
 
-constexpr Operator kControlOperators[] = {{"if", branch}};
+constexpr Operator kControlOperators[] = {{"if", branch}, {"while", repeat}};
 
 constexpr Operator kListOperators[] = {
     {"slice", list_element},

@@ -78,6 +78,10 @@ Index length_of_range(Call& call) {
     if (known && known->size() == 1) given.push_back(known->front());
   }
   if (given.size() == 3) return real_range_length(given[1] - given[0], given[2]);
+  if (std::ranges::any_of(given, [](double x) { return x != std::trunc(x); }))
+    return computed_range_length(call.input(0), call.input(1), call.input(2));
+  if (!call.is_known(0) || !call.is_known(1) || !call.is_known(2))
+    return computed_range_length(call.input(0), call.input(1), call.input(2));
   const Index start = call.size(0), stop = call.size(1);
   return range_length(call.input(0), start, stop, call.size(2));
 }
@@ -141,9 +145,13 @@ Value one_hot(Call& call) {
 
 Value sequence_mask(Call& call) {
   const Value lengths = call.input(0);
-  const Index longest = call.size(1);
-  if (prove_at_most(longest, -1))
-    refuse("with no maximum length its shape depends on tensor data: give it `maxlen`");
+  // A negative maximum stands for the greatest of the lengths.
+  const Value given = call.size_list(1);
+  const Value greatest =
+      cast(reduce_max(reshape(lengths, {product(lengths.shape())}), {0}), DType::I64);
+  const Index longest = call.is_known(1) && !prove_at_most(call.size(1), -1)
+                            ? call.size(1)
+                            : size_from(where(less(given, 0), maximum(greatest, 0), given));
   const DType compared = is_float(lengths.dtype()) ? DType::F64 : DType::I64;
   const Value position = cast(call.builder().iota(longest), compared);
   return cast(less(position, append_axes(cast(lengths, compared), 1)), call.dtype("out_dtype"));

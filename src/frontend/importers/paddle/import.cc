@@ -24,8 +24,9 @@ NamedTensors read_parameters(const Program& program, ModelFiles& files, const fs
   });
 }
 
-void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) {
-  Inputs inputs(scope.builder(), dims);
+void define_inputs(const Program& program, const ImportOptions& options, Scope& scope) {
+  if (!options.overridden.empty()) refuse("no input of a Paddle program has a default to override");
+  Inputs inputs(scope.builder(), options);
   for (const Endpoint& input : program.inputs) {
     within(fmt::format("input '{}'", input.name), [&] {
       std::vector<Inputs::Axis> axes;
@@ -34,7 +35,7 @@ void define_inputs(const Program& program, const DimRanges& dims, Scope& scope) 
       scope.define(input.id, inputs.add(input.name, dtype_of(input.type), axes));
     });
   }
-  inputs.check_ranges_are_used();
+  inputs.check_options_are_used();
 }
 
 void define_parameters(const Program& program, const NamedTensors& tensors,
@@ -64,6 +65,20 @@ void check_keeps_no_state(const Program& program, const Scope& scope) {
   }
 }
 
+std::vector<Endpoint> chosen_outputs(const Program& program,
+                                     const std::vector<std::string>& names) {
+  std::vector<Endpoint> chosen;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(program.outputs, name, &Endpoint::name);
+    if (found == program.outputs.end()) {
+      refuse("there is no output '{}': the program has '{}'", name,
+             fmt::join(program.outputs | std::views::transform(&Endpoint::name), "', '"));
+    }
+    chosen.push_back(*found);
+  }
+  return names.empty() ? program.outputs : chosen;
+}
+
 Model import_program(const Program& program, const std::function<NamedTensors()>& read_weights,
                      const ImportOptions& options) {
   Scope::check_supported(program.operations);
@@ -72,12 +87,12 @@ Model import_program(const Program& program, const std::function<NamedTensors()>
   Model model;
   Builder& builder = Builder::of(model);
   Scope scope(builder);
-  define_inputs(program, options.dims, scope);
+  define_inputs(program, options, scope);
   const NamedTensors weights = read_weights();
   define_parameters(program, weights, options.variables, scope);
   for (const Operation& operation : program.operations) scope.build(operation);
   check_keeps_no_state(program, scope);
-  for (const Endpoint& output : program.outputs) {
+  for (const Endpoint& output : chosen_outputs(program, options.outputs)) {
     within(fmt::format("output '{}'", output.name),
            [&] { builder.output(output.name, scope.tensor(output.id)); });
   }

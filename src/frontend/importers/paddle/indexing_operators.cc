@@ -21,8 +21,8 @@ struct Range {
 /// The attribute "axes", with starts, stops and perhaps steps in the operands from `first` on.
 std::vector<Range> ranges_of(Call& call, const Value& x, int first, bool has_steps) {
   const std::vector<int> axes = axes_of(x, call.integers("axes"));
-  const std::vector<Index> starts = call.sizes(first);
-  const std::vector<Index> stops = call.sizes(first + 1);
+  const std::vector<Index> starts = saturated_sizes_of(call.size_list(first));
+  const std::vector<Index> stops = saturated_sizes_of(call.size_list(first + 1));
   const auto steps = has_steps ? call.numbers(first + 2) : std::vector<int64_t>(axes.size(), 1);
   if (starts.size() != axes.size() || stops.size() != axes.size() || steps.size() != axes.size())
     refuse("it needs a start, a stop and a step for each of {} axes", axes.size());
@@ -64,10 +64,12 @@ Value strided_slice(Call& call) {
 /// A size of -1 reaches to the end.
 Value crop(Call& call) {
   Value x = call.input(0);
-  const Shape sizes = call.sizes(1);
+  const Value given = call.size_list(1);
   const Shape offsets = call.sizes(2);
-  if (std::ssize(sizes) != x.rank() || offsets.size() != sizes.size())
+  if (given.dim(0) != x.rank() || std::ssize(offsets) != x.rank())
     refuse("it needs a size and an offset for each of {} axes", x.rank());
+  const Shape sizes =
+      sizes_unless_unset(given, call.builder().sizes(x.shape(), given.shape()) - call.size_list(2));
   for (int axis = 0; axis < x.rank(); ++axis)
     x = slice(x, axis, offsets[axis],
               sizes[axis] == -1 ? x.dim(axis) - offsets[axis] : sizes[axis]);

@@ -14,7 +14,7 @@ Value reshape_copying(Call& call) {
   const Value x = call.input(0);
   const ZeroRule rule = {.copies_when_empty = false,
                          .expects_no_zero = call.scope().assumes_ordinary_sizes()};
-  return reshape_inferring(x, with_zeros_copied(x, call.sizes(1), rule));
+  return reshape_to_tensor(x, call.size_list(1), rule);
 }
 
 Value flatten(Call& call) {
@@ -61,6 +61,16 @@ Value expand_as(Call& call) {
   return expanded(call.input(0), other ? other->shape() : Shape(listed.begin(), listed.end()));
 }
 
+Value expand(Call& call) {
+  const Value x = call.input(0);
+  const Value given = call.size_list(1);
+  Shape own = x.shape();
+  const auto rank = static_cast<size_t>(given.dim(0).constant().value_or(0));
+  if (own.size() > rank) return expanded(x, call.sizes(1));
+  own.insert(own.begin(), rank - own.size(), -1);
+  return expanded(x, sizes_unless_unset(given, call.builder().sizes(own, given.shape())));
+}
+
 Values broadcast_all(Call& call) {
   Values parts = call.list(0);
   Shape shape;
@@ -101,7 +111,8 @@ Value stack_list(Call& call) {
 Values split_by_sizes(Call& call) {
   const Value x = call.input(0);
   const int axis = normalize_axis(call.number(2), x.rank());
-  Shape sizes = call.sizes(1);
+  const Value given = call.size_list(1);
+  Shape sizes = sizes_unless_unset(given, size_scalar(x, x.dim(axis) - 1) - reduce_sum(given, {0}));
   if (const auto rest = std::find(sizes.begin(), sizes.end(), Index(-1)); rest != sizes.end())
     *rest = x.dim(axis) - std::accumulate(sizes.begin(), sizes.end(), Index(1));
   return split(x, axis, sizes);
@@ -144,8 +155,8 @@ Value rolled(const Value& x, int axis, const Index& shift) {
 Value roll(Call& call) {
   Value x = call.input(0);
   const std::vector<int64_t>& axes = call.integers("axis");
-  if (axes.empty()) return reshape(rolled(flat(x), 0, call.size(1)), x.shape());
-  const std::vector<Index> shifts = call.sizes(1);
+  if (axes.empty()) return reshape(rolled(flat(x), 0, call.size(1, {})), x.shape());
+  const std::vector<Index> shifts = call.sizes(1, {});
   if (shifts.size() != axes.size())
     refuse("{} shifts are given for {} axes", shifts.size(), axes.size());
   for (size_t i = 0; i < axes.size(); ++i)
@@ -168,7 +179,7 @@ Value pad_with_value(Call& call) {
 /// Operand 1 has a before and an after for each spatial axis, starting at the last axis.
 Value pad_volume(Call& call) {
   Value x = with_rank(call.input(0), 5, 5);
-  const std::vector<Index> amounts = call.sizes(1);
+  const std::vector<Index> amounts = call.sizes(1, {});
   if (amounts.size() != 6) refuse("it needs 6 amounts, not {}", amounts.size());
   const auto mode = call.choice("mode", {"constant", "reflect", "replicate", "circular"});
   const Border border = mode == "reflect"     ? Border::Reflect
@@ -205,7 +216,7 @@ constexpr Operator kOperators[] = {
     {"broadcast_tensors", broadcast_all},
     {"channel_shuffle", channel_shuffle},
     {"concat", join},
-    {"expand", [](Call& call) { return expanded(call.input(0), call.sizes(1)); }},
+    {"expand", expand},
     {"expand_as", expand_as},
     {"flatten", flatten},
     {"flip", flip},

@@ -234,8 +234,12 @@ class Reader {
     }
     if (json.contains("regions")) {
       for (const Json& region : elements_of(json["regions"])) {
-        for (const Json& block : elements_of(field(region, "blocks")))
+        for (const Json& block : elements_of(field(region, "blocks"))) {
           operation.blocks.push_back(read_block(block, depth + 1));
+          if (!block.contains("args")) continue;
+          for (const Json& argument : elements_of(block["args"]))
+            operation.parameters.push_back(integer_of(field(argument, "#")));
+        }
       }
     }
     for (const Json& result : elements_of(field(json, "O"))) {

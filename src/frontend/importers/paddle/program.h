@@ -57,6 +57,8 @@ struct Operation {
   std::string layer;
   /// The branches of an `if`, or the body of a `while`.
   std::vector<std::vector<Operation>> blocks;
+  /// The values that the body of a `while` is given at each step.
+  std::vector<ValueId> parameters;
 };
 
 /// A value that the world outside the program knows by name.

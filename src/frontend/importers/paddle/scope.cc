@@ -77,8 +77,6 @@ void Scope::build(const Operation& operation) {
   builder_.set_origin(place);
   try {
     apply(operation);
-  } catch (const DependsOnData& error) {
-    throw DependsOnData(fmt::format("{}: {}", place, error.what()), error.value());
   } catch (const Error& error) {
     refuse("{}: {}", place, error.what());
   }
@@ -124,10 +122,16 @@ void Scope::store_results(const Operation& operation, std::span<const Value> val
   if (!values.empty()) refuse("it gives {} tensors, which is not what the program declares", given);
 }
 
-std::vector<Value> Scope::build_branch(std::span<const Operation> block) {
+std::vector<Value> Scope::build_block(std::span<const Operation> block,
+                                      std::span<const ValueId> parameters,
+                                      std::span<const Value> arguments) {
   if (block.empty()) return {};
-  if (block.back().name != kYield) refuse("a branch must end in {}", kYield);
-  std::set<ValueId> local;
+  if (block.back().name != kYield) refuse("a block must end in {}", kYield);
+  if (parameters.size() != arguments.size())
+    refuse("its block takes {} values, not {}", parameters.size(), arguments.size());
+  std::set<ValueId> local(parameters.begin(), parameters.end());
+  for (size_t i = 0; i < parameters.size(); ++i)
+    tensors_.insert_or_assign(parameters[i], arguments[i]);
   for (const Operation& operation : block.first(block.size() - 1)) {
     for (const Result& result : operation.results) local.insert(result.id);
     std::vector<std::pair<ValueId, NodeId>> outer;
@@ -137,7 +141,8 @@ std::vector<Value> Scope::build_branch(std::span<const Operation> block) {
     build(operation);
     for (const auto& [id, before] : outer) {
       if (builder_.id(tensor(id)) != before)
-        refuse("{}: a branch cannot overwrite %{}, from outside it", describe(operation), id);
+        refuse("{}: a branch or a loop cannot overwrite %{}, from outside it", describe(operation),
+               id);
     }
   }
   std::vector<Value> yielded;

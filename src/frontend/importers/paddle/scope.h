@@ -13,17 +13,6 @@
 
 namespace braze::paddle {
 
-/// An operation needs the elements of `value()` to know a shape, and only a run can give them.
-class DependsOnData : public Error {
- public:
-  DependsOnData(const std::string& message, ValueId value) : Error(message), value_(value) {}
-
-  [[nodiscard]] ValueId value() const { return value_; }
-
- private:
-  ValueId value_;
-};
-
 /// Builds any of a program's operations, in their order, and holds the values that they make.
 class Scope {
  public:
@@ -65,8 +54,10 @@ class Scope {
   [[nodiscard]] Builder& builder() const { return builder_; }
   /// The uint64 scalar input "seed", which is made when this is first called.
   Value seed();
-  /// Builds one branch of an `if`, and returns what it yields.
-  std::vector<Value> build_branch(std::span<const Operation> block);
+  /// Builds one branch of an `if` or the body of a `while`, and returns what it yields.
+  std::vector<Value> build_block(std::span<const Operation> block,
+                                 std::span<const ValueId> parameters = {},
+                                 std::span<const Value> arguments = {});
 
  private:
   void apply(const Operation& operation);

@@ -188,9 +188,7 @@ std::vector<Stretch> stretches_of(Call& call, X x) {
   std::vector<double> scales = call.reals("scale");
   if (call.has_input(3)) {
     const auto known = call.constants(3);
-    if (!known)
-      throw DependsOnData("its scale decides a shape, so it must be constant",
-                          call.operation().operands[3]);
+    if (!known) refuse("its scale decides a shape, so it must be constant");
     scales = *known;
   }
   for (const int position : {1, 2}) {

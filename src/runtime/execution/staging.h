@@ -1,0 +1,15 @@
+#pragma once
+
+// Dense copies in host memory, for the ports that the code cannot use where they lie.
+
+#include "runtime/execution/workspace.h"
+
+namespace braze::runtime {
+
+/// Points each of the binding's staged ports at a copy, and fills those of the inputs.
+void stage(Workspace& workspace);
+
+/// After a run has succeeded, copies the staged outputs to the caller's memory.
+void commit(Workspace& workspace);
+
+}  // namespace braze::runtime
