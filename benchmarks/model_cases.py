@@ -1,5 +1,6 @@
 """The measured models: their ONNX files, and their inputs at each measured size."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -23,6 +24,16 @@ def model_file(name: str) -> Path:
         script, unfinished = Path(__file__).with_name("export_model.py"), file.with_suffix(".part")
         subprocess.run([sys.executable, script, name, unfinished], check=True)
         unfinished.replace(file)
+    return file
+
+
+def converted(name: str, fetch: Callable[[], Path], convert: Callable[[Path, Path], None]) -> Path:
+    file = FOLDER / f"{name}.onnx"
+    if not file.exists():
+        logging.disable(logging.WARNING)  # The quantisers report on every channel.
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        convert(fetch(), file.with_suffix(".part"))
+        file.with_suffix(".part").replace(file)
     return file
 
 
@@ -65,6 +76,8 @@ class Model(NamedTuple):
     cases: dict[str, Callable[[], Feed]]
     # The error that is allowed, as a share of an output's largest value.
     tolerance: float = 1e-4
+    # How many of the first outputs are judged only by their shapes.
+    chaotic_outputs: int = 0
 
 
 def batches(*sizes: tuple[int, int]) -> dict[str, Callable[[], Feed]]:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from dynamic_models import DYNAMIC
 from memory import forget_peak, in_fresh_process, peak_resident_mib
 from model_cases import MODELS, Model
 from onnx_race import WrongResult, load_peers, race
@@ -23,7 +24,7 @@ from runtimes import Run, load_braze, load_onnxruntime
 from timing import keep_freed_memory
 
 # By the name of their block in the docs.
-SUITES = {"models": MODELS, "published": PUBLISHED, "quantised": QUANTISED}
+SUITES = {"models": MODELS, "published": PUBLISHED, "quantised": QUANTISED, "dynamic": DYNAMIC}
 
 
 def compile_cost(model: Path, artifact: Path, target: str) -> tuple[float, float]:
@@ -72,7 +73,9 @@ def race_cases(model: Model, artifact: Path) -> tuple[list[Row], list[float]]:
     for case, make_feed in model.cases.items():
         label = f"{model.title}, {case}"
         try:
-            result = race(ours, peers, make_feed(), model.tolerance)
+            result = race(
+                ours, peers, make_feed(), model.tolerance, chaotic_outputs=model.chaotic_outputs
+            )
         except WrongResult as error:
             sys.exit(f"{label}: {error}")
         times = {f"{who} (ms)": f"{seconds * 1e3:.3f}" for who, seconds in result.seconds.items()}
@@ -85,7 +88,7 @@ def race_cases(model: Model, artifact: Path) -> tuple[list[Row], list[float]]:
 def main() -> str | None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
-    add_selection(parser, MODELS | PUBLISHED | QUANTISED)
+    add_selection(parser, MODELS | PUBLISHED | QUANTISED | DYNAMIC)
     parser.add_argument("--target", default="native")
     parser.add_argument("--geomean", type=float, default=0, help="fail below this mean speed")
     parser.add_argument("--worst", type=float, default=0, help="fail below this speed in any case")

@@ -37,25 +37,33 @@ def load_peers(model: Path | bytes, *, is_quantised: bool = False) -> dict[str, 
     return peers
 
 
-def error_of(run: Run, reference: Run, feed: Feed) -> float:
+def error_of(run: Run, reference: Run, feed: Feed, chaotic_outputs: int = 0) -> float:
+    pairs = list(zip(run(feed), reference(feed), strict=True))
+    if any(got.shape != want.shape for got, want in pairs):
+        return np.inf
     errors = [
-        np.abs(got - want).max() / (np.abs(want).max() or 1) if got.shape == want.shape else np.inf
-        for got, want in zip(run(feed), reference(feed), strict=True)
+        np.abs(got - want).max(initial=0) / (np.abs(want).max(initial=0) or 1)
+        for got, want in pairs[chaotic_outputs:]
     ]
     return float(np.max(errors))
 
 
 def race(
-    ours: Run, peers: Mapping[str, Run], feed: Feed, tolerance: float, rounds: int = ROUNDS
+    ours: Run,
+    peers: Mapping[str, Run],
+    feed: Feed,
+    tolerance: float,
+    rounds: int = ROUNDS,
+    chaotic_outputs: int = 0,
 ) -> Result:
     """Raises WrongResult unless braze's error is within `tolerance`."""
     reference = next(iter(peers.values()))
-    error = error_of(ours, reference, feed)
+    error = error_of(ours, reference, feed, chaotic_outputs)
     if not error <= tolerance:
         raise WrongResult(f"braze's error of {error:.1e} is not within {tolerance}")
     calls: dict[str, Call] = {"braze": partial(ours, feed)}
     for who, run in peers.items():
         with suppress(RuntimeError):
-            if "onnxruntime" in who or error_of(run, reference, feed) <= tolerance:
+            if "onnxruntime" in who or error_of(run, reference, feed, chaotic_outputs) <= tolerance:
                 calls[who] = partial(run, feed)
     return Result(error, take_turns(calls, rounds=rounds))

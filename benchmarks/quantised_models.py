@@ -1,11 +1,10 @@
 """A published 8-bit file, and what onnxruntime's optimiser and quantisers make of float models."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from model_cases import FOLDER, MODELS, Model, batches, images
+from model_cases import MODELS, Model, batches, converted, images
 from published_models import PUBLISHED, from_hub
 from runtimes import Feed
 
@@ -13,16 +12,6 @@ from runtimes import Feed
 # own results differ about this much with and without its graph optimisations.
 SPREAD_ROUNDINGS = 0.25
 SENTENCES = batches((1, 32), (1, 128), (8, 64))
-
-
-def converted(name: str, source: Model, convert: Callable[[Path, Path], None]) -> Path:
-    file = FOLDER / f"{name}.onnx"
-    if not file.exists():
-        logging.disable(logging.WARNING)  # The quantisers report on every channel.
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        convert(source.fetch(), file.with_suffix(".part"))
-        file.with_suffix(".part").replace(file)
-    return file
 
 
 def optimise(source: Path, result: Path) -> None:
@@ -63,13 +52,13 @@ def to_8_bits(form: str, source: Path, result: Path) -> None:
 def minilm(
     name: str, title: str, convert: Callable[[Path, Path], None], tolerance: float
 ) -> dict[str, Model]:
-    fetch = partial(converted, name, PUBLISHED["minilm"], convert)
+    fetch = partial(converted, name, PUBLISHED["minilm"].fetch, convert)
     return {name: Model(f"MiniLM, {title}", fetch, SENTENCES, tolerance)}
 
 
 def resnet(form: str) -> dict[str, Model]:
     name, source = f"resnet_{form.lower()}", MODELS["resnet"]
-    fetch = partial(converted, name, source, partial(to_8_bits, form))
+    fetch = partial(converted, name, source.fetch, partial(to_8_bits, form))
     return {name: Model(f"ResNet-50, {form}", fetch, source.cases, 0.08)}
 
 
