@@ -6,6 +6,7 @@
 #include <regex>
 #include <set>
 
+#include "braze/ops.h"
 #include "cli/npz.h"
 #include "frontend/builder/builder.h"
 #include "frontend/importers/formats.h"
@@ -81,6 +82,20 @@ TEST(RandomTrials, MostlyHaveKnobsThatTheCompilerAccepts) {
     accepted += compile_with_knobs(Builder::model_of(trial.graph), trial).has_value();
   }
   EXPECT_GE(accepted, 8);
+}
+
+TEST(RandomTrials, MayChoosePanelsThatLeaveNoRegistersForRows) {
+  Model model;
+  model.output(
+      "y", matmul(model.input("a", DType::I32, {9, 2}), model.input("b", DType::I32, {2, 260})));
+  Trial trial = {Builder::of(model).graph(), {}};
+  trial.target = "x86-64-v2";
+  int accepted = 0;
+  for (int seed = 0; seed < 20; ++seed) {
+    trial.knobs = seed;
+    accepted += compile_with_knobs(model, trial).has_value();
+  }
+  EXPECT_GE(accepted, 16);
 }
 
 TEST(RandomTrials, SurviveBeingPrintedAndParsed) {

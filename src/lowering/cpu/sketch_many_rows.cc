@@ -138,8 +138,8 @@ class ManyRowsSketch : ProductLoops {
     const Target& target = sketch_.target();
     // Besides the sums, registers hold the panel's vectors and one or two of the left operand's.
     // An even height leaves fewer rows over at the usual sizes.
-    const int fitting =
-        (target.vector_registers - 4) / panel_vectors_ / 2 * 2 - (target.has_fma ? 0 : 2);
+    const int fitting = std::max(
+        (target.vector_registers - 4) / panel_vectors_ / 2 * 2 - (target.has_fma ? 0 : 2), 2);
     const Expr left = operand(products_[0], 0);
     if (copies_left_ || left->kind != ExprKind::Load) return fitting;
     const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(1).constant();
