@@ -17,8 +17,12 @@ Program fuse_graph(const Graph& graph, bool is_region, const Target& target, std
                    const Overrule& overrule) {
   RegionPrograms regions;
   for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].regions.empty()) continue;
+    // A loop's steps often have very few rows, and the links of a chain have no variants for those.
+    Target inside = target;
+    inside.forms_chains = target.forms_chains && graph[id].op != Op::While;
     for (const auto& region : graph[id].regions)
-      regions[id].push_back(fuse_graph(*region, true, target, decisions, overrule));
+      regions[id].push_back(fuse_graph(*region, true, inside, decisions, overrule));
   }
   const auto fuse_all_but = [&](const std::vector<bool>& unfused) {
     Dataflow flow =

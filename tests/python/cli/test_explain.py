@@ -146,6 +146,15 @@ def test_a_recurrence_repeats_its_launches(cli):
     )
 
 
+def test_a_step_of_a_loop_is_no_chain(cli):
+    weight = f"float[1, 288, 96] {{{', '.join(str(i % 7) for i in range(288 * 96))}}}"
+    write(f"""g (float[t, n, 96] x) => (float[t, 1, n, 96] y) {{
+        w = Constant<value = {weight}>()  y = GRU<hidden_size = 96>(x, w, w) }}""")
+    repeated = [each for each in launches_in(cli("explain m.onnx").stdout) if "repeats" in each]
+    assert repeated
+    assert not any("chain" in each for each in repeated)
+
+
 @pytest.mark.parametrize("target", ["cuda:sm_90", "aarch64"])
 def test_another_machines_kernels_have_work_but_no_time(cli, target):
     write(LAYERS, LAYER_INPUTS)
