@@ -2,6 +2,7 @@
 
 #include "frontend/passes/node_writer.h"
 #include "frontend/passes/passes.h"
+#include "frontend/passes/rewrite.h"
 #include "ir/dtype.h"
 #include "ir/graph/regions.h"
 #include "ir/graph/symbols.h"
@@ -123,13 +124,7 @@ Graph check_before_updating(const Graph& graph) {
   result.requirements.push_back({branch.defines[0], "the checks before an update in place"});
   append(result, std::move(shares));
   append(result, std::move(branch));
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (renamed[id] >= 0) continue;
-    Node node = graph[id];
-    for (NodeId& operand : node.operands) operand = renamed[operand];
-    renamed[id] = append(result, std::move(node));
-  }
-  for (Port& output : result.outputs) output.node = renamed[output.node];
+  append_rest(result, graph, std::move(renamed));
   return result;
 }
 

@@ -36,6 +36,16 @@ Graph rewrite(const Graph& graph, const GraphRule& rule) {
   return result;
 }
 
+void append_rest(Graph& result, const Graph& graph, std::vector<NodeId> renamed) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (renamed[id] >= 0) continue;
+    Node node = graph[id];
+    for (NodeId& operand : node.operands) operand = renamed[operand];
+    renamed[id] = append(result, std::move(node));
+  }
+  for (Port& output : result.outputs) output.node = renamed[output.node];
+}
+
 Graph map_regions(Graph graph, const std::function<Graph(const Graph&)>& change) {
   for (Node& node : graph.nodes) {
     for (auto& region : node.regions) region = std::make_shared<Graph>(change(*region));

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "frontend/passes/passes.h"
+#include "frontend/passes/rewrite.h"
 #include "ir/graph/regions.h"
 
 namespace braze {
@@ -54,13 +55,7 @@ Graph with_copies(const Graph& outer, const std::vector<bool>& sinks, const Node
   for (size_t i = node.number; i < given.size(); ++i)
     renamed[old.inputs[i].node] = copies.at(given[i]);
 
-  for (NodeId id = 0; id < old.size(); ++id) {
-    if (renamed[id] >= 0) continue;
-    Node part = old[id];
-    for (NodeId& operand : part.operands) operand = renamed[operand];
-    renamed[id] = append(region, std::move(part));
-  }
-  for (Port& output : region.outputs) output.node = renamed[output.node];
+  append_rest(region, old, std::move(renamed));
   return region;
 }
 
