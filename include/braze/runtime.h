@@ -18,7 +18,7 @@
 
 /* BRAZE_OPTIONAL marks a field that a C++ initialiser may leave out without a warning. */
 #ifdef __cplusplus
-#define BRAZE_OPTIONAL = nullptr
+#define BRAZE_OPTIONAL = {}
 extern "C" {
 #else
 #define BRAZE_OPTIONAL
@@ -132,6 +132,8 @@ BRAZE_API braze_status braze_run(const braze_executable* executable, const braze
 #define BRAZE_RUN_STRIDED 4
 /* A flag: random operators draw the same numbers as in every other run with this flag. */
 #define BRAZE_RUN_REPEATABLY 8
+/* A flag: the options have `threads`. */
+#define BRAZE_RUN_SETS_THREADS 16
 
 /* How a model runs. All zeros is what braze_run does. */
 typedef struct braze_run_options {
@@ -148,6 +150,9 @@ typedef struct braze_run_options {
   /* For each input, in the caller's order: null if it is dense, or else the step of each axis in
    * elements. A step may be 0 or negative. The run first copies such an input to dense memory. */
   const int64_t* const* input_strides BRAZE_OPTIONAL;
+  /* The most threads that this run uses, in place of braze_get_num_threads, unless it is below 1.
+   */
+  int64_t threads BRAZE_OPTIONAL;
 } braze_run_options;
 
 BRAZE_API braze_status braze_run_with(const braze_executable* executable,

@@ -17,6 +17,16 @@ from braze._executable import Executable, Kernel, TensorSpec, load
 from braze._grad import grad
 from braze._graph import Graph
 from braze._native import Error, __version__, get_num_threads, set_num_threads
+from braze._session.binding import IOBinding
+from braze._session.options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+)
+from braze._session.session import InferenceSession
+from braze._session.values import OrtValue
 from braze._trace import Traced, trace
 from braze._tuning import Finding, TuningReport, tune
 from braze._value import Value
@@ -29,6 +39,14 @@ __all__ = [
     "Error",
     "Executable",
     "Finding",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "get_available_providers",
     "Graph",
     "Kernel",
     "TensorSpec",

@@ -86,11 +86,14 @@ def compile(
     `allow_tf32` lets float32 matrix products on CUDA round their operands to 11 significant bits.
     `records` names a file of tuning records in place of the user's own, and "" means no records.
     `schedules` is text from `braze.schedules`, after any edits.
+
+    The result comes from the user's cache on disk, if an earlier compile has left it there.
     """
-    return build(
-        read(model, dims, grad, constants, outputs, override),
-        options(target, allow_tf32, records, schedules, precision),
-    )
+    chosen = options(target, allow_tf32, records, schedules, precision)
+    if isinstance(model, Graph | Traceable):
+        return Executable(read(model, dims, grad, constants, outputs, override).compile(chosen))
+    importing = import_options(dims, grad, constants, outputs, override)
+    return Executable(_saved(model).compile(importing, chosen))
 
 
 def schedules(
@@ -133,15 +136,6 @@ def check(
     return CheckReport(tuple(map(Comparison._make, compared)), difference)
 
 
-def build(model: _native.Model, chosen: _native.CompileOptions) -> Executable:
-    artifact = model.compile(chosen)
-    del model  # Free the model's weights first, since loading makes another copy.
-    executable = Executable(artifact)
-    executable.op_count = artifact.op_count
-    executable.kernels = tuple(map(Kernel._make, artifact.kernels))
-    return executable
-
-
 def options(
     target: str,
     allow_tf32: bool = False,
@@ -169,29 +163,57 @@ def read(
     outputs: Sequence[str] = (),
     override: Sequence[str] = (),
 ) -> _native.Model:
-    bounds = {encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
-    variables = _names("grad", grad)
-    arrays = {name: np.asarray(value) for name, value in (constants or {}).items()}
-    chosen = _native.ImportOptions(
-        bounds, variables, arrays, _names("outputs", outputs), _names("override", override)
+    if not isinstance(model, Graph | Traceable):
+        importing = import_options(dims, grad, constants, outputs, override)
+        return _saved(model).read(importing)
+    if constants or outputs or override:
+        raise _native.Error("constants, outputs and override need a model that was saved")
+    graph = model if isinstance(model, Graph) else model._to_graph()
+    snapshot = graph._builder.snapshot(_all_bounds(dims))
+    snapshot.add_gradient_outputs(_names("grad", grad))
+    return snapshot
+
+
+def import_options(
+    dims: Mapping[str, DimRange] | None = None,
+    grad: Sequence[str] = (),
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
+    override: Sequence[str] = (),
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+) -> _native.ImportOptions:
+    """In `shapes`, which replace the declared ones, an axis is a size, a name, or unnamed."""
+    return _native.ImportOptions(
+        _all_bounds(dims),
+        _names("grad", grad),
+        {name: np.asarray(value) for name, value in (constants or {}).items()},
+        _names("outputs", outputs),
+        _names("override", override),
+        [
+            (
+                encode(name),
+                [(a, b"") if isinstance(a, int) else (-1, encode(a or "")) for a in axes],
+            )
+            for name, axes in (shapes or {}).items()
+        ],
     )
+
+
+def _saved(model: object) -> _native.SavedModel:
     if isinstance(model, str | os.PathLike):
-        return _native.Model.load(Path(model), chosen)
+        return _native.SavedModel.from_file(Path(model), False)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.Model.parse_onnx(bytes(model), chosen)
+        return _native.SavedModel.from_bytes(bytes(model))
     if isinstance(model, ModelProto):
-        return _native.Model.parse_onnx(model.SerializeToString(), chosen)
-    if isinstance(model, Graph | Traceable):
-        if constants or outputs or override:
-            raise _native.Error("constants, outputs and override need a model that was saved")
-        graph = model if isinstance(model, Graph) else model._to_graph()
-        snapshot = graph._builder.snapshot(bounds)
-        snapshot.add_gradient_outputs(variables)
-        return snapshot
+        return _native.SavedModel.from_bytes(model.SerializeToString())
     raise _native.Error(
         "expected a path, bytes, an onnx.ModelProto, a Graph or a traced function, "
         f"got {type(model).__name__}"
     )
+
+
+def _all_bounds(dims: Mapping[str, DimRange] | None) -> dict[bytes, tuple[int, int]]:
+    return {encode(name): _bounds(name, dim) for name, dim in (dims or {}).items()}
 
 
 def encode(name: str) -> bytes:

@@ -37,13 +37,16 @@ class Executable(_native.Runner):
     kernels: tuple[Kernel, ...] | None = None
     """One entry for each launch, in order. None after `load`."""
 
-    def __init__(self, source: _native.Artifact | bytes | Path, /, mmap: bool = False) -> None:
+    def __init__(self, source: _native.LoadedModel | bytes | Path, /, mmap: bool = False) -> None:
         if isinstance(source, Path):
             super().__init__(source, mmap=mmap)
         elif mmap:
             raise _native.Error("mmap needs the path of a file")
         else:
             super().__init__(source)
+        if isinstance(source, _native.LoadedModel):
+            self.op_count = source.op_count
+            self.kernels = tuple(map(Kernel._make, source.kernels))
         self._busy = _cuda.BusyQueues()
 
     @property

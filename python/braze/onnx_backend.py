@@ -3,7 +3,6 @@
 >>> outputs = braze.onnx_backend.prepare(model).run([x])
 """
 
-import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,13 +11,11 @@ import onnx
 from onnx.backend import base
 
 import braze
+from braze import _compiler
+from braze._specialiser import Specialiser
+from braze._stored_onnx import StoredOnnx
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
-
-_KEPT_EXECUTABLES = 32
-
-# The name and the serialised TensorProto of each input that is compiled in.
-_Constants = tuple[tuple[str, bytes], ...]
 
 
 def _narrow_dtypes(ports: Iterable[onnx.ValueInfoProto]) -> dict[str, np.dtype[Any]]:
@@ -31,44 +28,26 @@ def _narrow_dtypes(ports: Iterable[onnx.ValueInfoProto]) -> dict[str, np.dtype[A
 
 
 class _PreparedModel(base.BackendRep):
-    """A model that is compiled when it is prepared, if that is possible.
-
-    If an input's values have to be known when compiling, as a list of axes has to, or if they
-    replace an initialiser, the model is instead compiled at `run`, once for each set of values.
-    """
+    """A model that is compiled when it is prepared, unless that needs its inputs' values."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._model = onnx.ModelProto()
-        self._model.CopyFrom(model)
-        graph = self._model.graph
-        weights = {tensor.name for tensor in graph.initializer}
-        self._ports = {port.name: port for port in graph.input}
-        self._inputs = {name: port for name, port in self._ports.items() if name not in weights}
-        self._outputs = [port.name for port in graph.output]
-        self._narrow = _narrow_dtypes([*self._inputs.values(), *graph.output])
+        stored = StoredOnnx(model.SerializeToString())
+        self._inputs = list(stored.inputs)
+        self._narrow = _narrow_dtypes([*model.graph.input, *model.graph.output])
+        self._outputs = [port.name for port in stored.outputs]
         self._result = base.namedtupledict("Outputs", self._outputs)
-        self._deciding: frozenset[str] = frozenset()
-        self._compile = functools.lru_cache(_KEPT_EXECUTABLES)(self._compile_with)
-        self._try_compiling(())
+        self._specialiser = Specialiser(stored, _compiler.options("native"), {})
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes arrays by name or in the graph's order. Outputs are indexed in either way too."""
-        feed = self._by_name(inputs)
-        executable = None
-        while executable is None:
-            fixed = self._deciding | (feed.keys() & self._ports.keys() - self._inputs.keys())
-            constants = tuple((name, self._constant(name, feed)) for name in sorted(fixed))
-            executable = self._try_compiling(constants)
-        compiled_in = dict(constants)
-        outputs = executable.run(
-            {name: self._as_port(name, x) for name, x in feed.items() if name not in compiled_in}
-        )
+        feed = {name: self._as_port(name, x) for name, x in self._by_name(inputs).items()}
+        outputs = self._specialiser.run(feed)
         return self._result(*(self._from_port(name, outputs[name]) for name in self._outputs))
 
     def _as_port(self, name: str, x: Any) -> Any:
-        if name not in self._narrow:
-            return x
-        array, dtype = np.asarray(x), self._narrow[name]
+        array = np.asarray(x)
+        if (dtype := self._narrow.get(name)) is None:
+            return array
         if array.dtype != dtype:
             raise braze.Error(f"input '{name}': expected {dtype.name}, got {array.dtype.name}")
         return array.view(np.uint8)
@@ -83,48 +62,6 @@ class _PreparedModel(base.BackendRep):
         if len(arrays) != len(self._inputs):
             raise braze.Error(f"expected {len(self._inputs)} inputs, got {len(arrays)}")
         return dict(zip(self._inputs, arrays, strict=True))
-
-    def _constant(self, name: str, feed: Mapping[str, Any]) -> bytes:
-        if name not in feed:
-            raise braze.Error(f"input '{name}' is missing")
-        array = np.asarray(feed[name])
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(self._ports[name].type.tensor_type.elem_type)
-        if array.dtype.name != dtype.name:
-            raise braze.Error(f"input '{name}': expected {dtype.name}, got {array.dtype.name}")
-        return bytes(onnx.numpy_helper.from_array(array.astype(dtype), name).SerializeToString())
-
-    def _try_compiling(self, constants: _Constants) -> braze.Executable | None:
-        """Returns None if more inputs must be constants, and adds their names to `_deciding`."""
-        try:
-            return self._compile(constants)
-        except braze.Error as error:
-            more = self._inputs_blamed_by(str(error)) - dict(constants).keys()
-            if not more:
-                raise
-            self._deciding |= more
-            return None
-
-    def _compile_with(self, constants: _Constants) -> braze.Executable:
-        tensors = {name: onnx.TensorProto.FromString(data) for name, data in constants}
-        arrays = {name: onnx.numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
-        return braze.compile(
-            self._model, constants={name: self._as_port(name, x) for name, x in arrays.items()}
-        )
-
-    def _inputs_blamed_by(self, refusal: str) -> set[str]:
-        """The inputs whose values reach the tensor that `refusal` says decides a shape."""
-        nodes = self._model.graph.node
-        sources = {name: node for node in nodes for name in node.output}
-        operands = {name for node in nodes for name in node.input}
-        pending = [name for name in operands if f"input '{name}' decides a shape" in refusal]
-        reached = set()
-        while pending:
-            name = pending.pop()
-            if name and name not in reached:
-                reached.add(name)
-                if name in sources and sources[name].op_type not in ("Shape", "Size"):
-                    pending += sources[name].input
-        return reached & self._inputs.keys()
 
 
 def supports_device(device: str) -> bool:

@@ -13,6 +13,7 @@ void bind_graph(nanobind::module_& module);
 void bind_paddle(nanobind::module_& module);
 void bind_region(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
+void bind_saved_model(nanobind::module_& module);
 void bind_tuning(nanobind::module_& module);
 
 }  // namespace braze::python

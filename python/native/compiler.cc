@@ -13,6 +13,8 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "codegen/cuda/nvrtc.h"
+#include "driver/cached_compile.h"
 #include "driver/compilation.h"
 #include "explain/instructions.h"
 #include "frontend/autodiff/gradient_outputs.h"
@@ -44,17 +46,25 @@ NamedTensors copies_of(const HostTensors& inputs) {
   return tensors;
 }
 
+using Shapes = std::vector<std::pair<nb::bytes, std::vector<std::pair<int64_t, nb::bytes>>>>;
+
 ImportOptions import_options_of(const nb::dict& bounds, const Names& variables,
-                                nb::handle constants, const Names& outputs,
-                                const Names& overridden) {
-  return {ranges_of(bounds), texts_of(variables), copies_of(HostTensors(constants)),
-          texts_of(outputs), texts_of(overridden)};
+                                nb::handle constants, const Names& outputs, const Names& overridden,
+                                const Shapes& shapes) {
+  ImportOptions options{ranges_of(bounds), texts_of(variables), copies_of(HostTensors(constants)),
+                        texts_of(outputs), texts_of(overridden)};
+  for (const auto& [input, given] : shapes) {
+    std::vector<InputAxis>& axes = options.shapes[text_of(input)];
+    for (const auto& [size, name] : given) axes.push_back({size, text_of(name)});
+  }
+  return options;
 }
 
-Model parse(const nb::bytes& bytes, const ImportOptions& options) {
-  const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  const Interruptible scope;
-  return onnx::parse(contents, options);
+/// The entry whose presence says that `what` has been done to `model`.
+CacheEntry marker(const Model& model, const CompileOptions& options, const std::string& what) {
+  CompileOptions untuned = options;
+  untuned.records = "";
+  return CacheEntry(CacheKey().add(what).add(model).add(untuned));
 }
 
 CompileOptions options_of(const std::string& target, bool allow_tf32,
@@ -148,14 +158,22 @@ void bind_compiler(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def(nb::init<>())
-      .def_static("load", load_model, nb::call_guard<Interruptible>())
-      .def_static("parse_onnx", parse)
       .def("add_gradient_outputs",
            [](const Model& model, const Names& variables) {
              const InterruptionScope scope(check_signals);
              add_gradient_outputs(Builder::of(model), texts_of(variables));
            })
-      .def("compile", compile, nb::call_guard<Interruptible>())
+      .def("compile", nb::overload_cast<const Model&, const CompileOptions&>(compile_and_load),
+           nb::call_guard<Interruptible>())
+      .def("is_marked",
+           [](const Model& model, const CompileOptions& options, const std::string& what) {
+             return CacheEntry::is_enabled() &&
+                    marker(model, options, what).find([](auto&) {}).has_value();
+           })
+      .def("mark",
+           [](const Model& model, const CompileOptions& options, const std::string& what) {
+             if (CacheEntry::is_enabled()) marker(model, options, what).store({}, {});
+           })
       .def("schedules",
            [](const Model& model, const CompileOptions& options) {
              const InterruptionScope scope(check_signals);
@@ -165,20 +183,20 @@ void bind_compiler(nb::module_& module) {
       .def("count_instructions", count_instructions)
       .def("check", check_for);
 
+  module.def("can_run_cuda", [] {
+    try {
+      return local_cuda_architecture() > 0;
+    } catch (const Error&) {
+      return false;
+    }
+  });
   module.def("onnx_operators", [] { return operator_table(onnx::families()); });
   module.def("paddle_operators", [] { return operator_table(paddle::families()); });
-  module.def("target_name", [](const std::string& name) {
-    const Target target = find_target(name);
-    return name == "native" && !target.extensions.empty() ? target.name + "+" + target.extensions
-                                                          : target.name;
-  });
 
-  nb::class_<Artifact>(module, "Artifact")
-      .def_prop_ro(
-          "contents",
-          [](const Artifact& self) { return nb::bytes(self.bytes().data(), self.bytes().size()); })
-      .def_prop_ro("op_count", &Artifact::op_count)
-      .def_prop_ro("kernels", [](const Artifact& self) { return describe(self.kernels()); });
+  nb::class_<LoadedModel>(module, "LoadedModel")
+      .def_prop_ro("op_count", [](const LoadedModel& self) { return self.summary.op_count; })
+      .def_prop_ro("kernels",
+                   [](const LoadedModel& self) { return describe(self.summary.kernels); });
 }
 
 }  // namespace braze::python

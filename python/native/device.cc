@@ -163,7 +163,7 @@ nb::dict enqueue(const Executable& executable, const Queue& queue, const nb::dic
       std::ignore = memory[position]->allocate(output);
       return memory[position]->data();
     };
-    throw_if_failed(run_interruptibly(handle, /*flags=*/0, in, out, allocate, &where));
+    throw_if_failed(run_interruptibly(handle, {}, in, out, allocate, &where));
   } else {
     const nb::gil_scoped_release unlocked;
     throw_if_failed(

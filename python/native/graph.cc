@@ -23,7 +23,6 @@
 #include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/graph/symbols.h"
-#include "ir/text/graph_text.h"
 #include "names.h"
 #include "operators.h"
 
@@ -159,7 +158,6 @@ void bind_builder(nb::module_& module) {
       .def("size", [](Builder& builder, const Dim& size) { return builder.sizes({size}, {}); })
       .def("iota", &Builder::iota)
       .def("set_origin", &Builder::set_origin)
-      .def("text", [](const Builder& builder) { return print_graph(infer_shapes(builder)); })
       .def("has_racing_updates", has_racing_updates)
       .def("snapshot", snapshot);
   using Values = std::vector<Value>;

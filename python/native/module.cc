@@ -9,6 +9,7 @@
 #include "bindings.h"
 #include "braze/error.h"
 #include "cli/cli.h"
+#include "frontend/importers/within.h"
 #include "names.h"
 #include "support/visible.h"
 
@@ -17,10 +18,11 @@ namespace {
 
 namespace nb = nanobind;
 
-void translate_error(const std::exception_ptr& exception, void* type) {
+template <typename Thrown>
+void translate(const std::exception_ptr& exception, void* type) {
   try {
     std::rethrow_exception(exception);
-  } catch (const Error& error) {
+  } catch (const Thrown& error) {
     PyErr_SetString(static_cast<PyObject*>(type), visible(error.what()).c_str());
   }
 }
@@ -46,7 +48,12 @@ void bind_error(nb::module_& module) {
   if (type == nullptr) throw nb::python_error();
   module.attr("Error") = nb::handle(type);
   nb::handle(type).attr("__str__") = nb::cpp_function(error_text, nb::is_method());
-  nb::register_exception_translator(translate_error, type);
+  nb::register_exception_translator(translate<Error>, type);
+
+  PyObject* undecided = PyErr_NewException("braze._native.Undecided", type, nullptr);
+  if (undecided == nullptr) throw nb::python_error();
+  module.attr("Undecided") = nb::handle(undecided);
+  nb::register_exception_translator(translate<Undecided>, undecided);
 }
 
 int run_command(const std::vector<nb::bytes>& words, const std::vector<nb::bytes>& own_command) {
@@ -73,6 +80,7 @@ NB_MODULE(_native, module) {
   bind_paddle(module);
   bind_region(module);
   bind_runtime(module);
+  bind_saved_model(module);
   bind_tuning(module);
   module.def("visible", visible_text);
   module.def("run_cli", run_command);

@@ -15,6 +15,7 @@
 #include "bindings.h"
 #include "braze/executable.h"
 
+#include "driver/cached_compile.h"
 #include "ir/index/index.h"
 #include "signals.h"
 
@@ -44,12 +45,11 @@ class Region {
   /// sizes, strides, dtype)`, which returns a usable copy or raises. On CUDA, `card` is the device
   /// and `current_stream(card)` gives the stream. A run there is only queued, unless
   /// `should_wait()` is true: then the call waits for the run, and reports any fault.
-  Region(const nb::bytes& artifact, std::vector<SymbolSource> sources, std::vector<Input> inputs,
+  Region(const LoadedModel& model, std::vector<SymbolSource> sources, std::vector<Input> inputs,
          std::vector<Output> outputs, std::vector<Result> results, nb::object allocate,
          nb::object conform, nb::tuple plain_types, nb::object device, nb::object fault_type,
          std::optional<int> card, nb::object current_stream, nb::object should_wait)
-      : executable_(
-            Executable::load({static_cast<const std::byte*>(artifact.data()), artifact.size()})),
+      : executable_(model.executable),
         sources_(std::move(sources)),
         inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
@@ -196,7 +196,7 @@ class Region {
         status = braze_cuda_synchronize(executable_.handle(), &queue);
     } else {
       // PyTorch's threads spin after each of its operations, so ours would fight them for cores.
-      status = run_interruptibly(executable_.handle(), BRAZE_RUN_ON_OPENMP,
+      status = run_interruptibly(executable_.handle(), {.flags = BRAZE_RUN_ON_OPENMP},
                                  {tensors.data(), inputs_.size()}, {outputs, outputs_.size()});
     }
     if (status == BRAZE_FAULT) {
@@ -232,10 +232,10 @@ class Region {
 
 void bind_region(nb::module_& module) {
   nb::class_<Region>(module, "Region", nb::dynamic_attr(), nb::is_weak_referenceable())
-      .def(nb::init<const nb::bytes&, std::vector<SymbolSource>, std::vector<Input>,
+      .def(nb::init<const LoadedModel&, std::vector<SymbolSource>, std::vector<Input>,
                     std::vector<Output>, std::vector<Result>, nb::object, nb::object, nb::tuple,
                     nb::object, nb::object, std::optional<int>, nb::object, nb::object>(),
-           nb::arg("artifact"), nb::arg("sources"), nb::arg("inputs"), nb::arg("outputs"),
+           nb::arg("model"), nb::arg("sources"), nb::arg("inputs"), nb::arg("outputs"),
            nb::arg("results"), nb::arg("allocate"), nb::arg("conform"), nb::arg("plain_types"),
            nb::arg("device"), nb::arg("fault_type"), nb::arg("card").none(),
            nb::arg("current_stream").none(), nb::arg("should_wait").none())

@@ -12,9 +12,9 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "braze/compiler.h"
 #include "braze/executable.h"
 #include "device.h"
+#include "driver/cached_compile.h"
 #include "driver/files.h"
 #include "ir/diagnostics.h"
 #include "names.h"
@@ -32,7 +32,7 @@ Executable load_file(const std::filesystem::path& file, bool is_mapped) {
 class Runner {
  public:
   Runner(const std::filesystem::path& file, bool is_mapped) : Runner(load_file(file, is_mapped)) {}
-  explicit Runner(const Artifact& artifact) : Runner(Executable::load(artifact.bytes())) {}
+  explicit Runner(const LoadedModel& model) : Runner(model.executable) {}
   explicit Runner(const nb::bytes& bytes)
       : Runner(Executable::load({static_cast<const std::byte*>(bytes.data()), bytes.size()})) {}
 
@@ -42,7 +42,8 @@ class Runner {
   [[nodiscard]] bool is_cuda() const { return is_cuda_; }
 
   /// `given` is None, or has arrays for some of the outputs.
-  [[nodiscard]] nb::dict run_on_host_arrays(nb::handle mapping, nb::handle given) const {
+  [[nodiscard]] nb::dict run_on_host_arrays(nb::handle mapping, nb::handle given,
+                                            const RunSettings& settings = {}) const {
     const HostTensors inputs(mapping);
     std::vector<braze_tensor> out = infer_outputs(inputs.tensors());
     std::optional<HostTensors> own;
@@ -56,7 +57,7 @@ class Runner {
                       : is_unsized(out[i]) ? nb::none()
                                            : allocate_array(out[i]);
     }
-    for (auto& [i, output] : run_allocating(inputs.tensors(), out))
+    for (auto& [i, output] : run_allocating(inputs.tensors(), out, settings))
       results[output_names_[i]] = std::move(output).into_array();
     return results;
   }
@@ -106,13 +107,14 @@ class Runner {
 
   /// Runs, and returns the outputs that were unsized, with their positions.
   [[nodiscard]] std::vector<std::pair<size_t, LateOutput>> run_allocating(
-      std::span<const braze_tensor> in, std::span<const braze_tensor> out) const {
+      std::span<const braze_tensor> in, std::span<const braze_tensor> out,
+      const RunSettings& settings = {}) const {
     std::vector<std::pair<size_t, LateOutput>> late;
     late.reserve(std::ranges::count_if(out, is_unsized));
     const auto allocate = [&late](size_t position, const braze_tensor& output) {
       return late.emplace_back(position, output).second.tensor().data;
     };
-    throw_if_failed(run_interruptibly(executable_.handle(), /*flags=*/0, in, out, allocate));
+    throw_if_failed(run_interruptibly(executable_.handle(), settings, in, out, allocate));
     return late;
   }
 
@@ -168,12 +170,6 @@ void save(const Runner& runner, const std::filesystem::path& file) {
   write_file_atomically(file, runner.executable().bytes());
 }
 
-void write_file(const std::filesystem::path& file, const nb::bytes& contents, mode_t mode) {
-  const std::span bytes(static_cast<const std::byte*>(contents.data()), contents.size());
-  const Interruptible scope;
-  write_file_atomically(file, bytes, mode);
-}
-
 nb::bytes copy_artifact(const Runner& runner) {
   const auto bytes = runner.executable().bytes();
   return nb::bytes(bytes.data(), bytes.size());
@@ -183,7 +179,7 @@ nb::bytes copy_artifact(const Runner& runner) {
 
 void bind_runtime(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const Artifact&>())
+      .def(nb::init<const LoadedModel&>())
       .def(nb::init<const nb::bytes&>())
       .def(nb::init<const std::filesystem::path&, bool>(), nb::arg(), nb::arg("mmap") = false)
       .def("run", run, nb::arg("inputs"), nb::kw_only(), nb::arg("out") = nb::none(),
@@ -193,7 +189,13 @@ void bind_runtime(nb::module_& module) {
            "Writes the file in one step: after a failure, whatever was at `path` is still whole.")
       .def_prop_ro("target", [](const Runner& self) { return self.executable().target(); })
       .def_prop_ro("_is_cuda", &Runner::is_cuda)
-      .def("_run_on_host_arrays", &Runner::run_on_host_arrays, nb::arg(), nb::arg().none())
+      .def(
+          "_run_on_host_arrays",
+          [](const Runner& self, nb::handle inputs, nb::handle out, int threads, nb::handle check) {
+            return self.run_on_host_arrays(
+                inputs, out, {.threads = threads, .check = check.is_none() ? nb::handle() : check});
+          },
+          nb::arg(), nb::arg().none(), nb::arg("threads") = 0, nb::arg("check") = nb::none())
       .def("_run_on_addresses", &Runner::run_on_addresses)
       .def(
           "_enqueue",
@@ -208,7 +210,6 @@ void bind_runtime(nb::module_& module) {
       .def("_outputs", [](const Runner& self) { return describe(self.executable().outputs()); })
       .def("_artifact", copy_artifact);
 
-  module.def("write_file_atomically", write_file);
   module.def("get_num_threads", braze_get_num_threads, "The most threads that one run uses.");
   module.def("set_num_threads", braze_set_num_threads, nb::arg("count"),
              "Limits the threads of every later run. 0 restores the default.");

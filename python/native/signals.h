@@ -27,9 +27,17 @@ struct Interruptible {
 /// without the GIL, and must not throw.
 using Allocate = std::function<void*(size_t position, const braze_tensor& output)>;
 
+struct RunSettings {
+  uint64_t flags = 0;
+  /// With 0, the process's limit applies.
+  int threads = 0;
+  /// If set, this Python function is called ten times a second, and stops the run by raising.
+  nanobind::handle check = {};
+};
+
 /// Calls `braze_run_with` so that Ctrl-C stops it, or `braze_cuda_run_with` if there is a `queue`.
 /// The caller holds the GIL, which is released during the run.
-braze_status run_interruptibly(const braze_executable* executable, uint64_t flags,
+braze_status run_interruptibly(const braze_executable* executable, const RunSettings& settings,
                                std::span<const braze_tensor> inputs,
                                std::span<const braze_tensor> outputs, const Allocate& allocate = {},
                                const braze_cuda_queue* queue = nullptr);

@@ -14,7 +14,9 @@
 #include "cli/print.h"
 #include "cli/progress_line.h"
 #include "cli/sample_inputs.h"
+#include "driver/cached_compile.h"
 #include "driver/check.h"
+#include "driver/compilation.h"
 #include "driver/files.h"
 #include "frontend/builder/builder.h"
 #include "frontend/importers/formats.h"
@@ -53,11 +55,45 @@ std::string read_schedules(const std::filesystem::path& file) {
   });
 }
 
-/// The model is freed before loading makes another copy of its weights.
+SavedModel saved_model(const Request& request) {
+  if (is_artifact(request.model))
+    refuse("expected an ONNX or Paddle file, got a compiled artifact");
+  return SavedModel(request.model);
+}
+
+ImportOptions import_options(const Request& request) {
+  ImportOptions options{request.dims, request.variables, {}, request.outputs, request.overridden};
+  for (const auto& constant : request.constants) {
+    options.constants[constant.first] =
+        within("--const " + constant.first, [&] { return constant_from_text(constant.second); });
+  }
+  return options;
+}
+
 Executable compile_and_load(const Request& request) {
-  const Artifact artifact =
-      with_progress([&] { return compile(load_model(request), compile_options(request)); });
-  return Executable::load(artifact.bytes());
+  return with_progress([&] {
+    return compile_and_load(saved_model(request), import_options(request), compile_options(request))
+        .executable;
+  });
+}
+
+/// The instruction sets that `targets` stand for, such as "x86-64-v3 (AVX2)".
+std::string instruction_sets(const std::string& targets) {
+  static const std::map<std::string, std::string> kCommonNames = {{"x86-64-v2", "SSE4.2"},
+                                                                  {"x86-64-v3", "AVX2"},
+                                                                  {"x86-64-v4", "AVX-512"},
+                                                                  {"aarch64", "NEON"}};
+  std::vector<std::string> names;
+  for (const std::string& name : targets_in(targets)) {
+    const Target target = resolve_target(name);
+    const std::string level = target.name.substr(0, target.name.find('+'));
+    const auto common = kCommonNames.find(level);
+    names.push_back(common == kCommonNames.end()
+                        ? level
+                        : fmt::format("{} ({}{}{})", level, common->second,
+                                      target.extensions.empty() ? "" : ",", target.extensions));
+  }
+  return fmt::to_string(fmt::join(names, " and "));
 }
 
 /// `ports` are the inputs of a graph or of an executable.
@@ -136,14 +172,7 @@ NamedTensors given_inputs(const Executable& executable, const Request& request) 
 void print_inputs(const NamedTensors& inputs) { print_types("input", inputs); }
 
 Model load_model(const Request& request) {
-  if (is_artifact(request.model))
-    refuse("expected an ONNX or Paddle file, got a compiled artifact");
-  ImportOptions options{request.dims, request.variables, {}, request.outputs, request.overridden};
-  for (const auto& constant : request.constants) {
-    options.constants[constant.first] =
-        within("--const " + constant.first, [&] { return constant_from_text(constant.second); });
-  }
-  return load_model(request.model, options);
+  return saved_model(request).import(import_options(request));
 }
 
 CompileOptions compile_options(const Request& request) {
@@ -174,11 +203,12 @@ void compile_command(const Request& request) {
   const auto start = Clock::now();
   protect_sources(request);
   const CompileOptions options = compile_options(request);
-  const Artifact artifact = with_progress([&] { return compile(load_model(request), options); });
-  save(artifact, request.output);
-  print_line("{}: {} in {}, compiled in {}", request.output.native(),
-             count_of(artifact.op_count(), "op"), count_of(artifact.kernels().size(), "kernel"),
-             format_time(seconds_since(start)));
+  const auto [op_count, kernels] = with_progress([&] {
+    return compile_and_save(saved_model(request), import_options(request), options, request.output);
+  });
+  print_line("{}: {} in {}, compiled in {} for {}", request.output.native(),
+             count_of(op_count, "op"), count_of(kernels.size(), "kernel"),
+             format_time(seconds_since(start)), instruction_sets(options.target));
 }
 
 void run_command(const Request& request) {

@@ -10,6 +10,11 @@ braze_layer(codegen USES target nvidia)
 target_include_directories(braze_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(braze_codegen PRIVATE ${LLD_ELF} ${LLD_COMMON} ${llvm_libraries})
 
+# For the layers that need only LLVM's utilities.
+add_library(braze_llvm_support INTERFACE)
+target_include_directories(braze_llvm_support SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(braze_llvm_support INTERFACE LLVMSupport)
+
 # The text that every CUDA program starts with, as a string literal.
 file(READ cuda/prelude.cuh prelude)
 file(READ cuda/matrices.cuh matrices)

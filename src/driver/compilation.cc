@@ -43,8 +43,16 @@ NodeId as_stored(Graph& graph, const Slot& slot) {
   return append(graph, std::move(turned));
 }
 
-/// Splits a comma-separated list of targets, and sorts it from the least capable to the most.
-std::vector<std::string> ranked_targets(const std::string& list) {
+}  // namespace
+
+Target resolve_target(const std::string& name) {
+  if (name.find(',') != std::string::npos)
+    refuse("only one target can be checked, explained or scheduled at a time, got '{}'", name);
+  return find_target(name == "cuda" ? fmt::format("cuda:sm_{}", local_cuda_architecture()) : name);
+}
+
+std::vector<std::string> targets_in(const std::string& list) {
+  if (list.find(',') == std::string::npos) return {list};
   std::map<std::pair<int, std::string>, std::string> ranked;
   for (size_t begin = 0, end = 0; end < list.size(); begin = end + 1) {
     end = std::min(list.find(',', begin), list.size());
@@ -60,14 +68,6 @@ std::vector<std::string> ranked_targets(const std::string& list) {
   names.reserve(ranked.size());
   for (const auto& [rank, name] : ranked) names.push_back(name);
   return names;
-}
-
-}  // namespace
-
-Target resolve_target(const std::string& name) {
-  if (name.find(',') != std::string::npos)
-    refuse("only one target can be checked, explained or scheduled at a time, got '{}'", name);
-  return find_target(name == "cuda" ? fmt::format("cuda:sm_{}", local_cuda_architecture()) : name);
 }
 
 Compilation::Compilation(const Model& model, const CompileOptions& options, Goal goal) {
@@ -126,8 +126,8 @@ Artifact Compilation::bundle(const Model& model, CompileOptions options,
 }
 
 Artifact compile(const Model& model, const CompileOptions& options) {
-  if (options.target.find(',') != std::string::npos)
-    return Compilation::bundle(model, options, ranked_targets(options.target));
+  if (const auto targets = targets_in(options.target); targets.size() > 1)
+    return Compilation::bundle(model, options, targets);
   return Compilation(model, options, Compilation::Goal::Artifact).artifact;
 }
 

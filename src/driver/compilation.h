@@ -51,5 +51,7 @@ struct Compilation {
 
 /// As `find_target`, but "cuda" stands for this machine's card.
 Target resolve_target(const std::string& name);
+/// The names in a comma-separated list of targets, from the least capable to the most.
+std::vector<std::string> targets_in(const std::string& list);
 
 }  // namespace braze

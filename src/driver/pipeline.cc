@@ -2,6 +2,8 @@
 
 #include "driver/pipeline.h"
 
+#include <algorithm>
+
 #include "codegen/codegen.h"
 #include "driver/compilation.h"
 #include "driver/labels.h"
@@ -14,6 +16,7 @@
 #include "ir/diagnostics.h"
 #include "lowering/legality.h"
 #include "lowering/passes.h"
+#include "lowering/tied_weights.h"
 #include "target/dot_products.h"
 
 namespace braze {
@@ -96,6 +99,30 @@ Graph optimize_region(Graph graph, const Target& target, PassLog& log) {
   return log.run("dead_code", remove_dead_code, graph);
 }
 
+std::vector<Routine> lower_all(const Program& program, const Scheduler& scheduler,
+                               const Target& target, PassLog& log) {
+  // A look-up comes last, so that it can read a tied constant as a product has packed it.
+  std::vector<int> order;
+  for (const bool looks_up : {false, true}) {
+    for (int i = 0; i < std::ssize(program.kernels); ++i) {
+      if (looks_up_a_constant(program.kernels[i]) == looks_up) order.push_back(i);
+    }
+  }
+  std::vector<Routine> routines(order.size());
+  const std::vector<std::string> labels = kernel_labels(program);
+  for (int done = 0; const int i : order) {
+    announce(fmt::format("lowering kernel {} of {}", ++done, order.size()));
+    const Kernel& kernel = program.kernels[i];
+    const std::vector<Packing> tied = find_tied_packings(program, i, routines);
+    routines[i] =
+        lower(reading_packed(kernel, tied), log.time("schedule", scheduler, kernel), target, log);
+    routines[i].label = labels[i];
+    for (Function& variant : routines[i].variants)
+      variant.packings.insert(variant.packings.end(), tied.begin(), tied.end());
+  }
+  return routines;
+}
+
 }  // namespace
 
 Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const Target& target,
@@ -103,7 +130,7 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
   Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
   if (routine.matmul) routine.matmul->allows_tf32 = target.allows_tf32;
   routine.sizes = kernel.sizes;
-  routine.is_copy = is_copy(kernel);
+  routine.copy_padding = padding_of_copy(kernel);
 
   for (const Variant& variant : variants) {
     log.set_kernel(kernel.name + variant.suffix);
@@ -129,15 +156,7 @@ Graph optimize(Graph graph, const Target& target, PassLog& log) {
 
 LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
                           const Target& target, PassLog& log) {
-  std::vector<Routine> routines;
-  routines.reserve(program.kernels.size());
-  const std::vector<std::string> labels = kernel_labels(program);
-  for (const Kernel& kernel : program.kernels) {
-    announce(fmt::format("lowering kernel {} of {}", routines.size() + 1, program.kernels.size()));
-    Routine routine = lower(kernel, log.time("schedule", scheduler, kernel), target, log);
-    routine.label = labels[routines.size()];
-    routines.push_back(std::move(routine));
-  }
+  const std::vector<Routine> routines = lower_all(program, scheduler, target, log);
   const Module module = log.run("memory_plan", plan_memory, graph, program, routines);
 
   announce(fmt::format("generating code for {} kernels", routines.size()));

@@ -82,12 +82,6 @@ NodeId stored_operand(const Graph& graph, NodeId id, bool reads_windows, NodeId 
   return id;
 }
 
-/// Whether the concat `node` only surrounds one operand with numbers.
-bool is_padding(const Graph& graph, const Node& node) {
-  return std::ranges::count_if(node.operands,
-                               [&](NodeId id) { return !uniform_value(graph, id); }) <= 1;
-}
-
 /// Stores each integer product only once it is scaled, and quantised again if it is to be. Its
 /// readers would otherwise each load 32-bit sums, and do that work themselves.
 void store_after_scaling(const Graph& graph, std::vector<bool>& required) {
@@ -111,6 +105,19 @@ void store_after_scaling(const Graph& graph, std::vector<bool>& required) {
   }
 }
 
+/// Whether a kernel would load `source` to compute `id`, if it recomputed all that it could.
+bool is_computed_from(const Graph& graph, NodeId id, NodeId source) {
+  std::set<NodeId> seen;
+  for (std::vector pending = {id}; !pending.empty();) {
+    const NodeId at = pending.back();
+    pending.pop_back();
+    if (at == source) return true;
+    if (at > source && !is_always_a_stage(graph[at].op) && seen.insert(at).second)
+      pending.insert(pending.end(), graph[at].operands.begin(), graph[at].operands.end());
+  }
+  return false;
+}
+
 std::vector<bool> required_boundaries(const Graph& graph, const Target& target) {
   std::vector<bool> required(graph.size());
   store_after_scaling(graph, required);
@@ -120,6 +127,10 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
     if (is_always_a_stage(node.op) || node.operands.size() >= kMostParts / 2) required[id] = true;
     for (size_t i = node.number; !node.regions.empty() && i < node.operands.size(); ++i)
       required[node.operands[i]] = true;
+    // A scatter can be in place only if it does not read the tensor that it changes.
+    if (node.op == Op::Scatter && !is_always_a_stage(graph[node.operands[1]].op) &&
+        is_computed_from(graph, node.operands[1], node.operands[0]))
+      required[node.operands[1]] = true;
     // Store what windows slide over, or every tap would compute it, and test the borders, again.
     if (!target.is_gpu() && slides(node))
       required[stored_under_windows(graph, node.operands[0])] = true;
@@ -188,6 +199,8 @@ bool is_worth_storing(const Node& node, const Expense& expense, const Demand& de
       expense.joins > kMostJoins || expense.seams > kMostSeams) {
     return true;
   }
+  // Each reader of a packed table would have to split its own loops as the table's are split.
+  if (node.op == Op::Gather && expense.joins > 0 && demand.passes > 1) return true;
   // A mask that follows from positions is cheaper to compute than to load, however often it is
   // used.
   const bool is_made_in_place =

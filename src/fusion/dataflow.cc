@@ -137,6 +137,7 @@ class Lowering {
     const TensorId before = add_part(x, target);
     flow_.awaited[target] = {before};
     NodeId source = x;
+    if (is_padding(graph_, graph_[x])) source = graph_[x].operands[0];
     while (graph_[source].op == Op::Reshape) source = graph_[source].operands[0];
     const Op op = graph_[source].op;
     if (op == Op::Input || op == Op::Scatter || op == Op::Result)

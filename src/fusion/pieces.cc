@@ -103,8 +103,8 @@ std::optional<Cut> cut_product(const Draft& draft, const Target& target) {
 }
 
 /// If a GPU's attention has few queries and many keys, as in decoding.
-std::optional<Cut> cut_keys(const Draft& draft, const Target& target) {
-  constexpr int64_t kFewQueries = 64;
+std::optional<Cut> cut_keys_for_gpu(const Draft& draft, const Target& target) {
+  constexpr int64_t kQueriesInABlock = 64;
   constexpr int64_t kKeysInAPiece = 256;
   const Axes outer = common_axes(draft);
   const Index queries = extent_of(find_query_axis(draft, outer).value());
@@ -113,11 +113,30 @@ std::optional<Cut> cut_keys(const Draft& draft, const Target& target) {
       estimate(product(extents_of(outer)), 1) / std::max(estimate(queries, 1), 1.0);
   // The second kernel has a thread for each element of the mix, and no place for other results.
   const auto is_of_the_mix = [&](const Stage& s) { return same_axes(s.axes, draft[kMix].axes); };
-  if (!prove_at_most(queries, kFewQueries) || prove_at_most(extent_of(key), 2 * kKeysInAPiece) ||
-      blocks >= 2 * target.cores ||
+  if (!prove_at_most(queries, kQueriesInABlock) ||
+      prove_at_most(extent_of(key), 2 * kKeysInAPiece) || blocks >= 2 * target.cores ||
       !std::ranges::all_of(std::span(draft).subspan(kAttentionStages), is_of_the_mix))
     return std::nullopt;
   return Cut{key, kKeysInAPiece};
+}
+
+/// If a CPU's attention may have few queries and many keys. Its heads alone would then be too few
+/// tasks. A run with more queries takes the keys in one piece.
+std::optional<Cut> cut_keys_for_cpu(const Draft& draft) {
+  constexpr int64_t kKeysInAPiece = 128;
+  constexpr double kEnoughHeads = 256;
+  Axes heads = common_axes(draft);
+  const auto query = find_query_axis(draft, heads);
+  const Index queries = query && !extent_of(*query).constant() ? extent_of(*query) : 1;
+  const Index& key = draft[kPeak].reduced[0];
+  const Index& keys = extent_of(key);
+  if (queries != 1) std::erase(heads, *query);
+  if (keys == queries || prove_at_most(keys, 4 * kKeysInAPiece) ||
+      prove_at_most(kFewQueries + 1, queries) ||
+      (queries == 1 && query && !prove_at_most(extent_of(*query), kMostSharingQueries)) ||
+      estimate(product(extents_of(heads)), 1) >= kEnoughHeads)
+    return std::nullopt;
+  return Cut{key, kKeysInAPiece + keys * min(max(queries - kFewQueries, 0), 1)};
 }
 
 bool is_attention(const Draft& draft) {
@@ -125,8 +144,9 @@ bool is_attention(const Draft& draft) {
 }
 
 std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
+  if (is_attention(draft))
+    return target.is_gpu() ? cut_keys_for_gpu(draft, target) : cut_keys_for_cpu(draft);
   if (!target.is_gpu()) return cut_sweep(draft, target);
-  if (is_attention(draft)) return cut_keys(draft, target);
   if (draft[0].is_contraction()) return cut_product(draft, target);
   if (const auto sums = find_column_sums(draft)) {
     // The pieces together hold about as many sums as the card has registers to spare.
@@ -139,13 +159,14 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
 }
 
 /// Makes the `folds` of an attention's pieces weigh each piece by its peak.
-void weigh_pieces(const Draft& whole, Draft& folds) {
+void weigh_pieces(const Draft& whole, Draft& folds, const Target& target) {
   const auto fold_of = [&](AttentionStage stage) -> Stage& {
     return *std::ranges::find(folds, whole[stage].buffer, &Stage::buffer);
   };
   const Expr factor =
       rescaling(whole[kWeight].value, fold_of(kPeak).value, read_local(fold_of(kPeak)));
   for (const AttentionStage sum : {kTotal, kMix}) fold_of(sum).value = fold_of(sum).value * factor;
+  if (!target.is_gpu()) return;
   for (const AttentionStage stage : {kPeak, kTotal}) fold_of(stage).axes = whole[kMix].axes;
 }
 
@@ -183,7 +204,7 @@ std::vector<Draft> split_long_reductions(Draft draft, const Target& target,
     }
     partial.push_back(std::move(part));
   }
-  if (is_attention(draft)) weigh_pieces(draft, final);
+  if (is_attention(draft)) weigh_pieces(draft, final, target);
   partial.insert(partial.end(), partial_stores.begin(), partial_stores.end());
   return {std::move(partial), std::move(final)};
 }

@@ -15,7 +15,8 @@ class BufferSharing {
   std::vector<bool> run(bool may_update_inputs) {
     std::vector<bool> is_needless(program_.launches.size());
     for (size_t position = 0; position < is_needless.size(); ++position) {
-      if (const auto copy = copy_at(position)) is_needless[position] = try_to_share(*copy);
+      const auto copy = copy_at(position);
+      is_needless[position] = copy && !copy->may_pad && try_to_share(*copy);
     }
     for (size_t position = 0; position < is_needless.size(); ++position) {
       const auto copy = is_needless[position] ? std::nullopt : copy_at(position);
@@ -33,6 +34,8 @@ class BufferSharing {
     TensorId from;
     TensorId to;
     size_t moment;
+    /// Whether `to` may be the larger, as a cache is that has to grow.
+    bool may_pad;
   };
 
   [[nodiscard]] Slot& slot(TensorId id) const { return program_.tensors[id]; }
@@ -41,15 +44,16 @@ class BufferSharing {
   [[nodiscard]] std::optional<Copy> copy_at(size_t position) const {
     const Launch& launch = program_.launches[position];
     const Kernel& kernel = program_.kernels[launch.kernel];
-    if (!is_copy(kernel) || range_holding(program_.chains, position) != nullptr)
-      return std::nullopt;
-    for (const TensorId id : launch.arguments) {
-      if (place_of(program_.tensors, id).second != 0 ||
-          product(slot(id).shape) != product(extents_of(kernel.stages[0].axes)))
-        return std::nullopt;
-    }
-    const Copy copy{owner_of(program_, launch.arguments[0]),
-                    owner_of(program_, launch.arguments[1]), timeline_.launches[position]};
+    const std::optional<Index> padding = padding_of_copy(kernel);
+    if (!padding || range_holding(program_.chains, position) != nullptr) return std::nullopt;
+    const Index written = product(extents_of(kernel.stages[0].axes));
+    const auto is_whole = [&](TensorId id, const Index& elements) {
+      return place_of(program_.tensors, id).second == 0 && product(slot(id).shape) == elements;
+    };
+    const TensorId from = launch.arguments[0], to = launch.arguments[1];
+    if (!is_whole(from, written - *padding) || !is_whole(to, written)) return std::nullopt;
+    const Copy copy{owner_of(program_, from), owner_of(program_, to), timeline_.launches[position],
+                    *padding != 0};
     return timeline_.touches[copy.to][0] == copy.moment ? std::optional(copy) : std::nullopt;
   }
 

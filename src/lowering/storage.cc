@@ -38,6 +38,14 @@ Index swizzled(const Index& row, const Index& column, const Index& length, int p
   return (number / cycle * cycle + turned) * piece + column % piece;
 }
 
+/// A bound on `extent` that holds for every task, as `step` is for `min(step, N - step*piece)`.
+Index for_any_task(const Index& extent) {
+  const Atom* atom = as_atom(extent);
+  if (atom == nullptr || atom->kind != AtomKind::Min || !mentions_variables(extent)) return extent;
+  const auto fixed = std::ranges::find_if_not(atom->args, mentions_variables);
+  return fixed == atom->args.end() ? extent : *fixed;
+}
+
 /// `uses` has the subscripts of each access to the local, the producer's first.
 FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
                       const std::vector<Position>& uses) {
@@ -72,7 +80,8 @@ FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
     }
     const bool is_split_part =
         nest.team || fold.within(subscripts[i]) != subscripts[i] || mentions_variables(whole);
-    fold.shape.push_back(is_split_part && last != Interval::kNoMax ? last + 1 : whole);
+    fold.shape.push_back(is_split_part && last != Interval::kNoMax ? last + 1
+                                                                   : for_any_task(whole));
   }
   if (const auto ahead = producer.pipelined_loop()) {
     fold.depth = *ahead;

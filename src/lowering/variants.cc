@@ -63,12 +63,11 @@ class Designer {
   }
 
   void design_attention() {
-    // Up to this many queries run as rows: as lanes they would leave most of a vector idle, and one
-    // row of scores is cheap to keep.
-    constexpr int64_t kFewQueries = 3;
     const auto query = find_query_axis(kernel_.stages, kernel_.outer);
-    if (!query) return add("", cpu::sketch_sweeps);
-    add_limited("_few", *query, kFewQueries, cpu::sketch_sweeps);
+    if (!query ||
+        (extent_of(*query).constant() && prove_at_most(extent_of(*query), kMostSharingQueries - 1)))
+      return add("", cpu::sketch_few_queries);
+    add_limited("_few", *query, kFewQueries, cpu::sketch_few_queries);
     add("", [=](Sketch& sketch) { cpu::sketch_attention(sketch, *query); });
   }
 

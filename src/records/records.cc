@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "ir/diagnostics.h"
+#include "support/cache_folder.h"
 
 namespace braze {
 namespace {
@@ -39,11 +40,6 @@ std::optional<Settings> parse_settings(const std::string& text) {
   Settings settings;
   for (std::string name; std::getline(stream >> std::ws, name, '=');) stream >> settings[name];
   return to_string(settings) == text ? std::optional(settings) : std::nullopt;
-}
-
-std::filesystem::path from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 }  // namespace
@@ -97,15 +93,10 @@ void Records::check_integrity() const {
 }
 
 std::filesystem::path Records::locate(const std::optional<std::filesystem::path>& chosen) {
-  constexpr const char* kName = "tuning.sqlite";
   if (chosen) return *chosen;
-  if (std::getenv("BRAZE_RECORDS") != nullptr) return from_environment("BRAZE_RECORDS");
-  if (const auto folder = from_environment("BRAZE_CACHE_DIR"); !folder.empty())
-    return folder / kName;
-  if (const auto folder = from_environment("XDG_CACHE_HOME"); !folder.empty())
-    return folder / "braze" / kName;
-  const auto home = from_environment("HOME");
-  return home.empty() ? home : home / ".cache/braze" / kName;
+  if (const char* file = std::getenv("BRAZE_RECORDS")) return file;
+  const std::filesystem::path folder = cache_folder();
+  return folder.empty() ? folder : folder / "tuning.sqlite";
 }
 
 std::optional<Records> Records::open_to_read(const std::optional<std::filesystem::path>& chosen) {

@@ -24,3 +24,5 @@ target_link_libraries(braze_rt PRIVATE braze_nvidia Threads::Threads ${CMAKE_DL_
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(braze_rt PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 set_target_properties(braze_rt PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+# The number rises only if a program that was built against an earlier runtime.h would break.
+set_target_properties(braze_rt PROPERTIES SOVERSION 1)

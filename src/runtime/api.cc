@@ -93,8 +93,8 @@ constexpr braze_run_options kDefaults = {};
 WorkspacePool::Lease bind(const braze_executable* executable, const braze_run_options* options,
                           const braze_tensor* inputs, size_t input_count,
                           const braze_tensor* outputs, size_t output_count) {
-  constexpr uint64_t kKnownFlags =
-      BRAZE_RUN_ON_OPENMP | BRAZE_RUN_ALLOCATES | BRAZE_RUN_STRIDED | BRAZE_RUN_REPEATABLY;
+  constexpr uint64_t kKnownFlags = BRAZE_RUN_ON_OPENMP | BRAZE_RUN_ALLOCATES | BRAZE_RUN_STRIDED |
+                                   BRAZE_RUN_REPEATABLY | BRAZE_RUN_SETS_THREADS;
   if ((required(options, "options").flags & ~kKnownFlags) != 0)
     fail(BRAZE_BAD_ARGUMENT, "this runtime does not know all of the flags ", options->flags);
   auto workspace = required(executable, "executable").workspaces.acquire();

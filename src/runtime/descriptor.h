@@ -14,6 +14,7 @@
 #define BRAZE_DESCRIPTOR_SYMBOL "braze_descriptor"
 #define BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY "dynamic-shared-memory"
 #define BRAZE_NEEDS_HOST_PROGRAM "host-program"
+#define BRAZE_NEEDS_GROWING_ALIASES "growing-aliases"
 /* The alignment of the arena, of each block and of each thread's scratch memory. Inputs and outputs
  * need only the alignment of one element. */
 #define BRAZE_BUFFER_ALIGNMENT 64
@@ -42,7 +43,8 @@ typedef struct braze_port {
   /* The rest needs "host-program". For an int64 vector of a fixed length, in host memory: the
    * symbol that takes each element's value. Null for any other input. */
   const int64_t* element_symbols;
-  /* For an output: the inputs, any one of which may be given the same memory. */
+  /* For an output: the inputs, any one of which may be given the same memory if it has the same
+   * size. Needs "growing-aliases" unless those sizes are always equal. */
   int64_t alias_count;
   const int64_t* aliases;
   /* Not 0 for an output whose shape depends on data. `measure` gives -1 for such sizes, and the

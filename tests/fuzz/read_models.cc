@@ -37,9 +37,7 @@ void read_graph(std::string_view input) {
   simplify_model(Builder::model_of(graph));
 }
 
-void read_onnx(std::string_view input) {
-  simplify_model(onnx::parse(std::as_bytes(std::span(input)), {}));
-}
+void read_onnx(std::string_view input) { simplify_model(onnx::parse(input, nullptr, {})); }
 
 void read_paddle(std::string_view input) {
   const std::string_view program = input.substr(0, input.find('\0'));

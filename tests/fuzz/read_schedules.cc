@@ -16,7 +16,7 @@ namespace {
 struct TargetKernels {
   explicit TargetKernels(const std::string& name) : target(find_target(name)) {
     PassLog log;
-    const Graph graph = infer_shapes(Builder::of(load_text_graph(BRAZE_SCHEDULED_MODEL, {})));
+    const Graph graph = infer_shapes(Builder::of(load_model(BRAZE_SCHEDULED_MODEL, {})));
     kernels = fuse(optimize(graph, target, log), target, nullptr).kernels;
   }
 

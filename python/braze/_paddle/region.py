@@ -8,7 +8,7 @@ from paddle.autograd import PyLayer
 
 from braze import _compiler, _native
 from braze._compiler import Precision
-from braze._executable import Kernel, TensorSpec
+from braze._executable import Executable, Kernel, TensorSpec
 from braze._native import Error, Model
 from braze._paddle.lowering import Lowering, Passes, flag_name, seed_name
 from braze._paddle.partition import Segment
@@ -42,7 +42,9 @@ def _dtype_of(spec: TensorSpec) -> paddle.dtype:
 
 class _Pass:
     def __init__(self, model: Model, precision: Precision) -> None:
-        self._executable = _compiler.build(model, _compiler.options("native", precision=precision))
+        self._executable = Executable(
+            model.compile(_compiler.options("native", precision=precision))
+        )
         self.kernels: tuple[Kernel, ...] = self._executable.kernels or ()
         self.inputs = [spec.name for spec in self._executable.inputs]
         self.outputs = [spec.name for spec in self._executable.outputs]

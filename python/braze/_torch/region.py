@@ -12,7 +12,6 @@ from torch.fx.node import map_arg
 
 from braze import _compiler, _native, _tuning
 from braze._native import Builder, Dim, DType, Error, Model, Value
-from braze._torch import cache
 from braze._torch.layout import Layout, restride
 from braze._torch.metadata import Sizes, UnsupportedError, example_of, sources_in
 from braze._torch.ops import LOWERINGS
@@ -201,34 +200,23 @@ class Region:
             builder.output(node.name, value.transpose(self._layouts[node].memory_order() or []))
         return model
 
-    def _artifact(self) -> bytes:
-        """Compiles or reads the cache. The key is the built graph, so it covers every argument."""
-        model, target = self._model(), _target(self._device)
+    def _compile(self) -> _native.LoadedModel:
+        model = self._model()
         allow_tf32 = self._device.type == "cuda" and _allows_tf32()
-        options = _compiler.options(target, allow_tf32, precision=self._precision)
-        settings = (_native.target_name(target), allow_tf32, self._precision)
-        description = f"{settings} {Builder.of(model).text()}"
+        options = _compiler.options(_target(self._device), allow_tf32, precision=self._precision)
         if self._tune_seconds:
-            self._tune(model, options, description)
-        if revision := _native.records_revision():
-            description += f" records {revision} for {_native.get_num_threads()} threads"
-        entry = cache.Entry(description)
-        if (artifact := entry.read()) is None:
-            artifact = model.compile(options).contents
-            entry.write(artifact)
-        return artifact
+            self._tune(model, options)
+        return model.compile(options)
 
-    def _tune(self, model: Model, options: _native.CompileOptions, description: str) -> None:
-        """Tunes at the traced sizes, if known. A cache entry tells later processes to skip this."""
+    def _tune(self, model: Model, options: _native.CompileOptions) -> None:
+        """Tunes at the traced sizes, if known. A mark in the cache lets later processes skip it."""
         sizes = [symbol.traced() for symbol in self._sizes.symbols]
-        done = cache.Entry(
-            repr((description, sizes, self._tune_seconds, _native.get_num_threads()))
-        )
+        done = f"tuned at {sizes} for {self._tune_seconds} s on {_native.get_num_threads()} threads"
         known = [size for size in sizes if size is not None]
-        if known != sizes or (done.read() is not None and _native.records_revision()):
+        if known != sizes or (model.is_marked(options, done) and _native.records_revision()):
             return
         _tuning.search(model, options, [{_SIZES: known} if known else {}], self._tune_seconds)
-        done.write(b"")
+        model.mark(options, done)
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:
         """A function that takes a list of `arguments`, then any seed, and returns `results`."""
@@ -248,7 +236,7 @@ class Region:
 
         is_cuda = self._device.type == "cuda"
         function = _native.Region(
-            self._artifact(),
+            self._compile(),
             sources=[
                 (repr(size), sign, places[source.node], source.method, source.axis)
                 for size, sign, source, _ in self._sizes.symbols

@@ -103,6 +103,11 @@ class DescriptorEmitter {
       names.emplace_back(BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY);
     // Even a run with no other steps says which launch it is at.
     names.emplace_back(BRAZE_NEEDS_HOST_PROGRAM);
+    const auto may_grow = [&](const PortAlias& alias) {
+      return product(ports_[alias.output_port].shape) != product(ports_[alias.input_port].shape);
+    };
+    if (std::ranges::any_of(module_.aliases, may_grow))
+      names.emplace_back(BRAZE_NEEDS_GROWING_ALIASES);
     return text(fmt::to_string(fmt::join(names, ",")));
   }
 

@@ -35,8 +35,9 @@ void Launcher::finish_if(Value* condition, const Guard& sizes, const std::functi
 }
 
 void Launcher::skip_needless_copy(const Routine& routine) {
-  if (routine.is_copy)
-    finish_if(b_.CreateICmpEQ(word(kFirstParameter), word(kFirstParameter + 1)), {}, [] {});
+  if (!routine.copy_padding) return;
+  finish_if(b_.CreateICmpEQ(word(kFirstParameter), word(kFirstParameter + 1)),
+            simplify_guard({-*routine.copy_padding}), [] {});
 }
 
 llvm::Function* Launcher::finish() {

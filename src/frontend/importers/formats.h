@@ -3,14 +3,26 @@
 // The importers, with what the command line and Python ask of them beyond the public functions.
 
 #include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "braze/model.h"
+#include "frontend/importers/source_files.h"
 
 namespace braze {
+
+/// An axis of an input. A negative `size` is unknown. With no `name`, axis 0 of the input "x" is
+/// called "x.0".
+struct InputAxis {
+  int64_t size;
+  std::string name = {};
+};
 
 struct ImportOptions {
   DimRanges dims;
@@ -22,21 +34,62 @@ struct ImportOptions {
   std::vector<std::string> outputs = {};
   /// The inputs that have a default in the model, and are to be given at each run all the same.
   std::vector<std::string> overridden = {};
+  /// Shapes for ONNX inputs, in place of those that the model declares.
+  std::map<std::string, std::vector<InputAxis>> shapes = {};
 };
 
-/// Reads a `.braze` file as a text graph, one with Paddle's extensions as Paddle's, and any other
-/// as ONNX.
-Model load_model(const std::filesystem::path& file, const ImportOptions& options);
+enum class Format : uint8_t { Onnx, Paddle, TextGraph };
 
-Model load_text_graph(const std::filesystem::path& file, const ImportOptions& options);
+/// A model as it is stored, whose own file has been read. Errors name that file.
+class SavedModel {
+ public:
+  /// By default, a `.braze` file is a text graph, one with Paddle's extensions is Paddle's, and any
+  /// other is ONNX.
+  explicit SavedModel(const std::filesystem::path& file, std::optional<Format> format = {});
+  /// Borrows a serialised ONNX model whose weights are inline.
+  explicit SavedModel(std::span<const std::byte> onnx);
+
+  [[nodiscard]] Format format() const { return format_; }
+  [[nodiscard]] std::string_view contents() const { return files_ ? own_contents_ : borrowed_; }
+  /// Empty for a model that is no file.
+  [[nodiscard]] const std::filesystem::path& file() const { return file_; }
+
+  /// Visits, in pieces, the contents of each file beside the model that an import may read. Every
+  /// file starts with its size.
+  void visit_files_beside(const std::function<void(std::span<const std::byte>)>& visit);
+
+  /// Throws if any file has changed since it was first read.
+  Model import(const ImportOptions& options);
+
+ private:
+  [[nodiscard]] std::set<std::filesystem::path> files_beside() const;
+
+  std::filesystem::path file_;
+  Format format_ = Format::Onnx;
+  std::optional<ModelFiles> files_;
+  std::string own_contents_;
+  std::string_view borrowed_;
+};
+
+inline Model load_model(const std::filesystem::path& file, const ImportOptions& options) {
+  return SavedModel(file).import(options);
+}
+
+Model parse_text_graph(std::string_view text, const ImportOptions& options);
 
 namespace onnx {
-Model load(const std::filesystem::path& file, const ImportOptions& options);
-Model parse(std::span<const std::byte> bytes, const ImportOptions& options);
+/// External data comes from `files`, and is refused if that is null.
+Model parse(std::string_view bytes, ModelFiles* files, const ImportOptions& options);
+/// The locations of the model's external data.
+std::set<std::filesystem::path> external_files(std::string_view bytes);
 }  // namespace onnx
 
 namespace paddle {
-Model load(const std::filesystem::path& file, const ImportOptions& options);
+/// The file of the parameters of the program in `file`. Throws if `file` is not named as a program.
+std::filesystem::path parameters_beside(const std::filesystem::path& file);
+/// Reads any parameters from `parameters`, which is one of `files`.
+Model load(std::string_view program, ModelFiles& files, const std::filesystem::path& parameters,
+           const ImportOptions& options);
 /// Takes what the `.json` and `.pdiparams` files hold.
 Model parse(std::string_view program, std::string_view parameters, const ImportOptions& options);
 }  // namespace paddle

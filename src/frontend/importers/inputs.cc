@@ -44,15 +44,15 @@ Value constant_for(Builder& builder, const Tensor& given, DType dtype, const Sha
 
 }  // namespace
 
-Value Inputs::add(const std::string& name, DType dtype, const std::vector<Axis>& axes) {
+Value Inputs::add(const std::string& name, DType dtype, const std::vector<InputAxis>& axes) {
   Shape shape;
-  for (const Axis& axis : axes) {
+  for (const InputAxis& axis : axes) {
     if (axis.size >= 0) {
       shape.emplace_back(axis.size);
     } else if (axis.name.empty()) {
       shape.push_back(symbol(fmt::format("{}.{}", name, shape.size())));
     } else {
-      shape.push_back(symbol(std::string(axis.name)));
+      shape.push_back(symbol(axis.name));
     }
   }
   names_.insert(name);

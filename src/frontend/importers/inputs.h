@@ -2,7 +2,6 @@
 
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "frontend/builder/builder.h"
@@ -13,16 +12,10 @@ namespace braze {
 /// Makes an imported model's inputs, with symbols for their unknown dimensions.
 class Inputs {
  public:
-  /// A negative `size` is unknown. With no `name`, axis 0 of the input "x" is called "x.0".
-  struct Axis {
-    int64_t size;
-    std::string_view name = {};
-  };
-
   Inputs(Builder& builder, const ImportOptions& options) : builder_(builder), options_(options) {}
 
   /// An input, or the constant that the options give for it.
-  Value add(const std::string& name, DType dtype, const std::vector<Axis>& axes);
+  Value add(const std::string& name, DType dtype, const std::vector<InputAxis>& axes);
   /// Throws if the options name a dimension or an input that `add` has not seen.
   void check_options_are_used() const;
 

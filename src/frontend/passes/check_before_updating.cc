@@ -4,6 +4,7 @@
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "ir/dtype.h"
+#include "ir/graph/access.h"
 #include "ir/graph/regions.h"
 #include "ir/graph/symbols.h"
 
@@ -18,6 +19,8 @@ std::vector<bool> find_updated(const Graph& graph) {
     NodeId id = skip_views(graph, output.node);
     for (; graph[id].op == Op::Scatter; id = skip_views(graph, graph[id].operands[0]))
       scatters.push_back(id);
+    // A cache that may grow is lengthened first.
+    if (is_padding(graph, graph[id])) id = skip_views(graph, graph[id].operands[0]);
     for (const NodeId scatter : scatters) is_updated[scatter] = graph[id].op == Op::Input;
   }
   for (NodeId id = 0; id < graph.size(); ++id) {

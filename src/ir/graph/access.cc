@@ -127,4 +127,9 @@ bool joins_axes(const Shape& source, const Shape& result) {
   });
 }
 
+bool is_padding(const Graph& graph, const Node& node) {
+  const auto is_data = [&](NodeId id) { return !uniform_value(graph, id); };
+  return node.op == Op::Concat && std::ranges::count_if(node.operands, is_data) <= 1;
+}
+
 }  // namespace braze

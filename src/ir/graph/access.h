@@ -26,4 +26,7 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
 /// Whether a reshape puts several axes of `source` into one, so that reading it takes a division.
 bool joins_axes(const Shape& source, const Shape& result);
 
+/// Whether `node` is a concat that only surrounds one operand with numbers.
+bool is_padding(const Graph& graph, const Node& node);
+
 }  // namespace braze

@@ -24,6 +24,11 @@ namespace braze {
 
 enum AttentionStage : uint8_t { kProduct, kScore, kPeak, kWeight, kTotal, kMix, kAttentionStages };
 
+/// On a CPU, up to this many queries are rows: as lanes they would leave most of a vector idle.
+constexpr int64_t kFewQueries = 3;
+/// The same for a fixed number of them, such as the heads that share their keys.
+constexpr int64_t kMostSharingQueries = 8;
+
 bool is_attention(const Kernel& kernel);
 
 /// exp(score - peak), but 0 where both are minus infinity. The score must not be above the peak.

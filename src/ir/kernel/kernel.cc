@@ -16,6 +16,18 @@ std::string axes_text(const Axes& axes) {
   return fmt::format("({})", fmt::join(ranges, ", "));
 }
 
+/// Whether `e` is the load `read` wherever that load's guard holds, and elsewhere a number.
+bool is_guarded_value(const Expr& e, const Expr& read) {
+  // Halves are chosen as float32.
+  const auto bare = [](const Expr& x) {
+    return x.is(Op::Cast) && x->form == Form::Unrounded ? x[0] : x;
+  };
+  const Expr choice = bare(e);
+  return e == read ||
+         (e->dtype == read->dtype && choice.is(Op::Select) && choice[0] == holds(read->guard) &&
+          bare(choice[1]) == read && choice[2]->kind == ExprKind::Literal);
+}
+
 void verify(const Kernel& kernel) {
   std::map<BufferId, const Stage*> producers;
   for (const Stage& stage : kernel.stages) {
@@ -141,11 +153,27 @@ std::pair<TensorId, Index> place_of(const std::vector<Slot>& tensors, TensorId i
   return {id, offset};
 }
 
-bool is_copy(const Kernel& kernel) {
-  if (kernel.stages.size() != 1 || kernel.buffers.size() != 2) return false;
+std::optional<Index> padding_of_copy(const Kernel& kernel) {
+  if (kernel.stages.size() != 1 || kernel.buffers.size() != 2 ||
+      kernel.buffers[0].storage != Storage::Input)
+    return std::nullopt;
   const Stage& stage = kernel.stages[0];
-  return stage.value->kind == ExprKind::Load && stage.value->guard.empty() &&
-         stage.value->indices == stage.subscripts && kernel.buffers[0].storage == Storage::Input;
+  const std::vector<Expr> reads = loads_of(stage.value);
+  if (reads.size() != 1 || !reads[0]->operands.empty() || !stage.reduced.empty() ||
+      !is_guarded_value(stage.value, reads[0]))
+    return std::nullopt;
+  const Guard& guard = reads[0]->guard;
+  const Index shift = stage.subscripts[0] - reads[0]->indices[0];
+  if (guard.empty() && shift == 0) return 0;
+  if (guard.size() != 1) return std::nullopt;
+  for (const Index& axis : stage.axes) {
+    const Index excess = extent_of(axis) - 1 - axis - guard[0];
+    if (excess == 0 || mentions_variables(excess) || !divide_exactly(shift, excess)) continue;
+    Axes others = stage.axes;
+    std::erase(others, axis);
+    return excess * product(extents_of(others));
+  }
+  return std::nullopt;
 }
 
 std::string to_string(const Chain& chain) {

@@ -187,8 +187,9 @@ inline TensorId owner_of(const Program& program, TensorId id) {
   return place_of(program.tensors, id).first;
 }
 
-/// Whether `kernel` only copies elements from its first parameter to the same places in its second.
-bool is_copy(const Kernel& kernel);
+/// If `kernel` only copies its first parameter to its second, and perhaps lengthens one axis with a
+/// number: how many elements of padding it writes. With none, every element keeps its place.
+std::optional<Index> padding_of_copy(const Kernel& kernel);
 
 /// The one of `ranges`, which are chains, that holds launch `position`; or null.
 template <typename Range>

@@ -35,8 +35,8 @@ struct Routine {
   std::string label = {};
   /// The kernel's own symbols. A launch passes their values after those of the model's.
   std::vector<Index> sizes = {};
-  /// Whether there is nothing to do if both parameters have one address.
-  bool is_copy = false;
+  /// Set for a copy. It has nothing to do if this is 0 and both parameters have one address.
+  std::optional<Index> copy_padding = {};
 };
 
 /// A launch whose tensors have been given addresses.

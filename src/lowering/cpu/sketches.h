@@ -37,6 +37,8 @@ void sketch_tile(Sketch& sketch, const TilePlan& plan);
 
 /// An attention kernel whose queries lie along the axis `query`.
 void sketch_attention(Sketch& sketch, const Index& query);
+/// An attention kernel with too few queries to fill the lanes.
+void sketch_few_queries(Sketch& sketch);
 
 /// A scan, a sort or a scatter. Does nothing, and returns false, for any other kernel.
 bool sketch_in_order(Sketch& sketch);

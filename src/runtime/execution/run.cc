@@ -14,7 +14,7 @@ class CpuRun final : public HostProgram {
   CpuRun(const LoadedArtifact& artifact, Workspace& workspace, const LaunchObserver* observer)
       : HostProgram(workspace.binding(), workspace.binding().buffers()),
         workspace_(workspace),
-        threads_(thread_limit()),
+        threads_(thread_limit(binding_.options())),
         helpers_((binding_.options().flags & BRAZE_RUN_ON_OPENMP) != 0 ? Helpers::OpenMP
                                                                        : Helpers::Own),
         scratch_(workspace.reserve_scratch(binding_.scratch_bytes(), threads_.count)),

@@ -270,7 +270,8 @@ bool TensorBinding::check_overlaps() {
       if (is_output(first) || later->begin != range->begin)
         refuse(label(second), " overlaps ", label(first), " in memory");
       const braze_port& output = descriptor().ports[second];
-      if (std::count(output.aliases, output.aliases + output.alias_count, first) > 0) {
+      if (later->end == range->end &&
+          std::count(output.aliases, output.aliases + output.alias_count, first) > 0) {
         shares = true;
       } else if (std::ranges::count(staged_, second) == 0) {
         staged_.push_back(second);

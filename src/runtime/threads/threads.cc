@@ -114,6 +114,11 @@ ThreadLimit thread_limit() {
   return {limit.count, limit.is_explicit != 0};
 }
 
+ThreadLimit thread_limit(const braze_run_options& options) {
+  if ((options.flags & BRAZE_RUN_SETS_THREADS) == 0 || options.threads < 1) return thread_limit();
+  return {static_cast<int>(std::min<int64_t>(options.threads, kMostThreads)), true};
+}
+
 void set_thread_limit(int count) { current_limit = choose_limit(count); }
 
 void run_tasks(const CpuLaunch& launch, ThreadLimit limit, Helpers helpers) noexcept {

@@ -2,6 +2,7 @@
 
 // The process's thread limit, and the choice of threads for each launch.
 
+#include "braze/runtime.h"
 #include "runtime/threads/job.h"
 
 namespace braze::runtime {
@@ -13,6 +14,8 @@ struct ThreadLimit {
 };
 
 ThreadLimit thread_limit();
+/// The limit for a run with these options.
+ThreadLimit thread_limit(const braze_run_options& options);
 /// A count below 1 restores the default.
 void set_thread_limit(int count);
 

@@ -21,13 +21,12 @@ Value with_heads(Call& call, int position, std::string_view heads) {
   }
   if (x.rank() != 3)
     refuse("input {} must have 3 or 4 axes, not {}", position, to_string(x.shape()));
-  return swap_axes(grouped(x, 2, call.integer(heads)), 1, 2);
+  return split_heads(x, call.integer(heads));
 }
 
 /// `y` in the layout that input 0 came in.
 Value like_first_input(Call& call, const Value& y) {
-  if (call.input(0).rank() == 4) return y;
-  return reshape_axes(swap_axes(y, 1, 2), 2, 4, {y.dim(1) * y.dim(3)});
+  return call.input(0).rank() == 4 ? y : join_heads(y);
 }
 
 /// Attention's inputs, by position.

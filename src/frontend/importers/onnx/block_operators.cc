@@ -26,13 +26,6 @@ int bits_of(Call& call) {
   return static_cast<int>(bits);
 }
 
-int64_t positive(Call& call, std::string_view name, std::optional<int64_t> fallback = {}) {
-  const int64_t value = call.integer(name, fallback);
-  if (value < 1 || value > INT32_MAX)
-    refuse("attribute '{}' must be from 1 to {}, not {}", name, INT32_MAX, value);
-  return value;
-}
-
 /// `x`, which is `what`, in a shape of as many elements.
 Value reshaped(const Value& x, const Shape& shape, std::string_view what) {
   if (!Builder::of(x).facts().assume_equal(product(x.shape()), product(shape)))
@@ -55,6 +48,25 @@ Value packed_zeros(const Value& given, int bits, Shape shape) {
   return slice(reshape(all, shape), last, 0, count);
 }
 
+/// The input `position` as float32. A model whose weights were halves has scales that halves hold
+/// exactly, and a decoder then streams a tenth fewer bytes if they are stored so.
+Value scales_of(Call& call, int position) {
+  const Value given = call.input(position);
+  const Node node = call.builder().node(given);
+  if (node.op != Op::Constant || node.dtype != DType::F32) return cast(given, DType::F32);
+  for (const DType half : {DType::BF16, DType::F16}) {
+    Tensor narrow(half, node.tensor.shape());
+    int64_t i = 0;
+    for (const float scale : node.tensor.elements<float>()) {
+      narrow.set_real(i, scale);
+      if (narrow.real(i) != scale) break;
+      ++i;
+    }
+    if (i == narrow.size()) return cast(call.builder().constant(narrow), DType::F32);
+  }
+  return given;
+}
+
 /// `x`, rounded to 8 bits with one scale for all of its last two axes.
 Value through_int8(const Value& x) {
   const Value scale = reduce_max(abs(x), {-2, -1}) / INT8_MAX;
@@ -65,9 +77,9 @@ Value through_int8(const Value& x) {
 /// The depth is walked as [block, run within the block, field of a byte, byte of the run]. The same
 /// field of neighbouring bytes is then one mask away from a word.
 Value matmul_nbits(Call& call) {
-  const int64_t depth = positive(call, "K");
-  const int64_t columns = positive(call, "N");
-  const int64_t block = positive(call, "block_size");
+  const int64_t depth = positive_attribute(call, "K");
+  const int64_t columns = positive_attribute(call, "N");
+  const int64_t block = positive_attribute(call, "block_size");
   const int bits = bits_of(call);
   const int fields = 8 / bits;
   if (block % fields != 0)
@@ -106,7 +118,7 @@ Value matmul_nbits(Call& call) {
                                ? packed_zeros(*given, bits, of_blocks)
                                : reshaped(*given, of_blocks, "the zero points"));
   }
-  const Value scale = for_each_weight(reshaped(call.input(2), of_blocks, "the scales"));
+  const Value scale = for_each_weight(reshaped(scales_of(call, 2), of_blocks, "the scales"));
   const Value weights = move_axis((cast(codes, DType::F32) - zero) * scale, 0, 4);
 
   const int last = a.rank() - 1;
@@ -122,7 +134,7 @@ Value matmul_nbits(Call& call) {
 
 Value gather_block_quantized(Call& call) {
   const int bits = bits_of(call);
-  const int64_t block = positive(call, "block_size", 128);
+  const int64_t block = positive_attribute(call, "block_size", 128);
   const Value data = call.input(0);
   const int axis = normalize_axis(call.integer("quantize_axis", 1), data.rank());
   const bool is_packed = call.narrow_type(0) == nullptr;
@@ -134,7 +146,7 @@ Value gather_block_quantized(Call& call) {
   const auto spread = [&](const Value& x) {
     return spread_blocks(codes, cast(x, DType::F32), axis, block);
   };
-  const Value scale = spread(scales);
+  const Value scale = spread(scales_of(call, 2));
   Operand zero = is_packed ? 1 << (bits - 1) : 0;
   if (const auto given = call.optional_input(3))
     zero = spread(is_packed ? packed_zeros(*given, bits, scales.shape()) : call.numbers_of(3));

@@ -16,17 +16,8 @@ namespace {
 /// The queries, the keys and the values, each as [batch, heads, sequence, head size].
 using Heads = std::vector<Value>;
 
-Value with_axes(Call& call, int position, int rank) {
-  Value x = call.input(position);
-  if (x.rank() != rank)
-    refuse("input {} must have {} axes, not {}", position, rank, to_string(x.shape()));
-  return x;
-}
-
-Value split_heads(Call& call, const Value& x) {
-  const int64_t heads = call.integer("num_heads");
-  if (heads < 1) refuse("attribute 'num_heads' must be at least 1, not {}", heads);
-  return swap_axes(grouped(x, 2, heads), 1, 2);
+Value with_heads(Call& call, const Value& x) {
+  return split_heads(x, positive_attribute(call, "num_heads"));
 }
 
 /// Whether each query sees each key, shaped to broadcast against the scores. A vector gives each
@@ -60,8 +51,7 @@ Value attend(Call& call, const Heads& x, int mask, std::optional<Value> bias) {
                               .is_causal = call.flag("unidirectional")};
   if (const double scale = call.real("scale", 0); scale != 0)
     options.scale = call.builder().real_scalar(DType::F32, scale);
-  const Value y = attention(x[0], x[1], x[2], options).result;
-  return cast(reshape_axes(swap_axes(y, 1, 2), 2, 4, {y.dim(1) * y.dim(3)}), x[0].dtype());
+  return cast(join_heads(attention(x[0], x[1], x[2], options).result), x[0].dtype());
 }
 
 /// Attention and QAttention. `project(first, count)` gives some columns of the input's product with
@@ -84,7 +74,7 @@ std::vector<Value> self_attention(Call& call, int mask, int past, const std::opt
   for (const Index& width : widths) {
     Value part = project(first, width);
     if (const auto all = call.optional_input(2)) part = part + slice(*all, 0, first, width);
-    x.push_back(split_heads(call, part));
+    x.push_back(with_heads(call, part));
     first = first + width;
   }
   const bool has_past = call.optional_input(past).has_value();
@@ -125,7 +115,7 @@ std::vector<Value> multi_head_attention(Call& call) {
     if (given.rank() < 3 || given.rank() > 5 || parts < 1 || std::ssize(x) + parts > 3)
       refuse("input {} cannot have the shape {}", position, to_string(given.shape()));
     for (int part = 0; part < parts; ++part) {
-      x.push_back(given.rank() == 3   ? split_heads(call, given)
+      x.push_back(given.rank() == 3   ? with_heads(call, given)
                   : given.rank() == 4 ? given
                                       : swap_axes(at_position(given, 3, part), 1, 2));
       // Keys and values that come with their heads apart are those of an earlier call.

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <set>
 
@@ -20,12 +19,21 @@ bool is_unnamed(std::string_view name) {
   return name.empty() || name == "?" || name == "-1" || name == "None";
 }
 
-Value add_input(Inputs& inputs, const ValueInfoProto& input) {
-  if (!input.is_tensor) refuse("only tensors are supported");
-  if (!input.shape) refuse("it has no declared shape, and at least its rank must be known");
-  std::vector<Inputs::Axis> axes;
+std::vector<InputAxis> axes_of(const ValueInfoProto& input, const ImportOptions& options) {
+  if (const auto given = options.shapes.find(std::string(input.name));
+      given != options.shapes.end())
+    return given->second;
+  if (!input.shape)
+    throw Undecided("it has no declared shape, and at least its rank must be known");
+  std::vector<InputAxis> axes;
   for (const auto& [size, name] : *input.shape)
-    axes.push_back({size, is_unnamed(name) ? "" : name});
+    axes.push_back({size, std::string(is_unnamed(name) ? "" : name)});
+  return axes;
+}
+
+Value add_input(Inputs& inputs, const ValueInfoProto& input, const ImportOptions& options) {
+  if (!input.is_tensor) refuse("only tensors are supported");
+  const std::vector<InputAxis> axes = axes_of(input, options);
   if (const NarrowType* type = find_narrow_type(input.elem_type))
     return codes_from_bytes(inputs.add(std::string(input.name), DType::U8, axes), *type);
   return inputs.add(std::string(input.name), dtype_of(input.elem_type), axes);
@@ -80,8 +88,38 @@ std::optional<int64_t> standard_opset(const ModelProto& model) {
   return model.opset;
 }
 
-Model import_model(std::string_view bytes, const TensorReader& tensors,
-                   const ImportOptions& options) {
+void add_external_files(const GraphProto& graph, std::set<std::filesystem::path>& files) {
+  const auto add = [&](const TensorProto& tensor) {
+    const auto location = tensor.external_data.find("location");
+    if (tensor.is_external && location != tensor.external_data.end())
+      files.emplace(location->second);
+  };
+  std::ranges::for_each(graph.initializers, add);
+  for (const NodeProto& node : graph.nodes) {
+    for (const AttributeProto& attribute : node.attributes) {
+      if (const auto* tensor = std::get_if<TensorProto>(&attribute.value)) add(*tensor);
+      if (const auto* inner = std::get_if<Subgraph>(&attribute.value))
+        add_external_files(**inner, files);
+    }
+  }
+}
+
+}  // namespace
+
+std::set<std::filesystem::path> external_files(std::string_view bytes) {
+  const ModelProto model = parse_model(bytes);
+  std::set<std::filesystem::path> files;
+  add_external_files(model.graph, files);
+  for (const auto& [name, function] : model.functions) {
+    GraphProto body = function.body;
+    body.nodes.emplace_back().attributes = function.defaults;
+    add_external_files(body, files);
+  }
+  return files;
+}
+
+Model parse(std::string_view bytes, ModelFiles* files, const ImportOptions& options) {
+  const TensorReader tensors(files);
   ModelProto proto = parse_model(bytes);
   if (!options.outputs.empty()) cut(proto.graph, options);
   const GraphProto& graph = proto.graph;
@@ -102,7 +140,7 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
   for (const ValueInfoProto& input : graph.inputs) {
     if (scope.has_initializer(input.name) && !is_overridden(input.name, options)) continue;
     within(fmt::format("input '{}'", input.name),
-           [&] { scope.define(input.name, add_input(inputs, input)); });
+           [&] { scope.define(input.name, add_input(inputs, input, options)); });
     scope.set_narrow_type(input.name, find_narrow_type(input.elem_type));
   }
   inputs.check_options_are_used();
@@ -127,26 +165,6 @@ Model import_model(std::string_view bytes, const TensorReader& tensors,
   }
   add_gradient_outputs(builder, options.variables, weights);
   return model;
-}
-
-}  // namespace
-
-Model load(const std::filesystem::path& file, const ImportOptions& options) {
-  return within(file.string(), [&] {
-    ModelFiles files(file);
-    // A protobuf message's length has 32 bits. A larger file may be the weights, given by mistake.
-    if (files.model().size() > std::numeric_limits<uint32_t>::max())
-      refuse("this is not an ONNX model, which cannot be as large as 4 GiB");
-    Model model = import_model(files.read_all(files.model()), TensorReader(&files), options);
-    files.check_unchanged();
-    Builder::of(model).set_source(file.string());
-    return model;
-  });
-}
-
-Model parse(std::span<const std::byte> bytes, const ImportOptions& options) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return import_model(text, TensorReader(nullptr), options);
 }
 
 }  // namespace braze::onnx

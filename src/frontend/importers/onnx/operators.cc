@@ -37,6 +37,7 @@ constexpr Family kFamilies[] = {
     {"`ai.onnx.preview.training`", optimizer_operators, "ai.onnx.preview.training"},
     {"onnxruntime's `com.microsoft` domain", microsoft_operators, "com.microsoft"},
     {"`com.microsoft`: encoders", encoder_operators, "com.microsoft"},
+    {"`com.microsoft`: decoders", decoder_operators, "com.microsoft"},
     {"`com.microsoft`: 8 bits", qlinear_operators, "com.microsoft"},
     {"`com.microsoft`: blocks of weights", block_operators, "com.microsoft"},
 };
@@ -78,6 +79,26 @@ void require_shape(const Value& x, const Shape& shape, std::string_view what) {
   if (!std::ranges::equal(x.shape(), shape, are_equal))
     refuse("{} must have the shape {}, not {}", what, to_string(shape), to_string(x.shape()));
 }
+
+Value with_axes(Call& call, int position, int rank) {
+  Value x = call.input(position);
+  if (x.rank() != rank)
+    refuse("input {} must have {} axes, not {}", position, rank, to_string(x.shape()));
+  return x;
+}
+
+int64_t positive_attribute(Call& call, std::string_view name, std::optional<int64_t> fallback) {
+  const int64_t value = call.integer(name, fallback);
+  if (value < 1 || value > INT32_MAX)
+    refuse("attribute '{}' must be from 1 to {}, not {}", name, INT32_MAX, value);
+  return value;
+}
+
+Value split_heads(const Value& x, const Index& heads) {
+  return swap_axes(grouped(x, 2, heads), 1, 2);
+}
+
+Value join_heads(const Value& x) { return merge_axes(swap_axes(x, 1, 2), 2, 4); }
 
 Value scalar_input(Call& call, int position) {
   const Value x = call.input(position);

@@ -58,6 +58,7 @@ std::span<const Operator> optimizer_operators();
 std::span<const Operator> tabular_operators();
 std::span<const Operator> microsoft_operators();
 std::span<const Operator> encoder_operators();
+std::span<const Operator> decoder_operators();
 std::span<const Operator> qlinear_operators();
 std::span<const Operator> block_operators();
 
@@ -88,6 +89,15 @@ std::vector<Value> as_standard(Call& call, std::string_view name);
 
 /// Throws unless `x`, which is `what`, has this shape.
 void require_shape(const Value& x, const Shape& shape, std::string_view what);
+
+/// The input at `position`, which must have `rank` axes.
+Value with_axes(Call& call, int position, int rank);
+/// The attribute `name`, which must be from 1 to the largest int32.
+int64_t positive_attribute(Call& call, std::string_view name, std::optional<int64_t> fallback = {});
+
+/// `[batch, sequence, features]` as `[batch, heads, sequence, head size]`, and the reverse.
+Value split_heads(const Value& x, const Index& heads);
+Value join_heads(const Value& x);
 
 /// The input at `position`, which must have one element, without its axes.
 Value scalar_input(Call& call, int position);

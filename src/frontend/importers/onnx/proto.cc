@@ -223,6 +223,8 @@ void parse_graph(Reader reader, GraphProto& graph, int depth) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case delimited(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
+      case delimited(2): graph.name = get_bytes(reader); break;
+      case delimited(10): graph.doc_string = get_bytes(reader); break;
       case delimited(5): graph.initializers.push_back(parse_tensor(get_bytes(reader))); break;
       case delimited(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
       case delimited(12): graph.outputs.push_back(parse_value_info(reader.get_message())); break;
@@ -273,8 +275,14 @@ std::optional<ModelProto> parse_fields_of_model(Reader reader) {
   bool has_graph = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
+      case varint(1): model.ir_version = reader.get_int64(); break;
+      case delimited(2): model.producer_name = get_bytes(reader); break;
+      case delimited(4): model.domain = get_bytes(reader); break;
+      case varint(5): model.model_version = reader.get_int64(); break;
+      case delimited(6): model.doc_string = get_bytes(reader); break;
       case delimited(7): parse_graph(reader.get_message(), model.graph, 0); has_graph = true; break;
       case delimited(8): parse_opset_import(reader.get_message(), model.opset); break;
+      case delimited(14): parse_entry(reader.get_message(), model.metadata_props); break;
       case delimited(25): parse_function(reader.get_message(), model); break;
       default: reader.skip();
     }

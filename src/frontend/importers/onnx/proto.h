@@ -73,6 +73,8 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
+  std::string_view name = {};
+  std::string_view doc_string = {};
 };
 
 struct FunctionProto {
@@ -90,6 +92,12 @@ struct ModelProto {
   std::map<FunctionName, FunctionProto> functions;
   /// The version of the standard operator set, if the model imports it.
   std::optional<int64_t> opset;
+  int64_t ir_version = 0;
+  std::string_view producer_name;
+  std::string_view domain;
+  std::optional<int64_t> model_version;
+  std::string_view doc_string;
+  std::map<std::string_view, std::string_view> metadata_props;
 };
 
 /// Throws Error, saying what `bytes` are instead, if they are not a whole model.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/importers/onnx/operators.h"
+#include "frontend/importers/within.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "ir/diagnostics.h"
@@ -59,7 +60,9 @@ Data split_to_sequence(Call& call) {
   const int64_t each = given ? number_input(call, 1) : 1;
   if (each < 1) refuse("the pieces cannot have the size {}", each);
   const auto length = x.dim(axis).constant();
-  if (!length) refuse("the number of pieces depends on {}: pin that with --dim", x.dim(axis));
+  if (!length)
+    throw Undecided(
+        fmt::format("the number of pieces depends on {}: pin that with --dim", x.dim(axis)));
   if (*length / each > kLongestSequence)
     refuse("a sequence has at most {} elements", kLongestSequence);
   // The standard ignores `keepdims` beside any `split`, but PyTorch writes `unbind` with a split

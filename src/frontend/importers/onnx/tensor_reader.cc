@@ -123,6 +123,10 @@ void check_keys_are_known(const TensorProto& proto) {
 
 }  // namespace
 
+std::string_view type_name(int64_t data_type) {
+  return kDataTypes[data_type >= 0 && data_type < std::ssize(kDataTypes) ? data_type : 0].name;
+}
+
 DType dtype_of(int64_t data_type) {
   if (data_type < 0 || data_type >= std::ssize(kDataTypes)) {
     refuse("element type {} is unknown", data_type);

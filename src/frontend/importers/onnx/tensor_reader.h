@@ -13,6 +13,9 @@ namespace braze::onnx {
 /// The dtype for a `TensorProto.DataType`. Throws, naming the type, if there is none.
 DType dtype_of(int64_t data_type);
 
+/// ONNX's name for a `TensorProto.DataType`, such as "float".
+std::string_view type_name(int64_t data_type);
+
 /// Reads weights from wherever a model keeps them.
 class TensorReader {
  public:

@@ -29,7 +29,7 @@ void define_inputs(const Program& program, const ImportOptions& options, Scope& 
   Inputs inputs(scope.builder(), options);
   for (const Endpoint& input : program.inputs) {
     within(fmt::format("input '{}'", input.name), [&] {
-      std::vector<Inputs::Axis> axes;
+      std::vector<InputAxis> axes;
       axes.reserve(input.type.shape.size());
       for (const int64_t size : input.type.shape) axes.push_back({size});
       scope.define(input.id, inputs.add(input.name, dtype_of(input.type), axes));
@@ -101,30 +101,27 @@ Model import_program(const Program& program, const std::function<NamedTensors()>
   return model;
 }
 
-Model import_file(const fs::path& file, const ImportOptions& options) {
+}  // namespace
+
+fs::path parameters_beside(const fs::path& file) {
   if (file.extension() == ".pdmodel") {
     refuse(
         "this is Paddle's older format: load it with Paddle 3 and save it with paddle.jit.save, "
         "which writes a .json program");
   }
-  const fs::path parameters = fs::path(file).replace_extension(".pdiparams");
+  fs::path parameters = fs::path(file).replace_extension(".pdiparams");
   if (file == parameters) {
     refuse("this holds only parameters: give the program beside it, {}",
            fs::path(file).replace_extension(".json").filename().string());
   }
-  ModelFiles files(file);
-  const Program program = parse_program(files.read_all(files.model()));
-  const Model model =
-      import_program(program, [&] { return read_parameters(program, files, parameters); }, options);
-  files.check_unchanged();
-  Builder::of(model).set_source(file.string());
-  return model;
+  return parameters;
 }
 
-}  // namespace
-
-Model load(const std::filesystem::path& file, const ImportOptions& options) {
-  return within(file.string(), [&] { return import_file(file, options); });
+Model load(std::string_view program, ModelFiles& files, const fs::path& parameters,
+           const ImportOptions& options) {
+  const Program parsed = parse_program(program);
+  return import_program(
+      parsed, [&] { return read_parameters(parsed, files, parameters); }, options);
 }
 
 Model parse(std::string_view program, std::string_view parameters, const ImportOptions& options) {

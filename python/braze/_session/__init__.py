@@ -1,0 +1,1 @@
+"""onnxruntime's `InferenceSession`, and the classes around it."""
