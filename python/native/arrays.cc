@@ -243,8 +243,11 @@ bool is_unsized(const braze_tensor& output) {
 std::vector<bool> use_given(std::span<braze_tensor> outputs, std::span<const braze_tensor> given) {
   const auto name_of = [](const braze_tensor& tensor) { return std::string_view(tensor.name); };
   std::vector<bool> is_given(outputs.size());
+  std::vector<std::string_view> names(outputs.size());
+  std::ranges::transform(outputs, names.begin(), name_of);
   for (const braze_tensor& tensor : given) {
-    const auto found = std::ranges::find(outputs, name_of(tensor), name_of);
+    const auto found =
+        outputs.begin() + (std::ranges::find(names, name_of(tensor)) - names.begin());
     if (found == outputs.end()) refuse("unknown output '{}'", tensor.name);
     *found = tensor;
     is_given[found - outputs.begin()] = true;

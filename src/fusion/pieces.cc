@@ -136,7 +136,9 @@ std::optional<Cut> cut_keys_for_cpu(const Draft& draft) {
       (queries == 1 && query && !prove_at_most(extent_of(*query), kMostSharingQueries)) ||
       estimate(product(extents_of(heads)), 1) >= kEnoughHeads)
     return std::nullopt;
-  return Cut{key, kKeysInAPiece + keys * min(max(queries - kFewQueries, 0), 1)};
+  const Index has_few = min(max(kFewQueries + 1 - queries, 0), 1);
+  const Index pieces = 1 + has_few * max(keys / kKeysInAPiece, 1);
+  return Cut{key, max(ceil_div(keys, pieces), 1)};
 }
 
 bool is_attention(const Draft& draft) {

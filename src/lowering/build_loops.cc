@@ -11,6 +11,7 @@
 #include "lowering/pipelining.h"
 #include "lowering/radix_sort.h"
 #include "lowering/storage.h"
+#include "lowering/streaming.h"
 #include "target/kernel_cost.h"
 
 namespace braze {
@@ -210,6 +211,10 @@ class LoopBuilder {
     while (nest_.stages[rest].pipelined_loop() == depth) ++rest;
     const NestLoop& loop = nest_.stages[begin].loops[depth];
     Block body = block(rest, end, depth + 1);
+    for (size_t place = begin; place < end; ++place) {
+      const Block hints = prefetches_of(nest_, nest_.stages[place], depth);
+      body.insert(body.begin(), hints.begin(), hints.end());
+    }
     if (idle) body = {Loop{variable("$live", min(max(-*idle, 0), 1)), std::move(body)}};
     Loop whole{loop.variable, std::move(body), loop.stepping, loop.binding};
     if (rest == begin) {

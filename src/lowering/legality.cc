@@ -296,7 +296,9 @@ void check_machine(const Nest& nest, const Target& target) {
   require(target.is_gpu() ? nest.packings.empty() : !nest.precondition.is_aligned,
           "packs on a GPU, or aligns on a CPU");
   for (const ScheduledStage& scheduled : nest.stages) {
-    require(!target.is_gpu() || scheduled.prefetches.empty(), "reads ahead on a GPU");
+    const bool streams =
+        std::ranges::any_of(scheduled.loops, [](auto& loop) { return !loop.streams.empty(); });
+    require(!target.is_gpu() || (scheduled.prefetches.empty() && !streams), "reads ahead on a GPU");
     require(target.is_gpu() || scheduled.guard.empty(), "pads a loop on a CPU");
     for (const Expr& e : subexpressions(scheduled.stage.value)) {
       require(!e.is(Op::Dot) || !feature_for(instruction_of(e), target).empty(),

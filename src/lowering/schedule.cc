@@ -180,6 +180,18 @@ class Applier {
     refuse("it does not load {}, or there are no passes", step.buffer);
   }
 
+  void operator()(const Stream& step) {
+    for (const Expr& read : loads_of(scheduled().stage.value)) {
+      const auto buffer = static_cast<BufferId>(read->number);
+      if (nest_.buffers[buffer].name != step.buffer ||
+          nest_.buffers[buffer].storage == Storage::Local)
+        continue;
+      find_loop(step.loop)->streams.emplace_back(buffer, step.distance);
+      return;
+    }
+    refuse("it does not load a parameter {}", step.buffer);
+  }
+
   void operator()(const Keep& step) {
     const std::vector<Expr> parts = subexpressions(scheduled().stage.value);
     const size_t before = find_stage(step.before);

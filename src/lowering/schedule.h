@@ -20,6 +20,8 @@ struct NestLoop {
   std::optional<Index> idle = {};
   /// With more than 1, the stage runs ahead of its readers in this loop.
   int pipeline_depth = 1;
+  /// The buffers that the loop prefetches, each with its distance in iterations.
+  std::vector<std::pair<BufferId, int>> streams = {};
 };
 
 /// A stage in terms of its loops' variables.

@@ -33,6 +33,9 @@ struct ActionText {
   std::string operator()(const ReadAhead& s) const {
     return fmt::format("read {} ahead in {} steps of {}", s.buffer, s.passes, s.loop);
   }
+  std::string operator()(const Stream& s) const {
+    return fmt::format("stream {} {} steps of {} ahead", s.buffer, s.distance, s.loop);
+  }
   std::string operator()(const Keep& s) const {
     return fmt::format("keep %{} before {} at {}", s.value, s.before, s.level.loop);
   }
@@ -125,6 +128,7 @@ std::optional<Action> parse_action(const Words& w) {
   if (Share s{}; match(w, "share _", s.level.loop)) return s;
   if (Subtotal s{}; match(w, "subtotal _", s.loop)) return s;
   if (Online s{}; match(w, "online over _", s.loop)) return s;
+  if (Stream s{}; match(w, "stream _ _ steps of _ ahead", s.buffer, s.distance, s.loop)) return s;
   if (ReadAhead s{}; match(w, "read _ ahead in _ steps of _", s.buffer, s.passes, s.loop)) return s;
   if (Keep s{}; match(w, "keep %_ before _ at _", s.value, s.before, s.level.loop)) return s;
   if (Pack s{}; match(w, "pack _", s.buffer)) return s;

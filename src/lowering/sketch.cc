@@ -58,6 +58,20 @@ int Sketch::choose(const std::string& name, int64_t usual, std::vector<int64_t> 
   return static_cast<int>(setting == settings_.end() ? usual : setting->second);
 }
 
+void Sketch::stream(const std::string& stage, const Expr& value, const std::string& loop,
+                    int64_t bytes) {
+  for (const Expr& read : loads_of(value)) {
+    const Buffer buffer = nest_.buffers[read->number];
+    if (buffer.storage == Storage::Local || bytes == 0) continue;
+    const auto stride =
+        coefficient_of(read->indices[0], loop_named(stage, loop)).value_or(0).constant();
+    if (stride > 0) {
+      const int64_t steps = std::max<int64_t>(bytes / *stride / size_of(read->dtype), 1);
+      add({stage}, Stream{buffer.name, loop, static_cast<int>(steps)});
+    }
+  }
+}
+
 Variant Sketch::finish(std::string suffix) && {
   for (const auto& [name, value] : settings_) {
     if (std::ranges::count(knobs_, name, &Knob::name) == 0) refuse("there is no knob {}", name);

@@ -78,6 +78,10 @@ class Sketch {
   /// Packs the constants that `stage` would otherwise gather along `vector_loop`.
   void pack_strided(const std::string& stage, const std::string& vector_loop);
 
+  /// Adds a `Stream`, about `bytes` ahead, for each parameter that `value`, a subexpression of
+  /// `stage`, walks along `loop`.
+  void stream(const std::string& stage, const Expr& value, const std::string& loop, int64_t bytes);
+
   /// Throws Error if a setting names a knob that the sketch never asked for.
   Variant finish(std::string suffix) &&;
 

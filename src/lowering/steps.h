@@ -152,6 +152,21 @@ struct ReadAhead {
   int passes;
 };
 
+/// `stream in1 16 steps of $j ahead` prefetches, in each iteration of `loop`, the lines of `buffer`
+/// that a later iteration reads. It is for an operand that comes from memory and is read once.
+///
+///     for j                     for j
+///       for d            ->       prefetch in1[j + 16, :]
+///         f(in1[j, d])            for d: f(in1[j, d])
+///
+/// Legal on a CPU, if the stage loads `buffer`. It changes no result, and does nothing unless the
+/// loop walks the buffer at a fixed stride.
+struct Stream {
+  std::string buffer;
+  std::string loop;
+  int distance;
+};
+
 /// `keep %3 before out0 at $i` gives subexpression number `value` a stage of its own, ahead of the
 /// stage `before`, as Halide's `compute_at` and TVM's `cache_read` do. The new stage has this
 /// stage's loops down to `level`, and any others that the value depends on. Those loops start out
@@ -364,9 +379,10 @@ struct When {
   int64_t most;
 };
 
-using Action = std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online,
-                            ReadAhead, Keep, Pack, MultiplyWith, Inline, Collapse, RunIn, Bind,
-                            Publish, Pad, Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
+using Action =
+    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online, ReadAhead,
+                 Stream, Keep, Pack, MultiplyWith, Inline, Collapse, RunIn, Bind, Publish, Pad,
+                 Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
 
 struct Step {
   std::string stage;

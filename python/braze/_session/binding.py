@@ -17,9 +17,11 @@ class IOBinding:
     def __init__(self, session: Any) -> None:
         self._session = session
         self._inputs: dict[str, NDArray[Any]] = {}
-        self._outputs: dict[str, NDArray[Any] | None] = {}
-        """In the order of binding. An output is None until a run has allocated it."""
+        self._outputs: dict[str, None] = {}
+        """The bound outputs, in the order of their first binding."""
+        self._buffers: dict[str, NDArray[Any]] = {}
         self._allocated: set[str] = set()
+        """The outputs that get their buffers from a run."""
         self._last_shapes: list[tuple[int, ...]] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
@@ -77,6 +79,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._buffers.clear()
         self._allocated.clear()
 
     def synchronize_inputs(self) -> None:
@@ -88,25 +91,27 @@ class IOBinding:
     def _bind_output(self, name: str, array: NDArray[Any] | None) -> None:
         if name not in self._session._output_names:
             raise also(RuntimeError)(f"unknown output '{name}'")
-        self._outputs[name] = array
-        self._allocated.discard(name)
+        self._outputs[name] = None
+        if array is None:
+            self._buffers.pop(name, None)
+            self._allocated.add(name)
+        else:
+            self._buffers[name] = array
+            self._allocated.discard(name)
 
     def _results(self) -> list[NDArray[Any]]:
-        arrays = [array for array in self._outputs.values() if array is not None]
-        if len(arrays) < len(self._outputs):
+        if len(self._buffers) < len(self._outputs):
             raise also(RuntimeError)("the outputs do not exist until run_with_iobinding has run")
-        return arrays
+        return [self._buffers[name] for name in self._outputs]
 
     def _run(self, run: Callable[[Feed, Feed], Mapping[str, NDArray[Any]]]) -> None:
         if not self._outputs:
             raise Error("no output is bound")
-        shapes = [array.shape for array in self._inputs.values()]
-        if shapes != self._last_shapes:
-            self._outputs.update(dict.fromkeys(self._allocated))
-        self._last_shapes = shapes
-        given = {name: array for name, array in self._outputs.items() if array is not None}
-        results = run(self._inputs, given)
-        if len(given) < len(self._outputs):
-            fresh = self._outputs.keys() - given.keys()
-            self._outputs.update({name: results[name] for name in fresh})
-            self._allocated |= fresh
+        if self._allocated:
+            shapes = [array.shape for array in self._inputs.values()]
+            if shapes != self._last_shapes:
+                self._buffers = {k: v for k, v in self._buffers.items() if k not in self._allocated}
+            self._last_shapes = shapes
+        results = run(self._inputs, self._buffers)
+        for name in self._allocated:
+            self._buffers[name] = results[name]

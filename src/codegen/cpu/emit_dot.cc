@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <deque>
 
 #include "codegen/cpu/value_emitter.h"
 #include "target/dot_products.h"
@@ -43,6 +44,14 @@ Value* call(llvm::IRBuilder<>& b, intrinsic::ID id, std::vector<Value*> argument
   return b.CreateCall(function, arguments);
 }
 
+/// Has `sum` computed by this point. LLVM would otherwise finish one sum of an unrolled tile before
+/// it starts the next, and so spill every operand that they share.
+void keep_in_order(llvm::IRBuilder<>& b, Value* sum) {
+  b.CreateCall(
+      intrinsic::getOrInsertDeclaration(b.GetInsertBlock()->getModule(), intrinsic::fake_use),
+      {sum});
+}
+
 intrinsic::ID on(const Widths& widths, int lanes) {
   return widths.at(std::countr_zero(static_cast<unsigned>(lanes)) - 2);
 }
@@ -51,12 +60,6 @@ intrinsic::ID on(const Widths& widths, int lanes) {
 
 bool ValueEmitter::has_instruction(int count) const {
   return !target_.expands_dots && count >= 4 && count * 4 <= target_.vector_bytes;
-}
-
-bool ValueEmitter::adds_pairs(const Store& store) const {
-  return store.combiner == Op::Add && store.value.is(Op::Dot) &&
-         instruction_of(store.value).range == RightRange::Nibble &&
-         has_instruction(lanes_of(store.offset));
 }
 
 Value* ValueEmitter::pairs_of(const Expr& dot, int count) {
@@ -71,32 +74,45 @@ Value* ValueEmitter::add_pairs(Value* sum, Value* pairs) {
   return b_.CreateAdd(sum, call(b_, on(kPmaddwd, lanes(sum)), {pairs, ones}));
 }
 
-void ValueEmitter::store_pairs(std::span<const Stmt> stores) {
-  struct Pending {
-    const Store* store;
-    Value* pairs;
-    int count;
+int ValueEmitter::store_dots(std::span<const Stmt> stores) {
+  /// An element of the tile, with the 16-bit sums that have yet to be widened and added to it.
+  struct Sum {
+    Place place;
+    Value* pairs = nullptr;
+    int pair_count = 0;
   };
-  const auto flush = [&](const Pending& pending) {
-    const Store& store = *pending.store;
-    const Place place{store.buffer, DType::I32, store.offset, store.guard, lanes_of(store.offset)};
-    write(place, add_pairs(load(place), pending.pairs));
+  const auto is_at = [](const Store& store, const Place& place) {
+    return store.buffer == place.buffer && store.offset == place.offset &&
+           store.guard == place.guard;
   };
-  std::vector<Pending> all;
+  const auto flush = [&](Sum& sum) {
+    if (sum.pairs != nullptr) write(sum.place, add_pairs(load(sum.place), sum.pairs));
+    sum.pairs = nullptr;
+    sum.pair_count = 0;
+  };
+  std::deque<Sum> sums;
   for (const Stmt& stmt : stores) {
     const auto& store = std::get<Store>(stmt);
-    Value* pairs = pairs_of(store.value, lanes_of(store.offset));
-    const auto pending = std::ranges::find_if(all, [&](const Pending& other) {
-      return other.count < kMostPairs && other.store->buffer == store.buffer &&
-             other.store->offset == store.offset && other.store->guard == store.guard;
-    });
-    if (pending == all.end()) {
-      all.push_back({&store, pairs, 1});
-    } else {
-      *pending = {&store, b_.CreateAdd(pending->pairs, pairs), pending->count + 1};
+    const auto known =
+        std::ranges::find_if(sums, [&](auto& sum) { return is_at(store, sum.place); });
+    const bool is_new = known == sums.end();
+    Sum& sum = is_new ? sums.emplace_back(Place{store.buffer, store.value->dtype, store.offset,
+                                                store.guard, lanes_of(store.offset)})
+                      : *known;
+    if (instruction_of(store.value).range != RightRange::Nibble ||
+        !has_instruction(sum.place.lanes)) {
+      Value* total = add_dot(load(sum.place), store.value);
+      if (!is_new) keep_in_order(b_, total);
+      write(sum.place, total);
+      continue;
     }
+    if (sum.pair_count == kMostPairs) flush(sum);
+    Value* pairs = pairs_of(store.value, sum.place.lanes);
+    sum.pairs = sum.pair_count++ == 0 ? pairs : b_.CreateAdd(sum.pairs, pairs);
+    keep_in_order(b_, sum.pairs);
   }
-  std::ranges::for_each(all, flush);
+  std::ranges::for_each(sums, flush);
+  return static_cast<int>(sums.size());
 }
 
 Value* ValueEmitter::add_dot(Value* sum, const Expr& dot) {

@@ -21,7 +21,11 @@ constexpr unsigned kWords = 3;
 class KernelEmitter {
  public:
   KernelEmitter(llvm::Function* body, const Function& function, const Target& target)
-      : body_(body), function_(function), b_(body->getContext()), values_(b_, target) {}
+      : body_(body),
+        function_(function),
+        b_(body->getContext()),
+        values_(b_, target),
+        registers_(target.vector_registers) {}
 
   void emit(std::span<const Index> symbols) {
     b_.SetInsertPoint(new_block("entry"));
@@ -77,13 +81,15 @@ class KernelEmitter {
   }
 
   void emit_block(const Block& block) {
-    const auto adds_pairs = [&](const Stmt& stmt) {
+    const auto adds_dot = [&](const Stmt& stmt) {
       const auto* store = std::get_if<Store>(&stmt);
-      return store != nullptr && values_.adds_pairs(*store);
+      return store != nullptr && store->combiner == Op::Add && store->value.is(Op::Dot);
     };
     for (auto next = block.begin(); next != block.end();) {
-      if (const auto end = std::find_if_not(next, block.end(), adds_pairs); end != next) {
-        values_.store_pairs({std::exchange(next, end), end});
+      if (const auto end = std::find_if_not(next, block.end(), adds_dot); end != next) {
+        constexpr int kOperandRegisters = 6;
+        const int sums = values_.store_dots({std::exchange(next, end), end});
+        are_registers_full_ = 2 * sums + kOperandRegisters > registers_;
         continue;
       }
       const Stmt& stmt = *next++;
@@ -91,12 +97,20 @@ class KernelEmitter {
         loop->condition ? emit_if_any(*loop->condition, *loop) : emit(*loop);
       } else if (const auto* store = std::get_if<Store>(&stmt)) {
         values_.store(*store);
+        if (are_registers_full_ && store->combiner) keep_last_store_in_memory();
       } else if (const auto* hint = std::get_if<Prefetch>(&stmt)) {
         values_.prefetch(*hint, function_.buffers[hint->buffer].dtype);
       } else {
         emit(std::get<Allocate>(stmt));
       }
     }
+  }
+
+  /// For the totals that a tile's sums are added to. LLVM would give them registers, and then move
+  /// each one to the stack and back twice in every step.
+  void keep_last_store_in_memory() {
+    if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&b_.GetInsertBlock()->back()))
+      store->setVolatile(true);
   }
 
   void emit_if_any(const Expr& condition, const Loop& loop) {
@@ -123,6 +137,7 @@ class KernelEmitter {
                                [&](Value* counter) {
                                  values_.bind(loop.variable, counter);
                                  emit_block(loop.body);
+                                 are_registers_full_ = false;
                                });
     }
     llvm::BasicBlock* body = new_block("once");
@@ -150,6 +165,10 @@ class KernelEmitter {
   const Function& function_;
   llvm::IRBuilder<> b_;
   ValueEmitter values_;
+  int registers_;
+  /// Whether the innermost loop so far has a tile of sums that leaves no registers for as many
+  /// totals.
+  bool are_registers_full_ = false;
 };
 
 }  // namespace

@@ -126,8 +126,6 @@ void ValueEmitter::store(const Store& store) {
   const Place place{store.buffer, dtype, store.offset, store.guard, lanes_of(store.offset)};
   const auto operand = [&](const Expr& e) { return splat(value(e), place.lanes); };
   if (!store.combiner) return write(place, operand(store.value));
-  if (store.combiner == Op::Add && store.value.is(Op::Dot))
-    return write(place, add_dot(load(place), store.value));
   if (store.combiner == Op::Add && is_unrounded_product(store.value)) {
     const std::array operands = {operand(store.value[0]), operand(store.value[1]), load(place)};
     return write(place, float_op(Op::Fma, operands));

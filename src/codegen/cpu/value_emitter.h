@@ -30,10 +30,9 @@ class ValueEmitter : public IndexEmitter {
 
   llvm::Value* value(const Expr& e);
   void store(const Store& store);
-  /// Whether `store` adds a product of nibbles, whose sums have 16 bits. `store_pairs` takes a run
-  /// of such stores, and widens each element's sums together.
-  [[nodiscard]] bool adds_pairs(const Store& store) const;
-  void store_pairs(std::span<const Stmt> stores);
+  /// Takes a run of stores that each add a Dot, and returns how many sums they add to. Products of
+  /// nibbles add up in 16 bits, and are widened together.
+  int store_dots(std::span<const Stmt> stores);
   void prefetch(const Prefetch& hint, DType dtype);
 
  private:

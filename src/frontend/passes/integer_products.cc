@@ -306,6 +306,13 @@ class IntegerProduct {
 
   /// For each sum, `zero` times the total of the operand `steps` over the depth.
   NodeId times_total(NodeId zero, int side, NodeId steps) {
+    if (blocks_ > 0 && is_scalar(graph_, zero) && !is_fixed_constant(graph_, steps)) {
+      // Outside the sum, the factor would be applied again for every panel of columns.
+      const NodeId wide = converted(steps, DType::I32);
+      const Shape shape = graph_[wide].shape;
+      const NodeId terms = times(spread(graph_, make_, zero, shape), wide);
+      return at_sums(side, make_.reduce(Op::Add, terms, inner_axes(side)));
+    }
     NodeId total = make_.reduce(Op::Add, converted(steps, DType::I32), inner_axes(side));
     if (is_fixed_constant(graph_, steps)) total = folded(graph_[total]);
     if (!is_scalar(graph_, zero)) return times(zero, at_sums(side, total));

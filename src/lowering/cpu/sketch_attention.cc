@@ -17,7 +17,7 @@ constexpr int64_t kKeyBlock = 64;
 class AttentionSketch : AttentionLoops {
  public:
   AttentionSketch(Sketch& sketch, const Index& query)
-      : AttentionLoops(sketch, query, int64_t{vectors(sketch)} * sketch.lanes(),
+      : AttentionLoops(sketch, query, int64_t{vectors(sketch)} * sketch.lanes() * tiles(sketch),
                        sketch.choose("key_block", kKeyBlock, {32, 48, 64, 96, 128, 256})) {
     across_ = every_width(vectors(sketch));
     const int rows = sketch.choose("tile_rows", sketch.target().has_fma ? 6 : 4, {4, 6, 8, 12});
@@ -54,6 +54,11 @@ class AttentionSketch : AttentionLoops {
   static int vectors(Sketch& sketch) {
     return sketch.choose("query_vectors", sketch.target().vector_registers >= 32 ? 4 : 2,
                          {1, 2, 3, 4});
+  }
+
+  /// A task's register tiles share each block of keys, and any copy of the values.
+  static int tiles(Sketch& sketch) {
+    return sketch.choose("query_tiles", sketch.target().vector_registers >= 32 ? 1 : 2, {1, 2, 4});
   }
 
   /// Adds a stage that copies one operand of `product` at `level`, and returns its name.

@@ -55,10 +55,12 @@ void sketch_blocks(Sketch& sketch) {
   Reorder blocks;
   for (const Index& axis : in_memory_order(second->reduced)) blocks.loops.push_back(name_of(axis));
   sketch.add({product, total}, blocks);
-  // The fields of one word come last, so that each word is loaded once and soon dies.
+  // Of two unrolled loops, the outer one's copies come out side by side. That has to be the loop
+  // over a word's fields, so that each word is loaded once and soon dies.
   Axes depth = sketch.scheduled(product).stage.reduced;
   const Expr weights = sketch.scheduled(product).stage.value[1];
   sort_by_falling_stride(depth, loads_of(weights).at(0)->indices[0]);
+  if (depth.size() >= 2) std::iter_swap(depth.end() - 2, depth.end() - 1);
   for (const Index& axis : depth) {
     const int64_t length = std::min(interval_of(extent_of(axis)).max, kMostUnrolled);
     sketch.add({product}, Reorder{{name_of(axis)}});
@@ -69,6 +71,9 @@ void sketch_blocks(Sketch& sketch) {
       return mentions(read, sketch.loop_named(stage, columns + ".i"));
     });
   }
+
+  sketch.stream(product, sketch.scheduled(product).stage.value[1], blocks.loops.back(),
+                stream_bytes(sketch));
 
   sketch.add(all, Parallel{tasks});
   for (size_t i = 1; i < all.size(); ++i) {

@@ -33,6 +33,7 @@ class FewQueriesSketch {
   }
 
   void run() {
+    order_tasks();
     const std::vector<std::string> rows = unroll_rows();
     const int lanes = sketch_.lanes();
     const int sums = (sketch_.target().vector_registers - 4) / height_;
@@ -61,6 +62,10 @@ class FewQueriesSketch {
     sketch_.add(mix, Vectorize{name_of(*features_), lanes, unrolled(vectors)});
     if (run != name_of(keys_)) sketch_.add(mix, Subtotal{run});
 
+    const int ahead = stream_bytes(sketch_);
+    sketch_.stream(product[0], sketch_.scheduled(product[0]).stage.value[1], name_of(keys_), ahead);
+    sketch_.stream(mix[0], sketch_.scheduled(mix[0]).stage.value[1], run, ahead);
+
     for (size_t i = kAttentionStages; i < all_.size(); ++i) {
       if (sketch_.has_loop(all_[i], name_of(*features_)))
         sketch_.add({all_[i]}, Vectorize{name_of(*features_), lanes});
@@ -83,25 +88,44 @@ class FewQueriesSketch {
     return std::nullopt;
   }
 
+  /// Makes each task's keys follow those of the task before in memory, where they can.
+  void order_tasks() {
+    Axes tasks = sketch_.kernel().outer;
+    const auto walks_keys = [&](const Index& axis) { return mentions(extent_of(keys_), axis); };
+    const auto pieces = std::ranges::find_if(tasks, walks_keys);
+    if (pieces == tasks.end()) return;
+    const auto queries =
+        std::find_if(pieces, tasks.end(), [&](auto& axis) { return is_query(axis); });
+    std::rotate(pieces, pieces + 1, queries);
+    for (size_t i = 0; i < all_.size(); ++i) put_before_own_axes(i, tasks);
+  }
+
+  /// Makes `outer` the last of the stage's outer loops.
+  void put_before_own_axes(size_t stage, const Axes& outer) {
+    Reorder order;
+    for (const Index& axis : outer) order.loops.push_back(name_of(axis));
+    for (const Index& axis : stages_[stage].all_axes()) {
+      if (!contains(sketch_.kernel().outer, axis)) order.loops.push_back(name_of(axis));
+    }
+    sketch_.add({all_[stage]}, order);
+  }
+
+  [[nodiscard]] bool is_query(const Index& axis) const {
+    return !mentions(stages_[kProduct].value[1], axis) && !mentions(stages_[kMix].value[1], axis);
+  }
+
   /// Picks the outer axis whose queries share a task, if any does, and returns its loop.
   std::vector<std::string> unroll_rows() {
     Axes sharing = sketch_.kernel().outer;
     std::erase_if(sharing, [&](const Index& axis) {
-      return mentions(stages_[kProduct].value[1], axis) || mentions(stages_[kMix].value[1], axis) ||
-             !prove_at_most(extent_of(axis), kMostSharingQueries);
+      return !is_query(axis) || !prove_at_most(extent_of(axis), kMostSharingQueries);
     });
     if (sharing.empty()) return {};
     // A symbolic number of queries is usually 1.
     const Index row = std::ranges::max(
         sharing, {}, [](const Index& axis) { return estimate(extent_of(axis), 1); });
     height_ = static_cast<int>(std::max<int64_t>(extent_of(row).constant().value_or(1), 1));
-    for (size_t i = 0; i < all_.size(); ++i) {
-      Reorder order{{name_of(row)}};
-      for (const Index& axis : stages_[i].all_axes()) {
-        if (!contains(sketch_.kernel().outer, axis)) order.loops.push_back(name_of(axis));
-      }
-      sketch_.add({all_[i]}, order);
-    }
+    for (size_t i = 0; i < all_.size(); ++i) put_before_own_axes(i, {row});
     sketch_.add({all_.begin(), all_.begin() + kAttentionStages},
                 Unroll{name_of(row), unrolled(height_)});
     return {name_of(row)};

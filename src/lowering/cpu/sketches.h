@@ -16,6 +16,12 @@ inline std::vector<int> every_width(int vectors) {
   return widths;
 }
 
+/// How far ahead to prefetch an operand that is read once. The processor's own prefetcher stops at
+/// the end of each page.
+inline int stream_bytes(Sketch& sketch) {
+  return sketch.choose("stream_bytes", 4096, {0, 1024, 2048, 4096, 8192});
+}
+
 /// The copies by which to unroll `loop`, where a load that is contiguous along it is transposed in
 /// registers: whole squares, and then part of one.
 std::vector<int> transposed_widths(const Index& loop, int lanes);
