@@ -3,7 +3,8 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 
-#include <set>
+#include <atomic>
+#include <future>
 
 #include "bindings.h"
 #include "driver/cached_compile.h"
@@ -56,6 +57,27 @@ nb::dict declarations_of(const SavedModel& saved) {
   return all;
 }
 
+/// A thread has a heap of its own. In the caller's, a large compile would leave gaps, and the
+/// program's later arrays of zeros would be written into those, and so take memory at once.
+LoadedModel on_own_thread(const std::function<LoadedModel()>& compile) {
+  struct Abandoned {};
+  std::atomic<bool> is_abandoned = false;
+  std::future<LoadedModel> result = std::async(std::launch::async | std::launch::deferred, [&] {
+    const InterruptionScope scope([&] {
+      if (is_abandoned) throw Abandoned();
+    });
+    return compile();
+  });
+  try {
+    while (result.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
+      poll_interruption();
+  } catch (...) {
+    is_abandoned = true;
+    throw;
+  }
+  return result.get();
+}
+
 }  // namespace
 
 void bind_saved_model(nb::module_& module) {
@@ -78,7 +100,7 @@ void bind_saved_model(nb::module_& module) {
       .def(
           "compile",
           [](SavedModel& self, const ImportOptions& import, const CompileOptions& options) {
-            return compile_and_load(std::move(self), import, options);
+            return on_own_thread([&] { return compile_and_load(std::move(self), import, options); });
           },
           nb::call_guard<Interruptible>());
 }

@@ -1,5 +1,7 @@
 // Writes the file that runtime/container.h lays out.
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -58,10 +60,18 @@ void write_weight(const Weight& weight, std::byte* target) {
   }
 }
 
-void write_weights(std::span<const Weight> weights, std::span<std::byte> section) {
-  for (const Weight& weight : weights) {
+void move_weights(std::span<Weight> weights, std::span<std::byte> section) {
+  // The heap keeps what is freed, and the artifact, being large, is never made from that.
+  constexpr int64_t kBytesBetweenTrims = int64_t{8} << 20;
+  int64_t trimmed = 0;
+  for (Weight& weight : weights) {
     poll_interruption();
+    if (weight.offset + std::ssize(weight.source.bytes()) > trimmed + kBytesBetweenTrims) {
+      malloc_trim(0);
+      trimmed = weight.offset;
+    }
     write_weight(weight, section.data() + weight.offset);
+    weight.source = {};
   }
 }
 
@@ -100,7 +110,7 @@ std::vector<Section> plan_sections(std::span<const LinkedModule> targets) {
 
 }  // namespace
 
-Tensor assemble_artifact(std::span<const LinkedModule> targets) {
+Tensor assemble_artifact(std::vector<LinkedModule> targets) {
   if (targets.size() > container::kMostTargets)
     refuse("an artifact holds at most {} targets", container::kMostTargets);
   std::vector<Section> sections = plan_sections(targets);
@@ -109,12 +119,12 @@ Tensor assemble_artifact(std::span<const LinkedModule> targets) {
   const Tensor file(DType::U8, {static_cast<int64_t>(body + rows.size() + sizeof(Trailer))});
 
   for (Section& section : sections) {
-    const LinkedModule& target = targets[std::countr_zero(section.targets)];
+    LinkedModule& target = targets[std::countr_zero(section.targets)];
     const std::span<std::byte> bytes = file.bytes().subspan(section.offset, section.bytes);
     if (section.kind == Section::Kind::Code) {
       std::ranges::copy(std::as_bytes(std::span(target.code)), bytes.begin());
     } else {
-      write_weights(target.weights, bytes);
+      move_weights(target.weights, bytes);
     }
     section.hash = container::hash_of(bytes);
   }

@@ -37,7 +37,8 @@ struct LinkedModule {
   int64_t weights_bytes = 0;
 };
 
-/// The bytes of the artifact's file. `targets` are in order of preference, with the best last.
-Tensor assemble_artifact(std::span<const LinkedModule> targets);
+/// The bytes of the artifact's file. `targets` are in order of preference, with the best last. Each
+/// weight is freed once it is packed, unless the caller still refers to it.
+Tensor assemble_artifact(std::vector<LinkedModule> targets);
 
 }  // namespace braze

@@ -1,7 +1,6 @@
 #include "driver/cached_compile.h"
 
-#include <malloc.h>
-
+#include "driver/compilation.h"
 #include "driver/files.h"
 #include "runtime/artifact/artifact_bytes.h"
 #include "runtime/artifact/format.h"
@@ -24,9 +23,9 @@ ArtifactSummary summary_of(const Artifact& artifact) {
   return {artifact.op_count(), artifact.kernels()};
 }
 
-Artifact compile_and_store(const Model& model, const CompileOptions& options,
+Artifact compile_and_store(Model model, const CompileOptions& options,
                            const std::optional<CacheEntry>& entry) {
-  Artifact artifact = compile(model, options);
+  Artifact artifact = Compilation::bundle(std::move(model), options, targets_in(options.target));
   if (entry) entry->store(artifact.bytes(), summary_of(artifact));
   return artifact;
 }
@@ -35,33 +34,36 @@ Model import_and_free(SavedModel& model, const ImportOptions& import) {
   return SavedModel(std::move(model)).import(import);
 }
 
-LoadedModel load(const std::optional<CacheEntry>& entry,
-                 const std::function<Artifact()>& on_a_miss) {
+LoadedModel load(const std::optional<CacheEntry>& entry, const CompileOptions& options,
+                 const std::function<Model()>& on_a_miss) {
   std::optional<Executable> executable;
   const auto use = [&](const std::filesystem::path& file) { executable = Executable::load(file); };
   if (auto summary = entry ? entry->find(use) : std::nullopt)
     return {std::move(executable).value(), *std::move(summary)};
-  const Artifact artifact = on_a_miss();
-  // The heap would otherwise keep all that the compiler has freed, which includes the weights.
-  constexpr size_t kLargeArtifact = size_t{1} << 20;
-  if (artifact.bytes().size() > kLargeArtifact) malloc_trim(0);
-  return {Executable::load(artifact.bytes()), summary_of(artifact)};
+
+  Model model = on_a_miss();
+  Artifact artifact = compile_and_store(std::move(model), options, entry);
+  ArtifactSummary summary = summary_of(artifact);
+  // Loading from the new entry needs no second copy in memory. Only native code is sure to load.
+  const auto use_instead = [&](const std::filesystem::path& file) {
+    artifact = {};
+    use(file);
+  };
+  if (entry && options.target == "native") std::ignore = entry->find(use_instead);
+  if (!executable) executable = Executable::load(artifact.bytes());
+  return {*std::move(executable), std::move(summary)};
 }
 
 }  // namespace
 
 LoadedModel compile_and_load(SavedModel model, const ImportOptions& import,
                              const CompileOptions& options) {
-  const std::optional<CacheEntry> entry = entry_for(options, model, import);
-  return load(entry, [&] {
-    const Model graph = import_and_free(model, import);
-    return compile_and_store(graph, options, entry);
-  });
+  return load(entry_for(options, model, import), options,
+              [&] { return import_and_free(model, import); });
 }
 
 LoadedModel compile_and_load(const Model& model, const CompileOptions& options) {
-  const std::optional<CacheEntry> entry = entry_for(options, model);
-  return load(entry, [&] { return compile_and_store(model, options, entry); });
+  return load(entry_for(options, model), options, [&] { return model; });
 }
 
 ArtifactSummary compile_and_save(SavedModel model, const ImportOptions& import,
@@ -80,8 +82,7 @@ ArtifactSummary compile_and_save(SavedModel model, const ImportOptions& import,
     write_file_atomically(output, stored.value().bytes());
     return *std::move(summary);
   }
-  const Model graph = import_and_free(model, import);
-  const Artifact artifact = compile_and_store(graph, options, entry);
+  const Artifact artifact = compile_and_store(import_and_free(model, import), options, entry);
   save(artifact, output);
   return summary_of(artifact);
 }

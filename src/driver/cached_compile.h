@@ -15,7 +15,7 @@ struct LoadedModel {
 };
 
 /// On a hit, the model's files are only hashed. On a miss, `model` is freed once it is imported,
-/// and the graph once it is compiled, so that the weights are never in memory more than twice.
+/// and each weight once it is packed.
 LoadedModel compile_and_load(SavedModel model, const ImportOptions& import,
                              const CompileOptions& options);
 LoadedModel compile_and_load(const Model& model, const CompileOptions& options);

@@ -110,7 +110,7 @@ void Compilation::expose_temporaries() {
   }
 }
 
-Artifact Compilation::bundle(const Model& model, CompileOptions options,
+Artifact Compilation::bundle(Model model, CompileOptions options,
                              const std::vector<std::string>& targets) {
   Artifact artifact;
   std::vector<LinkedModule> members;
@@ -120,8 +120,9 @@ Artifact Compilation::bundle(const Model& model, CompileOptions options,
     artifact = compilation.artifact;
     members.push_back(std::move(compilation.linked));
   }
+  model = Model();
   announce("packing the weights");
-  artifact.file_ = assemble_artifact(members);
+  artifact.file_ = assemble_artifact(std::move(members));
   return artifact;
 }
 

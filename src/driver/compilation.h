@@ -29,8 +29,9 @@ struct Compilation {
   Compilation(const Model& model, const CompileOptions& options, Goal goal);
 
   /// One artifact with code for each of `targets`, which have the most preferred last. The
-  /// artifact's op count and kernel list are those of the last target.
-  static Artifact bundle(const Model& model, CompileOptions options,
+  /// artifact's op count and kernel list are those of the last target. If `model` is the last
+  /// reference to its graph, the weights are not in memory twice.
+  static Artifact bundle(Model model, CompileOptions options,
                          const std::vector<std::string>& targets);
 
   /// The graph as the model states it, before any rewrite.

@@ -206,7 +206,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   if (goal != Goal::Schedules) linked = build_module(graph, program, schedule, target, log);
   if (goal != Goal::Schedules && goal != Goal::Module) {
     announce("packing the weights");
-    artifact.file_ = log.time("assemble", assemble_artifact, std::span(&linked, 1));
+    artifact.file_ = log.time("assemble", assemble_artifact, std::vector{linked});
   }
   log.finish();
 }

@@ -123,7 +123,7 @@ Tensor Measurer::compile(const MeasureRequest& request, bool is_candidate) const
     return variants;
   };
   PassLog log;
-  return assemble_artifact({{build_module(ports_of(program), program, schedule, target_, log)}});
+  return assemble_artifact({build_module(ports_of(program), program, schedule, target_, log)});
 }
 
 std::vector<Executable> Measurer::load(const Tensor& artifact) const {
