@@ -100,7 +100,8 @@ void bind_saved_model(nb::module_& module) {
       .def(
           "compile",
           [](SavedModel& self, const ImportOptions& import, const CompileOptions& options) {
-            return on_own_thread([&] { return compile_and_load(std::move(self), import, options); });
+            return on_own_thread(
+                [&] { return compile_and_load(std::move(self), import, options); });
           },
           nb::call_guard<Interruptible>());
 }

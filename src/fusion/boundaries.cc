@@ -160,13 +160,20 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
 }
 
 std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& required) {
+  std::vector<bool> is_fixed;
+  for (const Node& node : graph.nodes) {
+    is_fixed.push_back(node.op != Op::Input && !is_host(node.op) &&
+                       std::ranges::all_of(node.operands, [&](NodeId id) { return is_fixed[id]; }));
+  }
   std::vector<Demand> demand(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
     const Demand own = is_view(node.op) && !required[id] ? demand[id] : Demand{1, 1};
     for (const NodeId operand : distinct_operands(node)) {
-      const bool selects =
-          is_view(node.op) || (node.op == Op::Gather && operand == node.operands[0]);
+      const bool is_table = node.op == Op::Gather && operand == node.operands[0];
+      // A run may look up a single row, so it must never decode a whole table of weights.
+      if (is_table && is_fixed[operand]) continue;
+      const bool selects = is_view(node.op) || is_table;
       const double share =
           selects ? estimate_elements(node) / estimate_elements(graph[operand]) : 1;
       demand[operand].passes += own.passes * std::min(share, 1.0);

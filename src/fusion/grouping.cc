@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "fusion/attention.h"
 #include "fusion/group_cost.h"
@@ -310,6 +311,27 @@ class Grouper {
     return has_nested_stages(group) ? 0 : estimate_cycles(group, is_stored, target_);
   }
 
+  /// Whether group `id` is the copy that a scatter changes, and its source has readers yet to run.
+  /// If they run first, the scatter can change the source itself.
+  [[nodiscard]] bool had_better_wait(GroupId id) const {
+    const GroupedStage& copy = groups_[id][0];
+    if (!flow_.avoidable_copies.contains(copy.store.buffer) || copy.reads.empty()) return false;
+    return std::ranges::any_of(uses_.readers[copy.reads[0].buffer], [&](int reader) {
+      return owner_[reader] != id && !groups_[owner_[reader]].empty();
+    });
+  }
+
+  /// The first of the groups that are `ready`, or a later one if that keeps a copy waiting.
+  [[nodiscard]] GroupId next_to_run(const std::set<GroupId>& ready) const {
+    const GroupId first = *ready.begin();
+    for (const GroupId id : ready) {
+      const TensorId result = groups_[id][0].store.buffer;
+      if (flow_.epochs[id] != flow_.epochs[first] || flow_.definers.contains(result)) break;
+      if (!had_better_wait(id)) return id;
+    }
+    return first;
+  }
+
   std::vector<Group> in_running_order() {
     std::vector<size_t> waiting(groups_.size());
     std::set<GroupId> ready;
@@ -319,11 +341,11 @@ class Grouper {
     }
     std::vector<Group> order;
     while (!ready.empty()) {
-      const GroupId id = ready.extract(ready.begin()).value();
+      const GroupId id = ready.extract(next_to_run(ready)).value();
       for (const GroupId next : consumers(id)) {
         if (--waiting[next] == 0) ready.insert(next);
       }
-      order.push_back(std::move(groups_[id]));
+      order.push_back(std::exchange(groups_[id], {}));
     }
     return order;
   }

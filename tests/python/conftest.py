@@ -42,9 +42,18 @@ def pytest_sessionfinish():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """An empty cache, so that tests compile what they test and leave the user's cache alone."""
+    """No cache, so that tests compile what they test. One that turns it on gets an empty one."""
+    os.environ["BRAZE_CACHE_BYTES"] = "0"
     os.environ["BRAZE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("BRAZE_RECORDS", None)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """Turns the cache on, here and in child processes. Returns its folder, which is not yet made."""
+    monkeypatch.setenv("BRAZE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("BRAZE_CACHE_BYTES")
+    return tmp_path / "cache"
 
 
 @pytest.fixture(autouse=True)
@@ -109,7 +118,7 @@ def emulated_torch(emulated_card, monkeypatch):
 
 
 @pytest.fixture
-def regions(monkeypatch, tmp_path):
+def regions(monkeypatch):
     """Resets torch.compile. Returns a list that gets the kernel names of each compiled region."""
     import torch  # Here, because it is slow to import.
 
@@ -117,13 +126,12 @@ def regions(monkeypatch, tmp_path):
 
     torch.compiler.reset()
     torch.manual_seed(0)
-    monkeypatch.setenv("BRAZE_CACHE_DIR", str(tmp_path / "cache"))
     compiled, compile_model = [], _native.Model.compile
 
     def recorded(*arguments):
-        artifact = compile_model(*arguments)
-        compiled.append([name for name, _ in artifact.kernels])
-        return artifact
+        loaded = compile_model(*arguments)
+        compiled.append([name for name, _ in loaded.kernels])
+        return loaded
 
     monkeypatch.setattr(_native.Model, "compile", recorded)
     return compiled

@@ -186,11 +186,11 @@ class InferenceSession:
     def _run_for(
         self, names: Sequence[str] | None, feed: Mapping[str, Any], run_options: Any
     ) -> list[NDArray[Any]]:
+        for value in feed.values():
+            if type(value) is not np.ndarray:
+                feed = self._as_arrays(feed)
+                break
         try:
-            for value in feed.values():
-                if type(value) is not np.ndarray:
-                    feed = self._as_arrays(feed)
-                    break
             results = self._run_on_arrays(feed, None, run_options)
         except Error as error:
             if not self._stored.inputs.keys() <= feed.keys():

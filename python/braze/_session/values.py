@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from braze._native import Error
+from braze._session.errors import also
 from braze._stored_onnx import ELEMENT_TYPES
 
 _DTYPES = {key: dtype for name, number, dtype in ELEMENT_TYPES for key in (name, number)}
@@ -144,5 +145,9 @@ def as_array(name: str, value: Any, element_type: str | None) -> NDArray[Any]:
         try:
             return np.array(value, dtype_of(element_type))
         except (OverflowError, TypeError, ValueError) as error:
-            raise Error(f"input '{name}': cannot be a tensor of {element_type}: {error}") from None
-    raise Error(f"input '{name}': expected an array or a list, got {type(value).__name__}")
+            raise also(RuntimeError)(
+                f"input '{name}': cannot be a tensor of {element_type}: {error}"
+            ) from None
+    raise also(RuntimeError)(
+        f"input '{name}': expected an array or a list, got {type(value).__name__}"
+    )

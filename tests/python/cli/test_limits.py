@@ -3,15 +3,12 @@
 import resource
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from folders import BUILD
-
-from braze._torch.cache import Entry
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "f": 1]>'
 
@@ -109,26 +106,3 @@ def test_a_write_that_is_cut_short_leaves_the_old_artifact_or_none(on_full, had_
         assert result.returncode == -signal.SIGXFSZ
     assert len(list(Path().iterdir())) == 1 + had_one
     assert Path("m.so").read_text() == "old" if had_one else not Path("m.so").exists()
-
-
-@pytest.mark.parametrize("old", [None, b"old"])
-@pytest.mark.parametrize("on_full", ["SIG_IGN", "SIG_DFL"], ids=["full", "killed"])
-def test_a_write_that_is_cut_short_leaves_the_old_cache_entry_or_none(on_full, old, monkeypatch):
-    monkeypatch.setenv("BRAZE_CACHE_DIR", "cache")
-    entry = Entry("a region")
-    if old:
-        entry.write(old)
-    script = f"""
-import resource, signal
-from braze._torch.cache import Entry
-signal.signal(signal.SIGXFSZ, signal.{on_full})
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-Entry("a region").write(bytes(100_000))"""
-    status = subprocess.run([sys.executable, "-c", script], check=False).returncode
-    assert status == (0 if on_full == "SIG_IGN" else -signal.SIGXFSZ)
-    assert entry.read() == old
-    assert len(list(Path("cache").iterdir())) == bool(old)
-    entry.write(b"new")
-    assert entry.read() == b"new"
-    assert [file.stat().st_mode & 0o077 for file in Path("cache").iterdir()] == [0]

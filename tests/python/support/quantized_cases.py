@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+from graphs import normal
 from onnx import helper
 from onnx_nodes import mask, node, real, whole
 
@@ -110,6 +111,27 @@ ENCODER_LAYERS = [
     ms("Attention", real(2, 5, 16), *QKV, I32([4, 5, 1, 2]), num_heads=2),
     ms("Attention", TOKENS, *QKV, whole("B", low=3, high=9, dtype=I32), num_heads=2),
     ms("MultiHeadAttention", real("B", 1, 16), TOKENS, TOKENS, num_heads=2, unidirectional=1),
+    ms("RotaryEmbedding", TOKENS, whole("B", "M", low=0), *normal(2, 10, 4)),
+    ms("RotaryEmbedding", TOKENS, np.int64([3]), *normal(2, 20, 4), interleaved=1),
+    ms(
+        "RotaryEmbedding",
+        TOKENS,
+        np.int64([0]),
+        *normal(2, 9, 2),
+        num_heads=2,
+        rotary_embedding_dim=4,
+    ),
+    ms("RotaryEmbedding", real("B", 3, "M", 8), whole("B", "M", low=0), *normal(2, 10, 4)),
+    ms(
+        "GroupQueryAttention",
+        real(2, 5, 32),
+        *[None] * 4,
+        I32([4, 4]),
+        I32(5),
+        num_heads=2,
+        kv_num_heads=1,
+        outputs=3,
+    ),
     node("SimplifiedLayerNormalization", TOKENS, weights(16), epsilon=1e-3),
     ms("SkipSimplifiedLayerNormalization", TOKENS, TOKENS, *weights(2, 16), epsilon=1e-3),
     ms("Attention", TOKENS, *QKV, None, None, real(1, 2, "M", "M"), num_heads=2),

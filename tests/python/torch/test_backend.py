@@ -22,9 +22,9 @@ from braze._torch.program import compile_graph
 
 
 @pytest.fixture(autouse=True)
-def compiles(regions, tmp_path, monkeypatch):
+def compiles(regions, monkeypatch):
     """Records how many regions are loaded, and the kernels of those that are compiled."""
-    record = SimpleNamespace(regions=0, kernels=regions, cache=tmp_path / "cache")
+    record = SimpleNamespace(regions=0, kernels=regions)
     load = region.Region.load
 
     def counted_load(*arguments):
@@ -368,38 +368,15 @@ def test_l1_decay_fuses_into_one_kernel_for_each_tensor(compiles):
     assert list(map(len, compiles.kernels)) == [2]
 
 
+@pytest.mark.usefixtures("cache")
 class TestCache:
-    @staticmethod
-    def run(scale=2):
-        torch.compiler.reset()
-        x = torch.randn(6)
-        assert_close(strictly(lambda x: x.exp() * scale)(x), x.exp() * scale)
-
-    def test_an_equal_graph_is_loaded_and_another_compiled(self, compiles):
+    def test_an_equal_graph_is_loaded_and_another_compiled(self, cache):
+        x, seen = torch.randn(6), set()
         for scale in (2, 2, 3, 2):
-            self.run(scale)
-        assert (compiles.regions, len(compiles.kernels)) == (4, 2)
-
-    @pytest.mark.parametrize(
-        "damage", [lambda b: b[:100], lambda b: b"", lambda b: b[:-70] + b"?" + b[-69:]]
-    )
-    def test_a_damaged_entry_is_compiled_again(self, compiles, damage):
-        self.run()
-        (entry,) = compiles.cache.iterdir()
-        whole = entry.read_bytes()
-        entry.write_bytes(damage(whole))
-        self.run()
-        assert len(compiles.kernels) == 2
-        assert entry.read_bytes() == whole
-
-    def test_the_entry_used_longest_ago_goes_first(self, compiles, monkeypatch):
-        self.run(2)
-        (first,) = compiles.cache.iterdir()
-        monkeypatch.setenv("BRAZE_CACHE_BYTES", str(first.stat().st_size * 5 // 2))
-        for scale in (3, 2, 4):
-            self.run(scale)
-        assert first.exists()
-        assert len(list(compiles.cache.iterdir())) == 2
+            torch.compiler.reset()
+            assert_close(strictly(lambda x, scale=scale: x.exp() * scale)(x), x.exp() * scale)
+            seen |= {entry.stat().st_ino for entry in cache.glob("*.artifact")}
+        assert len(seen) == 2
 
     def test_a_hit_cannot_skip_a_refusal(self):
         """An offset counts from the storage's start, which only a new tensor is sure to be."""
@@ -421,9 +398,3 @@ class TestCache:
             assert is_above(torch.float64) == [False, True]
         finally:
             torch.set_default_dtype(torch.float32)
-
-    def test_a_folder_that_cannot_be_made_is_only_a_miss(self, compiles):
-        compiles.cache.write_text("a file is in the way")
-        self.run()
-        self.run()
-        assert len(compiles.kernels) == 2

@@ -64,7 +64,6 @@ UNSPECIFIED = {name for name in OPINFOS if "empty" in name.split("_")}
 def counts():
     with pytest.MonkeyPatch.context() as patch:
         # No two samples share a graph, and each write to the cache scans it.
-        patch.setenv("BRAZE_CACHE_BYTES", "0")
         # OpInfo searches the stack for a unittest method, of which there is none here. That takes
         # longer than compiling the sample.
         patch.setattr(common_utils, "extract_test_fn", lambda: None)

@@ -144,15 +144,15 @@ CacheUpdate update_cache(Call& call, const DecodingStep& step, const KeysAndValu
 }
 
 /// A sink is one more score for each head, whose value is 0.
-Value with_sinks(Call& call, const Attention& found) {
+Value with_sinks(Call& call, const Value& result, const Value& scores) {
   const auto sinks = call.optional_input(kSinks);
-  if (call.integer("smooth_softmax", 0) != 1 && !sinks) return found.result;
-  Value excess = log_softmax_total(found.masked);
+  if (call.integer("smooth_softmax", 0) != 1 && !sinks) return result;
+  Value excess = log_softmax_total(scores);
   if (sinks) {
     require_shape(*sinks, {excess.dim(1)}, "head_sink");
     excess = excess - append_axes(widen(*sinks), 1);
   }
-  return found.result * append_axes(sigmoid(excess), 1);
+  return result * append_axes(sigmoid(excess), 1);
 }
 
 std::vector<Value> group_query_attention(Call& call) {
@@ -162,14 +162,18 @@ std::vector<Value> group_query_attention(Call& call) {
   prepare(call, step, x);
   const CacheUpdate cache = update_cache(call, step, {x[kKey], x[kValue]});
 
-  AttentionOptions options = {.soft_cap = call.real("softcap", 0), .mask = cache.mask};
+  AttentionOptions options = {.soft_cap = call.real("softcap", 0)};
   if (const double scale = call.real("scale", 0); scale != 0)
     options.scale = call.builder().real_scalar(DType::F32, scale);
-  if (call.optional_input(kBias)) {
-    const Value bias = slice(with_axes(call, kBias, 4), 3, cache.first_row, cache.seen[0].dim(2));
-    options.mask = where(cache.mask, widen(bias), -kInfinity);
-  }
-  const Value y = with_sinks(call, attention(x[kQuery], cache.seen[0], cache.seen[1], options));
+  if (call.optional_input(kBias))
+    options.mask = slice(with_axes(call, kBias, 4), 3, cache.first_row, cache.seen[0].dim(2));
+  // A hidden key may be NaN, so its score has to be replaced, and not only lowered.
+  options.edit_scores = [&](Value scores) {
+    for (const Value& mask : cache.masks) scores = where(mask, scores, -kInfinity);
+    return scores;
+  };
+  const Attention found = attention(x[kQuery], cache.seen[0], cache.seen[1], options);
+  const Value y = with_sinks(call, found.result, options.edit_scores(found.masked));
   return {cast(join_heads(y), x[kQuery].dtype()), cache.present[0], cache.present[1]};
 }
 

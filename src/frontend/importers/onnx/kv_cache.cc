@@ -109,10 +109,10 @@ CacheUpdate append_to_cache(const KeysAndValues& past, const KeysAndValues& fres
   const Index first = first_seen_row(cached, step);
   const Value keys = key_numbers(like, first, end);
   const auto seen = [&](const Value& cache) { return slice(cache, kRows, first, end - first); };
-  const Value mask = !step.is_causal               ? visible(keys, step)
-                     : cached.least == cached.most ? band(keys, cached, step)
-                                                   : band(keys, cached, step) & visible(keys, step);
-  return {present, {seen(present[0]), seen(present[1])}, mask, first};
+  std::vector<Value> masks;
+  if (!step.is_causal || cached.least != cached.most) masks.push_back(visible(keys, step));
+  if (step.is_causal) masks.push_back(band(keys, cached, step));
+  return {present, {seen(present[0]), seen(present[1])}, masks, first};
 }
 
 CacheUpdate slide_cache(const KeysAndValues& past, const KeysAndValues& fresh,
@@ -149,7 +149,7 @@ CacheUpdate slide_cache(const KeysAndValues& past, const KeysAndValues& fresh,
                     gather(all, along_axis(all, from_front_only(sources), kRows),
                            with_rows(all.shape(), places)));
   };
-  return {{updated(0), updated(1)}, seen, band(keys, cached, step) & visible(tokens, step), first};
+  return {{updated(0), updated(1)}, seen, {visible(tokens, step), band(keys, cached, step)}, first};
 }
 
 }  // namespace braze::onnx

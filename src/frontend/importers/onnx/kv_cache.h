@@ -6,6 +6,7 @@
 
 #include <array>
 #include <optional>
+#include <vector>
 
 #include "braze/ops.h"
 #include "ir/index/index.h"
@@ -30,9 +31,9 @@ struct DecodingStep {
 struct CacheUpdate {
   /// The cache after the step. It is the old one with some rows replaced, and so may be in place.
   KeysAndValues present;
-  /// The rows that some query sees, and a bool mask of which query sees which.
+  /// The rows that some query sees, and bool masks that all hold where a query sees a row.
   KeysAndValues seen;
-  Value mask;
+  std::vector<Value> masks;
   /// The cache's row that `seen` starts with.
   Index first_row;
 };
