@@ -9,7 +9,7 @@
 #include "bindings.h"
 #include "braze/error.h"
 #include "cli/cli.h"
-#include "frontend/importers/within.h"
+#include "ir/undecided.h"
 #include "names.h"
 #include "support/visible.h"
 

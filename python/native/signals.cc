@@ -1,5 +1,6 @@
 #include "signals.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace braze::python {
@@ -7,7 +8,7 @@ namespace braze::python {
 void check_signals() {
   // Only the main thread runs handlers. Other threads must not even ask for the GIL: if Python is
   // exiting, that would end them in the middle of their work.
-  if (gettid() != getpid()) return;
+  if (syscall(SYS_gettid) != getpid()) return;
   const nanobind::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
 }

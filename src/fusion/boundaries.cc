@@ -159,12 +159,18 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
   return required;
 }
 
-std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& required) {
+/// The nodes that no input affects.
+std::vector<bool> find_fixed(const Graph& graph) {
   std::vector<bool> is_fixed;
   for (const Node& node : graph.nodes) {
     is_fixed.push_back(node.op != Op::Input && !is_host(node.op) &&
                        std::ranges::all_of(node.operands, [&](NodeId id) { return is_fixed[id]; }));
   }
+  return is_fixed;
+}
+
+std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& required,
+                                 const std::vector<bool>& is_fixed) {
   std::vector<Demand> demand(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph[id];
@@ -206,8 +212,6 @@ bool is_worth_storing(const Node& node, const Expense& expense, const Demand& de
       expense.joins > kMostJoins || expense.seams > kMostSeams) {
     return true;
   }
-  // Each reader of a packed table would have to split its own loops as the table's are split.
-  if (node.op == Op::Gather && expense.joins > 0 && demand.passes > 1) return true;
   // A mask that follows from positions is cheaper to compute than to load, however often it is
   // used.
   const bool is_made_in_place =
@@ -226,13 +230,19 @@ bool is_worth_storing(const Node& node, const Expense& expense, const Demand& de
 std::vector<bool> find_boundaries(const Graph& graph, const std::vector<bool>& unfused,
                                   const Target& target) {
   std::vector<bool> boundary = required_boundaries(graph, target);
-  const std::vector<Demand> demand = count_demand(graph, boundary);
+  const std::vector<bool> is_fixed = find_fixed(graph);
+  const std::vector<Demand> demand = count_demand(graph, boundary, is_fixed);
   std::vector<Expense> expenses;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const bool in_memory = node.op == Op::Input || node.op == Op::Constant;
     const Expense expense = expense_of(graph, node, expenses);
     boundary[id] = !in_memory && (boundary[id] || is_worth_storing(node, expense, demand[id]));
+    // A table of weights may be packed, so its rows are slow to read, and would split the loops of
+    // each of their readers.
+    if (node.op == Op::Gather && is_fixed[node.operands[0]] && demand[id].passes > 1 &&
+        !target.is_gpu())
+      boundary[id] = true;
     if (unfused[id] && (node.operands.empty() ? node.op == Op::Constant : !is_view(node.op)))
       boundary[id] = true;
     const Expense loading = {.work = {.bytes = static_cast<double>(size_of(node.dtype))}};

@@ -5,9 +5,9 @@
 #include "braze/primitives.h"
 #include "frontend/builder/builder.h"
 #include "frontend/builder/contents.h"
-#include "ir/diagnostics.h"
 #include "ir/dtype.h"
 #include "ir/graph/regions.h"
+#include "ir/undecided.h"
 #include "support/sizes.h"
 
 namespace braze {
@@ -90,7 +90,7 @@ NodeId listed(const Value& x) {
   constexpr int64_t kMostSizes = 1 << 16;
   const auto count = product(x.shape()).constant();
   if (is_float(x.dtype()) || !count || *count > kMostSizes)
-    refuse("sizes must be integers, and a fixed number of them, not {}", type_of(x));
+    refuse_until_fixed("sizes must be integers, and a fixed number of them, not {}", type_of(x));
   Builder& builder = Builder::of(x);
   if (builder.node(x).shape == Shape{*count}) return builder.id(x);
   return builder.id(builder.add({Op::Reshape, x.dtype(), {*count}, {builder.id(x)}}));

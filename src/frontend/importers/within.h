@@ -2,15 +2,9 @@
 
 #include <string_view>
 
-#include "ir/diagnostics.h"
+#include "ir/undecided.h"
 
 namespace braze {
-
-/// A refusal that fixing some of the inputs' sizes or values may lift.
-class Undecided : public Error {
- public:
-  explicit Undecided(std::string_view message) : Error(visible(message)) {}
-};
 
 /// Runs `action`, and puts "<place>: " before the message of any Error that it throws.
 template <typename Action>
@@ -18,7 +12,7 @@ auto within(std::string_view place, Action action) {
   try {
     return action();
   } catch (const Undecided& error) {
-    throw Undecided(fmt::format("{}: {}", place, error.what()));
+    refuse_until_fixed("{}: {}", place, error.what());
   } catch (const Error& error) {
     refuse("{}: {}", place, error.what());
   }

@@ -124,15 +124,19 @@ AttentionGradients attention_gradients(const Value& gradient, const Value& query
 Value rotary_embedding(const Value& x, const Value& cosine, const Value& sine, const Index& pairs,
                        bool is_interleaved) {
   return rounded_once(x, [&](const Value& v) {
-    const Value first = slice(v, 3, 0, pairs, is_interleaved ? 2 : 1);
-    const Value second = is_interleaved ? slice(v, 3, 1, pairs, 2) : slice(v, 3, pairs, pairs);
-    const Value c = broadcast_to(widen(cosine), first.shape());
-    const Value s = broadcast_to(widen(sine), first.shape());
-    std::vector<Value> parts = {first * c - second * s, first * s + second * c};
-    if (is_interleaved) parts = {merge_axes(stack(parts, 4), 3, 5)};
+    // Each feature's partner is a view along an axis of two, so a kernel needs no guards.
+    const int sides = is_interleaved ? 4 : 3;
+    const Value own = reshape_axes(slice(v, 3, 0, 2 * pairs), 3, 4,
+                                   is_interleaved ? Shape{pairs, 2} : Shape{2, pairs});
+    const Shape of_pairs = {v.dim(0), v.dim(1), v.dim(2), pairs};
+    const auto for_both = [&](const Value& table) {
+      return unsqueeze(broadcast_to(widen(table), of_pairs), {sides});
+    };
+    const Value sign = cast(2 * positions(own, sides) - 1, v.dtype());
+    const Value turned =
+        merge_axes(own * for_both(cosine) + reversed(own, sides) * (for_both(sine) * sign), 3, 5);
     const Index rest = v.dim(3) - 2 * pairs;
-    if (rest != 0) parts.push_back(slice(v, 3, 2 * pairs, rest));
-    return concat(parts, 3);
+    return rest == 0 ? turned : concat({turned, slice(v, 3, 2 * pairs, rest)}, 3);
   });
 }
 

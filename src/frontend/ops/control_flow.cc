@@ -5,8 +5,9 @@
 
 #include "frontend/builder/region_builder.h"
 #include "frontend/ops/movement.h"
-#include "ir/diagnostics.h"
+#include "ir/dtype.h"
 #include "ir/graph/regions.h"
+#include "ir/undecided.h"
 
 namespace braze {
 namespace {
@@ -61,11 +62,12 @@ class BranchBuilder {
     const size_t count = regions_[0].graph.outputs.size();
     if (regions_[1].graph.outputs.size() != count)
       refuse("the branches give {} and {} results", count, regions_[1].graph.outputs.size());
+    if (only_chooses_tables()) return chosen_tables(condition);
     std::vector<Type> types;
     for (size_t i = 0; i < count; ++i) {
       const Node a = output_of(regions_[0], i), b = output_of(regions_[1], i);
       if (a.dtype != b.dtype || a.shape.size() != b.shape.size()) {
-        refuse(
+        refuse_until_fixed(
             "the branches give {} and {}, which differ in dtype or rank, and only a run can "
             "tell which is taken: fix the sizes or the inputs that decide that",
             type_of(a), type_of(b));
@@ -85,6 +87,32 @@ class BranchBuilder {
   static Region region_of(Builder& builder, const Branch& branch) {
     RegionBuilder region(builder);
     return region.finish(branch());
+  }
+
+  /// Whether each result is one of two float constants that differ at most in their number of rows,
+  /// as the rotary tables for short and for long contexts do.
+  [[nodiscard]] bool only_chooses_tables() const {
+    for (size_t i = 0; i < regions_[0].graph.outputs.size(); ++i) {
+      const Node &a = output_of(regions_[0], i), &b = output_of(regions_[1], i);
+      if (a.op != Op::Constant || b.op != Op::Constant || !is_float(a.dtype) ||
+          a.dtype != b.dtype || a.shape.size() < 2 || b.shape.size() < 2 ||
+          !std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1)))
+        return false;
+    }
+    return regions_[0].graph.requirements.empty() && regions_[1].graph.requirements.empty();
+  }
+
+  /// Views of the tables laid end to end, where a branch would copy one at every run.
+  Values chosen_tables(const Index& condition) {
+    const Index is_second = 1 - min(max(condition, 0), 1);
+    Values results;
+    for (size_t i = 0; i < regions_[0].graph.outputs.size(); ++i) {
+      const Value a = builder_.constant(output_of(regions_[0], i).tensor);
+      const Value b = builder_.constant(output_of(regions_[1], i).tensor);
+      results.push_back(slice(concat({a, b}, 0), 0, is_second * a.dim(0),
+                              a.dim(0) + is_second * (b.dim(0) - a.dim(0))));
+    }
+    return results;
   }
 
   /// The size that is `a` after the first branch, and `b` after the second.

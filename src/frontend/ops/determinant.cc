@@ -3,7 +3,7 @@
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
 #include "frontend/ops/rounding.h"
-#include "ir/diagnostics.h"
+#include "ir/undecided.h"
 
 namespace braze {
 namespace {
@@ -45,7 +45,8 @@ Value determinant(const Value& x) {
     refuse("it takes square matrices of floats, not {}", type_of(x));
   const auto side = x.dim(-1).constant();
   if (!side || *side > kLargestSide)
-    refuse("a matrix's side must be fixed, and at most {}, not {}", kLargestSide, x.dim(-1));
+    refuse_until_fixed("a matrix's side must be fixed, and at most {}, not {}", kLargestSide,
+                       x.dim(-1));
   return rounded_once(x, [&](const Value& v) {
     return squeeze(*side <= 3 ? by_cofactors(v, *side) : by_elimination(v, *side), {-2, -1});
   });

@@ -277,6 +277,26 @@ def test_refusals(layer, problem):
         braze.compile(layer.model())
 
 
+def test_a_choice_between_two_tables_copies_neither():
+    """Phi-3 picks its rotary tables by the context's length. A branch would also prevent updates in place."""
+    body = """
+        length = Size(ids) is_long = Greater(length, most)
+        table = If(is_long) <then_branch = long () => (t) { t = Constant() }, else_branch = short () => (t) { t = Constant() }>
+        y = Gather(table, ids)
+    """
+    model, tables = graph("int64[n] ids", body, most=4), (normal(900, 8), normal(300, 8))
+    for branch, table in zip(model.graph.node[2].attribute, tables, strict=True):
+        branch.g.node[0].attribute.append(
+            helper.make_attribute("value", numpy_helper.from_array(table))
+        )
+    executable = braze.compile(model)
+    assert len(executable.kernels) == 1
+    for ids, table in (([0, 899, 5, -1, 300], tables[0]), ([299, -1, 0], tables[1])):
+        assert_close(executable.run({"ids": np.int64(ids)})["y"], table[ids])
+    with pytest.raises(braze.Error, match="out of range"):
+        executable.run({"ids": np.int64([300])})
+
+
 class TestTiedWeights:
     """An embedding and the last product share one matrix, which an artifact holds once."""
 

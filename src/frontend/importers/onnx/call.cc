@@ -25,8 +25,7 @@ std::vector<int> as_axes(const std::vector<int64_t>& numbers) {
 Value of_fixed_length(const Value& list, std::string_view name) {
   const Index length = product(list.shape());
   if (!length.constant())
-    throw Undecided(
-        fmt::format("{}, or pin its length of {} with --dim", needs_a_constant(name), length));
+    refuse_until_fixed("{}, or pin its length of {} with --dim", needs_a_constant(name), length);
   return list;
 }
 
@@ -125,11 +124,11 @@ std::vector<int64_t> Call::numbers(int position) {
   std::vector<int64_t> numbers;
   const Value list = of_fixed_length(input(position), node_.inputs[position]);
   for (const std::optional<Index>& element : known_sizes(list)) {
-    if (!element) throw Undecided(needs_a_constant(node_.inputs[position]));
+    if (!element) refuse_until_fixed("{}", needs_a_constant(node_.inputs[position]));
     const auto number = element->constant();
     if (!number) {
-      throw Undecided(fmt::format("input '{}' must be constant, but holds {}: pin that with --dim",
-                                  node_.inputs[position], *element));
+      refuse_until_fixed("input '{}' must be constant, but holds {}: pin that with --dim",
+                         node_.inputs[position], *element);
     }
     numbers.push_back(*number);
   }
@@ -139,7 +138,7 @@ std::vector<int64_t> Call::numbers(int position) {
 std::vector<double> Call::reals(int position) {
   const Node& node = builder_.node(input(position));
   if (!is_float(node.dtype)) refuse("input '{}' must hold floats", node_.inputs[position]);
-  if (node.op != Op::Constant) throw Undecided(needs_a_constant(node_.inputs[position]));
+  if (node.op != Op::Constant) refuse_until_fixed("{}", needs_a_constant(node_.inputs[position]));
   std::vector<double> reals(node.tensor.size());
   for (int64_t i = 0; i < node.tensor.size(); ++i) reals[i] = node.tensor.real(i);
   return reals;

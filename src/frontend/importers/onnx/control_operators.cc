@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "frontend/importers/onnx/operators.h"
-#include "frontend/importers/within.h"
 #include "frontend/ops/control_flow.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
-#include "ir/diagnostics.h"
+#include "ir/undecided.h"
 #include "support/sizes.h"
 
 namespace braze::onnx {
@@ -33,7 +32,7 @@ class Flattener {
     if (form_ && form_->size() != form.size())
       refuse("the branches give {} and {} results", form_->size(), form.size());
     if (form_ && form_ != form) {
-      throw Undecided(
+      refuse_until_fixed(
           "only a run could tell the length of a sequence, or whether an optional is empty: fix "
           "what decides that, with --dim for a size or --const for an input");
     }

@@ -1,5 +1,5 @@
-// The attention and the rotary embedding that onnxruntime-genai's builder writes, in the domain
-// com.microsoft. Both work on [batch, heads, sequence, head size].
+// The layers that onnxruntime-genai's builder writes, in the domain com.microsoft. Attention and
+// rotary embedding work on [batch, heads, sequence, head size].
 
 #include "frontend/importers/onnx/kv_cache.h"
 #include "frontend/importers/onnx/operators.h"
@@ -177,8 +177,21 @@ std::vector<Value> group_query_attention(Call& call) {
   return {cast(join_heads(y), x[kQuery].dtype()), cache.present[0], cache.present[1]};
 }
 
+/// The standard operator `name`, which has none of com.microsoft's further attributes.
+std::vector<Value> with_one_state(Call& call, std::string_view name) {
+  if (call.integer("state_window", 0) != 0) refuse("a state_window is not supported");
+  return as_standard(call, name);
+}
+
+std::vector<Value> causal_conv_with_state(Call& call) {
+  if (call.integer("ndim", 1) != 1) refuse("attribute 'ndim' must be 1");
+  return with_one_state(call, "CausalConvWithState");
+}
+
 constexpr Operator kOperators[] = {
+    {"CausalConvWithState", causal_conv_with_state},
     {"GroupQueryAttention", group_query_attention},
+    {"LinearAttention", [](Call& call) { return with_one_state(call, "LinearAttention"); }},
     {"RotaryEmbedding", rotate},
 };
 

@@ -24,7 +24,7 @@ std::vector<InputAxis> axes_of(const ValueInfoProto& input, const ImportOptions&
       given != options.shapes.end())
     return given->second;
   if (!input.shape)
-    throw Undecided("it has no declared shape, and at least its rank must be known");
+    refuse_until_fixed("it has no declared shape, and at least its rank must be known");
   std::vector<InputAxis> axes;
   for (const auto& [size, name] : *input.shape)
     axes.push_back({size, std::string(is_unnamed(name) ? "" : name)});

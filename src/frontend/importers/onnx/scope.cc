@@ -130,8 +130,7 @@ Data Scope::apply(const NodeProto& node, Data inputs) {
     results = find_operator(node.domain, node.op_type)->apply(call);
   } catch (const Error& error) {
     if (call.computed_inputs().empty()) throw;
-    throw Undecided(
-        fmt::format("{}; {}", error.what(), needs_a_constant(call.computed_inputs().back())));
+    refuse_until_fixed("{}; {}", error.what(), needs_a_constant(call.computed_inputs().back()));
   }
   // This old attribute only hinted that a result may overwrite an input.
   if (opset_ < 6) call.ignore("consumed_inputs");

@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "frontend/importers/onnx/operators.h"
-#include "frontend/importers/within.h"
 #include "frontend/ops/movement.h"
 #include "frontend/ops/positions.h"
-#include "ir/diagnostics.h"
+#include "ir/undecided.h"
 
 namespace braze::onnx {
 namespace {
@@ -61,8 +60,7 @@ Data split_to_sequence(Call& call) {
   if (each < 1) refuse("the pieces cannot have the size {}", each);
   const auto length = x.dim(axis).constant();
   if (!length)
-    throw Undecided(
-        fmt::format("the number of pieces depends on {}: pin that with --dim", x.dim(axis)));
+    refuse_until_fixed("the number of pieces depends on {}: pin that with --dim", x.dim(axis));
   if (*length / each > kLongestSequence)
     refuse("a sequence has at most {} elements", kLongestSequence);
   // The standard ignores `keepdims` beside any `split`, but PyTorch writes `unbind` with a split
