@@ -51,7 +51,9 @@ class Decoder:
                 self.binding.bind_output(port.name.replace("past_key_values", "present"), *place)
                 self.caches.append(cache)
 
-    def seconds_for(self, tokens: NDArray[np.int64], past: int, logits: NDArray[np.float32]) -> float:
+    def seconds_for(
+        self, tokens: NDArray[np.int64], past: int, logits: NDArray[np.float32]
+    ) -> float:
         self.binding.bind_cpu_input("input_ids", tokens)
         self.binding.bind_cpu_input("attention_mask", np.ones((1, past + tokens.size), np.int64))
         self.binding.bind_output("logits", "cpu", 0, np.float32, logits.shape, logits.ctypes.data)
@@ -63,9 +65,13 @@ class Decoder:
         """Takes a prompt, and then single tokens. Returns those tokens' logits too."""
         tokens = np.random.default_rng(0).integers(200, 3000, (1, context + STEPS))
         wait_until_idle()
-        prefill = self.seconds_for(tokens[:, :context], 0, np.ones((1, context, self.vocabulary), "f"))
+        prefill = self.seconds_for(
+            tokens[:, :context], 0, np.ones((1, context, self.vocabulary), "f")
+        )
         logits = np.ones((STEPS, 1, 1, self.vocabulary), "f")
-        steps = [self.seconds_for(tokens[:, i : i + 1], i, row) for i, row in enumerate(logits, context)]
+        steps = [
+            self.seconds_for(tokens[:, i : i + 1], i, row) for i, row in enumerate(logits, context)
+        ]
         return Speeds(context / prefill, 1 / statistics.median(steps)), logits
 
 
@@ -87,7 +93,9 @@ def race(folder: Path, has_llama: bool) -> None:
                 rounds.setdefault(who, []).append(speeds)
         if llama:
             wait_until_idle()
-            rounds["llama.cpp"] = [Speeds(*speeds) for speeds in llama.speeds(context, STEPS, ROUNDS)]
+            rounds["llama.cpp"] = [
+                Speeds(*speeds) for speeds in llama.speeds(context, STEPS, ROUNDS)
+            ]
         ours = best(rounds["braze"])
         for who, theirs in ((who, best(speeds)) for who, speeds in rounds.items()):
             print(

@@ -37,7 +37,10 @@ def write_gguf(source: Path, file: Path) -> None:
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
     gguf.SpecialVocab(source, load_merges=True).add_to_gguf(writer, quiet=True)
 
-    names, kind = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers), gguf.GGMLQuantizationType.Q4_0
+    names, kind = (
+        gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers),
+        gguf.GGMLQuantizationType.Q4_0,
+    )
     for name, tensor in load_file(source / "model.safetensors").items():
         values = tensor.float().numpy()
         if name.endswith(("q_proj.weight", "k_proj.weight")):
@@ -65,15 +68,25 @@ class LlamaCpp:
         self._file = Path(self._folder.name, "model.gguf")
         write_gguf(Path(snapshot_download(repository)), self._file)
         # Its benchmark shows no logits, so this checks that the file is the model.
-        text = output_of("llama-simple", "-m", self._file, "-n", "6", "The capital of France is")
-        if "Paris" not in text:
+        text = output_of("llama-simple", "-m", self._file, "-n", "6", "Monday, Tuesday, Wednesday,")
+        if "Thursday, Friday" not in text:
             sys.exit(f"llama.cpp's model is wrong: it says {text!r}")
 
     def speeds(self, context: int, steps: int, rounds: int) -> Iterator[tuple[float, float]]:
         """Tokens per second for a prompt and for the steps after it, with each of its attentions."""
 
         def best(*options: str) -> float:
-            command = ("llama-bench", "-m", self._file, "-t", THREADS, "-r", str(rounds), "-o", "json")
+            command = (
+                "llama-bench",
+                "-m",
+                self._file,
+                "-t",
+                THREADS,
+                "-r",
+                str(rounds),
+                "-o",
+                "json",
+            )
             return float(max(json.loads(output_of(*command, *options))[0]["samples_ts"]))
 
         for flash in "01":

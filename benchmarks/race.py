@@ -113,7 +113,6 @@ def main() -> str | None:
     with tempfile.TemporaryDirectory() as scratch:
         # Empty caches, so that compile times are real.
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"
-        os.environ["BRAZE_CACHE_DIR"] = f"{scratch}/braze"
         if not pick_vec_isa():
             return "Inductor found no vector instructions, and would race scalar code"
         rows = [race(name) for name in names]

@@ -31,7 +31,9 @@ def requests(count: int, is_mixed: bool) -> list[Feed]:
         batch = 8 if is_mixed and random.random() < 0.05 else 1
         length = int(min(random.lognormal(3.3, 0.7) + 3, 256)) if is_mixed else 32
         ids = random.integers(1000, 30000, (batch, length))
-        feeds.append({"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids})
+        feeds.append(
+            {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        )
     return feeds
 
 
@@ -70,10 +72,14 @@ def main() -> None:
             got, want, _ = (session.run(None, feed)[0] for session in sessions.values())
             if not np.allclose(got, want, atol=1e-4):
                 sys.exit("the embeddings differ")
-        rounds = [{who: serve(s, feeds, callers) for who, s in sessions.items()} for _ in range(ROUNDS)]
+        rounds = [
+            {who: serve(s, feeds, callers) for who, s in sessions.items()} for _ in range(ROUNDS)
+        ]
         for who in sessions:
             rate, median, tail = map(statistics.median, zip(*(r[who] for r in rounds), strict=True))
-            print(f"{title:10} {who:22} {rate:5.0f} requests/s, median {median:5.1f} ms, p99 {tail:5.1f} ms")
+            print(
+                f"{title:10} {who:22} {rate:5.0f} requests/s, median {median:5.1f} ms, p99 {tail:5.1f} ms"
+            )
 
 
 if __name__ == "__main__":

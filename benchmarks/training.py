@@ -129,7 +129,7 @@ def main() -> None:
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"
-        os.environ["BRAZE_CACHE_DIR"] = f"{scratch}/braze"
+        os.environ.update(BRAZE_CACHE_DIR=f"{scratch}/braze", BRAZE_CACHE_BYTES="")
         race_compiles()
         race_steps()
 

@@ -114,13 +114,14 @@ def typed_questions() -> Iterator[str]:
 def main() -> None:
     chat = Chat(four_bit_model())
     for question in [" ".join(sys.argv[1:])] if sys.argv[1:] else typed_questions():
-        start, count = time.perf_counter(), 0
+        times = []
         for text in chat.answer(question):
             # The model's text must not control the terminal.
             print("".join(c for c in text if c.isprintable() or c in "\n\t"), end="", flush=True)
-            count += 1
+            times.append(time.perf_counter())
         print(flush=True)
-        print(f"[{count / (time.perf_counter() - start):.0f} tokens/s]", file=sys.stderr)
+        if len(times) > 1:
+            print(f"[{(len(times) - 1) / (times[-1] - times[0]):.0f} tokens/s]", file=sys.stderr)
 
 
 if __name__ == "__main__":

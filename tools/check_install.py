@@ -29,7 +29,8 @@ def run_package(model: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarr
 
     package = Path(braze.__file__).resolve()
     require(package.is_relative_to(ENVIRONMENT), f"{package} is not in {ENVIRONMENT}")
-    for file in (braze.include_dir() / "braze/runtime.h", braze.library_dir() / "libbraze_rt.so"):
+    libraries = [braze.library_dir() / name for name in ("libbraze_rt.so", "libbraze_rt.so.1")]
+    for file in (braze.include_dir() / "braze/runtime.h", *libraries):
         require(file.exists(), f"{file} is missing")
     require(bool(braze.check(model, inputs)), "the outputs differ from the interpreter's")
     braze.compile(model).save("from_package.so")

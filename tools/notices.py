@@ -2,16 +2,15 @@
 
 No list of libraries is kept. The build names the headers and static libraries that went in, and
 the wheel the shared ones that auditwheel bundled. Each of those files must belong to the running
-Python, to one of its packages or to a Debian package, and that owner must have a notice.
+Python's packages, to its conda environment or to a Debian package, and that owner must have a notice.
 """
 
 import argparse
 import importlib.metadata
-import platform
+import json
 import re
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +21,8 @@ DEBIAN_DOCS = Path("/usr/share/doc")
 COMMON_LICENCE = re.compile(rb"/usr/share/common-licenses/([\w-]+(?:\.\d+)*)")
 # auditwheel turns libzip.so.4.0 into libzip-0123abcd.so.4.0.
 AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
+# SQLite's and that of GCC's runtime ask for no notice in a binary, and their packages hold none.
+LICENCES_WITHOUT_NOTICE = {"blessing", "GPL-3.0-only WITH GCC-exception-3.1"}
 LEADING_COMMENT = re.compile(rb"\s*/\*.*?\*/", re.DOTALL)
 
 
@@ -50,9 +51,9 @@ def built_in_files(build: Path) -> set[Path]:
 
 def bundled_files(build: Path, wheel: Path) -> set[Path]:
     """The originals of the wheel's shared libraries, apart from those that the build made."""
-    made = list(build.glob("python/braze/_native*.so"))
+    made = [*build.glob("python/braze/_native*.so"), *build.glob("src/runtime/libbraze_rt.so*")]
     loaded = re.findall(r"=> (/.*) \(0x", output_of("ldd", *made))
-    originals = {file.name: file for file in (Path(name).resolve() for name in [*loaded, *made])}
+    originals = {file.name: file for file in [*(Path(name).resolve() for name in loaded), *made]}
     files = set()
     for library in [*wheel.rglob("*.so"), *wheel.rglob("*.so.*")]:
         original = originals.get(AUDITWHEEL_HASH.sub("", library.name))
@@ -63,7 +64,7 @@ def bundled_files(build: Path, wheel: Path) -> set[Path]:
 
 
 def take_python(files: set[Path]) -> list[Package]:
-    """Removes from `files` those of the interpreter and of its packages."""
+    """Removes from `files` those of the interpreter's packages."""
     packages, names = [], {file.name for file in files}
     for distribution in importlib.metadata.distributions():
         contents = distribution.files or []
@@ -82,13 +83,6 @@ def take_python(files: set[Path]) -> list[Package]:
             notices |= licences_at_top_of(used)
         source = f"PyPI: {distribution.name} {distribution.version}"
         packages.append(Package(distribution.name, source, notices))
-
-    headers = Path(sysconfig.get_path("include")).resolve()
-    licence = Path(sysconfig.get_path("stdlib"), "LICENSE.txt")
-    if used := {file for file in files if file.is_relative_to(headers)}:
-        files -= used
-        notices = {licence.name: licence.read_bytes()} if licence.exists() else {}
-        packages.append(Package("python", f"CPython {platform.python_version()}", notices))
     return packages
 
 
@@ -99,6 +93,24 @@ def licences_at_top_of(files: Iterable[Path]) -> dict[str, bytes]:
         for name, comment in comments.items()
         if comment and b"Permission is hereby granted" in comment[0]
     }
+
+
+def take_conda(files: set[Path], prefix: Path) -> list[Package]:
+    """Removes from `files` those of the conda environment at `prefix`."""
+    packages = []
+    for file in prefix.glob("conda-meta/*.json"):
+        record = json.loads(file.read_text())
+        used = files & {prefix / name for name in record["files"]}
+        if not used:
+            continue
+        files -= used
+        folder = Path(record["extracted_package_dir"], "info/licenses")
+        notices = {file.name: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+        if record["license"] in LICENCES_WITHOUT_NOTICE:
+            notices["SPDX"] = f"{record['license']}\n".encode()
+        source = f"conda-forge: {record['name']} {record['version']} {record['build']}"
+        packages.append(Package(record["name"], source, notices))
+    return packages
 
 
 def take_debian(files: set[Path]) -> list[Package]:
@@ -135,7 +147,8 @@ def debian_package(name: str) -> Package:
 def owners_of(files: Iterable[Path]) -> list[Package]:
     """Exits if a file has no owner, or an owner no notice."""
     rest = set(files)
-    packages = sorted([*take_python(rest), *take_debian(rest)])
+    prefix = Path(sys.base_prefix).resolve()
+    packages = sorted([*take_python(rest), *take_conda(rest, prefix), *take_debian(rest)])
     missing = [f"{file}, which belongs to no package" for file in sorted(rest)]
     missing += [f"the package {package.name}" for package in packages if not package.notices]
     if missing:

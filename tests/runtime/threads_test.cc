@@ -10,6 +10,7 @@
 #include <cfenv>
 #include <chrono>
 #include <cstdlib>
+#include <deque>
 #include <functional>
 #include <string>
 #include <thread>
@@ -18,6 +19,7 @@
 #include "braze/runtime.h"
 #include "runtime/host.h"
 #include "runtime/threads/job.h"
+#include "runtime/threads/turn.h"
 #include "support.h"
 
 namespace braze::runtime {
@@ -212,6 +214,45 @@ TEST(ThreadLimit, FollowsTheAffinityMask) {
     CPU_SET(sched_getcpu(), &one);
     return sched_setaffinity(0, sizeof one, &one) == 0 && usable_processors() == 1;
   }));
+}
+
+TEST(Turns, ALoneRunKeepsEveryProcessor) {
+  const Turn turn;
+  EXPECT_EQ(Turn::spare_processors(), std::nullopt);
+}
+
+TEST(Turns, ARunWaitsWhileEveryProcessorHasATurnButOnlyUntilOneLapses) {
+  const auto start = std::chrono::steady_clock::now();
+  std::deque<Turn> turns(usable_processors());
+  turns.emplace_back();
+  EXPECT_GE(std::chrono::steady_clock::now() - start, Turn::kLength);
+  EXPECT_EQ(Turn::spare_processors(), 0);
+}
+
+TEST(Turns, EveryOneOfManyCallersGetsItsTurns) {
+  constexpr int kTurnsEach = 200;
+  std::atomic<int> taken = 0;
+  {
+    std::vector<std::jthread> callers(kMostThreads);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int i = 0; i < kTurnsEach; ++i) {
+          const Turn turn;
+          ++taken;
+          std::this_thread::yield();
+        }
+      });
+    }
+  }
+  EXPECT_EQ(taken, kMostThreads * kTurnsEach);
+}
+
+TEST(Threads, ARunsOwnCountReplacesTheProcesssOnlyWithItsFlag) {
+  braze_run_options options = {
+      .flags = 0, .should_stop = nullptr, .context = nullptr, .threads = 77};
+  EXPECT_EQ(thread_limit(options).count, braze_get_num_threads());
+  options.flags = BRAZE_RUN_SETS_THREADS;
+  EXPECT_EQ(thread_limit(options).count, 77);
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 #include "runtime/execution/run.h"
 
+#include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "runtime/execution/fault.h"
 #include "runtime/execution/host_program.h"
 #include "runtime/threads/threads.h"
+#include "runtime/threads/turn.h"
 
 namespace braze::runtime {
 namespace {
@@ -29,6 +32,7 @@ class CpuRun final : public HostProgram {
   static void launch_tasks(braze_call* call, braze_kernel kernel, const void* arguments,
                            int64_t tasks, int64_t cycles) {
     CpuRun& self = *static_cast<CpuRun*>(call);
+    const ThreadLimit threads = self.threads_for(cycles);
     if (self.observer_ != nullptr) (*self.observer_)(false, tasks, self.launch_number);
     run_tasks({.kernel = kernel,
                .arguments = arguments,
@@ -37,8 +41,20 @@ class CpuRun final : public HostProgram {
                .scratch = self.scratch_.start,
                .scratch_stride = self.scratch_.stride,
                .poll = self.poll_},
-              self.threads_, self.helpers_);
+              threads, self.helpers_);
     if (self.observer_ != nullptr) (*self.observer_)(true, tasks, self.launch_number);
+  }
+
+  /// Waits for a turn once the run has proved long enough to be worth a switch of threads.
+  ThreadLimit threads_for(int64_t cycles) {
+    constexpr int64_t kShortRunCycles = 500'000;
+    if (!turn_) {
+      cycles_ += std::min(cycles, kShortRunCycles);
+      if (cycles_ < kShortRunCycles) return threads_;
+      turn_.emplace();
+    }
+    const int spare = Turn::spare_processors().value_or(threads_.count);
+    return {std::clamp(spare, 1, threads_.count), threads_.is_explicit};
   }
 
   void* block_memory(size_t slot, size_t bytes, size_t kept) override {
@@ -64,6 +80,8 @@ class CpuRun final : public HostProgram {
   Workspace::Scratch scratch_;
   const LaunchObserver* observer_;
   braze_fault record_ = {};
+  int64_t cycles_ = 0;
+  std::optional<Turn> turn_;
 };
 
 }  // namespace
