@@ -21,7 +21,7 @@ from braze._stored_onnx import ONNX_DTYPES, Axis, Port, StoredOnnx
 
 Feed: TypeAlias = Mapping[str, NDArray[Any]]
 
-_KEPT_EXECUTABLES = 16
+_KEPT_EXECUTABLES = 32
 
 
 class _Pin(NamedTuple):

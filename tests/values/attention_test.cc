@@ -1,4 +1,4 @@
-// Attention is one kernel however it is spelt, and right at lengths on both sides of a block.
+// Attention stores no scores however it is spelt, and right at lengths on both sides of a block.
 
 #include <cmath>
 #include <functional>
@@ -31,12 +31,14 @@ Value causal(const Value& scores) {
   return where(less_equal(positions(scores, 3), positions(scores, 2)), scores, -kInfinity);
 }
 
-void expect_one_kernel(const Model& model, double tolerance = 1e-5) {
+/// `has_own_keys` says that the count of keys is unbounded, and is not the queries'.
+void expect_fused(const Model& model, double tolerance = 1e-5, bool has_own_keys = true) {
   for (const std::string& target : targets()) {
     const CompiledModel compiled(model, target);
-    ASSERT_EQ(compiled.artifact().kernels().size(), 1) << target;
+    ASSERT_EQ(compiled.artifact().kernels().size(), has_own_keys ? attention_kernels(target) : 1)
+        << target;
     for (const auto& [t, s] :
-         {std::pair{1, 70}, {3, 1}, {4, 0}, {0, 5}, {17, 64}, {61, 7}, {171, 131}}) {
+         {std::pair{1, 70}, {2, 259}, {3, 1}, {4, 0}, {0, 5}, {17, 64}, {61, 7}, {171, 131}}) {
       EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"B", 2}, {"T", t}, {"S", s}}),
                                   {.relative = tolerance}))
           << target << ", " << t << " queries, " << s << " keys";
@@ -47,7 +49,7 @@ void expect_one_kernel(const Model& model, double tolerance = 1e-5) {
 TEST(Attention, TakesACausalMask) {
   Operands x;
   x.model.output("y", matmul(softmax(causal(x.scores()), 3), x.v));
-  expect_one_kernel(x.model);
+  expect_fused(x.model);
 }
 
 TEST(Attention, TakesQueriesThatOnlyAProofFitsInOneBlock) {
@@ -70,7 +72,7 @@ TEST(Attention, TakesASoftCapABiasAndHeadsThatAreJoinedAgain) {
   const Value scores = tanh(x.scores() / 5) * 5 + x.model.input("bias", f32, {2, "T", "S"});
   const Value y = swap_axes(matmul(softmax(scores, 3), x.v), 1, 2);
   x.model.output("y", reshape(y, {"B", "T", 40}));
-  expect_one_kernel(x.model);
+  expect_fused(x.model);
 }
 
 TEST(Attention, GivesAFullyMaskedRowWhatTheModelDoes) {
@@ -93,7 +95,7 @@ TEST(Attention, GivesAFullyMaskedRowWhatTheModelDoes) {
     const Value is_seen = less_equal(2, distance) & less(distance, 9) &
                           x.model.input("mask", DType::Bool, {"B", 1, 1, "S"});
     x.model.output("y", matmul(weigh(where(is_seen, x.scores(), -kInfinity)), x.v));
-    expect_one_kernel(x.model);
+    expect_fused(x.model);
   }
 }
 
@@ -103,7 +105,7 @@ TEST(Attention, MayBeNormalisedAfterItsSecondProduct) {
   const Value weights = exp(scores - reduce_max(scores, {3}));
   x.model.output("y", matmul(weights, x.v) / reduce_sum(weights, {3}));
   x.model.output("log_total", log(reduce_sum(weights, {3})) + reduce_max(scores, {3}));
-  expect_one_kernel(x.model);
+  expect_fused(x.model);
 }
 
 TEST(Attention, MayHaveConstantKeysAndValues) {
@@ -112,13 +114,13 @@ TEST(Attention, MayHaveConstantKeysAndValues) {
   const auto memory = [&] { return model.constant(random_tensor(f32, {2, 35, 8}, random)); };
   const Value scores = matmul(model.input("q", f32, {2, "T", 8}), swap_axes(memory(), 1, 2));
   model.output("y", matmul(softmax(scores, 2), memory()));
-  expect_one_kernel(model);
+  expect_fused(model, 1e-5, false);
 }
 
 TEST(Attention, MayPutTheKeysFirst) {
   Operands x;
   x.model.output("y", matmul(swap_axes(softmax(matmul(x.k, swap_axes(x.q, 2, 3)), 2), 2, 3), x.v));
-  expect_one_kernel(x.model);
+  expect_fused(x.model);
 }
 
 TEST(Attention, SharesKeysBetweenHeads) {
@@ -127,21 +129,21 @@ TEST(Attention, SharesKeysBetweenHeads) {
   const Value scores =
       matmul(model.input("q", f32, {"B", 3, "T", 16}), swap_axes(shared("k"), 2, 3));
   model.output("y", matmul(softmax(causal(scores), 3), shared("v")));
-  expect_one_kernel(model);
+  expect_fused(model);
 }
 
 TEST(Attention, ReadsOneTensorAsQueriesKeysAndValues) {
   Model model;
   const Value x = model.input("x", f32, {"T", 16});
   model.output("y", x + matmul(softmax(matmul(x, swap_axes(x, 0, 1)), 1), x));
-  expect_one_kernel(model);
+  expect_fused(model, 1e-5, false);
 }
 
 TEST(Attention, TakesHalvesAndDoubles) {
   for (const auto& [dtype, tolerance] : {std::pair{DType::F16, 1e-2}, {DType::F64, 1e-13}}) {
     Operands x(dtype);
     x.model.output("y", matmul(softmax(causal(x.scores()), 3), x.v));
-    expect_one_kernel(x.model, tolerance);
+    expect_fused(x.model, tolerance);
   }
 }
 
@@ -149,7 +151,7 @@ TEST(Attention, TakesASoftmaxOfHalvesThatRoundsAtEveryStep) {
   Operands x(DType::F16);
   const Value weights = exp(x.scores() - reduce_max(x.scores(), {3}));
   x.model.output("y", matmul(weights / reduce_sum(weights, {3}), x.v));
-  expect_one_kernel(x.model, 1e-2);
+  expect_fused(x.model, 1e-2);
 }
 
 TEST(Attention, StoresWeightsThatAreNeededElsewhere) {

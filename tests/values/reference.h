@@ -77,4 +77,10 @@ class CompiledModel {
   Runner run_;
 };
 
+/// The kernels of an attention whose queries and keys have unbounded counts of their own. A CPU
+/// cuts the keys of few queries into pieces, which a second kernel folds.
+inline size_t attention_kernels(const std::string& target) {
+  return target.starts_with("cuda") ? 1 : 2;
+}
+
 }  // namespace braze::test

@@ -161,7 +161,7 @@ TEST_P(OnEveryTarget, AttentionTakesAnyValuesThatItsUnfusedFormDoes) {
   const Value q = model.input("q", f32, {"T", 8}), k = model.input("k", f32, {8, "S"});
   model.output("y", matmul(softmax(matmul(q, k) / 30, 1), model.input("v", f32, {"S", 8})));
   const CompiledModel compiled(model, GetParam());
-  ASSERT_EQ(compiled.artifact().kernels().size(), 1);
+  ASSERT_EQ(compiled.artifact().kernels().size(), attention_kernels(GetParam()));
   for (const int64_t queries : {1, 20}) {
     for (const double size : {3e38, 1e-33}) {
       NamedTensors inputs = compiled.random_inputs({{"T", queries}, {"S", 300}});

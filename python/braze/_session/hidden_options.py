@@ -1,10 +1,11 @@
-"""The settings that onnxruntime's `SessionOptions` takes, but has no way to give back.
+"""The settings that onnxruntime's options take, but have no way to give back.
 
 They replace weights and fix sizes, so to ignore them would give wrong results. onnxruntime itself
 reveals them, when it opens a model that has only the names of the real one's weights and axes.
 """
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Iterator
 from typing import Any
@@ -26,12 +27,9 @@ def fixed_sizes(options: Any, model: StoredOnnx) -> dict[str, int]:
     if not names and not weights:
         return {}
     axes_input = max(weights, key=len, default="") + "."
-    theirs = importlib.import_module("onnxruntime.capi.onnxruntime_inference_collection")
     try:
         with _leaving_no_files(options):
-            probe = theirs.InferenceSession(
-                _probe(axes_input, names, weights), options, ["CPUExecutionProvider"]
-            )
+            probe = _their_session(_probe(axes_input, names, weights), options)
     except Exception as error:
         raise Error(
             f"the SessionOptions have a setting that braze lacks, such as "
@@ -46,6 +44,29 @@ def fixed_sizes(options: Any, model: StoredOnnx) -> dict[str, int]:
                 f"add_initializer is not supported, and the SessionOptions replace '{name}'"
             )
     return {name: size for name, size in sizes.items() if isinstance(size, int)}
+
+
+def refuse_adapters(run_options: Any) -> None:
+    """Raises `Error` if onnxruntime's `RunOptions` have an active LoRA adapter."""
+    try:
+        _session_with_no_inputs().run(None, {}, run_options)
+    except Exception as error:
+        raise Error(
+            f"add_active_adapter is not supported: feed the adapter's weights as inputs ({error})"
+        ) from None
+
+
+@functools.cache
+def _session_with_no_inputs() -> Any:
+    options = importlib.import_module("onnxruntime").SessionOptions()
+    options.intra_op_num_threads = 1
+    return _their_session(_probe("", [], ["."]), options)
+
+
+def _their_session(model: bytes, options: Any) -> Any:
+    """A program may have put our class in place of `onnxruntime.InferenceSession`."""
+    theirs = importlib.import_module("onnxruntime.capi.onnxruntime_inference_collection")
+    return theirs.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 @contextlib.contextmanager

@@ -223,6 +223,9 @@ class InferenceSession:
                 raise Error("the run was stopped, because its RunOptions have terminate set")
 
         check()
+        # An adapter replaces the defaults of inputs.
+        if self._stored.defaults and hasattr(run_options, "add_active_adapter"):
+            hidden_options.refuse_adapters(run_options)
         return self._specialiser.run(feed, out, self._threads, check)
 
 

@@ -118,9 +118,18 @@ class TestUsage:
 
 @pytest.mark.usefixtures("x")
 class TestCompile:
-    def test_reports_ops_kernels_and_time(self, cli):
-        report = cli("compile m.onnx -o m.so").stdout
-        assert re.fullmatch(r"m\.so: \d+ ops in 1 kernel, compiled in [\d.]+ m?s\n", report)
+    @pytest.mark.parametrize(
+        ("target", "chosen"),
+        [
+            ("native", r"x86-64-v\d \((SSE4.2|AVX2|AVX-512).*\)"),
+            ("x86-64-v2,x86-64-v3", r"x86-64-v2 \(SSE4.2\) and x86-64-v3 \(AVX2\)"),
+        ],
+    )
+    def test_reports_ops_kernels_time_and_instruction_set(self, cli, target, chosen):
+        report = cli(f"compile m.onnx -o m.so --target {target}").stdout
+        assert re.fullmatch(
+            rf"m\.so: \d+ ops in 1 kernel, compiled in [\d.]+ m?s for {chosen}\n", report
+        )
 
     def test_options_may_come_before_the_model(self, cli, x):
         cli("compile --dim rows=3 --target x86-64-v2 m.onnx -o m.so")

@@ -97,6 +97,12 @@ def test_piper_speaks_for_longer_when_given_more_phonemes(run_program):
     assert 0.1 < seconds[0] < seconds[1] < 5
 
 
+@pytest.mark.exhaustive
+def test_the_chat_model_answers_a_question(run_program):
+    pytest.importorskip("onnxruntime_genai", reason="`./dev bench chat` installs the builder")
+    assert "Paris" in run_program("examples/chat.py", "What is the capital of France?").stdout
+
+
 def test_the_architecture_page_shows_the_real_dumps(run_program):
     run_program("examples/dump_softmax.py")
     dumps = [file.read_text().expandtabs() for file in Path("dumps").iterdir()]

@@ -185,7 +185,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spelling(name):
-    assert check(graph(QKV, SPELLINGS[name], **CONSTANTS), plain, SIZES)[-1] == "attention"
+    """The last kernel folds the pieces that the keys of few queries are cut into."""
+    kernels = check(graph(QKV, SPELLINGS[name], **CONSTANTS), plain, SIZES)
+    assert kernels[-2:] == ["attention", "reduce"]
 
 
 def test_scores_too_large_for_exp():

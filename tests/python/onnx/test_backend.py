@@ -103,9 +103,9 @@ SUM = from_text(
 
 def test_only_inputs_that_decide_axes_are_compiled_in_once_for_each_value(monkeypatch):
     reshape, total = onnx_backend.prepare(RESHAPE), onnx_backend.prepare(SUM)
-    compiled, compile_model = [], braze.compile
+    compiled = []
     monkeypatch.setattr(
-        braze, "compile", lambda *model, **more: compiled.append(1) or compile_model(*model, **more)
+        "braze._specialiser.Executable", lambda new: compiled.append(1) or braze.Executable(new)
     )
     for x, rows, axis in [(X, 2, 0), (X, 3, 1), (X[:6], 2, 0), (-X, 3, 1)]:
         (matrix,) = reshape.run([x, np.int64([rows])])

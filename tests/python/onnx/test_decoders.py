@@ -1,9 +1,11 @@
 """GroupQueryAttention through whole conversations, beside onnxruntime, and how it is compiled."""
 
+import functools
 import mmap
 import re
 import resource
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -62,6 +64,8 @@ class Layer:
         constants = {"cos": np.cos(angles), "sin": np.sin(angles)} if self.rotated else {}
         if "sink" in self.extras:
             constants["sink"] = normal(self.heads)
+        if "norms" in self.extras:
+            constants |= {"q_norm": normal(self.size) + 1, "k_norm": normal(self.size) - 1}
         names = [name if name in {*ports, *constants, "total"} else "" for name in INPUTS]
         while not names[-1]:
             names.pop()
@@ -130,10 +134,10 @@ class Conversation:
         return y
 
 
-def converse(layer, steps, capacity):
+def converse(layer, steps, capacity, runtime=braze):
     """Each of `steps` says how many tokens each sequence gains."""
     batch, tolerance = len(steps[0]), 4e-3 if layer.dtype == np.float16 else 2e-5
-    ours = Conversation(braze, layer, batch, capacity, unused=np.nan)
+    ours = Conversation(runtime, layer, batch, capacity, unused=np.nan)
     theirs = Conversation(onnxruntime, layer, batch, capacity)
     lengths = np.zeros(batch, int)
     for added in steps:
@@ -214,6 +218,29 @@ def test_a_step_touches_only_the_filled_part_of_a_shared_cache(attributes):
     executable.run(feed, out={"present_key": caches[0], "present_value": caches[1]})
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < 1000
     assert caches[1][0, :, 49].all() and not caches[1][0, :, 50].any()
+
+
+def test_the_norms_of_queries_and_keys_come_before_the_rotation():
+    """onnxruntime has these norms only on a GPU."""
+    plain = Layer(is_packed=False)
+    normed = Layer({"qk_norm_epsilon": 0.25}, is_packed=False, extras=("norms",))
+    feed, _ = caches_in_place(plain, 16, [9])
+    got = braze.InferenceSession(normed.model()).run(["y"], feed)
+    for name, shift in (("query", 1), ("key", -1)):
+        x = feed[name].reshape(-1, plain.size)
+        x = x / np.sqrt(np.mean(x**2, 1, keepdims=True) + 0.25) * (normal(plain.size) + shift)
+        feed[name] = x.reshape(feed[name].shape)
+    want = onnxruntime.InferenceSession(plain.model()).run(["y"], feed)
+    assert_close(got, want, of_largest=2e-5)
+
+
+@pytest.mark.usefixtures("emulated_card")
+def test_the_cuda_provider_takes_a_prompt_and_then_single_tokens():
+    on_a_card = functools.partial(braze.InferenceSession, providers=["CUDAExecutionProvider"])
+    layer = Layer(heads=4, size=16, rotated=16)
+    assert on_a_card(layer.model()).get_providers()[0] == "CUDAExecutionProvider"
+    for capacity in (0, 16):
+        converse(layer, [[5], [1], [1]], capacity, SimpleNamespace(InferenceSession=on_a_card))
 
 
 def test_a_cache_that_has_to_grow_within_one_buffer_is_still_right():

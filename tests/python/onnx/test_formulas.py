@@ -59,7 +59,7 @@ def test_edited_scores_stay_in_the_attention_kernel() -> None:
     model = flex(*HEADS, score_mod=modifier("y = Tanh(x)")).model
     reference = ReferenceEvaluator(model)
     sizes = [{"B": 2, "M": 3, "N": 5}, {"B": 1, "M": 70, "N": 130}]
-    assert len(check(model, lambda **feed: reference.run(None, feed), sizes)) == 1
+    assert check(model, lambda **feed: reference.run(None, feed), sizes) == ["attention", "reduce"]
 
 
 def test_a_modifier_reads_the_values_around_it() -> None:

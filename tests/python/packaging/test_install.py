@@ -43,6 +43,10 @@ def configure(prefix, arguments, status=0):
     return run("cmake", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}", status=status)
 
 
+def test_the_runtimes_soname_has_a_version(prefix):
+    assert "[libbraze_rt.so.1]" in run("readelf", "-d", next(prefix.rglob("libbraze_rt.so")))
+
+
 def test_cmake_compiles_the_model_again_only_when_it_changes(prefix, sources):
     Path("block.onnx").rename("my modèle.onnx")
     configure(prefix, 'MODEL "my modèle.onnx" OUTPUT models/block.so OPTIONS --target x86-64-v2')

@@ -1,6 +1,7 @@
 """The wheel's notices come from the installed packages, and none may be missing."""
 
 import importlib.util
+import json
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,20 @@ def test_a_bundled_library_of_unknown_origin_is_refused(tmp_path):
     (tmp_path / "libstranger-0123abcd.so.1").touch()
     with pytest.raises(SystemExit, match="no notice for libstranger"):
         notices.bundled_files(BUILD, tmp_path)
+
+
+@pytest.mark.parametrize(("licence", "notice"), [("MIT", "LICENSE"), ("blessing", "SPDX")])
+def test_a_file_of_the_conda_environment_is_traced(tmp_path, monkeypatch, licence, notice):
+    for folder in ("conda-meta", "package/info/licenses"):
+        (tmp_path / folder).mkdir(parents=True)
+    if notice == "LICENSE":
+        (tmp_path / "package/info/licenses/LICENSE").write_text("Copyright")
+    record = {"name": "x", "version": "1", "build": "h0", "license": licence, "files": ["lib/x.a"]}
+    record["extracted_package_dir"] = str(tmp_path / "package")
+    (tmp_path / "conda-meta/x.json").write_text(json.dumps(record))
+    monkeypatch.setattr("sys.base_prefix", str(tmp_path))
+    (package,) = notices.owners_of([tmp_path / "lib/x.a"])
+    assert (package.source, list(package.notices)) == ("conda-forge: x 1 h0", [notice])
 
 
 def test_a_file_of_no_package_is_refused(tmp_path):

@@ -301,12 +301,10 @@ def test_cuda_kernels_are_tuned_on_the_card(emulated_card, records):
     assert braze.check(SOFTMAX, {"x": normal(70, 96)}, target="cuda:sm_90")
 
 
-def test_max_autotune_tunes_a_region_once_and_its_cache_follows_the_records(
-    regions, monkeypatch, tmp_path
-):
+def test_max_autotune_tunes_a_region_once_and_its_cache_follows_the_records(cache, monkeypatch):
     import torch
 
-    records, x = tmp_path / "cache/tuning.sqlite", torch.randn(100, 96)
+    records, x = cache / "tuning.sqlite", torch.randn(100, 96)
     monkeypatch.setattr("braze._torch.backend._AUTOTUNE_SECONDS", 3)
 
     def run(mode):
@@ -318,8 +316,8 @@ def test_max_autotune_tunes_a_region_once_and_its_cache_follows_the_records(
     assert not records.exists()
     run("max-autotune")
     plant_gain(records, "rows=4", "64 64")
-    compiles = len(regions)
+    entries = set(cache.glob("*.artifact"))
     run("max-autotune")
     run(None)
     assert count(records) == 1
-    assert len(regions) == compiles + 1
+    assert len(set(cache.glob("*.artifact")) - entries) == 1
