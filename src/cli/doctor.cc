@@ -2,6 +2,7 @@
 // A card then runs each kind of kernel, judged by the interpreter.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <optional>

@@ -2,7 +2,7 @@
 
 // Throwing errors, with a separate function for the user's faults and for the compiler's.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <utility>

@@ -6,6 +6,7 @@
 #include "lowering/legality.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <isl/cpp.h>
 
 #include <algorithm>

@@ -1,5 +1,7 @@
 #include "tuning/sizes.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <random>
 

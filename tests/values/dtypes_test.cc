@@ -1,6 +1,7 @@
 // Every elementwise op, cast, reduction and product, on every dtype that it takes.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,7 @@
 // Whatever a tuner or a person makes of a schedule is either refused, or computes the same.
 
+#include <fmt/ranges.h>
+
 #include <gtest/gtest.h>
 
 #include <cstdlib>

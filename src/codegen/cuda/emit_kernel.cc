@@ -1,6 +1,8 @@
 // A function's statements as CUDA C++. Every thread runs the same text, on its own task and on its
 // own iterations of the bound loops.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <set>

@@ -1,6 +1,8 @@
 // Indices as CUDA C++. A size that mentions no variable is the same in every thread, so the host
 // computes it and passes it as an argument.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 

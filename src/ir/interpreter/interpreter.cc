@@ -1,6 +1,7 @@
 #include "ir/interpreter/interpreter.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

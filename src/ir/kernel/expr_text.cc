@@ -1,6 +1,7 @@
 #include "ir/kernel/expr_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "ir/loops/dot_instructions.h"
 

@@ -1,6 +1,7 @@
 #include "ir/kernel/kernel.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "ir/loops/loops.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

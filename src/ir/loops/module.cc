@@ -1,6 +1,7 @@
 #include "ir/loops/module.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

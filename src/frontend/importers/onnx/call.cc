@@ -1,6 +1,7 @@
 #include "frontend/importers/onnx/call.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -192,7 +193,8 @@ std::string_view Call::choice(std::string_view name,
   const auto* value = find<std::string_view>(name);
   if (value == nullptr) return *choices.begin();
   if (std::ranges::count(choices, *value) == 0) {
-    refuse("attribute '{}' must be '{}', not '{}'", name, fmt::join(choices, "' or '"), *value);
+    refuse("attribute '{}' must be '{}', not '{}'", name,
+           fmt::join(choices.begin(), choices.end(), "' or '"), *value);
   }
   return *value;
 }

@@ -1,6 +1,7 @@
 #include "frontend/importers/onnx/scope.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -199,7 +199,8 @@ std::string_view Call::choice(std::string_view name,
                               std::initializer_list<std::string_view> choices) {
   const std::string& value = text(name);
   if (std::ranges::count(choices, value) == 0)
-    refuse("attribute '{}' must be '{}', not '{}'", name, fmt::join(choices, "' or '"), value);
+    refuse("attribute '{}' must be '{}', not '{}'", name,
+           fmt::join(choices.begin(), choices.end(), "' or '"), value);
   return value;
 }
 
