@@ -20,3 +20,5 @@ set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -isystem ${prefix}/include -idir
 foreach(kind EXE MODULE SHARED)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT "-fuse-ld=lld-22 -static-libstdc++ -Wl,--gc-sections -L${prefix}/lib")
 endforeach()
+# GCC built this LLVM, with many identical functions.
+string(APPEND CMAKE_MODULE_LINKER_FLAGS_INIT " -Wl,--icf=all,-O2")
