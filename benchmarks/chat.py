@@ -1,7 +1,7 @@
 """Races a 4-bit chat model against onnxruntime and llama.cpp, in tokens per second.
 
-One program, written for onnxruntime, drives both it and braze, with each cache bound as an input and
-as an output. Both give logits for every token of a prompt, and llama.cpp only for the last.
+One program, written for onnxruntime, drives both it and braze, with each cache bound as an input
+and as an output. Both give logits for every token of a prompt, and llama.cpp only for the last.
 """
 
 import argparse

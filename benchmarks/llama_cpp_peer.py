@@ -1,6 +1,7 @@
 """llama.cpp's programs, which must be on the PATH, on a Llama model with Q4_0 weights.
 
 Q4_0 is the builder's own scheme: 4 bits for each weight, and a scale for each 32.
+conda-forge's build uses no AVX, so put one that was built on this machine first on the PATH.
 """
 
 import json
@@ -73,21 +74,13 @@ class LlamaCpp:
             sys.exit(f"llama.cpp's model is wrong: it says {text!r}")
 
     def speeds(self, context: int, steps: int, rounds: int) -> Iterator[tuple[float, float]]:
-        """Tokens per second for a prompt and for the steps after it, with each of its attentions."""
+        """Tokens per second for a prompt and the steps after it, with each of its attentions."""
 
         def best(*options: str) -> float:
-            command = (
-                "llama-bench",
-                "-m",
-                self._file,
-                "-t",
-                THREADS,
-                "-r",
-                str(rounds),
-                "-o",
-                "json",
+            command = ["llama-bench", "-m", str(self._file), "-t", THREADS, "-r", str(rounds)]
+            return float(
+                max(json.loads(output_of(*command, "-o", "json", *options))[0]["samples_ts"])
             )
-            return float(max(json.loads(output_of(*command, *options))[0]["samples_ts"]))
 
         for flash in "01":
             yield (

@@ -78,7 +78,8 @@ def main() -> None:
         for who in sessions:
             rate, median, tail = map(statistics.median, zip(*(r[who] for r in rounds), strict=True))
             print(
-                f"{title:10} {who:22} {rate:5.0f} requests/s, median {median:5.1f} ms, p99 {tail:5.1f} ms"
+                f"{title:10} {who:22} {rate:5.0f} requests/s, "
+                f"median {median:5.1f} ms, p99 {tail:5.1f} ms"
             )
 
 

@@ -2,7 +2,8 @@
 
 No list of libraries is kept. The build names the headers and static libraries that went in, and
 the wheel the shared ones that auditwheel bundled. Each of those files must belong to the running
-Python's packages, to its conda environment or to a Debian package, and that owner must have a notice.
+Python's packages, to its conda environment or to a Debian package, and that owner must have a
+notice.
 """
 
 import argparse

@@ -5,14 +5,19 @@ One executable serves nearly every feed. Another is compiled, once, for each of 
 - axes that share a name and differ in size;
 - an input whose rank the model leaves open;
 - an input that replaces its default;
-- sizes or values that have to be known when compiling, such as a list of axes.
+- sizes or values that have to be known when compiling, such as a list of axes;
+- sizes that the general code assumes away, such as a 1 that a Squeeze with no axes would remove.
 """
 
+import contextlib
+import functools
+import os
 import threading
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
 from braze import _compiler, _native
@@ -36,6 +41,10 @@ class _Variant(NamedTuple):
     overridden: tuple[str, ...] = ()
     constants: tuple[tuple[str, bytes], ...] = ()
 
+    def inputs_in(self, feed: Feed) -> Feed:
+        constants = dict(self.constants)
+        return {name: array for name, array in feed.items() if name not in constants}
+
 
 _GENERAL = _Variant()
 
@@ -55,8 +64,9 @@ class Specialiser:
         self._options = options
         self._sizes = sizes
         self._ports = model.inputs | model.defaults
-        self._lock = threading.Lock()
-        self._executables: dict[_Variant, Executable] = {}
+        self._compiling = threading.Lock()
+        _ALIVE.add(self)
+        self._executables: OrderedDict[_Variant, Executable] = OrderedDict()
         self._untied: frozenset[str] = frozenset()
         self._pins: frozenset[_Pin] = frozenset()
         self.general = self._compile_general()
@@ -76,12 +86,10 @@ class Specialiser:
             try:
                 return executable._run_on_host_arrays(feed, out, threads, check)
             except _native.Error:
-                if self._misfit(feed) or self._variant(feed, self._pins) == variant:
+                if self._misfit(feed) or executable._takes(feed):
                     raise
         variant, executable = self._latest = self._find(feed)
-        constants = dict(variant.constants)
-        rest = {name: array for name, array in feed.items() if name not in constants}
-        return executable._run_on_host_arrays(rest, out, threads, check)
+        return executable._run_on_host_arrays(variant.inputs_in(feed), out, threads, check)
 
     def _compile_general(self) -> Executable | None:
         try:
@@ -150,25 +158,57 @@ class Specialiser:
         return _Variant(tuple(shapes), tuple(overridden), tuple(constants))
 
     def _find(self, feed: Feed) -> tuple[_Variant, Executable]:
+        """If no executable can take `feed`, the result is one whose run says why."""
         if misfit := self._misfit(feed):
             raise _native.Error(misfit)
-        with self._lock:
-            while True:
-                variant = self._variant(feed, self._pins)
-                if variant == _GENERAL and self.general:
-                    return variant, self.general
-                try:
-                    executable = self._executables.pop(variant, None) or self._compile(
-                        variant, feed
-                    )
-                    break
-                except _native.Undecided:
-                    if not self._pin_more(feed):
+        while True:
+            pins = self._pins
+            variant = self._variant(feed, pins)
+            try:
+                executable = self._executable(variant, feed)
+                break
+            except _native.Undecided:
+                with self._compiling:
+                    if pins == self._pins and not self._pin_more(feed):
                         raise
+        if executable._takes(variant.inputs_in(feed)):
+            return variant, executable
+        return self._find_for_these_sizes(feed) or (variant, executable)
+
+    def _find_for_these_sizes(self, feed: Feed) -> tuple[_Variant, Executable] | None:
+        """Fixes the axes of size 0 or 1, which serves many feeds, or else all of them."""
+        sizes = {}
+        for name, array in feed.items():
+            for axis, size in zip(_axes_of(self._ports[name], array), array.shape, strict=True):
+                declared = self._sizes.get(axis, axis) if isinstance(axis, str) else axis
+                if isinstance(declared, str):
+                    sizes[_Pin(False, declared)] = size
+                elif declared != size:
+                    return None
+        small = self._variant(feed, self._pins.union(p for p, n in sizes.items() if n <= 1))
+        whole = self._variant(feed, self._pins.union(sizes))
+        # The importer refuses sizes that are really wrong, and much sooner than a compile ends.
+        is_right = functools.cache(lambda: self._imports(whole, feed))
+        for variant in (small, whole):
+            if variant in self._executables or is_right():
+                executable = self._executable(variant, feed)
+                if executable._takes(variant.inputs_in(feed)):
+                    return variant, executable
+        return None
+
+    def _executable(self, variant: _Variant, feed: Feed) -> Executable:
+        """Waits for another thread's compile only if it has to compile too."""
+        if variant == _GENERAL and self.general:
+            return self.general
+        with contextlib.suppress(KeyError):
+            self._executables.move_to_end(variant)
+            return self._executables[variant]
+        with self._compiling:
+            executable = self._executables.get(variant) or self._compile(variant, feed)
             self._executables[variant] = executable
             if len(self._executables) > _KEPT_EXECUTABLES:
-                del self._executables[next(iter(self._executables))]
-        return variant, executable
+                self._executables.popitem(last=False)
+        return executable
 
     def _pin_more(self, feed: Feed) -> bool:
         """Pins everything, and then frees all that the model imports without, the largest first."""
@@ -185,8 +225,9 @@ class Specialiser:
         return has_more
 
     def _imports(self, variant: _Variant, feed: Feed) -> bool:
+        model = self._model.read()
         try:
-            self._model.read().read(self._importing(variant, feed))
+            model.read(self._importing(variant, feed))
         except _native.Error:
             return False
         return True
@@ -206,4 +247,20 @@ class Specialiser:
         )
 
     def _compile(self, variant: _Variant, feed: Feed) -> Executable:
-        return Executable(self._model.read().compile(self._importing(variant, feed), self._options))
+        importing = self._importing(variant, feed)
+        try:
+            return Executable(self._model.read().compile(importing, self._options))
+        except _native.Error as error:
+            raise self._model.in_users_words(error) from None
+
+
+_ALIVE: weakref.WeakSet[Specialiser] = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A forked child lacks any thread that was compiling."""
+    for specialiser in _ALIVE:
+        specialiser._compiling = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_all)

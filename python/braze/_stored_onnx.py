@@ -1,5 +1,6 @@
 """An ONNX model that may have to be compiled again later, and what it declares."""
 
+import contextlib
 import os
 import weakref
 from pathlib import Path
@@ -58,6 +59,7 @@ class StoredOnnx:
             self._model = model.absolute()
             self._file = os.open(model, os.O_PATH | os.O_CLOEXEC)
             weakref.finalize(self, os.close, self._file)
+            self._link = f"/proc/self/fd/{self._file}"
             self._status = os.fstat(self._file)
 
         declared = self._unused[0].declarations()
@@ -72,7 +74,7 @@ class StoredOnnx:
 
     def read(self) -> SavedModel:
         """The model as it was at first. Raises `Error` if its file has been rewritten."""
-        if self._unused:
+        with contextlib.suppress(IndexError):
             return self._unused.pop()
         if isinstance(self._model, bytes):
             return self._read(self._model)
@@ -80,7 +82,13 @@ class StoredOnnx:
             raise Error(f"{self._model}: the file has changed, and these inputs need it again")
         # External data is found only beside the file's own path.
         is_in_place = self._model.exists() and os.path.samestat(self._model.stat(), self._status)
-        return self._read(self._model if is_in_place else Path(f"/proc/self/fd/{self._file}"))
+        return self._read(self._model if is_in_place else Path(self._link))
+
+    def in_users_words(self, error: Error) -> Error:
+        """`error`, with the model's own path for the one that a deleted file is read by."""
+        if isinstance(self._model, Path) and str(error).startswith(self._link):
+            return type(error)(f"{self._model} (deleted){str(error).removeprefix(self._link)}")
+        return error
 
     @staticmethod
     def _read(model: Path | bytes) -> SavedModel:

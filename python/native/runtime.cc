@@ -62,6 +62,15 @@ class Runner {
     return results;
   }
 
+  /// Whether a run would accept these arrays' names, types and shapes.
+  [[nodiscard]] bool takes(nb::handle mapping) const {
+    const HostTensors inputs(mapping);
+    const auto in = inputs.tensors();
+    std::vector<braze_tensor> out(output_names_.size());
+    return braze_infer_outputs(executable_.handle(), in.data(), in.size(), out.data(),
+                               out.size()) == BRAZE_OK;
+  }
+
   /// Runs on a framework's own tensors, which have a `shape` and a `data_ptr()`. They must be
   /// dense, in the order of the inputs, and of the inputs' dtypes. `allocate(position, shape)`
   /// makes an output.
@@ -196,6 +205,7 @@ void bind_runtime(nb::module_& module) {
                 inputs, out, {.threads = threads, .check = check.is_none() ? nb::handle() : check});
           },
           nb::arg(), nb::arg().none(), nb::arg("threads") = 0, nb::arg("check") = nb::none())
+      .def("_takes", &Runner::takes)
       .def("_run_on_addresses", &Runner::run_on_addresses)
       .def(
           "_enqueue",

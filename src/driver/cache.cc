@@ -34,7 +34,10 @@ uint64_t most_bytes() {
   const char* variable = std::getenv("BRAZE_CACHE_BYTES");
   const std::string_view text = variable != nullptr ? variable : "";
   uint64_t bytes = kUsual;
-  return std::from_chars(text.begin(), text.end(), bytes).ptr == text.end() ? bytes : kUsual;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), bytes);
+  if (!text.empty() && (end != text.end() || error != std::errc()))
+    refuse("BRAZE_CACHE_BYTES must be a whole number of bytes, not '{}'", text);
+  return bytes;
 }
 
 /// A file that nobody but this user can have written.

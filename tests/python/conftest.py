@@ -50,7 +50,7 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    """Turns the cache on, here and in child processes. Returns its folder, which is not yet made."""
+    """Turns the cache on, here and in child processes. Returns its folder, not yet made."""
     monkeypatch.setenv("BRAZE_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.delenv("BRAZE_CACHE_BYTES")
     return tmp_path / "cache"

@@ -12,11 +12,15 @@ _ONNXRUNTIME = "onnxruntime.capi.onnxruntime_pybind11_state"
 def also(kind: type[Exception]) -> type[Error]:
     """A `braze.Error` that is a `kind` too."""
 
-    def reduce(error: Error) -> tuple[type[Error], tuple[object, ...]]:
+    def reduce(error: Error) -> tuple[object, ...]:
         # A worker process pickles what it raises, and this class cannot be imported.
-        return Error, error.args
+        return _rebuilt, (kind, error.args)
 
     return type(kind.__name__, (Error, kind), {"__module__": "braze", "__reduce__": reduce})
+
+
+def _rebuilt(kind: type, arguments: tuple[object, ...]) -> Error:
+    return also(kind)(*arguments)
 
 
 def as_onnxruntime(name: str, message: object) -> Error:

@@ -40,7 +40,7 @@ class ExecutionMode(enum.IntEnum):
 
 
 class SessionOptions:
-    """For programs that do not import onnxruntime. Its other attributes may be set, to no effect."""
+    """For programs without onnxruntime. Its other attributes may be set, to no effect."""
 
     def __init__(self) -> None:
         self.intra_op_num_threads = 0

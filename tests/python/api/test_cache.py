@@ -200,3 +200,10 @@ def test_many_callers_may_fill_one_entry_at_once(cache, file):
         for executable in pool.map(braze.compile, [file] * 6):
             check(executable)
     assert len(list(cache.iterdir())) == 2
+
+
+@pytest.mark.parametrize("size", ["100K", "-1", "9" * 30])
+def test_a_size_that_is_no_number_is_refused(size, monkeypatch):
+    monkeypatch.setenv("BRAZE_CACHE_BYTES", size)
+    with pytest.raises(braze.Error, match=f"BRAZE_CACHE_BYTES must be .* not '{size}'"):
+        braze.compile(layer())

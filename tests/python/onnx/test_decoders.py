@@ -305,10 +305,11 @@ def test_refusals(layer, problem):
 
 
 def test_a_choice_between_two_tables_copies_neither():
-    """Phi-3 picks its rotary tables by the context's length. A branch would also prevent updates in place."""
+    """Phi-3 picks its rotary tables by length. A branch would also prevent updates in place."""
     body = """
         length = Size(ids) is_long = Greater(length, most)
-        table = If(is_long) <then_branch = long () => (t) { t = Constant() }, else_branch = short () => (t) { t = Constant() }>
+        table = If(is_long) <then_branch = long () => (t) { t = Constant() },
+                             else_branch = short () => (t) { t = Constant() }>
         y = Gather(table, ids)
     """
     model, tables = graph("int64[n] ids", body, most=4), (normal(900, 8), normal(300, 8))

@@ -5,6 +5,7 @@ import inspect
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -134,8 +135,10 @@ class TestWhatNeedsAnotherCompile:
 
     def test_a_name_may_be_wrong_at_every_size(self):
         source = model(
-            "(float[n] a, float[n] b) => (float[?] y) <float[1] one = {1}, float[3] three = {1, 2, 3}>",
-            "p = MatMul(a, three) c = Concat<axis=0>(one, one) q = MatMul(b, c) r = Add(p, q) y = Mul(r, one)",
+            """(float[n] a, float[n] b) => (float[?] y)
+            <float[1] one = {1}, float[3] three = {1, 2, 3}>""",
+            """p = MatMul(a, three) c = Concat<axis=0>(one, one) q = MatMul(b, c)
+            r = Add(p, q) y = Mul(r, one)""",
         )
         agree(source, {"a": normal(3), "b": normal(2)})
 
@@ -418,3 +421,66 @@ def test_many_threads_may_run_and_compile_in_one_session():
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(run, range(200)))
+
+
+class TestFeedsThatNeedAnotherCompile:
+    SQUEEZE = model("(float[n, m] x) => (float[] y)", "y = Squeeze(x)")
+
+    @pytest.fixture
+    def compiles(self, monkeypatch):
+        made = []
+        monkeypatch.setattr(
+            "braze._specialiser.Executable", lambda new: made.append(1) or braze.Executable(new)
+        )
+        return made
+
+    def test_axes_of_size_1_are_squeezed_with_one_compile_for_all_other_sizes(self, compiles):
+        session = braze.InferenceSession(self.SQUEEZE)
+        for shape in [(2, 3), (1, 3), (1, 5), (4, 3), (1, 7)]:
+            assert_close(session.run(None, {"x": normal(*shape)}), [normal(*shape).squeeze()])
+        assert len(compiles) == 2
+
+    def test_a_computed_size_of_1_is_squeezed(self):
+        signature = "(float[n] x) => (float[] y) <int64[2] pairs = {-1, 2}>"
+        source = model(signature, "r = Reshape(x, pairs) y = Squeeze(r)")
+        agree(source, {"x": normal(2)})
+
+    def test_a_wrong_feed_compiles_nothing(self, compiles):
+        signature = "(float[n, 4] x, int64[k] at) => (float[] y) <int64[2] rows = {-1, 8}>"
+        session = braze.InferenceSession(model(signature, "r = Reshape(x, rows) y = Gather(r, at)"))
+        for shape, at in [((2, 5), [0]), ((3, 4), [0]), ((1, 4), [0]), ((2, 4), [9])]:
+            with pytest.raises(ort_errors.InvalidArgument):
+                session.run(None, {"x": normal(*shape), "at": at})
+        assert len(compiles) == 1
+
+    def test_neither_other_feeds_nor_a_forked_child_wait_for_a_compile(self):
+        session = braze.InferenceSession(self.SQUEEZE)
+        session.run(None, {"x": X[:1]})
+        with session._specialiser._compiling:
+            for x in (X, X[:1]):
+                assert_close(session.run(None, {"x": x}), [x.squeeze()])
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(session.run(None, {"x": X[:, :1]})[0].shape != (3,))
+        assert os.waitpid(child, 0)[1] == 0
+
+    def test_missing_external_data_is_blamed_on_the_models_own_path(self):
+        signature = "(float[n, 4] x, float[n] z) => (float[] y, float[] q)"
+        source = from_text(signature, "y = Mul(x, w) q = Neg(z)", 18)
+        source.graph.initializer.append(onnx.numpy_helper.from_array(X[0], "w"))
+        onnx.save(source, "m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+        session = braze.InferenceSession("m.onnx")
+        for file in ("m.onnx", "w"):
+            Path(file).unlink()
+        assert_close(session.run(["y"], {"x": X, "z": X[:, 0]}), [X * X[0]])
+        with pytest.raises(braze.Error, match=r"m\.onnx \(deleted\).*'w': cannot read"):
+            session.run(None, {"x": X, "z": X[0]})
+
+
+def test_an_error_keeps_its_types_in_another_process():
+    session = braze.InferenceSession(WEIGHTED)
+    for feed, kind in [({}, ValueError), ({"x": np.float64(X)}, ort_errors.InvalidArgument)]:
+        with pytest.raises(kind) as raised:
+            session.run(None, feed)
+        copy = pickle.loads(pickle.dumps(raised.value))
+        assert isinstance(copy, kind) and isinstance(copy, braze.Error)
