@@ -109,7 +109,8 @@ void evict() {
   for (const auto& [key, usage] : by_key) latest_first.emplace(usage.time, &usage);
   uint64_t total = 0;
   for (const auto& [time, usage] : latest_first) {
-    if ((total += usage->bytes) <= most_bytes()) continue;
+    total += usage->bytes;
+    if (total <= most_bytes()) continue;
     for (const fs::path& file : usage->files) fs::remove(file, error);
   }
 }

@@ -162,6 +162,7 @@ std::vector<bool> required_boundaries(const Graph& graph, const Target& target) 
 /// The nodes that no input affects.
 std::vector<bool> find_fixed(const Graph& graph) {
   std::vector<bool> is_fixed;
+  is_fixed.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
     is_fixed.push_back(node.op != Op::Input && !is_host(node.op) &&
                        std::ranges::all_of(node.operands, [&](NodeId id) { return is_fixed[id]; }));

@@ -276,11 +276,11 @@ for threads in (1, 0, 5):
         with pytest.raises(braze.Error, match=name):
             braze.InferenceSession(WEIGHTED, options)
 
-    def test_an_active_adapter_is_refused(self):
+    def test_an_active_adapter_is_refused(self, tmp_path):
         file, adapter, options = ort.AdapterFormat(), ort.LoraAdapter(), ort.RunOptions()
         file.set_parameters({"w": ort.OrtValue.ortvalue_from_numpy(X[0])})
-        file.export_adapter("w.onnx_adapter")
-        adapter.Load("w.onnx_adapter")
+        file.export_adapter(str(tmp_path / "w.onnx_adapter"))
+        adapter.Load(str(tmp_path / "w.onnx_adapter"))
         signature = "(float[4] x, float[4] w) => (float[4] y) <float[4] w = {1, 1, 1, 1}>"
         session = braze.InferenceSession(model(signature, "y = Mul(x, w)"))
         assert_close(session.run(None, {"x": X[1]}, options), [X[1]])

@@ -51,7 +51,7 @@ Value packed_zeros(const Value& given, int bits, Shape shape) {
 /// The input `position` as float32. A model whose weights were halves has scales that halves hold
 /// exactly, and a decoder then streams a tenth fewer bytes if they are stored so.
 Value scales_of(Call& call, int position) {
-  const Value given = call.input(position);
+  Value given = call.input(position);
   const Node node = call.builder().node(given);
   if (node.op != Op::Constant || node.dtype != DType::F32) return cast(given, DType::F32);
   for (const DType half : {DType::BF16, DType::F16}) {

@@ -59,7 +59,7 @@ Index first_seen_row(const Spread& cached, const DecodingStep& step) {
 /// follows from sizes alone, so a kernel can skip the blocks of keys outside it.
 Value band(const Value& rows, const Spread& cached, const DecodingStep& step) {
   const Value query = row_numbers(rows, step.queries);
-  const Value is_past = less_equal(rows, query + size_scalar(rows, cached.most));
+  Value is_past = less_equal(rows, query + size_scalar(rows, cached.most));
   if (!step.window) return is_past;
   return is_past & less(query + size_scalar(rows, cached.least - *step.window), rows);
 }
