@@ -152,6 +152,7 @@ void bind_builder(nb::module_& module) {
       .def("input", &Builder::input)
       .def("input_of_sizes", &Builder::input_of_sizes)
       .def("output", &Builder::output)
+      .def("update", &Builder::update)
       .def("constant", constant_of)
       .def("real", &Builder::real_scalar)
       .def("integer", &Builder::integer_scalar)

@@ -30,8 +30,8 @@ using SymbolSource = std::tuple<std::string, int, size_t, std::optional<nb::str>
 /// An input: the position of its argument, unless it holds the symbols; its shape in the artifact;
 /// and PyTorch's sizes, strides and dtype.
 using Input = std::tuple<std::optional<size_t>, Shape, Shape, Shape, nb::object>;
-/// An output: PyTorch's sizes, strides and dtype.
-using Output = std::tuple<Shape, Shape, nb::object>;
+/// An output: PyTorch's sizes, strides and dtype; and the argument whose new value it is, if any.
+using Output = std::tuple<Shape, Shape, nb::object, std::optional<size_t>>;
 /// One item that a call returns: None; a position among the arguments followed by the outputs; or a
 /// size.
 using Result = std::variant<std::monostate, size_t, Dim>;
@@ -73,24 +73,53 @@ class Region {
     const std::shared_ptr<const ResolvedShapes> resolved = shapes_for(values);
     std::vector<braze_tensor> tensors = resolved->tensors;
     std::vector<nb::object> copies;
+    std::vector<void*> addresses(values.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const auto argument = std::get<0>(inputs_[i]);
       if (!argument) continue;
       const auto& [sizes, strides] = resolved->layouts[i];
       const nb::handle dtype = std::get<4>(inputs_[i]);
       const nb::handle tensor = values.at(*argument);
-      if (is_as_compiled(tensor, sizes, strides, dtype)) tensors[i].data = address_of(tensor);
+      if (is_as_compiled(tensor, sizes, strides, dtype))
+        tensors[i].data = addresses[*argument] = address_of(tensor);
       // Only an empty tensor may have no address.
       if (tensors[i].data != nullptr) continue;
       tensors[i].data =
           address_of(copies.emplace_back(conform_(tensors[i].name, tensor, sizes, strides, dtype)));
     }
-    for (size_t i = inputs_.size(); i < tensors.size(); ++i) {
-      const auto& [sizes, strides] = resolved->layouts[i];
-      tensors[i].data = address_of(values.emplace_back(
-          allocate_(sizes, strides, std::get<2>(outputs_[i - inputs_.size()]))));
+    // An update is written straight to its argument, or else to a new tensor that is then copied.
+    std::vector<std::pair<nb::object, nb::object>> write_backs;
+    const auto place_outputs = [&] {
+      values.resize(addresses.size());
+      write_backs.clear();
+      for (size_t i = inputs_.size(); i < tensors.size(); ++i) {
+        const auto& [sizes, strides] = resolved->layouts[i];
+        const auto& [shape, steps, dtype, updated] = outputs_[i - inputs_.size()];
+        tensors[i].data = updated ? addresses[*updated] : nullptr;
+        nb::object output = updated ? values[*updated] : nb::none();
+        if (tensors[i].data == nullptr) {
+          nb::object made = allocate_(sizes, strides, dtype);
+          tensors[i].data = address_of(made);
+          if (updated) write_backs.emplace_back(output, made);
+          if (!updated) output = std::move(made);
+        }
+        values.push_back(std::move(output));
+      }
+    };
+    place_outputs();
+    braze_status status = run(tensors);
+    // The runtime refuses, before it starts, an update that overlaps other arguments awkwardly.
+    if (status == BRAZE_BAD_ARGUMENT) {
+      std::ranges::fill(addresses, nullptr);
+      place_outputs();
+      status = run(tensors);
     }
-    run(tensors);
+    if (status == BRAZE_FAULT) {
+      PyErr_SetString(fault_type_.ptr(), braze_last_error());
+      throw nb::python_error();
+    }
+    throw_if_failed(status);
+    for (const auto& [argument, value] : write_backs) argument.attr("data").attr("copy_")(value);
 
     nb::list results;
     for (size_t i = 0; i < results_.size(); ++i) {
@@ -170,7 +199,7 @@ class Region {
     throw_if_failed(braze_infer_outputs(executable_.handle(), resolved.tensors.data(),
                                         inputs_.size(), resolved.tensors.data() + inputs_.size(),
                                         outputs_.size()));
-    for (const auto& [sizes, strides, dtype] : outputs_)
+    for (const auto& [sizes, strides, dtype, updated] : outputs_)
       resolved.layouts.emplace_back(tuple_of(sizes), tuple_of(strides));
     for (const Result& result : results_) {
       const Dim* size = std::get_if<Dim>(&result);
@@ -179,7 +208,7 @@ class Region {
     return resolved;
   }
 
-  void run(const std::vector<braze_tensor>& tensors) const {
+  [[nodiscard]] braze_status run(const std::vector<braze_tensor>& tensors) const {
     const braze_tensor* outputs = tensors.data() + inputs_.size();
     braze_cuda_queue queue = {};
     if (card_)
@@ -199,11 +228,7 @@ class Region {
       status = run_interruptibly(executable_.handle(), {.flags = BRAZE_RUN_ON_OPENMP},
                                  {tensors.data(), inputs_.size()}, {outputs, outputs_.size()});
     }
-    if (status == BRAZE_FAULT) {
-      PyErr_SetString(fault_type_.ptr(), braze_last_error());
-      throw nb::python_error();
-    }
-    throw_if_failed(status);
+    return status;
   }
 
   Executable executable_;

@@ -96,7 +96,7 @@ NamedTensors sample_inputs(const Model& model) {
 
   std::mt19937 random(1);
   NamedTensors inputs;
-  for (const auto& [name, node] : graph.inputs) {
+  for (const auto& [name, node, _] : graph.inputs) {
     Tensor tensor(graph[node].dtype, sizes.of(graph[node].shape));
     fill(tensor, reaches_divisor[node], random);
     inputs.emplace(name, std::move(tensor));

@@ -62,7 +62,7 @@ void add_ties(Tensor& tensor, const std::vector<double>& numbers) {
 
 NamedTensors with_ties(const Graph& graph, const NamedTensors& ordinary) {
   NamedTensors inputs = ordinary;
-  for (const auto& [name, node] : graph.inputs) {
+  for (const auto& [name, node, _] : graph.inputs) {
     if (!is_float(graph[node].dtype)) continue;
     Tensor& tensor = inputs.at(name);
     add_ties(tensor = copy_of(tensor), numbers_beside(graph, node));

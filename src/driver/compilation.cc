@@ -21,7 +21,7 @@ namespace {
 void check_ports(const Graph& graph) {
   if (graph.outputs.empty()) refuse("the model has no outputs");
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const auto& [name, node] : *ports) {
+    for (const auto& [name, node, _] : *ports) {
       const size_t rank = graph[node].shape.size();
       if (rank > BRAZE_MAX_RANK)
         refuse("'{}' has {} axes, and the most is {}", name, rank, BRAZE_MAX_RANK);

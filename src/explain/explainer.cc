@@ -67,7 +67,7 @@ Explainer::Explainer(const Model& model, const CompileOptions& options)
 tuning::SymbolValues Explainer::sizes_of(const NamedTensors& inputs) const {
   tuning::InputShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
-  for (const auto& [name, id] : compilation_.graph.inputs) {
+  for (const auto& [name, id, _] : compilation_.graph.inputs) {
     if (compilation_.graph[id].defines.empty() || !inputs.contains(name)) continue;
     shapes[name].resize(inputs.at(name).size());
     for (int64_t i = 0; int64_t& size : shapes[name]) size = inputs.at(name).integer(i++);

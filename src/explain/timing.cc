@@ -26,20 +26,20 @@ class ObservedModel {
 
   void run(std::span<const braze_tensor> inputs, std::span<const braze_tensor> outputs,
            const runtime::LaunchObserver* observer) {
-    workspace_.binding().bind_shapes(inputs);
-    workspace_.binding().bind_buffers(outputs, kOptions);
-    runtime::run(artifact_, workspace_, observer);
+    binding_.bind_shapes(inputs);
+    binding_.bind_buffers(outputs, kOptions);
+    runtime::run(artifact_, binding_, *runtime::Workspace::borrow(), observer);
   }
 
   [[nodiscard]] std::vector<int64_t> symbols() {
-    const std::span<const int64_t> values = workspace_.binding().symbols();
+    const std::span<const int64_t> values = binding_.symbols();
     return {values.begin(), values.end()};
   }
 
  private:
   runtime::LoadedArtifact artifact_;
   runtime::Signature signature_{artifact_.descriptor()};
-  runtime::Workspace workspace_{signature_};
+  runtime::TensorBinding binding_{signature_};
 };
 
 std::vector<braze_tensor> views_of(const auto& tensors) {

@@ -44,7 +44,10 @@ class Lowering {
     for (const Port& input : graph_.inputs)
       context_.tensor[input.node] = add_tensor(Slot::Kind::Input, input.node);
     std::vector<TensorId> copies;
-    for (const Port& output : graph_.outputs) add_output(output.node, copies);
+    for (const Port& output : graph_.outputs) {
+      add_output(output.node, copies);
+      flow_.tensors.back().updates = output.updates;
+    }
     for (NodeId id = 0; id < graph_.size(); ++id) {
       poll_interruption();
       add_node(id);

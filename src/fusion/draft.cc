@@ -37,6 +37,10 @@ Draft without_unread_locals(const Draft& draft) {
 
 }  // namespace
 
+BufferId unused_local(const Draft& draft) {
+  return std::min(std::ranges::min(draft, {}, &Stage::buffer).buffer, 0) - 1;
+}
+
 Expr read_local(const Stage& producer) { return load(producer.buffer, producer.value->dtype, {}); }
 
 Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value) {

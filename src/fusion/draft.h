@@ -22,6 +22,8 @@ constexpr bool is_local(int64_t buffer) { return buffer < 0; }
 Draft draft_of(const Dataflow& flow, const Group& group,
                const std::function<bool(TensorId)>& is_stored);
 
+/// A local that is below every buffer of `draft`.
+BufferId unused_local(const Draft& draft);
 Expr read_local(const Stage& producer);
 Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value);
 std::vector<StageSummary> summaries_of(const Draft& draft);

@@ -311,17 +311,26 @@ class Grouper {
     return has_nested_stages(group) ? 0 : estimate_cycles(group, is_stored, target_);
   }
 
-  /// Whether group `id` is the copy that a scatter changes, and its source has readers yet to run.
-  /// If they run first, the scatter can change the source itself.
+  /// The tensor whose memory the result of `member` could take, or -1: the source of the copy that
+  /// a scatter changes, or the input that an output updates.
+  [[nodiscard]] TensorId replaced_by(const GroupedStage& member) const {
+    const TensorId result = member.store.buffer;
+    if (flow_.avoidable_copies.contains(result) && !member.reads.empty())
+      return member.reads[0].buffer;
+    return flow_.tensors[place_of(flow_.tensors, result).first].updates;
+  }
+
+  /// Whether group `id` could work in place, if other groups that are yet to run went first.
   [[nodiscard]] bool had_better_wait(GroupId id) const {
-    const GroupedStage& copy = groups_[id][0];
-    if (!flow_.avoidable_copies.contains(copy.store.buffer) || copy.reads.empty()) return false;
-    return std::ranges::any_of(uses_.readers[copy.reads[0].buffer], [&](int reader) {
-      return owner_[reader] != id && !groups_[owner_[reader]].empty();
+    return std::ranges::any_of(groups_[id], [&](const GroupedStage& member) {
+      const TensorId old = replaced_by(member);
+      return old >= 0 && std::ranges::any_of(uses_.readers[old], [&](int reader) {
+               return owner_[reader] != id && !groups_[owner_[reader]].empty();
+             });
     });
   }
 
-  /// The first of the groups that are `ready`, or a later one if that keeps a copy waiting.
+  /// The first of the groups that are `ready`, or a later one if the first had better wait.
   [[nodiscard]] GroupId next_to_run(const std::set<GroupId>& ready) const {
     const GroupId first = *ready.begin();
     for (const GroupId id : ready) {

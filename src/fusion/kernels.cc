@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "fusion/attention_form.h"
+#include "fusion/in_place.h"
 #include "fusion/pieces.h"
 #include "fusion/scales.h"
 #include "ir/interruption.h"
@@ -53,7 +54,8 @@ class Canonicalizer {
   Canonicalizer(const Graph& graph, const std::vector<Slot>& tensors, const ChainOfGroups* chain)
       : graph_(graph), tensors_(tensors), chain_(chain) {}
 
-  Kernel run(Draft draft, Launch& launch) && {
+  /// `overwritten` gives the input that each of some outputs may replace.
+  Kernel run(Draft draft, const std::map<TensorId, TensorId>& overwritten, Launch& launch) && {
     name_axes(draft);
     if (chain_ != nullptr) name_sizes(draft, launch);
     for (Stage& stage : draft) {
@@ -67,6 +69,10 @@ class Canonicalizer {
       if (!is_local(stage.buffer))
         add_parameter(stage.buffer, stage.is_scatter() ? Storage::Updated : Storage::Output,
                       launch);
+    }
+    for (const auto& [output, input] : overwritten) {
+      if (numbers_.contains(input))
+        kernel_.buffers[numbers_.at(output)].overwrites = numbers_.at(input);
     }
     Rewriter renumber([&](const Expr& e) { return renumbered(e, launch); });
     for (Stage& stage : draft) {
@@ -239,7 +245,10 @@ Program build_kernels(const Graph& graph, bool is_region, const Dataflow& flow,
       if (!target.is_gpu())
         load_scales(draft, is_attention(group) ? kAttentionStages : 0, program.tensors());
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
-      Kernel kernel = Canonicalizer(graph, program.tensors(), chain).run(std::move(draft), launch);
+      std::map<TensorId, TensorId> overwritten;
+      if (chain == nullptr) overwritten = overwrite_inputs(draft, program.tensors(), target);
+      Kernel kernel =
+          Canonicalizer(graph, program.tensors(), chain).run(std::move(draft), overwritten, launch);
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         const auto reason = grouping.reasons.find({group.back().stage, launch.arguments[i]});
         if (reason != grouping.reasons.end()) launch.reasons[i] = reason->second;

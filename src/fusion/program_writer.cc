@@ -12,7 +12,8 @@ namespace {
 
 Digest digest_of(const Kernel& kernel) {
   Digest digest;
-  for (const Buffer& buffer : kernel.buffers) digest.add(buffer.name).add(name_of(buffer.dtype));
+  for (const Buffer& buffer : kernel.buffers)
+    digest.add(buffer.name).add(name_of(buffer.dtype)).add(buffer.overwrites);
   for (const Stage& stage : kernel.stages) {
     digest.add(stage.buffer).add(stage.value->digest).add(static_cast<int64_t>(stage.kind));
     digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))

@@ -20,10 +20,14 @@ class BufferSharing {
     }
     for (size_t position = 0; position < is_needless.size(); ++position) {
       const auto copy = is_needless[position] ? std::nullopt : copy_at(position);
-      if (copy && kind(copy->from) == Slot::Kind::Input && kind(copy->to) == Slot::Kind::Output &&
-          program_.launches[position].depth == 0 &&
+      if (copy && slot(copy->to).updates < 0 && kind(copy->from) == Slot::Kind::Input &&
+          kind(copy->to) == Slot::Kind::Output && program_.launches[position].depth == 0 &&
           (timeline_.touches[copy->to].size() == 1 || (may_update_inputs && is_last_read(*copy))))
         program_.aliases.push_back({slot(copy->to).port, slot(copy->from).port});
+    }
+    for (TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
+      if (slot(id).updates >= 0 && can_update_in_place(id))
+        program_.aliases.push_back({slot(id).port, slot(slot(id).updates).port});
     }
     return is_needless;
   }
@@ -76,6 +80,29 @@ class BufferSharing {
     const auto swap = later == touches.end() ? std::nullopt : swap_at(*later);
     return swap && timeline_.moments[*later].loop == loop && swap->state == copy.from &&
            swap->next != copy.from;
+  }
+
+  /// Whether the program is done with each element of the input that `output` updates, by the time
+  /// that it writes that element of `output`.
+  [[nodiscard]] bool can_update_in_place(TensorId output) const {
+    const TensorId input = slot(output).updates;
+    if (timeline_.touches[input].empty() || timeline_.touches[output].empty()) return true;
+    const size_t last_read = timeline_.last_need(input), first_write = timeline_.touches[output][0];
+    const auto launch_from = [&](size_t moment) -> size_t {
+      return std::ranges::lower_bound(timeline_.launches, moment) - timeline_.launches.begin();
+    };
+    const size_t position = launch_from(first_write);
+    // The links of a chain run at the same time.
+    const Chain* chain = range_holding(program_.chains, position);
+    if (chain != nullptr) return launch_from(last_read) < chain->first;
+    if (last_read != first_write) return last_read < first_write;
+    const Launch& launch = program_.launches[position];
+    const std::vector<Buffer>& buffers = program_.kernels[launch.kernel].buffers;
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      if (owner_of(program_, launch.arguments[i]) == output && buffers[i].overwrites < 0)
+        return false;
+    }
+    return true;
   }
 
   bool try_to_share(const Copy& copy) {

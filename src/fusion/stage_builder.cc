@@ -32,6 +32,12 @@ bool is_centred_on_maximum(const Graph& graph, const Node& node) {
   return peak.op == Op::Reduce && peak.combiner == Op::Max && peak.operands[0] == node.operands[0];
 }
 
+/// Whether `subscript` is `start + step * axis`, with a step other than 0.
+bool is_slice_along(const Index& subscript, const Index& axis) {
+  const int64_t step = coefficient_of(subscript, axis).value_or(0).constant().value_or(0);
+  return step != 0 && !mentions_variables(subscript - axis * step);
+}
+
 class StageBuilder {
  public:
   StageBuilder(const StageContext& context, int number)
@@ -97,8 +103,19 @@ class StageBuilder {
     const Position to = subscripts(id, 2, position, {});
     Position fixed = to;
     for (size_t axis = 0; axis < to.size(); ++axis) {
-      if (node.axes[axis] < 0) fixed[axis] = 0;
+      if (node.axes[axis] >= 0) continue;
+      // Updates that a slice places cannot hit each other, and so need no order.
+      const auto along = std::ranges::find_if(
+          stage.reduced, [&](const Index& p) { return is_slice_along(to[axis], p); });
+      if (along != stage.reduced.end()) {
+        stage.axes.push_back(*along);
+        stage.reduced.erase(along);
+      } else if (mentions_variables(to[axis])) {
+        fixed[axis] = 0;
+      }
     }
+    std::ranges::sort(stage.axes, {},
+                      [&](const Index& p) { return std::ranges::find(position, p); });
     stage.subscripts = fixed;
     stage.value =
         with_gathered({.kind = ExprKind::Update,
@@ -309,6 +326,11 @@ class StageBuilder {
     if (index->kind == ExprKind::Literal && index->dtype != DType::U64) {
       const Index fixed = index->number < 0 ? size + index->number : index->number;
       if (prove_nonnegative(fixed) && prove_at_most(fixed, size - 1)) return fixed;
+    }
+    if (index->kind == ExprKind::Position && index->operands.empty() &&
+        graph_[site].op == Op::Scatter) {
+      const Index& place = index->indices[0];
+      if (prove_nonnegative(place) && prove_at_most(place, size - 1)) return place;
     }
     // A gather whose guard fails may be from an empty axis, and must not report a fault.
     const Index limit = guard.empty() ? size : max(size, 1);

@@ -1,4 +1,5 @@
-// Parameters are only read or only written, so all dependences pass through locals. A local lives
+// An output overwrites only the element of an input that its own point reads. All other dependences
+// pass through locals. A local lives
 // for one iteration of the loops that its producer and readers share; those loops must therefore
 // carry none of its dependences. On a GPU, a local outside shared memory must also be read by the
 // thread that wrote it. ISL decides both from the subscripts, which are affine.
@@ -153,6 +154,17 @@ void check_order(const Nest& nest) {
         loop.binding.is_bound() &&
         (nest.team->is_interleaved || !prove_at_most(extent_of(loop.variable), loop.binding.count));
     if (nest.team ? is_uneven : !is_serial) refuse("loop {} has to run in order", loop.variable);
+  }
+}
+
+/// Checks that no stage reads an input after another has overwritten it.
+void check_overwrites(const Nest& nest) {
+  for (auto writer = nest.stages.begin(); writer != nest.stages.end(); ++writer) {
+    const BufferId input = nest.buffers[writer->stage.buffer].overwrites;
+    for (auto later = writer + 1; input >= 0 && later != nest.stages.end(); ++later) {
+      if (reads(later->stage, input))
+        refuse("{} reads what {} has overwritten", nest.name_of(*later), nest.name_of(*writer));
+    }
   }
 }
 
@@ -333,6 +345,7 @@ void prove_legal(const Nest& nest) {
       check_pipeline(nest, place);
     }
     check_order(nest);
+    check_overwrites(nest);
     check_online(nest);
     DependenceCheck(nest).run();
   } catch (const Error& error) {

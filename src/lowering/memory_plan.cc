@@ -60,10 +60,10 @@ class WeightPlanner {
 std::vector<PortType> types_of(const Graph& graph, const std::vector<Port>& ports) {
   std::vector<PortType> types;
   types.reserve(ports.size());
-  for (const auto& [name, id] : ports) {
-    const bool is_input = &ports == &graph.inputs;
-    types.push_back(
-        {name, graph[id].dtype, graph[id].shape, is_input ? graph[id].defines : Shape()});
+  const bool are_inputs = &ports == &graph.inputs;
+  for (const Port& port : ports) {
+    const Node& node = graph[port.node];
+    types.push_back({port.name, node.dtype, node.shape, are_inputs ? node.defines : Shape()});
   }
   return types;
 }

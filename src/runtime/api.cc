@@ -29,7 +29,7 @@ struct braze_executable {
 
   LoadedArtifact artifact;
   Signature signature{artifact.descriptor()};
-  mutable WorkspacePool workspaces{signature};
+  mutable Pool<TensorBinding> bindings;
   mutable cuda::Executor cards{artifact};
 };
 
@@ -90,17 +90,22 @@ braze_status load_file(const char* path, ArtifactBytes (*open)(const char*),
 
 constexpr braze_run_options kDefaults = {};
 
-WorkspacePool::Lease bind(const braze_executable* executable, const braze_run_options* options,
-                          const braze_tensor* inputs, size_t input_count,
-                          const braze_tensor* outputs, size_t output_count) {
+Pool<TensorBinding>::Lease borrow_binding(const braze_executable& executable) {
+  return executable.bindings.acquire(executable.signature);
+}
+
+Pool<TensorBinding>::Lease bind(const braze_executable* executable,
+                                const braze_run_options* options, const braze_tensor* inputs,
+                                size_t input_count, const braze_tensor* outputs,
+                                size_t output_count) {
   constexpr uint64_t kKnownFlags = BRAZE_RUN_ON_OPENMP | BRAZE_RUN_ALLOCATES | BRAZE_RUN_STRIDED |
                                    BRAZE_RUN_REPEATABLY | BRAZE_RUN_SETS_THREADS;
   if ((required(options, "options").flags & ~kKnownFlags) != 0)
     fail(BRAZE_BAD_ARGUMENT, "this runtime does not know all of the flags ", options->flags);
-  auto workspace = required(executable, "executable").workspaces.acquire();
-  workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
-  workspace->binding().bind_buffers(required(outputs, output_count, "outputs"), *options);
-  return workspace;
+  auto binding = borrow_binding(required(executable, "executable"));
+  binding->bind_shapes(required(inputs, input_count, "inputs"));
+  binding->bind_buffers(required(outputs, output_count, "outputs"), *options);
+  return binding;
 }
 
 braze_status run_on_card(cuda::Faults faults, const braze_executable* executable,
@@ -109,8 +114,8 @@ braze_status run_on_card(cuda::Faults faults, const braze_executable* executable
                          const braze_tensor* outputs, size_t output_count) {
   return guarded([&] {
     cuda::Executor& cards = cards_of(executable);
-    const auto workspace = bind(executable, options, inputs, input_count, outputs, output_count);
-    TensorBinding& binding = workspace->binding();
+    const auto lease = bind(executable, options, inputs, input_count, outputs, output_count);
+    TensorBinding& binding = *lease;
     for (const size_t port : binding.staged_ports()) {
       fail(BRAZE_BAD_ARGUMENT, binding.label(port),
            binding.is_output(port) ? " overlaps an input in memory, which it cannot update in place"
@@ -152,9 +157,9 @@ const void* braze_get_artifact(const braze_executable* executable, size_t* size)
 braze_status braze_infer_outputs(const braze_executable* executable, const braze_tensor* inputs,
                                  size_t input_count, braze_tensor* outputs, size_t output_count) {
   return guarded([&] {
-    const auto workspace = required(executable, "executable").workspaces.acquire();
-    workspace->binding().bind_shapes(required(inputs, input_count, "inputs"));
-    workspace->binding().describe_outputs(required(outputs, output_count, "outputs"));
+    const auto binding = borrow_binding(required(executable, "executable"));
+    binding->bind_shapes(required(inputs, input_count, "inputs"));
+    binding->describe_outputs(required(outputs, output_count, "outputs"));
   });
 }
 
@@ -167,14 +172,15 @@ braze_status braze_run_with(const braze_executable* executable, const braze_run_
                             const braze_tensor* inputs, size_t input_count,
                             const braze_tensor* outputs, size_t output_count) {
   return guarded([&] {
-    const auto workspace = bind(executable, options, inputs, input_count, outputs, output_count);
-    stage(*workspace);
+    const auto binding = bind(executable, options, inputs, input_count, outputs, output_count);
+    const auto workspace = Workspace::borrow();
+    stage(*binding, *workspace);
     if (is_for_cuda(*executable)) {
-      executable->cards.run_with_copies(workspace->binding());
+      executable->cards.run_with_copies(*binding);
     } else {
-      run(executable->artifact, *workspace);
+      run(executable->artifact, *binding, *workspace);
     }
-    commit(*workspace);
+    commit(*binding);
   });
 }
 

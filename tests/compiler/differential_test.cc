@@ -161,7 +161,7 @@ Verdict judge_wrong_scans(const Trial& trial) {
   try {
     parse_graph(print_graph(trial.graph));
     for (const NamedTensors& inputs : trial.runs) {
-      for (const auto& [name, id] : trial.graph.outputs) {
+      for (const auto& [name, id, _] : trial.graph.outputs) {
         const Tensor expected = interpret(trial.graph, inputs, {{id}}, Floats::Declared)[0];
         const Tensor actual = interpret(wrong, inputs, {{id}}, Floats::Declared)[0];
         if (!first_difference(actual, expected, {}).empty()) return "results differ: " + name;

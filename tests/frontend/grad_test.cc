@@ -79,7 +79,7 @@ class Function {
       EXPECT_GE(evaluate(slack, size_of), 0) << message;
     std::mt19937_64 random(sizes.size());
     NamedTensors inputs;
-    for (const auto& [name, node] : graph_.inputs) {
+    for (const auto& [name, node, _] : graph_.inputs) {
       std::vector<int64_t> shape;
       for (const Dim& size : graph_[node].shape) shape.push_back(evaluate(size, size_of));
       Tensor x(f64, shape);

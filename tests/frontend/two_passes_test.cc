@@ -24,7 +24,7 @@ using testing::IsEmpty;
 NamedTensors outputs_of(const Graph& graph, const NamedTensors& available) {
   NamedTensors inputs, outputs;
   for (const Port& input : graph.inputs) inputs.emplace(input.name, available.at(input.name));
-  for (const auto& [name, node] : graph.outputs)
+  for (const auto& [name, node, _] : graph.outputs)
     outputs.emplace(name, interpret(graph, inputs, {&node, 1}, Floats::Declared)[0]);
   return outputs;
 }

@@ -16,17 +16,16 @@ using namespace std::chrono_literals;
 constexpr int64_t kLarge = 64 << 20;
 constexpr int64_t kSmall = 4096;
 
-/// A pool for a model whose arena has as many bytes as its input has elements.
+using Lease = Pool<Workspace>::Lease;
+
 class Workspaces : public ::testing::Test {
  protected:
-  static std::byte* run(const WorkspacePool::Lease& workspace, int64_t bytes) {
-    const braze_tensor x = {"x", BRAZE_UINT8, 1, {bytes}, nullptr};
-    workspace->binding().bind_shapes({&x, 1});
-    return workspace->reserve_arena();
+  static std::byte* run(const Lease& workspace, int64_t bytes) {
+    return workspace->reserve_arena(bytes);
   }
 
   /// Runs at the large size, and returns an address in the middle of the arena.
-  static std::byte* run_large(const WorkspacePool::Lease& workspace) {
+  static std::byte* run_large(const Lease& workspace) {
     return run(workspace, kLarge) + kLarge / 2;
   }
 
@@ -42,25 +41,7 @@ class Workspaces : public ::testing::Test {
     return false;
   }
 
-  static braze_descriptor describe() {
-    static constexpr braze_symbol kSymbol = {"n", 0, kLarge};
-    static constexpr braze_axis kAxis = {"n", -1, 0};
-    static constexpr braze_port kPort = {sizeof kPort, "x", BRAZE_UINT8, 1, &kAxis, {}, 0, {}, 0};
-    braze_descriptor descriptor = {};
-    descriptor.symbol_count = descriptor.input_count = 1;
-    descriptor.symbols = &kSymbol;
-    descriptor.ports = &kPort;
-    descriptor.measure = [](const int64_t* symbols, int64_t* sizes) -> int64_t {
-      sizes[BRAZE_MEASURE_ARENA_BYTES] = sizes[BRAZE_MEASURE_AXES] = symbols[0];
-      sizes[BRAZE_MEASURE_SCRATCH_BYTES] = 0;
-      return BRAZE_MEASURE_OK;
-    };
-    return descriptor;
-  }
-
-  const braze_descriptor descriptor_ = describe();
-  const Signature signature_{descriptor_};
-  WorkspacePool pool_{signature_};
+  Pool<Workspace> pool_;
 };
 
 TEST_F(Workspaces, GiveBackALargeRunsMemoryWhileSmallRunsGoOn) {
@@ -76,11 +57,18 @@ TEST_F(Workspaces, GiveItBackWhenNoRunFollowsEvenInAForkedChild) {
   }));
 }
 
+TEST_F(Workspaces, AreSharedByRunsThatTakeTurnsButNotByConcurrentOnes) {
+  std::byte* first = run(Workspace::borrow(), kSmall);
+  const Lease held = Workspace::borrow();
+  EXPECT_EQ(run(held, kSmall), first);
+  EXPECT_NE(run(Workspace::borrow(), kSmall), first);
+}
+
 TEST_F(Workspaces, KeepItWhileSizesAlternate) {
   *run_large(pool_.acquire()) = std::byte{1};
   for (int round = 0; round < 10; ++round) {
     for (int small = 0; small < 100; ++small) run(pool_.acquire(), kSmall);
-    const WorkspacePool::Lease lease = pool_.acquire();
+    const Lease lease = pool_.acquire();
     ASSERT_EQ(*run_large(lease), std::byte{1});
     EXPECT_TRUE(lease->tick());
   }

@@ -69,7 +69,7 @@ CompiledModel::CompiledModel(const Model& model, const std::string& target,
 NamedTensors CompiledModel::random_inputs(const Sizes& sizes) const {
   Random random;
   NamedTensors inputs;
-  for (const auto& [name, id] : graph_.inputs) {
+  for (const auto& [name, id, _] : graph_.inputs) {
     inputs[name] = random_tensor(graph_[id].dtype, shape_at(graph_[id].shape, sizes), random);
   }
   return inputs;

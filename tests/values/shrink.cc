@@ -139,7 +139,7 @@ class Shrinker {
     for (const auto& [slack, message] : trial.graph.requirements) {
       if (mentions_only(slack, given)) restore(slack, name, sizes);
     }
-    for (const auto& [input, id] : trial.graph.inputs) {
+    for (const auto& [input, id, _] : trial.graph.inputs) {
       Tensor& tensor = trial.runs[0].at(input);
       tensor = resized(tensor, shape_at(trial.graph[id].shape, sizes));
     }

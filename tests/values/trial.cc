@@ -111,7 +111,7 @@ std::optional<Artifact> compile_with_knobs(const Model& model, const Trial& tria
 
 Sizes sizes_of(const Graph& graph, const NamedTensors& inputs) {
   Sizes sizes;
-  for (const auto& [name, id] : graph.inputs) {
+  for (const auto& [name, id, _] : graph.inputs) {
     for (size_t axis = 0; axis < graph[id].shape.size(); ++axis) {
       const Atom* atom = as_atom(graph[id].shape[axis]);
       if (atom && atom->kind == AtomKind::Symbol) sizes[atom->name] = inputs.at(name).shape()[axis];

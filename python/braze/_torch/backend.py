@@ -1,32 +1,19 @@
 """What `torch.compile(model, backend="braze")` calls."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
-from torch.utils.checkpoint import CheckpointPolicy
 
 from braze._torch.decompositions import decompositions
-from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 from braze._torch.program import compile_graph
+from braze._torch.saving import split_passes
 from braze._torch.tracing import own_rules
 
 _AUTOTUNE_SECONDS = 5
-
-
-def _split_keeping_draws(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """Splits forward from backward, and saves random draws: a region cannot replay them."""
-    for node in joint.graph.nodes:
-        lowering = LOWERINGS.get(node.target)
-        if lowering and lowering.is_random and "recompute" in node.meta:
-            for part in (node, *(x for x in node.users if x.target is operator.getitem)):
-                part.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 def backend(
@@ -42,9 +29,8 @@ def backend(
     compiler = aot_autograd(
         fw_compiler=partial(compile_graph, options=settings),
         decompositions=decompositions(settings),
-        partition_fn=_split_keeping_draws
-        if settings.strict
-        else min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+        partition_fn=partial(split_passes, settings),
     )
     with own_rules(settings):
         return compiler(module, example_inputs)

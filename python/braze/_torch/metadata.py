@@ -1,4 +1,4 @@
-"""PyTorch's dtypes and symbolic sizes as braze's."""
+"""What tracing recorded of each node, and PyTorch's dtypes and symbolic sizes as braze's."""
 
 import functools
 import operator
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import sympy
 import torch
-from torch.fx import Node
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
 
 from braze._native import Dim, DType, Error
 
@@ -28,6 +29,42 @@ def dtype_of(dtype: torch.dtype) -> DType:
 def example_of(node: Node) -> Any:
     """A fake tensor, a number, a sequence of those, or None."""
     return node.meta.get("val")
+
+
+def tensors_of(node: Node) -> list[torch.Tensor]:
+    example = example_of(node)
+    examples = [example] if isinstance(example, torch.Tensor) else tree_leaves(example)
+    return [x for x in examples if isinstance(x, torch.Tensor)]
+
+
+def is_number(node: Node) -> bool:
+    return isinstance(example_of(node), int | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.all_input_nodes[0])
+    return (
+        bool(getattr(node.target, "is_view", False))
+        or node.target is torch.ops.aten._unsafe_view.default
+    )
+
+
+def attribute_of(node: Node) -> Any:
+    """The constant or the subgraph that a `get_attr` node stands for."""
+    return operator.attrgetter(str(node.target))(node.graph.owning_module)
+
+
+def is_subgraph(node: Node) -> bool:
+    return node.op == "get_attr" and isinstance(attribute_of(node), GraphModule)
+
+
+def with_subgraphs(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Each of `nodes`, and then the nodes of the subgraphs that it takes, such as its branches."""
+    for node in nodes:
+        yield node
+        for subgraph in filter(is_subgraph, node.all_input_nodes):
+            yield from with_subgraphs(attribute_of(subgraph).graph.nodes)
 
 
 class Source(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import torch
 from torch.fx import Graph, Node
-from torch.utils._pytree import tree_leaves
 
-from braze._torch.metadata import DTYPES, example_of
+from braze._torch.metadata import DTYPES, example_of, is_number, tensors_of, with_subgraphs
+from braze._torch.mutation import earlier_readers
 from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 from braze._torch.storage import keepers_of_storage
@@ -19,19 +19,9 @@ _OLDEST_CARD = (7, 5)
 Reasons = dict[Node, str]
 
 
-def tensors_of(node: Node) -> list[torch.Tensor]:
-    example = example_of(node)
-    examples = [example] if isinstance(example, torch.Tensor) else tree_leaves(example)
-    return [x for x in examples if isinstance(x, torch.Tensor)]
-
-
 def main_device(graph: Graph) -> torch.device:
     cards = (x.device for node in graph.nodes for x in tensors_of(node) if x.is_cuda)
     return next(cards, torch.device("cpu"))
-
-
-def is_number(node: Node) -> bool:
-    return isinstance(example_of(node), int | torch.SymInt | torch.SymFloat)
 
 
 def _tensor_problem(x: torch.Tensor, device: torch.device, is_input: bool) -> str | None:
@@ -45,7 +35,17 @@ def _tensor_problem(x: torch.Tensor, device: torch.device, is_input: bool) -> st
     return None
 
 
+def _is_asserted(node: Node) -> bool:
+    """Whether `node` is a condition on sizes that only PyTorch reads."""
+    return isinstance(example_of(node), torch.SymBool) and all(
+        _is_asserted(user) if is_number(user) else user.target not in LOWERINGS
+        for user in node.users
+    )
+
+
 def _reason_to_stay(node: Node, device: torch.device, options: Options) -> str | None:
+    if _is_asserted(node):
+        return "only PyTorch reads it"
     if is_number(node):
         # A region can compute a number from its expression, unless it is read from tensor data.
         example = example_of(node)
@@ -70,15 +70,24 @@ def _reason_to_stay(node: Node, device: torch.device, options: Options) -> str |
     return None
 
 
+def _is_call(node: Node) -> bool:
+    return node.op == "call_function" and node.target is not operator.getitem
+
+
+def _reason_with_subgraphs(node: Node, device: torch.device, options: Options) -> str | None:
+    for part in filter(_is_call, with_subgraphs([node])):
+        if reason := _reason_to_stay(part, device, options):
+            return reason if part is node else f"it holds {part.target}, and {reason}"
+    return None
+
+
 def find_reasons(graph: Graph, device: torch.device, options: Options) -> Reasons:
     reasons: Reasons = {}
     is_too_old = device.type == "cuda" and torch.cuda.get_device_capability(device) < _OLDEST_CARD
-    for node in graph.nodes:
-        if node.op != "call_function" or node.target is operator.getitem:
-            continue
+    for node in filter(_is_call, graph.nodes):
         if is_too_old:
             reasons[node] = "the card is older than sm_75"
-        elif reason := _reason_to_stay(node, device, options):
+        elif reason := _reason_with_subgraphs(node, device, options):
             reasons[node] = reason
         for keeper in keepers_of_storage(node):
             reasons[keeper] = "as_strided depends on where its result lies in a storage"
@@ -98,13 +107,18 @@ def partition(graph: Graph, reasons: Mapping[Node, str]) -> list[list[Node]]:
     nodes then move to the latest run that their users allow, to fuse with those users.
     """
     turns: dict[Node, int] = {}
+    later_writers = defaultdict(list)
     for node in graph.nodes:
-        turn = max((turns[x] for x in node.all_input_nodes), default=0)
+        readers = earlier_readers(node)
+        for reader in readers:
+            later_writers[reader].append(node)
+        turn = max((turns[x] for x in (*node.all_input_nodes, *readers)), default=0)
         turns[node] = turn + (turn % 2 != _is_ours(node, reasons))
     for node in reversed(graph.nodes):
         if turns[node] % 2 == 1 and node.users and node.target is not operator.getitem:
             parts = [user for user in node.users if user.target is operator.getitem]
             users = [user for part in parts or [node] for user in part.users]
+            users += later_writers[node]
             latest = min((turns[user] for user in users), default=turns[node])
             if latest % 2 == 1:
                 turns.update(dict.fromkeys([node, *parts], latest))

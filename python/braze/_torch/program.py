@@ -10,17 +10,13 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Graph, GraphModule, Node
 
 from braze._native import Error
+from braze._torch.metadata import is_number, is_view, tensors_of
+from braze._torch.mutation import is_write_back
 from braze._torch.options import Options
-from braze._torch.partition import (
-    Reasons,
-    find_reasons,
-    is_number,
-    main_device,
-    partition,
-    tensors_of,
-)
-from braze._torch.region import NodeError, Region
+from braze._torch.partition import Reasons, find_reasons, main_device, partition
+from braze._torch.region import Region
 from braze._torch.storage import inputs_at_start
+from braze._torch.translation import NodeError
 
 log = logging.getLogger("braze.torch")
 
@@ -63,18 +59,9 @@ def _checking_offsets(program: Boxed, module: GraphModule, options: Options) -> 
     return checked
 
 
-def _is_view(node: Node) -> bool:
-    if node.target is operator.getitem:
-        return _is_view(node.all_input_nodes[0])
-    return (
-        bool(getattr(node.target, "is_view", False))
-        or node.target is torch.ops.aten._unsafe_view.default
-    )
-
-
 def _computes(node: Node) -> bool:
-    """Whether `node` touches elements, unlike views, arithmetic on sizes and assertions."""
-    return bool(tensors_of(node)) and not _is_view(node)
+    """Whether `node` makes new values, unlike views, writes, arithmetic on sizes and assertions."""
+    return bool(tensors_of(node)) and not is_view(node) and not is_write_back(node)
 
 
 def _split_exports(nodes: Sequence[Node]) -> tuple[list[Node], list[Node], list[Node]]:
@@ -87,9 +74,10 @@ def _split_exports(nodes: Sequence[Node]) -> tuple[list[Node], list[Node], list[
     is_inside: set[Node] = set()
     for node in reversed(nodes):
         leaves = any(user not in members or user in is_outside for user in node.users)
-        if leaves and _is_view(node):
+        if leaves and is_view(node):
             is_outside.add(node)
-        if (leaves and node not in is_outside) or not is_inside.isdisjoint(node.users):
+        is_needed = (leaves and node not in is_outside) or is_write_back(node)
+        if is_needed or not is_inside.isdisjoint(node.users):
             is_inside.add(node)
     compiled = [node for node in nodes if node in is_inside]
     exports = [

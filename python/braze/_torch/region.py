@@ -1,24 +1,28 @@
 """Compiles a run of FX nodes into one artifact, and wraps it for PyTorch to call."""
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.node import map_arg
 
 from braze import _compiler, _native, _tuning
 from braze._native import Builder, Dim, DType, Error, Model, Value
 from braze._torch.layout import Layout, restride
-from braze._torch.metadata import Sizes, UnsupportedError, example_of, sources_in
+from braze._torch.metadata import (
+    Sizes,
+    UnsupportedError,
+    example_of,
+    is_number,
+    is_subgraph,
+    sources_in,
+    with_subgraphs,
+)
+from braze._torch.mutation import is_write_back
 from braze._torch.ops import LOWERINGS
-from braze._torch.ops.call import Call
-from braze._torch.ops.numbers import scalar, translate_scalar
 from braze._torch.options import Options
-from braze._torch.partition import is_number, tensors_of
+from braze._torch.translation import NodeError, Translation, blaming, declare_sizes
 from braze._torch_tensors import readable
 
 # The input that holds the symbols.
@@ -27,22 +31,6 @@ _SIZES = "sizes of the region"
 
 class FaultError(Error, IndexError, RuntimeError):
     """An index was out of range, or an integer divisor zero. Eager PyTorch raises either type."""
-
-
-class NodeError(Exception):
-    """This node has to stay with PyTorch after all."""
-
-    def __init__(self, node: Node, reason: str) -> None:
-        self.node = node.all_input_nodes[0] if node.target is operator.getitem else node
-        self.reason = reason
-
-
-@contextmanager
-def _blaming(node: Node) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise NodeError(node, str(error)) from error
 
 
 def _allocator(device: torch.device) -> Callable[..., torch.Tensor]:
@@ -111,7 +99,7 @@ class Region:
         used = (x for node in nodes if not is_number(node) for x in node.all_input_nodes)
         outside = list(dict.fromkeys(x for x in used if x not in members))
         self._sizes = Sizes(sources_in([*filter(is_number, earlier), *outside, *earlier]))
-        lowered = [(n, LOWERINGS[n.target]) for n in nodes if n.target in LOWERINGS]
+        lowered = [(n, LOWERINGS[n.target]) for n in with_subgraphs(nodes) if n.target in LOWERINGS]
         self.is_random = any(lowering.is_random for _, lowering in lowered)
         self._waits = (
             device.type == "cuda"
@@ -121,13 +109,20 @@ class Region:
 
         self._layouts: dict[Node, Layout] = {}
         for node in nodes:
-            with _blaming(node):
+            with blaming(node):
                 for other in (*(() if is_number(node) else node.all_input_nodes), node):
-                    self._translate_sizes(other, other is node)
+                    self._declare(other, other is node)
+        self._subgraphs = list(filter(is_subgraph, outside))
         self._inputs = [node for node in outside if node in self._layouts]
-        self._outputs = [node for node in exports if not is_number(node)]
+        self._writes = {node: node.all_input_nodes[0] for node in filter(is_write_back, nodes)}
+        tensors = (node for node in exports if not is_number(node))
+        self._outputs = list(dict.fromkeys([*tensors, *self._writes]))
+        for node, target in self._writes.items():
+            if target in members or self._layouts[target].memory_order() is None:
+                raise NodeError(node, "what it writes to has gaps or overlaps")
+            self._layouts[node] = self._layouts[target]
         for node in exports:
-            if isinstance(example_of(node), torch.SymFloat):
+            if isinstance(example_of(node), torch.SymFloat | torch.SymBool):
                 raise NodeError(node, "PyTorch needs its value")
             if node in self._outputs and self._layouts[node].memory_order() is None:
                 self._layouts[node] = self._layouts[node].row_major()
@@ -136,22 +131,16 @@ class Region:
         self.arguments = list(dict.fromkeys([*self._inputs, *holders]))
         """The nodes whose values a call takes, apart from a seed."""
 
-    def _translate_sizes(self, node: Node, is_member: bool) -> None:
-        """Translates the node's sizes, so that every symbol exists before the model is built."""
+    def _declare(self, node: Node, is_member: bool) -> None:
         example = example_of(node)
-        if node in self._layouts:
+        if node in self._layouts or is_subgraph(node):
             return
         if isinstance(example, torch.Tensor):
             self._layouts[node] = Layout.of(example, self._sizes)
-        elif isinstance(example, torch.SymFloat | torch.SymBool):
-            translate_scalar(self._sizes, example.node.expr)
-        elif is_number(node):
-            self._sizes.of(example)
-        elif is_member or node.target in LOWERINGS:
-            for x in tensors_of(node):
-                Layout.of(x, self._sizes)
-        else:
+        elif not (is_member or is_number(node) or node.target in LOWERINGS):
             raise UnsupportedError(f"its operand {node} is neither a tensor nor a size")
+        if is_member or node not in self._layouts:
+            declare_sizes(node, self._sizes)
 
     def _model(self) -> Model:
         model = Model()
@@ -161,34 +150,16 @@ class Region:
         values: dict[Node, Any] = {}
         for node in self._inputs:
             layout = self._layouts[node]
-            with _blaming(next(user for user in node.users if user in self._nodes)):
+            with blaming(next(user for user in node.users if user in self._nodes)):
                 values[node] = layout.view(
                     builder.input(node.name, layout.dtype, layout.stored_shape())
                 )
         seed = builder.input("random seed", DType.int64, []) if self.is_random else None
-
-        def operand(node: Node) -> Any:
-            example = example_of(node)
-            if isinstance(example, torch.SymFloat | torch.SymBool):
-                return scalar(builder, self._sizes, example.node.expr)
-            if isinstance(example, torch.SymInt):
-                size = self._sizes.of(example)
-                return size if size.constant is None else size.constant
-            return example if is_number(node) else values[node]
-
+        translation = Translation(builder, self._sizes, seed)
         must_repeat = self._device.type == "cuda" and torch.are_deterministic_algorithms_enabled()
-        for ordinal, node in enumerate(self._nodes):
-            if is_number(node):
-                continue
-            args: Any = map_arg(node.args, operand)
-            kwargs = map_arg(node.kwargs, operand)
-            if node.target is operator.getitem:
-                values[node] = args[0][args[1]]
-                continue
-            builder.set_origin(f"{node.target} '{node.name}'")
-            call = Call(node, builder, self._sizes, seed, ordinal)
-            with _blaming(node):
-                values[node] = call.conform(LOWERINGS[node.target].formula(call, *args, **kwargs))
+        for node in (*self._subgraphs, *self._nodes):
+            with blaming(node):
+                translation.add(node, values)
                 if must_repeat and builder.has_racing_updates():
                     raise Error(
                         "its updates come in any order, and algorithms must be deterministic"
@@ -198,6 +169,8 @@ class Region:
         for node in self._outputs:
             value: Value = values[node]
             builder.output(node.name, value.transpose(self._layouts[node].memory_order() or []))
+            if node in self._writes:
+                builder.update(self._writes[node].name, node.name)
         return model
 
     def _compile(self) -> _native.LoadedModel:
@@ -243,7 +216,12 @@ class Region:
             ],
             inputs=inputs,
             outputs=[
-                (self._layouts[n].sizes, self._layouts[n].strides, example_of(n).dtype)
+                (
+                    self._layouts[n].sizes,
+                    self._layouts[n].strides,
+                    example_of(n).dtype,
+                    places[self._writes[n]] if n in self._writes else None,
+                )
                 for n in self._outputs
             ],
             results=[

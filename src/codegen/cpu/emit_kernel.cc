@@ -186,12 +186,15 @@ llvm::Function* emit_cpu_kernel(llvm::Module& out, const Function& function,
 
   // The body is a function of its own, since only parameters can be declared not to overlap.
   std::vector<llvm::Type*> parameters = {word, word, pointer, pointer, pointer, word};
+  const auto first_buffer = static_cast<int>(parameters.size());
   for (const Buffer& buffer : function.buffers) {
     if (buffer.storage != Storage::Local) parameters.push_back(pointer);
   }
   llvm::Function* body = create(parameters, function.name + (label.empty() ? "" : "." + label));
   for (llvm::Argument& argument : body->args()) {
-    if (argument.getType() == pointer) argument.addAttr(llvm::Attribute::NoAlias);
+    const BufferId buffer = static_cast<int>(argument.getArgNo()) - first_buffer;
+    if (argument.getType() == pointer && (buffer < 0 || !may_be_aliased(function.buffers, buffer)))
+      argument.addAttr(llvm::Attribute::NoAlias);
   }
   KernelEmitter(body, function, target).emit(symbols);
 

@@ -71,12 +71,14 @@ class KernelEmitter {
     std::vector<std::pair<std::string, std::string>> parameters;
     for (const Buffer& buffer : function_.buffers) {
       if (buffer.storage == Storage::Local) continue;
+      const bool is_aliased =
+          may_be_aliased(function_.buffers, static_cast<BufferId>(parameters.size()));
       parameters.emplace_back(
-          fmt::format("{}{}* __restrict__ {}",
-                      buffer.storage == Storage::Output || buffer.storage == Storage::Updated
-                          ? ""
-                          : "const ",
-                      cuda_stored_type(buffer.dtype), buffer.name),
+          fmt::format(
+              "{}{}* {}{}",
+              buffer.storage == Storage::Output || buffer.storage == Storage::Updated ? ""
+                                                                                      : "const ",
+              cuda_stored_type(buffer.dtype), is_aliased ? "" : "__restrict__ ", buffer.name),
           "");
     }
     for (size_t i = 0; i < w_.arguments().size(); ++i) {

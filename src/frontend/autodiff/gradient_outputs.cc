@@ -64,7 +64,7 @@ void add_gradient_outputs(Builder& builder, const std::vector<std::string>& vari
     gradients = grad(builder.value(std::ranges::find_if(results, is_scalar)->node), xs);
   } else {
     std::vector<Value> ys, seeds;
-    for (const auto& [name, node] : results) {
+    for (const auto& [name, node, _] : results) {
       const Value& y = ys.emplace_back(builder.value(node));
       // An input cannot have a size that the run computes, so it gets one of its own.
       Shape shape = y.shape();

@@ -110,6 +110,11 @@ void Builder::output(const std::string& name, const Value& value) {
   output_names_.insert(name);
 }
 
+void Builder::update(const std::string& input, const std::string& output) {
+  if (!has_output(output)) refuse("no output is named '{}'", output);
+  declare_update(graph_, input, *std::ranges::find(graph_.outputs, output, &Port::name));
+}
+
 Value Builder::constant(const Tensor& tensor) {
   return add({.op = Op::Constant,
               .dtype = tensor.dtype(),

@@ -32,6 +32,8 @@ class Builder : public std::enable_shared_from_this<Builder> {
   /// An input that gives `symbols` their values. It is an int64 vector, always in host memory.
   Value input_of_sizes(const std::string& name, std::vector<Index> symbols);
   void output(const std::string& name, const Value& value);
+  /// Declares that `output` is the new value of `input`: see `Port::updates`.
+  void update(const std::string& input, const std::string& output);
   [[nodiscard]] bool has_output(const std::string& name) const {
     return output_names_.contains(name);
   }

@@ -15,6 +15,9 @@ namespace {
 std::vector<bool> find_updated(const Graph& graph) {
   std::vector<bool> is_updated(graph.size());
   for (const Port& output : graph.outputs) {
+    // A model that asks for an update accepts, as eager frameworks do, that a fault may cut it
+    // short.
+    if (output.updates >= 0) continue;
     std::vector<NodeId> scatters;
     NodeId id = skip_views(graph, output.node);
     for (; graph[id].op == Op::Scatter; id = skip_views(graph, graph[id].operands[0]))

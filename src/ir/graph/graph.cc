@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/diagnostics.h"
+
 namespace braze {
 
 NodeId skip_views(const Graph& graph, NodeId id) {
@@ -37,6 +39,13 @@ Digest digest_of(const Node& node) {
 NodeId append(Graph& graph, Node node) {
   graph.nodes.push_back(std::move(node));
   return graph.size() - 1;
+}
+
+void declare_update(const Graph& graph, std::string_view input, Port& output) {
+  const auto found = std::ranges::find(graph.inputs, input, &Port::name);
+  if (found == graph.inputs.end() || graph[found->node].dtype != graph[output.node].dtype)
+    refuse("output '{}' updates '{}', which is no input of its dtype", output.name, input);
+  output.updates = static_cast<int>(found - graph.inputs.begin());
 }
 
 }  // namespace braze

@@ -103,6 +103,9 @@ inline int depth_rank(const Node& node) {
 struct Port {
   std::string name;
   NodeId node;
+  /// For a model's output: the position of the input whose new value it is, or -1. The compiler
+  /// arranges the work so that a caller can pass one buffer for both.
+  int updates = -1;
 };
 
 /// An assumption about sizes, which holds when `slack` is at least 0. It is checked as soon as its
@@ -144,5 +147,7 @@ void verify(const Graph& graph);
 Digest digest_of(const Node& node);
 
 NodeId append(Graph& graph, Node node);
+/// Sets `output.updates`. Throws unless the graph has such an input, of the output's dtype.
+void declare_update(const Graph& graph, std::string_view input, Port& output);
 
 }  // namespace braze

@@ -85,7 +85,7 @@ class Symbols {
 /// Throws unless the inputs fit, so that no primitive can read out of bounds.
 Symbols bind_inputs(const Graph& graph, const NamedTensors& inputs) {
   Symbols symbols;
-  for (const auto& [name, id] : graph.inputs) {
+  for (const auto& [name, id, _] : graph.inputs) {
     if (!inputs.contains(name)) refuse("input '{}' is missing", name);
     symbols.bind(graph[id].shape, inputs.at(name).shape());
     symbols.set(graph[id].defines, inputs.at(name));
@@ -93,7 +93,7 @@ Symbols bind_inputs(const Graph& graph, const NamedTensors& inputs) {
   for (const Node& node : graph.nodes) {
     if (node.op == Op::Setting) symbols.set(node.defines[0], 0);
   }
-  for (const auto& [name, id] : graph.inputs) {
+  for (const auto& [name, id, _] : graph.inputs) {
     const Node& node = graph[id];
     const Tensor& given = inputs.at(name);
     if (given.dtype() != node.dtype || given.shape().size() != node.shape.size() ||

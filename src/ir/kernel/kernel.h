@@ -80,7 +80,15 @@ struct Buffer {
   Storage storage;
   /// The shape of a local. It is empty for a parameter, which is addressed by a flat offset.
   Shape shape = {};
+  /// For an Output: an Input that may be the same memory, or -1. The kernel reads that input only
+  /// at the offset that it is about to store to.
+  BufferId overwrites = -1;
 };
+
+/// Whether `id`, one of `buffers`, is an output that overwrites an input, or is such an input.
+inline bool may_be_aliased(const std::vector<Buffer>& buffers, BufferId id) {
+  return buffers[id].overwrites >= 0 || std::ranges::count(buffers, id, &Buffer::overwrites) > 0;
+}
 
 /// One launch's work. Every stage has all of the `outer` axes, first, and reads a local only at its
 /// own values of the local's axes, so different points of `outer` are independent. A softmax is
@@ -121,6 +129,8 @@ struct Slot {
   Index origin = 0;
   /// For an Input: the symbols that its elements are.
   std::vector<Index> defines = {};
+  /// For an Output: the Input that the model means it to replace, or -1.
+  TensorId updates = -1;
 };
 
 inline Index bytes_of(const Slot& slot) { return product(slot.shape) * size_of(slot.dtype); }

@@ -184,6 +184,8 @@ class Parser {
       block.graph.outputs.push_back(parse_port(block, block.output_names));
       if (!has_elements(block.graph[block.graph.outputs.back().node]))
         refuse("that node has no elements");
+      if (!is_body && line_.accept("updates"))
+        declare_update(block.graph, line_.quoted(), block.graph.outputs.back());
     } else if (is_body && line_.accept("sizes")) {
       block.graph.sizes = parse_indices();
     } else if (!is_body && line_.accept("symbol")) {

@@ -46,10 +46,12 @@ class Printer {
       }
       text_ += '\n';
     }
-    for (const auto& [name, id] : graph.inputs)
-      text_ += fmt::format("{}input {} is %{}\n", indent, quote(name), id);
-    for (const auto& [name, id] : graph.outputs)
-      text_ += fmt::format("{}output {} is %{}\n", indent, quote(name), id);
+    for (const Port& input : graph.inputs)
+      text_ += fmt::format("{}input {} is %{}\n", indent, quote(input.name), input.node);
+    for (const auto& [name, id, updates] : graph.outputs) {
+      text_ += fmt::format("{}output {} is %{}{}\n", indent, quote(name), id,
+                           updates < 0 ? "" : " updates " + quote(graph.inputs[updates].name));
+    }
     if (!graph.sizes.empty()) text_ += fmt::format("{}sizes {}\n", indent, list_text(graph.sizes));
     for (const auto& [slack, message] : graph.requirements)
       text_ +=

@@ -427,7 +427,7 @@ class Vectorizer {
 
   /// Whether running `body` twice is the same as running it once: it changes nothing that it reads,
   /// apart from its own locals.
-  static bool may_repeat(const Block& body) {
+  [[nodiscard]] bool may_repeat(const Block& body) const {
     std::set<int64_t> read;
     for (const Expr& e : subexpressions(stored_values(body))) {
       if (e->kind == ExprKind::Load) read.insert(e->number);
@@ -439,7 +439,7 @@ class Vectorizer {
       const auto* store = std::get_if<Store>(&stmt);
       if (store == nullptr || own.contains(store->buffer)) return;
       may = may && !store->combiner && store->value->kind != ExprKind::Update &&
-            !read.contains(store->buffer);
+            !read.contains(store->buffer) && buffers_[store->buffer].overwrites < 0;
     });
     return may;
   }

@@ -79,8 +79,11 @@ StreamRunner& ResidentModel::runner_for(Stream stream) {
   unsigned long long id = 0;
   driver().get_stream_id(stream, &id);
   const std::scoped_lock lock(mutex_);
-  if (!runners_.contains(id)) make_room_for_a_runner();
-  StreamRunner& runner = runners_.try_emplace(id, assets_).first->second;
+  if (!runners_.contains(id)) {
+    make_room_for_a_runner();
+    runners_.try_emplace(id, assets_, StreamArena::of_stream(id));
+  }
+  StreamRunner& runner = runners_.at(id);
   std::erase(recent_, &runner);
   recent_.push_back(&runner);
   return runner;

@@ -1,7 +1,9 @@
 #include "runtime/cuda/stream_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
+#include <utility>
 
 #include "runtime/execution/fault.h"
 #include "runtime/execution/host_program.h"
@@ -80,13 +82,13 @@ void StreamRunner::WorkingMemory::trim(size_t arena_bytes, Stream stream) {
 
 void StreamRunner::WorkingMemory::release(Stream stream) {
   product_workspace.release(stream);
-  arena.release(stream);
   for (DeviceBuffer& block : blocks) block.release(stream);
 }
 
-StreamRunner::StreamRunner(CardAssets& assets)
+StreamRunner::StreamRunner(CardAssets& assets, std::shared_ptr<StreamArena> arena)
     : assets_(assets),
-      memory_(assets.descriptor.block_count),
+      arena_(std::move(arena)),
+      memory_(arena_->memory, assets.descriptor.block_count),
       copies_(assets.descriptor.input_count + assets.descriptor.output_count),
       products_(assets.library),
       copy_addresses_(copies_.size() + memory_.blocks.size()) {}
@@ -99,7 +101,11 @@ void StreamRunner::prepare(Stream stream) {
 
 void StreamRunner::run(TensorBinding& binding, Stream stream, bool use_graphs, Faults faults) {
   const std::scoped_lock lock(mutex_);
-  if (!last_run_) last_run_ = create_event();
+  std::unique_lock turn(arena_->mutex);
+  const std::array ends = {&last_run_, &arena_->last_run};
+  for (Owned<Event>* end : ends) {
+    if (!*end) *end = create_event();
+  }
   memory_.trim(binding.arena_bytes(), stream);
   try {
     if (use_graphs) {
@@ -109,10 +115,11 @@ void StreamRunner::run(TensorBinding& binding, Stream stream, bool use_graphs, F
     }
   } catch (...) {
     // Some of the failed run's launches may already be queued, and use the working memory.
-    driver().record_event.attempt(last_run_.get(), stream, 0);
+    for (const Owned<Event>* end : ends) driver().record_event.attempt(end->get(), stream, 0);
     throw;
   }
-  driver().record_event(last_run_.get(), stream, 0);
+  for (const Owned<Event>* end : ends) driver().record_event(end->get(), stream, 0);
+  turn.unlock();
   if (faults == Faults::Awaited && assets_.can_fault) wait_and_report(stream);
 }
 
@@ -128,6 +135,7 @@ void StreamRunner::give_back_memory(Stream other) {
   driver().wait_for_event(other, last_run_.get(), 0);
   last_run_.reset();
   memory_.release(other);
+  arena_->give_back(other);
 }
 
 void StreamRunner::enqueue_or_replay(TensorBinding& binding, Stream stream) {
@@ -147,14 +155,19 @@ void StreamRunner::enqueue_or_replay(TensorBinding& binding, Stream stream) {
 
 void StreamRunner::add_to_capture(TensorBinding& binding, Stream stream) {
   const std::scoped_lock lock(mutex_);
-  WorkingMemory memory(memory_.blocks.size());
+  DeviceBuffer arena;
+  WorkingMemory memory(arena, memory_.blocks.size());
+  const auto release = [&] {
+    memory.release(stream);
+    arena.release(stream);
+  };
   try {
     enqueue(binding, binding.buffers(), memory, stream);
   } catch (const Failure&) {
-    memory.release(stream);
+    release();
     throw;
   }
-  memory.release(stream);
+  release();
   driver().record_event(captured_runs_.emplace_back(create_event()).get(), stream,
                         kEventRecordExternal);
 }

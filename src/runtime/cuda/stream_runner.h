@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -9,16 +10,18 @@
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/products.h"
 #include "runtime/cuda/resources.h"
+#include "runtime/cuda/stream_arena.h"
 #include "runtime/execution/tensor_binding.h"
 
 namespace braze::runtime::cuda {
 
-/// Queues a model's runs on one stream, and owns all that they write apart from their outputs. The
+/// Queues a model's runs on one stream, and holds all that they write apart from their outputs. The
 /// stream orders the runs, so they can share that memory. Threads take turns under a lock, so each
 /// run's launches stay together.
 class StreamRunner {
  public:
-  explicit StreamRunner(CardAssets& assets);
+  explicit StreamRunner(CardAssets& assets,
+                        std::shared_ptr<StreamArena> arena = std::make_shared<StreamArena>());
 
   /// Allocates and clears the fault record, on the first call only. A run does this itself, but it
   /// must not happen within a capture, so call this before `add_to_capture`.
@@ -49,13 +52,15 @@ class StreamRunner {
 
  private:
   struct WorkingMemory {
-    explicit WorkingMemory(size_t block_count) : blocks(block_count), block_needs(block_count) {}
+    WorkingMemory(DeviceBuffer& arena, size_t block_count)
+        : arena(arena), blocks(block_count), block_needs(block_count) {}
 
     /// Call before each run. Frees what recent runs have hardly used.
     void trim(size_t arena_bytes, Stream stream);
+    /// Frees all but the arena.
     void release(Stream stream);
 
-    DeviceBuffer arena;
+    DeviceBuffer& arena;
     DeviceBuffer product_workspace;
     std::vector<DeviceBuffer> blocks;
     /// The most bytes that the last run needed of each block.
@@ -75,6 +80,7 @@ class StreamRunner {
   CardAssets& assets_;
   DeviceBuffer fault_;
   bool is_prepared_ = false;
+  std::shared_ptr<StreamArena> arena_;
   WorkingMemory memory_;
   /// Recorded after the last run that used `memory_`.
   Owned<Event> last_run_;

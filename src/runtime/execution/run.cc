@@ -14,8 +14,9 @@ namespace {
 
 class CpuRun final : public HostProgram {
  public:
-  CpuRun(const LoadedArtifact& artifact, Workspace& workspace, const LaunchObserver* observer)
-      : HostProgram(workspace.binding(), workspace.binding().buffers()),
+  CpuRun(const LoadedArtifact& artifact, TensorBinding& binding, Workspace& workspace,
+         const LaunchObserver* observer)
+      : HostProgram(binding, binding.buffers()),
         workspace_(workspace),
         threads_(thread_limit(binding_.options())),
         helpers_((binding_.options().flags & BRAZE_RUN_ON_OPENMP) != 0 ? Helpers::OpenMP
@@ -23,7 +24,7 @@ class CpuRun final : public HostProgram {
         scratch_(workspace.reserve_scratch(binding_.scratch_bytes(), threads_.count)),
         observer_(observer) {
     weights = artifact.weights().data();
-    arena = workspace.reserve_arena();
+    arena = workspace.reserve_arena(binding.arena_bytes());
     fault = &record_;
     launch = launch_tasks;
   }
@@ -86,8 +87,9 @@ class CpuRun final : public HostProgram {
 
 }  // namespace
 
-void run(const LoadedArtifact& artifact, Workspace& workspace, const LaunchObserver* observer) {
-  CpuRun(artifact, workspace, observer).execute();
+void run(const LoadedArtifact& artifact, TensorBinding& binding, Workspace& workspace,
+         const LaunchObserver* observer) {
+  CpuRun(artifact, binding, workspace, observer).execute();
 }
 
 }  // namespace braze::runtime

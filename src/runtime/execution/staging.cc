@@ -21,10 +21,9 @@ std::byte* pack(std::byte* to, const std::byte* from, int64_t size, std::span<co
 
 }  // namespace
 
-void stage(Workspace& workspace) {
-  TensorBinding& binding = workspace.binding();
+void stage(TensorBinding& binding, Workspace& workspace) {
   for (const size_t port : binding.staged_ports()) {
-    std::byte* copy = workspace.reserve_copy(port);
+    std::byte* copy = workspace.reserve_copy(port, binding.measured_bytes(port));
     binding.buffers()[port] = copy;
     if (binding.is_output(port)) continue;
     const braze_tensor& input = binding.tensor(port);
@@ -33,8 +32,7 @@ void stage(Workspace& workspace) {
   }
 }
 
-void commit(Workspace& workspace) {
-  TensorBinding& binding = workspace.binding();
+void commit(TensorBinding& binding) {
   for (const size_t port : binding.staged_ports()) {
     if (binding.is_output(port))
       std::memcpy(binding.tensor(port).data, binding.buffers()[port], binding.measured_bytes(port));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "braze/runtime.h"
+#include "runtime/execution/pool.h"
 #include "runtime/execution/signature.h"
 
 namespace braze::runtime {
@@ -14,7 +15,7 @@ namespace braze::runtime {
 /// A caller's tensors, checked against a signature, in the form that generated code takes. A
 /// mismatch fails with a message that gives what was expected and what was received. One binding
 /// serves many runs, and allocates only to build such a message.
-class TensorBinding {
+class TensorBinding : public Lendable {
  public:
   explicit TensorBinding(const Signature& signature);
 

@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/descriptor.h"
 #include "runtime/execution/memory_reclaimer.h"
 #include "runtime/failure.h"
 
 namespace braze::runtime {
 
-Workspace::Workspace(const Signature& signature)
-    : binding_(signature),
-      buffers_(kFirstBlock + signature.descriptor().block_count + signature.ports().size()) {}
+Pool<Workspace>::Lease Workspace::borrow() {
+  // Never destroyed, since a run may outlast `main`.
+  static auto& all = *new Pool<Workspace>();
+  return all.acquire();
+}
 
 Workspace::~Workspace() { MemoryReclaimer::current().forget(this); }
 
@@ -24,6 +27,7 @@ Workspace::Scratch Workspace::reserve_scratch(size_t bytes, int threads) {
 }
 
 std::byte* Workspace::reserve(size_t buffer, size_t bytes, size_t kept) {
+  if (buffer >= buffers_.size()) buffers_.resize(buffer + 1);
   auto& [memory, recent_need] = buffers_[buffer];
   if (const size_t before = memory.bytes().size(); bytes > before) {
     // Grow by at least a quarter, so that a sequence that lengthens by one at each run rarely
@@ -36,7 +40,6 @@ std::byte* Workspace::reserve(size_t buffer, size_t bytes, size_t kept) {
     is_large_ = capacity() > kAlwaysKeptBytes;
   }
   recent_need = std::max(recent_need, bytes);
-  has_reserved_ = has_reserved_ || bytes > 0;
   if (is_large_) {
     if (MemoryReclaimer& reclaimer = MemoryReclaimer::current(); watcher_ != &reclaimer) {
       reclaimer.watch(this);
@@ -60,7 +63,7 @@ bool Workspace::tick() {
   if (!is_idle) return true;
   for (Buffer& buffer : buffers_) buffer = {};
   watcher_ = nullptr;
-  has_reserved_ = is_large_ = false;
+  is_large_ = false;
   has_ticked_.store(false, std::memory_order_relaxed);
   release();
   return false;
@@ -68,28 +71,11 @@ bool Workspace::tick() {
 
 void Workspace::shrink() {
   has_ticked_.store(false, std::memory_order_relaxed);
-  has_reserved_ = false;
   size_t need = 0;
   for (Buffer& buffer : buffers_) need += std::exchange(buffer.recent_need, 0);
   if (capacity() <= std::max(2 * need, kAlwaysKeptBytes)) return;
   for (Buffer& buffer : buffers_) buffer = {};
   is_large_ = false;
-}
-
-WorkspacePool::~WorkspacePool() {
-  for (Workspace* workspace = head_; workspace != nullptr;) {
-    delete std::exchange(workspace, workspace->next_);
-  }
-}
-
-WorkspacePool::Lease WorkspacePool::acquire() {
-  for (Workspace* workspace = head_; workspace != nullptr; workspace = workspace->next_) {
-    if (workspace->try_acquire()) return Lease(workspace);
-  }
-  auto* workspace = new Workspace(signature_);
-  while (!head_.compare_exchange_weak(workspace->next_, workspace)) {
-  }
-  return Lease(workspace);
 }
 
 }  // namespace braze::runtime

@@ -172,12 +172,14 @@ Json encode_buffer(const Buffer& buffer) {
   return {{"name", buffer.name},
           {"dtype", name_of(buffer.dtype)},
           {"storage", name_in(kStorages, buffer.storage)},
-          {"shape", encode_indices(buffer.shape)}};
+          {"shape", encode_indices(buffer.shape)},
+          {"overwrites", buffer.overwrites}};
 }
 
 Buffer decode_buffer(const Json& json) {
   return {json.at("name"), decode_dtype(json.at("dtype")),
-          named<Storage>(json.at("storage"), kStorages), decode_indices(json.at("shape"))};
+          named<Storage>(json.at("storage"), kStorages), decode_indices(json.at("shape")),
+          json.at("overwrites")};
 }
 
 Json encode_kernel(const Kernel& kernel) {

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
-from braze._native import Builder, Dim, DType, Value
+from braze._native import Builder, Dim, DType, ScatterMode, Value
 from braze._torch.metadata import Sizes, UnsupportedError, dtype_of, example_of
 
 aten: Any = torch.ops.aten
@@ -41,6 +41,14 @@ def at_least_1d(x: Value) -> Value:
     return x if x.rank else x.reshape([1])
 
 
+class Write(NamedTuple):
+    """The arguments of a scatter."""
+
+    subscripts: list[Value | int]
+    updates: Value
+    mode: ScatterMode
+
+
 @dataclass(frozen=True)
 class Call:
     node: Node
@@ -50,6 +58,10 @@ class Call:
     """For a random operator: an int64 that is new in each run."""
     ordinal: int
     """The node's position in its region, which gives each random node its own stream."""
+    inline: Callable[[GraphModule, Sequence[Any]], Sequence[Any]]
+    """Builds a subgraph on these operands, and gives the list of its results."""
+    writes: dict[Node, Write]
+    """For each earlier node that became a scatter, what it writes to its first operand."""
 
     @property
     def example(self) -> torch.Tensor:

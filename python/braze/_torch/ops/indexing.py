@@ -12,12 +12,14 @@ from braze._torch.ops.call import (
     Call,
     Operand,
     Size,
+    Write,
     always,
     at_least_1d,
     aten,
     count,
     lowers,
 )
+from braze._torch.ops.writes import scattered
 
 Subscripts = list[Value | int]
 
@@ -91,17 +93,15 @@ def index_put(
         return mask.where(one, x)
     subscripts, shape = _advanced(x, indices)
     values = values.squeeze(list(range(values.rank - len(shape)))).broadcast_to(shape)
-    return x.scatter(
-        subscripts, values, _combiner(x, ScatterMode.add if accumulate else ScatterMode.replace)
-    )
+    mode = _combiner(x, ScatterMode.add if accumulate else ScatterMode.replace)
+    return scattered(call, x, Write(subscripts, values, mode))
 
 
 @lowers(aten.put.default, faults=always)
 def put(call: Call, x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
     flat, places = x.reshape([count(x.shape)]), index.reshape([count(index.shape)])
-    return index_put(call, flat, [places], source.reshape(places.shape), accumulate).reshape(
-        x.shape
-    )
+    mode = _combiner(x, ScatterMode.add if accumulate else ScatterMode.replace)
+    return flat.scatter([places], source.cast(x.dtype).reshape(places.shape), mode).reshape(x.shape)
 
 
 def _ordinals(mask: Value, shape: Sequence[Dim]) -> Value:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from braze._native import Dim, Value, ViewAxis
 from braze._torch.metadata import example_of
-from braze._torch.ops.call import Call, Operand, Size, as_dim, aten, lowers
+from braze._torch.ops.call import Call, Operand, Size, aten, lowers
 
 
 @lowers(
@@ -26,7 +26,7 @@ def expand(call: Call, x: Value, sizes: object, *, implicit: bool = False) -> Va
     return x.broadcast_to(call.shape)
 
 
-@lowers(aten.copy.default)
+@lowers(aten.copy.default, aten.copy_.default)
 def copy(call: Call, target: Value, source: Operand, non_blocking: bool = False) -> Value:
     return call.value(source, call.dtype).broadcast_to(call.shape)
 
@@ -36,7 +36,7 @@ def permute(call: Call, x: Value, axes: Sequence[int]) -> Value:
     return x.transpose([axis % x.rank for axis in axes])
 
 
-def _slice_start(start: Size | None, size: Dim) -> Dim:
+def slice_start(start: Size | None, size: Dim) -> Dim:
     return Dim(0) if start is None else Value.from_front(start, size).max(0).min(size)
 
 
@@ -49,7 +49,7 @@ def slice_(
     end: object = None,
     step: Size = 1,
 ) -> Value:
-    first, length = _slice_start(start, x.shape[dim]), call.shape[dim]
+    first, length = slice_start(start, x.shape[dim]), call.shape[dim]
     if isinstance(step, int):
         return x.slice(dim, first, length, step)
     rest = x.slice(dim, first, x.shape[dim] - first, 1)
@@ -97,41 +97,3 @@ def pad(call: Call, x: Value, amounts: Sequence[Size], value: Operand = 0) -> Va
     for i in range(len(amounts) // 2):
         x = x.pad(-1 - i, amounts[2 * i], amounts[2 * i + 1], call.value(value, x.dtype))
     return x
-
-
-def _overwrite(x: Value, part: Value, dim: int, first: Dim, step: Size) -> Value:
-    """`x`, with `part` at every `step` from `first` on."""
-    dim %= x.rank
-    part, length, size = part.cast(x.dtype), part.shape[dim], x.shape[dim]
-    if length == 0:
-        return x
-    if step == 1:
-        end = first + length
-        return Value.concat(
-            [x.slice(dim, 0, first, 1), part, x.slice(dim, end, size - end, 1)], dim
-        )
-
-    def spread(values: Value) -> Value:
-        spaced = values.unsqueeze([dim + 1]).pad(dim + 1, 0, as_dim(step) - 1, 0)
-        flat = spaced.reshape([*x.shape[:dim], length * step, *x.shape[dim + 1 :]])
-        return flat.pad(dim, first, size - first - length * step, 0).reshape(x.shape)
-
-    return spread(part.equal(part) | True).where(spread(part), x)
-
-
-@lowers(aten.slice_scatter.default)
-def slice_scatter(
-    call: Call,
-    x: Value,
-    part: Value,
-    dim: int = 0,
-    start: Size | None = None,
-    end: object = None,
-    step: Size = 1,
-) -> Value:
-    return _overwrite(x, part, dim, _slice_start(start, x.shape[dim]), step)
-
-
-@lowers(aten.select_scatter.default)
-def select_scatter(call: Call, x: Value, part: Value, dim: int, index: Size) -> Value:
-    return _overwrite(x, part.unsqueeze([dim]), dim, Value.from_front(index, x.shape[dim]), 1)
