@@ -13,7 +13,7 @@
 #include "ir/dtype.h"
 #include "ir/graph/symbols.h"
 #include "ir/interpreter/interpreter.h"
-#include "ir/kernel/attention.h"
+#include "ir/kernel/back_to_back.h"
 
 namespace braze {
 namespace {
@@ -164,8 +164,10 @@ class Checker {
     const NamedTensors inputs = with_outliers(inputs_);
     Executable::Outputs results = executable_.run_with(BRAZE_RUN_REPEATABLY, inputs);
     Tensors expected = interpret_outputs(plain_.source, inputs);
-    // An attention kernel skips fully masked blocks, so it may rightly miss a NaN within one.
-    const bool may_skip = std::ranges::any_of(plain_.program.kernels, is_attention);
+    // Back-to-back products skip fully masked blocks, so they may rightly miss a NaN within one.
+    const bool may_skip = std::ranges::any_of(plain_.program.kernels, [](const Kernel& kernel) {
+      return find_back_to_back(kernel.stages).has_value();
+    });
     for (size_t i = 0; i < expected.size(); ++i) {
       Tensor& got = results[i].second;
       const Tensor want = std::exchange(expected[i], Tensor(expected[i].dtype(), got.shape()));

@@ -41,8 +41,6 @@ BufferId unused_local(const Draft& draft) {
   return std::min(std::ranges::min(draft, {}, &Stage::buffer).buffer, 0) - 1;
 }
 
-Expr read_local(const Stage& producer) { return load(producer.buffer, producer.value->dtype, {}); }
-
 Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value) {
   return {buffer, std::move(subscripts), std::move(axes), {}, std::nullopt, std::move(value)};
 }
@@ -63,7 +61,7 @@ Draft draft_of(const Dataflow& flow, const Group& group,
     Stage stage = substitute(flow.stages[member.stage], member.renaming);
     const auto value_of = [&](const Stage& producer, const Axes& reader_axes) {
       const bool inlines = !producer.combiner && same_axes(producer.axes, reader_axes);
-      return inlines ? producer.value : read_local(producer);
+      return inlines ? producer.value : result_of(producer);
     };
     stage.value = Rewriter([&](const Expr& e) {
       if (e->kind != ExprKind::Load) return e;

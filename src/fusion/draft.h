@@ -24,7 +24,6 @@ Draft draft_of(const Dataflow& flow, const Group& group,
 
 /// A local that is below every buffer of `draft`.
 BufferId unused_local(const Draft& draft);
-Expr read_local(const Stage& producer);
 Stage elementwise(BufferId buffer, std::vector<Index> subscripts, Axes axes, Expr value);
 std::vector<StageSummary> summaries_of(const Draft& draft);
 

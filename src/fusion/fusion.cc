@@ -5,6 +5,7 @@
 #include "fusion/chains.h"
 #include "fusion/column_sums.h"
 #include "fusion/dataflow.h"
+#include "fusion/directions.h"
 #include "fusion/grouping.h"
 #include "fusion/kernels.h"
 #include "fusion/layouts.h"
@@ -28,6 +29,7 @@ Program fuse_graph(const Graph& graph, bool is_region, const Target& target, std
     Dataflow flow =
         lower_to_stages(graph, find_boundaries(graph, unfused, target), is_region, target);
     assign_layouts(flow, target);
+    if (std::ranges::none_of(unfused, std::identity())) separate_directions(flow, target);
     Grouping grouping = group_stages(flow, unfused, target, decisions, overrule);
     if (target.is_gpu() && std::ranges::none_of(unfused, std::identity()))
       join_column_sums(grouping.groups);

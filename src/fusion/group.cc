@@ -138,19 +138,37 @@ bool all_read_in_step(const Group& group) {
   return true;
 }
 
-/// The axes of an attention's peak.
-Axes query_axes(Group group) {
-  std::erase_if(group, [](const GroupedStage& member) { return member.reduced.empty(); });
-  return common_axes(group);
+bool scatters_columns(const GroupedStage& member, const GroupedStage& product) {
+  const auto column = std::ranges::find_if(product.axes, [&](const Index& axis) {
+    return stride_along(product.store, axis) == Stride::Unit;
+  });
+  return column != product.axes.end() && stride_along(member.store, *column) != Stride::Unit;
+}
+
+/// Back-to-back products accept elementwise work on a closer's results, and on the one value that
+/// a fold gives each row, such as the logarithm of a softmax's total.
+std::optional<Refusal> check_results(const Group& group) {
+  Group core = group;
+  std::erase_if(core, [](auto& member) { return !member.is_nested && !member.is_closer; });
+  const Axes rows = common_axes(core);
+  for (const GroupedStage& member : group) {
+    if (member.is_nested || member.is_closer) continue;
+    if (std::ranges::any_of(core, [&](auto& reader) { return reads_from(reader, member); }))
+      return Refusal{"a product reads its operands many times"};
+    if (member.reduced.empty() && same_axes(member.axes, rows)) continue;
+    const auto closer = std::ranges::find_if(
+        core, [&](auto& other) { return other.is_closer && same_axes(other.axes, member.axes); });
+    if (!member.reduced.empty() || closer == core.end())
+      return Refusal{"only elementwise work fits after a product"};
+    if (scatters_columns(member, *closer)) return Refusal{"a product's columns would be scattered"};
+  }
+  return std::nullopt;
 }
 
 /// A product's kernel accepts only elementwise work on a finished register tile. On a CPU it also
 /// accepts other products of the same left operand and size.
 std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& product,
                                       const Target& target) {
-  const auto column = std::ranges::find_if(product.axes, [&](const Index& axis) {
-    return stride_along(product.store, axis) == Stride::Unit;
-  });
   const bool takes_siblings =
       !target.is_gpu() && !has_nested_stages(group) &&
       std::ranges::count_if(group, &GroupedStage::is_contraction) <= kMostProducts;
@@ -166,9 +184,6 @@ std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& pr
   }
   for (const GroupedStage& member : group) {
     if (!is_epilogue(member)) continue;
-    // An attention may also compute one value for each query, such as the logarithm of its total.
-    if (is_attention(group) && member.reduced.empty() && same_axes(member.axes, query_axes(group)))
-      continue;
     const bool is_sibling =
         takes_siblings && member.is_contraction && share_left_operand(member, product);
     if ((!member.reduced.empty() && !is_sibling) || !same_axes(member.axes, product.axes)) {
@@ -176,9 +191,7 @@ std::optional<Refusal> check_epilogue(const Group& group, const GroupedStage& pr
     }
     // A GPU's convolution lays its tiles either way round.
     if (target.is_gpu() && product.reduced.size() > 1) continue;
-    if (column != product.axes.end() && stride_along(member.store, *column) != Stride::Unit) {
-      return Refusal{"a product's columns would be scattered"};
-    }
+    if (scatters_columns(member, product)) return Refusal{"a product's columns would be scattered"};
   }
   return std::nullopt;
 }
@@ -258,8 +271,8 @@ bool has_nested_stages(const Group& group) {
   return std::ranges::any_of(group, &GroupedStage::is_nested);
 }
 
-bool is_attention(const Group& group) {
-  return std::ranges::count_if(group, &GroupedStage::is_nested) > 1;
+bool is_back_to_back(const Group& group) {
+  return std::ranges::any_of(group, &GroupedStage::is_closer);
 }
 
 std::variant<Group, Refusal> align(const Group& a, const Group& b) {
@@ -278,14 +291,20 @@ std::variant<Group, Refusal> align(const Group& a, const Group& b) {
 }
 
 std::variant<Group, Refusal> merge(const Group& a, const Group& b, const Target& target) {
+  if (has_nested_stages(a) && has_nested_stages(b))
+    return Refusal{"each has a product within the loops of another"};
   auto aligned = align(a, b);
   if (std::holds_alternative<Refusal>(aligned)) return aligned;
   Group group = std::get<Group>(std::move(aligned));
+  if (is_back_to_back(group)) {
+    if (auto refusal = check_results(group)) return *refusal;
+    return group;
+  }
   for (const GroupedStage& member : group) {
     if (!member.is_contraction || member.is_nested) continue;
     if (auto refusal = check_epilogue(group, member, target)) return *refusal;
   }
-  if (!target.is_gpu() || is_attention(group)) return group;
+  if (!target.is_gpu()) return group;
   if (auto refusal = check_for_gpu(group, target)) return *refusal;
   return group;
 }

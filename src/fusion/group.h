@@ -29,9 +29,11 @@ struct GroupedStage {
   bool stands_alone;
   /// The stage's own axes in terms of the group's.
   Substitution renaming;
-  /// Whether the stage runs within the loops of a later contraction: as the scores and the softmax
-  /// of an attention do, and the product of one block of a quantised depth.
+  /// Whether the stage runs within the loops of a later contraction: as those between back-to-back
+  /// products do, and the product of one block of a quantised depth.
   bool is_nested = false;
+  /// Whether the stage is the second of back-to-back products.
+  bool is_closer = false;
 
   [[nodiscard]] Axes all_axes() const { return joined(axes, reduced); }
 };
@@ -61,7 +63,7 @@ std::optional<Group> group_together(const Dataflow& flow, const std::vector<int>
                                     bool has_siblings);
 
 bool has_nested_stages(const Group& group);
-bool is_attention(const Group& group);
+bool is_back_to_back(const Group& group);
 
 /// Why two groups cannot be one kernel.
 struct Refusal {

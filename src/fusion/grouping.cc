@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "fusion/attention.h"
+#include "fusion/back_to_back.h"
 #include "fusion/group_cost.h"
 #include "fusion/narrow_products.h"
 #include "ir/interruption.h"
@@ -40,7 +40,7 @@ TuningKey tuning_key_of(const Group& merged, const Group& part) {
   return key.finish();
 }
 
-/// A group is identified by the number of its last stage.
+/// A group is identified by the number of one of its stages.
 using GroupId = int;
 
 class Grouper {
@@ -55,30 +55,28 @@ class Grouper {
         groups_(flow.stages.size()),
         cycles_(flow.stages.size()),
         owner_(flow.stages.size(), -1),
-        uses_{std::vector(flow.tensors.size(), -1),
-              std::vector<std::set<int>>(flow.tensors.size())} {}
+        uses_(find_uses(flow)) {}
 
   Grouping run() && {
-    for (int stage = static_cast<int>(groups_.size()) - 1; stage >= 0; --stage) {
+    for (int stage = 0; stage < std::ssize(groups_); ++stage) {
       poll_interruption();
-      const TensorId result = flow_.stages[stage].buffer;
-      if (uses_.readers[result].empty() && flow_.tensors[result].kind != Slot::Kind::Output &&
-          !flow_.definers.contains(result))
-        continue;
-      groups_[stage] = group_of(flow_, stage);
-      uses_.producer[result] = stage;
-      for (const Access& read : groups_[stage][0].reads) uses_.readers[read.buffer].insert(stage);
+      if (uses_.producer[flow_.stages[stage].buffer] == stage)
+        groups_[stage] = group_of(flow_, stage);
     }
-    gather_attentions();
+    gather_products();
     gather_fallbacks();
     gather_blocks();
-    for (GroupId id = 0; id < std::ssize(groups_); ++id) {
-      if (groups_[id].empty()) continue;
-      for (const GroupedStage& member : groups_[id]) owner_[member.stage] = id;
-      taken_ = id;
-      if (is_unfused(id)) continue;
-      cycles_[id] = cycles(groups_[id]);
-      while (merge_best(id)) {
+    // A stage that reads an early member of a gathered group has to wait for that group.
+    std::vector<GroupId> waiting;
+    for (taken_ = 0; taken_ < std::ssize(groups_); ++taken_) {
+      if (!groups_[taken_].empty()) waiting.push_back(taken_);
+      for (auto next = waiting.end() - (groups_[taken_].empty() ? 0 : 1); next != waiting.end();) {
+        if (!visit(*next)) {
+          ++next;
+          continue;
+        }
+        waiting.erase(next);
+        next = waiting.begin();
       }
     }
     Grouping grouping;
@@ -92,25 +90,73 @@ class Grouper {
     return unfused_[flow_.tensors[flow_.stages[stage].buffer].node];
   }
 
-  void gather_attentions() {
+  /// Merges group `id` with its neighbours. Returns false if a producer is yet to be visited.
+  bool visit(GroupId id) {
+    const auto set_owner = [&](GroupId owner) {
+      for (const GroupedStage& member : groups_[id]) owner_[member.stage] = owner;
+    };
+    set_owner(id);
+    if (producers(id).contains(-1)) {
+      set_owner(-1);
+      return false;
+    }
+    if (is_unfused(id)) return true;
+    cycles_[id] = cycles(groups_[id]);
+    while (merge_best(id)) {
+    }
+    return true;
+  }
+
+  void gather_products() {
+    std::map<int, GroupId> gathered;
     for (int stage = 0; stage < std::ssize(groups_); ++stage) {
       if (groups_[stage].size() != 1) continue;
-      auto found = find_attention(flow_, uses_, stage, target_);
+      auto found = gather_back_to_back(flow_, uses_, stage, target_);
       if (const auto* refusal = std::get_if<Refusal>(&found);
           refusal && decisions_ && !refusal->reason.empty()) {
-        *decisions_ += fmt::format("{{%{}}} ends no attention: {}\n",
+        *decisions_ += fmt::format("{{%{}}} stays apart from the products before it: {}\n",
                                    flow_.tensors[flow_.stages[stage].buffer].node, refusal->reason);
       }
       auto* group = std::get_if<Group>(&found);
-      if (!group || std::ranges::any_of(*group, [&](auto& m) {
-            return groups_[m.stage].size() != 1 || is_unfused(m.stage) ||
-                   flow_.epochs[m.stage] != flow_.epochs[stage];
-          }))
+      if (!group ||
+          std::ranges::any_of(*group,
+                              [&](auto& m) {
+                                return groups_[m.stage].size() != 1 || is_unfused(m.stage) ||
+                                       flow_.epochs[m.stage] != flow_.epochs[stage];
+                              }) ||
+          feeds_itself(*group, gathered))
         continue;
-      for (const GroupedStage& member : *group) groups_[member.stage].clear();
       const GroupId id = group->back().stage;
+      for (const GroupedStage& member : *group) {
+        groups_[member.stage].clear();
+        gathered.emplace(member.stage, id);
+      }
       groups_[id] = std::move(*group);
     }
+  }
+
+  /// Whether `group` feeds itself by way of other stages. `gathered` gives the group of each stage
+  /// that is in one already.
+  [[nodiscard]] bool feeds_itself(const Group& group,
+                                  const std::map<int, GroupId>& gathered) const {
+    const int last = std::max(group.back().stage, gathered.empty() ? 0 : gathered.rbegin()->first);
+    std::set<GroupId> seen;
+    for (std::vector pending = {&group}; !pending.empty();) {
+      const Group* current = pending.back();
+      pending.pop_back();
+      for (const GroupedStage& member : *current) {
+        for (const int reader : uses_.readers[member.store.buffer]) {
+          if (reader > last) break;
+          if (std::ranges::count(group, reader, &GroupedStage::stage) > 0) {
+            if (current != &group) return true;
+            continue;
+          }
+          const GroupId next = gathered.contains(reader) ? gathered.at(reader) : reader;
+          if (seen.insert(next).second) pending.push_back(&groups_[next]);
+        }
+      }
+    }
+    return false;
   }
 
   /// Joins each product that is only the fallback of a select with that select, whatever else the

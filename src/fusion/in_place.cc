@@ -36,7 +36,7 @@ std::map<TensorId, TensorId> overwrite_inputs(Draft& draft, const std::vector<Sl
     overwritten.emplace(store.buffer, input);
     if (end == place + 1) continue;
     draft[place] = elementwise(unused_local(draft), {}, store.axes, store.value);
-    store.value = read_local(draft[place]);
+    store.value = result_of(draft[place]);
     draft.insert(draft.begin() + static_cast<ptrdiff_t>(end), std::move(store));
   }
   return overwritten;

@@ -6,12 +6,12 @@
 #include <set>
 #include <unordered_set>
 
-#include "fusion/attention_form.h"
 #include "fusion/in_place.h"
 #include "fusion/pieces.h"
 #include "fusion/scales.h"
+#include "fusion/tile_form.h"
 #include "ir/interruption.h"
-#include "ir/kernel/attention.h"
+#include "ir/kernel/back_to_back.h"
 
 namespace braze {
 namespace {
@@ -234,16 +234,16 @@ Program build_kernels(const Graph& graph, bool is_region, const Dataflow& flow,
       return flow.tensors[tensor].kind == Slot::Kind::Output || last_reader[tensor] != &group;
     };
     Draft whole = draft_of(flow, group, is_stored);
-    // This cannot fail: `find_attention` checked the form, and later merges added only readers of
-    // the attention's results.
-    if (is_attention(group)) whole = in_attention_form(whole, target).value();
+    // This cannot fail: gathering checked the form, and later merges added only readers of the
+    // results.
+    if (is_back_to_back(group)) whole = in_tile_form(whole, target).value();
     const auto number = static_cast<size_t>(&group - groups.data());
     const ChainOfGroups* chain = range_holding(grouping.chains, number);
     for (Draft& draft : chain != nullptr
                             ? std::vector<Draft>{std::move(whole)}
                             : split_long_reductions(std::move(whole), target, program.tensors())) {
-      if (!target.is_gpu())
-        load_scales(draft, is_attention(group) ? kAttentionStages : 0, program.tensors());
+      if (const auto form = find_back_to_back(draft); !target.is_gpu())
+        load_scales(draft, form ? form->tile_stages() : 0, program.tensors());
       Launch launch{0, {}, {}, origins_of(graph, flow, group)};
       std::map<TensorId, TensorId> overwritten;
       if (chain == nullptr) overwritten = overwrite_inputs(draft, program.tensors(), target);

@@ -5,7 +5,7 @@
 
 #include "fusion/column_sums.h"
 #include "ir/graph/access.h"
-#include "ir/kernel/attention.h"
+#include "ir/kernel/back_to_back.h"
 #include "ir/kernel/estimate.h"
 #include "ir/kernel/matmul.h"
 #include "target/kernel_cost.h"
@@ -103,32 +103,34 @@ std::optional<Cut> cut_product(const Draft& draft, const Target& target) {
 }
 
 /// If a GPU's attention has few queries and many keys, as in decoding.
-std::optional<Cut> cut_keys_for_gpu(const Draft& draft, const Target& target) {
+std::optional<Cut> cut_keys_for_gpu(const Draft& draft, const BackToBack& form,
+                                    const Target& target) {
   constexpr int64_t kQueriesInABlock = 64;
   constexpr int64_t kKeysInAPiece = 256;
   const Axes outer = common_axes(draft);
-  const Index queries = extent_of(find_query_axis(draft, outer).value());
-  const Index& key = draft[kPeak].reduced[0];
+  const Index queries = extent_of(find_row_axis(draft, outer).value());
+  const Index& key = form.middle;
   const double blocks =
       estimate(product(extents_of(outer)), 1) / std::max(estimate(queries, 1), 1.0);
   // The second kernel has a thread for each element of the mix, and no place for other results.
-  const auto is_of_the_mix = [&](const Stage& s) { return same_axes(s.axes, draft[kMix].axes); };
+  const auto is_of_the_mix = [&](const Stage& s) {
+    return same_axes(s.axes, draft[form.closers[0]].axes);
+  };
   if (!prove_at_most(queries, kQueriesInABlock) ||
       prove_at_most(extent_of(key), 2 * kKeysInAPiece) || blocks >= 2 * target.cores ||
-      !std::ranges::all_of(std::span(draft).subspan(kAttentionStages), is_of_the_mix))
+      !std::ranges::all_of(std::span(draft).subspan(form.tile_stages()), is_of_the_mix))
     return std::nullopt;
   return Cut{key, kKeysInAPiece};
 }
 
 /// If a CPU's attention may have few queries and many keys. Its heads alone would then be too few
 /// tasks. A run with more queries takes the keys in one piece.
-std::optional<Cut> cut_keys_for_cpu(const Draft& draft) {
+std::optional<Cut> cut_keys_for_cpu(const Draft& draft, const Index& key) {
   constexpr int64_t kKeysInAPiece = 128;
   constexpr double kEnoughHeads = 256;
   Axes heads = common_axes(draft);
-  const auto query = find_query_axis(draft, heads);
+  const auto query = find_row_axis(draft, heads);
   const Index queries = query && !extent_of(*query).constant() ? extent_of(*query) : 1;
-  const Index& key = draft[kPeak].reduced[0];
   const Index& keys = extent_of(key);
   if (queries != 1) std::erase(heads, *query);
   if (keys == queries || prove_at_most(keys, 4 * kKeysInAPiece) ||
@@ -141,13 +143,12 @@ std::optional<Cut> cut_keys_for_cpu(const Draft& draft) {
   return Cut{key, max(ceil_div(keys, pieces), 1)};
 }
 
-bool is_attention(const Draft& draft) {
-  return draft.size() > kAttentionStages && draft[kMix].is_contraction();
-}
-
 std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
-  if (is_attention(draft))
-    return target.is_gpu() ? cut_keys_for_gpu(draft, target) : cut_keys_for_cpu(draft);
+  if (const auto form = find_back_to_back(draft)) {
+    if (!form->online) return std::nullopt;
+    return target.is_gpu() ? cut_keys_for_gpu(draft, *form, target)
+                           : cut_keys_for_cpu(draft, form->middle);
+  }
   if (!target.is_gpu()) return cut_sweep(draft, target);
   if (draft[0].is_contraction()) return cut_product(draft, target);
   if (const auto sums = find_column_sums(draft)) {
@@ -161,15 +162,15 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
 }
 
 /// Makes the `folds` of an attention's pieces weigh each piece by its peak.
-void weigh_pieces(const Draft& whole, Draft& folds, const Target& target) {
-  const auto fold_of = [&](AttentionStage stage) -> Stage& {
-    return *std::ranges::find(folds, whole[stage].buffer, &Stage::buffer);
+void weigh_pieces(const Draft& whole, const BackToBack& form, Draft& folds, const Target& target) {
+  const auto fold_of = [&](size_t place) -> Stage& {
+    return *std::ranges::find(folds, whole[place].buffer, &Stage::buffer);
   };
-  const Expr factor =
-      rescaling(whole[kWeight].value, fold_of(kPeak).value, read_local(fold_of(kPeak)));
-  for (const AttentionStage sum : {kTotal, kMix}) fold_of(sum).value = fold_of(sum).value * factor;
+  const auto& [peak, weight, sums] = form.online.value();
+  const Expr factor = rescaling(whole[weight].value, fold_of(peak).value, result_of(whole[peak]));
+  for (const size_t sum : sums) fold_of(sum).value = fold_of(sum).value * factor;
   if (!target.is_gpu()) return;
-  for (const AttentionStage stage : {kPeak, kTotal}) fold_of(stage).axes = whole[kMix].axes;
+  for (const size_t fold : {peak, sums[0]}) fold_of(fold).axes = whole[form.closers[0]].axes;
 }
 
 }  // namespace
@@ -200,13 +201,13 @@ std::vector<Draft> split_long_reductions(Draft draft, const Target& target,
       const DType dtype = stage.value->dtype;
       tensors.push_back({Slot::Kind::Temporary, dtype, extents_of(part.axes)});
       const Index offset = flatten(part.axes, extents_of(part.axes));
-      partial_stores.push_back(elementwise(tensor, {offset}, part.axes, read_local(part)));
+      partial_stores.push_back(elementwise(tensor, {offset}, part.axes, result_of(part)));
       final.push_back(
           {stage.buffer, {}, stage.axes, {piece}, stage.combiner, load(tensor, dtype, {offset})});
     }
     partial.push_back(std::move(part));
   }
-  if (is_attention(draft)) weigh_pieces(draft, final, target);
+  if (const auto form = find_back_to_back(draft)) weigh_pieces(draft, *form, final, target);
   partial.insert(partial.end(), partial_stores.begin(), partial_stores.end());
   return {std::move(partial), std::move(final)};
 }

@@ -5,7 +5,7 @@
 
 #include "ir/graph/regions.h"
 #include "ir/graph/symbols.h"
-#include "ir/kernel/attention.h"
+#include "ir/kernel/back_to_back.h"
 
 namespace braze {
 namespace {
@@ -25,7 +25,8 @@ Digest digest_of(const Kernel& kernel) {
 }
 
 std::string_view kind_of(const Kernel& kernel) {
-  if (is_attention(kernel)) return "attention";
+  if (const auto form = find_back_to_back(kernel.stages))
+    return form->online || !form->takes_one_pass() ? "attention" : "dots";
   if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
   if (kernel.stages[0].is_scan()) return "scan";
   if (kernel.stages[0].is_sort()) return "sort";

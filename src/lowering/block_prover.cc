@@ -1,7 +1,6 @@
 #include "lowering/block_prover.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace braze {
 namespace {
@@ -11,30 +10,11 @@ Slack both(const Slack& a, const Slack& b) { return a && b ? Slack(min(*a, *b)) 
 
 }  // namespace
 
-Slack BlockProver::is_masked(const Expr& score) {
-  if (score->kind == ExprKind::Literal)
-    return real_value(score) == -INFINITY ? Slack(0) : std::nullopt;
-  if (const auto found = masked_.find(score); found != masked_.end()) return found->second;
-  Slack result;
-  if (score.is(Op::Select)) {
-    result = either(both(is(score[0], true), is_masked(score[1])),
-                    both(is(score[0], false), is_masked(score[2])));
-    result = either(result, both(is_masked(score[1]), is_masked(score[2])));
-  } else if (score.is(Op::Add)) {
-    result = either(is_masked(score[0]), is_masked(score[1]));
-  } else if (score.is(Op::Fma)) {
-    result = is_masked(score[2]);
-  } else if ((score.is(Op::Cast) && is_float(score[0]->dtype)) ||
-             ((score.is(Op::Mul) || score.is(Op::Div)) && score[1]->kind == ExprKind::Literal &&
-              real_value(score[1]) > 0)) {
-    result = is_masked(score[0]);
-  }
-  return masked_[score] = result;
-}
-
 Slack BlockProver::is(const Expr& condition, bool value, int depth) const {
-  constexpr int kMostDepth = 8;
+  constexpr int kMostDepth = 12;
   if (depth > kMostDepth) return std::nullopt;
+  if (condition->kind == ExprKind::Literal)
+    return (condition->number != 0) == value ? Slack(0) : std::nullopt;
   if (condition.is(Op::Not)) return is(condition[0], !value, depth + 1);
   if (condition.is(Op::And) || condition.is(Op::Or)) {
     return (condition.is(Op::And) == value ? both : either)(is(condition[0], value, depth + 1),

@@ -17,8 +17,6 @@ class BlockProver {
   /// `inner` are the block's loops.
   explicit BlockProver(Axes inner) : inner_(std::move(inner)) {}
 
-  /// When `score` is minus infinity. Terms that are added to a mask are assumed to be finite.
-  Slack is_masked(const Expr& score);
   /// When `condition` has this `value`.
   [[nodiscard]] Slack is(const Expr& condition, bool value, int depth = 0) const;
   /// The least value of `e` in the block, which is at a corner if `e` is affine.
@@ -26,7 +24,6 @@ class BlockProver {
 
  private:
   Axes inner_;
-  ExprMap<Slack> masked_;
 };
 
 /// A value of `counter` from which on `slack` is at least 0 for good, if one can be found.

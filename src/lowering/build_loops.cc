@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ir/diagnostics.h"
-#include "ir/kernel/attention.h"
+#include "ir/kernel/online_fold.h"
 #include "lowering/block_prover.h"
 #include "lowering/fragments.h"
 #include "lowering/passes.h"
@@ -135,6 +135,8 @@ class LoopBuilder {
     }
     // A barrier has already followed the stages before index `visible`.
     size_t visible = begin;
+    // A test of idle blocks, and how many statements come before those that it guards.
+    std::optional<std::pair<Expr, ptrdiff_t>> test;
     while (begin < end) {
       size_t next = begin + 1;
       while (next < end && nest_.stages[next].shared_depth > depth) ++next;
@@ -167,7 +169,13 @@ class LoopBuilder {
       } else {
         add_loop(begin, next, depth, out);
       }
+      if (scheduled.tests_at == depth) test = {less(0, flat_(result_of(stage))), std::ssize(out)};
       begin = next;
+    }
+    if (test) {
+      Block rest(out.begin() + test->second, out.end());
+      out.erase(out.begin() + test->second, out.end());
+      out.emplace_back(Loop{variable("$tested", 1), std::move(rest), {}, {}, test->first});
     }
     // Without a barrier, the next iteration would overwrite shared memory that other threads are
     // still reading.

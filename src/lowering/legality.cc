@@ -1,8 +1,8 @@
 // An output overwrites only the element of an input that its own point reads. All other dependences
-// pass through locals. A local lives
-// for one iteration of the loops that its producer and readers share; those loops must therefore
-// carry none of its dependences. On a GPU, a local outside shared memory must also be read by the
-// thread that wrote it. ISL decides both from the subscripts, which are affine.
+// pass through locals. A local lives for one iteration of the loops that its producer and readers
+// share; those loops must therefore carry none of its dependences. On a GPU, a local outside shared
+// memory must also be read by the thread that wrote it. ISL decides both from the subscripts, which
+// are affine.
 
 #include "lowering/legality.h"
 
@@ -17,6 +17,7 @@
 
 #include "ir/diagnostics.h"
 #include "lowering/fragments.h"
+#include "lowering/idle_blocks.h"
 #include "lowering/online.h"
 #include "target/dot_products.h"
 #include "target/tensor_cores.h"
@@ -347,6 +348,7 @@ void prove_legal(const Nest& nest) {
     check_order(nest);
     check_overwrites(nest);
     check_online(nest);
+    check_idle_blocks(nest);
     DependenceCheck(nest).run();
   } catch (const Error& error) {
     refuse("illegal schedule for kernel {}: {}", nest.name, error.what());

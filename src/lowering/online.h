@@ -1,6 +1,6 @@
 #pragma once
 
-// The online softmax: what the `Online` step does, and when that is legal.
+// An online fold: what the `Online` step does, and when that is legal.
 
 #include "lowering/schedule.h"
 
@@ -8,7 +8,7 @@ namespace braze {
 
 /// Makes the stage at `place` a running maximum over the loop `blocks`, and marks the sums of its
 /// weights to be rescaled as it grows. Throws Error unless the stages are related as in
-/// `ir/kernel/attention.h`.
+/// `ir/kernel/online_fold.h`.
 void make_online(Nest& nest, size_t place, const Index& blocks);
 
 /// Throws Error unless a running maximum and its sums share their loop over blocks, and have the

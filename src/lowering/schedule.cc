@@ -10,6 +10,7 @@
 #include "ir/diagnostics.h"
 #include "ir/graph/access.h"
 #include "lowering/alignment.h"
+#include "lowering/idle_blocks.h"
 #include "lowering/online.h"
 #include "lowering/padding.h"
 #include "lowering/words.h"
@@ -166,6 +167,13 @@ class Applier {
 
   void operator()(const Online& step) {
     make_online(nest_, place_, find_loop(step.loop)->variable);
+  }
+
+  void operator()(const Skip& step) {
+    const NestLoop loop = *find_loop(step.loop);
+    if (!loop.is_reduced) refuse("loop {} is not reduced", step.loop);
+    mark_idle_blocks(nest_, loop.variable);
+    add_idle_test(nest_, loop.variable);
   }
 
   void operator()(const ReadAhead& step) {

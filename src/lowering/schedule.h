@@ -38,6 +38,8 @@ struct ScheduledStage {
   Expr weight = {};
   /// For an online sum: the running maximum that its terms are relative to.
   std::optional<BufferId> relative_to = {};
+  /// For a test of idle blocks: the rest of the block at this depth runs only if it gives 1.
+  std::optional<int> tests_at = {};
   std::vector<Prefetch> prefetches = {};
   /// The stage stores to a parameter only where this holds.
   Guard guard = {};

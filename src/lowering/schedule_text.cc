@@ -31,6 +31,7 @@ struct ActionText {
   std::string operator()(const Share& s) const { return "share " + s.level.loop; }
   std::string operator()(const Subtotal& s) const { return "subtotal " + s.loop; }
   std::string operator()(const Online& s) const { return "online over " + s.loop; }
+  std::string operator()(const Skip& s) const { return "skip idle " + s.loop; }
   std::string operator()(const ReadAhead& s) const {
     return fmt::format("read {} ahead in {} steps of {}", s.buffer, s.passes, s.loop);
   }
@@ -129,6 +130,7 @@ std::optional<Action> parse_action(const Words& w) {
   if (Share s{}; match(w, "share _", s.level.loop)) return s;
   if (Subtotal s{}; match(w, "subtotal _", s.loop)) return s;
   if (Online s{}; match(w, "online over _", s.loop)) return s;
+  if (Skip s{}; match(w, "skip idle _", s.loop)) return s;
   if (Stream s{}; match(w, "stream _ _ steps of _ ahead", s.buffer, s.distance, s.loop)) return s;
   if (ReadAhead s{}; match(w, "read _ ahead in _ steps of _", s.buffer, s.passes, s.loop)) return s;
   if (Keep s{}; match(w, "keep %_ before _ at _", s.value, s.before, s.level.loop)) return s;

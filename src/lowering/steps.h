@@ -121,19 +121,33 @@ struct Subtotal {
   std::string loop;
 };
 
-/// `online over $k.o` takes an attention's softmax in one pass over blocks of keys. A block is
-/// skipped if its scores are provably all minus infinity.
+/// `online over $k.o` takes a maximum, and the sums that depend on it, in one pass over blocks. A
+/// block is skipped if positions alone make its scores all minus infinity.
 ///
 ///     for k: peak = max(..)     for k.o
 ///     for k: total +=    ->       old = peak; for k.i: peak = max(peak, score)
 ///       exp(score - peak)         part = 0; for k.i: part += exp(score - peak)
 ///                                 total = total * exp(old - peak) + part
 ///
-/// Legal on the peak of a kernel in the form of `ir/kernel/attention.h`, where `loop` is the peak's
-/// outermost reduced loop. The peak and the two sums have to share `loop`. The peak needs exactly
+/// Legal on the peak of a fold in the form of `ir/kernel/online_fold.h`, where `loop` is the peak's
+/// outermost reduced loop. The peak and the sums have to share `loop`. The peak needs exactly
 /// one `Subtotal`, on its next reduced loop. So does a sum, or else none: it is then rescaled
 /// first, and takes the block's terms directly.
 struct Online {
+  std::string loop;
+};
+
+/// `skip idle $k.o` skips the blocks that add nothing to any fold over the loop. Where positions
+/// cannot tell, a new stage at the start of each block reads the mask. Its loops start out plain
+/// and unshared.
+///
+///     for k.o                   for k.o
+///       for k.i          ->       for k.i: live = max(live, mask[k])
+///         s += mask[k] ? x : 0    if live: for k.i: s += mask[k] ? x : 0
+///
+/// Legal if the loop is reduced, and every stage that has it shares it. A test needs a CPU, and
+/// plain loops around it. The step comes before any `Keep` of the mask.
+struct Skip {
   std::string loop;
 };
 
@@ -380,9 +394,9 @@ struct When {
 };
 
 using Action =
-    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online, ReadAhead,
-                 Stream, Keep, Pack, MultiplyWith, Inline, Collapse, RunIn, Bind, Publish, Pad,
-                 Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
+    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online, Skip,
+                 ReadAhead, Stream, Keep, Pack, MultiplyWith, Inline, Collapse, RunIn, Bind,
+                 Publish, Pad, Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
 
 struct Step {
   std::string stage;

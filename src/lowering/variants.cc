@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/kernel/attention.h"
+#include "ir/kernel/back_to_back.h"
 #include "lowering/cpu/products.h"
 #include "lowering/cpu/sketches.h"
 #include "lowering/gpu/sketches.h"
@@ -29,8 +29,8 @@ class Designer {
   std::vector<Design> run() && {
     if (target_.is_gpu()) {
       design_for_gpu();
-    } else if (is_attention(kernel_)) {
-      design_attention();
+    } else if (const auto form = find_back_to_back(kernel_.stages)) {
+      design_back_to_back(*form);
     } else if (cpu::is_product_of_blocks(kernel_)) {
       add("", cpu::sketch_blocks);
     } else {
@@ -62,13 +62,15 @@ class Designer {
                         }});
   }
 
-  void design_attention() {
-    const auto query = find_query_axis(kernel_.stages, kernel_.outer);
+  void design_back_to_back(const BackToBack& form) {
+    const auto query = find_row_axis(kernel_.stages, kernel_.outer);
     if (!query ||
         (extent_of(*query).constant() && prove_at_most(extent_of(*query), kMostSharingQueries - 1)))
       return add("", cpu::sketch_few_queries);
-    add_limited("_few", *query, kFewQueries, cpu::sketch_few_queries);
-    add("", [=](Sketch& sketch) { cpu::sketch_attention(sketch, *query); });
+    // Decoding has few queries, and always a softmax.
+    if (form.online || !form.takes_one_pass())
+      add_limited("_few", *query, kFewQueries, cpu::sketch_few_queries);
+    add("", [=](Sketch& sketch) { cpu::sketch_back_to_back(sketch, *query); });
   }
 
   /// Whether `axis` may have at most `length` steps. A link of a chain does not count, since a
@@ -146,7 +148,7 @@ class Designer {
       add("_aligned", [=](Sketch& sketch) { draw(sketch, {true, std::nullopt}); });
       add("_general", [=](Sketch& sketch) { draw(sketch, {false, std::nullopt}); });
     };
-    if (is_attention(kernel_)) return aligned_or_not(gpu::sketch_attention);
+    if (find_back_to_back(kernel_.stages)) return aligned_or_not(gpu::sketch_attention);
     if (gpu::sums_rows_and_columns(kernel_)) return aligned_or_not(gpu::sketch_rows_and_columns);
     if (Sketch sketch(kernel_, target_); gpu::sketch_tensor_product(sketch, {false, std::nullopt}))
       return aligned_or_not(gpu::sketch_tensor_product);

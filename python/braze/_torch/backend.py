@@ -8,6 +8,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from braze._torch.decompositions import decompositions
+from braze._torch.flex import expand_flex_attention
 from braze._torch.options import Options
 from braze._torch.program import compile_graph
 from braze._torch.saving import split_passes
@@ -32,5 +33,6 @@ def backend(
         keep_inference_input_mutations=True,
         partition_fn=partial(split_passes, settings),
     )
+    expand_flex_attention(module)
     with own_rules(settings):
         return compiler(module, example_inputs)

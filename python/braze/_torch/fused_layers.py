@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from braze._torch.attention_op import attention, scores_shape, wide_type
+from braze._torch.attention_op import attention, dropout_seed, laid_out, like_query
 from braze._torch.metadata import UnsupportedError
 from braze._torch.ops.call import aten
 
@@ -26,23 +26,15 @@ def _attend(
     scale: float | None,
 ) -> tuple[Tensor, Tensor]:
     """The result, and the log of each row's sum. No query sees a key beyond `diagonal`."""
-    factors = None
-    if dropout:
-        ones = query.new_ones(scores_shape(query, key), dtype=wide_type(query))
-        factors = aten.native_dropout(ones, dropout, True)[0]
-    result, _, log_total = attention(query, key, value, bias, factors, diagonal, scale, True)
+    seed = dropout_seed(query, dropout)
+    result, _, log_total = attention(query, key, value, bias, seed, dropout, diagonal, scale, True)
     return result, log_total.float()
-
-
-def _laid_out(x: Tensor, order: list[int]) -> Tensor:
-    """`x` with its axes in this order in memory, to match the strides that Dynamo traced."""
-    return x.permute(order).contiguous().permute([order.index(axis) for axis in range(x.ndim)])
 
 
 def _like_query(result: Tensor, query: Tensor, return_debug_mask: bool) -> Tensor:
     if return_debug_mask:
         raise UnsupportedError("strict, but attention's debug mask is only PyTorch's to give")
-    return _laid_out(result, sorted(range(query.ndim), key=query.stride, reverse=True))
+    return like_query(result, query)
 
 
 def _unused(query: Tensor, *shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
@@ -84,7 +76,7 @@ def _efficient(
     result, log_total = _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
     length = (query.shape[2] + 31) // 32 * 32 if compute_log_sumexp else 0
     log_total = functional.pad(log_total, (0, length - query.shape[2]), value=math.inf)
-    return _laid_out(result, [0, 2, 1, 3]), log_total, _unused(query), _unused(query)
+    return laid_out(result, [0, 2, 1, 3]), log_total, _unused(query), _unused(query)
 
 
 def _cudnn(
@@ -130,7 +122,7 @@ def _multi_head(
     if mask is not None:
         # Type 1 is a row of padded keys for each sequence. Any value but 0 hides a key.
         mask = ~(mask[:, None, None] if mask_type == 1 and mask.ndim == 2 else mask).bool()
-    mixed, weights, _ = attention(query, key, value, mask, None, None, None, False)
+    mixed, weights, _ = attention(query, key, value, mask, None, 0.0, None, None, False)
     result = functional.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias)
     if not need_weights:
         return result, None

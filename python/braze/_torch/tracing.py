@@ -9,6 +9,7 @@ from unittest.mock import patch
 import torch
 from torch._C import DispatchKey
 
+from braze._torch.attention_op import attention, attention_backward, dropout_seed
 from braze._torch.decompositions import strict_rules
 from braze._torch.ops.call import aten
 from braze._torch.options import Options
@@ -16,6 +17,7 @@ from braze._torch.resizing import resize_linearly
 
 Rule = Callable[..., Any]
 
+_ATTENTION = aten.scaled_dot_product_attention.default
 _RESIZES = (
     aten.upsample_bilinear2d.default,
     aten.upsample_bilinear2d.vec,
@@ -34,6 +36,34 @@ def _resize(operator: Any, stock: Rule, image: torch.Tensor, *args: Any, **kwarg
         return operator(image, *args, **kwargs)
 
 
+def _attend(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    """On a CPU, PyTorch's attention with a dropout would save every weight for the backward pass."""
+    given = query, key, value, attn_mask, dropout_p, is_causal
+    is_plain = (
+        query.is_cpu
+        and all(x.ndim == 4 and x.dtype == query.dtype for x in (key, value, query))
+        and key.shape[:3] == value.shape[:3]
+        and query.shape[0] == key.shape[0]
+        and (query.shape[1] == key.shape[1] or options.get("enable_gqa", False))
+        and not (is_causal and attn_mask is not None)
+    )
+    if not (isinstance(dropout_p, float) and dropout_p > 0 and is_plain):
+        return _ATTENTION._op_dk(DispatchKey.CompositeImplicitAutograd, *given, **options)
+    dropout = dropout_seed(query, dropout_p), dropout_p
+    diagonal = 0 if is_causal else None
+    return attention(query, key, value, attn_mask, *dropout, diagonal, options.get("scale"), True)[
+        0
+    ]
+
+
 def _install(tables: dict[Any, dict[DispatchKey, Rule]]) -> None:
     for operator, kernels in tables.items():
         operator.py_kernels = kernels
@@ -47,6 +77,12 @@ def own_rules(options: Options) -> Iterator[None]:
         operator: {**operator.py_kernels, DispatchKey.Autograd: rule}
         for operator, rule in strict_rules(options).items()
     }
+    is_compiled = all(map(options.may_fuse, (_ATTENTION, attention, attention_backward)))
+    if is_compiled and options.may_decompose(_ATTENTION):
+        tables[_ATTENTION] = {
+            **_ATTENTION.py_kernels,
+            DispatchKey.CompositeImplicitAutograd: _attend,
+        }
     for operator in _RESIZES:
         tables[operator] = kernels = dict(operator.py_kernels)
         for key in kernels.keys() & {DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd}:

@@ -277,6 +277,13 @@ Expr Rewriter::operator()(const Expr& e) {
   return done_[e] = is_operand ? rebuilt : rule_(rebuilt);
 }
 
+Expr replaced(const Expr& e, const ExprMap<Expr>& values) {
+  return Rewriter([&](const Expr& part) {
+    const auto found = values.find(part);
+    return found == values.end() ? part : found->second;
+  })(e);
+}
+
 Expr substitute_node(const Expr& e, const Substitution& values) {
   if (e->indices.empty() && e->guard.empty()) return e;
   ExprNode node = *e;

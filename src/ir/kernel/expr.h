@@ -186,6 +186,9 @@ class Rewriter {
   ExprMap<Expr> done_;
 };
 
+/// `e` with each part that is a key of `values` replaced, from the leaves up.
+Expr replaced(const Expr& e, const ExprMap<Expr>& values);
+
 /// `e` with `values` substituted in its own indices and guard, but not in those of its operands.
 Expr substitute_node(const Expr& e, const Substitution& values);
 /// A rewriter that substitutes `values` in every index and guard.

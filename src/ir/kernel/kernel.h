@@ -63,6 +63,10 @@ Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change)
 /// The stage's subscripts, and every index and guard of its value.
 std::vector<Index> indices_of(const Stage& stage);
 bool reads(const Stage& stage, BufferId buffer);
+/// The load of the element that `stage` stores.
+inline Expr result_of(const Stage& stage) {
+  return load(stage.buffer, stage.value->dtype, stage.subscripts);
+}
 /// The loads in `value`.
 std::vector<Expr> loads_of(const Expr& value);
 

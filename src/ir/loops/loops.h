@@ -77,7 +77,7 @@ struct Loop {
   /// lanes runs at most that many times, and copies ask NVRTC to unroll.
   Stepping stepping = {};
   ThreadBinding binding = {};
-  /// The loop is skipped unless this holds in some lane. Only the last pass for a CPU sets it.
+  /// The loop is skipped unless this holds in some lane. Only a CPU has these.
   std::optional<Expr> condition = {};
 };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/kernel/attention.h"
+#include "ir/kernel/back_to_back.h"
 #include "ir/kernel/estimate.h"
 #include "ir/kernel/memory_access.h"
 #include "lowering/cpu/sketches.h"
@@ -233,8 +233,8 @@ class SweepSketch {
       sketch_.add(stages, Vectorize{order.back(), lanes_, unrolled(copies)});
     }
     if (!order.empty()) sketch_.add(stages, Reorder{order});
-    // An attention's constants stay as they are, since its other variant reads them too.
-    if (vector_axis && sweep.is_product && !is_attention(sketch_.kernel()))
+    // The constants of back-to-back products stay as they are, for the other variant to read.
+    if (vector_axis && sweep.is_product && !find_back_to_back(sketch_.kernel().stages))
       sketch_.pack_strided(stages[0], order.back());
   }
 

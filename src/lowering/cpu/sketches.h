@@ -41,9 +41,9 @@ bool sketch_stencil(Sketch& sketch);
 /// A product or a sliding window, in the register tiles of `plan`.
 void sketch_tile(Sketch& sketch, const TilePlan& plan);
 
-/// An attention kernel whose queries lie along the axis `query`.
-void sketch_attention(Sketch& sketch, const Index& query);
-/// An attention kernel with too few queries to fill the lanes.
+/// Back-to-back products, with the lanes along the axis `row`.
+void sketch_back_to_back(Sketch& sketch, const Index& row);
+/// Back-to-back products with too few rows to fill the lanes.
 void sketch_few_queries(Sketch& sketch);
 
 /// A scan, a sort or a scatter. Does nothing, and returns false, for any other kernel.

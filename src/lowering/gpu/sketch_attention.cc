@@ -10,7 +10,7 @@
 #include <map>
 #include <numeric>
 
-#include "lowering/attention_loops.h"
+#include "lowering/back_to_back_loops.h"
 #include "lowering/gpu/tiles.h"
 #include "target/tensor_cores.h"
 
@@ -45,11 +45,12 @@ struct Blocking {
   }
 };
 
-HeadAxes axes_of(const Kernel& kernel) {
-  const auto width = std::ranges::find_if_not(
-      kernel.stages[kMix].axes, [&](const Index& axis) { return contains(kernel.outer, axis); });
-  return {find_query_axis(kernel.stages, kernel.outer).value(), kernel.stages[kPeak].reduced[0],
-          kernel.stages[kProduct].reduced[0], *width};
+HeadAxes axes_of(const Kernel& kernel, const BackToBack& form) {
+  const auto width =
+      std::ranges::find_if_not(kernel.stages[form.closers[0]].axes,
+                               [&](const Index& axis) { return contains(kernel.outer, axis); });
+  return {find_row_axis(kernel.stages, kernel.outer).value(), form.middle,
+          kernel.stages[0].reduced[0], *width};
 }
 
 int rounded_up(const Index& axis, int multiple) {
@@ -100,19 +101,19 @@ Blocking plan_without(Sketch& sketch, const HeadAxes& axes, int element_bytes) {
           width};
 }
 
-class AttentionSketch : AttentionLoops {
+class AttentionSketch : BackToBackLoops {
  public:
   AttentionSketch(Sketch& sketch, const HeadAxes& axes, const Blocking& plan)
-      : AttentionLoops(sketch, axes.query, plan.queries(), plan.keys),
+      : BackToBackLoops(sketch, axes.query, plan.queries(), plan.keys),
         plan_(plan),
-        product_(softmax_[kProduct]),
-        mix_(softmax_[kMix]),
+        product_(tile_.front()),
+        mix_(tile_.back()),
         depth_(name_of(axes.depth)),
         width_(name_of(axes.width)) {}
 
   void run() {
     sketch_.add({product_}, RunIn{{plan_.warps * kWarpThreads}});
-    sketch_.add({softmax_[kPeak]}, Online{blocks_});
+    sketch_.add({tile_[form_.online.value().peak]}, Online{blocks_});
     sketch_.add({product_}, Pad{queries_, plan_.queries()});
     sketch_.add({product_}, Pad{keys_, plan_.keys});
     sketch_.add({product_}, Pad{depth_, plan_.depth});
@@ -163,7 +164,7 @@ class AttentionSketch : AttentionLoops {
     deal_fragments(sketch_, of_values, instruction, MatrixRole::Right, width_, keys_ + ".i",
                    values.has_lines());
 
-    const StageNames scores(softmax_.begin(), softmax_.begin() + kMix);
+    const StageNames scores(tile_.begin(), tile_.end() - 1);
     sketch_.add(scores, Split{keys_, kStrip});
     sketch_.add(with_loop(width_), Split{width_, kStrip});
     const auto [across, along_keys, along_width] = deal_sums(
@@ -178,7 +179,7 @@ class AttentionSketch : AttentionLoops {
 
     if (!sketch_.has_loop(of_queries, blocks_)) unroll_within(sketch_, of_queries, tasks_);
     for (const std::string& stage :
-         joined_names(softmax_, {of_queries, of_keys, of_weights, of_values})) {
+         joined_names(tile_, {of_queries, of_keys, of_weights, of_values})) {
       if (sketch_.has_loop(stage, blocks_)) unroll_within(sketch_, stage, {blocks_});
     }
     steps_ = {{product_, features}, {of_values, some_keys}, {mix_, some_keys}};
@@ -190,12 +191,12 @@ class AttentionSketch : AttentionLoops {
     const std::string weights =
         sketch_.keep(mix_, sketch_.scheduled(mix_).stage.value[0], mix_, {blocks_});
     sketch_.add({weights}, Publish{2 * kAtOnce});
-    softmax_.insert(softmax_.begin() + kMix, weights);
+    tile_.insert(tile_.end() - 1, weights);
     const LoopLevel features = step_through(product_, depth_, kAtOnce, keys_);
     const LoopLevel some_keys = step_through(mix_, keys_, kAtOnce, width_);
     const int run = std::gcd(plan_.width / kPlainGrid.members, kAtOnce);
     deal_sums(keys_, 1, width_, run);
-    for (const std::string& stage : softmax_) {
+    for (const std::string& stage : tile_) {
       unroll_within(sketch_, stage,
                     stage == product_ ? features
                     : stage == mix_   ? some_keys
@@ -217,19 +218,18 @@ class AttentionSketch : AttentionLoops {
     LoopsAlong width;
   };
 
-  /// Deals the scores and the sums to the threads. The last of `softmax_` is the mix.
+  /// Deals the scores and the sums to the threads. The last of `tile_` is the mix.
   SumLoops deal_sums(const std::string& keys, int key_run, const std::string& width,
                      int width_run) {
-    const StageNames all = joined_names(softmax_, results_);
-    const StageNames scores(softmax_.begin(), softmax_.end() - 1);
-    const StageNames folds = {softmax_[kPeak], softmax_[kTotal]};
+    const StageNames all = joined_names(tile_, results_);
+    const StageNames scores(tile_.begin(), tile_.end() - 1);
     // The rows go inside, so that a fold's threads meet just once in each block.
-    sketch_.add(folds, Reorder{{queries_}});
+    sketch_.add(folds(), Reorder{{queries_}});
     const std::string rows = deal_to_warps(sketch_, all, queries_, plan_.queries_per_warp);
     const SumLoops loops = {deal_across(sketch_, all, rows, plan_.grid()),
                             deal_along(sketch_, scores, keys, plan_.grid(), key_run),
                             deal_along(sketch_, with_loop(width), width, plan_.grid(), width_run)};
-    sketch_.add(folds, Subtotal{keys_ + ".o"});
+    sketch_.add(folds(), Subtotal{keys_ + ".o"});
     for (const std::string& stage : results_) {
       if (width_run > 1 && sketch_.has_loop(stage, loops.width.run))
         sketch_.add({stage}, Vectorize{loops.width.run, width_run});
@@ -274,14 +274,16 @@ class AttentionSketch : AttentionLoops {
 
 void sketch_attention(Sketch& sketch, const Case& which) {
   const Kernel& kernel = sketch.kernel();
-  const HeadAxes axes = axes_of(kernel);
+  const BackToBack form = find_back_to_back(kernel.stages).value();
+  const size_t mix = form.closers[0];
+  const HeadAxes axes = axes_of(kernel, form);
   const StageNames all = sketch.all_stages();
-  const Expr& scores = kernel.stages[kProduct].value;
-  const Expr& mixed = kernel.stages[kMix].value;
+  const Expr& scores = kernel.stages[0].value;
+  const Expr& mixed = kernel.stages[mix].value;
   if (which.is_aligned) {
-    align_operand(sketch, all[kProduct], scores[0], name_of(axes.query), name_of(axes.depth));
-    align_operand(sketch, all[kProduct], scores[1], name_of(axes.key), name_of(axes.depth));
-    align_operand(sketch, all[kMix], mixed[1], name_of(axes.key), name_of(axes.width));
+    align_operand(sketch, all[0], scores[0], name_of(axes.query), name_of(axes.depth));
+    align_operand(sketch, all[0], scores[1], name_of(axes.key), name_of(axes.depth));
+    align_operand(sketch, all[mix], mixed[1], name_of(axes.key), name_of(axes.width));
   }
   const MatrixInstruction* instruction = find_matrix_instruction(mixed, sketch.target());
   const bool has_tensor_cores = instruction != nullptr && is_half(instruction->left) &&

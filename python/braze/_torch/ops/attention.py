@@ -1,9 +1,8 @@
 """Scaled dot-product attention over `[batch, heads, length, width]`, and its gradients."""
 
-from braze._native import AttentionOptions, Value
+from braze._native import AttentionOptions, DType, Value
 from braze._torch import attention_op
-from braze._torch.ops.call import Call, Operand, Size, always, aten, lowers
-from braze._torch.ops.products import takes_halves_on_a_cpu
+from braze._torch.ops.call import Call, Operand, Size, aten, lowers
 
 
 def _options(
@@ -25,11 +24,18 @@ def _options(
     )
 
 
-@lowers(
-    aten._scaled_dot_product_flash_attention_for_cpu.default,
-    composite=True,
-    slower=takes_halves_on_a_cpu,
-)
+def _dropout_factors(
+    call: Call, query: Value, key: Value, seed: Value | None, dropout: float
+) -> Value | None:
+    if seed is None:
+        return None
+    rate = call.value(dropout, DType.float64)
+    bits = seed.cast(DType.uint64).random_field([*query.shape[:3], key.shape[2]])
+    one = call.value(1.0, query.dtype.arithmetic)
+    return one.dropout(bits.dropout_mask(rate), rate, multiplies=False)
+
+
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu.default, composite=True)
 def attention(
     call: Call,
     query: Value,
@@ -45,11 +51,7 @@ def attention(
     return found.result, found.masked.log_softmax_total()
 
 
-@lowers(
-    aten._scaled_dot_product_flash_attention_for_cpu_backward.default,
-    composite=True,
-    slower=always,
-)
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward.default, composite=True)
 def attention_backward(
     call: Call,
     gradient: Value,
@@ -76,11 +78,13 @@ def general_attention(
     key: Value,
     value: Value,
     mask: Value | None,
-    factors: Value | None,
+    seed: Value | None,
+    dropout: float,
     diagonal: Size | None,
     scale: float | None,
     zeros_hidden_rows: bool,
 ) -> tuple[Value, ...]:
+    factors = _dropout_factors(call, query, key, seed, dropout)
     options = _options(call, mask, diagonal, scale, factors, zeros_hidden_rows)
     found = query.attention(key, value, options)
     return found.result, found.weights, found.masked.log_softmax_total()
@@ -96,10 +100,12 @@ def general_attention_backward(
     key: Value,
     value: Value,
     mask: Value | None,
-    factors: Value | None,
+    seed: Value | None,
+    dropout: float,
     diagonal: Size | None,
     scale: float | None,
 ) -> tuple[Value, ...]:
+    factors = _dropout_factors(call, query, key, seed, dropout)
     options = _options(call, mask, diagonal, scale, factors)
     found = gradient.attention_gradients(query, key, value, result, log_total, options)
     return found.query, found.key, found.value, found.scores
