@@ -45,7 +45,7 @@ def _attend(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
-    """On a CPU, PyTorch's attention with a dropout would save every weight for the backward pass."""
+    """With a dropout, PyTorch's attention for a CPU saves every weight for the backward pass."""
     given = query, key, value, attn_mask, dropout_p, is_causal
     is_plain = (
         query.is_cpu

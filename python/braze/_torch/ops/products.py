@@ -13,12 +13,12 @@ def takes_halves_on_a_cpu(node: Node) -> bool:
     return bool(example.is_cpu and example.is_floating_point() and example.itemsize < 4)
 
 
-@lowers(aten.mm.default, aten.bmm.default, slower=takes_halves_on_a_cpu)
+@lowers(aten.mm.default, aten.bmm.default)
 def product(call: Call, a: Value, b: Value) -> Value:
     return a @ b
 
 
-@lowers(aten.addmm.default, aten.baddbmm.default, slower=takes_halves_on_a_cpu)
+@lowers(aten.addmm.default, aten.baddbmm.default)
 def add_product(
     call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
@@ -29,7 +29,7 @@ def add_product(
     return a.gemm(b, addend, call.promoted(alpha), call.promoted(beta))
 
 
-@lowers(aten.addbmm.default, slower=takes_halves_on_a_cpu)
+@lowers(aten.addbmm.default)
 def add_products(
     call: Call, x: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
