@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import sympy
@@ -13,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from braze._native import Dim, DType, Error
 
 DTYPES = {getattr(torch, name): dtype for name, dtype in DType.__members__.items()}
-_NO_LIMIT = 2**63 - 1
+NO_LIMIT = 2**63 - 1
 
 
 class UnsupportedError(Error):
@@ -39,6 +40,17 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
 
 def is_number(node: Node) -> bool:
     return isinstance(example_of(node), int | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def is_item(node: Node) -> bool:
+    """Whether `node` reads a number from a tensor."""
+    return node.target in (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.item.default)
+
+
+def symbol_of(size: object) -> sympy.Symbol | None:
+    """The symbol that `size` is, unless it is a constant or a formula."""
+    e = size.node.expr if isinstance(size, torch.SymInt) else None
+    return e if isinstance(e, sympy.Symbol) else None
 
 
 def is_view(node: Node) -> bool:
@@ -126,6 +138,22 @@ class Sizes:
         for source in sources:
             self._sources.setdefault(source.example.node.expr, source)
         self._known: dict[sympy.Expr, Dim] = {}
+        self._bound: dict[sympy.Expr, Dim] = {}
+
+    def knows(self, symbol: sympy.Symbol) -> bool:
+        return symbol in self._bound or symbol in self._sources
+
+    def bind(self, symbol: sympy.Symbol, size: Dim) -> None:
+        """Gives `symbol` a size that the model itself defines, until the current scope ends."""
+        self._bound[symbol] = size
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outer = dict(self._bound)
+        try:
+            yield
+        finally:
+            self._bound = outer
 
     def of(self, size: int | torch.SymInt) -> Dim:
         return Dim(size) if isinstance(size, int) else self.of_expression(size.node.expr)
@@ -134,6 +162,8 @@ class Sizes:
         return [self.of(size) for size in sizes]
 
     def of_expression(self, e: sympy.Expr) -> Dim:
+        if self._bound and not e.free_symbols.isdisjoint(self._bound):
+            return self._bound[e] if e in self._bound else self._compute(e)
         if e not in self._known:
             try:
                 self._known[e] = self._compute(e)
@@ -161,7 +191,7 @@ class Sizes:
     def _read(self, source: Source) -> Dim:
         node: Any = source.example.node
         bounds = node.shape_env.bound_sympy(node.expr)
-        low, high = (int(max(-_NO_LIMIT, min(x, _NO_LIMIT))) for x in (bounds.lower, bounds.upper))
+        low, high = (int(max(-NO_LIMIT, min(x, NO_LIMIT))) for x in (bounds.lower, bounds.upper))
         if source.method:
             low = max(low, 0)
         positive = self._add(1, source, max(low, 0), max(high, 0))
@@ -169,7 +199,7 @@ class Sizes:
 
     def _add(self, sign: int, source: Source, low: int, high: int) -> Dim:
         # PyTorch's "no limit" is a little short of the greatest integer.
-        high = _NO_LIMIT if high >= 2**62 else high
+        high = NO_LIMIT if high >= 2**62 else high
         size = Dim.named(f"s{len(self.symbols)}", low, high)
         if size.constant is None:
             self.symbols.append(Symbol(size, sign, source, (low, high)))

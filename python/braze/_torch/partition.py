@@ -7,13 +7,15 @@ from collections.abc import Mapping
 import torch
 from torch.fx import Graph, Node
 
-from braze._torch.metadata import DTYPES, example_of, is_number, tensors_of, with_subgraphs
-from braze._torch.mutation import earlier_readers
+from braze._torch.assertions import is_assertion
+from braze._torch.metadata import DTYPES, example_of, is_item, is_number, tensors_of, with_subgraphs
+from braze._torch.mutation import earlier_readers, written_by
 from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 from braze._torch.storage import keepers_of_storage
 
 _OLDEST_CARD = (7, 5)
+_NEEDS_STORAGE = "as_strided depends on where its result lies in a storage"
 
 # For each node that stays with PyTorch, why.
 Reasons = dict[Node, str]
@@ -74,9 +76,23 @@ def _is_call(node: Node) -> bool:
     return node.op == "call_function" and node.target is not operator.getitem
 
 
+def _reason_within(part: Node, device: torch.device, options: Options) -> str | None:
+    """As `_reason_to_stay`, for a node of a subgraph. A region reads and checks numbers there."""
+    if is_number(part) and not is_item(part):
+        return None
+    if is_item(part) or is_assertion(part.target):
+        tensors = (x for other in part.all_input_nodes for x in tensors_of(other))
+        return next(filter(None, (_tensor_problem(x, device, True) for x in tensors)), None)
+    if written_by(part):
+        return "it writes to an operand"
+    if keepers_of_storage(part):
+        return _NEEDS_STORAGE
+    return _reason_to_stay(part, device, options)
+
+
 def _reason_with_subgraphs(node: Node, device: torch.device, options: Options) -> str | None:
     for part in filter(_is_call, with_subgraphs([node])):
-        if reason := _reason_to_stay(part, device, options):
+        if reason := (_reason_to_stay if part is node else _reason_within)(part, device, options):
             return reason if part is node else f"it holds {part.target}, and {reason}"
     return None
 
@@ -90,7 +106,7 @@ def find_reasons(graph: Graph, device: torch.device, options: Options) -> Reason
         elif reason := _reason_with_subgraphs(node, device, options):
             reasons[node] = reason
         for keeper in keepers_of_storage(node):
-            reasons[keeper] = "as_strided depends on where its result lies in a storage"
+            reasons[keeper] = _NEEDS_STORAGE
     return reasons
 
 

@@ -10,12 +10,13 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Graph, GraphModule, Node
 
 from braze._native import Error
-from braze._torch.metadata import is_number, is_view, tensors_of
+from braze._torch.metadata import attribute_of, is_number, is_subgraph, is_view, tensors_of
 from braze._torch.mutation import is_write_back
 from braze._torch.options import Options
 from braze._torch.partition import Reasons, find_reasons, main_device, partition
 from braze._torch.region import Region
 from braze._torch.storage import inputs_at_start
+from braze._torch.subgraphs import is_only_called, stand_in, steers_by_data
 from braze._torch.translation import NodeError
 
 log = logging.getLogger("braze.torch")
@@ -30,7 +31,7 @@ def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options
     while True:
         stays = {node: reason for node, reason in reasons.items() if _computes(node)}
         lines = [f"{node.target} '{node.name}': {reason}" for node, reason in stays.items()]
-        if options.strict and lines:
+        if options.strict and not all(map(steers_by_data, stays)):
             raise Error("strict, but these would stay with PyTorch:\n  " + "\n  ".join(lines))
         try:
             program = _Assembler(module, device, reasons, options).assemble()
@@ -121,12 +122,15 @@ class _Assembler:
                     continue
                 region = Region(compiled, exports, list(self._copies), self._device, self._options)
                 if not views and self._is_whole_graph(region, output):
-                    return region.load(self._runs[0], output.args[0])  # type: ignore[arg-type]
+                    inputs = [node for node in self._runs[0] if node.op == "placeholder"]
+                    return region.load(inputs, output.args[0])  # type: ignore[arg-type]
                 self._call(region, exports)
                 nodes = views
             self._copy(nodes)
         self._copy([output])
-        boxed: Boxed = make_boxed_func(GraphModule(self._module, self._graph).forward)
+        program = GraphModule(self._module, self._graph)
+        self._compile_subgraphs(program)
+        boxed: Boxed = make_boxed_func(program.forward)
         return boxed
 
     def _is_whole_graph(self, region: Region, output: Node) -> bool:
@@ -135,7 +139,7 @@ class _Assembler:
         return (
             len(self._runs) == 2
             and not region.is_random
-            and all(node.op == "placeholder" for node in self._runs[0])
+            and all(node.op == "placeholder" or is_subgraph(node) for node in self._runs[0])
             and not any(map(self._is_elsewhere, region.arguments))
             and isinstance(results, Sequence)
             and all(x is None or isinstance(x, Node) for x in results)
@@ -147,6 +151,13 @@ class _Assembler:
     def _copy(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             self._copies[node] = self._graph.node_copy(node, self._copies.__getitem__)
+
+    def _compile_subgraphs(self, program: GraphModule) -> None:
+        """Compiles the bodies of the branches and loops that PyTorch runs."""
+        called = (x for x in program.graph.nodes if x.users and is_only_called(x))
+        for name, node in {str(node.target): node for node in called}.items():
+            body = compile_graph(attribute_of(node), (), self._options)
+            vars(program)[name] = stand_in(node, body)
 
     def _call(self, region: Region, exports: Sequence[Node]) -> None:
         graph = self._graph
