@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args, runtime_c
 import numpy as np
 from numpy.typing import ArrayLike
 
-from braze import _native
+from braze import _exported, _native
 from braze._dim import LARGEST_SIZE
 from braze._executable import Executable, Kernel
 from braze._graph import Graph
@@ -30,7 +30,15 @@ class Traceable(Protocol):
 
 
 Source: TypeAlias = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | Graph | Traceable
+    str
+    | os.PathLike[str]
+    | bytes
+    | bytearray
+    | memoryview
+    | ModelProto
+    | Graph
+    | Traceable
+    | _exported.ExportedProgram
 )
 Precision: TypeAlias = Literal["exact", "fast", "bfloat16"]
 RecordsFile: TypeAlias = str | os.PathLike[str] | None
@@ -90,7 +98,7 @@ def compile(
     The result comes from the user's cache on disk, if an earlier compile has left it there.
     """
     chosen = options(target, allow_tf32, records, schedules, precision)
-    if isinstance(model, Graph | Traceable):
+    if isinstance(model, Graph | Traceable) or _exported.is_exported(model):
         return Executable(read(model, dims, grad, constants, outputs, override).compile(chosen))
     importing = import_options(dims, grad, constants, outputs, override)
     return Executable(_saved(model).compile(importing, chosen))
@@ -163,6 +171,10 @@ def read(
     outputs: Sequence[str] = (),
     override: Sequence[str] = (),
 ) -> _native.Model:
+    if _exported.is_exported(model):
+        import_options(dims, grad, constants, outputs, override)  # Refuses malformed arguments.
+        choices = _exported.Choices(_all_bounds(dims), grad, constants or {}, outputs, override)
+        return _exported.read(model, choices)
     if not isinstance(model, Graph | Traceable):
         importing = import_options(dims, grad, constants, outputs, override)
         return _saved(model).read(importing)
@@ -207,8 +219,8 @@ def _saved(model: object) -> _native.SavedModel:
     if isinstance(model, ModelProto):
         return _native.SavedModel.from_bytes(model.SerializeToString())
     raise _native.Error(
-        "expected a path, bytes, an onnx.ModelProto, a Graph or a traced function, "
-        f"got {type(model).__name__}"
+        "expected a path, bytes, an onnx.ModelProto, an ExportedProgram, a Graph or a traced "
+        f"function, got {type(model).__name__}"
     )
 
 

@@ -52,7 +52,8 @@ def test_compiles_a_path_bytes_or_a_proto(tmp_path):
 
 def test_refuses_what_it_cannot_compile(tmp_path):
     with refuses(
-        "expected a path, bytes, an onnx.ModelProto, a Graph or a traced function, got int"
+        "expected a path, bytes, an onnx.ModelProto, an ExportedProgram, a Graph or a traced "
+        "function, got int"
     ):
         braze.compile(3)
     with refuses("absent.onnx"):
