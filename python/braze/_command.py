@@ -78,9 +78,10 @@ def _compile(model: str, options: argparse.Namespace, artifact: str) -> str:
         schedules = Path(options.schedules).read_text() if options.schedules else ""
     except (OSError, UnicodeError) as error:
         raise Error(f"{options.schedules}: cannot read: {error}") from error
+    targets = ["".join(target.split()) for target in options.target]
     executable = _compiler.compile(
         model,
-        target=",".join("".join(target.split()) for target in options.target) or "native",
+        target=",".join(targets) or "native",
         precision=options.precision,
         dims=dict(options.dim),
         grad=options.grad,
@@ -94,7 +95,8 @@ def _compile(model: str, options: argparse.Namespace, artifact: str) -> str:
     executable.save(artifact)
     counts = (executable.op_count, "op"), (len(executable.kernels or ()), "kernel")
     held = " in ".join(f"{n} {noun}{'' if n == 1 else 's'}" for n, noun in counts)
-    return f"{held}, compiled in {time.perf_counter() - start:.2f} s for {executable.target}"
+    made_for = " and ".join(targets) if len(targets) > 1 else executable.target
+    return f"{held}, compiled in {time.perf_counter() - start:.2f} s for {made_for}"
 
 
 def _protect_sources(model: str, options: argparse.Namespace) -> None:

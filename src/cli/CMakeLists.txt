@@ -10,5 +10,11 @@ target_include_directories(braze_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${ZIP_I
 
 add_executable(braze_main main.cc)
 target_link_libraries(braze_main PRIVATE braze_cli)
+# The Python that reads torch.export files: the one that the package is built for, if there is one.
+set(interpreter python3)
+if(Python_EXECUTABLE)
+  set(interpreter ${Python_EXECUTABLE})
+endif()
+target_compile_definitions(braze_main PRIVATE BRAZE_INTERPRETER="${interpreter}")
 set_target_properties(braze_main PROPERTIES
   OUTPUT_NAME braze RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -166,11 +166,11 @@ void add_commands(CLI::App& app, Request& request) {
   };
 
   CLI::App& compile = add("compile", compile_command, "Compile a model into an artifact");
-  add_model_options(compile, request, "An ONNX, Paddle or .braze file");
+  add_model_options(compile, request, "An ONNX, Paddle, .pt2 or .braze file");
   add_output(compile, "The artifact to write")->required();
 
   CLI::App& run = add("run", run_command, "Run a model on the arrays of an .npz file");
-  add_model_options(run, request, "An artifact, or an ONNX, Paddle or .braze file");
+  add_model_options(run, request, "An artifact, or an ONNX, Paddle, .pt2 or .braze file");
   add_inputs(run, "An .npz of arrays named after the inputs, or the only input's .npy");
   add_output(run, "The .npz file to write, or an .npy file for the only output")->required();
 
@@ -180,8 +180,9 @@ void add_commands(CLI::App& app, Request& request) {
   add_inputs(check, "Arrays to use instead of random ones");
 
   CLI::App& bench = add("bench", bench_command, "Time a model");
-  add_model_options(bench, request,
-                    "An ONNX, Paddle or .braze file, or an artifact if --inputs is given");
+  add_model_options(
+      bench, request,
+      "An ONNX, Paddle or .braze file; with --inputs, also an artifact or a .pt2 file");
   add_inputs(bench, "Arrays to use instead of random ones");
   add_seconds(bench);
   bench.add_option("--trace", request.output, "Write each launch's times as JSON, for Perfetto")

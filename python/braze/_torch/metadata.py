@@ -186,6 +186,12 @@ class Sizes:
                 return result
         if kind in ("Pow", "PowByNatural") and e.args[1].is_Integer and 0 < e.args[1] <= 8:
             return functools.reduce(operator.mul, [self.of_expression(e.args[0])] * int(e.args[1]))
+        if kind == "Piecewise" and len(e.args) == 2 and e.args[1].cond == sympy.true:
+            (if_equal, test), (otherwise, _) = e.args
+            # How PyTorch writes a boolean as an integer.
+            if isinstance(test, sympy.Eq) and if_equal.is_Integer and otherwise.is_Integer:
+                gap = self.of_expression(test.lhs - test.rhs)
+                return int(if_equal) + gap.max(-gap).min(1) * int(otherwise - if_equal)
         raise UnsupportedError(f"the size {e} is not known when the region starts")
 
     def _read(self, source: Source) -> Dim:

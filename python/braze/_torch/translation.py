@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import sympy
 import torch
@@ -91,7 +91,7 @@ class Translation:
             return
         if node.op == "get_attr":
             held = attribute_of(node)
-            values[node] = self.builder.constant(held) if torch.is_tensor(held) else held
+            values[node] = self.builder.constant(cast(Any, held)) if torch.is_tensor(held) else held
             return
         args: Any = map_arg(node.args, lambda x: self.operand(x, values))
         kwargs = map_arg(node.kwargs, lambda x: self.operand(x, values))
@@ -100,7 +100,8 @@ class Translation:
             return
         if is_assertion(node.target) and node.target not in LOWERINGS:
             if node.target in CONDITIONS:
-                require(self.builder, args[0], " ".join([f"assertion '{node.name}'", *args[1:]]))
+                message = "".join(f" ({text})" for text in args[1:])
+                require(self.builder, args[0], f"assertion '{node.name}'{message}")
             return
         self.builder.set_origin(f"{node.target} '{node.name}'")
         call = Call(
@@ -115,7 +116,7 @@ class Translation:
     def inline(
         self, module: GraphModule, operands: Iterable[Any], step: Value | None = None
     ) -> Sequence[Any]:
-        """The results of `module`, as a list. A loop's `step` gives each turn new random numbers."""
+        """The results of `module`, as a list. Each `step` of a loop draws new random numbers."""
         values = dict(zip(module.graph.find_nodes(op="placeholder"), operands, strict=True))
         seed = self.seed
         if seed is not None and step is not None:
@@ -140,7 +141,7 @@ class Translation:
         if is_tensor and isinstance(x, Value) and x.rank == example.ndim:
             pairs = list(zip(example.shape, x.shape, strict=True))
         for traced, actual in pairs:
-            if (symbol := symbol_of(traced)) is None:
+            if (symbol := symbol_of(traced)) is None or actual is None:
                 continue
             if not self.sizes.knows(symbol):
                 self.sizes.bind(symbol, _as_size(self.builder, actual))
@@ -170,6 +171,7 @@ class Translation:
         if isinstance(example, torch.SymFloat) and is_item(node) and node in values:
             return values[node]
         if isinstance(example, torch.SymFloat | torch.SymBool):
+            translate_scalar(self.sizes, example.node.expr)
             return scalar(self.builder, self.sizes, example.node.expr)
         if isinstance(example, torch.SymInt):
             size = self.sizes.of(example)

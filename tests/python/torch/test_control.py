@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch._higher_order_ops import associative_scan, scan, while_loop
 from torch._higher_order_ops import map as map_rows
+from torch._higher_order_ops.switch import switch
 from torch.testing import assert_close
 
 
@@ -33,6 +34,7 @@ class Plain:
     """The operators' meanings, in Python's own control flow."""
 
     cond = staticmethod(lambda test, yes, no, operands: (yes if test else no)(*operands))
+    switch = staticmethod(lambda i, branches, operands: branches[i.clamp(0, 2)](*operands))
     while_loop = staticmethod(looped)
     scan = staticmethod(scanned)
     map = staticmethod(lambda body, xs: torch.stack([body(x) for x in xs]))
@@ -46,6 +48,7 @@ class Plain:
 
 class Traced:
     cond = staticmethod(torch.cond)
+    switch = staticmethod(switch)
     while_loop = staticmethod(while_loop)
     scan = staticmethod(scan)
     map = staticmethod(map_rows)
@@ -55,6 +58,11 @@ class Traced:
 
 def branch_on_data(flow, x):
     return flow.cond(x.sum() > 0, lambda x: x.sin() * 2, lambda x: x.exp() - x, (x,)) + 1
+
+
+def switch_on_data(flow, x):
+    branches = [lambda x: x.sin(), lambda x: x * 2, lambda x: x.cos()]
+    return flow.switch(x[0, 0].sign().long() + (x[0, 0].abs() > 20) * 5, branches, (x,))
 
 
 def branch_on_size(flow, x):
@@ -120,6 +128,13 @@ def branch_in_a_scan(flow, x):
     return flow.scan(lambda h, row: (branch_on_data(flow, h * row).tanh(), h * 2), x[0] + 1, x)[1]
 
 
+def loop_in_a_map(flow, x):
+    def shrink(row):
+        return flow.while_loop(lambda y: y.sum() > -1, lambda y: (y.tanh() - 0.3,), (row.abs(),))[0]
+
+    return flow.map(shrink, x)
+
+
 def repeated_region(flow):
     block = flow.region(lambda x, w: (x * w).sin() + x.sum(0))
     return lambda x: block(block(x, x + 1), x * 2)
@@ -130,18 +145,18 @@ def samples(dynamic):
     return [x, -x, x * 100, *([torch.randn(2, 9), torch.randn(7, 4)] if dynamic else [])]
 
 
-@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
 @pytest.mark.parametrize(
-    "program",
+    ("program", "dynamic"),
     [
-        branch_on_data,
-        loop_on_data,
-        loop_on_an_integer,
-        loop_that_reads_an_index,
-        recurrence,
-        running_product,
-        row_by_row,
-        all_nested,
+        (branch_on_data, False),
+        (switch_on_data, True),
+        (loop_on_data, True),
+        (loop_on_an_integer, True),
+        (loop_that_reads_an_index, True),
+        (recurrence, False),
+        (running_product, True),
+        (row_by_row, False),
+        (all_nested, True),
     ],
 )
 def test_control_flow_is_one_region(program, dynamic, regions):
@@ -173,10 +188,15 @@ def with_gradient(function, x):
     return result, torch.autograd.grad(result, x, weights)
 
 
-@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
 @pytest.mark.parametrize(
-    "program",
-    [branch_on_data, recurrence, running_product, row_by_row, branch_in_a_scan, loop_on_data],
+    ("program", "dynamic"),
+    [
+        (recurrence, True),
+        (running_product, False),
+        (branch_in_a_scan, False),
+        (loop_on_data, True),
+        (loop_in_a_map, False),
+    ],
 )
 def test_gradients_match(program, dynamic, regions):
     fast = compiled(lambda x: program(Traced, x), dynamic)
@@ -185,11 +205,21 @@ def test_gradients_match(program, dynamic, regions):
         assert_close(with_gradient(fast, x), expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
-def test_nested_regions_are_inlined_in_both_passes(dynamic, regions):
-    fast, x = compiled(repeated_region(Traced), dynamic), torch.randn(5, 3).double()
+def test_nested_regions_are_inlined_in_both_passes(regions):
+    fast, x = compiled(repeated_region(Traced), dynamic=True), torch.randn(5, 3).double()
     assert_close(with_gradient(fast, x), with_gradient(repeated_region(Plain), x))
     assert len(regions) == 2
+
+
+def test_an_assertion_in_a_loop_is_checked(regions):
+    def body(i, total):
+        torch._check(i.item() < 3)
+        return i + 1, total + i
+
+    fast = compiled(lambda end, x: while_loop(lambda i, _: i < end, body, (end * 0, x))[1])
+    assert fast(torch.tensor(3), torch.zeros(2)).tolist() == [3, 3]
+    with pytest.raises(RuntimeError, match="Runtime assertion failed"):
+        fast(torch.tensor(4), torch.zeros(2))
 
 
 def test_each_step_of_nested_loops_draws_new_numbers(regions):

@@ -6,7 +6,7 @@ caller's program stays as it was.
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import sympy
@@ -45,7 +45,7 @@ class FakeInputs:
         self.axes: dict[tuple[str, int], Axis] = {}
         """For each symbol, the one axis that gives its value, by input and position."""
         self._ranges = program.range_constraints
-        self._symbols: dict[sympy.Symbol, torch.SymInt] = {}
+        self._symbols: dict[sympy.Symbol, int | torch.SymInt] = {}
         sizes = [
             (name, axis, size)
             for name, x in examples.items()
@@ -80,7 +80,7 @@ class FakeInputs:
         title = (given_name(size, symbol) if e == symbol else None) or f"{name}.{axis}"
 
         first = max(-((offset - low) // factor), 2)
-        hint = max(((size.node.hint or 0) - offset) // factor, first)
+        hint = max((int(size.node.hint or 0) - offset) // factor, first)
         source = ConstantSource(f"size{len(self._symbols)}")
         fresh: Any = self.env.create_symbol(hint, source, DimDynamic.DYNAMIC)
         last = int_oo if high == NO_LIMIT else (high - offset) // factor
@@ -103,7 +103,9 @@ class FakeInputs:
 
     def _assume(self, guard: str, by_name: Mapping[str, Any]) -> None:
         """Evaluating a guard's Python on symbolic sizes leaves its conditions in the ShapeEnv."""
-        places = {_words(name): i for i, name in enumerate(by_name)}
+        # A strict export refers to the inputs by their positions.
+        places = {_words(f"flat_args.{i}"): i for i in range(len(by_name))}
+        places |= {_words(name): i for i, name in enumerate(by_name)}
 
         def refer(source: re.Match[str]) -> str:
             path = _words(source[1])
@@ -119,5 +121,5 @@ class FakeInputs:
             raise Error(f"the guard {guard} fails at the sizes that were exported")
 
 
-def _words(path: str) -> Sequence[str]:
+def _words(path: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W_]+", path))

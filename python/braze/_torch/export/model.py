@@ -1,6 +1,7 @@
 """Builds the model of an exported program: its inputs, weights, state, conditions and outputs."""
 
 import operator
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from braze._compiler import encode
 from braze._exported import Choices
 from braze._native import Builder, Dim, DType, Error, Model, Value
 from braze._torch.assertions import is_assertion, require
+from braze._torch.export.failures import cause_of
 from braze._torch.export.inputs import FakeInputs
 from braze._torch.export.names import input_names, output_names
 from braze._torch.export.retracing import retrace
@@ -77,6 +79,8 @@ class _Importer:
         placeholders = program.graph.find_nodes(op="placeholder")
         for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True):
             if spec.kind in _WEIGHTS:
+                if spec.target not in stored:
+                    raise Error(f"the program lacks its weight '{spec.target}'")
                 name = _unused(str(spec.target), {*names, *self._weights})
                 self._weights[name] = stored[str(spec.target)]
             elif spec.kind == InputKind.USER_INPUT:
@@ -154,7 +158,7 @@ class _Importer:
                 if name not in self._weights or name in variables:
                     values[node] = self._input(name, example_of(node))
                 elif node.users:
-                    values[node] = self._weight(self._weights[name])
+                    values[node] = self._weight(self._weights[name], example_of(node))
             except Error as error:
                 raise Error(f"input '{name}': {error}") from error
         return values
@@ -176,11 +180,14 @@ class _Importer:
             x = builder.input(name, dtype, declared)
         return x.assuming_shape(shape)
 
-    def _weight(self, x: torch.Tensor) -> Value:
+    def _weight(self, x: torch.Tensor, example: torch.Tensor) -> Value:
         """Tied weights are one constant."""
         dtype_of(x.dtype)
         if type(x) not in (torch.Tensor, torch.nn.Parameter) or x.is_meta or x.is_sparse:
             raise Error("it is not a plain tensor that holds its elements")
+        if (x.dtype, x.shape) != (example.dtype, example.shape):
+            has, wanted = (f"{t.dtype}{list(t.shape)}" for t in (x, example))
+            raise Error(f"it is stored as {has}, but the graph takes {wanted}")
         key = (x.data_ptr(), x.dtype, x.shape, x.stride())
         if key not in self._constants:
             plain: Any = x.detach().cpu().contiguous()
@@ -190,9 +197,8 @@ class _Importer:
     def _require_guards(self) -> None:
         """Makes runs check what export, and the second trace, assumed of the sizes."""
         for guard in self._fakes.env.guards:
-            text = str(guard.expr)
-            for symbol in sorted(guard.expr.free_symbols, key=str, reverse=True):
-                text = text.replace(str(symbol), repr(self._sizes.of_expression(symbol)))
+            names = {str(x): repr(self._sizes.of_expression(x)) for x in guard.expr.free_symbols}
+            text = "".join(names.get(word, word) for word in re.split(r"(\W)", str(guard.expr)))
             translate_scalar(self._sizes, guard.expr)
             require(
                 self._builder, scalar(self._builder, self._sizes, guard.expr), f"the guard {text}"
@@ -221,4 +227,10 @@ class _Importer:
 
 
 def build_model(program: ExportedProgram, choices: Choices) -> Model:
-    return _Importer(program, choices).build()
+    try:
+        return _Importer(program, choices).build()
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        # PyTorch's deserialiser accepts graphs whose parts contradict each other.
+        raise Error(f"cannot translate the program: {cause_of(error)}") from error
