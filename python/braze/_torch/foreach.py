@@ -24,12 +24,13 @@ _SPECIAL: dict[str, Rule] = {
     "maximum": aten.clamp_min,
     "minimum": aten.clamp_max,
     "norm": lambda x, ord=2, dtype=None: torch.linalg.vector_norm(x, ord, dtype=dtype),
+    "powsum": lambda x, ord=2, dtype=None: x.to(dtype).abs().pow(ord).sum(),
     "zero": torch.zeros_like,
 }
 _PLAIN = """
-    abs acos add asin atan ceil clamp_max clamp_min copy cos cosh div erf erfc exp expm1 floor frac
-    lerp log log10 log1p log2 max mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub
-    tan tanh trunc
+    abs acos add asin atan ceil clamp_max clamp_min clone copy cos cosh div erf erfc exp expm1 floor
+    frac lerp log log10 log1p log2 max mm mul neg pow reciprocal round rsqrt sigmoid sign sin sinh
+    sqrt sub tan tanh trunc
 """
 
 

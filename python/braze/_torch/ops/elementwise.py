@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -36,6 +37,8 @@ def _hypotenuse(a: Value, b: Value) -> Value:
 
 # Operands are promoted to the result's type.
 _FUNCTIONS: dict[Any, Callable[..., Value]] = {
+    aten.__lshift__: operator.lshift,
+    aten.__rshift__: operator.rshift,
     aten.abs: Value.abs,
     aten.acos: Value.acos,
     aten.acosh: Value.acosh,
@@ -148,7 +151,7 @@ for _table, _register in (
         _register(_packet, _function)
 
 
-# Eager fuses the multiply and the add in the next four operators, so they use `multiply_add`.
+# Eager fuses the multiply and the add in the next five operators, so they use `multiply_add`.
 
 
 @lowers(aten.add.Tensor, aten.add.Scalar)
@@ -171,6 +174,13 @@ def add_scaled_product(call: Call, x: Value, a: Value, b: Value, *, value: Opera
     return (call.promoted(value) * call.promoted(a)).multiply_add(
         call.promoted(b), call.promoted(x)
     )
+
+
+@lowers(inductor_prims.fma)
+def multiply_add(call: Call, a: Operand, b: Operand, c: Operand) -> Value:
+    """Dynamo writes this for `addcmul_` and `addcdiv_`, and for `add_` with a tensor as alpha."""
+    x, y, z = map(call.promoted, (a, b, c))
+    return z | (x & y) if z.dtype == DType.bool else x.multiply_add(y, z)
 
 
 @lowers(aten.lerp.Scalar, aten.lerp.Tensor, composite=True)
