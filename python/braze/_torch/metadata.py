@@ -9,6 +9,7 @@ import sympy
 import torch
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.functions import ToFloat
 
 from braze._native import Dim, DType, Error
 
@@ -39,6 +40,12 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
 
 def is_number(node: Node) -> bool:
     return isinstance(example_of(node), int | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def result_type(a: Any, b: Any) -> torch.dtype:
+    """The dtype that two examples are promoted to. Either may be a symbolic number."""
+    plain = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+    return torch.result_type(plain.get(type(a), a), plain.get(type(b), b))
 
 
 def is_view(node: Node) -> bool:
@@ -117,6 +124,18 @@ _DIVISIONS = {
 }
 
 
+def _as_fraction(e: sympy.Expr) -> tuple[sympy.Expr, int] | None:
+    """A quotient of whole floats, such as `arange` has for a length, over a positive integer."""
+    if type(e).__name__ != "FloatTrueDiv":
+        return None
+    integers = {x: x.args[0] for x in e.atoms(ToFloat)}
+    integers |= {x: sympy.Integer(int(x)) for x in e.atoms(sympy.Float) if float(x).is_integer()}
+    above, below = (sympy.sympify(x.xreplace(integers)) for x in e.args)
+    if not (above.is_integer and below.is_Integer and below != 0):
+        return None
+    return (above, int(below)) if below > 0 else (-above, -int(below))
+
+
 class Sizes:
     """Translates sizes. What the index algebra cannot compute from others becomes a symbol."""
 
@@ -156,6 +175,9 @@ class Sizes:
                 return result
         if kind in ("Pow", "PowByNatural") and e.args[1].is_Integer and 0 < e.args[1] <= 8:
             return functools.reduce(operator.mul, [self.of_expression(e.args[0])] * int(e.args[1]))
+        if kind in ("CeilToInt", "FloorToInt") and (fraction := _as_fraction(e.args[0])):
+            dividend, below = self.of_expression(fraction[0]), fraction[1]
+            return (dividend + (below - 1) * (kind == "CeilToInt")) // below
         raise UnsupportedError(f"the size {e} is not known when the region starts")
 
     def _read(self, source: Source) -> Dim:

@@ -13,6 +13,7 @@ from braze._native import Error
 from braze._torch.metadata import is_number, is_view, tensors_of
 from braze._torch.mutation import is_write_back
 from braze._torch.options import Options
+from braze._torch.pairs.rewriting import rewrite_complex_as_pairs
 from braze._torch.partition import Reasons, find_reasons, main_device, partition
 from braze._torch.region import Region
 from braze._torch.storage import inputs_at_start
@@ -25,6 +26,7 @@ Boxed = Callable[[list[Any]], Any]
 
 
 def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options) -> Boxed:
+    rewrite_complex_as_pairs(module, options)
     device = main_device(module.graph)
     reasons = find_reasons(module.graph, device, options)
     while True:

@@ -28,7 +28,7 @@ def _is_dense(x: torch.Tensor) -> bool:
     return bool(statically_known_true(reach <= x.numel()))
 
 
-def _chain(node: Node) -> list[Node]:
+def storage_chain(node: Node) -> list[Node]:
     """An `as_strided` node, and the views and copies that pass it its storage. Otherwise empty."""
     if not str(node.target).startswith("aten.as_strided"):
         return []
@@ -42,14 +42,16 @@ def _chain(node: Node) -> list[Node]:
 
 def keepers_of_storage(node: Node) -> list[Node]:
     """The nodes that PyTorch has to run, for `node` to find the storage that it expects."""
-    chain = _chain(node)
+    chain = storage_chain(node)
     operands = [example_of(x.all_input_nodes[0]) for x in chain[1:] if _copies_storage(x)]
     return [] if all(_starts_storage(x) and _is_dense(x) for x in operands) else chain
 
 
 def inputs_at_start(graph: Graph) -> list[int]:
     """The inputs whose storage offset is assumed to be 0. Dynamo has no guard for that."""
-    chains = (chain for chain in map(_chain, graph.nodes) if any(map(_copies_storage, chain)))
+    chains = (
+        chain for chain in map(storage_chain, graph.nodes) if any(map(_copies_storage, chain))
+    )
     roots = {chain[-1].all_input_nodes[0] for chain in chains}
     inputs = graph.find_nodes(op="placeholder")
     return [

@@ -81,6 +81,7 @@ class Sample:
 def _gradients(results, tensors):
     results = [x for x in results if x.requires_grad]
     weights = [(torch.arange(x.numel()) % 7 - 2).to(x.dtype).view(x.shape) for x in results]
+    weights = [x * (1 + 2j) if x.is_complex() else x for x in weights]
     leaves = [x for x in tensors if x.requires_grad]
     found = torch.autograd.grad(results, leaves, weights, allow_unused=True)
     return [x for x in found if x is not None]
@@ -111,17 +112,22 @@ def _is_random(node):
     return node.target in LOWERINGS and LOWERINGS[node.target].is_random
 
 
+def _widened(x):
+    return x.cdouble() if x.is_complex() else x.double() if x.is_floating_point() else x
+
+
 def as_close_as_eager(actual, expected, exact, pool=torch.max):
     """`actual` must be close to eager's result, or within twice eager's error of `exact()`.
 
     Fusion drops roundings and reorders sums, so where terms cancel, eager is no reference.
     """
-    relative, absolute = TOLERANCES.get(expected.dtype, (0, 0))
+    relative, absolute = TOLERANCES.get(expected.dtype.to_real(), (0, 0))
+    actual, expected = actual.resolve_conj(), expected.resolve_conj()
 
     def is_near_the_exact_result():
-        if expected.dtype == torch.float64 or not expected.is_floating_point():
+        if _widened(expected).dtype == expected.dtype:
             return False
-        truth = exact().double()
+        truth = _widened(exact())
         slack = absolute + 2 * pool((expected - truth).abs().nan_to_num(0, 0, 0))
         return truth.isfinite() & ((actual - truth).abs() <= slack + relative * truth.abs())
 
@@ -160,7 +166,7 @@ def check(sample, compare=as_close_as_eager):
     eager = replace(sample, function=sample.reference or sample.function)
 
     def exact():
-        return eager(*(x.double() if x.is_floating_point() else x for x in sample.tensors))
+        return eager(*map(_widened, sample.tensors))
 
     with _by_pytorch():
         expected = eager(*sample.tensors)

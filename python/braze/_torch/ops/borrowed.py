@@ -6,7 +6,6 @@ BORROWED = [
     aten._addmm_activation,
     aten.addmv,
     aten.as_strided_copy,
-    aten.bucketize.Tensor,
     aten.dist,
     aten.grid_sampler_2d,
     aten.narrow_copy,

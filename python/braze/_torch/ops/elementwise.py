@@ -11,7 +11,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._native import DType, Side, Value
-from braze._torch.metadata import dtype_of, example_of
+from braze._torch.metadata import dtype_of, example_of, result_type
 from braze._torch.ops.call import Call, Operand, aten, lowers, never, prims
 
 
@@ -132,9 +132,7 @@ def _register_function(packet: Any, function: Callable[..., Value]) -> None:
 def _register_comparison(packet: Any, compare: Callable[[Value, Value], Value]) -> None:
     @lowers(*overloads(packet))
     def formula(call: Call, a: Value, b: Operand) -> Value:
-        other = call.argument(1)
-        plain = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(other), other)
-        dtype = dtype_of(torch.result_type(call.argument(0), plain))
+        dtype = dtype_of(result_type(call.argument(0), call.argument(1)))
         return compare(call.value(a, dtype), call.value(b, dtype))
 
 

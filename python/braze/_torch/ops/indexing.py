@@ -19,7 +19,7 @@ from braze._torch.ops.call import (
     count,
     lowers,
 )
-from braze._torch.ops.writes import scattered
+from braze._torch.ops.writes import scattered, scattered_step
 
 Subscripts = list[Value | int]
 
@@ -153,6 +153,16 @@ _MODES = {
 }
 
 
+def _write_along(
+    call: Call, x: Value, dim: int, index: Value, source: Operand, reduce: str | None
+) -> Write:
+    index, updates = at_least_1d(index), call.value(source, x.dtype)
+    for axis in range(updates.rank):
+        updates = updates.slice(axis, 0, index.shape[axis], 1)
+    mode = _combiner(x, _MODES[reduce])
+    return Write(_along(x, dim, index), updates.broadcast_to(index.shape), mode)
+
+
 @lowers(
     aten.scatter.src,
     aten.scatter.value,
@@ -165,12 +175,8 @@ def scatter(
 ) -> Value:
     if 0 in index.shape:
         return x
-    x, index, updates = at_least_1d(x), at_least_1d(index), call.value(source, x.dtype)
-    for axis in range(updates.rank):
-        updates = updates.slice(axis, 0, index.shape[axis], 1)
-    return x.scatter(
-        _along(x, dim, index), updates.broadcast_to(index.shape), _combiner(x, _MODES[reduce])
-    )
+    x = at_least_1d(x)
+    return scattered(call, x, _write_along(call, x, dim, index, source, reduce))
 
 
 @lowers(aten.scatter_add.default, faults=always)
@@ -189,17 +195,48 @@ def scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Value:
-    start = x
+    if 0 in index.shape:
+        return x
+    # Halves are added up or multiplied as float32, and rounded once.
+    wide = at_least_1d(x if reduce in ("amin", "amax") else x.widen())
+    if include_self and reduce != "mean" and wide.dtype == x.dtype:
+        return scatter(call, x, dim, index, source, reduce=reduce)
+
+    def written(target: Value, updates: Operand, how: str | None) -> Value:
+        return scattered_step(call, target, _write_along(call, target, dim, index, updates, how))
+
     if not include_self:
         # For a minimum or a maximum, any one of the updates is as good as the identity.
-        first = {"sum": 0, "mean": 0, "prod": 1}.get(reduce, source)
-        start = scatter(call, x, dim, index, first)
-    total = scatter(call, start.widen(), dim, index, source, reduce=reduce)
+        wide = written(wide, {"sum": 0, "mean": 0, "prod": 1}.get(reduce, source), None)
+    total = written(wide, source, reduce)
     if reduce != "mean":
         return total
-    own = call.value(int(include_self), DType.int64).broadcast_to(x.shape)
-    counts = scatter(call, own, dim, index, 1, reduce="add").maximum(1).cast(total.dtype)
+    own = call.value(int(include_self), DType.int64).broadcast_to(wide.shape)
+    counts = written(own, 1, "add").maximum(1).cast(total.dtype)
     return total / counts if x.dtype.is_float else total.floor_divide(counts)
+
+
+def _for_each_element(index: Value, dim: int, source: Value) -> Value:
+    """`index`, which has an element for each slab of `source`, in the shape of `source`."""
+    along = [count(index.shape), *[Dim(1)] * (source.rank - 1 - dim % source.rank)]
+    return index.reshape(along).broadcast_to(source.shape)
+
+
+@lowers(aten.index_copy.default, faults=always)
+def index_copy(call: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
+    source = at_least_1d(source)
+    return scatter(call, x, dim, _for_each_element(index, dim, source), source)
+
+
+@lowers(aten.index_add.default, faults=always)
+def index_add(
+    call: Call, x: Value, dim: int, index: Value, source: Value, *, alpha: Operand = 1
+) -> Value:
+    source = at_least_1d(source)
+    if alpha != 1:
+        factor = call.promoted(alpha)
+        source = source & factor if x.dtype == DType.bool else source.widen() * factor
+    return scatter_add(call, x, dim, _for_each_element(index, dim, source), source)
 
 
 @lowers(aten.index_reduce.default, faults=always)
@@ -213,7 +250,6 @@ def index_reduce(
     *,
     include_self: bool = True,
 ) -> Value:
-    x, source = at_least_1d(x), at_least_1d(source)
-    along = [count(index.shape), *[Dim(1)] * (x.rank - 1 - dim % x.rank)]
-    index = index.reshape(along).broadcast_to(source.shape)
+    source = at_least_1d(source)
+    index = _for_each_element(index, dim, source)
     return scatter_reduce(call, x, dim, index, source, reduce, include_self=include_self)

@@ -160,3 +160,13 @@ def group_norm(
 ) -> tuple[Value, ...]:
     norm = x.group_normalized(groups, eps)
     return norm.result.channel_affine(weight, bias), norm.mean, norm.scale
+
+
+@lowers(aten._weight_norm_interface_backward.default, composite=True)
+def weight_norm_gradients(
+    call: Call, gradient: Value, direction: Value, length: Value, norms: Value, dim: int
+) -> tuple[Value, Value]:
+    gradient, norms = gradient.widen(), norms.widen()
+    unit = direction.widen() / norms
+    along = (gradient * unit).sum([axis for axis in range(unit.rank) if axis != dim])
+    return length.widen() / norms * (gradient - unit * along), along

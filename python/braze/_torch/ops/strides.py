@@ -1,12 +1,15 @@
 """Views whose axes are not the source's: diagonals, windows and raw strides, and writes to them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.node import map_arg
 
 from braze._native import Dim, ScatterMode, Value, ViewAxis
 from braze._torch.layout import Layout
-from braze._torch.metadata import UnsupportedError
+from braze._torch.metadata import UnsupportedError, example_of
 from braze._torch.ops.call import Call, Size, always, as_dim, at_least_1d, aten, count, lowers
 
 
@@ -83,7 +86,23 @@ def as_strided(
     return rest.strided([ViewAxis(n, 0, step) for n, step in zip(sizes, strides, strict=True)])
 
 
-@lowers(aten.as_strided_scatter.default, slower=always, faults=always)
+def _leaves_some_elements(node: Node) -> bool:
+    """False if an `as_strided_scatter` surely writes every element of its operand once."""
+    examples: Any = map_arg(node.args, example_of)
+    x, _, sizes, strides, start = (*examples, None)[:5]
+    step = 1
+    left = [
+        pair for pair in zip(sizes, strides, strict=True) if not statically_known_true(pair[0] == 1)
+    ]
+    while fits := [
+        i for i, (_, stride) in enumerate(left) if statically_known_true(stride == step)
+    ]:
+        step *= left.pop(fits[0])[0]
+    is_at_start = start is None or statically_known_true(start == 0)
+    return bool(left) or not (is_at_start and statically_known_true(step == x.numel()))
+
+
+@lowers(aten.as_strided_scatter.default, slower=_leaves_some_elements, faults=always)
 def as_strided_scatter(
     call: Call,
     x: Value,
@@ -97,6 +116,9 @@ def as_strided_scatter(
     start = as_dim(storage_offset or 0)
     if (length + 1).is_surely_at_most(_end(sizes, strides, start)):
         raise UnsupportedError("it reaches beyond its operand, into the rest of the storage")
+    view = Layout(x.dtype, list(map(as_dim, sizes)), list(map(as_dim, strides)))
+    if not _leaves_some_elements(call.node) and (axes := view.memory_order()) is not None:
+        return part.cast(x.dtype).transpose(axes).reshape(stored.shape).transpose(_inverse(order))
     places = call.builder.size(start)
     for n, step in zip(sizes, strides, strict=True):
         places = places.unsqueeze([-1]) + call.builder.iota(n) * call.builder.size(step)

@@ -12,6 +12,11 @@ from braze._torch.ops.movement import slice_start
 def scattered(call: Call, x: Value, write: Write) -> Value:
     """`x`, which is the node's first operand, after `write`."""
     call.writes[call.node] = write
+    return scattered_step(call, x, write)
+
+
+def scattered_step(call: Call, x: Value, write: Write) -> Value:
+    """Like `scattered`, for a node whose result takes more than this one write."""
     order = Layout.of(call.argument(0), call.sizes).memory_order()
     if not order or not updates_an_input(call.node):
         return x.scatter(*write)
