@@ -16,6 +16,7 @@ _PARTIAL_WRITES = (
     aten.select_scatter,
     aten.index_add,
     aten.index_copy,
+    aten.index_fill,
     aten.index_put,
     aten.index_reduce,
     aten._unsafe_index_put,

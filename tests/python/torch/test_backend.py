@@ -59,24 +59,24 @@ print(torch.compile(lambda x: x * 2 + 1, backend="braze")(torch.ones(2)).tolist(
 
 class TestPartition:
     @staticmethod
-    def scanned_in_the_middle(x):
+    def with_a_gap(x):
         early = x.exp()
-        return early.cummax(-1).values * 2 + early + x.sin()
+        return early.digamma() * 2 + early + x.sin()
 
     def test_an_operator_that_we_lack_runs_between_two_regions(self, compiles, caplog):
         x = torch.randn(5, 9)
         with caplog.at_level(logging.INFO, "braze.torch"):
-            assert_close(compiled(self.scanned_in_the_middle)(x), self.scanned_in_the_middle(x))
+            assert_close(compiled(self.with_a_gap)(x), self.with_a_gap(x))
         assert list(map(len, compiles.kernels)) == [1, 1]
-        assert "aten.cummax.default 'cummax': braze has no such operator" in caplog.text
+        assert "aten.digamma.default 'digamma': braze has no such operator" in caplog.text
 
     def test_strict_names_what_would_stay(self):
-        with pytest.raises(Exception, match=r"strict, but .*\n.*aten.cummax.default"):
-            strictly(self.scanned_in_the_middle)(torch.randn(5, 9))
+        with pytest.raises(Exception, match=r"strict, but .*\n.*aten.digamma.default"):
+            strictly(self.with_a_gap)(torch.randn(5, 9))
 
     def test_a_dtype_that_we_lack_stays(self):
         def function(x):
-            return torch.fft.rfft(x * 2).abs() + 1
+            return (x * 2).to(torch.float8_e5m2).float() + 1
 
         x = torch.randn(3, 16)
         assert_close(compiled(function)(x), function(x))

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import pytest
 import torch
 from comparison import assert_close
+from torch._inductor import inductor_prims
 from torch.nn import functional
 from torch.testing._internal import common_utils
 from torch.testing._internal.common_methods_invocations import op_db
@@ -51,6 +52,7 @@ VARIANTS = [
     *map(Variant, (torch.float64, torch.bfloat16, torch.float16)),
     *map(Variant, (torch.int64, torch.uint8, torch.bool)),
     *(Variant(torch.float32, form) for form in ("symbolic", "strided", "gradients")),
+    *(Variant(torch.complex64, form) for form in ("plain", "gradients")),
 ]
 
 # Modules of formulas that no slice of these samples is sure to reach.
@@ -183,6 +185,10 @@ def pad_gradient(*amounts):
     return call(functional.pad, x, amounts, "replicate")
 
 
+def with_gradients(*tensors):
+    return [x.clone().requires_grad_() for x in tensors]
+
+
 WHOLE = torch.tensor([9, 1, 2, 7])
 X = floats(4, 4)
 PLACES = torch.tensor([[0, 0, 3], [2, 1, 2]])
@@ -209,6 +215,28 @@ OWN_SAMPLES = {
     "a scatter that adds": call(torch.scatter, X, 1, PLACES, X, reduce="add"),
     "a scatter that scales": call(torch.scatter, X, 1, PLACES, 3.0, reduce="multiply"),
     "a masked scatter's gradient": call(torch.masked_scatter, X, X > 0, X.clone().requires_grad_()),
+    **{
+        f"{name} shifts": call(getattr(aten, name), WHOLE, WHOLE)
+        for name in ("__lshift__", "__rshift__")
+    },
+    "a fused multiply and add": call(inductor_prims.fma, X, X.T, X[0]),
+    "a bucket for a number": call(aten.bucketize.Scalar, 0.5, X[0].sort().values),
+    "a histogram of a given range": call(torch.histc, X, 5, -1, 1),
+    "a fill from a tensor": call(torch.index_fill, X, 1, PLACES[1], X[0, 0]),
+    "a weight norm's gradient": call(torch._weight_norm, *with_gradients(X, X[:, :1]), 0),
+    **{
+        f"{mode} antialiasing{' gradient' * x.requires_grad}": call(
+            functional.interpolate, x, (3, 9), mode=mode, antialias=True
+        )
+        for mode in ("bilinear", "bicubic")
+        for x in (floats(1, 2, 8, 5), *with_gradients(floats(1, 2, 8, 5)))
+    },
+    **{
+        f"a grid of {n} axes": call(
+            functional.grid_sample, *with_gradients(floats(1, 2, *[3] * n), floats(1, *[2] * n, n))
+        )
+        for n in (2, 3)
+    },
     "a squeeze of every axis": call(torch.squeeze, floats(1, 3, 1)),
     "a floor by a number": call(aten.div.Scalar_mode, X, 0.3, rounding_mode="floor"),
 }

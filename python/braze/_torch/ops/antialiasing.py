@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
 from braze._native import Dim, DType, ScatterMode, Value
-from braze._torch.metadata import UnsupportedError
+from braze._torch.metadata import UnsupportedError, example_of
 from braze._torch.ops.call import Call, aten, lowers
 
 
@@ -60,7 +63,20 @@ def _taps(call: Call, length: Dim, size: Dim, aligns_corners: bool, scale: float
     return _Taps(places.minimum(call.builder.size(length - 1)), weights, is_used)
 
 
-@lowers(aten._upsample_bilinear2d_aa.default, aten._upsample_bicubic2d_aa.default)
+def _narrows_rows_on_a_cpu(node: Node) -> bool:
+    """Then braze gathers many taps from along each row, which takes twice PyTorch's time."""
+    image, result = example_of(node.all_input_nodes[0]), example_of(node)
+    is_planar = statically_known_true(image.stride(3) == 1)
+    return (
+        image.is_cpu and is_planar and not statically_known_true(image.shape[3] <= result.shape[3])
+    )
+
+
+@lowers(
+    aten._upsample_bilinear2d_aa.default,
+    aten._upsample_bicubic2d_aa.default,
+    slower=_narrows_rows_on_a_cpu,
+)
 def resize(
     call: Call,
     x: Value,
@@ -72,7 +88,8 @@ def resize(
     if not x.dtype.is_float:
         raise UnsupportedError("eager resizes integers in fixed point")
     x = x.widen()
-    for axis, scale in ((3, scales_w), (2, scales_h)):
+    # Whole rows are cheaper to gather than columns, so the columns wait until rows are fewer.
+    for axis, scale in ((2, scales_h), (3, scales_w)):
         taps = _taps(call, x.shape[axis], call.shape[axis], aligns_corners, scale)
         x = taps.weighted(x.take(taps.places, axis), axis).sum([axis + 1]).squeeze([axis + 1])
     return x
@@ -89,7 +106,7 @@ def resize_gradient(
     scales_w: float | None = None,
 ) -> Value:
     x = gradient.widen()
-    for axis, scale in ((2, scales_h), (3, scales_w)):
+    for axis, scale in ((3, scales_w), (2, scales_h)):
         taps = _taps(call, call.shape[axis], x.shape[axis], aligns_corners, scale)
         shares = taps.weighted(x.unsqueeze([axis + 1]), axis)
         places = taps.places.append_axes(3 - axis)

@@ -6,7 +6,10 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from torch.fx import Node
+
 from braze._native import Dim, DType, ScatterMode, Value
+from braze._torch.metadata import tensors_of
 from braze._torch.ops.call import Call, aten, lowers
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
@@ -107,7 +110,16 @@ def sample(
     return total
 
 
-@lowers(aten.grid_sampler_2d_backward.default, aten.grid_sampler_3d_backward.default)
+def _is_linear_on_a_cpu(node: Node) -> bool:
+    """There PyTorch makes one pass over the samples, and braze makes one for each corner."""
+    return node.args[3] == _LINEAR and tensors_of(node)[0].is_cpu
+
+
+@lowers(
+    aten.grid_sampler_2d_backward.default,
+    aten.grid_sampler_3d_backward.default,
+    slower=_is_linear_on_a_cpu,
+)
 def gradients(
     call: Call,
     gradient: Value,

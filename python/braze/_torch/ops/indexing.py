@@ -239,6 +239,14 @@ def index_add(
     return scatter_add(call, x, dim, _for_each_element(index, dim, source), source)
 
 
+@lowers(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor, faults=always)
+def index_fill(call: Call, x: Value, dim: int, index: Value, value: Operand) -> Value:
+    x = at_least_1d(x)
+    subscripts, shape = _advanced(x, [*[None] * (dim % x.rank), at_least_1d(index)])
+    updates = call.value(value, x.dtype).broadcast_to(shape)
+    return scattered(call, x, Write(subscripts, updates, ScatterMode.replace))
+
+
 @lowers(aten.index_reduce.default, faults=always)
 def index_reduce(
     call: Call,

@@ -13,7 +13,7 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
-from braze._torch.metadata import example_of, tensors_of
+from braze._torch.metadata import example_of, is_view, tensors_of
 from braze._torch.ops.call import aten
 from braze._torch.options import Options
 from braze._torch.pairs.arithmetic import Complex
@@ -60,7 +60,8 @@ class _Rewriter:
         if node.target is aten.view_as_real.default:
             packed = self._packed_of(node.all_input_nodes[0])
             return None if packed.is_conjugated else packed.floats
-        if node.target in VIEWS:
+        # Autograd also calls `_conj` on plain numbers.
+        if node.target in VIEWS and node.all_input_nodes:
             return self._view(node)
         return self._computed(node) if node.target in RULES else None
 
@@ -107,6 +108,14 @@ class _Rewriter:
         return self._parts[node]
 
 
+def _return_detached(node: Node, replacement: Real) -> None:
+    """Autograd forbids changing a returned view in place, so a result must not turn into one."""
+    output = node.graph.output_node()
+    was_view = node.target is operator.getitem or getattr(node.target, "is_view", False)
+    if output in node.users and is_view(replacement.node) and not was_view:
+        output.replace_input_with(node, replacement.apply(aten.detach.default).node)
+
+
 def _erase_unused(graph: Graph, kept: set[Node]) -> None:
     for node in reversed(graph.nodes):
         if not node.users and node not in kept:
@@ -127,6 +136,8 @@ def rewrite_complex_as_pairs(module: GraphModule, options: Options) -> None:
         for node in nodes:
             with graph.inserting_before(node):
                 replacement = rewriter.replacement(node)
+                if replacement is not None:
+                    _return_detached(node, replacement)
             if replacement is not None:
                 node.replace_all_uses_with(replacement.node)
                 graph.erase_node(node)

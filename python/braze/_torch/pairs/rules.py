@@ -70,6 +70,7 @@ def _elementwise(function: Callable[..., Complex | Real]) -> Rule:
 
 
 for _packet, _function in {
+    aten._conj: arithmetic.conjugate,
     aten._conj_physical: arithmetic.conjugate,
     aten.abs: arithmetic.magnitude,
     aten.angle: arithmetic.angle,
@@ -221,12 +222,12 @@ _rewrites(
     aten.masked_scatter.default,
     aten.put.default,
 )(_on_each_part([0, 2]))
-_rewrites(aten.index_copy.default, aten.scatter.src, aten.scatter_add.default)(
-    _on_each_part([0, 3])
-)
+_rewrites(
+    aten.index_copy.default, aten.index_fill.int_Tensor, aten.scatter.src, aten.scatter_add.default
+)(_on_each_part([0, 3]))
 _rewrites(aten.where.self)(_on_each_part([1, 2]))
 _rewrites(aten.constant_pad_nd.default)(_on_each_part([0], numbers=[2]))
-_rewrites(aten.scatter.value)(_on_each_part([0], numbers=[3]))
+_rewrites(aten.index_fill.int_Scalar, aten.scatter.value)(_on_each_part([0], numbers=[3]))
 _rewrites(aten.full_like.default, aten.fill.Scalar)(_on_each_part([0], numbers=[1]))
 _rewrites(aten.full.default)(_on_each_part([], numbers=[1]))
 _rewrites(aten.scalar_tensor.default)(_on_each_part([], numbers=[0]))
