@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._native import DType, Side, Value
-from braze._torch.metadata import dtype_of, example_of
+from braze._torch.metadata import dtype_of, example_of, result_type
 from braze._torch.ops.call import Call, Operand, aten, lowers, never, prims
 
 
@@ -36,6 +37,8 @@ def _hypotenuse(a: Value, b: Value) -> Value:
 
 # Operands are promoted to the result's type.
 _FUNCTIONS: dict[Any, Callable[..., Value]] = {
+    aten.__lshift__: operator.lshift,
+    aten.__rshift__: operator.rshift,
     aten.abs: Value.abs,
     aten.acos: Value.acos,
     aten.acosh: Value.acosh,
@@ -129,9 +132,7 @@ def _register_function(packet: Any, function: Callable[..., Value]) -> None:
 def _register_comparison(packet: Any, compare: Callable[[Value, Value], Value]) -> None:
     @lowers(*overloads(packet))
     def formula(call: Call, a: Value, b: Operand) -> Value:
-        other = call.argument(1)
-        plain = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(other), other)
-        dtype = dtype_of(torch.result_type(call.argument(0), plain))
+        dtype = dtype_of(result_type(call.argument(0), call.argument(1)))
         return compare(call.value(a, dtype), call.value(b, dtype))
 
 
@@ -148,7 +149,7 @@ for _table, _register in (
         _register(_packet, _function)
 
 
-# Eager fuses the multiply and the add in the next four operators, so they use `multiply_add`.
+# Eager fuses the multiply and the add in the next five operators, so they use `multiply_add`.
 
 
 @lowers(aten.add.Tensor, aten.add.Scalar)
@@ -171,6 +172,13 @@ def add_scaled_product(call: Call, x: Value, a: Value, b: Value, *, value: Opera
     return (call.promoted(value) * call.promoted(a)).multiply_add(
         call.promoted(b), call.promoted(x)
     )
+
+
+@lowers(inductor_prims.fma)
+def multiply_add(call: Call, a: Operand, b: Operand, c: Operand) -> Value:
+    """Dynamo writes this for `addcmul_` and `addcdiv_`, and for `add_` with a tensor as alpha."""
+    x, y, z = map(call.promoted, (a, b, c))
+    return z | (x & y) if z.dtype == DType.bool else x.multiply_add(y, z)
 
 
 @lowers(aten.lerp.Scalar, aten.lerp.Tensor, composite=True)
