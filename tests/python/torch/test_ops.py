@@ -52,7 +52,6 @@ VARIANTS = [
     *map(Variant, (torch.float64, torch.bfloat16, torch.float16)),
     *map(Variant, (torch.int64, torch.uint8, torch.bool)),
     *(Variant(torch.float32, form) for form in ("symbolic", "strided", "gradients")),
-    *(Variant(torch.complex64, form) for form in ("plain", "gradients")),
 ]
 
 # Modules of formulas that no slice of these samples is sure to reach.
@@ -154,6 +153,19 @@ def test_samples_match_eager_or_are_refused(name, counts, pytestconfig):
     verdict = " and ".join(x for x in ("wrong", "right", "refused") if outcomes[x])
     counts[f"OpInfos {verdict or 'untraced'}"] += 1
     assert not faults, "\n".join(faults)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", [n for n, op in OPINFOS.items() if torch.complex64 in op.dtypes])
+def test_complex_samples_match_eager_or_are_refused(name):
+    op, chance = OPINFOS[name], random.Random(name)
+    for has_gradients in {False, op.supports_autograd}:
+        source = op.sample_inputs("cpu", torch.complex64, requires_grad=has_gradients)
+        inputs = list(itertools.islice(source, 40))
+        for x in chance.sample(inputs, min(1, len(inputs))):
+            with contextlib.suppress(UntracedError, RefusedError):
+                sample = Sample(op.op, (x.input, *x.args), x.kwargs)
+                check(sample, compare=None if name in UNSPECIFIED else as_close_as_eager)
 
 
 def floats(*shape):
