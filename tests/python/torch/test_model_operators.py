@@ -57,7 +57,9 @@ def test_a_histogram_agrees_on_the_edges_of_its_bins(bins, low, high, dtype):
     check(Sample(torch.histc, (x, bins, low, high)))
 
 
-@pytest.mark.parametrize("aligns", [False, True], ids=["centres", "corners"])
+@pytest.mark.parametrize(
+    "aligns", [False, pytest.param(True, marks=pytest.mark.exhaustive)], ids=["centres", "corners"]
+)
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
 def test_a_grid_may_reach_far_outside_its_image(mode, padding, aligns):

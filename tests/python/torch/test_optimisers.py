@@ -59,7 +59,9 @@ OPTIMISERS = {
 }
 
 
-@pytest.mark.parametrize("foreach", [False, True], ids=["single", "foreach"])
+@pytest.mark.parametrize(
+    "foreach", [False, pytest.param(True, marks=pytest.mark.exhaustive)], ids=["single", "foreach"]
+)
 @pytest.mark.parametrize("name", OPTIMISERS)
 def test_a_step_is_one_region_that_follows_eager(name, foreach, programs):
     eager = parameters()

@@ -112,7 +112,7 @@ def sample(
 
 def _is_linear_on_a_cpu(node: Node) -> bool:
     """There PyTorch makes one pass over the samples, and braze makes one for each corner."""
-    return node.args[3] == _LINEAR and tensors_of(node)[0].is_cpu
+    return bool(node.args[3] == _LINEAR) and tensors_of(node)[0].is_cpu
 
 
 @lowers(

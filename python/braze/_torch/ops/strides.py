@@ -10,7 +10,7 @@ from torch.fx.node import map_arg
 from braze._native import Dim, ScatterMode, Value, ViewAxis
 from braze._torch.layout import Layout
 from braze._torch.metadata import UnsupportedError, example_of
-from braze._torch.ops.call import Call, Size, always, as_dim, at_least_1d, aten, count, lowers
+from braze._torch.ops.call import Call, Size, as_dim, at_least_1d, aten, count, lowers
 
 
 def _inverse(order: Sequence[int]) -> list[int]:
@@ -89,7 +89,8 @@ def as_strided(
 def _leaves_some_elements(node: Node) -> bool:
     """False if an `as_strided_scatter` surely writes every element of its operand once."""
     examples: Any = map_arg(node.args, example_of)
-    x, _, sizes, strides, start = (*examples, None)[:5]
+    x, _, sizes, strides = examples[:4]
+    start = examples[4] if len(examples) > 4 else None
     step = 1
     left = [
         pair for pair in zip(sizes, strides, strict=True) if not statically_known_true(pair[0] == 1)
@@ -102,7 +103,7 @@ def _leaves_some_elements(node: Node) -> bool:
     return bool(left) or not (is_at_start and statically_known_true(step == x.numel()))
 
 
-@lowers(aten.as_strided_scatter.default, slower=_leaves_some_elements, faults=always)
+@lowers(aten.as_strided_scatter.default, slower=_leaves_some_elements, faults=_leaves_some_elements)
 def as_strided_scatter(
     call: Call,
     x: Value,

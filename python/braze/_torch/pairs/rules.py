@@ -69,7 +69,7 @@ def _elementwise(function: Callable[..., Complex | Real]) -> Rule:
     return lambda site, *operands: function(*map(site.promoted, operands))
 
 
-for _packet, _function in {
+_FUNCTIONS: dict[Any, Callable[..., Complex | Real]] = {
     aten._conj: arithmetic.conjugate,
     aten._conj_physical: arithmetic.conjugate,
     aten.abs: arithmetic.magnitude,
@@ -84,7 +84,8 @@ for _packet, _function in {
     aten.rsqrt: lambda z: arithmetic.reciprocal(arithmetic.sqrt(z)),
     aten.sqrt: arithmetic.sqrt,
     aten.true_divide: operator.truediv,
-}.items():
+}
+for _packet, _function in _FUNCTIONS.items():
     _rewrites(*overloads(_packet))(_elementwise(_function))
 RULES[inductor_prims.fma] = _elementwise(lambda a, b, c: a * b + c)
 
@@ -166,10 +167,10 @@ def _convert(site: Site, x: Any, *dtype: object, **options: object) -> Complex |
         return None
     if result.is_complex():
         return site.promoted(x)
+    z: Complex = x
     if result.dtype == torch.bool:
-        return ~(x.real.equal(0) & x.imag.equal(0))
-    real: Real = x.real
-    return real.apply(aten._to_copy.default, dtype=result.dtype)
+        return ~(z.real.equal(0) & z.imag.equal(0))
+    return z.real.apply(aten._to_copy.default, dtype=result.dtype)
 
 
 def _on_each_part(tensors: Sequence[int], numbers: Sequence[int] = ()) -> Rule:
