@@ -183,8 +183,12 @@ class ChainSearch {
         const Stage& formula = flow_.formulas[stage];
         const Index& row = formula.subscripts[along.axis];
         const auto is_contiguous = [&](int64_t id, const Position& at) {
-          const int axis = contiguous_axis(flow_.tensors[id], flow_.tensors[id].order);
-          return axis >= 0 && mentions(at[axis], row);
+          const Slot& slot = flow_.tensors[id];
+          const int axis = contiguous_axis(slot, slot.order);
+          if (axis >= 0 && mentions(at[axis], row)) return true;
+          // Axes as short as a filter's taps fill a vector only together.
+          const auto stride = coefficient_of(offset_in(slot, at), row).value_or(0).constant();
+          return stride > 0 && stride <= kLongestShuffledStride;
         };
         bool has_lanes = is_contiguous(formula.buffer, formula.subscripts);
         bool copies_panels = false;
@@ -193,7 +197,7 @@ class ChainSearch {
           if (!mentions(read, row)) {
             copies_panels = copies_panels || slot.kind != Slot::Kind::Constant;
             const bool is_weight = formula.is_contraction() &&
-                                   (plan.batch.empty() || slot.kind == Slot::Kind::Constant);
+                                   (plan.batch.empty() || slot.kind == Slot::Kind::Constant || formula.reduced.size() > 1);
             if (is_weight)
               effects.repeated_bytes += estimate(product(slot.shape)) * size_of(slot.dtype);
           } else if (slot.kind != Slot::Kind::Constant) {

@@ -207,6 +207,12 @@ class TileSearch {
       operand.copy =
           machine.vector_store +
           std::min(operand.load, shuffled_cycles(access, fold_.axes, axis_, lanes_, machine));
+      // A panel's copy joins short runs, such as a filter's taps, into longer ones.
+      const auto is_run = [&](const Index& tap) {
+        return std::abs(estimate(coefficient_of(access.offset, tap).value_or(0))) == 1;
+      };
+      if (runs_along_columns() && std::ranges::any_of(fold_.reduced, is_run))
+        operand.copy = std::min(*operand.copy, machine.vector_store + 2 * machine.shuffle);
     }
     return operand;
   }
@@ -269,6 +275,12 @@ class TileSearch {
     const double rows = mean_share(all_rows, plan.height);
     const double waste = has_fixed_rows || runs_along_columns() ? 1 : 1 + (rows - 1) / 4 / all_rows;
 
+    double sharing_rows = runs_along_columns() ? 1 : all_rows;
+    for (const Index& other : outer_) {
+      if (runs_along_columns() && !moves(fold_.accesses.back(), other))
+        sharing_rows *= length_of(other);
+    }
+
     double loads = 0;
     double lines = 0;
     double penalty = runs_along_columns() && scatters_depth() ? kScatteredDepthPenalty : 1;
@@ -279,7 +291,7 @@ class TileSearch {
         count = std::min(count, (rows - 1) * static_cast<double>(*operand.slide) + taps);
       const bool is_copied = plan.copies && operand.copy;
       const double each =
-          is_copied ? machine.vector_load + *operand.copy * rows / all_rows : operand.load;
+          is_copied ? machine.vector_load + *operand.copy * rows / sharing_rows : operand.load;
       loads += count * (operand.is_vector ? vectors : 1) * each;
       if (!is_copied)
         lines += operand.runs * count / taps * (vectors * target_.vector_bytes / kLineBytes + 1);

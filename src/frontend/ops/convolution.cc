@@ -186,12 +186,15 @@ Value convolution_weight_gradient(const Value& x, const Value& y, const Window& 
     axes.push_back(0);
     return reshape(sum_of_products(taps, with_unit_axes(sources, 3, rank), axes), shape);
   }
-  // `[batch, groups, rows, *counts]` as a matrix for each group, with a column for each window.
-  const auto matrices = [&](const Value& v) {
-    return merge_axes(transpose(merge_axes(v, 3, 3 + rank), {1, 2, 0, 3}), 2, 4);
-  };
-  return reshape(dot(matrices(sources), swap_axes(matrices(merge_axes(taps, 2, 3 + rank)), 1, 2)),
-                 shape);
+  // A convolution of `x` by `y`, in which the batch and the channels have changed places.
+  const Index inputs = taps.dim(2);
+  std::vector<ViewAxis> view = {{groups, 1, inputs}, {inputs, 1, 1}};
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].size, 2 + i, window[i].dilation});
+  view.push_back({x.dim(0), 0, 1});
+  for (int i = 0; i < rank; ++i) view.push_back({window[i].count, 2 + i, window[i].stride});
+  const Value sums = contract(strided(padded(x, 2, window, 0), view),
+                              move_axis(swap_axes(sources, 0, 1), 2, rank + 2), rank + 1);
+  return reshape(move_axis(sums, rank + 2, 1), shape);
 }
 
 Value with_bias(const Value& y, const std::optional<Value>& bias) {

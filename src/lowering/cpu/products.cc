@@ -38,22 +38,34 @@ void lengthen_last(Axes& depth, double lines_per_step) {
     std::rotate(longest, longest + 1, depth.end());
 }
 
+/// Whether `product` sums so many windows of two inputs, as a filter's gradient does, that a panel
+/// of either would outgrow the cache.
+bool needs_chunks(const Kernel& kernel, const Stage& product) {
+  constexpr double kDeep = 1024;
+  return product.reduced.size() > 1 && estimate_points(product.reduced) > kDeep &&
+         std::ranges::none_of(loads_of(product.value), [&](const Expr& read) {
+           return kernel.buffers[read->number].storage == Storage::Constant;
+         });
+}
+
 }  // namespace
 
 std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TilePlan& plan) {
   const auto product = std::ranges::find_if(kernel.stages, &Stage::is_contraction);
-  if (product == kernel.stages.end() || mentions(product->value[0], plan.vector_axis) ||
-      !mentions(product->value[1], plan.vector_axis))
+  if (product == kernel.stages.end()) return std::nullopt;
+  const int right = needs_chunks(kernel, *product) && mentions(product->value[0], plan.vector_axis) ? 0 : 1;
+  if (mentions(product->value[1 - right], plan.vector_axis) ||
+      !mentions(product->value[right], plan.vector_axis))
     return std::nullopt;
   // The kernel may be limited to fewer sizes than the plan was made for, so axes match by name.
   const auto find_named = [](auto& axes, const Index& axis) {
     return std::ranges::find(axes, name_of(axis), [](const Index& i) { return name_of(i); });
   };
   const auto column = find_named(product->axes, plan.vector_axis);
-  ProductShape shape{product->axes, *column, product->reduced};
+  ProductShape shape{product->axes, *column, product->reduced, right};
   std::erase_if(shape.rows, [&](const Index& axis) {
     return axis == *column || std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
-             return stage.is_contraction() && mentions(stage.value[1], axis);
+             return stage.is_contraction() && mentions(stage.value[right], axis);
            });
   });
   sort_by_falling_stride(shape.rows, kernel.stages.back().subscripts[0]);
@@ -61,7 +73,7 @@ std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TileP
   if (row != shape.rows.end()) std::rotate(row, row + 1, shape.rows.end());
   // Neighbouring rows of a tile straddle two lines at most, and distant ones have a line each.
   double lines_per_step = 2;
-  if (const std::vector<Expr> left = loads_of(product->value[0]); !left.empty()) {
+  if (const std::vector<Expr> left = loads_of(product->value[1 - right]); !left.empty()) {
     const Index& offset = left[0]->indices[0];
     sort_by_falling_stride(shape.depth, offset);
     if (!shape.rows.empty() && !prove_at_most(coefficient_of(offset, shape.rows.back()).value_or(0),
@@ -145,7 +157,7 @@ bool ProductLoops::can_pack() const {
 }
 
 Expr ProductLoops::operand(const std::string& product, int side) const {
-  return sketch_.scheduled(product).stage.value[side];
+  return sketch_.scheduled(product).stage.value[side == 1 ? shape_.right : 1 - shape_.right];
 }
 
 std::vector<std::string> ProductLoops::depth_loops() const {

@@ -19,6 +19,8 @@ struct ProductShape {
   Index column;
   /// The reduced axes, in the order of their loops.
   Axes depth;
+  /// Which factor of the products is the right operand: the one that the lanes run along.
+  int right = 1;
 };
 
 /// Nothing unless the kernel's products have columns, and `plan` puts the lanes on them.

@@ -177,6 +177,7 @@ class ManyRowsSketch : ProductLoops {
     const Index whole = product(extents_of(shape_.depth));
     if (prove_at_most(length, 2 * most - 1) && (is_packed || prove_at_most(whole, 2 * most)))
       return std::max<int64_t>(std::llround(estimate(whole)), 1);
+    if (!is_packed && depth_.size() > 1 && !loads_of(operand(products_[0], 1)).empty()) return cut_in_memory_order(most);
     const int64_t chunk = even_block(length, most, 1);
     const std::string last = depth_.back();
     sketch_.add(products_, Split{last, chunk});
@@ -186,7 +187,27 @@ class ManyRowsSketch : ProductLoops {
     return chunk;
   }
 
-  /// Cuts the last two row axes into blocks. A taller block reuses each panel more, but there have
+  /// Cuts a depth of several axes so that each chunk copies long runs of the right operand.
+  int64_t cut_in_memory_order(int64_t most) {
+    Axes axes = shape_.depth;
+    sort_by_falling_stride(axes, loads_of(operand(products_[0], 1)).at(0)->indices[0]);
+    double whole = 1;
+    while (axes.size() > 1 && whole * estimate_points({axes.back()}) <= static_cast<double>(most)) {
+      whole *= estimate_points({axes.back()});
+      axes.pop_back();
+    }
+    const std::string cut = name_of(axes.back());
+    const int64_t steps = even_block(extent_of(axes.back()), most / std::llround(whole), 1);
+    sketch_.add(products_, Split{cut, steps});
+    for (const Index& axis : axes) chunks_.push_back(name_of(axis));
+    chunks_.back() += ".o";
+    std::ranges::replace(depth_, cut, cut + ".i");
+    std::erase_if(depth_, [&](auto& loop) { return std::ranges::count(chunks_, loop) > 0; });
+    sketch_.add(products_, Subtotal{depth_[0]});
+    return steps * std::llround(whole);
+  }
+
+  /// Cuts the row axes into blocks. A taller block reuses each panel more, but there have
   /// to be enough blocks to give every core tasks.
   void cut_rows(int64_t chunk, bool is_packed) {
     // Each block copies its own panels, unless they were packed at compile time.
@@ -212,17 +233,23 @@ class ManyRowsSketch : ProductLoops {
     const Index& row = shape_.rows.back();
     const int64_t block = even_block(extent_of(row), most, heights_[0]);
     row_loops_ = {sketch_.block(all_, row, block, &row_blocks_)};
-    const int64_t taken =
-        std::max<int64_t>(std::min<int64_t>(block, std::llround(estimate(extent_of(row)))), 1);
+    int64_t taken = points_in(row, block);
     // A symbolic line may be short, and one alone would then not repay reading a long panel.
     const bool is_deep =
         !extent_of(row).constant() && estimate_points(shape_.depth) >= kLongestSum / 2.0;
-    const int64_t lines = std::max<int64_t>(most / taken, is_deep ? kFewestLines : 1);
-    if (shape_.rows.size() < 2 || lines < 2) return;
-    const Index& line = shape_.rows.end()[-2];
-    row_loops_.insert(
-        row_loops_.begin(),
-        sketch_.block(all_, line, even_block(extent_of(line), lines, 1), &row_blocks_));
+    int64_t lines = std::max<int64_t>(most / taken, is_deep ? kFewestLines : 1);
+    // Only a block that copies its panels gains by a third axis.
+    for (auto line = shape_.rows.rbegin() + 1;
+         line != shape_.rows.rend() && lines > 1 && (!is_packed || row_loops_.size() < 2); ++line) {
+      const int64_t size = even_block(extent_of(*line), lines, 1);
+      row_loops_.insert(row_loops_.begin(), sketch_.block(all_, *line, size, &row_blocks_));
+      taken *= points_in(*line, size);
+      lines = most / taken;
+    }
+  }
+
+  static int64_t points_in(const Index& axis, int64_t block) {
+    return std::min<int64_t>(block, std::llround(estimate_points({axis})));
   }
 
   void order_loops() {

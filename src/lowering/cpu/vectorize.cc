@@ -266,19 +266,20 @@ class StepBuilder {
     const Index across = lane(e->lanes);
     const Index& offset = e->indices[0];
     const Interval stride = interval_of(coefficient_of(offset, across).value_or(INT32_MAX));
-    if (coefficient_of(offset, variable_) != Index(1) ||
+    const bool is_reversed = coefficient_of(offset, variable_) == Index(-1);
+    if ((coefficient_of(offset, variable_) != Index(1) && !is_reversed) ||
         (stride.min >= -kLongestShuffledStride && stride.max <= kLongestShuffledStride)) {
       return std::nullopt;
     }
     std::vector<Expr> rows;
     for (int row = 0; row < e->lanes; ++row) {
-      const Substitution at_row = {{name_of(variable_), start_}, {name_of(across), row}};
+      const Substitution at_row = {{name_of(variable_), start_ + (is_reversed ? copies_ - 1 : 0)}, {name_of(across), row}};
       ExprNode node = *e;
       node.indices = {substitute(offset, at_row) + across};
       node.guard = joined(substitute(e->guard, at_row), {copies_ - 1 - across});
       rows.emplace_back(std::move(node));
     }
-    return transposed(std::move(rows))[copy];
+    return transposed(std::move(rows))[is_reversed ? copies_ - 1 - copy : copy];
   }
 
   Index variable_;

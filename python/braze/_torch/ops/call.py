@@ -15,7 +15,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from braze._native import Builder, Dim, DType, ScatterMode, Value
-from braze._torch.metadata import Sizes, UnsupportedError, dtype_of, example_of
+from braze._torch.metadata import Sizes, UnsupportedError, dtype_of, example_of, tensors_of
 
 aten: Any = torch.ops.aten
 prims: Any = torch.ops.prims
@@ -146,6 +146,10 @@ LOWERINGS: dict[Any, Lowering] = {}
 
 def always(node: Node) -> bool:
     return True
+
+
+def on_a_gpu(node: Node) -> bool:
+    return any(x.is_cuda for x in tensors_of(node))
 
 
 def never(node: Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from braze._native import Dim, Value, WindowAxis
 from braze._torch.ops.batch_norm import other_axes
-from braze._torch.ops.call import Call, Size, aten, lowers
+from braze._torch.ops.call import Call, Size, aten, lowers, on_a_gpu
 
 
 def per_axis(option: Sequence[Size] | Size, rank: int) -> Sequence[Size]:
@@ -21,7 +21,7 @@ def _window(weight: Value, counts: Sequence[Dim], *options: Sequence[Size]) -> l
     ]
 
 
-@lowers(aten.convolution.default)
+@lowers(aten.convolution.default, slower=on_a_gpu)
 def convolution(
     call: Call,
     x: Value,
@@ -43,7 +43,7 @@ def convolution(
     return result.with_bias(bias and bias.widen())
 
 
-@lowers(aten.convolution_backward.default)
+@lowers(aten.convolution_backward.default, slower=on_a_gpu)
 def convolution_backward(
     call: Call,
     gradient: Value,

@@ -1,16 +1,8 @@
 """Matrix products."""
 
-from torch.fx import Node
 
 from braze._native import Value
-from braze._torch.metadata import example_of
 from braze._torch.ops.call import Call, Operand, aten, lowers
-
-
-def takes_halves_on_a_cpu(node: Node) -> bool:
-    """On a CPU, PyTorch multiplies halves with instructions that braze does not use."""
-    example = example_of(node.all_input_nodes[0])
-    return bool(example.is_cpu and example.is_floating_point() and example.itemsize < 4)
 
 
 @lowers(aten.mm.default, aten.bmm.default)
