@@ -20,6 +20,8 @@ Table = dict[Any, Callable[..., Any]]
 # The decompositions to add to PyTorch's table for core ATen.
 _EXTRA = [
     *BORROWED,
+    # In parts, so that the backward pass can normalise again from the saved statistics.
+    aten._native_batch_norm_legit_functional,
     aten.native_layer_norm_backward,
     aten.native_group_norm_backward,
 ]

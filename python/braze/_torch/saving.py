@@ -8,14 +8,18 @@ from unittest.mock import patch
 import torch
 from torch._functorch import partitioners
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils.checkpoint import CheckpointPolicy
 
-from braze._torch.metadata import tensors_of
+from braze._torch.metadata import is_view, tensors_of
 from braze._torch.mutation import is_write_back
 from braze._torch.ops import LOWERINGS
 from braze._torch.options import Options
 
 _IS_SNAPSHOT = "braze_is_snapshot"
+_ROW_OPERATORS = (torch.ops.aten.native_layer_norm.default, torch.ops.aten._to_copy.default)
+# How many operators may lie between a tensor and those that it is derived from.
+_MOST_STEPS = 12
 
 
 def _is_random(node: Node) -> bool:
@@ -57,8 +61,49 @@ def _unrepeatable(graph: Graph, info: Any) -> Iterator[Node]:
             yield from _results(node)
 
 
+def _is_cheap(node: Node) -> bool:
+    """Whether a region can compute `node` within a kernel that it runs anyway."""
+    if node.target is operator.getitem:
+        return _is_cheap(node.all_input_nodes[0])
+    if node.target not in LOWERINGS or _is_random(node) or _IS_SNAPSHOT in node.meta:
+        return False
+    if node.meta.get("recompute") in (CheckpointPolicy.MUST_SAVE, CheckpointPolicy.PREFER_SAVE):
+        return False
+    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
+    return is_pointwise or is_view(node) or node.target in _ROW_OPERATORS
+
+
+def _without_derived(saved: list[Node]) -> list[Node]:
+    """Drops each tensor that follows cheaply from the others, as an activation does from its input.
+
+    The minimum cut keeps any operand of a product, since it presumes that a library reads it.
+    """
+    kept = dict.fromkeys(saved)
+
+    def sources(node: Node, steps: int) -> set[Node] | None:
+        if steps == 0 or not _is_cheap(node):
+            return None
+        found: set[Node] = set()
+        for operand in filter(tensors_of, node.all_input_nodes):
+            is_there = operand in kept or operand.op == "placeholder"
+            more = {operand} if is_there else sources(operand, steps - 1)
+            if more is None:
+                return None
+            found |= more
+        return found
+
+    for node in sorted(saved, reverse=True):
+        is_large = any(x.ndim > 1 and not statically_known_true(x.shape[-1] == 1) for x in tensors_of(node))
+        found = sources(node, _MOST_STEPS) if is_large else None
+        # A parameter's cast is as large as the parameter, and is read many times.
+        if found is not None and any(x.op != "placeholder" for x in found):
+            del kept[node]
+            kept |= dict.fromkeys(found)
+    return list(kept)
+
+
 def split_passes(options: Options, joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's minimum cut, with the values added that its memory budget would wrongly drop."""
+    """PyTorch's minimum cut, less what a region can derive, plus what it cannot compute again."""
     _take_snapshots(joint.graph)
     for node in joint.graph.nodes:
         # A region cannot replay a generator.
@@ -68,10 +113,9 @@ def split_passes(options: Options, joint: GraphModule, *args: Any, **kwargs: Any
     choose = partitioners.choose_saved_values_set
 
     def choose_more(graph: Graph, info: Any, *args: Any, **kwargs: Any) -> list[Node]:
+        chosen = _without_derived(choose(graph, info, *args, **kwargs))
         # PyTorch drops any of these that the backward pass turns out not to read.
-        return list(
-            dict.fromkeys([*choose(graph, info, *args, **kwargs), *_unrepeatable(graph, info)])
-        )
+        return list(dict.fromkeys([*chosen, *_unrepeatable(graph, info)]))
 
     with patch.object(partitioners, "choose_saved_values_set", choose_more):
         return partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -43,32 +43,6 @@ def with_batch_statistics(
     return norm.result.channel_affine(weight, bias), norm.mean, norm.scale
 
 
-@lowers(aten._native_batch_norm_legit_functional.default, composite=True)
-def with_update(
-    call: Call,
-    x: Value,
-    weight: Value | None,
-    bias: Value | None,
-    mean: Value,
-    variance: Value,
-    training: bool,
-    momentum: Operand,
-    eps: float,
-) -> tuple[Operand, ...]:
-    if not training:
-        results = with_running_statistics(call, x, weight, bias, mean, variance, momentum, eps)
-        return *results, mean, variance
-    norm = x.batch_normalized(eps)
-    n, share = call.promoted(count([x.shape[0], *x.shape[2:]])), call.promoted(momentum)
-    return (
-        norm.result.channel_affine(weight, bias),
-        norm.mean,
-        norm.scale,
-        mean.moving_average(1 - share, norm.mean, share),
-        variance.moving_average(1 - share, norm.variance * (n / (n - 1)), share),
-    )
-
-
 @lowers(aten.native_batch_norm_backward.default, composite=True)
 def batch_norm_backward(
     call: Call,

@@ -1,12 +1,19 @@
 """Pooling over the last two or three axes, and its gradients."""
 
+import itertools
+import math
 from collections.abc import Sequence
+
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._native import Dim, PeakRules, Pooling, ScatterMode, Tie, Value, WindowAxis
 from braze._torch.ops.call import Call, Size, aten, count, lowers
 from braze._torch.ops.convolution import per_axis
 
 Option = Sequence[Size] | Size
+
+# With more windows over one element, scattering is quicker than gathering.
+_MOST_OVERLAPS = 4
 
 
 def _pooled_axes(call: Call) -> range:
@@ -54,6 +61,21 @@ def max_pool(
     return _peaks(x, _pooling(call, call.shape, size, stride, padding, ceil_mode, dilation))
 
 
+def _of_window(pooled: Value, x: Value, pooling: Pooling, steps: Sequence[int]) -> Value:
+    """For each element of `x`, the value of the window that is `steps` before the last to hold it.
+
+    The value is 0 where there is no such window.
+    """
+    for axis, along, back in zip(range(x.rank - len(steps), x.rank), pooling.window, steps, strict=True):
+        needed = (x.shape[axis] + along.before + along.stride - 1) // along.stride
+        pooled = pooled.pad(axis, back, (needed - back - along.count).max(0), 0)
+        front, length, rest = pooled.shape[:axis], pooled.shape[axis], pooled.shape[axis + 1 :]
+        repeated = pooled.unsqueeze([axis + 1]).broadcast_to([*front, length, along.stride, *rest])
+        pooled = repeated.reshape([*front, length * along.stride, *rest])
+        pooled = pooled.slice(axis, along.before, x.shape[axis])
+    return pooled
+
+
 @lowers(
     aten.max_pool2d_with_indices_backward.default, aten.max_pool3d_with_indices_backward.default
 )
@@ -68,7 +90,19 @@ def max_pool_backward(
     ceil_mode: bool,
     places: Value,
 ) -> Value:
-    return to_places(call, gradient, x, places)
+    pooling = _pooling(call, gradient.shape, size, stride, padding, ceil_mode, dilation)
+    overlaps = [(((a.size - 1) * a.dilation + a.stride) // a.stride).constant for a in pooling.window]
+    is_channels_last = statically_known_true(call.argument(1).stride(-len(overlaps) - 1) == 1)
+    if not is_channels_last or None in overlaps or math.prod(overlaps) > _MOST_OVERLAPS:
+        return to_places(call, gradient, x, places)
+
+    # Each element asks the few windows that hold it whether it was their peak.
+    own = call.builder.iota(count(_pooled_sizes(call, x.shape))).reshape(_pooled_sizes(call, x.shape))
+    total = call.promoted(0)
+    for steps in itertools.product(*map(range, overlaps)):
+        peak, share = (_of_window(v, x, pooling, steps) for v in (places, gradient))
+        total = total + peak.equal(own).where(share.widen(), 0)
+    return total
 
 
 @lowers(aten.adaptive_max_pool2d_backward.default, aten.adaptive_max_pool3d_backward.default)
