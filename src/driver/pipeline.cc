@@ -87,6 +87,7 @@ Graph optimize_region(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("sort_by_counting", sort_by_counting, graph,
                   target.is_gpu() ? Interval::kNoMax : kLongestCountedRow);
   graph = log.run("simplify", simplify, graph);
+  graph = log.run("sinks", separate_sinks, graph);
   graph = log.run("common_subexpressions", merge_common_subexpressions, graph);
   if (target.is_gpu()) {
     // Between two merges: it looks for one `x` in several sums, and writes their parts for each.

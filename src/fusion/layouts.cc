@@ -134,12 +134,17 @@ class LayoutSearch {
     const Expr& left = formula.value[0][0];
     const std::vector<Expr> right = loads_of(formula.value[1]);
     if (left->kind != ExprKind::Load || !is_free_[left->number] || right.size() != 1 ||
-        flow_.tensors[right[0]->number].kind != Slot::Kind::Constant || right[0]->indices.empty())
+        right[0]->indices.empty())
       return;
+    // Filters that are inputs are copied to panels, so their words are made in any order.
+    const bool is_constant = flow_.tensors[right[0]->number].kind == Slot::Kind::Constant;
+    if (!is_constant && formula.reduced.size() == 1) return;
     const auto id = static_cast<TensorId>(left->number);
     const int rank = static_cast<int>(left->indices.size());
     for (const Index& depth : formula.reduced) {
-      for (int axis = 0; axis < rank && mentions(right[0]->indices.back(), depth); ++axis) {
+      const bool has_words =
+          is_constant ? mentions(right[0]->indices.back(), depth) : depth == formula.reduced[0];
+      for (int axis = 0; axis < rank && has_words; ++axis) {
         if (!mentions(left->indices[axis], depth)) continue;
         tensors_[id].layouts = {{moved(rank, axis, rank - 1)}};
         is_free_[id] = false;

@@ -13,15 +13,11 @@
 #include "lowering/idle_blocks.h"
 #include "lowering/online.h"
 #include "lowering/padding.h"
+#include "lowering/storage.h"
 #include "lowering/words.h"
 
 namespace braze {
 namespace {
-
-/// `extent`, or its numeric upper bound if it depends on other loops.
-Index fixed_bound(const Index& extent) {
-  return mentions_variables(extent) ? Index(interval_of(extent).max) : extent;
-}
 
 /// The loops that `offset` depends on, with a vector loop last.
 Axes packing_axes(const ScheduledStage& scheduled, const Index& offset) {

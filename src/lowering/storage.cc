@@ -8,6 +8,9 @@
 namespace braze {
 namespace {
 
+/// A greater bound says nothing about memory, and a product of such bounds may overflow.
+constexpr int64_t kLongestBound = INT32_MAX;
+
 /// The digits that the producer's bound loops take out of the subscripts of a thread's own local.
 std::vector<FoldedStorage::Gap> find_gaps(const FoldedStorage& fold,
                                           const ScheduledStage& producer) {
@@ -36,14 +39,6 @@ Index swizzled(const Index& row, const Index& column, const Index& length, int p
   const Index number = column / piece;
   const Index turned = (number + row / (kPiecesInALine / cycle)) % cycle;
   return (number / cycle * cycle + turned) * piece + column % piece;
-}
-
-/// A bound on `extent` that holds for every task, as `step` is for `min(step, N - step*piece)`.
-Index for_any_task(const Index& extent) {
-  const Atom* atom = as_atom(extent);
-  if (atom == nullptr || atom->kind != AtomKind::Min || !mentions_variables(extent)) return extent;
-  const auto fixed = std::ranges::find_if_not(atom->args, mentions_variables);
-  return fixed == atom->args.end() ? extent : *fixed;
 }
 
 /// `uses` has the subscripts of each access to the local, the producer's first.
@@ -80,8 +75,7 @@ FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
     }
     const bool is_split_part =
         nest.team || fold.within(subscripts[i]) != subscripts[i] || mentions_variables(whole);
-    fold.shape.push_back(is_split_part && last != Interval::kNoMax ? last + 1
-                                                                   : for_any_task(whole));
+    fold.shape.push_back(is_split_part && last < kLongestBound ? last + 1 : fixed_bound(whole));
   }
   if (const auto ahead = producer.pipelined_loop()) {
     fold.depth = *ahead;
@@ -101,6 +95,15 @@ FoldedStorage fold_at(const Nest& nest, size_t place, int depth,
 }
 
 }  // namespace
+
+Index fixed_bound(const Index& extent) {
+  if (!mentions_variables(extent)) return extent;
+  if (const int64_t most = interval_of(extent).max; most <= kLongestBound) return most;
+  const Atom* atom = as_atom(extent);
+  if (atom == nullptr || atom->kind != AtomKind::Min) return extent;
+  const auto fixed = std::ranges::find_if_not(atom->args, mentions_variables);
+  return fixed == atom->args.end() ? extent : *fixed;
+}
 
 Index FoldedStorage::within(Index subscript) const {
   for (const Index& axis : shared)

@@ -38,6 +38,10 @@ struct FoldedStorage {
   [[nodiscard]] Index offset(const std::vector<Index>& subscripts) const;
 };
 
+/// A bound on `extent` that holds in every iteration of the loops around it, as `step` does for
+/// `min(step, N - step*piece)`; or else `extent` itself.
+Index fixed_bound(const Index& extent);
+
 /// Storage for the result of the stage at `place`, declared as deep as its readers allow.
 FoldedStorage fold_storage(const Nest& nest, size_t place);
 /// Storage for a subtotal of that stage, declared within its first `depth` loops.

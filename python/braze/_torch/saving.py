@@ -93,7 +93,9 @@ def _without_derived(saved: list[Node]) -> list[Node]:
         return found
 
     for node in sorted(saved, reverse=True):
-        is_large = any(x.ndim > 1 and not statically_known_true(x.shape[-1] == 1) for x in tensors_of(node))
+        is_large = any(
+            x.ndim > 1 and not statically_known_true(x.shape[-1] == 1) for x in tensors_of(node)
+        )
         found = sources(node, _MOST_STEPS) if is_large else None
         # A parameter's cast is as large as the parameter, and is read many times.
         if found is not None and any(x.op != "placeholder" for x in found):

@@ -44,6 +44,9 @@ Graph multiply_bfloat16(const Graph& graph, const DotInstruction& instruction, b
 /// Folds a pool's large windows along one axis at a time: 13 by 13 takes 26 taps, and not 169.
 Graph separate_windows(const Graph& graph);
 
+/// Takes an extra column, such as an attention's sink, out of a softmax that later drops it.
+Graph separate_sinks(const Graph& graph);
+
 /// Sorts rows of up to `longest` keys by comparing every pair, which vectors do quickly.
 Graph sort_by_counting(const Graph& graph, int64_t longest);
 

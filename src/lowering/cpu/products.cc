@@ -53,7 +53,8 @@ bool needs_chunks(const Kernel& kernel, const Stage& product) {
 std::optional<ProductShape> find_product_shape(const Kernel& kernel, const TilePlan& plan) {
   const auto product = std::ranges::find_if(kernel.stages, &Stage::is_contraction);
   if (product == kernel.stages.end()) return std::nullopt;
-  const int right = needs_chunks(kernel, *product) && mentions(product->value[0], plan.vector_axis) ? 0 : 1;
+  const int right =
+      needs_chunks(kernel, *product) && mentions(product->value[0], plan.vector_axis) ? 0 : 1;
   if (mentions(product->value[1 - right], plan.vector_axis) ||
       !mentions(product->value[right], plan.vector_axis))
     return std::nullopt;
@@ -105,13 +106,14 @@ void multiply_words(Sketch& sketch, const StageNames& products) {
     return computes(*instruction, sketch.scheduled(product).stage.value);
   };
   if (instruction == nullptr || !std::ranges::all_of(products, is_alike)) return;
-  // The best loop is one along which both operands are contiguous, and then the longest.
+  // The best loop is one along which both operands are contiguous, or else the left one.
   const Index axis = std::ranges::max(stage.reduced, {}, [&](const Index& k) {
     const auto is_contiguous = [&](auto& e) {
       return coefficient_of(e->indices[0], k) == Index(1);
     };
-    return std::pair(std::ranges::count_if(loads_of(stage.value), is_contiguous),
-                     estimate(extent_of(k)));
+    return std::tuple(std::ranges::count_if(loads_of(stage.value), is_contiguous),
+                      std::ranges::count_if(loads_of(stage.value[0]), is_contiguous),
+                      estimate(extent_of(k)));
   });
   // Putting words together one element at a time would cost floats all that they gain.
   if (is_float(instruction->sum) && extent_of(axis) % instruction->group != 0) return;

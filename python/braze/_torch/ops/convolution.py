@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from braze._native import Dim, Value, WindowAxis
+from braze._native import Dim, DType, Value, WindowAxis
 from braze._torch.ops.batch_norm import other_axes
 from braze._torch.ops.call import Call, Size, aten, lowers, on_a_gpu
+
+_FEWEST_NARROW_CHANNELS = 16
 
 
 def per_axis(option: Sequence[Size] | Size, rank: int) -> Sequence[Size]:
@@ -21,6 +23,14 @@ def _window(weight: Value, counts: Sequence[Dim], *options: Sequence[Size]) -> l
     ]
 
 
+def _operands(x: Value, weight: Value, channels: Dim) -> tuple[Value, Value]:
+    """bfloat16 stays narrow if the `channels` that are summed fill a dot instruction's words."""
+    count = channels.constant or 0
+    if x.dtype == DType.bfloat16 and count % 2 == 0 and count >= _FEWEST_NARROW_CHANNELS:
+        return x, weight
+    return x.widen(), weight.widen()
+
+
 @lowers(aten.convolution.default, slower=on_a_gpu)
 def convolution(
     call: Call,
@@ -34,13 +44,14 @@ def convolution(
     output_padding: Sequence[Size],
     groups: Size,
 ) -> Value:
-    x, weight, sizes = x.widen(), weight.widen(), call.shape[2:]
+    sizes = call.shape[2:]
+    x, weight = _operands(x, weight, x.shape[1] // groups)
     window = _window(weight, x.shape[2:] if transposed else sizes, stride, padding, dilation)
     if transposed:
         result = x.transposed_convolution(weight, window, groups, sizes)
     else:
         result = x.convolution(weight, window, groups)
-    return result.with_bias(bias and bias.widen())
+    return result.widen().with_bias(bias and bias.widen())
 
 
 @lowers(aten.convolution_backward.default, slower=on_a_gpu)
@@ -58,14 +69,15 @@ def convolution_backward(
     groups: Size,
     wanted: Sequence[bool],
 ) -> list[Value | None]:
-    gradient, x, weight = gradient.widen(), x.widen(), weight.widen()
+    narrow, weight = _operands(gradient, weight, gradient.shape[1] // groups)
+    gradient, x = gradient.widen(), x.widen()
     # A transposed convolution is the gradient of a plain one, so the two ends change places.
     source, target = (gradient, x) if transposed else (x, gradient)
     window = _window(weight, target.shape[2:], stride, padding, dilation)
     results = (
-        gradient.convolution(weight, window, groups)
+        narrow.convolution(weight, window, groups)
         if transposed
-        else gradient.transposed_convolution(weight, window, groups, x.shape[2:]),
+        else narrow.transposed_convolution(weight, window, groups, x.shape[2:]),
         source.convolution_weight_gradient(target, window, groups),
         gradient.sum(other_axes(gradient)),
     )

@@ -66,7 +66,9 @@ def _of_window(pooled: Value, x: Value, pooling: Pooling, steps: Sequence[int]) 
 
     The value is 0 where there is no such window.
     """
-    for axis, along, back in zip(range(x.rank - len(steps), x.rank), pooling.window, steps, strict=True):
+    for axis, along, back in zip(
+        range(x.rank - len(steps), x.rank), pooling.window, steps, strict=True
+    ):
         needed = (x.shape[axis] + along.before + along.stride - 1) // along.stride
         pooled = pooled.pad(axis, back, (needed - back - along.count).max(0), 0)
         front, length, rest = pooled.shape[:axis], pooled.shape[axis], pooled.shape[axis + 1 :]
@@ -91,13 +93,17 @@ def max_pool_backward(
     places: Value,
 ) -> Value:
     pooling = _pooling(call, gradient.shape, size, stride, padding, ceil_mode, dilation)
-    overlaps = [(((a.size - 1) * a.dilation + a.stride) // a.stride).constant for a in pooling.window]
+    overlaps = [
+        (((a.size - 1) * a.dilation + a.stride) // a.stride).constant for a in pooling.window
+    ]
     is_channels_last = statically_known_true(call.argument(1).stride(-len(overlaps) - 1) == 1)
     if not is_channels_last or None in overlaps or math.prod(overlaps) > _MOST_OVERLAPS:
         return to_places(call, gradient, x, places)
 
     # Each element asks the few windows that hold it whether it was their peak.
-    own = call.builder.iota(count(_pooled_sizes(call, x.shape))).reshape(_pooled_sizes(call, x.shape))
+    own = call.builder.iota(count(_pooled_sizes(call, x.shape))).reshape(
+        _pooled_sizes(call, x.shape)
+    )
     total = call.promoted(0)
     for steps in itertools.product(*map(range, overlaps)):
         peak, share = (_of_window(v, x, pooling, steps) for v in (places, gradient))

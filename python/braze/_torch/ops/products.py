@@ -1,6 +1,5 @@
 """Matrix products."""
 
-
 from braze._native import Value
 from braze._torch.ops.call import Call, Operand, aten, lowers
 
