@@ -228,7 +228,7 @@ class Region:
         *,
         sources: Sequence[tuple[str, int, int, str | None, int]],
         inputs: Sequence[tuple[int | None, list[Dim], list[Dim], list[Dim], object]],
-        outputs: Sequence[tuple[list[Dim], list[Dim], object]],
+        outputs: Sequence[tuple[list[Dim], list[Dim], object, int | None]],
         results: Sequence[int | Dim | None],
         allocate: Callable[..., object],
         conform: Callable[..., object],

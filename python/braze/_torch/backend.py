@@ -9,6 +9,7 @@ from torch.fx import GraphModule
 
 from braze._torch.decompositions import decompositions
 from braze._torch.flex import expand_flex_attention
+from braze._torch.freezing import compile_frozen
 from braze._torch.options import Options
 from braze._torch.program import compile_graph
 from braze._torch.saving import split_passes
@@ -29,6 +30,7 @@ def backend(
     settings = Options.parse({"tune_seconds": _AUTOTUNE_SECONDS if tunes else 0, **(options or {})})
     compiler = aot_autograd(
         fw_compiler=partial(compile_graph, options=settings),
+        inference_compiler=partial(compile_frozen, options=settings) if settings.freezing else None,
         decompositions=decompositions(settings),
         keep_inference_input_mutations=True,
         partition_fn=partial(split_passes, settings),

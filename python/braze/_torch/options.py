@@ -21,6 +21,8 @@ class Options:
     """Compile even what PyTorch does faster, and refuse a graph that has anything else."""
     wait_for_faults: bool = True
     """On CUDA, wait for a region that could meet a bad index or divisor, and report it."""
+    freezing: bool = False
+    """In a graph that needs no gradient, compile parameters and buffers as constants."""
     precision: Precision = "exact"
     """As for `braze.compile`."""
     tune_seconds: float = 0
@@ -37,7 +39,7 @@ class Options:
         for name, value in given.items():
             if name not in known:
                 raise Error(f"unknown option {name!r}: the options are {', '.join(known)}")
-            if name in ("strict", "wait_for_faults"):
+            if name in ("strict", "wait_for_faults", "freezing"):
                 if not isinstance(value, bool):
                     raise Error(f"option {name!r}: expected True or False, got {value!r}")
                 values[name] = value

@@ -15,7 +15,7 @@ from braze._torch.mutation import is_write_back
 from braze._torch.options import Options
 from braze._torch.pairs.rewriting import rewrite_complex_as_pairs
 from braze._torch.partition import Reasons, find_reasons, main_device, partition
-from braze._torch.region import Region
+from braze._torch.region import Constants, Region
 from braze._torch.storage import inputs_at_start
 from braze._torch.subgraphs import is_only_called, stand_in, steers_by_data
 from braze._torch.translation import NodeError
@@ -28,6 +28,11 @@ Boxed = Callable[[list[Any]], Any]
 
 def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options) -> Boxed:
     rewrite_complex_as_pairs(module, options)
+    return compile_real_graph(module, options, {})
+
+
+def compile_real_graph(module: GraphModule, options: Options, constants: Constants) -> Boxed:
+    """Leaves `module` as it is. A call still takes the inputs that are among `constants`."""
     device = main_device(module.graph)
     reasons = find_reasons(module.graph, device, options)
     while True:
@@ -36,7 +41,7 @@ def compile_graph(module: GraphModule, examples: Sequence[Any], options: Options
         if options.strict and not all(map(steers_by_data, stays)):
             raise Error("strict, but these would stay with PyTorch:\n  " + "\n  ".join(lines))
         try:
-            program = _Assembler(module, device, reasons, options).assemble()
+            program = _Assembler(module, device, reasons, options, constants).assemble()
         except NodeError as error:
             reasons[error.node] = error.reason
         else:
@@ -105,10 +110,16 @@ def _sent_to(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 class _Assembler:
     def __init__(
-        self, module: GraphModule, device: torch.device, reasons: Reasons, options: Options
+        self,
+        module: GraphModule,
+        device: torch.device,
+        reasons: Reasons,
+        options: Options,
+        constants: Constants,
     ) -> None:
         self._module = module
         self._options = options
+        self._constants = constants
         self._device = device
         self._runs = partition(module.graph, reasons)
         self._graph = Graph()
@@ -122,7 +133,14 @@ class _Assembler:
                 if all(map(is_number, compiled)):
                     self._copy(nodes)
                     continue
-                region = Region(compiled, exports, list(self._copies), self._device, self._options)
+                region = Region(
+                    compiled,
+                    exports,
+                    list(self._copies),
+                    self._device,
+                    self._options,
+                    self._constants,
+                )
                 if not views and self._is_whole_graph(region, output):
                     inputs = [node for node in self._runs[0] if node.op == "placeholder"]
                     return region.load(inputs, output.args[0])  # type: ignore[arg-type]

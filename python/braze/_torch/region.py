@@ -1,8 +1,8 @@
 """Compiles a run of FX nodes into one artifact, and wraps it for PyTorch to call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.fx import Node
@@ -27,6 +27,9 @@ from braze._torch_tensors import readable
 
 # The input that holds the symbols.
 _SIZES = "sizes of the region"
+
+# The inputs of a graph whose values are compiled in.
+Constants = Mapping[Node, torch.Tensor]
 
 
 class FaultError(Error, IndexError, RuntimeError):
@@ -90,6 +93,7 @@ class Region:
         earlier: Sequence[Node],
         device: torch.device,
         options: Options,
+        constants: Constants,
     ) -> None:
         self._nodes = nodes
         self._device = device
@@ -113,7 +117,8 @@ class Region:
                 for other in (*(() if is_number(node) else node.all_input_nodes), node):
                     self._declare(other, other is node)
         self._subgraphs = list(filter(is_subgraph, outside))
-        self._inputs = [node for node in outside if node in self._layouts]
+        self._constants = {node: constants[node] for node in outside if node in constants}
+        self._inputs = [node for node in outside if node in self._layouts and node not in constants]
         self._writes = {node: node.all_input_nodes[0] for node in filter(is_write_back, nodes)}
         tensors = (node for node in exports if not is_number(node))
         self._outputs = list(dict.fromkeys([*tensors, *self._writes]))
@@ -147,7 +152,9 @@ class Region:
         builder = Builder.of(model)
         if symbols := [symbol.size for symbol in self._sizes.symbols]:
             builder.input_of_sizes(_SIZES, symbols)
-        values: dict[Node, Any] = {}
+        values: dict[Node, Any] = {
+            node: builder.constant(cast(Any, x.contiguous())) for node, x in self._constants.items()
+        }
         for node in self._inputs:
             layout = self._layouts[node]
             with blaming(next(user for user in node.users if user in self._nodes)):

@@ -9,7 +9,7 @@ PyTorch.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import torch
 from torch.fx import GraphModule, Node
@@ -49,6 +49,13 @@ class Write(NamedTuple):
     mode: ScatterMode
 
 
+class Inliner(Protocol):
+    def __call__(
+        self, module: GraphModule, operands: Sequence[Any], step: Value | None = None, /
+    ) -> Sequence[Any]:
+        """Builds a subgraph, and lists its results. Each `step` draws new random numbers."""
+
+
 @dataclass(frozen=True)
 class Call:
     node: Node
@@ -58,8 +65,7 @@ class Call:
     """For a random operator: an int64 that is new in each run."""
     ordinal: int
     """The node's position in its region, which gives each random node its own stream."""
-    inline: Callable[[GraphModule, Sequence[Any]], Sequence[Any]]
-    """Builds a subgraph on these operands, and gives the list of its results."""
+    inline: Inliner
     writes: dict[Node, Write]
     """For each earlier node that became a scatter, what it writes to its first operand."""
 

@@ -36,8 +36,7 @@ def _build(
     call: Call, subgraph: GraphModule, operands: Sequence[Any], step: Value | None = None
 ) -> _Values:
     """The subgraph's results, apart from any that are None."""
-    inline: Callable[..., Sequence[Any]] = call.inline
-    return [_as_value(call, x) for x in inline(subgraph, operands, step) if x is not None]
+    return [_as_value(call, x) for x in call.inline(subgraph, operands, step) if x is not None]
 
 
 def _with_gaps(call: Call, values: _Values) -> list[Value | None]:
