@@ -46,6 +46,10 @@ def _attend(
     **options: Any,
 ) -> Any:
     """With a dropout, PyTorch's attention for a CPU saves every weight for the backward pass."""
+    if query.requires_grad or key.requires_grad or value.requires_grad:
+        # The backward pass stores its scores unless the heads' widths are fixed, which `int` does.
+        for x in (query, value):
+            int(x.shape[-1])
     given = query, key, value, attn_mask, dropout_p, is_causal
     is_plain = (
         query.is_cpu

@@ -278,5 +278,6 @@ def is_infinite(call: Call, x: Value) -> Operand:
     aten.clone.default,
     aten.lift_fresh_copy.default,
 )
-def convert(call: Call, x: Value, *dtype: object, **options: object) -> Value:
-    return x.cast(call.dtype)
+def convert(call: Call, x: Operand, *dtype: object, **options: object) -> Value:
+    """Under vmap, type promotion converts even a plain number."""
+    return call.value(x, call.dtype)
