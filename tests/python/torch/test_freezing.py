@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from braze import _native
 from braze._torch import freezing
 from braze._torch.fingerprint import Fingerprint
 
@@ -49,22 +50,28 @@ def convolution_with_norm():
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_a_batch_norm_folds_away(layout, regions, constants):
-    model, x = convolution_with_norm().to(memory_format=layout), torch.randn(2, 8, 9, 9)
-    fast = frozen(model)
-    for _ in range(2):
-        check(fast, model, x.contiguous(memory_format=layout))
-    assert constants == [6]
-    without_norm = nn.Sequential(model[0], model[2])
-    check(frozen(without_norm), without_norm, x.contiguous(memory_format=layout))
-    unfrozen = frozen(model, freezing=False)
-    check(unfrozen, model, x.contiguous(memory_format=layout))
-    assert len(regions[0]) == len(regions[1]) < len(regions[2])
+def test_a_batch_norm_folds_to_a_multiply_add(layout, constants, monkeypatch):
+    def recorded(*arguments):
+        loaded = compile_model(*arguments)
+        op_counts.append(loaded.op_count)
+        return loaded
+
+    op_counts, compile_model = [], _native.Model.compile
+    monkeypatch.setattr(_native.Model, "compile", recorded)
+    model = convolution_with_norm().to(memory_format=layout)
+    x = torch.randn(2, 8, 9, 9).contiguous(memory_format=layout)
+    for variant in (model, model[::2]):
+        check(frozen(variant), variant, x)
+    assert constants == [6, 2]
+    with_norm, without_norm = op_counts
+    # A multiply and an add, each with its constant.
+    assert with_norm - without_norm <= 4
 
 
-def take_a_step(model, **options):
-    model(torch.randn(3, 64)).square().sum().backward()
-    torch.optim.Adam(model.parameters(), lr=0.1, **options).step()
+def take_a_step(model, wrap=lambda step: step, **options):
+    """Changes one element, which no sample covers."""
+    model.weight[5, 7].backward()
+    wrap(torch.optim.Adam(model.parameters(), lr=0.1, **options).step)()
 
 
 @torch.no_grad()
@@ -89,6 +96,10 @@ CHANGES = {
     "assigned state": lambda model: model.load_state_dict(linear().state_dict(), assign=True),
     "optimiser": take_a_step,
     "fused optimiser": lambda model: take_a_step(model, fused=True),
+    "compiled optimiser": lambda model: take_a_step(model, torch.compile(backend="braze")),
+    "compiled fused optimiser": lambda model: take_a_step(
+        model, torch.compile(backend="braze"), fused=True
+    ),
     "one element": set_one_element,
     "one element in inference mode": torch.inference_mode()(set_one_element),
     "one element in a region": set_one_element_in_a_region,
