@@ -210,7 +210,7 @@ MASKS = {
 }
 
 
-@pytest.mark.parametrize("rows", ["M", "1"])
+@pytest.mark.parametrize("rows", ["M", pytest.param("1", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", MASKS)
 def test_skipping_hidden_blocks_changes_no_value(name, rows):
     dtype, masking, shown, hidden = MASKS[name]

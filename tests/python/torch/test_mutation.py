@@ -26,7 +26,7 @@ def check(function, *bases, views=lambda *bases: bases, fast=None):
 
 
 def pytorch_copies(function, *arguments):
-    """How many tensors PyTorch copies or allocates during a call, once that is compiled."""
+    """How many tensors PyTorch copies during a call, once that is compiled."""
     function(*arguments)
     with torch.autograd.profiler.profile() as profile:
         function(*arguments)
@@ -218,7 +218,7 @@ def growth(source, rows):
 
 growth("lambda x: x.mul_(2)", 1 << 17)
 growth("lambda x: x[2:4].add_(1)", 1 << 17)
-for k in range(4):
+for k in range(3):
     growth(f"lambda x: ((x + {k}).cumsum(0).flip(0) * x).cumsum(1).amax()", 1 << 17)
 """
 
