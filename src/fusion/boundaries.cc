@@ -5,6 +5,7 @@
 
 #include "fusion/narrow_products.h"
 #include "ir/graph/access.h"
+#include "ir/kernel/estimate.h"
 #include "ir/limits.h"
 #include "target/node_cost.h"
 
@@ -170,6 +171,15 @@ std::vector<bool> find_fixed(const Graph& graph) {
   return is_fixed;
 }
 
+/// About how many tasks of a product each compute its right operand, as they copy it to panels.
+double blocks_of_rows(const Graph& graph, const Node& dot) {
+  constexpr double kRowsInABlock = 256;
+  const Shape& right = graph[dot.operands[1]].shape;
+  const auto batch = std::ssize(right) - depth_rank(dot) - 1;
+  const Shape rows(dot.shape.begin() + batch, dot.shape.end() - 1);
+  return std::max(estimate(product(rows)) / kRowsInABlock, 1.0);
+}
+
 std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& required,
                                  const std::vector<bool>& is_fixed) {
   std::vector<Demand> demand(graph.size());
@@ -183,8 +193,11 @@ std::vector<Demand> count_demand(const Graph& graph, const std::vector<bool>& re
       const bool selects = is_view(node.op) || is_table;
       const double share =
           selects ? estimate_elements(node) / estimate_elements(graph[operand]) : 1;
-      demand[operand].passes += own.passes * std::min(share, 1.0);
-      demand[operand].evaluations += own.evaluations * share;
+      const bool is_packed =
+          node.op == Op::Dot && operand == node.operands[1] && !is_fixed[operand];
+      const double copies = is_packed ? blocks_of_rows(graph, node) : 1;
+      demand[operand].passes += own.passes * std::min(share, 1.0) * copies;
+      demand[operand].evaluations += own.evaluations * share * copies;
     }
   }
   return demand;

@@ -61,10 +61,15 @@ class DirectionSearch {
   [[nodiscard]] std::optional<Direction> direction_of(int closer, int side,
                                                       const Readers& readers) const {
     Middle middle = finder_.middle_of(closer, side).value();
+    const auto add_generators = [&](Middle& to) {
+      to.stages.merge(finder_.generators_for(to.stages, to.elements, readers.maps));
+    };
+    add_generators(middle);
     Stages closers = {closer};
     for (const int other : readers.closers) {
       Middle wider = middle;
       finder_.extend(wider, other);
+      add_generators(wider);
       Stages more = closers;
       if (!more.insert(other).second || !can_fuse(wider.stages, more)) continue;
       middle = std::move(wider);
@@ -76,7 +81,6 @@ class DirectionSearch {
       with_fold.insert(fold);
       if (can_fuse(with_fold, closers)) return std::nullopt;
     }
-    middle.stages.merge(finder_.generators_for(middle.stages, middle.elements, readers.maps));
     return Direction{closers, middle.stages};
   }
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from braze._torch.attention_op import attention, attention_backward
 from braze._torch.foreach import foreach_rules
 from braze._torch.fused_layers import FUSED_LAYERS
 from braze._torch.ops import LOWERINGS
@@ -40,10 +41,21 @@ def _allowed(table: Table, options: Options) -> Table:
     return {operator: rule for operator, rule in table.items() if options.may_decompose(operator)}
 
 
+def _on_a_cpu(rule: Callable[..., Any], x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    return rule(x, *args, **kwargs) if x.is_cpu and not x.is_nested else NotImplemented
+
+
+def compiles_attention(options: Options) -> bool:
+    """Whether braze's own attention operator may be used, which PyTorch could not run."""
+    return options.may_fuse(attention) and options.may_fuse(attention_backward)
+
+
 def strict_rules(options: Options) -> Table:
-    """Decompositions for strict mode only. Otherwise PyTorch's own kernels run these layers."""
+    """For strict mode only. Otherwise PyTorch's own kernels run these layers on a GPU."""
     return _allowed(FUSED_LAYERS, options) if options.strict else {}
 
 
 def decompositions(options: Options) -> Table:
-    return _allowed(_known(), options) | strict_rules(options)
+    layers = FUSED_LAYERS if compiles_attention(options) else {}
+    on_a_cpu = {operator: functools.partial(_on_a_cpu, rule) for operator, rule in layers.items()}
+    return _allowed(_known() | on_a_cpu, options) | strict_rules(options)

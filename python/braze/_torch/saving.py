@@ -73,6 +73,11 @@ def _is_cheap(node: Node) -> bool:
     return is_pointwise or is_view(node) or node.target in _ROW_OPERATORS
 
 
+def _is_statistic(node: Node) -> bool:
+    """Whether `node` has one number for each row or channel, and so costs little to save."""
+    return all(x.ndim < 2 or statically_known_true(x.shape[-1] == 1) for x in tensors_of(node))
+
+
 def _without_derived(saved: list[Node]) -> list[Node]:
     """Drops each tensor that follows cheaply from the others, as an activation does from its input.
 
@@ -93,10 +98,7 @@ def _without_derived(saved: list[Node]) -> list[Node]:
         return found
 
     for node in sorted(saved, reverse=True):
-        is_large = any(
-            x.ndim > 1 and not statically_known_true(x.shape[-1] == 1) for x in tensors_of(node)
-        )
-        found = sources(node, _MOST_STEPS) if is_large else None
+        found = None if _is_statistic(node) else sources(node, _MOST_STEPS)
         # A parameter's cast is as large as the parameter, and is read many times.
         if found is not None and any(x.op != "placeholder" for x in found):
             del kept[node]

@@ -9,8 +9,8 @@ from unittest.mock import patch
 import torch
 from torch._C import DispatchKey
 
-from braze._torch.attention_op import attention, attention_backward, dropout_seed
-from braze._torch.decompositions import strict_rules
+from braze._torch.attention_op import attention, dropout_seed
+from braze._torch.decompositions import compiles_attention, strict_rules
 from braze._torch.ops.call import aten
 from braze._torch.options import Options
 from braze._torch.resizing import resize_linearly
@@ -63,9 +63,8 @@ def _attend(
         return _ATTENTION._op_dk(DispatchKey.CompositeImplicitAutograd, *given, **options)
     dropout = dropout_seed(query, dropout_p), dropout_p
     diagonal = 0 if is_causal else None
-    return attention(query, key, value, attn_mask, *dropout, diagonal, options.get("scale"), True)[
-        0
-    ]
+    scale = options.get("scale")
+    return attention(query, key, value, attn_mask, *dropout, diagonal, scale, True)[0]
 
 
 def _install(tables: dict[Any, dict[DispatchKey, Rule]]) -> None:
@@ -81,8 +80,7 @@ def own_rules(options: Options) -> Iterator[None]:
         operator: {**operator.py_kernels, DispatchKey.Autograd: rule}
         for operator, rule in strict_rules(options).items()
     }
-    is_compiled = all(map(options.may_fuse, (_ATTENTION, attention, attention_backward)))
-    if is_compiled and options.may_decompose(_ATTENTION):
+    if compiles_attention(options) and options.may_decompose(_ATTENTION):
         tables[_ATTENTION] = {
             **_ATTENTION.py_kernels,
             DispatchKey.CompositeImplicitAutograd: _attend,

@@ -48,7 +48,7 @@ std::vector<NodeId> find_concats(const Graph& graph) {
 /// Whether `node` takes the scores' columns back out of a function of `concat`.
 bool cuts_sink(const Graph& graph, const Node& node, const Node& concat) {
   const size_t place = place_of_scores(graph, concat).value();
-  return node.op == Op::Slice && is_along_rows(node) && node.number == 1 &&
+  return node.op == Op::Slice && is_along_rows(node) && node.step == 1 &&
          node.indices[0] == static_cast<int64_t>(place) &&
          node.shape == graph[concat.operands[place]].shape;
 }
