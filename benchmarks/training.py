@@ -22,6 +22,7 @@ from timing import Call, keep_freed_memory, take_turns
 from torch import Tensor, nn
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch.nn import functional
+from torch_jobs import Block
 from workloads import KINDS
 
 from braze._torch import backend
@@ -58,17 +59,23 @@ def check(name: str) -> None:
             raise SystemExit(f"{name} gives a wrong gradient")
 
 
-def peak_mib(name: str) -> float:
-    """Call this in a new process, so that no other contender's memory counts."""
+def peak_mib(name: str, is_long: bool) -> float:
+    """Call this in a new process, so that no other contender's memory counts.
+
+    The model is the BERT layer, or if it `is_long`, two causal blocks over 2,048 tokens.
+    """
     # Every tensor is then mapped on its own, and leaves the resident set when it is freed.
     m_mmap_threshold = -3
     ctypes.CDLL(None).mallopt(m_mmap_threshold, 1 << 16)
     warnings.simplefilter("ignore")
-    layer = BertLayer(0.1)
-    small, x = (torch.randn(batch, TOKENS, WIDTH) for batch in (2, BATCH))
+    layer = nn.Sequential(Block(), Block()) if is_long else BertLayer(0.1)
+    shapes = (
+        ((2, 64, 256), (2, 2048, 256)) if is_long else ((2, TOKENS, WIDTH), (BATCH, TOKENS, WIDTH))
+    )
+    small, x = map(torch.randn, shapes)
     run: Any = layer if name == "eager" else torch.compile(layer, backend=name, fullgraph=True)
-    # Compiles for every batch size, but makes no room for the large one.
-    torch._dynamo.mark_dynamic(small, 0)
+    # Compiles for every size, but makes no room for the large one.
+    torch._dynamo.mark_dynamic(small, 1 if is_long else 0)
     torch.autograd.grad(run(small), list(layer.parameters()), small)
     before = resident_mib()
     forget_peak()
@@ -117,10 +124,16 @@ def race_steps() -> None:
         check(name)
     layer, x = BertLayer(0.1), torch.randn(BATCH, TOKENS, WIDTH)
     steps: dict[str, Call] = {name: stepper(layer, x, name) for name in names}
-    peaks = {name: in_fresh_process(peak_mib, name) for name in names}
+    peaks = {
+        name: [in_fresh_process(peak_mib, name, is_long) for is_long in (False, True)]
+        for name in names
+    }
     keep_freed_memory()
     for name, seconds in take_turns(steps).items():
-        print(f"{name:9} {seconds * 1e3:6.1f} ms a step, peak {peaks[name]:4.0f} MiB")
+        bert, long = peaks[name]
+        print(
+            f"{name:9} {seconds * 1e3:6.1f} ms a step, peak {bert:4.0f} MiB; at 2,048 tokens {long:4.0f}"
+        )
 
 
 def main() -> None:

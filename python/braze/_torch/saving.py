@@ -14,10 +14,12 @@ from torch.utils.checkpoint import CheckpointPolicy
 from braze._torch.metadata import is_view, tensors_of
 from braze._torch.mutation import is_write_back
 from braze._torch.ops import LOWERINGS
+from braze._torch.ops.call import aten
 from braze._torch.options import Options
 
 _IS_SNAPSHOT = "braze_is_snapshot"
-_ROW_OPERATORS = (torch.ops.aten.native_layer_norm.default, torch.ops.aten._to_copy.default)
+# These fuse as well as pointwise operators do.
+_ALSO_CHEAP = (aten.native_layer_norm.default, aten._to_copy.default, aten.clone.default)
 # How many operators may lie between a tensor and those that it is derived from.
 _MOST_STEPS = 12
 
@@ -46,7 +48,7 @@ def _take_snapshots(graph: Graph) -> None:
         if not readers:
             continue
         with graph.inserting_before(min(readers)):
-            snapshot = graph.call_function(torch.ops.aten.clone.default, (target,))
+            snapshot = graph.call_function(aten.clone.default, (target,))
         snapshot.meta = {"val": target.meta["val"].clone(), _IS_SNAPSHOT: True}
         for reader in readers:
             reader.replace_input_with(target, snapshot)
@@ -70,7 +72,7 @@ def _is_cheap(node: Node) -> bool:
     if node.meta.get("recompute") in (CheckpointPolicy.MUST_SAVE, CheckpointPolicy.PREFER_SAVE):
         return False
     is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
-    return is_pointwise or is_view(node) or node.target in _ROW_OPERATORS
+    return is_pointwise or is_view(node) or node.target in _ALSO_CHEAP
 
 
 def _is_statistic(node: Node) -> bool:
