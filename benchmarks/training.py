@@ -132,7 +132,8 @@ def race_steps() -> None:
     for name, seconds in take_turns(steps).items():
         bert, long = peaks[name]
         print(
-            f"{name:9} {seconds * 1e3:6.1f} ms a step, peak {bert:4.0f} MiB; at 2,048 tokens {long:4.0f}"
+            f"{name:9} {seconds * 1e3:6.1f} ms a step, peak {bert:4.0f} MiB;",
+            f"two blocks at 2,048 tokens peak at {long:4.0f} MiB",
         )
 
 

@@ -112,22 +112,33 @@ std::vector<int> in_connected_order(const Dataflow& flow, Stages stages) {
   return order;
 }
 
-/// The ways to take `middle`, from the most stages to the fewest: with the other products that
-/// read it, with all of its openers, and with each opener alone.
-std::vector<std::pair<Stages, Stages>> openers_and_closers(const MiddleFinder& finder,
-                                                           const Middle& middle, int closer) {
-  std::vector<std::pair<Stages, Stages>> ways;
-  if (const Stages all = finder.readers_of(middle).closers;
+/// The stages of one kernel that could be made, and which of them are its closers.
+struct Candidate {
+  Stages stages;
+  Stages closers;
+};
+
+/// The ways to take `middle`, from the most stages to the fewest: with the other products that read
+/// it, with the folds that read it, with all of its openers, and with each opener alone.
+std::vector<Candidate> candidates_for(const MiddleFinder& finder, const Middle& middle,
+                                      int closer) {
+  std::vector<Candidate> found;
+  const Readers readers = finder.readers_of(middle);
+  if (const Stages& all = readers.closers;
       all.size() > 1 && all.size() <= kMostClosers && *all.begin() == closer) {
     Middle shared = middle;
     for (const int other : all) finder.extend(shared, other);
-    ways.emplace_back(shared.openers, all);
+    found.push_back({finder.between(shared.openers, all), all});
   }
-  ways.emplace_back(middle.openers, Stages{closer});
+  const Stages least = finder.between(middle.openers, {closer});
+  Stages ends = {closer};
+  std::ranges::set_difference(readers.others, least, std::inserter(ends, ends.end()));
+  if (ends.size() > 1) found.push_back({finder.between(middle.openers, ends), {closer}});
+  found.push_back({least, {closer}});
   for (auto one = middle.openers.rbegin();
        middle.openers.size() > 1 && one != middle.openers.rend(); ++one)
-    ways.emplace_back(Stages{*one}, Stages{closer});
-  return ways;
+    found.push_back({finder.between({*one}, {closer}), {closer}});
+  return found;
 }
 
 }  // namespace
@@ -157,12 +168,11 @@ std::variant<Group, Refusal> group_back_to_back(const Dataflow& flow, const Stag
 std::variant<Group, Refusal> gather_back_to_back(const Dataflow& flow, const Uses& uses, int closer,
                                                  const Target& target) {
   const MiddleFinder finder(flow, uses);
-  Refusal first;
+  Refusal refusal;
   for (const int side : {0, 1}) {
     const auto middle = finder.middle_of(closer, side);
     if (!middle) continue;
-    for (const auto& [openers, closers] : openers_and_closers(finder, *middle, closer)) {
-      Stages stages = finder.between(openers, closers);
+    for (auto& [stages, closers] : candidates_for(finder, *middle, closer)) {
       if (stages.empty()) continue;
       stages.merge(finder.generators_for(stages, middle->elements, stages));
       const auto is_stored = [&](TensorId tensor) {
@@ -171,10 +181,10 @@ std::variant<Group, Refusal> gather_back_to_back(const Dataflow& flow, const Use
       };
       auto found = group_back_to_back(flow, stages, closers, is_stored, target);
       if (std::holds_alternative<Group>(found)) return found;
-      if (first.reason.empty()) first = std::get<Refusal>(std::move(found));
+      if (side == 0 || refusal.reason.empty()) refusal = std::get<Refusal>(std::move(found));
     }
   }
-  return first;
+  return refusal;
 }
 
 }  // namespace braze

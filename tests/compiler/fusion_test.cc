@@ -62,16 +62,16 @@ TEST(Fusion, FewColumnsGetAVariantWithItsLanesDownTheColumns) {
 
 TEST(Fusion, SmallTemporariesLeaveALargeOnesMemoryForTheNext) {
   Model model;
-  Value x = model.input("x", f32, {512, 16});
-  const Value up = model.input("up", f32, {16, 4096});
-  const Value down = model.input("down", f32, {4096, 16});
+  Value x = model.input("x", f32, {512, 272});
+  const Value up = model.input("up", f32, {272, 4096});
+  const Value down = model.input("down", f32, {4096, 272});
   const Value mix = model.input("mix", f32, {512, 512});
   for (int layer = 0; layer < 4; ++layer)
     x = matmul(mix, matmul(mix, matmul(mix, matmul(matmul(x, up), down))));
   model.output("y", x);
-  // The wide tensor of each layer takes 8.4 MB.
+  // The wide tensor of each layer takes 8.4 MB, and each narrow one 0.6.
   EXPECT_THAT(Dump(model, "x86-64-v3")["memory_plan.txt"],
-              testing::ContainsRegex("arena: 8[0-9]{6} bytes"));
+              testing::ContainsRegex("arena: 9[0-5][0-9]{5} bytes"));
 }
 
 TEST(Fusion, RmsNormIsOneKernel) {
@@ -180,7 +180,7 @@ TEST(Fusion, RepeatedLayersCompileOnce) {
     x = layer_norm(matmul(x, model.constant(random_tensor(f32, {32, 32}, random))), {-1});
   }
   model.output("y", x);
-  const CompiledModel compiled(model);
+  const CompiledModel compiled(model, "x86-64-v3");
   std::set<std::string> functions;
   for (const KernelSummary& kernel : compiled.artifact().kernels()) functions.insert(kernel.name);
   EXPECT_EQ(compiled.artifact().kernels().size(), 12);

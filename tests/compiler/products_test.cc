@@ -106,8 +106,8 @@ TEST(Products, HaveAScheduleForFewRowsOnlyIfThereMayBeFew) {
 TEST(Products, AnAttentionThatIsNotFusedSaysWhy) {
   Model model;
   const Value x = model.input("x", f32, {"M", 16});
-  model.output("y", matmul(sigmoid(matmul(x, swap_axes(x, 0, 1))), x));
-  EXPECT_THAT(Dump(model, "x86-64-v3")["fusion_decisions.txt"], HasSubstr("is not a softmax"));
+  model.output("y", matmul(softmax(matmul(x, swap_axes(x, 0, 1)), 0), x));
+  EXPECT_THAT(Dump(model, "x86-64-v3")["fusion_decisions.txt"], HasSubstr("each row by itself"));
 }
 
 TEST(Products, AttentionSkipsWhatACausalMaskHidesAndKeepsNoScores) {

@@ -1,6 +1,7 @@
 """Splits a joint graph into a forward and a backward pass, and chooses what the first saves."""
 
 import operator
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
@@ -8,7 +9,7 @@ from unittest.mock import patch
 import torch
 from torch._functorch import partitioners
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import optimization_hint, statically_known_true
 from torch.utils.checkpoint import CheckpointPolicy
 
 from braze._torch.metadata import is_view, tensors_of
@@ -19,9 +20,16 @@ from braze._torch.options import Options
 
 _IS_SNAPSHOT = "braze_is_snapshot"
 # These fuse as well as pointwise operators do.
-_ALSO_CHEAP = (aten.native_layer_norm.default, aten._to_copy.default, aten.clone.default)
+_ALSO_CHEAP = (
+    aten.native_layer_norm.default,
+    aten._softmax.default,
+    aten._safe_softmax.default,
+    aten._to_copy.default,
+    aten.clone.default,
+)
 # How many operators may lie between a tensor and those that it is derived from.
-_MOST_STEPS = 12
+_MOST_STEPS = 16
+_SCORES_PER_FEATURE = 16
 
 
 def _is_random(node: Node) -> bool:
@@ -63,6 +71,13 @@ def _unrepeatable(graph: Graph, info: Any) -> Iterator[Node]:
             yield from _results(node)
 
 
+def _gives_scores(product: Node) -> bool:
+    """Whether a CPU's product is so much larger than its operands that kernels keep it in tiles."""
+    (left,), (result,) = tensors_of(product.all_input_nodes[0]), tensors_of(product)
+    depth, *sides = (optimization_hint(size) for size in (left.shape[-1], *result.shape[1:]))
+    return result.is_cpu and min(sides) >= _SCORES_PER_FEATURE * depth
+
+
 def _is_cheap(node: Node) -> bool:
     """Whether a region can compute `node` within a kernel that it runs anyway."""
     if node.target is operator.getitem:
@@ -71,6 +86,8 @@ def _is_cheap(node: Node) -> bool:
         return False
     if node.meta.get("recompute") in (CheckpointPolicy.MUST_SAVE, CheckpointPolicy.PREFER_SAVE):
         return False
+    if node.target is aten.bmm.default:
+        return _gives_scores(node)
     is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
     return is_pointwise or is_view(node) or node.target in _ALSO_CHEAP
 
@@ -80,19 +97,26 @@ def _is_statistic(node: Node) -> bool:
     return all(x.ndim < 2 or statically_known_true(x.shape[-1] == 1) for x in tensors_of(node))
 
 
+def _bases(node: Node) -> list[Node]:
+    """`node`, and the nodes that it is a view of."""
+    return [node, *(_bases(node.all_input_nodes[0]) if is_view(node) else [])]
+
+
 def _without_derived(saved: list[Node]) -> list[Node]:
     """Drops each tensor that follows cheaply from the others, as an activation does from its input.
 
     The minimum cut keeps any operand of a product, since it presumes that a library reads it.
     """
     kept = dict.fromkeys(saved)
+    # A saved view keeps what it views in memory too.
+    held = Counter(base for node in saved for base in _bases(node))
 
     def sources(node: Node, steps: int) -> set[Node] | None:
         if steps == 0 or not _is_cheap(node):
             return None
         found: set[Node] = set()
         for operand in filter(tensors_of, node.all_input_nodes):
-            is_there = operand in kept or operand.op == "placeholder"
+            is_there = held[operand] > 0 or operand.op == "placeholder"
             more = {operand} if is_there else sources(operand, steps - 1)
             if more is None:
                 return None
@@ -100,11 +124,15 @@ def _without_derived(saved: list[Node]) -> list[Node]:
         return found
 
     for node in sorted(saved, reverse=True):
+        held.subtract(_bases(node))
         found = None if _is_statistic(node) else sources(node, _MOST_STEPS)
         # A parameter's cast is as large as the parameter, and is read many times.
         if found is not None and any(x.op != "placeholder" for x in found):
             del kept[node]
-            kept |= dict.fromkeys(found)
+            held.update(base for x in found - kept.keys() for base in _bases(x))
+            kept |= dict.fromkeys(sorted(found))
+        else:
+            held.update(_bases(node))
     return list(kept)
 
 

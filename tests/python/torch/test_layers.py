@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import re
 
 import pytest
 import torch
@@ -218,7 +217,7 @@ def test_attention_also_gives_the_log_of_each_sum():
     check(attend, *sequences(), dynamic=False)
 
 
-def test_convolution_and_attentions_gradient_stay_with_pytorch_unless_strict(caplog):
+def test_convolution_attention_and_their_gradients_are_compiled_by_default(caplog):
     def layer(x, weight):
         y = functional.conv2d(x, weight).relu()
         return functional.scaled_dot_product_attention(y, y, y)
@@ -227,11 +226,7 @@ def test_convolution_and_attentions_gradient_stay_with_pytorch_unless_strict(cap
     with caplog.at_level(logging.INFO, "braze.torch"):
         got = observe(layer, torch.compile(layer, backend="braze"), inputs)
     torch.testing.assert_close(got, observe(layer, layer, inputs), rtol=2e-5, atol=2e-5)
-    assert re.findall(r"aten\.(\w+).*PyTorch's kernel is faster", caplog.text) == [
-        "convolution",
-        "_scaled_dot_product_flash_attention_for_cpu_backward",
-        "convolution_backward",
-    ]
+    assert "left to PyTorch" not in caplog.text
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

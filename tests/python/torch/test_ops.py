@@ -55,7 +55,7 @@ VARIANTS = [
 ]
 
 # Modules of formulas that no slice of these samples is sure to reach.
-TESTED_ELSEWHERE = {"attention", "batch_norm", "convolution", "pooling", "random"}
+TESTED_ELSEWHERE = {"attention", "batch_norm", "control", "convolution", "pooling", "random"}
 
 # Only dtypes, shapes and strides are compared for memory that is not initialised.
 UNSPECIFIED = {name for name in OPINFOS if "empty" in name.split("_")}
@@ -183,6 +183,8 @@ def with_a_number(operator):
 
 
 def takes_a_number(operator):
+    if not hasattr(operator, "_schema"):
+        return False
     kinds = [str(x.type) for x in operator._schema.arguments if not x.has_default_value()]
     return sorted(kinds) == ["Tensor", "number"]
 
