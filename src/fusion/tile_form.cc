@@ -116,7 +116,7 @@ Expr with_guards(const Expr& score) {
   })(score);
 }
 
-/// Gives the term of each fold, closer and store a map of its own, which later terms then read.
+/// Gives the term of each fold and closer a map of its own, which later terms then read.
 /// Every rounding stays as the model has it.
 class PassWriter {
  public:
@@ -132,14 +132,19 @@ class PassWriter {
     std::ranges::copy_if(pending_, std::back_inserter(results), is_result);
     std::erase_if(pending_, is_result);
     const std::vector<int> passes = passes_over(pending_, middle_);
+    Draft stores;
     for (int pass = 0; pass <= std::ranges::max(passes); ++pass) {
       Draft users;
       for (size_t place = 0; place < passes.size(); ++place) {
-        if (passes[place] == pass && !is_opener(pending_[place])) users.push_back(pending_[place]);
+        Stage stage = pending_[place];
+        if (passes[place] != pass || is_opener(stage)) continue;
+        if (!stage.combiner) stage.value = replaced(stage.value, names_);
+        (stage.combiner ? users : stores).push_back(std::move(stage));
       }
       add_pass(std::move(users));
       add_openers([](const Stage&) { return true; });
     }
+    done_.insert(done_.end(), stores.begin(), stores.end());
     done_.insert(done_.end(), results.begin(), results.end());
     return std::move(done_);
   }
@@ -175,9 +180,6 @@ class PassWriter {
   }
 
   Expr named(const Expr& original) {
-    // Halves appear only in loads, casts and stores.
-    if (is_half(original->dtype) && original.is(Op::Cast))
-      return cast(named(original[0]), original->dtype);
     Expr term = replaced(original, names_);
     // An opener comes just before its first reader, which can then take its tiles from registers.
     add_openers([&](const Stage& opener) {

@@ -29,18 +29,18 @@ class BackToBackSketch : BackToBackLoops {
   void run() {
     tile_registers();
     if (form_.online) sketch_.add({tile_[form_.online->peak]}, Online{blocks_});
-    if (form_.takes_one_pass()) skip_idle_blocks();
+    if (form_.takes_one_pass() && !is_store(tile_.size() - 1)) skip_idle_blocks();
     keep_operands();
     for (size_t place = 0; place < tile_.size(); ++place) {
       if (is_map(place)) keep_transposed_terms(place);
     }
-    for (const std::string& result : results_) store_transposed(result, tasks_);
+    for (const std::string& result : results_) store_transposed(result);
 
     sketch_.share_alike(tasks_, {blocks_});
     const StageNames all = sketch_.all_stages();
     for (size_t place = 1; place < tile_.size(); ++place) {
       if (follows_opener(place)) sketch_.add({tile_[place]}, Share{{keys_}});
-      if (form_.passes[place] > form_.passes[place - 1])
+      if (form_.passes[place] > form_.passes[place - 1] || is_store(place))
         sketch_.add({std::ranges::find(all, tile_[place - 1])[1]}, Share{tasks_});
     }
   }
@@ -75,13 +75,20 @@ class BackToBackSketch : BackToBackLoops {
   void tile_registers() {
     for (size_t place = 0; place < tile_.size(); ++place) {
       if (is_store(place)) {
-        store_transposed(tile_[place], {blocks_});
+        // Memory takes whole rows much faster than tiles.
+        sketch_.add({tile_[place]}, Reorder{{queries_, blocks_, keys_}});
+        store_transposed(tile_[place]);
       } else {
         sketch_.add({tile_[place]}, Vectorize{queries_, sketch_.lanes(), across_});
       }
       if (follows_opener(place)) sketch_.add({tile_[place]}, Unroll{keys_, down_});
     }
-    sketch_.add(named(form_.openers), Unroll{keys_, down_});
+    for (const size_t opener : form_.openers) {
+      sketch_.add({tile_[opener]}, Unroll{keys_, down_});
+      // Sums that are kept for later would otherwise be stored at every step.
+      if (!follows_opener(opener + 1) && !stage_at(opener).reduced.empty())
+        sketch_.add({tile_[opener]}, Subtotal{name_of(stage_at(opener).reduced[0])});
+    }
     for (const std::string& closer : named(form_.closers)) {
       sketch_.add({closer}, Reorder{{keys_}});
       const Axes features = sketch_.loops_within({closer}, {queries_});
@@ -92,8 +99,8 @@ class BackToBackSketch : BackToBackLoops {
   }
 
   /// Puts the lanes of `store` along its last loop, and transposes what it reads in registers.
-  void store_transposed(const std::string& store, const LoopLevel& level) {
-    const Axes inner = sketch_.loops_within({store}, level);
+  void store_transposed(const std::string& store) {
+    const Axes inner = sketch_.loops_within({store}, tasks_);
     const Index& offset = sketch_.scheduled(store).stage.subscripts[0];
     const std::string along =
         coefficient_of(offset, inner[0]) == Index(1) ? queries_ : name_of(inner.back());
