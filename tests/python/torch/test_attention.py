@@ -1,6 +1,7 @@
 """Attention's backward pass, its dropout and flex_attention, none of which stores the scores."""
 
 import math
+import re
 from functools import partial
 
 import pytest
@@ -269,3 +270,32 @@ class TestFlex:
             mask = create_block_mask(causal, None, None, *lengths, "cpu", 32) if is_masked else None
             check_flex(fast, flex_operands(*lengths), block_mask=mask)
         assert list(map(products, regions)) == [["attention"]]
+
+
+def written_out(q, k, v):
+    return (q @ k.mT / 2).softmax(-1) @ v
+
+
+def with_a_sink(q, k, v, sinks):
+    scores = torch.cat([q @ k.mT, sinks.expand(*q.shape[:3], 1)], -1)
+    return (scores - scores.amax(-1, keepdim=True)).softmax(-1)[..., :-1] @ v
+
+
+def test_a_long_attention_that_is_written_out_saves_no_weights(regions):
+    inputs = [torch.randn(1, 2, 150, 8, requires_grad=True) for _ in range(3)]
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        result = torch.compile(written_out, backend="braze")(*inputs)
+    assert max(x.numel() for x in saved) == inputs[0].numel()
+    gradients = (torch.autograd.grad(y, inputs, inputs[0]) for y in (result, written_out(*inputs)))
+    torch.testing.assert_close(*gradients)
+    assert not [name for name in regions[-1] if re.fullmatch(r"dot\d+", name)]
+
+
+@pytest.mark.parametrize("queries", [20, 70])
+def test_an_attention_with_a_sink_is_one_kernel(queries, regions):
+    q, (k, v) = torch.randn(2, 3, queries, 16), torch.randn(2, 2, 3, 90, 16)
+    sinks = torch.tensor([-5.0, 2.0, 30.0]).view(3, 1, 1)
+    result = torch.compile(with_a_sink, backend="braze")(q, k, v, sinks)
+    torch.testing.assert_close(result, with_a_sink(q, k, v, sinks))
+    assert regions == [["attention0"]]
