@@ -9,7 +9,7 @@ from unittest.mock import patch
 import torch
 from torch._functorch import partitioners
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import optimization_hint, statically_known_true
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils.checkpoint import CheckpointPolicy
 
 from braze._torch.metadata import is_view, tensors_of
@@ -74,8 +74,9 @@ def _unrepeatable(graph: Graph, info: Any) -> Iterator[Node]:
 def _gives_scores(product: Node) -> bool:
     """Whether a CPU's product is so much larger than its operands that kernels keep it in tiles."""
     (left,), (result,) = tensors_of(product.all_input_nodes[0]), tensors_of(product)
-    depth, *sides = (optimization_hint(size) for size in (left.shape[-1], *result.shape[1:]))
-    return result.is_cpu and min(sides) >= _SCORES_PER_FEATURE * depth
+    sizes: list[Any] = [left.shape[-1], *result.shape[1:]]
+    depth, *sides = (size if isinstance(size, int) else size.node.hint or 0 for size in sizes)
+    return result.is_cpu and 0 < _SCORES_PER_FEATURE * depth <= min(sides)
 
 
 def _is_cheap(node: Node) -> bool:

@@ -252,6 +252,7 @@ OWN_SAMPLES = {
         for n in (2, 3)
     },
     "a squeeze of every axis": call(torch.squeeze, floats(1, 3, 1)),
+    "a logspace of one step": call(torch.logspace, 4.3, 0, 1, dtype=torch.bfloat16),
     "a floor by a number": call(aten.div.Scalar_mode, X, 0.3, rounding_mode="floor"),
 }
 

@@ -53,4 +53,8 @@ def linspace(call: Call, start: Operand, end: Operand, steps: Size, **options: o
 def logspace(
     call: Call, start: Operand, end: Operand, steps: Size, base: Operand = 10, **options: object
 ) -> Value:
-    return call.value(base, DType.float64) ** linspace(call, start, end, steps)
+    # PyTorch rounds the ends to the result's dtype, unless there is only one step.
+    exponents = (
+        call.value(start, DType.float64) if steps == 1 else linspace(call, start, end, steps)
+    )
+    return call.value(base, DType.float64) ** exponents

@@ -93,11 +93,10 @@ def max_pool_backward(
     places: Value,
 ) -> Value:
     pooling = _pooling(call, gradient.shape, size, stride, padding, ceil_mode, dilation)
-    overlaps = [
-        (((a.size - 1) * a.dilation + a.stride) // a.stride).constant for a in pooling.window
-    ]
+    spans = (((a.size - 1) * a.dilation + a.stride) // a.stride for a in pooling.window)
+    overlaps = [span.constant or _MOST_OVERLAPS + 1 for span in spans]
     is_channels_last = statically_known_true(call.argument(1).stride(-len(overlaps) - 1) == 1)
-    if not is_channels_last or None in overlaps or math.prod(overlaps) > _MOST_OVERLAPS:
+    if not is_channels_last or math.prod(overlaps) > _MOST_OVERLAPS:
         return to_places(call, gradient, x, places)
 
     # Each element asks the few windows that hold it whether it was their peak.
