@@ -96,6 +96,7 @@ class BufferSharing {
     const Chain* chain = range_holding(program_.chains, position);
     if (chain != nullptr) return launch_from(last_read) < chain->first;
     if (last_read != first_write) return last_read < first_write;
+    if (const auto copy = copy_at(position); copy && !copy->may_pad) return true;
     const Launch& launch = program_.launches[position];
     const std::vector<Buffer>& buffers = program_.kernels[launch.kernel].buffers;
     for (size_t i = 0; i < launch.arguments.size(); ++i) {

@@ -27,7 +27,10 @@ class alignas(kCacheSeparation) Lendable {
 template <typename Item>
 class Pool {
   struct Release {
-    void operator()(Item* item) const { item->release(); }
+    void operator()(Item* item) const {
+      if constexpr (requires { item->end_run(); }) item->end_run();
+      item->release();
+    }
   };
 
  public:

@@ -56,7 +56,7 @@ size_t Workspace::capacity() const {
 }
 
 // A tick frees only a workspace that has been idle since the previous tick; a busy one shrinks in
-// `release`. If a tick held a busy workspace between two runs, the second would have to make
+// `end_run`. If a tick held a busy workspace between two runs, the second would have to make
 // another.
 bool Workspace::tick() {
   const bool is_idle = has_ticked_.exchange(true, std::memory_order_relaxed) && try_acquire();

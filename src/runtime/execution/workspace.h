@@ -50,9 +50,9 @@ class Workspace : public Lendable {
   /// Called by the MemoryReclaimer's thread. Frees the memory if no run has ended since the
   /// previous tick and none is under way. Returns whether there is still memory to watch.
   bool tick();
-  void release() {
+  /// Called as a lease ends.
+  void end_run() {
     if (has_ticked_.load(std::memory_order_relaxed)) shrink();
-    Lendable::release();
   }
 
  private:

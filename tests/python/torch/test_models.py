@@ -170,3 +170,18 @@ def test_matches_eager(build, regions):
     # A forward and a backward region serve both sizes.
     assert len(regions) == 2
     assert all(regions)
+
+
+@pytest.mark.exhaustive
+def test_a_model_whose_weights_have_symbolic_sizes_trains(regions):
+    model, _ = llama()
+    weights, tokens = dict(model.named_parameters()), torch.randint(10, (3, 17))
+
+    def loss(weights, tokens):
+        return torch.func.functional_call(model, weights, (tokens,), {"labels": tokens}).loss
+
+    compiled = torch.compile(loss, backend="braze", dynamic=True, options={"strict": True})
+    gradients = (
+        torch.autograd.grad(f(weights, tokens), [*weights.values()]) for f in (compiled, loss)
+    )
+    torch.testing.assert_close(*gradients)

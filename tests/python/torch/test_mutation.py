@@ -59,6 +59,9 @@ WRITES = {
     "two slices that overlap": lambda x, y: (x[:4].add_(y[:4]), x[2:].mul_(2)),
     "index_put": index_put,
     "repeated indices": lambda x, y: x.index_put_((torch.arange(6) // 2,), y, accumulate=True),
+    "two scatters": lambda x, y: x.scatter_reduce_(
+        0, (y[:2] > 0).long(), y, "sum", include_self=False
+    ),
     "diagonal": lambda x, y: x.diagonal().add_(y[0]),
     "its own transpose": lambda x, y: x.copy_(x.t() + y),
     "its own rows, shifted": lambda x, y: x[1:].copy_(x[:-1].clone()),
@@ -76,7 +79,9 @@ def test_a_write_matches_eager(write):
     check(WRITES[write], torch.randn(6, 6), torch.randn(6, 6))
 
 
-@pytest.mark.parametrize("write", ["whole", "slice", "nested slices", "select", "index_put"])
+@pytest.mark.parametrize(
+    "write", ["whole", "slice", "nested slices", "select", "index_put", "two scatters"]
+)
 def test_a_simple_write_is_not_copied_back(write):
     x, y = torch.randn(2, 6, 6).unbind()
     assert pytorch_copies(compiled(WRITES[write]), x.clone(), y.clone()) == 0
