@@ -9,6 +9,7 @@ from comparison import assert_close
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.functional_tensor import dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.common_utils import set_default_dtype
 from torch.utils import _pytree as pytree
 
 import braze
@@ -166,7 +167,9 @@ def check(sample, compare=as_close_as_eager):
     eager = replace(sample, function=sample.reference or sample.function)
 
     def exact():
-        return eager(*map(_widened, sample.tensors))
+        # Integers are promoted to the default dtype.
+        with set_default_dtype(torch.float64):
+            return eager(*map(_widened, sample.tensors))
 
     with _by_pytorch():
         expected = eager(*sample.tensors)
