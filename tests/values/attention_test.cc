@@ -160,7 +160,8 @@ TEST(Attention, StoresWeightsThatAreNeededElsewhere) {
   x.model.output("y", matmul(weights, x.v));
   x.model.output("weights", weights);
   const CompiledModel compiled(x.model);
-  EXPECT_EQ(compiled.artifact().kernels().size(), 1);
+  // A GPU fuses only an online softmax.
+  EXPECT_EQ(compiled.artifact().kernels().size(), targets()[0].starts_with("cuda") ? 3 : 1);
   EXPECT_TRUE(
       compiled.agrees(compiled.random_inputs({{"B", 1}, {"T", 9}, {"S", 70}}), {.relative = 1e-5}));
 }
