@@ -197,7 +197,8 @@ class ChainSearch {
           if (!mentions(read, row)) {
             copies_panels = copies_panels || slot.kind != Slot::Kind::Constant;
             const bool is_weight = formula.is_contraction() &&
-                                   (plan.batch.empty() || slot.kind == Slot::Kind::Constant || formula.reduced.size() > 1);
+                                   (plan.batch.empty() || slot.kind == Slot::Kind::Constant ||
+                                    formula.reduced.size() > 1);
             if (is_weight)
               effects.repeated_bytes += estimate(product(slot.shape)) * size_of(slot.dtype);
           } else if (slot.kind != Slot::Kind::Constant) {

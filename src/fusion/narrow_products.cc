@@ -27,7 +27,9 @@ std::optional<std::array<NodeId, 2>> find_widenings(const Graph& graph, const No
     return graph[id].op == Op::Cast ? graph[graph[id].operands[0]].dtype : node.dtype;
   };
   // On a CPU, a batch of products of floats may be part of an attention, which stays wide.
-  const bool may_be_wide = !target.is_gpu() && is_float(sum) && graph[node.operands[1]].shape.size() > 2 && graph[casts[1]].op == Op::Cast &&
+  const bool may_be_wide = !target.is_gpu() && is_float(sum) &&
+                           graph[node.operands[1]].shape.size() > 2 &&
+                           graph[casts[1]].op == Op::Cast &&
                            graph[skip_views(graph, graph[casts[1]].operands[0])].op != Op::Constant;
   if (source(casts[0]) != node.dtype && !may_be_wide &&
       has_instruction(source(casts[0]), source(casts[1]), node.dtype, target))

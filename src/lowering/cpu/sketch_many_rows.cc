@@ -177,7 +177,8 @@ class ManyRowsSketch : ProductLoops {
     const Index whole = product(extents_of(shape_.depth));
     if (prove_at_most(length, 2 * most - 1) && (is_packed || prove_at_most(whole, 2 * most)))
       return std::max<int64_t>(std::llround(estimate(whole)), 1);
-    if (!is_packed && depth_.size() > 1 && !loads_of(operand(products_[0], 1)).empty()) return cut_in_memory_order(most);
+    if (!is_packed && depth_.size() > 1 && !loads_of(operand(products_[0], 1)).empty())
+      return cut_in_memory_order(most);
     const int64_t chunk = even_block(length, most, 1);
     const std::string last = depth_.back();
     sketch_.add(products_, Split{last, chunk});

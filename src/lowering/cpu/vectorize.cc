@@ -273,7 +273,8 @@ class StepBuilder {
     }
     std::vector<Expr> rows;
     for (int row = 0; row < e->lanes; ++row) {
-      const Substitution at_row = {{name_of(variable_), start_ + (is_reversed ? copies_ - 1 : 0)}, {name_of(across), row}};
+      const Substitution at_row = {{name_of(variable_), start_ + (is_reversed ? copies_ - 1 : 0)},
+                                   {name_of(across), row}};
       ExprNode node = *e;
       node.indices = {substitute(offset, at_row) + across};
       node.guard = joined(substitute(e->guard, at_row), {copies_ - 1 - across});
