@@ -70,6 +70,11 @@ class Sketch {
   std::string keep(const std::string& stage, const Expr& value, const std::string& before,
                    const LoopLevel& level);
 
+  /// Whether `e` already reads a local, as it does once another product has kept the same operand.
+  [[nodiscard]] bool is_kept(const Expr& e) const {
+    return e->kind == ExprKind::Load && nest_.buffers[e->number].storage == Storage::Local;
+  }
+
   /// Packs each constant that `value`, a subexpression of `stage`, loads, if it can be packed and
   /// its load `is_wanted`. Returns the names of the packed buffers.
   std::vector<std::string> pack(const std::string& stage, const Expr& value,

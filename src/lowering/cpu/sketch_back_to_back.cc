@@ -119,20 +119,16 @@ class BackToBackSketch : BackToBackLoops {
     sketch_.add({test}, Vectorize{name_of(inner.back()), sketch_.lanes(), unrolled(4)});
   }
 
-  [[nodiscard]] bool is_kept(const Expr& e) const {
-    return e->kind == ExprKind::Load && sketch_.nest().buffers[e->number].storage == Storage::Local;
-  }
-
   void keep_operands() {
     const std::string first = sketch_.all_stages()[0];
     for (const std::string& opener : named(form_.openers)) {
-      if (const Expr rows = sketch_.scheduled(opener).stage.value[0]; !is_kept(rows))
+      if (const Expr rows = sketch_.scheduled(opener).stage.value[0]; !sketch_.is_kept(rows))
         copy_along(sketch_, sketch_.keep(opener, rows, first, tasks_), tasks_, queries_);
     }
     for (size_t place = 0; place < tile_.size(); ++place) {
       if (!stage_at(place).is_contraction() || can_read_in_place(stage_at(place))) continue;
       const std::string& product = tile_[place];
-      if (const Expr shared = sketch_.scheduled(product).stage.value[1]; !is_kept(shared))
+      if (const Expr shared = sketch_.scheduled(product).stage.value[1]; !sketch_.is_kept(shared))
         copy_as_it_lies(sketch_, sketch_.keep(product, shared, product, {blocks_}), {blocks_});
     }
   }
@@ -157,7 +153,7 @@ class BackToBackSketch : BackToBackLoops {
     const std::string& map = tile_[place];
     const Axes block = sketch_.loops_within({map}, {blocks_});
     const auto is_transposed = [&](const Expr& e) {
-      return !is_kept(e) && e->operands.empty() && mentions(e, block[0]) &&
+      return !sketch_.is_kept(e) && e->operands.empty() && mentions(e, block[0]) &&
              coefficient_of(e->indices[0], block[1]) == Index(1);
     };
     const std::string& before = tile_[follows_opener(place) ? place - 1 : place];

@@ -106,7 +106,7 @@ class ManyRowsSketch : ProductLoops {
     for (size_t i = 0; i < products_.size(); ++i) {
       const Expr right = operand(products_[i], 1);
       if (!is_packed || (right->kind != ExprKind::Load && has_many_tiles())) {
-        if (is_kept(right)) continue;
+        if (sketch_.is_kept(right)) continue;
         copy_along(sketch_, sketch_.keep(products_[i], right, first, panel_level), panel_level,
                    columns_);
       } else if (!packed_[i].empty()) {
@@ -156,11 +156,6 @@ class ManyRowsSketch : ProductLoops {
     const double bytes = estimate_points(joined(shape_.depth, {shape_.column})) *
                          static_cast<double>(element_bytes_);
     return shape_.depth.size() > 1 && bytes <= static_cast<double>(sketch_.target().l2_bytes) / 2;
-  }
-
-  /// Whether `e` already reads a copy, as it does when sibling products share their right operand.
-  [[nodiscard]] bool is_kept(const Expr& e) const {
-    return e->kind == ExprKind::Load && sketch_.nest().buffers[e->number].storage == Storage::Local;
   }
 
   /// Cuts a long depth into chunks. Returns about how many terms a tile then sums at a time.
