@@ -28,7 +28,7 @@ add_subdirectory(src/runtime)
 if(BRAZE_COMPILER)
   include(cmake/layer.cmake)
   # A layer may use only those before it.
-  foreach(layer ir target tunables frontend fusion lowering codegen records driver tuning explain cli)
+  foreach(layer ir tunables target frontend fusion lowering codegen records driver tuning explain cli)
     add_subdirectory(src/${layer})
   endforeach()
 elseif(BRAZE_PYTHON OR BRAZE_TESTS)

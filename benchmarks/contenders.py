@@ -18,7 +18,7 @@ from workloads import WORKLOADS
 
 import braze
 from braze._compiler import Source, options, read
-from braze._tuning import search
+from braze._tuning import Sample, search
 from braze.gpu_check.workload import Axes, Function, as_tuple, by_name, to_onnx
 
 
@@ -109,13 +109,12 @@ def through_braze(problem: Problem) -> Call:
 
 def tuned(model: Source, feed: Feed, seconds: float, is_random: bool = False) -> braze.Executable:
     """Tunes the model for the sizes of `feed`, starting from empty records, and compiles it."""
-    shapes = {name: x.shape for name, x in feed.items()}
     with tempfile.TemporaryDirectory() as folder:
         records = f"{folder}/records"
         search(
             read(model, None),
             options("native", records=records),
-            [shapes],
+            [Sample.of(feed)],
             seconds,
             progress=False,
             is_random=is_random,

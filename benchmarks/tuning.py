@@ -1,88 +1,71 @@
-"""Measures what tuning gains over the default schedules, and over a random search of equal budget.
+"""Measures what tuning gains on the published models, beside a random search of equal budget.
 
-Each search starts from empty records. Its result is checked, and timed in turns with the default.
+Each search starts from empty records, and tunes for one size. Its result is then checked, and timed
+in turns with the default, in a run of its own.
 """
 
 import argparse
-import logging
 import pickle
 import statistics
-import warnings
-from collections.abc import Callable
+import sys
 from functools import partial
 
 import numpy as np
-import torch
-from contenders import Problem, tuned
-from model_cases import model_file, sentences
+from contenders import tuned
+from model_cases import Model
+from published_models import PUBLISHED
 from record import Row, add_selection, record, show, summary, table
 from runtimes import Feed
 from timing import block_median, keep_freed_memory
-from workloads import WORKLOADS
 
 import braze
-from braze._compiler import Source
 
-WORKLOAD_SECONDS, MINILM_SECONDS = 3, 30
-PAIRS = 15
-
-Check = Callable[[object], None]
+PAIRS = 9
 
 
-def speed(rival: braze.Executable, default: braze.Executable, feed: Feed, check: Check) -> float:
+def speed(
+    rival: braze.Executable, default: braze.Executable, feed: Feed, tolerance: float
+) -> float:
     """The median over pairs of blocks, since a machine's pace can shift by more than any gain."""
     if pickle.dumps(rival) == pickle.dumps(default):
         return 1
-    check(list(rival.run(feed).values()))
+    for got, want in zip(rival.run(feed).values(), default.run(feed).values(), strict=True):
+        if np.abs(got - want).max() > tolerance * np.abs(want).max():
+            sys.exit("a tuned model gives a wrong result")
     calls = [partial(executable.run, feed) for executable in (default, rival)]
     return statistics.median(block_median(calls[0]) / block_median(calls[1]) for _ in range(PAIRS))
 
 
-def race(
-    name: str, model: Source, feed: Feed, seconds: float, check: Check
-) -> tuple[Row, float, float]:
-    """A row, and the speeds after each search."""
-    default = braze.compile(model, records="")
-    blind, learnt = (
-        speed(tuned(model, feed, seconds, is_random), default, feed, check)
-        for is_random in (True, False)
-    )
-    row = {
-        "Workload": name,
-        "Random": f"{blind:.2f}x",
-        "Tuned": f"{learnt:.2f}x",
+def race(model: Model, seconds: float, searches: list[str]) -> tuple[Row, dict[str, float]]:
+    """A row, and the speed after each search."""
+    case, make_feed = next(iter(model.cases.items()))
+    file, feed = model.fetch(), make_feed()
+    default = braze.compile(file, records="")
+    speeds = {
+        search: speed(
+            tuned(file, feed, seconds, search == "Random"), default, feed, model.tolerance
+        )
+        for search in searches
     }
-    return show(row), blind, learnt
-
-
-@torch.no_grad()
-def race_workload(name: str) -> tuple[Row, float, float]:
-    problem = Problem.of(name)
-    return race(f"`{name}`", problem.model, problem.feed(), WORKLOAD_SECONDS, problem.check)
-
-
-def race_minilm() -> tuple[Row, float, float]:
-    model, feed = model_file("minilm"), sentences(1, 128)
-    expected = list(braze.compile(model, records="").run(feed).values())
-    check = partial(np.testing.assert_allclose, desired=expected, atol=1e-4)
-    return race("MiniLM, 1 x 128", model, feed, MINILM_SECONDS, check)
+    cells = {search: f"{gain:.2f}x" for search, gain in speeds.items()}
+    return show({"Model": f"{model.title}, {case}"} | cells), speeds
 
 
 def main() -> None:
-    names = [*WORKLOADS, "minilm"]
     parser = argparse.ArgumentParser(description=__doc__)
-    add_selection(parser, names)
+    add_selection(parser, PUBLISHED)
+    parser.add_argument("--seconds", type=float, default=60, help="the budget of each search")
+    parser.add_argument("--no-random", action="store_true", help="leave out the random search")
     args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
     keep_freed_memory()
 
-    results = [
-        race_minilm() if name == "minilm" else race_workload(name) for name in args.only or names
-    ]
-    rows, blind, learnt = zip(*results, strict=True)
-    chance = statistics.geometric_mean(blind)
-    verdict = f"Tuning gives {summary(learnt)}. The random search gives {chance:.2f}x."
+    searches = ["Tuned"] if args.no_random else ["Random", "Tuned"]
+    results = [race(PUBLISHED[name], args.seconds, searches) for name in args.only or PUBLISHED]
+    rows, speeds = zip(*results, strict=True)
+    verdict = f"In {args.seconds:g} s, tuning gives {summary([each['Tuned'] for each in speeds])}."
+    if not args.no_random:
+        chance = statistics.geometric_mean(each["Random"] for each in speeds)
+        verdict += f" The random search gives {chance:.2f}x."
     print(verdict)
     if args.record:
         record("tuning", verdict, table(rows))

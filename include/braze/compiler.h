@@ -40,6 +40,8 @@ struct KernelSummary {
 class Artifact {
  public:
   [[nodiscard]] std::span<const std::byte> bytes() const { return file_.bytes(); }
+  /// The same bytes, for `Executable::load` to share.
+  [[nodiscard]] const Tensor& file() const { return file_; }
   /// The number of primitive operations left after simplification.
   [[nodiscard]] int op_count() const { return op_count_; }
   /// One entry for each launch, in order.

@@ -50,6 +50,13 @@ class Executable {
     return Executable(handle);
   }
 
+  /// Shares the bytes of `file`, which must not change while they are loaded.
+  static Executable load(const Tensor& file) {
+    braze_executable* handle = nullptr;
+    throw_if_failed(braze_load_borrowed(file.bytes().data(), file.bytes().size(), &handle));
+    return Executable(handle, file);
+  }
+
   [[nodiscard]] std::span<const braze_tensor_spec> inputs() const {
     return {signature().inputs, signature().input_count};
   }
@@ -127,7 +134,8 @@ class Executable {
     }
   }
 
-  explicit Executable(braze_executable* handle) : handle_(handle, braze_free) {}
+  explicit Executable(braze_executable* handle, const Tensor& borrowed = {})
+      : handle_(handle, [borrowed](braze_executable* loaded) { braze_free(loaded); }) {}
 
   [[nodiscard]] const braze_signature& signature() const { return *braze_get_signature(handle()); }
 

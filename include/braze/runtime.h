@@ -94,6 +94,10 @@ BRAZE_API braze_status braze_load_mapped(const char* path, braze_executable** ex
 /* Copies and verifies `bytes`, which the caller may then free. */
 BRAZE_API braze_status braze_load_memory(const void* bytes, size_t size,
                                          braze_executable** executable);
+/* Verifies `bytes`, but uses their weights in place. They must be aligned to 64 bytes, and must
+ * stay as they are until the executable is freed. */
+BRAZE_API braze_status braze_load_borrowed(const void* bytes, size_t size,
+                                           braze_executable** executable);
 /* Frees an executable that no other call is using, after waiting for every card that it has run on.
  * Null is ignored. */
 BRAZE_API void braze_free(braze_executable* executable);

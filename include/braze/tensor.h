@@ -32,6 +32,8 @@ class Tensor {
   [[nodiscard]] std::span<std::byte> bytes() const {
     return {data_.get(), static_cast<size_t>(size_ * size_of(dtype_))};
   }
+  /// Whether a copy of this tensor exists.
+  [[nodiscard]] bool is_shared() const { return data_.use_count() > 1; }
   /// The elements, as the C++ type that stores `dtype()`.
   template <typename T>
   [[nodiscard]] std::span<T> elements() const {

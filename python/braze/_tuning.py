@@ -1,5 +1,6 @@
 """Searching for faster schedules."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ class Finding(NamedTuple):
     """One kernel's times before and after tuning, at one set of sizes."""
 
     kernel: str
-    """The kernel's name, or "fusion" if the row compares another way to fuse the model."""
+    """The kernel's name, or "fusion" for the model's own knobs, such as its layouts and fusion."""
     sizes: str
     machine: str
     launches: int
@@ -42,6 +43,28 @@ class TuningReport:
 
     def __str__(self) -> str:
         return self._table
+
+
+class Sample(NamedTuple):
+    """One set of inputs to tune for."""
+
+    shapes: Mapping[str, Sequence[int]]
+    elements: Mapping[str, Sequence[int]]
+    """The elements of small integer inputs, which may choose a branch or give a size."""
+
+    @classmethod
+    def of(cls, feed: Mapping[str, Any]) -> "Sample":
+        shapes = {name: np.shape(x) for name, x in feed.items()}
+        small = {
+            name: np.asarray(x)
+            for name, x in feed.items()
+            if isinstance(x, np.ndarray | np.generic | int | list)
+            and math.prod(shapes[name]) <= _native.MOST_TUNED_ELEMENTS
+        }
+        integers = {name: x for name, x in small.items() if x.dtype.kind in "biu"}
+        return cls(
+            shapes, {name: x.astype(np.int64).ravel().tolist() for name, x in integers.items()}
+        )
 
 
 def tune(
@@ -69,7 +92,7 @@ def tune(
     if workers not in ("local", "ray"):
         raise _native.Error(f"workers: expected 'local' or 'ray', got {workers!r}")
     feeds = [inputs] if isinstance(inputs, Mapping) else inputs
-    shapes = [{name: np.shape(x) for name, x in feed.items()} for feed in feeds]
+    samples = [Sample.of(feed) for feed in feeds]
     graph = read(model, dims, grad, constants, outputs, override)
     settings = options(target, records=records, precision=precision)
     seconds, limit = _seconds("budget", budget), _seconds("time_limit", time_limit)
@@ -83,13 +106,13 @@ def tune(
                     f"Ray workers need `pip install braze[ray]`: {error}"
                 ) from error
             remote = stack.enter_context(ray_workers(is_gpu=target.startswith("cuda")))
-        return search(graph, settings, shapes, seconds, limit, remote, progress)
+        return search(graph, settings, samples, seconds, limit, remote, progress)
 
 
 def search(
     model: _native.Model,
     settings: _native.CompileOptions,
-    shapes: Sequence[Mapping[str, Sequence[int]]],
+    samples: Sequence[Sample],
     budget: float,
     time_limit: float = 60,
     remote: Sequence[Worker] = (),
@@ -98,11 +121,15 @@ def search(
     is_random: bool = False,
 ) -> TuningReport:
     """Tunes a model that is already read. `is_random` picks candidates at random, as a baseline."""
-    named = [{encode(name): shape for name, shape in feed.items()} for feed in shapes]
+    named = [(_encoded(sample.shapes), _encoded(sample.elements)) for sample in samples]
     findings, measured, table = _native.tune(
         model, settings, budget, time_limit, named, is_random, progress, own_command(), list(remote)
     )
     return TuningReport(tuple(map(Finding._make, findings)), measured, table)
+
+
+def _encoded(lists: Mapping[str, Sequence[int]]) -> dict[bytes, Sequence[int]]:
+    return {encode(name): numbers for name, numbers in lists.items()}
 
 
 def _seconds(name: str, time: float | str) -> float:

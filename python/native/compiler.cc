@@ -17,6 +17,8 @@
 #include "driver/cached_compile.h"
 #include "driver/compilation.h"
 #include "explain/instructions.h"
+#include "explain/program_json.h"
+#include "explain/task_times.h"
 #include "frontend/autodiff/gradient_outputs.h"
 #include "frontend/importers/formats.h"
 #include "frontend/importers/onnx/operators.h"
@@ -24,7 +26,6 @@
 #include "names.h"
 #include "signals.h"
 #include "target/target.h"
-#include "tuning/protocol/program_json.h"
 
 namespace braze::python {
 namespace {
@@ -104,6 +105,17 @@ std::vector<std::pair<std::string, double>> count_instructions(const Model& mode
   for (const Launch& launch : program.launches)
     launches.emplace_back(program.kernels[launch.kernel].name, counts[launches.size()].all);
   return launches;
+}
+
+/// The seconds outside launches, and a tuple with the fields of each TimedLaunch.
+nb::tuple time_tasks(const nb::bytes& artifact, nb::handle inputs, int threads) {
+  const std::span bytes(static_cast<const std::byte*>(artifact.data()), artifact.size());
+  const explain::TaskTimes times =
+      explain::time_tasks(Executable::load(bytes), copies_of(HostTensors(inputs)), threads);
+  nb::list launches;
+  for (const auto& [number, after, first_free, shares, seconds] : times.launches)
+    launches.append(nb::make_tuple(number, after, first_free, shares, seconds));
+  return nb::make_tuple(times.host_seconds, launches);
 }
 
 nb::tuple describe(const KernelSummary& kernel) {
@@ -190,6 +202,7 @@ void bind_compiler(nb::module_& module) {
       return false;
     }
   });
+  module.def("time_tasks", time_tasks);
   module.def("onnx_operators", [] { return operator_table(onnx::families()); });
   module.def("paddle_operators", [] { return operator_table(paddle::families()); });
 

@@ -95,8 +95,13 @@ void bind_saved_model(nb::module_& module) {
           },
           nb::keep_alive<0, 1>())
       .def("declarations", declarations_of)
-      .def("read", &SavedModel::import, nb::call_guard<Interruptible>())
-      // The model is of no use afterwards.
+      // After either of these two, the saved model is of no use.
+      .def(
+          "read",
+          [](SavedModel& self, const ImportOptions& import) {
+            return std::move(self).import(import);
+          },
+          nb::call_guard<Interruptible>())
       .def(
           "compile",
           [](SavedModel& self, const ImportOptions& import, const CompileOptions& options) {

@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -31,23 +32,27 @@ nb::tuple describe(const Finding& f) {
                         f.launches, f.before, f.after, f.settings, f.trials, f.failures.size());
 }
 
+InputShapes numbers_by_name(const nb::dict& lists) {
+  InputShapes numbers;
+  for (const auto [name, list] : lists)
+    numbers[text_of(nb::cast<nb::bytes>(name))] = nb::cast<std::vector<int64_t>>(list);
+  return numbers;
+}
+
 /// With no `remote` workers, `command` starts local ones.
 nb::tuple tune_model(const Model& model, const CompileOptions& settings, double budget,
-                     double time_limit, const std::vector<nb::dict>& inputs, bool is_random,
-                     bool shows_progress, const std::vector<nb::bytes>& command,
+                     double time_limit, const std::vector<std::pair<nb::dict, nb::dict>>& inputs,
+                     bool is_random, bool shows_progress, const std::vector<nb::bytes>& command,
                      const nb::list& remote) {
   TuneOptions options{.target = settings.target,
                       .precision = settings.precision,
                       .records = settings.records,
                       .budget = budget,
                       .time_limit = time_limit,
-                      .strategy = is_random ? Strategy::Random : Strategy::Learn,
+                      .strategy = is_random ? Strategy::Random : Strategy::Climb,
                       .shows_progress = shows_progress};
-  for (const nb::dict& shapes : inputs) {
-    InputShapes& sample = options.inputs.emplace_back();
-    for (const auto [name, shape] : shapes)
-      sample[text_of(nb::cast<nb::bytes>(name))] = nb::cast<std::vector<int64_t>>(shape);
-  }
+  for (const auto& [shapes, elements] : inputs)
+    options.inputs.push_back({numbers_by_name(shapes), numbers_by_name(elements)});
   std::vector<Worker> workers;
   for (const nb::handle function : remote) workers.push_back(worker_of(function));
   if (workers.empty())
@@ -66,6 +71,7 @@ nb::tuple tune_model(const Model& model, const CompileOptions& settings, double 
 
 void bind_tuning(nb::module_& module) {
   module.def("tune", tune_model);
+  module.attr("MOST_TUNED_ELEMENTS") = TunedInputs::kMostElements;
   module.def("records_revision", [] {
     const auto records = Records::open_to_read(std::nullopt);
     return records ? records->revision() : "";

@@ -12,13 +12,16 @@
 namespace braze {
 namespace {
 
-tuning::InputShapes shapes_in(const std::filesystem::path& file, const Model& model) {
+tuning::TunedInputs inputs_in(const std::filesystem::path& file, const Model& model) {
   std::vector<std::string> names;
   for (const Port& input : Builder::of(model).graph().inputs) names.push_back(input.name);
-  tuning::InputShapes shapes;
-  for (const auto& [name, tensor] : InputFile(file).arrays_for(names))
-    shapes[name] = tensor.shape();
-  return shapes;
+  tuning::TunedInputs inputs;
+  for (const auto& [name, tensor] : InputFile(file).arrays_for(names)) {
+    inputs.shapes[name] = tensor.shape();
+    if (is_float(tensor.dtype()) || tensor.size() > tuning::TunedInputs::kMostElements) continue;
+    for (int64_t i = 0; i < tensor.size(); ++i) inputs.elements[name].push_back(tensor.integer(i));
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -32,7 +35,7 @@ void tune_command(const Request& request) {
                               .records = request.records,
                               .budget = request.budget,
                               .time_limit = request.time_limit};
-  if (!request.inputs.empty()) options.inputs = {shapes_in(request.inputs, model)};
+  if (!request.inputs.empty()) options.inputs = {inputs_in(request.inputs, model)};
   const tuning::Report report =
       tuning::tune(model, options,
                    tuning::local_workers(request.own_command, options.target.starts_with("cuda")));

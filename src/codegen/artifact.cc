@@ -1,16 +1,16 @@
 // Writes the file that runtime/container.h lays out.
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "codegen/codegen.h"
 #include "ir/diagnostics.h"
 #include "ir/interruption.h"
+#include "ir/moving_bytes.h"
 #include "runtime/container.h"
 
 namespace braze {
@@ -30,21 +30,36 @@ void pack(const Packing& packing, std::span<const Element> source, size_t axis, 
     for (int64_t i = 0; i < extent; ++i) pack(packing, source, axis + 1, start + i * stride, out);
     return;
   }
-  for (int64_t i = 0; i < extent; ++i) {
-    const int64_t from = start + i * stride;
-    if (from >= 0 && from < std::ssize(source)) out[i] = source[from];
+  if (stride == 1 && start >= 0 && start + extent <= std::ssize(source)) {
+    out = std::copy_n(source.begin() + start, extent, out);
+    return;
   }
-  out += extent;
+  for (int64_t i = 0; i < extent; ++i, ++out) {
+    const int64_t from = start + i * stride;
+    if (from >= 0 && from < std::ssize(source)) *out = source[from];
+  }
 }
 
 template <typename Element>
 void pack(const Packing& packing, const Tensor& source, std::byte* target) {
+  constexpr int64_t kBytesBetweenDiscards = int64_t{4} << 20;
+  const std::span<const Element> elements = source.elements<Element>();
   auto* out = reinterpret_cast<Element*>(target);
-  pack<Element>(packing, source.elements<Element>(), 0, packing.start, out);
+  // With no negative stride, a step of the first axis reads nothing before its own start.
+  if (packing.extents.size() < 2 || source.is_shared() || std::ranges::min(packing.strides) < 0)
+    return pack(packing, elements, 0, packing.start, out);
+  for (int64_t step = 0, discarded = 0; step < packing.extents[0]; ++step) {
+    const int64_t start = packing.start + step * packing.strides[0];
+    const int64_t used = std::min(start, source.size()) - discarded;
+    if (used * size_of(source.dtype()) >= kBytesBetweenDiscards)
+      discard(std::as_bytes(elements.subspan(std::exchange(discarded, discarded + used), used)));
+    pack(packing, elements, 1, start, out);
+  }
 }
 
 void write_weight(const Weight& weight, std::byte* target) {
   if (!weight.packing) {
+    if (!weight.source.is_shared()) return move_bytes(weight.source.bytes(), target);
     std::ranges::copy(weight.source.bytes(), target);
     return;
   }
@@ -61,16 +76,11 @@ void write_weight(const Weight& weight, std::byte* target) {
 }
 
 void move_weights(std::span<Weight> weights, std::span<std::byte> section) {
-  // The heap keeps what is freed, and the artifact, being large, is never made from that.
-  constexpr int64_t kBytesBetweenTrims = int64_t{8} << 20;
-  int64_t trimmed = 0;
   for (Weight& weight : weights) {
     poll_interruption();
-    if (weight.offset + std::ssize(weight.source.bytes()) > trimmed + kBytesBetweenTrims) {
-      malloc_trim(0);
-      trimmed = weight.offset;
-    }
     write_weight(weight, section.data() + weight.offset);
+    // The heap keeps what is freed, and the artifact, being large, is never made from that.
+    if (!weight.source.is_shared()) discard(weight.source.bytes());
     weight.source = {};
   }
 }

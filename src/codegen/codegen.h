@@ -19,16 +19,25 @@ namespace braze {
 /// Receives a listing of the code, with its file extension. An empty function asks for none.
 using ListingSink = std::function<void(std::string_view extension, const std::string& text)>;
 
+/// Returns what `compile` gave when it was last called for an equal `source`, or else calls it.
+using CodeCache = std::function<std::string(std::string_view source,
+                                            const std::function<std::string()>& compile)>;
+
 /// Prints the module's kernels as CUDA C++, and compiles them with NVRTC.
-CudaProgram build_cuda(const Module& module, const Target& target, const ListingSink& listings);
+CudaProgram build_cuda(const Module& module, const Target& target, const CodeCache& cache,
+                       const ListingSink& listings);
 
-/// Compiles the CPU's code and the descriptor to an ELF object. For a GPU, it embeds `device`.
-std::string emit_object(const Module& module, const CudaProgram& device, const Target& allowed,
-                        const ListingSink& listings);
+/// Compiles one part of the CPU's code to an ELF object.
+using Unit = std::function<std::string(const CodeCache& cache, const ListingSink& listings)>;
 
-/// Links `object` into a shared library, within this process. The result needs no other library,
+/// A unit for each routine and each chain, one for the host's program, and one for the descriptor,
+/// which embeds `device`. The slowest to compile come first, and any number may compile at once.
+/// They borrow `module` and `device`.
+std::vector<Unit> units_of(const Module& module, const CudaProgram& device, const Target& target);
+
+/// Links `objects` into a shared library, within this process. The result needs no other library,
 /// and its segments are aligned for the largest pages that its CPU may use: 64 KiB on aarch64.
-std::string link_shared_object(const std::string& object);
+std::string link_shared_object(std::span<const std::string> objects);
 
 /// What an artifact holds for one target, with the weights not yet packed.
 struct LinkedModule {

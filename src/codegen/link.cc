@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <lld/Common/Driver.h>
+#include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Support/raw_ostream.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -42,11 +43,23 @@ std::string collect(const FileDescriptor& pipe, const FileDescriptor& is_done) {
   }
 }
 
+/// One file for all the objects, since a process may have few open files to spare.
+std::unique_ptr<llvm::MemoryBuffer> archive_of(std::span<const std::string> objects) {
+  std::vector<llvm::NewArchiveMember> members;
+  members.reserve(objects.size());
+  for (const std::string& object : objects)
+    members.emplace_back(llvm::MemoryBufferRef(object, "o"));
+  return llvm::cantFail(llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NoSymtab,
+                                                   llvm::object::Archive::K_GNU, true, false));
+}
+
 }  // namespace
 
-std::string link_shared_object(const std::string& object) {
+std::string link_shared_object(std::span<const std::string> objects) {
+  const std::unique_ptr<llvm::MemoryBuffer> archive = archive_of(objects);
+  const std::span bytes(archive->getBufferStart(), archive->getBufferSize());
   const FileDescriptor input(memfd_create("braze-object", MFD_CLOEXEC));
-  require(input && input.write(std::as_bytes(std::span(object))), "a file in memory");
+  require(input && input.write(std::as_bytes(bytes)), "a file in memory");
   // The output goes to a pipe. Given a regular file, even one in memory, lld would make a temporary
   // file beside it.
   std::array<int, 2> ends = {};
@@ -63,9 +76,9 @@ std::string link_shared_object(const std::string& object) {
   static std::mutex lld_is_not_reentrant;
   const std::scoped_lock lock(lld_is_not_reentrant);
   auto library = std::async(std::launch::async, collect, std::cref(reading), std::cref(is_done));
-  const lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "--threads=1", from.c_str(), "-o", to.c_str()},
-      stream, stream, {{lld::Gnu, &lld::elf::link}});
+  const lld::Result result = lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1",
+                                           "--whole-archive", from.c_str(), "-o", to.c_str()},
+                                          stream, stream, {{lld::Gnu, &lld::elf::link}});
   eventfd_write(is_done.number(), 1);
   if (result.retCode != 0) refuse("linking failed: {}", messages);
   return library.get();

@@ -23,6 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kArtifactExtension = ".artifact";
 constexpr const char* kNoteExtension = ".note";
+constexpr const char* kCodeExtension = ".code";
 constexpr size_t kHashDigits = 64;
 /// An artifact's trailer has a hash of its table of sections, which has theirs.
 constexpr size_t kEndingBytes = sizeof(container::Trailer);
@@ -98,7 +99,8 @@ void evict() {
     const fs::path key = file.path().stem(), extension = file.path().extension();
     const uint64_t bytes = file.file_size(error);
     if (error || key.native().size() != kHashDigits ||
-        (extension != kArtifactExtension && extension != kNoteExtension))
+        (extension != kArtifactExtension && extension != kNoteExtension &&
+         extension != kCodeExtension))
       continue;
     Usage& usage = by_key[key];
     usage.time = std::max(usage.time, file.last_write_time(error));
@@ -120,6 +122,29 @@ void evict() {
 bool is_time_to_evict(uint64_t written) {
   std::random_device random;
   return std::uniform_int_distribution<uint64_t>(0, most_bytes() / 100)(random) <= written;
+}
+
+using NewFile = std::pair<fs::path, std::span<const std::byte>>;
+
+void write_entry(std::initializer_list<NewFile> files) {
+  uint64_t total = 0;
+  for (const auto& [file, bytes] : files) total += bytes.size();
+  if (total > most_bytes()) return;
+  try {
+    make_private_folder(folder());
+    for (const auto& [file, bytes] : files) {
+      // Writing would follow a link that someone else had put there.
+      std::error_code ignored;
+      if (!fs::is_regular_file(fs::symlink_status(file, ignored))) fs::remove(file, ignored);
+      write_file_atomically(file, bytes, S_IRUSR | S_IWUSR);
+    }
+    if (is_time_to_evict(total)) evict();
+  } catch (const Error&) {
+    // The disk is full, or the folder cannot be written.
+    return;
+  } catch (const fs::filesystem_error&) {
+    return;
+  }
 }
 
 }  // namespace
@@ -160,23 +185,25 @@ void CacheEntry::store(std::span<const std::byte> artifact, const ArtifactSummar
   const std::string fields = encoded(summary);
   const std::string note =
       checksum(fields, artifact.last(std::min(artifact.size(), kEndingBytes))) + fields;
-  if (artifact.size() + note.size() > most_bytes()) return;
+  write_entry({{artifact_, artifact}, {note_, std::as_bytes(std::span(note))}});
+}
+
+std::optional<std::string> find_cached_code(const std::string& key) {
   try {
-    make_private_folder(folder());
-    for (const auto& [file, bytes] :
-         {std::pair(artifact_, artifact), {note_, std::as_bytes(std::span(note))}}) {
-      // Writing would follow a link that someone else had put there.
-      std::error_code ignored;
-      if (!fs::is_regular_file(fs::symlink_status(file, ignored))) fs::remove(file, ignored);
-      write_file_atomically(file, bytes, S_IRUSR | S_IWUSR);
-    }
-    if (is_time_to_evict(artifact.size() + note.size())) evict();
+    const OwnFile file(folder() / (key + kCodeExtension));
+    const std::string contents = file.ending(INT32_MAX);
+    std::string code = contents.substr(std::min(contents.size(), kHashDigits));
+    if (!contents.starts_with(CacheKey().add(key).add(code).text())) return std::nullopt;
+    futimens(file.number(), nullptr);
+    return code;
   } catch (const Error&) {
-    // The disk is full, or the folder cannot be written.
-    return;
-  } catch (const fs::filesystem_error&) {
-    return;
+    return std::nullopt;
   }
+}
+
+void cache_code(const std::string& key, std::string_view code) {
+  const std::string contents = CacheKey().add(key).add(code).text().append(code);
+  write_entry({{folder() / (key + kCodeExtension), std::as_bytes(std::span(contents))}});
 }
 
 }  // namespace braze

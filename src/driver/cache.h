@@ -1,7 +1,7 @@
 #pragma once
 
-// The user's cache of artifacts on disk, which processes may share. A failure to read or write it
-// is only a miss.
+// The user's cache of artifacts and of kernels' code on disk, which processes may share. A failure
+// to read or write it is only a miss.
 
 #include <filesystem>
 #include <functional>
@@ -43,5 +43,9 @@ class CacheEntry {
   std::filesystem::path artifact_;
   std::filesystem::path note_;
 };
+
+/// The code of one unit is one file, which starts with a checksum. `key` is a CacheKey's text.
+std::optional<std::string> find_cached_code(const std::string& key);
+void cache_code(const std::string& key, std::string_view code);
 
 }  // namespace braze

@@ -100,8 +100,8 @@ CacheKey& CacheKey::add(const CompileOptions& options) {
   const std::string revision = records ? records->revision() : "";
   for (const std::string& name : targets_in(targets)) {
     const Target target = resolve_target(name);
-    add(fmt::format("{} {} {} {} {} {}", target.name, target.tuning, target.extensions,
-                    target.l1_ways, target.l2_bytes, target.cores));
+    add(fmt::format("{} {} {} {} {}", target.name, target.tuning, target.extensions, target.l1_ways,
+                    target.l2_bytes));
     if (revision.empty() && target.tuning != "native") continue;
     const Hardware hardware =
         local_hardware(target, revision.empty() ? 0 : braze_get_num_threads());

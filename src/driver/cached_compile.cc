@@ -25,7 +25,8 @@ ArtifactSummary summary_of(const Artifact& artifact) {
 
 Artifact compile_and_store(Model model, const CompileOptions& options,
                            const std::optional<CacheEntry>& entry) {
-  Artifact artifact = Compilation::bundle(std::move(model), options, targets_in(options.target));
+  CodeStore code(entry.has_value());
+  Artifact artifact = Compilation::bundle(std::move(model), options, code);
   if (entry) entry->store(artifact.bytes(), summary_of(artifact));
   return artifact;
 }
@@ -41,17 +42,8 @@ LoadedModel load(const std::optional<CacheEntry>& entry, const CompileOptions& o
   if (auto summary = entry ? entry->find(use) : std::nullopt)
     return {std::move(executable).value(), *std::move(summary)};
 
-  Model model = on_a_miss();
-  Artifact artifact = compile_and_store(std::move(model), options, entry);
-  ArtifactSummary summary = summary_of(artifact);
-  // Loading from the new entry needs no second copy in memory. Only native code is sure to load.
-  const auto use_instead = [&](const std::filesystem::path& file) {
-    artifact = {};
-    use(file);
-  };
-  if (entry && options.target == "native") std::ignore = entry->find(use_instead);
-  if (!executable) executable = Executable::load(artifact.bytes());
-  return {*std::move(executable), std::move(summary)};
+  const Artifact artifact = compile_and_store(on_a_miss(), options, entry);
+  return {Executable::load(artifact.file()), summary_of(artifact)};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "braze/runtime.h"
 #include "codegen/codegen.h"
@@ -70,12 +71,13 @@ std::vector<std::string> targets_in(const std::string& list) {
   return names;
 }
 
-Compilation::Compilation(const Model& model, const CompileOptions& options, Goal goal) {
+Compilation::Compilation(Model model, const CompileOptions& options, Goal goal, CodeStore* code) {
+  const std::string file = Builder::of(model).source();
   try {
     check_ports(Builder::of(model).graph());
-    run_pipeline(model, options, goal);
+    CodeStore own_code;
+    run_pipeline(std::move(model), options, goal, code != nullptr ? *code : own_code);
   } catch (const Error& error) {
-    const std::string& file = Builder::of(model).source();
     if (file.empty()) throw;
     refuse("{}: {}", file, error.what());
   }
@@ -110,26 +112,25 @@ void Compilation::expose_temporaries() {
   }
 }
 
-Artifact Compilation::bundle(Model model, CompileOptions options,
-                             const std::vector<std::string>& targets) {
+Artifact Compilation::bundle(Model model, CompileOptions options, CodeStore& code) {
   Artifact artifact;
   std::vector<LinkedModule> members;
+  const std::vector<std::string> targets = targets_in(options.target);
   for (const std::string& target : targets) {
     options.target = target;
-    Compilation compilation(model, options, Goal::Module);
+    Compilation compilation(&target == &targets.back() ? std::exchange(model, {}) : model, options,
+                            Goal::Module, &code);
     artifact = compilation.artifact;
     members.push_back(std::move(compilation.linked));
   }
-  model = Model();
   announce("packing the weights");
   artifact.file_ = assemble_artifact(std::move(members));
   return artifact;
 }
 
 Artifact compile(const Model& model, const CompileOptions& options) {
-  if (const auto targets = targets_in(options.target); targets.size() > 1)
-    return Compilation::bundle(model, options, targets);
-  return Compilation(model, options, Compilation::Goal::Artifact).artifact;
+  CodeStore code;
+  return Compilation::bundle(model, options, code);
 }
 
 std::string schedules_of(const Model& model, const CompileOptions& options) {

@@ -2,6 +2,7 @@
 
 #include "braze/compiler.h"
 #include "codegen/codegen.h"
+#include "driver/code_store.h"
 #include "ir/graph/graph.h"
 #include "ir/kernel/kernel.h"
 #include "lowering/schedule_file.h"
@@ -26,15 +27,14 @@ struct Compilation {
   };
 
   /// `options` must name a single target.
-  Compilation(const Model& model, const CompileOptions& options, Goal goal);
+  Compilation(Model model, const CompileOptions& options, Goal goal, CodeStore* code = nullptr);
 
-  /// One artifact with code for each of `targets`, which have the most preferred last. The
-  /// artifact's op count and kernel list are those of the last target. If `model` is the last
-  /// reference to its graph, the weights are not in memory twice.
-  static Artifact bundle(Model model, CompileOptions options,
-                         const std::vector<std::string>& targets);
+  /// One artifact with code for each of the options' targets. Its op count and kernel list are
+  /// those of the most capable. If `model` is the last reference to its graph, the weights are not
+  /// in memory twice.
+  static Artifact bundle(Model model, CompileOptions options, CodeStore& code);
 
-  /// The graph as the model states it, before any rewrite.
+  /// The graph as the model states it, before any rewrite. Goal::Module may not keep it.
   Graph source;
   /// The graph after the rewrites, as the kernels compute it.
   Graph graph;
@@ -46,7 +46,7 @@ struct Compilation {
   Artifact artifact;
 
  private:
-  void run_pipeline(const Model& model, const CompileOptions& options, Goal goal);
+  void run_pipeline(Model model, const CompileOptions& options, Goal goal, CodeStore& code);
   void expose_temporaries();
 };
 

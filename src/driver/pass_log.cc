@@ -1,9 +1,12 @@
 #include "driver/pass_log.h"
 
+#include <algorithm>
 #include <cstdlib>
 
+#include "braze/runtime.h"
 #include "driver/files.h"
 #include "ir/diagnostics.h"
+#include "runtime/host.h"
 
 namespace braze {
 
@@ -31,13 +34,19 @@ std::string* PassLog::notes(const std::string& name) {
 ListingSink PassLog::listings() {
   if (folder_.empty() && !kept_) return {};
   return [this](std::string_view extension, const std::string& text) {
-    if (kept_) (*kept_)[std::string(extension)] = text;
-    if (!folder_.empty()) dump(fmt::format("code.{}", extension), text);
+    listings_[std::string(extension)] += text;
   };
 }
 
+int PassLog::threads() const {
+  if (!folder_.empty() || kept_ != nullptr) return 1;
+  return std::min(braze_get_num_threads(), runtime::usable_processors());
+}
+
 void PassLog::finish() {
+  if (kept_) *kept_ = listings_;
   if (folder_.empty()) return;
+  for (const auto& [extension, text] : listings_) dump("code." + extension, text);
   for (const auto& [name, seconds] : seconds_)
     notes_["times"] += fmt::format("{:8.1f} ms  {}\n", seconds * 1e3, name);
   for (const auto& [name, text] : notes_)

@@ -3,6 +3,8 @@
 #include "driver/pipeline.h"
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 
 #include "codegen/codegen.h"
 #include "driver/compilation.h"
@@ -12,23 +14,30 @@
 #include "frontend/passes/passes.h"
 #include "frontend/passes/rewrite.h"
 #include "fusion/fusion.h"
+#include "fusion/joining.h"
 #include "fusion/share_buffers.h"
 #include "ir/diagnostics.h"
+#include "ir/parallel.h"
 #include "lowering/legality.h"
+#include "lowering/own_sizes.h"
 #include "lowering/passes.h"
+#include "lowering/spread.h"
 #include "lowering/tied_weights.h"
 #include "target/dot_products.h"
 
 namespace braze {
 namespace {
 
-Function lower_variant(const Kernel& kernel, const Variant& variant, bool is_last,
-                       const Target& target, PassLog& log) {
+Function loops_of(const Kernel& kernel, const Variant& variant, const Target& target,
+                  PassLog& log) {
   Nest nest = replay(kernel, log.run("schedule", std::identity(), variant.schedule));
   nest.name += variant.suffix;
   check_machine(nest, target);
   log.time("prove_legal", prove_legal, nest);
-  Function function = log.run("loops", build_loops, nest);
+  return log.run("spread", spread_tasks, log.run("loops", build_loops, nest), nest);
+}
+
+Function finish_loops(Function function, bool is_last, const Target& target, PassLog& log) {
   if (target.is_gpu()) {
     check_shared_memory(function, target);
     function = log.run("branch_on_whole_tiles", branch_on_whole_tiles, function);
@@ -50,13 +59,22 @@ bool checks_before_updating(const Graph& graph) {
   });
 }
 
-std::vector<const DotInstruction*> narrow_instructions(const Target& target) {
+std::vector<const DotInstruction*> narrow_instructions(const Graph& graph, const Target& target) {
   // Tensor cores lay out their own operands, so they need no words.
   static constexpr DotInstruction kSigned = {"", {}, DType::I8, DType::I8, DType::I32, 1};
   static constexpr DotInstruction kUnsigned = {"", {}, DType::U8, DType::I8, DType::I32, 1};
   if (target.cuda_architecture >= MatrixInstruction::kOldestArchitecture)
     return {&kSigned, &kUnsigned};
-  return dot_instructions_of(target);
+  std::vector<const DotInstruction*> instructions = dot_instructions_of(target);
+  const bool is_narrow = target.precision == Precision::BFloat16 ||
+                         std::ranges::any_of(graph.nodes, [](const Node& node) {
+                           return size_of(node.dtype) <= 2 && node.dtype != DType::Bool;
+                         });
+  // Without one instruction, a product takes the next that fits, or else plain arithmetic.
+  std::erase_if(instructions, [&](const DotInstruction* instruction) {
+    return is_narrow && target.choose({fmt::format("use.{}", instruction->name), 1, {0, 1}}) == 0;
+  });
+  return instructions;
 }
 
 Graph optimize_region(Graph graph, const Target& target, PassLog& log) {
@@ -67,15 +85,17 @@ Graph optimize_region(Graph graph, const Target& target, PassLog& log) {
     graph = log.run("dead_code", remove_dead_code, graph);
   }
   graph = log.run("fold_constants", fold_constants, graph, 0);
-  graph = log.run("integer_products", multiply_integers, graph, narrow_instructions(target));
+  const std::vector<const DotInstruction*> instructions = narrow_instructions(graph, target);
+  graph = log.run("integer_products", multiply_integers, graph, instructions);
   graph = log.run("dead_code", remove_dead_code, graph);
   // A CPU widens large weights as it multiplies, but cuBLASLt takes operands of one type.
   constexpr int64_t kSmallestLargeWeight = 4096;
   graph = log.run("fold_constants", fold_constants, graph,
                   target.is_gpu() ? Interval::kNoMax : kSmallestLargeWeight);
   // Winograd comes before `simplify`, which changes the views by which it recognises a convolution.
-  if (!target.is_gpu()) graph = log.run("winograd", use_winograd, graph, target.precision);
-  for (const DotInstruction* instruction : dot_instructions_of(target)) {
+  if (!target.is_gpu())
+    graph = log.run("winograd", use_winograd, graph, target.precision, target.choose);
+  for (const DotInstruction* instruction : instructions) {
     if (instruction->left != DType::BF16) continue;
     graph = log.run("bfloat16_products", multiply_bfloat16, graph, *instruction,
                     target.precision == Precision::BFloat16);
@@ -102,24 +122,27 @@ Graph optimize_region(Graph graph, const Target& target, PassLog& log) {
 
 std::vector<Routine> lower_all(const Program& program, const Scheduler& scheduler,
                                const Target& target, PassLog& log) {
-  // A look-up comes last, so that it can read a tied constant as a product has packed it.
-  std::vector<int> order;
-  for (const bool looks_up : {false, true}) {
-    for (int i = 0; i < std::ssize(program.kernels); ++i) {
-      if (looks_up_a_constant(program.kernels[i]) == looks_up) order.push_back(i);
-    }
-  }
-  std::vector<Routine> routines(order.size());
+  std::vector<Routine> routines(program.kernels.size());
   const std::vector<std::string> labels = kernel_labels(program);
-  for (int done = 0; const int i : order) {
-    announce(fmt::format("lowering kernel {} of {}", ++done, order.size()));
-    const Kernel& kernel = program.kernels[i];
-    const std::vector<Packing> tied = find_tied_packings(program, i, routines);
-    routines[i] =
-        lower(reading_packed(kernel, tied), log.time("schedule", scheduler, kernel), target, log);
-    routines[i].label = labels[i];
-    for (Function& variant : routines[i].variants)
-      variant.packings.insert(variant.packings.end(), tied.begin(), tied.end());
+  std::atomic<size_t> started = 0;
+  // A look-up comes last, so that it can read a tied constant as a product has packed it.
+  for (const bool looks_up : {false, true}) {
+    std::vector<std::pair<int, std::vector<Packing>>> jobs;
+    for (int i = 0; i < std::ssize(routines); ++i) {
+      if (looks_up_a_constant(program.kernels[i]) != looks_up) continue;
+      jobs.emplace_back(
+          i, looks_up ? find_tied_packings(program, i, routines) : std::vector<Packing>());
+    }
+    parallel_for(jobs.size(), log.threads(), [&](size_t job) {
+      announce(fmt::format("lowering kernel {} of {}", ++started, routines.size()));
+      const auto& [i, tied] = jobs[job];
+      const Kernel& kernel = program.kernels[i];
+      routines[i] =
+          lower(reading_packed(kernel, tied), log.time("schedule", scheduler, kernel), target, log);
+      routines[i].label = labels[i];
+      for (Function& variant : routines[i].variants)
+        variant.packings.insert(variant.packings.end(), tied.begin(), tied.end());
+    });
   }
   return routines;
 }
@@ -130,45 +153,80 @@ Routine lower(const Kernel& kernel, const std::vector<Variant>& variants, const 
               PassLog& log) {
   Routine routine{{}, target.is_gpu() ? find_matmul(kernel) : std::nullopt};
   if (routine.matmul) routine.matmul->allows_tf32 = target.allows_tf32;
-  routine.sizes = kernel.sizes;
   routine.copy_padding = padding_of_copy(kernel);
-
   for (const Variant& variant : variants) {
     log.set_kernel(kernel.name + variant.suffix);
-    Function function = lower_variant(kernel, variant, &variant == &variants.back(), target, log);
+    Function function = loops_of(kernel, variant, target, log);
+    if (never_holds(function.precondition.sizes)) continue;
+    // On a GPU, a later pass may assume more.
+    const Precondition& assumed = routine.variants.emplace_back(std::move(function)).precondition;
+    if (assumed.always_holds() && !target.is_gpu()) break;
+  }
+  routine = log.time("own_sizes", with_own_sizes, std::move(routine));
+
+  for (std::vector<Function> all = std::exchange(routine.variants, {});
+       const Function& loops : all) {
+    log.set_kernel(loops.name);
+    Function function = finish_loops(loops, &loops == &all.back(), target, log);
     if (never_holds(function.precondition.sizes)) continue;
     if (routine.variants.emplace_back(std::move(function)).precondition.always_holds()) break;
   }
   log.set_kernel("");
   if (routine.variants.empty() || !routine.variants.back().precondition.always_holds())
     refuse("the last variant of kernel {} has to serve every size", kernel.name);
-  for (const Function& variant : routine.variants) {
-    if (variant.packings != routine.variants.back().packings)
-      refuse("{} packs constants unlike the last variant of its kernel", variant.name);
-  }
   return routine;
 }
 
-Graph optimize(Graph graph, const Target& target, PassLog& log) {
+Chooser following(const Settings& plan) {
+  return [plan](const Knob& knob) {
+    const auto setting = plan.find(knob.name);
+    const bool is_set =
+        setting != plan.end() && std::ranges::count(knob.choices, setting->second) > 0;
+    return is_set ? setting->second : knob.usual;
+  };
+}
+
+Graph rewrite_graph(Graph graph, const Target& target, PassLog& log) {
   graph = log.run("dead_code", remove_dead_code, graph);
-  return optimize_region(log.run("check_before_updating", check_before_updating, graph), target,
-                         log);
+  graph = log.run("check_before_updating", check_before_updating, graph);
+  return optimize_region(std::move(graph), target, log);
+}
+
+Fused rewrite_and_fuse(Graph source, const Target& target, const Overrule& overrule, PassLog& log) {
+  announce("simplifying");
+  Graph graph = rewrite_graph(std::move(source), target, log);
+  announce("fusing");
+  const Overrule by_knob = [&](const TuningKey& call) {
+    return target.choose({"merge." + call.structure, overrule(call) ? 1 : 0, {0, 1}}) != 0;
+  };
+  Program program = log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"),
+                            overrule ? by_knob : overrule);
+  return {std::move(graph), std::move(program)};
+}
+
+Program with_shared_buffers(Fused fused, PassLog& log) {
+  return log.run("share_buffers", share_buffers, std::move(fused.program),
+                 checks_before_updating(fused.graph));
 }
 
 LinkedModule build_module(const Graph& graph, const Program& program, const Scheduler& scheduler,
-                          const Target& target, PassLog& log) {
-  const std::vector<Routine> routines = lower_all(program, scheduler, target, log);
-  const Module module = log.run("memory_plan", plan_memory, graph, program, routines);
-
-  announce(fmt::format("generating code for {} kernels", routines.size()));
-  const CudaProgram device = target.is_gpu()
-                                 ? log.time("cuda", build_cuda, module, target, log.listings())
-                                 : CudaProgram();
-  const std::string object = log.time("llvm", emit_object, module, device, target, log.listings());
-  return {log.time("link", link_shared_object, object), module.weights, module.weights_bytes};
+                          const Target& target, CodeStore& code, PassLog& log) {
+  const Module module = log.run("memory_plan", plan_memory, graph, program,
+                                lower_all(program, scheduler, target, log));
+  const CudaProgram device =
+      target.is_gpu() ? log.time("cuda", build_cuda, module, target, code.cache(), log.listings())
+                      : CudaProgram();
+  const std::vector<Unit> units = units_of(module, device, target);
+  std::vector<std::string> objects(units.size());
+  parallel_for(units.size(), log.threads(), [&](size_t i) {
+    announce(fmt::format("generating code, part {} of {}", i + 1, units.size()));
+    objects[i] = log.time("llvm", units[i], code.cache(), log.listings());
+  });
+  return {log.time("link", link_shared_object, objects), module.weights, module.weights_bytes};
 }
 
-void Compilation::run_pipeline(const Model& model, const CompileOptions& options, Goal goal) {
+void Compilation::run_pipeline(Model model, const CompileOptions& options, Goal goal,
+                               CodeStore& code) {
   Target target = resolve_target(options.target);
   target.precision = options.precision;
   target.allows_tf32 = options.allow_tf32;
@@ -177,19 +235,30 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
   const std::optional<Records> records = Records::open_to_read(options.records);
   const RecordLookup lookup(records, target);
   PassLog log(goal == Goal::Explanation ? &listings : nullptr);
-  announce("simplifying");
   // Composites became primitives, and broadcasts explicit, as the model was built.
   source = log.run("shapes", infer_shapes, Builder::of(model));
-  graph = optimize(source, target, log);
-  announce("fusing");
-  program =
-      log.run("fusion", fuse, graph, target, log.notes("fusion_decisions"), lookup.overrule());
-  if (goal == Goal::Kernels) return log.finish();
-  if (goal == Goal::ExposeEveryTensor) {
+  model = {};
+  const auto fused_by = [&](const Settings& plan, Graph from) {
+    Target planned = target;
+    planned.choose = following(plan);
+    return rewrite_and_fuse(std::move(from), planned, lookup.overrule(), log);
+  };
+  std::vector<Plan> plans = lookup.plans(source, target.precision);
+  Settings everywhere;
+  if (plans.size() == 1 && plans[0].applies == 1) everywhere = std::exchange(plans, {})[0].settings;
+  const bool needs_source = goal != Goal::Module || !plans.empty();
+  Fused usual = fused_by(everywhere, needs_source ? source : std::exchange(source, {}));
+  graph = usual.graph;
+  if (goal == Goal::Kernels || goal == Goal::ExposeEveryTensor) {
+    program = std::move(usual.program);
+    if (goal == Goal::Kernels) return log.finish();
     expose_temporaries();
   } else {
-    program =
-        log.run("share_buffers", share_buffers, std::move(program), checks_before_updating(graph));
+    program = with_shared_buffers(std::move(usual), log);
+    for (const auto& [settings, applies] : plans) {
+      program = log.run("plan", with_alternative, program, applies,
+                        with_shared_buffers(fused_by(settings, source), log));
+    }
   }
 
   edited.fit(program.kernels, target);
@@ -204,7 +273,7 @@ void Compilation::run_pipeline(const Model& model, const CompileOptions& options
     for (const Kernel& kernel : program.kernels)
       schedules.add(kernel, reachable(kernel, schedule(kernel)));
   }
-  if (goal != Goal::Schedules) linked = build_module(graph, program, schedule, target, log);
+  if (goal != Goal::Schedules) linked = build_module(graph, program, schedule, target, code, log);
   if (goal != Goal::Schedules && goal != Goal::Module) {
     announce("packing the weights");
     artifact.file_ = log.time("assemble", assemble_artifact, std::vector{linked});

@@ -19,7 +19,6 @@ std::optional<Variant> redraw(const Kernel& kernel, const Design& design, const 
     const Nest nest = replay(kernel, variant.schedule);
     check_machine(nest, target);
     prove_legal(nest);
-    if (!can_coexist(kernel, nest, replay(kernel, design.draw({}).schedule))) return std::nullopt;
     return variant;
   } catch (const Error&) {
     return std::nullopt;
@@ -54,18 +53,38 @@ Overrule RecordLookup::overrule() const {
   };
 }
 
+std::vector<Trial> RecordLookup::gains(const TuningKey& key) const {
+  std::vector<Trial> found = trials(key);
+  std::erase_if(found, [](const Trial& trial) { return trial.result != TrialResult::Faster; });
+  std::ranges::sort(found, {},
+                    [](const Trial& t) { return std::tie(t.bucket, t.ratio, t.settings); });
+  return found;
+}
+
+std::vector<Plan> RecordLookup::plans(const Graph& source, Precision precision) const {
+  if (records_ == nullptr) return {};
+  const TuningKey key = tuning_key_of(source, precision);
+  std::vector<Plan> plans;
+  const Bucket* served = nullptr;
+  for (const Trial& gain : gains(key)) {
+    if (!gain.variant.empty() || (served && *served == gain.bucket)) continue;
+    served = &gain.bucket;
+    auto plan = std::ranges::find(plans, gain.settings, &Plan::settings);
+    if (plan == plans.end()) plan = plans.insert(plan, {gain.settings, 0});
+    plan->applies = max(plan->applies, falls_in(key, gain.bucket));
+  }
+  return plans;
+}
+
 std::vector<Variant> RecordLookup::variants(const Kernel& kernel, const Target& target) const {
   TuningKey key;
-  std::vector<Trial> gains;
-  if (records_ != nullptr) gains = trials(key = tuning_key_of(kernel));
-  std::erase_if(gains, [](const Trial& trial) { return trial.result != TrialResult::Faster; });
-  std::ranges::sort(gains, {},
-                    [](const Trial& t) { return std::tie(t.bucket, t.ratio, t.settings); });
+  std::vector<Trial> best_first;
+  if (records_ != nullptr) best_first = gains(key = tuning_key_of(kernel));
 
   std::vector<Variant> result;
   for (const Design& design : designs_for(kernel, target)) {
     const Bucket* served = nullptr;
-    for (const Trial& gain : gains) {
+    for (const Trial& gain : best_first) {
       if (gain.variant != design.suffix || (served && *served == gain.bucket)) continue;
       auto tuned = redraw(kernel, design, gain, target);
       if (!tuned) continue;
@@ -80,10 +99,6 @@ std::vector<Variant> RecordLookup::variants(const Kernel& kernel, const Target& 
     result.push_back(design.draw({}));
   }
   return result;
-}
-
-bool can_coexist(const Kernel& kernel, const Nest& tuned, const Nest& usual) {
-  return tuned.packings == usual.packings || tuning_key_of(kernel).axes.empty();
 }
 
 }  // namespace braze

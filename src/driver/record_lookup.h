@@ -11,6 +11,13 @@
 
 namespace braze {
 
+/// Settings for a whole model's knobs, and the sizes at which they gained.
+struct Plan {
+  Settings settings;
+  /// 1 at those sizes, and 0 at any others.
+  Index applies;
+};
+
 /// Looks up the tuned choices for one kind of hardware. With no records, it gives the defaults.
 class RecordLookup {
  public:
@@ -25,6 +32,8 @@ class RecordLookup {
   /// The callback for `fuse`, which is empty if there are no records. Fusion cannot depend on
   /// run-time sizes, so a choice is overruled only if that was faster at every size tried.
   [[nodiscard]] Overrule overrule() const;
+  /// The best plans for `source`, which is a model before any rewrite. No two apply at once.
+  [[nodiscard]] std::vector<Plan> plans(const Graph& source, Precision precision) const;
   /// The kernel's variants, in the order that a run tests them. Before each default variant come
   /// its tuned forms: for each bucket, the fastest that is still legal.
   [[nodiscard]] std::vector<Variant> variants(const Kernel& kernel, const Target& target) const;
@@ -32,13 +41,11 @@ class RecordLookup {
  private:
   /// The trials of `key`, in the buckets that its axes can reach.
   [[nodiscard]] std::vector<Trial> trials(const TuningKey& key) const;
+  /// Those of them that were faster, by bucket, and the fastest first.
+  [[nodiscard]] std::vector<Trial> gains(const TuningKey& key) const;
 
   const Records* records_ = nullptr;
   Hardware hardware_;
 };
-
-/// Whether `tuned` can be a variant of `kernel` along with `usual`. Variants share their constants,
-/// so both must pack them alike, unless all sizes are fixed and `tuned` replaces `usual`.
-bool can_coexist(const Kernel& kernel, const Nest& tuned, const Nest& usual);
 
 }  // namespace braze

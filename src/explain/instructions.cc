@@ -130,11 +130,13 @@ std::vector<Instructions> count_instructions(const Compilation& compilation, con
   for (size_t position = 0; position < program.launches.size(); ++position) {
     tuning::SymbolValues leaves = tuning::sizes_in_launch(program, position, sizes);
     const auto repeats = static_cast<double>(tuning::repeats_of(program, position, leaves));
+    const Routine& routine = routines[program.launches[position].kernel];
+    for (const auto& [symbol, value] : routine.sizes)
+      leaves[name_of(symbol)] = value_of(value, leaves);
     const auto holds = [&](const Index& slack) { return value_of(slack, leaves) >= 0; };
-    const Function& chosen = *std::ranges::find_if(
-        routines[program.launches[position].kernel].variants, [&](const Function& variant) {
-          return std::ranges::all_of(variant.precondition.sizes, holds);
-        });
+    const Function& chosen = *std::ranges::find_if(routine.variants, [&](const Function& variant) {
+      return std::ranges::all_of(variant.precondition.sizes, holds);
+    });
     counts.push_back(executed(FunctionCounter().run(chosen), leaves) * repeats);
   }
   return counts;

@@ -2,52 +2,43 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "braze/compiler.h"
 #include "braze/ops.h"
-#include "runtime/execution/run.h"
 #include "tuning/clock.h"
+#include "tuning/measure/observed_model.h"
 
 namespace braze::explain {
 namespace {
 
 using tuning::Clock;
+using tuning::kRepeatably;
+using tuning::ObservedModel;
 using tuning::seconds_since;
+using tuning::views_of;
 
-/// Every run draws the same random numbers, so that its outputs have the same shapes.
-constexpr braze_run_options kOptions = {BRAZE_RUN_REPEATABLY, nullptr, nullptr};
-
-/// A copy of a CPU executable that runs through the runtime's internals, because the C API cannot
-/// report each launch.
-class ObservedModel {
+/// Adds a span to `spans` for each launch.
+class SpanRecorder : public runtime::LaunchObserver {
  public:
-  explicit ObservedModel(std::span<const std::byte> bytes)
-      : artifact_(runtime::ArtifactBytes::copy(bytes)) {}
+  SpanRecorder(std::vector<Span>& spans, Clock::time_point origin)
+      : spans_(spans), origin_(origin) {}
 
-  void run(std::span<const braze_tensor> inputs, std::span<const braze_tensor> outputs,
-           const runtime::LaunchObserver* observer) {
-    binding_.bind_shapes(inputs);
-    binding_.bind_buffers(outputs, kOptions);
-    runtime::run(artifact_, binding_, *runtime::Workspace::borrow(), observer);
-  }
-
-  [[nodiscard]] std::vector<int64_t> symbols() {
-    const std::span<const int64_t> values = binding_.symbols();
-    return {values.begin(), values.end()};
+  void observe(const runtime::ObservedLaunch& launch,
+               const std::function<void()>& run_as_usual) override {
+    if (launch.starts_stretch || std::cmp_not_equal(launch.number, spans_.back().position)) {
+      spans_.push_back({.start = seconds_since(origin_),
+                        .tasks = launch.tasks,
+                        .position = static_cast<size_t>(launch.number)});
+    }
+    run_as_usual();
+    spans_.back().end = seconds_since(origin_);
   }
 
  private:
-  runtime::LoadedArtifact artifact_;
-  runtime::Signature signature_{artifact_.descriptor()};
-  runtime::TensorBinding binding_{signature_};
+  std::vector<Span>& spans_;
+  Clock::time_point origin_;
 };
-
-std::vector<braze_tensor> views_of(const auto& tensors) {
-  std::vector<braze_tensor> views;
-  views.reserve(tensors.size());
-  for (const auto& [name, tensor] : tensors) views.push_back(Executable::view(name, tensor));
-  return views;
-}
 
 Tensor zeros(const std::vector<int64_t>& shape) {
   Tensor tensor(DType::F32, shape);
@@ -70,12 +61,12 @@ double best_seconds(const std::vector<int64_t>& shape, Formula formula) {
 
 std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors& inputs,
                                 double seconds, bool observes) {
-  const Executable::Outputs outputs = executable.run_with(kOptions.flags, inputs);
+  const Executable::Outputs outputs = executable.run_with(kRepeatably.flags, inputs);
   const std::vector<braze_tensor> in = views_of(inputs);
   const std::vector<braze_tensor> out = views_of(outputs);
 
   const auto model = observes ? std::make_unique<ObservedModel>(executable.bytes()) : nullptr;
-  if (model) model->run(in, out, nullptr);
+  if (model) model->run(in, out, kRepeatably, nullptr);
 
   constexpr size_t kMostObservedRuns = 100;
   constexpr size_t kMostObservedLaunches = 100'000;
@@ -83,22 +74,14 @@ std::vector<TimedRun> time_runs(const Executable& executable, const NamedTensors
   std::vector<TimedRun> runs;
   for (const auto origin = Clock::now(); runs.size() < 5 || seconds_since(origin) < seconds;) {
     TimedRun run;
-    int depth = 0;
-    const runtime::LaunchObserver record = [&](bool has_ended, int64_t tasks, size_t position) {
-      // A chain of few bands launches its links from within its own launch.
-      depth += has_ended ? -1 : 1;
-      if (depth > (has_ended ? 0 : 1)) return;
-      if (!has_ended) run.launches.push_back({.tasks = tasks, .position = position});
-      Span& span = run.launches.back();
-      (has_ended ? span.end : span.start) = seconds_since(origin);
-    };
+    SpanRecorder record(run.launches, origin);
     run.whole.start = seconds_since(origin);
     const bool records =
         model && runs.size() < kMostObservedRuns && observed < kMostObservedLaunches;
     if (model) {
-      model->run(in, out, records ? &record : nullptr);
+      model->run(in, out, kRepeatably, records ? &record : nullptr);
     } else {
-      throw_if_failed(braze_run_with(executable.handle(), &kOptions, in.data(), in.size(),
+      throw_if_failed(braze_run_with(executable.handle(), &kRepeatably, in.data(), in.size(),
                                      out.data(), out.size()));
     }
     run.whole.end = seconds_since(origin);

@@ -14,8 +14,8 @@ namespace {
 
 class ChainWriter {
  public:
-  ChainWriter(const ChainPlan& plan, const Dataflow& flow, const Target& target)
-      : plan_(plan), flow_(flow), chain_{{{}, plan.first, plan.end, {}, target.cores}, {}} {
+  ChainWriter(const ChainPlan& plan, const Dataflow& flow)
+      : plan_(plan), flow_(flow), chain_{{{}, plan.first, plan.end, {}}, {}} {
     for (const GroupCut& cut : plan.rows) {
       for (const auto& [stage, along] : cut.stages) formulas_.emplace(stage, flow.formulas[stage]);
     }
@@ -23,7 +23,7 @@ class ChainWriter {
       const Slot& whole = flow.tensors[flow.formulas[band.stage].buffer];
       bands_.emplace(band.stage, Band{whole.shape, whole.shape, Position(whole.shape.size())});
     }
-    cut_into_tasks(target.cores);
+    cut_into_tasks();
   }
 
   bool write(Dataflow& flow, Grouping& grouping) && {
@@ -89,26 +89,35 @@ class ChainWriter {
   }
 
   /// A task takes as many rows as fit its budget, and several images if whole ones do. There are
-  /// then more bands, if that shares them evenly among the cores and leaves them thick enough.
-  void cut_into_tasks(int cores) {
+  /// then more bands, if that shares them evenly among the threads and leaves them thick enough.
+  /// If over a quarter of the threads would still have no task, there is only one.
+  void cut_into_tasks() {
+    const Index threads = thread_count();
     const Index steps = define("steps", step_count(plan_.rows));
     const Index bytes = define("step_bytes", plan_.step_bytes);
     const Index fitting = define("fitting", max(plan_.budget / bytes, plan_.least_steps));
+    const auto in_rounds = [&](const Index& tasks) { return ceil_div(tasks, threads) * threads; };
     Index batches = 1;
     if (!plan_.batch.empty()) {
       const Index images = step_count(plan_.batch);
       const Index together = define("together", max(fitting / max(steps, 1), 1));
       const Index worthwhile =
           define("worthwhile", images / max(plan_.least_bytes / bytes / max(steps, 1), 1));
-      const Index needed = ceil_div(images, together);
-      batches = define("batches", max(min(ceil_div(needed, cores) * cores, worthwhile), needed));
-      cut(plan_.batch, "batch", images, batches);
+      const Index needed = define("needed_batches", ceil_div(images, together));
+      batches = define("most_batches", max(min(in_rounds(needed), worthwhile), needed));
     }
     const Index needed = define("needed", ceil_div(steps, fitting));
-    const Index few = define("few", max(min(batches, 4 * cores), 1));
-    const Index even = ceil_div(ceil_div(few * needed, cores) * cores, few);
+    const Index few = define("few", max(min(batches, 4 * threads), 1));
+    const Index even = ceil_div(in_rounds(few * needed), few);
     const Index thickest = steps / max(plan_.least_bytes / bytes, plan_.least_steps);
-    cut(plan_.rows, "band", steps, define("bands", max(min(even, thickest), needed)));
+    const Index bands = define("most_bands", max(min(even, thickest), needed));
+    const Index is_cut = define("is_cut", min(max(4 * batches * bands - 3 * threads + 1, 0), 1));
+    const auto if_cut = [&](std::string_view name, const Index& pieces) {
+      return define(name, min(pieces, max(pieces * is_cut, 1)));
+    };
+    if (!plan_.batch.empty())
+      cut(plan_.batch, "batch", step_count(plan_.batch), if_cut("batches", batches));
+    cut(plan_.rows, "band", steps, if_cut("bands", bands));
   }
 
   /// Cuts `steps` into `pieces` of nearly equal size, and restricts each stage to its part of one.
@@ -127,7 +136,7 @@ class ChainWriter {
                            int64_t least) {
         const std::string own_name = fmt::format("${}_{}{}", name, what, &cut - cuts.data());
         chain_.sizes.emplace(own_name, BandSize{value, bound});
-        const int64_t greatest = bound.constant().value_or(Interval::kNoMax);
+        const int64_t greatest = interval_of(bound).max;
         return greatest == least ? least : symbol(own_name, {least, greatest});
       };
       const Index own_first = own("first", first, max(scale * (step_count(cuts) - 1), 0), 0);
@@ -163,8 +172,8 @@ class ChainWriter {
 
 }  // namespace
 
-bool write_chain(const ChainPlan& plan, Dataflow& flow, Grouping& grouping, const Target& target) {
-  return ChainWriter(plan, flow, target).write(flow, grouping);
+bool write_chain(const ChainPlan& plan, Dataflow& flow, Grouping& grouping) {
+  return ChainWriter(plan, flow).write(flow, grouping);
 }
 
 }  // namespace braze

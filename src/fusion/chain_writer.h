@@ -38,6 +38,6 @@ struct ChainPlan {
 
 /// Restricts the plan's stages to one band, and adds the chain to `grouping`. Returns false, and
 /// changes nothing, if the stages of a group would then no longer fit one kernel.
-bool write_chain(const ChainPlan& plan, Dataflow& flow, Grouping& grouping, const Target& target);
+bool write_chain(const ChainPlan& plan, Dataflow& flow, Grouping& grouping);
 
 }  // namespace braze

@@ -17,8 +17,13 @@
 namespace braze {
 namespace {
 
+/// Chains are priced for this many cores. A run with too many threads for its bands makes only one
+/// band, and so loses nothing by the chain.
+constexpr int kFewestCores = 2;
 /// Bounds the search. Halos add up along a chain, so longer ones seldom pay.
-constexpr size_t kMostLinks = 10;
+constexpr int64_t kMostLinks = 10;
+/// The percentage of the second cache that a task's bands and weights fill.
+constexpr int64_t kBandPercent = 60;
 /// A band is thick enough that its halos add at most this share to its work.
 constexpr double kMostWaste = 0.15;
 /// The least elements in a band of an axis that vectors run along.
@@ -88,9 +93,11 @@ class ChainSearch {
     const bool is_product = flow_.formulas[groups_[end - 1].back().stage].is_contraction();
     const int batch_axis = is_product && shape.size() > 3 && shape[0] == 1 ? 1 : 0;
     std::vector<std::vector<GroupCut>> batches;
+    const size_t most_links =
+        target_.choose({knob_name("links", shape), kMostLinks, {1, 3, kMostLinks}});
     for (int axis = batch_axis; axis < std::ssize(shape); ++axis) {
       Cut cut(flow_, result, axis);
-      for (size_t links = 1; links <= std::min(end, kMostLinks); ++links) {
+      for (size_t links = 1; links <= std::min(end, most_links); ++links) {
         if (!can_link(end - links) || !cut.prepend(groups_[end - links])) break;
         ChainPlan plan{.first = end - links, .end = end, .rows = cut.groups()};
         if (!find_bands(plan)) break;
@@ -230,7 +237,11 @@ class ChainSearch {
         batch.cuts_weights || batch.fewest_steps > 1)
       plan.batch.clear();
     const auto cache = static_cast<double>(target_.l2_bytes);
-    const double budget = 0.6 * cache - std::min(effects.repeated_bytes, 0.3 * cache);
+    const double room =
+        cache *
+        static_cast<double>(target_.choose({"band", kBandPercent, {15, 30, kBandPercent, 120}})) /
+        100;
+    const double budget = room - std::min(effects.repeated_bytes, room / 2);
     plan.step_bytes = max(peak_step_bytes(plan), 1);
     plan.budget = std::llround(budget);
     plan.least_bytes = std::llround(effects.repeated_bytes / 4);
@@ -251,7 +262,7 @@ class ChainSearch {
     const double all_steps = std::max(estimate(count * batches), 1.0);
     const double usual_bytes = estimate(plan.step_bytes, kUsualSide);
     const auto least = static_cast<double>(plan.least_steps);
-    const double share = estimate(count) * estimate(batches, machine.batch) / target_.cores;
+    const double share = estimate(count) * estimate(batches, machine.batch) / kFewestCores;
     const double steps = std::min(std::max(budget / usual_bytes, least), share);
     if (steps < std::max(least, static_cast<double>(plan.least_bytes) / usual_bytes)) return false;
     const double band_bytes = steps * usual_bytes;
@@ -263,13 +274,13 @@ class ChainSearch {
       traffic += 2 * all_steps * estimate(step_bytes(plan, band));
     const double cached = std::min(cache / band_bytes, 1.0);
     // Weights that stay in the second cache are read four times as fast as memory.
-    const double reloads = effects.repeated_bytes * std::max(tasks - target_.cores, 0.0) /
+    const double reloads = effects.repeated_bytes * std::max(tasks - kFewestCores, 0.0) /
                            (effects.repeated_bytes < cache / 2 ? 4 : 1);
     const auto links = static_cast<double>(plan.end - plan.first);
     // A band that holds a whole image has no halo.
     const bool is_whole = count.constant() && steps >= estimate(count);
     plan.saving = machine.cycles({.bytes = kExposedTraffic * (cached * traffic - reloads)}) +
-                  (links - 1) * machine.launch * target_.cores - links * tasks * kLinkCycles -
+                  (links - 1) * machine.launch * kFewestCores - links * tasks * kLinkCycles -
                   (is_whole ? 0 : halo_cycles / steps);
     // A band of an axis that vectors run along is so long that a small image is only one.
     if (effects.cuts_lanes) plan.saving /= 2;
@@ -289,7 +300,7 @@ class ChainSearch {
 
 void form_chains(Dataflow& flow, Grouping& grouping, const Target& target, std::string* decisions) {
   for (const ChainPlan& plan : ChainSearch(flow, grouping.groups, target).run()) {
-    if (!write_chain(plan, flow, grouping, target) || decisions == nullptr) continue;
+    if (!write_chain(plan, flow, grouping) || decisions == nullptr) continue;
     *decisions += fmt::format("groups {} to {} run as a chain, which saves {:.3g} cycles\n",
                               plan.first, plan.end - 1, plan.saving);
   }

@@ -29,11 +29,11 @@ Program fuse_graph(const Graph& graph, bool is_region, const Target& target, std
     Dataflow flow =
         lower_to_stages(graph, find_boundaries(graph, unfused, target), is_region, target);
     assign_layouts(flow, target);
-    if (std::ranges::none_of(unfused, std::identity())) separate_directions(flow, target);
+    const bool is_within_budget = std::ranges::none_of(unfused, std::identity());
+    if (is_within_budget) separate_directions(flow, target);
     Grouping grouping = group_stages(flow, unfused, target, decisions, overrule);
-    if (target.is_gpu() && std::ranges::none_of(unfused, std::identity()))
-      join_column_sums(grouping.groups);
-    if (target.forms_chains) form_chains(flow, grouping, target, decisions);
+    if (target.is_gpu() && is_within_budget) join_column_sums(grouping.groups);
+    if (target.forms_chains && is_within_budget) form_chains(flow, grouping, target, decisions);
     return build_kernels(graph, is_region, flow, grouping, regions, target);
   };
   Program fused = fuse_all_but(std::vector<bool>(graph.size()));

@@ -91,6 +91,7 @@ class LayoutSearch {
     for (const Stage& formula : flow_.formulas) fix_words(formula);
     for (const Stage& formula : flow_.formulas) offer_across_windows(formula);
     for (const Stage& formula : flow_.formulas) offer_as_read(formula);
+    for (TensorId id = 0; id < std::ssize(tensors_); ++id) apply_knob(id);
     for (const Stage& formula : flow_.formulas) link(formula);
     for (const Stage& formula : flow_.formulas) price(formula);
     for (auto formula = flow_.formulas.rbegin(); formula != flow_.formulas.rend(); ++formula)
@@ -199,6 +200,22 @@ class LayoutSearch {
     if (axis == 0 || !mentions(subscript, axis)) return false;
     const double step = estimate(substitute(subscript, {{name_of(axis), 1}})) - estimate(subscript);
     return step != 0 && std::abs(step) <= kLongestShuffledStride;
+  }
+
+  /// The knob is the contiguous axis, counted from 1. With 0, the search decides.
+  void apply_knob(TensorId id) {
+    std::vector<Layout>& layouts = tensors_[id].layouts;
+    if (layouts.size() == 1) return;
+    const auto number = [&](const Layout& layout) -> int64_t {
+      return contiguous_axis(flow_.tensors[id], layout.order) + 1;
+    };
+    Knob knob{knob_name("layout", flow_.tensors[id].shape), 0, {0}};
+    for (const Layout& layout : layouts) knob.choices.push_back(number(layout));
+    std::ranges::sort(knob.choices);
+    const auto chosen = std::ranges::find(layouts, target_.choose(knob), number);
+    if (chosen == layouts.end()) return;
+    layouts = {*chosen};
+    lay_out(id);
   }
 
   void link(const Stage& formula) {

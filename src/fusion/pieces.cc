@@ -68,7 +68,7 @@ std::optional<Cut> cut_sweep(const Draft& draft, const Target& target) {
   const bool gpu_columns = target.is_gpu() && plan.outer_axis;
   const bool is_open =
       !product(extents_of(outer)).constant() && !gpu_columns && !presumes_few_rows(sweep, target);
-  const double enough = target.is_gpu() ? 2 * target.cores : kEnoughPieces;
+  const double enough = target.is_gpu() ? 2 * target.multiprocessors : kEnoughPieces;
   // A CPU's piece takes every outer point, and a GPU's those of one block.
   const Index points =
       target.is_gpu() ? product(extents_of(reduction->reduced)) * (gpu_columns ? kBlockColumns : 1)
@@ -95,7 +95,8 @@ std::optional<Cut> cut_product(const Draft& draft, const Target& target) {
   if (!elements || prove_at_most(depth, 4 * kShortestPiece) ||
       (matmul && matmul->dtype == draft.back().value->dtype))
     return std::nullopt;
-  const int64_t pieces = 2 * kTileElements * target.cores / std::max(*elements, kTileElements);
+  const int64_t pieces =
+      2 * kTileElements * target.multiprocessors / std::max(*elements, kTileElements);
   if (pieces < 4) return std::nullopt;
   const Index axis = slowest_axis(stage.reduced, accesses_of(stage, std::not_fn(is_local)));
   const double others = estimate(depth) / std::max(estimate(extent_of(axis)), 1.0);
@@ -117,7 +118,7 @@ std::optional<Cut> cut_keys_for_gpu(const Draft& draft, const BackToBack& form,
     return same_axes(s.axes, draft[form.closers[0]].axes);
   };
   if (!prove_at_most(queries, kQueriesInABlock) ||
-      prove_at_most(extent_of(key), 2 * kKeysInAPiece) || blocks >= 2 * target.cores ||
+      prove_at_most(extent_of(key), 2 * kKeysInAPiece) || blocks >= 2 * target.multiprocessors ||
       !std::ranges::all_of(std::span(draft).subspan(form.tile_stages()), is_of_the_mix))
     return std::nullopt;
   return Cut{key, kKeysInAPiece};
@@ -156,7 +157,7 @@ std::optional<Cut> find_cut(const Draft& draft, const Target& target) {
     constexpr int64_t kSumsPerCore = 9216;
     constexpr int64_t kFewestRows = 4;
     const int64_t columns = interval_of(extent_of(sums->column)).max;
-    return evenly(sums->row, kSumsPerCore * target.cores / columns, kFewestRows);
+    return evenly(sums->row, kSumsPerCore * target.multiprocessors / columns, kFewestRows);
   }
   return cut_sweep(draft, target);
 }

@@ -5,36 +5,9 @@
 
 #include "ir/graph/regions.h"
 #include "ir/graph/symbols.h"
-#include "ir/kernel/back_to_back.h"
 
 namespace braze {
 namespace {
-
-Digest digest_of(const Kernel& kernel) {
-  Digest digest;
-  for (const Buffer& buffer : kernel.buffers)
-    digest.add(buffer.name).add(name_of(buffer.dtype)).add(buffer.overwrites);
-  for (const Stage& stage : kernel.stages) {
-    digest.add(stage.buffer).add(stage.value->digest).add(static_cast<int64_t>(stage.kind));
-    digest.add(static_cast<int64_t>(stage.combiner.value_or(Op::Input)))
-        .add(std::ssize(stage.axes));
-    for (const Index& e : joined(stage.all_axes(), stage.subscripts))
-      digest.add(Polynomial::digest(e));
-  }
-  return digest;
-}
-
-std::string_view kind_of(const Kernel& kernel) {
-  if (const auto form = find_back_to_back(kernel.stages))
-    return form->online || !form->takes_one_pass() ? "attention" : "dots";
-  if (std::ranges::any_of(kernel.stages, &Stage::is_contraction)) return "dot";
-  if (kernel.stages[0].is_scan()) return "scan";
-  if (kernel.stages[0].is_sort()) return "sort";
-  if (kernel.stages[0].is_scatter()) return "scatter";
-  const bool reduces =
-      std::ranges::any_of(kernel.stages, [](auto& s) { return s.combiner.has_value(); });
-  return reduces ? "reduce" : "map";
-}
 
 /// Whether `step`, or a step within it, gives one of `symbols` a value.
 bool defines_any(const host::Step& step, const SymbolNames& symbols) {
@@ -65,15 +38,8 @@ void insert_once_known(host::Steps& steps, std::span<const Index> sizes, host::S
 
 }  // namespace
 
-int ProgramWriter::number_of(Kernel kernel) {
-  const auto [entry, is_new] = known_.emplace(digest_of(kernel), program_.kernels.size());
-  kernel.name = fmt::format("{}{}", kind_of(kernel), entry->second);
-  if (is_new) program_.kernels.push_back(std::move(kernel));
-  return entry->second;
-}
-
 void ProgramWriter::add(Kernel kernel, Launch launch) {
-  launch.kernel = number_of(std::move(kernel));
+  launch.kernel = kernels_.add(program_, std::move(kernel));
   host::Steps& steps = program_.steps;
   if (steps.empty() || !std::holds_alternative<host::Launches>(steps.back()))
     steps.emplace_back(host::Launches{program_.launches.size(), program_.launches.size()});
@@ -96,7 +62,7 @@ ProgramWriter::Inlined ProgramWriter::add_region(const Program& region,
                                                  std::span<const TensorId> operands,
                                                  const std::vector<TensorId>& results,
                                                  const Node& node) {
-  Inlined inlined{region.steps, {}};
+  Inlined inlined;
   std::vector<TensorId> renamed;
   const size_t first_tensor = tensors().size();
   for (Slot slot : region.tensors) {
@@ -119,23 +85,11 @@ ProgramWriter::Inlined ProgramWriter::add_region(const Program& region,
   }
 
   const size_t first_launch = program_.launches.size();
-  for (Launch launch : region.launches) {
-    for (TensorId& argument : launch.arguments) argument = renamed[argument];
-    launch.kernel = number_of(region.kernels[launch.kernel]);
+  inlined.steps = append_launches(program_, kernels_, region, renamed);
+  for (Launch& launch : std::span(program_.launches).subspan(first_launch)) {
     ++launch.depth;
     if (node.op == Op::While) launch.loops.push_back(trip_count(node));
-    program_.launches.push_back(std::move(launch));
   }
-  for (Chain chain : region.chains) {
-    chain.first += first_launch;
-    chain.end += first_launch;
-    program_.chains.push_back(std::move(chain));
-  }
-  host::for_each_step(inlined.steps, [&](host::Step& step) {
-    for (TensorId* tensor : tensors_of(step)) *tensor = renamed[*tensor];
-    if (auto* stretch = std::get_if<host::Launches>(&step))
-      *stretch = {stretch->first + first_launch, stretch->end + first_launch};
-  });
   // A result's memory is reserved for the whole of it, and not for the region's part.
   std::erase_if(inlined.steps, [&](const host::Step& step) {
     const auto* reserve = std::get_if<host::Reserve>(&step);

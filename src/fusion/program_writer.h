@@ -3,10 +3,10 @@
 // Puts a graph's launches, host ops and regions together as one program.
 
 #include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "fusion/dataflow.h"
+#include "fusion/joining.h"
 
 namespace braze {
 
@@ -39,7 +39,6 @@ class ProgramWriter {
     std::vector<TensorId> outputs;
   };
 
-  int number_of(Kernel kernel);
   /// Adds the tensors and launches of `region`, which reads `operands`. An output goes into its
   /// entry of `results`, or is a temporary if that is -1.
   Inlined add_region(const Program& region, std::span<const TensorId> operands,
@@ -53,7 +52,7 @@ class ProgramWriter {
   }
 
   Program program_;
-  std::unordered_map<Digest, int, DigestHash> known_;
+  DistinctKernels kernels_;
 };
 
 }  // namespace braze

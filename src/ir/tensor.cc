@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -20,6 +21,11 @@ std::shared_ptr<std::byte> allocate_zeros(size_t bytes) {
   size_t space = bytes + kAlignment;
   void* start = std::calloc(space, 1);
   if (start == nullptr) return nullptr;
+  // Each small page would cost a fault, which takes longer than filling it.
+  constexpr size_t kHugePage = size_t{2} << 20;
+  void* pages = start;
+  if (size_t size = space; bytes >= 2 * kHugePage && std::align(kHugePage, 0, pages, size))
+    madvise(pages, size / kHugePage * kHugePage, MADV_HUGEPAGE);
   const std::shared_ptr<void> owner(start, [](void* block) { std::free(block); });
   return {owner, static_cast<std::byte*>(std::align(kAlignment, bytes, start, space))};
 }

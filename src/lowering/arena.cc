@@ -44,9 +44,10 @@ class Arena {
 
   void release(int bin) { free_.push_back(bin); }
 
-  /// The address of each bin, from `start` on in `space`, and then the end of the last. Bins of
+  /// The address of each bin in `space`, and then the end of the last. Bins of
   /// equal size are neighbours, so that the host computes only one start and one size for them all.
-  [[nodiscard]] std::vector<Address> addresses(Address::Space space, Index start) const {
+  [[nodiscard]] std::vector<Address> addresses(Address::Space space) const {
+    Index start = 0;
     std::vector<std::vector<size_t>> runs;
     std::map<Digest, size_t> run_of_size;
     for (size_t bin = 0; bin < sizes_.size(); ++bin) {
@@ -146,7 +147,7 @@ Index whole_lines(const Index& bytes) {
   return ceil_div(bytes, kCacheLine) * kCacheLine;
 }
 
-Index place_in_arena(std::span<const Life> lives, Address::Space space, const Index& start,
+Index place_in_arena(std::span<const Life> lives, Address::Space space,
                      std::map<TensorId, Address>& addresses) {
   std::vector<double> largest_from(lives.size() + 1);
   for (size_t i = lives.size(); i-- > 0;)
@@ -158,7 +159,7 @@ Index place_in_arena(std::span<const Life> lives, Address::Space space, const In
     bins[life.tensor] = arena.take(life.bytes, largest_from[later - lives.begin()]);
   };
   for_each_life(lives, take, [&](const Life& life) { arena.release(bins[life.tensor]); });
-  const std::vector<Address> starts = arena.addresses(space, start);
+  const std::vector<Address> starts = arena.addresses(space);
   for (const auto& [id, bin] : bins) addresses.emplace(id, starts[bin]);
   return starts.back().place;
 }

@@ -22,9 +22,9 @@ struct Life {
 /// `bytes`, rounded up to whole cache lines.
 Index whole_lines(const Index& bytes);
 
-/// Adds the tensors to `addresses`, from `start` on in `space`. Returns where they end. `lives` are
+/// Adds the tensors to `addresses`, from the start of `space`. Returns where they end. `lives` are
 /// in the order in which they begin.
-Index place_in_arena(std::span<const Life> lives, Address::Space space, const Index& start,
+Index place_in_arena(std::span<const Life> lives, Address::Space space,
                      std::map<TensorId, Address>& addresses);
 
 struct BlockPlan {

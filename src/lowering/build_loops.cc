@@ -17,6 +17,19 @@
 namespace braze {
 namespace {
 
+/// The bytes of a product's right operand that cannot have stayed in the cache since the last run.
+/// With few rows, reading those takes most of the time. `extents` are those of the stage's loops.
+Index uncached_bytes(const Nest& nest, const ScheduledStage& product, const Shape& extents) {
+  constexpr int64_t kCachedBytes = 512 << 10;
+  const std::vector<Expr> reads = loads_of(product.stage.value);
+  if (reads.empty() || nest.buffers[reads.back()->number].storage == Storage::Local) return 0;
+  Index bytes = size_of(reads.back()->dtype);
+  for (size_t i = 0; i < extents.size(); ++i) {
+    if (mentions(reads.back(), product.loops[i].variable)) bytes = bytes * extents[i];
+  }
+  return max(bytes - kCachedBytes, 0);
+}
+
 /// The kernel's cycles on one core, as a formula of its sizes. The runtime decides from this how
 /// many threads a launch is worth.
 Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
@@ -27,13 +40,17 @@ Index estimate_cycles(const Nest& nest, const MachineModel& machine) {
     int64_t cost = std::llround(step_cycles(scheduled.stage, machine) * kTicksPerCycle);
     // An extent that depends on outer loops is taken at their first iteration.
     Substitution first;
-    Index points = 1;
+    Shape extents;
     for (const NestLoop& loop : scheduled.loops) {
-      points = points * substitute(extent_of(loop.variable), first);
+      extents.push_back(substitute(extent_of(loop.variable), first));
       first.emplace(name_of(loop.variable), 0);
       cost = (cost + loop.stepping.lanes - 1) / loop.stepping.lanes;
     }
-    ticks = ticks + points * cost;
+    ticks = ticks + product(extents) * cost;
+    if (scheduled.stage.is_contraction() && !nest.team) {
+      ticks = ticks + uncached_bytes(nest, scheduled, extents) *
+                          static_cast<int64_t>(kTicksPerCycle / machine.bytes_per_cycle);
+    }
   }
   return ticks / kTicksPerCycle;
 }

@@ -19,6 +19,7 @@
 #include "lowering/fragments.h"
 #include "lowering/idle_blocks.h"
 #include "lowering/online.h"
+#include "lowering/spread.h"
 #include "target/dot_products.h"
 #include "target/tensor_cores.h"
 
@@ -348,6 +349,7 @@ void prove_legal(const Nest& nest) {
     check_order(nest);
     check_overwrites(nest);
     check_online(nest);
+    check_spread(nest);
     check_idle_blocks(nest);
     DependenceCheck(nest).run();
   } catch (const Error& error) {

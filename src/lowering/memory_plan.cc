@@ -3,19 +3,52 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "ir/graph/symbols.h"
 #include "ir/interruption.h"
 #include "lowering/arena.h"
+#include "lowering/dependences.h"
+#include "lowering/own_sizes.h"
 #include "lowering/passes.h"
 
 namespace braze {
 namespace {
 
-Index scratch_bytes_of(const Routine& routine) {
-  Index bytes = 0;
-  for (const Function& variant : routine.variants) bytes = max(bytes, variant.scratch_bytes);
-  return bytes;
+/// The distinct needs for scratch memory of some routines.
+class ScratchNeeds {
+ public:
+  void add(const Routine& routine, const Substitution& values = {}) {
+    for (const Function& variant : routine.variants)
+      add(substitute(in_outer_sizes(routine, variant.scratch_bytes), values));
+  }
+
+  void add(const Index& bytes) {
+    if (const auto fixed = bytes.constant()) {
+      fixed_ = std::max(fixed_, *fixed);
+    } else {
+      symbolic_.emplace(Polynomial::digest(bytes), bytes);
+    }
+  }
+
+  [[nodiscard]] host::ReserveScratch step() const {
+    host::ReserveScratch step;
+    if (fixed_ > 0) step.bytes.emplace_back(fixed_);
+    for (const auto& [digest, bytes] : symbolic_) step.bytes.push_back(bytes);
+    return step;
+  }
+
+ private:
+  int64_t fixed_ = 0;
+  std::map<Digest, Index> symbolic_;
+};
+
+/// What the symbols of a link's kernel are in `link`: their values, or their bounds.
+Substitution band_sizes(const Kernel& kernel, const Launch& link, Index BandSize::* which) {
+  Substitution values;
+  for (size_t i = 0; i < link.sizes.size(); ++i)
+    values.emplace(name_of(kernel.sizes[i]), link.sizes[i].*which);
+  return values;
 }
 
 /// Stores each constant once for each layout that it is read in.
@@ -95,8 +128,8 @@ class MemoryPlanner {
       poll_interruption();
       place_launch(launch);
     }
-    module_.scratch = {{0}};
     module_.steps = with_memory(program_.steps);
+    module_.scratch = early_scratch_.step();
     return std::move(module_);
   }
 
@@ -138,7 +171,7 @@ class MemoryPlanner {
       life.last = std::max(life.last, ends[life.last]);
       (fits_the_arena(life) ? fixed : growing).push_back(std::move(life));
     }
-    module_.arena_bytes = place_in_arena(fixed, Address::Space::Arena, 0, addresses_);
+    module_.arena_bytes = place_in_arena(fixed, Address::Space::Arena, addresses_);
     blocks_ = place_in_blocks(growing, timeline_);
     module_.block_count = blocks_.count;
     const int64_t ports = std::ssize(module_.inputs) + std::ssize(module_.outputs);
@@ -147,22 +180,21 @@ class MemoryPlanner {
   }
 
   PlacedChain place_chain(const Chain& chain) {
-    PlacedChain placed{chain, 0, 0};
+    ScratchNeeds links;
+    Index cycles = 0;
     for (const Launch& link :
          std::span(program_.launches).subspan(chain.first, chain.end - chain.first)) {
       const Routine& routine = module_.routines[link.kernel];
-      Substitution greatest;
-      for (size_t i = 0; i < link.sizes.size(); ++i)
-        greatest.emplace(name_of(routine.sizes[i]), link.sizes[i].most);
-      placed.scratch_bytes =
-          max(placed.scratch_bytes, substitute(scratch_bytes_of(routine), greatest));
-      placed.cycles = placed.cycles + substitute(routine.variants.back().cycles, greatest);
+      const Substitution greatest =
+          band_sizes(program_.kernels[link.kernel], link, &BandSize::most);
+      links.add(routine, greatest);
+      cycles =
+          cycles + substitute(in_outer_sizes(routine, routine.variants.back().cycles), greatest);
     }
     const std::vector<Life> bands = lives_of(Slot::Kind::Band, timeline_.launches[chain.first],
                                              timeline_.launches[chain.end - 1] + 1);
-    placed.scratch_bytes =
-        place_in_arena(bands, Address::Space::Scratch, placed.scratch_bytes, addresses_);
-    return placed;
+    return {chain, place_in_arena(bands, Address::Space::Scratch, addresses_), links.step(),
+            cycles};
   }
 
   Address address_of(TensorId tensor, const std::optional<Packing>& packing = std::nullopt) {
@@ -179,49 +211,31 @@ class MemoryPlanner {
 
   void place_launch(const Launch& launch) {
     PlacedLaunch call{launch.kernel, {}, static_cast<int>(module_.sites.size())};
-    const std::vector<Packing>& packings = module_.routines[launch.kernel].variants.back().packings;
-    for (const TensorId argument : launch.arguments) {
-      const auto found = std::ranges::find(packings, std::ssize(call.arguments), &Packing::buffer);
-      call.arguments.push_back(
-          address_of(argument, found == packings.end() ? std::nullopt : std::optional(*found)));
-    }
-    for (const BandSize& size : launch.sizes) call.sizes.push_back(size.value);
+    for (const auto& [buffer, packing] : arguments_of(module_.routines[launch.kernel]))
+      call.arguments.push_back(address_of(launch.arguments[buffer], packing));
+    const Substitution band = band_sizes(program_.kernels[launch.kernel], launch, &BandSize::value);
+    for (const Definition& size : module_.routines[launch.kernel].sizes)
+      call.sizes.push_back(substitute(size.value, band));
     module_.sites.insert(module_.sites.end(), launch.sites.begin(), launch.sites.end());
     module_.launches.push_back(std::move(call));
   }
 
-  [[nodiscard]] bool is_given(const host::ReserveScratch& scratch) const {
-    SymbolNames known = given_;
-    for (const auto& [symbol, value] : scratch.definitions) {
-      if (!mentions_only(value, known)) return false;
-      known.insert(name_of(symbol));
-    }
-    return mentions_only(scratch.bytes, known);
-  }
-
   /// Reserves the scratch memory of `stretch`: before the run if it can, and otherwise in `steps`.
+  /// A chain reserves its own.
   void add_scratch(const host::Launches& stretch, host::Steps& steps) {
     const bool is_in_branch = timeline_.moments[timeline_.launches[stretch.first]].is_in_branch;
-    Index late = 0;
-    std::vector<bool> is_counted(module_.routines.size());
+    ScratchNeeds all, late;
+    std::set<int> counted;
     for (size_t position = stretch.first; position < stretch.end; ++position) {
-      if (const PlacedChain* chain = range_holding(module_.chains, position)) {
-        host::ReserveScratch scratch{chain->scratch_bytes, chain->definitions};
-        if (!is_in_branch && is_given(scratch)) {
-          module_.scratch.push_back(std::move(scratch));
-        } else {
-          steps.emplace_back(std::move(scratch));
-        }
-        position = chain->end - 1;
-      } else if (const int routine = module_.launches[position].routine; !is_counted[routine]) {
-        is_counted[routine] = true;
-        const Index bytes = scratch_bytes_of(module_.routines[routine]);
-        const bool is_early = bytes.constant() || (!is_in_branch && mentions_only(bytes, given_));
-        Index& most = is_early ? module_.scratch[0].bytes : late;
-        most = max(most, bytes);
-      }
+      const int routine = module_.launches[position].routine;
+      if (range_holding(module_.chains, position) == nullptr && counted.insert(routine).second)
+        all.add(module_.routines[routine]);
     }
-    if (late != 0) steps.emplace_back(host::ReserveScratch{late});
+    for (const Index& bytes : all.step().bytes) {
+      const bool is_early = bytes.constant() || (!is_in_branch && mentions_only(bytes, given_));
+      (is_early ? early_scratch_ : late).add(bytes);
+    }
+    if (host::ReserveScratch step = late.step(); !step.bytes.empty()) steps.emplace_back(step);
   }
 
   /// Whether `step` does anything, now that every tensor has its place.
@@ -246,6 +260,7 @@ class MemoryPlanner {
       if (const auto* stretch = std::get_if<host::Launches>(&step)) {
         std::ranges::copy(blocks_.reserves[&step], std::back_inserter(result));
         add_scratch(*stretch, result);
+        order_launches(program_, *stretch, addresses_, module_);
       }
       if (const auto* fork = std::get_if<host::Fork>(&step)) {
         result.emplace_back(
@@ -270,6 +285,7 @@ class MemoryPlanner {
   SymbolNames given_;
   std::map<TensorId, Address> addresses_;
   BlockPlan blocks_;
+  ScratchNeeds early_scratch_;
 };
 
 }  // namespace

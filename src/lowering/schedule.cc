@@ -150,6 +150,12 @@ class Applier {
     scheduled().parallel_depth = scheduled().depth_of(step.level);
   }
 
+  void operator()(const Spread& step) {
+    find_loop(step.loop);
+    if (nest_.spread || step.run < 1) refuse("one loop can be spread, in runs of at least 1");
+    nest_.spread = step;
+  }
+
   void operator()(const Share& step) {
     scheduled().shared_depth = scheduled().depth_of(step.level);
   }

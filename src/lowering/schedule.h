@@ -68,6 +68,7 @@ struct Nest {
   std::optional<Team> team = {};
   /// What the steps have assumed.
   Precondition precondition = {};
+  std::optional<Spread> spread = {};
 
   [[nodiscard]] const std::string& name_of(const ScheduledStage& scheduled) const {
     return buffers[scheduled.stage.buffer].name;

@@ -28,6 +28,9 @@ struct ActionText {
     return fmt::format("unroll {} by {}", s.loop, fmt::join(s.copies, "|"));
   }
   std::string operator()(const Parallel& s) const { return "parallel " + s.level.loop; }
+  std::string operator()(const Spread& s) const {
+    return fmt::format("spread {} in runs of {}", s.loop, s.run);
+  }
   std::string operator()(const Share& s) const { return "share " + s.level.loop; }
   std::string operator()(const Subtotal& s) const { return "subtotal " + s.loop; }
   std::string operator()(const Online& s) const { return "online over " + s.loop; }
@@ -127,6 +130,7 @@ std::optional<Action> parse_action(const Words& w) {
   if (Vectorize s{}; match(w, "vectorize _ by _ unrolled _", s.loop, s.lanes, s.copies)) return s;
   if (Unroll s{}; match(w, "unroll _ by _", s.loop, s.copies)) return s;
   if (Parallel s{}; match(w, "parallel _", s.level.loop)) return s;
+  if (Spread s{}; match(w, "spread _ in runs of _", s.loop, s.run)) return s;
   if (Share s{}; match(w, "share _", s.level.loop)) return s;
   if (Subtotal s{}; match(w, "subtotal _", s.loop)) return s;
   if (Online s{}; match(w, "online over _", s.loop)) return s;

@@ -92,6 +92,21 @@ struct Parallel {
   LoopLevel level;
 };
 
+/// `spread $j in runs of 12` lets a run cut each task into parts along a loop, if it has too few
+/// tasks for its threads. A part is a multiple of `run` iterations. Every stage that has the loop
+/// is cut, and any other stage runs whole in each part.
+///
+///     parallel i                parallel i, part
+///       for j < N        ->       for j in the part
+///         f(i, j)                   f(i, j)
+///
+/// Legal on a CPU, once in a schedule, if the loop is neither reduced nor parallel in any stage,
+/// and no iteration reads what another writes. Each stage that writes an output must have the loop.
+struct Spread {
+  std::string loop;
+  int run;
+};
+
 /// `share $i` fuses the loops down to `level` with those of the stage before, as Halide's
 /// `compute_with` does. A local then needs only the elements of one iteration.
 ///
@@ -394,7 +409,7 @@ struct When {
 };
 
 using Action =
-    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Share, Subtotal, Online, Skip,
+    std::variant<Split, Reorder, Vectorize, Unroll, Parallel, Spread, Share, Subtotal, Online, Skip,
                  ReadAhead, Stream, Keep, Pack, MultiplyWith, Inline, Collapse, RunIn, Bind,
                  Publish, Pad, Pipeline, Tensorize, LoadFragments, Align, Limit, When>;
 

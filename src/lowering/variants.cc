@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/diagnostics.h"
 #include "ir/kernel/back_to_back.h"
 #include "lowering/cpu/products.h"
 #include "lowering/cpu/sketches.h"
@@ -19,6 +20,24 @@ Variant draw_variant(const std::string& suffix, const Kernel& kernel, const Targ
   Sketch sketch(kernel, target, settings);
   draw(sketch);
   return std::move(sketch).finish(suffix);
+}
+
+void sketch_untiled(Sketch& sketch) {
+  if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch)) cpu::sketch_sweeps(sketch);
+}
+
+/// `rank` counts from 1.
+void sketch_tile_of_rank(Sketch& sketch, int rank) {
+  // A tile that is estimated at more than this many times the best is not worth trying.
+  constexpr double kViable = 3;
+  const std::vector<TilePlan> tiles =
+      tile_plans(sketch.kernel().outer, sketch.describe_all(), sketch.lanes(), sketch.target());
+  if (rank > std::ssize(tiles) || tiles[rank - 1].cycles > kViable * tiles[0].cycles)
+    refuse("knob tile cannot be {}", rank);
+  const TilePlan& tile = tiles[rank - 1];
+  const auto shape = cpu::find_product_shape(sketch.kernel(), tile);
+  if (!shape) return cpu::sketch_tile(sketch, tile);
+  (shape->rows.empty() ? cpu::sketch_few_rows : cpu::sketch_many_rows)(sketch, tile);
 }
 
 /// Collects the designs of one kernel.
@@ -97,21 +116,35 @@ class Designer {
            std::ranges::any_of(kernel_.stages, is_long);
   }
 
+  /// `usual`, unless the knob "tile" asks for the register tile that the cost model ranks so, or
+  /// for none. That moves the lanes to another axis, and may change the algorithm and the weights'
+  /// layout.
+  [[nodiscard]] Draw or_another_tile(const Draw& usual) const {
+    if (!has_tiles_) return usual;
+    return [usual](Sketch& sketch) {
+      constexpr int kNone = 9;
+      const int rank = sketch.choose("tile", 0, {0, 1, 2, 3, kNone});
+      if (rank == 0) return usual(sketch);
+      rank == kNone ? sketch_untiled(sketch) : sketch_tile_of_rank(sketch, rank);
+    };
+  }
+
   void design_for_cpu() {
     const Sketch plain(kernel_, target_);
     const std::vector<Sweep> sweeps = plain.describe_all();
     const VectorPlan plan = plan_vectors(kernel_.outer, sweeps, plain.lanes(), target_.machine);
     const auto tile = plan_tile(kernel_.outer, sweeps, plain.lanes(), target_);
+    has_tiles_ = tile && !kernel_.stages[0].has_own_order();
     if (const auto words = cpu::plan_dot_products(kernel_, tile, target_))
       return design_product(cpu::find_product_shape(kernel_, *words).value(), *words);
-    if (tile && !kernel_.stages[0].has_own_order()) {
+    if (tile && has_tiles_) {
       const auto shape = cpu::find_product_shape(kernel_, *tile);
       // `sketch_few_rows` can put its lanes along the depth too.
       const bool has_few_rows = shape && shape->rows.size() <= 1 &&
                                 prove_at_most(product(extents_of(shape->rows)), cpu::kFewRows);
       if (has_few_rows || tile->cycles < plan.cycles) {
         if (shape) return design_product(*shape, *tile);
-        return add("", [=](Sketch& sketch) { cpu::sketch_tile(sketch, *tile); });
+        return add("", or_another_tile([=](Sketch& sketch) { cpu::sketch_tile(sketch, *tile); }));
       }
     }
     // Up to this many columns would leave most lanes idle, so the lanes then run down the columns.
@@ -119,16 +152,16 @@ class Designer {
     if (plan.outer_axis && !extent_of(*plan.outer_axis).constant() &&
         may_be_short(*plan.outer_axis, kFewColumns) && has_long_columns())
       add_limited("_few", *plan.outer_axis, kFewColumns, cpu::sketch_sweeps);
-    add("", [](Sketch& sketch) {
-      if (!cpu::sketch_in_order(sketch) && !cpu::sketch_stencil(sketch)) cpu::sketch_sweeps(sketch);
-    });
+    add("", or_another_tile(sketch_untiled));
   }
 
   void design_product(const cpu::ProductShape& shape, const TilePlan& tile) {
     // Up to this depth a sum needs no chunks, and its epilogue overlaps with the next tile's sum.
     constexpr int64_t kShallow = 512;
-    const Draw few_rows = [=](Sketch& sketch) { cpu::sketch_few_rows(sketch, tile); };
-    const Draw many_rows = [=](Sketch& sketch) { cpu::sketch_many_rows(sketch, tile); };
+    const Draw few_rows =
+        or_another_tile([=](Sketch& sketch) { cpu::sketch_few_rows(sketch, tile); });
+    const Draw many_rows =
+        or_another_tile([=](Sketch& sketch) { cpu::sketch_many_rows(sketch, tile); });
     if (shape.rows.empty()) return add("", few_rows);
     if (shape.rows.size() == 1 && may_be_short(shape.rows[0], cpu::kFewRows))
       add_limited("_few", shape.rows[0], cpu::kFewRows, few_rows);
@@ -186,6 +219,7 @@ class Designer {
   const Kernel& kernel_;
   const Target& target_;
   std::vector<Design> designs_;
+  bool has_tiles_ = false;
 };
 
 }  // namespace

@@ -14,7 +14,8 @@
 
 namespace braze {
 
-/// The settings of every trial of a choice in fusion: do the opposite of what the cost model says.
+/// The settings of a trial of a choice in fusion, which holds at all sizes: do the opposite of what
+/// the cost model says. The tuner makes no such trials, but stored records may have them.
 inline const Settings kOverruled = {{"overrule", 1}};
 
 /// Stored by number in the `verdict` column. Of two results for one candidate, the higher is kept.
@@ -25,7 +26,7 @@ enum class TrialResult : uint8_t {
   Faster,
 };
 
-/// A candidate, measured against the default: a setting of a kernel's knobs, or a choice in fusion.
+/// A candidate, measured against the default: a setting of a kernel's knobs, or of a model's.
 struct Trial {
   Bucket bucket;
   /// The suffix of the variant that `settings` apply to.

@@ -88,6 +88,16 @@ braze_status load_file(const char* path, ArtifactBytes (*open)(const char*),
   });
 }
 
+braze_status load_bytes(const void* bytes, size_t size,
+                        ArtifactBytes (*hold)(std::span<const std::byte>),
+                        braze_executable** executable) {
+  return guarded([&] {
+    required(executable, "executable") = nullptr;
+    *executable =
+        new braze_executable(hold(required(static_cast<const std::byte*>(bytes), size, "bytes")));
+  });
+}
+
 constexpr braze_run_options kDefaults = {};
 
 Pool<TensorBinding>::Lease borrow_binding(const braze_executable& executable) {
@@ -136,11 +146,11 @@ braze_status braze_load_mapped(const char* path, braze_executable** executable) 
 }
 
 braze_status braze_load_memory(const void* bytes, size_t size, braze_executable** executable) {
-  return guarded([&] {
-    required(executable, "executable") = nullptr;
-    const auto original = required(static_cast<const std::byte*>(bytes), size, "bytes");
-    *executable = new braze_executable(ArtifactBytes::copy(original));
-  });
+  return load_bytes(bytes, size, ArtifactBytes::copy, executable);
+}
+
+braze_status braze_load_borrowed(const void* bytes, size_t size, braze_executable** executable) {
+  return load_bytes(bytes, size, ArtifactBytes::borrow, executable);
 }
 
 void braze_free(braze_executable* executable) { delete executable; }

@@ -15,6 +15,10 @@
 #define BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY "dynamic-shared-memory"
 #define BRAZE_NEEDS_HOST_PROGRAM "host-program"
 #define BRAZE_NEEDS_GROWING_ALIASES "growing-aliases"
+#define BRAZE_NEEDS_LAUNCH_QUEUE "launch-queue"
+/* The bits of braze_call.launch_after, and the greatest braze_call.threads. */
+#define BRAZE_LAUNCH_WINDOW 64
+#define BRAZE_MOST_THREADS 1024
 /* The alignment of the arena, of each block and of each thread's scratch memory. Inputs and outputs
  * need only the alignment of one element. */
 #define BRAZE_BUFFER_ALIGNMENT 64
@@ -92,8 +96,7 @@ typedef struct braze_call {
   const void* weights;
   void* arena;
   braze_fault* fault;
-  /* Runs tasks [0, tasks), which may be none, and returns when all are done. `cycles` estimates
-   * their total cost on one core. Concurrent pieces each get their own scratch memory. */
+  /* As `queue` and then `wait`, for the code of formats 1 and 2. */
   void (*launch)(struct braze_call* call, braze_kernel kernel, const void* arguments, int64_t tasks,
                  int64_t cycles);
   /* Queues `blocks` blocks, which may be none, of braze_cuda_code.kernels[kernel]. Each argument is
@@ -123,6 +126,31 @@ typedef struct braze_call {
   int64_t (*may_go_on)(struct braze_call* call);
   /* Fails the run. The code must then return. */
   void (*fail)(struct braze_call* call, const char* message);
+  /* The rest needs "launch-queue". The most threads that the run uses, from which the code chooses
+   * how finely to cut its work. */
+  int64_t threads;
+  /* The code sets this with `launch_number`. Bit d - 1 says that the launch has to wait, directly
+   * or not, for the one whose number is d less. A launch also waits for all that are further back,
+   * and for earlier ones with its own number. */
+  uint64_t launch_after;
+  /* Has tasks [0, tasks), which may be none, run by the end of the next `wait`. The kernel gets a
+   * copy of the `word_count` words. `cycles` estimates the tasks' total cost on one core.
+   * Concurrent pieces each get their own scratch memory. */
+  void (*queue)(struct braze_call* call, braze_kernel kernel, const int64_t* words,
+                int64_t word_count, int64_t tasks, int64_t cycles);
+  /* Ends a stretch of launches, within which the numbers never fall. */
+  void (*wait)(struct braze_call* call);
+  /* Memory that all threads may use, or null if the run has failed. A later call may return the
+   * same memory. If that call has to move the memory, it first waits. */
+  void* (*reserve_shared)(struct braze_call* call, int64_t bytes);
+  /* For profiles: the position in the program of the launch or the link that is being made. */
+  int64_t position;
+  /* A task of a chain makes its links through a braze_call of its own. That has this function as
+   * its `queue`, which runs the tasks at once; its `arena` as their scratch memory; a `position`;
+   * and the run's call as its `owner`. Its other fields are not set. */
+  void (*run_link)(struct braze_call* call, braze_kernel kernel, const int64_t* words,
+                   int64_t word_count, int64_t tasks, int64_t cycles);
+  struct braze_call* owner;
 } braze_call;
 
 /* A CUDA kernel. Its blocks and its grid are one-dimensional. */

@@ -1,1 +1,1 @@
-braze_layer(target USES ir)
+braze_layer(target USES ir tunables)

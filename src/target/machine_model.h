@@ -45,7 +45,8 @@ struct MachineModel {
 
   /// The cycles of work that are worth one more core.
   double cycles_per_core = 20'000;
-  /// The number of cores that fusion's estimates assume.
+  /// The number of cores that fusion's estimates assume. With more, a symbolic `batch` of rows
+  /// would seem too few, and even a softmax would be cut into several kernels.
   double cores = 4;
   /// The value assumed for a symbolic size when counting the pieces of parallel work.
   int64_t batch = 4;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
-#include <thread>
 
 #include "ir/diagnostics.h"
 
@@ -88,7 +87,6 @@ Target host() {
   target.l1_ways =
       static_cast<int>(std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_ASSOC), target.l1_ways));
   target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
-  target.cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
   return target;
 }
 
@@ -108,7 +106,7 @@ std::optional<Target> cuda(const std::string& name) {
                 .vector_bytes = 128,
                 .has_fma = true,
                 .l2_bytes = 256 << 10,
-                .cores = 128,
+                .multiprocessors = 128,
                 .cuda_architecture = architecture,
                 .shared_bytes = (architecture == kOldest ? 64 : 99) << 10,
                 .code_budget = 40'000,

@@ -5,6 +5,7 @@
 
 #include "braze/precision.h"
 #include "target/machine_model.h"
+#include "tunables/knobs.h"
 
 namespace braze {
 
@@ -33,10 +34,10 @@ struct Target {
 
   int l1_ways = 8;
   int64_t l2_bytes = 512 << 10;
-  /// How many threads kernels are shaped for. Any number can run them.
-  int cores = 8;
-  /// 90 for sm_90, and 0 for a CPU. For a GPU, `cores` counts multiprocessors, `vector_bytes` is a
-  /// warp's width, and `l2_bytes` is one multiprocessor's share.
+  /// 0 for a CPU, whose code is the same for any number of cores.
+  int multiprocessors = 0;
+  /// 90 for sm_90, and 0 for a CPU. For a GPU, `vector_bytes` is a warp's width, and `l2_bytes` is
+  /// one multiprocessor's share.
   int cuda_architecture = 0;
   /// The shared memory that a block may have, on every card that can run this target's code.
   int64_t shared_bytes = 0;
@@ -44,12 +45,14 @@ struct Target {
   bool allows_tf32 = false;
   /// The instructions that a model's kernels may total. Past it, some ops are left unfused so as to
   /// compile sooner, provided that this halves the code. With 0, they always are.
-  int64_t code_budget = 80'000;
+  int64_t code_budget = 800'000;
   /// Whether kernels may run as chains, a band at a time.
   bool forms_chains = true;
   MachineModel machine = kCpuModel;
   /// Only graph passes and fusion read this. After them, each expression states its own rounding.
   Precision precision = Precision::Exact;
+  /// Several threads may call it at once.
+  Chooser choose = [](const Knob& knob) { return knob.usual; };
 
   [[nodiscard]] bool is_gpu() const { return cuda_architecture != 0; }
 };

@@ -324,18 +324,17 @@ int panel_vectors_for(const Index& columns, int lanes, const Target& target) {
   return target.has_fma && vectors < kFewVectors && vectors % 2 == 1 && vectors % 3 != 1 ? 3 : 2;
 }
 
-std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
-                                  const Target& target) {
+std::vector<TilePlan> tile_plans(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
+                                 const Target& target) {
   const auto is_fold = [&](const Sweep& sweep) { return sweep.axes.size() > outer.size(); };
   const auto fold = std::ranges::find_if(sweeps, is_fold);
-  if (fold == sweeps.end() || fold->axes.size() != outer.size() + fold->reduced.size())
-    return std::nullopt;
+  if (fold == sweeps.end() || fold->axes.size() != outer.size() + fold->reduced.size()) return {};
   // Elementwise work may share a fold's loops, and then stores at every tap.
-  if (std::ranges::any_of(fold->accesses, &Access::is_store)) return std::nullopt;
+  if (std::ranges::any_of(fold->accesses, &Access::is_store)) return {};
   const auto folds = std::ranges::count_if(sweeps, is_fold);
-  if (!fold->is_product && (folds > 1 || !is_sliding_window(outer, *fold))) return std::nullopt;
+  if (!fold->is_product && (folds > 1 || !is_sliding_window(outer, *fold))) return {};
 
-  std::optional<TilePlan> best;
+  std::vector<TilePlan> plans;
   for (const Index& axis : outer) {
     if (bounds_another(axis, sweeps)) continue;
     TilePlan plan = TileSearch(outer, *fold, axis, lanes, target).best();
@@ -344,9 +343,9 @@ std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& s
       if (!is_fold(sweep)) plan.cycles += sweep_cycles(sweep, axis, lanes, target.machine);
     }
     // On a tie the later axis wins, since it has the shorter strides.
-    if (!best || plan.cycles <= best->cycles) best = plan;
+    plans.insert(std::ranges::lower_bound(plans, plan.cycles, {}, &TilePlan::cycles), plan);
   }
-  return best;
+  return plans;
 }
 
 }  // namespace braze

@@ -32,9 +32,14 @@ struct TilePlan {
   double cycles = 0;
 };
 
-/// The cheapest tile for a kernel of products, or of one sliding window, and then elementwise work.
-/// Nothing for any other kernel, or for one with no outer axis.
-std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
-                                  const Target& target);
+/// For a kernel of products, or of one sliding window, and then elementwise work: the best tile
+/// with its lanes on each outer axis, the cheapest first. None for any other kernel.
+std::vector<TilePlan> tile_plans(const Axes& outer, const std::vector<Sweep>& sweeps, int lanes,
+                                 const Target& target);
+inline std::optional<TilePlan> plan_tile(const Axes& outer, const std::vector<Sweep>& sweeps,
+                                         int lanes, const Target& target) {
+  const std::vector<TilePlan> plans = tile_plans(outer, sweeps, lanes, target);
+  return plans.empty() ? std::nullopt : std::optional(plans[0]);
+}
 
 }  // namespace braze

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/graph/symbols.h"
+
 namespace braze {
 namespace {
 
@@ -57,6 +59,27 @@ TuningKey tuning_key_of(const Kernel& kernel) {
   return key.finish();
 }
 
+TuningKey tuning_key_of(const Graph& graph, Precision precision) {
+  TuningKeyBuilder key;
+  key.add(static_cast<int64_t>(precision));
+  for_each_node(graph, [&](const Node& node) {
+    key.add(info(node.op).name);
+    key.add(name_of(node.dtype));
+    for (const NodeId operand : node.operands) key.add(operand);
+    for (const Index& size : node.shape) key.add(size.constant().value_or(kSymbolic));
+  });
+  Axes axes;
+  for (const Index& symbol : symbols_of(graph)) {
+    const auto is_setting = [&](const Node& node) {
+      return node.op == Op::Setting && node.defines[0] == symbol;
+    };
+    if (std::ranges::none_of(graph.nodes, is_setting))
+      axes.push_back(variable(fmt::format("$size{}", axes.size()), symbol));
+  }
+  key.add_axes(axes);
+  return key.finish();
+}
+
 int64_t bucket_start(int64_t extent) {
   if (extent < kBucketRatio) return 0;
   return int64_t{1} << (std::bit_width(static_cast<uint64_t>(extent)) - 1) / 2 * 2;
@@ -65,6 +88,15 @@ int64_t bucket_start(int64_t extent) {
 int64_t bucket_end(int64_t start) {
   if (start > Interval::kNoMax / kBucketRatio) return Interval::kNoMax;
   return std::max<int64_t>(start, 1) * kBucketRatio - 1;
+}
+
+Index falls_in(const TuningKey& key, const Bucket& bucket) {
+  Index room = 1;
+  for (size_t i = 0; i < bucket.size(); ++i) {
+    const Index& size = extent_of(key.axes[i]);
+    room = min(room, min(size - bucket[i], bucket_end(bucket[i]) - size) + 1);
+  }
+  return max(room, 0);
 }
 
 bool may_fall_in(const TuningKey& key, const Bucket& bucket) {

@@ -10,7 +10,7 @@
 
 namespace braze::tuning {
 
-/// The outcome for one kernel, or one choice in fusion, at one set of sizes.
+/// The outcome for one kernel, or for the model's own knobs, at one set of sizes.
 struct Finding {
   Hardware hardware;
   /// A kernel's name, or "fusion".

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <random>
 
+#include "braze/runtime.h"
 #include "ir/diagnostics.h"
 #include "ir/graph/symbols.h"
 #include "ir/kernel/estimate.h"
@@ -107,6 +108,7 @@ int64_t value_at(const Index& e, const SymbolValues& sizes) {
 }
 
 SymbolValues sizes_in_launch(const Program& program, size_t position, SymbolValues sizes) {
+  sizes.try_emplace(name_of(thread_count()), braze_get_num_threads());
   const Chain* chain = range_holding(program.chains, position);
   if (chain == nullptr) return sizes;
   for (const auto& [symbol, value] : chain->definitions)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <condition_variable>
 #include <cstdio>
+#include <deque>
 #include <mutex>
 #include <thread>
 
@@ -18,8 +19,10 @@
 namespace braze::tuning {
 namespace {
 
-/// No new close call in fusion is measured after this share of the budget.
-constexpr double kFusionShare = 0.25;
+/// The shares of the time for one set of sizes after which its plan is settled, and after which the
+/// best candidates so far are confirmed.
+constexpr double kPlanShare = 0.3;
+constexpr double kSearchShare = 0.85;
 /// A worker that is lost this many times in a row is dropped.
 constexpr int kMostLosses = 3;
 /// The time limit for a worker to start, and to compile and run a trivial model.
@@ -53,23 +56,37 @@ std::filesystem::path records_file(const TuneOptions& options) {
   return file;
 }
 
-std::vector<SymbolValues> samples_of(const Graph& graph, const std::vector<InputShapes>& inputs) {
-  if (inputs.empty()) return sample_sizes(graph);
-  std::vector<SymbolValues> samples;
-  for (const InputShapes& shapes : inputs) {
-    const SymbolValues sizes = sizes_from(graph, shapes);
-    if (std::ranges::count(samples, sizes) == 0) samples.push_back(sizes);
+std::vector<Subject> subjects_of(const Graph& graph, const TuneOptions& options) {
+  const ModelOutline outline = outline_of(graph);
+  std::vector<Subject> subjects;
+  if (options.inputs.empty()) {
+    for (const SymbolValues& sizes : sample_sizes(graph))
+      subjects.push_back({outline, options.precision, sizes});
   }
-  return samples;
+  for (const auto& [shapes, elements] : options.inputs) {
+    Subject subject{outline, options.precision, sizes_from(graph, shapes), elements};
+    if (std::ranges::count(subjects, subject) == 0) subjects.push_back(std::move(subject));
+  }
+  return subjects;
 }
 
-/// Hands each worker assignments from the TuningRun for its hardware, until time or work runs out.
+/// The tuning for one kind of hardware. Its runs, one for each subject, come one after another, so
+/// that a worker holds only one model at a time.
+struct Campaign {
+  Target target;
+  std::deque<TuningRun> runs = {};
+  /// When the last of `runs` started, and how long its latest measurement took.
+  double start = 0;
+  double last_seconds = 0;
+};
+
+/// Hands each worker assignments from the Campaign for its hardware, until time or work runs out.
 class Dispatcher {
  public:
   Dispatcher(const Model& model, const TuneOptions& options)
       : options_(options),
         source_(infer_shapes(Builder::of(model))),
-        samples_(samples_of(source_, options.inputs)),
+        subjects_(subjects_of(source_, options)),
         records_(records_file(options), Records::Mode::Write) {}
 
   Report run(const std::vector<Worker>& workers) && {
@@ -88,10 +105,12 @@ class Dispatcher {
       attempt([&] { watch(); });
     }
     if (failure_) std::rethrow_exception(failure_);
-    if (tuning_runs_.empty()) refuse("no tuning worker could start: {}", last_start_failure_);
+    if (campaigns_.empty()) refuse("no tuning worker could start: {}", last_start_failure_);
     Report report{{}, measured_};
-    for (auto& [hardware, tuning_run] : tuning_runs_)
-      std::ranges::move(tuning_run.findings(), std::back_inserter(report.findings));
+    for (auto& [hardware, campaign] : campaigns_) {
+      for (TuningRun& run : campaign.runs)
+        std::ranges::move(run.findings(), std::back_inserter(report.findings));
+    }
     return report;
   }
 
@@ -128,36 +147,62 @@ class Dispatcher {
       }
       Target target = greeting->target;
       target.precision = options_.precision;
-      TuningRun& tuning_run =
-          tuning_runs_
-              .try_emplace(greeting->hardware, source_, samples_, greeting->hardware, target,
-                           records_, options_.strategy)
-              .first->second;
+      Campaign& campaign = campaigns_.try_emplace(greeting->hardware, target).first->second;
+      // Even with no time left, the report lists the kernels.
+      if (campaign.runs.empty()) start_run(campaign, greeting->hardware);
       while (true) {
-        const auto assignment = wait_for_work(tuning_run, lock);
-        if (!assignment) return;
+        const auto work = wait_for_work(campaign, greeting->hardware, lock);
+        if (!work) return;
+        const auto& [run, assignment] = *work;
         lock.unlock();
         const auto began = Clock::now();
-        const auto answer =
-            ask(worker, {options_.target, assignment->request}, options_.time_limit);
+        const auto answer = ask(worker, {options_.target, &run->subject(), assignment.request},
+                                options_.time_limit);
         lock.lock();
-        tuning_run.finish(*assignment, answer, seconds_since(began));
+        campaign.last_seconds = seconds_since(began);
+        measured_ += run->finish(assignment, answer);
         changed_.notify_all();
         if (!answer) break;
-        ++measured_;
         losses = 0;
       }
     }
   }
 
   /// Blocks until there is an assignment. Returns nothing once there will be no more.
-  std::optional<Assignment> wait_for_work(TuningRun& tuning_run,
-                                          std::unique_lock<std::mutex>& lock) {
-    for (; !is_over(); changed_.wait_for(lock, kHeartbeat)) {
-      auto assignment = tuning_run.next(seconds_since(start_) < kFusionShare * options_.budget);
-      if (assignment || !tuning_run.is_waiting()) return assignment;
+  std::optional<std::pair<TuningRun*, Assignment>> wait_for_work(
+      Campaign& campaign, const Hardware& hardware, std::unique_lock<std::mutex>& lock) {
+    while (!is_over()) {
+      TuningRun& run = campaign.runs.back();
+      if (const auto stage = stage_of(campaign)) {
+        if (auto assignment = run.next(*stage)) return std::pair(&run, *std::move(assignment));
+      }
+      if (run.is_waiting()) {
+        changed_.wait_for(lock, kHeartbeat);
+      } else if (campaign.runs.size() < subjects_.size()) {
+        start_run(campaign, hardware);
+      } else {
+        break;
+      }
     }
     return std::nullopt;
+  }
+
+  void start_run(Campaign& campaign, const Hardware& hardware) {
+    campaign.start = seconds_since(start_);
+    campaign.runs.emplace_back(source_, subjects_[campaign.runs.size()], hardware, campaign.target,
+                               records_, options_.strategy);
+  }
+
+  /// The last run has an equal share of the time that was left. Returns nothing once that is spent.
+  [[nodiscard]] std::optional<Stage> stage_of(const Campaign& campaign) const {
+    const auto sharers = static_cast<double>(subjects_.size() - campaign.runs.size() + 1);
+    const double share = (options_.budget - campaign.start) / sharers;
+    const double spent = seconds_since(start_) - campaign.start;
+    if (spent >= share) return std::nullopt;
+    if (spent < kPlanShare * share) return Stage::Plan;
+    // A confirmation has to start in time, even after a slow measurement.
+    const bool is_late = spent > std::min(kSearchShare * share, share - 2 * campaign.last_seconds);
+    return is_late ? Stage::Confirming : Stage::Kernels;
   }
 
   /// Returns nothing if the worker was lost. The wait for a local worker ends early if another
@@ -178,13 +223,13 @@ class Dispatcher {
   const TuneOptions& options_;
   const Clock::time_point start_ = Clock::now();
   const Graph source_;
-  const std::vector<SymbolValues> samples_;
+  const std::vector<Subject> subjects_;
 
   /// Guards the members below.
   std::mutex mutex_;
   std::condition_variable changed_;
   Records records_;
-  std::map<Hardware, TuningRun> tuning_runs_;
+  std::map<Hardware, Campaign> campaigns_;
   int64_t busy_ = 0;
   int64_t measured_ = 0;
   std::string last_start_failure_ = "there is none";

@@ -17,6 +17,16 @@
 
 namespace braze::tuning {
 
+/// One set of inputs to tune for.
+struct TunedInputs {
+  InputShapes shapes;
+  /// The elements of the integer inputs that have at most `kMostElements`. They may choose a
+  /// branch, or give a size.
+  InputShapes elements = {};
+
+  static constexpr int64_t kMostElements = 64;
+};
+
 struct TuneOptions {
   std::string target = "native";
   Precision precision = Precision::Exact;
@@ -26,9 +36,9 @@ struct TuneOptions {
   double budget = 60;
   /// Seconds that one measurement may take, compiling included.
   double time_limit = 60;
-  /// The input shapes to tune for. If there are none, sizes are sampled from each symbol's range.
-  std::vector<InputShapes> inputs = {};
-  Strategy strategy = Strategy::Learn;
+  /// If there are none, sizes are sampled from each symbol's range.
+  std::vector<TunedInputs> inputs = {};
+  Strategy strategy = Strategy::Climb;
   /// Whether to draw a progress bar, when standard error is a terminal.
   bool shows_progress = true;
 };

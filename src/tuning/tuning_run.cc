@@ -1,13 +1,13 @@
 #include "tuning/tuning_run.h"
 
 #include <algorithm>
-#include <set>
+#include <numeric>
 
-#include "driver/pipeline.h"
-#include "ir/graph/symbols.h"
+#include "driver/record_lookup.h"
 #include "ir/kernel/matmul.h"
+#include "tuning/measure/contender.h"
 #include "tuning/measure/judge.h"
-#include "tuning/measure/subprogram.h"
+#include "tuning/search/model_knobs.h"
 
 namespace braze::tuning {
 namespace {
@@ -15,6 +15,9 @@ namespace {
 /// A rough conversion of cycles to time, used only to rank kernels that are not yet measured.
 constexpr double kCyclesPerSecond = 3e9;
 constexpr double kLaunchSeconds = 1e-7;
+/// A request has a candidate for each kernel whose reward is at least this share of the greatest.
+constexpr double kLeastReward = 0.12;
+constexpr size_t kMostMoves = 24;
 
 Bucket bucket_at(const TuningKey& key, const SymbolValues& sizes) {
   Bucket bucket;
@@ -23,214 +26,201 @@ Bucket bucket_at(const TuningKey& key, const SymbolValues& sizes) {
   return bucket;
 }
 
-int64_t count_launches(const Program& program, int kernel, const SymbolValues& sizes) {
-  int64_t count = 0;
-  for (size_t i = 0; i < program.launches.size(); ++i) {
-    if (program.launches[i].kernel == kernel)
-      count += repeats_of(program, i, sizes_in_launch(program, i, sizes));
+void add_outcomes(Finding& finding, const std::vector<Trial>& trials, const Trial* best) {
+  finding.trials = std::ssize(trials);
+  for (const Trial& trial : trials) {
+    if (trial.result == TrialResult::Failed) finding.failures.push_back(trial.note);
   }
-  return count;
-}
-
-std::vector<Index> all_symbols(const Graph& graph) {
-  return joined(symbols_of(graph), computed_symbols(graph));
+  finding.after = finding.before;
+  if (best == nullptr) return;
+  finding.after = finding.before.value() * best->ratio;
+  finding.settings = braze::to_string(best->settings);
 }
 
 }  // namespace
 
-TuningRun::TuningRun(const Graph& source, const std::vector<SymbolValues>& samples,
-                     Hardware hardware, Target target, const Records& records, Strategy strategy)
-    : samples_(samples),
+TuningRun::TuningRun(const Graph& source, Subject subject, Hardware hardware, Target target,
+                     const Records& records, Strategy strategy)
+    : source_(source),
+      subject_(std::move(subject)),
       hardware_(std::move(hardware)),
       target_(std::move(target)),
       records_(records),
       strategy_(strategy),
-      lookup_(records, hardware_) {
-  PassLog log;
-  graph_ = optimize(source, target_, log);
-  std::set<std::string> structures;
-  std::ignore = fused([&](const TuningKey& call) {
-    if (structures.insert(call.structure).second) close_calls_.push_back(call);
-    return lookup_.overrule()(call);
-  });
-  for (size_t call = 0; call < close_calls_.size(); ++call) {
-    std::set<Bucket> buckets;
-    for (size_t sample = samples.size(); sample-- > 0;) {
-      if (buckets.insert(bucket_at(close_calls_[call], samples[sample])).second)
-        fusion_queue_.emplace_back(call, sample);
-    }
+      model_key_(tuning_key_of(source, target_.precision)),
+      model_bucket_(bucket_at(model_key_, subject_.sizes)),
+      plan_tuner_(make_plan_tuner()) {}
+
+PlanTuner TuningRun::make_plan_tuner() const {
+  ModelKnobs found = find_model_knobs(source_, target_,
+                                      RecordLookup(records_, hardware_).overrule(), subject_.sizes);
+  if (strategy_ == Strategy::Random)
+    std::ranges::shuffle(found.knobs, std::mt19937(std::random_device()()));
+  std::vector<Trial> earlier = records_.trials(hardware_, model_key_.structure);
+  std::erase_if(earlier, [&](const Trial& trial) { return trial.bucket != model_bucket_; });
+  return {found.knobs, found.overruled, earlier};
+}
+
+std::optional<Assignment> TuningRun::next_for_plan(Stage stage) {
+  if (const auto step = stage == Stage::Plan ? plan_tuner_.next_step() : std::nullopt) {
+    Settings rival = *step;
+    rival.insert(plan_tuner_.plan().begin(), plan_tuner_.plan().end());
+    return Assignment{{plan_tuner_.plan(), rival}, {{model_bucket_, kStep, *step}}};
   }
+  if (is_waiting() || !plan_tuner_.needs_confirmation()) return std::nullopt;
+  return Assignment{{plan_tuner_.usual(), plan_tuner_.plan(), {}, true},
+                    {{model_bucket_, "", plan_tuner_.plan()}}};
 }
 
-Program TuningRun::fused(const Overrule& overrule) const {
-  return fuse(graph_, target_, nullptr, overrule);
-}
-
-MeasureRequest TuningRun::request_for(Program subprogram, const SymbolValues& sizes) const {
-  MeasureRequest request{.usual = std::move(subprogram), .sizes = sizes};
-  for (const Node& node : graph_.nodes) request.model_bytes += std::ssize(node.tensor.bytes());
-  return request;
-}
-
-std::vector<Trial> TuningRun::trials_of(const TuningKey& key) const {
-  return records_.trials(hardware_, key.structure);
-}
-
-std::optional<Assignment> TuningRun::next_close_call() {
-  while (!fusion_queue_.empty()) {
-    const TuningKey& call = close_calls_[fusion_queue_.front().first];
-    const SymbolValues& sizes = samples_[fusion_queue_.front().second];
-    fusion_queue_.pop_front();
-    const Bucket bucket = bucket_at(call, sizes);
-    // Skip a bucket that already has a gain. Skip every bucket once one has shown no gain, since
-    // overruling needs a gain at all sizes.
-    if (std::ranges::any_of(trials_of(call), [&](const Trial& trial) {
-          return trial.result == TrialResult::NoGain
-                     ? may_fall_in(call, trial.bucket)
-                     : trial.result == TrialResult::Faster && trial.bucket == bucket;
-        }))
-      continue;
-    // The launches that differ are measured alone, which the links of a chain cannot be.
-    Target unchained = target_;
-    unchained.forms_chains = false;
-    const auto with = [&](bool is_overruled) {
-      return fuse(graph_, unchained, nullptr, [&](const TuningKey& other) {
-        return other.structure == call.structure ? is_overruled : lookup_.overrule()(other);
-      });
-    };
-    auto [usual, rival] = differing_subprograms(with(false), with(true), all_symbols(graph_));
-    // Later merges may make the two programs equal again, which leaves nothing to measure.
-    if (usual.launches.empty() || rival.launches.empty()) {
-      records_.add(hardware_, call.structure, {bucket, "", kOverruled, TrialResult::NoGain});
-      continue;
-    }
-    MeasureRequest request = request_for(std::move(usual), sizes);
-    request.rival = std::move(rival);
-    request.settings = kOverruled;
-    request.is_confirmation = true;
-    return {{std::move(request), call.structure, bucket}};
-  }
-  return std::nullopt;
-}
-
-void TuningRun::make_tuners() {
-  const auto kernels = static_cast<int>(program_.emplace(fused(lookup_.overrule())).kernels.size());
-  for (size_t sample = 0; sample < samples_.size(); ++sample) {
-    for (int kernel = 0; kernel < kernels; ++kernel) add_sampled_kernel(sample, kernel);
-  }
-}
-
-void TuningRun::add_sampled_kernel(size_t sample, int number) {
-  const Program& program = program_.value();
-  const Kernel& kernel = program.kernels[number];
-  const size_t position =
-      std::ranges::find(program.launches, number, &Launch::kernel) - program.launches.begin();
-  const SymbolValues sizes = sizes_in_launch(program, position, samples_[sample]);
-  SampledKernel& sampled = sampled_kernels_.emplace_back(
-      SampledKernel{sample, number, count_launches(program, number, samples_[sample]), nullptr, 0});
-  // A scatter updates its output in place, so repeated runs cannot be compared. A product that goes
-  // to cuBLASLt has no knobs.
-  if (kernel.stages[0].is_scatter() || (target_.is_gpu() && find_matmul(kernel))) return;
-
-  for (const Design& design : designs_for(kernel, target_)) {
-    const Forecast expected = forecast(replay(kernel, design.draw({}).schedule), sizes);
-    if (!expected.applies) continue;
-    const auto threads = static_cast<double>(target_.is_gpu() ? target_.cores : hardware_.threads);
-    sampled.forecast_seconds =
-        kLaunchSeconds + static_cast<double>(expected.cycles) / kCyclesPerSecond / threads;
+void TuningRun::make_kernel_tuners() {
+  const Program& program =
+      program_.emplace(planned(source_, target_, plan_tuner_.settled()).program);
+  kernels_.resize(program.kernels.size());
+  for (size_t position = 0; position < program.launches.size(); ++position) {
+    const Launch& launch = program.launches[position];
+    const Kernel& kernel = program.kernels[launch.kernel];
+    TunedKernel& tuned = kernels_[launch.kernel];
+    tuned.launches += steps_around(launch, subject_.sizes);
+    if (!tuned.structure.empty()) continue;
+    const SymbolValues sizes = sizes_in_launch(program, position, subject_.sizes);
     const TuningKey key = tuning_key_of(kernel);
-    const Bucket bucket = bucket_at(key, sizes);
-    sampled.tuner =
-        &tuners_
-             .try_emplace({key.structure, design.suffix, bucket}, kernel, design, target_,
-                          request_for(subprogram_of(program, position, all_symbols(graph_)), sizes),
-                          hardware_.threads, strategy_, bucket, trials_of(key))
-             .first->second;
-    return;
+    tuned.structure = key.structure;
+    tuned.bucket = bucket_at(key, sizes);
+    // A product that goes to cuBLASLt has no knobs.
+    if (target_.is_gpu() && find_matmul(kernel)) continue;
+    for (const Design& design : designs_for(kernel, target_)) {
+      const Forecast expected = forecast(replay(kernel, design.draw({}).schedule), sizes);
+      if (!expected.applies) continue;
+      const int64_t bands =
+          repeats_of(program, position, sizes) / std::max<int64_t>(steps_around(launch, sizes), 1);
+      const int64_t threads = target_.is_gpu() ? target_.multiprocessors : hardware_.threads;
+      tuned.forecast_seconds = kLaunchSeconds + static_cast<double>(expected.cycles * bands) /
+                                                    kCyclesPerSecond / static_cast<double>(threads);
+      tuned.variant = design.suffix;
+      // One thread runs all of a link's tasks in a band.
+      const auto [entry, is_new] =
+          tuners_.try_emplace({key.structure, design.suffix, tuned.bucket}, kernel, design, target_,
+                              sizes, bands > 1 ? 1 : hardware_.threads, strategy_, tuned.bucket,
+                              records_.trials(hardware_, key.structure));
+      tuned.tuner = &entry->second;
+      tuned.owns_tuner = is_new;
+      break;
+    }
   }
 }
 
-/// The tuner with the greatest `promise`, weighted by its kernels' share of the model's time. All
-/// samples weigh the same. Null if no tuner has work left.
-KernelTuner* TuningRun::most_rewarding_tuner() const {
-  const auto seconds = [](const SampledKernel& sampled) {
-    const auto measured =
-        sampled.tuner != nullptr ? sampled.tuner->default_seconds() : std::nullopt;
-    return static_cast<double>(sampled.launches) * measured.value_or(sampled.forecast_seconds);
-  };
-  std::vector<double> totals(samples_.size());
-  for (const SampledKernel& sampled : sampled_kernels_) totals[sampled.sample] += seconds(sampled);
-  std::map<KernelTuner*, double> rewards;
-  for (const SampledKernel& sampled : sampled_kernels_) {
-    if (sampled.tuner != nullptr && seconds(sampled) > 0)
-      rewards[sampled.tuner] +=
-          seconds(sampled) / totals[sampled.sample] * sampled.tuner->promise();
+std::vector<int> TuningRun::rewarding_kernels() const {
+  std::map<const KernelTuner*, double> rewards;
+  for (const TunedKernel& kernel : kernels_) {
+    if (kernel.tuner == nullptr) continue;
+    // On a card, the measured time is that of the whole model.
+    const auto measured = target_.is_gpu() ? std::nullopt : kernel.tuner->default_seconds();
+    rewards[kernel.tuner] += static_cast<double>(kernel.launches) *
+                             measured.value_or(kernel.forecast_seconds) * kernel.tuner->promise();
   }
-  const auto best = std::ranges::max_element(rewards, {}, [](auto& entry) { return entry.second; });
-  return best != rewards.end() && best->second > 0 ? best->first : nullptr;
+  std::multimap<double, int, std::greater<>> ranked;
+  for (int i = 0; i < std::ssize(kernels_); ++i) {
+    if (kernels_[i].owns_tuner && rewards[kernels_[i].tuner] > 0)
+      ranked.emplace(rewards[kernels_[i].tuner], i);
+  }
+  std::vector<int> numbers;
+  for (const auto& [reward, number] : ranked) {
+    if (reward >= kLeastReward * ranked.begin()->first && numbers.size() < kMostMoves)
+      numbers.push_back(number);
+  }
+  return numbers;
 }
 
-std::optional<Assignment> TuningRun::next(bool has_time_for_fusion) {
+std::optional<Assignment> TuningRun::next_for_kernels(const std::vector<int>& numbers,
+                                                      bool confirms) {
+  Assignment assignment{{.plan = plan_tuner_.settled(), .is_confirmation = confirms}, {}};
+  for (const int number : numbers) {
+    const TunedKernel& kernel = kernels_[number];
+    if (!kernel.owns_tuner) continue;
+    const auto settings =
+        confirms ? kernel.tuner->next_to_confirm() : kernel.tuner->next_candidate();
+    if (!settings) continue;
+    assignment.request.moves.push_back({number, kernel.structure, kernel.variant, *settings});
+    assignment.trials.push_back({kernel.bucket, kernel.variant, *settings});
+    if (target_.is_gpu()) break;
+  }
+  return assignment.trials.empty() ? std::nullopt : std::optional(assignment);
+}
+
+std::optional<Assignment> TuningRun::next(Stage stage) {
   std::optional<Assignment> assignment;
   if (!program_) {
-    if (has_time_for_fusion) assignment = next_close_call();
+    assignment = next_for_plan(stage);
     if (!assignment && is_waiting()) return std::nullopt;
-    if (!assignment) make_tuners();
+    if (!assignment) make_kernel_tuners();
   }
-  while (!assignment) {
-    KernelTuner* tuner = most_rewarding_tuner();
-    if (tuner == nullptr) return std::nullopt;
-    auto request = tuner->next_request();
-    if (!request) continue;
-    const auto& [structure, variant, bucket] =
-        std::ranges::find(tuners_, tuner, [](auto& entry) { return &entry.second; })->first;
-    assignment = {std::move(*request), structure, bucket, tuner};
+  if (!assignment && !retries_.empty()) {
+    assignment = std::move(retries_.front());
+    retries_.pop_front();
   }
-  ++outstanding_;
+  std::vector<int> all(kernels_.size());
+  std::iota(all.begin(), all.end(), 0);
+  if (!assignment && stage == Stage::Confirming) assignment = next_for_kernels(all, true);
+  for (std::vector<int> numbers; !assignment && !(numbers = rewarding_kernels()).empty();)
+    assignment = next_for_kernels(numbers, false);
+  if (!assignment) assignment = next_for_kernels(all, true);
+  if (assignment) ++outstanding_;
   return assignment;
 }
 
-void TuningRun::finish(const Assignment& assignment, const std::optional<Answer>& answer,
-                       double seconds) {
+void TuningRun::retry_in_halves(const Assignment& assignment) {
+  const auto half = std::ssize(assignment.trials) / 2;
+  Assignment first = assignment;
+  Assignment second = assignment;
+  first.trials.resize(half);
+  first.request.moves.resize(half);
+  second.trials.erase(second.trials.begin(), second.trials.begin() + half);
+  second.request.moves.erase(second.request.moves.begin(), second.request.moves.begin() + half);
+  retries_.insert(retries_.begin(), {first, second});
+}
+
+int64_t TuningRun::finish(const Assignment& assignment, const std::optional<Answer>& answer) {
   --outstanding_;
-  if (!answer) return;
-  const Trial trial = judge(assignment.request, assignment.bucket, *answer);
-  records_.add(hardware_, assignment.structure, trial);
-  if (assignment.tuner != nullptr) assignment.tuner->observe(trial, seconds);
+  if (!answer) return 0;
+  const MeasureRequest& request = assignment.request;
+  // Any one of the candidates may have spoilt the rest.
+  const bool has_lost = request.is_confirmation && median_ratio(answer->whole) > 1;
+  if (assignment.trials.size() > 1 && (has_lost || !answer->failure.empty())) {
+    retry_in_halves(assignment);
+    return 0;
+  }
+  for (size_t i = 0; i < assignment.trials.size(); ++i) {
+    // A step is kept on its first measurement, since the whole plan is confirmed later.
+    Trial trial = judge(assignment.trials[i], *answer, i, request.is_confirmation || request.rival);
+    if (request.rival) {
+      records_.add(hardware_, model_key_.structure, trial);
+      plan_tuner_.observe(trial);
+    } else {
+      records_.add(hardware_, request.moves[i].structure, trial);
+      kernels_[request.moves[i].kernel].tuner->observe(trial);
+    }
+  }
+  return std::ssize(assignment.trials);
 }
 
 std::vector<Finding> TuningRun::findings() {
-  if (!program_) make_tuners();
+  if (!program_) make_kernel_tuners();
   std::vector<Finding> found;
-  for (const SampledKernel& sampled : sampled_kernels_) {
-    const SymbolValues& sizes = samples_[sampled.sample];
-    const auto add = [&](const std::string& name) -> Finding& {
-      return found.emplace_back(Finding{hardware_, name, describe(sizes)});
-    };
-    for (const TuningKey& call :
-         std::span(close_calls_).first(sampled.kernel == 0 ? close_calls_.size() : 0)) {
-      for (const Trial& trial : trials_of(call)) {
-        if (trial.bucket != bucket_at(call, sizes) || !lookup_.overrule()(call)) continue;
-        Finding& finding = add("fusion");
-        finding.before = trial.default_seconds;
-        finding.after = trial.default_seconds * trial.ratio;
-        finding.settings = braze::to_string(trial.settings);
-        finding.trials = 1;
-        finding.is_fusion = true;
-      }
-    }
-    Finding& finding = add(program_.value().kernels[sampled.kernel].name);
-    finding.launches = sampled.launches;
-    if (sampled.tuner == nullptr) continue;
-    finding.before = finding.after = sampled.tuner->default_seconds();
-    finding.trials = std::ssize(sampled.tuner->trials());
-    for (const Trial& trial : sampled.tuner->trials()) {
-      if (trial.result == TrialResult::Failed) finding.failures.push_back(trial.note);
-    }
-    if (const Trial* best = sampled.tuner->best()) {
-      finding.after = finding.before.value() * best->ratio;
-      finding.settings = braze::to_string(best->settings);
-    }
+  const std::string sizes = describe(subject_.sizes);
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    const TunedKernel& kernel = kernels_[i];
+    Finding& finding = found.emplace_back(
+        Finding{hardware_, program_.value().kernels[i].name, sizes, kernel.launches});
+    if (kernel.tuner == nullptr) continue;
+    finding.before = kernel.tuner->default_seconds();
+    add_outcomes(finding, kernel.tuner->trials(), kernel.tuner->best());
+  }
+  if (!plan_tuner_.trials().empty()) {
+    Finding& finding = found.emplace_back(Finding{hardware_, "fusion", sizes});
+    const std::optional<Trial>& best = plan_tuner_.best();
+    finding.is_fusion = true;
+    if (best) finding.before = best->default_seconds;
+    add_outcomes(finding, plan_tuner_.trials(), best ? &*best : nullptr);
   }
   return found;
 }

@@ -1,85 +1,91 @@
 #pragma once
 
-// Decides what to measure next for one model, and records each result.
+// Decides what to measure next for one model at one set of sizes, and records each result.
 
 #include <deque>
-#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
-#include "driver/record_lookup.h"
+#include "driver/pipeline.h"
+#include "tuning/protocol/messages.h"
 #include "tuning/report.h"
 #include "tuning/search/kernel_tuner.h"
+#include "tuning/search/plan_tuner.h"
 
 namespace braze::tuning {
 
-/// A request for a worker, with the key and the bucket to record its trial under.
+/// A request for a worker, with a trial for each part of the answer, which so far only names its
+/// candidate.
 struct Assignment {
   MeasureRequest request;
-  std::string structure;
-  Bucket bucket;
-  /// The tuner that made the request. Null for a choice in fusion.
-  KernelTuner* tuner = nullptr;
+  std::vector<Trial> trials;
 };
 
-/// The tuning of one model for one kind of hardware. Close calls in fusion, the merges whose
-/// estimated gain or loss is small, are measured first, because they decide what the kernels are.
-/// Not thread-safe.
+/// What there is still time for.
+enum class Stage : uint8_t { Plan, Kernels, Confirming };
+
+/// The model's own knobs come first, because they decide what the kernels are. Then each request
+/// tries a new candidate for many kernels at once, since a run times each of them. Not thread-safe.
 class TuningRun {
  public:
-  /// Borrows `records` and `samples`.
-  TuningRun(const Graph& source, const std::vector<SymbolValues>& samples, Hardware hardware,
-            Target target, const Records& records, Strategy strategy);
+  /// Borrows `source` and `records`.
+  TuningRun(const Graph& source, Subject subject, Hardware hardware, Target target,
+            const Records& records, Strategy strategy);
   TuningRun(const TuningRun&) = delete;
   TuningRun& operator=(const TuningRun&) = delete;
 
+  [[nodiscard]] const Subject& subject() const { return subject_; }
+
   /// The next measurement to make. Returns nothing if all work is done, or, while `is_waiting`, if
   /// the next step depends on an assignment that is still out.
-  std::optional<Assignment> next(bool has_time_for_fusion);
-  /// Call once for each assignment. `answer` is empty if the worker was lost.
-  void finish(const Assignment& assignment, const std::optional<Answer>& answer, double seconds);
+  std::optional<Assignment> next(Stage stage);
+  /// Call once for each assignment. `answer` is empty if the worker was lost. Returns how many
+  /// trials it has recorded.
+  int64_t finish(const Assignment& assignment, const std::optional<Answer>& answer);
   [[nodiscard]] bool is_waiting() const { return outstanding_ > 0; }
 
   std::vector<Finding> findings();
 
  private:
-  /// One of the program's kernels, at one of `samples_`.
-  struct SampledKernel {
-    size_t sample;
-    int kernel;
+  /// One of the program's kernels, in the variant that these sizes select.
+  struct TunedKernel {
+    std::string structure;
+    std::string variant;
+    Bucket bucket;
     int64_t launches;
-    /// Null if the kernel is not tuned, as a scatter or a cuBLASLt product is not.
-    KernelTuner* tuner;
+    /// An estimate for one launch, for use until it is measured.
     double forecast_seconds;
+    /// Kernels with the same key and bucket share the first one's. A cuBLASLt product has none.
+    KernelTuner* tuner = nullptr;
+    bool owns_tuner = false;
   };
 
-  [[nodiscard]] Program fused(const Overrule& overrule) const;
-  [[nodiscard]] MeasureRequest request_for(Program subprogram, const SymbolValues& sizes) const;
-  [[nodiscard]] std::vector<Trial> trials_of(const TuningKey& key) const;
-  std::optional<Assignment> next_close_call();
-  void make_tuners();
-  void add_sampled_kernel(size_t sample, int kernel);
-  [[nodiscard]] KernelTuner* most_rewarding_tuner() const;
+  [[nodiscard]] PlanTuner make_plan_tuner() const;
+  std::optional<Assignment> next_for_plan(Stage stage);
+  void make_kernel_tuners();
+  /// The kernels whose next candidates are worth their time to compile, the most rewarding first.
+  [[nodiscard]] std::vector<int> rewarding_kernels() const;
+  std::optional<Assignment> next_for_kernels(const std::vector<int>& numbers, bool confirms);
+  void retry_in_halves(const Assignment& assignment);
 
-  const std::vector<SymbolValues>& samples_;
+  const Graph& source_;
+  Subject subject_;
   Hardware hardware_;
   Target target_;
   const Records& records_;
   Strategy strategy_;
-  RecordLookup lookup_;
-  Graph graph_;
+  TuningKey model_key_;
+  Bucket model_bucket_;
+  PlanTuner plan_tuner_;
   int outstanding_ = 0;
+  std::deque<Assignment> retries_;
 
-  std::vector<TuningKey> close_calls_;
-  /// The close calls that are still to measure, as indices into `close_calls_` and `samples_`.
-  std::deque<std::pair<size_t, size_t>> fusion_queue_;
-
-  /// The fused model. It and the members below are empty until fusion is settled.
+  /// The fused model. It and the members below are empty until the plan is settled.
   std::optional<Program> program_;
+  std::vector<TunedKernel> kernels_;
   /// By the kernel's structure, the variant's suffix and the bucket.
   std::map<std::tuple<std::string, std::string, Bucket>, KernelTuner> tuners_;
-  std::vector<SampledKernel> sampled_kernels_;
 };
 
 }  // namespace braze::tuning

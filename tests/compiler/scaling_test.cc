@@ -6,6 +6,7 @@
 
 #include "braze/ops.h"
 #include "driver/compilation.h"
+#include "driver/pipeline.h"
 #include "fusion/budget.h"
 #include "sweep_size.h"
 #include "values/random_graph.h"
@@ -17,6 +18,17 @@ constexpr DType f32 = DType::F32;
 
 Program fused(const Model& model) {
   return Compilation(model, {}, Compilation::Goal::Schedules).program;
+}
+
+/// A tenth of the usual budget, so that a model of a few thousand ops is over it.
+constexpr int64_t kSmallBudget = 80'000;
+
+Program fused_in_a_small_budget(const Model& model) {
+  Target target = find_target("native");
+  target.code_budget = kSmallBudget;
+  PassLog log;
+  const Graph source = Compilation(model, {}, Compilation::Goal::Kernels).source;
+  return rewrite_and_fuse(source, target, {}, log).program;
 }
 
 void expect_right(const CompiledModel& compiled, Tolerance tolerance = {}) {
@@ -33,7 +45,7 @@ Value without_repeats(Value x, int steps) {
 TEST(Scaling, CodeThatNeverRepeatsStopsGrowing) {
   Model model;
   model.output("y", without_repeats(model.input("x", f32, {"M", 5}), 4000));
-  EXPECT_LT(code_size(fused(model)), find_target("native").code_budget / 4);
+  EXPECT_LT(code_size(fused_in_a_small_budget(model)), kSmallBudget / 4);
   expect_right(CompiledModel(model), {.relative = 1e-5});
 }
 
@@ -41,7 +53,7 @@ TEST(Scaling, TheKernelsThatDoTheMostWorkStayFused) {
   Model model;
   model.output("y", without_repeats(model.input("x", f32, {5}), 4000));
   model.output("z", softmax(model.input("large", f32, {"M", 1000}), -1));
-  const Program program = fused(model);
+  const Program program = fused_in_a_small_budget(model);
   EXPECT_GT(program.launches.size(), 4000);
   EXPECT_EQ(std::ranges::count_if(program.kernels,
                                   [](const Kernel& kernel) {
@@ -57,7 +69,7 @@ TEST(Scaling, KernelsThatSaveMemoryStayFused) {
   model.output("y", without_repeats(model.input("x", f32, {"M", 4096}), 4000));
   const Value s = model.input("s", f32, {"N", 1});
   model.output("z", reduce_sum(tanh(s - transpose(s, {1, 0})), {1}));
-  const Program program = fused(model);
+  const Program program = fused_in_a_small_budget(model);
   EXPECT_GT(program.launches.size(), 4000);
   for (const Slot& tensor : program.tensors)
     EXPECT_LE(std::ranges::count(tensor.shape, s.shape()[0]), 1);
@@ -111,8 +123,11 @@ TEST(Scaling, TheHostsCodeDoesNotGrowWithLaunchesOrOutputs) {
     Value x = model.input("x", f32, {"M", 5});
     for (int i = 0; i < count; ++i) model.output(std::to_string(i), x = cumulative_sum(x, 1));
     const Compilation compilation(model, {}, Compilation::Goal::Explanation);
+    // Only instructions are indented.
     const std::string& code = compilation.listings.at("ll");
-    return std::ranges::count(code.substr(code.find("\ndefine ")), '\n');
+    int instructions = 0;
+    for (size_t at = 0; (at = code.find("\n  ", at + 1)) != std::string::npos;) ++instructions;
+    return instructions;
   };
   EXPECT_EQ(lines_of_code(300), lines_of_code(10));
 }

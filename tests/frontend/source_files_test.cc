@@ -21,7 +21,7 @@ auto RefusesAsChanged() {
 /// A model that has been read, with its weights beside it.
 class ModelFolder : public ::testing::Test {
  protected:
-  ModelFolder() { EXPECT_EQ(files_.read_all(files_.model()), "model"); }
+  ModelFolder() { EXPECT_EQ(std::string(text_in(files_.read_all(files_.model()))), "model"); }
   ~ModelFolder() override { fs::remove_all(folder_); }
 
   static fs::path make_folder() {
@@ -32,7 +32,9 @@ class ModelFolder : public ::testing::Test {
     return folder;
   }
 
-  std::string read_weights() { return files_.read_all(files_.open_beside("weights")); }
+  std::string read_weights() {
+    return std::string(text_in(files_.read_all(files_.open_beside("weights"))));
+  }
 
   void replace(const char* name) {
     std::ofstream(folder_ / "new") << "other";

@@ -15,7 +15,7 @@ namespace {
 void simplify_model(const Model& model) {
   static const Target target = find_target("x86-64-v3");
   PassLog log;
-  optimize(log.run("shapes", infer_shapes, Builder::of(model)), target, log);
+  rewrite_graph(log.run("shapes", infer_shapes, Builder::of(model)), target, log);
 }
 
 void check_reads_back(const Graph& graph) {

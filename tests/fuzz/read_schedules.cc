@@ -17,7 +17,7 @@ struct TargetKernels {
   explicit TargetKernels(const std::string& name) : target(find_target(name)) {
     PassLog log;
     const Graph graph = infer_shapes(Builder::of(load_model(BRAZE_SCHEDULED_MODEL, {})));
-    kernels = fuse(optimize(graph, target, log), target, nullptr).kernels;
+    kernels = fuse(rewrite_graph(graph, target, log), target, nullptr).kernels;
   }
 
   Target target;

@@ -10,15 +10,17 @@
 #include <cfenv>
 #include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <deque>
 #include <functional>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "braze/runtime.h"
 #include "runtime/host.h"
-#include "runtime/threads/job.h"
+#include "runtime/threads/taker.h"
 #include "runtime/threads/turn.h"
 #include "support.h"
 
@@ -30,26 +32,44 @@ using ::testing::Each;
 using ::testing::ExitedWithCode;
 
 constexpr int64_t kLong = 100'000'000;
-constexpr int kMostThreads = 8;
+constexpr int kMostThreads = 64;
 
 using Body = std::function<void(int64_t begin, int64_t end, std::byte* scratch)>;
 
-/// A launch that runs `body`, and gives each thread one byte of scratch memory.
+/// A launch that runs `body`, and waits for all earlier ones.
 struct TestLaunch : CpuLaunch {
-  TestLaunch(int64_t tasks, int64_t cycles, Body body, StopPoll& poll = never)
-      : CpuLaunch{call, this, tasks, cycles, bytes.data(), 1, poll}, body(std::move(body)) {}
+  TestLaunch(int64_t tasks, int64_t cycles, Body body)
+      : CpuLaunch{call, this, tasks, cycles, 0, ~uint64_t{0}}, body(std::move(body)) {}
 
   static void call(const void* self, int64_t begin, int64_t end, void* scratch) {
     static_cast<const TestLaunch*>(self)->body(begin, end, static_cast<std::byte*>(scratch));
   }
 
-  static inline std::array<std::byte, kMostThreads> bytes;
-  static inline StopPoll never{{}};
   Body body;
 };
 
-void run_on(int threads, const CpuLaunch& launch, Helpers helpers = Helpers::Own) {
-  run_tasks(launch, {.count = threads, .is_explicit = true}, helpers);
+/// Each thread has one byte of scratch memory.
+std::array<std::byte, kMostThreads> scratch_bytes;
+StopPoll never({});
+
+void run_on(int threads, LaunchQueue& queue, Helpers helpers = Helpers::Own,
+            StopPoll& poll = never) {
+  run_queue(queue, {threads, scratch_bytes.data(), 1, &poll}, true, helpers);
+}
+
+void run_on(int threads, const CpuLaunch& launch, Helpers helpers = Helpers::Own,
+            StopPoll& poll = never) {
+  LaunchQueue queue;
+  queue.add(launch, 0);
+  run_on(threads, queue, helpers, poll);
+}
+
+/// Has two threads meet. Returns false if no other has come after a long time.
+bool meet(std::atomic<int>& arrivals) {
+  const auto deadline = std::chrono::steady_clock::now() + 20s;
+  ++arrivals;
+  while (arrivals < 2 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  return arrivals >= 2;
 }
 
 /// Runs two tasks, and makes the calling thread's task wait for a helper thread. Returns whether a
@@ -81,7 +101,7 @@ std::string name_of_helper(Helpers helpers) {
 
 TEST(CpuLaunch, RunsEveryTaskOnce) {
   for (const int threads : {1, 2, 3, kMostThreads}) {
-    for (const int64_t tasks : {0, 1, 2, 7, 8, 9, 1000, 4099}) {
+    for (const int64_t tasks : {1, 2, 7, 8, 9, 1000, 4099}) {
       for (const int64_t cycles : {int64_t{0}, int64_t{40'000}, kLong}) {
         std::vector<int> visits(tasks);
         run_on(threads, TestLaunch(tasks, cycles, [&](int64_t begin, int64_t end, std::byte*) {
@@ -97,7 +117,7 @@ TEST(CpuLaunch, RunsEveryTaskOnce) {
 TEST(CpuLaunch, GivesConcurrentPiecesTheirOwnScratch) {
   std::array<std::atomic<int>, kMostThreads> users = {};
   run_on(kMostThreads, TestLaunch(64, kLong, [&](int64_t, int64_t, std::byte* scratch) {
-           std::atomic<int>& count = users.at(scratch - TestLaunch::bytes.data());
+           std::atomic<int>& count = users.at(scratch - scratch_bytes.data());
            EXPECT_EQ(++count, 1);
            std::this_thread::sleep_for(200us);
            --count;
@@ -114,41 +134,116 @@ TEST(CpuLaunch, StaysInOnePieceOnTheCallerWhenShort) {
   EXPECT_EQ(pieces, 1);
 }
 
-TEST(CpuLaunch, RunsAloneWhenTheHelpersAreBusy) {
-  int pieces = 0;
+TEST(Workers, HelpASecondCallerToo) {
+  std::atomic<int> arrivals = 0;
+  // The first run holds one worker, so the second's other seat goes to the next.
   ASSERT_TRUE(meet_a_helper([&] {
-    run_on(2, TestLaunch(1000, kLong, [&](int64_t, int64_t, std::byte*) { ++pieces; }));
+    run_on(3, TestLaunch(3, kLong,
+                         [&](int64_t, int64_t, std::byte*) { EXPECT_TRUE(meet(arrivals)); }));
   }));
-  EXPECT_EQ(pieces, 1);
+}
+
+TEST(LaunchQueue, OverlapsLaunchesThatDoNotWaitForEachOther) {
+  std::atomic<int> arrivals = 0;
+  LaunchQueue queue;
+  std::deque<TestLaunch> launches;
+  for (const int64_t number : {0, 1}) {
+    TestLaunch& launch = launches.emplace_back(
+        1, kLong, [&](int64_t, int64_t, std::byte*) { EXPECT_TRUE(meet(arrivals)); });
+    launch.number = number;
+    launch.after = 0;
+    queue.add(launch, 0);
+  }
+  run_on(2, queue);
+}
+
+TEST(LaunchQueue, StartsNoTaskBeforeItsDependencesHaveEnded) {
+  constexpr int kLaunches = 150;
+  std::mt19937_64 random(1);
+  LaunchQueue queue;
+  for (const int threads : {1, 2, 5, kMostThreads, 3, kMostThreads}) {
+    std::deque<TestLaunch> launches;
+    // These are not atomic, so TSan sees any order that the queue fails to give.
+    std::vector<std::vector<int>> visits(kLaunches);
+    for (int64_t i = 0, number = 0; i < kLaunches; ++i) {
+      const auto body = [&, i](int64_t begin, int64_t end, std::byte*) {
+        for (int earlier = 0; earlier < i; ++earlier) {
+          if (launches[i].follows(launches[earlier])) {
+            ASSERT_EQ(std::ranges::count(visits[earlier], 1), launches[earlier].tasks);
+          }
+        }
+        for (int64_t task = begin; task < end; ++task) ++visits[i][task];
+      };
+      const int64_t cycles = std::array<int64_t, 3>{100, 20'000, kLong}.at(random() % 3);
+      TestLaunch& launch = launches.emplace_back(1 + random() % 100, cycles, body);
+      visits[i].resize(launch.tasks);
+      const int64_t step = i == 0 ? 1 : static_cast<int64_t>(random() % 4);
+      launch.number = number += step;
+      launch.after = step == 0 ? launches[i - 1].after : 0;
+      for (int earlier = 0; earlier < i && step > 0; ++earlier) {
+        const int64_t distance = number - launches[earlier].number;
+        if (distance <= BRAZE_LAUNCH_WINDOW && random() % 16 == 0)
+          launch.after |= (launches[earlier].after << 1 | 1) << (distance - 1);
+      }
+      queue.add(launch, 0);
+    }
+    run_on(threads, queue);
+    EXPECT_THAT(visits, Each(Each(1))) << threads << " threads";
+  }
+}
+
+TEST(Workers, UseNoProcessorOnceIdle) {
+  run_on(kMostThreads, TestLaunch(1000, kLong, [](int64_t, int64_t, std::byte*) {}));
+  const auto is_quiet = [] {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(100ms);
+    return std::clock() - before < CLOCKS_PER_SEC / 200;
+  };
+  int tries = 0;
+  while (tries < 100 && !is_quiet()) ++tries;
+  EXPECT_LT(tries, 100);
+}
+
+TEST(TeamSize, FollowsTheCountThatIsFastest) {
+  TeamSize size;
+  for (const int fastest : {16, 2, 8, 1, 16}) {
+    int chosen_often = 0;
+    for (int run = 0; run < 8000; ++run) {
+      const int count = size.choose(16);
+      const int slowness = std::max(count, fastest) / std::min(count, fastest);
+      size.observe(16, 500'000, slowness * 100us);
+      chosen_often += count == fastest ? 1 : 0;
+    }
+    EXPECT_GT(chosen_often, 6000) << fastest;
+  }
 }
 
 TEST(CpuLaunch, StopsInTheMiddleWhenItsPollSaysSo) {
   for (const int threads : {1, 3}) {
     StopPoll poll({.flags = 0, .should_stop = [](void*) { return 1; }, .context = nullptr});
     std::atomic<int64_t> done = 0;
-    const TestLaunch launch(
-        10'000, 10'000 * kLong,
-        [&](int64_t begin, int64_t end, std::byte*) {
-          std::this_thread::sleep_for(1ms);
-          done += end - begin;
-        },
-        poll);
-    run_on(threads, launch);
+    const TestLaunch launch(10'000, 10'000 * kLong, [&](int64_t begin, int64_t end, std::byte*) {
+      std::this_thread::sleep_for(1ms);
+      done += end - begin;
+    });
+    run_on(threads, launch, Helpers::Own, poll);
     EXPECT_TRUE(poll.has_stopped());
     const int64_t before = done;
     EXPECT_LT(before, launch.tasks);
-    run_on(threads, launch);
+    run_on(threads, launch, Helpers::Own, poll);
     EXPECT_EQ(done, before);
   }
 }
 
-TEST(Job, StartsAThreadOnItsOwnShareAndLetsItFinishTheOthers) {
+TEST(Taker, StartsOnItsOwnShareAndGoesOnToTheOthers) {
   std::vector<int64_t> order;
   const TestLaunch launch(9, kLong, [&](int64_t begin, int64_t end, std::byte*) {
     for (int64_t task = begin; task < end; ++task) order.push_back(task);
   });
-  std::array<TaskShare, 3> shares;
-  Job(launch, shares).work(1);
+  LaunchQueue queue;
+  queue.add(launch, 0);
+  queue.open({3, scratch_bytes.data(), 1, &never});
+  Taker(queue, 1).step();
   EXPECT_THAT(order, ::testing::ElementsAre(3, 4, 5, 6, 7, 8, 0, 1, 2));
 }
 
@@ -218,7 +313,7 @@ TEST(ThreadLimit, FollowsTheAffinityMask) {
 
 TEST(Turns, ALoneRunKeepsEveryProcessor) {
   const Turn turn;
-  EXPECT_EQ(Turn::spare_processors(), std::nullopt);
+  EXPECT_EQ(Turn::allowance(kMostThreads), kMostThreads);
 }
 
 TEST(Turns, ARunWaitsWhileEveryProcessorHasATurnButOnlyUntilOneLapses) {
@@ -226,14 +321,14 @@ TEST(Turns, ARunWaitsWhileEveryProcessorHasATurnButOnlyUntilOneLapses) {
   std::deque<Turn> turns(usable_processors());
   turns.emplace_back();
   EXPECT_GE(std::chrono::steady_clock::now() - start, Turn::kLength);
-  EXPECT_EQ(Turn::spare_processors(), 0);
+  EXPECT_EQ(Turn::allowance(kMostThreads), 1);
 }
 
 TEST(Turns, EveryOneOfManyCallersGetsItsTurns) {
   constexpr int kTurnsEach = 200;
   std::atomic<int> taken = 0;
   {
-    std::vector<std::jthread> callers(kMostThreads);
+    std::vector<std::jthread> callers(8);
     for (std::jthread& caller : callers) {
       caller = std::jthread([&] {
         for (int i = 0; i < kTurnsEach; ++i) {
@@ -244,7 +339,7 @@ TEST(Turns, EveryOneOfManyCallersGetsItsTurns) {
       });
     }
   }
-  EXPECT_EQ(taken, kMostThreads * kTurnsEach);
+  EXPECT_EQ(taken, 8 * kTurnsEach);
 }
 
 TEST(Threads, ARunsOwnCountReplacesTheProcesssOnlyWithItsFlag) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tuning/measure/judge.h"
+#include "tuning/search/plan_tuner.h"
 
 namespace braze::tuning {
 namespace {
@@ -39,14 +40,14 @@ TEST(Search, ComesFarNearerTheBottomThanRandomDraws) {
   double learnt = 0;
   double blind = 0;
   for (uint32_t seed = 0; seed < 20; ++seed) {
-    learnt += best_found(Strategy::Learn, seed) - 1;
+    learnt += best_found(Strategy::Climb, seed) - 1;
     blind += best_found(Strategy::Random, seed) - 1;
   }
   EXPECT_LT(learnt, blind / 3);
 }
 
 TEST(Search, OffersEachWorthwhilePointOnceAndThenEnds) {
-  Search search({3, 4}, {0, 0}, Strategy::Learn, 1);
+  Search search({3, 4}, {0, 0}, Strategy::Climb, 1);
   std::set<Point> offered;
   while (const auto point = search.next([](const Point& p) { return p[0] != 2; })) {
     EXPECT_TRUE(offered.insert(*point).second);
@@ -55,10 +56,27 @@ TEST(Search, OffersEachWorthwhilePointOnceAndThenEnds) {
   EXPECT_EQ(offered.size(), 7);
 }
 
-TrialResult result_of(bool is_confirmation, const std::vector<double>& ratios) {
-  const Answer answer{.usual_seconds = std::vector<double>(ratios.size(), 1),
-                      .candidate_seconds = ratios};
-  return judge({.usual = {}, .is_confirmation = is_confirmation}, {}, answer).result;
+TrialResult result_of(bool is_confirmation, const std::vector<double>& ratios, double whole = 1) {
+  const Answer answer{.whole = {{1}, {whole}},
+                      .parts = {{std::vector<double>(ratios.size(), 1), ratios}}};
+  return judge({}, answer, 0, is_confirmation).result;
+}
+
+TEST(TrialResult, IsNoGainIfTheWholeModelLoses) {
+  EXPECT_EQ(result_of(true, {0.9, 0.92, 0.88, 0.9, 0.91}, 1.02), TrialResult::NoGain);
+}
+
+TEST(PlanTuner, AddsUpTheStepsThatGainAndResumesAfterThem) {
+  const std::vector<Knob> knobs = {{"a", 0, {0, 1}}, {"b", 1, {1, 2}}, {"c", 0, {0, 1}}};
+  PlanTuner tuner(knobs, {}, {{{}, kStep, {{"a", 1}}, TrialResult::Faster}});
+  for (const TrialResult result : {TrialResult::NoGain, TrialResult::Faster})
+    tuner.observe({{}, kStep, tuner.next_step().value(), result});
+  EXPECT_FALSE(tuner.next_step());
+  EXPECT_EQ(tuner.plan(), (Settings{{"a", 1}, {"c", 1}}));
+  EXPECT_TRUE(tuner.settled().empty());
+  EXPECT_TRUE(tuner.needs_confirmation());
+  tuner.observe({{}, "", tuner.plan(), TrialResult::Faster});
+  EXPECT_EQ(tuner.settled(), tuner.plan());
 }
 
 TEST(TrialResult, NeedsAConfirmationAndAGainAboveTheNoise) {
@@ -66,7 +84,7 @@ TEST(TrialResult, NeedsAConfirmationAndAGainAboveTheNoise) {
   EXPECT_EQ(result_of(false, {0.5, 0.5, 0.5, 0.5, 0.5}), TrialResult::Timed);
   EXPECT_EQ(result_of(true, {0.99, 0.99, 0.99, 0.99, 0.99}), TrialResult::NoGain);
   EXPECT_EQ(result_of(true, {0.7, 1.2, 0.8, 1.1, 0.9}), TrialResult::NoGain);
-  EXPECT_EQ(judge({}, {}, {.failure = "it died"}).result, TrialResult::Failed);
+  EXPECT_EQ(judge({}, {.failure = "it died"}, 0, true).result, TrialResult::Failed);
 }
 
 }  // namespace

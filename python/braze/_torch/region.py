@@ -195,7 +195,8 @@ class Region:
         known = [size for size in sizes if size is not None]
         if known != sizes or (model.is_marked(options, done) and _native.records_revision()):
             return
-        _tuning.search(model, options, [{_SIZES: known} if known else {}], self._tune_seconds)
+        sample = _tuning.Sample({_SIZES: known} if known else {}, {})
+        _tuning.search(model, options, [sample], self._tune_seconds)
         model.mark(options, done)
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:

@@ -11,12 +11,13 @@ namespace {
 
 using llvm::Value;
 
-/// The positions of the body's arguments: the entry point's begin, end and scratch, and from
-/// `kWords` on, the words of its argument array (see kernel_words.h).
+/// The positions of the body's arguments: the entry point's begin, end and scratch, the address of
+/// the sizes, and from `kWords` on, the earlier words of its argument array (see kernel_words.h).
 constexpr unsigned kBegin = 0;
 constexpr unsigned kEnd = 1;
 constexpr unsigned kScratch = 2;
-constexpr unsigned kWords = 3;
+constexpr unsigned kSizes = 3;
+constexpr unsigned kWords = 4;
 
 class KernelEmitter {
  public:
@@ -27,9 +28,9 @@ class KernelEmitter {
         values_(b_, target),
         registers_(target.vector_registers) {}
 
-  void emit(std::span<const Index> symbols) {
+  void emit(std::span<const Definition> sizes) {
     b_.SetInsertPoint(new_block("entry"));
-    values_.load_symbols(symbols, body_->getArg(kWords + kSymbolsArgument));
+    values_.load_symbols(sizes, body_->getArg(kSizes));
     values_.bind_fault(body_->getArg(kWords + kFaultArgument),
                        body_->getArg(kWords + kFirstSiteArgument));
     for (unsigned i = kWords + kFirstParameter; i < body_->arg_size(); ++i) {
@@ -173,8 +174,7 @@ class KernelEmitter {
 
 }  // namespace
 
-llvm::Function* emit_cpu_kernel(llvm::Module& out, const Function& function,
-                                const std::string& label, std::span<const Index> symbols,
+llvm::Function* emit_cpu_kernel(llvm::Module& out, const Routine& routine, const Function& function,
                                 const Target& target) {
   llvm::IRBuilder<> b(out.getContext());
   llvm::Type* word = b.getInt64Ty();
@@ -190,20 +190,29 @@ llvm::Function* emit_cpu_kernel(llvm::Module& out, const Function& function,
   for (const Buffer& buffer : function.buffers) {
     if (buffer.storage != Storage::Local) parameters.push_back(pointer);
   }
+  const std::string& label = routine.label;
   llvm::Function* body = create(parameters, function.name + (label.empty() ? "" : "." + label));
   for (llvm::Argument& argument : body->args()) {
     const BufferId buffer = static_cast<int>(argument.getArgNo()) - first_buffer;
     if (argument.getType() == pointer && (buffer < 0 || !may_be_aliased(function.buffers, buffer)))
       argument.addAttr(llvm::Attribute::NoAlias);
   }
-  KernelEmitter(body, function, target).emit(symbols);
+  KernelEmitter(body, function, target).emit(routine.sizes);
 
   llvm::Function* entry = create({pointer, word, word, pointer}, function.name + ".entry");
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", entry));
-  std::vector<Value*> arguments = {entry->getArg(1), entry->getArg(2), entry->getArg(3)};
-  for (size_t i = kWords; i < parameters.size(); ++i) {
+  std::vector<Value*> arguments = {
+      entry->getArg(1), entry->getArg(2), entry->getArg(3),
+      b.CreateConstGEP1_64(word, entry->getArg(0), first_size_word(routine))};
+  const std::vector<Argument> given = arguments_of(routine);
+  for (int i = kWords; i < std::ssize(parameters); ++i) {
+    const size_t position =
+        i < first_buffer
+            ? i - kWords
+            : kFirstParameter + (std::ranges::find(given, argument_of(function, i - first_buffer)) -
+                                 given.begin());
     arguments.push_back(
-        b.CreateLoad(parameters[i], b.CreateConstGEP1_64(word, entry->getArg(0), i - kWords)));
+        b.CreateLoad(parameters[i], b.CreateConstGEP1_64(word, entry->getArg(0), position)));
   }
   b.CreateCall(body, arguments);
   b.CreateRetVoid();

@@ -90,6 +90,11 @@ Value* ValueEmitter::load_adjacent(const Place& place, const Index& first, int c
   const llvm::Align alignment(size_of(place.dtype));
   Value* pointer = address(place, first);
   if (mask && lanes(mask) > 1) {
+    // A row of padding may lie on no page. Its load does not fault, but takes hundreds of cycles.
+    Guard in_all_lanes = place.guard;
+    std::erase_if(in_all_lanes, [](const Index& slack) { return lanes_of(slack) > 1; });
+    if (Value* is_present = condition(in_all_lanes); is_present && lanes(is_present) == 1)
+      pointer = b_.CreateSelect(is_present, pointer, zeros(b_));
     return b_.CreateMaskedLoad(result, pointer, alignment, mask,
                                llvm::Constant::getNullValue(result));
   }

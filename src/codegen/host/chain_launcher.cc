@@ -1,12 +1,12 @@
 // The runtime sees a chain as one kernel, whose tasks are the bands. Each task calls the links' own
 // launchers, but hands them a `braze_call` that runs their tasks on the spot.
 //
-// If there are too few bands for the threads, the chain claims to cost nothing, so that the runtime
-// leaves it on the calling thread. The links then get the real `braze_call`, and run on all
-// threads.
+// If there is only one band, the chain's launcher calls that kernel itself. The links then get the
+// real `braze_call`, and so are queued for all threads, and the Band tensors lie in shared memory.
 
 #include <cstddef>
 
+#include "codegen/host/call_emitter.h"
 #include "codegen/host/launcher.h"
 #include "codegen/host/tables.h"
 #include "runtime/descriptor.h"
@@ -16,33 +16,8 @@ namespace {
 
 using llvm::Value;
 
-llvm::FunctionType* kernel_type(llvm::IRBuilder<>& b) {
-  return llvm::FunctionType::get(
-      b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty(), b.getPtrTy()}, false);
-}
-
-Value* field_of(llvm::IRBuilder<>& b, Value* call, size_t offset) {
-  return b.CreatePtrAdd(call, b.getInt64(offset));
-}
-
-/// A `braze_call::launch` that runs all tasks on the calling thread. It finds its scratch memory in
-/// the call's `arena`.
-llvm::Function* launch_in_place(llvm::Module& out) {
-  constexpr const char* kName = "launch_in_place";
-  if (llvm::Function* existing = out.getFunction(kName)) return existing;
-  llvm::IRBuilder<> b(out.getContext());
-  auto* function = llvm::Function::Create(
-      llvm::FunctionType::get(
-          b.getVoidTy(), {b.getPtrTy(), b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()},
-          false),
-      llvm::GlobalValue::InternalLinkage, kName, out);
-  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
-  b.CreateCall(kernel_type(b), function->getArg(1),
-               {function->getArg(2), b.getInt64(0), function->getArg(3),
-                load_field(b, function->getArg(0), offsetof(braze_call, arena))});
-  b.CreateRetVoid();
-  return function;
-}
+/// The words of a chain's kernel. From `kFirstDefinition` on come the chain's definitions.
+constexpr unsigned kCall = 0, kIsOneBand = 1, kBandBytes = 2, kFirstDefinition = 3;
 
 class ChainEmitter {
  public:
@@ -50,72 +25,82 @@ class ChainEmitter {
       : out_(out),
         module_(module),
         chain_(chain),
-        name_(fmt::format("chain{}", chain.first)),
+        numbers_(number_symbols(module)),
         b_(out.getContext()) {}
 
-  llvm::Function* emit(std::span<llvm::Function* const> launchers) {
-    llvm::Function* kernel = emit_kernel(launchers);
-    llvm::Function* launcher = begin_host_function(b_, out_, name_ + ".launch", b_.getVoidTy(), 2);
+  void emit() {
+    llvm::Function* kernel = emit_kernel();
+    llvm::Function* launcher = begin_body(b_, launcher_of(out_, chain_));
     // Otherwise each of the many divisions gets a second path for small numbers.
     for (llvm::Function* function : {kernel, launcher})
       function->addFnAttr(llvm::Attribute::OptimizeForSize);
     Value* call = launcher->getArg(0);
-    IndexEmitter indices = indices_in(call);
+    CallEmitter indices(b_, call, numbers_);
+    indices.define(chain_.definitions);
+    indices.check_overflow(overflow_block(b_, call));
+    Value* band_bytes = indices.index(chain_.band_bytes);
+    Value* link_bytes = indices.greatest(chain_.links.bytes);
+    indices.check_overflow(nullptr);
     Value* tasks = indices.index(product(extents_of(chain_.bands)));
-    Value* cycles = b_.CreateSelect(has_few_tasks(indices), b_.getInt64(0),
-                                    b_.CreateMul(tasks, indices.index(chain_.cycles)));
-    b_.CreateCall(launch_in_place(out_)->getFunctionType(),
-                  load_field(b_, call, offsetof(braze_call, launch)),
-                  {call, kernel, call, tasks, cycles});
+    Value* is_one_band = b_.CreateICmpSLE(tasks, b_.getInt64(1));
+    std::vector<Value*> words = {call, b_.CreateZExt(is_one_band, b_.getInt64Ty()), band_bytes};
+    for (const Definition& each : chain_.definitions) words.push_back(indices.index(each.symbol));
+    Value* array = store_words(b_, words);
+
+    Value* all_bytes = b_.CreateBinaryIntrinsic(llvm::Intrinsic::sadd_sat, band_bytes, link_bytes);
+    // After a failure here, the runtime ignores the launches.
+    call_runtime(b_, call, offsetof(braze_call, reserve_scratch), b_.getInt64Ty(),
+                 {b_.CreateSelect(is_one_band, link_bytes, all_bytes)});
+    auto* whole = llvm::BasicBlock::Create(b_.getContext(), "whole", launcher);
+    auto* in_bands = llvm::BasicBlock::Create(b_.getContext(), "bands", launcher);
+    b_.CreateCondBr(is_one_band, whole, in_bands);
+    b_.SetInsertPoint(whole);
+    Value* shared =
+        call_runtime(b_, call, offsetof(braze_call, reserve_shared), b_.getPtrTy(), {band_bytes});
+    b_.CreateCall(kernel, {array, b_.getInt64(0), tasks, shared});
     b_.CreateRetVoid();
-    return launcher;
+    b_.SetInsertPoint(in_bands);
+    call_runtime(b_, call, offsetof(braze_call, queue), b_.getVoidTy(),
+                 {kernel, array, b_.getInt64(words.size()), tasks,
+                  b_.CreateMul(tasks, indices.index(chain_.cycles))});
+    b_.CreateRetVoid();
   }
 
  private:
-  IndexEmitter indices_in(Value* call) {
-    IndexEmitter indices(b_);
-    indices.load_symbols(module_.symbols, load_field(b_, call, offsetof(braze_call, symbols)));
-    indices.define(chain_.definitions);
-    return indices;
-  }
-
-  Value* has_few_tasks(IndexEmitter& indices) {
-    return b_.CreateICmpSLT(indices.index(product(extents_of(chain_.bands))),
-                            b_.getInt64(chain_.fewest_tasks));
-  }
-
-  /// The chain as a `braze_kernel`, whose argument is the run's `braze_call`.
-  llvm::Function* emit_kernel(std::span<llvm::Function* const> launchers) {
-    auto* kernel =
-        llvm::Function::Create(kernel_type(b_), llvm::GlobalValue::InternalLinkage, name_, out_);
-    b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "entry", kernel));
-    Value* call = kernel->getArg(0);
+  /// The chain as a `braze_kernel`.
+  llvm::Function* emit_kernel() {
+    llvm::Function* kernel = begin_body(
+        b_, local_function(out_, fmt::format("chain{}", chain_.first), b_.getVoidTy(),
+                           {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()}));
+    const auto given = [&](unsigned i) {
+      return word_address(b_, kernel->getArg(0), b_.getInt64(i));
+    };
+    Value* call = b_.CreateLoad(b_.getPtrTy(), given(kCall));
     Value* scratch = kernel->getArg(3);
     const auto links = std::span(module_.launches).subspan(chain_.first, chain_.end - chain_.first);
-    size_t most_sizes = 0;
-    size_t most_arguments = 0;
-    for (const PlacedLaunch& link : links) {
-      most_sizes = std::max(most_sizes, link.sizes.size());
-      most_arguments = std::max(most_arguments, link.arguments.size());
-    }
-    const auto on_stack = [&](size_t words) {
-      return b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(words));
-    };
-    Value* symbols = on_stack(module_.symbols.size() + most_sizes);
-    Value* words = on_stack(kFirstParameter + most_arguments);
-    Value* in_place = on_stack(sizeof(braze_call) / sizeof(int64_t));
-    const auto set = [&](Value* array, size_t i, Value* word) {
-      b_.CreateStore(word, word_address(b_, array, b_.getInt64(i)));
+    unsigned most_words = 0;
+    for (const PlacedLaunch& link : links)
+      most_words = std::max(most_words, word_count(module_.routines[link.routine]));
+    Value* words = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(most_words));
+    Value* in_place =
+        b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(sizeof(braze_call) / sizeof(int64_t)));
+    const auto set = [&](size_t i, Value* word) {
+      b_.CreateStore(word, word_address(b_, words, b_.getInt64(i)));
     };
 
-    IndexEmitter indices = indices_in(call);
-    b_.CreateStore(launch_in_place(out_), field_of(b_, in_place, offsetof(braze_call, launch)));
-    b_.CreateStore(scratch, field_of(b_, in_place, offsetof(braze_call, arena)));
-    Value* link_call = b_.CreateSelect(has_few_tasks(indices), call, in_place);
-    for (size_t i = 0; i < module_.symbols.size(); ++i)
-      set(symbols, i, indices.index(module_.symbols[i]));
-    set(words, kSymbolsArgument, symbols);
-    set(words, kFaultArgument, load_field(b_, call, offsetof(braze_call, fault)));
+    b_.CreateStore(load_field(b_, call, offsetof(braze_call, run_link)),
+                   field_address(b_, in_place, offsetof(braze_call, queue)));
+    b_.CreateStore(call, field_address(b_, in_place, offsetof(braze_call, owner)));
+    b_.CreateStore(b_.CreatePtrAdd(scratch, b_.CreateLoad(b_.getInt64Ty(), given(kBandBytes))),
+                   field_address(b_, in_place, offsetof(braze_call, arena)));
+    set(kFaultArgument, load_field(b_, call, offsetof(braze_call, fault)));
+    CallEmitter indices(b_, call, numbers_);
+    indices.load_symbols(chain_.definitions, given(kFirstDefinition));
+    Value* is_one_band = b_.CreateIsNotNull(b_.CreateLoad(b_.getInt64Ty(), given(kIsOneBand)));
+    Value* link_call = b_.CreateSelect(is_one_band, call, in_place);
+    Value* threads =
+        b_.CreateLoad(b_.getInt64Ty(), indices.symbol_address(name_of(thread_count())));
+    indices.bind(thread_count(), b_.CreateSelect(is_one_band, threads, b_.getInt64(1)));
 
     indices.emit_loop("tasks", kernel->getArg(1), kernel->getArg(2), [&](Value* rest) {
       for (auto band = chain_.bands.rbegin(); band != chain_.bands.rend(); ++band) {
@@ -124,47 +109,31 @@ class ChainEmitter {
         rest = b_.CreateUDiv(rest, count);
       }
       for (const PlacedLaunch& link : links) {
-        for (size_t i = 0; i < link.sizes.size(); ++i)
-          set(symbols, module_.symbols.size() + i, indices.index(link.sizes[i]));
-        for (size_t i = 0; i < link.arguments.size(); ++i)
-          set(words, kFirstParameter + i, pointer_to(link.arguments[i], call, scratch, indices));
-        set(words, kFirstSiteArgument, b_.getInt64(link.first_site));
-        b_.CreateCall(launchers[link.routine], {link_call, words});
+        size_t next = kFirstParameter;
+        for (const Address& address : link.arguments)
+          set(next++, indices.pointer_to(address, scratch));
+        for (const Index& size : link.sizes) set(next++, indices.index(size));
+        set(kFirstSiteArgument, b_.getInt64(link.first_site));
+        b_.CreateStore(b_.getInt64(&link - module_.launches.data()),
+                       field_address(b_, link_call, offsetof(braze_call, position)));
+        b_.CreateCall(launcher_of(out_, module_.routines[link.routine]), {link_call, words});
       }
     });
     b_.CreateRetVoid();
     return kernel;
   }
 
-  Value* pointer_to(const Address& address, Value* call, Value* scratch, IndexEmitter& indices) {
-    if (address.space == Address::Space::Table) {
-      Value* table = load_field(b_, call, offsetof(braze_call, tensors));
-      return b_.CreatePtrAdd(
-          b_.CreateLoad(b_.getPtrTy(), word_address(b_, table, indices.index(address.place))),
-          indices.index(address.offset));
-    }
-    Value* base =
-        address.space == Address::Space::Scratch
-            ? scratch
-            : load_field(b_, call,
-                         address.space == Address::Space::Arena ? offsetof(braze_call, arena)
-                                                                : offsetof(braze_call, weights));
-    return b_.CreatePtrAdd(base, indices.index(address.place + address.offset));
-  }
-
   llvm::Module& out_;
   const Module& module_;
   const PlacedChain& chain_;
-  std::string name_;
+  SymbolNumbers numbers_;
   llvm::IRBuilder<> b_;
 };
 
 }  // namespace
 
-llvm::Function* emit_chain_launcher(llvm::Module& out, const Module& module,
-                                    const PlacedChain& chain,
-                                    std::span<llvm::Function* const> launchers) {
-  return ChainEmitter(out, module, chain).emit(launchers);
+void emit_chain(llvm::Module& out, const Module& module, const PlacedChain& chain) {
+  ChainEmitter(out, module, chain).emit();
 }
 
 }  // namespace braze

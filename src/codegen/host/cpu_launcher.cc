@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "codegen/cpu/emit_kernel.h"
 #include "codegen/host/launcher.h"
 #include "runtime/descriptor.h"
 
@@ -13,27 +14,29 @@ class CpuLauncher : Launcher {
  public:
   using Launcher::Launcher;
 
-  llvm::Function* emit(const Routine& routine, std::span<llvm::Function* const> kernels) {
-    skip_needless_copy(routine);
+  void emit(std::span<llvm::Function* const> kernels) {
+    skip_needless_copy();
     for (size_t i = 0; i < kernels.size(); ++i) {
-      const Function& variant = routine.variants[i];
+      const Function& variant = routine_.variants[i];
       finish_if(b_.getTrue(), variant.precondition.sizes, [&] {
         call_runtime(
-            offsetof(braze_call, launch), b_.getVoidTy(),
-            {kernels[i], function_->getArg(1), indices_.index(product(extents_of(variant.tasks))),
-             indices_.index(variant.cycles)});
+            offsetof(braze_call, queue), b_.getVoidTy(),
+            {kernels[i], function_->getArg(1), b_.getInt64(word_count(routine_)),
+             indices_.index(product(extents_of(variant.tasks))), indices_.index(variant.cycles)});
       });
     }
-    return finish();
+    b_.CreateRetVoid();
   }
 };
 
 }  // namespace
 
-llvm::Function* emit_cpu_launcher(llvm::Module& out, const Routine& routine,
-                                  std::span<const Index> symbols,
-                                  std::span<llvm::Function* const> kernels) {
-  return CpuLauncher(out, routine.variants.back().name, symbols).emit(routine, kernels);
+void emit_cpu_routine(llvm::Module& out, const Routine& routine, const Target& target) {
+  std::vector<llvm::Function*> kernels;
+  kernels.reserve(routine.variants.size());
+  for (const Function& variant : routine.variants)
+    kernels.push_back(emit_cpu_kernel(out, routine, variant, target));
+  CpuLauncher(out, routine).emit(kernels);
 }
 
 }  // namespace braze

@@ -16,23 +16,22 @@ class CudaLauncher : Launcher {
  public:
   using Launcher::Launcher;
 
-  llvm::Function* emit(const Routine& routine, const CudaProgram& program, int64_t kernel) {
-    const Function& last = routine.variants.back();
-    const auto count = std::ranges::count_if(
-        last.buffers, [](auto& buffer) { return buffer.storage != Storage::Local; });
+  void emit(const CudaProgram& program, int64_t kernel) {
+    const size_t count = first_size_word(routine_) - kFirstParameter;
     Value* addresses = b_.getInt64(0);
     size_t most_words = sizeof(braze_matmul) / sizeof(int64_t);
     for (unsigned i = 0; i < count; ++i) {
       pointers_.push_back(word(kFirstParameter + i));
       addresses = b_.CreateOr(addresses, pointers_.back());
     }
-    for (const CudaKernel& other : program.kernels)
+    for (const CudaKernel& other :
+         std::span(program.kernels).subspan(kernel, routine_.variants.size()))
       most_words = std::max(most_words, count + other.arguments.size());
     record_ = b_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(most_words));
 
-    skip_needless_copy(routine);
-    if (routine.matmul) finish_if(b_.CreateIsNotNull(offer(*routine.matmul)), {}, [] {});
-    for (const Function& variant : routine.variants) {
+    skip_needless_copy();
+    if (routine_.matmul) finish_if(b_.CreateIsNotNull(offer(*routine_.matmul)), {}, [] {});
+    for (const Function& variant : routine_.variants) {
       Value* holds = variant.precondition.is_aligned
                          ? b_.CreateIsNull(b_.CreateAnd(addresses, kVectorAlignment - 1))
                          : b_.getTrue();
@@ -40,7 +39,7 @@ class CudaLauncher : Launcher {
                 [&] { launch(variant, program.kernels[kernel], kernel); });
       ++kernel;
     }
-    return finish();
+    b_.CreateRetVoid();
   }
 
  private:
@@ -104,11 +103,9 @@ class CudaLauncher : Launcher {
 
 }  // namespace
 
-llvm::Function* emit_cuda_launcher(llvm::Module& out, const Routine& routine,
-                                   std::span<const Index> symbols, const CudaProgram& program,
-                                   int64_t first_kernel) {
-  return CudaLauncher(out, routine.variants.back().name, symbols)
-      .emit(routine, program, first_kernel);
+void emit_cuda_launcher(llvm::Module& out, const Routine& routine, const CudaProgram& program,
+                        int64_t first_kernel) {
+  CudaLauncher(out, routine).emit(program, first_kernel);
 }
 
 }  // namespace braze

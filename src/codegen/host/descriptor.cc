@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "codegen/host/call_emitter.h"
 #include "codegen/host/tables.h"
-#include "codegen/llvm/index_emitter.h"
 #include "ir/diagnostics.h"
 #include "ir/graph/symbols.h"
 #include "runtime/descriptor.h"
@@ -27,12 +27,13 @@ class DescriptorEmitter {
         target_(target),
         b_(out.getContext()),
         given_(std::span(module.symbols).first(module.given_symbols)),
-        given_names_(names_of(given_)) {
+        given_names_(names_of(given_)),
+        numbers_(number_symbols(module)) {
     ports_ = module.inputs;
     ports_.insert(ports_.end(), module.outputs.begin(), module.outputs.end());
   }
 
-  void emit(std::span<llvm::Function* const> launchers, const CudaProgram& device) {
+  void emit(const CudaProgram& device) {
     std::vector<int64_t> settings(kSettingCount, -1);
     static_assert(kSettingCount == BRAZE_SETTING_COUNT);
     for (const auto& [which, symbol] : module_.settings)
@@ -48,7 +49,7 @@ class DescriptorEmitter {
         table(module_.requirements, [&](const Requirement& r) { return text(r.message); }),
         table(module_.sites, [&](const std::string& site) { return text(site); }),
         emit_measure(),
-        emit_run(out_, module_, launchers),
+        run_function(out_),
         target_.is_gpu() ? cuda_code(device) : null(),
         needs(device),
         number(std::ssize(module_.symbols) - std::ssize(given_)),
@@ -101,8 +102,7 @@ class DescriptorEmitter {
     std::vector<std::string_view> names;
     if (std::ranges::any_of(device.kernels, [](auto& k) { return k.dynamic_shared_bytes > 0; }))
       names.emplace_back(BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY);
-    // Even a run with no other steps says which launch it is at.
-    names.emplace_back(BRAZE_NEEDS_HOST_PROGRAM);
+    names.insert(names.end(), {BRAZE_NEEDS_HOST_PROGRAM, BRAZE_NEEDS_LAUNCH_QUEUE});
     const auto may_grow = [&](const PortAlias& alias) {
       return product(ports_[alias.output_port].shape) != product(ports_[alias.input_port].shape);
     };
@@ -113,8 +113,8 @@ class DescriptorEmitter {
 
   /// The position of `size` among the symbols that a run is given, or -1.
   [[nodiscard]] int64_t number_of(const Index& size) const {
-    const auto found = std::ranges::find(given_, size);
-    return found == given_.end() ? -1 : found - given_.begin();
+    const Atom* atom = as_atom(size);
+    return atom != nullptr && given_names_.contains(atom->name) ? numbers_.at(atom->name) : -1;
   }
   [[nodiscard]] bool is_given(const Index& size) const { return mentions_only(size, given_names_); }
 
@@ -168,23 +168,21 @@ class DescriptorEmitter {
   }
 
   llvm::Function* emit_measure() {
-    llvm::Function* function = begin_host_function(b_, out_, "measure", b_.getInt64Ty(), 2);
+    llvm::Function* function = begin_body(
+        b_, local_function(out_, "measure", b_.getInt64Ty(), {b_.getPtrTy(), b_.getPtrTy()}));
     function->addFnAttr(llvm::Attribute::OptimizeForSize);
     IndexEmitter indices(b_);
-    indices.load_symbols(given_, function->getArg(0));
+    indices.load_on_demand([&](const std::string& name) {
+      return load_word(b_, function->getArg(0), number(numbers_.at(name)));
+    });
     auto* overflow = llvm::BasicBlock::Create(b_.getContext(), "overflow", function);
     llvm::IRBuilder<>(overflow).CreateRet(number(BRAZE_MEASURE_OVERFLOW));
     indices.check_overflow(overflow);
 
     std::vector<Index> sizes(BRAZE_MEASURE_AXES);
     sizes[BRAZE_MEASURE_ARENA_BYTES] = module_.arena_bytes;
-    Value* scratch = number(0);
-    for (const auto& [bytes, definitions] : module_.scratch) {
-      indices.define(definitions);
-      scratch = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, scratch, indices.index(bytes));
-    }
     sizes[BRAZE_MEASURE_SCRATCH_BYTES] = braze::symbol("$scratch");
-    indices.bind(sizes[BRAZE_MEASURE_SCRATCH_BYTES], scratch);
+    indices.bind(sizes[BRAZE_MEASURE_SCRATCH_BYTES], indices.greatest(module_.scratch.bytes));
     for (const PortType& type : ports_) {
       for (const Index& size : type.shape) sizes.push_back(is_given(size) ? size : -1);
     }
@@ -216,16 +214,16 @@ class DescriptorEmitter {
   llvm::IRBuilder<> b_;
   std::span<const Index> given_;
   SymbolNames given_names_;
+  SymbolNumbers numbers_;
   std::vector<PortType> ports_;
   std::unordered_map<Constant*, llvm::GlobalVariable*> globals_;
 };
 
 }  // namespace
 
-void emit_descriptor(llvm::Module& out, const Module& module,
-                     std::span<llvm::Function* const> launchers, const CudaProgram& device,
+void emit_descriptor(llvm::Module& out, const Module& module, const CudaProgram& device,
                      const Target& target) {
-  DescriptorEmitter(out, module, target).emit(launchers, device);
+  DescriptorEmitter(out, module, target).emit(device);
 }
 
 }  // namespace braze

@@ -4,21 +4,18 @@
 
 #include <llvm/IR/Module.h>
 
-#include <span>
-
 #include "codegen/cuda/program.h"
 #include "ir/loops/module.h"
 #include "target/target.h"
 
 namespace braze {
 
-/// Emits the descriptor's `run` function. `launchers` has one function for each routine.
-llvm::Function* emit_run(llvm::Module& out, const Module& module,
-                         std::span<llvm::Function* const> launchers);
+/// The declaration of the descriptor's `run` function, which `emit_run` defines.
+llvm::Function* run_function(llvm::Module& out);
+void emit_run(llvm::Module& out, const Module& module);
 
-/// Emits the descriptor, with its `measure` and `run` functions.
-void emit_descriptor(llvm::Module& out, const Module& module,
-                     std::span<llvm::Function* const> launchers, const CudaProgram& device,
+/// Emits the descriptor, with its `measure` function.
+void emit_descriptor(llvm::Module& out, const Module& module, const CudaProgram& device,
                      const Target& target);
 
 }  // namespace braze

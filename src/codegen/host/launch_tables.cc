@@ -16,10 +16,11 @@ using llvm::Value;
 
 /// The columns of the table of launches. A launch's arguments run from its own `kFirstArgument` up
 /// to the next row's.
-constexpr int kRoutine = 0, kFirstSite = 1, kPosition = 2, kFirstArgument = 3, kLaunchColumns = 4;
-/// The columns of the table of arguments. An address is `base + multiple * unit + constant`.
-/// `kUnit` holds the number of a slot (see `Slots`). `kBase` holds one too, or `~position` for an
-/// entry of `braze_call::tensors`.
+constexpr int kLauncher = 0, kFirstSite = 1, kPosition = 2, kAfter = 3, kFirstArgument = 4,
+              kLaunchColumns = 5;
+/// The columns of the table of arguments. An address or a size is `base + multiple * unit +
+/// constant`. `kUnit` holds the number of a slot (see `Slots`). `kBase` holds one too, or
+/// `~position` for an entry of `braze_call::tensors`.
 constexpr int kBase = 0, kUnit = 1, kMultiple = 2, kConstant = 3, kArgumentColumns = 4;
 
 /// Returns a function that loads a given column from row `number` of `table`.
@@ -53,93 +54,116 @@ Factored factored(const Index& e) {
   return {Polynomial::from(std::move(reduced), 0), multiple};
 }
 
+/// Takes the `braze_call`, the slots, the two tables, and the number of launches.
+llvm::Function* emit_launch_rows(llvm::Module& out, const Module& module) {
+  llvm::IRBuilder<> b(out.getContext());
+  llvm::Type* pointer = b.getPtrTy();
+  llvm::Function* function =
+      begin_body(b, local_function(out, "launch_rows", b.getVoidTy(),
+                                   {pointer, pointer, pointer, pointer, b.getInt64Ty()}));
+  Value* call = function->getArg(0);
+  unsigned most_words = kFirstParameter;
+  for (const Routine& routine : module.routines)
+    most_words = std::max(most_words, word_count(routine));
+  Value* words = b.CreateAlloca(b.getInt64Ty(), b.getInt64(most_words));
+  const auto set_word = [&](Value* position, Value* word) {
+    b.CreateStore(word, word_address(b, words, position));
+  };
+  set_word(b.getInt64(kFaultArgument), load_field(b, call, offsetof(braze_call, fault)));
+  Value* tensors = load_field(b, call, offsetof(braze_call, tensors));
+
+  IndexEmitter loops(b);
+  loops.emit_loop("launches", b.getInt64(0), function->getArg(4), [&](Value* i) {
+    const auto launch = row(b, function->getArg(2), i, kLaunchColumns);
+    Value* begin = launch(kFirstArgument);
+    loops.emit_loop("arguments", begin, launch(kLaunchColumns + kFirstArgument), [&](Value* j) {
+      const auto argument = row(b, function->getArg(3), j, kArgumentColumns);
+      set_word(b.CreateAdd(b.CreateSub(j, begin), b.getInt64(kFirstParameter)),
+               pointer_in(b, argument, function->getArg(1), tensors));
+    });
+    set_word(b.getInt64(kFirstSiteArgument), launch(kFirstSite));
+    for (const size_t field : {offsetof(braze_call, launch_number), offsetof(braze_call, position)})
+      b.CreateStore(launch(kPosition), field_address(b, call, field));
+    b.CreateStore(launch(kAfter), field_address(b, call, offsetof(braze_call, launch_after)));
+    b.CreateCall(llvm::FunctionType::get(b.getVoidTy(), {pointer, pointer}, false),
+                 b.CreateIntToPtr(launch(kLauncher), pointer), {call, words});
+  });
+  call_runtime(b, call, offsetof(braze_call, wait), b.getVoidTy(), {});
+  b.CreateRetVoid();
+  return function;
+}
+
+/// Fills the table of arguments, and emits the slots that it refers to.
+class ArgumentTable {
+ public:
+  ArgumentTable(llvm::IRBuilder<>& b, CallEmitter& indices) : slots_(b), indices_(indices) {}
+
+  void add_address(const Address& address) {
+    const int64_t place = Polynomial::offset(address.place);
+    if (address.space == Address::Space::Table) return add(~place, address.offset);
+    const Index start = address.place - place;
+    add(slots_.add(Polynomial::digest(start).add(static_cast<int64_t>(address.space)),
+                   [&] { return indices_.pointer_to({address.space, start}); }),
+        address.offset + place);
+  }
+  void add_size(const Index& size) { add(slot_of(0), size); }
+
+  [[nodiscard]] int64_t rows() const { return std::ssize(words_) / kArgumentColumns; }
+  [[nodiscard]] const std::vector<int64_t>& words() const { return words_; }
+  Value* store_slots() { return slots_.store(); }
+
+ private:
+  int64_t slot_of(const Index& e) {
+    return slots_.add(Polynomial::digest(e), [&] { return indices_.index(e); });
+  }
+  void add(int64_t base, const Index& offset) {
+    const auto [unit, multiple] = factored(offset);
+    words_.insert(words_.end(), {base, slot_of(unit), multiple, Polynomial::offset(offset)});
+  }
+
+  Slots slots_;
+  CallEmitter& indices_;
+  std::vector<int64_t> words_;
+};
+
 }  // namespace
 
-LaunchTables::LaunchTables(llvm::IRBuilder<>& b, const Module& module, Value* call,
-                           std::span<llvm::Function* const> launchers)
-    : b_(b), out_(*b.GetInsertBlock()->getModule()), module_(module), call_(call) {
-  std::vector<llvm::Constant*> pointers(launchers.begin(), launchers.end());
-  for (const PlacedChain& chain : module.chains)
-    pointers.push_back(emit_chain_launcher(out_, module, chain, launchers));
-  launchers_ = private_constant(out_, llvm::ConstantStruct::getAnon(b.getContext(), pointers));
-  size_t most_arguments = 0;
-  for (const PlacedLaunch& launch : module.launches)
-    most_arguments = std::max(most_arguments, launch.arguments.size());
-  words_ = b.CreateAlloca(b.getInt64Ty(), b.getInt64(kFirstParameter + most_arguments));
-  set_word(b.getInt64(kSymbolsArgument), field(offsetof(braze_call, symbols)));
-  set_word(b.getInt64(kFaultArgument), field(offsetof(braze_call, fault)));
-}
+LaunchTables::LaunchTables(llvm::Module& out, const Module& module, const SymbolNumbers& numbers)
+    : out_(out), module_(module), numbers_(numbers), launch_rows_(emit_launch_rows(out, module)) {}
 
-Value* LaunchTables::field(size_t offset) { return load_field(b_, call_, offset); }
-
-void LaunchTables::set_word(Value* position, Value* word) {
-  b_.CreateStore(word, word_address(b_, words_, position));
-}
-
-Value* LaunchTables::start_of(Address::Space space) {
-  return field(space == Address::Space::Arena ? offsetof(braze_call, arena)
-                                              : offsetof(braze_call, weights));
-}
-
-Value* LaunchTables::pointer_to(const Address& address, IndexEmitter& indices) {
-  if (address.space != Address::Space::Table)
-    return b_.CreatePtrAdd(start_of(address.space), indices.index(address.place + address.offset));
-  Value* entry =
-      word_address(b_, field(offsetof(braze_call, tensors)), indices.index(address.place));
-  return b_.CreatePtrAdd(b_.CreateLoad(b_.getPtrTy(), entry), indices.index(address.offset));
-}
-
-void LaunchTables::emit(const host::Launches& stretch, IndexEmitter& indices) {
-  Slots slots(b_);
-  std::vector<int64_t> launches;
-  std::vector<int64_t> arguments;
-  const auto add_argument = [&](const Address& address) {
-    int64_t constant = Polynomial::offset(address.offset);
-    int64_t base = ~Polynomial::offset(address.place);
-    if (address.space != Address::Space::Table) {
-      constant += Polynomial::offset(address.place);
-      const Index start = address.place - Polynomial::offset(address.place);
-      base = slots.add(Polynomial::digest(start).add(static_cast<int64_t>(address.space)),
-                       [&] { return pointer_to({address.space, start}, indices); });
-    }
-    const Factored offset = factored(address.offset);
-    const int64_t unit =
-        slots.add(Polynomial::digest(offset.unit), [&] { return indices.index(offset.unit); });
-    arguments.insert(arguments.end(), {base, unit, offset.multiple, constant});
+llvm::Function* LaunchTables::emit(const host::Launches& stretch) {
+  llvm::IRBuilder<> b(out_.getContext());
+  llvm::Function* function = begin_body(
+      b,
+      local_function(out_, "stretch." + llvm::Twine(stretch.first), b.getVoidTy(), {b.getPtrTy()}));
+  CallEmitter indices(b, function->getArg(0), numbers_);
+  ArgumentTable arguments(b, indices);
+  std::vector<llvm::Constant*> launches;
+  const auto add_row = [&](llvm::Constant* launcher, const PlacedLaunch& launch, size_t position) {
+    launches.insert(launches.end(), {launcher, b.getInt64(launch.first_site), b.getInt64(position),
+                                     b.getInt64(launch.after), b.getInt64(arguments.rows())});
   };
   for (size_t position = stretch.first; position < stretch.end; ++position) {
+    // A chain is one row, and its launcher finds its own arguments.
+    if (const PlacedChain* chain = range_holding(module_.chains, position)) {
+      position = chain->end - 1;
+      add_row(launcher_of(out_, *chain), module_.launches[position], position);
+      continue;
+    }
     const PlacedLaunch& launch = module_.launches[position];
-    // A chain is one row. Its launcher follows those of the routines, and finds its own arguments.
-    const PlacedChain* chain = range_holding(module_.chains, position);
-    const int64_t launcher = chain != nullptr
-                                 ? std::ssize(module_.routines) + (chain - module_.chains.data())
-                                 : launch.routine;
-    if (chain != nullptr) position = chain->end - 1;
-    launches.insert(launches.end(), {launcher, launch.first_site, static_cast<int64_t>(position),
-                                     std::ssize(arguments) / kArgumentColumns});
-    if (chain == nullptr) std::ranges::for_each(launch.arguments, add_argument);
+    add_row(launcher_of(out_, module_.routines[launch.routine]), launch, position);
+    for (const Address& address : launch.arguments) arguments.add_address(address);
+    for (const Index& size : launch.sizes) arguments.add_size(size);
   }
-  const int64_t rows = std::ssize(launches) / kLaunchColumns;
-  launches.insert(launches.end(), {0, 0, 0, std::ssize(arguments) / kArgumentColumns});
+  const size_t rows = launches.size() / kLaunchColumns;
+  add_row(b.getInt64(0), {}, 0);
 
-  Value* known = slots.store();
-  Value* tensors = field(offsetof(braze_call, tensors));
-  Value* launch_table = word_table(out_, launches);
-  Value* argument_table = word_table(out_, arguments);
-  indices.emit_loop("launches", b_.getInt64(0), b_.getInt64(rows), [&](Value* i) {
-    const auto launch = row(b_, launch_table, i, kLaunchColumns);
-    Value* begin = launch(kFirstArgument);
-    indices.emit_loop("arguments", begin, launch(kLaunchColumns + kFirstArgument), [&](Value* j) {
-      set_word(b_.CreateAdd(b_.CreateSub(j, begin), b_.getInt64(kFirstParameter)),
-               pointer_in(b_, row(b_, argument_table, j, kArgumentColumns), known, tensors));
-    });
-    set_word(b_.getInt64(kFirstSiteArgument), launch(kFirstSite));
-    b_.CreateStore(launch(kPosition),
-                   b_.CreatePtrAdd(call_, b_.getInt64(offsetof(braze_call, launch_number))));
-    Value* launcher = b_.CreateLoad(b_.getPtrTy(), word_address(b_, launchers_, launch(kRoutine)));
-    b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()}, false),
-                  launcher, {call_, words_});
-  });
+  b.CreateCall(launch_rows_,
+               {function->getArg(0), arguments.store_slots(),
+                private_constant(out_, llvm::ConstantStruct::getAnon(b.getContext(), launches)),
+                word_table(out_, arguments.words()), b.getInt64(rows)});
+  b.CreateRetVoid();
+  return function;
 }
 
 }  // namespace braze

@@ -6,11 +6,21 @@ namespace braze {
 
 using llvm::Value;
 
-Launcher::Launcher(llvm::Module& out, const std::string& name, std::span<const Index> symbols)
-    : b_(out.getContext()),
-      function_(begin_host_function(b_, out, name + ".launch", b_.getVoidTy(), 2)),
+llvm::Function* launcher_of(llvm::Module& out, const Routine& routine) {
+  return linked_function(out, routine.variants.back().name + ".launch", 2);
+}
+
+llvm::Function* launcher_of(llvm::Module& out, const Chain& chain) {
+  return linked_function(out, fmt::format("chain{}.launch", chain.first), 2);
+}
+
+Launcher::Launcher(llvm::Module& out, const Routine& routine)
+    : routine_(routine),
+      b_(out.getContext()),
+      function_(begin_body(b_, launcher_of(out, routine))),
       indices_(b_) {
-  indices_.load_symbols(symbols, b_.CreateIntToPtr(word(kSymbolsArgument), b_.getPtrTy()));
+  indices_.load_symbols(
+      routine.sizes, word_address(b_, function_->getArg(1), b_.getInt64(first_size_word(routine))));
 }
 
 Value* Launcher::word(unsigned position) {
@@ -34,15 +44,10 @@ void Launcher::finish_if(Value* condition, const Guard& sizes, const std::functi
   b_.SetInsertPoint(next);
 }
 
-void Launcher::skip_needless_copy(const Routine& routine) {
-  if (!routine.copy_padding) return;
+void Launcher::skip_needless_copy() {
+  if (!routine_.copy_padding) return;
   finish_if(b_.CreateICmpEQ(word(kFirstParameter), word(kFirstParameter + 1)),
-            simplify_guard({-*routine.copy_padding}), [] {});
-}
-
-llvm::Function* Launcher::finish() {
-  b_.CreateRetVoid();
-  return function_;
+            simplify_guard({-*routine_.copy_padding}), [] {});
 }
 
 }  // namespace braze

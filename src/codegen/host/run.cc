@@ -1,7 +1,7 @@
 // Emits `run`, which is the host's program.
 
 #include <cstddef>
-#include <map>
+#include <memory>
 
 #include "codegen/host/descriptor.h"
 #include "codegen/host/launch_tables.h"
@@ -16,84 +16,69 @@ using llvm::Value;
 
 class RunEmitter {
  public:
-  RunEmitter(llvm::Module& out, const Module& module, std::span<llvm::Function* const> launchers)
+  RunEmitter(llvm::Module& out, const Module& module)
       : out_(out),
         module_(module),
+        numbers_(number_symbols(module)),
+        tables_(out, module, numbers_),
         b_(out.getContext()),
-        function_(begin_host_function(b_, out, "run", b_.getVoidTy(), 1)),
+        function_(begin_body(b_, run_function(out))),
         call_(function_->getArg(0)),
-        symbols_(load_field(b_, call_, offsetof(braze_call, symbols))),
-        tables_(b_, module, call_, launchers),
         end_(new_block("end")),
-        overflow_(new_block("overflow")) {
-    for (const Index& symbol : module.symbols) numbers_.emplace(name_of(symbol), numbers_.size());
-  }
+        overflow_(overflow_block(b_, call_)) {}
 
-  llvm::Function* emit() {
-    // Unrolling the launches of a long program would take LLVM far more time than it saves.
-    if (module_.steps.size() > 1) function_->addFnAttr(llvm::Attribute::OptimizeForSize);
+  void emit() {
+    function_->addFnAttr(llvm::Attribute::OptimizeForSize);
     emit_steps(module_.steps);
     b_.CreateBr(end_);
-    b_.SetInsertPoint(overflow_);
-    fail("the model's sizes overflow");
     b_.SetInsertPoint(end_);
     b_.CreateRetVoid();
-    return function_;
   }
 
-  void operator()(const host::Launches& stretch) {
-    IndexEmitter indices = current_indices();
-    tables_.emit(stretch, indices);
-  }
+  void operator()(const host::Launches& stretch) { b_.CreateCall(tables_.emit(stretch), {call_}); }
 
   void operator()(const host::ReadSizes& read) {
     std::vector<int64_t> numbers;
     numbers.reserve(read.symbols.size());
     for (const Index& symbol : read.symbols) numbers.push_back(numbers_.at(name_of(symbol)));
-    IndexEmitter indices = current_indices();
     ask(offsetof(braze_call, read_sizes),
-        {tables_.pointer_to(module_.places.at(read.tensor), indices), word_table(out_, numbers),
+        {indices_->pointer_to(module_.places.at(read.tensor)), word_table(out_, numbers),
          b_.getInt64(numbers.size()), text(read.origin)});
   }
 
   void operator()(const host::Assign& assign) {
-    IndexEmitter indices = checked_indices();
     std::vector<Value*> values;
     values.reserve(assign.definitions.size());
-    for (const Definition& each : assign.definitions) values.push_back(indices.index(each.value));
+    for (const Definition& each : assign.definitions) values.push_back(indices_->index(each.value));
     for (size_t i = 0; i < values.size(); ++i)
-      b_.CreateStore(values[i], address_of(name_of(assign.definitions[i].symbol)));
+      b_.CreateStore(values[i], indices_->symbol_address(name_of(assign.definitions[i].symbol)));
   }
 
   void operator()(const host::Check& check) {
-    IndexEmitter indices = checked_indices();
     for (const auto& [slack, message] : check.requirements) {
       BasicBlock* fails = new_block("fails");
-      go_on_if(b_.CreateIsNotNeg(indices.index(slack)), fails);
+      go_on_if(b_.CreateIsNotNeg(indices_->index(slack)), fails);
       const llvm::IRBuilderBase::InsertPointGuard restores(b_);
       b_.SetInsertPoint(fails);
-      fail(message);
+      emit_failure(b_, call_, message);
     }
   }
 
   void operator()(const host::Reserve& reserve) {
-    IndexEmitter indices = checked_indices();
     const int64_t output = entry_of(reserve.tensor) - std::ssize(module_.inputs);
     if (output >= std::ssize(module_.outputs)) {
-      return ask(
-          offsetof(braze_call, reserve_block),
-          {block_of(reserve.tensor), indices.index(reserve.bytes), indices.index(reserve.kept)});
+      return ask(offsetof(braze_call, reserve_block),
+                 {block_of(reserve.tensor), indices_->index(reserve.bytes),
+                  indices_->index(reserve.kept)});
     }
     std::vector<Value*> sizes;
-    for (const Index& size : module_.outputs[output].shape) sizes.push_back(indices.index(size));
+    for (const Index& size : module_.outputs[output].shape) sizes.push_back(indices_->index(size));
     ask(offsetof(braze_call, allocate_output),
         {b_.getInt64(entry_of(reserve.tensor)), store_words(b_, sizes)});
   }
 
   void operator()(const host::ReserveScratch& scratch) {
-    IndexEmitter indices = checked_indices();
-    indices.define(scratch.definitions);
-    ask(offsetof(braze_call, reserve_scratch), {indices.index(scratch.bytes)});
+    ask(offsetof(braze_call, reserve_scratch), {indices_->greatest(scratch.bytes)});
   }
 
   void operator()(const host::Swap& swap) {
@@ -127,16 +112,18 @@ class RunEmitter {
 
  private:
   void emit_steps(const host::Steps& steps) {
-    for (const host::Step::variant& step : steps) std::visit(*this, step);
+    for (const host::Step::variant& step : steps) {
+      // Symbols change as the run goes on, so each step loads them anew.
+      indices_ = std::make_unique<CallEmitter>(b_, call_, numbers_);
+      indices_->check_overflow(overflow_);
+      std::visit(*this, step);
+    }
   }
 
   BasicBlock* new_block(const char* name) {
     return BasicBlock::Create(b_.getContext(), name, function_);
   }
   Value* text(const std::string& value) { return b_.CreateGlobalString(c_string(value)); }
-  Value* address_of(const std::string& symbol) {
-    return word_address(b_, symbols_, b_.getInt64(numbers_.at(symbol)));
-  }
   [[nodiscard]] int64_t entry_of(TensorId tensor) const {
     return Polynomial::offset(module_.places.at(tensor).place);
   }
@@ -144,21 +131,8 @@ class RunEmitter {
     return b_.getInt64(entry_of(tensor) - module_.inputs.size() - module_.outputs.size());
   }
 
-  /// Symbols change as the run goes on, so each step loads them anew.
-  IndexEmitter current_indices() {
-    IndexEmitter indices(b_);
-    indices.load_on_demand([this](const std::string& name) {
-      return b_.CreateLoad(b_.getInt64Ty(), address_of(name));
-    });
-    return indices;
-  }
-  IndexEmitter checked_indices() {
-    IndexEmitter indices = current_indices();
-    indices.check_overflow(overflow_);
-    return indices;
-  }
   Value* is_positive(const Index& e) {
-    return b_.CreateICmpSGT(checked_indices().index(e), b_.getInt64(0));
+    return b_.CreateICmpSGT(indices_->index(e), b_.getInt64(0));
   }
 
   void go_on_if(Value* condition, BasicBlock* otherwise) {
@@ -171,28 +145,24 @@ class RunEmitter {
     Value* answer = call_runtime(b_, call_, function, b_.getInt64Ty(), std::move(arguments));
     go_on_if(b_.CreateIsNotNull(answer), end_);
   }
-  void fail(const std::string& message) {
-    call_runtime(b_, call_, offsetof(braze_call, fail), b_.getVoidTy(), {text(message)});
-    b_.CreateBr(end_);
-  }
 
   llvm::Module& out_;
   const Module& module_;
+  SymbolNumbers numbers_;
+  LaunchTables tables_;
   llvm::IRBuilder<> b_;
   llvm::Function* function_;
   Value* call_;
-  Value* symbols_;
-  LaunchTables tables_;
   BasicBlock* end_;
   BasicBlock* overflow_;
-  std::map<std::string, int64_t> numbers_;
+  /// For the current step.
+  std::unique_ptr<CallEmitter> indices_;
 };
 
 }  // namespace
 
-llvm::Function* emit_run(llvm::Module& out, const Module& module,
-                         std::span<llvm::Function* const> launchers) {
-  return RunEmitter(out, module, launchers).emit();
-}
+llvm::Function* run_function(llvm::Module& out) { return linked_function(out, "run", 1); }
+
+void emit_run(llvm::Module& out, const Module& module) { RunEmitter(out, module).emit(); }
 
 }  // namespace braze

@@ -15,13 +15,27 @@
 
 namespace braze {
 
-/// Creates a function whose parameters are `pointers` pointers, and moves `b` to its entry block.
-inline llvm::Function* begin_host_function(llvm::IRBuilder<>& b, llvm::Module& out,
-                                           const llvm::Twine& name, llvm::Type* result,
-                                           size_t pointers) {
+/// A function that only its own unit calls.
+inline llvm::Function* local_function(llvm::Module& out, const llvm::Twine& name,
+                                      llvm::Type* result, llvm::ArrayRef<llvm::Type*> parameters) {
+  return llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
+                                llvm::GlobalValue::InternalLinkage, name, out);
+}
+
+/// A function of `pointers` pointers that one unit defines, and the others find by its name.
+inline llvm::Function* linked_function(llvm::Module& out, const std::string& name,
+                                       size_t pointers) {
+  llvm::IRBuilder<> b(out.getContext());
   const std::vector<llvm::Type*> parameters(pointers, b.getPtrTy());
-  auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
-                                          llvm::GlobalValue::InternalLinkage, name, out);
+  auto* function = llvm::cast<llvm::Function>(
+      out.getOrInsertFunction(name, llvm::FunctionType::get(b.getVoidTy(), parameters, false))
+          .getCallee());
+  function->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  return function;
+}
+
+/// Moves `b` to the entry block of `function`, which has no body yet.
+inline llvm::Function* begin_body(llvm::IRBuilder<>& b, llvm::Function* function) {
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
   return function;
 }
@@ -53,9 +67,13 @@ inline llvm::Value* store_words(llvm::IRBuilder<>& b, const std::vector<llvm::Va
   return array;
 }
 
+inline llvm::Value* field_address(llvm::IRBuilder<>& b, llvm::Value* call, size_t offset) {
+  return b.CreatePtrAdd(call, b.getInt64(offset));
+}
+
 /// Loads the pointer at `offset` in the `braze_call`.
 inline llvm::Value* load_field(llvm::IRBuilder<>& b, llvm::Value* call, size_t offset) {
-  return b.CreateLoad(b.getPtrTy(), b.CreatePtrAdd(call, b.getInt64(offset)));
+  return b.CreateLoad(b.getPtrTy(), field_address(b, call, offset));
 }
 
 /// Calls the function at `offset` in the `braze_call`, passing the `braze_call` first.

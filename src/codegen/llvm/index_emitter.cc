@@ -6,9 +6,9 @@ namespace braze {
 
 using llvm::Value;
 
-void IndexEmitter::load_symbols(std::span<const Index> symbols, Value* values) {
+void IndexEmitter::load_symbols(std::span<const Definition> symbols, Value* values) {
   for (size_t i = 0; i < symbols.size(); ++i) {
-    bind(symbols[i],
+    bind(symbols[i].symbol,
          b_.CreateLoad(b_.getInt64Ty(), b_.CreateConstGEP1_64(b_.getInt64Ty(), values, i)));
   }
 }
@@ -51,6 +51,13 @@ Value* IndexEmitter::index(const Index& e) {
     return index_arithmetic(llvm::Instruction::Add, index(e - offset), b_.getInt64(offset));
   return remember(Polynomial::digest(e).add(gathered_),
                   [&] { return mentions_variables(e) ? sum_by_loops(e) : sum_of_terms(e); });
+}
+
+Value* IndexEmitter::greatest(std::span<const Index> list) {
+  Value* most = b_.getInt64(0);
+  for (const Index& e : list)
+    most = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, most, index(e));
+  return most;
 }
 
 size_t IndexEmitter::last_bound(const Index& e) const {
@@ -121,19 +128,29 @@ Value* IndexEmitter::atom(const Atom& atom) {
   }
   if (atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable)
     return load_ && !leaves_.contains(atom.name) ? load_(atom.name) : leaves_.at(atom.name).value;
+  return fold(atom.kind, atom.args);
+}
 
-  Value* result = index(atom.args[0]);
-  for (const Index& arg : std::span(atom.args).subspan(1)) {
-    Value* next = splat(index(arg), lanes(result));
-    result = splat(result, lanes(next));
-    if (atom.kind == AtomKind::Broadcast) {
-      result = b_.CreateSelect(b_.CreateICmpEQ(result, b_.getInt64(1)), next, result);
-    } else {
-      result = b_.CreateBinaryIntrinsic(
-          atom.kind == AtomKind::Min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, result, next);
-    }
-  }
-  return result;
+// Many arguments are cut where their digests say. Atoms that differ in one argument then share most
+// of their code, as the growing sizes in a long sum do.
+Value* IndexEmitter::fold(AtomKind kind, std::span<const Index> args) {
+  if (args.size() == 1) return index(args[0]);
+  Digest key = Digest(gathered_).add(static_cast<int64_t>(kind));
+  for (const Index& arg : args) key.add(Polynomial::digest(arg));
+  return remember(key, [&] {
+    constexpr size_t kFewArgs = 4;
+    const auto priority = [](const Index& arg) { return Polynomial::digest(arg).high; };
+    const size_t cut = args.size() <= kFewArgs
+                           ? args.size() - 1
+                           : std::ranges::max_element(args.subspan(1), {}, priority) - args.begin();
+    Value* first = fold(kind, args.first(cut));
+    Value* rest = splat(fold(kind, args.subspan(cut)), lanes(first));
+    first = splat(first, lanes(rest));
+    if (kind == AtomKind::Broadcast)
+      return b_.CreateSelect(b_.CreateICmpEQ(first, b_.getInt64(1)), rest, first);
+    return b_.CreateBinaryIntrinsic(
+        kind == AtomKind::Min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, first, rest);
+  });
 }
 
 Value* IndexEmitter::divide(const Atom& atom) {

@@ -19,7 +19,7 @@ class IndexEmitter {
   explicit IndexEmitter(llvm::IRBuilder<>& builder) : b_(builder) {}
 
   /// Binds each symbol to its place in the int64 array `values`.
-  void load_symbols(std::span<const Index> symbols, llvm::Value* values);
+  void load_symbols(std::span<const Definition> symbols, llvm::Value* values);
   /// Has `load` give the value of each symbol that is not bound, when it is first needed.
   void load_on_demand(std::function<llvm::Value*(const std::string& name)> load) {
     load_ = std::move(load);
@@ -36,9 +36,11 @@ class IndexEmitter {
   void emit_loop(const std::string& name, llvm::Value* begin, llvm::Value* end,
                  const std::function<void(llvm::Value*)>& emit_body);
 
-  /// From now on, index arithmetic that leaves 64 bits jumps to `handler`.
+  /// From now on, index arithmetic that leaves 64 bits jumps to `handler`, unless that is null.
   void check_overflow(llvm::BasicBlock* handler) { on_overflow_ = handler; }
 
+  /// The greatest of `list` and 0.
+  llvm::Value* greatest(std::span<const Index> list);
   /// The value of `e`: an i64, or a vector of them if `e` mentions a lane.
   llvm::Value* index(const Index& e);
 
@@ -68,6 +70,7 @@ class IndexEmitter {
   llvm::Value* sum_by_loops(const Index& e);
   llvm::Value* sum_of_terms(const Index& e);
   llvm::Value* atom(const Atom& atom);
+  llvm::Value* fold(AtomKind kind, std::span<const Index> args);
   llvm::Value* divide(const Atom& atom);
   llvm::Value* index_arithmetic(llvm::Instruction::BinaryOps op, llvm::Value* a, llvm::Value* b);
   llvm::Value* is_nonnegative(const Index& slack);

@@ -28,12 +28,13 @@ SavedModel::SavedModel(const std::filesystem::path& file, std::optional<Format> 
     // A protobuf message's length has 32 bits. A larger file may be the weights, given by mistake.
     if (format_ == Format::Onnx && model.size() > UINT32_MAX)
       refuse("this is not an ONNX model, which cannot be as large as 4 GiB");
-    own_contents_ = files_->read_all(model);
+    memory_ = files_->read_all(model);
+    contents_ = text_in(memory_);
   });
 }
 
 SavedModel::SavedModel(std::span<const std::byte> onnx)
-    : borrowed_(reinterpret_cast<const char*>(onnx.data()), onnx.size()) {}
+    : contents_(reinterpret_cast<const char*>(onnx.data()), onnx.size()) {}
 
 std::set<std::filesystem::path> SavedModel::files_beside() const {
   if (!files_ || format_ == Format::TextGraph) return {};
@@ -60,7 +61,7 @@ void SavedModel::visit_files_beside(const std::function<void(std::span<const std
   }
 }
 
-Model SavedModel::import(const ImportOptions& options) {
+Model SavedModel::import(const ImportOptions& options) && {
   if (!files_) return onnx::parse(contents(), nullptr, options);
   ModelFiles& files = *files_;
   return within(file_.native(), [&] {

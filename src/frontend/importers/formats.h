@@ -50,7 +50,7 @@ class SavedModel {
   explicit SavedModel(std::span<const std::byte> onnx);
 
   [[nodiscard]] Format format() const { return format_; }
-  [[nodiscard]] std::string_view contents() const { return files_ ? own_contents_ : borrowed_; }
+  [[nodiscard]] std::string_view contents() const { return contents_; }
   /// Empty for a model that is no file.
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
 
@@ -58,8 +58,9 @@ class SavedModel {
   /// file starts with its size.
   void visit_files_beside(const std::function<void(std::span<const std::byte>)>& visit);
 
-  /// Throws if any file has changed since it was first read.
-  Model import(const ImportOptions& options);
+  /// Moves the weights out of the file's contents. Throws if any file has changed since it was
+  /// first read.
+  Model import(const ImportOptions& options) &&;
 
  private:
   [[nodiscard]] std::set<std::filesystem::path> files_beside() const;
@@ -67,8 +68,9 @@ class SavedModel {
   std::filesystem::path file_;
   Format format_ = Format::Onnx;
   std::optional<ModelFiles> files_;
-  std::string own_contents_;
-  std::string_view borrowed_;
+  /// What `contents_` lies in, unless that is borrowed.
+  Tensor memory_;
+  std::string_view contents_;
 };
 
 inline Model load_model(const std::filesystem::path& file, const ImportOptions& options) {
@@ -78,7 +80,8 @@ inline Model load_model(const std::filesystem::path& file, const ImportOptions& 
 Model parse_text_graph(std::string_view text, const ImportOptions& options);
 
 namespace onnx {
-/// External data comes from `files`, and is refused if that is null.
+/// External data comes from `files`, and is refused if that is null. Otherwise `bytes` are the
+/// contents of the model's file, which are discarded as weights are read.
 Model parse(std::string_view bytes, ModelFiles* files, const ImportOptions& options);
 /// The locations of the model's external data.
 std::set<std::filesystem::path> external_files(std::string_view bytes);

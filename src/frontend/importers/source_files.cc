@@ -109,9 +109,9 @@ void ModelFiles::read(const SourceFile& file, size_t offset, std::span<std::byte
   }
 }
 
-std::string ModelFiles::read_all(const SourceFile& file) {
-  std::string bytes(file.size(), '\0');
-  read(file, 0, std::as_writable_bytes(std::span(bytes)));
+Tensor ModelFiles::read_all(const SourceFile& file) {
+  Tensor bytes(DType::U8, {static_cast<int64_t>(file.size())});
+  read(file, 0, bytes.bytes());
   return bytes;
 }
 
@@ -143,7 +143,7 @@ void ModelFiles::check_unchanged(const SourceFile& file, const Seen& seen) {
 
 std::string read_file(const fs::path& path) {
   ModelFiles files(path);
-  std::string bytes = files.read_all(files.model());
+  std::string bytes(text_in(files.read_all(files.model())));
   files.check_unchanged();
   return bytes;
 }

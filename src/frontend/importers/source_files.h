@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "braze/tensor.h"
 #include "ir/digest.h"
 #include "support/file_descriptor.h"
 
@@ -50,7 +51,7 @@ class ModelFiles {
   [[nodiscard]] SourceFile open_beside(const std::filesystem::path& location) const;
 
   void read(const SourceFile& file, size_t offset, std::span<std::byte> bytes);
-  std::string read_all(const SourceFile& file);
+  Tensor read_all(const SourceFile& file);
 
   /// Throws if any file changed since it was first read. Call this after the last read, and before
   /// trusting the data.
@@ -74,6 +75,10 @@ class ModelFiles {
   SourceFile model_;
   std::map<std::filesystem::path, Seen> seen_;
 };
+
+inline std::string_view text_in(const Tensor& bytes) {
+  return {bytes.elements<char>().data(), bytes.bytes().size()};
+}
 
 /// The contents of a single file. Throws if the file changes during the read.
 std::string read_file(const std::filesystem::path& path);

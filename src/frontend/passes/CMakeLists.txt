@@ -1,1 +1,1 @@
-braze_layer(passes USES builder)
+braze_layer(passes USES builder tunables)

@@ -4,6 +4,7 @@
 #include "frontend/builder/builder.h"
 #include "ir/graph/graph.h"
 #include "ir/loops/dot_instructions.h"
+#include "tunables/knobs.h"
 
 namespace braze {
 
@@ -31,7 +32,7 @@ Graph use_reciprocals(const Graph& graph, Precision precision);
 /// the transforms. At Precision::Exact a result still depends only on its own window, and is
 /// computed directly if it is not finite. At Precision::Fast the tiles are larger, a result's
 /// rounding depends on inputs outside its window, and a NaN or an infinity spoils a whole tile.
-Graph use_winograd(const Graph& graph, Precision precision);
+Graph use_winograd(const Graph& graph, Precision precision, const Chooser& choose);
 
 /// Multiplies the integers behind quantised operands, by the first of `instructions` that fits.
 /// Their zero points and scales move after the product.

@@ -31,13 +31,13 @@ constexpr int kTaps = WinogradMatrices::kTaps;
 constexpr double kFewestTiles = 32;
 /// Filters that outgrow the caches need a tile for each this many pairs of channels.
 constexpr double kChannelPairsPerTile = 2048;
-/// With fewer channels, the transforms take longer than was saved.
+/// With fewer channels, the transforms take longer than was saved. The tuner may try half as many.
 constexpr int64_t kFewestChannels = 32;
 /// The rounding error grows with the number of input channels that are summed.
 constexpr int64_t kMostChannels = 1024;
 
 /// Whether `product` multiplies dense 3x3 windows over `[batch, channels, height, width]` by
-/// constant filters, with enough channels for Winograd's method to pay.
+/// constant filters, with enough channels for Winograd's method to be tried.
 bool is_dense_3x3(const Graph& graph, const Node& product) {
   if (product.op != Op::Dot || product.dtype != DType::F32 || depth_rank(product) != 3)
     return false;
@@ -51,16 +51,29 @@ bool is_dense_3x3(const Graph& graph, const Node& product) {
          std::all_of(taps.indices.begin() + kBatch, taps.indices.end(),
                      [](auto& step) { return step == 1; }) &&
          is_fixed_constant(graph, product.operands[1]) &&
-         graph[product.operands[1]].shape.size() == 5 && channels >= kFewestChannels &&
-         channels <= kMostChannels && prove_at_most(kFewestChannels, product.shape.back());
+         graph[product.operands[1]].shape.size() == 5 && channels >= kFewestChannels / 2 &&
+         channels <= kMostChannels && prove_at_most(kFewestChannels / 2, product.shape.back());
 }
 
-bool has_enough_tiles(const Node& product, const Node& taps, int side) {
+bool has_enough_tiles(const Node& product, const Node& taps, int64_t side) {
   const double tiles =
       estimate(taps.shape[kBatch], 1) *
       estimate(ceil_div(taps.shape[kRow], side) * ceil_div(taps.shape[kColumn], side));
   return tiles >= std::max(kFewestTiles, estimate(taps.shape[kChannel] * product.shape.back()) /
                                              kChannelPairsPerTile);
+}
+
+/// The side of a tile, or 0 for the direct method.
+Knob side_knob(const Node& product, const Node& taps, Precision precision) {
+  const Shape channels = {taps.shape[kChannel], product.shape.back()};
+  Knob knob{knob_name("winograd", joined(channels, {taps.shape[kRow]})), 0, {0, 2}};
+  if (precision != Precision::Exact) knob.choices.push_back(4);
+  for (const int64_t side : std::span(knob.choices).subspan(1)) {
+    if (prove_at_most(kFewestChannels, min(channels[0], channels[1])) &&
+        has_enough_tiles(product, taps, side))
+      knob.usual = side;
+  }
+  return knob;
 }
 
 /// Whether `filters` look trained. Made ones, such as a shift or an edge detector, have many taps
@@ -162,15 +175,15 @@ class Convolution {
 
 }  // namespace
 
-Graph use_winograd(const Graph& graph, Precision precision) {
+Graph use_winograd(const Graph& graph, Precision precision, const Chooser& choose) {
   return rewrite(graph, [&](Graph& result, Node node, NodeId) {
-    const auto suits = [&](int side) {
-      return has_enough_tiles(node, result[node.operands[0]], side);
-    };
-    if (!is_dense_3x3(result, node) || !suits(2)) return append(result, std::move(node));
+    const auto side = static_cast<int>(
+        is_dense_3x3(result, node) ? choose(side_knob(node, result[node.operands[0]], precision))
+                                   : 0);
+    if (side == 0) return append(result, std::move(node));
     const Tensor filters = constant_value(result, node.operands[1]);
     if (precision != Precision::Exact)
-      return Convolution(result, node, suits(4) ? 4 : 2, precision).by_tiles(filters);
+      return Convolution(result, node, side, precision).by_tiles(filters);
     if (!are_dense(filters)) return append(result, std::move(node));
     Convolution convolution(result, node, 2, precision);
     return convolution.repaired(convolution.by_tiles(filters));

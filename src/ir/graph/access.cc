@@ -7,6 +7,20 @@
 namespace braze {
 namespace {
 
+/// The subscript in an axis of size `from` that `subscript` reads, once the axis has size `to`.
+Index broadcast_subscript(const Index& subscript, const Index& from, const Index& to) {
+  // A size may be 1 at run time. This is then 0, and otherwise 1.
+  const auto moves = [](const Index& size) { return min(size - 1, 1); };
+  // Wherever `from` moves, so does `to`. Dropping that factor keeps a chain of broadcasts short.
+  const Index wider = moves(to);
+  const Atom* implied = as_atom(wider);
+  return moves(from) * replace_atoms(subscript, [&](const Atom& atom) {
+           const bool is_implied =
+               implied != nullptr && atom.kind == AtomKind::Min && atom.digest == implied->digest;
+           return is_implied ? std::optional(Index(1)) : std::nullopt;
+         });
+}
+
 /// `e` with `c*d*(x / d) + c*(x % d) = c*x` applied once, or nothing if that pattern is absent.
 std::optional<Index> join_one_remainder(const Index& e) {
   const auto size = [](const Index& x) { return std::ssize(Polynomial::terms(x)); };
@@ -89,9 +103,9 @@ Position viewed_position(const Node& node, const Shape& source, const Position& 
       for (size_t axis = 0; axis < out.size(); ++axis) out[node.axes[axis]] = position[axis];
       return out;
     case Op::Broadcast:
-      // The source's size may be 1 at run time. `min(size - 1, 1)` is then 0, and otherwise 1.
       for (size_t axis = 0; axis < out.size(); ++axis) {
-        if (source[axis] != node.shape[axis]) out[axis] = out[axis] * min(source[axis] - 1, 1);
+        if (source[axis] != node.shape[axis])
+          out[axis] = broadcast_subscript(out[axis], source[axis], node.shape[axis]);
       }
       return out;
     case Op::Slice:

@@ -32,9 +32,24 @@ void append_scaled(std::vector<Term>& out, const Index& e, int64_t scale) {
   }
 }
 
+/// `a + b * scale`
+Index add_scaled(const Index& a, const Index& b, int64_t scale) {
+  const int64_t offset =
+      checked_add(Polynomial::offset(a), checked_mul(Polynomial::offset(b), scale));
+  if (b.constant()) return Polynomial::with_offset(a, offset);
+  if (a.constant() && scale == 1) return Polynomial::with_offset(b, offset);
+  std::vector<Term> terms;
+  terms.reserve(Polynomial::terms(a).size() + Polynomial::terms(b).size());
+  append_scaled(terms, a, 1);
+  append_scaled(terms, b, scale);
+  return Polynomial::from(std::move(terms), offset);
+}
+
 bool is_leaf(const Atom& atom) {
   return atom.kind == AtomKind::Symbol || atom.kind == AtomKind::Variable;
 }
+
+bool is_variable(const Atom& atom) { return atom.kind == AtomKind::Variable; }
 
 template <typename Predicate>
 bool any_leaf(const Index& e, const Predicate& holds);
@@ -73,7 +88,7 @@ Index rebuild(const Atom& atom, const std::vector<Index>& args) {
     case AtomKind::Max:
       return fold(max);
     case AtomKind::Broadcast:
-      return fold(broadcast_size);
+      return broadcast_size(args);
     case AtomKind::Symbol:
       break;
   }
@@ -87,12 +102,12 @@ bool is_touched(const Index& e, const Substitution& values) {
   });
 }
 
-/// `atom` with `values` substituted, or nothing if that leaves it unchanged.
-std::optional<Index> substitute_atom(const Atom& atom, const Substitution& values) {
-  if (is_leaf(atom)) {
-    if (auto found = values.find(atom.name); found != values.end()) return found->second;
-  }
-  const std::vector<Index> args = substitute(atom.args, values);
+/// `atom` after the replacements, or nothing if they leave it unchanged.
+std::optional<Index> replace_atom(const Atom& atom, const AtomReplacer& replacement) {
+  if (auto value = replacement(atom)) return value;
+  std::vector<Index> args;
+  args.reserve(atom.args.size());
+  for (const Index& arg : atom.args) args.push_back(replace_atoms(arg, replacement));
   if (args == atom.args) return std::nullopt;
   return rebuild(atom, args);
 }
@@ -208,6 +223,7 @@ Digest Polynomial::digest(const Index& e) {
 Index Polynomial::from(std::vector<Term> terms, int64_t offset) {
   std::ranges::sort(terms, factors_before);
   Dim::Terms merged;
+  merged.list.reserve(terms.size());
   for (Term& term : terms) {
     if (term.factors.empty()) {
       offset = checked_add(offset, term.coefficient);
@@ -255,29 +271,23 @@ bool operator==(const Dim& a, const Dim& b) {
   return a.terms_ && b.terms_ ? a.terms_->digest == b.terms_->digest : a.terms_ == b.terms_;
 }
 
-Dim operator+(const Dim& a, const Dim& b) {
-  if (a == 0) return b;
-  if (b == 0) return a;
-  std::vector<Term> terms;
-  append_scaled(terms, a, 1);
-  append_scaled(terms, b, 1);
-  return Polynomial::from(std::move(terms),
-                          checked_add(Polynomial::offset(a), Polynomial::offset(b)));
-}
+Dim operator+(const Dim& a, const Dim& b) { return add_scaled(a, b, 1); }
 
 Dim operator-(const Dim& a) { return a * -1; }
 
-Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
+Dim operator-(const Dim& a, const Dim& b) { return add_scaled(a, b, -1); }
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (a == 1) return b;
   if (b == 1) return a;
   std::vector<Term> terms;
+  terms.reserve((Polynomial::terms(a).size() + 1) * (Polynomial::terms(b).size() + 1) - 1);
   append_scaled(terms, a, Polynomial::offset(b));
   append_scaled(terms, b, Polynomial::offset(a));
   for (const Term& x : Polynomial::terms(a)) {
     for (const Term& y : Polynomial::terms(b)) {
       Term term{checked_mul(x.coefficient, y.coefficient), {}};
+      term.factors.reserve(x.factors.size() + y.factors.size());
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors), atom_before);
       terms.push_back(std::move(term));
     }
@@ -326,9 +336,7 @@ bool mentions(const Index& e, const Index& leaf) {
   return any_leaf(e, [&](const Atom& atom) { return atom.name == name; });
 }
 
-bool mentions_variables(const Index& e) {
-  return any_leaf(e, [](const Atom& atom) { return atom.kind == AtomKind::Variable; });
-}
+bool mentions_variables(const Index& e) { return any_leaf(e, is_variable); }
 
 std::optional<Index> coefficient_of(const Index& e, const Index& leaf) {
   const std::string& name = name_of(leaf);
@@ -359,7 +367,7 @@ std::vector<Summand> by_variables(const Index& e) {
     Term moving{1, {}};
     Term still{term.coefficient, {}};
     for (const AtomRef& atom : term.factors) {
-      (mentions_variables(Polynomial::from(atom)) ? moving : still).factors.push_back(atom);
+      (any_leaf(*atom, is_variable) ? moving : still).factors.push_back(atom);
     }
     const Summand next{Polynomial::from({moving}, 0), Polynomial::from({still}, 0)};
     const auto same = std::ranges::find(summands, next.factor, &Summand::factor);
@@ -377,6 +385,13 @@ std::vector<Summand> by_variables(const Index& e) {
 
 Index substitute(const Index& e, const Substitution& values) {
   if (!is_touched(e, values)) return e;
+  return replace_atoms(e, [&](const Atom& atom) -> std::optional<Index> {
+    const auto found = is_leaf(atom) ? values.find(atom.name) : values.end();
+    return found != values.end() ? std::optional(found->second) : std::nullopt;
+  });
+}
+
+Index replace_atoms(const Index& e, const AtomReplacer& replacement) {
   std::vector<Term> terms;
   int64_t offset = Polynomial::offset(e);
   bool changed = false;
@@ -384,7 +399,7 @@ Index substitute(const Index& e, const Substitution& values) {
     Term kept{term.coefficient, {}};
     Index replaced = 1;
     for (const AtomRef& atom : term.factors) {
-      if (auto value = substitute_atom(*atom, values)) {
+      if (auto value = replace_atom(*atom, replacement)) {
         replaced = replaced * *value;
       } else {
         kept.factors.push_back(atom);

@@ -72,6 +72,11 @@ struct Polynomial {
   static std::span<const Term> terms(const Index& e);
   static Digest digest(const Index& e);
   static Index from(std::vector<Term> terms, int64_t offset);
+  /// The terms of `e`, which it shares, plus `offset`.
+  static Index with_offset(Index e, int64_t offset) {
+    e.constant_ = offset;
+    return e;
+  }
   static Index from(const AtomRef& atom) { return from({{1, {atom}}}, 0); }
 };
 
@@ -86,6 +91,7 @@ Index symbol(const std::string& name, Interval range = {0});
 Index ceil_div(const Index& a, const Index& b);
 /// The size that `a` and `b` broadcast to, given that they are equal or one of them is 1.
 Index broadcast_size(const Index& a, const Index& b);
+Index broadcast_size(std::span<const Index> sizes);
 Index product(std::span<const Index> factors);
 /// `a / b` if the polynomial `b` divides `a` with no remainder.
 std::optional<Index> divide_exactly(const Index& a, const Index& b);
@@ -128,6 +134,11 @@ bool prove_at_most(const Index& a, const Index& b);
 using Substitution = std::map<std::string, Index>;
 Index substitute(const Index& e, const Substitution& values);
 std::vector<Index> substitute(std::span<const Index> list, const Substitution& values);
+
+/// Gives an atom's replacement, or nothing to keep the atom and look into its arguments.
+using AtomReplacer = std::function<std::optional<Index>(const Atom&)>;
+/// `e` with atoms replaced, outer ones first, and in extents too.
+Index replace_atoms(const Index& e, const AtomReplacer& replacement);
 
 /// The number that `e` is when every leaf has the value that `leaf_value` gives.
 int64_t evaluate(const Index& e, const std::function<int64_t(const Atom&)>& leaf_value);

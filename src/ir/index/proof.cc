@@ -49,7 +49,8 @@ class Prover {
   bool nonnegative(const Index& e) {
     const Interval bounds = interval_of(e);
     if (bounds.min >= 0) return true;
-    if (bounds.max < 0 || e.constant() || --budget_ < 0) return false;
+    if (bounds.max < 0 || e.constant() || --budget_ < 0 || Polynomial::terms(e).size() > kMostTerms)
+      return false;
 
     const AtomRef atom = outermost_atom(e);
     std::vector<Term> with;
@@ -66,6 +67,9 @@ class Prover {
   }
 
  private:
+  /// Each elimination rewrites the whole polynomial, so a longer one is judged by its bounds alone.
+  static constexpr size_t kMostTerms = 256;
+
   static AtomRef outermost_atom(const Index& e) {
     AtomRef best;
     for (const Term& term : Polynomial::terms(e)) {
@@ -157,11 +161,20 @@ bool prove_nonnegative(const Index& e) { return prove_at_most(0, e); }
 
 bool prove_at_most(const Index& a, const Index& b) {
   if (a.constant() && b.constant()) return a.constant() <= b.constant();
+  // Passes ask the same few questions again and again, and the answers need no context.
+  constexpr size_t kRemembered = 1 << 12;
+  thread_local std::vector<std::pair<Digest, bool>> answers(kRemembered);
+  const Digest question = Polynomial::digest(a).add(Polynomial::digest(b));
+  if (const auto& [asked, holds] = answers[question.low % kRemembered]; asked == question)
+    return holds;
+  bool holds = false;
   try {
-    return Prover().nonnegative(b - a);
+    holds = Prover().nonnegative(b - a);
   } catch (const IndexOverflow&) {
-    return interval_of(a).max <= interval_of(b).min;
+    holds = interval_of(a).max <= interval_of(b).min;
   }
+  answers[question.low % kRemembered] = {question, holds};
+  return holds;
 }
 
 }  // namespace braze

@@ -1,6 +1,7 @@
 // The simplification rules for division, remainder, minimum, maximum and broadcast sizes.
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "ir/index/atoms.h"
@@ -113,16 +114,17 @@ std::optional<Digits> split_digits(const Index& a, const Index& d) {
   return std::nullopt;
 }
 
-/// The arguments of an associative, commutative atom of `kind` over `a` and `b`.
-std::vector<Index> flattened_args(AtomKind kind, const Index& a, const Index& b) {
-  std::vector<Index> args;
-  for (const Index& e : {a, b}) {
+/// The arguments of an associative, commutative atom of `kind` over `operands`.
+std::vector<Index> flattened_args(AtomKind kind, std::span<const Index> operands) {
+  std::map<Digest, const Index*> sorted;
+  for (const Index& e : operands) {
     const Atom* atom = as_atom_of(e, kind);
-    for (const Index& arg : atom ? std::span(atom->args) : std::span(&e, 1)) {
-      if (std::ranges::find(args, arg) == args.end()) args.push_back(arg);
-    }
+    for (const Index& arg : atom ? std::span(atom->args) : std::span(&e, 1))
+      sorted.emplace(Polynomial::digest(arg), &arg);
   }
-  std::ranges::sort(args, {}, Polynomial::digest);
+  std::vector<Index> args;
+  args.reserve(sorted.size());
+  for (const auto& [digest, arg] : sorted) args.push_back(*arg);
   return args;
 }
 
@@ -133,7 +135,7 @@ Index extreme(AtomKind kind, const Index& a, const Index& b) {
   if (beats(a, b)) return a;
   if (beats(b, a)) return b;
   std::vector<Index> args;
-  for (const Index& arg : flattened_args(kind, a, b)) {
+  for (const Index& arg : flattened_args(kind, std::array{a, b})) {
     if (std::ranges::any_of(args, [&](const Index& kept) { return beats(kept, arg); })) continue;
     std::erase_if(args, [&](const Index& kept) { return beats(arg, kept); });
     args.push_back(arg);
@@ -208,8 +210,10 @@ Dim min(const Dim& a, const Dim& b) { return extreme(AtomKind::Min, a, b); }
 
 Dim max(const Dim& a, const Dim& b) { return extreme(AtomKind::Max, a, b); }
 
-Index broadcast_size(const Index& a, const Index& b) {
-  std::vector<Index> args = flattened_args(AtomKind::Broadcast, a, b);
+Index broadcast_size(const Index& a, const Index& b) { return broadcast_size(std::array{a, b}); }
+
+Index broadcast_size(std::span<const Index> sizes) {
+  std::vector<Index> args = flattened_args(AtomKind::Broadcast, sizes);
   std::erase(args, Index(1));
   for (const Index& arg : args) {
     const Interval bounds = interval_of(arg);

@@ -284,12 +284,16 @@ Expr replaced(const Expr& e, const ExprMap<Expr>& values) {
   })(e);
 }
 
-Expr substitute_node(const Expr& e, const Substitution& values) {
+Expr map_node_indices(const Expr& e, const IndexChange& change) {
   if (e->indices.empty() && e->guard.empty()) return e;
   ExprNode node = *e;
-  node.indices = substitute(e->indices, values);
-  node.guard = substitute(e->guard, values);
+  for (auto* list : {&node.indices, &node.guard})
+    std::ranges::transform(*list, list->begin(), change);
   return node.indices == e->indices && node.guard == e->guard ? e : Expr(std::move(node));
+}
+
+Expr substitute_node(const Expr& e, const Substitution& values) {
+  return map_node_indices(e, [&](const Index& index) { return substitute(index, values); });
 }
 
 Rewriter substituter(Substitution values) {

@@ -189,6 +189,9 @@ class Rewriter {
 /// `e` with each part that is a key of `values` replaced, from the leaves up.
 Expr replaced(const Expr& e, const ExprMap<Expr>& values);
 
+using IndexChange = std::function<Index(const Index&)>;
+/// `e` with its own indices and guard, but not those of its operands, passed through `change`.
+Expr map_node_indices(const Expr& e, const IndexChange& change);
 /// `e` with `values` substituted in its own indices and guard, but not in those of its operands.
 Expr substitute_node(const Expr& e, const Substitution& values);
 /// A rewriter that substitutes `values` in every index and guard.

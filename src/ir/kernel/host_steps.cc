@@ -59,7 +59,7 @@ struct Printer {
                 reserve.kept == 0 ? "" : fmt::format(", keeping {}", reserve.kept));
   }
   std::string operator()(const ReserveScratch& scratch) const {
-    return line("reserve {} bytes of scratch", scratch.bytes);
+    return line("reserve scratch for the most bytes of {}", to_string(scratch.bytes));
   }
   std::string operator()(const Swap& swap) const {
     return line("swap t{} and t{}", swap.state, swap.next);

@@ -57,10 +57,9 @@ struct Reserve {
   Index kept = 0;
 };
 
-/// Gives each thread at least `bytes` of scratch memory. `bytes` may mention `definitions`.
+/// Gives each thread as much scratch memory as the greatest of `bytes`.
 struct ReserveScratch {
-  Index bytes;
-  std::vector<Definition> definitions = {};
+  std::vector<Index> bytes;
 };
 
 /// At the end of a loop's step, exchanges the memory of a carried value and of its next value.
@@ -74,6 +73,8 @@ struct Fork {
   Index condition;
   Steps if_true;
   Steps if_false;
+  /// Whether both sides do the same in other ways, so that the sizes of both are always sound.
+  bool has_equal_sides = false;
 };
 
 /// Runs `body` as long as `condition` is positive.

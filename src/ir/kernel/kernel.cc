@@ -60,6 +60,8 @@ bool contains(const Axes& axes, const Index& axis) {
   return std::ranges::find(axes, axis) != axes.end();
 }
 
+Index thread_count() { return symbol("$threads", {1, Interval::kNoMax}); }
+
 bool same_axes(const Axes& a, const Axes& b) { return std::ranges::is_permutation(a, b); }
 
 Axes joined(Axes a, const Axes& b) {
@@ -93,14 +95,9 @@ Stage substitute(const Stage& stage, const Substitution& values) {
   return result;
 }
 
-Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change) {
+Stage map_indices(Stage stage, const IndexChange& change) {
   std::ranges::transform(stage.subscripts, stage.subscripts.begin(), change);
-  stage.value = Rewriter([&](const Expr& e) {
-    ExprNode node = *e;
-    for (auto* list : {&node.indices, &node.guard})
-      std::ranges::transform(*list, list->begin(), change);
-    return Expr(std::move(node));
-  })(stage.value);
+  stage.value = Rewriter([&](const Expr& e) { return map_node_indices(e, change); })(stage.value);
   return stage;
 }
 

@@ -22,6 +22,9 @@ bool same_axes(const Axes& a, const Axes& b);
 Axes joined(Axes a, const Axes& b);
 Shape extents_of(const Axes& axes);
 
+/// The most threads that a run uses. Work may be cut by it, but never so that a result changes.
+Index thread_count();
+
 enum class StageKind : uint8_t {
   Plain,        ///< A map, a fold in any order, or a scatter.
   Contraction,  ///< A matrix product: a sum of products of two operands, over any number of axes.
@@ -59,7 +62,7 @@ struct Stage {
 Stage substitute(const Stage& stage, const Substitution& values);
 Axes substitute_axes(const Axes& axes, const Substitution& values);
 /// `stage` with its subscripts, and every index and guard of its value, passed through `change`.
-Stage map_indices(Stage stage, const std::function<Index(const Index&)>& change);
+Stage map_indices(Stage stage, const IndexChange& change);
 /// The stage's subscripts, and every index and guard of its value.
 std::vector<Index> indices_of(const Stage& stage);
 bool reads(const Stage& stage, BufferId buffer);
@@ -107,7 +110,7 @@ struct Kernel {
   Axes outer;
   /// Producers come first, and stages that can share loops are neighbours.
   std::vector<Stage> stages;
-  /// The kernel's own symbols, which each launch gives a value. Only a link of a chain has any.
+  /// For a link of a chain: the symbols that each band gives a value.
   std::vector<Index> sizes = {};
 };
 
@@ -141,15 +144,14 @@ inline Index bytes_of(const Slot& slot) { return product(slot.shape) * size_of(s
 
 /// The launches from `first` up to `end`, which are the chain's *links*, run together as one
 /// launch. Each point of `bands` is a task, which runs every link on one band of the tensors. What
-/// the links pass to each other so stays in one core's cache.
+/// the links pass to each other so stays in one core's cache. If there is only one task, the
+/// threads share each link.
 struct Chain {
   Axes bands;
   size_t first;
   size_t end;
   /// The symbols that the bands, the links' sizes and the Band tensors are written in.
   std::vector<Definition> definitions;
-  /// With fewer tasks than this, they run one after another, and the threads share each link.
-  int fewest_tasks;
 };
 
 /// The value of one of a kernel's own symbols in a task of a chain, and a bound for all tasks.

@@ -23,8 +23,8 @@ void Timeline::add(const Program& program, const host::Steps& steps, int loop, b
       add(program, repeat->body, static_cast<int>(number), is_in_branch);
       loops[number].end = moments.size();
     } else if (const auto* fork = std::get_if<host::Fork>(&step)) {
-      add(program, fork->if_true, loop, true);
-      add(program, fork->if_false, loop, true);
+      for (const host::Steps* side : {&fork->if_true, &fork->if_false})
+        add(program, *side, loop, is_in_branch || !fork->has_equal_sides);
     } else {
       host::Step copy = step;
       std::vector<TensorId> tensors;

@@ -70,27 +70,38 @@ void print(const Block& block, const std::vector<Buffer>& buffers, const std::st
   }
 }
 
-void substitute_in_place(Block& block, const Substitution& values, Rewriter& rewriter) {
+void map_in_place(Block& block, const IndexChange& change, Rewriter& rewriter) {
+  const auto change_all = [&](std::vector<Index>& list) {
+    std::ranges::transform(list, list.begin(), change);
+  };
   for (Stmt& stmt : block) {
     if (auto* loop = std::get_if<Loop>(&stmt)) {
-      loop->variable = substitute(loop->variable, values);
-      substitute_in_place(loop->body, values, rewriter);
+      loop->variable = change(loop->variable);
+      if (loop->condition) loop->condition = rewriter(*loop->condition);
+      map_in_place(loop->body, change, rewriter);
     } else if (auto* store = std::get_if<Store>(&stmt)) {
-      store->offset = substitute(store->offset, values);
+      store->offset = change(store->offset);
       store->value = rewriter(store->value);
-      store->guard = simplify_guard(substitute(store->guard, values));
+      change_all(store->guard);
+      store->guard = simplify_guard(store->guard);
+    } else if (auto* local = std::get_if<Allocate>(&stmt)) {
+      local->size = change(local->size);
+      if (local->scratch_offset) local->scratch_offset = change(*local->scratch_offset);
     } else if (auto* prefetch = std::get_if<Prefetch>(&stmt)) {
-      prefetch->offset = substitute(prefetch->offset, values);
+      prefetch->offset = change(prefetch->offset);
+    } else if (auto* combine = std::get_if<Combine>(&stmt)) {
+      combine->size = change(combine->size);
     } else if (auto* branch = std::get_if<Conditional>(&stmt)) {
-      branch->condition = simplify_guard(substitute(branch->condition, values));
-      substitute_in_place(branch->body, values, rewriter);
-      substitute_in_place(branch->otherwise, values, rewriter);
+      change_all(branch->condition);
+      branch->condition = simplify_guard(branch->condition);
+      map_in_place(branch->body, change, rewriter);
+      map_in_place(branch->otherwise, change, rewriter);
     } else if (auto* product = std::get_if<MultiplyFragments>(&stmt)) {
       for (Fragment* fragment : {&product->left, &product->right, &product->sum})
-        fragment->offsets = substitute(fragment->offsets, values);
+        change_all(fragment->offsets);
     } else if (auto* lines = std::get_if<LoadFragment>(&stmt)) {
-      lines->into.offsets = substitute(lines->into.offsets, values);
-      lines->offset = substitute(lines->offset, values);
+      change_all(lines->into.offsets);
+      lines->offset = change(lines->offset);
     }
   }
 }
@@ -126,8 +137,10 @@ class Verifier {
   void check(const Index& e, const Axes& variables, size_t operands = 0) const {
     for_each_atom(e, [&](const AtomRef& atom) {
       if (atom->kind != AtomKind::Variable) return;
+      const auto is_it = [&](const Index& axis) { return as_atom(axis)->digest == atom->digest; };
+      if (std::ranges::any_of(variables, is_it) || atom->name == lane_name_) return;
       const Index leaf = Polynomial::from(atom);
-      bool bound = contains(variables, leaf) || lanes_of(leaf) > 1;
+      bool bound = false;
       for (size_t k = 0; k < operands; ++k)
         bound = bound || leaf == gathered(static_cast<int>(k), extent_of(leaf));
       require(bound, atom->name + " is out of scope");
@@ -154,6 +167,7 @@ class Verifier {
   }
 
   const Function& function_;
+  const std::string lane_name_ = name_of(lane(2));
 };
 
 }  // namespace
@@ -193,14 +207,18 @@ std::vector<Expr> stored_values(const Block& block) {
 }
 
 Block rewrite_values(Block block, Rewriter& rewriter) {
-  substitute_in_place(block, {}, rewriter);
+  map_in_place(block, std::identity(), rewriter);
+  return block;
+}
+
+Block map_indices(Block block, const IndexChange& change) {
+  Rewriter rewriter([&](const Expr& e) { return map_node_indices(e, change); });
+  map_in_place(block, change, rewriter);
   return block;
 }
 
 Block substitute(Block block, const Substitution& values) {
-  Rewriter rewriter = substituter(values);
-  substitute_in_place(block, values, rewriter);
-  return block;
+  return map_indices(std::move(block), [&](const Index& e) { return substitute(e, values); });
 }
 
 std::string to_string(const Stepping& stepping) {

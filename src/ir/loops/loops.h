@@ -202,6 +202,8 @@ struct Function {
   Precondition precondition = {};
   /// An integer type that is wide enough for every index in the function.
   DType index_type = DType::I64;
+  /// Symbols that stand for formulas of the others, so that the host computes them once.
+  std::vector<Definition> definitions = {};
 };
 
 /// The shared memory that a local takes: its bytes, in whole lines of the memory's banks.
@@ -214,6 +216,8 @@ void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& v
 std::vector<Expr> stored_values(const Block& block);
 /// `block` with every stored value passed through `rewriter`.
 Block rewrite_values(Block block, Rewriter& rewriter);
+/// `block` with every index passed through `change`.
+Block map_indices(Block block, const IndexChange& change);
 /// `block` with `values` put into every index.
 Block substitute(Block block, const Substitution& values);
 

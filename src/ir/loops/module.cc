@@ -10,6 +10,28 @@
 
 namespace braze {
 
+Argument argument_of(const Function& variant, BufferId buffer) {
+  const auto packing = std::ranges::find(variant.packings, buffer, &Packing::buffer);
+  return {buffer, packing != variant.packings.end() ? std::optional(*packing) : std::nullopt};
+}
+
+std::vector<Argument> arguments_of(const Routine& routine) {
+  const Function& last = routine.variants.back();
+  std::vector<Argument> arguments;
+  for (const Buffer& buffer : last.buffers) {
+    if (buffer.storage != Storage::Local)
+      arguments.push_back(argument_of(last, static_cast<BufferId>(arguments.size())));
+  }
+  const auto parameters = static_cast<BufferId>(arguments.size());
+  for (const Function& variant : routine.variants) {
+    for (BufferId buffer = 0; buffer < parameters && variant.packings != last.packings; ++buffer) {
+      if (Argument own = argument_of(variant, buffer); std::ranges::count(arguments, own) == 0)
+        arguments.push_back(std::move(own));
+    }
+  }
+  return arguments;
+}
+
 std::string to_string(const Module& module) {
   std::string text =
       fmt::format("weights: {} bytes\narena: {} bytes\n", module.weights_bytes, module.arena_bytes);
@@ -28,6 +50,7 @@ std::string to_string(const Module& module) {
     const PlacedLaunch& call = module.launches[position];
     std::vector<std::string> arguments(call.arguments.size());
     std::ranges::transform(call.arguments, arguments.begin(), address_text);
+    for (const Index& size : call.sizes) arguments.push_back(to_string(size));
     return fmt::format("{}({})\n", module.routines[call.routine].variants.back().name,
                        fmt::join(arguments, ", "));
   });
@@ -38,14 +61,13 @@ std::string to_string(const Module& module) {
 void verify(const Module& module) {
   for (const PlacedLaunch& call : module.launches) {
     const Function& function = module.routines[call.routine].variants.back();
-
-    const auto locals = std::ranges::count(function.buffers, Storage::Local, &Buffer::storage);
-    if (std::ssize(call.arguments) + locals != std::ssize(function.buffers)) {
+    const std::vector<Argument> expected = arguments_of(module.routines[call.routine]);
+    if (call.arguments.size() != expected.size()) {
       internal_error("{} is called with {} arguments", function.name, call.arguments.size());
     }
     for (size_t i = 0; i < call.arguments.size(); ++i) {
       const Address& written = call.arguments[i];
-      if (function.buffers[i].storage != Storage::Output) continue;
+      if (function.buffers[expected[i].buffer].storage != Storage::Output) continue;
       if (std::ranges::count(call.arguments, written) > 1)
         internal_error("{} of {} overlaps another argument", function.buffers[i].name,
                        function.name);

@@ -33,26 +33,44 @@ struct Routine {
   std::optional<Matmul> matmul = {};
   /// What the kernel computes. It goes into its functions' symbol names, for profilers to show.
   std::string label = {};
-  /// The kernel's own symbols. A launch passes their values after those of the model's.
-  std::vector<Index> sizes = {};
+  /// The only symbols that the rest of the routine mentions, and what each stands for.
+  std::vector<Definition> sizes = {};
   /// Set for a copy. It has nothing to do if this is 0 and both parameters have one address.
   std::optional<Index> copy_padding = {};
 };
 
+/// One of a routine's parameters, in one layout.
+struct Argument {
+  BufferId buffer;
+  std::optional<Packing> packing;
+
+  friend bool operator==(const Argument&, const Argument&) = default;
+};
+
+/// What `variant` reads or writes as its parameter `buffer`.
+Argument argument_of(const Function& variant, BufferId buffer);
+/// Each parameter as the last variant takes it, and then each other layout that a variant needs.
+std::vector<Argument> arguments_of(const Routine& routine);
+
 /// A launch whose tensors have been given addresses.
 struct PlacedLaunch {
   int routine;
+  /// An address for each of `arguments_of` the routine.
   std::vector<Address> arguments;
   /// Where this launch's fault sites start in `Module::sites`. The routine numbers them from 0.
   int first_site;
   /// A value for each of `Routine::sizes`.
   std::vector<Index> sizes = {};
+  /// The launches that this has to wait for, as `braze_call::launch_after` gives them. A chain
+  /// counts as its last link.
+  uint64_t after = 0;
 };
 
 /// A chain whose Band tensors have been given places in each thread's scratch memory.
 struct PlacedChain : Chain {
-  /// The scratch memory of the links comes first, and then that of the Band tensors.
-  Index scratch_bytes;
+  /// The scratch memory of the Band tensors comes first, and then that of the links.
+  Index band_bytes;
+  host::ReserveScratch links;
   /// The estimated cycles of one task.
   Index cycles;
 };
@@ -96,7 +114,7 @@ struct Module {
   Index arena_bytes;
   int block_count = 0;
   /// The scratch memory that is reserved before a run starts.
-  std::vector<host::ReserveScratch> scratch;
+  host::ReserveScratch scratch;
 };
 
 /// The memory plan and the launches, as text.

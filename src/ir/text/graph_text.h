@@ -2,6 +2,7 @@
 
 // The graph as text that can be read back. docs/graph-text.md describes the format.
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,5 +18,11 @@ std::string print_graph(const Graph& graph);
 /// run: each condition on sizes that a node needs, and that is neither proved nor stated, is
 /// appended to the requirements. Throws Error, naming the line, if the text is invalid.
 Graph parse_graph(std::string_view text, const DimRanges& dims = {});
+
+/// `to_string` leaves out the elements of a constant that has more than this many.
+constexpr int64_t kMostDumpedElements = 64;
+/// As `parse_graph`, for the text of `to_string`. `fill` gets each constant whose elements were
+/// left out, in order, as zeros.
+Graph parse_dump(std::string_view text, const std::function<void(Tensor&)>& fill);
 
 }  // namespace braze

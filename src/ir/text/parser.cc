@@ -57,14 +57,22 @@ int parse_operator_number(Scanner& line) {
   return static_cast<int>(number);
 }
 
-Tensor parse_elements(Scanner& line, const Node& node) {
+using Filler = std::function<void(Tensor&)>;
+
+Tensor parse_elements(Scanner& line, const Node& node, const Filler& fill) {
   const auto elements = parse_list(line, [&] { return line.numeral(); });
-  if (elements == std::vector{kElided})
+  const bool is_elided = elements == std::vector{kElided};
+  if (is_elided && !fill)
     refuse("this constant's elements were left out, as a dump leaves out those of a large one");
   std::vector<int64_t> shape;
   for (const Index& size : node.shape) {
     if (!size.constant()) refuse("a constant needs a fixed shape");
     shape.push_back(*size.constant());
+  }
+  if (is_elided) {
+    Tensor tensor(node.dtype, shape);
+    fill(tensor);
+    return tensor;
   }
   // Check the count before allocating, so that the text's length bounds the memory.
   if (product(node.shape) != std::ssize(elements))
@@ -108,7 +116,8 @@ struct Block {
 
 class Parser {
  public:
-  Parser(std::string_view text, const DimRanges& dims) : rest_(text), dims_(dims) {}
+  Parser(std::string_view text, const DimRanges& dims, Filler fill = {})
+      : rest_(text), dims_(dims), fill_(std::move(fill)) {}
 
   Graph parse() && {
     Graph graph;
@@ -302,7 +311,7 @@ class Parser {
     }
     const bool may_define = node.op == Op::Input || (is_host(node.op) && node.op != Op::Result);
     if (may_define && line_.accept("defines")) node.defines = parse_indices();
-    if (node.op == Op::Constant) node.tensor = parse_elements(line_, node);
+    if (node.op == Op::Constant) node.tensor = parse_elements(line_, node, fill_);
   }
 
   void check_symbols_are_bound(const Graph& graph) {
@@ -316,6 +325,7 @@ class Parser {
 
   std::string_view rest_;
   const DimRanges& dims_;
+  Filler fill_;
   Scanner line_{""};
   int64_t line_number_ = 0;
   int64_t version_ = kVersion;
@@ -330,6 +340,10 @@ class Parser {
 
 Graph parse_graph(std::string_view text, const DimRanges& dims) {
   return text::Parser(text, dims).parse();
+}
+
+Graph parse_dump(std::string_view text, const std::function<void(Tensor&)>& fill) {
+  return text::Parser(text, {}, fill).parse();
 }
 
 }  // namespace braze

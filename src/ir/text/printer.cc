@@ -114,7 +114,6 @@ std::string print_graph(const Graph& graph) {
 }
 
 std::string to_string(const Graph& graph) {
-  constexpr int64_t kMostDumpedElements = 64;
   return text::Printer(kMostDumpedElements).print(graph);
 }
 

@@ -124,7 +124,7 @@ ProductLoops::ProductLoops(Sketch& sketch, const TilePlan& plan)
     : sketch_(sketch),
       shape_(find_product_shape(sketch.kernel(), plan).value()),
       panel_vectors_(
-          sketch.choose("panel_vectors", usual_panel_vectors(sketch, shape_), {2, 3, 4})),
+          sketch.choose("panel_vectors", usual_panel_vectors(sketch, shape_), {1, 2, 3, 4})),
       all_(sketch.all_stages()) {
   for (const std::string& stage : all_) {
     if (sketch.scheduled(stage).stage.is_contraction()) products_.push_back(stage);

@@ -27,6 +27,7 @@ constexpr int64_t kMostRows = 384;
 constexpr int64_t kAliasingBytes = 4096;
 constexpr int kPanelsInGroup = 4;
 constexpr int64_t kFewestLines = 4;
+constexpr int kTilesPerCopy = 4;
 /// The next panel is fetched over this many tiles, so that the memory keeps up.
 constexpr int kReadAheadPasses = 4;
 
@@ -117,6 +118,9 @@ class ManyRowsSketch : ProductLoops {
       }
     }
     share_loops(chunk_level, panel_level);
+    // Each part of a task copies its own panel, which a few tiles have to repay.
+    const int tile = row_loops_.size() == 1 ? heights_[0] : 1;
+    sketch_.add({products_[0]}, Spread{row_loops_[0], tile * (is_packed ? 1 : kTilesPerCopy)});
   }
 
  private:
@@ -203,27 +207,12 @@ class ManyRowsSketch : ProductLoops {
     return steps * std::llround(whole);
   }
 
-  /// Cuts the row axes into blocks. A taller block reuses each panel more, but there have
-  /// to be enough blocks to give every core tasks.
+  /// Cuts the row axes into blocks. A taller block reuses each panel more.
   void cut_rows(int64_t chunk, bool is_packed) {
     // Each block copies its own panels, unless they were packed at compile time.
     int64_t most = is_packed ? kMostRows : 2 * kMostRows;
     if (copies_left_)
       most = std::min(most, sketch_.target().l2_bytes / 2 / (chunk * element_bytes_));
-    const int64_t width = int64_t{panel_vectors_} * sketch_.lanes() * group_size_;
-    const double panels =
-        std::ceil(estimate(extent_of(shape_.column)) / static_cast<double>(width));
-    const double columns = std::max(estimate(extent_of(shape_.column)), 1.0);
-    const double results = estimate_points(sketch_.kernel().outer) / columns * panels;
-    most = std::min(most, std::max<int64_t>(std::llround(results / (2 * sketch_.target().cores)),
-                                            4 * int64_t{heights_[0]}));
-
-    // With few panels, only the rows make tasks, and a symbolic number of them may be small.
-    if (panels < sketch_.target().cores && shape_.rows.size() == 1 &&
-        !extent_of(shape_.rows[0]).constant() &&
-        estimate_points(shape_.depth) >= kLongestSum / 4.0 && sketch_.kernel().sizes.empty())
-      most = 2 * int64_t{heights_[0]};
-
     most = sketch_.choose("block_rows", most, {24, 48, 96, 192, 384, 768, 1536});
 
     const Index& row = shape_.rows.back();

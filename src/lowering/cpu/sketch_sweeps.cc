@@ -81,7 +81,7 @@ class SweepSketch {
     keep_between_sweeps(sketch, sketch.choose("keep_above", kKeepCost, {1, 4, 16, 1000}));
     stages_ = sketch.sweeps();
     sweeps_ = sketch.describe_all();
-    lanes_ = std::max(sketch.lanes() / sketch.choose("narrowing", 1, {1, 2, 4}), 1);
+    lanes_ = std::max(sketch.lanes() / sketch.choose("narrowing", usual_narrowing(), {1, 2, 4}), 1);
     const std::vector<VectorPlan> plans =
         vector_plans(outer_, sweeps_, lanes_, sketch.target().machine);
     const size_t rank = sketch.choose("vector_plan", 0, {0, 1, 2});
@@ -101,9 +101,24 @@ class SweepSketch {
     if (row_loop_)
       return sketch_.join(stages_, sketch_.outer_level(first, {*row_loop_}), LoopLevel{*row_loop_});
     sketch_.join(stages_, sketch_.outer_level(first, strip_loops_));
+    if (passes() > 0 && plan_.outer_axis && !is_short(*plan_.outer_axis))
+      sketch_.add({first}, Spread{strip_loops_[0], strip_run()});
   }
 
  private:
+  /// Where a short line ends in half a vector of 64 bytes, every other line has each of its vectors
+  /// across two cache lines. Light work is then faster in half vectors, which also need no mask.
+  [[nodiscard]] int usual_narrowing() const {
+    constexpr int kCopyInstructions = 16;
+    const int lanes = sketch_.lanes();
+    if (sketch_.target().vector_bytes < 64 || sweeps_.size() > 1 || passes() > 0 ||
+        sweeps_[0].instructions > kCopyInstructions)
+      return 1;
+    const auto axis = plan_vectors(outer_, sweeps_, lanes, sketch_.target().machine).outer_axis;
+    const int64_t length = axis ? extent_of(*axis).constant().value_or(0) : 0;
+    return outer_.size() > 1 && length <= kShortRow && length % lanes == lanes / 2 ? 2 : 1;
+  }
+
   /// Several rows at once overlap their latencies, and share what they all read.
   void interleave_rows() {
     const bool pays =
@@ -183,19 +198,35 @@ class SweepSketch {
     });
   }
 
-  /// Wide strips walk memory best, so cut only as many strips as the cores need.
+  /// A part of a strip is whole steps of the widest vector loop.
+  [[nodiscard]] int strip_run() const {
+    int run = kNarrowestStrip;
+    for (const ScheduledStage& scheduled : sketch_.nest().stages) {
+      for (const NestLoop& loop : scheduled.loops)
+        run = std::max(run, loop.stepping.lanes * loop.stepping.copies[0]);
+    }
+    return run;
+  }
+
+  /// A short, fixed strip keeps its sums in registers, which parts of a length that a run chooses
+  /// could not.
+  static bool is_short(const Index& axis) {
+    return extent_of(axis).constant().value_or(kShortRow + 1) <= kShortRow;
+  }
+
+  /// Wide strips walk memory best, and a run cuts long ones further if its threads need that. A
+  /// short axis is halved if no other gives tasks.
   [[nodiscard]] int64_t strip_width(const Index& axis) const {
     Axes others = outer_;
     std::erase(others, axis);
-    const double strips = std::ceil(sketch_.target().cores / estimate_parallelism(others, {}));
-    const double share = std::min<double>(estimate(extent_of(axis)) / strips, kWidestStrip);
-    const auto width = static_cast<int64_t>(std::ceil(share / kNarrowestStrip));
+    if (is_short(axis) && estimate_parallelism(others, {}) < 2)
+      return Polynomial::offset(max(ceil_div(extent_of(axis), 2 * kNarrowestStrip), 1)) *
+             kNarrowestStrip;
     // A strip that several sweeps read should stay in the second cache, beside the results.
     const int64_t rows = sketch_.target().l2_bytes / 2 / kCachedStrip * sketch_.lanes() /
                          sketch_.target().vector_bytes;
     const bool can_stay = passes() > 1 && have_at_most(rows) && !have_at_most(rows / 4);
-    return std::clamp(width * kNarrowestStrip, kNarrowestStrip,
-                      can_stay ? kCachedStrip : kWidestStrip);
+    return can_stay ? kCachedStrip : kWidestStrip;
   }
 
   void arrange(size_t number) {

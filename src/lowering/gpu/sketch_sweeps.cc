@@ -214,7 +214,7 @@ class TeamSketch {
   /// The threads in a block: `usual`, unless there are so few blocks that only the largest would
   /// fill the device.
   [[nodiscard]] int largest_block(int usual) const {
-    if (estimate_parallelism(outer_, plan_, kBlockThreads) >= 2 * sketch_.target().cores)
+    if (estimate_parallelism(outer_, plan_, kBlockThreads) >= 2 * sketch_.target().multiprocessors)
       return usual;
     return instructions_ <= kLightInstructions ? kMostThreads : kRoomyThreads;
   }

@@ -143,7 +143,8 @@ class ProductSketch {
     int columns = fitted(j);
     const double elements = estimate(product(extents_of(sketch_.kernel().outer)), kLargeSize);
     for (int* side : {&rows, &columns}) {
-      if (*side > kShortestSide && elements < rows * columns * sketch_.target().cores) *side /= 2;
+      if (*side > kShortestSide && elements < rows * columns * sketch_.target().multiprocessors)
+        *side /= 2;
     }
     return {sketch_.choose("block_rows", rows, {16, 32, 64, 128, 256}),
             sketch_.choose("block_columns", columns, {16, 32, 64, 128, 256})};

@@ -7,6 +7,7 @@
 
 #include "runtime/artifact/file.h"
 #include "runtime/artifact/format.h"
+#include "runtime/descriptor.h"
 
 namespace braze::runtime {
 namespace {
@@ -55,7 +56,7 @@ class ArtifactFile : public File {
 ArtifactBytes ArtifactBytes::read(const char* path) {
   const ArtifactFile file(path);
   ArtifactBytes result(Mapping::allocate(file.size()), file.size());
-  file.fill(0, result.bytes());
+  file.fill(0, result.memory_.bytes().first(file.size()));
   file.require_unchanged();
   return result;
 }
@@ -67,8 +68,14 @@ ArtifactBytes ArtifactBytes::map(const char* path) {
 
 ArtifactBytes ArtifactBytes::copy(std::span<const std::byte> bytes) {
   ArtifactBytes result(Mapping::allocate(bytes.size()), bytes.size());
-  std::ranges::copy(bytes, result.bytes().begin());
+  std::ranges::copy(bytes, result.memory_.bytes().begin());
   return result;
+}
+
+ArtifactBytes ArtifactBytes::borrow(std::span<const std::byte> bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % BRAZE_BUFFER_ALIGNMENT != 0)
+    fail(BRAZE_BAD_ARGUMENT, "'bytes' is not aligned to ", BRAZE_BUFFER_ALIGNMENT, " bytes");
+  return ArtifactBytes(bytes);
 }
 
 }  // namespace braze::runtime

@@ -26,7 +26,7 @@ std::string missing_from(std::string_view list, bool (*is_available)(std::string
 
 bool runtime_has(std::string_view need) {
   return need == BRAZE_NEEDS_DYNAMIC_SHARED_MEMORY || need == BRAZE_NEEDS_HOST_PROGRAM ||
-         need == BRAZE_NEEDS_GROWING_ALIASES;
+         need == BRAZE_NEEDS_GROWING_ALIASES || need == BRAZE_NEEDS_LAUNCH_QUEUE;
 }
 
 /// Why this CPU or this runtime cannot run the code, or empty if they can. Ignores CUDA cards.

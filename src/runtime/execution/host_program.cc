@@ -20,6 +20,8 @@ HostProgram::HostProgram(TensorBinding& binding, std::span<void*> table)
   symbols = binding.symbols().data();
   tensors = table.data();
   size = sizeof(braze_call);
+  threads = 1;
+  wait = [](braze_call*) {};
   allocate_output = [](braze_call* call, int64_t port, const int64_t* shape) {
     return attempt(call, [&](HostProgram& self) {
       self.binding_.allocate_output(port, shape);

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/threads/job.h"
+#include "runtime/threads/waiting.h"
 
 namespace braze::runtime {
 

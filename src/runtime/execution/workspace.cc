@@ -23,7 +23,9 @@ Workspace::Scratch Workspace::reserve_scratch(size_t bytes, int threads) {
   size_t total = 0;
   if (__builtin_mul_overflow(stride, threads, &total))
     fail(BRAZE_OUT_OF_MEMORY, "the run needs more memory than can be addressed");
-  return {reserve(kScratch, total), stride};
+  std::byte* start = reserve(kScratch, total);
+  // The threads divide all the memory, so that none moves into another's cache lines as needs grow.
+  return {start, buffers_[kScratch].memory.bytes().size() / threads & -kCacheSeparation};
 }
 
 std::byte* Workspace::reserve(size_t buffer, size_t bytes, size_t kept) {

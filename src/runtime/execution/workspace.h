@@ -6,6 +6,8 @@
 
 #include "runtime/artifact/mapping.h"
 #include "runtime/execution/pool.h"
+#include "runtime/threads/launch_queue.h"
+#include "runtime/threads/team_sizes.h"
 
 namespace braze::runtime {
 
@@ -42,10 +44,18 @@ class Workspace : public Lendable {
   std::byte* reserve_block(size_t slot, size_t bytes, size_t kept) {
     return reserve(kFirstBlock + 2 * slot, bytes, kept);
   }
+  std::byte* reserve_shared(size_t bytes) { return reserve(kShared, bytes); }
+  /// The most bytes that `reserve_shared` gives without moving.
+  [[nodiscard]] size_t shared_capacity() const {
+    return buffers_.size() > kShared ? buffers_[kShared].memory.bytes().size() : 0;
+  }
   /// For a dense copy of the port's tensor.
   std::byte* reserve_copy(size_t port, size_t bytes) {
     return reserve(kFirstBlock + 2 * port + 1, bytes);
   }
+
+  LaunchQueue& launches() { return launches_; }
+  TeamSizes& team_sizes() { return team_sizes_; }
 
   /// Called by the MemoryReclaimer's thread. Frees the memory if no run has ended since the
   /// previous tick and none is under way. Returns whether there is still memory to watch.
@@ -62,7 +72,7 @@ class Workspace : public Lendable {
     size_t recent_need = 0;
   };
   /// Positions in `buffers_`. The blocks alternate with the ports' copies.
-  static constexpr size_t kArena = 0, kScratch = 1, kFirstBlock = 2;
+  static constexpr size_t kArena = 0, kScratch = 1, kShared = 2, kFirstBlock = 3;
 
   std::byte* reserve(size_t buffer, size_t bytes, size_t kept = 0);
   [[nodiscard]] size_t capacity() const;
@@ -73,6 +83,8 @@ class Workspace : public Lendable {
   std::vector<Buffer> buffers_;
   bool is_large_ = false;
   MemoryReclaimer* watcher_ = nullptr;
+  LaunchQueue launches_;
+  TeamSizes team_sizes_;
 };
 
 }  // namespace braze::runtime

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include <system_error>
+#include <exception>
 #include <thread>
 #include <utility>
 
@@ -14,12 +14,15 @@ bool start_background_thread(const char* name, std::function<void()> body) {
   // A new thread inherits its creator's signal mask.
   const SignalsBlocked blocked;
   try {
-    std::thread([name, body = std::move(body)] {
+    // Both threads set the name, so that neither ever sees the new one without it.
+    std::thread thread([name, body = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
       body();
-    }).detach();
+    });
+    pthread_setname_np(thread.native_handle(), name);
+    thread.detach();
     return true;
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     return false;
   }
 }

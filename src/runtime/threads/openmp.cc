@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/threads/taker.h"
+
 namespace braze::runtime {
 namespace {
 
@@ -83,24 +85,23 @@ bool OpenMP::is_loaded() {
   return entry_points_.parallel != nullptr;
 }
 
-void OpenMP::run(const Job& job) const {
-  struct SharedJob {
+void OpenMP::work_through(LaunchQueue& queue) const {
+  struct Region {
     TsanBarrier start;
     TsanBarrier end;
-    const Job& job;
+    LaunchQueue& queue;
     int (*get_thread_num)();
-  } shared_job = {{}, {}, job, entry_points_.get_thread_num};
+  } region = {{}, {}, queue, entry_points_.get_thread_num};
   const auto body = [](void* data) {
-    auto& shared = *static_cast<SharedJob*>(data);
+    auto& shared = *static_cast<Region*>(data);
     shared.start.leave();
-    if (const int thread_index = shared.get_thread_num(); thread_index < shared.job.thread_count())
-      shared.job.work(thread_index);
+    for (Taker taker(shared.queue, shared.get_thread_num()); taker.step();) continue;
     shared.end.arrive();
   };
-  shared_job.start.arrive();
+  region.start.arrive();
   // libgomp ends the threads that a smaller team leaves out, so keep the host's team whole.
-  entry_points_.parallel(body, &shared_job, team_size(), 0);
-  shared_job.end.leave();
+  entry_points_.parallel(body, &region, team_size(), 0);
+  region.end.leave();
 }
 
 }  // namespace braze::runtime

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "runtime/threads/job.h"
+#include "runtime/threads/launch_queue.h"
 
 namespace braze::runtime {
 
-/// Runs jobs on the threads of a libgomp that the host program has loaded, as PyTorch does. Those
-/// threads spin for milliseconds after each of the host's operations, so a second pool would fight
-/// them for cores. Only one thread may use this object at a time.
+/// Runs launches on the threads of a libgomp that the host program has loaded, as PyTorch does.
+/// Those threads spin for milliseconds after each of the host's operations, so a second pool would
+/// fight them for cores. Only one thread may use this object at a time.
 class OpenMP {
  public:
   /// Whether the process has loaded libgomp. Searches again only if a library was loaded since the
@@ -16,8 +16,8 @@ class OpenMP {
   /// How many threads the host's own parallel regions get on the calling thread.
   [[nodiscard]] int team_size() const { return entry_points_.get_max_threads(); }
 
-  /// `job` must have at most `team_size()` threads.
-  void run(const Job& job) const;
+  /// `queue` must be open to a team of at most `team_size()` seats.
+  void work_through(LaunchQueue& queue) const;
 
  private:
   struct EntryPoints {

@@ -1,9 +1,10 @@
 #pragma once
 
-// The process's thread limit, and the choice of threads for each launch.
+// The process's thread limit, and the choice of threads for each stretch of launches.
 
 #include "braze/runtime.h"
-#include "runtime/threads/job.h"
+#include "runtime/threads/launch_queue.h"
+#include "runtime/threads/team_sizes.h"
 
 namespace braze::runtime {
 
@@ -26,9 +27,10 @@ enum class Helpers : uint8_t {
   OpenMP,
 };
 
-/// Runs every task, unless the launch's poll stops the run. Uses as many threads, up to `limit`, as
-/// the estimated cost justifies. The process has one set of helper threads: a launch that finds
-/// them busy runs on the calling thread alone.
-void run_tasks(const CpuLaunch& launch, ThreadLimit limit, Helpers helpers) noexcept;
+/// Runs every launch of `queue`, unless the team's poll stops the run, and leaves the queue empty.
+/// Uses as many of the team's seats as the estimated costs justify, or fewer if `sizes` has seen
+/// that fewer are faster. `is_explicit` is the limit's.
+void run_queue(LaunchQueue& queue, Team team, bool is_explicit, Helpers helpers,
+               TeamSizes* sizes = nullptr);
 
 }  // namespace braze::runtime

@@ -76,10 +76,10 @@ Turn::~Turn() {
   wake_first_waiter();
 }
 
-std::optional<int> Turn::spare_processors() {
-  const int others = queue.length.load(std::memory_order_relaxed) - 1;
-  if (others < 1) return std::nullopt;
-  return queue.processors.load(std::memory_order_relaxed) - others;
+int Turn::allowance(int seats) {
+  const int runs = queue.length.load(std::memory_order_relaxed);
+  if (runs <= 1) return seats;
+  return std::clamp(queue.processors.load(std::memory_order_relaxed) / runs, 1, seats);
 }
 
 std::optional<Turn::Clock::time_point> Turn::earliest_start() const {

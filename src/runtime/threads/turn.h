@@ -22,8 +22,9 @@ class Turn {
   Turn& operator=(const Turn&) = delete;
   ~Turn();
 
-  /// The processors that the other runs in the queue leave over, or nothing if there are none such.
-  [[nodiscard]] static std::optional<int> spare_processors();
+  /// How many of its `seats` a run with a turn may fill. The runs in the queue share the processors
+  /// equally, but a lone run may have more threads than there are processors.
+  [[nodiscard]] static int allowance(int seats);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -1,91 +1,135 @@
 #include "runtime/threads/worker_pool.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <pthread.h>
 
-#include <chrono>
-#include <thread>
+#include <algorithm>
+#include <array>
+#include <new>
 
+#include "runtime/host.h"
 #include "runtime/threads/background_thread.h"
+#include "runtime/threads/taker.h"
 
 namespace braze::runtime {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+class Worker;
 
-/// How long an idle worker spins: long enough to span a serial kernel, or a caller's own work
-/// between two runs.
-constexpr auto kTimeBeforeSleeping = std::chrono::milliseconds(1);
-/// After spinning this long a thread yields, in case the thread it waits for needs its processor.
-constexpr auto kTimeBeforeYielding = std::chrono::microseconds(50);
+/// A seat of a team, which the thread that is in charge of it keeps on its stack.
+struct Seat {
+  LaunchQueue* queue = nullptr;
+  int number = 0;
+  /// Set from the offer until it is withdrawn, or the worker has left.
+  std::atomic<Worker*> worker = nullptr;
+};
 
-void relax() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  // `yield` does nothing on a core with one hardware thread, whereas `isb` stalls for some cycles.
-  asm volatile("isb");
-#endif
-}
+void work_as(LaunchQueue& queue, int seat);
 
-/// Spins until `done()` is true. Returns false if it gives up, after kTimeBeforeSleeping.
-bool spin_until(auto done) {
-  constexpr int kSpinsPerClockReading = 32;
-  for (const auto start = Clock::now();;) {
-    for (int spin = 0; spin < kSpinsPerClockReading; ++spin) {
-      if (done()) return true;
-      relax();
+class alignas(kCacheSeparation) Worker {
+ public:
+  /// Returns false if the worker is busy. If the system cannot create its thread, the worker never
+  /// takes up an offer, and the other threads do its share.
+  bool offer(Seat& seat) {
+    if (mailbox_.load(std::memory_order_relaxed) != nullptr) return false;
+    seat.worker.store(this, std::memory_order_relaxed);
+    if (Seat* none = nullptr; !mailbox_.compare_exchange_strong(none, &seat)) {
+      seat.worker.store(nullptr, std::memory_order_relaxed);
+      return false;
     }
-    const auto waited = Clock::now() - start;
-    if (waited > kTimeBeforeSleeping) return false;
-    if (waited > kTimeBeforeYielding) std::this_thread::yield();
+    offers_.signal();
+    if (!has_thread_.load(std::memory_order_relaxed) && !has_thread_.exchange(true))
+      start_background_thread("braze-worker", [this] { serve(); });
+    return true;
   }
+
+  /// Returns false if the worker has already taken up the offer.
+  bool withdraw(Seat* seat) { return mailbox_.compare_exchange_strong(seat, nullptr); }
+
+  /// A child has none of its parent's threads, and may have been forked in the middle of a run.
+  void reset_after_fork() {
+    if (has_thread_ || mailbox_ != nullptr) new (this) Worker;
+  }
+
+ private:
+  /// Stands in the mailbox while the worker is in a seat.
+  static inline Seat busy_;
+
+  [[noreturn]] void serve() {
+    while (true) {
+      const uint32_t seen = offers_.value();
+      if (Seat* seat = mailbox_;
+          seat != nullptr && mailbox_.compare_exchange_strong(seat, &busy_)) {
+        work_as(*seat->queue, seat->number);
+        mailbox_ = nullptr;
+        seat->worker.store(nullptr, std::memory_order_release);
+      } else if (!spin_until([&] { return offers_.value() != seen; })) {
+        offers_.sleep_while(seen);
+      }
+    }
+  }
+
+  std::atomic<Seat*> mailbox_ = nullptr;
+  EventCount offers_;
+  std::atomic<bool> has_thread_ = false;
+};
+
+std::array<Worker, BRAZE_MOST_THREADS - 1> workers;
+
+[[gnu::constructor]] void abandon_workers_in_forked_children() {
+  pthread_atfork(nullptr, nullptr, [] {
+    for (Worker& worker : workers) worker.reset_after_fork();
+  });
 }
 
-void futex(void* word, int operation, uint32_t value) {
-  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
+/// The seats that one thread fills, and waits for. They form a tree, so a team of any size gathers
+/// and parts in a few steps.
+class Recruits {
+ public:
+  Recruits(LaunchQueue& queue, int leader) : team_(queue.team()) {
+    for (int number = kFanOut * leader; Seat& seat : seats_) {
+      seat.queue = &queue;
+      seat.number = ++number;
+    }
+  }
+  Recruits(const Recruits&) = delete;
+  Recruits& operator=(const Recruits&) = delete;
+
+  ~Recruits() {
+    for (Seat& seat : seats_) {
+      Worker* worker = seat.worker;
+      if (worker == nullptr || worker->withdraw(&seat)) continue;
+      while (!spin_until([&] { return seat.worker == nullptr; })) std::this_thread::yield();
+    }
+  }
+
+  /// A seat tries the same worker first in every run, whose cache may still hold its share.
+  void fill_vacancies() {
+    for (Seat& seat : seats_) {
+      if (seat.number >= team_.allowance(team_.seats)) return;
+      if (seat.worker.load(std::memory_order_acquire) != nullptr) continue;
+      static const int processors = std::min(usable_processors(), BRAZE_MOST_THREADS);
+      const int pool = std::max(processors, team_.seats) - 1;
+      for (int i = 0; i < pool && !workers[(seat.number - 1 + i) % pool].offer(seat);) ++i;
+    }
+  }
+
+ private:
+  static constexpr int kFanOut = 4;
+
+  const Team& team_;
+  std::array<Seat, kFanOut> seats_;
+};
+
+void work_as(LaunchQueue& queue, int seat) {
+  Recruits recruits(queue, seat);
+  Taker taker(queue, seat);
+  do {
+    recruits.fill_vacancies();
+  } while (taker.step());
 }
 
 }  // namespace
 
-void WorkerPool::run(const Job& job) {
-  const int helpers = job.thread_count() - 1;
-  while (std::ssize(workers_) < helpers) workers_.emplace_back(workers_.size() + 1);
-  for (int i = 0; i < helpers; ++i) workers_[i].offer(job);
-  job.work(0);
-  for (int i = 0; i < helpers; ++i) workers_[i].dismiss();
-}
-
-WorkerPool::Worker::Worker(int thread_index) {
-  if (!start_background_thread("braze-worker", [this, thread_index] { serve(thread_index); }))
-    state_ = Asleep;
-}
-
-void WorkerPool::Worker::offer(const Job& job) {
-  job_ = &job;
-  if (state_.exchange(Offered) == Asleep) futex(&state_, FUTEX_WAKE_PRIVATE, 1);
-}
-
-void WorkerPool::Worker::dismiss() {
-  if (advance(Offered, Idle)) return;
-  while (!spin_until([&] { return state_ != Working; })) std::this_thread::yield();
-}
-
-void WorkerPool::Worker::serve(int thread_index) {
-  while (true) {
-    if (spin_until([&] { return advance(Offered, Working); })) {
-      job_->work(thread_index);
-      state_.store(Idle, std::memory_order_release);
-    } else if (advance(Idle, Asleep)) {
-      while (state_ == Asleep) futex(&state_, FUTEX_WAIT_PRIVATE, Asleep);
-    }
-  }
-}
-
-// Reading first leaves the cache line shared while a thread spins.
-bool WorkerPool::Worker::advance(State from, State to) {
-  return state_ == from && state_.compare_exchange_strong(from, to);
-}
+void work_with_pool(LaunchQueue& queue) { work_as(queue, 0); }
 
 }  // namespace braze::runtime

@@ -10,22 +10,32 @@ double quantile(std::vector<double> values, double share) {
   return values[static_cast<size_t>(share * static_cast<double>(values.size()))];
 }
 
+std::vector<double> ratios_of(const Timing& timing) {
+  std::vector<double> ratios = timing.candidate;
+  for (size_t turn = 0; turn < ratios.size(); ++turn) ratios[turn] /= timing.usual[turn];
+  return ratios;
+}
+
 }  // namespace
 
-Trial judge(const MeasureRequest& request, const Bucket& bucket, const Answer& answer) {
-  Trial trial{.bucket = bucket,
-              .variant = request.variant,
-              .settings = request.settings,
-              .note = answer.failure};
-  if (!answer.failure.empty()) return trial;
-  std::vector<double> ratios = answer.candidate_seconds;
-  for (size_t turn = 0; turn < ratios.size(); ++turn) ratios[turn] /= answer.usual_seconds[turn];
-  trial.default_seconds = quantile(answer.usual_seconds, 0.5);
-  trial.ratio = quantile(ratios, 0.5);
-  const bool is_faster = trial.ratio <= 1 - kLeastGain && quantile(ratios, 0.8) < 1;
-  trial.result = !request.is_confirmation ? TrialResult::Timed
-                 : is_faster              ? TrialResult::Faster
-                                          : TrialResult::NoGain;
+double median_ratio(const Timing& timing) {
+  return timing.usual.empty() ? 1 : quantile(ratios_of(timing), 0.5);
+}
+
+bool is_clear_gain(const Timing& timing) {
+  return median_ratio(timing) <= 1 - kLeastGain && quantile(ratios_of(timing), 0.75) < 1;
+}
+
+Trial judge(Trial trial, const Answer& answer, size_t position, bool is_confirmation) {
+  trial.note = answer.failure.empty() ? answer.parts.at(position).failure : answer.failure;
+  if (!trial.note.empty()) return trial;
+  const Timing& part = answer.parts[position];
+  trial.default_seconds = part.usual.empty() ? 0 : quantile(part.usual, 0.5);
+  trial.ratio = median_ratio(part);
+  const bool is_faster = is_clear_gain(part) && median_ratio(answer.whole) <= 1;
+  trial.result = !is_confirmation ? TrialResult::Timed
+                 : is_faster      ? TrialResult::Faster
+                                  : TrialResult::NoGain;
   return trial;
 }
 

@@ -2,186 +2,224 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <random>
+#include <numeric>
 
 #include "driver/difference.h"
-#include "driver/pipeline.h"
 #include "ir/diagnostics.h"
 #include "tuning/clock.h"
-#include "tuning/measure/subprogram.h"
-#include "tuning/measure/timer.h"
 
 namespace braze::tuning {
 namespace {
 
-/// Enough bytes to overflow a few cores' share of the last-level cache.
-constexpr int64_t kColdBytes = 48 << 20;
-constexpr int64_t kMostCopies = 32;
+constexpr double kScreeningSeconds = 0.08;
+constexpr double kConfirmationSeconds = 0.6;
+/// A measurement has this many turns, and more for as long as its seconds last.
+constexpr int kFewestTurns = 3;
+constexpr int kFewestConfirmingTurns = 7;
+constexpr int kMostTurns = 31;
+constexpr int kTurnsPerTimer = 8;
 
-constexpr int kScreeningTurns = 7;
-constexpr int kConfirmationTurns = 30;
-constexpr int kTurnsPerTimer = 6;
-/// A turn lasts kTurnSeconds and keeps its fastest sample. Samples are short, so that an
-/// interruption spoils only some of them.
-constexpr double kSampleSeconds = 200e-6;
-constexpr double kTurnSeconds = 2e-3;
-/// Timing stops early if the candidate's best turn is this many times the default's worst.
-constexpr double kHopeless = 1.5;
-
-/// A result may differ from the default's by this many times the change that comes from flipping
-/// the last bit of every float input.
+/// A result may differ from the usual one by this many times the change that comes from flipping
+/// the last bit of every weight and float input.
 constexpr double kMostRoundings = 4;
 
 struct Filling {
   double lowest_float;
-  int lowest_integer;
-  int highest_integer;
+  double integer;
 };
-/// Ranges for random operands. They are tried in order until the default runs with finite results:
-/// no logarithm of a negative, no zero divisor, no index out of range.
-constexpr std::array<Filling, 3> kFillings = {{{-1, 0, 1}, {0.25, 1, 1}, {0.25, 0, 0}}};
-
-Tensor random_tensor(DType dtype, std::vector<int64_t> shape, const Filling& filling,
-                     std::minstd_rand& random) {
-  // The random values repeat with this period. It is prime, so that rows do not repeat each other.
-  constexpr int64_t kPeriod = 65'521;
-  Tensor tensor(dtype, std::move(shape));
-  std::uniform_real_distribution real(filling.lowest_float, 1.0);
-  std::uniform_int_distribution integer(filling.lowest_integer, filling.highest_integer);
-  for (int64_t i = 0; i < std::min(tensor.size(), kPeriod); ++i)
-    is_float(dtype) ? tensor.set_real(i, real(random)) : tensor.set_integer(i, integer(random));
-  const std::span<std::byte> bytes = tensor.bytes();
-  const size_t period = kPeriod * size_of(dtype);
-  for (size_t start = period; start < bytes.size(); start += period)
-    std::ranges::copy(bytes.first(std::min(period, bytes.size() - start)), &bytes[start]);
-  return tensor;
-}
-
-NamedTensors with_last_bits_flipped(NamedTensors tensors) {
-  for (auto& [name, tensor] : tensors) {
-    if (!is_float(tensor.dtype())) continue;
-    const Tensor copy(tensor.dtype(), tensor.shape());
-    std::ranges::copy(tensor.bytes(), copy.bytes().begin());
-    for (int64_t i = 0; i < copy.size(); ++i)
-      copy.bytes()[i * size_of(copy.dtype())] ^= std::byte{1};
-    tensor = copy;
-  }
-  return tensors;
-}
+/// Values for the inputs. They are tried in order until the model runs with finite results: no
+/// logarithm of a negative, no zero divisor, no index out of range. A mask of ones hides nothing.
+constexpr std::array<Filling, 3> kFillings = {{{-1, 1}, {0.25, 1}, {0.25, 0}}};
 
 bool are_finite(const Executable::Outputs& outputs) {
+  constexpr int64_t kMostSamples = 100'000;
   return std::ranges::all_of(outputs, [](const auto& output) {
-    for (int64_t i = 0; i < output.second.size(); ++i) {
-      if (!std::isfinite(output.second.real(i))) return false;
+    const Tensor& tensor = output.second;
+    for (int64_t i = 0; i < tensor.size(); i += tensor.size() / kMostSamples + 1) {
+      if (!std::isfinite(tensor.real(i))) return false;
     }
     return true;
   });
 }
 
+double error_between(const Tensor& got, const Tensor& want) {
+  if (got.shape() != want.shape()) return INFINITY;
+  return std::ranges::equal(got.elements<uint8_t>(), want.elements<uint8_t>())
+             ? 0
+             : relative_error(got, want);
+}
+
+/// Calls `take_turn` with whether the candidate is next. Which goes first alternates, so that
+/// neither always inherits the other's cache contents. `renew` gives other buffers.
+void take_turns(double seconds, const std::function<void(bool)>& take_turn,
+                const std::function<void()>& renew) {
+  const int fewest = seconds < kConfirmationSeconds ? kFewestTurns : kFewestConfirmingTurns;
+  const auto start = Clock::now();
+  for (int turn = 0; turn < fewest || (turn < kMostTurns && seconds_since(start) < seconds);
+       ++turn) {
+    if (turn > 0 && turn % kTurnsPerTimer == 0) renew();
+    take_turn(turn % 2 == 0);
+    take_turn(turn % 2 != 0);
+  }
+}
+
+double weighted(const std::vector<double>& weights, const auto& values) {
+  return std::inner_product(weights.begin(), weights.end(), values.begin(), 0.0);
+}
+
 }  // namespace
 
-Measurer::Measurer(const MeasureRequest& request, const Target& target)
-    : target_(target), tensors_(request.usual.tensors) {
-  std::minstd_rand random(1);
+Measurer::Measurer(Subject subject, Target target, CodeStore& code)
+    : subject_(std::move(subject)),
+      target_(std::move(target)),
+      code_(code),
+      source_(with_stand_ins(subject_.model)) {
+  target_.precision = subject_.precision;
+}
+
+void Measurer::follow(const Settings& plan) {
+  if (usual_ && plan == plan_) return;
+  usual_.reset();
+  fused_ = planned(source_, target_, plan);
+  usual_ = std::make_unique<Contender>(fused_, std::span<const Move>(), target_, code_);
+  plan_ = plan;
+  // Every plan is checked against the first one's results.
+  if (expected_.empty()) make_inputs();
+}
+
+void Measurer::make_inputs() {
   for (const Filling& filling : kFillings) {
-    int64_t constant_bytes = 0;
-    for (Slot& slot : tensors_) {
-      if (slot.kind != Slot::Kind::Constant && slot.kind != Slot::Kind::Input) continue;
+    for (uint32_t seed = 0; const auto& [name, id, _] : source_.inputs) {
+      const Node& node = source_[id];
       std::vector<int64_t> shape;
-      for (const Index& size : slot.shape) shape.push_back(value_at(size, request.sizes));
-      Tensor& tensor = slot.port < 0 ? slot.constant : inputs_[std::to_string(slot.port)];
-      tensor = random_tensor(slot.dtype, shape, filling, random);
-      for (int64_t i = 0; i < std::ssize(slot.defines); ++i)
-        tensor.set_integer(i, value_at(slot.defines[i], request.sizes));
-      constant_bytes += std::ssize(slot.constant.bytes());
+      for (const Index& size : node.shape) shape.push_back(value_at(size, subject_.sizes));
+      Tensor& tensor = inputs_[name] = Tensor(node.dtype, shape);
+      const bool is_real = is_float(node.dtype);
+      fill_at_random(tensor, is_real ? filling.lowest_float : filling.integer,
+                     is_real ? 1 : filling.integer, ++seed);
+      std::vector<int64_t> given;
+      if (subject_.elements.contains(name)) given = subject_.elements.at(name);
+      if (!node.defines.empty()) given.clear();
+      for (const Index& size : node.defines) given.push_back(value_at(size, subject_.sizes));
+      for (int64_t i = 0; i < std::min(tensor.size(), std::ssize(given)); ++i)
+        tensor.set_integer(i, given[i]);
+      if (!node.defines.empty()) of_sizes_.insert(name);
     }
-    copies_ = std::min(request.model_bytes, kColdBytes) / std::max<int64_t>(constant_bytes, 1);
-    // If the constants are too small for copies to fill the cache, one copy will do.
-    copies_ = copies_ > 4 * kMostCopies ? 1 : std::clamp<int64_t>(copies_, 1, kMostCopies);
-    usual_ = load(compile(request, false));
     try {
-      expected_ = usual_[0].run(inputs_);
-      if (are_finite(expected_)) break;
-    } catch (const Error&) {
-      if (&filling == &kFillings.back()) throw;
+      expected_ = usual_->executable().run_with(kRepeatably.flags, inputs_);
+      if (are_finite(expected_)) return;
+    } catch (const Error& error) {
+      if (&filling != &kFillings.back()) continue;
+      usual_.reset();
+      expected_.clear();
+      refuse("the model does not run on made-up inputs, so give inputs to tune for: {}",
+             error.what());
     }
   }
 }
 
-Tensor Measurer::compile(const MeasureRequest& request, bool is_candidate) const {
-  Program program = is_candidate && request.rival ? *request.rival : request.usual;
-  program.tensors = tensors_;
-  const auto schedule = [&](const Kernel& kernel) {
-    const std::vector<Design> designs = designs_for(kernel, target_);
-    std::vector<Variant> variants;
-    for (const Design& design : designs) {
-      const bool is_set = !request.rival && design.suffix == request.variant;
-      if (!is_set && !request.rival && &design != &designs.back()) continue;
-      variants.push_back(design.draw(is_set && is_candidate ? request.settings : Settings()));
-    }
-    return variants;
-  };
-  PassLog log;
-  return assemble_artifact({build_module(ports_of(program), program, schedule, target_, log)});
+const Executable::Outputs& Measurer::shaken_results() {
+  if (shaken_) return *shaken_;
+  NamedTensors inputs;
+  for (const auto& [name, tensor] : inputs_) {
+    Tensor& copy = inputs[name] = Tensor(tensor.dtype(), tensor.shape());
+    std::ranges::copy(tensor.bytes(), copy.bytes().begin());
+    flip_last_bits(copy);
+  }
+  const Contender shaken(planned(with_stand_ins(subject_.model, true), target_, plan_), {}, target_,
+                         code_);
+  return shaken_.emplace(shaken.executable().run_with(kRepeatably.flags, inputs));
 }
 
-std::vector<Executable> Measurer::load(const Tensor& artifact) const {
-  std::vector<Executable> copies;
-  while (std::ssize(copies) < copies_) copies.push_back(Executable::load(artifact.bytes()));
-  return copies;
-}
-
-void Measurer::check_values(const Executable& candidate) const {
+void Measurer::check_values(const Executable& candidate) {
   double tolerance = 0;
-  for (const Slot& slot : tensors_) tolerance = std::max(tolerance, tolerance_of(slot.dtype));
-  const Executable::Outputs results = candidate.run(inputs_);
+  for (const Slot& slot : fused_.program.tensors)
+    tolerance = std::max(tolerance, tolerance_of(slot.dtype));
+  const Executable::Outputs results = candidate.run_with(kRepeatably.flags, inputs_);
   for (size_t i = 0; i < results.size(); ++i) {
-    const Tensor& got = results[i].second;
     const Tensor& want = expected_[i].second;
-    if (std::memcmp(got.bytes().data(), want.bytes().data(), got.bytes().size()) == 0) continue;
-    const double error = relative_error(got, want);
-    if (error <= (is_float(got.dtype()) ? tolerance : 0)) continue;
-    // Some results are pure rounding error, such as a sum of deviations from the mean. Compare the
-    // error with the default's own sensitivity to rounding.
-    const Tensor shaken = usual_[0].run(with_last_bits_flipped(inputs_))[i].second;
-    if (!std::isfinite(error) || error > kMostRoundings * relative_error(shaken, want))
+    const double error = error_between(results[i].second, want);
+    if (error <= (is_float(want.dtype()) ? tolerance : 0)) continue;
+    // Some results are pure rounding error, such as a sum of deviations from the mean, and some
+    // models magnify it. So compare the error with the model's own sensitivity to rounding.
+    if (!std::isfinite(error) ||
+        error > kMostRoundings * error_between(shaken_results()[i].second, want))
       refuse("its values differ from the default's by {:.1e}", error);
   }
 }
 
-void Measurer::measure(const MeasureRequest& request, Answer& answer) const {
-  const std::vector<Executable> candidate = load(compile(request, true));
-  check_values(candidate[0]);
+Timer Measurer::new_timer() const { return {inputs_, expected_, target_.is_gpu(), of_sizes_}; }
 
-  const auto sizes =
-      std::ranges::find_if(tensors_, [](auto& slot) { return !slot.defines.empty(); });
-  const std::string of_sizes = sizes == tensors_.end() ? "" : std::to_string(sizes->port);
-  Timer timer(inputs_, expected_, target_.is_gpu(), of_sizes);
-  int64_t repeats = 1;
-  const auto take_turn = [&](const std::vector<Executable>& executables) {
-    double best = INFINITY;
-    for (const auto start = Clock::now(); seconds_since(start) < kTurnSeconds || best == INFINITY;)
-      best = std::min(best, timer.time(executables, repeats));
-    return best;
+Timing Measurer::time_whole_runs(const Contender& candidate, double seconds) const {
+  Timer timer = new_timer();
+  Timing timing;
+  take_turns(
+      seconds,
+      [&](bool is_candidate) {
+        (is_candidate ? timing.candidate : timing.usual)
+            .push_back(timer.time((is_candidate ? candidate : *usual_).executable()));
+      },
+      [&] { timer = new_timer(); });
+  return timing;
+}
+
+void Measurer::time_parts(Contender& candidate, const std::vector<Part>& parts, double seconds,
+                          std::vector<Timing>& timings) {
+  Timer timer = new_timer();
+  const auto take_turn = [&](bool is_candidate) {
+    const Profile profile = (is_candidate ? candidate : *usual_).profile(timer);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const std::vector<double>& weights = is_candidate ? parts[i].candidate : parts[i].usual;
+      const double count = weighted(weights, profile.counts);
+      const double sum = weighted(weights, profile.seconds);
+      if (count == 0) continue;
+      (is_candidate ? timings[i].candidate : timings[i].usual)
+          .push_back(parts[i].is_one_kernel ? sum / count
+                                            : sum + weighted(weights, profile.idle_seconds));
+    }
   };
-  std::ignore = take_turn(candidate);
-  repeats =
-      std::llround(std::ceil(kSampleSeconds / take_turn(usual_) / static_cast<double>(copies_)));
-  for (int turn = 0; turn < (request.is_confirmation ? kConfirmationTurns : kScreeningTurns);
-       ++turn) {
-    if (request.is_confirmation && turn > 0 && turn % kTurnsPerTimer == 0) {
-      timer = Timer(inputs_, expected_, target_.is_gpu(), of_sizes);
-      std::ignore = take_turn(usual_);
+  take_turns(seconds, take_turn, [&] { timer = new_timer(); });
+  // A launch in a branch that is not taken has no time.
+  for (Timing& timing : timings) {
+    if (timing.usual.size() != timing.candidate.size()) timing = {};
+  }
+}
+
+void Measurer::measure(const MeasureRequest& request, Answer& answer) {
+  follow(request.plan);
+  const Program& program = fused_.program;
+  std::optional<Fused> rival;
+  std::vector<Part> parts;
+  std::vector<Move> legal;
+  answer.parts.resize(request.rival ? 1 : request.moves.size());
+  if (request.rival) {
+    const Program& other = rival.emplace(planned(source_, target_, *request.rival)).program;
+    parts.push_back({differing_launches(program, other, subject_.sizes),
+                     differing_launches(other, program, subject_.sizes), false});
+    if (std::ranges::count(parts[0].usual, 1) == 0) return;
+  }
+  for (const Move& move : request.moves) {
+    std::vector<double> weights(program.launches.size());
+    try {
+      check_move(program, move, target_);
+      legal.push_back(move);
+      for (size_t i = 0; i < weights.size(); ++i)
+        weights[i] = program.launches[i].kernel == move.kernel ? 1 : 0;
+    } catch (const Error& error) {
+      answer.parts[parts.size()].failure = error.what();
     }
-    // Alternate which goes first, so that neither always inherits the other's cache contents.
-    for (const bool is_candidate : {turn % 2 == 0, turn % 2 != 0}) {
-      (is_candidate ? answer.candidate_seconds : answer.usual_seconds)
-          .push_back(take_turn(is_candidate ? candidate : usual_));
-    }
-    if (turn > 0 && std::ranges::min(answer.candidate_seconds) >
-                        kHopeless * std::ranges::max(answer.usual_seconds))
-      break;
+    parts.push_back({weights, weights, true});
+  }
+
+  Contender candidate(rival ? *rival : fused_, legal, target_, code_);
+  check_values(candidate.executable());
+  const double seconds = request.is_confirmation ? kConfirmationSeconds : kScreeningSeconds;
+  if (request.is_confirmation || target_.is_gpu())
+    answer.whole = time_whole_runs(candidate, seconds);
+  if (!target_.is_gpu()) return time_parts(candidate, parts, seconds, answer.parts);
+  // A card's launches are not timed one by one, so its candidates change one thing at a time.
+  for (Timing& part : answer.parts) {
+    if (part.failure.empty()) part = answer.whole;
   }
 }
 

@@ -1,40 +1,64 @@
 #pragma once
 
-// Checks and times a candidate against the default. This runs in a worker process.
+// Checks and times candidates within the whole model. This runs in a worker process.
 
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
-#include "braze/executable.h"
-#include "tuning/protocol/messages.h"
+#include "tuning/measure/contender.h"
 
 namespace braze::tuning {
 
-/// Holds what all candidates for one subprogram are compared with: its default code, random
-/// operands, and the default's results on them.
+/// Holds what all candidates for one subject are compared with: made-up inputs, the usual model,
+/// and its results.
 class Measurer {
  public:
-  /// Ignores the request's `settings` and `is_confirmation`, so one measurer serves all the
-  /// requests of a KernelTuner.
-  Measurer(const MeasureRequest& request, const Target& target);
+  /// Borrows `code`.
+  Measurer(Subject subject, Target target, CodeStore& code);
 
-  /// Proves, compiles and checks the request's candidate, and then adds its times and the default's
-  /// to `answer`. Throws Error if the candidate is illegal or gives other values.
-  void measure(const MeasureRequest& request, Answer& answer) const;
+  [[nodiscard]] const Subject& subject() const { return subject_; }
+
+  /// Proves, compiles and checks the request's candidate, and then gives `answer` its times. Throws
+  /// Error if the candidate as a whole gives other values, or the usual model does not run.
+  void measure(const MeasureRequest& request, Answer& answer);
+
+  /// Throws Error unless `candidate` gives the results of the last request's usual model, as nearly
+  /// as rounding allows.
+  void check_values(const Executable& candidate);
 
  private:
-  [[nodiscard]] Tensor compile(const MeasureRequest& request, bool is_candidate) const;
-  /// Loads `copies_` copies. Running them in turn evicts each one's constants from the caches, as
-  /// the rest of the model would.
-  [[nodiscard]] std::vector<Executable> load(const Tensor& artifact) const;
-  void check_values(const Executable& candidate) const;
+  /// A sum of launches' times, in each of the two programs: the weight of each launch.
+  struct Part {
+    std::vector<double> usual;
+    std::vector<double> candidate;
+    /// Whether this is the mean of one kernel's launches, and not a total.
+    bool is_one_kernel;
+  };
 
+  void follow(const Settings& plan);
+  void make_inputs();
+  [[nodiscard]] const Executable::Outputs& shaken_results();
+  [[nodiscard]] Timer new_timer() const;
+  void time_parts(Contender& candidate, const std::vector<Part>& parts, double seconds,
+                  std::vector<Timing>& timings);
+  [[nodiscard]] Timing time_whole_runs(const Contender& candidate, double seconds) const;
+
+  Subject subject_;
   Target target_;
-  /// The subprogram's tensors, with random elements filled in for the constants.
-  std::vector<Slot> tensors_;
-  int64_t copies_ = 1;
+  CodeStore& code_;
+  Graph source_;
   NamedTensors inputs_;
-  std::vector<Executable> usual_;
+  /// The inputs whose elements are sizes.
+  std::set<std::string> of_sizes_;
+
+  Settings plan_;
+  Fused fused_;
+  std::unique_ptr<Contender> usual_;
   Executable::Outputs expected_;
+  std::optional<Executable::Outputs> shaken_;
 };
 
 }  // namespace braze::tuning

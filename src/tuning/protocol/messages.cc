@@ -3,19 +3,23 @@
 #include <nlohmann/json.hpp>
 
 #include "ir/diagnostics.h"
-#include "tuning/protocol/program_json.h"
 
 namespace braze {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hardware, target, machine, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, name, family, tuning, features, extensions, vector_bytes,
                                    vector_registers, has_fma, has_f16_casts, l1_ways, l2_bytes,
-                                   cores, cuda_architecture, shared_bytes)
+                                   multiprocessors, cuda_architecture, shared_bytes, code_budget,
+                                   forms_chains)
 
 namespace tuning {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, failure, hardware, target, usual_seconds,
-                                   candidate_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConstantSummary, bytes, least, greatest, mean, deviation, number)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOutline, text, constants)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, model, precision, sizes, elements)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Move, kernel, structure, variant, settings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, usual, candidate, failure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, failure, hardware, target, whole, parts)
 
 namespace {
 
@@ -41,12 +45,10 @@ Json from_bytes(std::string_view bytes) {
 std::string encode(const Question& question) {
   Json json = {{"target", question.target}};
   if (const auto& request = question.request) {
-    json["request"] = {{"usual", encode_program(request->usual)},
-                       {"rival", request->rival ? encode_program(*request->rival) : Json()},
-                       {"variant", request->variant},
-                       {"settings", request->settings},
-                       {"sizes", request->sizes},
-                       {"model_bytes", request->model_bytes},
+    json["subject"] = *question.subject;
+    json["request"] = {{"plan", request->plan},
+                       {"rival", request->rival ? Json(*request->rival) : Json()},
+                       {"moves", request->moves},
                        {"is_confirmation", request->is_confirmation}};
   }
   return to_bytes(std::move(json));
@@ -54,24 +56,27 @@ std::string encode(const Question& question) {
 
 std::string encode(const Answer& answer) { return to_bytes(answer); }
 
-Question decode_question(std::string_view bytes) {
+Question decode_question(std::string_view bytes, Subject& subject) {
   const Json json = from_bytes(bytes);
   Question question{json.at("target")};
   if (!json.contains("request")) return question;
   const Json& request = json.at("request");
   const Json& rival = request.at("rival");
+  json.at("subject").get_to(subject);
+  question.subject = &subject;
   question.request = {
-      .usual = decode_program(request.at("usual")),
-      .rival = rival.is_null() ? std::nullopt : std::optional(decode_program(rival)),
-      .variant = request.at("variant"),
-      .settings = request.at("settings").get<Settings>(),
-      .sizes = request.at("sizes").get<SymbolValues>(),
-      .model_bytes = request.at("model_bytes"),
+      .plan = request.at("plan").get<Settings>(),
+      .rival = rival.is_null() ? std::nullopt : std::optional(rival.get<Settings>()),
+      .moves = request.at("moves").get<std::vector<Move>>(),
       .is_confirmation = request.at("is_confirmation")};
   return question;
 }
 
-Answer decode_answer(std::string_view bytes) { return from_bytes(bytes).get<Answer>(); }
+Answer decode_answer(std::string_view bytes) {
+  auto answer = from_bytes(bytes).get<Answer>();
+  answer.target.machine = answer.target.is_gpu() ? kGpuModel : kCpuModel;
+  return answer;
+}
 
 }  // namespace tuning
 }  // namespace braze

@@ -7,33 +7,57 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/kernel/kernel.h"
+#include "braze/precision.h"
 #include "records/hardware.h"
 #include "tunables/knobs.h"
+#include "tuning/protocol/stand_in.h"
 #include "tuning/sizes.h"
 
 namespace braze::tuning {
 
-/// Asks a worker to time a candidate and the default, in alternating turns.
-struct MeasureRequest {
-  /// The subprogram as it is compiled by default.
-  Program usual;
-  /// The candidate, for a choice in fusion. If absent, the candidate is `usual`'s only kernel with
-  /// `settings` applied to the variant whose suffix is `variant`.
-  std::optional<Program> rival = {};
-  std::string variant = {};
-  Settings settings = {};
+/// A model at one set of sizes.
+struct Subject {
+  ModelOutline model;
+  Precision precision = Precision::Exact;
   SymbolValues sizes = {};
-  /// The size of all the model's constants, which decides how many of them stay in the caches.
-  int64_t model_bytes = 0;
-  /// Whether this is the longer, second measurement of a promising candidate. A choice in fusion
-  /// gets only this one.
+  /// The elements of small integer inputs, which may decide what a run does.
+  InputShapes elements = {};
+
+  friend bool operator==(const Subject&, const Subject&) = default;
+};
+
+/// Other settings for one variant of one of the program's kernels.
+struct Move {
+  int kernel;
+  /// The kernel's `TuningKey::structure`, in case stand-ins give other kernels than the weights do.
+  std::string structure;
+  std::string variant;
+  Settings settings;
+};
+
+/// Asks a worker to time a candidate and the usual model, in alternating turns.
+struct MeasureRequest {
+  /// The usual model's plan: the settings of its own knobs.
+  Settings plan = {};
+  /// The candidate has either this other plan, or else the same plan and `moves`.
+  std::optional<Settings> rival = {};
+  std::vector<Move> moves = {};
+  /// Whether this is the longer, second measurement of a promising candidate.
   bool is_confirmation = false;
+};
+
+/// The time of the same work in the usual model and in the candidate, for each turn.
+struct Timing {
+  std::vector<double> usual = {};
+  std::vector<double> candidate = {};
+  /// Why there are no times. If this is empty too, the candidate makes no difference.
+  std::string failure = {};
 };
 
 /// A question with no request is a greeting: the worker answers with its hardware and target.
 struct Question {
   std::string target;
+  const Subject* subject = nullptr;
   std::optional<MeasureRequest> request = {};
 };
 
@@ -43,15 +67,17 @@ struct Answer {
   Hardware hardware = {};
   /// The question's target, as resolved on the worker's machine.
   Target target = {};
-  /// The time of one run, for each turn.
-  std::vector<double> usual_seconds = {};
-  std::vector<double> candidate_seconds = {};
+  /// Whole runs, as a user would make them. Only a confirmation has these.
+  Timing whole = {};
+  /// One launch of each move's kernel, or else all the launches that a rival changes.
+  std::vector<Timing> parts = {};
 };
 
 std::string encode(const Question& question);
 std::string encode(const Answer& answer);
 /// Both decoders throw Error for a message from another release.
-Question decode_question(std::string_view bytes);
+/// The question points to `subject`, which is overwritten.
+Question decode_question(std::string_view bytes, Subject& subject);
 Answer decode_answer(std::string_view bytes);
 
 }  // namespace braze::tuning

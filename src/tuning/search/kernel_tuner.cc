@@ -8,38 +8,34 @@
 namespace braze::tuning {
 namespace {
 
-/// A limit, because fitting the surrogate takes time cubic in the number of trials.
 constexpr size_t kMostTrials = 250;
 /// If this many trials fail before any succeeds, the default schedule is assumed not to run.
 constexpr size_t kMostFirstFailures = 3;
 /// This many trials in a row with no gain halve the tuner's `promise`.
 constexpr double kPatience = 15;
-constexpr double kSecondsPerTrial = 0.1;
 
 }  // namespace
 
 KernelTuner::KernelTuner(const Kernel& kernel, Design design, const Target& target,
-                         MeasureRequest request, int64_t threads, Strategy strategy,
+                         SymbolValues sizes, int64_t threads, Strategy strategy,
                          const Bucket& bucket, const std::vector<Trial>& earlier)
     : kernel_(kernel),
       design_(std::move(design)),
       target_(target),
-      request_(std::move(request)),
+      sizes_(std::move(sizes)),
       threads_(threads),
       strategy_(strategy) {
-  request_.variant = design_.suffix;
   std::ranges::copy_if(earlier, std::back_inserter(trials_), [&](const Trial& trial) {
     // Failed trials are tried again: the cause may have been a short time limit or low memory.
-    return trial.bucket == bucket && trial.variant == request_.variant &&
+    return trial.bucket == bucket && trial.variant == design_.suffix &&
            trial.result != TrialResult::Failed;
   });
-  seconds_ = kSecondsPerTrial * static_cast<double>(trials_.size());
   // `begin` drops the trials whose settings no longer exist, so that `best` cannot return one.
   if (!trials_.empty()) begin();
 }
 
 void KernelTuner::begin() {
-  KnobSpace& space = space_.emplace(kernel_, design_, target_, request_.sizes, threads_);
+  KnobSpace& space = space_.emplace(kernel_, design_, target_, sizes_, threads_);
   // A random seed keeps two processes that share records from trying the same candidates.
   search_.emplace(space.lengths(), space.point_of({}).value(), strategy_, std::random_device()());
   std::erase_if(trials_, [&](const Trial& trial) { return !space.point_of(trial.settings); });
@@ -55,15 +51,8 @@ void KernelTuner::remember(const Trial& trial) {
                           trial.result == TrialResult::Failed ? INFINITY : trial.ratio);
 }
 
-std::optional<MeasureRequest> KernelTuner::next_request() {
+std::optional<Settings> KernelTuner::next_candidate() {
   if (!space_) begin();
-  MeasureRequest request = request_;
-  if (const Trial* trial = most_promising()) {
-    sent_for_confirmation_.insert(trial->settings);
-    request.settings = trial->settings;
-    request.is_confirmation = true;
-    return request;
-  }
   const bool is_broken = trials_.size() >= kMostFirstFailures && !default_seconds();
   if (is_exhausted_ || is_broken || trials_.size() >= kMostTrials) {
     is_exhausted_ = true;
@@ -71,18 +60,22 @@ std::optional<MeasureRequest> KernelTuner::next_request() {
   }
   KnobSpace& space = space_.value();
   const auto point = search_.value().next([&](const Point& candidate) {
-    return space.admit(space.settings_at(candidate), strategy_ == Strategy::Learn);
+    return space.admit(space.settings_at(candidate), strategy_ != Strategy::Random);
   });
-  is_exhausted_ = !point;
+  if (point) return space.settings_at(*point);
+  is_exhausted_ = true;
   // A kernel with no candidates is still timed once, against itself, for the report.
-  if (!point && !trials_.empty()) return std::nullopt;
-  if (point) request.settings = space.settings_at(*point);
-  return request;
+  return trials_.empty() ? std::optional(Settings()) : std::nullopt;
 }
 
-void KernelTuner::observe(const Trial& trial, double seconds) {
-  seconds_ += seconds;
-  since_gain_ = trial.result == TrialResult::Faster ? 0 : since_gain_ + 1;
+void KernelTuner::observe(const Trial& trial) {
+  const auto is_as_good = [&](const Trial& other) {
+    return other.ratio <= trial.ratio + kLeastGain;
+  };
+  const bool is_gain = trial.ratio < 1 - kLeastGain && std::ranges::none_of(trials_, is_as_good);
+  since_gain_ = is_gain ? 0 : since_gain_ + 1;
+  // A kernel that a run never launches has nothing to gain.
+  if (trial.result != TrialResult::Failed && trial.default_seconds == 0) is_exhausted_ = true;
   std::erase_if(trials_, [&](const Trial& other) { return other.settings == trial.settings; });
   trials_.push_back(trial);
   remember(trial);
@@ -96,7 +89,7 @@ const Trial* KernelTuner::best() const {
   return best;
 }
 
-const Trial* KernelTuner::most_promising() const {
+std::optional<Settings> KernelTuner::next_to_confirm() {
   double bar = (best() != nullptr ? best()->ratio : 1) * (1 - kLeastGain);
   const Trial* found = nullptr;
   for (const Trial& trial : trials_) {
@@ -106,7 +99,8 @@ const Trial* KernelTuner::most_promising() const {
     found = &trial;
     bar = trial.ratio;
   }
-  return found;
+  if (found == nullptr) return std::nullopt;
+  return *sent_for_confirmation_.insert(found->settings).first;
 }
 
 std::optional<double> KernelTuner::default_seconds() const {
@@ -120,10 +114,8 @@ std::optional<double> KernelTuner::default_seconds() const {
 }
 
 double KernelTuner::promise() const {
-  if (most_promising() != nullptr) return INFINITY;
   if (is_exhausted_) return 0;
-  const double left = best() != nullptr ? best()->ratio : 1;
-  return left / (seconds_ + kSecondsPerTrial) / (1 + since_gain_ / kPatience);
+  return 1 / static_cast<double>(trials_.size() + 1) / (1 + since_gain_ / kPatience);
 }
 
 }  // namespace braze::tuning

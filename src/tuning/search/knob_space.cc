@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "driver/record_lookup.h"
 #include "lowering/passes.h"
 
 namespace braze::tuning {
@@ -27,6 +26,8 @@ Forecast forecast(const Nest& nest, const SymbolValues& sizes) {
                   .tasks = value_at(product(extents_of(function.tasks)), sizes),
                   .cycles = value_at(function.cycles, sizes),
                   .accumulators = 0};
+  // A run cuts tasks that are spread as finely as its threads need.
+  if (nest.spread) result.tasks = INT64_MAX;
   for (const ScheduledStage& scheduled : nest.stages) {
     if (!scheduled.stage.combiner) continue;
     int64_t copies = 1;
@@ -44,8 +45,7 @@ KnobSpace::KnobSpace(const Kernel& kernel, Design design, const Target& target, 
       sizes_(std::move(sizes)),
       threads_(threads) {
   const Variant usual = design_.draw({});
-  usual_nest_ = replay(kernel, usual.schedule);
-  usual_ = forecast(usual_nest_, sizes_);
+  usual_ = forecast(replay(kernel, usual.schedule), sizes_);
   schedules_.insert(digest_of(usual));
   find_knobs(usual);
 }
@@ -109,7 +109,6 @@ bool KnobSpace::admit(const Settings& settings, bool prunes) {
   const auto variant = draw(settings);
   if (!variant || !schedules_.insert(digest_of(*variant)).second) return false;
   const Nest nest = replay(kernel_, variant->schedule);
-  if (!can_coexist(kernel_, nest, usual_nest_)) return false;
   const Forecast candidate = forecast(nest, sizes_);
   return candidate.applies && !(prunes && is_hopeless(candidate));
 }

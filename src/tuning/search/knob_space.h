@@ -53,7 +53,6 @@ class KnobSpace {
   const Target& target_;
   SymbolValues sizes_;
   int64_t threads_;
-  Nest usual_nest_;
   Forecast usual_;
   /// Each knob's choices include its usual value.
   std::vector<Knob> knobs_;

@@ -14,9 +14,9 @@ namespace braze::tuning {
 using Point = std::vector<int>;
 
 enum class Strategy : uint8_t {
-  /// Follows a Surrogate that is fitted to the measurements so far.
-  Learn,
-  /// Uniform draws, with no surrogate and no cost model: the baseline to compare Learn with.
+  /// Turns one knob of the best point at a time.
+  Climb,
+  /// Uniform draws, with no cost model: the baseline to compare Climb with.
   Random,
 };
 
@@ -33,15 +33,15 @@ class Search {
   std::optional<Point> next(const std::function<bool(const Point&)>& is_worthwhile);
 
  private:
-  /// `point`, with each coordinate redrawn at random with probability `chance`.
-  Point scrambled(Point point, double chance);
-  [[nodiscard]] std::vector<Point> neighbourhood();
+  Point random_point();
+  /// The points that differ from the best in one knob, the most promising first.
+  [[nodiscard]] std::vector<Point> neighbours_of_best() const;
 
   std::vector<int> lengths_;
   Strategy strategy_;
   std::mt19937 random_;
   std::vector<Point> points_;
-  /// For each of `points_`, the logarithm of its ratio.
+  /// For each of `points_`, its ratio.
   std::vector<double> costs_;
   std::set<Point> seen_;
 };

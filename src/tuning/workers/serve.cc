@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <list>
+#include <optional>
 #include <thread>
 
 #include "braze/ops.h"
@@ -24,16 +24,18 @@ void try_out(const std::string& target) {
       .run({{"x", Tensor(DType::F32, {1})}});
 }
 
-/// Answers questions. It caches the last few measurers, since requests alternate between kernels.
+/// Answers questions. It keeps the measurer of the last subject, and all the code that it has
+/// compiled.
 class Server {
  public:
   Answer answer(std::string_view bytes) {
     Answer answer;
     try {
-      const Question question = decode_question(bytes);
+      Subject subject;
+      const Question question = decode_question(bytes, subject);
       answer.target = resolve_target(question.target);
       if (question.request) {
-        measurer_for(question, answer.target).measure(*question.request, answer);
+        measurer_for(subject, answer.target).measure(*question.request, answer);
       } else {
         try_out(question.target);
         answer.hardware = local_hardware(answer.target, braze_get_num_threads());
@@ -45,25 +47,13 @@ class Server {
   }
 
  private:
-  static constexpr size_t kMostMeasurers = 4;
-
-  const Measurer& measurer_for(Question question, const Target& target) {
-    MeasureRequest& request = question.request.value();
-    request.settings = {};
-    request.is_confirmation = false;
-    const std::string key = encode(question);
-    const auto known =
-        std::ranges::find(measurers_, key, [](auto& entry) -> auto& { return entry.first; });
-    if (known != measurers_.end()) {
-      measurers_.splice(measurers_.begin(), measurers_, known);
-    } else {
-      if (measurers_.size() == kMostMeasurers) measurers_.pop_back();
-      measurers_.emplace_front(std::piecewise_construct, std::tie(key), std::tie(request, target));
-    }
-    return measurers_.front().second;
+  Measurer& measurer_for(const Subject& subject, const Target& target) {
+    if (!measurer_ || measurer_->subject() != subject) measurer_.emplace(subject, target, code_);
+    return *measurer_;
   }
 
-  std::list<std::pair<std::string, Measurer>> measurers_;
+  CodeStore code_;
+  std::optional<Measurer> measurer_;
 };
 
 }  // namespace

@@ -34,6 +34,11 @@ def entries(cache):
     return {(file.name, file.stat().st_ino) for file in cache.glob("*.artifact")}
 
 
+def files_of_models(cache):
+    """All but the code of single kernels."""
+    return sorted(file for file in cache.iterdir() if file.suffix != ".code")
+
+
 def built(scale=1):
     model = braze.Graph()
     x = model.input("x", "float32", ["n", 64])
@@ -132,9 +137,9 @@ def test_a_damaged_entry_is_compiled_again(cache, extension, damage):
 
 def test_an_entry_under_another_key_is_not_used(cache):
     braze.compile(layer())
-    own = sorted(cache.iterdir())
+    own = files_of_models(cache)
     braze.compile(layer(-1))
-    for other, file in zip(sorted(set(cache.iterdir()) - set(own)), own, strict=True):
+    for other, file in zip(sorted(set(files_of_models(cache)) - set(own)), own, strict=True):
         other.replace(file)
     check(braze.compile(layer()))
 
@@ -163,11 +168,12 @@ def test_the_entry_used_longest_ago_goes_first_and_other_files_stay(cache, monke
     braze.compile(layer(2))
     (first,) = cache.glob("*.artifact")
     (cache / "mine.artifact").write_bytes(bytes(10**6))
-    monkeypatch.setenv("BRAZE_CACHE_BYTES", str(first.stat().st_size * 5 // 2))
+    code = sum(file.stat().st_size for file in cache.glob("*.code"))
+    monkeypatch.setenv("BRAZE_CACHE_BYTES", str(code + first.stat().st_size * 5 // 2))
     for scale in (3, 2, 4):
         braze.compile(layer(scale))
     assert first.exists() and (cache / "mine.artifact").exists()
-    assert len(list(cache.iterdir())) == 5
+    assert len(files_of_models(cache)) == 5
 
 
 def test_nothing_is_written_with_a_size_of_zero_or_for_dumps(cache, monkeypatch, tmp_path):
@@ -192,14 +198,14 @@ print(braze.compile({str(file)!r}).op_count)
 """
     onnx.save(graph("float[n, 64] x", "y = Add(x, w)", w=normal(4000, 1, 64)), file)
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert len(list(cache.iterdir())) == 2
+    assert len(files_of_models(cache)) == 2
 
 
 def test_many_callers_may_fill_one_entry_at_once(cache, file):
     with ThreadPoolExecutor(6) as pool:
         for executable in pool.map(braze.compile, [file] * 6):
             check(executable)
-    assert len(list(cache.iterdir())) == 2
+    assert len(files_of_models(cache)) == 2
 
 
 @pytest.mark.parametrize("size", ["100K", "-1", "9" * 30])

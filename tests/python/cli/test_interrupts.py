@@ -100,7 +100,7 @@ def test_a_compile_stops_inside_llvm(tmp_path, monkeypatch):
     monkeypatch.setenv("BRAZE_DUMP", str(tmp_path))
     large = distinct_kernels(150).SerializeToString()
     # This dump is written just before the code generator starts.
-    with interrupted(lambda: any(tmp_path.glob("*code.ll"))):
+    with interrupted(lambda: any(tmp_path.glob("*memory_plan.txt"))):
         braze.compile(large)
     assert not (tmp_path / "times.txt").exists()
 

@@ -22,6 +22,8 @@ LOPSIDED = graph(
     "float[rows, 256] x, float[8] z", "y = MatMul(x, w) t = Neg(z)", "y t", w=normal(256, 512)
 )
 FIXTURE = ARTIFACTS / "records1.sqlite"
+# The names of a model's own knobs have a dot.
+OF_KERNELS = "settings NOT LIKE '%.%'"
 
 
 @pytest.fixture(autouse=True)
@@ -52,12 +54,12 @@ def tune_until(is_enough, model, **options):
 
 
 def tune_until_measured(model, **options):
-    return tune_until(lambda report: report.measured, model, **options)
+    return tune_until(lambda report: any(f.before for f in report.findings), model, **options)
 
 
 def plant_gain(file, settings, bucket="64"):
     """Leaves one trial, which found `settings` faster."""
-    row = query(file, "SELECT * FROM trials WHERE settings != 'overrule=1'")[0]
+    row = query(file, f"SELECT * FROM trials WHERE {OF_KERNELS}")[0]
     query(file, "DELETE FROM trials")
     query(
         file,
@@ -138,35 +140,69 @@ def test_a_named_target_takes_another_machines_records(tuned):
     assert "_tuned" in braze.schedules(SOFTMAX, target="x86-64-v2")
 
 
+def plant_plan(records, model, knob, bucket, **options):
+    """Leaves one trial, a plan that turns the first knob whose name starts so."""
+    is_it = f"variant = 'step' AND settings LIKE '{knob}%'"
+    tune_until(lambda _: count(records, is_it), model, **options)
+    row = query(records, f"SELECT * FROM trials WHERE {is_it}")[0]
+    query(records, "DELETE FROM trials")
+    insert = "INSERT INTO trials VALUES (?, ?, ?, ?, ?, '', ?, 3, 1e-5, 0.5, '')"
+    query(records, insert, *row[:4], bucket, row[6])
+    return row[6]
+
+
 def test_a_close_call_in_fusion_is_tried_and_can_be_overruled(records):
     model = graph("float[64, 2048] x", "y = Sin(x) t = Cos(x)", "y t")
-    tune_until(lambda _: count(records, "settings = 'overrule=1'"), model)
-    assert count(records, "settings = 'overrule=1' AND default_seconds > 0") == 1
-    kernels = {}
-    for verdict in (2, 3):
-        query(records, "UPDATE trials SET verdict = ? WHERE settings = 'overrule=1'", verdict)
-        kernels[verdict] = len(braze.compile(model).kernels)
-        assert braze.check(model, {"x": normal(64, 2048)})
-    assert kernels == {2: 1, 3: 2}
+    setting = plant_plan(records, model, "merge.", "")
+    assert len(braze.compile(model, records="").kernels) == 1
+    assert len(braze.compile(model).kernels) == 2
+    assert braze.check(model, {"x": normal(64, 2048)})
+
+    # Format 1 also has rows that overrule one merge in every model.
+    structure = setting.removeprefix("merge.").removesuffix("=1")
+    query(records, "UPDATE trials SET structure = ?, settings = 'overrule=1'", structure)
+    assert len(braze.compile(model).kernels) == 2
+    query(records, "UPDATE trials SET verdict = 2")
+    assert len(braze.compile(model).kernels) == 1
+
+
+def test_a_plan_serves_only_the_sizes_at_which_it_was_tried(records):
+    model = graph(
+        "float[1, 16, h, 20] x", "c = Conv<pads = [1, 1, 1, 1]>(x, w) y = Relu(c)", "y",
+        w=normal(16, 16, 3, 3),
+    )  # fmt: skip
+    plant_plan(records, model, "winograd.", "16", inputs={"x": normal(1, 16, 20, 20)})
+    default, tuned = braze.compile(model, records=""), braze.compile(model)
+    for height, is_planned in [(15, False), (16, True), (63, True), (64, False)]:
+        feed = {"x": normal(1, 16, height, 20)}
+        assert braze.check(model, feed)
+        # Winograd's method rounds differently.
+        assert np.array_equal(tuned.run(feed)["y"], default.run(feed)["y"]) != is_planned
+
+
+def test_a_variant_may_lay_the_weights_out_in_its_own_way(records):
+    model = graph("float[rows, 64] x", "y = MatMul(x, w)", "y", w=normal(64, 256))
+    tune_until(lambda _: count(records, "variant = ''"), model, inputs={"x": normal(100, 64)})
+    query(records, "DELETE FROM trials WHERE variant = 'step' OR bucket != '64'")
+    plant_gain(records, "panel_vectors=1")
+    assert "_tuned" in braze.schedules(model)
+    for rows in (1, 63, 64, 256):
+        assert braze.check(model, {"x": normal(rows, 64)})
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_keeps_its_trials_and_the_next_goes_on(records, run_program, ending):
     with start_tuner(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as tuner:
-        wait_for(lambda: count(records, "settings != 'overrule=1'") >= 3)
+        wait_for(lambda: count(records, OF_KERNELS) >= 3)
         workers = children_of(tuner.pid)
         tuner.send_signal(ending)
     for pid in workers:
         command = Path(f"/proc/{pid}/cmdline")
         wait_for(lambda command=command: not command.exists() or not command.read_bytes())
-    before = set(
-        query(records, "SELECT bucket, settings FROM trials WHERE settings != 'overrule=1'")
-    )
+    before = set(query(records, f"SELECT bucket, settings FROM trials WHERE {OF_KERNELS}"))
     assert len(before) >= 3
     report = tune_until_measured(SOFTMAX, dims={"rows": (1, 1000)})
-    after = set(
-        query(records, "SELECT bucket, settings FROM trials WHERE settings != 'overrule=1'")
-    )
+    after = set(query(records, f"SELECT bucket, settings FROM trials WHERE {OF_KERNELS}"))
     assert before <= after
     assert sum(f.trials for f in report.findings if f.kernel != "fusion") == len(after)
 

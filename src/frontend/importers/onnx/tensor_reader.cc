@@ -10,6 +10,7 @@
 
 #include "frontend/importers/source_files.h"
 #include "frontend/importers/within.h"
+#include "ir/moving_bytes.h"
 
 namespace braze::onnx {
 namespace {
@@ -75,12 +76,6 @@ Tensor allocate(const TensorProto& proto, size_t given_bytes) {
   return {dtype_of(proto.data_type), proto.dims};
 }
 
-Tensor from_bytes(const TensorProto& proto, std::string_view data) {
-  Tensor tensor = allocate(proto, data.size());
-  std::ranges::copy(data, tensor.elements<char>().begin());
-  return tensor;
-}
-
 Tensor from_typed_fields(const TensorProto& proto) {
   const DType dtype = dtype_of(proto.data_type);
   const auto width = static_cast<size_t>(size_of(dtype));
@@ -139,13 +134,24 @@ DType dtype_of(int64_t data_type) {
 
 Tensor TensorReader::read(const TensorProto& proto) const {
   Tensor tensor = proto.is_external ? read_external(proto)
-                  : proto.raw_data  ? from_bytes(proto, *proto.raw_data)
+                  : proto.raw_data  ? read_raw(proto, *proto.raw_data)
                                     : from_typed_fields(proto);
   // Kernels rely on true being exactly 1.
   if (tensor.dtype() == DType::Bool) {
     for (uint8_t& element : tensor.elements<uint8_t>()) element = element != 0 ? 1 : 0;
   }
   return tensor;
+}
+
+Tensor TensorReader::read_raw(const TensorProto& proto, std::string_view data) const {
+  if (const auto found = moved_.find(data.data()); found != moved_.end()) return found->second;
+  Tensor tensor = allocate(proto, data.size());
+  if (files_ == nullptr || data.empty()) {
+    std::ranges::copy(data, tensor.elements<char>().begin());
+    return tensor;
+  }
+  move_bytes(std::as_bytes(std::span(data)), tensor.bytes().data());
+  return moved_[data.data()] = tensor;
 }
 
 Tensor TensorReader::read_codes(TensorProto proto, const NarrowType& type) const {

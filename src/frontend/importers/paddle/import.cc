@@ -22,7 +22,8 @@ NamedTensors read_parameters(const Program& program, ModelFiles& files, const fs
   // With no saved parameters Paddle writes no file, so any file there is another model's.
   if (std::ranges::none_of(program.parameters, &Endpoint::is_saved)) return {};
   return within(file.string(), [&] {
-    return parse_parameters(files.read_all(files.open_beside(file.filename())), program.parameters);
+    return parse_parameters(text_in(files.read_all(files.open_beside(file.filename()))),
+                            program.parameters, true);
   });
 }
 

@@ -9,6 +9,7 @@
 #include "frontend/importers/source_files.h"
 #include "frontend/importers/within.h"
 #include "ir/diagnostics.h"
+#include "ir/moving_bytes.h"
 
 namespace braze::paddle {
 namespace {
@@ -74,7 +75,7 @@ Header take_header(std::string_view& rest) {
   return parse_description(take_bytes(rest, length));
 }
 
-Tensor take_tensor(std::string_view& rest, const Type& declared) {
+Tensor take_tensor(std::string_view& rest, const Type& declared, bool discards) {
   const DType expected = dtype_of(declared);
   if (rest.empty()) refuse("the file ends before it: it is cut short, or is another model's");
   const auto [dtype, shape] = take_header(rest);
@@ -92,13 +93,18 @@ Tensor take_tensor(std::string_view& rest, const Type& declared) {
   if (dtype == DType::Bool && elements.find_first_not_of({"\0\1", 2}) != std::string_view::npos)
     refuse("it holds a bool that is neither 0 nor 1");
   Tensor tensor(dtype, shape);
-  std::ranges::copy(elements, tensor.elements<char>().begin());
+  if (discards) {
+    move_bytes(std::as_bytes(std::span(elements)), tensor.bytes().data());
+  } else {
+    std::ranges::copy(elements, tensor.elements<char>().begin());
+  }
   return tensor;
 }
 
 }  // namespace
 
-NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint>& parameters) {
+NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint>& parameters,
+                              bool discards) {
   if (is_git_lfs_pointer(bytes)) refuse("this is a Git LFS pointer: fetch it with `git lfs pull`");
   // A pickle, as Paddle writes it, starts with this byte.
   if (bytes.starts_with('\x80'))
@@ -112,7 +118,8 @@ NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint
   for (const auto& entry : sorted) {
     const std::string place =
         fmt::format("parameter '{}' ({} of {})", entry.first, tensors.size() + 1, sorted.size());
-    tensors[entry.first] = within(place, [&] { return take_tensor(bytes, *entry.second); });
+    tensors[entry.first] =
+        within(place, [&] { return take_tensor(bytes, *entry.second, discards); });
   }
   if (!bytes.empty()) {
     refuse("{} bytes are left after the program's {} parameters: the file is another model's",

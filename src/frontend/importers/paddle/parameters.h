@@ -9,6 +9,8 @@ namespace braze::paddle {
 
 /// Reads the `bytes` of a .pdiparams file. It holds no names: only a tensor for each of the saved
 /// `parameters`, in the order of their names. Throws unless their types and their count agree.
-NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint>& parameters);
+/// With `discards`, the tensors are moved out of `bytes`.
+NamedTensors parse_parameters(std::string_view bytes, const std::vector<Endpoint>& parameters,
+                              bool discards = false);
 
 }  // namespace braze::paddle

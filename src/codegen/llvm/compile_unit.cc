@@ -1,28 +1,27 @@
-// Drives LLVM: a short list of passes, and then its x86 or AArch64 code generator.
+#include "codegen/llvm/compile_unit.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Pass.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 #include <array>
+#include <map>
 #include <memory>
 #include <mutex>
 
-#include "codegen/codegen.h"
-#include "codegen/cpu/emit_kernel.h"
 #include "codegen/cpu/mask_workarounds.h"
-#include "codegen/host/descriptor.h"
-#include "codegen/host/launcher.h"
+#include "codegen/llvm/object_symbols.h"
 #include "ir/diagnostics.h"
 #include "ir/interruption.h"
-#include "target/dot_products.h"
 
 namespace braze {
 namespace {
@@ -44,8 +43,8 @@ MachineNames names_of(CpuFamily family) {
 /// registers and move invariants out. That is done twice, since InstCombine turns a hoisted sum of
 /// offsets into a chain of addresses within the loop. More passes take longer and gain nothing.
 constexpr const char* kPasses =
-    "sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,early-cse<memssa>,"
-    "loop-mssa(licm)";
+    "function(sroa,early-cse,simplifycfg,loop-mssa(licm),instcombine<no-verify-fixpoint>,"
+    "early-cse<memssa>,loop-mssa(licm))";
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
@@ -56,7 +55,8 @@ Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
     // Strength reduction takes most of the time of compiling a tile with symbolic strides.
     // Addresses arrive as a pointer for each row plus one shared offset, which is what it would
     // look for.
-    const std::array options = {"braze", "-disable-lsr"};
+    // A second pass of scheduling takes a tenth of the time, and gains nothing out of order.
+    const std::array options = {"braze", "-disable-lsr", "-disable-post-ra"};
     LLVMParseCommandLineOptions(options.size(), options.data(), "");
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
@@ -71,6 +71,13 @@ Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
       LLVMCreateTargetMachine(LLVMGetTargetFromName(names.backend), names.triple, names.baseline,
                               "", LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
       LLVMDisposeTargetMachine};
+}
+
+/// A machine takes milliseconds to set up for a processor, and serves one thread at a time.
+LLVMTargetMachineRef this_threads_machine(CpuFamily family) {
+  thread_local std::map<CpuFamily, Owned<LLVMTargetMachineRef>> machines;
+  if (!machines.contains(family)) machines.emplace(family, make_machine(names_of(family)));
+  return machines.at(family).get();
 }
 
 /// Lets `function` use exactly the CPU features that the runtime checks for.
@@ -89,18 +96,18 @@ void set_machine_attributes(llvm::Function& function, const Target& target) {
   function.addFnAttr("min-legal-vector-width", width);
 }
 
-void optimize(llvm::Module& module, LLVMTargetMachineRef machine) {
+void optimize(llvm::Module& module, LLVMTargetMachineRef machine, const Target& target) {
+  std::string faults;
+  llvm::raw_string_ostream stream(faults);
+  if (llvm::verifyModule(module, &stream)) internal_error("bad LLVM IR: {}", faults);
   const Owned<LLVMPassBuilderOptionsRef> options(LLVMCreatePassBuilderOptions(),
                                                  LLVMDisposePassBuilderOptions);
-  for (llvm::Function& function : module) {
-    if (function.isDeclaration()) continue;
-    poll_interruption();
-    if (LLVMErrorRef error =
-            LLVMRunPassesOnFunction(llvm::wrap(&function), kPasses, machine, options.get())) {
-      const Owned<char*> message(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
-      internal_error("{}", message.get());
-    }
+  if (LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kPasses, machine, options.get())) {
+    const Owned<char*> message(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+    internal_error("{}", message.get());
   }
+  avoid_mask_miscompiles(module, target);
+  poll_interruption();
 }
 
 /// Runs after the code generator has finished each function. LLVM cannot be told to stop, so on an
@@ -139,76 +146,56 @@ std::string generate(llvm::Module& module, LLVMTargetMachineRef machine,
   return std::string(bytes);
 }
 
-/// Emits a kernel for each of the routine's variants, and returns the launcher that picks one.
-llvm::Function* emit_cpu_routine(llvm::Module& out, const Routine& routine,
-                                 const std::vector<Index>& model_symbols, const Target& target) {
-  const std::vector<Index> symbols = joined(model_symbols, routine.sizes);
-  std::vector<llvm::Function*> kernels;
-  kernels.reserve(routine.variants.size());
-  for (const Function& variant : routine.variants)
-    kernels.push_back(emit_cpu_kernel(out, variant, routine.label, symbols, target));
-  return emit_cpu_launcher(out, routine, symbols, kernels);
+void list(const llvm::Module& module, LLVMTargetMachineRef machine, const Target& target,
+          const ListingSink& listings) {
+  const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(module);
+  optimize(*copy, machine, target);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  copy->print(stream, nullptr);
+  listings("ll", text);
+  listings("s", generate(*copy, machine, llvm::CodeGenFileType::AssemblyFile));
 }
 
-/// `target`, with the extensions that `module` uses among its features.
-Target with_used_extensions(Target target, const Module& module) {
-  if (target.extensions.empty() || target.expands_dots) return target;
-  for (const Routine& routine : module.routines) {
-    for (const Function& variant : routine.variants) {
-      for (const Expr& e : subexpressions(stored_values(variant.body))) {
-        const std::string_view feature =
-            e.is(Op::Dot) ? feature_for(instruction_of(e), target) : "";
-        if (target.features.find(feature) == std::string::npos)
-          target.features += fmt::format(",{}", feature);
-      }
-    }
+/// Numbers the functions. Returns the name that each number stands for.
+std::map<std::string, std::string> take_names(llvm::Module& module) {
+  std::map<std::string, std::string> names;
+  for (llvm::Function& function : module) {
+    if (function.isIntrinsic()) continue;
+    const std::string number = fmt::format("function.{}", names.size());
+    names.emplace(number, function.getName());
+    function.setName(number);
   }
-  return target;
+  return names;
 }
 
 }  // namespace
 
-std::string emit_object(const Module& module, const CudaProgram& device, const Target& allowed,
-                        const ListingSink& listings) {
-  const Target target = with_used_extensions(allowed, module);
-  const MachineNames names = names_of(target.family);
-  const auto machine = make_machine(names);
-  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine.get()),
-                                        LLVMDisposeTargetData);
+std::string compile_unit(const std::function<void(llvm::Module&)>& emit, const Target& target,
+                         const CodeCache& cache, const ListingSink& listings) {
+  LLVMTargetMachineRef machine = this_threads_machine(target.family);
+  const Owned<LLVMTargetDataRef> layout(LLVMCreateTargetDataLayout(machine), LLVMDisposeTargetData);
   llvm::LLVMContext context;
   context.setDiscardValueNames(!listings);
   llvm::Module out("braze", context);
-  LLVMSetTarget(llvm::wrap(&out), names.triple);
+  LLVMSetTarget(llvm::wrap(&out), names_of(target.family).triple);
   LLVMSetModuleDataLayout(llvm::wrap(&out), layout.get());
-
-  std::vector<llvm::Function*> launchers;
-  launchers.reserve(module.routines.size());
-  int64_t kernels = 0;
-  for (const Routine& routine : module.routines) {
-    poll_interruption();
-    launchers.push_back(target.is_gpu()
-                            ? emit_cuda_launcher(out, routine, module.symbols, device, kernels)
-                            : emit_cpu_routine(out, routine, module.symbols, target));
-    kernels += std::ssize(routine.variants);
-  }
-  emit_descriptor(out, module, launchers, device, target);
+  emit(out);
   for (llvm::Function& function : out) {
     if (!function.isDeclaration()) set_machine_attributes(function, target);
   }
+  if (listings) list(out, machine, target, listings);
 
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  if (llvm::verifyModule(out, &stream)) internal_error("bad LLVM IR: {}", text);
-  optimize(out, machine.get());
-  avoid_mask_miscompiles(out, target);
-  if (listings) {
-    out.print(stream, nullptr);
-    listings("ll", text);
-    const Owned<LLVMModuleRef> copy(LLVMCloneModule(llvm::wrap(&out)), LLVMDisposeModule);
-    listings("s", generate(*llvm::unwrap(copy.get()), machine.get(),
-                           llvm::CodeGenFileType::AssemblyFile));
-  }
-  return generate(out, machine.get(), llvm::CodeGenFileType::ObjectFile);
+  const std::map<std::string, std::string> names = take_names(out);
+  llvm::SmallVector<char, 0> bitcode;
+  llvm::BitcodeWriter writer(bitcode);
+  writer.writeModule(out);
+  writer.writeStrtab();
+  const auto compile = [&] {
+    optimize(out, machine, target);
+    return generate(out, machine, llvm::CodeGenFileType::ObjectFile);
+  };
+  return with_symbols_renamed(cache({bitcode.data(), bitcode.size()}, compile), names);
 }
 
 }  // namespace braze
