@@ -323,6 +323,7 @@ def tune(
     budget: float,
     time_limit: float,
     inputs: Sequence[tuple[dict[bytes, Sequence[int]], dict[bytes, Sequence[int]]]],
+    pins_sizes: bool,
     is_random: bool,
     shows_progress: bool,
     command: Sequence[bytes],

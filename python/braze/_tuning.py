@@ -118,12 +118,26 @@ def search(
     remote: Sequence[Worker] = (),
     progress: bool = True,
     *,
+    pins_sizes: bool = True,
     is_random: bool = False,
 ) -> TuningReport:
-    """Tunes a model that is already read. `is_random` picks candidates at random, as a baseline."""
+    """Tunes a model that is already read.
+
+    Without `pins_sizes`, each sample stands for its bucket of sizes. `is_random` picks candidates
+    at random, as a baseline.
+    """
     named = [(_encoded(sample.shapes), _encoded(sample.elements)) for sample in samples]
     findings, measured, table = _native.tune(
-        model, settings, budget, time_limit, named, is_random, progress, own_command(), list(remote)
+        model,
+        settings,
+        budget,
+        time_limit,
+        named,
+        pins_sizes,
+        is_random,
+        progress,
+        own_command(),
+        list(remote),
     )
     return TuningReport(tuple(map(Finding._make, findings)), measured, table)
 

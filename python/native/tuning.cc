@@ -42,13 +42,14 @@ InputShapes numbers_by_name(const nb::dict& lists) {
 /// With no `remote` workers, `command` starts local ones.
 nb::tuple tune_model(const Model& model, const CompileOptions& settings, double budget,
                      double time_limit, const std::vector<std::pair<nb::dict, nb::dict>>& inputs,
-                     bool is_random, bool shows_progress, const std::vector<nb::bytes>& command,
-                     const nb::list& remote) {
+                     bool pins_sizes, bool is_random, bool shows_progress,
+                     const std::vector<nb::bytes>& command, const nb::list& remote) {
   TuneOptions options{.target = settings.target,
                       .precision = settings.precision,
                       .records = settings.records,
                       .budget = budget,
                       .time_limit = time_limit,
+                      .pins_sizes = pins_sizes,
                       .strategy = is_random ? Strategy::Random : Strategy::Climb,
                       .shows_progress = shows_progress};
   for (const auto& [shapes, elements] : inputs)

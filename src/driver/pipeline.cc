@@ -9,6 +9,7 @@
 #include "codegen/codegen.h"
 #include "driver/compilation.h"
 #include "driver/labels.h"
+#include "driver/pins.h"
 #include "driver/progress.h"
 #include "driver/record_lookup.h"
 #include "frontend/passes/passes.h"
@@ -241,11 +242,12 @@ void Compilation::run_pipeline(Model model, const CompileOptions& options, Goal 
   const auto fused_by = [&](const Settings& plan, Graph from) {
     Target planned = target;
     planned.choose = following(plan);
-    return rewrite_and_fuse(std::move(from), planned, lookup.overrule(), log);
+    return rewrite_and_fuse(pinned(std::move(from), plan), planned, lookup.overrule(), log);
   };
   std::vector<Plan> plans = lookup.plans(source, target.precision);
   Settings everywhere;
-  if (plans.size() == 1 && plans[0].applies == 1) everywhere = std::exchange(plans, {})[0].settings;
+  if (plans.size() == 1 && plans[0].applies == 1 && pins_in(plans[0].settings).empty())
+    everywhere = std::exchange(plans, {})[0].settings;
   const bool needs_source = goal != Goal::Module || !plans.empty();
   Fused usual = fused_by(everywhere, needs_source ? source : std::exchange(source, {}));
   graph = usual.graph;

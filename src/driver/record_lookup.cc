@@ -1,8 +1,10 @@
 #include "driver/record_lookup.h"
 
 #include <algorithm>
+#include <set>
 
 #include "braze/runtime.h"
+#include "driver/pins.h"
 #include "ir/diagnostics.h"
 #include "lowering/legality.h"
 
@@ -65,13 +67,16 @@ std::vector<Plan> RecordLookup::plans(const Graph& source, Precision precision) 
   if (records_ == nullptr) return {};
   const TuningKey key = tuning_key_of(source, precision);
   std::vector<Plan> plans;
-  const Bucket* served = nullptr;
+  std::set<std::pair<Bucket, Settings>> served;
   for (const Trial& gain : gains(key)) {
-    if (!gain.variant.empty() || (served && *served == gain.bucket)) continue;
-    served = &gain.bucket;
+    const Settings pins = pins_in(gain.settings);
+    if (!gain.variant.empty() || !served.emplace(gain.bucket, pins).second) continue;
+    const Index applies = pins.empty() ? falls_in(key, gain.bucket) : matches_pins(source, pins);
+    if (applies == 0) continue;
     auto plan = std::ranges::find(plans, gain.settings, &Plan::settings);
-    if (plan == plans.end()) plan = plans.insert(plan, {gain.settings, 0});
-    plan->applies = max(plan->applies, falls_in(key, gain.bucket));
+    if (plan == plans.end())
+      plan = plans.insert(pins.empty() ? plans.begin() : plans.end(), {gain.settings, 0});
+    plan->applies = max(plan->applies, applies);
   }
   return plans;
 }

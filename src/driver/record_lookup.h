@@ -32,7 +32,8 @@ class RecordLookup {
   /// The callback for `fuse`, which is empty if there are no records. Fusion cannot depend on
   /// run-time sizes, so a choice is overruled only if that was faster at every size tried.
   [[nodiscard]] Overrule overrule() const;
-  /// The best plans for `source`, which is a model before any rewrite. No two apply at once.
+  /// The best plans for `source`, which is a model before any rewrite. Where two apply, the
+  /// later one pins the sizes, and is the one to follow.
   [[nodiscard]] std::vector<Plan> plans(const Graph& source, Precision precision) const;
   /// The kernel's variants, in the order that a run tests them. Before each default variant come
   /// its tuned forms: for each bucket, the fastest that is still legal.

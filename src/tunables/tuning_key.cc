@@ -69,13 +69,8 @@ TuningKey tuning_key_of(const Graph& graph, Precision precision) {
     for (const Index& size : node.shape) key.add(size.constant().value_or(kSymbolic));
   });
   Axes axes;
-  for (const Index& symbol : symbols_of(graph)) {
-    const auto is_setting = [&](const Node& node) {
-      return node.op == Op::Setting && node.defines[0] == symbol;
-    };
-    if (std::ranges::none_of(graph.nodes, is_setting))
-      axes.push_back(variable(fmt::format("$size{}", axes.size()), symbol));
-  }
+  for (const Index& symbol : input_symbols(graph))
+    axes.push_back(variable(fmt::format("$size{}", axes.size()), symbol));
   key.add_axes(axes);
   return key.finish();
 }

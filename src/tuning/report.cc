@@ -22,7 +22,8 @@ std::string line(const Finding& finding) {
   const std::string launches = finding.launches > 0 ? std::to_string(finding.launches) : "";
   const std::string trials = std::to_string(finding.trials);
   const std::string& remark = finding.settings;
-  if (!finding.before || !finding.after)
+  // A kernel in a branch that was not taken has a time of 0.
+  if (!finding.before || !finding.after || *finding.after == 0)
     return line(finding.kernel, launches, "-", "-", "-", trials, remark);
   return line(finding.kernel, launches, format_time(*finding.before), format_time(*finding.after),
               fmt::format("{:.2f}x", *finding.before / *finding.after), trials, remark);

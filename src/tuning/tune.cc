@@ -190,7 +190,8 @@ class Dispatcher {
   void start_run(Campaign& campaign, const Hardware& hardware) {
     campaign.start = seconds_since(start_);
     campaign.runs.emplace_back(source_, subjects_[campaign.runs.size()], hardware, campaign.target,
-                               records_, options_.strategy);
+                               records_, options_.strategy,
+                               options_.pins_sizes && !options_.inputs.empty());
   }
 
   /// The last run has an equal share of the time that was left. Returns nothing once that is spent.

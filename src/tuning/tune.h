@@ -38,6 +38,9 @@ struct TuneOptions {
   double time_limit = 60;
   /// If there are none, sizes are sampled from each symbol's range.
   std::vector<TunedInputs> inputs = {};
+  /// Whether the sizes of `inputs` may get code of their own. Otherwise they stand for their
+  /// buckets.
+  bool pins_sizes = true;
   Strategy strategy = Strategy::Climb;
   /// Whether to draw a progress bar, when standard error is a terminal.
   bool shows_progress = true;

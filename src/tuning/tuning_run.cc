@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "driver/pins.h"
 #include "driver/record_lookup.h"
+#include "ir/graph/symbols.h"
 #include "ir/kernel/matmul.h"
 #include "tuning/measure/contender.h"
 #include "tuning/measure/judge.h"
@@ -40,7 +42,7 @@ void add_outcomes(Finding& finding, const std::vector<Trial>& trials, const Tria
 }  // namespace
 
 TuningRun::TuningRun(const Graph& source, Subject subject, Hardware hardware, Target target,
-                     const Records& records, Strategy strategy)
+                     const Records& records, Strategy strategy, bool pins_sizes)
     : source_(source),
       subject_(std::move(subject)),
       hardware_(std::move(hardware)),
@@ -49,16 +51,22 @@ TuningRun::TuningRun(const Graph& source, Subject subject, Hardware hardware, Ta
       strategy_(strategy),
       model_key_(tuning_key_of(source, target_.precision)),
       model_bucket_(bucket_at(model_key_, subject_.sizes)),
-      plan_tuner_(make_plan_tuner()) {}
+      plan_tuner_(make_plan_tuner(pins_sizes)) {}
 
-PlanTuner TuningRun::make_plan_tuner() const {
-  ModelKnobs found = find_model_knobs(source_, target_,
+PlanTuner TuningRun::make_plan_tuner(bool pins_sizes) const {
+  std::vector<int64_t> sizes;
+  for (const Index& symbol : input_symbols(source_))
+    sizes.push_back(value_at(symbol, subject_.sizes));
+  const Settings pins = pins_sizes ? pins_at(sizes) : Settings();
+  ModelKnobs found = find_model_knobs(pinned(source_, pins), target_,
                                       RecordLookup(records_, hardware_).overrule(), subject_.sizes);
   if (strategy_ == Strategy::Random)
     std::ranges::shuffle(found.knobs, std::mt19937(std::random_device()()));
   std::vector<Trial> earlier = records_.trials(hardware_, model_key_.structure);
-  std::erase_if(earlier, [&](const Trial& trial) { return trial.bucket != model_bucket_; });
-  return {found.knobs, found.overruled, earlier};
+  std::erase_if(earlier, [&](const Trial& trial) {
+    return trial.bucket != model_bucket_ || pins_in(trial.settings) != pins;
+  });
+  return {found.knobs, found.overruled, pins, earlier};
 }
 
 std::optional<Assignment> TuningRun::next_for_plan(Stage stage) {

@@ -31,7 +31,7 @@ class TuningRun {
  public:
   /// Borrows `source` and `records`.
   TuningRun(const Graph& source, Subject subject, Hardware hardware, Target target,
-            const Records& records, Strategy strategy);
+            const Records& records, Strategy strategy, bool pins_sizes);
   TuningRun(const TuningRun&) = delete;
   TuningRun& operator=(const TuningRun&) = delete;
 
@@ -61,7 +61,7 @@ class TuningRun {
     bool owns_tuner = false;
   };
 
-  [[nodiscard]] PlanTuner make_plan_tuner() const;
+  [[nodiscard]] PlanTuner make_plan_tuner(bool pins_sizes) const;
   std::optional<Assignment> next_for_plan(Stage stage);
   void make_kernel_tuners();
   /// The kernels whose next candidates are worth their time to compile, the most rewarding first.

@@ -68,7 +68,7 @@ TEST(TrialResult, IsNoGainIfTheWholeModelLoses) {
 
 TEST(PlanTuner, AddsUpTheStepsThatGainAndResumesAfterThem) {
   const std::vector<Knob> knobs = {{"a", 0, {0, 1}}, {"b", 1, {1, 2}}, {"c", 0, {0, 1}}};
-  PlanTuner tuner(knobs, {}, {{{}, kStep, {{"a", 1}}, TrialResult::Faster}});
+  PlanTuner tuner(knobs, {}, {}, {{{}, kStep, {{"a", 1}}, TrialResult::Faster}});
   for (const TrialResult result : {TrialResult::NoGain, TrialResult::Faster})
     tuner.observe({{}, kStep, tuner.next_step().value(), result});
   EXPECT_FALSE(tuner.next_step());

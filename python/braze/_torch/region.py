@@ -196,7 +196,8 @@ class Region:
         if known != sizes or (model.is_marked(options, done) and _native.records_revision()):
             return
         sample = _tuning.Sample({_SIZES: known} if known else {}, {})
-        _tuning.search(model, options, [sample], self._tune_seconds)
+        # Dynamo makes a size symbolic only if it varies.
+        _tuning.search(model, options, [sample], self._tune_seconds, pins_sizes=False)
         model.mark(options, done)
 
     def load(self, arguments: Sequence[Node], results: Sequence[Node | None]) -> _native.Region:

@@ -37,6 +37,11 @@ Graph with_facts(const Builder& builder) {
   return folded(graph);
 }
 
+Graph with_sizes(Graph graph, const Substitution& values) {
+  return folded(
+      map_indices(std::move(graph), [&](const Index& e) { return substitute(e, values); }));
+}
+
 Graph infer_shapes(const Builder& builder) {
   Graph graph = with_facts(builder);
   check_scopes(graph);

@@ -13,6 +13,8 @@ namespace braze {
 Graph infer_shapes(const Builder& builder);
 /// The same without that check, for a graph whose later inputs may have computed sizes.
 Graph with_facts(const Builder& builder);
+/// `graph` with these values for some of its symbols.
+Graph with_sizes(Graph graph, const Substitution& values);
 
 /// Evaluates each node that depends only on constants, unless its result would be larger than they
 /// are. It does not widen a constant of `fewest_kept_narrow` or more halves or bytes, unless they

@@ -109,6 +109,14 @@ std::vector<Index> symbols_of(const Graph& graph) {
   return symbols;
 }
 
+std::vector<Index> input_symbols(const Graph& graph) {
+  std::vector<Index> symbols = symbols_of(graph);
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::Setting) std::erase(symbols, node.defines[0]);
+  }
+  return symbols;
+}
+
 std::vector<Index> computed_symbols(const Graph& graph) {
   std::vector<Index> symbols;
   SymbolNames seen;

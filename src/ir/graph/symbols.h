@@ -23,6 +23,8 @@ SymbolNames names_of(std::span<const Index> symbols);
 /// The symbols that have values when a run starts, in order of appearance: the inputs' dimensions
 /// and elements, and then the settings.
 std::vector<Index> symbols_of(const Graph& graph);
+/// The same, without the settings.
+std::vector<Index> input_symbols(const Graph& graph);
 /// The symbols that get their values during a run, at any depth. Each is listed once.
 std::vector<Index> computed_symbols(const Graph& graph);
 /// The symbols that `node` defines for the nodes after it.

@@ -27,6 +27,8 @@ constexpr int64_t kCachedStrip = 512;
 constexpr int64_t kShortRow = 256;
 constexpr int kShortRowsAtOnce = 4;
 constexpr int kLightInstructions = 48;
+/// A fold of up to this many instructions is mostly its sum's load and store.
+constexpr int kTapInstructions = 8;
 /// The size of a transposed block, whose source and result both stay in the first cache.
 constexpr int64_t kTransposeLength = 256;
 constexpr int64_t kTransposeWidth = 16;
@@ -229,12 +231,38 @@ class SweepSketch {
     return can_stay ? kCachedStrip : kWidestStrip;
   }
 
+  /// The axes of a small window that a row's sweep folds for each of its vectors. They go
+  /// innermost, so that the sums stay in registers.
+  [[nodiscard]] Axes taps_within_vectors(size_t number) const {
+    const Sweep& sweep = sweeps_[number];
+    const std::optional<Index>& axis = plan_.axes[number];
+    const bool is_window = !plan_.outer_axis && axis && stages_[number].size() == 1 &&
+                           !sweep.is_product && !contains(sweep.reduced, *axis) &&
+                           is_small_window(sweep.reduced) && sweep.instructions <= kTapInstructions;
+    return is_window ? in_memory_order(sweep.reduced) : Axes();
+  }
+
+  /// How many vectors the sums of a strip fill, if registers can hold them all; and otherwise 0.
+  /// They stay in registers only if one step takes the whole strip.
+  [[nodiscard]] int vectors_of_sums(size_t number, const std::string& strip) const {
+    const Sweep& sweep = sweeps_[number];
+    if (!plan_.outer_axis || sweep.reduced.empty() || sweep.instructions > kTapInstructions)
+      return 0;
+    const Index& length = extent_of(sketch_.loop_named(stages_[number][0], strip));
+    const int64_t vectors = ceil_div(length, lanes_).constant().value_or(0);
+    const bool fits =
+        2 * vectors * std::ssize(stages_[number]) <= sketch_.target().vector_registers;
+    return fits ? static_cast<int>(vectors) : 0;
+  }
+
   void arrange(size_t number) {
     const StageNames& stages = stages_[number];
     const Sweep& sweep = sweeps_[number];
     const std::optional<Index>& vector_axis = plan_.axes[number];
     Axes inner = in_memory_order({sweep.axes.begin() + std::ssize(outer_), sweep.axes.end()});
     if (vector_axis) std::erase(inner, *vector_axis);
+    const Axes taps = taps_within_vectors(number);
+    std::erase_if(inner, [&](const Index& axis) { return contains(taps, axis); });
 
     std::vector<std::string> order;
     for (const Index& axis : inner) {
@@ -261,7 +289,14 @@ class SweepSketch {
         if (!prove_at_most(extent_of(*vector_axis), kLongestSum * block))
           sketch_.add(sums, Subtotal{order.back()});
       }
-      sketch_.add(stages, Vectorize{order.back(), lanes_, unrolled(copies)});
+      const int whole = vectors_of_sums(number, order.back());
+      sketch_.add(stages, Vectorize{order.back(), lanes_,
+                                    whole > copies ? every_width(whole) : unrolled(copies)});
+    }
+    for (const Index& tap : taps) {
+      order.push_back(name_of(tap));
+      const auto count = static_cast<int>(Polynomial::offset(extent_of(tap)));
+      if (count > 1) sketch_.add(stages, Unroll{name_of(tap), {count, 1}});
     }
     if (!order.empty()) sketch_.add(stages, Reorder{order});
     // The constants of back-to-back products stay as they are, for the other variant to read.

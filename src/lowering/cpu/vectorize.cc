@@ -304,8 +304,6 @@ class Vectorizer {
   Block run(Block block) {
     Block out;
     for (Stmt& stmt : block) {
-      if (const auto* local = std::get_if<Allocate>(&stmt))
-        sizes_.insert_or_assign(local->buffer, local->size);
       auto* loop = std::get_if<Loop>(&stmt);
       if (loop) loop->body = run(std::move(loop->body));
       if (loop && !loop->stepping.is_plain()) {
@@ -313,6 +311,11 @@ class Vectorizer {
       } else {
         out.push_back(std::move(stmt));
       }
+    }
+    for (Stmt& stmt : out) {
+      auto* local = std::get_if<Allocate>(&stmt);
+      if (local && padded_.contains(local->buffer))
+        local->size = ceil_div(local->size, padded_[local->buffer]) * padded_[local->buffer];
     }
     return out;
   }
@@ -347,7 +350,7 @@ class Vectorizer {
     const bool may_overlap = (lanes == 1 || avoids_masks_) && may_repeat(loop.body);
     if (lanes == 1 && may_overlap) return expand_with_overlap(loop, out);
     Block after;
-    const Accumulators accumulators{add_partials(loop, out, after), roomy_locals(lanes)};
+    const Accumulators accumulators{add_partials(loop, out, after), make_room(loop)};
     const auto add_steps = [&](const Index& count, StepRange range) {
       if (prove_at_most(count, 0)) return;
       const Index step = variable(name_of(loop.variable), count);
@@ -385,10 +388,20 @@ class Vectorizer {
     out.insert(out.end(), after.begin(), after.end());
   }
 
-  [[nodiscard]] std::set<BufferId> roomy_locals(int lanes) const {
+  /// Pads to whole vectors the locals that the lanes of `loop` fold into side by side, and returns
+  /// them. A load cannot take its value straight from a masked store, so a masked fold would stall
+  /// at every step.
+  std::set<BufferId> make_room(const Loop& loop) {
+    const int lanes = loop.stepping.lanes;
     std::set<BufferId> roomy;
-    for (const auto& [local, size] : sizes_) {
-      if (avoids_masks_ && lanes > 1 && size % lanes == 0) roomy.insert(local);
+    if (extent_of(loop.variable) % lanes == 0) return roomy;
+    for (const Stmt& stmt : loop.body) {
+      const auto* store = std::get_if<Store>(&stmt);
+      if (store == nullptr || !store->combiner || !mentions(store->offset, loop.variable) ||
+          buffers_[store->buffer].storage != Storage::Local || declares(loop.body, store->buffer))
+        continue;
+      roomy.insert(store->buffer);
+      padded_[store->buffer] = std::max(padded_[store->buffer], lanes);
     }
     return roomy;
   }
@@ -455,8 +468,8 @@ class Vectorizer {
 
   std::vector<Buffer>& buffers_;
   bool avoids_masks_;
-  /// The size of each local, as it was last declared.
-  std::map<BufferId, Index> sizes_;
+  /// The locals whose sizes are to be rounded up, and to a multiple of what.
+  std::map<BufferId, int> padded_;
 };
 
 }  // namespace

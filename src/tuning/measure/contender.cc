@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "driver/pins.h"
 #include "fusion/joining.h"
 #include "ir/diagnostics.h"
 #include "lowering/legality.h"
@@ -56,7 +57,8 @@ std::vector<Digest> signatures(const Program& program, const SymbolValues& sizes
 Fused planned(const Graph& source, Target target, const Settings& plan) {
   target.choose = following(plan);
   PassLog log;
-  Fused fused = rewrite_and_fuse(source, target, [](const TuningKey&) { return false; }, log);
+  Fused fused =
+      rewrite_and_fuse(pinned(source, plan), target, [](const TuningKey&) { return false; }, log);
   fused.program = with_shared_buffers(fused, log);
   return fused;
 }

@@ -1,6 +1,7 @@
 #include "tuning/measure/judge.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace braze::tuning {
 namespace {
@@ -16,14 +17,18 @@ std::vector<double> ratios_of(const Timing& timing) {
   return ratios;
 }
 
+/// Whether the candidate gains `kLeastGain`, and wins more turns than chance would give it: three
+/// in four, or two standard deviations above a half if that is fewer.
+bool is_clear_gain(const Timing& timing) {
+  if (median_ratio(timing) > 1 - kLeastGain) return false;
+  const double wins = std::min(0.75, 0.5 + 1 / std::sqrt(timing.usual.size()));
+  return quantile(ratios_of(timing), wins) < 1;
+}
+
 }  // namespace
 
 double median_ratio(const Timing& timing) {
   return timing.usual.empty() ? 1 : quantile(ratios_of(timing), 0.5);
-}
-
-bool is_clear_gain(const Timing& timing) {
-  return median_ratio(timing) <= 1 - kLeastGain && quantile(ratios_of(timing), 0.75) < 1;
 }
 
 Trial judge(Trial trial, const Answer& answer, size_t position, bool is_confirmation) {

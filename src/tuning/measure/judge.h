@@ -13,8 +13,6 @@ constexpr double kLeastGain = 0.02;
 
 /// The median over the turns of the candidate's time divided by the usual one; 1 if there are none.
 double median_ratio(const Timing& timing);
-/// Whether the candidate gains kLeastGain in the median, and wins over three turns in four.
-bool is_clear_gain(const Timing& timing);
 
 /// `trial`, which names a candidate, with the result of the part of `answer` at `position`. Only a
 /// confirmation can give TrialResult::Faster: the part must gain clearly, and whole runs must not

@@ -13,10 +13,12 @@ namespace {
 
 constexpr double kScreeningSeconds = 0.08;
 constexpr double kConfirmationSeconds = 0.6;
+/// A plan is confirmed for longer, since all later work builds on it.
+constexpr double kPlanSeconds = 1;
 /// A measurement has this many turns, and more for as long as its seconds last.
 constexpr int kFewestTurns = 3;
 constexpr int kFewestConfirmingTurns = 7;
-constexpr int kMostTurns = 31;
+constexpr int kMostTurns = 101;
 constexpr int kTurnsPerTimer = 8;
 
 /// A result may differ from the usual one by this many times the change that comes from flipping
@@ -213,7 +215,9 @@ void Measurer::measure(const MeasureRequest& request, Answer& answer) {
 
   Contender candidate(rival ? *rival : fused_, legal, target_, code_);
   check_values(candidate.executable());
-  const double seconds = request.is_confirmation ? kConfirmationSeconds : kScreeningSeconds;
+  const double seconds = !request.is_confirmation ? kScreeningSeconds
+                         : rival                  ? kPlanSeconds
+                                                  : kConfirmationSeconds;
   if (request.is_confirmation || target_.is_gpu())
     answer.whole = time_whole_runs(candidate, seconds);
   if (!target_.is_gpu()) return time_parts(candidate, parts, seconds, answer.parts);

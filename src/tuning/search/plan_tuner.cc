@@ -4,16 +4,19 @@
 
 namespace braze::tuning {
 
-PlanTuner::PlanTuner(const std::vector<Knob>& knobs, Settings usual,
+PlanTuner::PlanTuner(const std::vector<Knob>& knobs, Settings usual, const Settings& pins,
                      const std::vector<Trial>& earlier)
-    : usual_(std::move(usual)), plan_(usual_), judged_{usual_} {
+    : usual_(std::move(usual)), start_(usual_), judged_{usual_} {
+  start_.insert(pins.begin(), pins.end());
+  plan_ = start_;
   for (const Trial& trial : earlier) {
     // Failed trials are tried again: the cause may have been a short time limit or low memory.
     if (trial.result != TrialResult::Failed) observe(trial);
   }
   for (const auto& [name, value_by_default, choices] : knobs) {
     for (const int64_t value : choices) {
-      const Settings step = {{name, value}};
+      Settings step = pins;
+      step[name] = value;
       const auto is_it = [&](const Trial& trial) {
         return trial.variant == kStep && trial.settings == step;
       };
@@ -30,6 +33,8 @@ std::optional<Settings> PlanTuner::next_step() {
 }
 
 bool PlanTuner::needs_confirmation() {
+  // Steps that were kept by chance may have spoilt the plan.
+  if (std::ranges::count(judged_, plan_) > 0 && !best_) plan_ = start_;
   if (std::ranges::count(judged_, plan_) > 0) return false;
   judged_.push_back(plan_);
   return true;
