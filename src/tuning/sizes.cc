@@ -103,8 +103,11 @@ std::vector<Index> dimensions_of(const Graph& graph) {
 }  // namespace
 
 int64_t value_at(const Index& e, const SymbolValues& sizes) {
-  return evaluate(
-      e, [&](const Atom& leaf) { return leaf.kind == AtomKind::Symbol ? sizes.at(leaf.name) : 0; });
+  return evaluate(e, [&](const Atom& leaf) -> int64_t {
+    if (leaf.kind != AtomKind::Symbol) return 0;
+    if (!sizes.contains(leaf.name)) refuse("the size '{}' is not known before a run", leaf.name);
+    return sizes.at(leaf.name);
+  });
 }
 
 SymbolValues sizes_in_launch(const Program& program, size_t position, SymbolValues sizes) {

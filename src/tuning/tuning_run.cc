@@ -81,6 +81,8 @@ std::optional<Assignment> TuningRun::next_for_plan(Stage stage) {
 }
 
 void TuningRun::make_kernel_tuners() {
+  SymbolValues known = computed_;
+  known.insert(subject_.sizes.begin(), subject_.sizes.end());
   const Program& program =
       program_.emplace(planned(source_, target_, plan_tuner_.settled()).program);
   kernels_.resize(program.kernels.size());
@@ -88,9 +90,9 @@ void TuningRun::make_kernel_tuners() {
     const Launch& launch = program.launches[position];
     const Kernel& kernel = program.kernels[launch.kernel];
     TunedKernel& tuned = kernels_[launch.kernel];
-    tuned.launches += steps_around(launch, subject_.sizes);
+    tuned.launches += steps_around(launch, known);
     if (!tuned.structure.empty()) continue;
-    const SymbolValues sizes = sizes_in_launch(program, position, subject_.sizes);
+    const SymbolValues sizes = sizes_in_launch(program, position, known);
     const TuningKey key = tuning_key_of(kernel);
     tuned.structure = key.structure;
     tuned.bucket = bucket_at(key, sizes);
@@ -191,6 +193,7 @@ int64_t TuningRun::finish(const Assignment& assignment, const std::optional<Answ
   --outstanding_;
   if (!answer) return 0;
   const MeasureRequest& request = assignment.request;
+  if (computed_.empty()) computed_ = answer->computed;
   // Any one of the candidates may have spoilt the rest.
   const bool has_lost = request.is_confirmation && median_ratio(answer->whole) > 1;
   if (assignment.trials.size() > 1 && (has_lost || !answer->failure.empty())) {

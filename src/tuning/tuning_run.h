@@ -78,6 +78,9 @@ class TuningRun {
   TuningKey model_key_;
   Bucket model_bucket_;
   PlanTuner plan_tuner_;
+  /// The sizes that depend on data, once a worker has seen them. They replace the subject's
+  /// guesses.
+  SymbolValues computed_;
   int outstanding_ = 0;
   std::deque<Assignment> retries_;
 

@@ -66,6 +66,21 @@ TEST(TrialResult, IsNoGainIfTheWholeModelLoses) {
   EXPECT_EQ(result_of(true, {0.9, 0.92, 0.88, 0.9, 0.91}, 1.02), TrialResult::NoGain);
 }
 
+TEST(PlanTuner, FallsBackToThePinsAloneIfItsPlanFails) {
+  const Settings pins = {{"pin.0", 13}};
+  PlanTuner tuner({{"a", 0, {0, 1}}}, {}, pins, {});
+  const Settings step = {{"a", 1}, {"pin.0", 13}};
+  EXPECT_EQ(tuner.next_step(), step);
+  tuner.observe({{}, kStep, step, TrialResult::Faster});
+  ASSERT_TRUE(tuner.needs_confirmation());
+  tuner.observe({{}, "", step, TrialResult::NoGain});
+  ASSERT_TRUE(tuner.needs_confirmation());
+  EXPECT_EQ(tuner.plan(), pins);
+  tuner.observe({{}, "", pins, TrialResult::NoGain});
+  EXPECT_FALSE(tuner.needs_confirmation());
+  EXPECT_TRUE(tuner.settled().empty());
+}
+
 TEST(PlanTuner, AddsUpTheStepsThatGainAndResumesAfterThem) {
   const std::vector<Knob> knobs = {{"a", 0, {0, 1}}, {"b", 1, {1, 2}}, {"c", 0, {0, 1}}};
   PlanTuner tuner(knobs, {}, {}, {{{}, kStep, {{"a", 1}}, TrialResult::Faster}});

@@ -6,6 +6,7 @@
 #include "driver/pins.h"
 #include "fusion/joining.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 #include "lowering/legality.h"
 
 namespace braze::tuning {
@@ -88,11 +89,19 @@ std::vector<double> differing_launches(const Program& program, const Program& ot
 Contender::Contender(const Fused& fused, std::span<const Move> moves, const Target& target,
                      CodeStore& code)
     : executable_(Executable::load(compile(fused, moves, target, code))),
-      launches_(fused.program.launches.size()) {}
+      launches_(fused.program.launches.size()),
+      symbols_(joined(symbols_of(fused.graph), computed_symbols(fused.graph))) {}
 
 Profile Contender::profile(const Timer& timer) {
   if (!observed_) observed_.emplace(executable_.bytes());
   return timer.profile(*observed_, launches_);
+}
+
+SymbolValues Contender::profiled_sizes() {
+  const std::vector<int64_t> values = observed_.value().symbols();
+  SymbolValues sizes;
+  for (size_t i = 0; i < symbols_.size(); ++i) sizes[name_of(symbols_[i])] = values.at(i);
+  return sizes;
 }
 
 }  // namespace braze::tuning

@@ -30,10 +30,13 @@ class Contender {
   [[nodiscard]] const Executable& executable() const { return executable_; }
   /// Only for a CPU.
   Profile profile(const Timer& timer);
+  /// The value of each symbol after the last profile.
+  [[nodiscard]] SymbolValues profiled_sizes();
 
  private:
   Executable executable_;
   size_t launches_;
+  std::vector<Index> symbols_;
   std::optional<ObservedModel> observed_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "driver/difference.h"
 #include "ir/diagnostics.h"
+#include "ir/graph/symbols.h"
 #include "tuning/clock.h"
 
 namespace braze::tuning {
@@ -65,6 +66,9 @@ void take_turns(double seconds, const std::function<void(bool)>& take_turn,
   }
 }
 
+/// The graph comes as text, where even the compiler's own symbols are read as a user's.
+std::string tuners_name(const Index& symbol) { return given_name(*as_atom(symbol)); }
+
 double weighted(const std::vector<double>& weights, const auto& values) {
   return std::inner_product(weights.begin(), weights.end(), values.begin(), 0.0);
 }
@@ -75,7 +79,12 @@ Measurer::Measurer(Subject subject, Target target, CodeStore& code)
     : subject_(std::move(subject)),
       target_(std::move(target)),
       code_(code),
-      source_(with_stand_ins(subject_.model)) {
+      source_(with_stand_ins(subject_.model)),
+      sizes_(subject_.sizes) {
+  for (const Index& symbol : computed_symbols(source_)) {
+    if (const auto size = sizes_.find(tuners_name(symbol)); size != sizes_.end())
+      sizes_[name_of(symbol)] = size->second;
+  }
   target_.precision = subject_.precision;
 }
 
@@ -94,7 +103,7 @@ void Measurer::make_inputs() {
     for (uint32_t seed = 0; const auto& [name, id, _] : source_.inputs) {
       const Node& node = source_[id];
       std::vector<int64_t> shape;
-      for (const Index& size : node.shape) shape.push_back(value_at(size, subject_.sizes));
+      for (const Index& size : node.shape) shape.push_back(value_at(size, sizes_));
       Tensor& tensor = inputs_[name] = Tensor(node.dtype, shape);
       const bool is_real = is_float(node.dtype);
       fill_at_random(tensor, is_real ? filling.lowest_float : filling.integer,
@@ -102,7 +111,7 @@ void Measurer::make_inputs() {
       std::vector<int64_t> given;
       if (subject_.elements.contains(name)) given = subject_.elements.at(name);
       if (!node.defines.empty()) given.clear();
-      for (const Index& size : node.defines) given.push_back(value_at(size, subject_.sizes));
+      for (const Index& size : node.defines) given.push_back(value_at(size, sizes_));
       for (int64_t i = 0; i < std::min(tensor.size(), std::ssize(given)); ++i)
         tensor.set_integer(i, given[i]);
       if (!node.defines.empty()) of_sizes_.insert(name);
@@ -187,6 +196,18 @@ void Measurer::time_parts(Contender& candidate, const std::vector<Part>& parts, 
   }
 }
 
+SymbolValues Measurer::computed_sizes() {
+  const SymbolValues profiled = usual_->profiled_sizes();
+  SymbolValues sizes;
+  for (const Node& node : source_.nodes) {
+    for (const Index& symbol : node.defines) {
+      if (node.op == Op::SizeOf && profiled.contains(name_of(symbol)))
+        sizes[tuners_name(symbol)] = profiled.at(name_of(symbol));
+    }
+  }
+  return sizes;
+}
+
 void Measurer::measure(const MeasureRequest& request, Answer& answer) {
   follow(request.plan);
   const Program& program = fused_.program;
@@ -196,8 +217,8 @@ void Measurer::measure(const MeasureRequest& request, Answer& answer) {
   answer.parts.resize(request.rival ? 1 : request.moves.size());
   if (request.rival) {
     const Program& other = rival.emplace(planned(source_, target_, *request.rival)).program;
-    parts.push_back({differing_launches(program, other, subject_.sizes),
-                     differing_launches(other, program, subject_.sizes), false});
+    parts.push_back({differing_launches(program, other, sizes_),
+                     differing_launches(other, program, sizes_), false});
     if (std::ranges::count(parts[0].usual, 1) == 0) return;
   }
   for (const Move& move : request.moves) {
@@ -220,7 +241,11 @@ void Measurer::measure(const MeasureRequest& request, Answer& answer) {
                                                   : kConfirmationSeconds;
   if (request.is_confirmation || target_.is_gpu())
     answer.whole = time_whole_runs(candidate, seconds);
-  if (!target_.is_gpu()) return time_parts(candidate, parts, seconds, answer.parts);
+  if (!target_.is_gpu()) {
+    time_parts(candidate, parts, seconds, answer.parts);
+    answer.computed = computed_sizes();
+    return;
+  }
   // A card's launches are not timed one by one, so its candidates change one thing at a time.
   for (Timing& part : answer.parts) {
     if (part.failure.empty()) part = answer.whole;

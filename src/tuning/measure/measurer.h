@@ -41,6 +41,7 @@ class Measurer {
   void follow(const Settings& plan);
   void make_inputs();
   [[nodiscard]] const Executable::Outputs& shaken_results();
+  [[nodiscard]] SymbolValues computed_sizes();
   [[nodiscard]] Timer new_timer() const;
   void time_parts(Contender& candidate, const std::vector<Part>& parts, double seconds,
                   std::vector<Timing>& timings);
@@ -50,6 +51,8 @@ class Measurer {
   Target target_;
   CodeStore& code_;
   Graph source_;
+  /// The subject's, by the names that they have in `source_`.
+  SymbolValues sizes_;
   NamedTensors inputs_;
   /// The inputs whose elements are sizes.
   std::set<std::string> of_sizes_;

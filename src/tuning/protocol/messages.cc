@@ -19,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOutline, text, constants)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subject, model, precision, sizes, elements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Move, kernel, structure, variant, settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, usual, candidate, failure)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, failure, hardware, target, whole, parts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, failure, hardware, target, whole, parts, computed)
 
 namespace {
 

@@ -71,6 +71,8 @@ struct Answer {
   Timing whole = {};
   /// One launch of each move's kernel, or else all the launches that a rival changes.
   std::vector<Timing> parts = {};
+  /// The sizes that the worker's runs computed from data, and that the subject has only guessed.
+  SymbolValues computed = {};
 };
 
 std::string encode(const Question& question);

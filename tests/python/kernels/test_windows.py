@@ -124,3 +124,24 @@ def test_winograd_gives_the_direct_methods_infinities_and_zeros():
     want = np.einsum("chwij,ocij->ohw", windows, filters)[None]
     assert_close(got, want, relative=1e-4, absolute=1e-4, same_dtype=False)
     assert not got[..., 11:, 21:].any()
+
+
+@pytest.mark.parametrize("columns", [3, 8, 20, 24, 40, 100])
+def test_the_sums_of_a_few_columns(columns):
+    model = graph(f"float[300, {columns}] x", "y = ReduceSum(x, a)", a=[0])
+    x = normal(300, columns)
+    assert_close(braze.compile(model).run({"x": x})["y"], x.sum(0, keepdims=True), absolute=1e-4)
+
+
+def test_one_step_takes_all_the_sums_of_a_few_columns():
+    model = graph("float[4000, 100] x", "y = ReduceSum(x, a)", a=[0])
+    assert "by 16 unrolled 7|" in braze.schedules(model, target="x86-64-v4")
+
+
+def test_a_window_within_a_row_keeps_its_sums_in_registers():
+    model = graph(
+        "float[1, 8, 14, 98] x", "c = Conv<group = 8>(x, w) y = Relu(c) m = GlobalAveragePool(y)",
+        "y m", w=normal(8, 1, 3, 3),
+    )  # fmt: skip
+    assert braze.schedules(model, target="x86-64-v4").count(" by 3|1") == 2
+    assert braze.check(model, {"x": normal(1, 8, 14, 98)})

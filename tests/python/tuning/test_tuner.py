@@ -171,7 +171,7 @@ def test_a_plan_serves_only_the_sizes_at_which_it_was_tried(records):
         "float[1, 16, h, 20] x", "c = Conv<pads = [1, 1, 1, 1]>(x, w) y = Relu(c)", "y",
         w=normal(16, 16, 3, 3),
     )  # fmt: skip
-    plant_plan(records, model, "winograd.", "16", inputs={"x": normal(1, 16, 20, 20)})
+    plant_plan(records, model, "winograd.", "16", dims={"h": (16, 63)})
     default, tuned = braze.compile(model, records=""), braze.compile(model)
     for height, is_planned in [(15, False), (16, True), (63, True), (64, False)]:
         feed = {"x": normal(1, 16, height, 20)}
@@ -180,9 +180,59 @@ def test_a_plan_serves_only_the_sizes_at_which_it_was_tried(records):
         assert np.array_equal(tuned.run(feed)["y"], default.run(feed)["y"]) != is_planned
 
 
+def plant_pins(records, model, feed, *plans, **options):
+    """Leaves a gain for each of `plans`, in the bucket of `feed`."""
+    is_it = "settings LIKE '%pin.%'"
+    tune_until(lambda _: count(records, is_it), model, inputs=feed, **options)
+    row = query(records, f"SELECT * FROM trials WHERE {is_it}")[0]
+    query(records, "DELETE FROM trials")
+    for plan in plans:
+        insert = "INSERT INTO trials VALUES (?, ?, ?, ?, ?, '', ?, 3, 1e-5, 0.5, '')"
+        query(records, insert, *row[:5], plan)
+
+
+def test_inputs_get_a_program_for_exactly_their_sizes(records):
+    model = graph(
+        "float[1, 16, h, w] x", "c = Conv<pads = [1, 1, 1, 1]>(x, k) y = Relu(c)", "y",
+        k=normal(16, 16, 3, 3),
+    )  # fmt: skip
+    plant_plan(
+        records, model, "pin.0=20 pin.1=24 winograd.", "16 16", inputs={"x": normal(1, 16, 20, 24)}
+    )
+    default, tuned = braze.compile(model, records=""), braze.compile(model)
+    for sizes in [(20, 24), (24, 20), (20, 25), (19, 24), (1, 1)]:
+        feed = {"x": normal(1, 16, *sizes)}
+        assert braze.check(model, feed)
+        is_usual = np.array_equal(tuned.run(feed)["y"], default.run(feed)["y"])
+        assert is_usual != (sizes == (20, 24))
+    narrow = {"dims": {"h": (21, 99)}}
+    assert braze.schedules(model, **narrow) == braze.schedules(model, records="", **narrow)
+
+
+def test_a_pinned_plan_keeps_the_sizes_that_depend_on_data(records):
+    model = graph("float[n] x", "r = Relu(x) y = NonZero(r)")
+    plant_pins(records, model, {"x": normal(20)}, "pin.0=20", "pin.0=21")
+    assert len(braze.compile(model).kernels) > len(braze.compile(model, records="").kernels)
+    for x in (
+        normal(20),
+        np.ones(20, np.float32),
+        np.zeros(20, np.float32),
+        normal(21),
+        normal(22),
+    ):
+        assert np.array_equal(braze.compile(model).run({"x": x})["y"], np.nonzero(x > 0))
+
+
+@pytest.mark.parametrize("plan", ["pin.0=-5 pin.1=20", "pin.0=20", "pin.0=20 pin.1=1", "pin.7=20"])
+def test_pins_that_no_run_can_have_are_skipped(records, plan):
+    model = graph("float[1, 1, h, w] x", "y = Conv(x, k)", "y", k=normal(1, 1, 5, 5))
+    plant_pins(records, model, {"x": normal(1, 1, 20, 20)}, plan)
+    assert braze.schedules(model) == braze.schedules(model, records="")
+
+
 def test_a_variant_may_lay_the_weights_out_in_its_own_way(records):
     model = graph("float[rows, 64] x", "y = MatMul(x, w)", "y", w=normal(64, 256))
-    tune_until(lambda _: count(records, "variant = ''"), model, inputs={"x": normal(100, 64)})
+    tune_until(lambda _: count(records, "variant = ''"), model, dims={"rows": (64, 255)})
     query(records, "DELETE FROM trials WHERE variant = 'step' OR bucket != '64'")
     plant_gain(records, "panel_vectors=1")
     assert "_tuned" in braze.schedules(model)
@@ -329,12 +379,32 @@ def test_the_kernels_of_a_loop_count_once_for_each_step():
     assert sum(finding.failures for finding in report.findings) == 0
 
 
+def test_a_size_that_depends_on_data_is_tuned_at_the_value_that_it_takes(records):
+    model = graph(
+        "float[n, 64] x",
+        "a = ReduceMax<keepdims = 0>(x, one) k = Greater(a, low) c = Compress<axis = 0>(x, k) "
+        "h = MatMul(c, w) r = Relu(h) y = MatMul(r, v)",
+        one=[1], low=-9.0, w=normal(64, 256), v=normal(256, 64),
+    )  # fmt: skip
+    in_bucket = f"{OF_KERNELS} AND bucket LIKE '%1024%'"
+    report = tune_until(lambda _: count(records, in_bucket), model, inputs={"x": normal(2000, 64)})
+    assert sum(finding.failures for finding in report.findings) == 0
+
+
 def test_cuda_kernels_are_tuned_on_the_card(emulated_card, records):
-    report = tune_until_measured(SOFTMAX, target="cuda:sm_90", inputs={"x": normal(64, 96)})
+    report = tune_until_measured(SOFTMAX, target="cuda:sm_90", dims={"rows": (64, 255)})
     assert [(f.machine, f.failures) for f in report.findings] == [("Emulated card", 0)]
     plant_gain(records, "per_thread=4")
     assert "_tuned" in braze.schedules(SOFTMAX, target="cuda:sm_90")
     assert braze.check(SOFTMAX, {"x": normal(70, 96)}, target="cuda:sm_90")
+
+
+def test_a_plan_may_pin_the_sizes_on_a_card(emulated_card, records):
+    feed = {"x": normal(64, 96)}
+    plant_pins(records, SOFTMAX, feed, "pin.0=64", target="cuda:sm_90")
+    assert len(braze.compile(SOFTMAX, target="cuda:sm_90").kernels) == 2
+    for rows in (64, 65):
+        assert braze.check(SOFTMAX, {"x": normal(rows, 96)}, target="cuda:sm_90")
 
 
 def test_max_autotune_tunes_a_region_once_and_its_cache_follows_the_records(cache, monkeypatch):
