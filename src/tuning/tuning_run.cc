@@ -51,7 +51,8 @@ TuningRun::TuningRun(const Graph& source, Subject subject, Hardware hardware, Ta
       strategy_(strategy),
       model_key_(tuning_key_of(source, target_.precision)),
       model_bucket_(bucket_at(model_key_, subject_.sizes)),
-      plan_tuner_(make_plan_tuner(pins_sizes)) {}
+      plan_tuner_(make_plan_tuner(pins_sizes)),
+      has_guesses_(std::ranges::count(source.nodes, Op::SizeOf, &Node::op) > 0) {}
 
 PlanTuner TuningRun::make_plan_tuner(bool pins_sizes) const {
   std::vector<int64_t> sizes;
@@ -161,6 +162,9 @@ std::optional<Assignment> TuningRun::next(Stage stage) {
   std::optional<Assignment> assignment;
   if (!program_) {
     assignment = next_for_plan(stage);
+    // A request with no candidate still tells the sizes that depend on data.
+    if (!assignment && std::exchange(has_guesses_, false))
+      assignment = Assignment{{plan_tuner_.settled()}, {}};
     if (!assignment && is_waiting()) return std::nullopt;
     if (!assignment) make_kernel_tuners();
   }
@@ -193,7 +197,7 @@ int64_t TuningRun::finish(const Assignment& assignment, const std::optional<Answ
   --outstanding_;
   if (!answer) return 0;
   const MeasureRequest& request = assignment.request;
-  if (computed_.empty()) computed_ = answer->computed;
+  if (!answer->computed.empty()) computed_ = answer->computed;
   // Any one of the candidates may have spoilt the rest.
   const bool has_lost = request.is_confirmation && median_ratio(answer->whole) > 1;
   if (assignment.trials.size() > 1 && (has_lost || !answer->failure.empty())) {

@@ -78,6 +78,8 @@ class TuningRun {
   TuningKey model_key_;
   Bucket model_bucket_;
   PlanTuner plan_tuner_;
+  /// Whether a worker is still to be asked for `computed_`.
+  bool has_guesses_;
   /// The sizes that depend on data, once a worker has seen them. They replace the subject's
   /// guesses.
   SymbolValues computed_;

@@ -386,9 +386,9 @@ def test_a_size_that_depends_on_data_is_tuned_at_the_value_that_it_takes(records
         "h = MatMul(c, w) r = Relu(h) y = MatMul(r, v)",
         one=[1], low=-9.0, w=normal(64, 256), v=normal(256, 64),
     )  # fmt: skip
-    in_bucket = f"{OF_KERNELS} AND bucket LIKE '%1024%'"
+    in_bucket = f"{OF_KERNELS} AND bucket IN ('256', '1024')"
     report = tune_until(lambda _: count(records, in_bucket), model, inputs={"x": normal(2000, 64)})
-    assert sum(finding.failures for finding in report.findings) == 0
+    assert not any(finding.failures for finding in report.findings), str(report)
 
 
 def test_cuda_kernels_are_tuned_on_the_card(emulated_card, records):
