@@ -5,6 +5,7 @@
 #include <llvm/Support/BLAKE3.h>
 
 #include "braze/runtime.h"
+#include "codegen/cuda/nvrtc.h"
 #include "driver/compilation.h"
 #include "frontend/passes/passes.h"
 #include "ir/interruption.h"
@@ -102,6 +103,7 @@ CacheKey& CacheKey::add(const CompileOptions& options) {
     const Target target = resolve_target(name);
     add(fmt::format("{} {} {} {} {}", target.name, target.tuning, target.extensions, target.l1_ways,
                     target.l2_bytes));
+    if (target.is_gpu()) add(nvrtc_version());
     if (revision.empty() && target.tuning != "native") continue;
     const Hardware hardware =
         local_hardware(target, revision.empty() ? 0 : braze_get_num_threads());

@@ -246,7 +246,8 @@ void Compilation::run_pipeline(Model model, const CompileOptions& options, Goal 
   };
   std::vector<Plan> plans = lookup.plans(source, target.precision);
   Settings everywhere;
-  if (plans.size() == 1 && plans[0].applies == 1 && pins_in(plans[0].settings).empty())
+  if (plans.size() == 1 && plans[0].applies == 1 && pins_in(plans[0].settings).empty() &&
+      std::ranges::all_of(source.outputs, [](const Port& port) { return port.updates < 0; }))
     everywhere = std::exchange(plans, {})[0].settings;
   const bool needs_source = goal != Goal::Module || !plans.empty();
   Fused usual = fused_by(everywhere, needs_source ? source : std::exchange(source, {}));
@@ -258,8 +259,12 @@ void Compilation::run_pipeline(Model model, const CompileOptions& options, Goal 
   } else {
     program = with_shared_buffers(std::move(usual), log);
     for (const auto& [settings, applies] : plans) {
-      program = log.run("plan", with_alternative, program, applies,
-                        with_shared_buffers(fused_by(settings, source), log));
+      try {
+        const Program special = with_shared_buffers(fused_by(settings, source), log);
+        if (updates_in_place_like(special, program))
+          program = log.run("plan", with_alternative, program, applies, special);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the record no longer fits.
+      }
     }
   }
 

@@ -70,7 +70,10 @@ std::vector<Plan> RecordLookup::plans(const Graph& source, Precision precision) 
   std::set<std::pair<Bucket, Settings>> served;
   for (const Trial& gain : gains(key)) {
     const Settings pins = pins_in(gain.settings);
-    if (!gain.variant.empty() || !served.emplace(gain.bucket, pins).second) continue;
+    // A plan for the whole bucket that came earlier is the faster one.
+    if (!gain.variant.empty() || served.contains({gain.bucket, {}}) ||
+        !served.emplace(gain.bucket, pins).second)
+      continue;
     const Index applies = pins.empty() ? falls_in(key, gain.bucket) : matches_pins(source, pins);
     if (applies == 0) continue;
     auto plan = std::ranges::find(plans, gain.settings, &Plan::settings);

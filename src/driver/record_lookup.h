@@ -29,8 +29,9 @@ class RecordLookup {
   /// the code is probably for another machine, so it uses the hardware with the most gains.
   RecordLookup(const std::optional<Records>& records, const Target& target);
 
-  /// The callback for `fuse`, which is empty if there are no records. Fusion cannot depend on
-  /// run-time sizes, so a choice is overruled only if that was faster at every size tried.
+  /// The callback for `fuse`, for the trials of `kOverruled`. It is empty if there are no records.
+  /// Fusion cannot depend on run-time sizes, so a choice is overruled only if that was faster at
+  /// every size tried.
   [[nodiscard]] Overrule overrule() const;
   /// The best plans for `source`, which is a model before any rewrite. Where two apply, the
   /// later one pins the sizes, and is the one to follow.

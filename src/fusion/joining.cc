@@ -77,6 +77,14 @@ host::Steps append_launches(Program& program, DistinctKernels& kernels, const Pr
   return steps;
 }
 
+bool updates_in_place_like(const Program& special, const Program& usual) {
+  return std::ranges::all_of(usual.aliases, [&](const PortAlias& alias) {
+    return std::ranges::any_of(special.aliases, [&](const PortAlias& other) {
+      return other.output_port == alias.output_port && other.input_port == alias.input_port;
+    });
+  });
+}
+
 Program with_alternative(const Program& usual, const Index& condition, const Program& special) {
   Program program;
   DistinctKernels kernels;
@@ -87,11 +95,7 @@ Program with_alternative(const Program& usual, const Index& condition, const Pro
   for (Slot& slot : std::span(program.tensors).subspan(usual.tensors.size())) slot.node = -1;
   program.steps = {
       host::Fork{1 - condition, std::move(usual_steps), std::move(special_steps), true}};
-  std::ranges::copy_if(usual.aliases, std::back_inserter(program.aliases), [&](auto& alias) {
-    return std::ranges::any_of(special.aliases, [&](const PortAlias& other) {
-      return other.output_port == alias.output_port && other.input_port == alias.input_port;
-    });
-  });
+  program.aliases = usual.aliases;
   return program;
 }
 

@@ -27,8 +27,12 @@ class DistinctKernels {
 host::Steps append_launches(Program& program, DistinctKernels& kernels, const Program& part,
                             std::span<const TensorId> tensors);
 
+/// Whether `special` has every alias that `usual` has.
+bool updates_in_place_like(const Program& special, const Program& usual);
+
 /// A program that runs `special` if `condition` is positive, and otherwise `usual`. Both have the
-/// same ports and results, and `condition` is known when a run starts.
+/// same ports and results, `updates_in_place_like` holds, and `condition` is known when a run
+/// starts.
 Program with_alternative(const Program& usual, const Index& condition, const Program& special);
 
 }  // namespace braze

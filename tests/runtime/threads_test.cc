@@ -267,6 +267,38 @@ TEST(Workers, StartAgainInAForkedChild) {
   EXPECT_TRUE(holds_in_forked_child([] { return meet_a_helper(); }));
 }
 
+/// The allowance falls to one thread for a while. Returns whether a helper comes afterwards.
+bool survives_a_dip(Helpers helpers, int threads) {
+  static std::atomic<bool> is_low;
+  is_low = false;
+  std::atomic<int> arrivals = 0;
+  std::atomic<bool> have_met = true;
+  const TestLaunch dip(1, kLong, [](int64_t, int64_t, std::byte*) {
+    std::this_thread::sleep_for(5ms);
+    is_low = true;
+    std::this_thread::sleep_for(5ms);
+  });
+  TestLaunch rise(1, kLong, [](int64_t, int64_t, std::byte*) {
+    std::this_thread::sleep_for(5ms);
+    is_low = false;
+  });
+  TestLaunch meeting(2, kLong, [&](int64_t, int64_t, std::byte*) {
+    if (!meet(arrivals)) have_met = false;
+  });
+  rise.number = 1;
+  meeting.number = 2;
+  LaunchQueue queue;
+  for (const TestLaunch* launch : {&dip, &std::as_const(rise), &std::as_const(meeting)})
+    queue.add(*launch, 0);
+  const auto allowance = [](int seats) { return is_low ? 1 : seats; };
+  run_queue(queue, {threads, scratch_bytes.data(), 1, &never, allowance}, true, helpers);
+  return have_met;
+}
+
+TEST(Workers, ComeBackAfterADipInTheAllowance) {
+  for (const int threads : {2, kMostThreads}) EXPECT_TRUE(survives_a_dip(Helpers::Own, threads));
+}
+
 /// Run this in a child process, because loading libgomp cannot be undone.
 bool openmp_helps_on_request_until_a_fork() {
   const auto is_own = [](Helpers helpers) { return name_of_helper(helpers) == "braze-worker"; };
@@ -276,10 +308,13 @@ bool openmp_helps_on_request_until_a_fork() {
   const auto set_size = reinterpret_cast<void (*)(int)>(dlsym(library, "omp_set_num_threads"));
   set_size(1);
   const bool own_if_too_few = is_own(Helpers::OpenMP);
+  const bool cuts_for_one = expected_threads({kMostThreads, false}, Helpers::OpenMP) == 1 &&
+                            expected_threads({kMostThreads, false}, Helpers::Own) == kMostThreads;
   set_size(2);
   bool on_openmp = false;
   meet_a_helper([&] { on_openmp = in_parallel() != 0; }, Helpers::OpenMP);
-  return own_before && own_if_too_few && on_openmp && is_own(Helpers::Own) &&
+  return own_before && own_if_too_few && cuts_for_one && on_openmp &&
+         survives_a_dip(Helpers::OpenMP, 2) && is_own(Helpers::Own) &&
          holds_in_forked_child([&] { return is_own(Helpers::OpenMP); });
 }
 
@@ -312,16 +347,25 @@ TEST(ThreadLimit, FollowsTheAffinityMask) {
 }
 
 TEST(Turns, ALoneRunKeepsEveryProcessor) {
-  const Turn turn;
+  const Turn turn(kMostThreads);
   EXPECT_EQ(Turn::allowance(kMostThreads), kMostThreads);
 }
 
 TEST(Turns, ARunWaitsWhileEveryProcessorHasATurnButOnlyUntilOneLapses) {
   const auto start = std::chrono::steady_clock::now();
-  std::deque<Turn> turns(usable_processors());
-  turns.emplace_back();
+  std::deque<Turn> turns;
+  for (int i = 0; i < usable_processors(); ++i) turns.emplace_back(kMostThreads);
+  turns.emplace_back(kMostThreads);
   EXPECT_GE(std::chrono::steady_clock::now() - start, Turn::kLength);
   EXPECT_EQ(Turn::allowance(kMostThreads), 1);
+}
+
+TEST(Turns, ANarrowRunLeavesItsShareToAWideOne) {
+  const Turn wide(kMostThreads);
+  Turn narrow(kMostThreads);
+  EXPECT_EQ(Turn::allowance(kMostThreads), std::clamp(usable_processors() / 2, 1, kMostThreads));
+  narrow.want(1);
+  EXPECT_EQ(Turn::allowance(kMostThreads), std::clamp(usable_processors() - 1, 1, kMostThreads));
 }
 
 TEST(Turns, EveryOneOfManyCallersGetsItsTurns) {
@@ -332,7 +376,7 @@ TEST(Turns, EveryOneOfManyCallersGetsItsTurns) {
     for (std::jthread& caller : callers) {
       caller = std::jthread([&] {
         for (int i = 0; i < kTurnsEach; ++i) {
-          const Turn turn;
+          const Turn turn(kMostThreads);
           ++taken;
           std::this_thread::yield();
         }

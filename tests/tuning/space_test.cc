@@ -98,6 +98,22 @@ TEST(Messages, CarryAModelWholeButNotItsWeights) {
   EXPECT_LE(std::ranges::max(table.tensor.elements<float>()), 3.8);
 }
 
+TEST(Messages, CarryMasksButNoQuantisedOrTernaryWeights) {
+  const auto travels = [](DType dtype, const std::vector<double>& cycle) {
+    Tensor tensor(dtype, {300});
+    for (int64_t i = 0; i < tensor.size(); ++i) tensor.set_real(i, cycle[i % cycle.size()]);
+    Model model;
+    model.output("y", model.input("x", dtype, {300}) + model.constant(tensor));
+    return !outline_of(Compiled(model).compilation.source).constants.at(0).bytes.empty();
+  };
+  EXPECT_TRUE(travels(f32, {0, 0, -INFINITY}));
+  EXPECT_TRUE(travels(f32, {0, 1}));
+  EXPECT_TRUE(travels(DType::I64, {4, 9, 2, 7}));
+  EXPECT_FALSE(travels(f32, {-1, 0, 1}));
+  EXPECT_FALSE(travels(DType::I32, {-70'000, 0, 1}));
+  EXPECT_FALSE(travels(DType::I32, {4, 9, 2, 7}));
+}
+
 TEST(Measurer, RefusesACandidateThatGivesOtherValues) {
   const auto scaled = [](double factor) {
     Model model;

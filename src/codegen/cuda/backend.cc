@@ -15,7 +15,7 @@ static_assert(BRAZE_FAULT_INDEX == 1 && BRAZE_FAULT_DIVISOR == 2, "as in the pre
 /// The cache holds the binary's two texts, each ended by a NUL, and then its cubin.
 CudaBinary compile_or_find(const std::string& source, const Target& target,
                            const CodeCache& cache) {
-  std::istringstream stored(cache(target.name + source, [&] {
+  std::istringstream stored(cache(target.name + nvrtc_version() + source, [&] {
     const auto [cubin, ptx, report] = compile_cuda(source, target.cuda_architecture);
     return fmt::format("{}{}{}{}{}", ptx.c_str(), '\0', report.c_str(), '\0', cubin);
   }));

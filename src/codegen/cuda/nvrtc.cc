@@ -177,6 +177,8 @@ CudaBinary compile_cuda(const std::string& source, int architecture) {
           .report = nvrtc().log.text(program)};
 }
 
+std::string nvrtc_version() { return nvrtc().version(); }
+
 int local_cuda_architecture() {
   const int card = architecture_of_first_card();
   const std::vector<int> known = nvrtc().architectures();

@@ -15,6 +15,8 @@ struct CudaBinary {
 
 /// Compiles for an `architecture` such as 90. Only an explicit `fma` skips a rounding.
 CudaBinary compile_cuda(const std::string& source, int architecture);
+/// Such as "12.9".
+std::string nvrtc_version();
 
 /// The newest architecture that NVRTC knows and that card 0 can run.
 int local_cuda_architecture();

@@ -63,12 +63,14 @@ void SavedModel::visit_files_beside(const std::function<void(std::span<const std
 
 Model SavedModel::import(const ImportOptions& options) && {
   if (!files_) return onnx::parse(contents(), nullptr, options);
+  // Importing frees the pages of the weights, which would then read as zeros.
+  const std::string_view text = std::exchange(contents_, {});
   ModelFiles& files = *files_;
   return within(file_.native(), [&] {
-    Model model = format_ == Format::Onnx ? onnx::parse(contents(), &files, options)
+    Model model = format_ == Format::Onnx ? onnx::parse(text, &files, options)
                   : format_ == Format::Paddle
-                      ? paddle::load(contents(), files, paddle::parameters_beside(file_), options)
-                      : parse_text_graph(contents(), options);
+                      ? paddle::load(text, files, paddle::parameters_beside(file_), options)
+                      : parse_text_graph(text, options);
     files.check_unchanged();
     Builder::of(model).set_source(file_.string());
     return model;

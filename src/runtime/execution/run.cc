@@ -28,7 +28,7 @@ class CpuRun final : public HostProgram {
     weights = artifact.weights().data();
     arena = workspace.reserve_arena(binding.arena_bytes());
     fault = &record_;
-    threads = limit_.count;
+    threads = expected_threads(limit_, helpers_);
     queue = [](braze_call* call, braze_kernel kernel, const int64_t* words, int64_t word_count,
                int64_t tasks, int64_t cycles) {
       attempt<CpuRun>(call, [&](CpuRun& self) {
@@ -84,6 +84,7 @@ class CpuRun final : public HostProgram {
     take_turn_if_long(next.cycles);
     const bool needs_no_team =
         next.is_tiny() || (limit_.count == 1 && next.cycles <= kCyclesBetweenPolls);
+    // A kernel of format 2 may launch others. It is then tiny, and counts on not being queued.
     if (needs_no_team && launches_.is_empty()) {
       next.kernel(next.arguments, 0, next.tasks, scratch_.start);
       return poll_.count(next.cycles);
@@ -95,7 +96,11 @@ class CpuRun final : public HostProgram {
   void run_queued() {
     if (launches_.is_empty()) return;
     Team team{limit_.count, scratch_.start, scratch_.stride, &poll_};
-    if (turn_) team.allowance = Turn::allowance;
+    if (turn_) {
+      turn_->want(
+          static_cast<int>(std::clamp<int64_t>(launches_.useful_threads(), 1, limit_.count)));
+      team.allowance = Turn::allowance;
+    }
     // A profile compares launches, so each gets the threads that its cost asks for.
     run_queue(launches_, team, limit_.is_explicit, helpers_,
               observer_ == nullptr ? &workspace_.team_sizes() : nullptr);
@@ -106,7 +111,7 @@ class CpuRun final : public HostProgram {
     constexpr int64_t kShortRunCycles = 500'000;
     if (turn_) return;
     cycles_ += std::min(cycles, kShortRunCycles);
-    if (cycles_ >= kShortRunCycles) turn_.emplace();
+    if (cycles_ >= kShortRunCycles) turn_.emplace(limit_.count);
   }
 
   void grow_shared(size_t bytes) {

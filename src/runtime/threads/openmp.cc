@@ -95,7 +95,9 @@ void OpenMP::work_through(LaunchQueue& queue) const {
   const auto body = [](void* data) {
     auto& shared = *static_cast<Region*>(data);
     shared.start.leave();
-    for (Taker taker(shared.queue, shared.get_thread_num()); taker.step();) continue;
+    // A thread that left the region could not come back.
+    for (Taker taker(shared.queue, shared.get_thread_num()); taker.step() || taker.stand_by();)
+      continue;
     shared.end.arrive();
   };
   region.start.arrive();

@@ -74,6 +74,14 @@ bool Taker::step() {
   return true;
 }
 
+bool Taker::stand_by() {
+  const uint32_t seen = queue_.progress_.value();
+  const auto is_any = [](size_t /*position*/) { return true; };
+  if (seat_ >= team_.seats || queue_.is_stopped_ || !any_ready(is_any)) return false;
+  if (should_leave()) queue_.progress_.sleep_while(seen);
+  return true;
+}
+
 bool Taker::take_own_share(size_t position) {
   Entry& entry = queue_.entries_[position];
   if (entry.is_tiny()) {

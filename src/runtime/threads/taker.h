@@ -30,6 +30,9 @@ class Taker {
   /// Works on one launch, or else waits for one to finish. Returns false once the queue is done or
   /// stopped, or the team's allowance leaves no room for this seat.
   bool step();
+  /// For a seat that `step` has no room for: sleeps until a launch ends, by when there may be room
+  /// again. Returns false once the queue is done or stopped.
+  bool stand_by();
 
  private:
   using Entry = LaunchQueue::Entry;

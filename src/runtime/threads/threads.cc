@@ -11,6 +11,7 @@
 
 #include "runtime/host.h"
 #include "runtime/threads/openmp.h"
+#include "runtime/threads/turn.h"
 #include "runtime/threads/worker_pool.h"
 
 namespace braze::runtime {
@@ -28,20 +29,27 @@ OpenMP openmp;
   pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 }
 
-// Never asks for more threads than the host's OpenMP team has. `is_forked_child` misses a child
-// that was forked before this library was loaded; only a team of one is safe there, and such a host
-// sets that size itself.
-bool try_on_openmp(LaunchQueue& queue, Team team, int least_team_size) {
+/// Calls `use` and returns its result, unless `openmp` is busy or cannot be used.
+bool with_openmp(auto use) {
   if (is_forked_child || openmp_is_busy.exchange(true, std::memory_order_acquire)) return false;
   const auto release = [](std::atomic<bool>* flag) {
     flag->store(false, std::memory_order_release);
   };
   const std::unique_ptr<std::atomic<bool>, decltype(release)> claim(&openmp_is_busy);
-  if (!openmp.is_loaded() || openmp.team_size() < least_team_size) return false;
-  team.seats = std::min(team.seats, openmp.team_size());
-  queue.open(team);
-  openmp.work_through(queue);
-  return true;
+  return openmp.is_loaded() && use();
+}
+
+// Never asks for more threads than the host's OpenMP team has. `is_forked_child` misses a child
+// that was forked before this library was loaded; only a team of one is safe there, and such a host
+// sets that size itself.
+bool try_on_openmp(LaunchQueue& queue, Team team, int least_team_size) {
+  return with_openmp([&] {
+    if (openmp.team_size() < least_team_size) return false;
+    team.seats = std::min(team.seats, openmp.team_size());
+    queue.open(team);
+    openmp.work_through(queue);
+    return true;
+  });
 }
 
 /// A ThreadLimit that fits one atomic word. Its count is 0 until the limit is first read or set.
@@ -82,6 +90,16 @@ ThreadLimit thread_limit(const braze_run_options& options) {
 }
 
 void set_thread_limit(int count) { current_limit = choose_limit(count); }
+
+int expected_threads(ThreadLimit limit, Helpers helpers) {
+  int count = Turn::allowance(limit.count);
+  if (helpers == Helpers::OpenMP && !limit.is_explicit)
+    with_openmp([&] {
+      count = std::min(count, openmp.team_size());
+      return true;
+    });
+  return count;
+}
 
 void run_queue(LaunchQueue& queue, Team team, bool is_explicit, Helpers helpers, TeamSizes* sizes) {
   using Clock = std::chrono::steady_clock;

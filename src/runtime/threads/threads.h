@@ -27,6 +27,9 @@ enum class Helpers : uint8_t {
   OpenMP,
 };
 
+/// How many threads a run that starts now can expect, which is what it should cut its work for.
+int expected_threads(ThreadLimit limit, Helpers helpers);
+
 /// Runs every launch of `queue`, unless the team's poll stops the run, and leaves the queue empty.
 /// Uses as many of the team's seats as the estimated costs justify, or fewer if `sizes` has seen
 /// that fewer are faster. `is_explicit` is the limit's.

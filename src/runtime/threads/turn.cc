@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cstring>
 #include <mutex>
 #include <new>
@@ -19,11 +20,12 @@ namespace {
 struct Queue {
   std::mutex mutex;
   Turn* first = nullptr;
-  std::atomic<int> length = 0;
+  /// The most seats that a run may fill.
+  std::atomic<int> share = INT_MAX;
   /// Those that any caller so far may use, since a program may pin each caller to its own.
   cpu_set_t allowed = {};
   int64_t quota = 0;
-  std::atomic<int> processors = 0;
+  int processors = 0;
 };
 Queue queue;
 
@@ -47,13 +49,13 @@ void count_processors_of_this_thread() {
 
 }  // namespace
 
-Turn::Turn() {
+Turn::Turn(int seats) : wanted_(seats) {
   std::unique_lock lock(queue.mutex);
   count_processors_of_this_thread();
   Turn** end = &queue.first;
   while (*end != nullptr) end = &(*end)->next_;
   *end = this;
-  ++queue.length;
+  share_processors();
   for (auto start = earliest_start(); !start || *start > Clock::now(); start = earliest_start()) {
     if (start) {
       has_changed_.wait_until(lock, *start);
@@ -70,16 +72,34 @@ Turn::~Turn() {
   for (Turn** link = &queue.first; *link != nullptr; link = &(*link)->next_) {
     if (*link != this) continue;
     *link = next_;
-    --queue.length;
     break;
   }
+  share_processors();
   wake_first_waiter();
 }
 
+void Turn::want(int seats) {
+  if (seats == wanted_) return;
+  const std::scoped_lock lock(queue.mutex);
+  wanted_ = seats;
+  share_processors();
+}
+
 int Turn::allowance(int seats) {
-  const int runs = queue.length.load(std::memory_order_relaxed);
-  if (runs <= 1) return seats;
-  return std::clamp(queue.processors.load(std::memory_order_relaxed) / runs, 1, seats);
+  return std::min(seats, queue.share.load(std::memory_order_relaxed));
+}
+
+void Turn::share_processors() {
+  const auto fits = [](int share) {
+    int seats = 0;
+    for (const Turn* turn = queue.first; turn != nullptr; turn = turn->next_)
+      seats += std::min(turn->wanted_, share);
+    return seats <= queue.processors;
+  };
+  const bool is_shared = queue.first != nullptr && queue.first->next_ != nullptr;
+  int share = is_shared ? 1 : INT_MAX;
+  while (share < queue.processors && fits(share + 1)) ++share;
+  queue.share.store(share, std::memory_order_relaxed);
 }
 
 std::optional<Turn::Clock::time_point> Turn::earliest_start() const {

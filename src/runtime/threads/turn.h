@@ -16,14 +16,18 @@ class Turn {
  public:
   static constexpr auto kLength = std::chrono::milliseconds(20);
 
-  /// Waits for the turn.
-  Turn();
+  /// Waits for the turn of a run that can use this many `seats`.
+  explicit Turn(int seats);
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn();
 
+  /// Tells how many seats the run can use from now on.
+  void want(int seats);
+
   /// How many of its `seats` a run with a turn may fill. The runs in the queue share the processors
-  /// equally, but a lone run may have more threads than there are processors.
+  /// equally, and what a narrow one cannot use goes to the others. A lone run may have more threads
+  /// than there are processors.
   [[nodiscard]] static int allowance(int seats);
 
  private:
@@ -32,7 +36,9 @@ class Turn {
   /// When this may start, unless an earlier run ends first. Nothing while an earlier one waits.
   [[nodiscard]] std::optional<Clock::time_point> earliest_start() const;
   static void wake_first_waiter();
+  static void share_processors();
 
+  int wanted_;
   std::optional<Clock::time_point> start_;
   std::condition_variable has_changed_;
   Turn* next_ = nullptr;

@@ -27,8 +27,7 @@ void work_as(LaunchQueue& queue, int seat);
 
 class alignas(kCacheSeparation) Worker {
  public:
-  /// Returns false if the worker is busy. If the system cannot create its thread, the worker never
-  /// takes up an offer, and the other threads do its share.
+  /// Returns false if the worker is busy, or the system cannot create its thread.
   bool offer(Seat& seat) {
     if (mailbox_.load(std::memory_order_relaxed) != nullptr) return false;
     seat.worker.store(this, std::memory_order_relaxed);
@@ -37,9 +36,13 @@ class alignas(kCacheSeparation) Worker {
       return false;
     }
     offers_.signal();
-    if (!has_thread_.load(std::memory_order_relaxed) && !has_thread_.exchange(true))
-      start_background_thread("braze-worker", [this] { serve(); });
-    return true;
+    if (has_thread_.load(std::memory_order_relaxed) || has_thread_.exchange(true) ||
+        start_background_thread("braze-worker", [this] { serve(); }))
+      return true;
+    has_thread_ = false;
+    seat.worker = nullptr;
+    mailbox_ = nullptr;
+    return false;
   }
 
   /// Returns false if the worker has already taken up the offer.
@@ -74,6 +77,8 @@ class alignas(kCacheSeparation) Worker {
 };
 
 std::array<Worker, BRAZE_MOST_THREADS - 1> workers;
+/// 0 until it is needed. The guard of a local static could stay locked in a forked child.
+std::atomic<int> processors = 0;
 
 [[gnu::constructor]] void abandon_workers_in_forked_children() {
   pthread_atfork(nullptr, nullptr, [] {
@@ -107,10 +112,14 @@ class Recruits {
     for (Seat& seat : seats_) {
       if (seat.number >= team_.allowance(team_.seats)) return;
       if (seat.worker.load(std::memory_order_acquire) != nullptr) continue;
-      static const int processors = std::min(usable_processors(), BRAZE_MOST_THREADS);
-      const int pool = std::max(processors, team_.seats) - 1;
+      if (processors == 0) processors = std::min(usable_processors(), BRAZE_MOST_THREADS);
+      const int pool = std::max(processors.load(), team_.seats) - 1;
       for (int i = 0; i < pool && !workers[(seat.number - 1 + i) % pool].offer(seat);) ++i;
     }
+  }
+
+  [[nodiscard]] bool are_any_seated() const {
+    return std::ranges::any_of(seats_, [](const Seat& seat) { return seat.worker != nullptr; });
   }
 
  private:
@@ -123,9 +132,10 @@ class Recruits {
 void work_as(LaunchQueue& queue, int seat) {
   Recruits recruits(queue, seat);
   Taker taker(queue, seat);
+  // A thread has to outstay its recruits, who may have missed the fall in the allowance.
   do {
     recruits.fill_vacancies();
-  } while (taker.step());
+  } while (taker.step() || (recruits.are_any_seated() && taker.stand_by()));
 }
 
 }  // namespace

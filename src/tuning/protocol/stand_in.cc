@@ -4,7 +4,6 @@
 #include <cmath>
 #include <map>
 #include <random>
-#include <set>
 
 #include "ir/dtype.h"
 #include "ir/graph/symbols.h"
@@ -16,26 +15,38 @@ namespace {
 /// Random values repeat with this period, and a summary reads about this many elements. It is
 /// prime, so that rows do not repeat each other.
 constexpr int64_t kPeriod = 65'521;
-constexpr size_t kMostValuesOfAMask = 3;
+
+/// Whether `tensor` is a table of indices, a mask, or one value throughout. Quantised weights are
+/// integers of other types, and binary ones have both signs.
+bool is_structure(const Tensor& tensor) {
+  constexpr double kHidingScore = -1e4;
+  if (tensor.dtype() == DType::I64) return true;
+  bool is_uniform = true;
+  bool is_mask = true;
+  for (int64_t i = 0; i < tensor.size() && (is_uniform || is_mask); ++i) {
+    const double x = tensor.real(i);
+    is_uniform = is_uniform && x == tensor.real(0);
+    is_mask = is_mask && (x == 0 || x == 1 || (is_float(tensor.dtype()) && x <= kHidingScore));
+  }
+  return is_uniform || is_mask;
+}
 
 ConstantSummary summarise(const Tensor& tensor, int64_t number) {
+  if (is_structure(tensor))
+    return {.bytes = {tensor.elements<char>().data(), tensor.bytes().size()}};
   ConstantSummary summary{.least = INFINITY, .greatest = -INFINITY, .number = number};
-  std::set<double> values;
   double count = 0;
   double squares = 0;
   for (int64_t i = 0; i < tensor.size(); i += tensor.size() / kPeriod + 1) {
     const double x = tensor.real(i);
     if (!std::isfinite(x)) continue;
-    if (values.size() <= kMostValuesOfAMask) values.insert(x);
     summary.least = std::min(summary.least, x);
     summary.greatest = std::max(summary.greatest, x);
     summary.mean += x;
     squares += x * x;
     ++count;
   }
-  const bool is_index = !is_float(tensor.dtype()) && size_of(tensor.dtype()) >= 4;
-  if (is_index || values.size() <= kMostValuesOfAMask)
-    return {.bytes = {tensor.elements<char>().data(), tensor.bytes().size()}};
+  if (count == 0) return {.number = number};
   summary.mean /= count;
   summary.deviation = std::sqrt(std::max(squares / count - summary.mean * summary.mean, 0.0));
   return summary;

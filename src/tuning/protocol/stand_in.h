@@ -12,7 +12,7 @@ namespace braze::tuning {
 
 /// What a worker is told of a large constant.
 struct ConstantSummary {
-  /// The elements, if they are structure and not weights: indices, or a mask of a few values.
+  /// The elements, if they are structure and not weights: indices, a mask, or one value.
   std::string bytes = {};
   double least = 0;
   double greatest = 0;
