@@ -9,7 +9,6 @@ import statistics
 import sys
 import warnings
 from functools import partial
-from typing import get_args
 
 import torch
 from contenders import Problem
@@ -33,7 +32,7 @@ def at_each_precision(model: Source) -> dict[str, Run]:
         executable = braze.compile(model, precision=precision)
         return lambda feed: list(executable.run(feed).values())
 
-    return {precision: compiled(precision) for precision in get_args(Precision)}
+    return {precision: compiled(precision) for precision in ("exact", "fast")}
 
 
 def race(label: str, runs: dict[str, Run], feed: Feed) -> tuple[Row, float]:
