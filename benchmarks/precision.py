@@ -52,14 +52,14 @@ def race_workload(name: str) -> list[tuple[Row, float]]:
 
 
 def race_model(name: str) -> list[tuple[Row, float]]:
-    title, fetch, cases, tolerance = MODELS[name]
-    runs, reference = at_each_precision(fetch()), load_onnxruntime(fetch())
+    model = MODELS[name]
+    runs, reference = at_each_precision(model.fetch()), load_onnxruntime(model.fetch())
     results = []
-    for case, make_feed in cases.items():
+    for case, make_feed in model.cases.items():
         feed = make_feed()
-        if not all(error_of(run, reference, feed) <= tolerance for run in runs.values()):
-            sys.exit(f"{title}, {case}: a result differs from onnxruntime's")
-        results.append(race(f"{title}, {case}", runs, feed))
+        if not all(error_of(run, reference, feed) <= model.tolerance for run in runs.values()):
+            sys.exit(f"{model.title}, {case}: a result differs from onnxruntime's")
+        results.append(race(f"{model.title}, {case}", runs, feed))
     return results
 
 
