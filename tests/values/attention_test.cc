@@ -46,6 +46,20 @@ void expect_fused(const Model& model, double tolerance = 1e-5, bool has_own_keys
   }
 }
 
+TEST(Attention, IsNotSeenInAMaximumOfIntegerScores) {
+  Model model;
+  const Value scores =
+      matmul(model.input("q", DType::I16, {8}), model.input("k", DType::I16, {8, "S"}));
+  const Value weights = cast(
+      cast(cast(scores, DType::I32) * model.input("m", DType::I32, {"S"}), DType::U8), DType::I32);
+  model.output("peak", reduce_max(scores, {0}));
+  model.output("y", matmul(weights, model.input("v", DType::I32, {"S", 130})));
+  for (const std::string& target : targets()) {
+    const CompiledModel compiled(model, target);
+    EXPECT_TRUE(compiled.agrees(compiled.random_inputs({{"S", 70}}), {})) << target;
+  }
+}
+
 TEST(Attention, TakesACausalMask) {
   Operands x;
   x.model.output("y", matmul(softmax(causal(x.scores()), 3), x.v));

@@ -32,7 +32,8 @@ bool is_proportional(const Expr& e, const ExprSet& weights) {
 
 std::optional<OnlineFold> find_online_fold(std::span<const Stage> stages, size_t peak,
                                            const Index& axis) {
-  if (stages[peak].combiner != Op::Max || !contains(stages[peak].reduced, axis))
+  if (stages[peak].combiner != Op::Max || !is_float(stages[peak].value->dtype) ||
+      !contains(stages[peak].reduced, axis))
     return std::nullopt;
   const auto weight = std::ranges::find_if(
       stages, [&](const Stage& stage) { return is_weight(stage.value, stages[peak]); });
