@@ -142,8 +142,11 @@ class ManyRowsSketch : ProductLoops {
     const Target& target = sketch_.target();
     // Besides the sums, registers hold the panel's vectors and one or two of the left operand's.
     // An even height leaves fewer rows over at the usual sizes.
-    const int fitting = std::max(
-        (target.vector_registers - 4) / panel_vectors_ / 2 * 2 - (target.has_fma ? 0 : 2), 2);
+    // Sibling products share the registers, as long as each keeps enough sums to hide latency.
+    constexpr int kFewestSums = 12;
+    const int sums =
+        std::max((target.vector_registers - 4) / static_cast<int>(products_.size()), kFewestSums);
+    const int fitting = std::max(sums / panel_vectors_ / 2 * 2 - (target.has_fma ? 0 : 2), 2);
     const Expr left = operand(products_[0], 0);
     if (copies_left_ || left->kind != ExprKind::Load) return fitting;
     const auto stride = coefficient_of(left->indices[0], shape_.rows.back()).value_or(1).constant();

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from graphs import check, graph, normal
 
+import braze
+
 ROWS = [{"M": rows} for rows in (1, 2, 3, 4, 5, 8, 13, 64, 131)]
 SIZES = [
     {"B": b, "M": m, "K": k, "N": n}
@@ -182,3 +184,15 @@ def test_quantised_weights(name, dtype, has_zero):
     wide = (w.astype(np.float64) - has_zero * spread(zero)) * spread(scale)
     model = graph(f"float[M, {DEPTH}] x", body, w=w, scale=scale, zero=zero)
     check(model, exact(lambda x: x @ wide), ROWS)
+
+
+def test_sibling_products_share_the_registers():
+    model = graph(
+        "float[rows, 256] x", "g = MatMul(x, a) u = MatMul(x, b) y = Mul(g, u)",
+        a=normal(256, 512), b=normal(256, 512) + 1,
+    )  # fmt: skip
+    for target in ("x86-64-v3", "x86-64-v4"):
+        schedules = braze.schedules(model, target=target)
+        assert " by 6|4|1" in schedules
+        assert " by 12|" not in schedules
+    assert braze.check(model, {"x": normal(41, 256)})
