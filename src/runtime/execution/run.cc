@@ -97,8 +97,7 @@ class CpuRun final : public HostProgram {
     if (launches_.is_empty()) return;
     Team team{limit_.count, scratch_.start, scratch_.stride, &poll_};
     if (turn_) {
-      turn_->want(
-          static_cast<int>(std::clamp<int64_t>(launches_.useful_threads(), 1, limit_.count)));
+      turn_->want(launches_.useful_threads(limit_.count));
       team.allowance = Turn::allowance;
     }
     // A profile compares launches, so each gets the threads that its cost asks for.

@@ -2,6 +2,7 @@
 
 // The launches of one stretch, which a team of threads works through with no barrier between them.
 
+#include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <cstddef>
@@ -59,8 +60,10 @@ class LaunchQueue {
   [[nodiscard]] bool has_room_for(size_t word_count) const;
   /// Copies the first `word_count` words of the arguments. With 0, it borrows them.
   void add(CpuLaunch launch, size_t word_count);
-  /// The most threads that the launches can keep busy at one time.
-  [[nodiscard]] int64_t useful_threads() const { return most_abreast_ / kCyclesPerThread; }
+  /// How many threads the launches can keep busy at one time, from 1 to `most`.
+  [[nodiscard]] int useful_threads(int most) const {
+    return static_cast<int>(std::clamp<int64_t>(most_abreast_ / kCyclesPerThread, 1, most));
+  }
 
   [[nodiscard]] int64_t cycles() const { return cycles_; }
   [[nodiscard]] braze_kernel first_kernel() const { return entries_[0].kernel; }

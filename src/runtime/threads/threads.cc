@@ -105,7 +105,7 @@ void run_queue(LaunchQueue& queue, Team team, bool is_explicit, Helpers helpers,
   using Clock = std::chrono::steady_clock;
   if (queue.is_empty() || team.poll->has_stopped()) return queue.clear();
   const int least_team_size = is_explicit ? team.seats : 1;
-  const auto wanted = static_cast<int>(std::clamp<int64_t>(queue.useful_threads(), 1, team.seats));
+  const int wanted = queue.useful_threads(team.seats);
   // A run that shares the processors with others says nothing about its own best size.
   TeamSize* size = sizes != nullptr && team.allowance(wanted) == wanted
                        ? sizes->find(queue.first_kernel(), queue.cycles(), wanted)
