@@ -1,7 +1,6 @@
 #include "codegen/llvm/compile_unit.h"
 
 #include <llvm-c/Core.h>
-#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -9,6 +8,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -52,12 +52,6 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, void (*)(Handle)>;
 Owned<LLVMTargetMachineRef> make_machine(const MachineNames& names) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
-    // Strength reduction takes most of the time of compiling a tile with symbolic strides.
-    // Addresses arrive as a pointer for each row plus one shared offset, which is what it would
-    // look for.
-    // A second pass of scheduling takes a tenth of the time, and gains nothing out of order.
-    const std::array options = {"braze", "-disable-lsr", "-disable-post-ra"};
-    LLVMParseCommandLineOptions(options.size(), options.data(), "");
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
@@ -131,12 +125,31 @@ class InterruptionPass : public llvm::FunctionPass {
   DeferredInterruption& interruption_;
 };
 
+/// The code generator's passes, without those that cost more than they gain. LLVM's options that
+/// disable them belong to the whole process, and each link resets them.
+class CodeGenPasses : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    // Strength reduction takes most of the time of compiling a tile with symbolic strides.
+    // Addresses arrive as a pointer for each row plus one shared offset, which is what it would
+    // look for. A second pass of scheduling takes a tenth of the time, and gains nothing out of
+    // order.
+    constexpr std::array kLeftOut = {"canon-freeze", "loop-reduce", "post-RA-sched", "postmisched"};
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info != nullptr && llvm::is_contained(kLeftOut, info->getPassArgument())) {
+      delete pass;
+    } else {
+      PassManager::add(pass);
+    }
+  }
+};
+
 std::string generate(llvm::Module& module, LLVMTargetMachineRef machine,
                      llvm::CodeGenFileType kind) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   DeferredInterruption interruption;
-  llvm::legacy::PassManager passes;
+  CodeGenPasses passes;
   if (reinterpret_cast<llvm::TargetMachine*>(machine)->addPassesToEmitFile(passes, stream, nullptr,
                                                                            kind))
     internal_error("LLVM cannot write this kind of file");

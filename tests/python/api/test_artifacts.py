@@ -91,11 +91,12 @@ def test_only_a_file_can_be_mapped():
         braze.load(STORED[0].read_bytes(), mmap=True)
 
 
-def test_two_processes_compile_the_same_bytes(run_program):
+def test_the_bytes_depend_neither_on_the_process_nor_on_its_earlier_compiles(run_program):
     run_program("examples/make_block.py")
-    for name in ("first.so", "second.so"):
-        run_program("braze", "compile", "block.onnx", "-o", name)
-    assert Path("first.so").read_bytes() == Path("second.so").read_bytes()
+    run_program("braze", "compile", "block.onnx", "-o", "first.so")
+    for _ in range(2):
+        braze.compile("block.onnx").save("later.so")
+        assert Path("later.so").read_bytes() == Path("first.so").read_bytes()
 
 
 def test_the_command_makes_and_runs_one_file_of_several_targets(run_program):
