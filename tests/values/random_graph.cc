@@ -406,8 +406,12 @@ class Generator : RandomOperands {
     const auto mode = static_cast<ScatterMode>(between(0, static_cast<int>(ScatterMode::Max)));
     if (mode == ScatterMode::Replace)
       return x.with(scatter(x.value, subscripts, -gather(x.value, subscripts, shape)));
-    if (mode == ScatterMode::Multiply)
-      return x.with(scatter(x.value, subscripts, within(source(x->dtype(), shape), 1).value, mode));
+    if (mode == ScatterMode::Multiply) {
+      // Infinity times 0 is NaN, whose cast to an integer is unspecified.
+      const Bounded finite = x.bound == kUnbounded ? within(x, kSmall) : x;
+      const Value factors = within(source(x->dtype(), shape), 1).value;
+      return finite.with(scatter(finite.value, subscripts, factors, mode));
+    }
     const double terms = repeats + 1;
     const double limit = exact_limit(arithmetic_type(x->dtype())) / terms;
     const Bounded start = within(x, limit);
